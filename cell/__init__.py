@@ -1,0 +1,1 @@
+"""What the cell does: sequencing, seeing, verdicts, records and the command line."""

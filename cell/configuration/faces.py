@@ -1,0 +1,104 @@
+"""The flat faces of a part, and what is acceptable on each."""
+
+from typing import Annotated, Literal, Self
+
+import shapely
+from pydantic import Field, model_validator
+
+from cell.configuration.schema import Millimetres, Name, Pose, Section
+
+Point = tuple[Millimetres, Millimetres]
+Corners = Annotated[tuple[Point, ...], Field(min_length=3, max_length=2000)]
+
+
+class Region(Section):
+    """A polygon or a circle, in the face's frame."""
+
+    corners_mm: Corners | None = None
+    centre_mm: Point | None = None
+    diameter_mm: float | None = Field(default=None, gt=0, le=5000)
+
+    @model_validator(mode="after")
+    def _one_shape(self) -> Self:
+        given = (self.corners_mm is not None, self.centre_mm is not None, bool(self.diameter_mm))
+        if given not in {(True, False, False), (False, True, True)}:
+            raise ValueError("give either corners_mm, or centre_mm and diameter_mm")
+        if not self.polygon().is_valid:
+            raise ValueError("the edges cross: list corners_mm in order around the shape")
+        return self
+
+    def polygon(self) -> shapely.Polygon:
+        if self.diameter_mm is None:
+            return shapely.Polygon(self.corners_mm)
+        return shapely.Point(self.centre_mm).buffer(self.diameter_mm / 2)
+
+
+class Limits(Section):
+    """The size from which a flaw is a defect. Zero, or no entry, tolerates none of that kind."""
+
+    dent_depth_um: float = Field(default=0, ge=0, le=1000)
+    scratch_length_mm: float = Field(default=0, ge=0, le=1000)
+    lack_of_paint_width_mm: float = Field(default=0, ge=0, le=100)
+
+
+class Zone(Region):
+    """Part of a face with limits of its own, or left uninspected for a stated reason."""
+
+    name: Name
+    limits: Limits | None = None
+    excluded_because: str | None = Field(default=None, min_length=1, max_length=200)
+
+    @model_validator(mode="after")
+    def _limited_or_excluded(self) -> Self:
+        if (self.limits is None) == (self.excluded_because is None):
+            raise ValueError("give either limits or excluded_because")
+        return self
+
+
+class Face(Section):
+    """A face lies in the z = 0 plane of its own frame, and z points out of the part.
+
+    A face without an outline is a plain photograph: the whole frame, measured in pixels.
+    """
+
+    name: Name
+    finish: Literal["gloss", "matt"] = "matt"
+    pose: Pose = Pose()
+    """In the table's frame, with the part loaded exactly in place."""
+    outline: Region | None = None
+    holes: tuple[Region, ...] = Field(default=(), max_length=500)
+    edge_margin_mm: float = Field(default=1.5, ge=0, le=50)
+    """The uninspected rim along the outline and holes, where pixels mix part and background."""
+    limits: Limits = Limits()
+    zones: tuple[Zone, ...] = Field(default=(), max_length=100)
+    min_views: int = Field(default=1, ge=1, le=16)
+    """How many views must see a point usably for it to count as covered."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.outline is None:
+            if self.holes or self.zones or self.limits != Limits() or self.min_views > 1:
+                raise ValueError("holes, zones, limits and min_views need an outline")
+            return self
+        outline = self.outline.polygon()
+        for number, hole in enumerate(self.holes, 1):
+            if not outline.contains(hole.polygon()):
+                raise ValueError(f"hole {number} is not inside the outline")
+        for zone in self.zones:
+            if not outline.intersects(zone.polygon()):
+                raise ValueError(f"zone {zone.name} lies outside the outline")
+        if self.inspected().is_empty:
+            raise ValueError("the edge margin and exclusions leave nothing to inspect")
+        return self
+
+    def surface(self) -> shapely.Geometry:
+        """The material: the outline less the holes."""
+        if self.outline is None:
+            raise ValueError(f"face {self.name} is a photograph, and has no outline")
+        holes = shapely.union_all([hole.polygon() for hole in self.holes])
+        return self.outline.polygon().difference(holes)
+
+    def inspected(self) -> shapely.Geometry:
+        """The surface less its rim and its excluded zones."""
+        excluded = shapely.union_all([z.polygon() for z in self.zones if z.excluded_because])
+        return self.surface().buffer(-self.edge_margin_mm).difference(excluded)

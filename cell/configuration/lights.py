@@ -1,0 +1,120 @@
+"""The ways to light a view, and the exposures that each needs."""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import Field, field_validator
+
+from cell.configuration.schema import Name, Section
+from drivers.display.patterns import BLACK, WHITE, Pattern, Sinusoid
+
+
+@dataclass(frozen=True)
+class Shot:
+    """One exposure. Its name is unique within a view."""
+
+    name: str
+    pattern: Pattern
+    lamps: frozenset[str]
+    exposure_us: float
+
+
+class _Light(Section):
+    name: Name
+    exposure_us: float = Field(default=8000, ge=10, le=1_000_000)
+
+    def _shot(self, pattern: Pattern, suffix: str = "", lamps: tuple[str, ...] = ()) -> Shot:
+        return Shot(self.name + suffix, pattern, frozenset(lamps), self.exposure_us)
+
+
+class WhiteLight(_Light):
+    """The LCD all white; in a cell without one, whatever light there is."""
+
+    kind: Literal["white"]
+
+    def shots(self) -> list[Shot]:
+        return [self._shot(WHITE)]
+
+    def signature(self) -> str:
+        """What a model must have been trained under to judge this light."""
+        return self.kind
+
+
+class LampLight(_Light):
+    kind: Literal["lamps"]
+    lamps: tuple[Name, ...] = Field(min_length=1)
+
+    def shots(self) -> list[Shot]:
+        return [self._shot(BLACK, lamps=self.lamps)]
+
+    def signature(self) -> str:
+        return f"{self.kind} {'+'.join(sorted(self.lamps))}"
+
+
+class StripeLight(_Light):
+    """One sinusoid across the LCD, judged after adaptive binarisation."""
+
+    kind: Literal["stripes"]
+    stripes: int = Field(default=20, ge=4, le=200)
+
+    def shots(self) -> list[Shot]:
+        return [self._shot(Sinusoid("x", self.stripes))]
+
+    def signature(self) -> str:
+        return f"{self.kind} {self.stripes}"
+
+
+Periods = Annotated[
+    tuple[Annotated[float, Field(ge=0.5, le=200)], ...], Field(min_length=1, max_length=6)
+]
+
+
+class PhaseShiftLight(_Light):
+    """Shifted sinusoids in two directions, decoded to modulation and curvature.
+
+    Periods are counted across the whole LCD, from coarse to fine. The finest is judged; the
+    others unwrap it.
+    """
+
+    kind: Literal["phase_shift"]
+    steps: int = Field(default=4, ge=3, le=16)
+    periods_x: Periods = (12,)
+    periods_y: Periods = (7,)
+
+    @field_validator("periods_x", "periods_y")
+    @classmethod
+    def _coarse_to_fine(cls, periods: tuple[float, ...]) -> tuple[float, ...]:
+        if list(periods) != sorted(set(periods)):
+            raise ValueError("list each period once, from coarse to fine")
+        return periods
+
+    def periods(self, axis: Literal["x", "y"]) -> tuple[float, ...]:
+        return self.periods_x if axis == "x" else self.periods_y
+
+    def series(self, axis: Literal["x", "y"], level: int) -> list[Shot]:
+        """The phase steps of one direction and period."""
+        periods = self.periods(axis)[level]
+        return [
+            self._shot(
+                Sinusoid(axis, periods, math.tau * step / self.steps), f".{axis}{level}.{step}"
+            )
+            for step in range(self.steps)
+        ]
+
+    def shots(self) -> list[Shot]:
+        return [
+            shot
+            for axis in ("x", "y")
+            for level in range(len(self.periods(axis)))
+            for shot in self.series(axis, level)
+        ]
+
+    def signature(self) -> str:
+        # Decoding yields physical quantities, which depend on neither the steps nor the periods.
+        return self.kind
+
+
+Light = Annotated[
+    WhiteLight | LampLight | StripeLight | PhaseShiftLight, Field(discriminator="kind")
+]

@@ -1,0 +1,122 @@
+"""A recipe: everything about inspecting one part type."""
+
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from cell.configuration.faces import Face
+from cell.configuration.lights import LampLight, Light, PhaseShiftLight, Shot, WhiteLight
+from cell.configuration.schema import Degrees, Name, Section
+
+JointAngles = Annotated[tuple[Degrees, ...], Field(min_length=6, max_length=6)]
+
+
+class Station(Section):
+    """Where the arm and the table stand. An axis that the cell lacks is left out."""
+
+    joints_deg: JointAngles | None = None
+    table_deg: float | None = Field(default=None, ge=-720, le=720)
+
+
+class RecipeView(Station):
+    name: Name
+    face: Name
+    via: tuple[Station, ...] = Field(default=(), max_length=16)
+    """Waypoints on the way here from the view before."""
+
+
+class Placement(Section):
+    """How the part is found, in one frame taken from the load pose before anything moves."""
+
+    light: Annotated[WhiteLight | LampLight, Field(discriminator="kind")] = WhiteLight(
+        name="placement", kind="white"
+    )
+    max_shift_mm: float = Field(default=4, gt=0, le=20)
+    max_turn_deg: float = Field(default=3, gt=0, le=10)
+
+
+class Side(Section):
+    """One loading of the part. Before each side but the first, the operator turns the part over."""
+
+    name: Name
+    instruction: str = Field(default="Turn the part over", min_length=1, max_length=200)
+    faces: tuple[Face, ...] = Field(min_length=1, max_length=32)
+    """The first face's outline and holes locate the part."""
+    views: tuple[RecipeView, ...] = Field(min_length=1, max_length=128)
+    return_via: tuple[Station, ...] = Field(default=(), max_length=16)
+    """Waypoints from the last view back to the load pose."""
+
+    @model_validator(mode="after")
+    def _views_match_faces(self) -> Self:
+        view_counts = Counter(view.face for view in self.views)
+        names = [face.name for face in self.faces]
+        if unknown := sorted(view_counts.keys() - set(names)):
+            raise ValueError(f"a view looks at face {unknown[0]}; this side has {', '.join(names)}")
+        for face in self.faces:
+            if view_counts[face.name] < face.min_views:
+                raise ValueError(f"face {face.name} needs at least {face.min_views} view(s)")
+            if face.outline is None and view_counts[face.name] > 1:
+                raise ValueError(f"face {face.name} needs an outline to merge several views")
+        if len({face.outline is None for face in self.faces}) > 1:
+            raise ValueError("give every face of a side an outline, or none of them")
+        return self
+
+    @property
+    def has_geometry(self) -> bool:
+        """False for plain photographs, which need no calibration and no placement frame."""
+        return self.faces[0].outline is not None
+
+
+class Recipe(Section):
+    format_version: Literal[1] = 1
+    name: Name
+    models: Path
+    """The bundle's folder, relative to the recipe's file."""
+    load_pose: Station = Station()
+    placement: Placement = Placement()
+    lights: tuple[Light, ...] = Field(min_length=1, max_length=8)
+    sides: tuple[Side, ...] = Field(min_length=1, max_length=6)
+    kind_confidence: float = Field(default=0.9, ge=0.5, le=1)
+    """A flaw whose kind is less certain than this is never passed as within that kind's limit."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        _require_unique("light", (light.name for light in self.lights))
+        _require_unique("side", (side.name for side in self.sides))
+        _require_unique("face", (face.name for face in self.faces()))
+        _require_unique("view", (view.name for side in self.sides for view in side.views))
+        for side in self.sides:
+            for station in self.path(side):
+                for axis in ("joints_deg", "table_deg"):
+                    if (getattr(station, axis) is None) != (getattr(self.load_pose, axis) is None):
+                        raise ValueError(f"give {axis} in the load pose and every view, or in none")
+        patterned = any(not isinstance(light, WhiteLight | LampLight) for light in self.lights)
+        measures_depth = any(isinstance(light, PhaseShiftLight) for light in self.lights)
+        for face in self.faces():
+            if patterned and (face.outline is None or face.finish != "gloss"):
+                raise ValueError(f"fringes need face {face.name} to have an outline and be gloss")
+            limits = [face.limits, *(zone.limits for zone in face.zones if zone.limits)]
+            if not measures_depth and any(limit.dent_depth_um for limit in limits):
+                raise ValueError(f"dent_depth_um on face {face.name} needs a phase_shift light")
+        return self
+
+    def faces(self) -> list[Face]:
+        return [face for side in self.sides for face in side.faces]
+
+    def shots(self) -> list[Shot]:
+        """The exposures of every view, in order."""
+        return [shot for light in self.lights for shot in light.shots()]
+
+    def path(self, side: Side) -> list[Station]:
+        """Every station of a side in order, from the load pose back to it."""
+        outward = [station for view in side.views for station in (*view.via, view)]
+        return [self.load_pose, *outward, *side.return_via, self.load_pose]
+
+
+def _require_unique(what: str, names: Iterable[str]) -> None:
+    for name, count in Counter(name.casefold() for name in names).items():
+        if count > 1:
+            raise ValueError(f"{count} {what}s are named {name}: give each its own name")

@@ -1,0 +1,1 @@
+"""Evidence in, defects in millimetres and a verdict out."""

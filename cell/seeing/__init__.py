@@ -1,0 +1,1 @@
+"""Raw frames in, checked and registered views out."""

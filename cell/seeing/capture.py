@@ -1,0 +1,34 @@
+"""What the cell records at one station, and why it may be of no use."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from drivers.camera.interface import Frame
+
+
+@dataclass(frozen=True)
+class Capture:
+    side: str
+    view: str | None
+    """None for the placement frame, which is taken at the load pose."""
+    frames: Mapping[str, Frame]
+    """By shot name."""
+    base_from_flange: NDArray[np.float64] | None
+    """As measured while exposing, like `table_deg`; None where the cell lacks that axis."""
+    table_deg: float | None
+
+
+class CannotInspect(Exception):
+    """The frames do not allow a judgement, so the part's verdict is ERROR."""
+
+    def __init__(self, code: str, problem: str, remedy: str) -> None:
+        super().__init__(code, problem, remedy)
+        self.code = code
+        self.problem = problem
+        self.remedy = remedy
+
+    def __str__(self) -> str:
+        return f"{self.problem}. {self.remedy}"

@@ -1,0 +1,1 @@
+"""One small asynchronous interface per device, and the drivers behind it."""

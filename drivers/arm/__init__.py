@@ -1,0 +1,1 @@
+"""The six-axis arm that carries the sensor head."""

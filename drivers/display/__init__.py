@@ -1,0 +1,1 @@
+"""The LCD that the camera sees mirrored in the part."""

@@ -1,0 +1,1 @@
+"""Buttons, interlocks, the stack light and the inspection lamps."""

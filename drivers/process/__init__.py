@@ -1,0 +1,1 @@
+"""The one mechanism for running blocking code in a supervised child process."""

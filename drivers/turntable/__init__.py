@@ -1,0 +1,1 @@
+"""The turntable under the part."""
