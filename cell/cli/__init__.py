@@ -1,0 +1,1 @@
+"""The `cell` program: one module per command."""

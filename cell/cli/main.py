@@ -1,0 +1,38 @@
+"""The `cell` program. Commands import heavy libraries when they run, to keep `--help` quick."""
+
+import os
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+_TELEMETRY_SWITCHES = (
+    "ORT_DISABLE_TELEMETRY",
+    "OPENVINO_TELEMETRY_OPTOUT",
+    "HF_HUB_DISABLE_TELEMETRY",
+)
+
+app = typer.Typer(
+    name="cell", no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(version("inspection-cell"))
+        raise typer.Exit
+
+
+@app.callback()
+def _program(
+    _version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Runs a surface-inspection cell: robot arm, turntable, LCD, camera and neural networks."""
+
+
+def main() -> None:
+    os.environ.update(dict.fromkeys(_TELEMETRY_SWITCHES, "1"))
+    app()

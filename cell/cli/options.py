@@ -1,0 +1,22 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+DEFAULT_DATA_DIR = Path("cell-data")
+
+ConfigOption = Annotated[
+    Path, typer.Option("--config", metavar="FILE", help="The cell's settings file.")
+]
+DataDirOption = Annotated[
+    Path, typer.Option("--data-dir", metavar="DIR", help="The folder of stored inspections.")
+]
+JsonOption = Annotated[
+    bool, typer.Option("--json", help="Print one JSON object per line on standard output.")
+]
+SetOption = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="SECTION.KEY=VALUE", help="Override a setting. Repeatable."),
+]
