@@ -1,0 +1,1 @@
+"""The networks, in torch. Production runs their exported graphs instead."""

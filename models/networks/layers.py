@@ -1,0 +1,19 @@
+"""The layers that the heads are made of."""
+
+from torch import nn
+
+
+def convolution(inputs: int, outputs: int, size: int = 3, dilation: int = 1) -> nn.Sequential:
+    padding = dilation * (size // 2)
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, size, padding=padding, dilation=dilation, bias=False),
+        nn.BatchNorm2d(outputs),
+        nn.ReLU(inplace=True),
+    )
+
+
+def logits(inputs: int, outputs: int, prior: float = 0) -> nn.Conv2d:
+    layer = nn.Conv2d(inputs, outputs, 1)
+    assert layer.bias is not None
+    nn.init.constant_(layer.bias, prior)
+    return layer

@@ -1,0 +1,41 @@
+"""The two graphs of a bundle, as one trainable module."""
+
+from torch import Tensor, nn
+
+from models.evidence import Thresholds
+from models.networks.decoder import CLASSIFIER_GRID_STRIDE_PX, FaceDecoder
+from models.networks.encoder import ViewEncoder
+from models.networks.trunk import Trunk
+from models.runtime.manifest import SEGMENTER, Architecture, Model
+
+_TRUNK = "view.trunk."
+
+
+class Network(nn.Module):
+    def __init__(self, architecture: Architecture, lights: list[str], kinds: list[str]) -> None:
+        super().__init__()
+        trunk = Trunk(architecture.backbone).requires_grad_(architecture.trunk == "tuned")
+        self.view = ViewEncoder(trunk, len(lights), len(kinds), architecture.segments)
+        self.face = FaceDecoder(len(lights), len(kinds), architecture.segments)
+        even_odds = Thresholds(0, 0)
+        self.models = [
+            Model(
+                name=f"classifier:{light}",
+                stride_px=CLASSIFIER_GRID_STRIDE_PX,
+                outline_from=None,
+                thresholds=even_odds,
+            )
+            for light in lights
+        ]
+        """The face graph's outputs after `seen`, before validation sets their thresholds."""
+        if architecture.segments:
+            self.models.insert(
+                0, Model(name=SEGMENTER, stride_px=1, outline_from=0, thresholds=even_odds)
+            )
+
+    def head_weights(self) -> dict[str, Tensor]:
+        weights = self.state_dict()
+        return {name: weights[name] for name in weights if not name.startswith(_TRUNK)}
+
+    def load_head_weights(self, weights: dict[str, Tensor]) -> None:
+        self.load_state_dict(self.view.trunk.state_dict(prefix=_TRUNK) | weights)

@@ -1,0 +1,65 @@
+"""The first stages of an ImageNet ResNet, which every head shares."""
+
+from pathlib import Path
+
+import timm
+from huggingface_hub import hf_hub_download
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from models.runtime.bundle import BundleError
+
+BACKBONES = ("resnet50.a1_in1k", "resnet34.a1_in1k", "resnet18.a1_in1k")
+WEIGHTS_FILE = "model.safetensors"
+
+
+class Trunk(nn.Module):
+    """Features at strides 2, 4 and 8. Cell i is centred on pixel i·stride."""
+
+    def __init__(self, backbone: str) -> None:
+        super().__init__()
+        if backbone not in BACKBONES:
+            raise BundleError(f"unknown backbone {backbone}; choose from {', '.join(BACKBONES)}")
+        self._backbone = backbone
+        self.stages = timm.create_model(backbone, features_only=True, out_indices=(0, 1, 2))
+        self.channels: list[int] = self.stages.feature_info.channels()  # type: ignore[union-attr,operator]
+        self.eval()
+
+    def train(self, mode: bool = True) -> "Trunk":
+        """Batch statistics stay ImageNet's: a few crops of one product would be a poor estimate."""
+        return super().train(False)
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        return list(self.stages(images))
+
+    def load_pretrained(self, folder: Path | None) -> None:
+        """From the user's folder or, without one, the Hugging Face hub."""
+        path = self._download() if folder is None else folder / WEIGHTS_FILE
+        try:
+            weights = load_file(path)
+            self.stages.load_state_dict({name: weights[name] for name in self.stages.state_dict()})
+        except (OSError, SafetensorError) as error:
+            raise BundleError(f"{path} cannot be read: {error}. {self._remedy()}") from error
+        except (KeyError, RuntimeError) as error:
+            raise BundleError(f"{path} holds another network. {self._remedy()}") from error
+
+    def _download(self) -> Path:
+        repository = f"timm/{self._backbone}"
+        try:
+            return Path(hf_hub_download(repository, WEIGHTS_FILE, local_files_only=True))
+        except OSError:
+            pass
+        try:
+            return Path(hf_hub_download(repository, WEIGHTS_FILE))
+        except Exception as error:  # The hub's client lets its HTTP library's errors through.
+            raise BundleError(
+                f"The ImageNet weights could not be downloaded ({type(error).__name__}). "
+                + self._remedy()
+            ) from error
+
+    def _remedy(self) -> str:
+        return (
+            f"Fetch {WEIGHTS_FILE} of timm/{self._backbone} from the Hugging Face hub, put it in "
+            "a folder, and name that folder with --trunk-weights."
+        )

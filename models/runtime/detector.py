@@ -1,0 +1,72 @@
+"""A bundle, run by ONNX Runtime."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+
+from models.runtime.bundle import FACE_GRAPH, KNOWN_ANSWER, VIEW_GRAPH, Bundle, BundleError
+from models.runtime.known_answer import known_answer_error
+from models.runtime.photographs import measure_quality, quality_problem
+from models.runtime.scoring import EncodedView, Scorer
+from models.sample import PHOTOGRAPH_LIGHT
+
+__all__ = ["Detector", "EncodedView"]
+
+# Wide enough for a GPU's shortened floats, and far below what a wrong weight does.
+_KNOWN_ANSWER_TOLERANCE = 0.05
+
+
+class Detector(Scorer):
+    def __init__(
+        self, bundle: Bundle, threads: int | None = None, providers: Sequence[str] | None = None
+    ) -> None:
+        providers = providers or ["CPUExecutionProvider"]
+        available = onnxruntime.get_available_providers()
+        if missing := [name for name in providers if name not in available]:
+            raise BundleError(f"ONNX Runtime has no {missing[0]}; it has {', '.join(available)}")
+        view_graph, face_graph = (
+            _OnnxGraph(bundle.folder / name, threads, providers)
+            for name in (VIEW_GRAPH, FACE_GRAPH)
+        )
+        super().__init__(bundle.manifest, view_graph, face_graph)
+        self.bundle = bundle
+        try:
+            error = known_answer_error(bundle.folder / KNOWN_ANSWER, bundle.manifest, self)
+        except ValueError as cause:
+            raise BundleError(f"{bundle.folder}: the manifest does not fit the graphs") from cause
+        if error > _KNOWN_ANSWER_TOLERANCE:
+            raise BundleError(
+                f"{bundle.folder}: the models' scores for their known input are off by "
+                f"{error:.3g}, so they are not the trained ones on {providers[0]}"
+            )
+
+    def photograph_problem(self, rgb: NDArray[np.uint8]) -> str | None:
+        """Why the models' opinion of this photograph would mean nothing, if so."""
+        manifest = self.bundle.manifest
+        if list(manifest.lights) != [PHOTOGRAPH_LIGHT] or manifest.mm_per_px is not None:
+            return "these models were trained on a cell's views, not on plain photographs"
+        if manifest.photographs is None:
+            return None
+        return quality_problem(measure_quality(rgb), manifest.photographs)
+
+
+class _OnnxGraph:
+    def __init__(self, path: Path, threads: int | None, providers: Sequence[str]) -> None:
+        options = onnxruntime.SessionOptions()
+        # The runtime's own default counts the machine's cores, not those that we may use.
+        options.intra_op_num_threads = threads or len(os.sched_getaffinity(0))
+        # Spinning between calls would take a core from the cell's other work.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        options.add_session_config_entry("session.inter_op.allow_spinning", "0")
+        # Sizes vary from call to call, and a memory plan is kept for each.
+        options.enable_mem_pattern = False
+        self._session = onnxruntime.InferenceSession(path, options, providers=list(providers))
+        self._inputs = [entry.name for entry in self._session.get_inputs()]
+
+    def __call__(self, inputs: Sequence[NDArray[Any]]) -> list[NDArray[np.float32]]:
+        return list(self._session.run(None, dict(zip(self._inputs, inputs, strict=True))))

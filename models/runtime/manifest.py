@@ -1,0 +1,92 @@
+"""What a bundle says about itself."""
+
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from models.evidence import Thresholds
+
+SEGMENTER = "mv_unet"
+
+
+class _Entry(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Architecture(_Entry):
+    """With the lights and kinds, enough to rebuild the networks for their weights."""
+
+    name: Literal["shared_trunk"] = "shared_trunk"
+    backbone: str = "resnet50.a1_in1k"
+    trunk: Literal["frozen", "tuned"] = "frozen"
+    segments: bool = True
+    """False if the data had no masks, which leaves only the classifiers."""
+
+
+class Tiling(_Entry):
+    alignment_px: int = Field(default=8, ge=1, le=64)
+    """The graphs take sizes that are multiples of this."""
+    halo_px: int = Field(default=64, ge=0, le=512)
+    """How far from a pixel either graph looks."""
+
+
+class Model(_Entry):
+    """One output of the face graph."""
+
+    name: str
+    stride_px: int = Field(ge=1)
+    outline_from: float | None
+    thresholds: Thresholds
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.thresholds.pass_below > self.thresholds.reject_from:
+            raise ValueError("pass_below exceeds reject_from")
+        return self
+
+
+class PhotographRange(_Entry):
+    """The poorest picture quality among the photographs trained on."""
+
+    min_brightness: float
+    max_clipped_share: float
+    min_sharpness: float
+
+
+class Validation(_Entry):
+    """How the fused decision did on the parts that set its thresholds."""
+
+    stated_miss_rate: float
+    defective_parts: int
+    missed_parts: int
+    miss_rate_bound: float
+    """One-sided, at 95% confidence."""
+    clean_samples: int
+    blocked_clean_samples: int
+
+
+class Provenance(_Entry):
+    data_name: str
+    data_sha256: str
+    training_parts: int
+    validation_parts: int
+    seed: int
+    steps: int
+    torch_version: str
+
+
+class Manifest(_Entry):
+    format_version: Literal[1] = 1
+    architecture: Architecture
+    tiling: Tiling = Tiling()
+    lights: dict[str, str] = Field(min_length=1)
+    """Each light's signature by name, in the order that the view graph takes them."""
+    mm_per_px: float | None = Field(gt=0)
+    kinds: list[str] = Field(min_length=1)
+    models: list[Model] = Field(min_length=1)
+    simulated_only: bool
+    photographs: PhotographRange | None = None
+    validation: Validation | None = None
+    provenance: Provenance | None = None
+    files: dict[str, str] = {}
+    """The SHA-256 of each file beside the manifest."""

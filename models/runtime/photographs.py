@@ -1,0 +1,58 @@
+"""Whether a plain photograph is as well taken as those that the models learned from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from models.runtime.manifest import PhotographRange
+
+
+@dataclass(frozen=True)
+class Quality:
+    brightness: float
+    clipped_share: float
+    sharpness: float
+    """Fine detail over coarse detail, which exposure does not change."""
+
+
+def measure_quality(rgb: NDArray[np.uint8]) -> Quality:
+    grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY).astype(np.float32)
+
+    def detail(sigma_px: float) -> float:
+        band = cv2.GaussianBlur(grey, (0, 0), sigma_px) - cv2.GaussianBlur(
+            grey, (0, 0), 2 * sigma_px
+        )
+        return float(band.std())
+
+    sharpness = detail(0.8) / (detail(3) + 0.1)
+    return Quality(float(grey.mean()), float((grey >= 250).mean()), sharpness)
+
+
+def quality_range(qualities: Sequence[Quality]) -> PhotographRange:
+    return PhotographRange(
+        min_brightness=min(quality.brightness for quality in qualities),
+        max_clipped_share=max(quality.clipped_share for quality in qualities),
+        min_sharpness=min(quality.sharpness for quality in qualities),
+    )
+
+
+def quality_problem(quality: Quality, trained: PhotographRange) -> str | None:
+    if quality.brightness < 0.6 * trained.min_brightness:
+        return (
+            f"too dark: its mean level is {quality.brightness:.0f}, and the darkest photograph "
+            f"trained on had {trained.min_brightness:.0f}"
+        )
+    if quality.clipped_share > trained.max_clipped_share + 0.15 * (1 - trained.max_clipped_share):
+        return (
+            f"saturated: {quality.clipped_share:.0%} of it is white, and at most "
+            f"{trained.max_clipped_share:.0%} of any photograph trained on was"
+        )
+    if quality.sharpness < 0.6 * trained.min_sharpness:
+        return (
+            f"blurred or blank: its sharpness is {quality.sharpness:.2f}, and the softest "
+            f"photograph trained on had {trained.min_sharpness:.2f}"
+        )
+    return None

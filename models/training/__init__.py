@@ -1,0 +1,1 @@
+"""From labelled data to a bundle. Needs the `train` extra."""

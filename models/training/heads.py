@@ -1,0 +1,44 @@
+"""A bundle without its frozen ImageNet trunk: our own weights only, small enough to commit."""
+
+import shutil
+from pathlib import Path
+
+from safetensors.torch import load_file
+
+from models.networks.network import Network
+from models.runtime.bundle import (
+    HEAD_WEIGHTS,
+    KNOWN_ANSWER,
+    Bundle,
+    BundleError,
+    replacing,
+    write_manifest,
+)
+from models.training.export import export_graphs
+
+_OWN_FILES = (HEAD_WEIGHTS, KNOWN_ANSWER)
+
+
+def save_heads(bundle_folder: Path, out_folder: Path) -> None:
+    manifest = Bundle.open(bundle_folder, _OWN_FILES).manifest
+    if manifest.architecture.trunk != "frozen":
+        raise BundleError(f"{bundle_folder} has a tuned trunk, which its heads cannot do without.")
+    with replacing(out_folder) as staging:
+        _copy_own_files(bundle_folder, staging)
+        write_manifest(staging, manifest)
+
+
+def assemble_bundle(heads_folder: Path, out_folder: Path, trunk_weights: Path | None) -> None:
+    """The known answer comes from training, so a trunk other than the original is refused."""
+    manifest = Bundle.open(heads_folder, _OWN_FILES).manifest
+    network = Network(manifest.architecture, list(manifest.lights), manifest.kinds).eval()
+    network.view.trunk.load_pretrained(trunk_weights)
+    network.load_head_weights(load_file(heads_folder / HEAD_WEIGHTS))
+    with replacing(out_folder) as staging:
+        _copy_own_files(heads_folder, staging)
+        export_graphs(network, manifest, staging)
+
+
+def _copy_own_files(source: Path, target: Path) -> None:
+    for name in _OWN_FILES:
+        shutil.copyfile(source / name, target / name)
