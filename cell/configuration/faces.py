@@ -84,6 +84,8 @@ class Face(Section):
         for number, hole in enumerate(self.holes, 1):
             if not outline.contains(hole.polygon()):
                 raise ValueError(f"hole {number} is not inside the outline")
+        if len({zone.name for zone in self.zones}) < len(self.zones):
+            raise ValueError("give each zone its own name")
         for zone in self.zones:
             if not outline.intersects(zone.polygon()):
                 raise ValueError(f"zone {zone.name} lies outside the outline")

@@ -110,6 +110,10 @@ class Recipe(Section):
         """The exposures of every view, in order."""
         return [shot for light in self.lights for shot in light.shots()]
 
+    def plainest_light(self) -> Light:
+        """The light that best shows the part. Phase steps average to white; stripes do not."""
+        return min(self.lights, key=lambda light: (light.kind == "stripes", len(light.shots())))
+
     def path(self, side: Side) -> list[Station]:
         """Every station of a side in order, from the load pose back to it."""
         outward = [station for view in side.views for station in (*view.via, view)]

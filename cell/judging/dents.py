@@ -1,0 +1,66 @@
+"""A dent's depth, integrated from the curvature that the fringes measured."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.fft import dstn, idstn
+
+from cell.seeing.fringes import CURVATURE_SMOOTHING_PX
+from cell.seeing.pixels import Floats, Mask, resample, resample_mask
+from cell.seeing.views import SeenView
+
+_RING_MM = 1.5
+_MIN_USABLE_FRACTION = 0.97
+_MAX_BLUR_CORRECTION = 2.0
+
+
+def dent_depth_um(
+    views: Sequence[SeenView], centre_px: tuple[float, float], width_mm: float, mm_per_px: float
+) -> float | None:
+    """The mean over the views that show the whole dent; None if it is too steep for all of them."""
+    # Outlines are drawn inside a dent's rim, where it is still steep enough to see.
+    rim_px = (0.7 * width_mm + 0.5) / mm_per_px
+    half_px = int(rim_px + 2 * _RING_MM / mm_per_px)
+    shape = (2 * half_px + 1,) * 2
+    grid_from_patch = np.array(
+        [[1, 0, centre_px[0] - half_px], [0, 1, centre_px[1] - half_px], [0, 0, 1]]
+    )
+    radius_px = np.hypot(*(np.indices(shape) - half_px))
+    core = radius_px <= max(0.5 * width_mm / mm_per_px, 2)
+    depths_um = []
+    for seen in views:
+        view_from_patch = seen.view.view_from_grid @ grid_from_patch
+        if seen.curvature_per_mm is None:
+            continue
+        if resample_mask(seen.usable, view_from_patch, shape)[core].mean() < _MIN_USABLE_FRACTION:
+            continue
+        curvature = resample(seen.curvature_per_mm, view_from_patch, shape)
+        ring = (radius_px >= rim_px) & (radius_px <= rim_px + _RING_MM / mm_per_px)
+        relief_um = 1000 * _above_surroundings(_integrate(curvature, mm_per_px), ring)
+        depths_um.append(_peak_um(relief_um, core, seen.blur_px))
+    return float(np.mean(depths_um)) if depths_um else None
+
+
+def _integrate(curvature_per_mm: Floats, mm_per_px: float) -> Floats:
+    """Solve Poisson's equation for height in mm, with the patch's border at zero."""
+    size = len(curvature_per_mm)
+    eigenvalues = (2 * np.cos(np.pi * np.arange(1, size + 1) / (size + 1)) - 2) / mm_per_px**2
+    spectrum = dstn(curvature_per_mm, type=1) / (eigenvalues[:, None] + eigenvalues)
+    return np.asarray(idstn(spectrum, type=1), np.float32)
+
+
+def _above_surroundings(height: Floats, ring: Mask) -> Floats:
+    """Take off the panel's own tilt and saddle, as a ring around the dent shows them."""
+    y, x = np.indices(height.shape) - len(height) // 2
+    terms = np.stack([np.ones_like(x), x, y, x * y, x * x - y * y], axis=-1).astype(float)
+    coefficients, *_ = np.linalg.lstsq(terms[ring], height[ring])
+    return np.asarray(height - terms @ coefficients, np.float32)
+
+
+def _peak_um(relief_um: Floats, core: Mask, blur_px: float | None) -> float:
+    """Blur flattens a narrow dent but keeps its volume, so the lost depth can be restored."""
+    inside = np.abs(relief_um[core])
+    peak_um = float(inside.max())
+    variance_px2 = np.sum(np.abs(relief_um) > peak_um / 2) / (2 * np.pi * np.log(2))
+    blur_px2 = (blur_px or 1) ** 2 + CURVATURE_SMOOTHING_PX**2
+    return peak_um / max(1 - blur_px2 / max(float(variance_px2), 1e-3), 1 / _MAX_BLUR_CORRECTION)

@@ -1,0 +1,126 @@
+"""One face's evidence becomes findings, and a part's faces become its judgement."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cell.judging.coverage import uncovered_area
+from cell.judging.flaws import find_flaws
+from cell.judging.fusion import SEVERITY, Indication, fuse
+from cell.judging.judgement import Finding, Judgement, Verdict
+from cell.judging.limits import FaceRules
+from cell.judging.picture import draw_face
+from cell.seeing.capture import CannotInspect
+from cell.seeing.grid import FaceGrid
+from cell.seeing.pixels import Bytes
+from cell.seeing.views import SeenView
+from models.evidence import UNSEEN_LOGIT, FaceEvidence
+
+
+@dataclass(frozen=True)
+class FaceResult:
+    findings: Sequence[Finding]
+    indications: Sequence[Indication]
+    score: float
+    uncovered_mm2: float
+    mask: Bytes
+    picture: bytes
+
+
+def judge_face(
+    name: str,
+    grid: FaceGrid | None,
+    views: Sequence[SeenView],
+    evidence: FaceEvidence,
+    picture_light: str,
+    kind_confidence: float,
+) -> FaceResult:
+    shape = grid.shape if grid else views[0].usable.shape
+    _require_live_models(evidence, shape)
+    thresholds = {each.model: each.thresholds for each in evidence.maps}
+    rules = FaceRules(name, grid, views, evidence.kinds, kind_confidence, thresholds)
+    flaws, elsewhere = find_flaws(evidence, shape)
+    indications = [
+        Indication(score - thresholds[model].pass_below, -math.inf, 0, math.inf, kind_unsure=True)
+        for model, score in elsewhere.items()
+    ]
+    score = max(indication.past_pass for indication in indications)
+    mask = np.zeros(shape, np.uint8)
+    findings = []
+    for flaw in flaws:
+        finding, its_indications = rules.assess(flaw)
+        findings.append((finding, flaw))
+        indications += its_indications
+        if finding.verdict is not Verdict.OK:
+            score = max(score, *(indication.past_pass for indication in its_indications))
+            # Where one model outlines a defect, another's coarse cells would only blur the mask.
+            if flaw.outlined or not mask.any():
+                mask[flaw.window][flaw.core] = 255
+    findings.sort(key=lambda pair: _worst_first(pair[0]))
+    uncovered = uncovered_area(grid, views, flaws) if grid else np.zeros(shape, bool)
+    return FaceResult(
+        [finding for finding, _ in findings],
+        indications,
+        score,
+        float(uncovered.sum()) * (grid.mm_per_px**2 if grid else 0),
+        mask,
+        draw_face(views, picture_light, uncovered, findings),
+    )
+
+
+def _worst_first(finding: Finding) -> tuple[int, float]:
+    return -SEVERITY.index(finding.verdict), -finding.size
+
+
+def _require_live_models(evidence: FaceEvidence, shape: tuple[int, ...]) -> None:
+    problems = [] if evidence.maps else ["No model gave an answer"]
+    for each in evidence.maps:
+        if each.logits.shape != tuple(math.ceil(size / each.stride_px) for size in shape):
+            problems.append(f"Model {each.model} did not judge the whole face")
+        elif not (np.isfinite(each.logits).all() and np.isfinite(each.kind_logits).all()):
+            problems.append(f"Model {each.model} gave a score that is not a number")
+        elif (each.logits == UNSEEN_LOGIT).all():
+            problems.append(f"Model {each.model} saw nothing of the face")
+    if problems:
+        raise CannotInspect(
+            "model_failed", problems[0], "Reset; if this repeats, restore the bundle"
+        )
+
+
+def judge_part(faces: Mapping[str, FaceResult]) -> Judgement:
+    uncovered_mm2 = {name: face.uncovered_mm2 for name, face in faces.items()}
+    verdict = fuse(
+        [indication for face in faces.values() for indication in face.indications],
+        complete=not any(uncovered_mm2.values()),
+    )
+    findings = sorted((f for face in faces.values() for f in face.findings), key=_worst_first)
+    defects = tuple(finding for finding in findings if finding.verdict is not Verdict.OK)
+    return Judgement(
+        verdict=verdict,
+        reason=_reason(verdict, defects, uncovered_mm2),
+        score=round(max(face.score for face in faces.values()), 4),
+        defects=defects,
+        tolerated=tuple(finding for finding in findings if finding.verdict is Verdict.OK),
+        uncovered_mm2=uncovered_mm2,
+        masks={name: face.mask for name, face in faces.items()},
+        pictures={name: face.picture for name, face in faces.items()},
+    )
+
+
+def _reason(
+    verdict: Verdict, defects: Sequence[Finding], uncovered_mm2: Mapping[str, float]
+) -> str:
+    if verdict is Verdict.OK:
+        return "Every model passed every view"
+    if verdict is Verdict.ERROR:
+        name = max(uncovered_mm2, key=uncovered_mm2.__getitem__)
+        return (
+            f"{uncovered_mm2[name]:.1f} mm² of face {name} was not seen usably."
+            " Clean the part, lens and LCD; the picture marks the area"
+        )
+    if not defects:
+        return "There are too many flaws to measure them all"
+    others = f" (and {len(defects) - 1} more)" if len(defects) > 1 else ""
+    return f"{defects[0].kind} on face {defects[0].face}: {defects[0].reason}{others}"

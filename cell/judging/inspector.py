@@ -1,0 +1,92 @@
+"""From a part's captures to its judgement: the one path for the daemon, replays and photographs."""
+
+from pathlib import Path
+
+from cell.configuration.calibration import Calibration
+from cell.configuration.faces import Face
+from cell.configuration.lights import WhiteLight
+from cell.configuration.recipe import Recipe, RecipeView, Side
+from cell.judging.compatibility import mismatches
+from cell.judging.faces import FaceResult, judge_face, judge_part
+from cell.judging.judgement import Judgement
+from cell.seeing.capture import CannotInspect, Capture
+from cell.seeing.grid import DEFAULT_MM_PER_PX, grid_of
+from cell.seeing.part import PartEyes
+from cell.seeing.pixels import Bytes
+from cell.seeing.views import SeenView
+from drivers.camera.interface import Frame, PixelFormat
+from models.runtime.detector import Detector, EncodedView
+from models.sample import PHOTOGRAPH_LIGHT
+
+
+class PartInspector:
+    """Judges one part. Each view is encoded as it arrives, and each face once it is complete."""
+
+    def __init__(self, recipe: Recipe, calibration: Calibration | None, detector: Detector) -> None:
+        manifest = detector.bundle.manifest
+        if problems := mismatches(recipe, calibration, manifest):
+            raise CannotInspect("wrong_bundle", problems[0], "Use a bundle trained for this recipe")
+        self._recipe = recipe
+        self._detector = detector
+        self._mm_per_px = manifest.mm_per_px or DEFAULT_MM_PER_PX
+        self._eyes = PartEyes(recipe, calibration, self._mm_per_px)
+        self._views: dict[str, list[tuple[SeenView, EncodedView]]] = {}
+        self._results: dict[str, FaceResult] = {}
+
+    def add(self, capture: Capture) -> None:
+        """Take a side's placement frame, or one of its views. Raises CannotInspect."""
+        sight = self._eyes.see(capture)
+        if sight is None:
+            return
+        face, seen = sight
+        if face.outline is None:
+            for image in seen.view.images.values():
+                if problem := self._detector.photograph_problem(image):
+                    remedy = "Check the lighting and focus, or train on photographs like this one"
+                    raise CannotInspect("unusable_photograph", problem, remedy)
+        views = self._views.setdefault(face.name, [])
+        views.append((seen, self._detector.encode(seen.view)))
+        planned = [
+            view for side in self._recipe.sides for view in side.views if view.face == face.name
+        ]
+        if len(views) == len(planned):
+            self._results[face.name] = self._judge(face)
+
+    def finish(self) -> Judgement:
+        self._eyes.require_every_view()
+        if missing := [
+            face.name for face in self._recipe.faces() if face.name not in self._results
+        ]:
+            problem = f"Face {missing[0]} was not judged"
+            raise CannotInspect("view_missing", problem, "Inspect the part again")
+        return judge_part(self._results)
+
+    def _judge(self, face: Face) -> FaceResult:
+        seen, encoded = zip(*self._views.pop(face.name), strict=True)
+        grid = grid_of(face, self._mm_per_px) if face.outline else None
+        evidence = self._detector.judge(encoded, grid.shape if grid else seen[0].usable.shape)
+        plainest = self._recipe.plainest_light().name
+        return judge_face(face.name, grid, seen, evidence, plainest, self._recipe.kind_confidence)
+
+
+_PHOTOGRAPH = "photograph"
+_PHOTOGRAPH_RECIPE = Recipe(
+    name=_PHOTOGRAPH,
+    models=Path(),
+    lights=(WhiteLight(name=PHOTOGRAPH_LIGHT, kind="white"),),
+    sides=(
+        Side(
+            name=_PHOTOGRAPH,
+            faces=(Face(name=_PHOTOGRAPH),),
+            views=(RecipeView(name=_PHOTOGRAPH, face=_PHOTOGRAPH),),
+        ),
+    ),
+)
+
+
+def judge_photograph(rgb: Bytes, detector: Detector) -> Judgement:
+    """As the daemon judges a one-view recipe. Raises CannotInspect."""
+    inspector = PartInspector(_PHOTOGRAPH_RECIPE, None, detector)
+    frames = {PHOTOGRAPH_LIGHT: Frame(rgb, PixelFormat.RGB8, 0)}
+    inspector.add(Capture(_PHOTOGRAPH, _PHOTOGRAPH, frames, None, None))
+    return inspector.finish()

@@ -1,0 +1,62 @@
+"""A face with its findings drawn on it, for people."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from cell.judging.flaws import Flaw
+from cell.judging.judgement import Finding, Verdict
+from cell.seeing.pixels import Bytes, Mask, resample, resample_mask
+from cell.seeing.views import SeenView
+
+_LONGEST_SIDE_PX = 1200
+_BACKGROUND = (28, 30, 34)
+_UNCOVERED = (200, 60, 220)
+_COLOURS = {
+    Verdict.OK: (70, 210, 110),
+    Verdict.REVIEW: (255, 190, 40),
+    Verdict.NOK: (255, 70, 60),
+    Verdict.ERROR: _UNCOVERED,
+}
+_MAX_LABELS = 20
+_FONT = cv2.FONT_HERSHEY_SIMPLEX
+
+
+def draw_face(
+    views: Sequence[SeenView], light: str, uncovered: Mask, findings: Sequence[tuple[Finding, Flaw]]
+) -> bytes:
+    """A JPEG of the views merged on the face's grid. Findings come worst first."""
+    scale = min(1.0, _LONGEST_SIDE_PX / max(uncovered.shape))
+    shape = tuple(max(1, round(size * scale)) for size in uncovered.shape)
+    grid_from_picture = np.diag([1 / scale, 1 / scale, 1])
+    total, count = np.zeros((*shape, 3), np.float32), np.zeros(shape, np.float32)
+    for seen in views:
+        view_from_picture = seen.view.view_from_grid @ grid_from_picture
+        total += resample(seen.view.images[light], view_from_picture, shape)
+        count += resample(seen.view.valid, view_from_picture, shape)
+    picture = cv2.convertScaleAbs(total / np.maximum(count, 0.5)[..., None]).astype(np.uint8)
+    picture[count < 0.5] = _BACKGROUND
+    picture[resample_mask(uncovered, grid_from_picture, shape)] = _UNCOVERED
+    for rank, (finding, flaw) in reversed(list(enumerate(findings))):
+        rows, columns = flaw.window
+        left, top = int(columns.start * scale) - 6, int(rows.start * scale) - 6
+        right, bottom = int(columns.stop * scale) + 6, int(rows.stop * scale) + 6
+        cv2.rectangle(picture, (left, top), (right, bottom), _COLOURS[finding.verdict], 2)
+        if rank < _MAX_LABELS:
+            _label(picture, finding, left, top)
+    _, jpeg = cv2.imencode(".jpg", picture[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 85])
+    return jpeg.tobytes()
+
+
+def _label(picture: Bytes, finding: Finding, left: int, top: int) -> None:
+    text = f"{finding.verdict} {finding.kind} {finding.size:.1f} {finding.unit}"
+    if finding.depth_um is not None:
+        text += f", {finding.depth_um:.0f} um deep"
+    (width, height), _ = cv2.getTextSize(text, _FONT, 0.5, 1)
+    left = max(0, min(left, picture.shape[1] - width - 8))
+    top = max(top, height + 8)
+    cv2.rectangle(
+        picture, (left, top - height - 8), (left + width + 8, top), _COLOURS[finding.verdict], -1
+    )
+    cv2.putText(picture, text, (left + 4, top - 5), _FONT, 0.5, (0, 0, 0), 1, cv2.LINE_AA)

@@ -1,0 +1,139 @@
+"""Finding a face's outline and holes in an image, to a fraction of a pixel."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import cv2
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+from scipy.ndimage import gaussian_filter1d
+
+from cell.configuration.faces import Face
+from cell.seeing.geometry import ViewGeometry, in_plane_motion
+from cell.seeing.pixels import Floats, Mask, Matrix, project
+
+SPACING_MM = 1.5
+_REACH_PX = 9
+_STEP_PX = 0.5
+_ON_EDGE_PX = 1.25
+_MIN_STEP_LEVELS = 5
+_MIN_PEAK_OVER_CLUTTER = 3
+
+
+@dataclass(frozen=True)
+class Contours:
+    """Evenly spaced points along a face's outline (contour 0) and holes."""
+
+    points_mm: Matrix
+    normals: Matrix
+    contour: NDArray[np.intp]
+    centre_mm: Matrix
+
+
+@lru_cache(maxsize=32)
+def contours_of(face: Face) -> Contours:
+    surface = face.surface()
+    points, normals, numbers = [], [], []
+    for number, ring in enumerate(shapely.get_rings(shapely.get_parts(surface))):
+        along_mm = np.linspace(0, ring.length, max(12, int(ring.length / SPACING_MM)), False)
+        here, before, after = (
+            shapely.get_coordinates(ring.interpolate((along_mm + lead_mm) % ring.length))
+            for lead_mm in (0, -0.5, 0.5)
+        )
+        tangent = (after - before) / np.linalg.norm(after - before, axis=1, keepdims=True)
+        points.append(here)
+        normals.append(tangent[:, ::-1] * (1, -1))
+        numbers.append(np.full(len(here), number))
+    centre_mm = shapely.get_coordinates(surface.centroid)[0]
+    return Contours(np.vstack(points), np.vstack(normals), np.concatenate(numbers), centre_mm)
+
+
+@dataclass(frozen=True)
+class EdgeFit:
+    motion: Matrix
+    """Moves the face, in its own frame, on to the edges that were found."""
+    in_view: Mask
+    found: Mask
+    """By contour point: an edge lies where the moved face has one."""
+    blur_px: float | None
+    """The Gaussian width of the edges found."""
+
+
+@dataclass(frozen=True)
+class _Profiles:
+    in_view: Mask
+    distinct: Mask
+    offset_px: Matrix
+    mm_per_px: Matrix
+    blur_px: Matrix
+
+
+def _cross_edges(
+    image: Floats, in_frame: Mask, geometry: ViewGeometry, contours: Contours
+) -> _Profiles:
+    """Sample the image across each expected edge, and find the steepest step."""
+    homography = geometry.view_from_face
+    centre = project(homography, contours.points_mm)
+    across = project(homography, contours.points_mm + contours.normals) - centre
+    along = project(homography, contours.points_mm + contours.normals[:, ::-1] * (1, -1)) - centre
+    along /= np.linalg.norm(along, axis=1, keepdims=True)
+    direction = along[:, ::-1] * (1, -1)
+    mm_per_px = 1 / np.sum(across * direction, axis=1)
+
+    steps_px = np.arange(-_REACH_PX, _REACH_PX + _STEP_PX, _STEP_PX)
+    line = centre[:, None] + steps_px[:, None] * direction[:, None]
+    in_view = _sample(in_frame.view(np.uint8), line[:, [0, -1]]).all(axis=1)
+    in_view &= contours.points_mm @ homography[2, :2] + homography[2, 2] > 0
+    # Averaging along the edge lowers the noise without widening the edge.
+    colours = np.mean([_sample(image, line + px * along[:, None]) for px in (-1, 0, 1)], axis=0)
+    colours = colours.reshape(len(centre), len(steps_px), -1)
+    slope = np.linalg.norm(gaussian_filter1d(colours, 1, axis=1, order=1), axis=2) / _STEP_PX
+
+    each = np.arange(len(centre))
+    peak = 1 + np.argmax(slope[:, 1:-1], axis=1)
+    left, top, right = (slope[each, peak + side] for side in (-1, 0, 1))
+    between = np.clip((left - right) / np.minimum(2 * (left + right - 2 * top), -1e-6), -0.5, 0.5)
+    # A Gaussian edge is 2.355 σ wide at half its steepness.
+    blur_px = np.sum(slope > top[:, None] / 2, axis=1) * _STEP_PX / 2.355
+    step_levels = top * blur_px * np.sqrt(2 * np.pi)
+    clutter = np.quantile(slope, 0.3, axis=1)
+    distinct = in_view & (step_levels > _MIN_STEP_LEVELS) & (top > _MIN_PEAK_OVER_CLUTTER * clutter)
+    return _Profiles(in_view, distinct, steps_px[peak] + between * _STEP_PX, mm_per_px, blur_px)
+
+
+def _sample(image: NDArray[np.uint8 | np.float32], points: Matrix) -> Floats:
+    where = points.astype(np.float32)
+    return np.asarray(cv2.remap(image, where[..., 0], where[..., 1], cv2.INTER_LINEAR), np.float32)
+
+
+def _best_motion(profiles: _Profiles, contours: Contours) -> Matrix:
+    """The rigid motion that explains the offsets; one that no edge constrains stays zero."""
+    use = profiles.distinct
+    normals, arms_mm = contours.normals[use], contours.points_mm[use] - contours.centre_mm
+    lever_mm = 100  # Puts the turn on the same scale as the shifts.
+    turning = (arms_mm[:, 0] * normals[:, 1] - arms_mm[:, 1] * normals[:, 0]) / lever_mm
+    effect = np.column_stack([normals, turning])
+    offsets_mm, pixel_mm = (profiles.offset_px * profiles.mm_per_px)[use], profiles.mm_per_px[use]
+    solution = np.zeros(3)
+    for tolerance_px in (_REACH_PX, 4, 2, 1, 0.5):
+        weight = 1 / (1 + ((offsets_mm - effect @ solution) / (tolerance_px * pixel_mm)) ** 2) ** 2
+        weighted = effect.T * weight
+        solution = np.linalg.solve(weighted @ effect + 0.3 * np.eye(3), weighted @ offsets_mm)
+    return in_plane_motion(solution[:2], solution[2] / lever_mm, contours.centre_mm)
+
+
+def fit_edges(image: Floats, in_frame: Mask, geometry: ViewGeometry, face: Face) -> EdgeFit:
+    """Align a face that is already within a few pixels of its image."""
+    contours = contours_of(face)
+    motion = np.eye(4)
+    for _ in range(2):
+        profiles = _cross_edges(image, in_frame, geometry.moved(motion), contours)
+        motion = motion @ _best_motion(profiles, contours)
+    profiles = _cross_edges(image, in_frame, geometry.moved(motion), contours)
+    found = profiles.distinct & (np.abs(profiles.offset_px) < _ON_EDGE_PX)
+    blurs_px = profiles.blur_px[profiles.distinct]
+    blur_px = (
+        float(np.mean(np.quantile(blurs_px, [0.4, 0.5, 0.6]))) if len(blurs_px) >= 10 else None
+    )
+    return EdgeFit(motion, profiles.in_view, found, blur_px)

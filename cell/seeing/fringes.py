@@ -1,0 +1,218 @@
+"""Fringes mirrored in a gloss face: checked against the commanded pattern, then decoded."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import cv2
+import numpy as np
+
+from cell.configuration.lights import PhaseShiftLight, StripeLight
+from cell.seeing.exposure import Crop, Lit, unclipped
+from cell.seeing.phase import TURN, quadrature, unwrap, wrap
+from cell.seeing.pixels import (
+    Bytes,
+    Floats,
+    Mask,
+    blur,
+    local_mean,
+    photosites,
+    project,
+    to_grey,
+    to_rgb,
+    typical,
+)
+from drivers.camera.interface import Frame
+
+CURVATURE_SMOOTHING_PX = 0.6
+_MIN_AMPLITUDE_LEVELS = 4
+_MIN_AMPLITUDE_FRACTION = 0.4
+_MAX_PHASE_ERROR_RAD = 0.15
+_MAX_STEP_MISFIT = 0.15
+_MAX_WANDER = 0.3
+# Curvatures at which the two channels are three-quarters of the way to black or white.
+_FINE_SCALE_PER_MM = 0.03
+_BROAD_SCALE_PER_MM = 0.003
+_BROAD_SMOOTHING_PX = 5
+
+
+def _flat_screen_fractions(crop: Crop) -> tuple[Floats, Floats]:
+    """Where on the LCD each pixel would look, were the face perfectly flat."""
+    rows, columns = crop.on_face.shape
+    homography = crop.geometry.screen_from_view((rows, columns)).astype(np.float32)
+    x, y = np.arange(columns, dtype=np.float32), np.arange(rows, dtype=np.float32)[:, None]
+    across, down, scale = (row[0] * x + row[2] + row[1] * y for row in homography)
+    return across / scale, down / scale
+
+
+def _demodulate(
+    signal: Floats, other: Floats, mask: Mask, sigma_px: float
+) -> tuple[Floats, Floats]:
+    """The amplitude and phase of the slowly varying part of signal + i·other."""
+    cosine, sine = local_mean(signal, mask, sigma_px), local_mean(other, mask, sigma_px)
+    return np.hypot(cosine, sine), np.arctan2(sine, cosine)
+
+
+def _period_px(phase_rad: Floats) -> float:
+    row, column = (max(size // 2, 1) - 1 for size in phase_rad.shape)
+    block = phase_rad[row : row + 2, column : column + 2]
+    return float(TURN / max(np.hypot(*(np.ptp(block, axis=axis)[0] for axis in (0, 1))), 0.01))
+
+
+def _strong(crop: Crop, light: str, amplitude: Floats) -> Mask:
+    usual = typical(amplitude, crop.on_face)
+    if usual < _MIN_AMPLITUDE_LEVELS:
+        raise crop.wrong_light(light, f"the fringes swing by only {usual:.1f} grey levels")
+    return amplitude > _MIN_AMPLITUDE_FRACTION * usual
+
+
+def read_stripes(crop: Crop, light: StripeLight, frame: Frame) -> Lit:
+    """The single sinusoid, in grey, after adaptive binarisation."""
+    usable = unclipped(crop, light.name, [frame])
+    grey = crop.of(to_grey(to_rgb(frame)))
+    expected_rad = TURN * light.stripes * _flat_screen_fractions(crop)[0]
+    period_px = _period_px(expected_rad)
+    swing = grey - local_mean(grey, crop.on_face, period_px / 2)
+    amplitude, _ = _demodulate(
+        2 * swing * np.cos(expected_rad),
+        2 * swing * np.sin(expected_rad),
+        crop.on_face,
+        period_px / 2,
+    )
+    # A sinusoid's median distance from its mean is 0.71 of its amplitude.
+    if typical(amplitude, crop.on_face) < 0.7 * typical(np.abs(swing), crop.on_face):
+        raise crop.wrong_light(light.name, f"there are not {light.stripes} stripes")
+    usable &= _strong(crop, light.name, amplitude)
+    binary = np.where(swing > 0, np.uint8(255), np.uint8(0))
+    return Lit(np.dstack([binary] * 3), usable)
+
+
+@dataclass(frozen=True)
+class _Direction:
+    amplitude: Floats
+    per_column: Floats
+    per_row: Floats
+    """How fast the place seen on the LCD departs from a flat face's, in screen fractions."""
+
+
+def _level_mosaic(cosine: Floats, sine: Floats) -> None:
+    """The LCD's reflection is white, so every colour's photosites can measure it at full size."""
+    sites = [(slice(row, None, 2), slice(column, None, 2)) for row in (0, 1) for column in (0, 1)]
+    gains = np.array(
+        [np.hypot(cosine[site][::4, ::4], sine[site][::4, ::4]).mean() for site in sites]
+    )
+    for site, gain in zip(sites, gains.mean() / np.maximum(gains, 1e-3), strict=True):
+        cosine[site] *= gain
+        sine[site] *= gain
+
+
+def _check_steps(crop: Crop, light: str, steps: list[Bytes], cosine: Floats, sine: Floats) -> None:
+    """Each step must lie on the sinusoid that the steps together fit."""
+    sparse = (slice(None, None, 5),) * 2
+    seen = np.stack([step[sparse] for step in steps]).astype(np.float32)
+    shifts_rad = (TURN * np.arange(len(steps)) / len(steps))[:, None, None]
+    fitted = seen.mean(0) + cosine[sparse] * np.cos(shifts_rad) + sine[sparse] * np.sin(shifts_rad)
+    amplitude = np.hypot(cosine[sparse], sine[sparse])
+    fringed = amplitude > max(_MIN_AMPLITUDE_LEVELS, 0.5 * np.quantile(amplitude, 0.95))
+    misfit = np.abs(seen - fitted).max(0)[fringed] / amplitude[fringed]
+    if misfit.size and np.median(misfit) > _MAX_STEP_MISFIT:
+        raise crop.wrong_light(light, "one of the phase steps is out of turn")
+
+
+def _read_direction(
+    crop: Crop,
+    light: PhaseShiftLight,
+    frames: Mapping[str, Frame],
+    axis: Literal["x", "y"],
+    flat: Floats,
+) -> _Direction:
+    periods = light.periods(axis)
+    departures_rad = []
+    for level, count in enumerate(periods):
+        steps = [photosites(frames[shot.name]) for shot in light.series(axis, level)]
+        cosine, sine = quadrature(steps)
+        _check_steps(crop, light.name, steps, cosine, sine)
+        _level_mosaic(cosine, sine)
+        amplitude, phase_rad = (
+            np.asarray(plane, np.float32)
+            for plane in cv2.cartToPolar(crop.of(cosine), crop.of(sine))
+        )
+        expected_rad = TURN * np.float32(count) * flat
+        departure_rad = wrap(phase_rad - expected_rad)
+        departures_rad.append(departure_rad)
+        _check_phase(
+            crop, light.name, departure_rad, _strong(crop, light.name, amplitude), expected_rad
+        )
+    departure_rad = unwrap(departures_rad, periods)
+    rates = []
+    for image_axis in (1, 0):
+        step_rad = np.diff(departure_rad, axis=image_axis)
+        # With one period only, neighbours are taken to be less than half a turn apart.
+        step_rad = wrap(step_rad) if len(periods) == 1 else step_rad
+        padded = np.pad(step_rad, [(1, 1) if each == image_axis else (0, 0) for each in (0, 1)])
+        both_sides = padded[:, 1:] + padded[:, :-1] if image_axis else padded[1:] + padded[:-1]
+        rates.append(both_sides / np.float32(2 * TURN * periods[-1]))
+    return _Direction(amplitude, *rates)
+
+
+def _check_phase(
+    crop: Crop, light: str, departure_rad: Floats, strong: Mask, expected_rad: Floats
+) -> None:
+    """The fringes must run as the geometry predicts, apart from the part's own gentle bends."""
+    sparse = (slice(None, None, 4),) * 2
+    departure, mask = departure_rad[sparse], (strong & crop.on_face)[sparse]
+    period = _period_px(expected_rad) / 4
+    coherence, smooth_rad = _demodulate(np.cos(departure), np.sin(departure), mask, period / 4)
+    if (
+        typical(coherence, mask) < 1 - _MAX_WANDER
+        or typical(np.abs(wrap(departure - smooth_rad)), mask) > _MAX_PHASE_ERROR_RAD
+    ):
+        raise crop.wrong_light(light, "the fringes do not run as the pattern and geometry predict")
+
+
+def _curvature_per_mm(crop: Crop, across: _Direction, down: _Direction) -> Floats:
+    """The Laplacian of height, from how the reflection departs from a flat face's."""
+    rows, columns = crop.on_face.shape
+    # The geometry varies slowly, so it is worked out on a coarse lattice.
+    lattice = (np.arange(24) + 0.5) / 24
+    pixels = np.stack(np.meshgrid(lattice * columns, lattice * rows), axis=-1)
+    geometry, tilt = crop.geometry, 1e-4
+    flat = geometry.mirrored(pixels)
+    screen_per_slope = np.stack(
+        [(geometry.mirrored(pixels, slope) - flat) / tilt for slope in ((tilt, 0), (0, tilt))],
+        axis=-1,
+    )
+    on_face = project(np.linalg.inv(geometry.view_from_face), pixels)
+    px_per_mm = np.stack(
+        [project(geometry.view_from_face, on_face + step) - pixels for step in np.eye(2)], axis=-1
+    )
+    weights = (px_per_mm @ np.linalg.inv(screen_per_slope)).astype(np.float32)
+    curvature = np.zeros((rows, columns), np.float32)
+    for screen_axis, direction in enumerate((across, down)):
+        for image_axis, rate in enumerate((direction.per_column, direction.per_row)):
+            weight = np.ascontiguousarray(weights[..., image_axis, screen_axis])
+            curvature += rate * np.asarray(cv2.resize(weight, (columns, rows)), np.float32)
+    curvature = (curvature - typical(curvature, crop.on_face)) * crop.on_face
+    return blur(curvature.astype(np.float32), CURVATURE_SMOOTHING_PX)
+
+
+def _compress(values: Floats, scale: float) -> Bytes:
+    return np.asarray(127.5 + 127.5 * values / (np.abs(values) + scale / 3), np.uint8)
+
+
+def read_phase_shift(crop: Crop, light: PhaseShiftLight, frames: Mapping[str, Frame]) -> Lit:
+    """Three channels: fine curvature, modulation against its surroundings, broad curvature."""
+    usable = unclipped(crop, light.name, [frames[shot.name] for shot in light.shots()])
+    flat_x, flat_y = _flat_screen_fractions(crop)
+    across = _read_direction(crop, light, frames, "x", flat_x)
+    down = _read_direction(crop, light, frames, "y", flat_y)
+    amplitude = (across.amplitude + down.amplitude) / 2
+    usable &= _strong(crop, light.name, np.minimum(across.amplitude, down.amplitude))
+    curvature = _curvature_per_mm(crop, across, down)
+    modulation = amplitude / np.maximum(local_mean(amplitude, usable, 24), 1) - 1
+    channels = [
+        _compress(curvature, _FINE_SCALE_PER_MM),
+        _compress(modulation, 1),
+        _compress(blur(curvature, _BROAD_SMOOTHING_PX), _BROAD_SCALE_PER_MM),
+    ]
+    return Lit(np.dstack(channels), usable, curvature)

@@ -1,0 +1,147 @@
+"""Raw frames as colour and grey images, and the lens that bent them."""
+
+from functools import cache
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from cell.configuration.calibration import CameraCalibration
+from drivers.camera.interface import Frame, PixelFormat
+
+Bytes = NDArray[np.uint8]
+Floats = NDArray[np.float32]
+Mask = NDArray[np.bool_]
+Matrix = NDArray[np.float64]
+Window = tuple[slice, slice]
+
+_TO_RGB = {
+    PixelFormat.MONO8: cv2.COLOR_GRAY2RGB,
+    PixelFormat.BAYER_RG8: cv2.COLOR_BayerRGGB2RGB,
+    PixelFormat.BAYER_GR8: cv2.COLOR_BayerGRBG2RGB,
+    PixelFormat.BAYER_GB8: cv2.COLOR_BayerGBRG2RGB,
+    PixelFormat.BAYER_BG8: cv2.COLOR_BayerBGGR2RGB,
+}
+
+
+def to_rgb(frame: Frame) -> Bytes:
+    if frame.pixel_format is PixelFormat.RGB8:
+        return frame.pixels
+    return np.asarray(cv2.cvtColor(frame.pixels, _TO_RGB[frame.pixel_format]), np.uint8)
+
+
+def to_grey(rgb: Bytes) -> Bytes:
+    return np.asarray(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), np.uint8)
+
+
+def photosites(frame: Frame) -> Bytes:
+    """One value per pixel without interpolation, so a Bayer frame keeps its mosaic."""
+    return to_grey(frame.pixels) if frame.pixel_format is PixelFormat.RGB8 else frame.pixels
+
+
+def blur(image: Floats, sigma_px: float) -> Floats:
+    return np.asarray(cv2.GaussianBlur(image, (0, 0), sigma_px), np.float32)
+
+
+def local_mean(image: Floats, mask: Mask, sigma_px: float) -> Floats:
+    """A wide Gaussian mean of the masked pixels, worked out at reduced size."""
+    rows, columns = image.shape
+    step = max(1, int(sigma_px / 2))
+    small = (max(1, columns // step), max(1, rows // step))
+    weight = mask.astype(np.float32)
+    total, count = (
+        blur(np.asarray(cv2.resize(plane, small, interpolation=cv2.INTER_AREA)), sigma_px / step)
+        for plane in (image * weight, weight)
+    )
+    return np.asarray(cv2.resize(total / np.maximum(count, 1e-6), (columns, rows)), np.float32)
+
+
+def typical(image: NDArray[np.generic], mask: Mask) -> float:
+    """The median of a sparse sample of the masked pixels; zero if there are none."""
+    values = image[::3, ::3][mask[::3, ::3]].astype(np.float32)
+    return float(np.median(values)) if values.size else 0.0
+
+
+def dilate(mask: Mask, radius_px: int) -> Mask:
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * radius_px + 1,) * 2)
+    return np.asarray(cv2.dilate(mask.astype(np.uint8), disc) > 0)
+
+
+def wider_than(mask: Mask, width_px: int) -> Mask:
+    """The parts of a mask that a square of this side fits into."""
+    square = np.ones((width_px | 1,) * 2, np.uint8)
+    return np.asarray(cv2.morphologyEx(mask.astype(np.uint8), cv2.MORPH_OPEN, square) > 0)
+
+
+def resample(
+    image: NDArray[np.generic], image_from_output: Matrix, shape: tuple[int, ...]
+) -> Floats:
+    """The image on another pixel grid, zero beyond its edge."""
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    warped = cv2.warpPerspective(
+        image.astype(np.float32), image_from_output, (shape[1], shape[0]), flags=flags
+    )
+    return np.asarray(warped, np.float32)
+
+
+def resample_mask(mask: Mask, mask_from_output: Matrix, shape: tuple[int, ...]) -> Mask:
+    flags = cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP
+    warped = cv2.warpPerspective(
+        mask.view(np.uint8), mask_from_output, (shape[1], shape[0]), flags=flags
+    )
+    return np.asarray(warped > 0)
+
+
+def bounding_window(mask: Mask) -> Window:
+    left, top, width, height = cv2.boundingRect(mask.astype(np.uint8))
+    return slice(top, top + height), slice(left, left + width)
+
+
+def window_from_image(window: Window) -> Matrix:
+    return np.array([[1.0, 0, -window[1].start], [0, 1, -window[0].start], [0, 0, 1]])
+
+
+def project(homography: Matrix, points: Matrix) -> Matrix:
+    """Apply a homography to points whose last axis is (x, y)."""
+    mapped = points @ homography[:, :2].T + homography[:, 2]
+    return np.asarray(mapped[..., :2] / mapped[..., 2:], np.float64)
+
+
+class Lens:
+    """Turns frames into those of an ideal pinhole camera with the same matrix."""
+
+    def __init__(self, camera: CameraCalibration) -> None:
+        self.matrix = np.array(
+            [[camera.fx_px, 0, camera.cx_px], [0, camera.fy_px, camera.cy_px], [0, 0, 1]]
+        )
+        self.shape = (camera.height_px, camera.width_px)
+        self.whole: Window = (slice(0, camera.height_px), slice(0, camera.width_px))
+        self._source_x, self._source_y = cv2.initUndistortRectifyMap(
+            self.matrix,
+            np.array(camera.distortion),
+            np.eye(3),
+            self.matrix,
+            self.shape[::-1],
+            cv2.CV_32FC1,
+        )
+        # Demosaicing leaves the outermost pixels unreliable.
+        self.in_frame: Mask = (
+            np.abs(self._source_x - camera.width_px / 2) < camera.width_px / 2 - 3
+        ) & (np.abs(self._source_y - camera.height_px / 2) < camera.height_px / 2 - 3)
+
+    def undistort(
+        self, image: NDArray[np.uint8 | np.float32], window: Window
+    ) -> NDArray[np.generic]:
+        """One window of the ideal image."""
+        return cv2.remap(
+            image,
+            self._source_x[window],
+            self._source_y[window],
+            cv2.INTER_LINEAR,
+            borderMode=cv2.BORDER_REPLICATE,
+        )
+
+
+@cache
+def lens_of(camera: CameraCalibration) -> Lens:
+    return Lens(camera)

@@ -1,0 +1,182 @@
+"""One capture, checked and turned into the view that the models take."""
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cell.configuration.calibration import Calibration
+from cell.configuration.lights import Light, PhaseShiftLight, Shot, StripeLight, WhiteLight
+from cell.configuration.recipe import Recipe
+from cell.seeing.capture import CannotInspect, Capture
+from cell.seeing.edges import contours_of, fit_edges
+from cell.seeing.exposure import Crop, Lit
+from cell.seeing.fringes import read_phase_shift, read_stripes
+from cell.seeing.geometry import ViewGeometry, view_geometry
+from cell.seeing.grid import FaceGrid
+from cell.seeing.pixels import (
+    Floats,
+    Lens,
+    Mask,
+    Matrix,
+    bounding_window,
+    lens_of,
+    project,
+    resample_mask,
+    to_rgb,
+    wider_than,
+    window_from_image,
+)
+from cell.seeing.plain_light import read_plain_light
+from drivers.camera.interface import Frame
+from models.sample import View
+
+_MAX_BLUR_PX = 2.0
+_MAX_MISALIGNMENT_MM = 1.5
+_MIN_EDGE_POINTS = 20
+_MIN_EDGES_FOUND = 0.5
+_MIN_SIZE_PX = 32
+_MAX_PIXEL_OVER_GRID = 2.5
+_LARGEST_FLAW_PX = 48
+"""Unusable patches narrower than this may be the flaws themselves, so the models still see them."""
+
+
+@dataclass(frozen=True)
+class SeenView:
+    view: View
+    usable: Mask
+    """The pixels that count towards coverage."""
+    curvature_per_mm: Floats | None
+    blur_px: float | None
+
+
+def require_frames(capture: Capture, shots: Sequence[Shot], shape: tuple[int, int] | None) -> None:
+    """Every shot is there, in the calibrated size."""
+    where = f"view {capture.view}" if capture.view else "the placement"
+    if set(capture.frames) != {shot.name for shot in shots}:
+        raise CannotInspect(
+            "frame_missing",
+            f"The frames of {where} are {', '.join(capture.frames) or 'none'},"
+            f" not {', '.join(shot.name for shot in shots)}",
+            "Inspect the part again",
+        )
+    for frame in capture.frames.values():
+        if shape is not None and frame.pixels.shape[:2] != shape:
+            rows, columns = frame.pixels.shape[:2]
+            raise CannotInspect(
+                "frame_size",
+                f"A frame of {where} is {columns}×{rows}; the calibration is for"
+                f" {shape[1]}×{shape[0]}",
+                "Set the camera's size as calibrated, or calibrate it again",
+            )
+
+
+class RepeatGuard:
+    """Sensor noise makes every exposure unique, so equal pixels mean a stale buffer."""
+
+    def __init__(self) -> None:
+        self._seen: set[tuple[int, int]] = set()
+
+    def admit(self, name: str, frame: Frame) -> None:
+        pixels = np.ascontiguousarray(frame.pixels).data
+        fingerprint = (zlib.crc32(pixels), zlib.adler32(pixels))
+        # A blank frame is better explained by the exposure checks.
+        if fingerprint in self._seen and np.ptp(frame.pixels) > 0:
+            raise CannotInspect(
+                "stale_frame",
+                f"Frame {name} repeats an earlier frame exactly",
+                "Check the camera's trigger and buffer settings",
+            )
+        self._seen.add(fingerprint)
+
+
+def see_view(
+    capture: Capture,
+    recipe: Recipe,
+    calibration: Calibration,
+    grid: FaceGrid,
+    table_from_part: Matrix,
+) -> SeenView:
+    lens = lens_of(calibration.camera)
+    name, face = str(capture.view), grid.face
+    predicted = view_geometry(calibration, capture, face, table_from_part)
+    colours = [to_rgb(capture.frames[shot.name]) for shot in recipe.plainest_light().shots()]
+    image = lens.undistort(np.mean(colours, axis=0, dtype=np.float32), lens.whole)
+    fit = fit_edges(np.asarray(image, np.float32), lens.in_frame, predicted, face)
+    crop = _crop_to_face(name, lens, predicted.moved(fit.motion), grid)
+
+    mirrors_lcd = face.finish == "gloss" and calibration.display is not None
+    lit = {light.name: _read_light(crop, light, capture, mirrors_lcd) for light in recipe.lights}
+
+    if fit.blur_px is not None and fit.blur_px > _MAX_BLUR_PX:
+        raise CannotInspect(
+            "blurred",
+            f"View {name} is blurred: edges are {fit.blur_px:.1f} px wide, above {_MAX_BLUR_PX:g}",
+            "Clean and focus the lens, and check that the head has settled",
+        )
+    if fit.in_view.sum() >= _MIN_EDGE_POINTS:
+        points_mm = contours_of(face).points_mm[fit.in_view]
+        moved_mm = points_mm @ fit.motion[:2, :2].T + fit.motion[:2, 3]
+        error_mm = np.linalg.norm(moved_mm - points_mm, axis=1).mean()
+        if fit.found[fit.in_view].mean() < _MIN_EDGES_FOUND or error_mm > _MAX_MISALIGNMENT_MM:
+            raise CannotInspect(
+                "view_misaligned",
+                f"In view {name} the part's edges are not where the calibration puts them",
+                "Check that the part is held, the table turns, the lens is in focus"
+                " and the camera was not knocked",
+            )
+
+    usable = np.logical_and.reduce([each.usable for each in lit.values()])
+    valid = crop.on_face & ~wider_than(~usable & crop.on_face, _LARGEST_FLAW_PX)
+    view = View(
+        {light: each.image * valid[..., None] for light, each in lit.items()},
+        valid,
+        crop.geometry.view_from_face @ grid.face_from_grid,
+    )
+    curvatures = [
+        each.curvature_per_mm for each in lit.values() if each.curvature_per_mm is not None
+    ]
+    return SeenView(view, usable, curvatures[0] if curvatures else None, fit.blur_px)
+
+
+def _read_light(crop: Crop, light: Light, capture: Capture, mirrors_lcd: bool) -> Lit:
+    if isinstance(light, PhaseShiftLight):
+        return read_phase_shift(crop, light, capture.frames)
+    frame = capture.frames[light.name]
+    if isinstance(light, StripeLight):
+        return read_stripes(crop, light, frame)
+    return read_plain_light(crop, light.name, frame, mirrors_lcd and isinstance(light, WhiteLight))
+
+
+def _crop_to_face(name: str, lens: Lens, geometry: ViewGeometry, grid: FaceGrid) -> Crop:
+    """Remove the background: keep what shows the face, finely enough resolved."""
+    grid_from_view = np.linalg.inv(geometry.view_from_face @ grid.face_from_grid)
+    on_face = resample_mask(grid.shown, grid_from_view, lens.shape) & lens.in_frame
+    on_face &= _resolved(grid_from_view, lens.shape) & (geometry.camera_mm[2] > 0)
+    window = bounding_window(on_face)
+    if min(on_face[window].shape) < _MIN_SIZE_PX:
+        raise CannotInspect(
+            "face_out_of_view",
+            f"View {name} does not show face {grid.face.name} closely enough",
+            "Check the view's joints_deg and table_deg, the face's pose and the calibration",
+        )
+    shifted = ViewGeometry(
+        window_from_image(window) @ geometry.camera_matrix,
+        geometry.camera_from_face,
+        geometry.screen_from_face,
+    )
+    return Crop(name, lens, window, on_face[window], shifted)
+
+
+def _resolved(grid_from_view: Matrix, shape: tuple[int, int]) -> Mask:
+    """The pixels in front of the camera that span few enough grid pixels to show small flaws."""
+    step = 8
+    pixels = np.stack(np.meshgrid(*(np.arange(0.0, size, step) for size in shape[::-1])), axis=-1)
+    here = project(grid_from_view, pixels)
+    spans = [
+        np.linalg.norm(project(grid_from_view, pixels + unit) - here, axis=-1) for unit in np.eye(2)
+    ]
+    in_front = pixels @ grid_from_view[2, :2] + grid_from_view[2, 2] > 0
+    fine = in_front & (np.maximum(*spans) < _MAX_PIXEL_OVER_GRID)
+    return np.asarray(fine.repeat(step, 0).repeat(step, 1)[: shape[0], : shape[1]])
