@@ -6,6 +6,9 @@ from typing import Annotated
 
 import typer
 
+from cell.cli.inspect import inspect
+from cell.cli.results import results
+
 _TELEMETRY_SWITCHES = (
     "ORT_DISABLE_TELEMETRY",
     "OPENVINO_TELEMETRY_OPTOUT",
@@ -31,6 +34,10 @@ def _program(
     ] = False,
 ) -> None:
     """Runs a surface-inspection cell: robot arm, turntable, LCD, camera and neural networks."""
+
+
+app.command()(inspect)
+app.command()(results)
 
 
 def main() -> None:

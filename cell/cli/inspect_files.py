@@ -1,0 +1,81 @@
+"""What `cell inspect` reads, and where it may write masks."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import count
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from cell.records.layout import locate
+from models.data.images import DataError
+
+_IMAGE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+
+
+def inputs_in(folder: Path, masks: Path | None) -> Iterator[Path]:
+    """Images and stored inspections at any depth, but no masks from an earlier run."""
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith("."):
+            continue
+        if not path.is_dir():
+            if path.suffix.lower() in _IMAGE_SUFFIXES:
+                yield path
+        elif locate(path):
+            yield path
+        elif not path.is_symlink() and (masks is None or path.resolve() != masks.resolve()):
+            yield from inputs_in(path, masks)
+
+
+class MaskFolder:
+    """Gives every mask a name of its own, even on a disk that ignores letter case."""
+
+    def __init__(self, folder: Path, inputs: Sequence[Path]) -> None:
+        self._folder = folder
+        self._input_files = {_identity(path) for path in inputs} - {None}
+        self._input_stems = {path.stem.casefold() for path in inputs}
+        self._taken: set[str] = set()
+        self._suffixes: dict[str, Iterator[int]] = {}
+        for path in inputs:
+            if _identity(folder / f"{path.stem}.png") in self._input_files:
+                raise DataError(
+                    f"a mask would overwrite the input {folder / path.stem}.png. "
+                    "Give --masks a folder of its own"
+                )
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise DataError(f"cannot make the folder {folder}: {error.strerror}") from error
+
+    def write(self, source: Path, masks: Mapping[str, NDArray[np.uint8]]) -> dict[str, Path]:
+        """The first face's mask takes the input's stem, and the others add their face's name."""
+        written = {}
+        for number, (face, mask) in enumerate(masks.items()):
+            path = self._claim(f"{source.stem}-{face}" if number else source.stem)
+            try:
+                path.write_bytes(cv2.imencode(".png", mask)[1].tobytes())
+            except OSError as error:
+                raise DataError(f"cannot write {path}: {error.strerror}") from error
+            written[face] = path
+        return written
+
+    def _claim(self, wanted: str) -> Path:
+        stem = wanted
+        while (
+            stem.casefold() in self._taken
+            or (stem != wanted and stem.casefold() in self._input_stems)
+            or _identity(self._folder / f"{stem}.png") in self._input_files
+        ):
+            stem = f"{wanted}-{next(self._suffixes.setdefault(wanted, count(2)))}"
+        self._taken.add(stem.casefold())
+        return self._folder / f"{stem}.png"
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    """The same for every name and link of one file."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino

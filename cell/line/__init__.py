@@ -1,0 +1,1 @@
+"""What the cell tells the rest of the plant."""

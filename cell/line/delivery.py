@@ -1,0 +1,113 @@
+"""Empties one destination's outbox: in order, under stable IDs, at least once."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any, Protocol
+
+import structlog
+
+from cell.records.errors import StorageError
+from cell.records.outbox import Delivery, Message, Outbox
+
+log = structlog.get_logger()
+
+
+class Rejected(Exception):
+    """The destination understood the message and refused it, so repeating it is of no use."""
+
+
+class Destination(Protocol):
+    name: str
+
+    async def send(self, message: Message) -> None:
+        """Returns once receipt is confirmed. Any error but Rejected means "try again"."""
+
+
+class Courier:
+    def __init__(
+        self,
+        outbox: Outbox,
+        destination: Destination,
+        *,
+        send_timeout_s: float = 10,
+        first_retry_s: float = 0.5,
+        longest_retry_s: float = 30,
+        in_thread: Callable[..., Awaitable[Any]] = asyncio.to_thread,
+    ) -> None:
+        """`in_thread(function, *args)` keeps the outbox's disk waits off the event loop."""
+        self._outbox = outbox
+        self._destination = destination
+        self._send_timeout_s = send_timeout_s
+        self._first_retry_s = first_retry_s
+        self._longest_retry_s = longest_retry_s
+        self._in_thread = in_thread
+        self._woken = asyncio.Event()
+        self._empty = asyncio.Event()
+        self.problem: str | None = None
+        """Why delivery is stalled, while it is."""
+
+    def wake(self) -> None:
+        """Call after storing a message. It does not cut a back-off short."""
+        self._empty.clear()
+        self._woken.set()
+
+    async def drained(self) -> None:
+        """Waits until `run` has delivered, or had rejected, all that is stored by now."""
+        self.wake()
+        await self._empty.wait()
+
+    async def run(self) -> None:
+        """Runs until cancelled. A message in flight then stays pending, and goes again."""
+        retry_s = self._first_retry_s
+        while True:
+            try:
+                problem = await self._step()
+            except StorageError as error:
+                problem = str(error)
+            self._report(problem)
+            if problem is None:
+                retry_s = self._first_retry_s
+            else:
+                await asyncio.sleep(retry_s)
+                retry_s = min(2 * retry_s, self._longest_retry_s)
+
+    async def _step(self) -> str | None:
+        """Settles the oldest message, or waits for one. Returns what prevented that."""
+        self._woken.clear()
+        message = await self._in_thread(self._outbox.next_pending, self._destination.name)
+        if message is None:
+            await self._rest()
+            return None
+        self._empty.clear()
+        state, problem = await self._send(message)
+        await self._in_thread(self._outbox.note_attempt, message.sequence, state, problem)
+        return problem if state is Delivery.PENDING else None
+
+    async def _rest(self) -> None:
+        if not self._woken.is_set():
+            self._empty.set()
+        # The timeout finds messages that another program put back, or that nobody announced.
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._longest_retry_s):
+                await self._woken.wait()
+
+    async def _send(self, message: Message) -> tuple[Delivery, str | None]:
+        try:
+            async with asyncio.timeout(self._send_timeout_s):
+                await self._destination.send(message)
+        except Rejected as error:
+            log.error("message rejected", to=message.destination, id=message.id, why=str(error))
+            return Delivery.REJECTED, str(error)
+        except TimeoutError:
+            return Delivery.PENDING, "no reply in time"
+        except Exception as error:  # Not even a bug in a destination may lose the message.
+            return Delivery.PENDING, f"{type(error).__name__}: {error}"
+        return Delivery.DELIVERED, None
+
+    def _report(self, problem: str | None) -> None:
+        if problem is None and self.problem is not None:
+            log.info("delivery resumed", to=self._destination.name)
+        elif problem != self.problem:
+            log.warning("delivery stalled", to=self._destination.name, why=problem)
+        self.problem = problem

@@ -1,0 +1,112 @@
+"""The SQLite file: opening it, its format, and transactions."""
+
+import os
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta, timezone
+from pathlib import Path
+
+from cell.records.errors import RESTORE, StorageError, storage_errors
+
+FILE_NAME = "records.sqlite3"
+MIGRATIONS = sorted((Path(__file__).parent / "migrations").glob("*.sql"))
+_APPLICATION_ID = int.from_bytes(b"CELL")
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+class Database:
+    """One connection, which any thread may use in turn."""
+
+    def __init__(self, data_dir: Path, *, writable: bool) -> None:
+        self._path = data_dir / FILE_NAME
+        self._turn = threading.RLock()
+        with storage_errors(f"open {self._path}"):
+            self._connection = sqlite3.connect(
+                f"{self._path.as_uri()}?{'mode=rwc' if writable else self._read_mode()}",
+                uri=True,
+                isolation_level=None,
+                check_same_thread=False,
+            )
+            self._connection.row_factory = sqlite3.Row
+            try:
+                self._prepare(writable)
+            except BaseException:
+                self._connection.close()
+                raise
+
+    def close(self) -> None:
+        with self._turn:
+            self._connection.close()
+
+    @contextmanager
+    def reading(self) -> Iterator[sqlite3.Connection]:
+        with self._turn, storage_errors(f"read {self._path}"):
+            yield self._connection
+
+    @contextmanager
+    def transaction(self, action: str) -> Iterator[sqlite3.Connection]:
+        """Everything in the block is on the disk when it ends, or nothing is."""
+        with self._turn, storage_errors(f"{action} in {self._path.parent}"):
+            self._connection.execute("BEGIN IMMEDIATE")
+            try:
+                yield self._connection
+                self._connection.commit()
+            except BaseException:
+                self._connection.rollback()
+                raise
+
+    def _read_mode(self) -> str:
+        # Reading in WAL mode creates side files. Without any, the main file is complete, and
+        # can be read even on a read-only disk.
+        if os.access(self._path.parent, os.W_OK) or Path(f"{self._path}-wal").exists():
+            return "mode=ro"
+        return "immutable=1"
+
+    def _prepare(self, writable: bool) -> None:
+        version = self._checked_version()
+        if not writable:
+            if version < len(MIGRATIONS):
+                raise StorageError(
+                    f"{self._path} has format {version}, older than {len(MIGRATIONS)}",
+                    "Start the cell on this folder once, which upgrades it",
+                )
+            return
+        self._connection.executescript(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON"
+        )
+        for number, migration in enumerate(MIGRATIONS[version:], version + 1):
+            self._connection.executescript(
+                f"BEGIN IMMEDIATE; {migration.read_text(encoding='utf-8')};"
+                f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {number}; COMMIT"
+            )
+
+    def _checked_version(self) -> int:
+        application, version, tables = self._connection.execute(
+            "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema) "
+            "FROM pragma_application_id, pragma_user_version"
+        ).fetchone()
+        if tables and application != _APPLICATION_ID:
+            raise StorageError(f"{self._path} is not a cell's database", RESTORE)
+        if version > len(MIGRATIONS):
+            raise StorageError(
+                f"{self._path} has format {version}, and this program knows formats up to "
+                f"{len(MIGRATIONS)}",
+                "Use the newer version of inspection-cell that wrote it",
+            )
+        return int(version)
+
+
+def to_microseconds(moment: datetime) -> int:
+    return (moment - _EPOCH) // timedelta(microseconds=1)
+
+
+def from_microseconds(microseconds: int, utc_offset_s: int = 0) -> datetime:
+    zone = timezone(timedelta(seconds=utc_offset_s))
+    return (_EPOCH + timedelta(microseconds=microseconds)).astimezone(zone)
+
+
+def storable(text: str) -> str:
+    """Python keeps undecodable bytes in names as lone surrogates, which SQLite refuses."""
+    return text.encode(errors="backslashreplace").decode()

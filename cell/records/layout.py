@@ -1,0 +1,22 @@
+"""Where an inspection's files lie in the data folder. No name comes from a part ID."""
+
+import re
+from datetime import datetime
+from pathlib import Path
+
+INSPECTIONS = "inspections"
+FRAMES = "frames"
+
+
+def inspection_folder(inspection_id: int, uid: str, started_at: datetime) -> Path:
+    # After a restore from an older backup, IDs repeat; the UID keeps the newer frames apart.
+    return Path(INSPECTIONS, f"{started_at:%Y-%m-%d}", f"{inspection_id:08d}-{uid[:8]}")
+
+
+def locate(path: Path) -> tuple[Path, int] | None:
+    """The data folder and the ID, if `path` is named like an inspection's folder."""
+    path = path.resolve()
+    name = re.fullmatch(r"(\d{8,18})-[0-9a-f]{8}", path.name)
+    if name is None or path.parent.parent.name != INSPECTIONS:
+        return None
+    return path.parents[2], int(name[1])

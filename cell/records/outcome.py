@@ -1,0 +1,53 @@
+"""How an inspection ended, and the retest rule. Storing and replaying both decide here."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from typing import Self
+
+from cell.judging.judgement import Finding, Judgement, Verdict
+from cell.seeing.capture import CannotInspect
+
+
+@dataclass(frozen=True)
+class Outcome:
+    verdict: Verdict
+    reason: str
+    score: float | None = None
+    """None where no model judged the part."""
+    defects: tuple[Finding, ...] = ()
+    tolerated: tuple[Finding, ...] = ()
+    uncovered_mm2: Mapping[str, float] = field(default_factory=dict)
+    error_code: str | None = None
+    interrupted: bool = False
+    """The ERROR came from a stop, fault or crash, and not from what the frames show."""
+
+    @classmethod
+    def of(cls, result: Judgement | CannotInspect) -> Self:
+        if isinstance(result, CannotInspect):
+            return cls(Verdict.ERROR, str(result), error_code=result.code)
+        outcome = cls(
+            result.verdict,
+            result.reason,
+            float(result.score),
+            result.defects,
+            result.tolerated,
+            dict(result.uncovered_mm2),
+        )
+        try:
+            json.dumps(asdict(outcome), allow_nan=False)
+        except ValueError:
+            reason = "The judgement holds a number that is not finite. Check the model bundle"
+            return cls(Verdict.ERROR, reason, error_code="not_finite")
+        return outcome
+
+    @classmethod
+    def interruption(cls, code: str, reason: str) -> Self:
+        return cls(Verdict.ERROR, reason, error_code=code, interrupted=True)
+
+    def after_retest_rule(self, held_by: int | None) -> Self:
+        """Retesting never clears a part: only a person can overrule inspection `held_by`."""
+        if held_by is None or self.verdict is not Verdict.OK:
+            return self
+        reason = f"Passed this time, but the same part did not pass inspection {held_by}"
+        return replace(self, verdict=Verdict.REVIEW, reason=reason)

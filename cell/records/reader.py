@@ -1,0 +1,203 @@
+"""Reading and searching records. It takes no lock, so it works beside a running daemon."""
+
+import json
+import sqlite3
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Self
+
+from cell.judging.judgement import Finding, Verdict
+from cell.records.database import FILE_NAME, Database, from_microseconds, storable, to_microseconds
+from cell.records.errors import StorageError, storage_errors
+from cell.records.outcome import Outcome
+from cell.records.record import Record
+from drivers.device import Provenance
+
+_PAGE_ROWS = 500
+_LAST_ID = 2**63 - 1
+_SELECT_RECORDS = """
+SELECT *, (SELECT count(view) FROM captures WHERE inspection_id = i.id) AS views
+FROM inspections i
+JOIN outcomes o ON o.inspection_id = i.id
+JOIN starts s ON s.inspection_id = i.id
+JOIN setups ON setups.id = s.setup_id
+LEFT JOIN frame_removals r ON r.inspection_id = i.id
+WHERE i.id IN (SELECT value FROM json_each(?))
+"""
+
+
+@dataclass(frozen=True)
+class Search:
+    """A record must meet every condition that is given."""
+
+    part_id: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    """Of the inspection's start; `since` is included and `until` is not."""
+    verdict: Verdict | None = None
+    kind: str | None = None
+    recipe: str | None = None
+
+
+class Records:
+    def __init__(self, data_dir: Path, database: Database) -> None:
+        self.data_dir = data_dir
+        self.database = database
+
+    @classmethod
+    def open(cls, data_dir: Path) -> Self:
+        with storage_errors(f"open {data_dir}"):
+            data_dir = data_dir.resolve()
+            if not (data_dir / FILE_NAME).is_file():
+                raise StorageError(
+                    f"{data_dir} holds no records: it has no {FILE_NAME}",
+                    "Name the data folder that the cell or the demo ran with",
+                )
+        return cls(data_dir, Database(data_dir, writable=False))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.database.close()
+
+    def get(self, inspection_id: int) -> Record | None:
+        """None until the inspection has an outcome."""
+        return next(iter(self._load([inspection_id])), None)
+
+    def unfinished(self) -> list[int]:
+        """Inspections under way, or cut short by a crash that no daemon has yet seen."""
+        with self.database.reading() as sql:
+            return [
+                id_ for (id_,) in sql.execute("SELECT id FROM inspections WHERE verdict IS NULL")
+            ]
+
+    def search(
+        self,
+        search: Search,
+        *,
+        newest_first: bool = False,
+        after_id: int | None = None,
+        limit: int | None = None,
+    ) -> Iterator[Record]:
+        """Finished inspections in the order that they began, going on from `after_id`.
+
+        Each page is a query of its own, so a slow consumer holds no snapshot open.
+        """
+        low, high = self._id_range(search)
+        query, values = _id_query(search, newest_first)
+        remaining = _LAST_ID if limit is None else limit
+        while remaining > 0:
+            if after_id is not None and newest_first:
+                high = min(high, after_id - 1)
+            elif after_id is not None:
+                low = max(low, after_id + 1)
+            rows = min(remaining, _PAGE_ROWS)
+            with self.database.reading() as sql:
+                page = sql.execute(query, values | {"low": low, "high": high, "rows": rows})
+                ids = [id_ for (id_,) in page]
+            yield from sorted(self._load(ids), key=lambda record: record.id, reverse=newest_first)
+            if len(ids) < rows:
+                return
+            after_id, remaining = ids[-1], remaining - rows
+
+    def _id_range(self, search: Search) -> tuple[int, int]:
+        """Every other index is in ID order, so a span of time narrows them as a span of IDs."""
+        low, high = 0, _LAST_ID
+        if search.part_id is not None or (search.since is None and search.until is None):
+            return low, high
+        with self.database.reading() as sql:
+            low, high = sql.execute(
+                "SELECT min(id), max(id) FROM inspections INDEXED BY inspections_by_time "
+                "WHERE started_us >= :since AND started_us < :until",
+                _time_span(search),
+            ).fetchone()
+        return low or 0, high or 0
+
+    def _load(self, ids: list[int]) -> list[Record]:
+        with self.database.reading() as sql:
+            return [self._record(row) for row in sql.execute(_SELECT_RECORDS, [json.dumps(ids)])]
+
+    def _record(self, row: sqlite3.Row) -> Record:
+        findings = json.loads(row["findings_json"])
+        folder = self.data_dir / row["folder"]
+        offset_s = row["utc_offset_s"]
+        removed_us = row["removed_us"]
+        return Record(
+            id=row["id"],
+            uid=row["uid"],
+            part_id=row["part_id"],
+            attempt=row["attempt"],
+            started_at=from_microseconds(row["started_us"], offset_s),
+            finished_at=from_microseconds(row["finished_us"], offset_s),
+            cycle_s=row["cycle_s"],
+            outcome=Outcome(
+                verdict=Verdict(row["verdict"]),
+                reason=row["reason"],
+                score=row["score"],
+                defects=tuple(map(_finding, findings["defects"])),
+                tolerated=tuple(map(_finding, findings["tolerated"])),
+                uncovered_mm2=findings["uncovered_mm2"],
+                error_code=row["error_code"],
+                interrupted=bool(row["interrupted"]),
+            ),
+            judged=Verdict(row["judged"]),
+            held_by=row["held_by"],
+            views=row["views"],
+            provenance=Provenance(row["provenance"]),
+            source=row["source"],
+            devices=json.loads(row["devices_json"]),
+            recipe=row["recipe"],
+            recipe_sha256=row["recipe_sha256"],
+            calibration_sha256=row["calibration_sha256"],
+            bundle_sha256=row["bundle_sha256"],
+            path=folder,
+            pictures={
+                face: folder / picture["file"]
+                for face, picture in json.loads(row["pictures_json"]).items()
+            },
+            frames_removed_at=None
+            if removed_us is None
+            else from_microseconds(removed_us, offset_s),
+        )
+
+
+def _finding(fields: dict[str, Any]) -> Finding:
+    return Finding(**fields | {"verdict": Verdict(fields["verdict"])})
+
+
+def _time_span(search: Search) -> dict[str, int]:
+    return {
+        "since": to_microseconds(search.since) if search.since else -_LAST_ID,
+        "until": to_microseconds(search.until) if search.until else _LAST_ID,
+    }
+
+
+def _id_query(search: Search, newest_first: bool) -> tuple[str, dict[str, object]]:
+    """Names the table that leads: the planner has no statistics, and guesses wrong."""
+    equal = {"part_id": search.part_id, "verdict": search.verdict, "recipe": search.recipe}
+    values = {
+        name: storable(value)
+        for name, value in (equal | {"kind": search.kind}).items()
+        if value is not None
+    }
+    conditions = [f"{name} = :{name}" for name in values]
+    key, source = "id", "inspections"
+    if search.part_id is not None:
+        source += " INDEXED BY inspections_by_part"
+        if search.kind is not None:
+            source += " CROSS JOIN defects ON inspection_id = id"
+    elif search.kind is not None:
+        key, source = "inspection_id", "defects CROSS JOIN inspections ON id = inspection_id"
+    # The unary plus keeps a condition from choosing the index.
+    conditions += [
+        f"{key} BETWEEN :low AND :high",
+        "+verdict IS NOT NULL AND +started_us >= :since AND +started_us < :until",
+    ]
+    query = (
+        f"SELECT DISTINCT {key} FROM {source} WHERE {' AND '.join(conditions)} "
+        f"ORDER BY {key} {'DESC' if newest_first else 'ASC'} LIMIT :rows"
+    )
+    return query, {**values, **_time_span(search)}

@@ -1,0 +1,97 @@
+"""A stored inspection, and its JSON form."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from cell.judging.judgement import Verdict
+from cell.records.outcome import Outcome
+from drivers.device import Provenance
+
+
+@dataclass(frozen=True)
+class Record:
+    id: int
+    """Counts up within one data folder."""
+    uid: str
+    """Unique across cells, and the ID of this outcome's messages."""
+    part_id: str
+    attempt: int
+    started_at: datetime
+    finished_at: datetime
+    cycle_s: float | None
+    """None if the daemon died before it could tell."""
+    outcome: Outcome
+    judged: Verdict
+    """The verdict before the retest rule."""
+    held_by: int | None
+    """The earlier inspection of this part that forbids an OK."""
+    views: int
+    """How many were stored, placement frames aside."""
+    provenance: Provenance
+    source: str | None
+    """The file name of a replayed photograph."""
+    devices: Mapping[str, Mapping[str, str]]
+    recipe: str
+    recipe_sha256: str
+    calibration_sha256: str | None
+    bundle_sha256: str
+    path: Path
+    pictures: Mapping[str, Path]
+    """By face."""
+    frames_removed_at: datetime | None
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.outcome.verdict
+
+    @property
+    def simulated(self) -> bool:
+        """Whether any device was other than real, a replay camera included."""
+        return self.provenance is not Provenance.REAL
+
+
+def record_to_json(record: Record) -> dict[str, Any]:
+    """What `--json` prints."""
+    return record_to_message(record) | {
+        "path": str(record.path),
+        "pictures": {face: str(path) for face, path in record.pictures.items()},
+        "frames_removed_at": record.frames_removed_at and _iso(record.frames_removed_at),
+    }
+
+
+def record_to_message(record: Record) -> dict[str, Any]:
+    """The facts that never change and mean something off this PC."""
+    outcome = record.outcome
+    return {
+        "id": record.id,
+        "uid": record.uid,
+        "part_id": record.part_id,
+        "attempt": record.attempt,
+        "time": _iso(record.started_at),
+        "finished_at": _iso(record.finished_at),
+        "verdict": outcome.verdict.value,
+        "reason": outcome.reason,
+        "error_code": outcome.error_code,
+        "score": outcome.score,
+        "defects": [dict(vars(finding)) for finding in outcome.defects],
+        "tolerated": [dict(vars(finding)) for finding in outcome.tolerated],
+        "uncovered_mm2": dict(outcome.uncovered_mm2),
+        "held_by": record.held_by,
+        "views": record.views,
+        "cycle_s": record.cycle_s,
+        "simulated": record.simulated,
+        "provenance": record.provenance.value,
+        "source": record.source,
+        "devices": record.devices,
+        "recipe": record.recipe,
+        "recipe_sha256": record.recipe_sha256,
+        "calibration_sha256": record.calibration_sha256,
+        "bundle_sha256": record.bundle_sha256,
+    }
+
+
+def _iso(moment: datetime) -> str:
+    return moment.isoformat(timespec="microseconds")

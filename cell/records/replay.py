@@ -1,0 +1,92 @@
+"""Judging a stored inspection again, from its raw frames."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cell.judging.judgement import Judgement
+from cell.records.errors import StorageError
+from cell.records.frames import read_capture
+from cell.records.layout import FRAMES, locate
+from cell.records.outcome import Outcome
+from cell.records.reader import Records
+from cell.records.record import Record
+from cell.records.setups import Setup, load_setup
+from cell.seeing.capture import CannotInspect, Capture
+
+
+class Inspector(Protocol):
+    def add(self, capture: Capture) -> None: ...
+
+    def finish(self) -> Judgement: ...
+
+
+@dataclass(frozen=True)
+class Replayed:
+    outcome: Outcome
+    masks: Mapping[str, NDArray[np.uint8]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class StoredInspection:
+    record: Record
+    setup: Setup
+    capture_hashes: Mapping[str, str]
+    """By file name, in the order that they were taken."""
+
+    @classmethod
+    def load(cls, records: Records, record: Record) -> Self:
+        with records.database.reading() as sql:
+            (setup_id,) = sql.execute(
+                "SELECT setup_id FROM starts WHERE inspection_id = ?", [record.id]
+            ).fetchone()
+            captures = sql.execute(
+                "SELECT file, sha256 FROM captures WHERE inspection_id = ? ORDER BY position",
+                [record.id],
+            ).fetchall()
+            setup = load_setup(sql, records.data_dir, setup_id)
+        return cls(record, setup, dict(map(tuple, captures)))
+
+    @classmethod
+    def open(cls, path: Path) -> Self:
+        """`path` is a record's path, wherever its data folder has since been moved."""
+        remedy = "Name a path that `cell results --json` lists"
+        if (place := locate(path)) is None:
+            raise StorageError(f"{path} is not a stored inspection", remedy)
+        data_dir, inspection_id = place
+        with Records.open(data_dir) as records:
+            record = records.get(inspection_id)
+            if record is None or record.path != path.resolve():
+                raise StorageError(f"{path} has no stored verdict", remedy)
+            return cls.load(records, record)
+
+    def captures(self) -> Iterator[Capture]:
+        """One at a time, each verified against its hashes."""
+        if removed_at := self.record.frames_removed_at:
+            raise StorageError(
+                f"The frames of {self.record.path} were removed on {removed_at:%Y-%m-%d}",
+                "Its verdict and pictures remain, but it cannot be judged again",
+            )
+        for file, sha256 in self.capture_hashes.items():
+            yield read_capture(self.record.path / FRAMES / file, sha256)
+
+    def replay(self, make_inspector: Callable[[Setup], Inspector]) -> Replayed:
+        """Raises StorageError rather than judge frames other than those that were stored."""
+        if self.record.outcome.interrupted:
+            # No model can undo a stop, but damage to what was stored is still worth knowing.
+            for _ in self.captures():
+                pass
+            return Replayed(self.record.outcome)
+        try:
+            inspector = make_inspector(self.setup)
+            for capture in self.captures():
+                inspector.add(capture)
+            judgement = inspector.finish()
+        except CannotInspect as error:
+            return Replayed(Outcome.of(error))
+        outcome = Outcome.of(judgement).after_retest_rule(self.record.held_by)
+        return Replayed(outcome, judgement.masks)

@@ -1,0 +1,109 @@
+"""Recipes, calibrations and bundles, kept by hash so that their originals may change."""
+
+import json
+import shutil
+import sqlite3
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from cell.configuration.calibration import Calibration
+from cell.configuration.recipe import Recipe
+from cell.records import durable
+from cell.records.errors import RESTORE, StorageError
+from models.runtime.bundle import MANIFEST, Bundle, BundleError
+
+BUNDLES = "bundles"
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What parts are inspected with. `recipe.models` is the kept copy of the bundle."""
+
+    id: int
+    recipe: Recipe
+    calibration: Calibration | None
+    recipe_sha256: str
+    calibration_sha256: str | None
+    bundle_sha256: str
+
+
+def keep_setup(
+    sql: sqlite3.Connection, recipe: Recipe, calibration: Calibration | None, bundle_sha256: str
+) -> int:
+    # Where the bundle happened to lie is no part of what the recipe means.
+    recipe_sha256 = _keep_document(sql, recipe.model_dump(mode="json", exclude={"models"}))
+    calibration_sha256 = calibration and _keep_document(sql, calibration.model_dump(mode="json"))
+    values = (recipe.name, recipe_sha256, calibration_sha256, bundle_sha256)
+    columns = "(recipe, recipe_sha256, calibration_sha256, bundle_sha256)"
+    row = (
+        sql.execute(f"SELECT id FROM setups WHERE {columns} IS (?, ?, ?, ?)", values).fetchone()
+        or sql.execute(
+            f"INSERT INTO setups {columns} VALUES (?, ?, ?, ?) RETURNING id", values
+        ).fetchone()
+    )
+    return int(row["id"])
+
+
+def load_setup(sql: sqlite3.Connection, data_dir: Path, setup_id: int) -> Setup:
+    row = sql.execute("SELECT * FROM setups WHERE id = ?", [setup_id]).fetchone()
+    models = data_dir / BUNDLES / row["bundle_sha256"]
+    recipe = Recipe.model_validate(_document(sql, row["recipe_sha256"]) | {"models": models})
+    calibration = None
+    if row["calibration_sha256"] is not None:
+        calibration = Calibration.model_validate(_document(sql, row["calibration_sha256"]))
+    return Setup(
+        setup_id,
+        recipe,
+        calibration,
+        row["recipe_sha256"],
+        row["calibration_sha256"],
+        row["bundle_sha256"],
+    )
+
+
+def keep_bundle(data_dir: Path, bundle: Bundle) -> None:
+    """A copy, not a link, which an edit in place would change too."""
+    kept = data_dir / BUNDLES / bundle.sha256
+    if _holds(kept, bundle.sha256):
+        return
+    partial = kept.with_name("partial")
+    shutil.rmtree(partial, ignore_errors=True)
+    durable.make_folder(partial)
+    try:
+        for name in (MANIFEST, *bundle.manifest.files):
+            durable.sync(shutil.copyfile(bundle.folder / name, partial / name))
+        durable.sync(partial)
+        if not _holds(partial, bundle.sha256):
+            raise StorageError(
+                f"The bundle in {bundle.folder} changed while it was being copied",
+                "Let whatever writes it finish, then start again",
+            )
+        if kept.exists():
+            kept.rename(kept.with_name(f"damaged-{uuid.uuid4().hex[:8]}-{kept.name}"))
+        partial.rename(kept)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+    durable.sync(kept.parent)
+
+
+def _holds(folder: Path, sha256: str) -> bool:
+    try:
+        return Bundle.open(folder).sha256 == sha256
+    except BundleError:
+        return False
+
+
+def _keep_document(sql: sqlite3.Connection, document: dict[str, Any]) -> str:
+    text = json.dumps(document, sort_keys=True, separators=(",", ":"))
+    sha256 = durable.sha256(text.encode())
+    sql.execute("INSERT OR IGNORE INTO documents VALUES (?, ?)", [sha256, text])
+    return sha256
+
+
+def _document(sql: sqlite3.Connection, sha256: str) -> dict[str, Any]:
+    row = sql.execute("SELECT json FROM documents WHERE sha256 = ?", [sha256]).fetchone()
+    if row is None or durable.sha256(row["json"].encode()) != sha256:
+        raise StorageError(f"The stored recipe or calibration {sha256[:12]} is damaged", RESTORE)
+    return dict(json.loads(row["json"]))

@@ -1,0 +1,287 @@
+"""The daemon's side of the records: one durable outcome for every part that starts."""
+
+import json
+import shutil
+import sqlite3
+import uuid
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Self
+
+from cell.configuration.calibration import Calibration
+from cell.configuration.recipe import Recipe
+from cell.judging.judgement import Judgement, Verdict
+from cell.records import durable, lock
+from cell.records.database import FILE_NAME, Database, storable, to_microseconds
+from cell.records.errors import FREE_SPACE, RESTORE, StorageError, storage_errors
+from cell.records.frames import write_capture
+from cell.records.layout import FRAMES, INSPECTIONS, inspection_folder
+from cell.records.outbox import Outbox, enqueue
+from cell.records.outcome import Outcome
+from cell.records.reader import Records
+from cell.records.record import Record, record_to_message
+from cell.records.setups import Setup, keep_bundle, keep_setup, load_setup
+from cell.seeing.capture import CannotInspect, Capture
+from drivers.device import DeviceInfo, Provenance
+from models.runtime.bundle import Bundle
+
+_UNCALIBRATED_FRAME_PX = 24_000_000
+"""Without a calibration the frames' size is unknown, so room is left for a large photograph."""
+
+# Earlier attempts that a retest may not wash away: a NOK, whatever became of it; one that a
+# person rejected; and suspicion, even on a part that ended in ERROR, that nobody has cleared.
+_HOLDING_ATTEMPT = """
+SELECT i.id FROM inspections i INDEXED BY inspections_by_part
+JOIN outcomes o ON o.inspection_id = i.id
+LEFT JOIN reviews r ON r.id = (SELECT max(id) FROM reviews WHERE inspection_id = i.id)
+WHERE part_id = :part_id AND (
+    verdict = 'NOK' OR decision = 'reject' OR decision IS NULL AND (
+        verdict = 'REVIEW'
+        OR verdict = 'ERROR' AND json_array_length(findings_json, '$.defects') > 0))
+ORDER BY attempt LIMIT 1
+"""
+
+
+@dataclass(frozen=True)
+class Started:
+    """An inspection that is owed an outcome."""
+
+    id: int
+    part_id: str
+    attempt: int
+    started_at: datetime
+    path: Path
+    setup: Setup
+
+
+class Store:
+    """Blocking, and safe from any thread. Whatever fails raises StorageError."""
+
+    def __init__(
+        self,
+        data_dir: Path,
+        clock: Callable[[], datetime],
+        *,
+        min_free_mb: float = 500,
+        part_id_prefix: str = "8370",
+    ) -> None:
+        """`clock` gives the local time with its UTC offset."""
+        self._clock = clock
+        self._min_free_mb = min_free_mb
+        self._part_id_prefix = part_id_prefix
+        with ExitStack() as opened, storage_errors(f"open the data folder {data_dir}"):
+            self.data_dir = data_dir.resolve()
+            durable.make_folder(self.data_dir)
+            opened.enter_context(lock.exclusive(self.data_dir))
+            self._refuse_lost_database()
+            self._database = Database(self.data_dir, writable=True)
+            opened.callback(self._database.close)
+            durable.sync(self.data_dir)
+            self.records = Records(self.data_dir, self._database)
+            self.outbox = Outbox(self._database, clock)
+            self.recovered = self._abort_unfinished(
+                "daemon_died", "The daemon ended before this part had a verdict. Inspect it again"
+            )
+            self._opened = opened.pop_all()
+
+    def close(self) -> None:
+        self._opened.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def keep(self, recipe: Recipe, calibration: Calibration | None, bundle: Bundle) -> Setup:
+        """Stores all three by hash. Inspect with the result, so that what runs is what is kept."""
+        with storage_errors(f"copy the bundle {bundle.folder} into {self.data_dir}"):
+            keep_bundle(self.data_dir, bundle)
+        with self._database.transaction("store the recipe") as sql:
+            setup_id = keep_setup(sql, recipe, calibration, bundle.sha256)
+            return load_setup(sql, self.data_dir, setup_id)
+
+    def room_for_parts(self, setup: Setup) -> int:
+        """How many more fit above the reserve, even if their frames do not compress."""
+        recipe, camera = setup.recipe, setup.calibration and setup.calibration.camera
+        frame_px = camera.width_px * camera.height_px if camera else _UNCALIBRATED_FRAME_PX
+        frames = sum(len(side.views) * len(recipe.shots()) + 1 for side in recipe.sides)
+        with storage_errors(f"measure the free space in {self.data_dir}"):
+            spare_bytes = shutil.disk_usage(self.data_dir).free - self._min_free_mb * 1e6
+        return max(0, int(spare_bytes // (3 * frame_px * frames)))
+
+    def begin(
+        self,
+        setup: Setup,
+        *,
+        part_id: str | None,
+        provenance: Provenance,
+        devices: Mapping[str, DeviceInfo],
+        destinations: Iterable[str] = (),
+        source: str | None = None,
+    ) -> Started:
+        """Call before any motion. Without a part ID, one is generated."""
+        self._abort_unfinished(
+            "outcome_not_stored", "This part's verdict could not be stored. Inspect it again"
+        )
+        if not self.room_for_parts(setup):
+            raise StorageError(
+                f"The disk of {self.data_dir} is too full to record another part and keep "
+                f"{self._min_free_mb:g} MB free",
+                FREE_SPACE,
+            )
+        now, uid = self._clock(), str(uuid.uuid4())
+        with self._database.transaction("record the start of a part") as sql:
+            (id_,) = sql.execute("SELECT coalesce(max(id), 0) + 1 FROM inspections").fetchone()
+            # The count, not the time, is what makes a generated ID unique.
+            generated = f"{self._part_id_prefix}_{now:%Y_%m_%d_%H_%M_%S}_{id_:09d}"
+            part_id = storable((part_id or "").strip() or generated)
+            (attempt,) = sql.execute(
+                "SELECT count(*) + 1 FROM inspections WHERE part_id = ?", [part_id]
+            ).fetchone()
+            self._audit_setup_change(sql, setup)
+            folder = inspection_folder(id_, uid, now)
+            sql.execute(
+                "INSERT INTO inspections VALUES (?, ?, NULL, ?, ?, ?, ?)",
+                [id_, to_microseconds(now), setup.recipe.name, provenance, attempt, part_id],
+            )
+            sql.execute(
+                "INSERT INTO starts VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                [
+                    id_,
+                    uid,
+                    int((now.utcoffset() or timedelta()).total_seconds()),
+                    str(folder),
+                    source and storable(source),
+                    setup.id,
+                    json.dumps({name: asdict(device) for name, device in devices.items()}),
+                    json.dumps(sorted(set(destinations))),
+                ],
+            )
+            durable.make_folder(self.data_dir / folder / FRAMES)
+        return Started(id_, part_id, attempt, now, self.data_dir / folder, setup)
+
+    def add_capture(self, started: Started, capture: Capture) -> None:
+        """Call in the order that the inspector gets them, and before it does."""
+        with self._database.transaction("store a view's frames") as sql:
+            if self.records.get(started.id) is not None:
+                return
+            (position,) = sql.execute(
+                "SELECT count(*) FROM captures WHERE inspection_id = ?", [started.id]
+            ).fetchone()
+            file, sha256 = write_capture(started.path / FRAMES, position, capture)
+            sql.execute(
+                "INSERT INTO captures VALUES (?, ?, ?, ?, ?, ?)",
+                [started.id, position, capture.side, capture.view, file, sha256],
+            )
+
+    def finish(self, started: Started, result: Judgement | CannotInspect, cycle_s: float) -> Record:
+        """Stores what the frames showed. Show the returned verdict, which may be stricter."""
+        outcome = Outcome.of(result)
+        if outcome.verdict is Verdict.OK and not self._has_every_capture(started):
+            outcome = Outcome.interruption(
+                "frames_not_stored", "Not all of this part's frames were stored. Inspect it again"
+            )
+        pictures = result.pictures if isinstance(result, Judgement) else {}
+        return self._conclude(started.id, outcome, cycle_s, pictures)
+
+    def abort(self, started: Started, code: str, reason: str, cycle_s: float) -> Record:
+        """Stores ERROR for a stop or a fault, unless the part already has its outcome."""
+        return self._conclude(started.id, Outcome.interruption(code, reason), cycle_s, {})
+
+    def audit(self, actor: str, action: str, **details: object) -> None:
+        with self._database.transaction("extend the audit trail") as sql:
+            self._audit(sql, actor, action, details)
+
+    def _refuse_lost_database(self) -> None:
+        """Starting afresh would forget which parts failed, and which messages are owed."""
+        path = self.data_dir / FILE_NAME
+        if (self.data_dir / INSPECTIONS).exists() and not (path.exists() and path.stat().st_size):
+            raise StorageError(
+                f"{path} is missing or empty, but inspections lie beside it", RESTORE
+            )
+
+    def _abort_unfinished(self, code: str, reason: str) -> list[Record]:
+        outcome = Outcome.interruption(code, reason)
+        return [self._conclude(id_, outcome, None, {}) for id_ in self.records.unfinished()]
+
+    def _has_every_capture(self, started: Started) -> bool:
+        sides = started.setup.recipe.sides
+        needed: set[tuple[str, str | None]] = {(s.name, v.name) for s in sides for v in s.views}
+        needed |= {(side.name, None) for side in sides if side.has_geometry}
+        with self._database.reading() as sql:
+            rows = sql.execute(
+                "SELECT side, view FROM captures WHERE inspection_id = ?", [started.id]
+            )
+            return needed <= set(map(tuple, rows))
+
+    def _conclude(
+        self, id_: int, judged: Outcome, cycle_s: float | None, pictures: Mapping[str, bytes]
+    ) -> Record:
+        with self._database.transaction("store a verdict") as sql:
+            if (first := self.records.get(id_)) is not None:
+                return first
+            start = sql.execute(
+                "SELECT * FROM inspections JOIN starts ON inspection_id = id WHERE id = ?", [id_]
+            ).fetchone()
+            holding = sql.execute(_HOLDING_ATTEMPT, {"part_id": start["part_id"]}).fetchone()
+            held_by = holding and holding["id"]
+            outcome, now = judged.after_retest_rule(held_by), self._clock()
+            findings = {
+                "defects": [asdict(finding) for finding in outcome.defects],
+                "tolerated": [asdict(finding) for finding in outcome.tolerated],
+                "uncovered_mm2": outcome.uncovered_mm2,
+            }
+            sql.execute("UPDATE inspections SET verdict = ? WHERE id = ?", [outcome.verdict, id_])
+            sql.execute(
+                "INSERT INTO outcomes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                [
+                    id_,
+                    to_microseconds(now),
+                    cycle_s,
+                    judged.verdict,
+                    held_by,
+                    outcome.interrupted,
+                    outcome.error_code,
+                    outcome.score,
+                    storable(outcome.reason),
+                    json.dumps(findings),
+                    json.dumps(_write_pictures(self.data_dir / start["folder"], pictures)),
+                ],
+            )
+            sql.executemany(
+                "INSERT INTO defects VALUES (?, ?, ?, ?, ?, ?)",
+                [(d.kind, id_, n, d.face, d.x, d.y) for n, d in enumerate(outcome.defects)],
+            )
+            record = self.records.get(id_)
+            assert record is not None
+            destinations = json.loads(start["destinations_json"])
+            enqueue(sql, destinations, record.uid, "result", record_to_message(record), id_, now)
+            return record
+
+    def _audit_setup_change(self, sql: sqlite3.Connection, setup: Setup) -> None:
+        last = sql.execute("SELECT setup_id FROM starts ORDER BY inspection_id DESC").fetchone()
+        if last is None or last["setup_id"] != setup.id:
+            row = sql.execute("SELECT * FROM setups WHERE id = ?", [setup.id]).fetchone()
+            self._audit(sql, "daemon", "setup_changed", dict(row))
+
+    def _audit(
+        self, sql: sqlite3.Connection, actor: str, action: str, details: Mapping[str, object]
+    ) -> None:
+        sql.execute(
+            "INSERT INTO audit VALUES (NULL, ?, ?, ?, ?)",
+            [to_microseconds(self._clock()), storable(actor), action, json.dumps(details)],
+        )
+
+
+def _write_pictures(folder: Path, pictures: Mapping[str, bytes]) -> dict[str, dict[str, str]]:
+    files = {
+        face: {"file": f"{face}.jpg", "sha256": durable.write(folder / f"{face}.jpg", jpeg)}
+        for face, jpeg in pictures.items()
+    }
+    if files:
+        durable.sync(folder)
+    return files

@@ -1,0 +1,93 @@
+"""Small recipes, bundles, captures and judgements for the tests of records."""
+
+from datetime import datetime, timedelta, timezone
+
+import numpy as np
+
+from cell.configuration.recipe import Recipe
+from cell.judging.judgement import Finding, Judgement, Verdict
+from cell.records.store import Store
+from cell.seeing.capture import Capture
+from drivers.camera.interface import Frame, PixelFormat
+from drivers.device import DeviceInfo, Provenance
+from models.runtime import bundle as bundles
+from models.runtime.manifest import Manifest
+
+MORNING = datetime(2027, 3, 4, 6, 7, 8, 9, timezone(timedelta(hours=1)))
+
+
+class Clock:
+    def __init__(self):
+        self.now = MORNING
+
+    def __call__(self):
+        return self.now
+
+
+def open_store(data_dir, clock=None, **options):
+    return Store(data_dir, clock or Clock(), **{"min_free_mb": 0} | options)
+
+
+def make_bundle(folder, weights=b"weights"):
+    """Passes verification, but cannot be run."""
+    folder.mkdir(exist_ok=True)
+    for name in (bundles.VIEW_GRAPH, bundles.FACE_GRAPH, bundles.KNOWN_ANSWER):
+        (folder / name).write_bytes(weights)
+    thresholds = {"pass_below": 0, "reject_from": 1}
+    manifest = Manifest(
+        architecture={},
+        lights={"white": "white"},
+        mm_per_px=None,
+        kinds=["scratch"],
+        models=[{"name": "white", "stride_px": 8, "outline_from": None, "thresholds": thresholds}],
+        simulated_only=False,
+    )
+    bundles.write_manifest(folder, manifest)
+    return bundles.Bundle.open(folder)
+
+
+def make_recipe(name="plate", faces=("top",), **changes):
+    sides = [
+        {"name": face, "faces": [{"name": face}], "views": [{"name": face, "face": face}]}
+        for face in faces
+    ]
+    lights = [{"name": "white", "kind": "white"}]
+    return Recipe(**{"name": name, "models": "bundle", "lights": lights, "sides": sides} | changes)
+
+
+def make_capture(seed=0, face="top", pixels=None):
+    if pixels is None:
+        pixels = np.random.default_rng(seed).integers(0, 256, (24, 32, 3), np.uint8)
+    return Capture(face, face, {"white": Frame(pixels, PixelFormat.RGB8, seed)}, None, None)
+
+
+def make_judgement(verdict="OK", kinds=(), score=0.25):
+    verdict = Verdict(verdict)
+    defects = tuple(
+        Finding("top", kind, 0.95, 1 / 3, 2.5, 7.0, "mm", None, None, "white", verdict, "too big")
+        for kind in kinds
+    )
+    return Judgement(verdict, "as judged", score, defects, (), {"top": 0.0}, {}, {"top": b"jpeg"})
+
+
+def begin(store, setup, part_id=None, destinations=()):
+    return store.begin(
+        setup,
+        part_id=part_id,
+        provenance=Provenance.SIMULATED,
+        devices={"camera": DeviceInfo("pinhole", "1", Provenance.SIMULATED)},
+        destinations=destinations,
+    )
+
+
+def run_part(store, setup, verdict="OK", kinds=(), part_id=None, destinations=()):
+    started = begin(store, setup, part_id, destinations)
+    store.add_capture(started, make_capture(started.id))
+    return store.finish(started, make_judgement(verdict, kinds), 1.5)
+
+
+def review(store, record, decision):
+    with store.records.database.transaction("review") as sql:
+        sql.execute(
+            "INSERT INTO reviews VALUES (NULL, ?, 0, 'quality', ?, '')", [record.id, decision]
+        )
