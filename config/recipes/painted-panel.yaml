@@ -1,0 +1,72 @@
+# The demo's part: a glossy 300×220 mm panel, in any colour from white to black.
+format_version: 1
+name: painted-panel
+models: ../bundles/painted-panel
+
+# The camera is 500 mm away and sees the whole part; its slant keeps the ring lamp's glint off it.
+load_pose:
+  joints_deg: [166.62, -84.98, 96.86, -97.01, -91.16, -13.33]
+  table_deg: 0
+
+placement:
+  light: {name: placement, kind: lamps, lamps: [ring], exposure_us: 16000}
+  max_shift_mm: 4
+  max_turn_deg: 3
+
+lights:
+  - {name: white, kind: white, exposure_us: 16000}
+  # Periods of about 40 mm on the LCD. Fringes give half the light of white, so expose for longer.
+  - {name: fringes, kind: phase_shift, steps: 4, periods_x: [12], periods_y: [7], exposure_us: 26000}
+
+sides:
+  - name: front
+    faces:
+      - name: front
+        finish: gloss
+        pose: {position_mm: [0, 0, 20]}
+        outline:
+          corners_mm: [[-150, -110], [150, -110], [150, 85], [125, 110], [-150, 110]]
+        holes:
+          - {centre_mm: [105, 62], diameter_mm: 16}
+          - {centre_mm: [-118, 80], diameter_mm: 12}
+          - {centre_mm: [-62, 38], diameter_mm: 22}
+          - {centre_mm: [-112, -72], diameter_mm: 16}
+          - {centre_mm: [84, -78], diameter_mm: 12}
+        edge_margin_mm: 1.5
+        limits: {dent_depth_um: 25, scratch_length_mm: 5, lack_of_paint_width_mm: 1}
+        min_views: 2
+    # Each quadrant is seen from two directions 90° apart, since a scratch hides from a camera that
+    # looks along it. Views are named for their quadrant and the way that the camera looks.
+    views:
+      - name: nw-north
+        face: front
+        joints_deg: [173.24, -65.65, 97.59, -121.94, -90, -6.76]
+        table_deg: 0
+      - name: ne-north
+        face: front
+        joints_deg: [163.8, -65.65, 97.59, -121.94, -90, -16.2]
+        table_deg: 0
+      - name: se-east
+        face: front
+        joints_deg: [165.68, -64.15, 95.29, -121.14, -90, -14.32]
+        table_deg: 90
+      - name: ne-east
+        face: front
+        joints_deg: [171.84, -64.15, 95.29, -121.14, -90, -8.16]
+        table_deg: 90
+      - name: se-south
+        face: front
+        joints_deg: [173.24, -65.65, 97.59, -121.94, -90, -6.76]
+        table_deg: 180
+      - name: sw-south
+        face: front
+        joints_deg: [163.8, -65.65, 97.59, -121.94, -90, -16.2]
+        table_deg: 180
+      - name: nw-west
+        face: front
+        joints_deg: [165.68, -64.15, 95.29, -121.14, -90, -14.32]
+        table_deg: 270
+      - name: sw-west
+        face: front
+        joints_deg: [171.84, -64.15, 95.29, -121.14, -90, -8.16]
+        table_deg: 270

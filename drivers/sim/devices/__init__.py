@@ -1,0 +1,1 @@
+"""The driver interfaces, served from one simulated world."""

@@ -1,0 +1,1 @@
+"""How light gets from the LCD and the lamps, by way of the part, to a pixel."""

@@ -1,0 +1,135 @@
+"""The LCD as a light source: mirrored in the face, and shining on it."""
+
+import math
+from functools import lru_cache
+
+import cv2
+import numpy as np
+
+from drivers.display.patterns import WHITE, Pattern, Sinusoid, pixel_values
+from drivers.sim.arrays import Field, Transform, look_up, ramp
+from drivers.sim.optics.kinematics import inverse
+from drivers.sim.optics.rig import Rig
+from drivers.sim.optics.sight import Hits
+
+_DRIVER_GAMMA = 2.2
+_BLACK_LEVEL = 0.001
+_STRIPS = 60
+_SHARPEST_MM, _BLUR_LEVELS, _LEVELS_PER_OCTAVE = 1.0, 22, 3
+_DEAD_PATCH = ((0.40, 0.58), (0.36, 0.64))
+"""Its extent along the picture's x and y, as fractions."""
+
+
+class Mirror:
+    """Where each pixel's reflected ray lands on the LCD."""
+
+    def __init__(
+        self,
+        rig: Rig,
+        face_from_lcd: Transform,
+        hits: Hits,
+        slopes: tuple[Field, Field],
+        blur_mm: float,
+        dead_patch: bool,
+    ) -> None:
+        self._rig = rig
+        view_x, view_y, view_z = hits.to_camera
+        slope_x, slope_y = slopes
+        # Reflect about the normal (−slope_x, −slope_y, 1).
+        twice = 2 * (view_z - view_x * slope_x - view_y * slope_y) / (1 + slope_x**2 + slope_y**2)
+        x, y, z = -twice * slope_x - view_x, -twice * slope_y - view_y, twice - view_z
+        rows = inverse(face_from_lcd)[:3].tolist()
+        start = [a * hits.x_mm + b * hits.y_mm + d for a, b, _, d in rows]
+        heading = [a * x + b * y + c * z for a, b, c, _ in rows]
+        squareness = np.maximum(heading[2], 1e-3)
+        distance_mm = -start[2] / squareness
+        self.landing_mm = [start[axis] + distance_mm * heading[axis] for axis in (0, 1)]
+
+        self._cells = [self._table_cells(axis, blur_mm) for axis in (0, 1)]
+        # An LCD dims when it is seen at a slant.
+        brightness = squareness * (distance_mm > 0)
+        if dead_patch:
+            brightness *= 1 - self._within_dead_patch(0) * self._within_dead_patch(1)
+        on_picture = [self._along(axis, WHITE) for axis in (0, 1)]
+        self._across = [brightness * on_picture[1], brightness * on_picture[0]]
+
+    def radiance(self, pattern: Pattern) -> Field:
+        axis = _axis(pattern)
+        radiance: Field = self._along(axis, pattern) * self._across[axis]
+        return radiance
+
+    def _along(self, axis: int, pattern: Pattern) -> Field:
+        rig = self._rig
+        table = _blurred_profiles(
+            pattern, rig.lcd_size_px[axis], rig.lcd_size_mm[axis], rig.lcd_gamma
+        )
+        return look_up(table, *self._cells[axis])
+
+    def _table_cells(self, axis: int, blur_mm: float) -> tuple[Field, Field]:
+        """A pixel averages the stretch of the LCD that it spans, which a dent can make long."""
+        landing_mm = np.clip(self.landing_mm[axis], -1e4, 1e4)
+        per_row, per_column = np.gradient(landing_mm)
+        variance = (blur_mm**2 + (per_row**2 + per_column**2) / 12) / _SHARPEST_MM**2
+        count_px = self._rig.lcd_size_px[axis]
+        column = (landing_mm / self._rig.lcd_size_mm[axis] + 0.5) * count_px - 0.5
+        return column, np.log(variance) * (_LEVELS_PER_OCTAVE / math.log(4))
+
+    def _within_dead_patch(self, axis: int) -> Field:
+        low, high = (fraction * self._rig.lcd_size_mm[axis] for fraction in _DEAD_PATCH[axis])
+        return ramp((high - low) / 2 - np.abs(self.landing_mm[axis] - (low + high) / 2), 5)
+
+
+class Glow:
+    """The light that the LCD sheds on the face, as the radiance of white card lying there."""
+
+    def __init__(self, rig: Rig, face_from_lcd: Transform, coarse: Hits) -> None:
+        self._rig = rig
+        self._per_strip = [self._strips(axis, face_from_lcd, coarse) for axis in (0, 1)]
+
+    def radiance(self, pattern: Pattern) -> Field:
+        axis = _axis(pattern)
+        profile = _profile(pattern, self._rig.lcd_size_px[axis], self._rig.lcd_gamma)
+        strips = cv2.resize(profile[None], (_STRIPS, 1), interpolation=cv2.INTER_AREA)[0]
+        radiance: Field = np.einsum("rcs,s->rc", self._per_strip[axis], strips)
+        return radiance
+
+    def _strips(self, axis: int, face_from_lcd: Transform, coarse: Hits) -> Field:
+        width_mm, height_mm = self._rig.lcd_size_mm
+        pieces = 5
+        along, across = ((np.arange(n, dtype=np.float32) + 0.5) / n for n in (_STRIPS, pieces))
+        fractions = (along[None, :], across[:, None])
+        u_mm, v_mm = fractions[axis] * width_mm, fractions[1 - axis] * height_mm
+        lcd_x, lcd_y, z = (a * u_mm + b * v_mm + d for a, b, _, d in face_from_lcd[:3].tolist())
+        x, y = lcd_x - coarse.x_mm[..., None, None], lcd_y - coarse.y_mm[..., None, None]
+        a, b, _, d = inverse(face_from_lcd)[2].tolist()
+        in_front_mm = np.maximum(-(a * coarse.x_mm + b * coarse.y_mm + d), 0)
+        square_mm2 = x * x + y * y + z * z + 1
+        # Lambert's two cosines over the distance squared, and a third for the LCD's dimming.
+        summed = (np.maximum(z, 0) / (square_mm2 * square_mm2 * np.sqrt(square_mm2))).sum(axis=-2)
+        piece_mm2 = width_mm * height_mm / (_STRIPS * pieces)
+        strips: Field = summed * (in_front_mm**2 * (piece_mm2 / math.pi))[..., None]
+        return strips
+
+
+def _axis(pattern: Pattern) -> int:
+    return int(isinstance(pattern, Sinusoid) and pattern.axis == "y")
+
+
+def _profile(pattern: Pattern, count_px: int, gamma: float) -> Field:
+    """The light from each column or row, given a driver that assumes the usual gamma."""
+    size_px = (1, count_px) if _axis(pattern) else (count_px, 1)
+    levels = pixel_values(pattern, *size_px, _DRIVER_GAMMA).ravel()
+    light: Field = _BLACK_LEVEL + (1 - _BLACK_LEVEL) * (levels / 255) ** gamma
+    return light.astype(np.float32)
+
+
+@lru_cache(maxsize=64)
+def _blurred_profiles(pattern: Pattern, count_px: int, size_mm: float, gamma: float) -> Field:
+    """One row for each degree of blur, with half a screen of darkness on either side."""
+    padded = np.pad(_profile(pattern, count_px, gamma), count_px // 2)
+    sigmas_mm = _SHARPEST_MM * 2 ** (np.arange(_BLUR_LEVELS) / _LEVELS_PER_OCTAVE)
+    per_mm = np.fft.rfftfreq(len(padded), size_mm / count_px)
+    transfer = np.exp(-2 * (np.pi * sigmas_mm[:, None] * per_mm) ** 2)
+    table = np.maximum(np.fft.irfft(np.fft.rfft(padded) * transfer), 0)
+    table[:, [0, -1]] = 0
+    return table.astype(np.float32)

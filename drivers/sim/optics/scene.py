@@ -1,0 +1,174 @@
+"""One view, traced once: the radiance that reaches each pixel under any light."""
+
+from collections.abc import Sequence
+from functools import cache, cached_property
+
+import cv2
+import numpy as np
+
+from drivers.display.patterns import BLACK, Pattern
+from drivers.sim.arrays import Field, Transform, look_up, ramp, seeded, smooth_noise
+from drivers.sim.optics.appearance import Appearance
+from drivers.sim.optics.kinematics import inverse, shift, turn
+from drivers.sim.optics.lamps import GROOVE_LOBE, Emitter, diffuse, glossy
+from drivers.sim.optics.lcd import Glow, Mirror
+from drivers.sim.optics.lens import Blur, coarse_rays, pixel_rays
+from drivers.sim.optics.rig import Rig
+from drivers.sim.optics.sensor import mosaic
+from drivers.sim.optics.sight import Sight, cast
+from drivers.sim.parts import Part, Placement
+from drivers.sim.surface.designs import FACE_HEIGHT_MM
+
+_MAT_ALBEDO = (0.05, 0.17, 0.09)
+_MAT_RADIUS_MM = 260.0
+_BENCH_ALBEDO = 0.1
+
+
+class Fixture:
+    """The green mat on the turntable and the bench around it: what shows where no part is."""
+
+    def __init__(self, rig: Rig, table_from_camera: Transform) -> None:
+        hits = cast(table_from_camera, pixel_rays(rig.lens))
+        weave = 1 + look_up(_weave(), hits.x_mm * 2, hits.y_mm * 2, cv2.BORDER_REFLECT)
+        on_mat = ramp(_MAT_RADIUS_MM - np.sqrt(hits.x_mm**2 + hits.y_mm**2), 1)
+        self.albedo: Field = weave * (
+            _BENCH_ALBEDO + on_mat * (mosaic(rig.lens, _MAT_ALBEDO) - _BENCH_ALBEDO)
+        )
+
+
+@cache
+def _weave() -> Field:
+    rng = seeded("mat")
+    return 0.05 * smooth_noise(rng, (512, 512), 1, 1) + 0.03 * smooth_noise(rng, (512, 512), 9, 9)
+
+
+class Scene:
+    """Radiances are Bayer mosaics, in units of the white LCD's."""
+
+    def __init__(
+        self,
+        rig: Rig,
+        part: Part | None,
+        side: int,
+        base_from_flange: Transform,
+        table_deg: float,
+        dead_lcd_patch: bool = False,
+    ) -> None:
+        self._rig = rig
+        self._dead_lcd_patch = dead_lcd_patch
+        self._side = part.sides[side] if part else None
+        placement = self._side.placement if self._side else Placement()
+        table_from_face = shift(placement.x_mm, placement.y_mm, FACE_HEIGHT_MM) @ turn(
+            "z", placement.turn_deg
+        )
+        self._face_from_bench = inverse(turn("z", table_deg) @ table_from_face)
+        face_from_flange = self._face_from_bench @ inverse(rig.base_from_table) @ base_from_flange
+        self.face_from_camera = face_from_flange @ rig.flange_from_camera
+        self._face_from_lcd = face_from_flange @ rig.flange_from_lcd
+
+        self.sight = Sight(rig.lens, self.face_from_camera)
+        self._below = cast(
+            shift(0, 0, FACE_HEIGHT_MM) @ self.face_from_camera, coarse_rays(rig.lens)
+        )
+        self._blur = Blur(rig.lens, self.sight.coarse.depth_mm)
+        self._fixture = Fixture(rig, table_from_face @ self.face_from_camera).albedo
+        self._face: Field = np.zeros_like(self._fixture)
+        self._look = None
+        if part and self._side:
+            flaws = [flaw for flaw in part.flaws if flaw.side == side]
+            look = self._look = Appearance(self.sight, self._side.outline, self._side.finish, flaws)
+            colour = mosaic(rig.lens, self._side.finish.albedo)
+            self._face = self._blur(look.coloured) * colour + self._blur(look.grey)
+            self._fixture *= 1 - self._blur(look.filled)
+
+    def under_daylight(self, radiance: Field) -> Field:
+        """Lit from all around by a sky of this radiance."""
+        overhead = np.array([0, 0, 1e4])
+        albedo = self._face + self._fixture * self._rig.lens.enlarge(self._unshaded(overhead, 60))
+        if not self._look:
+            return np.asarray(albedo * radiance)
+        return np.asarray(albedo * radiance + self._blur(self._look.stray))
+
+    def under_lcd(self, pattern: Pattern) -> Field | float:
+        if pattern == BLACK:
+            return 0.0
+        glow = self._glow.radiance(pattern)
+        radiance = self._diffuse(glow, glow * self._unshaded_from_lcd)
+        if self._mirror:
+            mirror, reflectance = self._mirror
+            radiance += self._blur(mirror.radiance(pattern) * reflectance)
+        return radiance
+
+    def under_lamps(self, names: frozenset[str]) -> Field | float:
+        emitters = [emitter for name in sorted(names) for emitter in self._emitters(name)]
+        if not emitters:
+            return 0.0
+        on_face = sum(diffuse(self.sight.coarse, emitter) for emitter in emitters)
+        on_fixture = sum(
+            diffuse(self._below, (position + (0, 0, FACE_HEIGHT_MM, 0), intensity))
+            * self._unshaded(position, 14)
+            for position, intensity in emitters
+        )
+        return self._diffuse(np.asarray(on_face), np.asarray(on_fixture)) + self._shine(emitters)
+
+    def _diffuse(self, on_face: Field, on_fixture: Field) -> Field:
+        enlarge = self._rig.lens.enlarge
+        return np.asarray(self._face * enlarge(on_face) + self._fixture * enlarge(on_fixture))
+
+    def _shine(self, emitters: Sequence[Emitter]) -> Field | float:
+        if not (self._look and self._side):
+            return 0.0
+        lobe, brushing_rad = self._side.finish.lobe, self._side.finish.brushing_rad or 0.0
+        sheen = sum(glossy(self.sight.coarse, emitter, lobe, brushing_rad) for emitter in emitters)
+        shine = self._look.gloss * self._rig.lens.enlarge(np.asarray(sheen))
+        for groove in self._look.grooves:
+            touched = np.nonzero(groove.share > 1e-4)
+            hits = self.sight.pixels.within(groove.window).within(touched)
+            direction_rad = groove.direction_rad[touched]
+            cone = sum(glossy(hits, emitter, GROOVE_LOBE, direction_rad) for emitter in emitters)
+            shine[groove.window][touched] += groove.share[touched] * cone
+        return self._blur(shine)
+
+    def _emitters(self, name: str) -> list[Emitter]:
+        lamp = self._rig.lamps[name]
+        face_from_lamp = self.face_from_camera if lamp.on_camera else self._face_from_bench
+        intensity = lamp.intensity_mm2 / len(lamp.emitters_mm)
+        return [(face_from_lamp @ (*point, 1), intensity) for point in lamp.emitters_mm]
+
+    def _unshaded(self, source_mm: Field, penumbra_mm: float) -> Field:
+        """The share of a source's light that gets past the part to the fixture."""
+        below = self._below
+        if not self._side:
+            return np.ones_like(below.x_mm)
+        source_x, source_y, height_mm = source_mm[:3].tolist()
+        rise = FACE_HEIGHT_MM / (FACE_HEIGHT_MM + max(height_mm, 1))
+        x_mm = below.x_mm + rise * (source_x - below.x_mm)
+        y_mm = below.y_mm + rise * (source_y - below.y_mm)
+        return 1 - 0.85 * ramp(self._side.outline.depth_inside_mm(x_mm, y_mm), penumbra_mm)
+
+    @cached_property
+    def _unshaded_from_lcd(self) -> Field:
+        width_mm, height_mm = self._rig.lcd_size_mm
+        return self._unshaded(self._face_from_lcd @ (width_mm / 2, height_mm / 2, 0, 1), 40)
+
+    @cached_property
+    def _glow(self) -> Glow:
+        return Glow(self._rig, self._face_from_lcd, self.sight.coarse)
+
+    @cached_property
+    def _mirror(self) -> tuple[Mirror, Field] | None:
+        if not (self._look and self._side):
+            return None
+        finish, hits = self._side.finish, self.sight.pixels
+        slopes = self._look.slope_x, self._look.slope_y
+        mirror = Mirror(
+            self._rig,
+            self._face_from_lcd,
+            hits,
+            slopes,
+            finish.mirror_blur_mm,
+            self._dead_lcd_patch,
+        )
+        # Schlick's approximation to Fresnel's reflectance.
+        slant, head_on = 1 - hits.to_camera[2], finish.lobe.reflectance
+        return mirror, self._look.gloss * (head_on + (1 - head_on) * slant * (slant * slant) ** 2)

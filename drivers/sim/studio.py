@@ -1,0 +1,110 @@
+"""Photographs of simulated parts, without devices or waiting."""
+
+import itertools
+from collections.abc import Iterator, Sequence, Set
+from dataclasses import replace
+
+import numpy as np
+
+from drivers.camera.interface import Frame, PixelFormat
+from drivers.display.patterns import Pattern
+from drivers.sim.arrays import Field, Transform, log_uniform, ramp, seeded
+from drivers.sim.faults import Fault
+from drivers.sim.optics import kinematics
+from drivers.sim.optics.lens import Lens, coarse_rays
+from drivers.sim.optics.rig import Rig
+from drivers.sim.optics.scene import Scene
+from drivers.sim.optics.sensor import mosaic, read_out
+from drivers.sim.parts import Part
+
+_SUN_RADIANCE = 12.0
+
+
+class Trace:
+    """One view of one part, ready to be exposed under any light."""
+
+    def __init__(
+        self,
+        scene: Scene,
+        base_from_flange: Transform,
+        table_deg: float,
+        daylight: Field,
+        transmission: Field | float,
+        rng: np.random.Generator,
+        frame_ids: Iterator[int],
+    ) -> None:
+        self.scene = scene
+        self.base_from_flange = base_from_flange
+        self.table_deg = table_deg
+        self._daylight = scene.under_daylight(daylight)
+        self._transmission = transmission
+        self._rng = rng
+        self._frame_ids = frame_ids
+
+    def expose(
+        self, pattern: Pattern, lamps: Set[str], exposure_us: float, noise: bool = True
+    ) -> Frame:
+        """One frame. Without `noise`, the light is steady and the sensor silent."""
+        daylight, backlight = (1 + noise * self._rng.normal(0, (0.005, 0.001))).tolist()
+        radiance = self._daylight * daylight
+        radiance += self.scene.under_lcd(pattern) * backlight
+        radiance += self.scene.under_lamps(frozenset(lamps))
+        radiance *= self._transmission
+        rng = self._rng if noise else None
+        pixels = read_out(self.scene.sight.lens, radiance, exposure_us, rng)
+        return Frame(pixels, PixelFormat.BAYER_RG8, next(self._frame_ids))
+
+
+class Studio:
+    def __init__(self, seed: int, rig: Rig | None = None) -> None:
+        """The seed fixes the noise, the daylight and, unless `rig` is given, the true geometry."""
+        self.rig = rig or Rig().as_built(seed)
+        self._seed = seed
+        self._frame_ids = itertools.count(1)
+
+    def trace(
+        self,
+        part: Part | None,
+        side: int,
+        joints_deg: Sequence[float],
+        table_deg: float,
+        faults: Set[Fault] = frozenset(),
+        take: int = 0,
+    ) -> Trace:
+        """The same arguments give the same frames; another `take` has other noise and daylight."""
+        rig = _with_faults(self.rig, faults)
+        base_from_flange = kinematics.base_from_flange(joints_deg)
+        scene = Scene(rig, part, side, base_from_flange, table_deg, Fault.DEAD_LCD_PATCH in faults)
+
+        loading = (self._seed, part.seed if part else None)
+        pose = [round(angle_deg * 1000) for angle_deg in (*joints_deg, table_deg)]
+        rng = seeded("view", *loading, side, pose, take)
+        weather = seeded("weather", *loading)
+        level = log_uniform(weather, 0.005, 0.04) * rng.uniform(0.8, 1.2)
+        warmth = weather.uniform(-0.2, 0.2)
+        daylight = mosaic(rig.lens, (level * (1 + warmth), level, level * (1 - warmth)))
+        if Fault.SUNLIGHT in faults:
+            hits = scene.sight.pixels
+            daylight += _SUN_RADIANCE * ramp(70 - np.abs(hits.x_mm + 0.4 * hits.y_mm), 6)
+        transmission = _transmission(rig.lens, faults)
+        return Trace(
+            scene, base_from_flange, table_deg, daylight, transmission, rng, self._frame_ids
+        )
+
+
+def _with_faults(rig: Rig, faults: Set[Fault]) -> Rig:
+    if Fault.DEFOCUS in faults:
+        rig = replace(rig, lens=replace(rig.lens, focus_mm=80))
+    if Fault.KNOCKED_CAMERA in faults:
+        knock = kinematics.turn("x", 0.8) @ kinematics.turn("y", -1.2) @ kinematics.turn("z", 0.7)
+        rig = replace(rig, flange_from_camera=rig.flange_from_camera @ knock)
+    return rig
+
+
+def _transmission(lens: Lens, faults: Set[Fault]) -> Field | float:
+    if Fault.CAPPED_LENS in faults:
+        return 0.0
+    if Fault.LENS_DIRT in faults:
+        x, y = coarse_rays(lens)
+        return lens.enlarge(1 - 0.95 * ramp(0.08 - np.hypot(x - 0.05, y + 0.03), 0.05))
+    return 1.0
