@@ -8,6 +8,7 @@ import typer
 
 from cell.cli.inspect import inspect
 from cell.cli.results import results
+from cell.cli.train import train
 
 _TELEMETRY_SWITCHES = (
     "ORT_DISABLE_TELEMETRY",
@@ -38,6 +39,7 @@ def _program(
 
 app.command()(inspect)
 app.command()(results)
+app.command()(train)
 
 
 def main() -> None:

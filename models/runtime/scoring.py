@@ -21,6 +21,9 @@ Graph = Callable[[Sequence[NDArray[Any]]], Sequence[NDArray[np.float32]]]
 
 # Just under the least bilinear weight that a point's nearest pixel can have.
 SEEN_FROM = 0.2
+# A camera frame is one tile. Face tiles are small, so that each is out of many views' sight.
+VIEW_TILE_PX = 896
+FACE_TILE_PX = 448
 
 
 @dataclass(frozen=True)
@@ -33,13 +36,10 @@ class EncodedView:
 
 
 class Scorer:
-    def __init__(
-        self, manifest: Manifest, view_graph: Graph, face_graph: Graph, tile_px: int = 896
-    ) -> None:
+    def __init__(self, manifest: Manifest, view_graph: Graph, face_graph: Graph) -> None:
         self._manifest = manifest
         self._view_graph = view_graph
         self._face_graph = face_graph
-        self._tile_px = tile_px
         self._alignment_px = manifest.tiling.alignment_px
 
     def score(self, sample: Sample) -> FaceEvidence:
@@ -55,7 +55,7 @@ class Scorer:
             for length in view.valid.shape
         )
         features: list[NDArray[np.float32]] = []
-        for tile, outer in self._tiles((rows, columns)):
+        for tile, outer in self._tiles((rows, columns), VIEW_TILE_PX):
             stacked = np.stack([outer.cut(image) for image in images])
             pieces = self._view_graph([stacked[None], outer.cut(view.valid)[None]])
             strides = [outer.rows // piece.shape[2] for piece in pieces]
@@ -78,7 +78,7 @@ class Scorer:
         ]
         for whole in maps:
             whole[0] = UNSEEN_LOGIT
-        for tile, outer in self._tiles((rows, columns)):
+        for tile, outer in self._tiles((rows, columns), FACE_TILE_PX):
             if (inputs := self._face_inputs(views, outer)) is None:
                 continue
             seen, *pieces = self._face_graph(inputs)
@@ -111,8 +111,8 @@ class Scorer:
                 raise ValueError(f"the {light} image is not 8-bit RGB the size of its valid mask")
         return [view.images[light] for light in self._manifest.lights]
 
-    def _tiles(self, shape: tuple[int, int]) -> list[tuple[Window, Window]]:
-        return list(tiles(shape, self._tile_px, self._manifest.tiling.halo_px, self._alignment_px))
+    def _tiles(self, shape: tuple[int, int], side_px: int) -> list[tuple[Window, Window]]:
+        return list(tiles(shape, side_px, self._manifest.tiling.halo_px, self._alignment_px))
 
     def _face_inputs(self, views: Sequence[EncodedView], tile: Window) -> list[NDArray[Any]] | None:
         in_sight = [

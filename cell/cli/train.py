@@ -1,0 +1,168 @@
+"""`cell train`: from labelled data to a model bundle."""
+
+import importlib.util
+import signal
+import time
+from dataclasses import asdict
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.console import Console
+from rich.progress import (
+    BarColumn,
+    Progress,
+    TaskID,
+    TaskProgressColumn,
+    TextColumn,
+    TimeRemainingColumn,
+)
+
+from cell.cli.options import JsonOption
+from cell.cli.output import print_json, refuse, refusing, tell
+
+if TYPE_CHECKING:
+    from models.runtime.bundle import Bundle
+
+_INTERRUPTED = 130
+_LOG_EVERY_S = 20
+
+
+class TrunkMode(StrEnum):
+    FROZEN = "frozen"
+    TUNED = "tuned"
+
+
+def train(
+    data: Annotated[Path, typer.Argument(metavar="DATA", help="A folder with an index.csv.")],
+    out: Annotated[Path, typer.Option(metavar="BUNDLE", help="The bundle's folder.")],
+    minutes: Annotated[
+        float | None,
+        typer.Option(help="Time for the whole command. Default: 15, or less on an easy set."),
+    ] = None,
+    steps: Annotated[
+        int | None, typer.Option(min=1, help="Train for this many steps, for a repeatable run.")
+    ] = None,
+    seed: Annotated[
+        int, typer.Option(min=0, max=2**32, help="Seeds the split, the crops and the weights.")
+    ] = 0,
+    miss_rate: Annotated[
+        float, typer.Option(help="The share of defective parts that the thresholds may pass.")
+    ] = 0.02,
+    backbone: Annotated[
+        str, typer.Option(help="The ImageNet network whose first stages are the trunk.")
+    ] = "resnet50.a1_in1k",
+    trunk: Annotated[
+        TrunkMode, typer.Option(help="Whether the trunk learns too, which is slower.")
+    ] = TrunkMode.FROZEN,
+    trunk_weights: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="A folder with model.safetensors, instead of the hub."),
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Train models, set their thresholds and export them as a bundle."""
+    started_s = time.monotonic()
+    if minutes is not None and not 0 < minutes <= 10_000:
+        refuse("--minutes must be above 0 and at most 10000")
+    if not 0 < miss_rate <= 0.5:
+        refuse("--miss-rate is a share above 0 and at most 0.5, such as 0.02")
+    if not all(importlib.util.find_spec(name) for name in ("torch", "timm", "onnx")):
+        refuse("training needs the `train` extra: pip install 'inspection-cell[train]'")
+
+    from models.data.images import DataError
+    from models.runtime.bundle import BundleError
+    from models.training import run
+
+    options = run.TrainingOptions(
+        minutes, steps, seed, miss_rate, backbone, trunk.value, trunk_weights
+    )
+    on_terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with refusing(DataError, BundleError, OSError), _Bars() as bars:
+            bundle = run.train(data, out, options, _Reporter(bars), time.monotonic() - started_s)
+    except KeyboardInterrupt:
+        resumable = run.checkpoint_path(out).exists()
+        tell("Stopped. Run the same command to resume." if resumable else "Stopped.")
+        raise typer.Exit(_INTERRUPTED) from None
+    finally:
+        signal.signal(signal.SIGTERM, on_terminate)
+    _summarise(bundle, time.monotonic() - started_s, as_json)
+
+
+class _Bars(Progress):
+    def __init__(self) -> None:
+        console = Console(stderr=True)
+        super().__init__(
+            TextColumn("{task.description:<10}"),
+            BarColumn(),
+            TaskProgressColumn(),
+            TimeRemainingColumn(),
+            TextColumn("{task.fields[detail]}"),
+            console=console,
+            refresh_per_second=2,
+            disable=not console.is_terminal,
+        )
+
+
+class _Reporter:
+    """Bars on a terminal, and an occasional line in a log."""
+
+    def __init__(self, bars: Progress) -> None:
+        self._bars = bars
+        self._stages: dict[str, TaskID] = {}
+        self._logged_s = time.monotonic()
+
+    def progress(self, stage: str, share: float, detail: str = "") -> None:
+        if stage not in self._stages:
+            self._stages[stage] = self._bars.add_task(stage, total=1, completed=share, detail="")  # type: ignore[arg-type]
+        self._bars.update(self._stages[stage], completed=share, detail=detail)
+        if self._bars.disable and time.monotonic() - self._logged_s > _LOG_EVERY_S:
+            self._logged_s = time.monotonic()
+            left_s = self._bars.tasks[self._stages[stage]].time_remaining or 0
+            tell(f"{stage} {share:.0%}, {left_s:.0f} s left{detail and ': '}{detail}")
+
+    def note(self, message: str) -> None:
+        tell(message)
+
+
+def _summarise(bundle: "Bundle", elapsed_s: float, as_json: bool) -> None:
+    from models.training.thresholds import parts_to_support
+
+    manifest, found = bundle.manifest, bundle.manifest.validation
+    assert found is not None
+    assert manifest.provenance is not None
+    if found.miss_rate_bound > found.stated_miss_rate:
+        tell(
+            f"warning: too few defective validation parts ({found.defective_parts}) to support a "
+            f"miss rate of {100 * found.stated_miss_rate:g}%: it could be up to "
+            f"{found.miss_rate_bound:.0%} (95% confidence). That takes at least "
+            f"{parts_to_support(found.stated_miss_rate)}, none of them missed."
+        )
+    if found.blocked_clean_samples > 0.1 * found.clean_samples:
+        tell("warning: many sound parts will not pass. Train for longer, or check the labels.")
+    if as_json:
+        print_json(
+            {
+                "bundle": str(bundle.folder),
+                "sha256": bundle.sha256,
+                "kinds": manifest.kinds,
+                "steps": manifest.provenance.steps,
+                "elapsed_s": round(elapsed_s, 1),
+                "thresholds": {model.name: asdict(model.thresholds) for model in manifest.models},
+                "validation": found.model_dump(),
+            }
+        )
+        return
+    print(f"Wrote {bundle.folder} after {manifest.provenance.steps} steps, in {elapsed_s:.0f} s.")
+    for model in manifest.models:
+        limits = model.thresholds
+        print(
+            f"  {model.name}: passes below {limits.pass_below:.2f}, "
+            f"rejects from {limits.reject_from:.2f}"
+        )
+    print(
+        f"On validation: {found.missed_parts} of {found.defective_parts} defective parts passed; "
+        f"{found.blocked_clean_samples} of {found.clean_samples} sound samples did not."
+    )

@@ -1,0 +1,162 @@
+"""Reads and checks every file once, and keeps the pixels on disk in a form quick to crop."""
+
+import hashlib
+import math
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from models.data.images import DataError
+from models.data.index import Entry, load
+from models.runtime.photographs import Quality, measure_quality
+from models.runtime.windows import facing_forward
+from models.sample import PHOTOGRAPH_LIGHT, Sample
+
+_PROBLEMS_SHOWN = 20
+_PLACES_PER_FACE = 1024
+_PLACES_PER_FLAW = 32
+
+
+@dataclass(frozen=True)
+class Flaw:
+    kind: str
+    places: NDArray[np.int64]
+    """Some of its pixels, as (x, y) on the grid."""
+
+
+@dataclass(frozen=True)
+class Example:
+    entry: Entry
+    folder: Path
+    lights: dict[str, str]
+    mm_per_px: float | None
+    simulated: bool
+    view_from_grid: list[NDArray[np.float64]]
+    grid_shape: tuple[int, int]
+    pixels: int
+    """Over all views and lights."""
+    kinds: list[str]
+    """Those that its labels mark."""
+    flaws: list[Flaw]
+    places: NDArray[np.int64]
+    """Some grid pixels that a view sees."""
+    quality: Quality | None
+    sha256: bytes
+
+    @property
+    def located(self) -> bool:
+        """False for a defective photograph without a mask."""
+        return bool(self.flaws) or self.entry.defect is None
+
+    def view(self, index: int) -> NDArray[np.uint8]:
+        """Rows × columns × (three channels per light, then validity)."""
+        return np.asarray(np.load(self.folder / f"view{index}.npy", mmap_mode="r"))
+
+    def labels(self) -> NDArray[np.uint8]:
+        """On the grid: 0 for a sound pixel, else 1 + the index into `kinds`."""
+        return np.asarray(np.load(self.folder / "labels.npy", mmap_mode="r"))
+
+
+def prepare(
+    entries: Sequence[Entry], cache: Path, on_progress: Callable[[float], None]
+) -> list[Example]:
+    """Raises one error that names every unusable file."""
+
+    def attempt(number: int) -> Example | str:
+        try:
+            return _prepare(entries[number], cache / str(number))
+        except DataError as error:
+            return str(error)
+
+    results = []
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        for result in pool.map(attempt, range(len(entries))):
+            results.append(result)
+            on_progress(len(results) / len(entries))
+    examples = [result for result in results if isinstance(result, Example)]
+    problems = [result for result in results if isinstance(result, str)]
+    problems += [
+        f"{example.entry.image}: its lights or pitch differ from {examples[0].entry.image}'s"
+        for example in examples
+        if list(example.lights.items()) != list(examples[0].lights.items())
+        or not math.isclose(example.mm_per_px or 0, examples[0].mm_per_px or 0, rel_tol=0.01)
+    ]
+    if problems:
+        more = ["…"] if len(problems) > _PROBLEMS_SHOWN else []
+        heading = f"{len(problems)} of {len(entries)} rows cannot be used:"
+        raise DataError("\n  ".join([heading, *problems[:_PROBLEMS_SHOWN], *more]))
+    return examples
+
+
+def _prepare(entry: Entry, folder: Path) -> Example:
+    labelled = load(entry)
+    sample = labelled.sample
+    seen = _seen(sample)
+    if not seen.any():
+        raise DataError(f"{entry.image}: no view sees any of the face")
+    masks = {kind: mask & seen for kind, mask in labelled.masks.items() if (mask & seen).any()}
+    if entry.defect in labelled.masks and entry.defect not in masks:
+        raise DataError(f"{entry.image}: no view sees its {entry.defect}")
+    labels = np.zeros(sample.grid_shape, np.uint8)
+    for number, mask in enumerate(masks.values(), 1):
+        labels[mask] = number
+    folder.mkdir()
+    np.save(folder / "labels.npy", labels)
+    digest = hashlib.sha256(repr((entry.defect, entry.part, entry.split)).encode())
+    digest.update(labels.data)
+    for index, view in enumerate(sample.views):
+        planes = np.dstack([*(view.images[light] for light in labelled.lights), view.valid])
+        np.save(folder / f"view{index}.npy", planes)
+        digest.update(planes.data)
+        digest.update(view.view_from_grid.tobytes())
+    is_photograph = sample.mm_per_px is None and list(labelled.lights) == [PHOTOGRAPH_LIGHT]
+    return Example(
+        entry=entry,
+        folder=folder,
+        lights=dict(labelled.lights),
+        mm_per_px=sample.mm_per_px,
+        simulated=labelled.simulated,
+        view_from_grid=[facing_forward(v.view_from_grid, v.valid.shape) for v in sample.views],
+        grid_shape=sample.grid_shape,
+        pixels=len(labelled.lights) * sum(view.valid.size for view in sample.views),
+        kinds=list(masks),
+        flaws=[flaw for kind, mask in masks.items() for flaw in _flaws(kind, mask)],
+        places=_some_places(seen, _PLACES_PER_FACE),
+        quality=measure_quality(sample.views[0].images[PHOTOGRAPH_LIGHT])
+        if is_photograph
+        else None,
+        sha256=digest.digest(),
+    )
+
+
+def _seen(sample: Sample) -> NDArray[np.bool_]:
+    seen = np.zeros(sample.grid_shape, bool)
+    for view in sample.views:
+        seen |= cv2.warpPerspective(
+            view.valid.astype(np.uint8),
+            view.view_from_grid,
+            sample.grid_shape[::-1],
+            flags=cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP,
+        ).astype(bool)
+    return seen
+
+
+def _flaws(kind: str, mask: NDArray[np.bool_]) -> list[Flaw]:
+    _, numbers, boxes, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8))
+    flaws = []
+    for number, (left, top, width, height, _) in enumerate(boxes[1:].tolist(), 1):
+        inside = numbers[top : top + height, left : left + width] == number
+        flaws.append(Flaw(kind, _some_places(inside, _PLACES_PER_FLAW) + np.array([left, top])))
+    return flaws
+
+
+def _some_places(mask: NDArray[np.bool_], most: int) -> NDArray[np.int64]:
+    flat = np.flatnonzero(mask)
+    chosen = np.random.default_rng(0).choice(flat, min(most, flat.size), replace=False)
+    return np.column_stack(np.unravel_index(chosen, mask.shape)[::-1])

@@ -1,0 +1,162 @@
+"""The training loop."""
+
+import os
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from pickle import UnpicklingError
+
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader
+
+from models.data.images import DataError
+from models.networks.network import Network
+from models.runtime.scoring import SEEN_FROM
+from models.training.crops import Batch, Batches
+from models.training.examples import Example
+from models.training.losses import Assessment, assess_located, assess_unlocated
+from models.training.sampling import CropResult, Sampler
+from models.training.schedule import Schedule
+
+_HEAD_RATE = 3e-3
+_TRUNK_RATE = 1e-4
+_AVERAGE_DECAY = 0.99
+_CHECKPOINT_EVERY_S = 60
+_MASTERED_ERROR_RATE = 0.05
+
+
+class Trainer:
+    def __init__(
+        self, network: Network, examples: Sequence[Example], kinds: Sequence[str], seed: int
+    ) -> None:
+        self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self._network = network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._examples = examples
+        self._kinds = kinds
+        self._seed = seed
+        trunk = set(network.view.trunk.parameters())
+        heads = [weights for weights in network.parameters() if weights not in trunk]
+        tuned = [weights for weights in network.view.trunk.parameters() if weights.requires_grad]
+        self._optimiser = torch.optim.AdamW(
+            [{"params": heads, "peak": _HEAD_RATE}, {"params": tuned, "peak": _TRUNK_RATE}],
+            weight_decay=0.02,
+        )
+        self._trained = heads + tuned
+        statistics = [b for b in network.head_weights().values() if b.is_floating_point()]
+        self._live = statistics + [weights.detach() for weights in tuned]
+        self._averages = [weights.clone() for weights in self._live]
+
+    def resume(self, checkpoint: Path, job: str, steps: float, duration_s: float) -> Schedule:
+        """Carries on from the checkpoint if it is of this very job, else starts afresh."""
+        if not checkpoint.exists():
+            return Schedule(steps, duration_s)
+        try:
+            saved = torch.load(checkpoint, map_location=self.device, weights_only=True)
+        except (OSError, EOFError, RuntimeError, UnpicklingError) as error:
+            raise DataError(f"{checkpoint} is not a usable checkpoint. Move it away.") from error
+        if saved["job"] != job:
+            return Schedule(steps, duration_s)
+        self._network.load_state_dict(saved["network"])
+        self._optimiser.load_state_dict(saved["optimiser"])
+        self._averages = saved["averages"]
+        return Schedule(saved["steps"], duration_s, saved["step"], saved["progress"])
+
+    def fit(
+        self,
+        schedule: Schedule,
+        stop_when_mastered: bool,
+        checkpoint: Path,
+        job: str,
+        on_progress: Callable[[float, str], None],
+    ) -> None:
+        """Leaves the network holding the running average of its weights."""
+        on_gpu = self.device.type == "cuda"
+        multi_view = len(self._examples[0].view_from_grid) > 1
+        crops = 40 if on_gpu else 5 if multi_view else 10
+        sampler = Sampler(self._examples, crops, (self._seed, schedule.step))
+        loader = DataLoader(
+            Batches(self._examples, self._kinds),
+            batch_size=None,
+            sampler=sampler,
+            num_workers=min(len(os.sched_getaffinity(0)) - 1, 8) if on_gpu else 0,
+        )
+        self._network.train()
+        started_s = saved_s = time.monotonic()
+        try:
+            for batch in loader:
+                if schedule.progress >= 1:
+                    break
+                loss = self._step(batch, sampler, schedule)
+                schedule.advance(time.monotonic() - started_s)
+                if stop_when_mastered and sampler.error_rate() < _MASTERED_ERROR_RATE:
+                    schedule.wind_down()
+                if time.monotonic() - saved_s > _CHECKPOINT_EVERY_S:
+                    self._save(checkpoint, job, schedule)
+                    saved_s = time.monotonic()
+                on_progress(schedule.progress, f"step {schedule.step}, loss {loss:.2f}")
+        finally:
+            self._save(checkpoint, job, schedule)
+        for live, average in zip(self._live, self._averages, strict=True):
+            live.copy_(average)
+
+    def _step(self, batch: Batch, sampler: Sampler, schedule: Schedule) -> float:
+        for group in self._optimiser.param_groups:
+            group["lr"] = group["peak"] * schedule.rate()
+        assessment = self._assess(batch)
+        self._optimiser.zero_grad()
+        torch.autograd.backward(assessment.loss)
+        torch.nn.utils.clip_grad_norm_(self._trained, 2)
+        self._optimiser.step()
+        decay = min(_AVERAGE_DECAY, schedule.step / (schedule.step + 10))
+        torch._foreach_lerp_(self._averages, self._live, 1 - decay)
+        for plan, result in zip(batch.plans, _results(batch, assessment), strict=True):
+            sampler.learn(plan, result)
+        return assessment.loss.item()
+
+    def _assess(self, batch: Batch) -> Assessment:
+        images, valid, slots, view_from_tile, labels, defects = (
+            tensor.to(self.device)
+            for tensor in (
+                *(batch.images, batch.valid, batch.slots),
+                *(batch.view_from_tile, batch.labels, batch.defects),
+            )
+        )
+        features = [_by_crop(scale, slots) for scale in self._network.view(images, valid)]
+        pixels = torch.arange(labels.shape[-1], device=self.device).float()
+        seen, *outputs = self._network.face(*features, view_from_tile, pixels, pixels)
+        seen = seen >= SEEN_FROM
+        if batch.plans[0].purpose == "unlocated":
+            return assess_unlocated(self._network.models[-1], outputs[-1], seen, defects)
+        return assess_located(self._network.models, outputs, seen, labels)
+
+    def _save(self, checkpoint: Path, job: str, schedule: Schedule) -> None:
+        state = {
+            "job": job,
+            "network": self._network.state_dict(),
+            "optimiser": self._optimiser.state_dict(),
+            "averages": self._averages,
+            "steps": schedule.steps,
+            "step": schedule.step,
+            "progress": schedule.progress,
+        }
+        partial = checkpoint.with_name(checkpoint.name + ".partial")
+        torch.save(state, partial)
+        partial.replace(checkpoint)
+
+
+def _by_crop(features: Tensor, slots: Tensor) -> Tensor:
+    return features.index_select(0, slots.flatten()).view(*slots.shape, *features.shape[1:])
+
+
+def _results(batch: Batch, assessment: Assessment) -> list[CropResult]:
+    side_px = assessment.alarms.shape[-1]
+    alarms, flat = (values.cpu() for values in assessment.alarms.flatten(1).max(dim=1))
+    in_tile = torch.stack([flat % side_px, flat // side_px, torch.ones_like(flat)], dim=1)
+    places = (batch.grid_from_tile @ in_tile.double()[..., None])[..., 0].round().long()
+    return [
+        CropResult(alarm, (x, y), wrong)
+        for alarm, (x, y, _), wrong in zip(
+            alarms.tolist(), places.tolist(), assessment.wrong.tolist(), strict=True
+        )
+    ]

@@ -1,0 +1,148 @@
+"""From a data set to a bundle: read, fit, export, validate."""
+
+import hashlib
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Literal, Protocol
+
+import torch
+
+from models.data.images import DataError
+from models.data.index import read_index
+from models.data.split import validation_parts
+from models.networks.network import Network
+from models.runtime.bundle import Bundle, replacing, require_replaceable, write_manifest
+from models.runtime.manifest import Architecture, Manifest, Provenance
+from models.runtime.photographs import quality_range
+from models.training.examples import Example, prepare
+from models.training.export import export, probe, torch_scorer
+from models.training.fitting import Trainer
+from models.training.validation import validate
+
+DEFAULT_MINUTES = 15
+_EXPORT_S = 8
+_MIN_FITTING_S = 2
+
+
+@dataclass(frozen=True)
+class TrainingOptions:
+    minutes: float | None = None
+    """For the whole run. With neither this nor `steps`, an easy set ends before the default."""
+    steps: int | None = None
+    seed: int = 0
+    miss_rate: float = 0.02
+    backbone: str = Architecture().backbone
+    trunk: Literal["frozen", "tuned"] = "frozen"
+    trunk_weights: Path | None = None
+
+
+class Reporter(Protocol):
+    def progress(self, stage: str, share: float, detail: str = "") -> None: ...
+    def note(self, message: str) -> None: ...
+
+
+def checkpoint_path(out: Path) -> Path:
+    return out.resolve().with_name(out.resolve().name + ".checkpoint")
+
+
+def train(
+    data: Path, out: Path, options: TrainingOptions, reporter: Reporter, spent_s: float = 0
+) -> Bundle:
+    """`spent_s` is what the caller has already used of the time allowed."""
+    minutes = options.minutes or (math.inf if options.steps else DEFAULT_MINUTES)
+    deadline_s = time.monotonic() - spent_s + 60 * minutes
+    require_replaceable(out)
+    entries = [entry for entry in read_index(data) if entry.split != "test"]
+    held_out = validation_parts(entries, options.seed)
+    checkpoint = checkpoint_path(out)
+    checkpoint.parent.mkdir(parents=True, exist_ok=True)
+    # Beside the bundle, because the system's temporary folder is often held in memory.
+    with TemporaryDirectory(prefix=".training-", dir=checkpoint.parent) as cache:
+        examples = prepare(entries, Path(cache), lambda share: reporter.progress("Reading", share))
+        training = [example for example in examples if example.entry.part not in held_out]
+        validating = [example for example in examples if example.entry.part in held_out]
+        network, manifest = _untrained(examples, training, options)
+        left_s = deadline_s - time.monotonic() - _finishing_s(network, manifest, validating)
+        if left_s < _MIN_FITTING_S:
+            reporter.note("Reading and validating this data take all the time allowed, or more.")
+        data_sha256 = hashlib.sha256(b"".join(example.sha256 for example in examples)).hexdigest()
+        job = f"{data_sha256} {replace(options, minutes=None, miss_rate=0)}"
+        trainer = Trainer(network, training, manifest.kinds, options.seed)
+        schedule = trainer.resume(
+            checkpoint, job, options.steps or math.inf, max(left_s, _MIN_FITTING_S)
+        )
+        resumed = f", resuming at step {schedule.step}" if schedule.step else ""
+        reporter.note(
+            f"Training on {len(training)} samples and validating on {len(validating)}, "
+            f"with the {trainer.device.type.upper()}{resumed}."
+        )
+        trainer.fit(
+            schedule,
+            options.minutes is None and options.steps is None,
+            checkpoint,
+            job,
+            lambda share, detail: reporter.progress("Training", share, detail),
+        )
+    provenance = Provenance(
+        data_name=data.resolve().name,
+        data_sha256=data_sha256,
+        training_parts=len({example.entry.part for example in training}),
+        validation_parts=len(held_out),
+        seed=options.seed,
+        steps=schedule.step,
+        torch_version=str(torch.__version__),
+    )
+    with replacing(out) as staging:
+        detector = export(network, manifest.model_copy(update={"provenance": provenance}), staging)
+        validated = validate(
+            detector,
+            [example.entry for example in validating],
+            options.miss_rate,
+            lambda share: reporter.progress("Validating", share),
+        )
+        write_manifest(staging, validated)
+    checkpoint.unlink()
+    return Bundle.open(out)
+
+
+def _untrained(
+    examples: Sequence[Example], training: Sequence[Example], options: TrainingOptions
+) -> tuple[Network, Manifest]:
+    segments = any(example.flaws for example in training)
+    good_parts = {example.entry.part for example in examples if not example.entry.defect}
+    if len(good_parts) < 2 and not all(example.located for example in examples):
+        raise DataError("Defects without masks need at least two good parts to compare with.")
+    kinds = {kind for example in examples for kind in example.kinds}
+    kinds |= {example.entry.defect for example in examples if example.entry.defect}
+    architecture = Architecture(backbone=options.backbone, trunk=options.trunk, segments=segments)
+    torch.manual_seed(options.seed)
+    network = Network(architecture, list(examples[0].lights), sorted(kinds))
+    network.view.trunk.load_pretrained(options.trunk_weights)
+    qualities = [example.quality for example in examples if example.quality]
+    return network, Manifest(
+        architecture=architecture,
+        lights=examples[0].lights,
+        mm_per_px=examples[0].mm_per_px,
+        kinds=sorted(kinds),
+        models=network.models,
+        simulated_only=all(example.simulated for example in examples),
+        photographs=quality_range(qualities) if qualities else None,
+    )
+
+
+def _finishing_s(network: Network, manifest: Manifest, validating: Sequence[Example]) -> float:
+    """The time to keep back for export and validation, from this machine's speed."""
+    side_px = 384
+    sample = probe(list(manifest.lights), 1, (side_px, side_px), (side_px, side_px))
+    scorer = torch_scorer(network.eval(), manifest)
+    trials_s = []
+    for _ in range(2):
+        started_s = time.monotonic()
+        scorer.score(sample)
+        trials_s.append(time.monotonic() - started_s)
+    pixel_s = min(trials_s) / (len(manifest.lights) * side_px**2)
+    return _EXPORT_S + 1.2 * pixel_s * sum(example.pixels for example in validating)

@@ -1,0 +1,112 @@
+"""Where to crop. Flaws are rare and tiny, and so are the sound places that look like them."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from models.runtime.windows import round_up
+from models.training.crops import CropPlan, Purpose
+from models.training.examples import Example, Flaw
+
+_Choice = TypeVar("_Choice")
+
+CROP_PX = 128
+# Without a mask, a crop must be large enough to hold the flaw wherever it is.
+_MAX_UNLOCATED_PX = 512
+_MIX: tuple[Purpose, ...] = ("flaw", "anywhere", "flaw", "lookalike", "anywhere")
+_LOOKALIKE_FROM_LOGIT = -1.5
+_RECENT_CROPS = 1000
+
+
+@dataclass(frozen=True)
+class CropResult:
+    """The highest logit where a crop is sound or, if the flaw is unlocated, anywhere in it."""
+
+    alarm: float
+    place: tuple[int, int]
+    wrong: bool
+    """It missed its flaw or raised a false alarm, at even odds."""
+
+
+class Sampler:
+    """An endless supply of batches, steered by what the networks got wrong."""
+
+    def __init__(self, examples: Sequence[Example], crops_per_batch: int, seed: Sequence[int]):
+        self._examples = examples
+        self._crops_per_batch = crops_per_batch
+        self._random = np.random.default_rng(seed)
+        self._located = [n for n, example in enumerate(examples) if example.located]
+        self._unlocated = [n for n, example in enumerate(examples) if not example.located]
+        self._good = [n for n, example in enumerate(examples) if not example.entry.defect]
+        self._unlocated_share = len(self._unlocated) / (len(examples) - len(self._good))
+        longest_px = max(max(example.grid_shape) for example in examples)
+        self._side_px = min(CROP_PX, round_up(longest_px + 8, 8))
+        self._unlocated_side_px = min(_MAX_UNLOCATED_PX, round_up(longest_px, 8))
+        by_kind: dict[str, dict[int, list[Flaw]]] = defaultdict(lambda: defaultdict(list))
+        for number, example in enumerate(examples):
+            for flaw in example.flaws:
+                by_kind[flaw.kind][number].append(flaw)
+        self._flaws = [list(by_example.items()) for by_example in by_kind.values()]
+        self._lookalikes: deque[tuple[int, tuple[int, int]]] = deque(maxlen=16 * crops_per_batch)
+        self._suspects: dict[int, CropResult] = {}
+        self._wrong: deque[bool] = deque(maxlen=_RECENT_CROPS)
+        self._drawn = 0
+
+    def __iter__(self) -> Iterator[list[CropPlan]]:
+        while True:
+            if self._random.random() < self._unlocated_share:
+                count = max(4, self._crops_per_batch * CROP_PX**2 // self._unlocated_side_px**2)
+                yield [self._whole(slot) for slot in range(min(count, self._crops_per_batch))]
+            else:
+                yield [self._next_crop() for _ in range(self._crops_per_batch)]
+
+    def learn(self, plan: CropPlan, result: CropResult) -> None:
+        if plan.purpose != "lookalike":
+            self._wrong.append(result.wrong)
+        if self._examples[plan.example].located:
+            if result.alarm > _LOOKALIKE_FROM_LOGIT:
+                self._lookalikes.append((plan.example, result.place))
+            return
+        suspect = self._suspects.get(plan.example)
+        if suspect is None or suspect.place == plan.centre or result.alarm > suspect.alarm:
+            self._suspects[plan.example] = result
+
+    def error_rate(self) -> float:
+        """Among the latest crops; 1 until there have been enough."""
+        return float(np.mean(self._wrong)) if len(self._wrong) == _RECENT_CROPS else 1
+
+    def _next_crop(self) -> CropPlan:
+        self._drawn += 1
+        purpose = _MIX[self._drawn % len(_MIX)]
+        if purpose == "flaw":
+            number, flaws = self._pick(self._pick(self._flaws))
+            return self._near(number, self._random.choice(self._pick(flaws).places), purpose)
+        if purpose == "lookalike" and self._lookalikes:
+            slot = int(self._random.integers(len(self._lookalikes)))
+            number, place = self._lookalikes[slot]
+            # It comes back by itself for as long as it fools a network.
+            del self._lookalikes[slot]
+            return self._near(number, place, purpose)
+        number = self._pick(self._located)
+        return self._near(number, self._random.choice(self._examples[number].places), "anywhere")
+
+    def _near(self, number: int, place: Sequence[int], purpose: Purpose) -> CropPlan:
+        reach = self._side_px // 3
+        x, y = (place + self._random.integers(-reach, reach + 1, 2)).tolist()
+        return CropPlan(number, (x, y), self._side_px, purpose, self._seed())
+
+    def _whole(self, slot: int) -> CropPlan:
+        number = self._pick(self._good if slot % 2 and self._good else self._unlocated)
+        x, y = self._random.choice(self._examples[number].places).tolist()
+        if number in self._suspects and self._random.random() < 0.7:
+            x, y = self._suspects[number].place
+        return CropPlan(number, (x, y), self._unlocated_side_px, "unlocated", self._seed())
+
+    def _pick(self, choices: Sequence[_Choice]) -> _Choice:
+        return choices[int(self._random.integers(len(choices)))]
+
+    def _seed(self) -> int:
+        return int(self._random.integers(2**63))
