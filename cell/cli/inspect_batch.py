@@ -40,10 +40,10 @@ class _Judge:
         if self._chosen is None:
             raise BundleError(f"{path} is an image, so name its models with --models BUNDLE")
         bundle = self._chosen.bundle
-        if list(bundle.manifest.lights) != [PHOTOGRAPH_LIGHT]:
+        if bundle.manifest.mm_per_px or list(bundle.manifest.lights) != [PHOTOGRAPH_LIGHT]:
             raise BundleError(
-                f"{bundle.folder} needs a cell's frames ({', '.join(bundle.manifest.lights)}), "
-                f"and {path} is one photograph. Use a bundle trained on photographs"
+                f"{bundle.folder} judges a cell's calibrated views, and {path} is a plain "
+                "photograph. Use a bundle trained on photographs"
             )
         try:
             judgement = judge_photograph(rgb, self._chosen)

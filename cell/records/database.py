@@ -98,6 +98,12 @@ class Database:
         return int(version)
 
 
+def has_database(data_dir: Path) -> bool:
+    """An empty file does not count: SQLite would take it for a new database."""
+    path = data_dir / FILE_NAME
+    return path.is_file() and path.stat().st_size > 0
+
+
 def to_microseconds(moment: datetime) -> int:
     return (moment - _EPOCH) // timedelta(microseconds=1)
 

@@ -9,7 +9,14 @@ from pathlib import Path
 from typing import Any, Self
 
 from cell.judging.judgement import Finding, Verdict
-from cell.records.database import FILE_NAME, Database, from_microseconds, storable, to_microseconds
+from cell.records.database import (
+    FILE_NAME,
+    Database,
+    from_microseconds,
+    has_database,
+    storable,
+    to_microseconds,
+)
 from cell.records.errors import StorageError, storage_errors
 from cell.records.outcome import Outcome
 from cell.records.record import Record
@@ -50,9 +57,9 @@ class Records:
     def open(cls, data_dir: Path) -> Self:
         with storage_errors(f"open {data_dir}"):
             data_dir = data_dir.resolve()
-            if not (data_dir / FILE_NAME).is_file():
+            if not has_database(data_dir):
                 raise StorageError(
-                    f"{data_dir} holds no records: it has no {FILE_NAME}",
+                    f"{data_dir} holds no records: {FILE_NAME} is missing or empty",
                     "Name the data folder that the cell or the demo ran with",
                 )
         return cls(data_dir, Database(data_dir, writable=False))
@@ -98,7 +105,10 @@ class Records:
             with self.database.reading() as sql:
                 page = sql.execute(query, values | {"low": low, "high": high, "rows": rows})
                 ids = [id_ for (id_,) in page]
-            yield from sorted(self._load(ids), key=lambda record: record.id, reverse=newest_first)
+                found = self._load(ids)
+                if len(found) != len(ids):
+                    raise sqlite3.DataError("a record is incomplete")
+            yield from sorted(found, key=lambda record: record.id, reverse=newest_first)
             if len(ids) < rows:
                 return
             after_id, remaining = ids[-1], remaining - rows
@@ -118,7 +128,12 @@ class Records:
 
     def _load(self, ids: list[int]) -> list[Record]:
         with self.database.reading() as sql:
-            return [self._record(row) for row in sql.execute(_SELECT_RECORDS, [json.dumps(ids)])]
+            rows = sql.execute(_SELECT_RECORDS, [json.dumps(ids)]).fetchall()
+            try:
+                return [self._record(row) for row in rows]
+            except (LookupError, TypeError, ValueError) as error:
+                # SQLite keeps no checksums, so damage inside a row shows only here.
+                raise sqlite3.DataError(f"a record is damaged ({error})") from error
 
     def _record(self, row: sqlite3.Row) -> Record:
         findings = json.loads(row["findings_json"])

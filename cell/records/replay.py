@@ -89,4 +89,5 @@ class StoredInspection:
         except CannotInspect as error:
             return Replayed(Outcome.of(error))
         outcome = Outcome.of(judgement).after_retest_rule(self.record.held_by)
-        return Replayed(outcome, judgement.masks)
+        faces = [face.name for face in self.setup.recipe.faces() if face.name in judgement.masks]
+        return Replayed(outcome, {face: judgement.masks[face] for face in faces})

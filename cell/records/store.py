@@ -15,7 +15,7 @@ from cell.configuration.calibration import Calibration
 from cell.configuration.recipe import Recipe
 from cell.judging.judgement import Judgement, Verdict
 from cell.records import durable, lock
-from cell.records.database import FILE_NAME, Database, storable, to_microseconds
+from cell.records.database import FILE_NAME, Database, has_database, storable, to_microseconds
 from cell.records.errors import FREE_SPACE, RESTORE, StorageError, storage_errors
 from cell.records.frames import write_capture
 from cell.records.layout import FRAMES, INSPECTIONS, inspection_folder
@@ -161,7 +161,10 @@ class Store:
                     json.dumps(sorted(set(destinations))),
                 ],
             )
-            durable.make_folder(self.data_dir / folder / FRAMES)
+            (self.data_dir / folder / FRAMES).mkdir(parents=True)
+            # All of them: a start that failed may have left one made but not synced.
+            for parent in (folder / FRAMES).parents:
+                durable.sync(self.data_dir / parent)
         return Started(id_, part_id, attempt, now, self.data_dir / folder, setup)
 
     def add_capture(self, started: Started, capture: Capture) -> None:
@@ -199,7 +202,7 @@ class Store:
     def _refuse_lost_database(self) -> None:
         """Starting afresh would forget which parts failed, and which messages are owed."""
         path = self.data_dir / FILE_NAME
-        if (self.data_dir / INSPECTIONS).exists() and not (path.exists() and path.stat().st_size):
+        if (self.data_dir / INSPECTIONS).exists() and not has_database(self.data_dir):
             raise StorageError(
                 f"{path} is missing or empty, but inspections lie beside it", RESTORE
             )
