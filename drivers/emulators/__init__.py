@@ -1,0 +1,1 @@
+"""Serves the simulated cell on the real devices' wire protocols, on loopback."""

@@ -1,0 +1,1 @@
+"""What a technician runs on the real cell."""
