@@ -8,6 +8,7 @@ import typer
 
 from cell.cli.inspect import inspect
 from cell.cli.results import results
+from cell.cli.simulate import simulate
 from cell.cli.train import train
 
 _TELEMETRY_SWITCHES = (
@@ -39,6 +40,7 @@ def _program(
 
 app.command()(inspect)
 app.command()(results)
+app.command()(simulate)
 app.command()(train)
 
 

@@ -1,5 +1,6 @@
 """A dent's depth, integrated from the curvature that the fringes measured."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,12 +13,19 @@ from cell.seeing.views import SeenView
 _RING_MM = 1.5
 _MIN_USABLE_FRACTION = 0.97
 _MAX_BLUR_CORRECTION = 2.0
+_EDGE_FINDING_BLUR_PX2 = 0.75
+"""What demosaicing and the edge finder add to the blur of edges, but not to that of the phase."""
+_DOUBT = 1.12
+"""A dent may be this much deeper than measured."""
 
 
 def dent_depth_um(
     views: Sequence[SeenView], centre_px: tuple[float, float], width_mm: float, mm_per_px: float
-) -> float | None:
-    """The mean over the views that show the whole dent; None if it is too steep for all of them."""
+) -> tuple[float, float]:
+    """The depth, as a mean over the views, and the most that it may be.
+
+    A dent too steep to keep its fringes measures short, so its depth has no upper bound.
+    """
     # Outlines are drawn inside a dent's rim, where it is still steep enough to see.
     rim_px = (0.7 * width_mm + 0.5) / mm_per_px
     half_px = int(rim_px + 2 * _RING_MM / mm_per_px)
@@ -27,18 +35,24 @@ def dent_depth_um(
     )
     radius_px = np.hypot(*(np.indices(shape) - half_px))
     core = radius_px <= max(0.5 * width_mm / mm_per_px, 2)
-    depths_um = []
+    clear_um: list[float] = []
+    spoilt_um: list[float] = []
     for seen in views:
         view_from_patch = seen.view.view_from_grid @ grid_from_patch
         if seen.curvature_per_mm is None:
             continue
-        if resample_mask(seen.usable, view_from_patch, shape)[core].mean() < _MIN_USABLE_FRACTION:
+        if not resample_mask(seen.view.valid, view_from_patch, shape)[half_px, half_px]:
             continue
         curvature = resample(seen.curvature_per_mm, view_from_patch, shape)
         ring = (radius_px >= rim_px) & (radius_px <= rim_px + _RING_MM / mm_per_px)
         relief_um = 1000 * _above_surroundings(_integrate(curvature, mm_per_px), ring)
-        depths_um.append(_peak_um(relief_um, core, seen.blur_px))
-    return float(np.mean(depths_um)) if depths_um else None
+        clear = (
+            resample_mask(seen.usable, view_from_patch, shape)[core].mean() >= _MIN_USABLE_FRACTION
+        )
+        (clear_um if clear else spoilt_um).append(_peak_um(relief_um, core, seen.blur_px))
+    if not clear_um:
+        return max(spoilt_um, default=0), math.inf
+    return float(np.mean(clear_um)), float(np.mean(clear_um)) * _DOUBT
 
 
 def _integrate(curvature_per_mm: Floats, mm_per_px: float) -> Floats:
@@ -62,5 +76,5 @@ def _peak_um(relief_um: Floats, core: Mask, blur_px: float | None) -> float:
     inside = np.abs(relief_um[core])
     peak_um = float(inside.max())
     variance_px2 = np.sum(np.abs(relief_um) > peak_um / 2) / (2 * np.pi * np.log(2))
-    blur_px2 = (blur_px or 1) ** 2 + CURVATURE_SMOOTHING_PX**2
+    blur_px2 = max((blur_px or 1.2) ** 2 - _EDGE_FINDING_BLUR_PX2, 0) + CURVATURE_SMOOTHING_PX**2
     return peak_um / max(1 - blur_px2 / max(float(variance_px2), 1e-3), 1 / _MAX_BLUR_CORRECTION)

@@ -76,7 +76,7 @@ def _pieces(source: ScoreMap, logits: Floats) -> Iterator[tuple[Window, Mask]]:
     labels = labels * present
     windows = ndimage.find_objects(labels)
     peaks = np.full(len(windows) + 1, -np.inf)
-    np.maximum.at(peaks, labels[present], logits[present])
+    np.maximum.at(peaks, labels[present].astype(np.intp), logits[present])
     for label in np.argsort(-peaks)[:MAX_FLAWS_PER_FACE]:
         if peaks[label] >= pass_below:
             yield windows[label - 1], labels[windows[label - 1]] == label

@@ -17,8 +17,6 @@ from cell.seeing.pixels import Mask, project
 from cell.seeing.views import SeenView
 from models.evidence import Thresholds
 
-_DEPTH_DOUBT = 1.12
-"""A dent may be this much deeper than measured."""
 _PLAUSIBLE_CHANCE = 0.05
 
 
@@ -137,10 +135,9 @@ class FaceRules:
         pitch_mm = self.grid.mm_per_px
         if kind == "dent":
             width_mm = _length_px(flaw.extent) * pitch_mm
-            depth_um = dent_depth_um(self.views, flaw.centre_px, width_mm, pitch_mm)
-            if depth_um is None:
-                return _Measure(0, math.inf, limit, "")
-            return _Measure(depth_um, depth_um * _DEPTH_DOUBT, limit, "µm deep")
+            depth_um, at_most_um = dent_depth_um(self.views, flaw.centre_px, width_mm, pitch_mm)
+            words = "µm deep" if math.isfinite(at_most_um) else "µm deep or more"
+            return _Measure(depth_um, at_most_um, limit, words)
         size_px, words = (_length_px, "mm long") if kind == "scratch" else (_width_px, "mm wide")
         return _Measure(
             size_px(flaw.core) * pitch_mm, size_px(flaw.extent) * pitch_mm, limit, words

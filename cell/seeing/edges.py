@@ -95,7 +95,8 @@ def _cross_edges(
     left, top, right = (slope[each, peak + side] for side in (-1, 0, 1))
     between = np.clip((left - right) / np.minimum(2 * (left + right - 2 * top), -1e-6), -0.5, 0.5)
     # A Gaussian edge is 2.355 σ wide at half its steepness.
-    blur_px = np.sum(slope > top[:, None] / 2, axis=1) * _STEP_PX / 2.355
+    above_half = np.clip(3 * slope / np.maximum(top[:, None], 1e-6) - 1, 0, 1)
+    blur_px = above_half.sum(axis=1) * _STEP_PX / 2.355
     step_levels = top * blur_px * np.sqrt(2 * np.pi)
     clutter = np.quantile(slope, 0.3, axis=1)
     distinct = in_view & (step_levels > _MIN_STEP_LEVELS) & (top > _MIN_PEAK_OVER_CLUTTER * clutter)
@@ -115,7 +116,7 @@ def _best_motion(profiles: _Profiles, contours: Contours) -> Matrix:
     turning = (arms_mm[:, 0] * normals[:, 1] - arms_mm[:, 1] * normals[:, 0]) / lever_mm
     effect = np.column_stack([normals, turning])
     offsets_mm, pixel_mm = (profiles.offset_px * profiles.mm_per_px)[use], profiles.mm_per_px[use]
-    solution = np.zeros(3)
+    solution: Matrix = np.zeros(3)
     for tolerance_px in (_REACH_PX, 4, 2, 1, 0.5):
         weight = 1 / (1 + ((offsets_mm - effect @ solution) / (tolerance_px * pixel_mm)) ** 2) ** 2
         weighted = effect.T * weight
@@ -133,7 +134,5 @@ def fit_edges(image: Floats, in_frame: Mask, geometry: ViewGeometry, face: Face)
     profiles = _cross_edges(image, in_frame, geometry.moved(motion), contours)
     found = profiles.distinct & (np.abs(profiles.offset_px) < _ON_EDGE_PX)
     blurs_px = profiles.blur_px[profiles.distinct]
-    blur_px = (
-        float(np.mean(np.quantile(blurs_px, [0.4, 0.5, 0.6]))) if len(blurs_px) >= 10 else None
-    )
+    blur_px = float(np.median(blurs_px)) if len(blurs_px) >= 10 else None
     return EdgeFit(motion, profiles.in_view, found, blur_px)

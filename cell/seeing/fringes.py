@@ -14,6 +14,7 @@ from cell.seeing.pixels import (
     Bytes,
     Floats,
     Mask,
+    Matrix,
     blur,
     local_mean,
     photosites,
@@ -30,6 +31,7 @@ _MIN_AMPLITUDE_FRACTION = 0.4
 _MAX_PHASE_ERROR_RAD = 0.15
 _MAX_STEP_MISFIT = 0.15
 _MAX_WANDER = 0.3
+_MAX_FLICKER = 0.3
 # Curvatures at which the two channels are three-quarters of the way to black or white.
 _FINE_SCALE_PER_MM = 0.03
 _BROAD_SCALE_PER_MM = 0.003
@@ -106,6 +108,28 @@ def _level_mosaic(cosine: Floats, sine: Floats) -> None:
         sine[site] *= gain
 
 
+def _without_flicker(cosine: Floats, sine: Floats, on_face: Mask) -> tuple[Floats, Floats]:
+    """Amplitude and phase, less the ripple from daylight that changed between the steps.
+
+    Such a change adds one constant to cosine and another to sine, which makes the amplitude rise
+    and fall with the phase. Left in, it would read as waves a few micrometres high.
+    """
+    rows, columns = (6 * index for index in np.nonzero(on_face[::6, ::6]))
+    amplitude = np.hypot(cosine[rows, columns], sine[rows, columns]) + 1e-3
+    usual = np.median(amplitude)
+    y, x = rows / len(on_face), columns / on_face.shape[1]
+    shading = [np.ones_like(x), x, y, x * x, x * y, y * y]
+    terms = np.column_stack(
+        [cosine[rows, columns] / amplitude, sine[rows, columns] / amplitude, *shading]
+    )
+    sound = np.abs(amplitude - usual) < usual / 2
+    offset = np.linalg.lstsq(terms[sound], amplitude[sound])[0][:2].astype(np.float32)
+    if np.hypot(*offset) < _MAX_FLICKER * usual:
+        cosine, sine = cosine - offset[0], sine - offset[1]
+    steady_amplitude, phase_rad = cv2.cartToPolar(cosine, sine)
+    return np.asarray(steady_amplitude, np.float32), np.asarray(phase_rad, np.float32)
+
+
 def _check_steps(crop: Crop, light: str, steps: list[Bytes], cosine: Floats, sine: Floats) -> None:
     """Each step must lie on the sinusoid that the steps together fit."""
     sparse = (slice(None, None, 5),) * 2
@@ -133,10 +157,7 @@ def _read_direction(
         cosine, sine = quadrature(steps)
         _check_steps(crop, light.name, steps, cosine, sine)
         _level_mosaic(cosine, sine)
-        amplitude, phase_rad = (
-            np.asarray(plane, np.float32)
-            for plane in cv2.cartToPolar(crop.of(cosine), crop.of(sine))
-        )
+        amplitude, phase_rad = _without_flicker(crop.of(cosine), crop.of(sine), crop.on_face)
         expected_rad = TURN * np.float32(count) * flat
         departure_rad = wrap(phase_rad - expected_rad)
         departures_rad.append(departure_rad)
@@ -196,7 +217,7 @@ def _curvature_per_mm(crop: Crop, across: _Direction, down: _Direction) -> Float
     return blur(curvature.astype(np.float32), CURVATURE_SMOOTHING_PX)
 
 
-def _compress(values: Floats, scale: float) -> Bytes:
+def _compress(values: Matrix, scale: float) -> Bytes:
     return np.asarray(127.5 + 127.5 * values / (np.abs(values) + scale / 3), np.uint8)
 
 

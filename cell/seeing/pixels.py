@@ -1,6 +1,7 @@
 """Raw frames as colour and grey images, and the lens that bent them."""
 
 from functools import cache
+from typing import Any
 
 import cv2
 import numpy as np
@@ -12,7 +13,7 @@ from drivers.camera.interface import Frame, PixelFormat
 Bytes = NDArray[np.uint8]
 Floats = NDArray[np.float32]
 Mask = NDArray[np.bool_]
-Matrix = NDArray[np.float64]
+Matrix = NDArray[np.floating[Any]]
 Window = tuple[slice, slice]
 
 _TO_RGB = {

@@ -1,0 +1,61 @@
+"""`cell simulate`"""
+
+import os
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cell.cli.output import refusing, tell
+
+
+class SimulatedPart(StrEnum):
+    PANEL = "painted-panel"
+    PLATE = "brushed-plate"
+
+
+class Split(StrEnum):
+    TRAIN = "train"
+    TEST = "test"
+
+
+def simulate(
+    out: Annotated[Path, typer.Argument(metavar="DIR", help="The data set to create or extend.")],
+    parts: Annotated[int, typer.Option(min=1, max=100_000, help="How many parts to render.")] = 100,
+    part_type: Annotated[SimulatedPart, typer.Option("--type")] = SimulatedPart.PANEL,
+    seed: Annotated[int, typer.Option(min=0, help="The first part's; the rest count up.")] = 0,
+    split: Split = Split.TRAIN,
+    extra_flaws: Annotated[
+        int, typer.Option(min=0, max=100, help="Flaws to add to each defective part.")
+    ] = 0,
+    recipe: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Other views or lights than the example's.")
+    ] = None,
+) -> None:
+    """Render simulated parts as labelled samples, to train or evaluate on."""
+    from rich.console import Console
+    from rich.progress import track
+
+    from cell.configuration.calibration import Calibration
+    from cell.configuration.documents import ConfigError, load_document
+    from cell.configuration.recipe import Recipe
+    from cell.seeing.capture import CannotInspect
+    from cell.simulation.dataset import DataSet
+
+    examples = Path(__file__).parents[1] / "examples"
+    with refusing(ConfigError, CannotInspect, OSError, ValueError):
+        data = DataSet(
+            out,
+            "painted_panel" if part_type is SimulatedPart.PANEL else "brushed_plate",
+            load_document(recipe or examples / "recipes" / f"{part_type}.yaml", Recipe),
+            load_document(examples / "sim-calibration.yaml", Calibration),
+            split.value,
+            extra_flaws,
+        )
+        written = data.write(
+            range(seed, seed + parts), jobs=min(len(os.sched_getaffinity(0)), parts)
+        )
+        for _ in track(written, "Rendering", total=parts, console=Console(stderr=True)):
+            pass
+    tell(f"Wrote {parts} simulated parts to {out}")

@@ -1,0 +1,1 @@
+"""Simulated parts photographed without devices, as data for training and for trials."""

@@ -1,0 +1,25 @@
+"""What the sequencer would capture of a simulated part."""
+
+from collections.abc import Iterator, Set
+
+from cell.configuration.recipe import Recipe
+from cell.seeing.capture import Capture
+from drivers.sim.faults import Fault
+from drivers.sim.parts import Part
+from drivers.sim.studio import Studio
+
+
+def captures_of(
+    studio: Studio, part: Part | None, recipe: Recipe, faults: Set[Fault] = frozenset()
+) -> Iterator[Capture]:
+    for number, side in enumerate(recipe.sides):
+        placement = (None, recipe.load_pose, recipe.placement.light.shots())
+        for name, station, shots in [placement, *((v.name, v, recipe.shots()) for v in side.views)]:
+            if station.joints_deg is None or station.table_deg is None:
+                raise ValueError("the simulated cell needs joints_deg and table_deg in every view")
+            trace = studio.trace(part, number, station.joints_deg, station.table_deg, faults)
+            frames = {
+                shot.name: trace.expose(shot.pattern, shot.lamps, shot.exposure_us)
+                for shot in shots
+            }
+            yield Capture(side.name, name, frames, trace.base_from_flange, trace.table_deg)

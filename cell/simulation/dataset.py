@@ -1,0 +1,96 @@
+"""Labelled multi-view samples of simulated parts, in the form that `cell train` reads."""
+
+import csv
+import multiprocessing
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import cv2
+
+from cell.configuration.calibration import Calibration
+from cell.configuration.recipe import Recipe
+from cell.seeing.grid import DEFAULT_MM_PER_PX, grid_of
+from cell.seeing.part import PartEyes
+from cell.simulation.captures import captures_of
+from drivers.sim.parts import Part, PartType, flaw_masks, make_part
+from drivers.sim.studio import Studio
+from models.data.stored import write_sample
+from models.sample import Sample
+
+_FLAW_SPACING_MM = 6
+_DONORS_PER_PART = 1000
+
+
+@dataclass(frozen=True)
+class DataSet:
+    folder: Path
+    part_type: PartType
+    recipe: Recipe
+    calibration: Calibration
+    split: str
+    extra_flaws: int
+    """Added to each defective part, so that few parts teach many flaws."""
+
+    def write(self, seeds: range, jobs: int) -> Iterator[int]:
+        """Renders a part for each seed, yielding after each, then adds them to the index."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        index = self.folder / "index.csv"
+        rows = {}
+        if index.exists():
+            with index.open(newline="", encoding="utf-8-sig") as file:
+                rows = {row["image"]: row for row in csv.DictReader(file)}
+        spawn = multiprocessing.get_context("spawn")
+        with ProcessPoolExecutor(jobs, spawn, initializer=cv2.setNumThreads, initargs=(1,)) as pool:
+            for seed, its_rows in zip(seeds, pool.map(self._write_part, seeds), strict=True):
+                rows |= {row["image"]: row for row in its_rows}
+                yield seed
+        with index.open("w", newline="", encoding="utf-8") as file:
+            writer = csv.DictWriter(file, ["image", "mask", "label", "part", "split"])
+            writer.writeheader()
+            writer.writerows(rows.values())
+
+    def _write_part(self, seed: int) -> list[dict[str, str]]:
+        part = make_part(self.part_type, seed)
+        if part.truth:
+            part = _with_more_flaws(part, self.extra_flaws)
+        eyes = PartEyes(self.recipe, self.calibration, DEFAULT_MM_PER_PX)
+        sights = [eyes.see(capture) for capture in captures_of(Studio(seed), part, self.recipe)]
+        lights = {light.name: light.signature() for light in self.recipe.lights}
+        name = f"{self.part_type}-{seed}"
+        rows = []
+        for number, side in enumerate(self.recipe.sides):
+            face = side.faces[0]
+            grid = grid_of(face, DEFAULT_MM_PER_PX)
+            views = [sight[1].view for sight in sights if sight and sight[0] == face]
+            masks = flaw_masks(part, number, grid.top_left_mm, grid.shape, grid.mm_per_px)
+            sample = f"samples/{name}-{face.name}"
+            write_sample(
+                self.folder / sample,
+                Sample(views, grid.shape, grid.mm_per_px),
+                masks,
+                lights,
+                simulated=True,
+            )
+            kinds = [flaw.kind for flaw in part.flaws if flaw.side == number and flaw.out_of_limit]
+            label = kinds[0] if kinds else "good"
+            rows.append(
+                {"image": sample, "mask": "", "label": label, "part": name, "split": self.split}
+            )
+        return rows
+
+
+def _with_more_flaws(part: Part, count: int) -> Part:
+    """Borrows flaws, on both sides of their limits, from parts that no other seed uses."""
+    flaws = list(part.flaws)
+    wanted = len(flaws) + count
+    for number in range(_DONORS_PER_PART):
+        if len(flaws) >= wanted:
+            break
+        donor_seed = -1 - number - _DONORS_PER_PART * part.seed
+        for flaw in make_part(part.part_type, donor_seed, defective=number % 2 == 0).flaws:
+            neighbours = [other.footprint() for other in flaws if other.side == flaw.side]
+            if all(flaw.footprint().distance(other) > _FLAW_SPACING_MM for other in neighbours):
+                flaws.append(flaw)
+    return replace(part, flaws=tuple(flaws[:wanted]))
