@@ -79,7 +79,7 @@ class Trainer:
             Batches(self._examples, self._kinds),
             batch_size=None,
             sampler=sampler,
-            num_workers=min(len(os.sched_getaffinity(0)) - 1, 8) if on_gpu else 0,
+            num_workers=min(len(os.sched_getaffinity(0)) - 1, 12) if on_gpu else 0,
         )
         self._network.train()
         started_s = saved_s = time.monotonic()
@@ -94,7 +94,8 @@ class Trainer:
                 if time.monotonic() - saved_s > _CHECKPOINT_EVERY_S:
                     self._save(checkpoint, job, schedule)
                     saved_s = time.monotonic()
-                on_progress(schedule.progress, f"step {schedule.step}, loss {loss:.2f}")
+                detail = f"step {schedule.step}, loss {loss:.2f}, {sampler.error_rate():.0%} wrong"
+                on_progress(schedule.progress, detail)
         finally:
             self._save(checkpoint, job, schedule)
         for live, average in zip(self._live, self._averages, strict=True):

@@ -75,8 +75,8 @@ class Sampler:
             self._suspects[plan.example] = result
 
     def error_rate(self) -> float:
-        """Among the latest crops; 1 until there have been enough."""
-        return float(np.mean(self._wrong)) if len(self._wrong) == _RECENT_CROPS else 1
+        """Among the latest crops."""
+        return sum(self._wrong) / len(self._wrong)
 
     def _next_crop(self) -> CropPlan:
         self._drawn += 1
