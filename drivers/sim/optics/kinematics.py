@@ -15,7 +15,7 @@ _UR10E_LINKS = (
     (119.85, 0.0, -90),
     (116.55, 0.0, 0),
 )
-"""Standard Denavit–Hartenberg d and a in millimetres, and α in degrees."""
+"""Standard Denavit–Hartenberg d and a in millimetres, and alpha in degrees."""
 
 
 def shift(x_mm: float, y_mm: float, z_mm: float) -> Transform:

@@ -105,7 +105,7 @@ class Scene:
             return 0.0
         on_face = sum(diffuse(self.sight.coarse, emitter) for emitter in emitters)
         on_fixture = sum(
-            diffuse(self._below, (position + (0, 0, FACE_HEIGHT_MM, 0), intensity))
+            diffuse(self._below, (shift(0, 0, FACE_HEIGHT_MM) @ position, intensity))
             * self._unshaded(position, 14)
             for position, intensity in emitters
         )

@@ -1,0 +1,129 @@
+"""A whole simulated cell: its devices, and the operator's hands."""
+
+from collections import deque
+
+from drivers.arm.interface import Arm, Joints
+from drivers.camera.interface import Camera
+from drivers.display.interface import Display
+from drivers.panel.interface import Button, Panel, PanelOutputs
+from drivers.process.child import ChildProcess
+from drivers.scanner.interface import Scanner
+from drivers.sim.arrays import seeded
+from drivers.sim.devices.axes import PARKED_JOINTS_DEG, SimulatedArm, SimulatedTurntable
+from drivers.sim.devices.camera import Darkroom, SimulatedCamera
+from drivers.sim.devices.display import SimulatedDisplay
+from drivers.sim.devices.panel import SimulatedPanel, SimulatedScanner
+from drivers.sim.devices.world import Exposure, Motion, World, now_s
+from drivers.sim.faults import Fault
+from drivers.sim.optics.rig import Rig
+from drivers.sim.parts import Part, PartType, make_part
+from drivers.turntable.interface import Turntable
+
+__all__ = ["Exposure", "Fault", "Motion", "SimulatedCell"]
+
+
+class SimulatedCell:
+    """It starts empty, parked and homed, with the door closed and the arm not yet enabled."""
+
+    def __init__(
+        self,
+        seed: int,
+        part_type: PartType,
+        time_scale: float = 1.0,
+        render: bool = True,
+        rig: Rig | None = None,
+        joints_deg: Joints = PARKED_JOINTS_DEG,
+    ) -> None:
+        """`time_scale` multiplies every wait. Without `render`, frames are tiny and blank."""
+        self.part_type = part_type
+        self._part_seeds = seeded("batch", seed)
+        rig = rig or Rig().as_built(seed)
+        world = self._world = World(time_scale)
+        darkroom = ChildProcess("camera", Darkroom, seed, rig) if render else None
+        self._arm = SimulatedArm(world, joints_deg)
+        self._turntable = SimulatedTurntable(world)
+        self._display = SimulatedDisplay(world)
+        self._panel = SimulatedPanel(world, rig.lamps)
+        self._scanner = SimulatedScanner(world)
+
+        self.arm: Arm = self._arm
+        self.turntable: Turntable = self._turntable
+        self.display: Display = self._display
+        self.camera: Camera = SimulatedCamera(world, self._observe, darkroom)
+        self.panel: Panel = self._panel
+        self.scanner: Scanner = self._scanner
+
+    @property
+    def part(self) -> Part | None:
+        return self._world.part
+
+    @property
+    def outputs(self) -> PanelOutputs:
+        return self._panel.outputs
+
+    @property
+    def lamps(self) -> frozenset[str]:
+        return frozenset() if Fault.DEAD_LAMPS in self._world.faults else self._panel.lit
+
+    @property
+    def moving(self) -> bool:
+        return self._arm.moving or self._turntable.moving
+
+    @property
+    def log(self) -> deque[Motion | Exposure]:
+        """The latest motions and exposures, oldest first."""
+        return self._world.log
+
+    def next_part(self, defective: bool | None = None) -> Part:
+        """Another part from this cell's seeded batch."""
+        return make_part(self.part_type, int(self._part_seeds.integers(2**62)), defective)
+
+    def load_part(self, part: Part) -> None:
+        self._world.part, self._world.side = part, 0
+        self._world.loadings += 1
+
+    def turn_part_over(self) -> None:
+        self._world.side = 1 - self._world.side
+
+    def remove_part(self) -> None:
+        self._world.part = None
+
+    def press(self, button: Button) -> None:
+        self.hold(button)
+        self.release(button)
+
+    def hold(self, button: Button) -> None:
+        self._panel.hold(button)
+
+    def release(self, button: Button) -> None:
+        self._panel.release(button)
+
+    def set_door(self, closed: bool) -> None:
+        self._world.door_closed = closed
+        self._world.changed()
+
+    def set_estop(self, pressed: bool) -> None:
+        self._world.estop_pressed = pressed
+        self._world.changed()
+
+    def scan(self, code: str) -> None:
+        self._scanner.scan(code)
+
+    def inject(self, fault: Fault | str) -> None:
+        self._world.faults.add(Fault(fault))
+        self._world.changed()
+
+    def clear(self, fault: Fault | str) -> None:
+        self._world.faults.discard(Fault(fault))
+        self._world.changed()
+
+    def _observe(self, exposure_us: float) -> Exposure:
+        return Exposure(
+            now_s(),
+            self._arm.true_joints_deg,
+            self._turntable.true_angle_deg,
+            self._display.visible,
+            self.lamps,
+            exposure_us,
+            self.moving,
+        )

@@ -1,0 +1,204 @@
+"""The arm and the turntable."""
+
+import asyncio
+import math
+
+from drivers.arm.interface import ArmState, Joints
+from drivers.device import DeviceError
+from drivers.sim.devices.travel import Angles, Travel
+from drivers.sim.devices.world import Motion, SimulatedDevice, World, now_s
+from drivers.sim.faults import Fault
+from drivers.sim.optics.kinematics import base_from_flange
+from drivers.turntable.interface import TableState
+
+PARKED_JOINTS_DEG = (166.62, -84.98, 96.86, -97.01, -91.16, -13.33)
+"""The load pose of the example recipes."""
+
+_SAFETY_BRAKING_DEG_S2 = 800.0
+_POWER_UP_S = 0.5
+_HOMING_SPEED_DEG_S, _HOMING_ACCEL_DEG_S2 = 30.0, 120.0
+_UNHOMED_OFFSET_DEG = 37.0
+_SAFETY_REMEDY = "Close the door and release the emergency stop, then press reset"
+
+
+class _Axis(SimulatedDevice):
+    def __init__(
+        self, world: World, name: str, model: str, start_deg: Angles, top_speed_deg_s: float
+    ) -> None:
+        super().__init__(world, name, model)
+        self._top_speed_deg_s = top_speed_deg_s
+        self._rest_deg = start_deg
+        self._travel: Travel | None = None
+        self._began_s = 0.0
+        self._halted_by: str | None = None
+        """The safety stop that cut the last move short."""
+        world.observers.append(self._react)
+
+    @property
+    def moving(self) -> bool:
+        if self._travel and now_s() >= self._ends_s():
+            self._travel = None
+        return self._travel is not None
+
+    async def stop(self) -> None:
+        await self._answer()
+        self._brake()
+        await self._come_to_rest()
+
+    async def close(self) -> None:
+        self._brake()
+        await super().close()
+        await self._come_to_rest()
+
+    def _position_deg(self) -> Angles:
+        if self.moving and self._travel:
+            return self._travel.position_deg(self._elapsed_s())
+        return self._rest_deg
+
+    def _check_move(self, target: Angles, speed_deg_s: float, accel_deg_s2: float) -> None:
+        if reason := self._world.safety_stop:
+            raise DeviceError(self._name, f"cannot move: {reason}", _SAFETY_REMEDY)
+        if self.moving:
+            raise DeviceError(self._name, "is still moving", "Stop it first")
+        if len(target) != len(self._rest_deg) or not all(map(math.isfinite, target)):
+            raise DeviceError(self._name, f"cannot move to {target}", "Correct the recipe")
+        if not (speed_deg_s > 0 and accel_deg_s2 > 0):
+            problem = "needs a speed and an acceleration above zero"
+            raise DeviceError(self._name, problem, "Correct the settings")
+
+    async def _move(self, target: Angles, speed_deg_s: float, accel_deg_s2: float) -> None:
+        speed_deg_s = min(speed_deg_s, self._top_speed_deg_s)
+        travel = Travel.between(self._rest_deg, target, speed_deg_s, accel_deg_s2)
+        self._world.log.append(Motion(now_s(), self._name, self._rest_deg, target, speed_deg_s))
+        self._halted_by = None
+        self._begin(travel)
+        try:
+            await self._come_to_rest()
+        except asyncio.CancelledError:
+            self._brake()
+            raise
+        await self._answer()
+        if self._halted_by:
+            raise DeviceError(self._name, f"was stopped: {self._halted_by}", _SAFETY_REMEDY)
+        if self._rest_deg != target:
+            raise DeviceError(self._name, "was stopped before it arrived", "Press reset")
+
+    def _react(self) -> None:
+        reason = self._world.safety_stop
+        if (reason or self._error in self._world.faults) and self.moving:
+            self._halted_by = self._halted_by or reason
+            self._brake(_SAFETY_BRAKING_DEG_S2)
+
+    def _brake(self, accel_deg_s2: float = 0) -> None:
+        if self.moving and self._travel:
+            accel_deg_s2 = max(accel_deg_s2, self._travel.accel_deg_s2)
+            self._begin(self._travel.braked(self._elapsed_s(), accel_deg_s2))
+            self._world.wake()
+
+    def _begin(self, travel: Travel) -> None:
+        self._travel, self._began_s, self._rest_deg = travel, now_s(), travel.end_deg
+
+    async def _come_to_rest(self) -> None:
+        while self.moving:
+            travel = self._travel
+            await self._world.next_change(self._ends_s())
+            # The loop may wake a timer a hair early.
+            if self._travel is travel and now_s() >= self._ends_s() - 1e-6:
+                self._travel = None
+
+    def _ends_s(self) -> float:
+        duration_s = self._travel.duration_s if self._travel else 0
+        return self._began_s + duration_s * self._world.time_scale
+
+    def _elapsed_s(self) -> float:
+        return (now_s() - self._began_s) / self._world.time_scale
+
+
+class SimulatedArm(_Axis):
+    def __init__(self, world: World, joints_deg: Joints) -> None:
+        super().__init__(world, "arm", "UR10e", tuple(joints_deg), top_speed_deg_s=120)
+        self._enabled = False
+
+    @property
+    def true_joints_deg(self) -> Joints:
+        return self._position_deg()
+
+    async def enable(self) -> None:
+        await self._answer()
+        if not self._enabled:
+            await self._world.wait(_POWER_UP_S)
+        if reason := self._world.safety_stop:
+            raise DeviceError("arm", f"cannot power up: {reason}", _SAFETY_REMEDY)
+        self._enabled, self._halted_by = True, None
+
+    async def read(self) -> ArmState:
+        await self._answer()
+        # Opening the door on a parked arm is how parts are loaded, and is no fault.
+        reason = self._world.safety_stop
+        if reason and (self._halted_by or self._world.estop_pressed):
+            raise DeviceError("arm", f"is in a safety stop: {reason}", _SAFETY_REMEDY)
+        joints_deg = self._position_deg()
+        return ArmState(joints_deg, base_from_flange(joints_deg), self.moving)
+
+    async def move_to(self, joints_deg: Joints, speed_deg_s: float, accel_deg_s2: float) -> None:
+        await self._answer()
+        self._check_move(joints_deg, speed_deg_s, accel_deg_s2)
+        if not self._enabled:
+            raise DeviceError("arm", "is not powered up", "Press reset")
+        if max(map(abs, joints_deg)) > 360:
+            raise DeviceError("arm", "cannot turn a joint past ±360°", "Correct the recipe")
+        await self._move(tuple(joints_deg), speed_deg_s, accel_deg_s2)
+
+    async def close(self) -> None:
+        self._enabled = False
+        await super().close()
+
+    def _react(self) -> None:
+        if self._world.safety_stop or self._error in self._world.faults:
+            self._enabled = False
+        super()._react()
+
+
+class SimulatedTurntable(_Axis):
+    def __init__(self, world: World) -> None:
+        super().__init__(world, "turntable", "turntable", (0.0,), top_speed_deg_s=180)
+        self._slip_deg = 0.0
+
+    @property
+    def true_angle_deg(self) -> float:
+        return self._position_deg()[0] - self._slip_deg
+
+    async def read(self) -> TableState:
+        await self._answer()
+        homed = Fault.TABLE_NOT_HOMED not in self._world.faults
+        angle_deg = self._position_deg()[0] + (0 if homed else _UNHOMED_OFFSET_DEG)
+        return TableState(angle_deg, self.moving, homed)
+
+    async def home(self) -> None:
+        await self._answer()
+        self._check_move((0.0,), _HOMING_SPEED_DEG_S, _HOMING_ACCEL_DEG_S2)
+        if self._world.faults & {Fault.STUCK_TABLE, Fault.SLIPPING_TABLE}:
+            await self._world.wait(360 / _HOMING_SPEED_DEG_S)
+            problem = "did not reach its home switch"
+            raise DeviceError("turntable", problem, "Check that nothing blocks it")
+        self._rest_deg, self._slip_deg = (self.true_angle_deg,), 0.0
+        self._world.faults.add(Fault.TABLE_NOT_HOMED)
+        await self._move((0.0,), _HOMING_SPEED_DEG_S, _HOMING_ACCEL_DEG_S2)
+        self._world.faults.discard(Fault.TABLE_NOT_HOMED)
+
+    async def move_to(self, angle_deg: float, speed_deg_s: float, accel_deg_s2: float) -> None:
+        await self._answer()
+        self._check_move((angle_deg,), speed_deg_s, accel_deg_s2)
+        faults, start_deg = self._world.faults, self._rest_deg
+        if Fault.TABLE_NOT_HOMED in faults:
+            raise DeviceError("turntable", "is not homed", "Press reset, then start")
+        if Fault.STUCK_TABLE in faults:
+            travel = Travel.between(start_deg, (angle_deg,), speed_deg_s, accel_deg_s2)
+            await self._world.wait(travel.duration_s)
+            return
+        slipping = Fault.SLIPPING_TABLE in faults
+        try:
+            await self._move((angle_deg,), speed_deg_s, accel_deg_s2)
+        finally:
+            if slipping:
+                self._slip_deg += self._rest_deg[0] - start_deg[0]
