@@ -28,7 +28,22 @@ class _Light(Section):
         return Shot(self.name + suffix, pattern, frozenset(lamps), self.exposure_us)
 
 
-class WhiteLight(_Light):
+GreyLevel = Annotated[int, Field(ge=0, le=255)]
+
+
+class PlainLight(_Light):
+    grey_levels: tuple[GreyLevel, GreyLevel] = (0, 255)
+    """The range of the face's median grey. A plain light has no other way to show a failed lamp."""
+
+    @field_validator("grey_levels")
+    @classmethod
+    def _low_to_high(cls, levels: tuple[int, int]) -> tuple[int, int]:
+        if levels[0] >= levels[1]:
+            raise ValueError("give the lowest level, then the highest")
+        return levels
+
+
+class WhiteLight(PlainLight):
     """The LCD all white; in a cell without one, whatever light there is."""
 
     kind: Literal["white"]
@@ -41,7 +56,7 @@ class WhiteLight(_Light):
         return self.kind
 
 
-class LampLight(_Light):
+class LampLight(PlainLight):
     kind: Literal["lamps"]
     lamps: tuple[Name, ...] = Field(min_length=1)
 

@@ -8,7 +8,14 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from cell.configuration.faces import Face
-from cell.configuration.lights import LampLight, Light, PhaseShiftLight, Shot, WhiteLight
+from cell.configuration.lights import (
+    LampLight,
+    Light,
+    PhaseShiftLight,
+    PlainLight,
+    Shot,
+    WhiteLight,
+)
 from cell.configuration.schema import Degrees, Name, Section
 
 JointAngles = Annotated[tuple[Degrees, ...], Field(min_length=6, max_length=6)]
@@ -93,7 +100,7 @@ class Recipe(Section):
                 for axis in ("joints_deg", "table_deg"):
                     if (getattr(station, axis) is None) != (getattr(self.load_pose, axis) is None):
                         raise ValueError(f"give {axis} in the load pose and every view, or in none")
-        patterned = any(not isinstance(light, WhiteLight | LampLight) for light in self.lights)
+        patterned = any(not isinstance(light, PlainLight) for light in self.lights)
         measures_depth = any(isinstance(light, PhaseShiftLight) for light in self.lights)
         for face in self.faces():
             if patterned and (face.outline is None or face.finish != "gloss"):

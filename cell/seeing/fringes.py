@@ -27,6 +27,7 @@ from drivers.camera.interface import Frame
 
 CURVATURE_SMOOTHING_PX = 0.6
 _MIN_AMPLITUDE_LEVELS = 4
+_MIN_STRIPE_LEVELS = 2
 _MIN_AMPLITUDE_FRACTION = 0.4
 _MAX_PHASE_ERROR_RAD = 0.15
 _MAX_STEP_MISFIT = 0.15
@@ -61,9 +62,9 @@ def _period_px(phase_rad: Floats) -> float:
     return float(TURN / max(np.hypot(*(np.ptp(block, axis=axis)[0] for axis in (0, 1))), 0.01))
 
 
-def _strong(crop: Crop, light: str, amplitude: Floats) -> Mask:
+def _strong(crop: Crop, light: str, amplitude: Floats, least_levels: float) -> Mask:
     usual = typical(amplitude, crop.on_face)
-    if usual < _MIN_AMPLITUDE_LEVELS:
+    if usual < least_levels:
         raise crop.wrong_light(light, f"the fringes swing by only {usual:.1f} grey levels")
     return amplitude > _MIN_AMPLITUDE_FRACTION * usual
 
@@ -84,7 +85,7 @@ def read_stripes(crop: Crop, light: StripeLight, frame: Frame) -> Lit:
     # A sinusoid's median distance from its mean is 0.71 of its amplitude.
     if typical(amplitude, crop.on_face) < 0.7 * typical(np.abs(swing), crop.on_face):
         raise crop.wrong_light(light.name, f"there are not {light.stripes} stripes")
-    usable &= _strong(crop, light.name, amplitude)
+    usable &= _strong(crop, light.name, amplitude, _MIN_STRIPE_LEVELS)
     binary = np.where(swing > 0, np.uint8(255), np.uint8(0))
     return Lit(np.dstack([binary] * 3), usable)
 
@@ -108,8 +109,8 @@ def _level_mosaic(cosine: Floats, sine: Floats) -> None:
         sine[site] *= gain
 
 
-def _without_flicker(cosine: Floats, sine: Floats, on_face: Mask) -> tuple[Floats, Floats]:
-    """Amplitude and phase, less the ripple from daylight that changed between the steps.
+def _remove_flicker(cosine: Floats, sine: Floats, on_face: Mask) -> None:
+    """Take out the ripple from daylight that changed between the steps.
 
     Such a change adds one constant to cosine and another to sine, which makes the amplitude rise
     and fall with the phase. Left in, it would read as waves a few micrometres high.
@@ -125,9 +126,8 @@ def _without_flicker(cosine: Floats, sine: Floats, on_face: Mask) -> tuple[Float
     sound = np.abs(amplitude - usual) < usual / 2
     offset = np.linalg.lstsq(terms[sound], amplitude[sound])[0][:2].astype(np.float32)
     if np.hypot(*offset) < _MAX_FLICKER * usual:
-        cosine, sine = cosine - offset[0], sine - offset[1]
-    steady_amplitude, phase_rad = cv2.cartToPolar(cosine, sine)
-    return np.asarray(steady_amplitude, np.float32), np.asarray(phase_rad, np.float32)
+        cosine -= offset[0]
+        sine -= offset[1]
 
 
 def _check_steps(crop: Crop, light: str, steps: list[Bytes], cosine: Floats, sine: Floats) -> None:
@@ -157,13 +157,18 @@ def _read_direction(
         cosine, sine = quadrature(steps)
         _check_steps(crop, light.name, steps, cosine, sine)
         _level_mosaic(cosine, sine)
-        amplitude, phase_rad = _without_flicker(crop.of(cosine), crop.of(sine), crop.on_face)
+        cosine, sine = crop.of(cosine), crop.of(sine)
         expected_rad = TURN * np.float32(count) * flat
+        # With few periods in view, a ripple cannot be told from shading.
+        if np.ptp(expected_rad[::6, ::6]) > 3 * TURN:
+            _remove_flicker(cosine, sine, crop.on_face)
+        amplitude, phase_rad = (
+            np.asarray(plane, np.float32) for plane in cv2.cartToPolar(cosine, sine)
+        )
         departure_rad = wrap(phase_rad - expected_rad)
         departures_rad.append(departure_rad)
-        _check_phase(
-            crop, light.name, departure_rad, _strong(crop, light.name, amplitude), expected_rad
-        )
+        strong = _strong(crop, light.name, amplitude, _MIN_AMPLITUDE_LEVELS)
+        _check_phase(crop, light.name, departure_rad, strong, expected_rad)
     departure_rad = unwrap(departures_rad, periods)
     rates = []
     for image_axis in (1, 0):
@@ -228,7 +233,8 @@ def read_phase_shift(crop: Crop, light: PhaseShiftLight, frames: Mapping[str, Fr
     across = _read_direction(crop, light, frames, "x", flat_x)
     down = _read_direction(crop, light, frames, "y", flat_y)
     amplitude = (across.amplitude + down.amplitude) / 2
-    usable &= _strong(crop, light.name, np.minimum(across.amplitude, down.amplitude))
+    weaker = np.minimum(across.amplitude, down.amplitude)
+    usable &= _strong(crop, light.name, weaker, _MIN_AMPLITUDE_LEVELS)
     curvature = _curvature_per_mm(crop, across, down)
     modulation = amplitude / np.maximum(local_mean(amplitude, usable, 24), 1) - 1
     channels = [

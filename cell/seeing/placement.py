@@ -126,16 +126,22 @@ def _require_this_part(fit: EdgeFit, face: Face) -> None:
         if found.mean() < (_MIN_HOLE_FOUND if number else _MIN_OUTLINE_FOUND) or (
             number == 0 and longest_gap * SPACING_MM > _MAX_GAP_MM
         ):
-            x_mm, y_mm = np.median(contours.points_mm[seen & ~fit.found], axis=0)
+            x_mm, y_mm = _middle_of_gap(contours.points_mm[seen], found, is_hole=number > 0)
             raise CannotInspect(
                 "wrong_part",
                 f"The part lacks face {face.name}'s {'hole' if number else 'outline'}"
                 f" near ({x_mm:.0f}, {y_mm:.0f}) mm",
-                "Check the part's type and which way up it lies, or choose its recipe",
+                "Check the part's type and which way it lies; if they are right, the camera may"
+                " have been knocked",
             )
 
 
-def shift_and_turn(motion: Matrix, pivot_mm: Matrix) -> tuple[float, float]:
+def _middle_of_gap(points_mm: Matrix, found: Mask, is_hole: bool) -> Matrix:
+    missing_mm = points_mm[~found]
+    return np.asarray(points_mm.mean(axis=0) if is_hole else missing_mm[len(missing_mm) // 2])
+
+
+def _shift_and_turn(motion: Matrix, pivot_mm: Matrix) -> tuple[float, float]:
     """How far a motion moves the pivot in mm, along the worse axis, and its turn in degrees."""
     shift_mm = motion[:2, :2] @ pivot_mm + motion[:2, 3] - pivot_mm
     return float(np.abs(shift_mm).max()), abs(
@@ -144,7 +150,7 @@ def shift_and_turn(motion: Matrix, pivot_mm: Matrix) -> tuple[float, float]:
 
 
 def _require_in_place(motion: Matrix, face: Face, rules: Placement) -> None:
-    shift_mm, turn_deg = shift_and_turn(motion, contours_of(face).centre_mm)
+    shift_mm, turn_deg = _shift_and_turn(motion, contours_of(face).centre_mm)
     if shift_mm > rules.max_shift_mm or turn_deg > rules.max_turn_deg:
         raise CannotInspect(
             "part_misplaced",

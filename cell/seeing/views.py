@@ -146,7 +146,7 @@ def _read_light(crop: Crop, light: Light, capture: Capture, mirrors_lcd: bool) -
     frame = capture.frames[light.name]
     if isinstance(light, StripeLight):
         return read_stripes(crop, light, frame)
-    return read_plain_light(crop, light.name, frame, mirrors_lcd and isinstance(light, WhiteLight))
+    return read_plain_light(crop, light, frame, mirrors_lcd and isinstance(light, WhiteLight))
 
 
 def _crop_to_face(name: str, lens: Lens, geometry: ViewGeometry, grid: FaceGrid) -> Crop:

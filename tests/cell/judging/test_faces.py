@@ -70,7 +70,7 @@ class Scene:
             ScoreMap("mv_unet", self.outlines, self.kinds, 1, Thresholds(0, 3), 0),
             ScoreMap("white", self.classifier, self.kinds[:, ::4, ::4], 4, Thresholds(1, 4), None),
         ]
-        seen = [SeenView(view, self.usable, curvature, 0.8)]
+        seen = [SeenView(view, self.usable, curvature, blur_px=1.2)]
         grid = grid_of(face, 0.25) if face else None
         result = judge_face("front", grid, seen, FaceEvidence(KINDS, maps), "white", 0.9)
         return judge_part({"front": result})

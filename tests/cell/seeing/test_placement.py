@@ -1,0 +1,69 @@
+"""Placement against the simulator, which shares no geometry code with it."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from cell.seeing.capture import CannotInspect
+from cell.seeing.placement import locate_part, require_another_surface
+from cell.simulation.captures import captures_of
+from drivers.sim.faults import Fault
+from drivers.sim.parts import Placement, make_part
+from drivers.sim.studio import Studio
+
+PANEL = make_part("painted_panel", 1)
+
+
+def locate(calibration, recipe, part, faults=frozenset(), seed=0):
+    capture = next(captures_of(Studio(seed), part, recipe, faults))
+    return locate_part(calibration, capture, recipe.faces()[0], recipe.placement)
+
+
+@pytest.mark.parametrize(
+    ("seed", "colour"), list(enumerate(["white", "silver", "yellow", "red", "blue", "black"]))
+)
+def test_every_colour_is_located(calibration, panel_recipe, seed, colour):
+    part = make_part("painted_panel", seed, colour=colour)
+    found = locate(calibration, panel_recipe, part, seed=seed).table_from_part
+    truth = part.sides[0].placement
+    assert found[:2, 3] == pytest.approx([truth.x_mm, truth.y_mm], abs=0.5)
+    assert np.degrees(np.arcsin(found[1, 0])) == pytest.approx(truth.turn_deg, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("part", "faults", "code"),
+    [
+        (None, set(), "part_missing"),
+        (make_part("brushed_plate", 1), set(), "part_missing"),
+        (replace(PANEL, sides=PANEL.sides[::-1]), set(), "wrong_part"),
+        (PANEL.placed(Placement(turn_deg=180)), set(), "wrong_part"),
+        (PANEL.placed(Placement(x_mm=7)), set(), "part_misplaced"),
+        (PANEL.placed(Placement(turn_deg=5)), set(), "part_misplaced"),
+        (PANEL, {Fault.CAPPED_LENS}, "placement_exposure"),
+    ],
+)
+def test_a_wrong_loading_is_named(calibration, panel_recipe, part, faults, code):
+    with pytest.raises(CannotInspect) as refusal:
+        locate(calibration, panel_recipe, part, faults)
+    assert refusal.value.code == code
+
+
+def test_a_part_that_lacks_one_hole_is_the_wrong_part(calibration, panel_recipe):
+    face = panel_recipe.faces()[0]
+    extra = face.holes[0].model_copy(update={"centre_mm": (20, -30)})
+    drilled = face.model_copy(update={"holes": (*face.holes, extra)})
+    capture = next(captures_of(Studio(0), PANEL, panel_recipe))
+    with pytest.raises(CannotInspect, match=r"hole near \(20, -30\)"):
+        locate_part(calibration, capture, drilled, panel_recipe.placement)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_surface_is_known_again_when_its_outline_cannot_tell(calibration, plate_recipe, seed):
+    plate = make_part("brushed_plate", seed)
+    first = locate(calibration, plate_recipe, plate)
+    another = locate(calibration, plate_recipe, make_part("brushed_plate", seed + 10))
+    require_another_surface(another, first, "front")
+    put_back = locate(calibration, plate_recipe, plate.placed(Placement(1, -1, 1.5)), seed=1)
+    with pytest.raises(CannotInspect, match="like side front again"):
+        require_another_surface(put_back, first, "front")
