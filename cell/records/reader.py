@@ -93,7 +93,7 @@ class Records:
 
         Each page is a query of its own, so a slow consumer holds no snapshot open.
         """
-        low, high = self._id_range(search)
+        low, high = 0, _LAST_ID
         query, values = _id_query(search, newest_first)
         remaining = _LAST_ID if limit is None else limit
         while remaining > 0:
@@ -112,19 +112,6 @@ class Records:
             if len(ids) < rows:
                 return
             after_id, remaining = ids[-1], remaining - rows
-
-    def _id_range(self, search: Search) -> tuple[int, int]:
-        """Every other index is in ID order, so a span of time narrows them as a span of IDs."""
-        low, high = 0, _LAST_ID
-        if search.part_id is not None or (search.since is None and search.until is None):
-            return low, high
-        with self.database.reading() as sql:
-            low, high = sql.execute(
-                "SELECT min(id), max(id) FROM inspections INDEXED BY inspections_by_time "
-                "WHERE started_us >= :since AND started_us < :until",
-                _time_span(search),
-            ).fetchone()
-        return low or 0, high or 0
 
     def _load(self, ids: list[int]) -> list[Record]:
         with self.database.reading() as sql:
@@ -180,39 +167,38 @@ class Records:
 
 
 def _finding(fields: dict[str, Any]) -> Finding:
-    return Finding(**fields | {"verdict": Verdict(fields["verdict"])})
-
-
-def _time_span(search: Search) -> dict[str, int]:
-    return {
-        "since": to_microseconds(search.since) if search.since else -_LAST_ID,
-        "until": to_microseconds(search.until) if search.until else _LAST_ID,
-    }
+    fields["verdict"] = Verdict(fields["verdict"])
+    return Finding(**fields)
 
 
 def _id_query(search: Search, newest_first: bool) -> tuple[str, dict[str, object]]:
-    """Names the table that leads: the planner has no statistics, and guesses wrong."""
-    equal = {"part_id": search.part_id, "verdict": search.verdict, "recipe": search.recipe}
-    values = {
-        name: storable(value)
-        for name, value in (equal | {"kind": search.kind}).items()
-        if value is not None
-    }
-    conditions = [f"{name} = :{name}" for name in values]
-    key, source = "id", "inspections"
-    if search.part_id is not None:
-        source += " INDEXED BY inspections_by_part"
-        if search.kind is not None:
-            source += " CROSS JOIN defects ON inspection_id = id"
-    elif search.kind is not None:
-        key, source = "inspection_id", "defects CROSS JOIN inspections ON id = inspection_id"
+    """Fixes the order of the tables: the planner has no statistics, and guesses wrong."""
+    equal = {name: getattr(search, name) for name in ("part_id", "verdict", "kind", "recipe")}
+    values = {name: storable(value) for name, value in equal.items() if value is not None}
     # The unary plus keeps a condition from choosing the index.
-    conditions += [
-        f"{key} BETWEEN :low AND :high",
+    conditions = [
+        *(f"{name} = :{name}" for name in values),
         "+verdict IS NOT NULL AND +started_us >= :since AND +started_us < :until",
     ]
+    direction = "DESC" if newest_first else "ASC"
+    if search.part_id is not None:
+        key, source, order = "id", "inspections INDEXED BY inspections_by_part", f"id {direction}"
+        conditions.append("id BETWEEN :low AND :high")
+        if search.kind is not None:
+            source += " CROSS JOIN defects USING (started_us, verdict, recipe)"
+            conditions.append("inspection_id = id")
+    else:
+        key, table = ("id", "inspections") if search.kind is None else ("inspection_id", "defects")
+        source, order = f"hours CROSS JOIN {table}", f"first_id {direction}, {key} {direction}"
+        conditions += [
+            "hour BETWEEN :since / 3600000000 AND :until / 3600000000",
+            "last_id >= :low AND first_id <= :high",
+            f"{key} BETWEEN max(first_id, :low) AND min(last_id, :high)",
+        ]
     query = (
         f"SELECT DISTINCT {key} FROM {source} WHERE {' AND '.join(conditions)} "
-        f"ORDER BY {key} {'DESC' if newest_first else 'ASC'} LIMIT :rows"
+        f"ORDER BY {order} LIMIT :rows"
     )
-    return query, {**values, **_time_span(search)}
+    since = to_microseconds(search.since) if search.since else -_LAST_ID
+    until = to_microseconds(search.until) if search.until else _LAST_ID
+    return query, {**values, "since": since, "until": until}

@@ -256,8 +256,9 @@ class Store:
                 ],
             )
             sql.executemany(
-                "INSERT INTO defects VALUES (?, ?, ?, ?, ?, ?)",
-                [(d.kind, id_, n, d.face, d.x, d.y) for n, d in enumerate(outcome.defects)],
+                "INSERT INTO defects SELECT ?, id, ?, started_us, verdict, recipe, ?, ?, ? "
+                "FROM inspections WHERE id = ?",
+                [(d.kind, n, d.face, d.x, d.y, id_) for n, d in enumerate(outcome.defects)],
             )
             record = self.records.get(id_)
             assert record is not None

@@ -17,7 +17,7 @@ CREATE TABLE setups (
 -- Only what searches and totals read, so that even a scan is quick. The verdict is NULL until
 -- the outcome commits. Attempts on one part count from 1.
 CREATE TABLE inspections (
-    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    id INTEGER PRIMARY KEY,
     started_us INTEGER NOT NULL,
     verdict TEXT CHECK (verdict IN ('OK', 'REVIEW', 'NOK', 'ERROR')),
     recipe TEXT NOT NULL,
@@ -30,6 +30,19 @@ CREATE INDEX inspections_by_time ON inspections (started_us, verdict, attempt);
 CREATE INDEX inspections_by_verdict ON inspections (verdict);
 CREATE INDEX inspections_by_recipe ON inspections (recipe);
 CREATE INDEX inspections_by_recipe_and_verdict ON inspections (recipe, verdict);
+
+-- Each unbroken run of IDs that began within one hour. It turns a span of time into spans of IDs,
+-- the order of the other indexes, whatever the clock did.
+CREATE TABLE hours (
+    first_id INTEGER PRIMARY KEY,
+    last_id INTEGER NOT NULL,
+    hour INTEGER NOT NULL
+) STRICT;
+CREATE TRIGGER inspections_fill_hours AFTER INSERT ON inspections BEGIN
+    UPDATE hours SET last_id = NEW.id
+    WHERE first_id = (SELECT max(first_id) FROM hours) AND hour = NEW.started_us / 3600000000;
+    INSERT INTO hours SELECT NEW.id, NEW.id, NEW.started_us / 3600000000 WHERE changes() = 0;
+END;
 
 -- The rest of what is known before anything moves. Destinations are fixed here so that a part
 -- cut short by a crash is reported where it would have been, whatever the next settings say.
@@ -70,11 +83,15 @@ CREATE TABLE outcomes (
     pictures_json TEXT NOT NULL
 ) STRICT;
 
--- The outcomes' defects again, for searches by kind and maps of where they fall.
+-- The outcomes' defects again, with what searches by kind and maps of defects need, so that
+-- they join nothing.
 CREATE TABLE defects (
     kind TEXT NOT NULL,
     inspection_id INTEGER NOT NULL REFERENCES inspections,
     position INTEGER NOT NULL,
+    started_us INTEGER NOT NULL,
+    verdict TEXT NOT NULL,
+    recipe TEXT NOT NULL,
     face TEXT NOT NULL,
     x REAL NOT NULL,
     y REAL NOT NULL,

@@ -1,6 +1,6 @@
 """CPU time of the records' queries among a million made-up inspections.
 
-python -m tests.cell.records.benchmark FOLDER fills the folder on first use (about 1.2 GB).
+python -m tests.cell.records.benchmark FOLDER fills the folder on first use (about 1 GB).
 """
 
 import sys
@@ -15,11 +15,11 @@ from tests.cell.records import parts
 
 ROWS = 1_000_000
 CYCLE_S = 15
-# Copies of one stored NOK and one stored OK. A tenth of the parts have a scratch.
+# Copies of one stored NOK and one stored OK. A third of the parts have a scratch.
 FILL = """
 WITH RECURSIVE n(id) AS (SELECT 3 UNION ALL SELECT id + 1 FROM n WHERE id < {rows})
 INSERT INTO inspections SELECT id, {start_us} + id * {cycle_s} * 1000000,
-    iif(id % 10, 'OK', 'NOK'), iif(id % 97, 'plate', 'door'), 'simulated', 1,
+    iif(id % 3, 'OK', 'NOK'), iif(id % 97, 'plate', 'door'), 'simulated', 1,
     printf('8370_2027_03_04_06_07_08_%09d', id) FROM n;
 INSERT INTO starts SELECT id, uid, utc_offset_s, folder, source, setup_id, devices_json,
     destinations_json FROM inspections CROSS JOIN starts ON inspection_id = 1 WHERE id > 2;
@@ -28,8 +28,8 @@ INSERT INTO outcomes SELECT id, started_us, cycle_s, judged, NULL, 0, NULL, scor
     CROSS JOIN outcomes ON inspection_id = iif(verdict = 'NOK', 1, 2) WHERE id > 2;
 INSERT INTO captures SELECT id, position, side, view, file, sha256 FROM inspections
     CROSS JOIN captures ON inspection_id = 1 WHERE id > 2;
-INSERT INTO defects SELECT 'scratch', id, 0, 'top', 0, 0 FROM inspections
-    WHERE verdict = 'NOK' AND id > 2;
+INSERT INTO defects SELECT 'scratch', id, 0, started_us, verdict, recipe, 'top', 0, 0
+    FROM inspections WHERE verdict = 'NOK' AND id > 2;
 INSERT INTO outbox (message_id, destination, topic, inspection_id, created_us, state, payload_json)
     SELECT id, 'mes', 'result', id, started_us, iif(id > {rows} - 5760, 'pending', 'delivered'),
     '[]' FROM inspections;
@@ -77,6 +77,7 @@ def main(folder):
         times["a shift's totals"] = cpu_ms(shift_totals)
         times["next message"] = cpu_ms(store.outbox.next_pending, "mes")
         times["backlog"] = cpu_ms(store.outbox.backlog)
+        # This part's clock is months behind the others', which is the worst case for searches.
         times["store a part"] = cpu_ms(parts.run_part, store, setup)
         searches = [
             Search(part, *span, verdict, kind, recipe)
