@@ -6,8 +6,11 @@ from typing import Annotated
 
 import typer
 
+from cell.cli.check import check
+from cell.cli.demo import demo
 from cell.cli.inspect import inspect
 from cell.cli.results import results
+from cell.cli.run import run
 from cell.cli.simulate import simulate
 from cell.cli.train import train
 
@@ -38,6 +41,9 @@ def _program(
     """Runs a surface-inspection cell: robot arm, turntable, LCD, camera and neural networks."""
 
 
+app.command()(demo)
+app.command()(run)
+app.command()(check)
 app.command()(inspect)
 app.command()(results)
 app.command()(simulate)

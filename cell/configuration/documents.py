@@ -13,7 +13,7 @@ from cell.configuration.problems import ConfigError, Key, Problem, explain
 __all__ = ["ConfigError", "Document", "load_document"]
 
 MAX_FILE_BYTES = 1_000_000
-MAX_VALUES = 200_000
+MAX_VALUES = 100_000
 """Counted after aliases are expanded, since a small file can alias its way to billions."""
 MAX_DEPTH = 32
 
@@ -24,7 +24,7 @@ Model = TypeVar("Model", bound=BaseModel)
 
 
 def load_document(path: Path, model: type[Model], overrides: Iterable[str] = ()) -> Model:
-    """Raises ConfigError with every problem. Paths in the result are absolute."""
+    """Raises ConfigError with every problem. Paths that were given come back absolute."""
     return Document(path, overrides).validate(model)
 
 
@@ -138,9 +138,9 @@ class Document:
             except (RuntimeError, ValueError, OSError) as error:
                 raise ConfigError(self.problem(key, f"not a usable path: {error}")) from None
         if isinstance(value, BaseModel):
-            anchored = {name: self._anchor_paths(item, (*key, name)) for name, item in value}
-            changed = {name: anchored[name] for name, item in value if anchored[name] != item}
-            return value.model_copy(update=changed)
+            given = {name: item for name, item in value if name in value.model_fields_set}
+            anchored = {name: self._anchor_paths(given[name], (*key, name)) for name in given}
+            return value.model_copy(update=anchored)
         if isinstance(value, tuple):
             return tuple(self._anchor_paths(item, (*key, i)) for i, item in enumerate(value))
         return value

@@ -1,7 +1,7 @@
 """What is wrong with a configuration, in words that say how to put it right."""
 
 from dataclasses import dataclass
-from difflib import get_close_matches
+from difflib import SequenceMatcher, get_close_matches
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
@@ -42,8 +42,11 @@ class ConfigError(Exception):
 
 
 def suggest(word: object, choices: list[str]) -> str:
-    if close := get_close_matches(str(word).lower(), choices, n=1):
-        return f"Did you mean {close[0]}?"
+    typed = str(word).lower()
+    if close := get_close_matches(typed, choices):
+        # The quick ratio ignores order, so it favours the choice with two letters swapped.
+        best = max(close, key=lambda choice: SequenceMatcher(a=typed, b=choice).quick_ratio())
+        return f"Did you mean {best}?"
     return f"Choose from: {', '.join(choices)}"
 
 

@@ -1,0 +1,25 @@
+"""`cell check`."""
+
+from dataclasses import asdict
+
+from cell.cli.options import ConfigOption, JsonOption, SetOption
+from cell.cli.output import print_json, refuse
+
+
+def check(config: ConfigOption, overrides: SetOption = None, as_json: JsonOption = False) -> None:
+    """Check the settings, recipes, models and devices, and list every problem. Moves nothing."""
+    import asyncio
+
+    from cell.cli.verdict_text import printable
+    from cell.daemon.checkup import check_cell
+
+    findings = asyncio.run(check_cell(config, overrides or ()))
+    for finding in findings:
+        if as_json:
+            print_json(asdict(finding))
+        else:
+            print(
+                f"{'ok' if finding.ok else 'FAIL':5}{finding.check:15}{printable(finding.detail)}"
+            )
+    if failed := sum(not finding.ok for finding in findings):
+        refuse(f"{failed} problem(s) found")

@@ -1,0 +1,108 @@
+"""`cell demo`: the daemon, with a simulated operator."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from cell.cli.options import DEFAULT_DATA_DIR, DataDirOption, JsonOption, SetOption
+from cell.cli.output import refuse, refusing, tell
+
+if TYPE_CHECKING:
+    from cell.daemon.daemon import Daemon
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+_WITHOUT_WAITS = ("simulation.time_scale=0", "arm.settle_s=0", "turntable.settle_s=0")
+
+
+def demo(
+    parts: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Exit after N parts.")
+    ] = None,
+    seed: Annotated[
+        int, typer.Option(metavar="S", min=0, max=2**59, help="The same seed gives the same parts.")
+    ] = 0,
+    fast: Annotated[bool, typer.Option("--fast", help="Skip the devices' waits.")] = False,
+    data_dir: DataDirOption = DEFAULT_DATA_DIR,
+    photographs: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Inspect these instead of simulated parts."),
+    ] = None,
+    models: Annotated[
+        Path | None, typer.Option(metavar="BUNDLE", help="Use these instead of the demo's models.")
+    ] = None,
+    trunk_weights: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="The ImageNet weights, if the hub is out of reach."),
+    ] = None,
+    overrides: SetOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Run the daemon on the simulated cell, or on a folder of photographs."""
+    from cell.cli.serving import opened
+    from cell.configuration.documents import ConfigError, load_document
+    from cell.configuration.settings import Settings
+
+    config = EXAMPLES / ("photographs.yaml" if photographs else "simulated-cell.yaml")
+    chosen = [f"storage.data_dir={data_dir.absolute()}", "log.level=warning"]
+    if photographs:
+        chosen.append(f"camera.photographs={photographs.absolute()}")
+    else:
+        chosen += [f"simulation.seed={seed}", *(_WITHOUT_WAITS if fast else ())]
+    if models:
+        chosen.append(f"inference.models={models.absolute()}")
+    chosen += overrides or ()
+    with refusing(ConfigError):
+        has_models = load_document(config, Settings, chosen).inference.models is not None
+    if photographs and not has_models:
+        refuse("--photographs needs --models BUNDLE, trained on such photographs by `cell train`")
+    if not has_models:
+        chosen.append(f"inference.models={_demo_models(trunk_weights)}")
+    with opened(config, chosen) as daemon:
+        _operate(daemon, parts, as_json)
+
+
+def _demo_models(trunk_weights: Path | None) -> Path:
+    import asyncio
+
+    from cell.demo import models
+    from drivers.device import DeviceError
+    from models.runtime.bundle import BundleError
+
+    with refusing(BundleError, DeviceError):
+        folder = models.cache_folder(models.HEADS)
+        if not models.is_bundle(folder):
+            tell(f"First start: assembling the demo's models in {folder}")
+            asyncio.run(models.assemble(models.HEADS, folder, trunk_weights))
+    return folder
+
+
+def _operate(daemon: "Daemon", parts: int | None, as_json: bool) -> None:
+    import asyncio
+    from functools import partial
+
+    from cell.cli.live_view import LiveView
+    from cell.cli.reports import report_outcomes
+    from cell.cli.serving import loader_of
+    from cell.daemon import keyboard
+    from cell.daemon.daemon import Companion
+    from cell.demo.operator import Operator
+
+    sequencer, loader = daemon.sequencer, loader_of(daemon)
+    truth = (lambda: loader.truth) if loader else None
+    on_terminal = sys.stderr.isatty()
+    with_keys = on_terminal and parts is None and keyboard.has_terminal()
+    companions: list[Companion] = [Operator(daemon, loader, parts, supervised=with_keys).work]
+    report_outcomes(sequencer, as_json, truth)
+    if on_terminal:
+        view = LiveView(sequencer.status, truth, keyboard.KEYS if with_keys else None)
+        companions.append(view.show)
+    else:
+        tell(f"Starting the cell. Inspections are stored in {daemon.store.data_dir}")
+    if with_keys:
+        companions.append(partial(keyboard.take_keys, sequencer))
+    asyncio.run(daemon.serve(companions))
+    if not on_terminal:
+        totals = sequencer.status.current.totals
+        tell(", ".join(f"{count} {verdict}" for verdict, count in totals.items()))

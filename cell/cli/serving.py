@@ -1,0 +1,40 @@
+"""What `cell run` and `cell demo` share: opening the daemon, and saying how it ended."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import typer
+
+from cell.cli.output import refusing, tell
+from cell.cli.verdict_text import printable
+from cell.configuration.problems import ConfigError
+from cell.daemon.configuration import load_configuration
+from cell.daemon.daemon import Daemon, open_daemon
+from cell.daemon.logs import configure_logs
+from cell.demo.loader import Loader
+from cell.machine.faults import FaultError
+from cell.records.errors import StorageError
+
+UNFINISHED = 1
+
+
+@contextmanager
+def opened(config: Path, overrides: Iterable[str]) -> Iterator[Daemon]:
+    with refusing(ConfigError, StorageError):
+        configuration = load_configuration(config, overrides)
+        configure_logs(configuration.settings.log.level)
+        with open_daemon(configuration) as daemon:
+            try:
+                yield daemon
+            except FaultError as error:
+                tell(f"error: {printable(str(error.fault))}")
+                raise typer.Exit(UNFINISHED) from None
+
+
+def loader_of(daemon: Daemon) -> Loader | None:
+    """A simulated table needs simulated parts."""
+    cell, devices = daemon.rig.simulation, daemon.rig.devices
+    if cell is None or daemon.rig.replay:
+        return None
+    return Loader(cell, devices.settings.simulation.seed, scans=devices.scanner is cell.scanner)

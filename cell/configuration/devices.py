@@ -1,0 +1,109 @@
+"""Each device's settings. Its `driver` key chooses among the classes of its union."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field, field_validator
+
+from cell.configuration.schema import Name, Section
+
+
+def _rising(limits_deg: tuple[float, float]) -> tuple[float, float]:
+    if limits_deg[0] >= limits_deg[1]:
+        raise ValueError("write the lower limit first")
+    return limits_deg
+
+
+_Angle = Annotated[float, Field(ge=-720, le=720)]
+AngleRange = Annotated[tuple[_Angle, _Angle], AfterValidator(_rising)]
+
+
+class DeviceSettings(Section):
+    connect_timeout_s: float = Field(default=30, gt=0, le=600)
+    timeout_s: float = Field(default=2, gt=0, le=600)
+    """For any answer; added to the time that a move or an exposure should take."""
+
+
+class AxisSettings(DeviceSettings):
+    speed_deg_s: float = Field(default=30, gt=0, le=180)
+    accel_deg_s2: float = Field(default=60, gt=0, le=800)
+    settle_s: float = Field(default=0.15, ge=0, le=10)
+    """Between arriving and the first exposure, for vibration to die away."""
+    tolerance_deg: float = Field(default=0.1, gt=0, le=2)
+    """How near its target the measured position must be."""
+    still_tolerance_deg: float = Field(default=0.02, gt=0, le=0.5)
+    """How far the measured position may drift during one view's exposures."""
+    path_tolerance_deg: float = Field(default=1, gt=0, le=5)
+    """How far from the recipe's path a recovery may begin."""
+
+
+class ArmSettings(AxisSettings):
+    joint_limits_deg: tuple[AngleRange, ...] = Field(
+        default=((-360, 360),) * 6, min_length=6, max_length=6
+    )
+
+
+class TurntableSettings(AxisSettings):
+    limits_deg: AngleRange = (-720, 720)
+    home_timeout_s: float = Field(default=90, gt=0, le=600)
+
+
+class PanelSettings(DeviceSettings):
+    timeout_s: float = Field(default=0.5, gt=0, le=30)
+    poll_s: float = Field(default=0.02, ge=0.005, le=0.2)
+    max_press_s: float = Field(default=3, ge=0.5, le=10)
+    """Start or reset held for longer than this counts as stuck."""
+    lamps: tuple[Name, ...] = Field(default=(), max_length=32)
+    """The inspection lamps that the panel can switch."""
+
+
+class ScannerSettings(DeviceSettings):
+    required: bool = True
+    """Otherwise a part that was not scanned gets a generated ID."""
+    valid_s: float = Field(default=120, gt=0, le=3600)
+    recipe_by_code: dict[str, Name] = Field(default={}, max_length=1000)
+    """Patterns with * and ?, tried in order. If any are given, a code must match one."""
+
+
+class SimulatedArm(ArmSettings):
+    driver: Literal["simulated"]
+
+
+class SimulatedTurntable(TurntableSettings):
+    driver: Literal["simulated"]
+
+
+class SimulatedDisplay(DeviceSettings):
+    driver: Literal["simulated"]
+
+
+class SimulatedCamera(DeviceSettings):
+    driver: Literal["simulated"]
+
+
+class ReplayedCamera(DeviceSettings):
+    driver: Literal["replay"]
+    photographs: tuple[Path, ...] = Field(min_length=1, max_length=100_000)
+    """Files and folders."""
+    timeout_s: float = Field(default=30, gt=0, le=600)
+
+    @field_validator("photographs", mode="before")
+    @classmethod
+    def _one_or_many(cls, value: object) -> object:
+        return [str(value)] if isinstance(value, str | int) else value
+
+
+class SimulatedPanel(PanelSettings):
+    driver: Literal["simulated"]
+
+
+class SimulatedScanner(ScannerSettings):
+    driver: Literal["simulated"]
+
+
+ArmDriver = SimulatedArm
+TurntableDriver = SimulatedTurntable
+DisplayDriver = SimulatedDisplay
+CameraDriver = Annotated[SimulatedCamera | ReplayedCamera, Field(discriminator="driver")]
+PanelDriver = SimulatedPanel
+ScannerDriver = SimulatedScanner

@@ -1,0 +1,72 @@
+"""Whether a cell has what a recipe needs."""
+
+from collections.abc import Iterator
+
+from cell.configuration.devices import ReplayedCamera
+from cell.configuration.lights import LampLight, PhaseShiftLight, StripeLight
+from cell.configuration.problems import Key
+from cell.configuration.recipe import Recipe, Station
+from cell.configuration.settings import Settings
+
+Unmet = Iterator[tuple[Key, str]]
+
+
+def unmet_needs(recipe: Recipe, settings: Settings) -> Unmet:
+    """Each key of the recipe that this cell cannot honour, with the reason and remedy."""
+    yield from _axes(recipe, settings)
+    yield from _limits(recipe, settings)
+    yield from _lights(recipe, settings)
+    one_exposure = len(recipe.sides) == len(recipe.shots()) == 1
+    is_photograph = one_exposure and not recipe.sides[0].has_geometry and len(recipe.faces()) == 1
+    if isinstance(settings.camera, ReplayedCamera) and not is_photograph:
+        remedy = "Use one view, one white light and a face without an outline"
+        yield ("sides",), f"the replay camera serves one photograph for each part. {remedy}"
+
+
+def _axes(recipe: Recipe, settings: Settings) -> Unmet:
+    for section, key in (("arm", "joints_deg"), ("turntable", "table_deg")):
+        present = getattr(settings, section) is not None
+        used = getattr(recipe.load_pose, key) is not None
+        if used and not present:
+            yield ("load_pose", key), f"the cell has no {section}. Add `{section}` to its settings"
+        if present and not used:
+            yield ("load_pose", key), f"missing. Say where the cell's {section} must stand"
+
+
+def _limits(recipe: Recipe, settings: Settings) -> Unmet:
+    for key, station in _stations(recipe):
+        angles: list[tuple[str, str, float, tuple[float, float]]] = []
+        if settings.arm and station.joints_deg:
+            pairs = zip(station.joints_deg, settings.arm.joint_limits_deg, strict=True)
+            angles += [("joints_deg", f"joint {n}", *pair) for n, pair in enumerate(pairs, 1)]
+        if settings.turntable and station.table_deg is not None:
+            angles += [("table_deg", "the table", station.table_deg, settings.turntable.limits_deg)]
+        for name, axis, angle_deg, (low_deg, high_deg) in angles:
+            if not low_deg <= angle_deg <= high_deg:
+                beyond = f"{angle_deg:g}° is beyond its limits, {low_deg:g}° to {high_deg:g}°"
+                yield (*key, name), f"{axis} at {beyond}. Teach another pose"
+
+
+def _stations(recipe: Recipe) -> Iterator[tuple[Key, Station]]:
+    yield ("load_pose",), recipe.load_pose
+    for side_index, side in enumerate(recipe.sides):
+        for view_index, view in enumerate(side.views):
+            key = ("sides", side_index, "views", view_index)
+            yield from (((*key, "via", index), via) for index, via in enumerate(view.via))
+            yield key, view
+        for index, via in enumerate(side.return_via):
+            yield ("sides", side_index, "return_via", index), via
+
+
+def _lights(recipe: Recipe, settings: Settings) -> Unmet:
+    lamps = settings.panel.lamps if settings.panel else ()
+    keys: list[Key] = [("lights", index) for index in range(len(recipe.lights))]
+    lights = zip(
+        [*keys, ("placement", "light")], [*recipe.lights, recipe.placement.light], strict=True
+    )
+    for key, light in lights:
+        if isinstance(light, StripeLight | PhaseShiftLight) and settings.display is None:
+            yield key, "fringes need an LCD. Add `display` to the cell's settings"
+        if isinstance(light, LampLight) and (unknown := [n for n in light.lamps if n not in lamps]):
+            has = ", ".join(lamps) or "none"
+            yield (*key, "lamps"), f"{unknown[0]} is not among the cell's `panel.lamps` ({has})"

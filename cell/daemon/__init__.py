@@ -1,0 +1,1 @@
+"""Assembles the running cell from its settings: devices, inference, storage and logs."""

@@ -1,0 +1,144 @@
+"""Tries a whole configuration and its devices without moving anything."""
+
+import asyncio
+import os
+import shutil
+from collections.abc import Awaitable, Iterable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from cell.configuration.documents import load_document
+from cell.configuration.problems import ConfigError
+from cell.configuration.settings import Settings
+from cell.daemon.configuration import Configuration, load_configuration
+from cell.daemon.inference import ChildInference
+from cell.daemon.rig import Rig
+from cell.machine.faults import EMERGENCY_STOP, Fault, FaultError
+from cell.records import lock
+from cell.records.errors import CHECK_DISK, FREE_SPACE, StorageError, storage_errors
+from cell.sequencing.deadlines import deadline, faults_of
+from cell.sequencing.devices import Devices
+from cell.sequencing.motion import Motion
+from cell.sequencing.provenance import admit
+from cell.sequencing.services import KILL_MARGIN_S
+from cell.sequencing.way_back import way_back
+from drivers.device import DeviceError, DeviceInfo
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    ok: bool
+    detail: str
+
+
+async def check_cell(path: Path, overrides: Iterable[str]) -> list[Finding]:
+    """Goes on past each problem, as far as what is left allows."""
+    overrides, configuration = list(overrides), None
+    try:
+        configuration = load_configuration(path, overrides)
+        findings = [Finding("configuration", True, f"recipes: {', '.join(configuration.recipes)}")]
+    except ConfigError as error:
+        findings = [Finding("configuration", False, str(problem)) for problem in error.problems]
+    try:
+        settings = load_document(path, Settings, overrides)
+        devices = Rig(settings).devices
+    except (ConfigError, DeviceError):
+        return findings  # Loading the configuration has reported these.
+    return findings + await _Checkup(devices, configuration).run()
+
+
+class _Checkup:
+    def __init__(self, devices: Devices, configuration: Configuration | None) -> None:
+        self._devices, self._settings = devices, devices.settings
+        self._configuration = configuration
+        self._infos: dict[str, DeviceInfo] = {}
+
+    async def run(self) -> list[Finding]:
+        folder = self._settings.storage.data_dir.resolve()
+        with ExitStack() as held:
+            try:
+                with storage_errors(f"open the data folder {folder}"):
+                    if folder.is_dir() and os.access(folder, os.W_OK):
+                        held.enter_context(lock.exclusive(folder))
+            except StorageError as error:
+                # Connecting would take the devices from under a running daemon.
+                return [Finding("storage", False, f"{error}. The devices were not checked")]
+            findings = await _try("storage", self._storage(folder))
+            try:
+                findings += await self._try_devices()
+            finally:
+                closed = await _try("closing", self._devices.close())
+            return findings + [finding for finding in closed if not finding.ok]
+
+    async def _try_devices(self) -> list[Finding]:
+        attempts = [_try(role, self._connect(role)) for role in self._devices.roles]
+        if self._configuration:
+            attempts.append(_try("models", self._models(self._configuration)))
+        findings = [finding for found in await asyncio.gather(*attempts) for finding in found]
+        missing = set(self._devices.roles) - set(self._infos)
+        if "panel" in self._infos:
+            findings += await _try("interlocks", self._interlocks())
+        if self._configuration and not missing:
+            findings += await _try("provenance", self._provenance(self._configuration))
+            if self._devices.arm or self._devices.turntable:
+                findings += await _try("position", self._position(self._configuration))
+        return findings
+
+    async def _storage(self, folder: Path) -> str:
+        existing = next(place for place in (folder, *folder.parents) if place.exists())
+        if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
+            raise StorageError(f"{existing} is not a folder that can be written to", CHECK_DISK)
+        free_mb = shutil.disk_usage(existing).free / 1e6
+        if free_mb < self._settings.storage.min_free_mb:
+            raise StorageError(f"{folder} has only {free_mb:.0f} MB free", FREE_SPACE)
+        return f"{folder}, {free_mb / 1000:.1f} GB free"
+
+    async def _connect(self, role: str) -> str:
+        info = self._infos[role] = await self._devices.connect(role)
+        return f"{info.model}, {info.serial}"
+
+    async def _models(self, configuration: Configuration) -> str:
+        settings = self._settings.inference
+        inference = ChildInference(configuration.recipes, configuration.calibration, settings)
+        try:
+            async with deadline("inference", "load", settings.start_timeout_s + KILL_MARGIN_S):
+                await inference.start()
+        finally:
+            await inference.close()
+        return "loaded, and their known input gives its known output"
+
+    async def _interlocks(self) -> str:
+        assert self._devices.panel is not None
+        assert self._settings.panel is not None
+        async with deadline("panel", "report its inputs", self._settings.panel.timeout_s):
+            inputs = await self._devices.panel.read()
+        faults = [
+            Fault("panel", f"The {button} button is held", "Release it, or check its wiring")
+            for button in sorted(inputs.held)
+        ]
+        if not inputs.estop_released:
+            faults.append(EMERGENCY_STOP)
+        if faults:
+            raise ExceptionGroup("panel", [FaultError(fault) for fault in faults])
+        return f"emergency stop released, door {'closed' if inputs.door_closed else 'open'}"
+
+    async def _provenance(self, configuration: Configuration) -> str:
+        return f"results will be marked {admit(self._infos, configuration.simulated_models)}"
+
+    async def _position(self, configuration: Configuration) -> str:
+        motion, recipes = Motion(self._devices), list(configuration.recipes.values())
+        position = await motion.measure_still()
+        if motion.is_at(position, recipes[0].load_pose):
+            return "at the load pose"
+        paths = [(recipe, side) for recipe in recipes for side in recipe.sides]
+        way_back(position.station, paths, self._settings)
+        return "on the path; the first start will return slowly to the load pose"
+
+
+async def _try(check: str, attempt: Awaitable[str | None]) -> list[Finding]:
+    try:
+        return [Finding(check, True, await attempt or "")]
+    except Exception as error:
+        return [Finding(check, False, str(fault)) for fault in faults_of(error)]

@@ -1,0 +1,111 @@
+"""Loads everything that a settings file names, and checks that it all fits together."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from cell.configuration.calibration import Calibration
+from cell.configuration.devices import ReplayedCamera
+from cell.configuration.documents import Document, load_document
+from cell.configuration.needs import unmet_needs
+from cell.configuration.problems import ConfigError, Problem, suggest
+from cell.configuration.recipe import Recipe
+from cell.configuration.settings import Settings
+from cell.judging.compatibility import mismatches
+from drivers.camera.replay import list_photographs
+from drivers.device import DeviceError
+from models.runtime.bundle import Bundle, BundleError
+
+
+@dataclass(frozen=True)
+class Configuration:
+    settings: Settings
+    calibration: Calibration | None
+    recipes: Mapping[str, Recipe]
+    bundles: Mapping[str, Bundle]
+    """By recipe name."""
+
+    @property
+    def simulated_models(self) -> list[str]:
+        return [name for name, bundle in self.bundles.items() if bundle.manifest.simulated_only]
+
+
+def load_configuration(path: Path, overrides: Iterable[str] = ()) -> Configuration:
+    """Raises ConfigError with every problem of the settings or, if none, of what they name."""
+    return _Loader(Document(path, overrides)).load()
+
+
+class _Loader:
+    def __init__(self, document: Document) -> None:
+        self._document = document
+        self._settings = document.validate(Settings)
+        self._problems: list[Problem] = []
+        self._calibration: Calibration | None = None
+        self._recipes: dict[str, Recipe] = {}
+        self._bundles: dict[str, Bundle] = {}
+
+    def load(self) -> Configuration:
+        settings, all_recipes_read = self._settings, True
+        try:
+            if settings.calibration:
+                self._calibration = load_document(settings.calibration, Calibration)
+        except ConfigError as error:
+            self._problems += error.problems
+        for path in settings.recipes:
+            try:
+                self._add_recipe(Document(path))
+            except ConfigError as error:
+                self._problems += error.problems
+                all_recipes_read = False
+        if all_recipes_read:
+            self._check_codes()
+        self._check_photographs()
+        if self._problems:
+            raise ConfigError(*dict.fromkeys(self._problems))
+        return Configuration(settings, self._calibration, self._recipes, self._bundles)
+
+    def _add_recipe(self, document: Document) -> None:
+        recipe = document.validate(Recipe)
+        unmet = list(unmet_needs(recipe, self._settings))
+        first = next(iter(self._recipes.values()), recipe)
+        if recipe.name in self._recipes:
+            unmet += [(("name",), f"another recipe is also named {recipe.name}. Rename one")]
+        if recipe.load_pose != first.load_pose:
+            differs = f"differs from that of recipe {first.name}, and no path joins the two"
+            unmet += [(("load_pose",), f"{differs}. Use one load pose that clears every part")]
+        self._problems += [document.problem(key, message) for key, message in unmet]
+        models = self._settings.inference.models or recipe.models
+        self._recipes[recipe.name] = recipe = recipe.model_copy(update={"models": models})
+        self._add_bundle(recipe, document)
+
+    def _add_bundle(self, recipe: Recipe, document: Document) -> None:
+        key = ("inference", "models")
+        source, at = (
+            (self._document, key) if self._settings.inference.models else (document, key[1:])
+        )
+        try:
+            bundle = self._bundles[recipe.name] = Bundle.open(recipe.models)
+        except BundleError as error:
+            self._problems.append(source.problem(at, str(error)))
+            return
+        calibration_failed = self._settings.calibration and not self._calibration
+        if not calibration_failed:
+            found = mismatches(recipe, self._calibration, bundle.manifest)
+            self._problems += [source.problem(at, mismatch) for mismatch in found]
+
+    def _check_codes(self) -> None:
+        scanner = self._settings.scanner
+        for pattern, name in scanner.recipe_by_code.items() if scanner else ():
+            if name not in self._recipes:
+                message = f"no recipe is named {name}. {suggest(name, list(self._recipes))}"
+                key = ("scanner", "recipe_by_code", pattern)
+                self._problems.append(self._document.problem(key, message))
+
+    def _check_photographs(self) -> None:
+        camera = self._settings.camera
+        for place in camera.photographs if isinstance(camera, ReplayedCamera) else ():
+            try:
+                list_photographs([place])
+            except DeviceError as error:
+                message = f"{error.problem}. {error.remedy}"
+                self._problems.append(self._document.problem(("camera", "photographs"), message))

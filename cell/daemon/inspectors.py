@@ -1,0 +1,40 @@
+"""What the inference process serves: every recipe's models, and one part at a time."""
+
+from collections.abc import Mapping
+
+from cell.configuration.calibration import Calibration
+from cell.configuration.recipe import Recipe
+from cell.configuration.settings import InferenceSettings
+from cell.judging.inspector import PartInspector
+from cell.judging.judgement import Judgement
+from cell.seeing.capture import Capture
+from models.runtime.bundle import Bundle
+from models.runtime.detector import Detector
+
+
+class Inspectors:
+    def __init__(
+        self,
+        recipes: Mapping[str, Recipe],
+        calibration: Calibration | None,
+        settings: InferenceSettings,
+    ) -> None:
+        self._recipes, self._calibration = recipes, calibration
+        self._detectors = {
+            folder: Detector(Bundle.open(folder), settings.threads, settings.providers)
+            for folder in {recipe.models for recipe in recipes.values()}
+        }
+        self._part: PartInspector | None = None
+
+    def begin(self, name: str) -> None:
+        recipe, self._part = self._recipes[name], None
+        self._part = PartInspector(recipe, self._calibration, self._detectors[recipe.models])
+
+    def add(self, capture: Capture) -> None:
+        assert self._part is not None
+        self._part.add(capture)
+
+    def finish(self) -> Judgement:
+        part, self._part = self._part, None
+        assert part is not None
+        return part.finish()

@@ -1,0 +1,88 @@
+"""Builds each device from its settings. A new driver is one more case here."""
+
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cell.configuration import devices as drivers
+from cell.configuration.settings import Settings
+from cell.seeing.capture import CannotInspect
+from cell.sequencing.devices import Devices
+from drivers.arm.interface import Arm
+from drivers.camera.interface import Camera
+from drivers.camera.replay import ReplayCamera, list_photographs
+from drivers.display.interface import Display
+from drivers.panel.interface import Panel
+from drivers.scanner.interface import Scanner
+from drivers.sim.cell import SimulatedCell
+from drivers.turntable.interface import Turntable
+from models.data.images import DataError, read_rgb
+
+
+class Rig:
+    """Building opens nothing. `simulation` and `replay` are set if some device uses them."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self.simulation: SimulatedCell | None = None
+        self.replay: ReplayCamera | None = None
+        self.devices = Devices(
+            settings,
+            camera=self._camera(settings.camera),
+            arm=self._arm(settings.arm) if settings.arm else None,
+            turntable=self._turntable(settings.turntable) if settings.turntable else None,
+            display=self._display(settings.display) if settings.display else None,
+            panel=self._panel(settings.panel) if settings.panel else None,
+            scanner=self._scanner(settings.scanner) if settings.scanner else None,
+            next_source=lambda: self.replay.next_name() if self.replay else None,
+        )
+
+    def _camera(self, settings: drivers.CameraDriver) -> Camera:
+        match settings:
+            case drivers.SimulatedCamera():
+                return self._simulated().camera
+            case drivers.ReplayedCamera():
+                self.replay = ReplayCamera(list_photographs(settings.photographs), _decode)
+                return self.replay
+
+    def _arm(self, settings: drivers.ArmDriver) -> Arm:
+        match settings:
+            case drivers.SimulatedArm():
+                return self._simulated().arm
+
+    def _turntable(self, settings: drivers.TurntableDriver) -> Turntable:
+        match settings:
+            case drivers.SimulatedTurntable():
+                return self._simulated().turntable
+
+    def _display(self, settings: drivers.DisplayDriver) -> Display:
+        match settings:
+            case drivers.SimulatedDisplay():
+                return self._simulated().display
+
+    def _panel(self, settings: drivers.PanelDriver) -> Panel:
+        match settings:
+            case drivers.SimulatedPanel():
+                return self._simulated().panel
+
+    def _scanner(self, settings: drivers.ScannerDriver) -> Scanner:
+        match settings:
+            case drivers.SimulatedScanner():
+                return self._simulated().scanner
+
+    def _simulated(self) -> SimulatedCell:
+        if self.simulation is None:
+            world = self._settings.simulation
+            self.simulation = SimulatedCell(world.seed, world.part_type, world.time_scale)
+        return self.simulation
+
+
+def _decode(file: Path) -> NDArray[np.uint8]:
+    """A broken file is that part's ERROR, and no fault of the cell."""
+    try:
+        return read_rgb(file)
+    except DataError as error:
+        raise CannotInspect(
+            "unreadable_photograph", str(error), "Save it as PNG or JPEG"
+        ) from error

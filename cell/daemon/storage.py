@@ -1,0 +1,59 @@
+"""Runs the store in one worker thread, which keeps its writes in order and off the event loop."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import TypeVar
+
+from cell.judging.judgement import Judgement
+from cell.machine.faults import Fault
+from cell.records.record import Record
+from cell.records.setups import Setup
+from cell.records.store import Started, Store
+from cell.seeing.capture import CannotInspect, Capture
+from drivers.device import DeviceInfo, Provenance
+
+Result = TypeVar("Result")
+
+
+class ThreadedStorage:
+    def __init__(self, store: Store, setups: Mapping[str, Setup]) -> None:
+        self._store, self._setups = store, setups
+        self._worker = ThreadPoolExecutor(max_workers=1, thread_name_prefix="storage")
+
+    async def begin(
+        self,
+        recipe: str,
+        part_id: str | None,
+        source: str | None,
+        provenance: Provenance,
+        devices: Mapping[str, DeviceInfo],
+    ) -> Started:
+        return await self._run(
+            partial(
+                self._store.begin,
+                self._setups[recipe],
+                part_id=part_id,
+                provenance=provenance,
+                devices=devices,
+                source=source,
+            )
+        )
+
+    async def add_capture(self, started: Started, capture: Capture) -> None:
+        await self._run(partial(self._store.add_capture, started, capture))
+
+    async def finish(
+        self, started: Started, result: Judgement | CannotInspect, cycle_s: float
+    ) -> Record:
+        return await self._run(partial(self._store.finish, started, result, cycle_s))
+
+    async def abort(self, started: Started, cause: Fault, cycle_s: float) -> Record:
+        return await self._run(partial(self._store.abort, started, cause.code, str(cause), cycle_s))
+
+    def close(self) -> None:
+        self._worker.shutdown()
+
+    async def _run(self, call: Callable[[], Result]) -> Result:
+        return await asyncio.get_running_loop().run_in_executor(self._worker, call)

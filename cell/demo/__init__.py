@@ -1,0 +1,1 @@
+"""The daemon with a simulated operator, and a live view of it."""

@@ -1,0 +1,48 @@
+"""Why the cell stopped, and what the operator should do about it."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Fault:
+    code: str
+    """Stable, for records and statistics."""
+    problem: str
+    remedy: str
+
+    def __str__(self) -> str:
+        return f"{self.problem}. {self.remedy}"
+
+
+class FaultError(Exception):
+    def __init__(self, fault: Fault) -> None:
+        super().__init__(fault)
+        self.fault = fault
+
+
+EMERGENCY_STOP = Fault(
+    "emergency_stop",
+    "The emergency stop is pressed",
+    "Make the cell safe, release the emergency stop, then press reset",
+)
+DOOR_OPENED = Fault(
+    "door_opened",
+    "The door was open while the cell was not parked for loading",
+    "Leave the cell, close the door, then press reset",
+)
+OFF_PATH = Fault(
+    "off_path",
+    "The arm is not on the recipe's path, so no way back is known to be clear",
+    "Move the arm to the load pose with its pendant, then press reset",
+)
+UNKNOWN_PATH = Fault(
+    "unknown_path",
+    "The arm is where several paths meet, and they lead back in different ways",
+    OFF_PATH.remedy,
+)
+STOP_REQUESTED = Fault(
+    "stopped", "The inspection was stopped", "Press reset, and inspect the part again"
+)
+SHUT_DOWN = Fault(
+    "shut_down", "The daemon was shut down during the inspection", "Inspect the part again"
+)

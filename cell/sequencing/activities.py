@@ -1,0 +1,206 @@
+"""The work of each state."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from functools import partial
+
+import structlog
+
+from cell.configuration.recipe import Recipe, Side
+from cell.judging.judgement import Verdict
+from cell.machine.faults import STOP_REQUESTED, Fault
+from cell.machine.states import Machine, Progress, State
+from cell.sequencing.deadlines import attempt_all, deadline
+from cell.sequencing.devices import Devices
+from cell.sequencing.inspection import Inspection, Workplace
+from cell.sequencing.panel_link import PanelLink
+from cell.sequencing.provenance import admit
+from cell.sequencing.scans import Scans
+from cell.sequencing.services import KILL_MARGIN_S
+from cell.sequencing.way_back import way_back
+from drivers.device import DeviceError, DeviceInfo
+
+log = structlog.get_logger()
+
+Activity = Callable[[], Awaitable[Progress | None]]
+"""Returning None means done. A stop or a fault cancels it."""
+
+_WATCH_PERIOD_S = 0.1
+
+
+class Activities:
+    def __init__(
+        self,
+        workplace: Workplace,
+        devices: Devices,
+        panel: PanelLink,
+        scans: Scans,
+        recipes: Mapping[str, Recipe],
+        simulated_models: Collection[str],
+    ) -> None:
+        self._at, self._feed, self._motion = workplace, workplace.feed, workplace.motion
+        self._devices, self._panel, self._scans = devices, panel, scans
+        self._recipes, self._simulated_models = recipes, simulated_models
+        self._load_pose = next(iter(recipes.values())).load_pose
+        self._connected = False
+        self._inspection: Inspection | None = None
+        self._last_path: tuple[Recipe, Side] | None = None
+        self._part_left = False
+
+    def enter(self, machine: Machine) -> Activity | None:
+        """Do what cannot wait for a task to be scheduled, and return the rest."""
+        match machine.state:
+            case State.CLEARING:
+                return self._prepare
+            case State.RESETTING if not machine.parked:
+                return self._reset
+            case State.IDLE | State.HELD:
+                return partial(self._watch, machine.parked)
+            case State.EXECUTE if machine.recovering:
+                return self._recover
+            case State.STARTING if not machine.recovering:
+                return partial(self._start, self._new_inspection())
+            case State.UNHOLDING:
+                return self._locate
+            case State.EXECUTE:
+                return self._execute
+            case State.COMPLETING:
+                self._part_left = self._part_may_be_gone()
+                return self.conclude
+            case State.STOPPING | State.ABORTING:
+                self.interrupt(machine.fault or STOP_REQUESTED)
+                self._connected &= machine.fault is None
+                self._feed.update(scanned=None)
+                return self._halt
+            case State.STOPPED | State.ABORTED:
+                return None
+        return _pass_through
+
+    def interrupt(self, cause: Fault) -> None:
+        if self._inspection:
+            self._inspection.interrupt(cause)
+
+    def notice_part(self, was_present: bool | None) -> None:
+        """A verdict must never light up over, or stay lit for, another part."""
+        self._part_left |= self._part_may_be_gone()
+        if was_present and self._panel.inputs.part_present is False and self._feed.current.result:
+            self._feed.update(result=None)
+
+    async def conclude(self) -> None:
+        """Store the outcome that is owed, if any, and only then publish it."""
+        if self._inspection is None:
+            return
+        record = await self._inspection.conclude()
+        self._inspection = None
+        if record is None:
+            self._feed.update(part=None)
+            return
+        status = self._feed.current
+        in_place = status.machine.state is State.COMPLETING and not self._part_left
+        log.info(
+            "inspected",
+            id=record.id,
+            part_id=record.part_id,
+            verdict=record.verdict.value,
+            reason=record.outcome.reason,
+            provenance=record.provenance.value,
+        )
+        self._feed.update(
+            part=None,
+            last=record,
+            result=record if in_place or record.verdict is Verdict.ERROR else None,
+            totals={**status.totals, record.verdict: status.totals[record.verdict] + 1},
+        )
+
+    def _part_may_be_gone(self) -> bool:
+        inputs = self._panel.inputs
+        return not (inputs.door_closed if inputs.part_present is None else inputs.part_present)
+
+    async def _prepare(self) -> None:
+        await self.conclude()
+        await attempt_all([self._start_inference(), self._connect()])
+
+    async def _start_inference(self) -> None:
+        timeout_s = self._at.settings.inference.start_timeout_s + KILL_MARGIN_S
+        async with deadline("inference", "load the models", timeout_s):
+            await self._at.inference.start()
+
+    async def _connect(self) -> None:
+        if self._connected:
+            return
+        infos: dict[str, DeviceInfo] = {}
+
+        async def connect(role: str) -> None:
+            connecting = self._panel.connect() if role == "panel" else self._devices.connect(role)
+            infos[role] = await connecting
+
+        await self._scans.stop_listening()
+        await attempt_all(connect(role) for role in self._devices.roles)
+        self._feed.update(devices=infos, provenance=admit(infos, self._simulated_models))
+        self._at.imaging.forget_connection()
+        await self._at.imaging.lamps_off()
+        self._scans.listen()
+        self._connected = True
+
+    async def _reset(self) -> Progress:
+        await self._prepare()
+        await self._motion.enable()
+        position = await self._motion.measure_still()
+        if self._motion.is_at(position, self._load_pose):
+            return Progress.DONE
+        way_back(position.station, self._possible_paths(), self._at.settings)
+        return Progress.FOUND_AWAY
+
+    async def _watch(self, parked: bool) -> None:
+        """Safe-to-load rests on measurements, for as long as it is on."""
+        while self._at.inference.running:
+            if parked:
+                await self._motion.confirm_at(self._load_pose)
+            else:
+                await self._motion.measure_still()
+            await asyncio.sleep(_WATCH_PERIOD_S)
+        raise DeviceError("inference", "its process has ended", "Press reset to restart it")
+
+    async def _recover(self) -> None:
+        here = (await self._motion.measure_still()).station
+        speed_fraction = self._at.settings.recovery.speed_fraction
+        for station in way_back(here, self._possible_paths(), self._at.settings):
+            await self._motion.move_to(station, speed_fraction)
+        await self._motion.home_if_lost()
+        await self._motion.move_to(self._load_pose, speed_fraction)
+        await self._motion.confirm_at(self._load_pose)
+
+    def _possible_paths(self) -> list[tuple[Recipe, Side]]:
+        """After a restart, any path may be the one that was interrupted."""
+        if self._last_path:
+            return [self._last_path]
+        return [(recipe, side) for recipe in self._recipes.values() for side in recipe.sides]
+
+    def _new_inspection(self) -> Inspection:
+        recipe = self._recipes[self._feed.current.recipe]
+        self._inspection = Inspection(self._at, recipe, self._devices.next_source())
+        self._feed.update(scanned=None)
+        return self._inspection
+
+    async def _start(self, inspection: Inspection) -> None:
+        await inspection.begin()
+        await self._locate()
+
+    async def _locate(self) -> None:
+        assert self._inspection is not None
+        await self._inspection.locate(self._panel.inputs.part_present)
+
+    async def _execute(self) -> Progress:
+        assert self._inspection is not None
+        self._last_path = (self._inspection.recipe, self._inspection.side)
+        more_sides = await self._inspection.inspect_side()
+        return Progress.SIDE_DONE if more_sides else Progress.DONE
+
+    async def _halt(self) -> None:
+        # Until every device has answered once, this daemon has set nothing going.
+        if self._feed.current.devices:
+            await attempt_all([self._motion.stop(), self._at.imaging.lamps_off(), self.conclude()])
+
+
+async def _pass_through() -> None:
+    """A state with no work still lasts until the panel has been read afresh."""

@@ -1,0 +1,180 @@
+"""One part, from its durable start to its durable outcome."""
+
+import asyncio
+from dataclasses import dataclass, replace
+from typing import Any
+
+from cell.configuration.recipe import Recipe, RecipeView, Side
+from cell.configuration.settings import Settings
+from cell.judging.judgement import Judgement
+from cell.machine.faults import Fault
+from cell.records.record import Record
+from cell.records.store import Started
+from cell.seeing.capture import CannotInspect, Capture
+from cell.sequencing.deadlines import deadline, faults_of
+from cell.sequencing.imaging import Imaging
+from cell.sequencing.motion import Motion
+from cell.sequencing.services import KILL_MARGIN_S, Inference, Storage
+from cell.sequencing.status import PartProgress, StatusFeed
+
+_NO_PART = Fault("no_part", "The part sensor sees no part", "Load a part, then press start")
+
+
+@dataclass(frozen=True)
+class Workplace:
+    settings: Settings
+    motion: Motion
+    imaging: Imaging
+    inference: Inference
+    storage: Storage
+    feed: StatusFeed
+
+
+class Inspection:
+    def __init__(self, workplace: Workplace, recipe: Recipe, source: str | None) -> None:
+        """Starts the record, in a task that outlives a stop, so that no part goes unanswered."""
+        self._at, self.recipe = workplace, recipe
+        self._started_s = asyncio.get_running_loop().time()
+        self._side_index = 0
+        self._result: Judgement | CannotInspect | Fault | None = None
+        self._interruption: Fault | None = None
+        status = workplace.feed.current
+        assert status.provenance is not None
+        self._beginning = asyncio.create_task(
+            workplace.storage.begin(
+                recipe.name, status.scanned, source, status.provenance, status.devices
+            )
+        )
+
+    @property
+    def side(self) -> Side:
+        return self.recipe.sides[self._side_index]
+
+    async def begin(self) -> None:
+        started = await self._started()
+        views = sum(len(side.views) for side in self.recipe.sides)
+        self._at.feed.update(part=PartProgress(started.part_id, views))
+        async with deadline("inference", "take a new part", self._inference_timeout_s):
+            await self._at.inference.begin(self.recipe.name)
+
+    async def locate(self, part_present: bool | None) -> None:
+        """Judge the loading of this side. Nothing moves if it is wrong."""
+        await self._at.motion.confirm_at(self.recipe.load_pose)
+        if part_present is False:
+            self._result = _NO_PART
+        elif self.side.has_geometry and (capture := await self._capture(None)):
+            await self._process(capture)
+
+    async def inspect_side(self) -> bool:
+        """Go round this side's path. Returns whether another side follows."""
+        if self._result is not None:
+            return False
+        captures: asyncio.Queue[Capture | None] = asyncio.Queue(
+            self._at.settings.inference.queued_views
+        )
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self._process_all(captures))
+            group.create_task(self._travel(captures))
+        await self._at.motion.confirm_at(self.recipe.load_pose)
+        if self._result is not None:
+            return False
+        self._side_index += 1
+        self._report(next_instruction=self.side.instruction)
+        return True
+
+    def interrupt(self, cause: Fault) -> None:
+        """The outcome is ERROR for the first such cause, unless it is already stored."""
+        self._interruption = self._interruption or cause
+
+    async def conclude(self) -> Record | None:
+        """Store the outcome; safe to repeat. None if the record could not even be started."""
+        async with deadline("storage", "record the start", self._at.settings.storage.timeout_s):
+            await asyncio.wait([self._beginning])
+        if self._beginning.exception():
+            return None
+        started, result = self._beginning.result(), self._interruption or self._result
+        assert result is not None
+        cycle_s = asyncio.get_running_loop().time() - self._started_s
+        async with deadline("storage", "store the outcome", self._at.settings.storage.timeout_s):
+            if isinstance(result, Fault):
+                return await self._at.storage.abort(started, result, cycle_s)
+            return await self._at.storage.finish(started, result, cycle_s)
+
+    async def _started(self) -> Started:
+        async with deadline("storage", "record the start", self._at.settings.storage.timeout_s):
+            await asyncio.wait([self._beginning])
+            return self._beginning.result()
+
+    async def _travel(self, captures: asyncio.Queue[Capture | None]) -> None:
+        """After an unusable view the axes still follow the path home, but expose no more."""
+        motion = self._at.motion
+        await motion.enable()  # Opening the door for loading ends the arm's program.
+        for view in self.side.views:
+            for station in (*view.via, view):
+                await motion.move_to(station)
+            if self._result is None:
+                await motion.settle()
+                if capture := await self._capture(view):
+                    await captures.put(capture)
+                    self._report(captured=self._progress.captured + 1)
+        await captures.put(None)
+        for station in (*self.side.return_via, self.recipe.load_pose):
+            await motion.move_to(station)
+
+    async def _capture(self, view: RecipeView | None) -> Capture | None:
+        shots = self.recipe.shots() if view else self.recipe.placement.light.shots()
+        position = await self._at.motion.confirm_at(view or self.recipe.load_pose)
+        try:
+            frames = await self._at.imaging.expose(shots)
+        except CannotInspect as error:
+            self._result = self._result or faults_of(error)[0]
+            return None
+        await self._at.motion.confirm_unmoved(position)
+        return Capture(
+            self.side.name,
+            view.name if view else None,
+            frames,
+            position.arm.base_from_flange if position.arm else None,
+            position.table.angle_deg if position.table else None,
+        )
+
+    async def _process_all(self, captures: asyncio.Queue[Capture | None]) -> None:
+        while capture := await captures.get():
+            await self._process(capture)
+            self._report(inspected=self._progress.inspected + 1)
+        if self._result is None and self._side_index == len(self.recipe.sides) - 1:
+            try:
+                async with deadline("inference", "give a verdict", self._inference_timeout_s):
+                    self._result = await self._at.inference.finish()
+            except CannotInspect as error:
+                self._result = error
+
+    async def _process(self, capture: Capture) -> None:
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self._store(capture))
+            if self._result is None:
+                group.create_task(self._infer(capture))
+
+    async def _store(self, capture: Capture) -> None:
+        async with deadline("storage", "store a view", self._at.settings.storage.timeout_s):
+            await self._at.storage.add_capture(self._beginning.result(), capture)
+
+    async def _infer(self, capture: Capture) -> None:
+        try:
+            async with deadline("inference", "inspect a view", self._inference_timeout_s):
+                await self._at.inference.add(capture)
+        except CannotInspect as error:
+            self._result = error
+
+    @property
+    def _inference_timeout_s(self) -> float:
+        return self._at.settings.inference.timeout_s + KILL_MARGIN_S
+
+    @property
+    def _progress(self) -> PartProgress:
+        progress = self._at.feed.current.part
+        assert progress is not None
+        return progress
+
+    def _report(self, **changes: Any) -> None:
+        self._at.feed.update(part=replace(self._progress, **changes))

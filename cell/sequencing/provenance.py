@@ -1,0 +1,23 @@
+"""The one place that asks whether a device is real."""
+
+from collections.abc import Collection, Mapping
+
+from cell.machine.faults import Fault, FaultError
+from drivers.device import DeviceInfo, Provenance
+
+
+def admit(devices: Mapping[str, DeviceInfo], simulated_models: Collection[str]) -> Provenance:
+    """The provenance of results from these devices, which is that of the least real one.
+
+    `simulated_models` names the recipes whose models know only simulated parts. Raises FaultError
+    if there are any and the camera is real.
+    """
+    if simulated_models and devices["camera"].provenance is Provenance.REAL:
+        problem = (
+            f"The models of recipe {', '.join(simulated_models)} were trained only on simulated "
+            "parts, and the camera is real"
+        )
+        remedy = "Train a bundle on real parts with `cell train`, and name it in the recipe"
+        raise FaultError(Fault("simulated_models", problem, remedy))
+    least_real_first = (Provenance.SIMULATED, Provenance.REPLAYED, Provenance.REAL)
+    return min((info.provenance for info in devices.values()), key=least_real_first.index)

@@ -1,0 +1,66 @@
+"""Barcode scans: one scan serves one cycle, and may select its recipe."""
+
+import asyncio
+from collections.abc import Callable
+from fnmatch import fnmatchcase
+
+from cell.machine.states import State
+from cell.sequencing.devices import Devices
+from cell.sequencing.status import StatusFeed
+
+MAX_CODE_LENGTH = 128
+
+
+class Scans:
+    """A scan counts only while the cell waits for a part, so it cannot land on another one."""
+
+    def __init__(
+        self, devices: Devices, feed: StatusFeed, on_error: Callable[[Exception], None]
+    ) -> None:
+        self._scanner, self._settings = devices.scanner, devices.settings.scanner
+        self._feed, self._on_error = feed, on_error
+        self._listener: asyncio.Task[None] | None = None
+        self._expires_s = 0.0
+
+    def listen(self) -> None:
+        if self._scanner:
+            self._listener = asyncio.create_task(self._listen())
+
+    async def stop_listening(self) -> None:
+        if self._listener:
+            self._listener.cancel()
+            await asyncio.wait([self._listener])
+
+    def start_refusal(self) -> str | None:
+        if self._feed.current.scanned and asyncio.get_running_loop().time() > self._expires_s:
+            self._feed.update(scanned=None)
+            return "The scan is too old. Scan the part again"
+        if self._settings and self._settings.required and not self._feed.current.scanned:
+            return "Scan the part first"
+        return None
+
+    async def _listen(self) -> None:
+        assert self._scanner is not None
+        try:
+            while True:
+                self._take((await self._scanner.next_code()).strip())
+        except Exception as error:
+            self._on_error(error)
+
+    def _take(self, code: str) -> None:
+        assert self._settings is not None
+        status, patterns = self._feed.current, self._settings.recipe_by_code
+        recipes = [recipe for pattern, recipe in patterns.items() if fnmatchcase(code, pattern)]
+        if status.machine.state is not State.IDLE or status.machine.recovering:
+            self._refuse("Scan ignored. Scan the part when the cell asks for one")
+        elif not 0 < len(code) <= MAX_CODE_LENGTH:
+            self._refuse(f"A code must have 1 to {MAX_CODE_LENGTH} characters. Scan again")
+        elif patterns and not recipes:
+            self._refuse(f"No recipe is set for code {code}. Check the part")
+        else:
+            self._expires_s = asyncio.get_running_loop().time() + self._settings.valid_s
+            self._feed.update(scanned=code, recipe=(*recipes, status.recipe)[0], notice=None)
+
+    def _refuse(self, notice: str) -> None:
+        # The operator has moved on to another part, so an earlier scan must not stand in for it.
+        self._feed.update(scanned=None, notice=notice)

@@ -1,0 +1,202 @@
+"""Feeds events to the state machine, and runs the work of whichever state it is in."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable, Collection, Mapping
+
+import structlog
+
+from cell.configuration.recipe import Recipe
+from cell.machine.faults import SHUT_DOWN
+from cell.machine.states import Command, Event, Progress, State, refusal, step
+from cell.sequencing.activities import Activities, Activity
+from cell.sequencing.deadlines import faults_of
+from cell.sequencing.devices import Devices
+from cell.sequencing.imaging import Imaging
+from cell.sequencing.inspection import Workplace
+from cell.sequencing.motion import Motion
+from cell.sequencing.panel_link import PanelLink
+from cell.sequencing.scans import Scans
+from cell.sequencing.services import Inference, Storage
+from cell.sequencing.status import Status, StatusFeed
+from drivers.device import DeviceError
+
+log = structlog.get_logger()
+
+_PANEL_RETRY_S = 1.0
+_CLEARS_THE_LAMP = frozenset({State.STARTING, State.STOPPING, State.ABORTING})
+
+
+class Sequencer:
+    """Its only clock is that of the running event loop.
+
+    A stop or a fault takes effect at once. A state whose work is done is left only after the panel
+    has been written and read again, so nothing moves on an old reading or with safe-to-load on.
+    """
+
+    def __init__(
+        self,
+        devices: Devices,
+        inference: Inference,
+        storage: Storage,
+        recipes: Mapping[str, Recipe],
+        simulated_models: Collection[str] = (),
+    ) -> None:
+        self.status = StatusFeed(Status(recipe=next(iter(recipes))))
+        self._devices, self._inference = devices, inference
+        self._panel = PanelLink(devices)
+        self._scans = Scans(devices, self.status, self._fail)
+        self.start_guards: list[Callable[[], str | None]] = [self._scans.start_refusal]
+        """Each may give a reason not to take a new part."""
+        workplace = Workplace(
+            devices.settings, Motion(devices), Imaging(devices), inference, storage, self.status
+        )
+        self._activities = Activities(
+            workplace, devices, self._panel, self._scans, recipes, simulated_models
+        )
+        self._work: asyncio.Task[None] | None = None
+        self._unfinished: set[asyncio.Task[None]] = set()
+        self._progress: Progress | None = None
+        self._wake, self._closing = asyncio.Event(), asyncio.Event()
+
+    def command(self, command: Command, source: str) -> str | None:
+        """Honour a command now, or return why not. Nothing is queued."""
+        machine = self.status.current.machine
+        reason = refusal(machine, command)
+        if command is not Command.STOP and self._closing.is_set():
+            reason = "The daemon is shutting down"
+        takes_part = command is Command.START and machine.state is State.IDLE and machine.parked
+        if takes_part and reason is None:
+            reason = next(filter(None, (guard() for guard in self.start_guards)), None)
+        if reason:
+            log.info("command_refused", command=command.name, source=source, reason=reason)
+            self.status.update(notice=reason)
+        elif step(machine, command) != machine:
+            log.info("command", command=command.name, source=source)
+            self._dispatch(command)
+        return reason
+
+    def shut_down(self, cause: str) -> None:
+        """Stop now. `run` returns once the part has its outcome and the outputs are safe."""
+        if not self._closing.is_set():
+            log.info("shutting_down", cause=cause)
+            self._closing.set()
+            self._activities.interrupt(SHUT_DOWN)
+            # Deferred, since an observer may call this while a change is being published.
+            asyncio.get_running_loop().call_soon(self._dispatch, Command.STOP)
+
+    async def run(self) -> None:
+        self._begin_work()
+        polling = asyncio.create_task(self._poll_for_ever())
+        polling.add_done_callback(lambda _: self.shut_down("the panel is no longer read"))
+        try:
+            await self._closing.wait()
+        finally:
+            self.shut_down("cancellation")
+            polling.cancel()
+            await asyncio.wait([polling])
+            await self._wind_down()
+        if not polling.cancelled():
+            polling.result()
+
+    async def _wind_down(self) -> None:
+        await self._logging_failure(self._panel.switch_off())
+        await self._scans.stop_listening()
+        while self._unfinished:
+            await asyncio.wait(self._unfinished)
+        await self._logging_failure(self._activities.conclude())
+        if self._progress:
+            self._dispatch(self._progress)
+        await self._logging_failure(self._devices.close())
+        await self._logging_failure(self._inference.close())
+
+    async def _poll_for_ever(self) -> None:
+        while True:
+            self._wake.clear()
+            period_s = self._panel.poll_s if await self._poll() else _PANEL_RETRY_S
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(period_s):
+                    await self._wake.wait()
+
+    async def _poll(self) -> bool:
+        """One exchange with the panel, and all that follows from it. False if it failed."""
+        panel, work, progress = self._panel, self._work, self._progress
+        was_present, answered = panel.inputs.part_present, True
+        try:
+            await panel.exchange(self.status.current.outputs)
+        except Exception as error:
+            self._fail(error)
+            answered = False
+        else:
+            self._dispatch(panel.interlocks)
+            self._activities.notice_part(was_present)
+            for command in panel.buttons.commands(panel.inputs, asyncio.get_running_loop().time()):
+                self.command(command, "panel")
+        if progress and work is self._work:
+            self._dispatch(progress)
+        panel.buttons.accept_presses()
+        return answered
+
+    def _dispatch(self, event: Event) -> None:
+        status = self.status.current
+        before, after = status.machine, step(status.machine, event)
+        if after == before:
+            return
+        self._panel.buttons.forget_presses()
+        self._wake.set()
+        changed = after.state is not before.state
+        self.status.update(
+            machine=after,
+            state_changes=status.state_changes + changed,
+            result=None if changed and after.state in _CLEARS_THE_LAMP else status.result,
+            notice=status.notice if before.fault and after.fault else None,
+        )
+        if changed:
+            self._begin_work()
+            log.info("state", state=after.state.name, instruction=self.status.current.instruction)
+
+    def _begin_work(self) -> None:
+        if self._work and self._work is not asyncio.current_task():
+            self._work.cancel()
+        self._work = self._progress = None
+        if activity := self._activities.enter(self.status.current.machine):
+            self._work = asyncio.create_task(self._perform(activity))
+            self._unfinished.add(self._work)
+            self._work.add_done_callback(self._unfinished.discard)
+
+    async def _perform(self, activity: Activity) -> None:
+        progress = None
+        try:
+            progress = await activity()
+        except Exception as error:
+            if self.status.current.machine.state is State.EXECUTE:
+                await self._look_for_safety_stop()
+            self._fail(error)
+        # A failure while aborting changes no state, and the abort then ends like any other.
+        if self._work is asyncio.current_task():
+            self._progress = progress or Progress.DONE
+            self._wake.set()
+
+    async def _look_for_safety_stop(self) -> None:
+        """An axis feels the safety circuit before the panel is read, but is not the cause."""
+        with contextlib.suppress(DeviceError):
+            await self._panel.exchange(self.status.current.outputs)
+            self._dispatch(self._panel.interlocks)
+
+    def _fail(self, error: Exception) -> None:
+        for fault in faults_of(error):
+            status = self.status.current
+            if fault == status.machine.fault or str(fault) == status.notice:
+                continue
+            trace = error if fault.code == "internal" else None
+            log.error("fault", **vars(fault), exc_info=trace)
+            if status.machine.fault:
+                self.status.update(notice=str(fault))
+            self._dispatch(fault)
+
+    async def _logging_failure(self, closing: Awaitable[None]) -> None:
+        try:
+            await closing
+        except Exception as error:
+            for fault in faults_of(error):
+                log.error("fault_while_closing", **vars(fault))

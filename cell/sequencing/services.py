@@ -1,0 +1,53 @@
+"""What the sequencer needs of inference and storage. It sets the deadlines itself."""
+
+from collections.abc import Mapping
+from typing import Protocol
+
+from cell.judging.judgement import Judgement
+from cell.machine.faults import Fault
+from cell.records.record import Record
+from cell.records.store import Started
+from cell.seeing.capture import CannotInspect, Capture
+from drivers.device import DeviceInfo, Provenance
+
+KILL_MARGIN_S = 5
+"""Inference gets the first chance to end its own process when it is late."""
+
+
+class Inference(Protocol):
+    @property
+    def running(self) -> bool: ...
+
+    async def start(self) -> None:
+        """Load the models, unless they are running."""
+
+    async def begin(self, recipe: str) -> None:
+        """Forget any earlier part."""
+
+    async def add(self, capture: Capture) -> None:
+        """Raises CannotInspect, like `finish`."""
+
+    async def finish(self) -> Judgement: ...
+
+    async def close(self) -> None: ...
+
+
+class Storage(Protocol):
+    """Calls take effect in order, durably. A part's first outcome stands, and is returned again."""
+
+    async def begin(
+        self,
+        recipe: str,
+        part_id: str | None,
+        source: str | None,
+        provenance: Provenance,
+        devices: Mapping[str, DeviceInfo],
+    ) -> Started: ...
+
+    async def add_capture(self, started: Started, capture: Capture) -> None: ...
+
+    async def finish(
+        self, started: Started, result: Judgement | CannotInspect, cycle_s: float
+    ) -> Record: ...
+
+    async def abort(self, started: Started, cause: Fault, cycle_s: float) -> Record: ...

@@ -1,0 +1,132 @@
+"""One immutable picture of the cell, for everything that shows or reports it."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import structlog
+
+from cell.judging.judgement import Verdict
+from cell.machine.signals import stack_light
+from cell.machine.states import AT_REST, Machine, State
+from cell.records.record import Record
+from drivers.device import DeviceInfo, Provenance
+from drivers.panel.interface import PanelOutputs
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class PartProgress:
+    """Views are counted over all sides."""
+
+    part_id: str
+    views: int
+    captured: int = 0
+    inspected: int = 0
+    next_instruction: str = ""
+    """How to load the side that comes next."""
+
+
+@dataclass(frozen=True)
+class Status:
+    recipe: str
+    machine: Machine = field(default_factory=Machine)
+    state_changes: int = 0
+    scanned: str | None = None
+    """The code that the next cycle will use."""
+    part: PartProgress | None = None
+    result: Record | None = None
+    """The stored outcome of the part on the table, for as long as the lamp shows it."""
+    last: Record | None = None
+    """The latest stored outcome."""
+    totals: Mapping[Verdict, int] = field(default_factory=lambda: dict.fromkeys(Verdict, 0))
+    """Since the daemon started."""
+    notice: str | None = None
+    """Why a press or scan was refused, or what else went wrong after the first fault."""
+    devices: Mapping[str, DeviceInfo] = field(default_factory=dict)
+    provenance: Provenance | None = None
+    """None until the devices have answered."""
+
+    @property
+    def at_rest(self) -> bool:
+        return self.machine.state in AT_REST
+
+    @property
+    def outputs(self) -> PanelOutputs:
+        return stack_light(self.machine, self.result.verdict if self.result else None)
+
+    @property
+    def instruction(self) -> str:
+        """What the operator should know or do now."""
+        machine = self.machine
+        if machine.fault:
+            return str(machine.fault)
+        match machine.state:
+            case State.CLEARING:
+                return "Connecting the devices and loading the models"
+            case State.STOPPING:
+                return "Stopping"
+            case State.STOPPED:
+                return "Press reset"
+            case State.RESETTING if not machine.parked:
+                return "Checking where the cell stands"
+            case State.IDLE if machine.recovering:
+                return (
+                    "Check that the way is clear, then press start for a slow move to the load pose"
+                )
+            case State.IDLE:
+                return "Load a part, then press start"
+            case State.HELD if self.part:
+                return f"{self.part.next_instruction}, then press start"
+        return "Returning slowly to the load pose" if machine.recovering else "Inspecting"
+
+
+Observer = Callable[[Status], None]
+
+
+class StatusFeed:
+    """Observers are called in the sequencer's turn, with every change, so they must not block."""
+
+    def __init__(self, status: Status) -> None:
+        self.current = status
+        self._observers: list[Observer] = []
+
+    def subscribe(self, observer: Observer) -> None:
+        self._observers.append(observer)
+
+    def subscribe_to_records(self, observer: Callable[[Record], None]) -> None:
+        """Call the observer once for each outcome, after it is durable."""
+        seen = self.current.last
+
+        def notice_record(status: Status) -> None:
+            nonlocal seen
+            if status.last is not None and status.last is not seen:
+                seen = status.last
+                observer(seen)
+
+        self.subscribe(notice_record)
+
+    async def wait_for(self, condition: Callable[[Status], object]) -> Status:
+        """The first status, from the current one on, that meets the condition, however briefly."""
+        found: asyncio.Future[Status] = asyncio.get_running_loop().create_future()
+
+        def test(status: Status) -> None:
+            if not found.done() and condition(status):
+                found.set_result(status)
+
+        test(self.current)
+        self.subscribe(test)
+        try:
+            return await found
+        finally:
+            self._observers.remove(test)
+
+    def update(self, **changes: Any) -> None:
+        self.current = status = replace(self.current, **changes)
+        for observer in list(self._observers):
+            try:
+                observer(status)
+            except Exception:
+                log.exception("observer_failed")

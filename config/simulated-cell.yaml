@@ -1,0 +1,33 @@
+# The simulated cell that `cell demo` runs. docs/settings.md lists every key.
+format_version: 1
+recipes: [recipes/painted-panel.yaml]
+calibration: sim-calibration.yaml
+
+keyboard: true   # there are no real buttons to press
+
+simulation:
+  seed: 0
+  part_type: painted_panel
+
+# Simulated devices share the PC with the models, so they get long deadlines.
+arm:
+  driver: simulated
+  speed_deg_s: 60
+  accel_deg_s2: 150
+  timeout_s: 10
+turntable:
+  driver: simulated
+  speed_deg_s: 120
+  accel_deg_s2: 300
+  timeout_s: 10
+display:
+  driver: simulated
+  timeout_s: 10
+camera:
+  driver: simulated
+  timeout_s: 30
+  connect_timeout_s: 120
+panel:
+  driver: simulated
+  timeout_s: 10
+  lamps: [ring, corner-1, corner-2, corner-3, corner-4]
