@@ -67,7 +67,8 @@ def cut(example: Example, plan: CropPlan) -> Crop:
     tile_moves = random.random(3) < 0.5
     labels, grid_from_tile = _moved(example.labels(), window, tile_moves)
     middle = grid_from_tile @ [(plan.side_px - 1) / 2, (plan.side_px - 1) / 2, 1]
-    views, view_from_tile = [], []
+    views: list[NDArray[np.uint8]] = []
+    view_from_tile = []
     for index in random.permutation(len(example.view_from_grid)):
         if len(views) == _MAX_VIEWS or (views and random.random() < _VIEW_DROPOUT):
             continue
@@ -116,7 +117,7 @@ class Batches(Dataset[Batch]):
         ]
         return Batch(
             plans=plans,
-            images=planes[..., :-1].unflatten(-1, (-1, 3)).permute(0, 3, 1, 2, 4).contiguous(),
+            images=torch.stack(torch.split(planes[..., :-1], 3, dim=-1), dim=1),
             valid=planes[..., -1] > 0,
             slots=torch.from_numpy(slots),
             view_from_tile=torch.from_numpy(view_from_tile).float(),

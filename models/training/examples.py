@@ -18,6 +18,8 @@ from models.runtime.photographs import Quality, measure_quality
 from models.runtime.windows import facing_forward
 from models.sample import PHOTOGRAPH_LIGHT, Sample
 
+# Each reader holds a whole sample in memory.
+_MAX_READERS = 12
 _PROBLEMS_SHOWN = 20
 _PLACES_PER_FACE = 1024
 _PLACES_PER_FLAW = 32
@@ -75,7 +77,7 @@ def prepare(
             return str(error)
 
     results = []
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+    with ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), _MAX_READERS)) as pool:
         for result in pool.map(attempt, range(len(entries))):
             results.append(result)
             on_progress(len(results) / len(entries))

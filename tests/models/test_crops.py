@@ -1,0 +1,45 @@
+import cv2
+import numpy as np
+import pytest
+
+from models.data.index import read_index
+from models.training.crops import CropPlan, cut
+from models.training.examples import prepare
+from models.training.sampling import CropResult, Sampler
+
+
+@pytest.fixture(params=["views", "photographs"])
+def examples(request, tmp_path, make_views, make_photographs):
+    make = {"views": make_views, "photographs": make_photographs}[request.param]
+    return prepare(read_index(make(tmp_path / "data", count=4)), tmp_path, lambda _: None)
+
+
+def test_augmented_homographies_still_carry_each_flaw_onto_its_label(examples):
+    def centroid(weights):
+        return np.average(np.indices(weights.shape).reshape(2, -1), 1, weights.ravel())
+
+    example = examples[1]
+    for seed in range(30):
+        centre = example.flaws[0].places[0] + seed % 5
+        crop = cut(example, CropPlan(1, tuple(centre), 40, "flaw", seed))
+        assert crop.labels.sum() == example.labels().sum()
+        y, x = centroid(crop.labels)
+        on_grid = crop.grid_from_tile @ [x, y, 1]
+        np.testing.assert_allclose(on_grid[1::-1], centroid(example.labels()))
+        for view, homography in zip(crop.views, crop.view_from_tile, strict=True):
+            flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+            warped = cv2.warpPerspective(view[..., -2].copy(), homography, (40, 40), flags=flags)
+            np.testing.assert_allclose(centroid(warped > 0.75 * warped.max()), (y, x), atol=0.5)
+
+
+def test_a_false_alarm_is_shown_again(examples):
+    sampler = Sampler(examples, 10, [0])
+    batches = iter(sampler)
+    plans = next(batches)
+    assert [plan.purpose for plan in plans].count("flaw") == 4
+    assert "lookalike" not in [plan.purpose for plan in plans]
+    sampler.learn(plans[0], CropResult(alarm=3, place=(900, 700), wrong=True))
+    sampler.learn(plans[1], CropResult(alarm=-9, place=(5, 5), wrong=False))
+    [again] = [plan for plan in next(batches) if plan.purpose == "lookalike"]
+    assert again.example == plans[0].example
+    np.testing.assert_allclose(again.centre, (900, 700), atol=again.side_px / 3)

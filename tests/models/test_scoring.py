@@ -1,0 +1,133 @@
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+
+from models.data.images import read_rgb
+from models.data.index import read_index
+from models.evidence import UNSEEN_LOGIT
+from models.runtime import scoring
+from models.runtime.bundle import Bundle
+from models.runtime.detector import Detector
+from models.runtime.known_answer import disagreement, flatten
+from models.runtime.photographs import measure_quality, quality_problem, quality_range
+from models.sample import Sample, View
+from models.training.export import probe
+
+LIGHTS = ["white", "fringes"]
+
+
+@pytest.fixture(scope="module")
+def detector(untrained_bundle):
+    return Detector(Bundle.open(untrained_bundle), threads=1)
+
+
+def difference(first, second):
+    return disagreement(flatten(first), flatten(second))
+
+
+def straight_view(shape):
+    view = probe(LIGHTS, 1, shape, shape).views[0]
+    return View(view.images, np.ones(shape, bool), np.eye(3))
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (3, 17), (8, 8), (33, 41), (64, 40)])
+def test_every_valid_pixel_is_judged_by_every_model(detector, shape):
+    evidence = detector.score(Sample([straight_view(shape)], shape, 0.25))
+    names = [scores.model for scores in evidence.maps]
+    assert names == ["mv_unet", "classifier:white", "classifier:fringes"]
+    for scores in evidence.maps:
+        cells = tuple(-(-length // scores.stride_px) for length in shape)
+        assert scores.logits.shape == cells
+        assert scores.kind_logits.shape == (2, *cells)
+        assert scores.logits.min() > UNSEEN_LOGIT / 2
+
+
+def test_unseen_places_get_no_vote(detector):
+    view = straight_view((40, 40))
+    view.valid[8:16, 8:16] = False
+    for scores in detector.score(Sample([view], (40, 1200), 0.25)).maps:
+        unseen = ~np.pad(view.valid, ((0, 0), (0, 1160)))[:: scores.stride_px, :: scores.stride_px]
+        np.testing.assert_array_equal(scores.logits == UNSEEN_LOGIT, unseen)
+    assert all((m.logits == UNSEEN_LOGIT).all() for m in detector.judge([], (20, 20)).maps)
+
+
+def test_tiles_leave_no_seams(detector, monkeypatch):
+    sample = probe(LIGHTS, 2, (60, 330), (50, 340))
+    whole = detector.score(sample)
+    monkeypatch.setattr(scoring, "VIEW_TILE_PX", 96)
+    monkeypatch.setattr(scoring, "FACE_TILE_PX", 80)
+    assert difference(detector.score(sample), whole) < 2e-3
+
+
+def test_scores_ignore_view_order_invalid_pixels_and_homography_scale(detector):
+    sample = probe(LIGHTS, 3, (50, 60), (55, 55))
+    changed = [
+        View(
+            {
+                light: np.where(view.valid[..., None], image, np.uint8(255))
+                for light, image in view.images.items()
+            },
+            view.valid,
+            -7 * view.view_from_grid,
+        )
+        for view in reversed(sample.views)
+    ]
+    assert difference(detector.score(replace(sample, views=changed)), detector.score(sample)) < 1e-3
+
+
+def test_a_classifier_reports_its_worst_view(detector):
+    first = straight_view((40, 48))
+    second = replace(first, images={light: 255 - image for light, image in first.images.items()})
+    alone = [detector.score(Sample([view], (40, 48), 0.25)).maps[1] for view in (first, second)]
+    together = detector.score(Sample([first, second], (40, 48), 0.25)).maps[1]
+    np.testing.assert_allclose(together.logits, np.maximum(*(m.logits for m in alone)), atol=1e-4)
+
+
+def test_a_nan_feature_reaches_every_map(detector, monkeypatch):
+    sound_graph = detector._view_graph
+
+    def faulty_graph(inputs):
+        features = sound_graph(inputs)
+        features[-1][0, 1, 0, 0] = np.nan
+        return features
+
+    monkeypatch.setattr(detector, "_view_graph", faulty_graph)
+    evidence = detector.score(probe(LIGHTS, 2, (30, 30), (30, 30)))
+    assert all(np.isnan(scores.logits).all() for scores in evidence.maps)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"images": {"white": np.zeros((9, 9, 3), np.uint8)}}, "light named fringes"),
+        ({"valid": np.ones((9, 10), bool)}, "size of its valid mask"),
+        ({"view_from_grid": np.full((3, 3), np.nan)}, "not invertible"),
+        ({"view_from_grid": np.zeros((3, 3))}, "not invertible"),
+    ],
+)
+def test_a_malformed_view_is_refused(detector, change, message):
+    with pytest.raises(ValueError, match=message):
+        detector.encode(replace(straight_view((9, 9)), **change))
+
+
+def test_models_of_a_cell_refuse_photographs(detector):
+    assert "not on plain photographs" in detector.photograph_problem(np.zeros((9, 9, 3), np.uint8))
+
+
+def test_poor_photographs_are_named(public_data):
+
+    entries = [e for e in read_index(public_data / "painted-plates") if e.split == "train"]
+    trained = quality_range([measure_quality(read_rgb(entry.image)) for entry in entries[::4]])
+    for entry in entries[1::12]:
+        rgb = read_rgb(entry.image)
+
+        def problem(image):
+            return quality_problem(measure_quality(image), trained)
+
+        assert problem(rgb) is None
+        assert "dark" in problem(rgb // 3)
+        assert "saturated" in problem(cv2.convertScaleAbs(rgb, alpha=2))
+        assert "blurred" in problem(cv2.GaussianBlur(rgb, (0, 0), 3))
+        assert "blank" in problem(np.full_like(rgb, 150))

@@ -1,0 +1,150 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image
+from typer.testing import CliRunner
+
+from cell.cli.main import app
+from models.data.index import load, read_index
+from models.runtime.bundle import Bundle, BundleError
+from models.runtime.detector import Detector
+from models.training.heads import save_heads
+from models.training.run import TrainingOptions, checkpoint_path, train
+
+
+@pytest.fixture
+def options(trunk_weights):
+    return TrainingOptions(steps=80, backbone="resnet18.a1_in1k", trunk_weights=trunk_weights)
+
+
+@pytest.fixture
+def cell_train(trunk_weights, tmp_path):
+    def run(data, *arguments):
+        fixed = ["--backbone", "resnet18.a1_in1k", "--trunk-weights", trunk_weights]
+        command = ["train", data, "--out", tmp_path / "bundle", *fixed, *arguments]
+        return CliRunner().invoke(app, [str(word) for word in command])
+
+    return run
+
+
+def judged(bundle, entries):
+    detector = Detector(bundle, threads=1)
+    for entry in entries:
+        labelled = load(entry)
+        maps = detector.score(labelled.sample).maps
+        blocked = any(scores.logits.max() >= scores.thresholds.pass_below for scores in maps)
+        assert blocked == bool(entry.defect), entry
+        yield labelled, maps
+
+
+def overlap(scores, mask):
+    outline = scores.logits >= scores.outline_from
+    return (outline & mask).sum() / (outline | mask).sum()
+
+
+def test_photographs_with_masks_train_without_the_test_split(
+    tmp_path, make_photographs, cell_train
+):
+    data = make_photographs(tmp_path / "data")
+    unseen = [entry for entry in read_index(data) if entry.split == "test"]
+    hidden = {path: path.read_bytes() for e in unseen for path in (e.image, e.mask) if path}
+    for path in hidden:
+        path.unlink()
+    result = cell_train(data, "--steps", 80, "--json")
+    assert result.exit_code == 0, result.output
+    assert "too few defective validation parts (2)" in result.stderr
+    bundle = Bundle.open(tmp_path / "bundle")
+    assert json.loads(result.stdout)["sha256"] == bundle.sha256
+    assert (bundle.manifest.kinds, bundle.manifest.simulated_only) == (["spot"], False)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["bundle", "data"]
+    for path, content in hidden.items():
+        path.write_bytes(content)
+    for labelled, maps in judged(bundle, unseen):
+        assert all(overlap(maps[0], mask) > 0.8 for mask in labelled.masks.values())
+    assert "dark" in Detector(bundle).photograph_problem(np.zeros((40, 48, 3), np.uint8))
+
+
+def test_labels_alone_train_a_classifier(tmp_path, make_photographs, options, reporter):
+    data = make_photographs(tmp_path / "data", masks=False)
+    bundle = train(data, tmp_path / "bundle", replace(options, steps=40), reporter)
+    for _, maps in judged(bundle, read_index(data)[-4:]):
+        assert [(m.model, m.outline_from) for m in maps] == [("classifier:white", None)]
+
+
+def test_several_views_train_an_outline_on_the_grid(tmp_path, make_views, options, reporter):
+    data = make_views(tmp_path / "data", count=24)
+    entries = read_index(data)
+    (data / "index.csv").write_text("\n".join((data / "index.csv").read_text().split("\n")[:-4]))
+    bundle = train(data, tmp_path / "bundle", options, reporter)
+    assert (bundle.manifest.mm_per_px, bundle.manifest.simulated_only) == (0.25, True)
+    for labelled, maps in judged(bundle, entries[-4:]):
+        assert all(overlap(maps[0], mask) > 0.6 for mask in labelled.masks.values() if mask.any())
+
+
+def test_a_seed_repeats_a_run(tmp_path, make_photographs, options, reporter):
+    data = make_photographs(tmp_path / "data", count=10)
+    brief = replace(options, steps=2, trunk="tuned")
+    first, again, other = (
+        train(data, tmp_path / "bundle", replace(brief, seed=seed), reporter) for seed in (1, 1, 2)
+    )
+    assert first.sha256 == again.sha256
+    name = "trunk.safetensors"
+    assert first.manifest.files[name] != other.manifest.files[name]
+    with pytest.raises(BundleError, match="tuned trunk"):
+        save_heads(other.folder, tmp_path / "heads")
+
+
+def test_an_interrupted_run_resumes(tmp_path, make_photographs, options, reporter, monkeypatch):
+    data, out = make_photographs(tmp_path / "data", count=10), tmp_path / "bundle"
+    shares = []
+
+    def interrupt_once(stage, share, detail=""):
+        shares.extend([share] * (stage == "Training"))
+        if stage == "Training" and len(shares) == 2:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(reporter, "progress", interrupt_once)
+    with pytest.raises(KeyboardInterrupt):
+        train(data, out, replace(options, steps=4), reporter)
+    assert sorted(tmp_path.iterdir()) == [checkpoint_path(out), data]
+    train(data, out, replace(options, steps=4), reporter)
+    assert shares == [0.25, 0.5, 0.75, 1]
+    assert not checkpoint_path(out).exists()
+
+
+def test_every_broken_file_is_named_before_training(tmp_path, make_photographs, cell_train):
+    data = make_photographs(tmp_path / "data")
+    (data / "0.png").write_text("not an image")
+    (data / "2.png").unlink()
+    Image.new("L", (5, 5), 255).save(data / "1.mask.png")
+    Image.new("L", (48, 40)).save(data / "3.mask.png")
+    result = cell_train(data)
+    assert result.exit_code == 2
+    for problem in ("0.png: not a usable", "2.png: no such", "1.mask.png: it is 5×5", "3.mask.png"):
+        assert problem in result.stderr
+    assert list(tmp_path.iterdir()) == [data]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--minutes", "0"], "--minutes must"),
+        (["--minutes", "nan"], "--minutes must"),
+        (["--miss-rate", "5"], "--miss-rate is a share"),
+        (["--backbone", "vgg"], "unknown backbone"),
+        (["--backbone", "resnet50.a1_in1k"], "holds another network"),
+    ],
+)
+def test_bad_options_are_refused(tmp_path, make_photographs, cell_train, arguments, message):
+    result = cell_train(make_photographs(tmp_path / "data", count=10), *arguments)
+    assert result.exit_code == 2
+    assert message in result.stderr
+
+
+def test_the_data_folder_is_never_overwritten(tmp_path, make_photographs, cell_train):
+    data = make_photographs(tmp_path / "bundle")
+    result = cell_train(data)
+    assert result.exit_code == 2
+    assert "something other than a model bundle" in result.stderr
