@@ -9,7 +9,7 @@ load_pose:
   table_deg: 0
 
 placement:
-  light: {name: placement, kind: lamps, lamps: [ring], exposure_us: 16000}
+  light: {name: placement, kind: lamps, lamps: [ring], exposure_us: 24000}
   max_shift_mm: 4
   max_turn_deg: 3
 
@@ -17,7 +17,8 @@ lights:
   - name: lamps
     kind: lamps
     lamps: [ring, corner-1, corner-2, corner-3, corner-4]
-    exposure_us: 1700
+    exposure_us: 4000
+    grey_levels: [88, 135]
 
 # Every view sees the whole face. A scratch shines from some of them, a harmless glint from one.
 sides:

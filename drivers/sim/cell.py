@@ -4,7 +4,6 @@ from collections import deque
 
 from drivers.arm.interface import Arm, Joints
 from drivers.camera.interface import Camera
-from drivers.display.interface import Display
 from drivers.panel.interface import Button, Panel, PanelOutputs
 from drivers.process.child import ChildProcess
 from drivers.scanner.interface import Scanner
@@ -37,18 +36,17 @@ class SimulatedCell:
         """`time_scale` multiplies every wait. Without `render`, frames are tiny and blank."""
         self.part_type = part_type
         self._part_seeds = seeded("batch", seed)
-        rig = rig or Rig().as_built(seed)
+        rig = self.rig = rig or Rig().as_built(seed)
         world = self._world = World(time_scale)
         darkroom = ChildProcess("camera", Darkroom, seed, rig) if render else None
         self._arm = SimulatedArm(world, joints_deg)
         self._turntable = SimulatedTurntable(world)
-        self._display = SimulatedDisplay(world)
         self._panel = SimulatedPanel(world, rig.lamps)
         self._scanner = SimulatedScanner(world)
 
         self.arm: Arm = self._arm
         self.turntable: Turntable = self._turntable
-        self.display: Display = self._display
+        self.display = SimulatedDisplay(world)
         self.camera: Camera = SimulatedCamera(world, self._observe, darkroom)
         self.panel: Panel = self._panel
         self.scanner: Scanner = self._scanner
@@ -122,7 +120,7 @@ class SimulatedCell:
             now_s(),
             self._arm.true_joints_deg,
             self._turntable.true_angle_deg,
-            self._display.visible,
+            self.display.visible,
             self.lamps,
             exposure_us,
             self.moving,

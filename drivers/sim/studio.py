@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from drivers.camera.interface import Frame, PixelFormat
-from drivers.display.patterns import Pattern
 from drivers.sim.arrays import Field, Transform, log_uniform, ramp, seeded
 from drivers.sim.faults import Fault
 from drivers.sim.optics import kinematics
+from drivers.sim.optics.lcd import Picture
 from drivers.sim.optics.lens import Lens, coarse_rays
 from drivers.sim.optics.rig import Rig
 from drivers.sim.optics.scene import Scene
@@ -42,7 +42,7 @@ class Trace:
         self._frame_ids = frame_ids
 
     def expose(
-        self, pattern: Pattern, lamps: Set[str], exposure_us: float, noise: bool = True
+        self, pattern: Picture, lamps: Set[str], exposure_us: float, noise: bool = True
     ) -> Frame:
         """One frame. Without `noise`, the light is steady and the sensor silent."""
         daylight, backlight = (1 + noise * self._rng.normal(0, (0.005, 0.001))).tolist()

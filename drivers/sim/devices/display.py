@@ -1,8 +1,12 @@
 """The LCD, which takes a while to change its picture."""
 
+import numpy as np
+from numpy.typing import NDArray
+
 from drivers.display.patterns import BLACK, Pattern
 from drivers.sim.devices.world import SimulatedDevice, World, now_s
 from drivers.sim.faults import Fault
+from drivers.sim.optics.lcd import Levels, Picture
 
 _LATENCY_S = 0.05
 _SETTLING_S = 0.07
@@ -11,12 +15,12 @@ _SETTLING_S = 0.07
 class SimulatedDisplay(SimulatedDevice):
     def __init__(self, world: World) -> None:
         super().__init__(world, "display", "21.5-inch LCD")
-        self._previous: Pattern = BLACK
-        self._latest: Pattern = BLACK
+        self._previous: Picture = BLACK
+        self._latest: Picture = BLACK
         self._appears_s = 0.0
 
     @property
-    def visible(self) -> Pattern:
+    def visible(self) -> Picture:
         """What the panel really shows now."""
         if Fault.DARK_LCD in self._world.faults:
             return BLACK
@@ -26,11 +30,22 @@ class SimulatedDisplay(SimulatedDevice):
 
     async def show(self, pattern: Pattern) -> None:
         await self._answer()
-        if Fault.FROZEN_LCD not in self._world.faults:
-            self._previous, self._latest = self._latest, pattern
-            self._appears_s = now_s() + _LATENCY_S * self._world.time_scale
+        self._change(pattern, now_s() + _LATENCY_S * self._world.time_scale)
         await self._world.wait(_SETTLING_S)
+
+    def show_pixels(self, levels: NDArray[np.uint8]) -> None:
+        """Show a framebuffer's grey levels at once. They may vary along only one axis."""
+        if (levels == levels[:1]).all():
+            self._change(Levels("x", levels[0].tobytes()), 0)
+        elif (levels == levels[:, :1]).all():
+            self._change(Levels("y", levels[:, 0].tobytes()), 0)
+        else:
+            raise ValueError("the simulated LCD shows only pictures that vary along one axis")
 
     async def close(self) -> None:
         self._previous = self._latest = BLACK
         await super().close()
+
+    def _change(self, picture: Picture, appears_s: float) -> None:
+        if Fault.FROZEN_LCD not in self._world.faults and picture != self._latest:
+            self._previous, self._latest, self._appears_s = self._latest, picture, appears_s

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from drivers.device import DeviceError, DeviceInfo, Provenance
-from drivers.display.patterns import Pattern
 from drivers.sim.faults import Fault
+from drivers.sim.optics.lcd import Picture
 from drivers.sim.parts import Part
 
 _LOG_LENGTH = 2000
@@ -32,7 +32,7 @@ class Exposure:
     time_s: float
     joints_deg: tuple[float, ...]
     table_deg: float
-    pattern: Pattern
+    pattern: Picture
     lamps: frozenset[str]
     exposure_us: float
     moving: bool

@@ -9,7 +9,7 @@ from drivers.sim.surface.finishes import Lobe
 Emitter = tuple[Field, float]
 """A position in the face's frame, and an intensity."""
 
-GROOVE_LOBE = Lobe(reflectance=0.9, roughness_along=0.22, roughness_across=0.9)
+GROOVE_LOBE = Lobe(reflectance=1.0, roughness_along=0.16, roughness_across=0.8)
 """A scratch's walls take every slope across it and few along it, so it throws a cone of light."""
 
 

@@ -1,7 +1,9 @@
 """The LCD as a light source: mirrored in the face, and shining on it."""
 
 import math
+from dataclasses import dataclass
 from functools import lru_cache
+from typing import Literal
 
 import cv2
 import numpy as np
@@ -18,6 +20,17 @@ _STRIPS = 60
 _SHARPEST_MM, _BLUR_LEVELS, _LEVELS_PER_OCTAVE = 1.0, 22, 3
 _DEAD_PATCH = ((0.40, 0.58), (0.36, 0.64))
 """Its extent along the picture's x and y, as fractions."""
+
+
+@dataclass(frozen=True)
+class Levels:
+    """A picture as a framebuffer holds it: the grey level of each column, or of each row."""
+
+    axis: Literal["x", "y"]
+    grey: bytes
+
+
+Picture = Pattern | Levels
 
 
 class Mirror:
@@ -53,12 +66,12 @@ class Mirror:
         on_picture = [self._along(axis, WHITE) for axis in (0, 1)]
         self._across = [brightness * on_picture[1], brightness * on_picture[0]]
 
-    def radiance(self, pattern: Pattern) -> Field:
+    def radiance(self, pattern: Picture) -> Field:
         axis = _axis(pattern)
         radiance: Field = self._along(axis, pattern) * self._across[axis]
         return radiance
 
-    def _along(self, axis: int, pattern: Pattern) -> Field:
+    def _along(self, axis: int, pattern: Picture) -> Field:
         rig = self._rig
         table = _blurred_profiles(
             pattern, rig.lcd_size_px[axis], rig.lcd_size_mm[axis], rig.lcd_gamma
@@ -86,7 +99,7 @@ class Glow:
         self._rig = rig
         self._per_strip = [self._strips(axis, face_from_lcd, coarse) for axis in (0, 1)]
 
-    def radiance(self, pattern: Pattern) -> Field:
+    def radiance(self, pattern: Picture) -> Field:
         axis = _axis(pattern)
         profile = _profile(pattern, self._rig.lcd_size_px[axis], self._rig.lcd_gamma)
         strips = cv2.resize(profile[None], (_STRIPS, 1), interpolation=cv2.INTER_AREA)[0]
@@ -111,20 +124,24 @@ class Glow:
         return strips
 
 
-def _axis(pattern: Pattern) -> int:
-    return int(isinstance(pattern, Sinusoid) and pattern.axis == "y")
+def _axis(pattern: Picture) -> int:
+    return int(isinstance(pattern, Sinusoid | Levels) and pattern.axis == "y")
 
 
-def _profile(pattern: Pattern, count_px: int, gamma: float) -> Field:
+def _profile(pattern: Picture, count_px: int, gamma: float) -> Field:
     """The light from each column or row, given a driver that assumes the usual gamma."""
-    size_px = (1, count_px) if _axis(pattern) else (count_px, 1)
-    levels = pixel_values(pattern, *size_px, _DRIVER_GAMMA).ravel()
+    if isinstance(pattern, Levels):
+        given = np.frombuffer(pattern.grey, np.uint8)
+        levels = given[(2 * np.arange(count_px) + 1) * len(given) // (2 * count_px)]
+    else:
+        size_px = (1, count_px) if _axis(pattern) else (count_px, 1)
+        levels = pixel_values(pattern, *size_px, _DRIVER_GAMMA).ravel()
     light: Field = _BLACK_LEVEL + (1 - _BLACK_LEVEL) * (levels / 255) ** gamma
     return light.astype(np.float32)
 
 
 @lru_cache(maxsize=64)
-def _blurred_profiles(pattern: Pattern, count_px: int, size_mm: float, gamma: float) -> Field:
+def _blurred_profiles(pattern: Picture, count_px: int, size_mm: float, gamma: float) -> Field:
     """One row for each degree of blur, with half a screen of darkness on either side."""
     padded = np.pad(_profile(pattern, count_px, gamma), count_px // 2)
     sigmas_mm = _SHARPEST_MM * 2 ** (np.arange(_BLUR_LEVELS) / _LEVELS_PER_OCTAVE)

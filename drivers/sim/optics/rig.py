@@ -25,7 +25,7 @@ def _standard_lamps() -> dict[str, Lamp]:
     # Far enough out to clear the head, and low enough to shine in under the LCD.
     corners = [(420.0, 420.0), (-420.0, 420.0), (-420.0, -420.0), (420.0, -420.0)]
     return {"ring": Lamp(True, ring, 1.0e5)} | {
-        f"corner-{n}": Lamp(False, ((x, y, 170.0),), 5.0e5) for n, (x, y) in enumerate(corners, 1)
+        f"corner-{n}": Lamp(False, ((x, y, 170.0),), 7.0e5) for n, (x, y) in enumerate(corners, 1)
     }
 
 

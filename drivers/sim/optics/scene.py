@@ -6,13 +6,13 @@ from functools import cache, cached_property
 import cv2
 import numpy as np
 
-from drivers.display.patterns import BLACK, Pattern
+from drivers.display.patterns import BLACK
 from drivers.sim.arrays import Field, Transform, look_up, ramp, seeded, smooth_noise
 from drivers.sim.optics.appearance import Appearance
 from drivers.sim.optics.kinematics import inverse, shift, turn
 from drivers.sim.optics.lamps import GROOVE_LOBE, Emitter, diffuse, glossy
-from drivers.sim.optics.lcd import Glow, Mirror
-from drivers.sim.optics.lens import Blur, coarse_rays, pixel_rays
+from drivers.sim.optics.lcd import Glow, Mirror, Picture
+from drivers.sim.optics.lens import Blur, Lens, coarse_rays, pixel_rays
 from drivers.sim.optics.rig import Rig
 from drivers.sim.optics.sensor import mosaic
 from drivers.sim.optics.sight import Sight, cast
@@ -24,16 +24,12 @@ _MAT_RADIUS_MM = 260.0
 _BENCH_ALBEDO = 0.1
 
 
-class Fixture:
+def _fixture_albedo(lens: Lens, table_from_camera: Transform, blur: Blur) -> Field:
     """The green mat on the turntable and the bench around it: what shows where no part is."""
-
-    def __init__(self, rig: Rig, table_from_camera: Transform) -> None:
-        hits = cast(table_from_camera, pixel_rays(rig.lens))
-        weave = 1 + look_up(_weave(), hits.x_mm * 2, hits.y_mm * 2, cv2.BORDER_REFLECT)
-        on_mat = ramp(_MAT_RADIUS_MM - np.sqrt(hits.x_mm**2 + hits.y_mm**2), 1)
-        self.albedo: Field = weave * (
-            _BENCH_ALBEDO + on_mat * (mosaic(rig.lens, _MAT_ALBEDO) - _BENCH_ALBEDO)
-        )
+    hits = cast(table_from_camera, pixel_rays(lens))
+    weave = 1 + look_up(_weave(), hits.x_mm * 2, hits.y_mm * 2, cv2.BORDER_REFLECT)
+    mat = weave * ramp(_MAT_RADIUS_MM - np.sqrt(hits.x_mm**2 + hits.y_mm**2), 1)
+    return np.asarray(blur(mat) * mosaic(lens, _MAT_ALBEDO) + blur(weave - mat) * _BENCH_ALBEDO)
 
 
 @cache
@@ -71,7 +67,9 @@ class Scene:
             shift(0, 0, FACE_HEIGHT_MM) @ self.face_from_camera, coarse_rays(rig.lens)
         )
         self._blur = Blur(rig.lens, self.sight.coarse.depth_mm)
-        self._fixture = Fixture(rig, table_from_face @ self.face_from_camera).albedo
+        self._fixture = _fixture_albedo(
+            rig.lens, table_from_face @ self.face_from_camera, self._blur
+        )
         self._face: Field = np.zeros_like(self._fixture)
         self._look = None
         if part and self._side:
@@ -89,7 +87,7 @@ class Scene:
             return np.asarray(albedo * radiance)
         return np.asarray(albedo * radiance + self._blur(self._look.stray))
 
-    def under_lcd(self, pattern: Pattern) -> Field | float:
+    def under_lcd(self, pattern: Picture) -> Field | float:
         if pattern == BLACK:
             return 0.0
         glow = self._glow.radiance(pattern)

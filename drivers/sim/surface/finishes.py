@@ -21,7 +21,7 @@ PAINTS: dict[str, Albedo] = {
     "blue": (0.02, 0.05, 0.30),
     "black": (0.025, 0.025, 0.028),
 }
-_STEEL: Albedo = (0.36, 0.36, 0.37)
+_STEEL: Albedo = (0.22, 0.22, 0.23)
 _TEXTURE_PITCH_MM = 0.4
 _BRUSH_PITCH_MM = (1.0, 0.1)
 
@@ -111,7 +111,7 @@ def random_finish(
     if painted:
         lobe = Lobe(rng.uniform(0.040, 0.047), 0.03, 0.03)
     else:
-        lobe = Lobe(rng.uniform(0.2, 0.3), rng.uniform(0.13, 0.18), rng.uniform(0.42, 0.52))
+        lobe = Lobe(rng.uniform(0.12, 0.17), rng.uniform(0.18, 0.24), rng.uniform(0.45, 0.55))
     return Finish(
         texture_seed=int(rng.integers(2**62)),
         albedo=(red * shade, green * shade, blue * shade),
@@ -159,6 +159,6 @@ def _brush_map(seed: int) -> Field:
     rng = seeded("brushing", seed)
     shape = (1800, 180)
     # The finest lines are as wide as a pixel's footprint, which has averaged any finer ones.
-    lines = 0.13 * smooth_noise(rng, shape, 5, 1.0) + 0.06 * smooth_noise(rng, shape, 14, 5)
+    lines = 0.11 * smooth_noise(rng, shape, 5, 1.0) + 0.06 * smooth_noise(rng, shape, 14, 5)
     factor: Field = np.exp(lines)
     return factor

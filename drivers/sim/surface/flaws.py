@@ -79,7 +79,7 @@ class Dent(Flaw):
     @classmethod
     def shaped(cls, rng: np.random.Generator, measure: float) -> Self:
         # Paint cracks in a bowl deeper than a thirtieth of its width.
-        width_mm = log_uniform(rng, max(2.5, 30 * measure / 1000), 15)
+        width_mm = log_uniform(rng, max(2, 30 * measure / 1000), 15)
         return cls(size_mm=width_mm, depth_um=measure, roundness=rng.uniform(0.8, 1))
 
     def slopes(self, x_mm: Field, y_mm: Field) -> tuple[Field, Field]:
