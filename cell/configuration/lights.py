@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
@@ -100,8 +101,9 @@ class PhaseShiftLight(_Light):
     @field_validator("periods_x", "periods_y")
     @classmethod
     def _coarse_to_fine(cls, periods: tuple[float, ...]) -> tuple[float, ...]:
-        if list(periods) != sorted(set(periods)):
-            raise ValueError("list each period once, from coarse to fine")
+        # A coarse phase's noise is multiplied by the ratio, and must stay under half a turn.
+        if not all(coarse < fine <= 5 * coarse for coarse, fine in pairwise(periods)):
+            raise ValueError("list the periods from coarse to fine, each at most 5 times the last")
         return periods
 
     def periods(self, axis: Literal["x", "y"]) -> tuple[float, ...]:

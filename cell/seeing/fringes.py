@@ -187,8 +187,8 @@ def _check_phase(
     """The fringes must run as the geometry predicts, apart from the part's own gentle bends."""
     sparse = (slice(None, None, 4),) * 2
     departure, mask = departure_rad[sparse], (strong & crop.on_face)[sparse]
-    period = _period_px(expected_rad) / 4
-    coherence, smooth_rad = _demodulate(np.cos(departure), np.sin(departure), mask, period / 4)
+    sigma_px = min(_period_px(expected_rad) / 4, 24) / 4
+    coherence, smooth_rad = _demodulate(np.cos(departure), np.sin(departure), mask, sigma_px)
     if (
         typical(coherence, mask) < 1 - _MAX_WANDER
         or typical(np.abs(wrap(departure - smooth_rad)), mask) > _MAX_PHASE_ERROR_RAD

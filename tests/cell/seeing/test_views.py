@@ -81,7 +81,7 @@ def test_dent_depth_is_measured(panel_recipe, views, dent):
 
 
 @pytest.mark.parametrize(
-    "change", [{"steps": 3}, {"steps": 6}, {"periods_x": (0.9, 12), "periods_y": (0.9, 7)}]
+    "change", [{"steps": 3}, {"steps": 6}, {"periods_x": (0.9, 3.5, 12), "periods_y": (2, 7)}]
 )
 def test_other_phase_sequences_measure_the_same_depth(panel_recipe, calibration, change):
     light = PhaseShiftLight(**panel_recipe.lights[1].model_dump() | change)
