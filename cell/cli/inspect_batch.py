@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from cell.cli.inspect_files import MaskFolder, inputs_in
+from cell.cli.inspect_files import MaskFolder, inputs_at
 from cell.cli.output import print_json, refuse, refusing, tell
 from cell.cli.verdict_text import explanation, printable
 from cell.judging.compatibility import mismatches
 from cell.judging.inspector import PartInspector, judge_photograph
 from cell.judging.judgement import Verdict
 from cell.records.errors import StorageError
-from cell.records.layout import locate
+from cell.records.layout import is_inspection
 from cell.records.outcome import Outcome
 from cell.records.record import Record
 from cell.records.replay import Replayed, StoredInspection
@@ -73,7 +73,17 @@ def inspect_all(
     paths: Sequence[Path], models: Path | None, masks: Path | None, *, as_json: bool
 ) -> bool:
     """False if any input was unusable."""
-    inputs, complete = _expand(paths, masks)
+    inputs: list[Path] = []
+    problems: list[str] = []
+
+    def complain(problem: str) -> None:
+        problems.append(problem)
+        tell(f"error: {printable(problem)}")
+
+    for path in paths:
+        if not (found := inputs_at(path, masks, complain)):
+            complain(f"found no images and no stored inspections in {path}")
+        inputs += found
     if models is None and inputs and all(path.is_file() for path in inputs):
         refuse("images need models: add --models BUNDLE, which `cell train` makes")
     with refusing(BundleError, DataError):
@@ -82,7 +92,7 @@ def inspect_all(
     for path in inputs:
         record, mask_files = None, {}
         try:
-            if locate(path):
+            if is_inspection(path):
                 stored = StoredInspection.open(path)
                 record = stored.record
                 result = stored.replay(judge.inspector)
@@ -90,32 +100,13 @@ def inspect_all(
                 result = judge.photograph(path)
         except (BundleError, DataError, StorageError) as error:
             result = Replayed(Outcome(Verdict.ERROR, str(error), error_code="bad_input"))
-            complete = _complain(str(error))
+            complain(str(error))
         try:
             mask_files = mask_folder.write(path, result.masks) if mask_folder else {}
         except DataError as error:
-            complete = _complain(str(error))
+            complain(str(error))
         _report(path, result.outcome, record, mask_files, as_json)
-    return complete
-
-
-def _expand(paths: Sequence[Path], masks: Path | None) -> tuple[list[Path], bool]:
-    inputs, complete = [], True
-    for path in paths:
-        try:
-            found = list(inputs_in(path, masks)) if path.is_dir() and not locate(path) else [path]
-        except OSError as error:
-            complete = _complain(f"{error.filename}: {error.strerror}")
-            continue
-        if not found:
-            complete = _complain(f"{path} holds no images and no stored inspections")
-        inputs += found
-    return inputs, complete
-
-
-def _complain(problem: str) -> bool:
-    tell(f"error: {printable(problem)}")
-    return False
+    return not problems
 
 
 def _report(

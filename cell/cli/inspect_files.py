@@ -1,6 +1,6 @@
 """What `cell inspect` reads, and where it may write masks."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import count
 from pathlib import Path
 
@@ -8,24 +8,38 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from cell.records.layout import locate
+from cell.records.layout import is_inspection
 from models.data.images import DataError
 
 _IMAGE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 
 
-def inputs_in(folder: Path, masks: Path | None) -> Iterator[Path]:
-    """Images and stored inspections at any depth, but no masks from an earlier run."""
-    for path in sorted(folder.iterdir()):
-        if path.name.startswith("."):
-            continue
+def inputs_at(path: Path, masks: Path | None, complain: Callable[[str], None]) -> list[Path]:
+    """A folder gives its images and stored inspections at any depth, but no earlier masks."""
+    try:
+        if is_inspection(path):
+            # "." has no stem to name a mask by.
+            return [path.resolve() if path.name in {"", ".."} else path]
         if not path.is_dir():
-            if path.suffix.lower() in _IMAGE_SUFFIXES:
-                yield path
-        elif locate(path):
-            yield path
-        elif not path.is_symlink() and (masks is None or path.resolve() != masks.resolve()):
-            yield from inputs_in(path, masks)
+            return [path]
+        found = []
+        for entry in sorted(path.iterdir()):
+            if _worth_visiting(entry, masks):
+                found += inputs_at(entry, masks, complain)
+    except OSError as error:
+        complain(f"{path}: {error.strerror}")
+        return []
+    return found
+
+
+def _worth_visiting(entry: Path, masks: Path | None) -> bool:
+    if entry.name.startswith("."):
+        return False
+    if not entry.is_dir():
+        return entry.suffix.lower() in _IMAGE_SUFFIXES
+    # A link back to a folder above would never end.
+    visited = [*entry.parents, masks] if masks else entry.parents
+    return _identity(entry) not in map(_identity, visited)
 
 
 class MaskFolder:

@@ -1,11 +1,13 @@
 """Where an inspection's files lie in the data folder. No name comes from a part ID."""
 
+import os
 import re
 from datetime import datetime
 from pathlib import Path
 
 INSPECTIONS = "inspections"
 FRAMES = "frames"
+_FOLDER_NAME = re.compile(r"(\d{8,18})-[0-9a-f]{8}")
 
 
 def inspection_folder(inspection_id: int, uid: str, started_at: datetime) -> Path:
@@ -13,10 +15,16 @@ def inspection_folder(inspection_id: int, uid: str, started_at: datetime) -> Pat
     return Path(INSPECTIONS, f"{started_at:%Y-%m-%d}", f"{inspection_id:08d}-{uid[:8]}")
 
 
+def is_inspection(path: Path) -> bool:
+    """True also of one copied out of its data folder, whose frames are no photographs."""
+    stray = _FOLDER_NAME.fullmatch(path.name) and (path / FRAMES).is_dir()
+    return bool(stray or locate(path))
+
+
 def locate(path: Path) -> tuple[Path, int] | None:
-    """The data folder and the ID, if `path` is named like an inspection's folder."""
-    path = path.resolve()
-    name = re.fullmatch(r"(\d{8,18})-[0-9a-f]{8}", path.name)
+    """The data folder and the ID, if `path` lies where an inspection's folder does."""
+    path = Path(os.path.realpath(path))
+    name = _FOLDER_NAME.fullmatch(path.name)
     if name is None or path.parent.parent.name != INSPECTIONS:
         return None
     return path.parents[2], int(name[1])

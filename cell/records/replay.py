@@ -54,13 +54,13 @@ class StoredInspection:
     @classmethod
     def open(cls, path: Path) -> Self:
         """`path` is a record's path, wherever its data folder has since been moved."""
-        remedy = "Name a path that `cell results --json` lists"
         if (place := locate(path)) is None:
-            raise StorageError(f"{path} is not a stored inspection", remedy)
+            raise StorageError(f"{path} is not in its data folder", "Copy the whole data folder")
         data_dir, inspection_id = place
         with Records.open(data_dir) as records:
             record = records.get(inspection_id)
             if record is None or record.path != path.resolve():
+                remedy = "Name a path that `cell results --json` lists"
                 raise StorageError(f"{path} has no stored verdict", remedy)
             return cls.load(records, record)
 

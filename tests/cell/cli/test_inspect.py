@@ -98,6 +98,7 @@ def test_photographs_get_verdicts_scores_and_masks(tmp_path, loaded):
     for name, kind in [("a.v2.png", "good"), ("deep/b.BMP", "bad"), ("c.png", "dark")]:
         save(tmp_path / "in" / name, kind)
     (tmp_path / "in/notes.txt").touch()
+    (tmp_path / "in/deep/up").symlink_to(tmp_path / "in")
     (tmp_path / "in/._a.png").touch()
     # Twice, since the masks of the first run lie among the inputs of the second.
     inspect("in", "--models", "bundle", "--masks", "in/masks")
@@ -187,6 +188,13 @@ def test_other_models_judge_the_frames_afresh_and_the_difference_is_told(store, 
     result, (line,) = inspect(record.path, "--models", blind.folder)
     assert (result.exit_code, line["verdict"], line["stored_verdict"]) == (0, "OK", "NOK")
     assert "OK now, but NOK was stored" in result.stderr
+
+
+def test_an_inspection_copied_out_alone_is_not_taken_for_photographs(store, bundle):
+    record = run_part(store, bundle, "good")
+    result, (line,) = inspect(shutil.copytree(record.path, record.path.name), "--models", "bundle")
+    assert (result.exit_code, line["verdict"]) == (2, "ERROR")
+    assert "not in its data folder" in result.stderr
 
 
 def note_removal(store, _):

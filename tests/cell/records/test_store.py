@@ -4,9 +4,13 @@ import shutil
 import sqlite3
 from dataclasses import replace
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 
+from cell.configuration.calibration import Calibration
+from cell.configuration.documents import load_document
+from cell.configuration.recipe import Recipe
 from cell.records.errors import StorageError
 from cell.records.record import record_to_json
 from cell.seeing.capture import CannotInspect
@@ -223,3 +227,13 @@ def test_a_part_is_refused_before_the_disk_is_full(tmp_path, bundle, monkeypatch
         with pytest.raises(StorageError, match="too full"):
             begin(store, setup)
         assert store.records.unfinished() == []
+
+
+@pytest.mark.parametrize("name", ["painted-panel", "brushed-plate"])
+def test_the_example_documents_are_kept_exactly(store, bundle, name):
+    config = Path(__file__).parents[3] / "config"
+    recipe = load_document(config / f"recipes/{name}.yaml", Recipe)
+    calibration = load_document(config / "sim-calibration.yaml", Calibration)
+    kept = store.keep(recipe, calibration, bundle)
+    assert kept.calibration == calibration
+    assert kept.recipe.model_copy(update={"models": recipe.models}) == recipe
