@@ -2,11 +2,9 @@
 
 from collections import deque
 
-from drivers.arm.interface import Arm, Joints
-from drivers.camera.interface import Camera
-from drivers.panel.interface import Button, Panel, PanelOutputs
+from drivers.arm.interface import Joints
+from drivers.panel.interface import Button, PanelOutputs
 from drivers.process.child import ChildProcess
-from drivers.scanner.interface import Scanner
 from drivers.sim.arrays import seeded
 from drivers.sim.devices.axes import PARKED_JOINTS_DEG, SimulatedArm, SimulatedTurntable
 from drivers.sim.devices.camera import Darkroom, SimulatedCamera
@@ -16,7 +14,6 @@ from drivers.sim.devices.world import Exposure, Motion, World, now_s
 from drivers.sim.faults import Fault
 from drivers.sim.optics.rig import Rig
 from drivers.sim.parts import Part, PartType, make_part
-from drivers.turntable.interface import Turntable
 
 __all__ = ["Exposure", "Fault", "Motion", "SimulatedCell"]
 
@@ -39,17 +36,12 @@ class SimulatedCell:
         rig = self.rig = rig or Rig().as_built(seed)
         world = self._world = World(time_scale)
         darkroom = ChildProcess("camera", Darkroom, seed, rig) if render else None
-        self._arm = SimulatedArm(world, joints_deg)
-        self._turntable = SimulatedTurntable(world)
-        self._panel = SimulatedPanel(world, rig.lamps)
-        self._scanner = SimulatedScanner(world)
-
-        self.arm: Arm = self._arm
-        self.turntable: Turntable = self._turntable
+        self.arm = SimulatedArm(world, joints_deg)
+        self.turntable = SimulatedTurntable(world)
+        self.panel = SimulatedPanel(world, rig.lamps)
+        self.scanner = SimulatedScanner(world)
         self.display = SimulatedDisplay(world)
-        self.camera: Camera = SimulatedCamera(world, self._observe, darkroom)
-        self.panel: Panel = self._panel
-        self.scanner: Scanner = self._scanner
+        self.camera = SimulatedCamera(world, self._observe, darkroom)
 
     @property
     def part(self) -> Part | None:
@@ -57,15 +49,15 @@ class SimulatedCell:
 
     @property
     def outputs(self) -> PanelOutputs:
-        return self._panel.outputs
+        return self.panel.outputs
 
     @property
     def lamps(self) -> frozenset[str]:
-        return frozenset() if Fault.DEAD_LAMPS in self._world.faults else self._panel.lit
+        return frozenset() if Fault.DEAD_LAMPS in self._world.faults else self.panel.lit
 
     @property
     def moving(self) -> bool:
-        return self._arm.moving or self._turntable.moving
+        return self.arm.moving or self.turntable.moving
 
     @property
     def log(self) -> deque[Motion | Exposure]:
@@ -91,10 +83,10 @@ class SimulatedCell:
         self.release(button)
 
     def hold(self, button: Button) -> None:
-        self._panel.hold(button)
+        self.panel.hold(button)
 
     def release(self, button: Button) -> None:
-        self._panel.release(button)
+        self.panel.release(button)
 
     def set_door(self, closed: bool) -> None:
         self._world.door_closed = closed
@@ -105,7 +97,7 @@ class SimulatedCell:
         self._world.changed()
 
     def scan(self, code: str) -> None:
-        self._scanner.scan(code)
+        self.scanner.scan(code)
 
     def inject(self, fault: Fault | str) -> None:
         self._world.faults.add(Fault(fault))
@@ -118,8 +110,8 @@ class SimulatedCell:
     def _observe(self, exposure_us: float) -> Exposure:
         return Exposure(
             now_s(),
-            self._arm.true_joints_deg,
-            self._turntable.true_angle_deg,
+            self.arm.true_joints_deg,
+            self.turntable.true_angle_deg,
             self.display.visible,
             self.lamps,
             exposure_us,

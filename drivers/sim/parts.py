@@ -71,7 +71,7 @@ def make_part(
         for outline in (OUTLINES[part_type], OUTLINES[part_type].turned_over())
     )
     tolerable = rng.integers(1, 4) if rng.random() < 1 / 3 else 0
-    defects = rng.integers(1, _MOST_DEFECTS[part_type] + 1)
+    defects = int(rng.integers(1, _MOST_DEFECTS[part_type] + 1))
     if not (by_chance if defective is None else defective):
         defects = 0
     flaws: list[Flaw] = []

@@ -123,6 +123,12 @@ class SimulatedArm(_Axis):
     def true_joints_deg(self) -> Joints:
         return self._position_deg()
 
+    @property
+    def state(self) -> ArmState:
+        """What the encoders say, whatever the faults."""
+        joints_deg = self._position_deg()
+        return ArmState(joints_deg, base_from_flange(joints_deg), self.moving)
+
     async def enable(self) -> None:
         await self._answer()
         if not self._enabled:
@@ -137,8 +143,7 @@ class SimulatedArm(_Axis):
         reason = self._world.safety_stop
         if reason and (self._halted_by or self._world.estop_pressed):
             raise DeviceError("arm", f"is in a safety stop: {reason}", _SAFETY_REMEDY)
-        joints_deg = self._position_deg()
-        return ArmState(joints_deg, base_from_flange(joints_deg), self.moving)
+        return self.state
 
     async def move_to(self, joints_deg: Joints, speed_deg_s: float, accel_deg_s2: float) -> None:
         await self._answer()
@@ -168,11 +173,16 @@ class SimulatedTurntable(_Axis):
     def true_angle_deg(self) -> float:
         return self._position_deg()[0] - self._slip_deg
 
-    async def read(self) -> TableState:
-        await self._answer()
+    @property
+    def state(self) -> TableState:
+        """What the encoder says, whatever the faults."""
         homed = Fault.TABLE_NOT_HOMED not in self._world.faults
         angle_deg = self._position_deg()[0] + (0 if homed else _UNHOMED_OFFSET_DEG)
         return TableState(angle_deg, self.moving, homed)
+
+    async def read(self) -> TableState:
+        await self._answer()
+        return self.state
 
     async def home(self) -> None:
         await self._answer()
