@@ -6,6 +6,9 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field, field_validator
 
 from cell.configuration.schema import Name, Section
+from drivers.camera.aravis import AravisSettings
+from drivers.camera.spinnaker import PySpinSettings
+from drivers.display.settings import PygameSettings
 
 
 def _rising(limits_deg: tuple[float, float]) -> tuple[float, float]:
@@ -103,7 +106,10 @@ class SimulatedScanner(ScannerSettings):
 
 ArmDriver = SimulatedArm
 TurntableDriver = SimulatedTurntable
-DisplayDriver = SimulatedDisplay
-CameraDriver = Annotated[SimulatedCamera | ReplayedCamera, Field(discriminator="driver")]
+DisplayDriver = Annotated[SimulatedDisplay | PygameSettings, Field(discriminator="driver")]
+CameraDriver = Annotated[
+    SimulatedCamera | ReplayedCamera | AravisSettings | PySpinSettings,
+    Field(discriminator="driver"),
+]
 PanelDriver = SimulatedPanel
 ScannerDriver = SimulatedScanner

@@ -10,9 +10,13 @@ from cell.configuration.settings import Settings
 from cell.seeing.capture import CannotInspect
 from cell.sequencing.devices import Devices
 from drivers.arm.interface import Arm
+from drivers.camera.aravis import AravisCamera, AravisSettings
 from drivers.camera.interface import Camera
 from drivers.camera.replay import ReplayCamera, list_photographs
+from drivers.camera.spinnaker import PySpinCamera, PySpinSettings
 from drivers.display.interface import Display
+from drivers.display.lcd import PygameDisplay
+from drivers.display.settings import PygameSettings
 from drivers.panel.interface import Panel
 from drivers.scanner.interface import Scanner
 from drivers.sim.cell import SimulatedCell
@@ -45,6 +49,10 @@ class Rig:
             case drivers.ReplayedCamera():
                 self.replay = ReplayCamera(list_photographs(settings.photographs), _decode)
                 return self.replay
+            case AravisSettings():
+                return AravisCamera(settings)
+            case PySpinSettings():
+                return PySpinCamera(settings)
 
     def _arm(self, settings: drivers.ArmDriver) -> Arm:
         match settings:
@@ -60,6 +68,8 @@ class Rig:
         match settings:
             case drivers.SimulatedDisplay():
                 return self._simulated().display
+            case PygameSettings():
+                return PygameDisplay(settings)
 
     def _panel(self, settings: drivers.PanelDriver) -> Panel:
         match settings:

@@ -1,0 +1,1 @@
+"""What all GenICam cameras share, whichever SDK reaches them."""

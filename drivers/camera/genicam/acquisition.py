@@ -1,0 +1,159 @@
+"""The child's side: one software trigger, one complete frame that provably followed it."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Generic, TypeVar
+
+from drivers.camera.genicam.clocks import Clock, clock_of
+from drivers.camera.genicam.configure import configure
+from drivers.camera.genicam.features import Features
+from drivers.camera.genicam.formats import pixels_of
+from drivers.camera.genicam.link import Delivery, Incomplete, Link
+from drivers.camera.genicam.settings import GenICamSettings
+from drivers.camera.interface import Frame, PixelFormat
+from drivers.device import DeviceError
+
+S = TypeVar("S", bound=GenICamSettings)
+
+_FIRST_EXPOSURE_US = 1000.0
+# A sensor counts exposure in line times.
+_EXPOSURE_STEP_US = 35.0
+# Frames taken back to back on opening give a reckoned clock its bound.
+_TRIAL_FRAMES = 2
+_CHECK_CABLE = "Check its cable and power, then press reset"
+_NO_FRAME = "no frame"
+_STALE = "a frame from before the trigger"
+
+
+class Acquisition(Generic[S]):
+    def __init__(self, make_link: Callable[[S], Link], settings: S) -> None:
+        self._link = make_link(settings)
+        self._settings = settings
+        self._features = Features(self._link)
+        self._clock: Clock | None = None
+        self._pixel_format, self._shape = PixelFormat.MONO8, (0, 0)
+        self._exposure_us: float | None = None
+        self._triggers = 0
+        self._last_camera_id: int | None = None
+        self._owed_until = 0.0
+        """While a trigger may still be unanswered: the end of its frame's time limit."""
+        self._trusted = True
+        self._setbacks: list[str] = []
+
+    def open(self) -> tuple[str, str]:
+        """Returns the model and serial number, once the camera has delivered frames."""
+        with self._naming_sdk_errors("could not be set up"):
+            model, serial = self._link.open()
+            if self._settings.serial not in (None, serial):
+                problem = f"has serial number {serial}, not {self._settings.serial}"
+                remedy = "If it was replaced, calibrate again and change `camera.serial`"
+                raise DeviceError("camera", problem, remedy)
+            self._pixel_format = configure(self._link, self._settings)
+            self._shape = (int(self._link.read("Height")), int(self._link.read("Width")))
+            self._clock = clock_of(self._link) if self._settings.check_timestamps else None
+            exposure = self._exposure_feature()
+            self._features.set_nearest(exposure, _FIRST_EXPOSURE_US, _EXPOSURE_STEP_US)
+            self._link.start()
+            self._expect_silence()
+            # Some cameras miss the first trigger after starting.
+            self._acquire(_FIRST_EXPOSURE_US, retry_lost=True)
+            for _ in range(_TRIAL_FRAMES):
+                self._acquire(_FIRST_EXPOSURE_US)
+        return model, serial
+
+    def capture(self, exposure_us: float) -> tuple[Frame, list[str]]:
+        """The frame, and whatever went wrong on the way to it."""
+        self._setbacks = []
+        with self._naming_sdk_errors("stopped answering"):
+            if exposure_us != self._exposure_us:
+                self._exposure_us = None  # Unknown, should any of this fail.
+                self._features.set(self._exposure_feature(), exposure_us, _EXPOSURE_STEP_US)
+                for _ in range(self._settings.exposure_lag_frames):
+                    self._acquire(exposure_us)
+                self._exposure_us = exposure_us
+            return self._acquire(exposure_us), self._setbacks
+
+    def close(self) -> None:
+        self._link.close()
+
+    def _exposure_feature(self) -> str:
+        return self._features.first("ExposureTime", "ExposureTimeAbs") or "ExposureTime"
+
+    def _expect_silence(self) -> None:
+        # One frame may be left over from an earlier run.
+        if all(self._link.receive(self._settings.trigger_ready_s) for _ in range(2)):
+            problem = "sends frames without being triggered, although its trigger mode reads On"
+            raise DeviceError("camera", problem, "Power-cycle the camera, then press reset")
+
+    def _acquire(self, exposure_us: float, retry_lost: bool = False) -> Frame:
+        if not self._trusted:
+            raise DeviceError("camera", "lost a frame, which could still arrive", _CHECK_CABLE)
+        self._drain()
+        if self._clock:
+            self._clock.mark()
+        problems: list[str] = []
+        for _ in range(self._settings.attempts):
+            deadline = time.monotonic() + exposure_us / 1e6 + self._settings.frame_timeout_s
+            owed, self._owed_until = self._owed_until > 0, deadline
+            self._link.execute("TriggerSoftware")
+            self._triggers += 1
+            arrival = self._await_frame(deadline, problems)
+            if arrival is not None and not owed:
+                self._owed_until = 0.0
+            if isinstance(arrival, Delivery):
+                self._setbacks += problems
+                pixels = pixels_of(arrival, self._pixel_format, self._shape)
+                return Frame(pixels, self._pixel_format, self._triggers)
+            problems.append(f"an incomplete frame ({arrival.status})" if arrival else _NO_FRAME)
+            if arrival is None and not (self._clock or retry_lost):
+                self._trusted = False
+                break
+        raise _failure(problems)
+
+    def _await_frame(self, deadline: float, problems: list[str]) -> Delivery | Incomplete | None:
+        while isinstance(arrival := self._link.receive(_until(deadline)), Delivery):
+            repeated = arrival.frame_id == self._last_camera_id
+            self._last_camera_id = arrival.frame_id
+            if not repeated and (not self._clock or self._clock.follows_mark(arrival.timestamp)):
+                break
+            problems.append(_STALE)
+            if not _until(deadline):
+                return None
+        return arrival
+
+    def _drain(self) -> None:
+        """Discard waiting frames, and wait for any that an earlier trigger may still bring.
+
+        A timestamp can mark the exposure's end, so it alone would pass one that is under way.
+        """
+        give_up = max(self._owed_until, time.monotonic()) + self._settings.frame_timeout_s
+        while self._link.receive(_until(self._owed_until)):
+            self._setbacks.append(_STALE)
+            if not _until(give_up):
+                raise _failure([_STALE])
+        self._owed_until = 0.0
+
+    @contextmanager
+    def _naming_sdk_errors(self, problem: str) -> Iterator[None]:
+        try:
+            yield
+        except self._link.sdk_error as error:
+            raise DeviceError("camera", f"{problem} ({error})", _CHECK_CABLE) from None
+
+
+def _until(deadline: float) -> float:
+    return max(0.0, deadline - time.monotonic())
+
+
+def _failure(problems: list[str]) -> DeviceError:
+    if _STALE in problems:
+        remedy = (
+            "Power-cycle it, then press reset. If its timestamps are known to be unusable, "
+            "set `camera.check_timestamps: false`"
+        )
+    elif set(problems) == {_NO_FRAME}:
+        remedy = "Check its cable, the firewall, and that the network carries its packet size"
+    else:
+        remedy = "Packets are being lost. Check its cable, or raise `camera.packet_delay_ticks`"
+    return DeviceError("camera", f"answered with {', then '.join(problems[:6])}", remedy)
