@@ -23,7 +23,6 @@ _HEAD_RATE = 3e-3
 _TRUNK_RATE = 1e-4
 _AVERAGE_DECAY = 0.99
 _CHECKPOINT_EVERY_S = 60
-_MASTERED_ERROR_RATE = 0.05
 
 
 class Trainer:
@@ -89,7 +88,7 @@ class Trainer:
                     break
                 loss = self._step(batch, sampler, schedule)
                 schedule.advance(time.monotonic() - started_s)
-                if stop_when_mastered and sampler.error_rate() < _MASTERED_ERROR_RATE:
+                if stop_when_mastered and sampler.mastered():
                     schedule.wind_down()
                 if time.monotonic() - saved_s > _CHECKPOINT_EVERY_S:
                     self._save(checkpoint, job, schedule)

@@ -1,5 +1,6 @@
 """Where to crop. Flaws are rare and tiny, and so are the sound places that look like them."""
 
+import math
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -19,6 +20,8 @@ _MAX_UNLOCATED_PX = 512
 _MIX: tuple[Purpose, ...] = ("flaw", "anywhere", "flaw", "lookalike", "anywhere")
 _LOOKALIKE_FROM_LOGIT = -1.5
 _RECENT_CROPS = 1000
+_MASTERED_ERROR_RATE = 0.05
+_MIN_PASSES = 3
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,7 @@ class Sampler:
         self._suspects: dict[int, CropResult] = {}
         self._wrong: deque[bool] = deque(maxlen=_RECENT_CROPS)
         self._drawn = 0
+        self._pixels_owed = _MIN_PASSES * sum(math.prod(e.grid_shape) for e in examples)
 
     def __iter__(self) -> Iterator[list[CropPlan]]:
         while True:
@@ -64,6 +68,7 @@ class Sampler:
                 yield [self._next_crop() for _ in range(self._crops_per_batch)]
 
     def learn(self, plan: CropPlan, result: CropResult) -> None:
+        self._pixels_owed -= plan.side_px**2
         if plan.purpose != "lookalike":
             self._wrong.append(result.wrong)
         if self._examples[plan.example].located:
@@ -77,6 +82,11 @@ class Sampler:
     def error_rate(self) -> float:
         """Among the latest crops."""
         return sum(self._wrong) / len(self._wrong)
+
+    def mastered(self) -> bool:
+        """Few crops are judged wrongly, and not merely because few have been seen."""
+        enough = self._pixels_owed <= 0 and len(self._wrong) == _RECENT_CROPS
+        return enough and self.error_rate() < _MASTERED_ERROR_RATE
 
     def _next_crop(self) -> CropPlan:
         self._drawn += 1

@@ -43,3 +43,12 @@ def test_a_false_alarm_is_shown_again(examples):
     [again] = [plan for plan in next(batches) if plan.purpose == "lookalike"]
     assert again.example == plans[0].example
     np.testing.assert_allclose(again.centre, (900, 700), atol=again.side_px / 3)
+
+
+def test_a_set_is_mastered_only_after_many_right_answers(examples):
+    sampler = Sampler(examples, 10, [0])
+    plan = next(iter(sampler))[0]
+    for count, wrong, mastered in [(50, False, False), (950, False, True), (60, True, False)]:
+        for _ in range(count):
+            sampler.learn(plan, CropResult(alarm=-9, place=(5, 5), wrong=wrong))
+        assert sampler.mastered() == mastered
