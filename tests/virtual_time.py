@@ -1,6 +1,7 @@
 """An event loop whose clock jumps to the next timer, so that an hour passes in moments."""
 
 import asyncio
+import functools
 import selectors
 
 
@@ -42,3 +43,13 @@ def run_virtually(coroutine):
         assert not asyncio.all_tasks(runner.get_loop())
     assert not unhandled
     return result
+
+
+def virtually(test):
+    """Decorates an async test, so that it runs in virtual time."""
+
+    @functools.wraps(test)
+    def run(*args, **options):
+        run_virtually(test(*args, **options))
+
+    return run

@@ -12,7 +12,9 @@ def check(config: ConfigOption, overrides: SetOption = None, as_json: JsonOption
 
     from cell.cli.verdict_text import printable
     from cell.daemon.checkup import check_cell
+    from cell.daemon.logs import configure_logs
 
+    configure_logs("warning")
     findings = asyncio.run(check_cell(config, overrides or ()))
     for finding in findings:
         if as_json:

@@ -107,18 +107,15 @@ class LiveView:
         if self._planted is not None:
             planted = ", ".join(self._planted) or "nothing beyond the limits"
             lines.append(Text.assemble(("Planted  ", "dim"), planted))
-        for path in record.pictures.values():
-            shown = printable(min(str(path), os.path.relpath(path), key=len))
-            link = Text(shown, Style(link=path.as_uri()))
-            lines.append(Text.assemble(("Picture  ", "dim"), link, overflow="fold"))
+        links = [_link(path) for path in record.pictures.values()]
         if not record.pictures or columns < _COLUMNS_FOR_THUMBNAIL:
-            return Group(*lines)
+            return Group(*lines, *links)
         beside = Table.grid(padding=(0, 2), expand=True)
         beside.add_column(ratio=1)
         beside.add_column(width=_THUMBNAIL_PX[0], no_wrap=True)
         worst = record.pictures.get(defects[0].face) if defects else None
         beside.add_row(Group(*lines), _thumbnail(worst or next(iter(record.pictures.values()))))
-        return beside
+        return Group(beside, *links)
 
     def _totals(self) -> Text:
         line = Text()
@@ -145,8 +142,14 @@ def _state(status: Status) -> RenderableType:
     views, captured, inspected = (part.views, part.captured, part.inspected) if part else (1, 0, 0)
     for name, done in (("Captured", captured), ("Inspected", inspected)):
         bar = ProgressBar(views, done, width=40, complete_style="cyan", finished_style="cyan")
-        bars.add_row(Text(name, "dim"), bar, Text(f"{done} of {views} views" if part else ""))
+        bars.add_row(Text(name, "dim"), bar, Text(f"view {done} of {views}" if part else ""))
     return Group(headline, advice, bars)
+
+
+def _link(picture: Path) -> Text:
+    shown = printable(min(str(picture), os.path.relpath(picture), key=len))
+    link = Text(shown, Style(link=picture.as_uri()))
+    return Text.assemble(("Picture  ", "dim"), link, overflow="fold")
 
 
 def _defect_table(defects: tuple[Finding, ...]) -> Table:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import typer
 
-from cell.cli.output import refusing, tell
+from cell.cli.output import BAD_INPUT, refusing, tell
 from cell.cli.verdict_text import printable
 from cell.configuration.problems import ConfigError
 from cell.daemon.configuration import load_configuration
@@ -29,7 +29,8 @@ def opened(config: Path, overrides: Iterable[str]) -> Iterator[Daemon]:
                 yield daemon
             except FaultError as error:
                 tell(f"error: {printable(str(error.fault))}")
-                raise typer.Exit(UNFINISHED) from None
+                never_worked = daemon.sequencer.status.current.last is None
+                raise typer.Exit(BAD_INPUT if never_worked else UNFINISHED) from None
 
 
 def loader_of(daemon: Daemon) -> Loader | None:

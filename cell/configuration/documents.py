@@ -85,6 +85,7 @@ class Document:
             raise ConfigError(self.problem((), limits))
         if isinstance(node, yaml.ScalarNode):
             return node.value if node.style else _scalar(node.value)
+        entries: list[tuple[str | int, yaml.Node, yaml.Node]]
         if isinstance(node, yaml.SequenceNode):
             entries = [(index, item, item) for index, item in enumerate(node.value)]
         else:

@@ -40,7 +40,8 @@ async def take_keys(sequencer: Sequencer) -> None:
     tty.setcbreak(terminal)
     try:
         while typed := await _read(terminal):
-            for key in typed.decode(errors="replace").lower():
+            # Function keys end in letters too, after an escape.
+            for key in typed.partition(b"\x1b")[0].decode(errors="replace").lower():
                 if key in _WORDS:
                     _obey(sequencer, _WORDS[key])
     finally:
@@ -63,7 +64,7 @@ async def take_lines(sequencer: Sequencer, last: bool) -> None:
         status = await sequencer.status.wait_for(lambda status: status.at_rest)
         if status.machine.fault:
             raise FaultError(status.machine.fault)
-        sequencer.shut_down("the end of standard input")
+        sequencer.shut_down("standard input has ended")
 
 
 def _obey(sequencer: Sequencer, word: str) -> bool:

@@ -39,7 +39,7 @@ class Operator:
         while True:
             status = await self._feed.wait_for(lambda status: status.at_rest)
             if self._parts is not None and sum(status.totals.values()) >= self._parts:
-                self._sequencer.shut_down("the last part")
+                self._sequencer.shut_down("the last part has been inspected")
                 return
             if status.machine.state in HALTED:
                 await self._attend_to_halt(status)
@@ -97,4 +97,5 @@ class Operator:
 
     async def _await(self, condition: Callable[[Status], bool]) -> None:
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._feed.wait_for(condition), _PATIENCE_S)
+            async with asyncio.timeout(_PATIENCE_S):
+                await self._feed.wait_for(condition)

@@ -163,6 +163,7 @@ class Activities:
 
     async def _recover(self) -> None:
         here = (await self._motion.measure_still()).station
+        await self._motion.enable()
         speed_fraction = self._at.settings.recovery.speed_fraction
         for station in way_back(here, self._possible_paths(), self._at.settings):
             await self._motion.move_to(station, speed_fraction)

@@ -59,6 +59,10 @@ class _Axis:
         return float(np.max(np.abs(np.subtract(end, start))))
 
 
+def _within(value: float, limit: float) -> float:
+    return min(max(value, _SLOWEST_FRACTION * limit), limit)
+
+
 class Motion:
     def __init__(self, devices: Devices) -> None:
         arm, table, settings = devices.arm, devices.turntable, devices.settings
@@ -125,8 +129,8 @@ class Motion:
         gain = min(axis.settings.accel_deg_s2 / far for axis, far in moves)
         async with asyncio.TaskGroup() as group:
             for axis, far in moves:
-                speed = max(rate * far, _SLOWEST_FRACTION * axis.settings.speed_deg_s)
-                accel = max(gain * far, _SLOWEST_FRACTION * axis.settings.accel_deg_s2)
+                speed = _within(rate * far, axis.settings.speed_deg_s)
+                accel = _within(gain * far, axis.settings.accel_deg_s2)
                 profile = (speed * speed_fraction, accel * speed_fraction)
                 group.create_task(self._move(axis, station, far, *profile))
         await self._await_arrival(station)

@@ -83,7 +83,7 @@ class Sequencer:
             self._closing.set()
             self._activities.interrupt(SHUT_DOWN)
             # Deferred, since an observer may call this while a change is being published.
-            asyncio.get_running_loop().call_soon(self._dispatch, Command.STOP)
+            asyncio.get_running_loop().call_soon(self._stop_for_good, cause)
 
     async def run(self) -> None:
         self._begin_work()
@@ -98,6 +98,10 @@ class Sequencer:
             await self._wind_down()
         if not polling.cancelled():
             polling.result()
+
+    def _stop_for_good(self, cause: str) -> None:
+        self._dispatch(Command.STOP)
+        self.status.update(shutdown_cause=cause)
 
     async def _wind_down(self) -> None:
         await self._logging_failure(self._panel.switch_off())
@@ -142,6 +146,8 @@ class Sequencer:
         before, after = status.machine, step(status.machine, event)
         if after == before:
             return
+        if after.fault and not before.fault and after.fault is not event:
+            log.error("fault", **vars(after.fault))
         self._panel.buttons.forget_presses()
         self._wake.set()
         changed = after.state is not before.state
@@ -188,8 +194,8 @@ class Sequencer:
             status = self.status.current
             if fault == status.machine.fault or str(fault) == status.notice:
                 continue
-            trace = error if fault.code == "internal" else None
-            log.error("fault", **vars(fault), exc_info=trace)
+            trace = {"exc_info": error} if fault.code in ("internal", "inference") else {}
+            log.error("fault", **vars(fault), **trace)
             if status.machine.fault:
                 self.status.update(notice=str(fault))
             self._dispatch(fault)

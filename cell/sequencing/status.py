@@ -48,6 +48,7 @@ class Status:
     devices: Mapping[str, DeviceInfo] = field(default_factory=dict)
     provenance: Provenance | None = None
     """None until the devices have answered."""
+    shutdown_cause: str | None = None
 
     @property
     def at_rest(self) -> bool:
@@ -63,6 +64,8 @@ class Status:
         machine = self.machine
         if machine.fault:
             return str(machine.fault)
+        if self.shutdown_cause:
+            return f"Shutting down: {self.shutdown_cause}"
         match machine.state:
             case State.CLEARING:
                 return "Connecting the devices and loading the models"
@@ -72,6 +75,8 @@ class Status:
                 return "Press reset"
             case State.RESETTING if not machine.parked:
                 return "Checking where the cell stands"
+            case State.COMPLETING | State.COMPLETE | State.RESETTING:
+                return "Finishing"
             case State.IDLE if machine.recovering:
                 return (
                     "Check that the way is clear, then press start for a slow move to the load pose"

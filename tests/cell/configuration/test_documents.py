@@ -50,7 +50,7 @@ def test_every_problem_is_reported_with_file_line_key_and_remedy(problems):
         "cell.yaml:10: arm.speed_deg_s: given twice, first at cell.yaml:9. Remove one",
         "cell.yaml:11: arm.settle_s: should be a plain number, with no unit or comma, but is '0,5'",
         "cell.yaml:12: arm.accel_deg_s2: should be less than or equal to 800, but is 9000",
-        "cell.yaml:13: display.driver: should be 'simulated', but is 'simulatd'",
+        "cell.yaml:13: display.driver: simulatd is unknown. Did you mean simulated?",
         "cell.yaml:2: camera.photographs: missing. Add it",
         "cell.yaml:4: camera.photograph: unknown key. Did you mean photographs?",
     ]

@@ -1,0 +1,57 @@
+import json
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from cell.cli.main import app
+from cell.daemon import checkup, rig
+from drivers.panel.interface import Button
+from drivers.sim.cell import SimulatedCell
+from tests.cell.daemon.examples import EXAMPLES, make_panel_bundle
+from tests.cell.records.parts import open_store
+from tests.cell.sequencing.bench import ScriptedInference
+
+
+@pytest.fixture(autouse=True)
+def cell(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    make_panel_bundle(tmp_path / "panel")
+    cell = SimulatedCell(0, "painted_panel", render=False)
+    monkeypatch.setattr(rig, "SimulatedCell", lambda *_: cell)
+    return cell
+
+
+def check(*overrides):
+    options = [f"--set={each}" for each in ("inference.models=panel", *overrides)]
+    config = str(EXAMPLES / "simulated-cell.yaml")
+    result = CliRunner().invoke(app, ["check", "--json", "--config", config, *options])
+    findings = [json.loads(line) for line in result.stdout.splitlines()]
+    return result.exit_code, [finding["check"] for finding in findings if not finding["ok"]]
+
+
+def test_a_sound_cell_passes_and_is_left_untouched(cell, monkeypatch):
+    monkeypatch.setattr(checkup, "ChildInference", lambda *_: ScriptedInference())
+    assert check() == (0, [])
+    assert (list(cell.log), Path("cell-data").exists()) == ([], False)
+
+
+def test_every_problem_is_listed(cell):
+    cell.inject("arm_error")
+    cell.inject("camera_hang")
+    cell.hold(Button.START)
+    cell.set_estop(pressed=True)
+    assert check("display=null", "camera.connect_timeout_s=0.01") == (
+        2,
+        ["configuration", "camera", "arm", "interlocks", "interlocks"],
+    )
+
+
+def test_models_that_cannot_load_are_found():
+    assert check() == (2, ["models"])
+
+
+def test_a_running_daemon_keeps_its_devices(cell):
+    cell.inject("arm_error")
+    with open_store(Path("cell-data")):
+        assert check() == (2, ["storage"])
