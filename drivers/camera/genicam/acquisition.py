@@ -155,5 +155,8 @@ def _failure(problems: list[str]) -> DeviceError:
     elif set(problems) == {_NO_FRAME}:
         remedy = "Check its cable, the firewall, and that the network carries its packet size"
     else:
-        remedy = "Packets are being lost. Check its cable, or raise `camera.packet_delay_ticks`"
+        remedy = (
+            "Packets are being lost. Check its cable, set the sysctl net.core.rmem_max to "
+            "4194304 or more, or raise `camera.packet_delay_ticks`"
+        )
     return DeviceError("camera", f"answered with {', then '.join(problems[:6])}", remedy)

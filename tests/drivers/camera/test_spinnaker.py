@@ -187,6 +187,14 @@ def test_a_frame_of_the_previous_pattern_that_follows_the_trigger_is_discarded(
         assert light_seen(acquisition, camera, 0.4) == (0.4, ["a frame from before the trigger"])
 
 
+def test_an_exposure_left_under_way_by_a_retry_is_waited_out(camera):
+    """Its timestamp marks its end, and so would follow the next trigger."""
+    with opened() as acquisition:
+        camera.fates += ["very slow", "slow"]
+        assert light_seen(acquisition, camera, 0.9) == (0.9, ["no frame"])
+        assert light_seen(acquisition, camera, 0.4)[0] == 0.4
+
+
 def test_a_camera_that_runs_one_frame_behind_still_gives_the_present_pattern(camera):
     with opened() as acquisition:
         camera.one_behind = True

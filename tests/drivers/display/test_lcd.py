@@ -52,6 +52,8 @@ async def desk(x_network):
 
 async def test_every_pixel_is_exact_with_no_cursor(desk):
     await desk.start((1920, 1080))
+    await desk.run("xsetroot", "-cursor_name", "left_ptr")
+    assert desk.screen.pixels().any(), "this test could not have seen a cursor"
     display = await desk.connected(resolution_px=(1920, 1080), gamma=2.4)
     assert desk.shows(Uniform(0))
     assert desk.info.provenance is Provenance.SIMULATED
@@ -75,10 +77,10 @@ async def test_the_operators_screen_is_left_alone(desk):
 async def test_neither_the_screen_saver_nor_a_second_daemon_covers_the_pattern(desk):
     await desk.start(SIZE_PX)
     await (await desk.connected()).show(FRINGES)
-    await desk.run("xset", "s", "noblank", "s", "1")
     with pytest.raises(DeviceError, match="is in use"):
         await desk.connected()
-    await asyncio.sleep(1.2)
+    await desk.run("xset", "s", "noblank", "s", "1")
+    await asyncio.sleep(1.5)
     assert desk.shows(FRINGES)
     await desk.run("xset", "s", "activate")
     assert not desk.shows(FRINGES), "this test could not have seen the screen saver"

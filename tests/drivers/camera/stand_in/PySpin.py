@@ -156,6 +156,9 @@ class CameraPtr:
         _rule(self._camera.streaming, "the stream is not started", -1010)
         _rule(self._session.images_held < _BUFFERS, "no buffer is left to fill", -1011)
         self._session.reach()
+        if self._session.stream["StreamBufferHandlingMode"] == "NewestOnly":
+            while len(self._camera.arrived) > 1:
+                self._camera.arrived.popleft()
         picture = self._camera.next_picture(waiting=timeout_ms > 0)
         if picture is None:
             raise SpinnakerException("failed waiting for EventData on NEW_BUFFER_DATA", -1011)

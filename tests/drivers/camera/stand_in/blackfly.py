@@ -52,10 +52,10 @@ class Blackfly:
         self.streaming = False
         self.in_use = False
         self.arrived = deque()
-        self.triggers = 0
 
         self.fates = deque()
-        """Of the next triggers: ok, missed, incomplete, repeated, or late (until the next one)."""
+        """Of the next triggers: ok, missed, incomplete, repeated, late (until the next trigger),
+        slow (stamped and sent only once it is waited for), or very slow (waited for twice)."""
         self.ignored = set()
         self.free_runs = False
         self.one_behind = False
@@ -66,6 +66,7 @@ class Blackfly:
         self._now_ns = 7_000_000_000
         self._frame_id = 65530
         self._held = self._last = None
+        self._exposing = deque()
         self._exposure_us = 1000.0
         self.features = self._shared_features()
         self.features |= (
@@ -97,6 +98,9 @@ class Blackfly:
 
     def next_picture(self, waiting):
         self._now_ns += 100_000
+        if waiting and self._exposing:
+            picture = self._exposing.popleft()
+            return picture and replace(picture, timestamp=self._now_ns)
         if waiting and not self.arrived and (self.free_runs or self["TriggerMode"] == "Off"):
             return self.expose()
         return self.arrived.popleft() if self.arrived else None
@@ -118,7 +122,6 @@ class Blackfly:
         return Picture(pixels, self.sends_format or self["PixelFormat"], self._frame_id, timestamp)
 
     def _trigger(self):
-        self.triggers += 1
         armed = self.streaming and (self["TriggerMode"], self["TriggerSource"]) == (
             "On",
             "Software",
@@ -132,6 +135,8 @@ class Blackfly:
         picture = self.expose()
         if fate == "late" or self.one_behind:
             self._held = picture
+        elif fate.endswith("slow"):
+            self._exposing += [picture] if fate == "slow" else [None, picture]
         elif fate == "incomplete":
             self.arrived.append(replace(picture, pixels=picture.pixels * 0, complete=False))
         else:
