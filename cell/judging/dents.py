@@ -11,7 +11,7 @@ from cell.seeing.pixels import Floats, Mask, resample, resample_mask
 from cell.seeing.views import SeenView
 
 _RING_MM = 1.5
-_MIN_USABLE_FRACTION = 0.97
+_MIN_TRUSTED_FRACTION = 0.95
 _MAX_BLUR_CORRECTION = 2.0
 _EDGE_FINDING_BLUR_PX2 = 0.75
 """What demosaicing and the edge finder add to the blur of edges, but not to that of the phase."""
@@ -39,15 +39,16 @@ def dent_depth_um(
     spoilt_um: list[float] = []
     for seen in views:
         view_from_patch = seen.view.view_from_grid @ grid_from_patch
-        if seen.curvature_per_mm is None:
+        if seen.relief is None:
             continue
         if not resample_mask(seen.view.valid, view_from_patch, shape)[half_px, half_px]:
             continue
-        curvature = resample(seen.curvature_per_mm, view_from_patch, shape)
+        curvature = resample(seen.relief.curvature_per_mm, view_from_patch, shape)
         ring = (radius_px >= rim_px) & (radius_px <= rim_px + _RING_MM / mm_per_px)
         relief_um = 1000 * _above_surroundings(_integrate(curvature, mm_per_px), ring)
         clear = (
-            resample_mask(seen.usable, view_from_patch, shape)[core].mean() >= _MIN_USABLE_FRACTION
+            resample_mask(seen.relief.trusted, view_from_patch, shape)[core].mean()
+            >= _MIN_TRUSTED_FRACTION
         )
         (clear_um if clear else spoilt_um).append(_peak_um(relief_um, core, seen.blur_px))
     if not clear_um:

@@ -55,6 +55,12 @@ def find_flaws(
             _describe(leader, unexplained[leader.model], cells, piece, evidence, shape)
             for cells, piece in _pieces(leader, unexplained[leader.model])
         ]
+        # An outline too weak to fail its own model still measures what another model fails.
+        found = [
+            flaw
+            for flaw in found
+            if any(flaw.scores[each.model] >= each.thresholds.pass_below for each in evidence.maps)
+        ]
         for flaw in found:
             for each in evidence.maps:
                 cells, near = _cells_near(flaw.window, flaw.extent, each)
@@ -64,11 +70,11 @@ def find_flaws(
 
 
 def _pieces(source: ScoreMap, logits: Floats) -> Iterator[tuple[Window, Mask]]:
-    """Connected evidence that reaches the pass threshold somewhere, strongest first."""
-    pass_below = source.thresholds.pass_below
-    faintest = pass_below
+    """Connected evidence that fails, or is outlined, somewhere; strongest first."""
+    faintest = least_peak = source.thresholds.pass_below
     if source.outline_from is not None:
-        faintest = min(pass_below, source.outline_from - _DOUBT_LOGITS)
+        faintest = min(faintest, source.outline_from - _DOUBT_LOGITS)
+        least_peak = min(least_peak, source.outline_from)
     present = logits >= faintest
     _, labels = cv2.connectedComponents(
         dilate(present, _JOIN_PX // source.stride_px).view(np.uint8)
@@ -78,7 +84,7 @@ def _pieces(source: ScoreMap, logits: Floats) -> Iterator[tuple[Window, Mask]]:
     peaks = np.full(len(windows) + 1, -np.inf)
     np.maximum.at(peaks, labels[present].astype(np.intp), logits[present])
     for label in np.argsort(-peaks)[:MAX_FLAWS_PER_FACE]:
-        if peaks[label] >= pass_below:
+        if peaks[label] >= least_peak:
             yield windows[label - 1], labels[windows[label - 1]] == label
 
 

@@ -35,13 +35,22 @@ class Crop:
 
 
 @dataclass(frozen=True)
+class Relief:
+    """The surface's shape, from phase shifting."""
+
+    curvature_per_mm: Floats
+    """The Laplacian of its height."""
+    trusted: Mask
+    """False where the fringes fade, as they do on a slope too steep to measure."""
+
+
+@dataclass(frozen=True)
 class Lit:
     """One light of one view, ready for the models."""
 
     image: Bytes
     usable: Mask
-    curvature_per_mm: Floats | None = None
-    """The Laplacian of the surface's height, from phase shifting."""
+    relief: Relief | None = None
 
 
 def unclipped(crop: Crop, light: str, frames: list[Frame]) -> Mask:

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from cell.configuration.lights import PhaseShiftLight, StripeLight
-from cell.seeing.exposure import Crop, Lit, unclipped
+from cell.seeing.exposure import Crop, Lit, Relief, unclipped
 from cell.seeing.phase import TURN, quadrature, unwrap, wrap
 from cell.seeing.pixels import (
     Bytes,
@@ -29,6 +29,7 @@ CURVATURE_SMOOTHING_PX = 0.6
 _MIN_AMPLITUDE_LEVELS = 4
 _MIN_STRIPE_LEVELS = 2
 _MIN_AMPLITUDE_FRACTION = 0.4
+_TRUSTED_FRACTION = 0.65
 _MAX_PHASE_ERROR_RAD = 0.15
 _MAX_STEP_MISFIT = 0.15
 _MAX_WANDER = 0.3
@@ -236,10 +237,15 @@ def read_phase_shift(crop: Crop, light: PhaseShiftLight, frames: Mapping[str, Fr
     weaker = np.minimum(across.amplitude, down.amplitude)
     usable &= _strong(crop, light.name, weaker, _MIN_AMPLITUDE_LEVELS)
     curvature = _curvature_per_mm(crop, across, down)
-    modulation = amplitude / np.maximum(local_mean(amplitude, usable, 24), 1) - 1
+    usual = np.maximum(local_mean(amplitude, usable, 24), 1)
+    modulation = amplitude / usual - 1
     channels = [
         _compress(curvature, _FINE_SCALE_PER_MM),
         _compress(modulation, 1),
         _compress(blur(curvature, _BROAD_SMOOTHING_PX), _BROAD_SCALE_PER_MM),
     ]
-    return Lit(np.dstack(channels), usable, curvature)
+    return Lit(
+        np.dstack(channels),
+        usable,
+        Relief(curvature, usable & (weaker > _TRUSTED_FRACTION * usual)),
+    )

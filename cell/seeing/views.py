@@ -11,12 +11,11 @@ from cell.configuration.lights import Light, PhaseShiftLight, Shot, StripeLight,
 from cell.configuration.recipe import Recipe
 from cell.seeing.capture import CannotInspect, Capture
 from cell.seeing.edges import contours_of, fit_edges
-from cell.seeing.exposure import Crop, Lit
+from cell.seeing.exposure import Crop, Lit, Relief
 from cell.seeing.fringes import read_phase_shift, read_stripes
 from cell.seeing.geometry import ViewGeometry, view_geometry
 from cell.seeing.grid import FaceGrid
 from cell.seeing.pixels import (
-    Floats,
     Lens,
     Mask,
     Matrix,
@@ -47,7 +46,7 @@ class SeenView:
     view: View
     usable: Mask
     """The pixels that count towards coverage."""
-    curvature_per_mm: Floats | None
+    relief: Relief | None
     blur_px: float | None
 
 
@@ -134,10 +133,8 @@ def see_view(
         valid,
         crop.geometry.view_from_face @ grid.face_from_grid,
     )
-    curvatures = [
-        each.curvature_per_mm for each in lit.values() if each.curvature_per_mm is not None
-    ]
-    return SeenView(view, usable, curvatures[0] if curvatures else None, fit.blur_px)
+    relief = next((each.relief for each in lit.values() if each.relief), None)
+    return SeenView(view, usable, relief, fit.blur_px)
 
 
 def _read_light(crop: Crop, light: Light, capture: Capture, mirrors_lcd: bool) -> Lit:

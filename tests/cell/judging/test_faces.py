@@ -9,6 +9,7 @@ from cell.judging.faces import judge_face, judge_part
 from cell.judging.flaws import MAX_FLAWS_PER_FACE
 from cell.judging.judgement import Verdict
 from cell.seeing.capture import CannotInspect
+from cell.seeing.exposure import Relief
 from cell.seeing.grid import grid_of
 from cell.seeing.views import SeenView
 from models.evidence import UNSEEN_LOGIT, FaceEvidence, ScoreMap, Thresholds
@@ -48,6 +49,7 @@ class Scene:
     def __init__(self):
         self.outlines = np.full(SHAPE, -10, np.float32)
         self.kinds = np.zeros((len(KINDS), *SHAPE), np.float32)
+        self.outline_thresholds = Thresholds(0, 3)
         self.classifier = np.full((80, 100), -10, np.float32)
         self.usable, self.valid = np.ones((2, *SHAPE), bool)
         self.height_mm = 0.01 * np.sin(X_MM / 30) * np.cos(Y_MM / 40)
@@ -67,10 +69,10 @@ class Scene:
         curvature = cv2.Laplacian(blurred_mm, cv2.CV_64F).astype(np.float32) / 0.25**2
         view = View({"white": np.full((*SHAPE, 3), 110, np.uint8)}, self.valid, np.eye(3))
         maps = [
-            ScoreMap("mv_unet", self.outlines, self.kinds, 1, Thresholds(0, 3), 0),
+            ScoreMap("mv_unet", self.outlines, self.kinds, 1, self.outline_thresholds, 0),
             ScoreMap("white", self.classifier, self.kinds[:, ::4, ::4], 4, Thresholds(1, 4), None),
         ]
-        seen = [SeenView(view, self.usable, curvature, blur_px=1.2)]
+        seen = [SeenView(view, self.usable, Relief(curvature, self.usable), blur_px=1.2)]
         grid = grid_of(face, 0.25) if face else None
         result = judge_face("front", grid, seen, FaceEvidence(KINDS, maps), "white", 0.9)
         return judge_part({"front": result})
@@ -143,6 +145,15 @@ def test_a_classifier_is_excused_only_on_a_measured_flaw():
     assert scene.judge().verdict is Verdict.OK
     scene.classifier[29:31, 39:60] = 9
     assert scene.judge().verdict is not Verdict.OK
+
+
+def test_a_weak_outline_still_measures_what_a_classifier_fails():
+    scene = Scene().flaw(disc(50, 40, 0.5), "lack_of_paint", logit=1)
+    scene.outline_thresholds = Thresholds(2, 3)
+    assert scene.judge().tolerated == ()
+    scene.classifier[39:41, 49:51] = 9
+    judgement = scene.judge()
+    assert (judgement.verdict, len(judgement.tolerated)) == (Verdict.OK, 1)
 
 
 def test_flaws_past_the_measuring_limit_are_not_excused():

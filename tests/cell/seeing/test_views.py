@@ -26,7 +26,12 @@ DENTS = [
     Dent(size_mm=size_mm, depth_um=depth_um, x_mm=x_mm, y_mm=70)
     for size_mm, depth_um, x_mm in [(3, 30, -95), (6, 150, -70), (12, 60, -35)]
 ]
-PANEL = replace(make_part("painted_panel", 2, colour="silver"), flaws=(SPOT, *DENTS))
+STEEP = [
+    Dent(size_mm=size_mm, depth_um=depth_um, x_mm=-120 + 12 * column, y_mm=-10 - 12 * row)
+    for row, size_mm in enumerate([2, 2.4, 2.7, 3.5])
+    for column, depth_um in enumerate([32, 45, 66, 90, 140, 200])
+]
+PANEL = replace(make_part("painted_panel", 2, colour="silver"), flaws=(SPOT, *DENTS, *STEEP))
 STUDIO = Studio(4)
 
 
@@ -78,6 +83,12 @@ def test_every_view_puts_a_spot_within_a_pixel_of_its_true_place(panel_recipe, v
 def test_dent_depth_is_measured(panel_recipe, views, dent):
     depth_um, _ = dent_depth_um(views, on_grid(panel_recipe, dent), 0.9 * dent.size_mm, 0.25)
     assert depth_um == pytest.approx(dent.depth_um, rel=0.12)
+
+
+@pytest.mark.parametrize("dent", STEEP)
+def test_a_dent_that_outruns_the_fringes_is_never_called_shallow(panel_recipe, views, dent):
+    _, at_most_um = dent_depth_um(views, on_grid(panel_recipe, dent), 0.9 * dent.size_mm, 0.25)
+    assert at_most_um >= 0.9 * dent.depth_um
 
 
 @pytest.mark.parametrize(
