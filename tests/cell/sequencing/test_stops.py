@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from cell.machine.states import State
+from cell.machine.states import Command, State
 from drivers.device import DeviceInfo, Provenance
 from drivers.sim.cell import SimulatedCell
 from tests.cell.sequencing.bench import RECOVERY_SPEED_DEG_S, make_recipe, running
@@ -267,3 +267,51 @@ async def test_a_shutdown_in_any_state_leaves_one_outcome_for_each_part(tmp_path
         bench.sequencer.shut_down("SIGTERM")
         working.cancel()
     assert [record.outcome.error_code for record in stored] == codes
+
+
+@virtually
+async def test_a_start_during_a_slow_reading_waits_for_safe_to_load_to_go_off(tmp_path):
+    async with running(tmp_path) as bench:
+        await bench.press("reset")
+        read, reading = bench.cell.panel.read, asyncio.Event()
+
+        async def read_slowly():
+            reading.set()
+            await asyncio.sleep(0.4)
+            return await read()
+
+        async def switch_slowly(outputs, switch=bench.cell.panel.set_outputs):
+            await asyncio.sleep(0.4)
+            await switch(outputs)
+
+        bench.inference.view_s = 0
+        bench.cell.panel.read, bench.cell.panel.set_outputs = read_slowly, switch_slowly
+        await reading.wait()
+        bench.pressed.append("start")
+        bench.sequencer.command(Command.START, "plc")
+        await bench.rest()
+        assert (bench.status.last.verdict, bench.violations) == ("OK", [])
+
+
+@virtually
+async def test_an_axis_that_strays_while_the_verdict_is_awaited_is_a_fault(tmp_path):
+    async with running(tmp_path) as bench:
+        table, finish = bench.cell.turntable, bench.inference.finish
+
+        async def finish_after_a_nudge():
+            await asyncio.sleep(2)
+            await type(table).move_to(table, 3, 40, 200)
+            return await finish()
+
+        bench.inference.finish = finish_after_a_nudge
+        await bench.press("reset", "start")
+        assert bench.status.last.outcome.error_code == "turntable"
+
+
+@virtually
+async def test_shutting_down_switches_off_a_panel_that_keeps_its_outputs(tmp_path):
+    async with running(tmp_path) as bench:
+        bench.cell.panel.close = lambda: asyncio.sleep(0)
+        await bench.press("reset", "start")
+        assert bench.lit == {"green", "safe_to_load"}
+    assert bench.lit == set()
