@@ -92,7 +92,8 @@ def _search(image: Floats, nominal: ViewGeometry, face: Face, rules: Placement) 
 
     shifts_mm = np.stack(np.meshgrid(*[span(rules.max_shift_mm, step_mm)] * 2), -1).reshape(-1, 2)
     reach_mm = np.linalg.norm(points_mm - contours.centre_mm, axis=1).max()
-    best_score, best = -1.0, np.eye(4)
+    best: Matrix = np.eye(4)
+    best_score = -1.0
     for turn_rad in span(np.radians(rules.max_turn_deg), step_mm / reach_mm):
         turn = in_plane_motion(np.zeros(2), turn_rad, contours.centre_mm)
         moved_mm = points_mm @ turn[:2, :2].T + turn[:2, 3] + shifts_mm[:, None]
