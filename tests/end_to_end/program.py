@@ -1,0 +1,32 @@
+"""The installed `cell` program, as users run it."""
+
+import hashlib
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+
+
+def cell(*arguments, typed=""):
+    """Its JSON lines. Any exit status but 0 fails the test."""
+    command = [sys.executable, "-m", "cell", *map(str, arguments), "--json"]
+    done = subprocess.run(command, input=typed, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr[-3000:]
+    return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+def trial_folder(name):
+    """Where a long trial keeps its progress. A change to the product starts it afresh."""
+    tree = subprocess.run(
+        ["git", "ls-files", "--stage", "cell", "drivers", "models", "config"],
+        cwd=ROOT,
+        capture_output=True,
+        check=True,
+    )
+    changes = subprocess.run(["git", "diff"], cwd=ROOT, capture_output=True, check=True)
+    version = hashlib.sha256(tree.stdout + changes.stdout).hexdigest()[:12]
+    folder = ROOT / ".acceptance" / f"{name}-{version}"
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
