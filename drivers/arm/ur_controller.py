@@ -1,0 +1,273 @@
+"""The blocking half of the arm's driver.
+
+The arm moves only while ur-rtde's robot program runs. Anything unexpected ends that program,
+because a paused one resumes its move by itself, and only `enable` starts another.
+"""
+
+import contextlib
+import math
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from drivers.arm.interface import ArmState, Joints
+from drivers.arm.ur_dashboard import UrDashboard
+from drivers.arm.ur_models import MODELS, transform
+from drivers.arm.ur_settings import UrSettings
+from drivers.arm.ur_stream import (
+    CHECK_NETWORK,
+    FREQUENCY_HZ,
+    PROTECTIVE_STOP,
+    SAFEGUARD_STOPS,
+    RobotMode,
+    Sample,
+    UrStream,
+)
+from drivers.axis.hardware import Progress
+from drivers.axis.profile import travel_time_s
+from drivers.device import DeviceError, DeviceInfo
+
+_MODE_CHECK_PERIOD_S = 0.25
+_REPEAT_COMMAND_S = 1.0
+_SEE_PENDANT = "See the pendant, then press reset"
+
+
+class UrController:
+    tend_period_s = 0.02
+
+    def __init__(self, settings: UrSettings) -> None:
+        self._settings = settings
+        self._links: tuple[UrDashboard, UrStream] | None = None
+        self._program: Any = None
+        self._why_no_program = DeviceError("arm", "is not enabled", "Press reset")
+        self._may_power_up = True
+        self._commanded: tuple[str, float] = ("", 0.0)
+        self._mode_checked_s = 0.0
+        self._target_deg: Joints = ()
+        self._operation_before_move = 0
+
+    def connect(self) -> DeviceInfo:
+        settings = self._settings
+        try:
+            dashboard = UrDashboard(settings.host, settings.timeout_s)
+            info = dashboard.identify(settings.model)
+            self._links = dashboard, UrStream(settings.host, settings.stale_s)
+        except RuntimeError as error:
+            remedy = "Check its cable, and that PolyScope's Security page enables its services"
+            raise DeviceError("arm", f"cannot reach {settings.host} ({error})", remedy) from None
+        self._stream.next()
+        return info
+
+    def disconnect(self) -> None:
+        links, self._links = self._links, None
+        for link in links or ():
+            with contextlib.suppress(RuntimeError):
+                link.close()
+
+    def tend(self) -> None:
+        with contextlib.suppress(DeviceError), self._ending_on_failure():
+            sample = self._stream.latest()
+            if self._program is not None:
+                self._require_program(sample)
+                self._program.kickWatchdog()
+                if time.monotonic() - self._mode_checked_s > _MODE_CHECK_PERIOD_S:
+                    self._mode_checked_s = time.monotonic()
+                    self._dashboard.require_remote_control()
+
+    def make_safe(self) -> None:
+        self._end_program(DeviceError("arm", "was stopped", "Press reset"))
+
+    def step_towards_enabled(self) -> str | None:
+        """Returns what is still awaited."""
+        with self._ending_on_failure():
+            sample = self._stream.next()
+            if self._program is not None:
+                self._require_program(sample)
+                return None
+            self._renew_dashboard().require_remote_control()
+            if self._may_power_up and (awaited := self._power_up(sample)):
+                return awaited
+            if stop := sample.safety_stop:
+                raise stop
+            if sample.robot_mode != RobotMode.RUNNING:
+                raise DeviceError("arm", "was powered off", "Press reset")
+            self._start_program()
+            self._may_power_up = False
+            return None
+
+    def measure(self) -> ArmState:
+        with self._ending_on_failure():
+            sample = self._stream.next()
+            # The loading door halts a parked arm in every cycle, and that is no fault.
+            guarded_at_rest = sample.safety_mode in SAFEGUARD_STOPS and not self._target_deg
+            if (stop := sample.safety_stop) and not guarded_at_rest:
+                raise stop
+        if self._program is not None and sample.playing:
+            tool = transform([1000 * m for m in sample.tool_pose[:3]], sample.tool_pose[3:])
+            flange = tool @ transform([-mm for mm in self._settings.tool_offset_mm], (0, 0, 0))
+        else:  # The controller's pose is that of whichever tool is active now.
+            flange = MODELS[self._settings.model].base_from_flange(sample.joints_deg)
+        return ArmState(sample.joints_deg, flange, sample.moving)
+
+    def begin_move(self, target_deg: Joints, speed_deg_s: float, accel_deg_s2: float) -> float:
+        target_rad = [math.radians(angle_deg) for angle_deg in target_deg]
+        with self._ending_on_failure():
+            sample = self._stream.next()
+            self._require_program(sample)
+            self._dashboard.require_remote_control()
+            reachable = self._program.isJointsWithinSafetyLimits(target_rad)
+            self._require_program(self._stream.latest())
+        if not reachable:
+            problem = "the pose is outside the controller's safety limits"
+            raise DeviceError("arm", problem, "Teach another pose")
+        if sample.speed_fraction < 0.995:
+            problem = f"the pendant's speed slider is at {sample.speed_fraction:.0%}"
+            remedy = "Set it to 100%, to keep pace with the table; lower `speed_deg_s` instead"
+            raise DeviceError("arm", problem, remedy)
+        with self._ending_on_failure():
+            self._operation_before_move = self._operation().operationId()
+            self._target_deg = target_deg
+            profile = math.radians(speed_deg_s), math.radians(accel_deg_s2)
+            self._require_done("start a move", self._program.moveJ(target_rad, *profile, True))
+        return travel_time_s(self._remaining_deg(sample), speed_deg_s, accel_deg_s2)
+
+    def progress(self) -> Progress:
+        with self._ending_on_failure():
+            self._require_program(self._stream.latest())
+            # Until the controller has begun this move, the register describes the previous one.
+            operation = self._operation()
+            begun = operation.operationId() != self._operation_before_move
+            sample = self._stream.next()
+            self._require_program(sample)
+        busy = not begun or operation.isAsyncOperationRunning() or sample.moving
+        progress = Progress(self._remaining_deg(sample), busy)
+        if not busy and progress.remaining_deg <= self._settings.tolerance_deg:
+            self._target_deg = ()
+        return progress
+
+    def brake(self) -> None:
+        if self._program is None or not self._target_deg:
+            return
+        # If this fails, the program has been ended, which also stops the arm.
+        with contextlib.suppress(DeviceError), self._ending_on_failure():
+            self._require_program(self._stream.latest())
+            self._program.stopJ(math.radians(self._settings.accel_deg_s2), True)
+            self._target_deg = ()
+
+    def is_still(self) -> bool:
+        with self._ending_on_failure():
+            braking = self._program is not None and self._operation().isAsyncOperationRunning()
+            return not (self._stream.next().moving or braking)
+
+    @property
+    def _dashboard(self) -> UrDashboard:
+        return self._require_links()[0]
+
+    @property
+    def _stream(self) -> UrStream:
+        return self._require_links()[1]
+
+    def _require_links(self) -> tuple[UrDashboard, UrStream]:
+        if self._links is None:
+            raise DeviceError("arm", "is not connected", CHECK_NETWORK)
+        return self._links
+
+    def _renew_dashboard(self) -> UrDashboard:
+        """A connection that has seen Local mode is refused commands for good."""
+        self._dashboard.close()
+        self._links = UrDashboard(self._settings.host, self._settings.timeout_s), self._stream
+        return self._dashboard
+
+    def _power_up(self, sample: Sample) -> str | None:
+        if sample.safety_mode == PROTECTIVE_STOP:
+            self._command("unlock protective stop")  # Refused for the first five seconds.
+            return "leave its protective stop"
+        if sample.safety_stop or sample.robot_mode == RobotMode.RUNNING:
+            return None
+        if sample.robot_mode == RobotMode.POWER_OFF:
+            self._command("power on")
+        elif sample.robot_mode == RobotMode.IDLE:
+            self._command("brake release")
+        return f"power up (its robot mode is {sample.robot_mode})"
+
+    def _command(self, command: str) -> None:
+        last_command, sent_s = self._commanded
+        if command != last_command or time.monotonic() - sent_s > _REPEAT_COMMAND_S:
+            self._commanded = command, time.monotonic()
+            self._dashboard.ask(command)
+
+    def _start_program(self) -> None:
+        from rtde_control import RTDEControlInterface
+
+        settings = self._settings
+        try:
+            program = RTDEControlInterface(settings.host, FREQUENCY_HZ, rt_priority=-1)
+        except RuntimeError as error:
+            if "already in use" not in str(error):
+                raise
+            problem = "its RTDE input registers are held by a fieldbus or another program"
+            remedy = "Disable EtherNet/IP, PROFINET and MODBUS in its installation, and press reset"
+            raise DeviceError("arm", problem, remedy) from None
+        self._program, self._target_deg = program, ()
+        centre_m = [mm / 1000 for mm in settings.centre_of_gravity_mm]
+        tool = [*(mm / 1000 for mm in settings.tool_offset_mm), 0, 0, 0]
+        self._require_done("set its payload", program.setPayload(settings.payload_kg, centre_m))
+        self._require_done("set its tool offset", program.setTcp(tool))
+        self._require_kept("tool offset", tool, program.getTCPOffset())
+        sample = self._stream.next()
+        payload = [sample.payload_kg, *sample.centre_of_gravity_m]
+        self._require_kept("payload", [settings.payload_kg, *centre_m], payload)
+        self._require_done("set its watchdog", program.setWatchdog(1 / settings.watchdog_s))
+
+    def _require_done(self, action: str, done: bool) -> None:
+        if not done:
+            self._require_program(self._stream.next())
+            raise DeviceError("arm", f"did not {action}", _SEE_PENDANT)
+
+    def _require_kept(self, what: str, sent: list[float], found: list[float]) -> None:
+        if not np.allclose(sent, found, rtol=0, atol=1e-4):
+            raise DeviceError("arm", f"reports the {what} {found}, not {sent}", _SEE_PENDANT)
+
+    def _require_program(self, sample: Sample) -> None:
+        if self._program is None:
+            raise self._why_no_program.with_traceback(None)
+        if stop := sample.safety_stop:
+            raise stop
+        if not sample.playing:
+            # The stream's fields are not updated together, and the cause may be one packet behind.
+            if stop := self._stream.next().safety_stop:
+                raise stop
+            self._dashboard.require_remote_control()
+            raise DeviceError("arm", "its robot program was paused or stopped", _SEE_PENDANT)
+
+    def _operation(self) -> Any:
+        return self._program.getAsyncOperationProgressEx()
+
+    def _remaining_deg(self, sample: Sample) -> float:
+        return float(np.max(np.abs(np.subtract(self._target_deg, sample.joints_deg))))
+
+    @contextlib.contextmanager
+    def _ending_on_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except DeviceError as error:
+            self._end_program(error)
+            raise
+        except RuntimeError as error:  # All of ur-rtde's failures.
+            lost = DeviceError("arm", f"lost its controller ({error})", CHECK_NETWORK)
+            self._end_program(lost)
+            raise lost from None
+
+    def _end_program(self, cause: DeviceError) -> None:
+        """If the dashboard is out of reach or refuses, the unfed watchdog ends the program."""
+        program, self._program = self._program, None
+        if program is None:
+            return
+        self._why_no_program = DeviceError(cause.device, cause.problem, cause.remedy)
+        with contextlib.suppress(RuntimeError, DeviceError):
+            self._stream.latest()  # A silent controller would only keep us waiting.
+            self._dashboard.ask("stop")
+        with contextlib.suppress(RuntimeError):
+            program.disconnect()  # Left alone, ur-rtde would reconnect and start its program again.

@@ -1,0 +1,1 @@
+"""Modbus TCP and RTU, for the panel and the stepper drive."""

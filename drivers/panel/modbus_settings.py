@@ -1,0 +1,115 @@
+"""The address map and wiring of a Modbus I/O box."""
+
+from collections import Counter
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from drivers.modbus.settings import ModbusSettings
+from drivers.process.guarded import GuardedSettings
+from drivers.settings import DriverSettings
+
+_Address = Annotated[int, Field(ge=0, le=65535)]
+_Channel = Annotated[int, Field(ge=0, le=255)]
+_LampName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$")]
+
+
+class BoxLayout(DriverSettings):
+    """Addresses are those on the wire, from 0."""
+
+    name: str = Field(default="Modbus I/O", max_length=64)
+    input_table: Literal["coils", "discrete_inputs"]
+    first_input: _Address
+    input_count: int = Field(ge=1, le=256)
+    first_output: _Address
+    output_count: int = Field(ge=1, le=256)
+    first_readback: _Address | None = None
+    """Where outputs are read back, if not where they are written."""
+    closed_reads: int = Field(default=1, ge=0, le=1)
+    """What an input reads while its contact is closed."""
+    watchdog_clear_coil: _Address | None = None
+    """Set on connecting, for a box that holds its outputs after its watchdog has tripped."""
+
+
+LAYOUTS = {
+    "adam-6060": BoxLayout(
+        name="Advantech ADAM-6060",
+        input_table="coils",
+        first_input=0,
+        input_count=6,
+        first_output=16,
+        output_count=6,
+        closed_reads=0,
+    ),
+    "iologik-e1212": BoxLayout(
+        name="Moxa ioLogik E1212",
+        input_table="discrete_inputs",
+        first_input=0,
+        input_count=16,
+        first_output=0,
+        output_count=8,
+        watchdog_clear_coil=4144,
+    ),
+}
+
+
+class InputChannels(DriverSettings):
+    """Each contact is closed when its name is true, except stop's, which opens when pressed.
+
+    A broken wire therefore starts nothing, and reads as a stop or an open door.
+    """
+
+    start: _Channel
+    stop: _Channel
+    reset: _Channel
+    door_closed: _Channel
+    estop_released: _Channel
+    part_present: _Channel | None = None
+
+
+class OutputChannels(DriverSettings):
+    green: _Channel
+    amber: _Channel
+    red: _Channel
+    safe_to_load: _Channel
+
+
+class ModbusPanelSettings(GuardedSettings):
+    driver: Literal["modbus"]
+    link: ModbusSettings
+    layout: BoxLayout
+    """Or the name of a known box."""
+    inputs: InputChannels
+    outputs: OutputChannels
+    lamp_outputs: dict[_LampName, _Channel] = Field(default={}, max_length=32)
+    timeout_s: float = Field(default=1, gt=0, le=30)
+    sample_s: float = Field(default=0.01, ge=0.002, le=0.1)
+    """The pause between readings of the inputs."""
+    debounce_s: float = Field(default=0.02, ge=0, le=0.5)
+    lamp_settle_s: float = Field(default=0.05, ge=0, le=5)
+    """For a relay to close and a lamp to reach full brightness."""
+
+    @field_validator("layout", mode="before")
+    @classmethod
+    def _by_name(cls, value: object) -> object:
+        if isinstance(value, str) and value.lower() not in LAYOUTS:
+            raise ValueError(f"use {' or '.join(LAYOUTS)}, or write out the box's addresses")
+        return LAYOUTS[value.lower()] if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _fits_the_box(self) -> Self:
+        inputs = self.inputs.model_dump(exclude_none=True)
+        lamps = {f"lamp {name}": channel for name, channel in self.lamp_outputs.items()}
+        _check_channels("input", inputs, self.layout.input_count)
+        _check_channels("output", self.outputs.model_dump() | lamps, self.layout.output_count)
+        return self
+
+
+def _check_channels(kind: str, channels: dict[str, int], count: int) -> None:
+    uses = Counter(channels.values())
+    for name, channel in channels.items():
+        if channel >= count:
+            raise ValueError(f"{name} is on {kind} {channel}, but the box has 0 to {count - 1}")
+        if uses[channel] > 1:
+            sharing = " and ".join(other for other in channels if channels[other] == channel)
+            raise ValueError(f"{sharing} share {kind} {channel}")

@@ -1,0 +1,222 @@
+"""A turntable on the X axis of a GRBL 1.1 board, with one millimetre standing for one degree.
+
+Every move is a jog. A stop, a feed hold or the door input discards a jog, whereas a held G-code
+move would carry on at the next cycle start.
+"""
+
+import contextlib
+import math
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from drivers.axis.hardware import Progress
+from drivers.axis.profile import cruise_speed_deg_s, travel_time_s
+from drivers.device import DeviceError, DeviceInfo
+from drivers.identity import identify
+from drivers.turntable.driver import TableDriver, TableSettings, not_homed
+from drivers.turntable.grbl_link import JOG_CANCEL, RESUME, GrblLink, Status
+from drivers.turntable.interface import TableState
+
+_SUSPENDED = frozenset({"Hold:0", "Door:0"})
+"""Stopped by an input that has since been released."""
+_STILL = _SUSPENDED | {"Idle", "Alarm", "Door:1", "Sleep", "Check"}
+_MAX_STEPS_PER_S = 30_000
+
+
+class GrblSettings(TableSettings):
+    driver: Literal["grbl"]
+    serial_port: str = Field(pattern=r"^/", max_length=4096)
+    baud: int = Field(default=115200, ge=9600, le=921600)
+    steps_per_deg: float = Field(ge=1, le=10_000)
+    """Microsteps for one degree of the table, gearing included."""
+    boot_s: float = Field(default=2.5, ge=0, le=20)
+    """How long the board may take to restart when its port is opened."""
+
+    @model_validator(mode="after")
+    def _can_be_stepped(self) -> Self:
+        if 1 / self.steps_per_deg > self.tolerance_deg:
+            raise ValueError("one step is coarser than `tolerance_deg`. Use more microsteps")
+        if max(self.speed_deg_s, self.home_speed_deg_s) * self.steps_per_deg > _MAX_STEPS_PER_S:
+            raise ValueError("GRBL makes at most 30,000 steps a second. Lower `speed_deg_s`")
+        return self
+
+
+class GrblTurntable(TableDriver):
+    poll_s = 0.2  # GRBL's documentation asks for at most five status requests a second.
+
+    def __init__(self, settings: GrblSettings) -> None:
+        super().__init__(GrblBoard, settings, GrblSettings)
+
+
+class GrblBoard:
+    tend_period_s = 0.05
+
+    def __init__(self, settings: GrblSettings) -> None:
+        self._settings = settings
+        self._open_link: GrblLink | None = None
+        self._home_x: float | None = None
+        self._homing = False
+        self._target_x = 0.0
+
+    def connect(self) -> DeviceInfo:
+        """Always loses home: after a fault, the steps that GRBL counted may not have been made."""
+        with contextlib.suppress(DeviceError):
+            self.make_safe()
+        self.disconnect()
+        settings = self._settings
+        try:
+            self._open_link = GrblLink(settings.serial_port, settings.baud, settings.timeout_s)
+            self._link.await_start(settings.boot_s)
+            info = self._identify()
+            self._configure()
+        except DeviceError:
+            self.disconnect()
+            raise
+        return info
+
+    def disconnect(self) -> None:
+        if self._open_link:
+            self._open_link.close()
+        self._open_link, self._home_x, self._homing = None, None, False
+
+    def tend(self) -> None:
+        """Resets and alarms wait in the port's buffer."""
+
+    def make_safe(self) -> None:
+        if self._open_link:
+            self.brake()
+
+    def measure(self) -> TableState:
+        if self._homing:  # GRBL answers nothing meanwhile.
+            return TableState(0, moving=True, homed=False)
+        status = self._status()
+        angle_deg = (status.x - (self._home_x or 0)) * self._settings.direction
+        return TableState(angle_deg, status.state not in _STILL, homed=self._home_x is not None)
+
+    def begin_homing(self) -> None:
+        self._ready()
+        self._home_x, self._link.upset = None, None
+        self._homing = True
+        self._link.send("$H")
+
+    def homing_done(self) -> bool:
+        if not self._link.answered():
+            return False
+        self._homing = False
+        # Home is at minus the pull-off or minus the travel, depending on the build and on $23.
+        self._home_x = self._link.status().x
+        self._require_undisturbed()
+        return True
+
+    def begin_move(self, target_deg: float, speed_deg_s: float, accel_deg_s2: float) -> float:
+        status = self._ready()
+        if self._home_x is None:
+            raise not_homed()
+        self._target_x = self._home_x + target_deg * self._settings.direction
+        distance_deg = abs(self._target_x - status.x)
+        time_s = travel_time_s(distance_deg, speed_deg_s, accel_deg_s2)
+        # Acceleration lives in EEPROM, so a gentler move is matched in time by a lower speed.
+        feed = 60 * cruise_speed_deg_s(distance_deg, time_s, self._settings.accel_deg_s2)
+        self._link.command(f"$J=G90 G21 G53 X{self._target_x:.3f} F{max(feed, 1):.1f}")
+        return time_s
+
+    def progress(self) -> Progress:
+        status = self._status()
+        self._require_undisturbed()
+        if status.state.startswith(("Door", "Hold")):
+            self._home_x = None  # The same circuit may have cut the motor's power.
+            problem = f"was stopped by GRBL's {status.state.partition(':')[0].lower()} input"
+            raise DeviceError("turntable", problem, "Remove the cause, then press reset")
+        return Progress(abs(self._target_x - status.x), busy=status.state not in _STILL)
+
+    def brake(self) -> None:
+        if self._open_link is None:
+            raise _not_connected()
+        if self._homing:
+            self._homing = False
+            self._open_link.reset()  # Nothing else interrupts homing.
+        else:
+            self._open_link.write(JOG_CANCEL)
+
+    def is_still(self) -> bool:
+        state = self._status().state
+        if state == "Jog":
+            self.brake()  # A cancel that overtakes its jog is ignored.
+        return state in _STILL
+
+    @property
+    def _link(self) -> GrblLink:
+        if self._open_link is None or self._open_link.failed:
+            raise _not_connected()
+        return self._open_link
+
+    def _status(self) -> Status:
+        status = self._link.status()
+        if self._link.upset or status.state in ("Alarm", "Sleep"):
+            self._home_x = None
+        return status
+
+    def _ready(self) -> Status:
+        status = self._status()
+        if status.state in _SUSPENDED:
+            self._link.write(RESUME)  # Nothing is queued, so this moves nothing.
+            status = self._status()
+        return status
+
+    def _require_undisturbed(self) -> None:
+        if self._link.upset or self._home_x is None:
+            self._home_x = None
+            problem = f"GRBL lost its position: {self._link.upset or 'it is locked'}"
+            remedy = "Check its power and cables for interference; press reset, then start"
+            raise DeviceError("turntable", problem, remedy)
+
+    def _identify(self) -> DeviceInfo:
+        version = self._link.version or "?"
+        if not version.startswith("1.1"):
+            raise DeviceError("turntable", f"runs GRBL {version}", "Flash GRBL 1.1")
+        builds = [line for line in self._link.command("$I") if line.startswith("[VER:")]
+        label = builds[0].rstrip("]").split(":", 2)[-1] if builds else ""
+        return identify(f"GRBL {version}", label or self._settings.serial_port)
+
+    def _configure(self) -> None:
+        for line in self._link.command("$N"):
+            name, _, gcode = line.partition("=")
+            if name.startswith("$N") and gcode:
+                problem = f"GRBL's start-up line {line} would run after every reset"
+                raise DeviceError("turntable", problem, f"Clear it by sending {name}=")
+        # Only what differs is written, since EEPROM wears out.
+        for key, value in self._wrong_settings().items():
+            self._link.command(f"{key}={value:.3f}")
+        for key, value in self._wrong_settings().items():
+            problem = f"GRBL did not keep the setting {key}={value:g}"
+            raise DeviceError("turntable", problem, "Restore its EEPROM with $RST=$, or replace it")
+
+    def _wrong_settings(self) -> dict[str, float]:
+        settings = self._settings
+        wanted = {
+            "$1": 255,  # Hold the table at rest.
+            "$10": 1,  # Report the machine position.
+            "$13": 0,  # In millimetres.
+            "$22": 1,  # Allow homing, and start locked.
+            "$24": settings.home_speed_deg_s * 60 / 10,
+            "$25": settings.home_speed_deg_s * 60,
+            "$100": settings.steps_per_deg,
+            "$110": settings.speed_deg_s * 60,
+            "$120": settings.accel_deg_s2,
+            "$130": 360,  # Homing searches for one and a half times this.
+        }
+        found: dict[str, float] = {}
+        for line in self._link.command("$$"):
+            key, _, text = line.partition("=")
+            with contextlib.suppress(ValueError):
+                found[key] = float(text)
+        return {
+            key: value
+            for key, value in wanted.items()
+            if not math.isclose(found.get(key, math.inf), value, rel_tol=1e-6, abs_tol=0.0011)
+        }
+
+
+def _not_connected() -> DeviceError:
+    return DeviceError("turntable", "has no link to GRBL", "Check its USB cable, then press reset")
