@@ -1,0 +1,13 @@
+"""Checking that a device says no."""
+
+from collections.abc import Awaitable
+
+from drivers.device import DeviceError
+
+
+async def require_refusal(attempt: Awaitable[object], what: str) -> None:
+    try:
+        await attempt
+    except DeviceError:
+        return
+    raise AssertionError(f"{what} raised no error")

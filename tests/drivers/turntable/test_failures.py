@@ -1,0 +1,200 @@
+import asyncio
+import contextlib
+
+import pytest
+from pydantic import ValidationError
+
+from drivers.device import DeviceError
+from drivers.sim.cell import Fault
+from drivers.turntable.grbl import GrblBoard, GrblSettings
+from drivers.turntable.icl_rs import IclRsDrive, IclRsSettings
+from tests.drivers.rigs import (
+    ACCEL,
+    SPEED,
+    axis_emulator,
+    build,
+    new_cell,
+    patient,
+    rigged,
+    serving,
+    stays_still,
+    under_way,
+    until,
+)
+
+either_driver = pytest.mark.parametrize("driver", ["grbl", "icl_rs"])
+
+
+@contextlib.asynccontextmanager
+async def homed(driver, folder, **changes):
+    cell = new_cell(time_scale=0.2)
+    async with rigged(cell, axis_emulator(driver, cell, folder), **changes) as rig:
+        await rig.device.connect()
+        assert not (await rig.device.read()).homed
+        await rig.device.home()
+        yield rig
+
+
+async def recovers(rig):
+    await rig.device.connect()
+    assert not rig.cell.moving or await stays_still(rig.cell)
+    await rig.device.home()
+    await rig.device.move_to(15, SPEED, ACCEL)
+    assert rig.cell.turntable.true_angle_deg == pytest.approx(15, abs=0.01)
+
+
+@either_driver
+async def test_an_acknowledgement_is_not_arrival(driver, tmp_path):
+    async with homed(driver, tmp_path, limits_deg=(-100, 100)) as rig:
+        await rig.device.move_to(90, SPEED, ACCEL)
+        assert not rig.cell.moving
+        assert rig.cell.turntable.true_angle_deg == pytest.approx(90, abs=0.01)
+        with pytest.raises(DeviceError, match="from -100° to 100°, not to 101°"):
+            await rig.device.move_to(101, SPEED, ACCEL)
+        rig.cell.inject(Fault.STUCK_TABLE)
+        with pytest.raises(DeviceError, match="accepted the move but stands 30° from its target"):
+            await rig.device.move_to(60, SPEED, ACCEL)
+
+
+@either_driver
+async def test_a_reset_in_mid_move_loses_home(driver, tmp_path):
+    async with homed(driver, tmp_path) as rig:
+        restart = rig.peer.reboot if driver == "grbl" else rig.peer.power_cycle
+        move = await under_way(rig, 700)
+        await restart()
+        with pytest.raises(DeviceError, match="lost its position"):
+            await move
+        with pytest.raises(DeviceError, match="not homed"):
+            await rig.device.move_to(0, SPEED, ACCEL)
+        await rig.device.home()
+        await restart()
+        assert not (await rig.device.read()).homed
+
+
+@either_driver
+async def test_a_safety_stop_discards_the_move_but_loading_keeps_home(driver, tmp_path):
+    async with homed(driver, tmp_path) as rig:
+        rig.cell.set_door(closed=False)
+        assert (await rig.device.read()).homed
+        rig.cell.set_door(closed=True)
+        move = await under_way(rig, 700)
+        rig.cell.set_door(closed=False)
+        with pytest.raises(DeviceError, match=r"door input|drive is disabled"):
+            await move
+        rig.cell.set_door(closed=True)
+        assert await stays_still(rig.cell)
+        await recovers(rig)
+
+
+@either_driver
+async def test_it_reconnects_after_unplugging_in_mid_move(driver, tmp_path):
+    async with homed(driver, tmp_path) as rig:
+        move = await under_way(rig, 700)
+        await rig.peer.unplug()
+        for attempt in (move, rig.device.read(), rig.device.stop(), rig.device.connect()):
+            with pytest.raises(DeviceError, match=r"turntable: .*cable"):
+                await attempt
+        await rig.peer.plug()
+        await recovers(rig)
+
+
+async def test_grbl_is_configured_once_and_matches_a_gentle_moves_time(tmp_path):
+    async with homed("grbl", tmp_path) as rig:
+        wanted = {1: 255, 22: 1, 100: 100, 110: 60 * SPEED, 120: ACCEL}
+        assert wanted.items() <= rig.peer.settings.items()
+        writes = rig.peer.eeprom_writes
+        await rig.device.move_to(10, 20, 40)  # One second, at the acceleration asked for.
+        speed = rig.cell.log[-1].speed_deg_s
+        assert 10 / speed + speed / ACCEL == pytest.approx(1, abs=0.01)
+        await rig.device.connect()
+        assert not (await rig.device.read()).homed
+        assert rig.peer.eeprom_writes == writes
+
+
+async def test_a_missing_home_switch_is_reported(tmp_path):
+    cell = new_cell(time_scale=0)
+    cell.inject(Fault.STUCK_TABLE)
+    for driver, message, changes in [
+        ("grbl", "alarm 9 .*home X alone", {}),
+        ("icl_rs", "no home switch within 0.4 s", {"home_timeout_s": 0.4}),
+    ]:
+        async with rigged(cell, axis_emulator(driver, cell, tmp_path), **changes) as rig:
+            await rig.device.connect()
+            with pytest.raises(DeviceError, match=message):
+                await rig.device.home()
+            assert not (await rig.device.read()).homed
+
+
+async def test_the_drive_is_stopped_even_when_its_replies_are_lost(tmp_path):
+    async with homed("icl_rs", tmp_path, reply_timeout_s=0.25) as rig:
+        move = await under_way(rig, 700)
+        rig.peer.mute = True
+        await until(lambda: not rig.cell.moving)
+        assert rig.cell.turntable.true_angle_deg < 600
+        rig.peer.mute = False
+        with pytest.raises(DeviceError, match="did not answer"):
+            await move
+        rig.peer.alarm = 0x80
+        with pytest.raises(DeviceError, match="alarm: shaft locking"):
+            await rig.device.read()
+
+
+@contextlib.asynccontextmanager
+async def blocking_half(driver, folder, **changes):
+    """Without a child process, for what happens within one call."""
+    hardware_class, settings_class = {
+        "grbl": (GrblBoard, GrblSettings),
+        "icl_rs": (IclRsDrive, IclRsSettings),
+    }[driver]
+    async with serving(axis_emulator(driver, new_cell(), folder)) as peer:
+        hardware = hardware_class(settings_class(**patient(peer.driver_settings, **changes)))
+        try:
+            yield peer, hardware
+        finally:
+            hardware.disconnect()
+
+
+async def test_a_board_that_does_not_reboot_on_opening_is_reset(tmp_path):
+    async with blocking_half("grbl", tmp_path, boot_s=0.05) as (peer, board):
+        peer.reboots_on_open = False
+        assert (await asyncio.to_thread(board.connect)).model == "GRBL 1.1h"
+
+
+@pytest.mark.parametrize(
+    ("driver", "spoil", "message"),
+    [
+        ("grbl", lambda peer: peer.ignored_settings.add(100), r"not keep the setting \$100=100"),
+        ("grbl", lambda peer: setattr(peer, "startup_line", "G0X90"), r"start-up line \$N0=G0X90"),
+        ("icl_rs", lambda peer: peer.registers.update({1: 4000}), "4000 pulses a turn, not 10000"),
+        ("icl_rs", lambda peer: peer.registers.update({0x6000: 4}), "home by itself"),
+        ("icl_rs", lambda peer: peer.registers.update({0x000F: 1}), "ignore its enable input"),
+        ("icl_rs", lambda peer: peer.ignored_registers.add(0x6017), r"holds \[0\] at .*0x6017"),
+    ],
+)
+async def test_a_badly_set_controller_is_refused(driver, spoil, message, tmp_path):
+    async with blocking_half(driver, tmp_path) as (peer, hardware):
+        spoil(peer)
+        with pytest.raises(DeviceError, match=message):
+            await asyncio.to_thread(hardware.connect)
+
+
+async def test_a_silent_board_is_reported(tmp_path):
+    async with blocking_half("grbl", tmp_path, boot_s=0, timeout_s=0.05) as (peer, board):
+        peer.silent = True
+        with pytest.raises(DeviceError, match="did not answer a reset"):
+            await asyncio.to_thread(board.connect)
+
+
+@pytest.mark.parametrize(
+    ("driver", "change", "message"),
+    [
+        ("grbl", {"steps_per_deg": 5}, "coarser than `tolerance_deg`"),
+        ("grbl", {"steps_per_deg": 2000}, "30,000 steps a second"),
+        ("grbl", {"serial_port": "COM3"}, "serial_port"),
+        ("icl_rs", {"gear_ratio": 1000}, "1 to 3000 rpm"),
+        ("icl_rs", {"link": {}}, "either `host`"),
+    ],
+)
+def test_impossible_settings_are_refused(driver, change, message, tmp_path):
+    with pytest.raises(ValidationError, match=message):
+        build(axis_emulator(driver, new_cell(), tmp_path).driver_settings | change)
