@@ -12,6 +12,7 @@ from cell.records.errors import RESTORE, StorageError, storage_errors
 
 FILE_NAME = "records.sqlite3"
 MIGRATIONS = sorted((Path(__file__).parent / "migrations").glob("*.sql"))
+LAST_ID = 2**63 - 1
 _APPLICATION_ID = int.from_bytes(b"CELL")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -19,19 +20,21 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 class Database:
     """One connection, which any thread may use in turn."""
 
-    def __init__(self, data_dir: Path, *, writable: bool) -> None:
+    def __init__(self, data_dir: Path, *, writable: bool, owner: bool = False) -> None:
+        """Only the owner, who holds the folder's lock, creates or upgrades the database."""
         self._path = data_dir / FILE_NAME
+        write_mode = "mode=rwc" if owner else "mode=rw"
         self._turn = threading.RLock()
         with storage_errors(f"open {self._path}"):
             self._connection = sqlite3.connect(
-                f"{self._path.as_uri()}?{'mode=rwc' if writable else self._read_mode()}",
+                f"{self._path.as_uri()}?{write_mode if writable else self._read_mode()}",
                 uri=True,
                 isolation_level=None,
                 check_same_thread=False,
             )
             self._connection.row_factory = sqlite3.Row
             try:
-                self._prepare(writable)
+                self._prepare(writable, owner)
             except BaseException:
                 self._connection.close()
                 raise
@@ -64,14 +67,14 @@ class Database:
             return "mode=ro"
         return "immutable=1"
 
-    def _prepare(self, writable: bool) -> None:
+    def _prepare(self, writable: bool, owner: bool) -> None:
         version = self._checked_version()
+        if version < len(MIGRATIONS) and not owner:
+            raise StorageError(
+                f"{self._path} has format {version}, older than {len(MIGRATIONS)}",
+                "Start the cell on this folder once, which upgrades it",
+            )
         if not writable:
-            if version < len(MIGRATIONS):
-                raise StorageError(
-                    f"{self._path} has format {version}, older than {len(MIGRATIONS)}",
-                    "Start the cell on this folder once, which upgrades it",
-                )
             return
         self._connection.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON"
@@ -111,6 +114,14 @@ def to_microseconds(moment: datetime) -> int:
 def from_microseconds(microseconds: int, utc_offset_s: int = 0) -> datetime:
     zone = timezone(timedelta(seconds=utc_offset_s))
     return (_EPOCH + timedelta(microseconds=microseconds)).astimezone(zone)
+
+
+def span_in_microseconds(since: datetime | None, until: datetime | None) -> dict[str, object]:
+    """The query parameters `since` and `until`. An end that is not given is open."""
+    return {
+        "since": to_microseconds(since) if since else -LAST_ID,
+        "until": to_microseconds(until) if until else LAST_ID,
+    }
 
 
 def storable(text: str) -> str:

@@ -11,26 +11,28 @@ from typing import Any, Self
 from cell.judging.judgement import Finding, Verdict
 from cell.records.database import (
     FILE_NAME,
+    LAST_ID,
     Database,
     from_microseconds,
     has_database,
+    span_in_microseconds,
     storable,
-    to_microseconds,
 )
 from cell.records.errors import StorageError, storage_errors
 from cell.records.outcome import Outcome
-from cell.records.record import Record
+from cell.records.record import Decision, Record, Review
 from drivers.device import Provenance
 
 _PAGE_ROWS = 500
-_LAST_ID = 2**63 - 1
 _SELECT_RECORDS = """
-SELECT *, (SELECT count(view) FROM captures WHERE inspection_id = i.id) AS views
+SELECT *, (SELECT count(view) FROM captures WHERE inspection_id = i.id) AS views,
+    v.id AS review_id, v.reason AS review_reason
 FROM inspections i
 JOIN outcomes o ON o.inspection_id = i.id
 JOIN starts s ON s.inspection_id = i.id
 JOIN setups ON setups.id = s.setup_id
 LEFT JOIN frame_removals r ON r.inspection_id = i.id
+LEFT JOIN reviews v ON v.id = (SELECT max(id) FROM reviews WHERE inspection_id = i.id)
 WHERE i.id IN (SELECT value FROM json_each(?))
 """
 
@@ -54,7 +56,8 @@ class Records:
         self.database = database
 
     @classmethod
-    def open(cls, data_dir: Path) -> Self:
+    def open(cls, data_dir: Path, *, writable: bool = False) -> Self:
+        """`writable` allows short transactions beside the daemon's, such as a review."""
         with storage_errors(f"open {data_dir}"):
             data_dir = data_dir.resolve()
             if not has_database(data_dir):
@@ -62,7 +65,7 @@ class Records:
                     f"{data_dir} holds no records: {FILE_NAME} is missing or empty",
                     "Name the data folder that the cell or the demo ran with",
                 )
-        return cls(data_dir, Database(data_dir, writable=False))
+        return cls(data_dir, Database(data_dir, writable=writable))
 
     def __enter__(self) -> Self:
         return self
@@ -72,7 +75,7 @@ class Records:
 
     def get(self, inspection_id: int) -> Record | None:
         """None until the inspection has an outcome."""
-        return next(iter(self._load([inspection_id])), None)
+        return next(iter(self.load([inspection_id])), None)
 
     def unfinished(self) -> list[int]:
         """Inspections under way, or cut short by a crash that no daemon has yet seen."""
@@ -93,9 +96,9 @@ class Records:
 
         Each page is a query of its own, so a slow consumer holds no snapshot open.
         """
-        low, high = 0, _LAST_ID
+        low, high = 0, LAST_ID
         query, values = _id_query(search, newest_first)
-        remaining = _LAST_ID if limit is None else limit
+        remaining = LAST_ID if limit is None else limit
         while remaining > 0:
             if after_id is not None and newest_first:
                 high = min(high, after_id - 1)
@@ -105,19 +108,20 @@ class Records:
             with self.database.reading() as sql:
                 page = sql.execute(query, values | {"low": low, "high": high, "rows": rows})
                 ids = [id_ for (id_,) in page]
-                found = self._load(ids)
+                found = self.load(ids)
                 if len(found) != len(ids):
                     raise sqlite3.DataError("a record is incomplete")
-            yield from sorted(found, key=lambda record: record.id, reverse=newest_first)
+            yield from reversed(found) if newest_first else found
             if len(ids) < rows:
                 return
             after_id, remaining = ids[-1], remaining - rows
 
-    def _load(self, ids: list[int]) -> list[Record]:
+    def load(self, ids: list[int]) -> list[Record]:
+        """Those that have an outcome, in order of ID."""
         with self.database.reading() as sql:
             rows = sql.execute(_SELECT_RECORDS, [json.dumps(ids)]).fetchall()
             try:
-                return [self._record(row) for row in rows]
+                return sorted(map(self._record, rows), key=lambda record: record.id)
             except (LookupError, TypeError, ValueError) as error:
                 # SQLite keeps no checksums, so damage inside a row shows only here.
                 raise sqlite3.DataError(f"a record is damaged ({error})") from error
@@ -163,7 +167,19 @@ class Records:
             frames_removed_at=None
             if removed_us is None
             else from_microseconds(removed_us, offset_s),
+            archived_to=row["archived_to"] and Path(row["archived_to"]),
+            review=row["review_id"] and review_of(row),
         )
+
+
+def review_of(row: sqlite3.Row) -> Review:
+    return Review(
+        row["review_id"],
+        from_microseconds(row["reviewed_us"], row["utc_offset_s"]),
+        row["reviewer"],
+        Decision(row["decision"]),
+        row["review_reason"],
+    )
 
 
 def _finding(fields: dict[str, Any]) -> Finding:
@@ -199,6 +215,4 @@ def _id_query(search: Search, newest_first: bool) -> tuple[str, dict[str, object
         f"SELECT DISTINCT {key} FROM {source} WHERE {' AND '.join(conditions)} "
         f"ORDER BY {order} LIMIT :rows"
     )
-    since = to_microseconds(search.since) if search.since else -_LAST_ID
-    until = to_microseconds(search.until) if search.until else _LAST_ID
-    return query, {**values, "since": since, "until": until}
+    return query, {**values, **span_in_microseconds(search.since, search.until)}

@@ -3,12 +3,28 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
 from cell.judging.judgement import Verdict
 from cell.records.outcome import Outcome
 from drivers.device import Provenance
+
+
+class Decision(StrEnum):
+    ACCEPT = "accept"
+    REJECT = "reject"
+
+
+@dataclass(frozen=True)
+class Review:
+    id: int
+    """Counts up within one data folder, so the higher of two is the later."""
+    time: datetime
+    reviewer: str
+    decision: Decision
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -42,6 +58,10 @@ class Record:
     pictures: Mapping[str, Path]
     """By face."""
     frames_removed_at: datetime | None
+    archived_to: Path | None = None
+    """Where this inspection's folder was copied before its frames were removed."""
+    review: Review | None = None
+    """The latest decision on this inspection."""
 
     @property
     def verdict(self) -> Verdict:
@@ -59,7 +79,13 @@ def record_to_json(record: Record) -> dict[str, Any]:
         "path": str(record.path),
         "pictures": {face: str(path) for face, path in record.pictures.items()},
         "frames_removed_at": record.frames_removed_at and _iso(record.frames_removed_at),
+        "archived_to": record.archived_to and str(record.archived_to),
+        "review": record.review and review_to_json(record.review),
     }
+
+
+def review_to_json(review: Review) -> dict[str, Any]:
+    return vars(review) | {"time": _iso(review.time), "decision": review.decision.value}
 
 
 def record_to_message(record: Record) -> dict[str, Any]:

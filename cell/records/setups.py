@@ -49,10 +49,10 @@ def keep_setup(
 def load_setup(sql: sqlite3.Connection, data_dir: Path, setup_id: int) -> Setup:
     row = sql.execute("SELECT * FROM setups WHERE id = ?", [setup_id]).fetchone()
     models = data_dir / BUNDLES / row["bundle_sha256"]
-    recipe = Recipe.model_validate(_document(sql, row["recipe_sha256"]) | {"models": models})
+    recipe = Recipe.model_validate(kept_document(sql, row["recipe_sha256"]) | {"models": models})
     calibration = None
     if row["calibration_sha256"] is not None:
-        calibration = Calibration.model_validate(_document(sql, row["calibration_sha256"]))
+        calibration = Calibration.model_validate(kept_document(sql, row["calibration_sha256"]))
     return Setup(
         setup_id,
         recipe,
@@ -102,7 +102,7 @@ def _keep_document(sql: sqlite3.Connection, document: dict[str, Any]) -> str:
     return sha256
 
 
-def _document(sql: sqlite3.Connection, sha256: str) -> dict[str, Any]:
+def kept_document(sql: sqlite3.Connection, sha256: str) -> dict[str, Any]:
     row = sql.execute("SELECT json FROM documents WHERE sha256 = ?", [sha256]).fetchone()
     if row is None or durable.sha256(row["json"].encode()) != sha256:
         raise StorageError(f"The stored recipe or calibration {sha256[:12]} is damaged", RESTORE)

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import sqlite3
 import uuid
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
@@ -15,6 +14,7 @@ from cell.configuration.calibration import Calibration
 from cell.configuration.recipe import Recipe
 from cell.judging.judgement import Judgement, Verdict
 from cell.records import durable, lock
+from cell.records.audit import append_audit
 from cell.records.database import FILE_NAME, Database, has_database, storable, to_microseconds
 from cell.records.errors import FREE_SPACE, RESTORE, StorageError, storage_errors
 from cell.records.frames import write_capture
@@ -23,6 +23,8 @@ from cell.records.outbox import Outbox, enqueue
 from cell.records.outcome import Outcome
 from cell.records.reader import Records
 from cell.records.record import Record, record_to_message
+from cell.records.reviews import Reviews
+from cell.records.setup_changes import setup_changes
 from cell.records.setups import Setup, keep_bundle, keep_setup, load_setup
 from cell.seeing.capture import CannotInspect, Capture
 from drivers.device import DeviceInfo, Provenance
@@ -77,11 +79,12 @@ class Store:
             durable.make_folder(self.data_dir)
             opened.enter_context(lock.exclusive(self.data_dir))
             self._refuse_lost_database()
-            self._database = Database(self.data_dir, writable=True)
+            self._database = Database(self.data_dir, writable=True, owner=True)
             opened.callback(self._database.close)
             durable.sync(self.data_dir)
             self.records = Records(self.data_dir, self._database)
             self.outbox = Outbox(self._database, clock)
+            self.reviews = Reviews(self.records, clock)
             self.recovered = self._abort_unfinished(
                 "daemon_died", "The daemon ended before this part had a verdict. Inspect it again"
             )
@@ -142,7 +145,8 @@ class Store:
             (attempt,) = sql.execute(
                 "SELECT count(*) + 1 FROM inspections WHERE part_id = ?", [part_id]
             ).fetchone()
-            self._audit_setup_change(sql, setup)
+            for action, details in setup_changes(sql, setup.id):
+                append_audit(sql, now, "daemon", action, details | {"first_inspection": id_})
             folder = inspection_folder(id_, uid, now)
             sql.execute(
                 "INSERT INTO inspections VALUES (?, ?, NULL, ?, ?, ?, ?)",
@@ -197,7 +201,7 @@ class Store:
 
     def audit(self, actor: str, action: str, **details: object) -> None:
         with self._database.transaction("extend the audit trail") as sql:
-            self._audit(sql, actor, action, details)
+            append_audit(sql, self._clock(), actor, action, details)
 
     def _refuse_lost_database(self) -> None:
         """Starting afresh would forget which parts failed, and which messages are owed."""
@@ -265,20 +269,6 @@ class Store:
             destinations = json.loads(start["destinations_json"])
             enqueue(sql, destinations, record.uid, "result", record_to_message(record), id_, now)
             return record
-
-    def _audit_setup_change(self, sql: sqlite3.Connection, setup: Setup) -> None:
-        last = sql.execute("SELECT setup_id FROM starts ORDER BY inspection_id DESC").fetchone()
-        if last is None or last["setup_id"] != setup.id:
-            row = sql.execute("SELECT * FROM setups WHERE id = ?", [setup.id]).fetchone()
-            self._audit(sql, "daemon", "setup_changed", dict(row))
-
-    def _audit(
-        self, sql: sqlite3.Connection, actor: str, action: str, details: Mapping[str, object]
-    ) -> None:
-        sql.execute(
-            "INSERT INTO audit VALUES (NULL, ?, ?, ?, ?)",
-            [to_microseconds(self._clock()), storable(actor), action, json.dumps(details)],
-        )
 
 
 def _write_pictures(folder: Path, pictures: Mapping[str, bytes]) -> dict[str, dict[str, str]]:

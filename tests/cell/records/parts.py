@@ -87,7 +87,4 @@ def run_part(store, setup, verdict="OK", kinds=(), part_id=None, destinations=()
 
 
 def review(store, record, decision):
-    with store.records.database.transaction("review") as sql:
-        sql.execute(
-            "INSERT INTO reviews VALUES (NULL, ?, 0, 'quality', ?, '')", [record.id, decision]
-        )
+    return store.reviews.add(record.id, decision, "quality", "looked at it", overrule=True)

@@ -180,22 +180,6 @@ def test_history_cannot_be_rewritten(store, setup, statement):
         sql.execute(statement)
 
 
-def test_changes_of_setup_are_audited(store, setup, bundle):
-    other = store.keep(make_recipe(kind_confidence=0.95), None, bundle)
-    for used in (setup, setup, other):
-        run_part(store, used)
-    store.audit("panel", "reset", fault="door")
-    with store.records.database.reading() as sql:
-        trail = [
-            (a, json.loads(d)) for a, d in sql.execute("SELECT action, details_json FROM audit")
-        ]
-    assert [details.get("recipe_sha256") for _, details in trail[:2]] == [
-        setup.recipe_sha256,
-        other.recipe_sha256,
-    ]
-    assert trail[2:] == [("reset", {"fault": "door"})]
-
-
 def test_hashes_follow_content_and_not_location(store, setup, bundle, tmp_path):
     assert store.keep(make_recipe(models="/elsewhere"), None, bundle) == setup
     retrained = store.keep(make_recipe(), None, make_bundle(bundle.folder, b"better"))

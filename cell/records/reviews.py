@@ -1,0 +1,123 @@
+"""A person's decision on a part. It stands beside the machine's verdict, which never changes."""
+
+import json
+import sqlite3
+import uuid
+from collections.abc import Callable
+from datetime import datetime
+
+from cell.judging.judgement import Verdict
+from cell.records.audit import append_audit
+from cell.records.database import LAST_ID, storable, to_microseconds
+from cell.records.outbox import enqueue
+from cell.records.reader import Records, Search, review_of
+from cell.records.record import Decision, Record, Review, record_to_message, review_to_json
+
+MAX_NAME_LENGTH = 128
+MAX_REASON_LENGTH = 1000
+
+
+class ReviewRefused(Exception):
+    """Nothing was stored. The message tells the reviewer why."""
+
+
+class Reviews:
+    """`add` needs `Records.open(..., writable=True)` or a store's records; no daemon lock."""
+
+    def __init__(
+        self, records: Records, clock: Callable[[], datetime] = lambda: datetime.now().astimezone()
+    ) -> None:
+        self._records, self._database, self._clock = records, records.database, clock
+
+    def add(
+        self,
+        inspection_id: int,
+        decision: Decision,
+        reviewer: str,
+        reason: str,
+        *,
+        overrule: bool = False,
+    ) -> Record:
+        """Commits the decision with its audit entry, and a message to wherever the result went.
+
+        Replacing a decision takes `overrule`, so that a stale page cannot do it unawares.
+        """
+        reviewer = _required_text("reviewer's name", reviewer, MAX_NAME_LENGTH)
+        reason = _required_text("reason", reason, MAX_REASON_LENGTH)
+        with self._database.transaction("store a review") as sql:
+            record = self._records.get(inspection_id)
+            if record is None:
+                raise ReviewRefused(f"No inspection {inspection_id} has a verdict")
+            if record.review and not overrule:
+                raise ReviewRefused(
+                    f"{record.review.reviewer} has already {record.review.decision}ed inspection "
+                    f"{record.id}. Overrule that decision to change it"
+                )
+            if decision == Decision.ACCEPT:
+                self._refuse_outdated_acceptance(sql, record)
+            now = self._clock()
+            sql.execute(
+                "INSERT INTO reviews VALUES (NULL, ?, ?, ?, ?, ?)",
+                [record.id, to_microseconds(now), reviewer, decision, reason],
+            )
+            details = {"inspection": record.id, "part_id": record.part_id}
+            details |= {"verdict": record.verdict, "decision": decision, "reason": reason}
+            append_audit(sql, now, reviewer, "review", details)
+            reviewed = self._records.get(record.id)
+            assert reviewed is not None
+            _announce(sql, reviewed, now)
+            return reviewed
+
+    def history(self, inspection_id: int) -> list[Review]:
+        """Oldest first."""
+        with self._database.reading() as sql:
+            rows = sql.execute(
+                "SELECT *, id AS review_id, reason AS review_reason "
+                "FROM reviews JOIN starts USING (inspection_id) WHERE inspection_id = ? "
+                "ORDER BY id",
+                [inspection_id],
+            )
+            return list(map(review_of, rows))
+
+    def waiting(self, *, after_id: int = 0, limit: int = 50) -> list[Record]:
+        """REVIEW verdicts that nobody has decided on, oldest first."""
+        with self._database.reading() as sql:
+            rows = sql.execute(
+                "SELECT inspection_id FROM review_queue WHERE inspection_id > ? ORDER BY 1 LIMIT ?",
+                [min(after_id, LAST_ID), limit],
+            )
+            return self._records.load([id_ for (id_,) in rows])
+
+    def count_waiting(self) -> int:
+        with self._database.reading() as sql:
+            return int(sql.execute("SELECT count(*) FROM review_queue").fetchone()[0])
+
+    def _refuse_outdated_acceptance(self, sql: sqlite3.Connection, record: Record) -> None:
+        """An acceptance releases the part, so it may not overtake a later attempt's finding."""
+        under_way = "SELECT 1 FROM inspections WHERE part_id = ? AND +verdict IS NULL"
+        if sql.execute(under_way, [record.part_id]).fetchone():
+            raise ReviewRefused("This part is being inspected again. Wait for that verdict")
+        (latest,) = self._records.search(Search(record.part_id), newest_first=True, limit=1)
+        passed = latest.verdict is Verdict.OK
+        released = latest.review.decision is Decision.ACCEPT if latest.review else passed
+        if latest.id != record.id and not released:
+            raise ReviewRefused(
+                f"This part was inspected again, and inspection {latest.id} has not released it. "
+                "Accept that one first"
+            )
+
+
+def _required_text(what: str, text: str, max_length: int) -> str:
+    text = text.strip()
+    if not 0 < len(text) <= max_length:
+        raise ReviewRefused(f"The {what} must have 1 to {max_length} characters")
+    return storable(text)
+
+
+def _announce(sql: sqlite3.Connection, record: Record, now: datetime) -> None:
+    assert record.review is not None
+    (destinations,) = sql.execute(
+        "SELECT destinations_json FROM starts WHERE inspection_id = ?", [record.id]
+    ).fetchone()
+    payload = record_to_message(record) | {"review": review_to_json(record.review)}
+    enqueue(sql, json.loads(destinations), str(uuid.uuid4()), "review", payload, record.id, now)
