@@ -8,6 +8,7 @@ import typer
 
 from cell.cli.check import check
 from cell.cli.demo import demo
+from cell.cli.evaluate import evaluate
 from cell.cli.inspect import inspect
 from cell.cli.results import results
 from cell.cli.run import run
@@ -48,6 +49,7 @@ app.command()(inspect)
 app.command()(results)
 app.command()(simulate)
 app.command()(train)
+app.command()(evaluate)
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
 """Image and mask files."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,14 @@ MAX_MEGAPIXELS = 64
 
 class DataError(ValueError):
     """Input that cannot be used. The message names the file and the cause."""
+
+
+def refuse_all(problems: Sequence[str], total: int) -> None:
+    """Raises one error that names every problem, so that they can be mended at one go."""
+    if problems:
+        raise DataError(
+            "\n  ".join([f"{len(problems)} of {total} rows cannot be used:", *problems])
+        )
 
 
 def read_rgb(path: Path) -> NDArray[np.uint8]:

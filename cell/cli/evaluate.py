@@ -1,0 +1,86 @@
+"""`cell evaluate`: how a bundle does on labelled data."""
+
+import os
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from cell.cli.options import JsonOption
+from cell.cli.output import print_json, refusing, tell
+
+if TYPE_CHECKING:
+    from cell.evaluation.evaluate import Evaluation
+
+_TELL_EVERY_S = 10
+# Each process holds the models and a whole sample.
+_DEFAULT_JOBS_AT_MOST = 4
+
+
+def evaluate(
+    data: Annotated[
+        Path, typer.Argument(metavar="DATA", help="Labelled data, as `cell train` takes it.")
+    ],
+    models: Annotated[Path, typer.Option(metavar="BUNDLE", help="The bundle to score.")],
+    recipe: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Judge stored samples by this recipe's limits."),
+    ] = None,
+    report: Annotated[
+        Path, typer.Option(metavar="FILE", help="Where to write the HTML report.")
+    ] = Path("evaluation.html"),
+    jobs: Annotated[
+        int | None,
+        typer.Option(min=1, max=256, help="Processes. Default: one a core, at most four."),
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Score a bundle on the test split, or on all data without one, and write a report."""
+    from cell.cli.verdict_text import printable
+    from cell.configuration.documents import load_document
+    from cell.configuration.problems import ConfigError
+    from cell.configuration.recipe import Recipe
+    from cell.evaluation.evaluate import evaluate as run
+    from cell.evaluation.report import require_writable, write_report
+    from cell.records.errors import StorageError
+    from models.data.images import DataError
+    from models.runtime.bundle import Bundle, BundleError
+
+    with refusing(DataError, BundleError, ConfigError, StorageError, OSError):
+        require_writable(report)
+        evaluation = run(
+            data,
+            Bundle.open(models),
+            load_document(recipe, Recipe) if recipe else None,
+            jobs or min(len(os.sched_getaffinity(0)), _DEFAULT_JOBS_AT_MOST),
+            _Progress(),
+        )
+        for warning in evaluation.warnings:
+            tell(f"warning: {printable(warning)}")
+        if as_json:
+            print_json(evaluation.to_json() | {"report": str(report)})
+        else:
+            _print(evaluation)
+        write_report(evaluation, report)
+    tell(printable(f"Wrote {report}"))
+
+
+class _Progress:
+    def __init__(self) -> None:
+        self._started_s = self._told_s = time.monotonic()
+
+    def __call__(self, done: int, total: int) -> None:
+        now_s = time.monotonic()
+        if now_s - self._told_s > _TELL_EVERY_S:
+            self._told_s = now_s
+            left_s = (now_s - self._started_s) * (total - done) / done
+            tell(f"Judged {done} of {total}, {left_s:.0f} s left")
+
+
+def _print(evaluation: "Evaluation") -> None:
+    from cell.evaluation.figures import headline, scope
+
+    print(f"{scope(evaluation)}{', SIMULATED' * evaluation.summary.simulated}")
+    for figure in headline(evaluation.summary):
+        print(f"  {figure.name:<15}{figure.value:>7}  {figure.detail}")

@@ -1,0 +1,1 @@
+"""How a bundle does on labelled data, judged as production judges."""
