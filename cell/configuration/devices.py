@@ -1,24 +1,19 @@
 """Each device's settings. Its `driver` key chooses among the classes of its union."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from cell.configuration.schema import Name, Section
+from drivers.arm.ur_settings import UrSettings
+from drivers.axis.settings import AngleRange
 from drivers.camera.aravis import AravisSettings
 from drivers.camera.spinnaker import PySpinSettings
 from drivers.display.settings import PygameSettings
-
-
-def _rising(limits_deg: tuple[float, float]) -> tuple[float, float]:
-    if limits_deg[0] >= limits_deg[1]:
-        raise ValueError("write the lower limit first")
-    return limits_deg
-
-
-_Angle = Annotated[float, Field(ge=-720, le=720)]
-AngleRange = Annotated[tuple[_Angle, _Angle], AfterValidator(_rising)]
+from drivers.panel.modbus_settings import ModbusPanelSettings
+from drivers.scanner.settings import SerialScannerSettings
+from drivers.turntable.settings import GrblSettings, IclRsSettings
 
 
 class DeviceSettings(Section):
@@ -104,12 +99,39 @@ class SimulatedScanner(ScannerSettings):
     driver: Literal["simulated"]
 
 
-ArmDriver = SimulatedArm
-TurntableDriver = SimulatedTurntable
+class UniversalRobotsArm(UrSettings, ArmSettings):
+    """A real driver's own keys come first, so that its defaults and required keys win."""
+
+
+class GrblTable(GrblSettings, TurntableSettings):
+    pass
+
+
+class IclRsTable(IclRsSettings, TurntableSettings):
+    pass
+
+
+class ModbusIoPanel(ModbusPanelSettings, PanelSettings):
+    @model_validator(mode="after")
+    def _lamps_are_those_wired(self) -> Self:
+        if unwired := [lamp for lamp in self.lamps if lamp not in self.lamp_outputs]:
+            raise ValueError(f"lamp {unwired[0]} has no output. List lamps under `lamp_outputs`")
+        object.__setattr__(self, "lamps", tuple(self.lamp_outputs))
+        return self
+
+
+class SerialPortScanner(SerialScannerSettings, ScannerSettings):
+    pass
+
+
+ArmDriver = Annotated[SimulatedArm | UniversalRobotsArm, Field(discriminator="driver")]
+TurntableDriver = Annotated[
+    SimulatedTurntable | GrblTable | IclRsTable, Field(discriminator="driver")
+]
 DisplayDriver = Annotated[SimulatedDisplay | PygameSettings, Field(discriminator="driver")]
 CameraDriver = Annotated[
     SimulatedCamera | ReplayedCamera | AravisSettings | PySpinSettings,
     Field(discriminator="driver"),
 ]
-PanelDriver = SimulatedPanel
-ScannerDriver = SimulatedScanner
+PanelDriver = Annotated[SimulatedPanel | ModbusIoPanel, Field(discriminator="driver")]
+ScannerDriver = Annotated[SimulatedScanner | SerialPortScanner, Field(discriminator="driver")]

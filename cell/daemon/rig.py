@@ -10,6 +10,7 @@ from cell.configuration.settings import Settings
 from cell.seeing.capture import CannotInspect
 from cell.sequencing.devices import Devices
 from drivers.arm.interface import Arm
+from drivers.arm.ur import UrArm
 from drivers.camera.aravis import AravisCamera, AravisSettings
 from drivers.camera.interface import Camera
 from drivers.camera.replay import ReplayCamera, list_photographs
@@ -18,8 +19,12 @@ from drivers.display.interface import Display
 from drivers.display.lcd import PygameDisplay
 from drivers.display.settings import PygameSettings
 from drivers.panel.interface import Panel
+from drivers.panel.modbus import ModbusPanel
 from drivers.scanner.interface import Scanner
+from drivers.scanner.serial_port import SerialScanner
 from drivers.sim.cell import SimulatedCell
+from drivers.turntable.grbl import GrblTurntable
+from drivers.turntable.icl_rs import IclRsTurntable
 from drivers.turntable.interface import Turntable
 from models.data.images import DataError, read_rgb
 
@@ -58,11 +63,17 @@ class Rig:
         match settings:
             case drivers.SimulatedArm():
                 return self._simulated().arm
+            case drivers.UniversalRobotsArm():
+                return UrArm(settings)
 
     def _turntable(self, settings: drivers.TurntableDriver) -> Turntable:
         match settings:
             case drivers.SimulatedTurntable():
                 return self._simulated().turntable
+            case drivers.GrblTable():
+                return GrblTurntable(settings)
+            case drivers.IclRsTable():
+                return IclRsTurntable(settings)
 
     def _display(self, settings: drivers.DisplayDriver) -> Display:
         match settings:
@@ -75,11 +86,15 @@ class Rig:
         match settings:
             case drivers.SimulatedPanel():
                 return self._simulated().panel
+            case drivers.ModbusIoPanel():
+                return ModbusPanel(settings)
 
     def _scanner(self, settings: drivers.ScannerDriver) -> Scanner:
         match settings:
             case drivers.SimulatedScanner():
                 return self._simulated().scanner
+            case drivers.SerialPortScanner():
+                return SerialScanner(settings)
 
     def _simulated(self) -> SimulatedCell:
         if self.simulation is None:

@@ -6,6 +6,7 @@ because a paused one resumes its move by itself, and only `enable` starts anothe
 
 import contextlib
 import math
+import threading
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -42,6 +43,7 @@ class UrController:
         self._links: tuple[UrDashboard, UrStream] | None = None
         self._program: Any = None
         self._why_no_program = DeviceError("arm", "is not enabled", "Press reset")
+        self._leaving: threading.Thread | None = None
         self._may_power_up = True
         self._commanded: tuple[str, float] = ("", 0.0)
         self._mode_checked_s = 0.0
@@ -74,6 +76,7 @@ class UrController:
                 self._program.kickWatchdog()
                 if time.monotonic() - self._mode_checked_s > _MODE_CHECK_PERIOD_S:
                     self._mode_checked_s = time.monotonic()
+                    self._stream.next()  # A silent controller shows sooner here.
                     self._dashboard.require_remote_control()
 
     def make_safe(self) -> None:
@@ -93,6 +96,8 @@ class UrController:
                 raise stop
             if sample.robot_mode != RobotMode.RUNNING:
                 raise DeviceError("arm", "was powered off", "Press reset")
+            if self._leaving and self._leaving.is_alive():
+                return "release its RTDE inputs"
             self._start_program()
             self._may_power_up = False
             return None
@@ -269,5 +274,11 @@ class UrController:
         with contextlib.suppress(RuntimeError, DeviceError):
             self._stream.latest()  # A silent controller would only keep us waiting.
             self._dashboard.ask("stop")
-        with contextlib.suppress(RuntimeError):
-            program.disconnect()  # Left alone, ur-rtde would reconnect and start its program again.
+        # Left alone, ur-rtde would reconnect and start its program again. Leaving takes it seconds.
+        self._leaving = threading.Thread(target=_leave, args=[program], daemon=True)
+        self._leaving.start()
+
+
+def _leave(program: Any) -> None:
+    with contextlib.suppress(RuntimeError):
+        program.disconnect()

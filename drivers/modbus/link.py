@@ -60,7 +60,7 @@ class ModbusLink:
     def close(self) -> None:
         self._in_step = False
         with contextlib.suppress(OSError):
-            self._client.close()  # type: ignore[no-untyped-call, unused-ignore]
+            self._client.close()
 
     def identify(self, model: str) -> DeviceInfo:
         """Modbus has no standard serial number, so a real device is known by its address."""
@@ -110,8 +110,8 @@ class ModbusLink:
                 waited = f"{self._settings.reply_timeout_s:g} s"
                 problem = f"did not answer within {waited} at {self._settings.place}"
             else:
-                if reply.isError():
-                    reason = _EXCEPTIONS.get(reply.exception_code, f"code {reply.exception_code}")
+                if code := getattr(reply, "exception_code", 0):
+                    reason = _EXCEPTIONS.get(code, f"code {code}")
                     remedy = "Check the device's model, and the addresses in the settings"
                     raise ModbusRefusal(self._device, f"refused {what} ({reason})", remedy)
                 return reply
@@ -128,8 +128,8 @@ class ModbusLink:
             self._client.read_input_registers(0, count=1, device_id=self._id)
             self._in_step = True
 
-    def _sized(self, values: list[_Value], count: int) -> list[_Value]:
+    def _sized(self, values: Sequence[_Value], count: int) -> list[_Value]:
         if len(values) != count:
             self.close()
             raise DeviceError(self._device, f"sent {len(values)} values for {count}", _CHECK_LINE)
-        return values
+        return list(values)

@@ -82,6 +82,11 @@ class ChildProcess:
         if self._exchanges:
             await asyncio.wait(self._exchanges)
 
+    async def kill(self) -> None:
+        """Like `close`, for a child that has nothing left to do, and may be slow to leave."""
+        await self._end(grace_s=0)
+        await self.close()
+
     def _forget(self, exchange: asyncio.Task[Any]) -> None:
         self._exchanges.discard(exchange)
         if not exchange.cancelled():

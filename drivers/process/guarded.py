@@ -56,10 +56,9 @@ class GuardedDriver:
     async def close(self) -> None:
         await self._stop_heartbeat()
         if self._child.running:
-            # Hanging up on a child in mid-call kills it before it can make the hardware safe.
             with contextlib.suppress(DeviceError):
                 await self._call_regardless("make_safe")
-        await self._child.close()
+        await self._child.kill()  # The kernel frees its ports; ur-rtde would take seconds to.
 
     async def _call(self, method: str, *args: object, timeout_s: float | None = None) -> Any:
         timeout_s = timeout_s or self._patience_s

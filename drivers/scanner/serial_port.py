@@ -4,31 +4,17 @@ import asyncio
 import re
 import termios
 from pathlib import Path
-from typing import Literal
 
 import serial
-from pydantic import Field
 
 from drivers.device import DeviceError, DeviceInfo
 from drivers.identity import identify, warn_untried
-from drivers.settings import DriverSettings
+from drivers.scanner.settings import SerialScannerSettings
 
 _SUFFIX = re.compile(rb"[\r\n\t\x03]")
 _START_OF_TEXT = b"\x02"
 _LONGEST_SCAN = 8192
 _CHECK_FORMAT = "Check `baud` and `parity`, and set the scanner to end each code with Enter"
-
-
-class SerialScannerSettings(DriverSettings):
-    driver: Literal["serial"]
-    serial_port: str = Field(pattern=r"^/", max_length=4096)
-    """A name under /dev/serial/by-id survives replugging, and carries the serial number."""
-    baud: int = Field(default=9600, ge=1200, le=921600)
-    parity: Literal["none", "even", "odd"] = "none"
-    timeout_s: float = Field(default=2, gt=0, le=600)
-    """For the rest of a code that has begun."""
-    no_read_codes: tuple[str, ...] = Field(default=("NoRead", "No Read"), max_length=16)
-    """What the scanner sends when it is triggered and finds nothing, in any letter case."""
 
 
 class SerialScanner:

@@ -4,25 +4,11 @@ import asyncio
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from pydantic import Field
-
 from drivers.axis.driver import AxisDriver
 from drivers.axis.hardware import AxisHardware
-from drivers.axis.settings import AngleRange, AxisLimits
 from drivers.device import DeviceError
 from drivers.turntable.interface import TableState
-
-
-class TableSettings(AxisLimits):
-    limits_deg: AngleRange = (-720, 720)
-    home_timeout_s: float = Field(default=90, gt=0, le=600)
-    home_speed_deg_s: float = Field(default=10, gt=0, le=90)
-    reverse: bool = False
-    """Set if the drive's positive direction turns the table clockwise, seen from above."""
-
-    @property
-    def direction(self) -> int:
-        return -1 if self.reverse else 1
+from drivers.turntable.settings import TableSettings
 
 
 class TableHardware(AxisHardware, Protocol):

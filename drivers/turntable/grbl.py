@@ -6,40 +6,19 @@ move would carry on at the next cycle start.
 
 import contextlib
 import math
-from typing import Literal, Self
-
-from pydantic import Field, model_validator
 
 from drivers.axis.hardware import Progress
 from drivers.axis.profile import cruise_speed_deg_s, travel_time_s
 from drivers.device import DeviceError, DeviceInfo
 from drivers.identity import identify
-from drivers.turntable.driver import TableDriver, TableSettings, not_homed
+from drivers.turntable.driver import TableDriver, not_homed
 from drivers.turntable.grbl_link import JOG_CANCEL, RESUME, GrblLink, Status
 from drivers.turntable.interface import TableState
+from drivers.turntable.settings import GrblSettings
 
 _SUSPENDED = frozenset({"Hold:0", "Door:0"})
 """Stopped by an input that has since been released."""
 _STILL = _SUSPENDED | {"Idle", "Alarm", "Door:1", "Sleep", "Check"}
-_MAX_STEPS_PER_S = 30_000
-
-
-class GrblSettings(TableSettings):
-    driver: Literal["grbl"]
-    serial_port: str = Field(pattern=r"^/", max_length=4096)
-    baud: int = Field(default=115200, ge=9600, le=921600)
-    steps_per_deg: float = Field(ge=1, le=10_000)
-    """Microsteps for one degree of the table, gearing included."""
-    boot_s: float = Field(default=2.5, ge=0, le=20)
-    """How long the board may take to restart when its port is opened."""
-
-    @model_validator(mode="after")
-    def _can_be_stepped(self) -> Self:
-        if 1 / self.steps_per_deg > self.tolerance_deg:
-            raise ValueError("one step is coarser than `tolerance_deg`. Use more microsteps")
-        if max(self.speed_deg_s, self.home_speed_deg_s) * self.steps_per_deg > _MAX_STEPS_PER_S:
-            raise ValueError("GRBL makes at most 30,000 steps a second. Lower `speed_deg_s`")
-        return self
 
 
 class GrblTurntable(TableDriver):

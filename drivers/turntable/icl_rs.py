@@ -5,17 +5,14 @@ import math
 import struct
 import time
 from enum import IntEnum, IntFlag
-from typing import Literal, Self
-
-from pydantic import Field, model_validator
 
 from drivers.axis.hardware import Progress
 from drivers.axis.profile import travel_time_s
 from drivers.device import DeviceError, DeviceInfo
 from drivers.modbus.link import ModbusLink
-from drivers.modbus.settings import ModbusSettings
-from drivers.turntable.driver import TableDriver, TableSettings, not_homed
+from drivers.turntable.driver import TableDriver, not_homed
 from drivers.turntable.interface import TableState
+from drivers.turntable.settings import IclRsSettings
 
 
 class _Register(IntEnum):
@@ -46,7 +43,6 @@ _ABSOLUTE_MOVE = 0x0001
 _HOME_ON_POWER_UP = 0x04
 _BY_SWITCH_THEN_TO_ZERO = 0x06
 _HOMING_STARTS_WITHIN_S = 0.3
-_MAX_RPM = 3000
 _ALARMS = {
     0x01: "over-current",
     0x02: "over-voltage",
@@ -55,34 +51,6 @@ _ALARMS = {
     0x100: "auto-tuning fault",
     0x200: "EEPROM fault",
 }
-
-
-class IclRsSettings(TableSettings):
-    driver: Literal["icl_rs"]
-    link: ModbusSettings
-    gear_ratio: float = Field(ge=1, le=1000)
-    """Turns of the motor for one turn of the table."""
-    pulses_per_turn: int = Field(default=10_000, ge=200, le=51_200)
-    """Of the motor. Must be what the drive has stored."""
-    home_direction: Literal["cw", "ccw"] = "ccw"
-    """Of the motor, as the drive's manual names them."""
-
-    @model_validator(mode="after")
-    def _can_be_driven(self) -> Self:
-        if 1 / self.pulses_per_deg > self.tolerance_deg:
-            raise ValueError("one pulse is coarser than `tolerance_deg`. Raise `pulses_per_turn`")
-        speeds_rpm = [self.rpm(self.speed_deg_s), self.rpm(self.home_speed_deg_s)]
-        if min(speeds_rpm) < 1 or max(speeds_rpm) > _MAX_RPM:
-            problem = f"the motor must turn at 1 to {_MAX_RPM} rpm"
-            raise ValueError(f"{problem}. Change `speed_deg_s` or `home_speed_deg_s`")
-        return self
-
-    @property
-    def pulses_per_deg(self) -> float:
-        return self.pulses_per_turn * self.gear_ratio / 360
-
-    def rpm(self, speed_deg_s: float) -> float:
-        return speed_deg_s * self.gear_ratio / 6
 
 
 class IclRsTurntable(TableDriver):

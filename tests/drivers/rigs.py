@@ -14,10 +14,12 @@ from drivers.emulators.icl_rs import IclRsEmulator
 from drivers.emulators.ur import UrEmulator
 from drivers.panel.modbus import ModbusPanel
 from drivers.panel.modbus_settings import ModbusPanelSettings
-from drivers.scanner.serial_port import SerialScanner, SerialScannerSettings
+from drivers.scanner.serial_port import SerialScanner
+from drivers.scanner.settings import SerialScannerSettings
 from drivers.sim.cell import SimulatedCell
-from drivers.turntable.grbl import GrblSettings, GrblTurntable
-from drivers.turntable.icl_rs import IclRsSettings, IclRsTurntable
+from drivers.turntable.grbl import GrblTurntable
+from drivers.turntable.icl_rs import IclRsTurntable
+from drivers.turntable.settings import GrblSettings, IclRsSettings
 
 SPEED, ACCEL = 90, 800
 DRIVERS = {

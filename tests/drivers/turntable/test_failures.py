@@ -6,8 +6,9 @@ from pydantic import ValidationError
 
 from drivers.device import DeviceError
 from drivers.sim.cell import Fault
-from drivers.turntable.grbl import GrblBoard, GrblSettings
-from drivers.turntable.icl_rs import IclRsDrive, IclRsSettings
+from drivers.turntable.grbl import GrblBoard
+from drivers.turntable.icl_rs import IclRsDrive
+from drivers.turntable.settings import GrblSettings, IclRsSettings
 from tests.drivers.rigs import (
     ACCEL,
     SPEED,

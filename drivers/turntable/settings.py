@@ -1,0 +1,69 @@
+"""Settings of the real turntables."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from drivers.axis.settings import AngleRange, AxisLimits
+from drivers.modbus.settings import ModbusSettings
+
+_MAX_STEPS_PER_S = 30_000
+_MAX_RPM = 3000
+
+
+class TableSettings(AxisLimits):
+    limits_deg: AngleRange = (-720, 720)
+    home_timeout_s: float = Field(default=90, gt=0, le=600)
+    home_speed_deg_s: float = Field(default=10, gt=0, le=90)
+    reverse: bool = False
+    """Set if the drive's positive direction turns the table clockwise, seen from above."""
+
+    @property
+    def direction(self) -> int:
+        return -1 if self.reverse else 1
+
+
+class GrblSettings(TableSettings):
+    driver: Literal["grbl"]
+    serial_port: str = Field(pattern=r"^/", max_length=4096)
+    baud: int = Field(default=115200, ge=9600, le=921600)
+    steps_per_deg: float = Field(ge=1, le=10_000)
+    """Microsteps for one degree of the table, gearing included."""
+    boot_s: float = Field(default=2.5, ge=0, le=20)
+    """How long the board may take to restart when its port is opened."""
+
+    @model_validator(mode="after")
+    def _can_be_stepped(self) -> Self:
+        if 1 / self.steps_per_deg > self.tolerance_deg:
+            raise ValueError("one step is coarser than `tolerance_deg`. Use more microsteps")
+        if max(self.speed_deg_s, self.home_speed_deg_s) * self.steps_per_deg > _MAX_STEPS_PER_S:
+            raise ValueError("GRBL makes at most 30,000 steps a second. Lower `speed_deg_s`")
+        return self
+
+
+class IclRsSettings(TableSettings):
+    driver: Literal["icl_rs"]
+    link: ModbusSettings
+    gear_ratio: float = Field(ge=1, le=1000)
+    """Turns of the motor for one turn of the table."""
+    pulses_per_turn: int = Field(default=10_000, ge=200, le=51_200)
+    """Of the motor. Must be what the drive has stored."""
+    home_direction: Literal["cw", "ccw"] = "ccw"
+    """Of the motor, as the drive's manual names them."""
+
+    @model_validator(mode="after")
+    def _can_be_driven(self) -> Self:
+        if 1 / self.pulses_per_deg > self.tolerance_deg:
+            raise ValueError("one pulse is coarser than `tolerance_deg`. Raise `pulses_per_turn`")
+        speeds_rpm = [self.rpm(self.speed_deg_s), self.rpm(self.home_speed_deg_s)]
+        if min(speeds_rpm) < 1 or max(speeds_rpm) > _MAX_RPM:
+            problem = f"the motor must turn at 1 to {_MAX_RPM} rpm"
+            raise ValueError(f"{problem}. Change `speed_deg_s` or `home_speed_deg_s`")
+        return self
+
+    @property
+    def pulses_per_deg(self) -> float:
+        return self.pulses_per_turn * self.gear_ratio / 360
+
+    def rpm(self, speed_deg_s: float) -> float:
+        return speed_deg_s * self.gear_ratio / 6
