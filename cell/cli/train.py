@@ -50,12 +50,25 @@ def train(
     miss_rate: Annotated[
         float, typer.Option(help="The share of defective parts that the thresholds may pass.")
     ] = 0.02,
+    model: Annotated[
+        str,
+        typer.Option(
+            metavar="NAME",
+            help="Or a paper's: unet, fpn, deeplabv3plus, late-fusion, mv-unet, mv-unet-grid, "
+            "cnn, resnet50, inception-v3.",
+        ),
+    ] = "default",
+    light: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Learn from this light only. May be repeated."),
+    ] = None,
     backbone: Annotated[
-        str, typer.Option(help="The ImageNet network whose first stages are the trunk.")
-    ] = "resnet50.a1_in1k",
+        str | None,
+        typer.Option(help="Another ImageNet network for the trunk than the model's own."),
+    ] = None,
     trunk: Annotated[
-        TrunkMode, typer.Option(help="Whether the trunk learns too, which is slower.")
-    ] = TrunkMode.FROZEN,
+        TrunkMode | None, typer.Option(help="Whether the trunk learns too, which is slower.")
+    ] = None,
     trunk_weights: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="A folder with model.safetensors, instead of the hub."),
@@ -76,7 +89,15 @@ def train(
     from models.training import run
 
     options = run.TrainingOptions(
-        minutes, steps, seed, miss_rate, backbone, trunk.value, trunk_weights
+        minutes,
+        steps,
+        seed,
+        miss_rate,
+        backbone,
+        trunk.value if trunk else None,
+        trunk_weights,
+        model,
+        tuple(dict.fromkeys(light or ())),
     )
     on_terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

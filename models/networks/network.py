@@ -1,19 +1,43 @@
 """The two graphs of a bundle, as one trainable module."""
 
+from typing import TYPE_CHECKING
+
 from torch import Tensor, nn
 
 from models.evidence import Thresholds
 from models.networks.decoder import CLASSIFIER_GRID_STRIDE_PX, FaceDecoder
 from models.networks.encoder import ViewEncoder
 from models.networks.trunk import Trunk
-from models.runtime.manifest import SEGMENTER, Architecture, Model
+from models.runtime.manifest import SEGMENTER, Architecture, Model, Tiling
+
+if TYPE_CHECKING:
+    from models.networks.papers.building import PaperView
 
 _TRUNK = "view.trunk."
 
 
 class Network(nn.Module):
+    view: "ViewEncoder | PaperView"
+    face: nn.Module
+    models: list[Model]
+    tiling: Tiling
+
     def __init__(self, architecture: Architecture, lights: list[str], kinds: list[str]) -> None:
         super().__init__()
+        self.architecture = architecture
+        if architecture.name == "shared_trunk":
+            self._build_shared_trunk(architecture, lights, kinds)
+        else:
+            # segmentation-models-pytorch is slow to import, and the default has no use for it.
+            from models.networks.papers.building import paper_parts
+
+            parts = paper_parts(architecture, lights, len(kinds))
+            self.view, self.face, self.models, self.tiling = parts
+
+    def _build_shared_trunk(
+        self, architecture: Architecture, lights: list[str], kinds: list[str]
+    ) -> None:
+        self.tiling = Tiling()
         trunk = Trunk(architecture.backbone).requires_grad_(architecture.trunk == "tuned")
         self.view = ViewEncoder(trunk, len(lights), len(kinds), architecture.segments)
         self.face = FaceDecoder(len(lights), len(kinds), architecture.segments)

@@ -14,30 +14,25 @@ BACKBONES = ("resnet50.a1_in1k", "resnet34.a1_in1k", "resnet18.a1_in1k")
 WEIGHTS_FILE = "model.safetensors"
 
 
-class Trunk(nn.Module):
-    """Features at strides 2, 4 and 8. Cell i is centred on pixel i·stride."""
+class Pretrained(nn.Module):
+    """Layers that start from the ImageNet weights of `timm/<backbone>`."""
 
-    def __init__(self, backbone: str) -> None:
+    def __init__(self, backbone: str, stages: nn.Module) -> None:
         super().__init__()
-        if backbone not in BACKBONES:
-            raise BundleError(f"unknown backbone {backbone}; choose from {', '.join(BACKBONES)}")
         self._backbone = backbone
-        self.stages = timm.create_model(backbone, features_only=True, out_indices=(0, 1, 2))
-        self.channels: list[int] = self.stages.feature_info.channels()  # type: ignore[union-attr,operator]
-        self.eval()
+        self.stages = stages
 
-    def train(self, mode: bool = True) -> "Trunk":
-        """Batch statistics stay ImageNet's: a few crops of one product would be a poor estimate."""
-        return super().train(False)
-
-    def forward(self, images: Tensor) -> list[Tensor]:
-        return list(self.stages(images))
+    def fitted(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
+        """The published weights, under the names and in the shapes of these stages."""
+        return weights
 
     def load_pretrained(self, folder: Path | None) -> None:
         """From the user's folder or, without one, the Hugging Face hub."""
+        if not self._backbone:
+            return
         path = self._download() if folder is None else folder / WEIGHTS_FILE
         try:
-            weights = load_file(path)
+            weights = self.fitted(load_file(path))
             self.stages.load_state_dict({name: weights[name] for name in self.stages.state_dict()})
         except (OSError, SafetensorError) as error:
             raise BundleError(f"{path} cannot be read: {error}. {self._remedy()}") from error
@@ -63,3 +58,22 @@ class Trunk(nn.Module):
             f"Fetch {WEIGHTS_FILE} of timm/{self._backbone} from the Hugging Face hub, put it in "
             "a folder, and name that folder with --trunk-weights."
         )
+
+
+class Trunk(Pretrained):
+    """Features at strides 2, 4 and 8. Cell i is centred on pixel i·stride."""
+
+    def __init__(self, backbone: str) -> None:
+        if backbone not in BACKBONES:
+            raise BundleError(f"unknown backbone {backbone}; choose from {', '.join(BACKBONES)}")
+        stages = timm.create_model(backbone, features_only=True, out_indices=(0, 1, 2))
+        super().__init__(backbone, stages)
+        self.channels: list[int] = self.stages.feature_info.channels()  # type: ignore[union-attr,operator]
+        self.eval()
+
+    def train(self, mode: bool = True) -> "Trunk":
+        """Batch statistics stay ImageNet's: a few crops of one product would be a poor estimate."""
+        return super().train(False)
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        return list(self.stages(images))

@@ -2,9 +2,10 @@
 
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, model_validator
 
 from models.evidence import Thresholds
+from models.runtime.architectures import ArchitectureName
 
 SEGMENTER = "mv_unet"
 
@@ -16,7 +17,7 @@ class _Entry(BaseModel):
 class Architecture(_Entry):
     """With the lights and kinds, enough to rebuild the networks for their weights."""
 
-    name: Literal["shared_trunk"] = "shared_trunk"
+    name: ArchitectureName = "shared_trunk"
     backbone: str = "resnet50.a1_in1k"
     trunk: Literal["frozen", "tuned"] = "frozen"
     segments: bool = True
@@ -28,6 +29,8 @@ class Tiling(_Entry):
     """The graphs take sizes that are multiples of this."""
     halo_px: int = Field(default=64, ge=0, le=512)
     """How far from a pixel either graph looks."""
+    window_px: tuple[PositiveInt, PositiveInt] | None = None
+    """The rows and columns of the view graph's input, if it takes one size only."""
 
 
 class Model(_Entry):

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from models.evidence import UNSEEN_LOGIT, FaceEvidence, ScoreMap
+from models.runtime.fixed_windows import overlapping_windows, worst_of_windows
 from models.runtime.manifest import Manifest
 from models.runtime.windows import Window, facing_forward, footprint, round_up, tiles
 from models.sample import Sample, View
@@ -54,10 +55,20 @@ class Scorer:
             round_up(length - 1, self._alignment_px) + self._alignment_px
             for length in view.valid.shape
         )
+
+        def run(window: Window) -> Sequence[NDArray[np.float32]]:
+            stacked = np.stack([window.cut(image) for image in images])
+            return self._view_graph([stacked[None], window.cut(view.valid)[None]])
+
+        if window_px := self._manifest.tiling.window_px:
+            windows = overlapping_windows(view.valid.shape, window_px)
+            worst = worst_of_windows(run, windows, (rows, columns))
+            return EncodedView(
+                [worst], (rows, columns), view_from_grid, np.isfinite(worst).all().item()
+            )
         features: list[NDArray[np.float32]] = []
         for tile, outer in self._tiles((rows, columns), VIEW_TILE_PX):
-            stacked = np.stack([outer.cut(image) for image in images])
-            pieces = self._view_graph([stacked[None], outer.cut(view.valid)[None]])
+            pieces = run(outer)
             strides = [outer.rows // piece.shape[2] for piece in pieces]
             features = features or [
                 np.empty((piece.shape[1], rows // stride, columns // stride), np.float32)

@@ -4,7 +4,7 @@ Augmentation only mirrors, turns by right angles and shifts by whole pixels. No 
 so outlines stay exact, and each homography is composed with the same moves.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -23,8 +23,8 @@ _MAX_VIEWS = 8
 _VIEW_DROPOUT = 0.1
 _OVERHANG_PX = 16
 # Other lights are decoded or binarised, so their levels do not follow the exposure.
-_EXPOSED_LIGHTS = ("white", "lamps")
-_OUT_OF_SIGHT = np.array([[0, 0, -1000], [0, 0, -1000], [0, 0, 1.0]])
+EXPOSED_LIGHTS = ("white", "lamps")
+OUT_OF_SIGHT = np.array([[0, 0, -1000], [0, 0, -1000], [0, 0, 1.0]])
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Batch(NamedTuple):
 
 def cut(example: Example, plan: CropPlan) -> Crop:
     random = np.random.default_rng(plan.seed)
-    window = _window(plan.centre, plan.side_px, example.grid_shape)
+    window = window_around(plan.centre, plan.side_px, example.grid_shape)
     tile_moves = random.random(3) < 0.5
     labels, grid_from_tile = _moved(example.labels(), window, tile_moves)
     middle = grid_from_tile @ [(plan.side_px - 1) / 2, (plan.side_px - 1) / 2, 1]
@@ -83,28 +83,34 @@ def cut(example: Example, plan: CropPlan) -> Crop:
         else:
             # Decoded channels belong to the image's axes, which therefore must not swap.
             moves = random.random(3) < (0.5, 0.5, 0)
-            around = _window((x / depth, y / depth), plan.side_px, pixels.shape)
+            around = window_around((x / depth, y / depth), plan.side_px, pixels.shape)
             piece, view_from_piece = _moved(pixels, around, moves)
         views.append(_exposed_differently(piece, list(example.lights.values()), random))
         view_from_tile.append(np.linalg.inv(view_from_piece) @ view_from_grid @ grid_from_tile)
     if not views:
         views = [np.zeros((*labels.shape, 3 * len(example.lights) + 1), np.uint8)]
-        view_from_tile = [_OUT_OF_SIGHT]
+        view_from_tile = [OUT_OF_SIGHT]
     return Crop(views, view_from_tile, labels, grid_from_tile)
 
 
 class Batches(Dataset[Batch]):
     """Indexed by plans, which are drawn in the training process and cut in any."""
 
-    def __init__(self, examples: Sequence[Example], kinds: Sequence[str]) -> None:
+    def __init__(
+        self,
+        examples: Sequence[Example],
+        kinds: Sequence[str],
+        cut: Callable[[Example, CropPlan], Crop] = cut,
+    ) -> None:
+        self._cut = cut
         self._examples = examples
         self._numbers = {None: 0} | {kind: number for number, kind in enumerate(kinds, 1)}
 
     def __getitem__(self, plans: list[CropPlan]) -> Batch:
         examples = [self._examples[plan.example] for plan in plans]
-        crops = [cut(example, plan) for example, plan in zip(examples, plans, strict=True)]
+        crops = [self._cut(example, plan) for example, plan in zip(examples, plans, strict=True)]
         slots = np.zeros((len(crops), max(len(crop.views) for crop in crops)), np.int64)
-        view_from_tile = np.tile(_OUT_OF_SIGHT, (*slots.shape, 1, 1))
+        view_from_tile = np.tile(OUT_OF_SIGHT, (*slots.shape, 1, 1))
         views: list[NDArray[np.uint8]] = []
         for row, crop in enumerate(crops):
             slots[row, : len(crop.views)] = len(views) + np.arange(len(crop.views))
@@ -127,7 +133,7 @@ class Batches(Dataset[Batch]):
         )
 
 
-def _window(centre: tuple[float, float], side_px: int, shape: tuple[int, ...]) -> Window:
+def window_around(centre: tuple[float, float], side_px: int, shape: tuple[int, ...]) -> Window:
     """Centred if it can be, but never far over an edge and never short of a small image."""
 
     def start(middle: float, length: int) -> int:
@@ -167,7 +173,7 @@ def _exposed_differently(
     piece: NDArray[np.uint8], signatures: list[str], random: np.random.Generator
 ) -> NDArray[np.uint8]:
     for light, signature in enumerate(signatures):
-        if signature.startswith(_EXPOSED_LIGHTS):
+        if signature.startswith(EXPOSED_LIGHTS):
             gain, gamma = np.exp(random.uniform((-0.3, -0.15), (0.3, 0.15)))
             for channel in range(3 * light, 3 * light + 3):
                 levels = 255 * np.linspace(0, 1, 256) ** gamma * gain * random.uniform(0.96, 1.04)

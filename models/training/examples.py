@@ -5,7 +5,7 @@ import math
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cv2
@@ -66,13 +66,16 @@ class Example:
 
 
 def prepare(
-    entries: Sequence[Entry], cache: Path, on_progress: Callable[[float], None]
+    entries: Sequence[Entry],
+    cache: Path,
+    on_progress: Callable[[float], None],
+    lights: Sequence[str] = (),
 ) -> list[Example]:
-    """Raises one error that names every unusable file."""
+    """Keeps the lights named, or all. Raises one error that names every unusable file."""
 
     def attempt(number: int) -> Example | str:
         try:
-            return _prepare(entries[number], cache / str(number))
+            return _prepare(entries[number], cache / str(number), lights)
         except DataError as error:
             return str(error)
 
@@ -96,8 +99,14 @@ def prepare(
     return examples
 
 
-def _prepare(entry: Entry, folder: Path) -> Example:
+def _prepare(entry: Entry, folder: Path, lights: Sequence[str]) -> Example:
     labelled = load(entry)
+    if missing := [light for light in lights if light not in labelled.lights]:
+        raise DataError(
+            f"{entry.image}: no light {missing[0]}; it has {', '.join(labelled.lights)}"
+        )
+    if lights:
+        labelled = replace(labelled, lights={light: labelled.lights[light] for light in lights})
     sample = labelled.sample
     seen = _seen(sample)
     if not seen.any():

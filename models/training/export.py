@@ -93,9 +93,11 @@ def probe(
 
 
 def _trace(network: Network, lights: int, folder: Path) -> None:
+    step_px = network.tiling.alignment_px
+    shape = network.tiling.window_px or (4 * step_px, 5 * step_px)
     view_inputs = {
-        "images": torch.zeros(1, lights, 32, 40, 3, dtype=torch.uint8),
-        "valid": torch.ones(1, 32, 40, dtype=torch.bool),
+        "images": torch.zeros(1, lights, *shape, 3, dtype=torch.uint8),
+        "valid": torch.ones(1, *shape, dtype=torch.bool),
     }
     with torch.no_grad():
         encoded = network.view(*view_inputs.values())
@@ -104,12 +106,14 @@ def _trace(network: Network, lights: int, folder: Path) -> None:
         for level, scale in enumerate(encoded)
     }
     view_axes = {"images": [2, 3], "valid": [1, 2]} | {name: [2, 3] for name in features}
+    if network.tiling.window_px:
+        view_axes = {}
     _write_graph(network.view, view_inputs, list(features), view_axes, folder / bundle.VIEW_GRAPH)
 
     face_inputs = features | {
         "view_from_tile": torch.eye(3).repeat(1, 2, 1, 1),
-        "ys": torch.arange(24.0),
-        "xs": torch.arange(48.0),
+        "ys": torch.arange(3.0 * step_px),
+        "xs": torch.arange(6.0 * step_px),
     }
     outputs = ["seen", *(model.name for model in network.models)]
     face_axes = {name: [1, 3, 4] for name in features} | {name: [2, 3] for name in outputs}

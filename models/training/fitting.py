@@ -13,14 +13,25 @@ from torch.utils.data import DataLoader
 from models.data.images import DataError
 from models.networks.network import Network
 from models.runtime.scoring import SEEN_FROM
-from models.training.crops import Batch, Batches
+from models.training.crops import Batch, Batches, cut
 from models.training.examples import Example
 from models.training.losses import Assessment, assess_located, assess_unlocated
-from models.training.sampling import CropResult, Sampler
+from models.training.method import Method
+from models.training.papers.methods import paper_method
+from models.training.sampling import CROP_PX, CropResult, Sampler
 from models.training.schedule import Schedule
 
-_HEAD_RATE = 3e-3
-_TRUNK_RATE = 1e-4
+_DEFAULT_METHOD = Method(
+    head_rate=3e-3,
+    trunk_rate=1e-4,
+    weight_decay=0.02,
+    crop_px=CROP_PX,
+    gpu_crops=40,
+    cpu_crops=10,
+    cut=cut,
+    assess_located=assess_located,
+    assess_unlocated=assess_unlocated,
+)
 _AVERAGE_DECAY = 0.99
 _CHECKPOINT_EVERY_S = 60
 
@@ -34,15 +45,22 @@ class Trainer:
         self._examples = examples
         self._kinds = kinds
         self._seed = seed
+        name = network.architecture.name
+        self._method = method = _DEFAULT_METHOD if name == "shared_trunk" else paper_method(name)
         trunk = set(network.view.trunk.parameters())
         heads = [weights for weights in network.parameters() if weights not in trunk]
         tuned = [weights for weights in network.view.trunk.parameters() if weights.requires_grad]
         self._optimiser = torch.optim.AdamW(
-            [{"params": heads, "peak": _HEAD_RATE}, {"params": tuned, "peak": _TRUNK_RATE}],
-            weight_decay=0.02,
+            [
+                {"params": heads, "peak": method.head_rate},
+                {"params": tuned, "peak": method.trunk_rate},
+            ],
+            weight_decay=method.weight_decay,
         )
         self._trained = heads + tuned
         statistics = [b for b in network.head_weights().values() if b.is_floating_point()]
+        if tuned:
+            statistics += [b for b in network.view.trunk.buffers() if b.is_floating_point()]
         self._live = statistics + [weights.detach() for weights in tuned]
         self._averages = [weights.clone() for weights in self._live]
 
@@ -72,10 +90,11 @@ class Trainer:
         """Leaves the network holding the running average of its weights."""
         on_gpu = self.device.type == "cuda"
         multi_view = len(self._examples[0].view_from_grid) > 1
-        crops = 40 if on_gpu else 5 if multi_view else 10
-        sampler = Sampler(self._examples, crops, (self._seed, schedule.step))
+        method = self._method
+        crops = method.gpu_crops if on_gpu else method.cpu_crops // (2 if multi_view else 1)
+        sampler = Sampler(self._examples, crops, (self._seed, schedule.step), method.crop_px)
         loader = DataLoader(
-            Batches(self._examples, self._kinds),
+            Batches(self._examples, self._kinds, method.cut),
             batch_size=None,
             sampler=sampler,
             num_workers=min(len(os.sched_getaffinity(0)) - 1, 12) if on_gpu else 0,
@@ -127,8 +146,10 @@ class Trainer:
         seen, *outputs = self._network.face(*features, view_from_tile, pixels, pixels)
         seen = seen >= SEEN_FROM
         if batch.plans[0].purpose == "unlocated":
-            return assess_unlocated(self._network.models[-1], outputs[-1], seen, defects)
-        return assess_located(self._network.models, outputs, seen, labels)
+            return self._method.assess_unlocated(
+                self._network.models[-1], outputs[-1], seen, defects
+            )
+        return self._method.assess_located(self._network.models, outputs, seen, labels)
 
     def _save(self, checkpoint: Path, job: str, schedule: Schedule) -> None:
         state = {

@@ -18,6 +18,7 @@ from models.networks.network import Network
 from models.runtime.bundle import Bundle, replacing, require_replaceable, write_manifest
 from models.runtime.manifest import Architecture, Manifest, Provenance
 from models.runtime.photographs import quality_range
+from models.training.architecture import DEFAULT_MODEL, choose_architecture
 from models.training.examples import Example, prepare
 from models.training.export import export, probe, torch_scorer
 from models.training.fitting import Trainer
@@ -35,9 +36,13 @@ class TrainingOptions:
     steps: int | None = None
     seed: int = 0
     miss_rate: float = 0.02
-    backbone: str = Architecture().backbone
-    trunk: Literal["frozen", "tuned"] = "frozen"
+    backbone: str | None = None
+    trunk: Literal["frozen", "tuned"] | None = None
+    """Without these two, the model's own."""
     trunk_weights: Path | None = None
+    model: str = DEFAULT_MODEL
+    lights: tuple[str, ...] = ()
+    """Those of the data's lights to learn from, if not all."""
 
 
 class Reporter(Protocol):
@@ -55,6 +60,7 @@ def train(
     """`spent_s` is what the caller has already used of the time allowed."""
     minutes = options.minutes or (math.inf if options.steps else DEFAULT_MINUTES)
     deadline_s = time.monotonic() - spent_s + 60 * minutes
+    architecture = choose_architecture(options.model, options.backbone, options.trunk)
     require_replaceable(out)
     entries = [entry for entry in read_index(data) if entry.split != "test"]
     held_out = validation_parts(entries, options.seed)
@@ -62,10 +68,12 @@ def train(
     checkpoint.parent.mkdir(parents=True, exist_ok=True)
     # Beside the bundle, because the system's temporary folder is often held in memory.
     with TemporaryDirectory(prefix=".training-", dir=checkpoint.parent) as cache:
-        examples = prepare(entries, Path(cache), lambda share: reporter.progress("Reading", share))
+        examples = prepare(
+            entries, Path(cache), lambda share: reporter.progress("Reading", share), options.lights
+        )
         training = [example for example in examples if example.entry.part not in held_out]
         validating = [example for example in examples if example.entry.part in held_out]
-        network, manifest = _untrained(examples, training, options)
+        network, manifest = _untrained(architecture, examples, training, options)
         left_s = deadline_s - time.monotonic() - _finishing_s(network, manifest, validating)
         if left_s < _MIN_FITTING_S:
             reporter.note("Reading and validating this data take all the time allowed, or more.")
@@ -110,7 +118,10 @@ def train(
 
 
 def _untrained(
-    examples: Sequence[Example], training: Sequence[Example], options: TrainingOptions
+    architecture: Architecture,
+    examples: Sequence[Example],
+    training: Sequence[Example],
+    options: TrainingOptions,
 ) -> tuple[Network, Manifest]:
     segments = any(example.flaws for example in training)
     good_parts = {example.entry.part for example in examples if not example.entry.defect}
@@ -118,13 +129,17 @@ def _untrained(
         raise DataError("Defects without masks need at least two good parts to compare with.")
     kinds = {kind for example in examples for kind in example.kinds}
     kinds |= {example.entry.defect for example in examples if example.entry.defect}
-    architecture = Architecture(backbone=options.backbone, trunk=options.trunk, segments=segments)
+    if architecture.name == "shared_trunk":
+        architecture = architecture.model_copy(update={"segments": segments})
+    elif architecture.segments and not segments:
+        raise DataError(f"{options.model} learns from masks, and the training parts have none.")
     torch.manual_seed(options.seed)
     network = Network(architecture, list(examples[0].lights), sorted(kinds))
     network.view.trunk.load_pretrained(options.trunk_weights)
     qualities = [example.quality for example in examples if example.quality]
     return network, Manifest(
         architecture=architecture,
+        tiling=network.tiling,
         lights=examples[0].lights,
         mm_per_px=examples[0].mm_per_px,
         kinds=sorted(kinds),

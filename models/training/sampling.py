@@ -37,7 +37,13 @@ class CropResult:
 class Sampler:
     """An endless supply of batches, steered by what the networks got wrong."""
 
-    def __init__(self, examples: Sequence[Example], crops_per_batch: int, seed: Sequence[int]):
+    def __init__(
+        self,
+        examples: Sequence[Example],
+        crops_per_batch: int,
+        seed: Sequence[int],
+        crop_px: int = CROP_PX,
+    ):
         self._examples = examples
         self._crops_per_batch = crops_per_batch
         self._random = np.random.default_rng(seed)
@@ -46,7 +52,7 @@ class Sampler:
         self._good = [n for n, example in enumerate(examples) if not example.entry.defect]
         self._unlocated_share = len(self._unlocated) / (len(examples) - len(self._good))
         longest_px = max(max(example.grid_shape) for example in examples)
-        self._side_px = min(CROP_PX, round_up(longest_px + 8, 8))
+        self._side_px = min(crop_px, round_up(longest_px + 8, 8))
         self._unlocated_side_px = min(_MAX_UNLOCATED_PX, round_up(longest_px, 8))
         by_kind: dict[str, dict[int, list[Flaw]]] = defaultdict(lambda: defaultdict(list))
         for number, example in enumerate(examples):

@@ -1,0 +1,1 @@
+"""How the two papers train their networks."""

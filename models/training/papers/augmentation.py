@@ -1,0 +1,134 @@
+"""The papers' augmentation. Every move of a picture is also made to its homography."""
+
+import math
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from models.networks.papers.classifiers import TILE_PX
+from models.runtime.windows import Window, round_up
+from models.training.crops import EXPOSED_LIGHTS, OUT_OF_SIGHT, Crop, CropPlan, window_around
+from models.training.examples import Example
+
+Matrix = NDArray[np.float64]
+Pixels = NDArray[np.uint8]
+
+# Each paper trains on its pictures and on distorted copies of them.
+_DISTORTED_SHARE = 0.5
+_ALIGNMENT_PX = 32
+_VIEW_TURN_DEG = 15
+_BACKGROUND_ERROR_PX = 6
+# The second paper's numbers, read as Keras reads them.
+_TILE_TURN_DEG = 5
+_TILE_SHIFT_PX = 1.5
+_TILE_ZOOM = 0.7
+_TILE_SHEAR_DEG = 0.2
+
+
+def cut_views(example: Example, plan: CropPlan, most_views: int) -> Crop:
+    """For a segmenter. The labels stay on the grid, so only the pictures are resampled."""
+    random = np.random.default_rng(plan.seed)
+    side_px = round_up(plan.side_px, _ALIGNMENT_PX)
+    mirror = np.diag([random.choice([-1, 1]), 1])
+    tile = window_around(plan.centre, side_px, example.grid_shape)
+    grid_from_tile = _about_centre(tile, mirror)
+    middle = grid_from_tile @ [(side_px - 1) / 2, (side_px - 1) / 2, 1]
+    views, view_from_tile = [], []
+    for index in random.permutation(len(example.view_from_grid)).tolist():
+        x, y, depth = example.view_from_grid[index] @ middle
+        if depth <= 0:
+            continue
+        turn_deg = random.uniform(-1, 1) * _VIEW_TURN_DEG * (random.random() < _DISTORTED_SHARE)
+        top, left = (round(centre / depth - (side_px - 1) / 2) for centre in (y, x))
+        around = Window(top, left, side_px, side_px)
+        view_from_piece = _about_centre(around, _turn(turn_deg) @ mirror)
+        piece = _resampled(example.view(index), view_from_piece, side_px, cv2.INTER_LINEAR)
+        if not piece[..., -1].any():
+            continue
+        _recolour(piece, list(example.lights.values()), random)
+        if random.random() < _DISTORTED_SHARE:
+            _remove_background_badly(piece, random)
+        views.append(piece)
+        piece_from_grid = np.linalg.inv(view_from_piece) @ example.view_from_grid[index]
+        view_from_tile.append(piece_from_grid @ grid_from_tile)
+        if len(views) == most_views:
+            break
+    if not views:
+        views = [np.zeros((side_px, side_px, 3 * len(example.lights) + 1), np.uint8)]
+        view_from_tile = [OUT_OF_SIGHT]
+    labels = _resampled(example.labels(), grid_from_tile, side_px, cv2.INTER_NEAREST)
+    return Crop(views, view_from_tile, labels, grid_from_tile)
+
+
+def cut_tile(example: Example, plan: CropPlan) -> Crop:
+    """For a classifier: one tile of one view. The labels follow it, to tell if it holds a flaw."""
+    random = np.random.default_rng(plan.seed)
+    order = random.permutation(len(example.view_from_grid)).tolist()
+    index = max(order, key=lambda view: _shows(example, view, plan.centre))
+    pixels, view_from_grid = example.view(index), example.view_from_grid[index]
+    x, y, depth = view_from_grid @ [*plan.centre, 1]
+    tile = window_around((x / depth, y / depth), TILE_PX, pixels.shape)
+    moves, shift_px = np.diag(random.choice([-1.0, 1.0], 2)), np.zeros(2)
+    if random.random() < _DISTORTED_SHARE:
+        zoom = np.diag(random.uniform(1 - _TILE_ZOOM, 1 + _TILE_ZOOM, 2))
+        shear = [[1, math.radians(random.uniform(-1, 1) * _TILE_SHEAR_DEG)], [0, 1]]
+        # Without a mask, zooming in could drop the flaw and keep the label.
+        zoom = zoom if example.located else np.maximum(zoom, np.eye(2))
+        moves = _turn(random.uniform(-1, 1) * _TILE_TURN_DEG) @ shear @ zoom @ moves
+        shift_px = random.uniform(-1, 1, 2) * _TILE_SHIFT_PX
+    view_from_tile = _about_centre(tile, moves)
+    view_from_tile[:2, 2] += shift_px
+    grid_from_tile = np.linalg.inv(view_from_grid) @ view_from_tile
+    piece = _resampled(pixels, view_from_tile, TILE_PX, cv2.INTER_LINEAR)
+    labels = _resampled(example.labels(), grid_from_tile, TILE_PX, cv2.INTER_NEAREST)
+    return Crop([piece], [np.eye(3)], labels, grid_from_tile)
+
+
+def _shows(example: Example, view: int, place: tuple[int, int]) -> bool:
+    x, y, depth = example.view_from_grid[view] @ [*place, 1]
+    if depth <= 0:
+        return False
+    return bool(Window(round(y / depth), round(x / depth), 1, 1).cut(example.view(view))[0, 0, -1])
+
+
+def _turn(angle_deg: float) -> Matrix:
+    cosine, sine = math.cos(math.radians(angle_deg)), math.sin(math.radians(angle_deg))
+    return np.array([[cosine, -sine], [sine, cosine]])
+
+
+def _about_centre(window: Window, moves: Matrix) -> Matrix:
+    """Where each pixel of a moved square window comes from."""
+    centre = np.full(2, (window.rows - 1) / 2)
+    moved = np.eye(3)
+    moved[:2, :2], moved[:2, 2] = moves, centre - moves @ centre
+    return window.image_from_window() @ moved
+
+
+def _resampled(image: Pixels, image_from_piece: Matrix, side_px: int, method: int) -> Pixels:
+    flags = method | cv2.WARP_INVERSE_MAP
+    piece = cv2.warpPerspective(image, image_from_piece, (side_px, side_px), flags=flags)
+    return np.asarray(piece, np.uint8)
+
+
+def _recolour(piece: Pixels, signatures: list[str], random: np.random.Generator) -> None:
+    """Brightness, contrast and colour."""
+    tables = np.tile(np.arange(256.0), (piece.shape[2], 1))
+    for light, signature in enumerate(signatures):
+        if signature.startswith(EXPOSED_LIGHTS):
+            gains = random.uniform(0.8, 1.2) * random.uniform(0.95, 1.05, (3, 1))
+            channels = slice(3 * light, 3 * light + 3)
+            tables[channels] = tables[channels] * gains + random.uniform(-15, 15)
+    table = tables.round().clip(0, 255).astype(np.uint8).T[None]
+    cv2.LUT(piece, np.ascontiguousarray(table), piece)
+
+
+def _remove_background_badly(piece: Pixels, random: np.random.Generator) -> None:
+    """Either cuts into the face, or leaves a rim of some background around it."""
+    face = np.ascontiguousarray(piece[..., -1])
+    kernel = np.ones(random.integers(2, _BACKGROUND_ERROR_PX + 2, 2), np.uint8)
+    if random.random() < 0.5:
+        piece[..., -1] = cv2.erode(face, kernel)
+    else:
+        rim = cv2.dilate(face, kernel) > face
+        piece[rim] = [*random.integers(0, 256, piece.shape[2] - 1), 1]
