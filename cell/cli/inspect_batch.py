@@ -28,7 +28,7 @@ UNJUDGED_SCORE = 1000.0
 """Worse than any model's, so that a threshold on the score never passes what was not judged."""
 
 
-class _Judge:
+class Judge:
     """Loads each bundle once."""
 
     def __init__(self, chosen: Path | None) -> None:
@@ -87,7 +87,7 @@ def inspect_all(
     if models is None and inputs and all(path.is_file() for path in inputs):
         refuse("images need models: add --models BUNDLE, which `cell train` makes")
     with refusing(BundleError, DataError):
-        judge = _Judge(models)
+        judge = Judge(models)
         mask_folder = None if masks is None else MaskFolder(masks, inputs)
     for path in inputs:
         record, mask_files = None, {}

@@ -6,12 +6,19 @@ from typing import Annotated
 
 import typer
 
+from cell.cli.audit import audit
+from cell.cli.backup import backup, restore, verify
+from cell.cli.bench import bench
 from cell.cli.check import check
 from cell.cli.demo import demo
 from cell.cli.evaluate import evaluate
+from cell.cli.export import export, report
 from cell.cli.inspect import inspect
+from cell.cli.replay import replay
 from cell.cli.results import results
+from cell.cli.review import review
 from cell.cli.run import run
+from cell.cli.shift_yield import shift_yield
 from cell.cli.simulate import simulate
 from cell.cli.train import train
 
@@ -47,9 +54,19 @@ app.command()(run)
 app.command()(check)
 app.command()(inspect)
 app.command()(results)
+app.command()(review)
+app.command("yield")(shift_yield)
+app.command()(export)
+app.command()(report)
+app.command()(audit)
+app.command()(replay)
+app.command()(backup)
+app.command()(restore)
+app.command()(verify)
 app.command()(simulate)
 app.command()(train)
 app.command()(evaluate)
+app.add_typer(bench, name="bench")
 
 
 def main() -> None:

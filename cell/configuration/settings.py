@@ -13,6 +13,7 @@ from cell.configuration.devices import (
     ScannerDriver,
     TurntableDriver,
 )
+from cell.configuration.production import ProductionSettings, RetentionSettings
 from cell.configuration.schema import Section
 
 
@@ -68,6 +69,8 @@ class Settings(Section):
     scanner: ScannerDriver | None = None
     inference: InferenceSettings = InferenceSettings()
     storage: StorageSettings = StorageSettings()
+    retention: RetentionSettings = RetentionSettings()
+    production: ProductionSettings = ProductionSettings()
     recovery: RecoverySettings = RecoverySettings()
     simulation: SimulationSettings = SimulationSettings()
     log: LogSettings = LogSettings()

@@ -2,6 +2,9 @@
 
 import hashlib
 import os
+import shutil
+from collections.abc import Callable, Collection
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -29,6 +32,60 @@ def make_folder(path: Path) -> None:
     make_folder(path.parent)
     path.mkdir(exist_ok=True)
     sync(path.parent)
+
+
+def copy_tree(
+    source: Path,
+    target: Path,
+    *,
+    skip: Collection[str] = (),
+    is_final: Callable[[Path], bool] = lambda _: False,
+) -> int:
+    """Copies the files that `target` lacks or has another version of, and counts them.
+
+    `skip` names entries of `source` itself. A final file's copy is never replaced. What vanishes
+    from `source` meanwhile is left out.
+    """
+    try:
+        entries = [entry for entry in source.iterdir() if entry.name not in skip]
+    except FileNotFoundError:
+        return 0
+    make_folder(target)
+    copied = 0
+    for entry in entries:
+        copy = target / entry.name
+        if entry.is_dir():
+            copied += copy_tree(entry, copy, is_final=is_final)
+        elif entry.is_file() and not (is_final(entry) and copy.exists()):
+            copied += _update(entry, copy)
+    if copied:
+        sync(target)
+    return copied
+
+
+def _update(file: Path, copy: Path) -> bool:
+    partial = copy.with_name(f"{copy.name}.partial")
+    try:
+        if copy.exists() and _version(copy) == _version(file):
+            return False
+        original = file.stat()
+        shutil.copyfile(file, partial)
+    except FileNotFoundError:
+        if file.exists():
+            raise
+        return False
+    # Some disks keep no modes or times. The time is from before the copy, so a change shows.
+    with suppress(OSError):
+        os.utime(partial, ns=(original.st_atime_ns, original.st_mtime_ns))
+        partial.chmod(original.st_mode)
+    sync(partial)
+    partial.replace(copy)
+    return True
+
+
+def _version(file: Path) -> tuple[int, int]:
+    status = file.stat()
+    return status.st_size, status.st_mtime_ns
 
 
 def sha256(content: bytes) -> str:

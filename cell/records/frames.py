@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -40,16 +41,17 @@ def write_capture(folder: Path, position: int, capture: Capture) -> tuple[str, s
     return f"{stem}.json", sha256
 
 
+def frame_hashes(path: Path, sha256: str) -> dict[Path, str]:
+    """The frame files that a capture's JSON file names."""
+    frames = _read_description(path, sha256)["frames"].values()
+    return {path.with_name(frame["file"]): frame["sha256"] for frame in frames}
+
+
 def read_capture(path: Path, sha256: str) -> Capture:
-    description = json.loads(_verified(path, sha256))
-    if description["format_version"] > FORMAT_VERSION:
-        raise StorageError(
-            f"{path} has format {description['format_version']}",
-            "Use the newer version of inspection-cell that wrote it",
-        )
+    description = _read_description(path, sha256)
     frames = {}
     for shot, frame in description["frames"].items():
-        png = np.frombuffer(_verified(path.with_name(frame["file"]), frame["sha256"]), np.uint8)
+        png = np.frombuffer(read_verified(path.with_name(frame["file"]), frame["sha256"]), np.uint8)
         pixel_format = PixelFormat(frame["pixel_format"])
         flags = cv2.IMREAD_COLOR_RGB if pixel_format is PixelFormat.RGB8 else cv2.IMREAD_UNCHANGED
         pixels = np.asarray(cv2.imdecode(png, flags), np.uint8)
@@ -62,6 +64,16 @@ def read_capture(path: Path, sha256: str) -> Capture:
         None if flange is None else np.array(flange, np.float64),
         description["table_deg"],
     )
+
+
+def _read_description(path: Path, sha256: str) -> dict[str, Any]:
+    description = dict(json.loads(read_verified(path, sha256)))
+    if description["format_version"] > FORMAT_VERSION:
+        raise StorageError(
+            f"{path} has format {description['format_version']}",
+            "Use the newer version of inspection-cell that wrote it",
+        )
+    return description
 
 
 def _encode(frame: Frame) -> bytes:
@@ -80,7 +92,7 @@ def _encode(frame: Frame) -> bytes:
     return cv2.imencode(".png", pixels[..., ::-1] if channels else pixels)[1].tobytes()
 
 
-def _verified(path: Path, sha256: str) -> bytes:
+def read_verified(path: Path, sha256: str) -> bytes:
     with storage_errors(f"read {path}"):
         if not path.exists():
             raise StorageError(f"{path} is missing", RESTORE)

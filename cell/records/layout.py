@@ -7,12 +7,18 @@ from pathlib import Path
 
 INSPECTIONS = "inspections"
 FRAMES = "frames"
+LABELS = "labels"
+BACKUP_MARKER = "backup.json"
 _FOLDER_NAME = re.compile(r"(\d{8,18})-[0-9a-f]{8}")
 
 
 def inspection_folder(inspection_id: int, uid: str, started_at: datetime) -> Path:
     # After a restore from an older backup, IDs repeat; the UID keeps the newer frames apart.
     return Path(INSPECTIONS, f"{started_at:%Y-%m-%d}", f"{inspection_id:08d}-{uid[:8]}")
+
+
+def is_labelled(inspection: Path) -> bool:
+    return (inspection / LABELS).exists()
 
 
 def is_inspection(path: Path) -> bool:

@@ -8,10 +8,12 @@ from pathlib import Path
 
 from cell.records.errors import StorageError
 
+FILE_NAME = "daemon.lock"
+
 
 @contextmanager
 def exclusive(data_dir: Path) -> Iterator[None]:
-    with (data_dir / "daemon.lock").open("a+b", buffering=0) as file:
+    with (data_dir / FILE_NAME).open("a+b", buffering=0) as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:

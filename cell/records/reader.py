@@ -77,6 +77,19 @@ class Records:
         """None until the inspection has an outcome."""
         return next(iter(self.load([inspection_id])), None)
 
+    def capture_hashes(self, record: Record) -> dict[str, str]:
+        """By file name, in the order that they were taken."""
+        with self.database.reading() as sql:
+            query = "SELECT file, sha256 FROM captures WHERE inspection_id = ? ORDER BY position"
+            return dict(map(tuple, sql.execute(query, [record.id])))
+
+    def picture_hashes(self, record: Record) -> dict[str, str]:
+        """By face."""
+        with self.database.reading() as sql:
+            query = "SELECT pictures_json FROM outcomes WHERE inspection_id = ?"
+            pictures = json.loads(sql.execute(query, [record.id]).fetchone()[0])
+        return {face: picture["sha256"] for face, picture in pictures.items()}
+
     def unfinished(self) -> list[int]:
         """Inspections under way, or cut short by a crash that no daemon has yet seen."""
         with self.database.reading() as sql:

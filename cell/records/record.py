@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from cell.judging.judgement import Verdict
+from cell.records.layout import FRAMES
 from cell.records.outcome import Outcome
 from drivers.device import Provenance
 
@@ -66,6 +67,10 @@ class Record:
     @property
     def verdict(self) -> Verdict:
         return self.outcome.verdict
+
+    @property
+    def frames_folder(self) -> Path:
+        return (self.archived_to or self.path) / FRAMES
 
     @property
     def simulated(self) -> bool:

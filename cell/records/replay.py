@@ -1,22 +1,28 @@
 """Judging a stored inspection again, from its raw frames."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cell.configuration.lights import Shot
+from cell.configuration.recipe import Recipe, Station
 from cell.judging.judgement import Judgement
 from cell.records.errors import StorageError
 from cell.records.frames import read_capture
-from cell.records.layout import FRAMES, locate
+from cell.records.layout import locate
 from cell.records.outcome import Outcome
 from cell.records.reader import Records
 from cell.records.record import Record
 from cell.records.setups import Setup, load_setup
 from cell.seeing.capture import CannotInspect, Capture
+
+
+class UnfitRecipe(Exception):
+    """A candidate needs frames that were not taken."""
 
 
 class Inspector(Protocol):
@@ -44,12 +50,8 @@ class StoredInspection:
             (setup_id,) = sql.execute(
                 "SELECT setup_id FROM starts WHERE inspection_id = ?", [record.id]
             ).fetchone()
-            captures = sql.execute(
-                "SELECT file, sha256 FROM captures WHERE inspection_id = ? ORDER BY position",
-                [record.id],
-            ).fetchall()
             setup = load_setup(sql, records.data_dir, setup_id)
-        return cls(record, setup, dict(map(tuple, captures)))
+        return cls(record, setup, records.capture_hashes(record))
 
     @classmethod
     def open(cls, path: Path) -> Self:
@@ -64,15 +66,27 @@ class StoredInspection:
                 raise StorageError(f"{path} has no stored verdict", remedy)
             return cls.load(records, record)
 
+    def with_recipe(self, candidate: Recipe) -> Self:
+        """The same frames, to be judged by another recipe with the same views or fewer."""
+        stored = self.setup.recipe
+        if missing := sorted(_exposures(candidate) - _exposures(stored), key=repr):
+            where, shot, _ = missing[0]
+            raise UnfitRecipe(
+                f"{where} was not taken as the candidate asks, under light {shot.name}. "
+                "New poses, lights and exposures need new frames"
+            )
+        recipe = candidate.model_copy(update={"models": stored.models})
+        return replace(self, setup=replace(self.setup, recipe=recipe))
+
     def captures(self) -> Iterator[Capture]:
-        """One at a time, each verified against its hashes."""
-        if removed_at := self.record.frames_removed_at:
+        """One at a time, each verified against its hashes. Archived ones are read there."""
+        if (removed_at := self.record.frames_removed_at) and not self.record.archived_to:
             raise StorageError(
                 f"The frames of {self.record.path} were removed on {removed_at:%Y-%m-%d}",
                 "Its verdict and pictures remain, but it cannot be judged again",
             )
         for file, sha256 in self.capture_hashes.items():
-            yield read_capture(self.record.path / FRAMES / file, sha256)
+            yield read_capture(self.record.frames_folder / file, sha256)
 
     def replay(self, make_inspector: Callable[[Setup], Inspector]) -> Replayed:
         """Raises StorageError rather than judge frames other than those that were stored."""
@@ -83,11 +97,30 @@ class StoredInspection:
             return Replayed(self.record.outcome)
         try:
             inspector = make_inspector(self.setup)
+            views = {s.name: {None, *(v.name for v in s.views)} for s in self.setup.recipe.sides}
             for capture in self.captures():
-                inspector.add(capture)
+                if capture.view in views.get(capture.side, ()):
+                    inspector.add(capture)
             judgement = inspector.finish()
         except CannotInspect as error:
             return Replayed(Outcome.of(error))
         outcome = Outcome.of(judgement).after_retest_rule(self.record.held_by)
         faces = [face.name for face in self.setup.recipe.faces() if face.name in judgement.masks]
         return Replayed(outcome, {face: judgement.masks[face] for face in faces})
+
+
+def _exposures(recipe: Recipe) -> set[tuple[str, Shot, tuple[object, ...]]]:
+    """Every frame that a recipe takes: of what, under which light, and from where."""
+    exposures: set[tuple[str, Shot, tuple[object, ...]]] = set()
+    for side in recipe.sides:
+        stations: list[tuple[str, list[Shot], Station]] = [
+            (f"View {view.name}", recipe.shots(), view) for view in side.views
+        ]
+        if side.has_geometry:
+            stations.append(("The placement", recipe.placement.light.shots(), recipe.load_pose))
+        exposures |= {
+            (f"{name} of side {side.name}", shot, (station.joints_deg, station.table_deg))
+            for name, shots, station in stations
+            for shot in shots
+        }
+    return exposures

@@ -66,7 +66,7 @@ def load_setup(sql: sqlite3.Connection, data_dir: Path, setup_id: int) -> Setup:
 def keep_bundle(data_dir: Path, bundle: Bundle) -> None:
     """A copy, not a link, which an edit in place would change too."""
     kept = data_dir / BUNDLES / bundle.sha256
-    if _holds(kept, bundle.sha256):
+    if holds_bundle(kept, bundle.sha256):
         return
     partial = kept.with_name("partial")
     shutil.rmtree(partial, ignore_errors=True)
@@ -75,7 +75,7 @@ def keep_bundle(data_dir: Path, bundle: Bundle) -> None:
         for name in (MANIFEST, *bundle.manifest.files):
             durable.sync(shutil.copyfile(bundle.folder / name, partial / name))
         durable.sync(partial)
-        if not _holds(partial, bundle.sha256):
+        if not holds_bundle(partial, bundle.sha256):
             raise StorageError(
                 f"The bundle in {bundle.folder} changed while it was being copied",
                 "Let whatever writes it finish, then start again",
@@ -88,7 +88,16 @@ def keep_bundle(data_dir: Path, bundle: Bundle) -> None:
     durable.sync(kept.parent)
 
 
-def _holds(folder: Path, sha256: str) -> bool:
+def unused_bundles(sql: sqlite3.Connection, data_dir: Path) -> list[Path]:
+    """Kept bundles that no inspection refers to."""
+    unused = sql.execute(
+        "SELECT bundle_sha256 FROM setups EXCEPT SELECT bundle_sha256 FROM setups "
+        "WHERE EXISTS (SELECT 1 FROM starts WHERE setup_id = id)"
+    )
+    return [path for (sha256,) in unused if (path := data_dir / BUNDLES / sha256).exists()]
+
+
+def holds_bundle(folder: Path, sha256: str) -> bool:
     try:
         return Bundle.open(folder).sha256 == sha256
     except BundleError:

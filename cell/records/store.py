@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import threading
 import uuid
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
@@ -11,21 +12,31 @@ from pathlib import Path
 from typing import Self
 
 from cell.configuration.calibration import Calibration
+from cell.configuration.production import RetentionSettings
 from cell.configuration.recipe import Recipe
 from cell.judging.judgement import Judgement, Verdict
 from cell.records import durable, lock
+from cell.records.appetite import measure_appetite
 from cell.records.audit import append_audit
-from cell.records.database import FILE_NAME, Database, has_database, storable, to_microseconds
+from cell.records.database import (
+    FILE_NAME,
+    LAST_ID,
+    Database,
+    has_database,
+    storable,
+    to_microseconds,
+)
 from cell.records.errors import FREE_SPACE, RESTORE, StorageError, storage_errors
 from cell.records.frames import write_capture
-from cell.records.layout import FRAMES, INSPECTIONS, inspection_folder
+from cell.records.layout import BACKUP_MARKER, FRAMES, INSPECTIONS, inspection_folder
 from cell.records.outbox import Outbox, enqueue
 from cell.records.outcome import Outcome
 from cell.records.reader import Records
 from cell.records.record import Record, record_to_message
+from cell.records.retention import Retention
 from cell.records.reviews import Reviews
 from cell.records.setup_changes import setup_changes
-from cell.records.setups import Setup, keep_bundle, keep_setup, load_setup
+from cell.records.setups import Setup, keep_bundle, keep_setup, load_setup, unused_bundles
 from cell.seeing.capture import CannotInspect, Capture
 from drivers.device import DeviceInfo, Provenance
 from models.runtime.bundle import Bundle
@@ -69,14 +80,18 @@ class Store:
         *,
         min_free_mb: float = 500,
         part_id_prefix: str = "8370",
+        retention: RetentionSettings | None = None,
     ) -> None:
         """`clock` gives the local time with its UTC offset."""
         self._clock = clock
         self._min_free_mb = min_free_mb
         self._part_id_prefix = part_id_prefix
+        self._in_use: list[Setup] = []
+        self._bundles_turn = threading.Lock()
         with ExitStack() as opened, storage_errors(f"open the data folder {data_dir}"):
             self.data_dir = data_dir.resolve()
             durable.make_folder(self.data_dir)
+            self._refuse_backup()
             opened.enter_context(lock.exclusive(self.data_dir))
             self._refuse_lost_database()
             self._database = Database(self.data_dir, writable=True, owner=True)
@@ -85,6 +100,9 @@ class Store:
             self.records = Records(self.data_dir, self._database)
             self.outbox = Outbox(self._database, clock)
             self.reviews = Reviews(self.records, clock)
+            self.retention = Retention(
+                self.records, retention or RetentionSettings(), clock, self._least_room_for_parts
+            )
             self.recovered = self._abort_unfinished(
                 "daemon_died", "The daemon ended before this part had a verdict. Inspect it again"
             )
@@ -101,20 +119,37 @@ class Store:
 
     def keep(self, recipe: Recipe, calibration: Calibration | None, bundle: Bundle) -> Setup:
         """Stores all three by hash. Inspect with the result, so that what runs is what is kept."""
-        with storage_errors(f"copy the bundle {bundle.folder} into {self.data_dir}"):
-            keep_bundle(self.data_dir, bundle)
-        with self._database.transaction("store the recipe") as sql:
-            setup_id = keep_setup(sql, recipe, calibration, bundle.sha256)
-            return load_setup(sql, self.data_dir, setup_id)
+        with self._bundles_turn:
+            with storage_errors(f"copy the bundle {bundle.folder} into {self.data_dir}"):
+                keep_bundle(self.data_dir, bundle)
+            with self._database.transaction("store the recipe") as sql:
+                setup_id = keep_setup(sql, recipe, calibration, bundle.sha256)
+                setup = load_setup(sql, self.data_dir, setup_id)
+            self._in_use.append(setup)
+        return setup
+
+    def release_bundles(self) -> None:
+        """Deletes the kept bundles that no record refers to and this store has not been given."""
+        with self._bundles_turn, storage_errors(f"release a bundle in {self.data_dir}"):
+            with self._database.reading() as sql:
+                unused = unused_bundles(sql, self.data_dir)
+            for folder in set(unused) - {setup.recipe.models for setup in self._in_use}:
+                self.audit("daemon", "bundle_released", bundle_sha256=folder.name)
+                shutil.rmtree(folder)
 
     def room_for_parts(self, setup: Setup) -> int:
         """How many more fit above the reserve, even if their frames do not compress."""
         recipe, camera = setup.recipe, setup.calibration and setup.calibration.camera
         frame_px = camera.width_px * camera.height_px if camera else _UNCALIBRATED_FRAME_PX
         frames = sum(len(side.views) * len(recipe.shots()) + 1 for side in recipe.sides)
-        with storage_errors(f"measure the free space in {self.data_dir}"):
-            spare_bytes = shutil.disk_usage(self.data_dir).free - self._min_free_mb * 1e6
-        return max(0, int(spare_bytes // (3 * frame_px * frames)))
+        return int(self._spare_bytes() // (3 * frame_px * frames))
+
+    def disk_time_left_s(self) -> float | None:
+        """At the latest parts' pace, counting what retention may remove. None before any part."""
+        if (appetite := measure_appetite(self.records)) is None:
+            return None
+        parts = self._spare_bytes() / appetite.bytes_per_part + self.retention.count_removable()
+        return parts * appetite.seconds_per_part
 
     def begin(
         self,
@@ -202,6 +237,17 @@ class Store:
     def audit(self, actor: str, action: str, **details: object) -> None:
         with self._database.transaction("extend the audit trail") as sql:
             append_audit(sql, self._clock(), actor, action, details)
+
+    def _spare_bytes(self) -> float:
+        with storage_errors(f"measure the free space in {self.data_dir}"):
+            return max(0, shutil.disk_usage(self.data_dir).free - self._min_free_mb * 1e6)
+
+    def _least_room_for_parts(self) -> int:
+        return min(map(self.room_for_parts, self._in_use), default=LAST_ID)
+
+    def _refuse_backup(self) -> None:
+        if (self.data_dir / BACKUP_MARKER).exists():
+            raise StorageError(f"{self.data_dir} is a backup", "Copy it with `cell restore`")
 
     def _refuse_lost_database(self) -> None:
         """Starting afresh would forget which parts failed, and which messages are owed."""

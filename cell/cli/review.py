@@ -1,0 +1,56 @@
+"""`cell review`: the parts that await a person, and that person's decision."""
+
+import os
+import pwd
+from typing import Annotated
+
+import typer
+
+from cell.cli.options import DEFAULT_DATA_DIR, DataDirOption, JsonOption
+from cell.cli.output import print_json, refuse, refusing, tell
+
+
+def review(
+    inspection: Annotated[
+        int | None,
+        typer.Argument(metavar="[ID]", help="An inspection. Without one, list those that wait."),
+    ] = None,
+    accept: Annotated[str | None, typer.Option(metavar="REASON", help="Release the part.")] = None,
+    reject: Annotated[str | None, typer.Option(metavar="REASON", help="Hold the part.")] = None,
+    overrule: Annotated[
+        bool, typer.Option("--overrule", help="Replace an earlier decision.")
+    ] = False,
+    data_dir: DataDirOption = DEFAULT_DATA_DIR,
+    as_json: JsonOption = False,
+) -> None:
+    """Accept or reject a part, in the name of this account. Works while the cell runs."""
+    from cell.cli.results import print_records
+    from cell.records.errors import StorageError
+    from cell.records.reader import Records
+    from cell.records.record import Decision, record_to_json
+    from cell.records.reviews import ReviewRefused, Reviews
+
+    if sum(reason is not None for reason in (accept, reject)) != (inspection is not None):
+        refuse("give an inspection's ID with either --accept REASON or --reject REASON")
+    with (
+        refusing(StorageError, ReviewRefused),
+        Records.open(data_dir, writable=inspection is not None) as records,
+    ):
+        reviews = Reviews(records)
+        if inspection is None:
+            print_records(reviews.waiting(limit=reviews.count_waiting()), as_json)
+            return
+        decision, reviewer = Decision.REJECT if accept is None else Decision.ACCEPT, _account()
+        reason = accept or reject or ""
+        record = reviews.add(inspection, decision, reviewer, reason, overrule=overrule)
+    if as_json:
+        print_json(record_to_json(record))
+    tell(f"{reviewer} {decision}ed inspection {record.id}, whose verdict stays {record.verdict}")
+
+
+def _account() -> str:
+    # Not from the environment, where anyone can write another's name.
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        return f"uid {os.getuid()}"

@@ -1,0 +1,69 @@
+"""Records as a CSV table or a JSON array, produced piece by piece so that memory stays flat."""
+
+import csv
+import io
+import json
+from collections.abc import Iterable, Iterator
+from operator import itemgetter
+
+from cell.records.record import Record, record_to_json
+
+_OWN = (
+    *("id", "uid", "part_id", "attempt", "time", "verdict", "reason", "error_code", "score"),
+    *("cycle_s", "views", "simulated", "provenance", "source", "recipe"),
+)
+_OF_DEFECT = "kind", "face", "x", "y", "size", "unit", "depth_um", "confidence", "zone"
+_OF_REVIEW = "decision", "reviewer", "time", "reason"
+_HASHES = "recipe_sha256", "calibration_sha256", "bundle_sha256"
+COLUMNS = (
+    *_OWN,
+    *("uncovered_mm2", "defects", "defect_kinds"),
+    *(f"defect_{name}" for name in _OF_DEFECT),
+    *(f"review_{name}" for name in _OF_REVIEW),
+    *_HASHES,
+)
+# Some spreadsheets also take the full-width forms for a formula.
+_FORMULA_SIGNS = (*"=+-@", *"\uff1d\uff0b\uff0d\uff20")
+_BYTE_ORDER_MARK = "\ufeff"
+"""Without it, Excel does not read the file as UTF-8."""
+
+
+def as_csv(records: Iterable[Record], *, row_per_defect: bool = False) -> Iterator[str]:
+    """A row per inspection, with its worst defect; or per defect, and one for a part with none."""
+    yield _BYTE_ORDER_MARK + _line(COLUMNS)
+    for record in records:
+        fields = record_to_json(record)
+        defects, review = fields["defects"], fields["review"] or {}
+        kinds = " ".join(dict.fromkeys(defect["kind"] for defect in defects))
+        uncovered = fields["uncovered_mm2"]
+        for defect in (defects if row_per_defect else defects[:1]) or [{}]:
+            yield _line(
+                [
+                    *itemgetter(*_OWN)(fields),
+                    *(sum(uncovered.values()) if uncovered else None, len(defects), kinds),
+                    *map(defect.get, _OF_DEFECT),
+                    *map(review.get, _OF_REVIEW),
+                    *itemgetter(*_HASHES)(fields),
+                ]
+            )
+
+
+def as_json(records: Iterable[Record]) -> Iterator[str]:
+    yield "["
+    for number, record in enumerate(records):
+        yield (",\n" if number else "\n") + json.dumps(record_to_json(record))
+    yield "\n]\n"
+
+
+def _line(cells: Iterable[object]) -> str:
+    line = io.StringIO()
+    csv.writer(line, quoting=csv.QUOTE_NONNUMERIC).writerow(map(_inert, cells))
+    return line.getvalue()
+
+
+def _inert(cell: object) -> object:
+    """A leading apostrophe keeps text from being run as a formula. Removing one undoes it."""
+    if not isinstance(cell, str):
+        return cell
+    risky = cell.lstrip().startswith(_FORMULA_SIGNS) or cell.startswith(("'", "\t", "\r", "\n"))
+    return f"'{cell}" if risky else cell

@@ -1,0 +1,87 @@
+"""Where the flaws of a stored inspection are: `labels/<face>.json`, and a PNG for each kind."""
+
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, ValidationError
+
+from cell.records import durable
+from cell.records.errors import StorageError, storage_errors
+from cell.records.layout import LABELS
+from models.data.images import DataError, read_mask
+
+
+@dataclass(frozen=True)
+class FaceLabels:
+    defect: str | None
+    """The kind that makes the face a reject, or None if it is good."""
+    masks: Mapping[str, NDArray[np.bool_]]
+    """By kind, on the face's grid: every flaw, also those within limits."""
+    mm_per_px: float | None
+    """The grid's pitch, or None for a photograph."""
+    author: str
+    """The person or the program that made them."""
+
+
+class _Description(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    format_version: Literal[1] = 1
+    defect: Annotated[str, Field(min_length=1)] | None
+    masks: dict[str, Annotated[str, Field(pattern=r"^[^/]+$")]] = {}
+    mm_per_px: PositiveFloat | None = None
+    author: str
+
+
+def write_labels(inspection: Path, face: str, labels: FaceLabels) -> None:
+    """Replaces the face's labels whole, or not at all."""
+    masks = {kind: mask for kind, mask in labels.masks.items() if mask.any()}
+    if "/" in face or (masks and labels.defect and labels.defect not in masks):
+        raise ValueError(f"face {face} is labelled {labels.defect}, but no mask marks one")
+    folder, version = inspection / LABELS, secrets.token_hex(4)
+    names = {kind: f"{face}.{version}-{number}.png" for number, kind in enumerate(masks)}
+    description = _Description(
+        defect=labels.defect, masks=names, mm_per_px=labels.mm_per_px, author=labels.author
+    )
+    with storage_errors(f"store the labels of {inspection}"):
+        folder.mkdir(exist_ok=True)
+        durable.sync(inspection)
+        replaced = _mask_files(folder / f"{face}.json")
+        for kind, name in names.items():
+            png = cv2.imencode(".png", (masks[kind] != 0) * np.uint8(255))[1]
+            durable.write(folder / name, png.tobytes())
+        partial = folder / f"{face}.{version}.partial"
+        durable.write(partial, description.model_dump_json(indent=2).encode())
+        durable.sync(folder)
+        partial.replace(folder / f"{face}.json")
+        durable.sync(folder)
+        for name in replaced:
+            (folder / name).unlink(missing_ok=True)
+
+
+def read_labels(inspection: Path, face: str) -> FaceLabels | None:
+    """None if the face has none."""
+    path = inspection / LABELS / f"{face}.json"
+    try:
+        stored = _Description.model_validate_json(path.read_bytes())
+        masks = {kind: read_mask(path.parent / name) for kind, name in stored.masks.items()}
+    except FileNotFoundError:
+        return None
+    except (OSError, ValidationError, DataError) as error:
+        raise StorageError(
+            f"The labels in {path} are unusable: {error}", "Label it again"
+        ) from error
+    return FaceLabels(stored.defect, masks, stored.mm_per_px, stored.author)
+
+
+def _mask_files(description: Path) -> list[str]:
+    try:
+        return list(_Description.model_validate_json(description.read_bytes()).masks.values())
+    except (FileNotFoundError, ValidationError):
+        return []

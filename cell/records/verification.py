@@ -1,0 +1,92 @@
+"""Finds damage in a data folder or a backup, without changing it or stopping the daemon."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from cell.records.errors import StorageError
+from cell.records.frames import frame_hashes, read_verified
+from cell.records.reader import Records
+from cell.records.record import Record
+from cell.records.setups import holds_bundle, load_setup
+
+_SETUPS_IN_USE = "SELECT id FROM setups WHERE EXISTS (SELECT 1 FROM starts WHERE setup_id = id)"
+
+
+def database_problems(records: Records) -> Iterator[str]:
+    try:
+        with records.database.reading() as sql:
+            found = [line for (line,) in sql.execute("PRAGMA integrity_check") if line != "ok"]
+            orphans = sql.execute('SELECT DISTINCT "table", parent FROM pragma_foreign_key_check')
+            found += [f"rows of {table} refer to missing {parent}" for table, parent in orphans]
+    except StorageError as error:
+        found = [error.problem]
+    yield from (f"The database is damaged: {line}" for line in found)
+
+
+def setup_problems(records: Records) -> Iterator[str]:
+    """Of the recipes, calibrations and bundles that any record refers to."""
+    with records.database.reading() as sql:
+        ids = [id_ for (id_,) in sql.execute(_SETUPS_IN_USE)]
+    bundles = {}
+    for id_ in ids:
+        try:
+            with records.database.reading() as sql:
+                setup = load_setup(sql, records.data_dir, id_)
+            bundles[setup.recipe.models] = setup.bundle_sha256
+        except StorageError as error:
+            yield error.problem
+    for folder, sha256 in bundles.items():
+        if not holds_bundle(folder, sha256):
+            yield f"The bundle {folder} is missing or damaged"
+
+
+def finished_ids(records: Records) -> list[int]:
+    """IDs have no gaps, so this also names inspections whose rows were lost."""
+    with records.database.reading() as sql:
+        (last,) = sql.execute("SELECT coalesce(max(id), 0) FROM inspections").fetchone()
+    unfinished = set(records.unfinished())
+    return [id_ for id_ in range(1, last + 1) if id_ not in unfinished]
+
+
+def inspection_problems(records: Records, id_: int, *, archived: bool = False) -> list[str]:
+    """Checks its rows, pictures and frames; with `archived`, frames in the archive too."""
+    try:
+        record = records.get(id_)
+        if record is None:
+            return [f"Inspection {id_} is missing from the database"]
+        problems = _picture_problems(records, record)
+        if not record.frames_removed_at or (archived and record.archived_to):
+            lost = list(_frame_problems(records, record))
+            # Retention may have removed them meanwhile.
+            if lost and records.get(id_) != record:
+                return inspection_problems(records, id_, archived=archived)
+            problems += lost
+    except StorageError as error:
+        return [f"Inspection {id_}: {error.problem}"]
+    return problems
+
+
+def _picture_problems(records: Records, record: Record) -> list[str]:
+    return [
+        problem
+        for face, sha256 in records.picture_hashes(record).items()
+        for problem in _file_problems(record.pictures[face], sha256)
+    ]
+
+
+def _frame_problems(records: Records, record: Record) -> Iterator[str]:
+    for file, sha256 in records.capture_hashes(record).items():
+        try:
+            frames = frame_hashes(record.frames_folder / file, sha256)
+        except StorageError as error:
+            yield error.problem
+            continue
+        for path, frame_sha256 in frames.items():
+            yield from _file_problems(path, frame_sha256)
+
+
+def _file_problems(path: Path, sha256: str) -> Iterator[str]:
+    try:
+        read_verified(path, sha256)
+    except StorageError as error:
+        yield error.problem
