@@ -55,7 +55,7 @@ async def take_lines(sequencer: Sequencer, last: bool) -> None:
     Every line but `stop` waits for the cell to come to rest, as a person would. That is why the
     settings refuse the keyboard in a cell with real axes.
     """
-    async for line in _lines():
+    async for line in typed_lines():
         if line != "stop":
             await sequencer.status.wait_for(lambda status: status.at_rest)
         if not _obey(sequencer, line):
@@ -77,7 +77,7 @@ def _obey(sequencer: Sequencer, word: str) -> bool:
     return sequencer.command(_COMMANDS[word], "keyboard") is None
 
 
-async def _lines() -> AsyncIterator[str]:
+async def typed_lines() -> AsyncIterator[str]:
     pending, ended = b"", sys.stdin is None
     while not ended:
         chunk = await _read(sys.stdin.fileno())

@@ -1,0 +1,1 @@
+"""From a bare cell and a new part to a qualified recipe."""
