@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from cell.cli.options import SetOption
 from cell.cli.output import refusing, tell
 
 
@@ -32,6 +33,7 @@ def simulate(
     recipe: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Other views or lights than the example's.")
     ] = None,
+    overrides: SetOption = None,
 ) -> None:
     """Render simulated parts as labelled samples, to train or evaluate on."""
     from rich.console import Console
@@ -48,7 +50,9 @@ def simulate(
         data = DataSet(
             out,
             "painted_panel" if part_type is SimulatedPart.PANEL else "brushed_plate",
-            load_document(recipe or examples / "recipes" / f"{part_type}.yaml", Recipe),
+            load_document(
+                recipe or examples / "recipes" / f"{part_type}.yaml", Recipe, overrides or ()
+            ),
             load_document(examples / "sim-calibration.yaml", Calibration),
             split.value,
             extra_flaws,
