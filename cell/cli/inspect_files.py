@@ -9,9 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cell.records.layout import is_inspection
-from models.data.images import DataError
-
-_IMAGE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+from models.data.images import IMAGE_SUFFIXES, DataError
 
 
 def inputs_at(path: Path, masks: Path | None, complain: Callable[[str], None]) -> list[Path]:
@@ -36,7 +34,7 @@ def _worth_visiting(entry: Path, masks: Path | None) -> bool:
     if entry.name.startswith("."):
         return False
     if not entry.is_dir():
-        return entry.suffix.lower() in _IMAGE_SUFFIXES
+        return entry.suffix.lower() in IMAGE_SUFFIXES
     # A link back to a folder above would never end.
     visited = [*entry.parents, masks] if masks else entry.parents
     return _identity(entry) not in map(_identity, visited)

@@ -35,7 +35,9 @@ class TrunkMode(StrEnum):
 
 
 def train(
-    data: Annotated[Path, typer.Argument(metavar="DATA", help="A folder with an index.csv.")],
+    data: Annotated[
+        Path, typer.Argument(metavar="DATA", help="Labelled data, or a cell's data folder.")
+    ],
     out: Annotated[Path, typer.Option(metavar="BUNDLE", help="The bundle's folder.")],
     minutes: Annotated[
         float | None,
@@ -84,6 +86,7 @@ def train(
     if not all(importlib.util.find_spec(name) for name in ("torch", "timm", "onnx")):
         refuse("training needs the `train` extra: pip install 'inspection-cell[train]'")
 
+    from cell.evaluation.data import read_data
     from models.data.images import DataError
     from models.runtime.bundle import BundleError
     from models.training import run
@@ -102,7 +105,9 @@ def train(
     on_terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with refusing(DataError, BundleError, OSError), _Bars() as bars:
-            bundle = run.train(data, out, options, _Reporter(bars), time.monotonic() - started_s)
+            bundle = run.train(
+                data, out, options, _Reporter(bars), time.monotonic() - started_s, read_data
+            )
     except KeyboardInterrupt:
         resumable = run.checkpoint_path(out).exists()
         tell("Stopped. Run the same command to resume." if resumable else "Stopped.")

@@ -7,25 +7,27 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache, partial
+from pathlib import Path
 
 import cv2
 
 from cell.configuration.recipe import Recipe
-from cell.evaluation.examiner import Examiner, require_suitable
+from cell.evaluation.examiner import Case, Examiner
+from cell.evaluation.inspections import LabelledInspection
+from cell.evaluation.suitability import face_in_recipe, require_suitable
 from cell.evaluation.trial import Trial
+from cell.records.errors import StorageError
+from models.data.entries import load
 from models.data.images import DataError, refuse_all
-from models.data.index import Entry, load
 from models.runtime.bundle import Bundle
 
 # Each reader holds a whole sample in memory.
 _MAX_READERS = 8
 _PICTURES_OF_EACH_MISTAKE = 8
 
-_examiner_in_worker = cache(Examiner)
-
 
 def examine_all(
-    entries: Sequence[Entry],
+    cases: Sequence[Case],
     bundle: Bundle,
     recipe: Recipe | None,
     jobs: int,
@@ -33,19 +35,14 @@ def examine_all(
 ) -> list[Trial]:
     """Names every unusable file before the slow work starts."""
 
-    def problem(entry: Entry) -> str | None:
-        try:
-            require_suitable(entry, load(entry), bundle.manifest, recipe)
-        except DataError as error:
-            return str(error)
-        return None
-
     cores = len(os.sched_getaffinity(0))
     with ThreadPoolExecutor(min(cores, _MAX_READERS)) as readers:
-        refuse_all(list(filter(None, readers.map(problem, entries))), len(entries))
+        refuse_all(
+            list(filter(None, readers.map(partial(_problem, bundle, recipe), cases))), len(cases)
+        )
     trials: list[Trial] = []
     pictured: dict[int | None, list[int]] = {}
-    for trial in _trials(entries, bundle, recipe, min(jobs, len(entries)), cores):
+    for trial in _trials(cases, bundle, recipe, min(jobs, len(cases)), cores):
         trials.append(trial)
         if trial.picture:
             alike = pictured.setdefault(trial.mistake, [])
@@ -58,15 +55,29 @@ def examine_all(
     return trials
 
 
+def _problem(bundle: Bundle, recipe: Recipe | None, case: Case) -> str | None:
+    try:
+        if isinstance(case, LabelledInspection):
+            for _ in case.stored.captures():
+                pass
+        else:
+            labelled = load(case)
+            require_suitable(case, labelled, bundle.manifest)
+            face_in_recipe(case, labelled.sample, recipe)
+    except (DataError, StorageError) as error:
+        return str(error)
+    return None
+
+
 def _trials(
-    entries: Sequence[Entry], bundle: Bundle, recipe: Recipe | None, jobs: int, cores: int
+    cases: Sequence[Case], bundle: Bundle, recipe: Recipe | None, jobs: int, cores: int
 ) -> Iterator[Trial]:
     if jobs == 1:
-        yield from map(Examiner(bundle.folder, recipe, None).examine, entries)
+        yield from map(Examiner(bundle, recipe, None).examine, cases)
         return
     pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _start_worker)
     try:
-        yield from pool.map(partial(_examine, bundle, recipe, max(cores // jobs, 1)), entries)
+        yield from pool.map(partial(_examine, bundle.folder, recipe, max(cores // jobs, 1)), cases)
     finally:
         pool.shutdown(cancel_futures=True)
 
@@ -77,5 +88,11 @@ def _start_worker() -> None:
     cv2.setNumThreads(1)
 
 
-def _examine(bundle: Bundle, recipe: Recipe | None, threads: int, entry: Entry) -> Trial:
-    return _examiner_in_worker(bundle.folder, recipe, threads).examine(entry)
+def _examine(bundle: Path, recipe: Recipe | None, threads: int, case: Case) -> Trial:
+    return _examiner(bundle, recipe, threads).examine(case)
+
+
+@cache
+def _examiner(bundle: Path, recipe: Recipe | None, threads: int) -> Examiner:
+    """Made on first use, as an error in a pool's initializer would lose its message."""
+    return Examiner(Bundle.open(bundle), recipe, threads)

@@ -7,10 +7,16 @@ from typing import Any
 
 from cell.configuration.recipe import Recipe
 from cell.evaluation.batch import examine_all
+from cell.evaluation.data import read_data
+from cell.evaluation.examiner import Case
+from cell.evaluation.inspections import LabelledInspection, data_folder_of, labelled_inspections
+from cell.evaluation.measurements import has_measurements
 from cell.evaluation.summary import Summary
 from cell.evaluation.trial import Trial
+from cell.judging.compatibility import mismatches
+from models.data.entries import Entry, listing
 from models.data.fingerprints import Fingerprints, Likeness
-from models.data.index import read_index
+from models.data.images import DataError
 from models.runtime.bundle import Bundle
 
 
@@ -46,19 +52,68 @@ def evaluate(
     jobs: int = 1,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Evaluation:
-    entries = read_index(data)
-    tests = [entry for entry in entries if entry.split == "test"]
-    chosen = tests or entries
-    trials = examine_all(chosen, bundle, recipe, jobs, lambda done: on_progress(done, len(chosen)))
+    cases: Sequence[Case]
+    tests: list[Entry] = []
+    if data_dir := data_folder_of(data):
+        if recipe:
+            raise DataError("Stored inspections are judged by their own recipes: drop --recipe")
+        cases, warnings = _inspections(data_dir, data, bundle)
+    else:
+        found = read_data(data)
+        tests = [entry for entry in found.entries if entry.split == "test"]
+        cases = entries = tests or found.entries
+        warnings = found.warnings() + _limit_warnings(entries, bundle, recipe)
+    trials = examine_all(cases, bundle, recipe, jobs, lambda done: on_progress(done, len(cases)))
     summary = Summary(trials)
-    known = getattr(bundle.manifest.provenance, "fingerprints", ())
+    known = bundle.manifest.provenance.fingerprints if bundle.manifest.provenance else ()
     duplicates = _duplicates(trials, known)
-    warnings = _duplicate_warnings(duplicates, len(trials))
+    for likeness, words in (("exact", "are"), ("near", "look like copies of")):
+        warnings += listing(
+            f"These figures flatter the bundle: samples {words} data that it was trained on",
+            [name for name, found_as in duplicates.items() if found_as == likeness],
+        )
     if not known:
-        warnings.append("The bundle does not say what it was trained on, which may be this data.")
-    warnings += _label_warnings(summary, bundle, recipe)
+        warnings.append("The bundle does not say what it was trained on, which may be this data")
+    warnings += _label_warnings(summary, bundle)
     rows = "test" if tests else "all"
     return Evaluation(data, rows, bundle, recipe, summary, duplicates, warnings)
+
+
+def _inspections(
+    data_dir: Path, within: Path, bundle: Bundle
+) -> tuple[list[LabelledInspection], list[str]]:
+    inspections, doubts = labelled_inspections(data_dir, within)
+    cases, undecided = [], []
+    unsuited: dict[str, list[int]] = {}
+    for each in inspections:
+        setup = each.stored.setup
+        if problems := mismatches(setup.recipe, setup.calibration, bundle.manifest):
+            unsuited.setdefault(problems[0], []).append(each.stored.record.id)
+        elif not each.decided:
+            undecided.append(each.stored.record.id)
+        else:
+            cases.append(each)
+    doubts += listing("Inspections left out, with only some faces labelled", undecided)
+    for problem, ids in unsuited.items():
+        doubts += listing(f"{problem}. Inspections left out", ids)
+    if not cases:
+        raise DataError("\n  ".join([f"{within} holds nothing to score this bundle on.", *doubts]))
+    return cases, doubts
+
+
+def _limit_warnings(entries: Sequence[Entry], bundle: Bundle, recipe: Recipe | None) -> list[str]:
+    if recipe is None:
+        return []
+    if bundle.manifest.mm_per_px is None:
+        return ["Photographs have no limits, so the recipe changes nothing"]
+    faces = recipe.faces()
+    limits = [face.limits for face in faces] + [z.limits for face in faces for z in face.zones]
+    if not any(each and each.dent_depth_um for each in limits):
+        return []
+    return listing(
+        "Samples that hold no depth, so that any dent on them goes to review",
+        [entry.image for entry in entries if not has_measurements(entry.image)],
+    )
 
 
 def _duplicates(trials: Sequence[Trial], known: Sequence[str]) -> dict[str, Likeness]:
@@ -70,25 +125,13 @@ def _duplicates(trials: Sequence[Trial], known: Sequence[str]) -> dict[str, Like
     return found
 
 
-def _duplicate_warnings(duplicates: dict[str, Likeness], total: int) -> list[str]:
-    warnings = []
-    for likeness, words in (("exact", "are"), ("near", "look like copies of")):
-        if names := [name for name, found in duplicates.items() if found == likeness]:
-            warnings.append(
-                f"{len(names)} of {total} samples {words} data that the bundle was trained or"
-                f" validated on, so these figures flatter it. One is {names[0]}."
-            )
-    return warnings
-
-
-def _label_warnings(summary: Summary, bundle: Bundle, recipe: Recipe | None) -> list[str]:
+def _label_warnings(summary: Summary, bundle: Bundle) -> list[str]:
     warnings = []
     if summary.undecided:
         warnings.append(
-            f"{summary.undecided} good samples have flaws within limits, and count only in the"
-            " component figures. Give --recipe to judge them by its limits."
+            f"Good samples with flaws within limits ({summary.undecided}) count only in the"
+            " component and size figures. Give --recipe to judge them by its limits"
         )
-    labels = {trial.labels.defect for trial in summary.trials if trial.labels.defect}
-    if unknown := sorted(labels - set(bundle.manifest.kinds)):
-        warnings.append(f"The bundle cannot name these kinds: {', '.join(unknown)}.")
-    return warnings
+    labels = [trial.labels for trial in summary.trials if trial.labels.kind_labelled]
+    kinds = {each.defect for each in labels if each.defect} - set(bundle.manifest.kinds)
+    return warnings + listing("Labels that the bundle cannot name", sorted(kinds))

@@ -1,104 +1,144 @@
 """Puts labelled data through the code that judges parts in production."""
 
-import math
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from cell.configuration.recipe import Recipe
+from cell.evaluation.inspections import LabelledInspection, StoredFace
+from cell.evaluation.measurements import seen_views
+from cell.evaluation.suitability import face_in_recipe
 from cell.evaluation.trial import ComparedFace, Labels, Trial, compare
 from cell.judging.faces import FaceResult, judge_face, judge_part
-from cell.judging.inspector import judge_photograph
+from cell.judging.inspector import PartInspector, judge_photograph
 from cell.records.outcome import Outcome
 from cell.seeing.capture import CannotInspect
-from cell.seeing.grid import FaceGrid, grid_of, grid_shape
+from cell.seeing.grid import grid_of
+from cell.seeing.pixels import Mask
 from cell.seeing.views import SeenView
-from models.data.images import DataError
-from models.data.index import Entry, load
+from models.data.entries import Entry, load
 from models.data.stored import LabelledSample
 from models.evidence import FaceEvidence
 from models.runtime.bundle import Bundle
-from models.runtime.detector import Detector
-from models.runtime.manifest import Manifest
-from models.sample import PHOTOGRAPH_LIGHT, Sample
+from models.runtime.detector import Detector, EncodedView
+from models.sample import PHOTOGRAPH_LIGHT, Sample, View
+
+Case = Entry | LabelledInspection
+
+
+class _Witness(Detector):
+    """Remembers each face that it judges, since a judgement keeps only the flaws past limits."""
+
+    def __init__(self, bundle: Bundle, threads: int | None) -> None:
+        self.faces: list[tuple[Sample, FaceEvidence]] = []
+        self._views: dict[int, View] = {}
+        self._pitch = bundle.manifest.mm_per_px
+        super().__init__(bundle, threads)
+
+    def forget(self) -> None:
+        self.faces, self._views = [], {}
+
+    def encode(self, view: View) -> EncodedView:
+        encoded = super().encode(view)
+        self._views[id(encoded)] = view
+        return encoded
+
+    def judge(self, views: Sequence[EncodedView], grid_shape: tuple[int, int]) -> FaceEvidence:
+        evidence = super().judge(views, grid_shape)
+        sample = Sample([self._views.pop(id(view)) for view in views], grid_shape, self._pitch)
+        self.faces.append((sample, evidence))
+        return evidence
 
 
 class Examiner:
-    def __init__(self, bundle: Path, recipe: Recipe | None, threads: int | None) -> None:
-        self._detector = Detector(Bundle.open(bundle), threads)
+    def __init__(self, bundle: Bundle, recipe: Recipe | None, threads: int | None) -> None:
+        self._detector = _Witness(bundle, threads)
         self._recipe = recipe
 
-    def examine(self, entry: Entry) -> Trial:
-        labelled = load(entry)
+    def examine(self, case: Case) -> Trial:
+        self._detector.forget()
+        if isinstance(case, LabelledInspection):
+            return self._inspection(case)
+        labelled = load(case)
+        if case.image.is_dir():
+            evidence = self._detector.score(labelled.sample)
+            return examine_evidence(case, labelled, evidence, self._recipe)
+        return self._photograph(case, labelled)
+
+    def _photograph(self, entry: Entry, labelled: LabelledSample) -> Trial:
         sample = labelled.sample
-        grid = require_suitable(entry, labelled, self._detector.bundle.manifest, self._recipe)
-        flawed = any(mask.any() for mask in labelled.masks.values())
-        decidable = bool(entry.defect or grid or not flawed)
-        labels = Labels(str(entry.image), entry.part, entry.defect, labelled.simulated, decidable)
-        masks = labelled.masks if flawed or not entry.defect else None
+        labels = Labels(str(entry.image), entry.part, entry.defect, labelled.simulated)
         try:
-            if _is_photograph(labelled):
-                image = sample.views[0].images[PHOTOGRAPH_LIGHT]
-                judgement = judge_photograph(image, self._detector)
-                (predicted,), findings = judgement.masks.values(), judgement.defects
-            else:
-                evidence = self._detector.score(sample)
-                result = _without_limits(sample, evidence)
-                predicted, findings = result.mask, tuple(result.findings)
-                if grid and self._recipe:
-                    result = judge_face(
-                        grid.face.name,
-                        grid,
-                        [SeenView(view, view.valid, None, None) for view in sample.views],
-                        evidence,
-                        self._recipe.plainest_light().name,
-                        self._recipe.kind_confidence,
-                    )
-                judgement = judge_part({grid.face.name if grid else "face": result})
+            judgement = judge_photograph(sample.views[0].images[PHOTOGRAPH_LIGHT], self._detector)
         except CannotInspect as error:
-            blank = ComparedFace(sample, masks, np.zeros(sample.grid_shape, bool), ())
-            return compare(labels, Outcome.of(error), [blank])
-        face = ComparedFace(sample, masks, predicted > 0, findings)
+            return _unjudged(labels, labelled, error)
+        (mask,) = judgement.masks.values()
+        face = ComparedFace(sample, _located(entry.defect, labelled), mask > 0, judgement.defects)
         return compare(labels, Outcome.of(judgement), [face])
 
-
-def require_suitable(
-    entry: Entry, labelled: LabelledSample, manifest: Manifest, recipe: Recipe | None
-) -> FaceGrid | None:
-    """Refuses a sample that the bundle cannot judge. Returns its face in the recipe, if any."""
-    pitch = labelled.sample.mm_per_px
-    same_pitch = math.isclose(pitch or 0, manifest.mm_per_px or 0, rel_tol=0.01)
-    if dict(labelled.lights) != manifest.lights or not same_pitch:
-        raise DataError(
-            f"{entry.image}: it has {_described(list(labelled.lights.values()), pitch)}, but the"
-            f" bundle needs {_described(list(manifest.lights.values()), manifest.mm_per_px)}"
+    def _inspection(self, case: LabelledInspection) -> Trial:
+        """The retest rule is left out: it says nothing about the models."""
+        record, setup = case.stored.record, case.stored.setup
+        labels = Labels(
+            str(record.path),
+            record.part_id,
+            case.defect,
+            record.simulated,
+            kind_labelled=case.kind_labelled,
         )
-    if recipe is None or pitch is None:
-        return None
-    faces = [
-        face
-        for face in recipe.faces()
-        if face.outline and grid_shape(face, pitch) == labelled.sample.grid_shape
-    ]
-    if len(faces) > 1:
-        faces = [face for face in faces if entry.image.name.endswith(f"-{face.name}")]
-    if not faces:
-        raise DataError(
-            f"{entry.image}: it matches no one face of recipe {recipe.name}. It needs that face's"
-            " size and, if several have it, a folder name that ends in -<face>"
-        )
-    return grid_of(max(faces, key=lambda face: len(face.name)), pitch)
+        try:
+            inspector = PartInspector(setup.recipe, setup.calibration, self._detector)
+            for capture in case.stored.captures():
+                inspector.add(capture)
+            judgement = inspector.finish()
+        except CannotInspect as error:
+            return compare(labels, Outcome.of(error), [])
+        planned = {face.name: face for face in setup.recipe.faces()}
+        faces = []
+        for name, (sample, evidence) in zip(judgement.masks, self._detector.faces, strict=True):
+            masks = StoredFace(case.stored, planned[name]).masks(sample)
+            result = _without_limits(sample, evidence)
+            located = masks if name in case.located else None
+            faces.append(ComparedFace(sample, located, result.mask > 0, result.findings))
+        return compare(labels, Outcome.of(judgement), faces)
 
 
-def _described(lights: list[str], mm_per_px: float | None) -> str:
-    views = f"views at {mm_per_px:g} mm a pixel" if mm_per_px else "plain photographs"
-    return f"{views} under the lights {', '.join(lights)}"
+def examine_evidence(
+    entry: Entry, labelled: LabelledSample, evidence: FaceEvidence, recipe: Recipe | None = None
+) -> Trial:
+    """From any engine's scores for a sample. Without a recipe, no flaw is tolerated."""
+    sample = labelled.sample
+    face = face_in_recipe(entry, sample, recipe)
+    decidable = bool(entry.defect or face) or not any(map(np.any, labelled.masks.values()))
+    labels = Labels(str(entry.image), entry.part, entry.defect, labelled.simulated, decidable)
+    try:
+        result = judged = _without_limits(sample, evidence)
+        if recipe and face and sample.mm_per_px:
+            judged = judge_face(
+                face.name,
+                grid_of(face, sample.mm_per_px),
+                seen_views(entry.image, sample.views),
+                evidence,
+                next(iter(labelled.lights)),
+                recipe.kind_confidence,
+            )
+    except CannotInspect as error:
+        return _unjudged(labels, labelled, error)
+    compared = ComparedFace(
+        sample, _located(entry.defect, labelled), result.mask > 0, result.findings
+    )
+    outcome = Outcome.of(judge_part({face.name if face else "face": judged}))
+    return compare(labels, outcome, [compared])
 
 
-def _is_photograph(labelled: LabelledSample) -> bool:
-    (first, *others) = labelled.sample.views
-    plain = labelled.sample.mm_per_px is None and list(labelled.lights) == [PHOTOGRAPH_LIGHT]
-    return plain and not others and first.valid.shape == labelled.sample.grid_shape
+def _located(defect: str | None, labelled: LabelledSample) -> Mapping[str, Mask] | None:
+    return None if defect and not labelled.masks else labelled.masks
+
+
+def _unjudged(labels: Labels, labelled: LabelledSample, error: CannotInspect) -> Trial:
+    nothing = np.zeros(labelled.sample.grid_shape, bool)
+    face = ComparedFace(labelled.sample, _located(labels.defect, labelled), nothing, ())
+    return compare(labels, Outcome.of(error), [face])
 
 
 def _without_limits(sample: Sample, evidence: FaceEvidence) -> FaceResult:

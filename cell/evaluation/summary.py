@@ -58,7 +58,7 @@ class Summary:
         self.defective_scores = _scores(trial for trial in decided if trial.labels.defect)
         self.auroc = auroc(self.good_scores, self.defective_scores)
         self.components = sum((t.components for t in trials if t.components), ComponentCounts())
-        named = [trial for trial in trials if trial.labels.defect and trial.named_kind]
+        named = [t for t in trials if t.labels.defect and t.labels.kind_labelled and t.named_kind]
         self.kind_accuracy = Rate.of(trial.named_kind == trial.labels.defect for trial in named)
         self.verdicts = _table((t.labels.defect or GOOD, t.verdict.value) for t in decided)
         self.kinds = _table((t.labels.defect or GOOD, t.named_kind or "") for t in named)

@@ -37,6 +37,7 @@ class Labels:
     simulated: bool
     decidable: bool = True
     """False for a good sample with flaws, when the limits that excuse them are not known."""
+    kind_labelled: bool = True
 
 
 @dataclass(frozen=True)
@@ -133,7 +134,7 @@ def _mistake(
         return Mistake.MISS
     if not labels.defect and labels.decidable and verdict is not Verdict.OK:
         return Mistake.FALSE_REJECT if verdict is Verdict.NOK else Mistake.NEEDLESS_REVIEW
-    if labels.defect and named_kind != labels.defect:
+    if labels.defect and labels.kind_labelled and named_kind != labels.defect:
         return Mistake.WRONG_KIND
     if components and _wrong_components(components):
         return Mistake.WRONG_OUTLINE

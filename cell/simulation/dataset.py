@@ -11,6 +11,7 @@ import cv2
 
 from cell.configuration.calibration import Calibration
 from cell.configuration.recipe import Recipe
+from cell.evaluation.measurements import write_measurements
 from cell.seeing.grid import DEFAULT_MM_PER_PX, grid_of
 from cell.seeing.part import PartEyes
 from cell.simulation.captures import captures_of
@@ -63,16 +64,18 @@ class DataSet:
         for number, side in enumerate(self.recipe.sides):
             face = side.faces[0]
             grid = grid_of(face, DEFAULT_MM_PER_PX)
-            views = [sight[1].view for sight in sights if sight and sight[0] == face]
+            seen = [sight[1] for sight in sights if sight and sight[0] == face]
             masks = flaw_masks(part, number, grid.top_left_mm, grid.shape, grid.mm_per_px)
             sample = f"samples/{name}-{face.name}"
             write_sample(
                 self.folder / sample,
-                Sample(views, grid.shape, grid.mm_per_px),
+                Sample([each.view for each in seen], grid.shape, grid.mm_per_px),
                 masks,
                 lights,
                 simulated=True,
             )
+            if self.split == "test":
+                write_measurements(self.folder / sample, seen)
             kinds = [flaw.kind for flaw in part.flaws if flaw.side == number and flaw.out_of_limit]
             label = kinds[0] if kinds else "good"
             rows.append(

@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 import cv2
@@ -14,8 +14,8 @@ from models.sample import View
 Likeness = Literal["exact", "near"]
 
 _SIDE = 32
-# Unrelated textures agree in half their bits.
-_NEAR_AGREEMENT = 0.85
+# On the public sets, different parts agree in up to 69% of their signs, and copies in 77% or more.
+_NEAR_AGREEMENT = 0.75
 # In grey levels. Below this the signs say nothing about which picture it is.
 _LEAST_TEXTURE = 0.02
 
@@ -75,6 +75,13 @@ class Fingerprints:
         if 1 - differing.min() / _SIDE**2 < _NEAR_AGREEMENT:
             return None
         return self._textured[int(differing.argmin())], "near"
+
+
+def copies_across(known: Mapping[str, str], others: Mapping[str, str]) -> list[str]:
+    """From fingerprints by name: each of `others` that duplicates a known picture, and which."""
+    names, lookup = list(known), Fingerprints(list(known.values()))
+    matches = {name: lookup.find(each) for name, each in others.items()}
+    return [f"{name} of {names[found[0]]}" for name, found in matches.items() if found]
 
 
 def _words(signs: str) -> NDArray[np.uint64]:

@@ -2,111 +2,134 @@
 
 import csv
 import io
-from dataclasses import dataclass
+import unicodedata
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
-from typing import Literal
 
-from models.data.images import DataError, read_mask, read_rgb
-from models.data.stored import LabelledSample, read_sample
-from models.sample import PHOTOGRAPH_LIGHT, photograph
+from models.data.entries import DataSet, Entry, listing, load
+from models.data.images import DataError, refuse_all
+from models.data.labels.files import LABEL_SUFFIXES, LabelFile
+from models.data.labels.layout import AnnotatedPhotograph
+from models.data.names import Split, defect_named, plain, split_named
 
-Split = Literal["train", "validation", "test"]
+__all__ = ["Entry", "Split", "load", "read_index", "read_table"]
 
-_GOOD_LABELS = ("good", "ok")
-_SPLITS: dict[str, Split] = {
-    "": "train",
-    "train": "train",
-    "val": "validation",
-    "valid": "validation",
-    "validation": "validation",
-    "test": "test",
+_COLUMNS = {
+    "image": ("images", "image_path", "file", "filename", "file_name", "path"),
+    "label": ("labels", "class", "kind"),
+    "mask": ("masks", "mask_path"),
+    "part": ("parts", "part_id"),
+    "split": ("set", "subset"),
 }
-
-
-@dataclass(frozen=True)
-class Entry:
-    """One photograph or stored sample, not yet read."""
-
-    image: Path
-    mask: Path | None
-    defect: str | None
-    """The kind that makes it a reject, or None if it is good."""
-    part: str
-    split: Split
+# Either of each pair may mean good.
+_AMBIGUOUS_LABELS = ("0", "0.0", "true", "false", "yes", "no")
+_NO_VALUE = ("", "-", "n/a", "na", "nan", "none", "null")
 
 
 def read_index(data: Path) -> list[Entry]:
     """From an index file or its folder. Opens no image."""
-    path = data / "index.csv" if data.is_dir() else data
+    return list(read_table(data / "index.csv" if data.is_dir() else data).entries)
+
+
+def read_table(path: Path) -> DataSet:
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        header, rows = _table(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
-        raise DataError(f"{path}: {error.strerror}. A data set needs an index.csv.") from error
+        raise DataError(f"{path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
         raise DataError(f"{path}: not UTF-8 text. Save it as CSV UTF-8.") from error
-    try:
-        rows = _rows(text)
     except csv.Error as error:
         raise DataError(f"{path}: {error}") from error
     if not rows:
         raise DataError(f"{path}: no rows under a header with the columns image and label")
-    return [_entry(path, line, row) for line, row in rows]
+    if repeated := [name for name in _COLUMNS if header.count(name) > 1]:
+        raise DataError(f"{path}: two columns are named {repeated[0]}")
+    label_file = cache(LabelFile.read)
+    entries: dict[tuple[Path, Split], Entry] = {}
+    problems = []
+    for line, cells in rows:
+        try:
+            entry = _entry(path.parent, header, cells)
+            if entry.mask and entry.mask.suffix.lower() in LABEL_SUFFIXES:
+                entry = _annotated(entry, label_file(entry.mask))
+            key = (entry.image, entry.split)
+            entries[key] = _merged(entries[key], entry) if key in entries else entry
+        except DataError as error:
+            problems.append(f"{path}, line {line}: {error}")
+    refuse_all(problems, len(rows))
+    unread = [name for name in header if name and name not in _COLUMNS]
+    return DataSet(list(entries.values()), listing(f"Columns of {path} that are not read", unread))
 
 
-def load(entry: Entry) -> LabelledSample:
-    """A defective photograph without a mask gives no masks: its flaw's place is unknown."""
-    if entry.image.is_dir():
-        stored = read_sample(entry.image)
-        if entry.defect and not (entry.defect in stored.masks and stored.masks[entry.defect].any()):
-            raise DataError(f"{entry.image}: labelled {entry.defect}, but no mask marks one")
-        return stored
-    sample = photograph(read_rgb(entry.image))
-    masks = {}
-    if entry.mask:
-        mask = read_mask(entry.mask)
-        if mask.shape != sample.grid_shape:
-            sizes = ["×".join(map(str, shape[::-1])) for shape in (mask.shape, sample.grid_shape)]
-            raise DataError(f"{entry.mask}: it is {sizes[0]}, but its image is {sizes[1]}")
-        if entry.defect and not mask.any():
-            raise DataError(f"{entry.mask}: empty, but its image is labelled {entry.defect}")
-        if not entry.defect and mask.any():
-            raise DataError(f"{entry.mask}: marks a flaw, but its image is labelled good")
-        if entry.defect:
-            masks[entry.defect] = mask
-    return LabelledSample(sample, masks, {PHOTOGRAPH_LIGHT: "white"}, simulated=False)
-
-
-def _rows(text: str) -> list[tuple[int, dict[str, str]]]:
-    for separator in ",;\t":
-        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-        for cells in reader:
-            header = [cell.strip().casefold() for cell in cells]
-            if {"image", "label"} <= set(header):
-                return [
-                    (reader.line_num, dict(zip(header, map(str.strip, row), strict=False)))
-                    for row in reader
-                    if "".join(row).strip()
-                ]
-    return []
-
-
-def _entry(index: Path, line: int, row: dict[str, str]) -> Entry:
-    image, label = row.get("image"), row.get("label", "").casefold()
-    split = _SPLITS.get(row.get("split", "").casefold())
-    if not image or not label:
-        raise DataError(f"{index}, line {line}: every row needs an image and a label")
-    if split is None:
-        raise DataError(
-            f"{index}, line {line}: split is {row['split']!r}; use train, validation or test"
+def _table(text: str) -> tuple[list[str], list[tuple[int, list[str]]]]:
+    for separator in ",;\t|":
+        reader = csv.reader(
+            io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True
         )
+        for titles in reader:
+            header = _header(titles)
+            if {"image", "label"} <= set(header):
+                return header, [
+                    (reader.line_num, [cell.strip() for cell in cells])
+                    for cells in reader
+                    if "".join(cells).strip() and cells != titles
+                ]
+    return [], []
 
-    def beside_index(name: str) -> Path:
-        return index.parent / name.replace("\\", "/")
 
-    return Entry(
-        image=beside_index(image),
-        mask=beside_index(row["mask"]) if row.get("mask") else None,
-        defect=None if label in _GOOD_LABELS else label,
-        part=row.get("part", "").casefold() or image,
-        split=split,
+def _header(titles: list[str]) -> list[str]:
+    header = [plain(title) for title in titles]
+    for column, aliases in _COLUMNS.items():
+        found = [title for title in header if title in aliases]
+        if column not in header and len(found) == 1:
+            header[header.index(found[0])] = column
+    return header
+
+
+def _entry(folder: Path, header: list[str], cells: list[str]) -> Entry:
+    if any(cells[len(header) :]):
+        raise DataError("more cells than columns; put quotes around a name that holds a separator")
+    if any("\n" in cell for name, cell in zip(header, cells, strict=False) if name in _COLUMNS):
+        raise DataError("a cell runs over several lines; a quote may be unclosed")
+    row = dict.fromkeys(_COLUMNS, "") | dict(zip(header, cells, strict=False))
+    mask, part, split = (
+        "" if row[name].casefold() in _NO_VALUE else row[name] for name in ("mask", "part", "split")
     )
+    if not row["image"] or not row["label"]:
+        raise DataError("every row needs an image and a label")
+    if plain(row["label"]) in _AMBIGUOUS_LABELS:
+        raise DataError(f"label is {row['label']!r}; write good, or the defect's kind")
+    if (known_split := split_named(split or "train")) is None:
+        raise DataError(f"split is {split!r}; use train, validation or test")
+    image = row["image"].replace("\\", "/")
+    return Entry(
+        image=folder / image,
+        mask=folder / mask.replace("\\", "/") if mask else None,
+        defect=defect_named(row["label"]),
+        part=unicodedata.normalize("NFC", part).casefold() or image,
+        split=known_split,
+    )
+
+
+def _annotated(entry: Entry, label_file: LabelFile) -> Entry:
+    annotation = label_file.annotation_of(entry.image)
+    kinds = annotation.drawn_kinds()
+    if (kinds or annotation.tags) and entry.defect not in (kinds or annotation.tags):
+        raise DataError(
+            f"labelled {entry.defect or 'good'}, but {label_file.path} marks"
+            f" {', '.join(kinds or annotation.tags)}"
+        )
+    return replace(entry, source=AnnotatedPhotograph(entry.image, annotation))
+
+
+def _merged(first: Entry, again: Entry) -> Entry:
+    """An image may have a row for each of its masks."""
+    if again == first or (again.defect, again.mask) in first.more_masks:
+        return first
+    if first.part == again.part and first.defect and again.defect and first.mask and again.mask:
+        if first.source and first.mask == again.mask:
+            return first
+        if not first.source and not again.source:
+            return replace(first, more_masks=(*first.more_masks, (again.defect, again.mask)))
+    raise DataError(f"an earlier row gives {again.image} another label, mask or part")

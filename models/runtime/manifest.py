@@ -1,6 +1,6 @@
 """What a bundle says about itself."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, model_validator
 
@@ -76,6 +76,10 @@ class Provenance(_Entry):
     seed: int
     steps: int
     torch_version: str
+    fingerprints: tuple[
+        Annotated[str, Field(pattern=r"^[0-9a-f]{16}( [A-Za-z0-9+/]{171}=)?$")], ...
+    ] = ()
+    """Of each sample trained or validated on, so that evaluation can tell it from new data."""
 
 
 class Manifest(_Entry):

@@ -12,7 +12,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from models.data.images import DataError
+from models.data.fingerprints import fingerprint
+from models.data.images import DataError, refuse_all
 from models.data.index import Entry, load
 from models.runtime.photographs import Quality, measure_quality
 from models.runtime.windows import facing_forward
@@ -20,7 +21,6 @@ from models.sample import PHOTOGRAPH_LIGHT, Sample
 
 # Each reader holds a whole sample in memory.
 _MAX_READERS = 12
-_PROBLEMS_SHOWN = 20
 _PLACES_PER_FACE = 1024
 _PLACES_PER_FLAW = 32
 
@@ -50,6 +50,7 @@ class Example:
     """Some grid pixels that a view sees."""
     quality: Quality | None
     sha256: bytes
+    fingerprint: str
 
     @property
     def located(self) -> bool:
@@ -92,10 +93,7 @@ def prepare(
         if list(example.lights.items()) != list(examples[0].lights.items())
         or not math.isclose(example.mm_per_px or 0, examples[0].mm_per_px or 0, rel_tol=0.01)
     ]
-    if problems:
-        more = ["…"] if len(problems) > _PROBLEMS_SHOWN else []
-        heading = f"{len(problems)} of {len(entries)} rows cannot be used:"
-        raise DataError("\n  ".join([heading, *problems[:_PROBLEMS_SHOWN], *more]))
+    refuse_all(problems, len(entries))
     return examples
 
 
@@ -143,6 +141,7 @@ def _prepare(entry: Entry, folder: Path, lights: Sequence[str]) -> Example:
         if is_photograph
         else None,
         sha256=digest.digest(),
+        fingerprint=fingerprint(sample.views[0]),
     )
 
 

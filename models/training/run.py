@@ -3,7 +3,7 @@
 import hashlib
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,8 +11,10 @@ from typing import Literal, Protocol
 
 import torch
 
+from models.data.entries import DataSet, census, listing
+from models.data.fingerprints import copies_across
 from models.data.images import DataError
-from models.data.index import read_index
+from models.data.layouts import read_layout
 from models.data.split import validation_parts
 from models.networks.network import Network
 from models.runtime.bundle import Bundle, replacing, require_replaceable, write_manifest
@@ -55,14 +57,23 @@ def checkpoint_path(out: Path) -> Path:
 
 
 def train(
-    data: Path, out: Path, options: TrainingOptions, reporter: Reporter, spent_s: float = 0
+    data: Path,
+    out: Path,
+    options: TrainingOptions,
+    reporter: Reporter,
+    spent_s: float = 0,
+    read: Callable[[Path], DataSet] = read_layout,
 ) -> Bundle:
     """`spent_s` is what the caller has already used of the time allowed."""
     minutes = options.minutes or (math.inf if options.steps else DEFAULT_MINUTES)
     deadline_s = time.monotonic() - spent_s + 60 * minutes
     architecture = choose_architecture(options.model, options.backbone, options.trunk)
     require_replaceable(out)
-    entries = [entry for entry in read_index(data) if entry.split != "test"]
+    found = read(data)
+    entries = [entry for entry in found.entries if entry.split != "test"]
+    for warning in found.warnings():
+        reporter.note(f"warning: {warning}")
+    reporter.note(census(entries))
     held_out = validation_parts(entries, options.seed)
     checkpoint = checkpoint_path(out)
     checkpoint.parent.mkdir(parents=True, exist_ok=True)
@@ -73,6 +84,7 @@ def train(
         )
         training = [example for example in examples if example.entry.part not in held_out]
         validating = [example for example in examples if example.entry.part in held_out]
+        _warn_of_copies(training, validating, reporter)
         network, manifest = _untrained(architecture, examples, training, options)
         left_s = deadline_s - time.monotonic() - _finishing_s(network, manifest, validating)
         if left_s < _MIN_FITTING_S:
@@ -103,6 +115,7 @@ def train(
         seed=options.seed,
         steps=schedule.step,
         torch_version=str(torch.__version__),
+        fingerprints=tuple(sorted({example.fingerprint for example in examples})),
     )
     with replacing(out) as staging:
         detector = export(network, manifest.model_copy(update={"provenance": provenance}), staging)
@@ -115,6 +128,18 @@ def train(
         write_manifest(staging, validated)
     checkpoint.unlink()
     return Bundle.open(out)
+
+
+def _warn_of_copies(
+    training: Sequence[Example], validating: Sequence[Example], reporter: Reporter
+) -> None:
+    known, others = (
+        {str(example.entry.image): example.fingerprint for example in examples}
+        for examples in (training, validating)
+    )
+    what = "Validation samples that copy training samples; give each pair one part"
+    for warning in listing(what, copies_across(known, others)):
+        reporter.note(f"warning: {warning}")
 
 
 def _untrained(

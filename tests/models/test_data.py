@@ -80,7 +80,7 @@ def test_an_index_as_people_save_it(tmp_path, text):
     [
         (CLEAN.replace("test", "holdout").encode(), "line 3: split is 'holdout'"),
         (CLEAN.replace("good", "").encode(), "line 2: every row needs"),
-        (CLEAN.replace("label", "class").encode(), "columns image and label"),
+        (CLEAN.replace("label", "colour").encode(), "columns image and label"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
     ],
 )

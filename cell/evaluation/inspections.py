@@ -1,0 +1,208 @@
+"""Stored inspections as labelled data. People label them: a cell's own verdict is no label."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from cell.configuration.faces import Face, Limits
+from cell.records.database import FILE_NAME
+from cell.records.errors import StorageError
+from cell.records.labels import read_labels
+from cell.records.layout import INSPECTIONS, is_labelled
+from cell.records.reader import Records, Search
+from cell.records.record import Decision, Record
+from cell.records.replay import StoredInspection
+from cell.seeing.capture import CannotInspect
+from cell.seeing.grid import DEFAULT_MM_PER_PX, grid_shape
+from cell.seeing.part import PartEyes
+from cell.seeing.pixels import Mask
+from models.data.entries import DataSet, Entry, listing
+from models.data.images import DataError, refuse_all, size_text
+from models.data.names import plain
+from models.data.stored import LabelledSample
+from models.sample import Sample
+
+UNNAMED_KIND = "defect"
+
+
+@dataclass(frozen=True)
+class StoredFace:
+    stored: StoredInspection
+    face: Face
+
+    def load(self) -> LabelledSample:
+        """Seen with the recipe and calibration that it was inspected with."""
+        recipe, path = self.stored.setup.recipe, self.stored.record.path
+        side = next(side for side in recipe.sides if self.face in side.faces)
+        wanted = {None, *(view.name for view in side.views if view.face == self.face.name)}
+        eyes = PartEyes(recipe, self.stored.setup.calibration, DEFAULT_MM_PER_PX)
+        try:
+            sights = [
+                eyes.see(capture)
+                for capture in self.stored.captures()
+                if capture.side == side.name and capture.view in wanted
+            ]
+        except (CannotInspect, StorageError) as error:
+            raise DataError(f"{path}: {error}") from error
+        views = [sight[1].view for sight in sights if sight]
+        sample = Sample(views, views[0].valid.shape, None)
+        if self.face.outline:
+            sample = Sample(views, grid_shape(self.face, DEFAULT_MM_PER_PX), DEFAULT_MM_PER_PX)
+        return LabelledSample(
+            sample, self.masks(sample), _lights(self.stored), self.stored.record.simulated
+        )
+
+    def masks(self, sample: Sample) -> dict[str, Mask]:
+        """On the sample's grid, whose pitch may differ from the one that they were drawn at."""
+        labels = read_labels(self.stored.record.path, self.face.name)
+        if labels is None:
+            return {}
+        drawn_shape, scale = sample.grid_shape, 1.0
+        if sample.mm_per_px and labels.mm_per_px:
+            drawn_shape = grid_shape(self.face, labels.mm_per_px)
+            scale = labels.mm_per_px / sample.mm_per_px
+        masks = {}
+        for kind, mask in labels.masks.items():
+            if mask.shape != drawn_shape:
+                raise DataError(
+                    f"{self.stored.record.path}: its {kind} mask is {size_text(mask.shape)},"
+                    f" but face {self.face.name} is {size_text(drawn_shape)}"
+                )
+            masks[plain(kind)] = _rescaled(mask, scale, sample.grid_shape)
+        return masks
+
+
+@dataclass(frozen=True)
+class LabelledInspection:
+    stored: StoredInspection
+    faces: Mapping[str, str | None]
+    """The defect, or None, of each face of which that is known."""
+    located: frozenset[str]
+    """The faces whose every flaw is marked, if they have any."""
+    defect: str | None
+    decided: bool
+    """False if only some faces are labelled, all of them good."""
+    kind_labelled: bool
+    """False if the defect's kind is the one that the cell gave it."""
+
+
+def data_folder_of(path: Path) -> Path | None:
+    """The data folder that this is, or whose inspections it is among."""
+    path = path.resolve()
+    candidates = [path, *(up.parent for up in (path, *path.parents) if up.name == INSPECTIONS)]
+    return next((folder for folder in candidates if (folder / FILE_NAME).is_file()), None)
+
+
+def labelled_inspections(
+    data_dir: Path, within: Path
+) -> tuple[list[LabelledInspection], list[str]]:
+    """And what was left out."""
+    found, problems, unlabelled = [], [], 0
+    left_out = defaultdict(list)
+    within = within.resolve()
+    with Records.open(data_dir) as records:
+        for record in records.search(Search()):
+            if not record.path.is_relative_to(within):
+                continue
+            if not record.review and not is_labelled(record.path):
+                unlabelled += 1
+            elif record.frames_removed_at or record.outcome.error_code:
+                left_out["frames that are removed, incomplete or unusable"].append(record.id)
+            else:
+                try:
+                    if inspection := _labelled(StoredInspection.load(records, record)):
+                        found.append(inspection)
+                    else:
+                        left_out["labels that contradict the review"].append(record.id)
+                except StorageError as error:
+                    problems.append(str(error))
+    refuse_all(problems, len(problems) + len(found))
+    doubts = [f"Inspections left out, neither reviewed nor labelled ({unlabelled})"][:unlabelled]
+    for why, ids in left_out.items():
+        doubts += listing(f"Inspections left out for {why}", ids)
+    if not found:
+        raise DataError("\n  ".join([f"{within} holds no usable labelled inspection.", *doubts]))
+    return found, doubts
+
+
+def training_data(inspections: Sequence[LabelledInspection], doubts: Sequence[str]) -> DataSet:
+    """One entry for each face. A bundle has one set of lights: the latest inspection's."""
+    entries, other_lights, unmarked = [], [], []
+    for inspection in inspections:
+        stored, record = inspection.stored, inspection.stored.record
+        if _optics(stored) != _optics(inspections[-1].stored):
+            other_lights.append(record.id)
+            continue
+        for face in stored.setup.recipe.faces():
+            defect = inspection.faces.get(face.name)
+            if defect or face.name in inspection.located:
+                source = StoredFace(stored, face)
+                entries.append(
+                    Entry(record.path, None, defect, record.part_id, "train", (), source)
+                )
+            else:
+                unmarked.append(f"{record.id} {face.name}")
+    return DataSet(
+        entries,
+        [
+            *doubts,
+            *listing("Inspections left out for other lights than the latest's", other_lights),
+            *listing("Faces left out, which may have flaws that nobody marked", unmarked),
+        ],
+    )
+
+
+def _labelled(stored: StoredInspection) -> LabelledInspection | None:
+    record, all_faces = stored.record, stored.setup.recipe.faces()
+    faces, located = {}, set()
+    for face in all_faces:
+        if labels := read_labels(record.path, face.name):
+            faces[face.name] = labels.defect and plain(labels.defect)
+            if labels.masks or not labels.defect:
+                located.add(face.name)
+    defect = next(filter(None, faces.values()), None)
+    unlabelled = [face for face in all_faces if face.name not in faces]
+    decision = record.review and record.review.decision
+    kind_labelled = True
+    if decision is Decision.ACCEPT:
+        if defect:
+            return None
+        faces |= {face.name: None for face in unlabelled}
+        located |= {face.name for face in unlabelled if not _may_tolerate_a_flaw(record, face)}
+    elif decision is Decision.REJECT and not defect:
+        if not unlabelled:
+            return None
+        findings = [each for each in record.outcome.defects if each.face not in faces]
+        defect, kind_labelled = findings[0].kind if findings else UNNAMED_KIND, False
+        if len(unlabelled) == 1 or len({each.face for each in findings}) == 1:
+            faces[findings[0].face if findings else unlabelled[0].name] = defect
+    decided = bool(defect) or len(faces) == len(all_faces)
+    return LabelledInspection(stored, faces, frozenset(located), defect, decided, kind_labelled)
+
+
+def _may_tolerate_a_flaw(record: Record, face: Face) -> bool:
+    """Accepting a part says that a finding is harmless, not that there is nothing there."""
+    findings = (*record.outcome.defects, *record.outcome.tolerated)
+    limits = [face.limits, *(zone.limits for zone in face.zones if zone.limits)]
+    return any(each.face == face.name for each in findings) and set(limits) != {Limits()}
+
+
+def _lights(stored: StoredInspection) -> dict[str, str]:
+    return {light.name: light.signature() for light in stored.setup.recipe.lights}
+
+
+def _optics(stored: StoredInspection) -> tuple[dict[str, str], bool]:
+    return _lights(stored), stored.setup.recipe.sides[0].has_geometry
+
+
+def _rescaled(mask: Mask, scale: float, shape: tuple[int, int]) -> Mask:
+    """Both grids start at the face's top left corner."""
+    if scale == 1:
+        return mask
+    shift = (scale - 1) / 2
+    grid_from_mask = np.array([[scale, 0, shift], [0, scale, shift]])
+    return np.asarray(cv2.warpAffine(mask.astype(np.float32), grid_from_mask, shape[::-1]) >= 0.5)

@@ -1,0 +1,40 @@
+"""What people call good parts, defect kinds and splits."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from typing import Literal
+
+Split = Literal["train", "validation", "test"]
+
+_GOOD = frozenset(
+    {"good", "ok", "okay", "pass", "normal", "none", "no_defect", "defect_free", "non_defective"}
+)
+_SPLITS: dict[str, Split] = {
+    "train": "train",
+    "training": "train",
+    "val": "validation",
+    "valid": "validation",
+    "validation": "validation",
+    "test": "test",
+    "testing": "test",
+}
+
+
+def plain(name: str) -> str:
+    """One spelling, so that `Lack of paint` is the `lack_of_paint` that a recipe limits."""
+    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFC", name).strip().casefold())
+
+
+def defect_named(label: str) -> str | None:
+    """The kind, or None if the label means good."""
+    return None if plain(label) in _GOOD else plain(label)
+
+
+def split_named(name: str) -> Split | None:
+    """Also with a year, as in COCO's `val2017`."""
+    return _SPLITS.get(re.sub(r"\d{4}$", "", plain(name)))
+
+
+def split_among(names: Iterable[str]) -> Split | None:
+    return next(filter(None, map(split_named, names)), None)
