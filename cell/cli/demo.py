@@ -1,6 +1,7 @@
 """`cell demo`: the daemon, with a simulated operator."""
 
 import sys
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,8 +12,10 @@ from cell.cli.output import refuse, refusing, tell
 
 if TYPE_CHECKING:
     from cell.daemon.daemon import Daemon
+    from cell.daemon.services import Service
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
+DELIVERY_WAIT_S = 10
 _WITHOUT_WAITS = ("simulation.time_scale=0", "arm.settle_s=0", "turntable.settle_s=0")
 
 
@@ -41,8 +44,11 @@ def demo(
 ) -> None:
     """Run the daemon on the simulated cell, or on a folder of photographs."""
     from cell.cli.serving import opened
+    from cell.cli.verdict_text import printable
     from cell.configuration.documents import ConfigError, load_document
     from cell.configuration.settings import Settings
+    from cell.daemon.services import SERVICES
+    from cell.demo.mes import LoopbackMes
 
     config = EXAMPLES / ("photographs.yaml" if photographs else "simulated-cell.yaml")
     chosen = [f"storage.data_dir={data_dir.absolute()}", "log.level=warning"]
@@ -52,15 +58,27 @@ def demo(
         chosen += [f"simulation.seed={seed}", *(_WITHOUT_WAITS if fast else ())]
     if models:
         chosen.append(f"inference.models={models.absolute()}")
+    if parts or photographs:
+        chosen.append(f"outbox.drain_s={DELIVERY_WAIT_S}")
+    # The demo's settings name no endpoint, so any address was given on purpose.
+    chosen += [f"{link}.send_simulated=true" for link in ("mes", "mqtt", "plc")]
     chosen += overrides or ()
     with refusing(ConfigError):
-        has_models = load_document(config, Settings, chosen).inference.models is not None
+        settings = load_document(config, Settings, chosen)
+    if settings.plc.in_control:
+        refuse(f"the demo's operator holds control. For a PLC, use `cell run --config {config}`")
+    has_models = settings.inference.models is not None
     if photographs and not has_models:
         refuse("--photographs needs --models BUNDLE, trained on such photographs by `cell train`")
     if not has_models:
         chosen.append(f"inference.models={_demo_models(trunk_weights)}")
-    with opened(config, chosen) as daemon:
-        _operate(daemon, parts, as_json)
+    with ExitStack() as stack:
+        services = list(SERVICES)
+        if settings.mes.address is None:
+            mes = stack.enter_context(closing(LoopbackMes(lambda line: tell(printable(line)))))
+            chosen += mes.overrides
+            services.insert(0, mes.serve)
+        _operate(stack.enter_context(opened(config, chosen)), services, parts, as_json)
 
 
 def _demo_models(trunk_weights: Path | None) -> Path:
@@ -78,7 +96,7 @@ def _demo_models(trunk_weights: Path | None) -> Path:
     return folder
 
 
-def _operate(daemon: "Daemon", parts: int | None, as_json: bool) -> None:
+def _operate(daemon: "Daemon", services: list["Service"], parts: int | None, as_json: bool) -> None:
     import asyncio
     from functools import partial
 
@@ -102,7 +120,7 @@ def _operate(daemon: "Daemon", parts: int | None, as_json: bool) -> None:
         tell(f"Starting the cell. Inspections are stored in {daemon.store.data_dir}")
     if with_keys:
         companions.append(partial(keyboard.take_keys, sequencer))
-    asyncio.run(daemon.serve(companions))
+    asyncio.run(daemon.serve(companions, services))
     if not on_terminal:
         totals = sequencer.status.current.totals
         tell(", ".join(f"{count} {verdict}" for verdict, count in totals.items()))

@@ -14,6 +14,7 @@ from cell.cli.demo import demo
 from cell.cli.evaluate import evaluate
 from cell.cli.export import export, report
 from cell.cli.inspect import inspect
+from cell.cli.outbox import outbox
 from cell.cli.replay import replay
 from cell.cli.results import results
 from cell.cli.review import review
@@ -54,6 +55,7 @@ app.command()(run)
 app.command()(check)
 app.command()(inspect)
 app.command()(results)
+app.command()(outbox)
 app.command()(review)
 app.command("yield")(shift_yield)
 app.command()(export)

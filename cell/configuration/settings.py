@@ -13,6 +13,14 @@ from cell.configuration.devices import (
     ScannerDriver,
     TurntableDriver,
 )
+from cell.configuration.line import (
+    DefectCodeSettings,
+    MesSettings,
+    MetricsSettings,
+    MqttSettings,
+    OutboxSettings,
+    PlcSettings,
+)
 from cell.configuration.production import ProductionSettings, RetentionSettings
 from cell.configuration.schema import Section
 
@@ -72,6 +80,12 @@ class Settings(Section):
     retention: RetentionSettings = RetentionSettings()
     production: ProductionSettings = ProductionSettings()
     recovery: RecoverySettings = RecoverySettings()
+    mes: MesSettings = MesSettings()
+    plc: PlcSettings = PlcSettings()
+    mqtt: MqttSettings = MqttSettings()
+    metrics: MetricsSettings = MetricsSettings()
+    outbox: OutboxSettings = OutboxSettings()
+    defect_codes: DefectCodeSettings = DefectCodeSettings()
     simulation: SimulationSettings = SimulationSettings()
     log: LogSettings = LogSettings()
 
@@ -80,7 +94,7 @@ class Settings(Section):
         axes = [axis for axis in (self.arm, self.turntable) if axis]
         if self.panel is None and axes:
             raise ValueError("a cell that moves needs a panel for its door and stop. Add `panel`")
-        if self.panel is None and not self.keyboard:
+        if self.panel is None and not self.keyboard and not self.plc.in_control:
             raise ValueError("nothing could start the cell. Add `panel`, or `keyboard: true`")
         if self.keyboard and any(axis.driver != "simulated" for axis in axes):
             raise ValueError("real axes start only from the panel. Remove `keyboard`")

@@ -12,6 +12,8 @@ from cell.configuration.problems import ConfigError, Problem, suggest
 from cell.configuration.recipe import Recipe
 from cell.configuration.settings import Settings
 from cell.judging.compatibility import mismatches
+from cell.line.files import SettingError
+from cell.line.setup import LineSetup, load_line
 from drivers.camera.replay import list_photographs
 from drivers.device import DeviceError
 from models.runtime.bundle import Bundle, BundleError
@@ -24,6 +26,7 @@ class Configuration:
     recipes: Mapping[str, Recipe]
     bundles: Mapping[str, Bundle]
     """By recipe name."""
+    line: LineSetup
 
     @property
     def simulated_models(self) -> list[str]:
@@ -43,6 +46,7 @@ class _Loader:
         self._calibration: Calibration | None = None
         self._recipes: dict[str, Recipe] = {}
         self._bundles: dict[str, Bundle] = {}
+        self._line = LineSetup()
 
     def load(self) -> Configuration:
         settings, all_recipes_read = self._settings, True
@@ -59,10 +63,11 @@ class _Loader:
                 all_recipes_read = False
         if all_recipes_read:
             self._check_codes()
+            self._load_line()
         self._check_photographs()
         if self._problems:
             raise ConfigError(*dict.fromkeys(self._problems))
-        return Configuration(settings, self._calibration, self._recipes, self._bundles)
+        return Configuration(settings, self._calibration, self._recipes, self._bundles, self._line)
 
     def _add_recipe(self, document: Document) -> None:
         recipe = document.validate(Recipe)
@@ -100,6 +105,13 @@ class _Loader:
                 message = f"no recipe is named {name}. {suggest(name, list(self._recipes))}"
                 key = ("scanner", "recipe_by_code", pattern)
                 self._problems.append(self._document.problem(key, message))
+
+    def _load_line(self) -> None:
+        kinds = {kind for bundle in self._bundles.values() for kind in bundle.manifest.kinds}
+        try:
+            self._line = load_line(self._settings, list(self._recipes), kinds)
+        except SettingError as error:
+            self._problems.append(self._document.problem(error.key, str(error)))
 
     def _check_photographs(self) -> None:
         camera = self._settings.camera

@@ -2,17 +2,20 @@
 
 import asyncio
 import signal
-from collections.abc import Awaitable, Callable, Iterable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 
 import structlog
 
+from cell.configuration.settings import Settings
 from cell.daemon.configuration import Configuration
 from cell.daemon.inference import ChildInference
 from cell.daemon.rig import Rig
+from cell.daemon.services import SERVICES, Service
 from cell.daemon.storage import ThreadedStorage
+from cell.line.line import Line
 from cell.records.store import Store
 from cell.sequencing.sequencer import Sequencer
 from cell.sequencing.services import Inference
@@ -31,25 +34,39 @@ class Daemon:
     rig: Rig
     store: Store
     sequencer: Sequencer
+    line: Line
 
-    async def serve(self, companions: Iterable[Companion] = ()) -> None:
+    @property
+    def settings(self) -> Settings:
+        return self.rig.devices.settings
+
+    async def serve(
+        self, companions: Iterable[Companion] = (), services: Iterable[Service] = SERVICES
+    ) -> None:
         """Returns after a signal, `sequencer.shut_down()`, or the last replayed photograph."""
         loop = asyncio.get_running_loop()
-        for number in _SIGNALS:
-            loop.add_signal_handler(number, self.sequencer.shut_down, number.name)
         self.sequencer.status.subscribe(self._end_after_last_photograph)
-        tasks = [asyncio.create_task(self._accompany(companion)) for companion in companions]
-        try:
-            await self.sequencer.run()
-        finally:
-            for task in tasks:
-                task.cancel()
-            results = await asyncio.gather(*tasks, return_exceptions=True)
+        async with AsyncExitStack() as stack:
             for number in _SIGNALS:
-                loop.remove_signal_handler(number)
-        for result in results:
-            if isinstance(result, Exception):
-                raise result
+                loop.add_signal_handler(number, self.sequencer.shut_down, number.name)
+                stack.callback(loop.remove_signal_handler, number)
+            for service in services:
+                await stack.enter_async_context(service(self))
+            for companion in companions:
+                await stack.enter_async_context(self.running(companion))
+            await self.sequencer.run()
+
+    @asynccontextmanager
+    async def running(self, companion: Companion) -> AsyncIterator[None]:
+        """Runs it for the length of the block, whose end raises its error, if any."""
+        task = asyncio.create_task(self._accompany(companion))
+        try:
+            yield
+        finally:
+            task.cancel()
+            await asyncio.wait([task])
+            if not task.cancelled():
+                task.result()
 
     async def _accompany(self, companion: Companion) -> None:
         try:
@@ -82,9 +99,10 @@ def open_daemon(
         }
         recipes = {name: setup.recipe for name, setup in setups.items()}
         rig = Rig(settings)
+        line = Line(settings, configuration.line, store.outbox)
         inference = inference or ChildInference(recipes, calibration, settings.inference)
-        with closing(ThreadedStorage(store, setups)) as storage:
+        with closing(ThreadedStorage(store, setups, line.destinations)) as storage:
             sequencer = Sequencer(
                 rig.devices, inference, storage, recipes, configuration.simulated_models
             )
-            yield Daemon(rig, store, sequencer)
+            yield Daemon(rig, store, sequencer, line)

@@ -1,7 +1,7 @@
 """Runs the store in one worker thread, which keeps its writes in order and off the event loop."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import TypeVar
@@ -18,8 +18,13 @@ Result = TypeVar("Result")
 
 
 class ThreadedStorage:
-    def __init__(self, store: Store, setups: Mapping[str, Setup]) -> None:
-        self._store, self._setups = store, setups
+    def __init__(
+        self,
+        store: Store,
+        setups: Mapping[str, Setup],
+        destinations: Callable[[Provenance], Iterable[str]] = lambda _: (),
+    ) -> None:
+        self._store, self._setups, self._destinations = store, setups, destinations
         self._worker = ThreadPoolExecutor(max_workers=1, thread_name_prefix="storage")
 
     async def begin(
@@ -37,6 +42,7 @@ class ThreadedStorage:
                 part_id=part_id,
                 provenance=provenance,
                 devices=devices,
+                destinations=self._destinations(provenance),
                 source=source,
             )
         )

@@ -17,6 +17,10 @@ class Rejected(Exception):
     """The destination understood the message and refused it, so repeating it is of no use."""
 
 
+class Undelivered(Exception):
+    """Receipt was not confirmed, so the message will go again."""
+
+
 class Destination(Protocol):
     name: str
 
@@ -44,6 +48,7 @@ class Courier:
         self._in_thread = in_thread
         self._woken = asyncio.Event()
         self._empty = asyncio.Event()
+        self._pause: asyncio.Task[None] | None = None
         self.problem: str | None = None
         """Why delivery is stalled, while it is."""
 
@@ -51,6 +56,15 @@ class Courier:
         """Call after storing a message. It does not cut a back-off short."""
         self._empty.clear()
         self._woken.set()
+
+    def retry_now(self) -> None:
+        if self._pause:
+            self._pause.cancel()
+
+    def hurry(self) -> None:
+        """Backs off no more, since time is short."""
+        self._longest_retry_s = self._first_retry_s
+        self.retry_now()
 
     async def drained(self) -> None:
         """Waits until `run` has delivered, or had rejected, all that is stored by now."""
@@ -69,8 +83,15 @@ class Courier:
             if problem is None:
                 retry_s = self._first_retry_s
             else:
-                await asyncio.sleep(retry_s)
+                await self._back_off(min(retry_s, self._longest_retry_s))
                 retry_s = min(2 * retry_s, self._longest_retry_s)
+
+    async def _back_off(self, pause_s: float) -> None:
+        self._pause = asyncio.create_task(asyncio.sleep(pause_s))
+        try:
+            await asyncio.wait([self._pause])
+        finally:
+            self._pause.cancel()
 
     async def _step(self) -> str | None:
         """Settles the oldest message, or waits for one. Returns what prevented that."""
@@ -99,6 +120,8 @@ class Courier:
         except Rejected as error:
             log.error("message rejected", to=message.destination, id=message.id, why=str(error))
             return Delivery.REJECTED, str(error)
+        except Undelivered as error:
+            return Delivery.PENDING, str(error)
         except TimeoutError:
             return Delivery.PENDING, "no reply in time"
         except Exception as error:  # Not even a bug in a destination may lose the message.

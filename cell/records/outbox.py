@@ -2,13 +2,17 @@
 
 import json
 import sqlite3
-from collections.abc import Callable, Iterable, Mapping
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
-from cell.records.database import Database, storable, to_microseconds
+from cell.records.audit import append_audit
+from cell.records.database import Database, from_microseconds, storable, to_microseconds
+
+_PAGE_ROWS = 500
 
 
 class Delivery(StrEnum):
@@ -30,6 +34,18 @@ class Message:
     attempts: int
     problem: str | None
     """What went wrong on the latest attempt."""
+    created_at: datetime
+
+
+@dataclass(frozen=True)
+class Depth:
+    """What one destination has not received."""
+
+    pending: int = 0
+    pending_results: int = 0
+    """Those of `pending` that are about a part."""
+    rejected: int = 0
+    oldest_pending_at: datetime | None = None
 
 
 def enqueue(
@@ -73,6 +89,47 @@ class Outbox:
             )
             return dict(map(tuple, rows))
 
+    def depths(self) -> dict[str, Depth]:
+        """For each destination that has anything undelivered."""
+        with self._database.reading() as sql:
+            rows = sql.execute(
+                "SELECT destination, sum(state = 'pending'), "
+                "count(inspection_id) FILTER (WHERE state = 'pending'), sum(state = 'rejected'), "
+                "min(created_us) FILTER (WHERE state = 'pending') "
+                "FROM outbox WHERE state != 'delivered' GROUP BY destination"
+            )
+            return {
+                name: Depth(pending, results, rejected, oldest_us and from_microseconds(oldest_us))
+                for name, pending, results, rejected, oldest_us in rows
+            }
+
+    def get(self, sequence: int) -> Message | None:
+        return next(iter(self._select("sequence = ?", sequence)), None)
+
+    def each(self, destination: str, state: Delivery) -> Iterator[Message]:
+        """The pending or the rejected messages, oldest first, a page at a time."""
+        after = 0
+        while page := self._undelivered(destination, state, _PAGE_ROWS, after):
+            yield from page
+            after = page[-1].sequence
+
+    def superseding(self, message: Message) -> int | None:
+        """A later message on the same part, which this one would arrive after if it were resent."""
+        with self._database.reading() as sql:
+            (sequence,) = sql.execute(
+                "SELECT max(sequence) FROM inspections i INDEXED BY inspections_by_part "
+                "CROSS JOIN outbox o INDEXED BY outbox_by_inspection ON o.inspection_id = i.id "
+                "WHERE part_id = ? AND destination = ? AND sequence > ? AND state = 'delivered'",
+                [message.payload.get("part_id"), message.destination, message.sequence],
+            ).fetchone()
+            return None if sequence is None else int(sequence)
+
+    def add(self, destination: str, topic: str, payloads: Iterable[Mapping[str, Any]]) -> None:
+        """Messages about no part. Unlike results, they are forgotten once delivered."""
+        with self._database.transaction("store a message") as sql:
+            for payload in payloads:
+                enqueue(sql, [destination], str(uuid.uuid4()), topic, payload, None, self._clock())
+
     def note_attempt(self, sequence: int, state: Delivery, problem: str | None = None) -> None:
         with self._database.transaction("note a delivery") as sql:
             sql.execute(
@@ -80,19 +137,31 @@ class Outbox:
                 "attempts = attempts + 1 WHERE sequence = ?",
                 [state, problem and storable(problem), to_microseconds(self._clock()), sequence],
             )
+            sql.execute(
+                "DELETE FROM outbox "
+                "WHERE sequence = ? AND state = 'delivered' AND +inspection_id IS NULL",
+                [sequence],
+            )
 
-    def resend(self, sequence: int) -> bool:
+    def resend(self, sequence: int, actor: str = "daemon") -> bool:
         """Puts a rejected message back in its queue, under its old ID. False for any other."""
         with self._database.transaction("resend a message") as sql:
             update = "UPDATE outbox SET state = 'pending' WHERE sequence = ? AND state = 'rejected'"
-            return sql.execute(update, [sequence]).rowcount == 1
+            if sql.execute(update, [sequence]).rowcount == 0:
+                return False
+            append_audit(sql, self._clock(), actor, "message_resent", {"message": sequence})
+            return True
 
-    def _undelivered(self, destination: str, state: Delivery, limit: int) -> list[Message]:
+    def _undelivered(
+        self, destination: str, state: Delivery, limit: int, after: int = 0
+    ) -> list[Message]:
         # SQLite uses a partial index only where the query repeats its condition.
         return self._select(
-            "state != 'delivered' AND destination = ? AND state = ? ORDER BY sequence LIMIT ?",
+            "state != 'delivered' AND destination = ? AND state = ? AND sequence > ? "
+            "ORDER BY sequence LIMIT ?",
             destination,
             state,
+            after,
             limit,
         )
 
@@ -108,6 +177,7 @@ class Outbox:
                     Delivery(row["state"]),
                     row["attempts"],
                     row["problem"],
+                    from_microseconds(row["created_us"]),
                 )
                 for row in sql.execute(f"SELECT * FROM outbox WHERE {condition}", values)
             ]

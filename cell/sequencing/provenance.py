@@ -6,6 +6,11 @@ from cell.machine.faults import Fault, FaultError
 from drivers.device import DeviceInfo, Provenance
 
 
+def may_leave(provenance: Provenance | None, send_simulated: bool) -> bool:
+    """Whether a link may carry this. Until the devices have answered, there are no results."""
+    return send_simulated or provenance in (None, Provenance.REAL)
+
+
 def admit(devices: Mapping[str, DeviceInfo], simulated_models: Collection[str]) -> Provenance:
     """The provenance of results from these devices, which is that of the least real one.
 

@@ -1,6 +1,7 @@
 """Barcode scans: one scan serves one cycle, and may select its recipe."""
 
 import asyncio
+import math
 from collections.abc import Callable
 from fnmatch import fnmatchcase
 
@@ -30,6 +31,16 @@ class Scans:
         if self._listener:
             self._listener.cancel()
             await asyncio.wait([self._listener])
+
+    @property
+    def selected_recipe(self) -> str | None:
+        status, selects = self._feed.current, self._settings and self._settings.recipe_by_code
+        return status.recipe if selects and status.scanned else None
+
+    def stand_in(self, code: str | None) -> None:
+        """Take a part ID that comes with its start, instead of from the scanner."""
+        self._expires_s = math.inf
+        self._feed.update(scanned=code)
 
     def start_refusal(self) -> str | None:
         if self._feed.current.scanned and asyncio.get_running_loop().time() > self._expires_s:

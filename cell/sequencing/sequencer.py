@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Collection, Mapping
 import structlog
 
 from cell.configuration.recipe import Recipe
-from cell.machine.faults import SHUT_DOWN
+from cell.machine.faults import SHUT_DOWN, Fault, FaultError
 from cell.machine.states import Command, Event, Progress, State, refusal, step
 from cell.sequencing.activities import Activities, Activity
 from cell.sequencing.deadlines import faults_of
@@ -45,9 +45,11 @@ class Sequencer:
         self.status = StatusFeed(Status(recipe=next(iter(recipes))))
         self._devices, self._inference = devices, inference
         self._panel = PanelLink(devices)
-        self._scans = Scans(devices, self.status, self._fail)
+        self.scans = self._scans = Scans(devices, self.status, self._fail)
         self.start_guards: list[Callable[[], str | None]] = [self._scans.start_refusal]
         """Each may give a reason not to take a new part."""
+        self.command_guards: list[Callable[[str], str | None]] = []
+        """Each may give a reason to refuse a source's reset or start, but never its stop."""
         workplace = Workplace(
             devices.settings, Motion(devices), Imaging(devices), inference, storage, self.status
         )
@@ -63,6 +65,8 @@ class Sequencer:
         """Honour a command now, or return why not. Nothing is queued."""
         machine = self.status.current.machine
         reason = refusal(machine, command)
+        if command is not Command.STOP:
+            reason = next(filter(None, (guard(source) for guard in self.command_guards)), reason)
         if command is not Command.STOP and self._closing.is_set():
             reason = "The daemon is shutting down"
         takes_part = command is Command.START and machine.state is State.IDLE and machine.parked
@@ -75,6 +79,15 @@ class Sequencer:
             log.info("command", command=command.name, source=source)
             self._dispatch(command)
         return reason
+
+    def part_refusal(self) -> str | None:
+        """Why the cell would take no new part, however it were identified."""
+        guards = (guard for guard in self.start_guards if guard != self.scans.start_refusal)
+        return next(filter(None, (guard() for guard in guards)), None)
+
+    def abort(self, fault: Fault) -> None:
+        """Stop for a fault that lies outside the devices."""
+        self._fail(FaultError(fault))
 
     def shut_down(self, cause: str) -> None:
         """Stop now. `run` returns once the part has its outcome and the outputs are safe."""

@@ -1,0 +1,141 @@
+"""Where results go, and the couriers that take them there."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+
+import structlog
+
+from cell.configuration.line import MesSettings, MqttSettings
+from cell.configuration.settings import Settings
+from cell.line.delivery import Courier, Destination, Rejected
+from cell.line.mes.link import MesLink
+from cell.line.plant.mqtt import MqttLink
+from cell.line.plant.states import StateLog, state_to_json
+from cell.line.queues import Queues
+from cell.line.setup import LineSetup
+from cell.records.outbox import Message, Outbox
+from cell.sequencing.provenance import may_leave
+from cell.sequencing.sequencer import Sequencer
+from cell.sequencing.status import Status, StatusFeed
+from drivers.device import Provenance
+
+log = structlog.get_logger()
+
+Running = Callable[[Callable[[], Awaitable[None]]], AbstractAsyncContextManager[None]]
+"""Keeps some work going for the length of a block, as `Daemon.running` does."""
+
+
+@dataclass
+class _Route:
+    """Asks again when sending, since the message may have been stored under other settings."""
+
+    name: str
+    section: str
+    settings: MesSettings | MqttSettings
+    link: Destination
+
+    def takes(self, provenance: Provenance | None) -> bool:
+        return may_leave(provenance, self.settings.send_simulated)
+
+    async def send(self, message: Message) -> None:
+        provenance = message.payload["provenance"]
+        if not self.takes(provenance and Provenance(provenance)):
+            raise Rejected(f"it is {provenance}, and {self.section}.send_simulated is not set")
+        await self.link.send(message)
+
+
+class Line:
+    def __init__(self, settings: Settings, setup: LineSetup, outbox: Outbox) -> None:
+        """Connects to nothing until `delivering`."""
+        self.setup, self._settings, self._outbox = setup, settings, outbox
+        self._routes: list[_Route] = []
+        self._mqtt = MqttLink(settings.mqtt, setup.broker) if settings.mqtt.address else None
+        if settings.mes.address:
+            mes = MesLink(settings.mes, setup.codes)
+            self._routes.append(_Route(mes.name, "mes", settings.mes, mes))
+        if self._mqtt:
+            self._routes.append(_Route(self._mqtt.name, "mqtt", settings.mqtt, self._mqtt))
+        self.couriers = {
+            route.name: Courier(outbox, route, send_timeout_s=route.settings.timeout_s)
+            for route in self._routes
+        }
+        """By destination. Each one's `problem` says why it is stalled."""
+        self.queues = Queues(outbox, self.couriers, settings.outbox.max_backlog)
+        self._provenance: Provenance | None = None
+
+    def destinations(self, provenance: Provenance) -> list[str]:
+        return [route.name for route in self._routes if route.takes(provenance)]
+
+    @asynccontextmanager
+    async def delivering(self, sequencer: Sequencer, running: Running) -> AsyncIterator[None]:
+        feed = sequencer.status
+        sequencer.start_guards.append(self.queues.start_refusal)
+        feed.subscribe(self._warn_of_withheld_results)
+        feed.subscribe_to_records(lambda _: self.queues.recount())
+        for name in self.queues.depths.keys() - self.couriers.keys():
+            log.warning("messages_wait_for_unconfigured_destination", to=name, see="cell outbox")
+        async with AsyncExitStack() as stack:
+            await stack.enter_async_context(
+                running(partial(self.queues.run, partial(self._on_count, feed)))
+            )
+            if self._mqtt:
+                connect = partial(self._mqtt.run, self.couriers[self._mqtt.name].retry_now)
+                self._show(feed.current)
+                feed.subscribe(self._show)
+                await stack.enter_async_context(running(connect))
+            for courier in self.couriers.values():
+                await stack.enter_async_context(running(courier.run))
+            async with self._logging_states(feed, running):
+                yield
+            await self._drain()
+
+    @asynccontextmanager
+    async def _logging_states(self, feed: StatusFeed, running: Running) -> AsyncIterator[None]:
+        if self._mqtt is None:
+            yield
+            return
+        wake = self.couriers[self._mqtt.name].wake
+        states = StateLog(self._outbox, self._settings.mqtt.send_simulated, wake)
+        feed.subscribe(states.notice)
+        async with running(states.run):
+            yield
+            await states.store()
+
+    def _on_count(self, feed: StatusFeed) -> None:
+        for name, courier in self.couriers.items():
+            if self.queues.depths[name].pending:
+                courier.wake()
+        self._show(feed.current)
+
+    def _show(self, status: Status) -> None:
+        if self._mqtt:
+            outbox = {
+                name: {"pending": depth.pending_results, "rejected": depth.rejected}
+                for name, depth in self.queues.depths.items()
+            }
+            self._mqtt.show(state_to_json(status) | {"outbox": outbox})
+
+    def _warn_of_withheld_results(self, status: Status) -> None:
+        before, self._provenance = self._provenance, status.provenance
+        for route in self._routes if status.provenance is not before else ():
+            if not route.takes(status.provenance):
+                remedy = f"Set {route.section}.send_simulated if it is meant to get them"
+                log.warning("simulated_results_withheld", to=route.name, remedy=remedy)
+
+    async def _drain(self) -> None:
+        for courier in self.couriers.values():
+            courier.hurry()
+        waiting = list(self.couriers)
+
+        async def drain(name: str) -> None:
+            await self.couriers[name].drained()
+            waiting.remove(name)
+
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._settings.outbox.drain_s):
+                await asyncio.gather(*map(drain, waiting))
+        for name in waiting:
+            log.warning("messages_kept_for_next_start", to=name, why=self.couriers[name].problem)

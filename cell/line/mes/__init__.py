@@ -1,0 +1,1 @@
+"""Telegrams to the manufacturing execution system."""

@@ -1,0 +1,1 @@
+"""What plant-wide dashboards get: MQTT messages and Prometheus metrics."""

@@ -1,0 +1,123 @@
+"""Prometheus metrics. No label holds a part ID or anything else without a bound."""
+
+import asyncio
+import math
+from collections.abc import Callable, Iterator, Mapping
+from datetime import UTC, datetime
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from cell.judging.judgement import Verdict
+from cell.line.line import Line
+from cell.machine.faults import Fault
+from cell.machine.states import State
+from cell.records.errors import StorageError
+from cell.records.record import Record
+from cell.sequencing.status import Status, StatusFeed
+
+_BUCKETS_S = (0.05, 0.1, 0.25, 0.5, 1, 2, 3, 5, 7.5, 10, 15, 20, 30, 45, 60, 120, 300)
+_STAGES = {
+    State.IDLE: "waiting",
+    State.STARTING: "placement",
+    State.UNHOLDING: "placement",
+    State.HELD: "turning",
+    State.COMPLETING: "storing",
+}
+
+
+class Metrics(Collector):
+    """Counts on the event loop. `collect` runs in the HTTP server's threads."""
+
+    def __init__(
+        self, feed: StatusFeed, line: Line, disk_time_left_s: Callable[[], float | None]
+    ) -> None:
+        self._feed, self._line, self._disk_time_left_s = feed, line, disk_time_left_s
+        self.registry = registry = CollectorRegistry()
+        part = ["recipe", "provenance"]
+        self._verdicts = Counter(
+            "cell_verdicts", "Stored verdicts", [*part, "verdict"], registry=registry
+        )
+        self._defects = Counter(
+            "cell_defects", "Defects that count against a part", [*part, "kind"], registry=registry
+        )
+        self._faults = Counter("cell_faults", "Latched faults", ["code"], registry=registry)
+        self._cycles = Histogram(
+            "cell_cycle_seconds", "Start to verdict", part, buckets=_BUCKETS_S, registry=registry
+        )
+        self._stages = Histogram(
+            "cell_stage_seconds",
+            "Time in a stage",
+            ["stage"],
+            buckets=_BUCKETS_S,
+            registry=registry,
+        )
+        ProcessCollector(registry=registry)
+        registry.register(self)
+        self._fault: Fault | None = None
+        self._stage: str | None = None
+        self._stage_began_s = 0.0
+        feed.subscribe(self._notice)
+        feed.subscribe_to_records(self._count)
+
+    def collect(self) -> Iterator[Metric]:
+        now, current = datetime.now(UTC), self._feed.current.machine.state
+        depths, couriers = self._line.queues.depths.items(), self._line.couriers.items()
+        states = {state.name.capitalize(): state is current for state in State}
+        yield _gauge("state", "1 for the PackML state that the cell is in", "state", states)
+        ages_s = {n: (now - (d.oldest_pending_at or now)).total_seconds() for n, d in depths}
+        for name, meaning, values in [
+            ("pending", "Messages that wait", {name: depth.pending for name, depth in depths}),
+            ("rejected", "Messages refused", {name: depth.rejected for name, depth in depths}),
+            ("oldest_seconds", "How long the oldest message has waited", ages_s),
+            ("stalled", "1 while delivery fails", {n: bool(c.problem) for n, c in couriers}),
+        ]:
+            yield _gauge(f"outbox_{name}", meaning, "destination", values)
+        try:
+            left_s = self._disk_time_left_s()
+        except StorageError:
+            left_s = None
+        yield GaugeMetricFamily(
+            "cell_disk_time_left_seconds",
+            "Until the disk is too full for another part; NaN if unknown",
+            math.nan if left_s is None else left_s,
+        )
+
+    def _count(self, record: Record) -> None:
+        part = (record.recipe, record.provenance)
+        self._verdicts.labels(*part, record.verdict).inc()
+        for defect in record.outcome.defects:
+            self._defects.labels(*part, defect.kind).inc()
+        if record.cycle_s is not None and not record.outcome.interrupted:
+            self._cycles.labels(*part).observe(record.cycle_s)
+
+    def _notice(self, status: Status) -> None:
+        if status.provenance:
+            # A counter that first appears at 1 hides that first part from `increase`.
+            for verdict in Verdict:
+                self._verdicts.labels(status.recipe, status.provenance, verdict)
+        if status.machine.fault and not self._fault:
+            self._faults.labels(status.machine.fault.code).inc()
+        self._fault = status.machine.fault
+        if (stage := _stage_of(status)) != self._stage:
+            now_s = asyncio.get_running_loop().time()
+            if self._stage and status.machine.state not in (State.STOPPING, State.ABORTING):
+                self._stages.labels(self._stage).observe(now_s - self._stage_began_s)
+            self._stage, self._stage_began_s = stage, now_s
+
+
+def _stage_of(status: Status) -> str | None:
+    machine, part = status.machine, status.part
+    if machine.recovering:
+        return None
+    if machine.state is State.EXECUTE and part:
+        return "imaging" if part.captured < part.views else "judging"
+    return _STAGES.get(machine.state)
+
+
+def _gauge(name: str, meaning: str, label: str, values: Mapping[str, float]) -> Metric:
+    gauge = GaugeMetricFamily(f"cell_{name}", meaning, labels=[label])
+    for key, value in values.items():
+        gauge.add_metric([key], float(value))
+    return gauge

@@ -1,0 +1,69 @@
+"""The cell's state as the plant sees it, and a durable log of its changes."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable
+from datetime import datetime
+
+import structlog
+
+from cell.configuration.line import MQTT_QUEUE
+from cell.machine.states import AT_REST, State
+from cell.records.errors import StorageError
+from cell.records.outbox import Outbox
+from cell.sequencing.provenance import may_leave
+from cell.sequencing.status import Status
+
+log = structlog.get_logger()
+
+_LASTING = AT_REST | {State.EXECUTE}
+_MAX_UNSTORED = 1000
+
+
+def state_to_json(status: Status) -> dict[str, object]:
+    """Holds no verdict, so it says nothing about a part."""
+    machine = status.machine
+    return {
+        "state": machine.state.name.capitalize(),
+        "packml": machine.state.value,
+        "fault": machine.fault and machine.fault.code,
+        "instruction": status.instruction,
+        "recipe": status.recipe,
+        "provenance": status.provenance,
+    }
+
+
+class StateLog:
+    """Puts each lasting state in the outbox, so that an outage leaves no gap in availability."""
+
+    def __init__(self, outbox: Outbox, send_simulated: bool, on_stored: Callable[[], None]) -> None:
+        self._outbox, self._send_simulated, self._on_stored = outbox, send_simulated, on_stored
+        self._state: State | None = None
+        self._unstored: deque[dict[str, object]] = deque(maxlen=_MAX_UNSTORED)
+        self._noticed, self._storing = asyncio.Event(), asyncio.Lock()
+
+    def notice(self, status: Status) -> None:
+        before, self._state = self._state, status.machine.state
+        allowed = may_leave(status.provenance, self._send_simulated)
+        if self._state is not before and self._state in _LASTING and allowed:
+            time = datetime.now().astimezone().isoformat(timespec="microseconds")
+            self._unstored.append({"time": time, **state_to_json(status)})
+            self._noticed.set()
+
+    async def run(self) -> None:
+        while await self._noticed.wait():
+            self._noticed.clear()
+            await self.store()
+
+    async def store(self) -> None:
+        """What cannot be stored now goes with the next change."""
+        async with self._storing:
+            if not (batch := list(self._unstored)):
+                return
+            self._unstored.clear()
+            try:
+                await asyncio.to_thread(self._outbox.add, MQTT_QUEUE, "state", batch)
+            except StorageError as error:
+                log.warning("state_not_stored", why=str(error))
+                self._unstored = deque([*batch, *self._unstored], _MAX_UNSTORED)
+            self._on_stored()

@@ -1,0 +1,1 @@
+"""The Modbus TCP server that a line's PLC talks to."""

@@ -1,0 +1,231 @@
+"""What the PLC may command, and which verdict it may see.
+
+A command is a bit that the PLC was seen to clear and then set. A start must also quote the
+sequence number, which the cell changes whenever it comes to rest or anything changes while it
+rests. The verdict comes back under that number, and stays until the PLC acknowledges it.
+"""
+
+import asyncio
+import random
+from collections.abc import Mapping, Sequence
+
+import structlog
+
+from cell.configuration.line import PlcSettings
+from cell.line.plc.registers import (
+    INPUTS,
+    MAX_SEQUENCE,
+    TEXT_WORDS,
+    Answer,
+    CommandBit,
+    Input,
+    words_to_text,
+)
+from cell.machine.faults import Fault
+from cell.machine.states import WAITING, Command, Machine, State, refusal
+from cell.records.record import Record
+from cell.sequencing.provenance import may_leave
+from cell.sequencing.sequencer import Sequencer
+from cell.sequencing.status import Status
+
+log = structlog.get_logger()
+
+SOURCE = "plc"
+_PLC_LOST = Fault(
+    "plc", "The PLC's heartbeat has stopped", "Check the PLC and its network, then reset from it"
+)
+_NEEDS_NO_PLC = frozenset(
+    {State.CLEARING, State.STOPPING, State.STOPPED, State.ABORTING, State.ABORTED}
+)
+_EDGES = CommandBit.START | CommandBit.RESET
+_CHECKS_PER_WATCHDOG = 10
+
+
+class _Refusal(Exception):
+    def __init__(self, answer: Answer, reason: str) -> None:
+        self.answer, self.reason = answer, reason
+
+
+class Handshake:
+    def __init__(
+        self, sequencer: Sequencer, settings: PlcSettings, recipes: Mapping[int, str]
+    ) -> None:
+        self._sequencer, self._feed = sequencer, sequencer.status
+        self._settings, self._recipes = settings, recipes
+        self.inputs = dict.fromkeys(INPUTS, 0)
+        # Random, so that a number from before a restart of the daemon is not valid after it.
+        self.sequence = random.randint(1, MAX_SEQUENCE)
+        self.answer = Answer.NONE
+        self._seen_clear = CommandBit(0)
+        self._beat_s: float | None = None
+        self._machine = self._feed.current.machine
+        self._part_sequence = 0
+        self._unacknowledged: Record | None = None
+        self._feed.subscribe(self._notice)
+        self._feed.subscribe_to_records(self._latch)
+        sequencer.command_guards.append(self._refuse_others)
+
+    @property
+    def alive(self) -> bool:
+        now_s = asyncio.get_running_loop().time()
+        return self._beat_s is not None and now_s - self._beat_s <= self._settings.watchdog_s
+
+    @property
+    def result(self) -> tuple[int, Record] | None:
+        """A PLC that only watches sees what the stack light shows."""
+        record = self._unacknowledged if self._settings.in_control else self._feed.current.result
+        if record is None or not may_leave(record.provenance, self._settings.send_simulated):
+            return None
+        return self._part_sequence, record
+
+    @property
+    def ready(self) -> bool:
+        """Whether a correct start, from whoever holds control, would be honoured now."""
+        try:
+            self._check_startable()
+        except _Refusal:
+            return False
+        return not self._stop_held and (self.alive or not self._settings.in_control)
+
+    def write(self, address: int, values: Sequence[int]) -> None:
+        self._check_heartbeat()
+        beat = self.inputs[Input.HEARTBEAT]
+        written = dict(enumerate(values, address))
+        self.inputs |= written
+        if self.inputs[Input.HEARTBEAT] != beat:
+            self._beat_s = asyncio.get_running_loop().time()
+        if written.get(Input.ACKNOWLEDGE) == self._part_sequence:
+            self._unacknowledged = None
+        if Input.COMMAND in written:
+            self._take(CommandBit(written[Input.COMMAND] & (_EDGES | CommandBit.STOP)))
+
+    async def watch(self) -> None:
+        while True:
+            await asyncio.sleep(self._settings.watchdog_s / _CHECKS_PER_WATCHDOG)
+            self._check_heartbeat()
+
+    def _check_heartbeat(self) -> None:
+        if self.alive:
+            return
+        if self._beat_s is not None:
+            # Whatever was on its way when the link failed must not act when it comes back.
+            self._beat_s, self._seen_clear = None, CommandBit(0)
+            self._next_sequence()
+        if self._settings.in_control and self._machine.state not in _NEEDS_NO_PLC:
+            self._sequencer.abort(_PLC_LOST)
+
+    def _take(self, bits: CommandBit) -> None:
+        was_clear, self._seen_clear = self._seen_clear, _EDGES & ~bits
+        if CommandBit.STOP in bits:
+            self._sequencer.command(Command.STOP, SOURCE)
+        if not bits & _EDGES:
+            self.answer = Answer.NONE
+        elif bits & was_clear or self.answer is Answer.NONE:
+            try:
+                self._obey(bits, fresh=bits in was_clear)
+                self.answer = Answer.ACCEPTED
+            except _Refusal as refused:
+                self.answer = refused.answer
+                log.info("command_refused", source=SOURCE, reason=refused.reason)
+                self._feed.update(notice=refused.reason)
+
+    def _obey(self, bits: CommandBit, fresh: bool) -> None:
+        if not self._settings.in_control:
+            raise _Refusal(Answer.NOT_IN_CONTROL, "The panel holds control, not the PLC")
+        if not self.alive:
+            raise _Refusal(Answer.NO_HEARTBEAT, "The PLC's heartbeat is not changing")
+        if len(bits) > 1:
+            raise _Refusal(Answer.SEVERAL_BITS, "The PLC set several command bits. Set one")
+        if not fresh:
+            raise _Refusal(Answer.NOT_FRESH, "The PLC's command bit was already set. Clear it")
+        if bits is CommandBit.START:
+            self._start()
+        elif reason := self._sequencer.command(Command.RESET, SOURCE):
+            raise _Refusal(Answer.WRONG_STATE, reason)
+
+    def _start(self) -> None:
+        self._check_startable()
+        if (quoted := self.inputs[Input.SEQUENCE]) != self.sequence:
+            reason = f"The PLC's start quotes sequence number {quoted}, not {self.sequence}"
+            raise _Refusal(Answer.WRONG_SEQUENCE, reason)
+        before = self._feed.current
+        if _takes_part(before.machine):
+            part_id, recipe = self._part_id(before), self._recipe(before)
+            self._feed.update(recipe=recipe)
+            if part_id != before.scanned:
+                self._sequencer.scans.stand_in(part_id)
+        if refused := self._sequencer.command(Command.START, SOURCE):
+            if before.scanned is None:
+                self._sequencer.scans.stand_in(None)
+            raise _Refusal(Answer.TAKES_NO_PART, refused)
+        if _takes_part(before.machine):
+            # One ID serves one part: left in place, it would make the next part a retest.
+            self.inputs |= dict.fromkeys(range(Input.PART_ID, Input.PART_ID + TEXT_WORDS), 0)
+
+    def _check_startable(self) -> None:
+        status = self._feed.current
+        if reason := refusal(status.machine, Command.START):
+            raise _Refusal(Answer.WRONG_STATE, reason)
+        if not _takes_part(status.machine):
+            return
+        if not may_leave(status.provenance, self._settings.send_simulated):
+            reason = f"Results would be {status.provenance}, and plc.send_simulated is not set"
+            raise _Refusal(Answer.SIMULATED, reason)
+        if self._unacknowledged:
+            raise _Refusal(Answer.UNACKNOWLEDGED, "The PLC has not acknowledged the last verdict")
+        if reason := self._sequencer.part_refusal():
+            raise _Refusal(Answer.TAKES_NO_PART, reason)
+
+    def _part_id(self, status: Status) -> str | None:
+        words = [self.inputs[Input.PART_ID + offset] for offset in range(TEXT_WORDS)]
+        try:
+            given = words_to_text(words, self._settings.swap_text_bytes).strip()
+        except UnicodeDecodeError:
+            raise _Refusal(Answer.BAD_PART_ID, "The PLC's part ID is not UTF-8 text") from None
+        if given and status.scanned and given != status.scanned:
+            reason = f"The PLC names part {given}, but {status.scanned} was scanned"
+            raise _Refusal(Answer.BAD_PART_ID, reason)
+        if self._settings.part_id_required and not (given or status.scanned):
+            raise _Refusal(Answer.BAD_PART_ID, "The PLC gave no part ID")
+        return given or status.scanned
+
+    def _recipe(self, status: Status) -> str:
+        number = self.inputs[Input.RECIPE]
+        by_scan = self._sequencer.scans.selected_recipe
+        # After a restart of the daemon the register is zero, which must not pick a recipe.
+        if number == 0 and (by_scan or len(self._recipes) == 1):
+            return by_scan or next(iter(self._recipes.values()))
+        if number not in self._recipes:
+            raise _Refusal(Answer.BAD_RECIPE, f"No recipe has the PLC's number, {number}")
+        if by_scan not in (None, self._recipes[number]):
+            reason = f"The PLC names recipe {self._recipes[number]}, but the scan names {by_scan}"
+            raise _Refusal(Answer.BAD_RECIPE, reason)
+        return self._recipes[number]
+
+    @property
+    def _stop_held(self) -> bool:
+        return self.alive and bool(self.inputs[Input.COMMAND] & CommandBit.STOP)
+
+    def _refuse_others(self, source: str) -> str | None:
+        if self._settings.in_control and source != SOURCE:
+            return "The PLC holds control. Only stop works here"
+        return "The PLC is holding its stop" if self._stop_held else None
+
+    def _notice(self, status: Status) -> None:
+        before, self._machine = self._machine, status.machine
+        if status.machine == before:
+            return
+        if status.machine.state is State.STARTING and _takes_part(before):
+            self._part_sequence = self.sequence
+        if status.machine.state in WAITING:
+            self._next_sequence()
+
+    def _latch(self, record: Record) -> None:
+        self._unacknowledged = record if self._settings.in_control else None
+
+    def _next_sequence(self) -> None:
+        self.sequence = self.sequence % MAX_SEQUENCE + 1
+
+
+def _takes_part(machine: Machine) -> bool:
+    return machine.state is State.IDLE and machine.parked

@@ -1,0 +1,92 @@
+"""The registers as the PLC sees them, worked out afresh for each read."""
+
+import asyncio
+from collections.abc import Sequence
+
+from cell.configuration.line import PlcSettings
+from cell.line.line import Line
+from cell.line.plc import registers
+from cell.line.plc.handshake import Handshake
+from cell.line.plc.modbus import IllegalAddress
+from cell.line.plc.registers import INPUTS, MESSAGE, OUTPUTS, Flag, Output
+from cell.machine.states import HALTED, State
+from cell.sequencing.provenance import may_leave
+from cell.sequencing.status import Status, StatusFeed
+
+_BEATS_PER_S = 10
+
+
+class ProcessImage:
+    def __init__(
+        self, handshake: Handshake, feed: StatusFeed, line: Line, settings: PlcSettings
+    ) -> None:
+        self._handshake, self._feed, self._line = handshake, feed, line
+        self._swapped, self._in_control = settings.swap_text_bytes, settings.in_control
+
+    def read(self, address: int, count: int) -> Sequence[int]:
+        if address + count > MESSAGE.stop:
+            raise IllegalAddress
+        status = self._feed.current
+        message = status.notice or status.instruction
+        words = [
+            *self._outputs(status),
+            *self._handshake.inputs.values(),
+            *registers.text_to_words(message, len(MESSAGE), self._swapped),
+        ]
+        return words[address : address + count]
+
+    def write(self, address: int, values: Sequence[int]) -> None:
+        if address not in INPUTS or address + len(values) > INPUTS.stop:
+            raise IllegalAddress
+        self._handshake.write(address, values)
+
+    def _outputs(self, status: Status) -> list[int]:
+        handshake, setup, fault = self._handshake, self._line.setup, status.machine.fault
+        beats = int(asyncio.get_running_loop().time() * _BEATS_PER_S)
+        numbers = (number for number, name in setup.recipe_numbers.items() if name == status.recipe)
+        fields: dict[Output, Sequence[int]] = {
+            Output.MAP_VERSION: [registers.MAP_VERSION],
+            Output.HEARTBEAT: [beats % (registers.MAX_SEQUENCE + 1)],
+            Output.STATE: [status.machine.state],
+            Output.FLAGS: [self._flags(status)],
+            Output.SEQUENCE: [handshake.sequence],
+            Output.ANSWER: [handshake.answer],
+            Output.RECIPE: [next(numbers, 0)],
+            Output.FAULT: [registers.FAULTS.get(fault.code, registers.OTHER_FAULT) if fault else 0],
+        }
+        if handshake.result:
+            sequence, record = handshake.result
+            bits = setup.codes.bits(defect.kind for defect in record.outcome.defects)
+            fields |= {
+                Output.RESULT_SEQUENCE: [sequence],
+                Output.VERDICT: [registers.VERDICTS[record.verdict]],
+                Output.DEFECT_BITS: registers.double_word(bits),
+                Output.INSPECTION: registers.double_word(record.id),
+                Output.PART_ID: registers.text_to_words(
+                    record.part_id, registers.TEXT_WORDS, self._swapped
+                ),
+            }
+        words = [0] * len(OUTPUTS)
+        for address, values in fields.items():
+            words[address : address + len(values)] = values
+        return words
+
+    def _flags(self, status: Status) -> int:
+        machine, handshake = status.machine, self._handshake
+        flags = {
+            Flag.READY: handshake.ready,
+            Flag.BUSY: not status.at_rest,
+            Flag.SAFE_TO_LOAD: status.outputs.safe_to_load,
+            Flag.RESULT_VALID: handshake.result is not None,
+            Flag.FAULT: machine.fault is not None,
+            Flag.NEEDS_RESET: machine.state in HALTED,
+            Flag.TURN_PART: machine.state is State.HELD,
+            Flag.RECOVERY: machine.recovering,
+            Flag.DOOR_CLOSED: machine.interlocks.door_closed,
+            Flag.ESTOP_RELEASED: machine.interlocks.estop_released,
+            Flag.PLC_CONTROL: self._in_control,
+            Flag.HEARTBEAT_SEEN: handshake.alive,
+            Flag.SIMULATED: not may_leave(status.provenance, send_simulated=False),
+            Flag.MESSAGES_STUCK: self._line.queues.stuck,
+        }
+        return sum(flag for flag, on in flags.items() if on)

@@ -1,0 +1,102 @@
+"""Modbus TCP for a bank of registers: functions 3, 4, 6 and 16, for listed peers only.
+
+Each request is answered in one turn of the event loop, so a read is a consistent snapshot and a
+write takes effect whole.
+"""
+
+import asyncio
+import struct
+from collections.abc import Sequence
+from ipaddress import ip_address
+from typing import Protocol
+
+import structlog
+
+from cell.configuration.line import PlcSettings
+
+log = structlog.get_logger()
+
+MAX_CONNECTIONS_PER_PEER = 8
+_IDLE_S = 600
+_HEADER = struct.Struct(">HHHB")
+_READ_HOLDING, _READ_INPUT, _WRITE_ONE, _WRITE_MANY = 3, 4, 6, 16
+_ILLEGAL_FUNCTION, _ILLEGAL_ADDRESS, _ILLEGAL_VALUE = 1, 2, 3
+_MAX_READ, _MAX_WRITE, _MAX_LENGTH = 125, 123, 254
+
+
+class IllegalAddress(Exception):
+    """The registers do not exist, or cannot be written."""
+
+
+class Registers(Protocol):
+    def read(self, address: int, count: int) -> Sequence[int]: ...
+
+    def write(self, address: int, values: Sequence[int]) -> None: ...
+
+
+class ModbusServer:
+    def __init__(self, registers: Registers, settings: PlcSettings) -> None:
+        self._registers, self._settings = registers, settings
+        self._connections: dict[str, list[asyncio.StreamWriter]] = {}
+        self._last_refused: str | None = None
+
+    async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        peer = (writer.get_extra_info("peername") or ["0.0.0.0"])[0]
+        may_write = any(ip_address(peer) in network for network in self._settings.allow)
+        if not may_write and all(ip_address(peer) not in n for n in self._settings.allow_reading):
+            if peer != self._last_refused:
+                log.warning("plc_connection_refused", peer=peer, remedy="Add it to plc.allow")
+            self._last_refused = peer
+            return
+        # A PLC that restarts leaves dead connections behind, which must not lock it out.
+        open_now = self._connections.setdefault(peer, [])
+        open_now.append(writer)
+        for oldest in open_now[:-MAX_CONNECTIONS_PER_PEER]:
+            oldest.transport.abort()
+        try:
+            while await self._exchange(reader, writer, may_write):
+                await writer.drain()
+                await asyncio.sleep(0)  # Queued requests must not starve the panel's stop.
+        finally:
+            open_now.remove(writer)
+
+    async def _exchange(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, may_write: bool
+    ) -> bool:
+        async with asyncio.timeout(_IDLE_S):
+            number, protocol, length, unit = _HEADER.unpack(await reader.readexactly(_HEADER.size))
+            if protocol != 0 or not 2 <= length <= _MAX_LENGTH:
+                return False
+            reply = answer(self._registers, await reader.readexactly(length - 1), may_write)
+            writer.write(_HEADER.pack(number, 0, len(reply) + 1, unit) + reply)
+        return True
+
+
+def answer(registers: Registers, request: bytes, may_write: bool) -> bytes:
+    function = request[0]
+    try:
+        if function in (_READ_HOLDING, _READ_INPUT):
+            address, count = struct.unpack(">HH", request[1:])
+            if 1 <= count <= _MAX_READ:
+                values = registers.read(address, count)
+                return struct.pack(f">BB{count}H", function, 2 * count, *values)
+        elif function == _WRITE_ONE and may_write:
+            address, value = struct.unpack(">HH", request[1:])
+            registers.write(address, [value])
+            return request
+        elif function == _WRITE_MANY and may_write:
+            address, count, size = struct.unpack(">HHB", request[1:6])
+            if 1 <= count <= _MAX_WRITE and size == 2 * count:
+                registers.write(address, struct.unpack(f">{count}H", request[6:]))
+                return request[:5]
+        else:
+            return _exception(function, _ILLEGAL_FUNCTION)
+    except IllegalAddress:
+        return _exception(function, _ILLEGAL_ADDRESS)
+    except struct.error:
+        pass
+    return _exception(function, _ILLEGAL_VALUE)
+
+
+def _exception(function: int, code: int) -> bytes:
+    return bytes([function | 0x80, code])

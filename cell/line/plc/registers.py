@@ -1,0 +1,117 @@
+"""The register map. docs/line.md explains it; a changed meaning needs a new MAP_VERSION."""
+
+import struct
+from collections.abc import Sequence
+from enum import IntEnum, IntFlag
+
+from cell.judging.judgement import Verdict
+
+MAP_VERSION = 1
+MAX_SEQUENCE = 32767
+"""Fits a PLC's signed INT."""
+TEXT_WORDS = 64
+OUTPUTS, INPUTS, MESSAGE = range(100), range(100, 200), range(200, 300)
+
+
+class Output(IntEnum):
+    MAP_VERSION = 0
+    HEARTBEAT = 1
+    STATE = 2
+    FLAGS = 3
+    SEQUENCE = 4
+    ANSWER = 5
+    RECIPE = 6
+    FAULT = 7
+    RESULT_SEQUENCE = 8
+    VERDICT = 9
+    DEFECT_BITS = 10
+    INSPECTION = 12
+    PART_ID = 20
+
+
+class Input(IntEnum):
+    HEARTBEAT = 100
+    COMMAND = 101
+    SEQUENCE = 102
+    ACKNOWLEDGE = 103
+    RECIPE = 104
+    PART_ID = 120
+
+
+class Flag(IntFlag):
+    READY = 1
+    BUSY = 2
+    SAFE_TO_LOAD = 4
+    RESULT_VALID = 8
+    FAULT = 16
+    NEEDS_RESET = 32
+    TURN_PART = 64
+    RECOVERY = 128
+    DOOR_CLOSED = 256
+    ESTOP_RELEASED = 512
+    PLC_CONTROL = 1024
+    HEARTBEAT_SEEN = 2048
+    SIMULATED = 4096
+    MESSAGES_STUCK = 8192
+
+
+class CommandBit(IntFlag):
+    START = 1
+    RESET = 2
+    STOP = 4
+
+
+class Answer(IntEnum):
+    NONE = 0
+    ACCEPTED = 1
+    NOT_IN_CONTROL = 2
+    NO_HEARTBEAT = 3
+    NOT_FRESH = 4
+    SEVERAL_BITS = 5
+    WRONG_STATE = 6
+    WRONG_SEQUENCE = 7
+    UNACKNOWLEDGED = 8
+    BAD_RECIPE = 9
+    BAD_PART_ID = 10
+    SIMULATED = 11
+    TAKES_NO_PART = 12
+
+
+VERDICTS = {Verdict.OK: 1, Verdict.NOK: 2, Verdict.REVIEW: 3, Verdict.ERROR: 4}
+OTHER_FAULT = 99
+FAULTS = {
+    "emergency_stop": 1,
+    "door_opened": 2,
+    "off_path": 3,
+    "unknown_path": 4,
+    "plc": 5,
+    "arm": 10,
+    "turntable": 11,
+    "camera": 12,
+    "display": 13,
+    "panel": 14,
+    "scanner": 15,
+    "inference": 20,
+    "storage": 21,
+    "simulated_models": 22,
+}
+
+
+def double_word(value: int) -> list[int]:
+    """High word first."""
+    return list(divmod(value % 2**32, 2**16))
+
+
+def text_to_words(text: str, count: int, swapped: bool) -> list[int]:
+    """UTF-8, cut at a whole character and padded with zeros."""
+    fitting = text.encode(errors="replace")[: 2 * count].decode(errors="ignore").encode()
+    return list(struct.unpack(_layout(count, swapped), fitting.ljust(2 * count, b"\0")))
+
+
+def words_to_text(words: Sequence[int], swapped: bool) -> str:
+    """Up to the first zero byte. Raises UnicodeDecodeError."""
+    return struct.pack(_layout(len(words), swapped), *words).partition(b"\0")[0].decode()
+
+
+def _layout(count: int, swapped: bool) -> str:
+    return f"{'<' if swapped else '>'}{count}H"

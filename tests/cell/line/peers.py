@@ -1,0 +1,179 @@
+"""The plant's side, on loopback: a scripted MES, a real mosquitto, and mbpoll as the PLC."""
+
+import asyncio
+import getpass
+import json
+import os
+import re
+import shutil
+import socket
+import struct
+import subprocess
+from contextlib import asynccontextmanager, suppress
+from xml.etree import ElementTree
+
+from drivers.emulators.tcp_port import TcpPort
+from tests.peers import require_peer
+
+PATIENCE_S = 60
+MOSQUITTO = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+async def until(condition):
+    async with asyncio.timeout(PATIENCE_S):
+        while not (found := condition()):  # noqa: ASYNC110 - other processes send no event
+            await asyncio.sleep(0.03)
+    return found
+
+
+def framed(xml):
+    xml = xml.encode() if isinstance(xml, str) else xml
+    return struct.pack(">I", len(xml) + 4) + xml
+
+
+def reply(event_id, code=0, text=""):
+    return framed(
+        f'<?xml version="1.0" encoding="utf-8"?><root><header eventId="{event_id}"/>'
+        f'<event><result returnCode="{code}">{text}</result></event></root>'
+    )
+
+
+def item(telegram, name):
+    return telegram.find(f"body/items/item[@name='{name}']").get("value")
+
+
+def res_head(telegram):
+    return telegram.find("body/structs/resHead").attrib
+
+
+class Mes(TcpPort):
+    """Answers as its script says, and then accepts everything.
+
+    A step is bytes to send before hanging up, or `async step(writer, event_id)`.
+    """
+
+    def __init__(self, *script):
+        super().__init__("127.0.0.1", 0, self._answer)
+        self.script, self.telegrams = list(script), []
+
+    @property
+    def address(self):
+        return f"{self.host}:{self.port}"
+
+    async def __aenter__(self):
+        await self.plug()
+        return self
+
+    async def __aexit__(self, *_):
+        await self.unplug()
+
+    async def _answer(self, reader, writer):
+        (size,) = struct.unpack(">I", await reader.readexactly(4))
+        telegram = ElementTree.fromstring(await reader.readexactly(size - 4))
+        self.telegrams.append(telegram)
+        event_id = telegram.find("header").get("eventId")
+        step = self.script.pop(0) if self.script else reply(event_id)
+        if isinstance(step, bytes):
+            writer.write(step)
+            writer.write_eof()
+        else:
+            await step(writer, event_id)
+        await reader.read()
+
+
+class Broker:
+    """Keeps its sessions across a restart, as a plant's broker does."""
+
+    def __init__(self, folder, *lines):
+        require_peer(MOSQUITTO and shutil.which("mosquitto_sub"), "mosquitto mosquitto-clients")
+        self.port, self.process = free_port(), None
+        self.address = f"127.0.0.1:{self.port}"
+        self._config = folder / "mosquitto.conf"
+        common = [
+            f"user {getpass.getuser()}",
+            "persistence true",
+            f"persistence_location {folder}/",
+        ]
+        lines = [*common, f"listener {self.port} 127.0.0.1", *(lines or ["allow_anonymous true"])]
+        self._config.write_text("\n".join(lines) + "\n")
+
+    async def __aenter__(self):
+        await self.start()
+        return self
+
+    async def __aexit__(self, *_):
+        await self.stop()
+
+    async def start(self):
+        self.process = await asyncio.create_subprocess_exec(
+            MOSQUITTO, "-c", self._config, stderr=subprocess.DEVNULL
+        )
+        await until(self._listens)
+
+    async def stop(self):
+        with suppress(ProcessLookupError):
+            self.process.terminate()
+        await self.process.wait()
+
+    def _listens(self):
+        assert self.process.returncode is None
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+    @asynccontextmanager
+    async def subscribed(self, *options):
+        """Yields a growing list of what mosquitto_sub receives, with each payload decoded."""
+        received = []
+        command = ["mosquitto_sub", "-h", "127.0.0.1", "-p", str(self.port), "-t", "#", "-q", "1"]
+        command += ["-c", "-i", f"dashboard-{id(received)}", *map(str, options)]
+        await _output(*command, "-E", "-R")
+        process = await asyncio.create_subprocess_exec(*command, "-F", "%j", stdout=subprocess.PIPE)
+
+        async def collect():
+            async for line in process.stdout:
+                message = json.loads(line)
+                received.append(message | {"payload": json.loads(message["payload"])})
+
+        collecting = asyncio.create_task(collect())
+        try:
+            yield received
+        finally:
+            process.kill()
+            await collecting
+            await process.wait()
+
+
+def payloads(received, topic):
+    return [message["payload"] for message in received if message["topic"].endswith(f"/{topic}")]
+
+
+class Mbpoll:
+    def __init__(self):
+        require_peer(shutil.which("mbpoll"), "mbpoll")
+        self.port = free_port()
+        self.address = f"127.0.0.1:{self.port}"
+
+    async def read(self, address, count=1, table=4):
+        text = await self._poll("-r", address, "-c", count, "-t", f"{table}:hex", "127.0.0.1")
+        return [int(word, 16) for word in re.findall(r"^\[\d+\]:\s+0x(\w+)", text, re.M)]
+
+    async def write(self, address, *values):
+        await self._poll("-r", address, "127.0.0.1", *values)
+
+    async def _poll(self, *arguments):
+        return await _output("mbpoll", "-m", "tcp", "-p", self.port, "-01", "-o", 10, *arguments)
+
+
+async def _output(*command):
+    process = await asyncio.create_subprocess_exec(
+        *map(str, command), stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    )
+    output, errors = await process.communicate()
+    if process.returncode:
+        raise RuntimeError(errors.decode())
+    return output.decode()
