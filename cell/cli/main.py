@@ -13,6 +13,7 @@ from cell.cli.check import check
 from cell.cli.demo import demo
 from cell.cli.evaluate import evaluate
 from cell.cli.export import export, report
+from cell.cli.import_keras import import_keras
 from cell.cli.inspect import inspect
 from cell.cli.outbox import outbox
 from cell.cli.replay import replay
@@ -67,6 +68,7 @@ app.command()(restore)
 app.command()(verify)
 app.command()(simulate)
 app.command()(train)
+app.command()(import_keras)
 app.command()(evaluate)
 app.add_typer(bench, name="bench")
 

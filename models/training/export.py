@@ -17,7 +17,7 @@ from models.runtime import bundle
 from models.runtime.bundle import Bundle, BundleError
 from models.runtime.detector import Detector
 from models.runtime.known_answer import disagreement, flatten, write_known_answer
-from models.runtime.manifest import Manifest
+from models.runtime.manifest import Manifest, Model, Tiling
 from models.runtime.scoring import Graph, Scorer
 from models.sample import Sample, View
 
@@ -101,24 +101,36 @@ def _trace(network: Network, lights: int, folder: Path) -> None:
     }
     with torch.no_grad():
         encoded = network.view(*view_inputs.values())
+    features = [f"features_{level}" for level in range(len(encoded))]
+    view_axes = {"images": [2, 3], "valid": [1, 2]} | {name: [2, 3] for name in features}
+    if network.tiling.window_px:
+        view_axes = {}
+    _write_graph(network.view, view_inputs, features, view_axes, folder / bundle.VIEW_GRAPH)
+    write_face_graph(network.face, encoded, network.models, network.tiling, folder)
+
+
+def write_face_graph(
+    face: nn.Module,
+    encoded: Sequence[Tensor],
+    models: Sequence[Model],
+    tiling: Tiling,
+    folder: Path,
+) -> None:
+    """`encoded` is what the view graph gives for any one view."""
+    step_px = tiling.alignment_px
     features = {
         f"features_{level}": torch.stack([scale, scale], dim=1)
         for level, scale in enumerate(encoded)
     }
-    view_axes = {"images": [2, 3], "valid": [1, 2]} | {name: [2, 3] for name in features}
-    if network.tiling.window_px:
-        view_axes = {}
-    _write_graph(network.view, view_inputs, list(features), view_axes, folder / bundle.VIEW_GRAPH)
-
     face_inputs = features | {
         "view_from_tile": torch.eye(3).repeat(1, 2, 1, 1),
         "ys": torch.arange(3.0 * step_px),
         "xs": torch.arange(6.0 * step_px),
     }
-    outputs = ["seen", *(model.name for model in network.models)]
+    outputs = ["seen", *(model.name for model in models)]
     face_axes = {name: [1, 3, 4] for name in features} | {name: [2, 3] for name in outputs}
     face_axes |= {"view_from_tile": [1], "ys": [0], "xs": [0]}
-    _write_graph(network.face, face_inputs, outputs, face_axes, folder / bundle.FACE_GRAPH)
+    _write_graph(face, face_inputs, outputs, face_axes, folder / bundle.FACE_GRAPH)
 
 
 def _write_graph(

@@ -7,7 +7,7 @@ from torch import nn
 from models.evidence import Thresholds
 from models.networks.papers import mv_unet
 from models.networks.papers.classifiers import TILE_PX, TileClassifiers
-from models.networks.papers.merging import FirstView, MeanOfViews, WorstView
+from models.networks.papers.merging import FirstView, MeanOfViews, WorstView, classifier_models
 from models.networks.papers.mono import ViewSegmenter
 from models.runtime.architectures import TILE_CLASSIFIERS
 from models.runtime.manifest import Architecture, Model, Tiling
@@ -42,10 +42,3 @@ def paper_parts(architecture: Architecture, lights: list[str], kinds: int) -> Pa
         view, face = ViewSegmenter(name, backbone, len(lights), kinds), FirstView()
     view.trunk.requires_grad_(architecture.trunk == "tuned")
     return Parts(view, face, models, tiling)
-
-
-def classifier_models(lights: list[str], thresholds: Thresholds) -> list[Model]:
-    return [
-        Model(name=f"classifier:{light}", stride_px=1, outline_from=None, thresholds=thresholds)
-        for light in lights
-    ]

@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from models.evidence import UNSEEN_LOGIT
+from models.evidence import UNSEEN_LOGIT, Thresholds
 from models.networks.tblock import Tile, warp
+from models.runtime.manifest import Model
 from models.runtime.scoring import SEEN_FROM
 
 
@@ -45,3 +46,10 @@ class WorstView(nn.Module):
         weight, scores = _scores_by_view(inputs, 1)
         worst = scores.amax(dim=1) + UNSEEN_LOGIT
         return weight.amax(dim=1), *torch.split(worst, self._outputs, dim=1)
+
+
+def classifier_models(lights: list[str], thresholds: Thresholds) -> list[Model]:
+    return [
+        Model(name=f"classifier:{light}", stride_px=1, outline_from=None, thresholds=thresholds)
+        for light in lights
+    ]

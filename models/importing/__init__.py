@@ -1,0 +1,1 @@
+"""Classifiers trained elsewhere, turned into bundles. Needs the `keras` extra."""
