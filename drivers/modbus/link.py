@@ -110,7 +110,8 @@ class ModbusLink:
                 waited = f"{self._settings.reply_timeout_s:g} s"
                 problem = f"did not answer within {waited} at {self._settings.place}"
             else:
-                if code := getattr(reply, "exception_code", 0):
+                if reply.isError():
+                    code = getattr(reply, "exception_code", 0)
                     reason = _EXCEPTIONS.get(code, f"code {code}")
                     remedy = "Check the device's model, and the addresses in the settings"
                     raise ModbusRefusal(self._device, f"refused {what} ({reason})", remedy)

@@ -39,6 +39,8 @@ class Guard:
         self._lock = threading.Lock()
         self._closing = threading.Event()
         self._heard_s = time.monotonic()
+        self._tending_s = 0.0
+        """How long the last tending kept beats waiting."""
         self._lapsed = False
         self._watcher = threading.Thread(target=self._watch, daemon=True)
         self._watcher.start()
@@ -84,7 +86,8 @@ class Guard:
             self._heard_s = time.monotonic()  # Beats queue behind a call, so its time is excused.
 
     def _check_heartbeat(self) -> None:
-        if not self._lapsed and time.monotonic() - self._heard_s > self._timeout_s:
+        silent_s = time.monotonic() - self._heard_s - self._tending_s
+        if not self._lapsed and silent_s > self._timeout_s:
             self._lapsed = True
             self._make_safe()
 
@@ -99,7 +102,7 @@ class Guard:
                     self._check_heartbeat()
                     started_s = time.monotonic()
                     self._hardware.tend()
-                    self._heard_s += time.monotonic() - started_s
+                    self._tending_s = time.monotonic() - started_s
         except BaseException:
             # Hardware must not stay in use unguarded. The parent reports the death.
             traceback.print_exc()

@@ -85,8 +85,7 @@ class IclRsDrive:
         if self._read(_Register.FORCED_ENABLE):
             problem = "the drive is set to ignore its enable input"
             raise DeviceError("turntable", problem, "Set its Pr0.07 to 0, and save")
-        braking_ms = math.ceil(1000 * settings.speed_deg_s / settings.accel_deg_s2)
-        self._store(_Register.QUICK_STOP_MS, [min(braking_ms, 0x7FFF)])
+        self._store(_Register.QUICK_STOP_MS, [round(1000 * settings.quick_stop_s)])
         self.measure()
         return info
 

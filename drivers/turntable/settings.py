@@ -50,6 +50,8 @@ class IclRsSettings(TableSettings):
     """Of the motor. Must be what the drive has stored."""
     home_direction: Literal["cw", "ccw"] = "ccw"
     """Of the motor, as the drive's manual names them."""
+    quick_stop_s: float = Field(default=0.1, ge=0.01, le=2)
+    """A stop takes this long from any speed, so a long one can carry the table past its target."""
 
     @model_validator(mode="after")
     def _can_be_driven(self) -> Self:

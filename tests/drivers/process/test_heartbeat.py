@@ -13,7 +13,11 @@ from tests.drivers.rigs import axis_emulator, new_cell, patient, serving, stays_
 AXES = ("universal_robots", "grbl", "icl_rs")
 
 
-@pytest.mark.parametrize("blow", [signal.SIGSTOP, signal.SIGKILL], ids=lambda blow: blow.name)
+@pytest.mark.parametrize(
+    "blow",
+    [signal.SIGSTOP, pytest.param(signal.SIGKILL, marks=pytest.mark.acceptance)],
+    ids=lambda blow: blow.name,
+)
 async def test_the_children_of_a_frozen_or_dead_daemon_make_safe(blow, tmp_path, pytestconfig):
     cells, panel_cell = [new_cell(time_scale=0.5) for _ in AXES], new_cell()
     peers = [axis_emulator(name, cell, tmp_path) for name, cell in zip(AXES, cells, strict=True)]

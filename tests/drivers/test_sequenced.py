@@ -1,0 +1,130 @@
+"""The real sequencer on the real arm, turntable, panel and scanner drivers, all at once."""
+
+import asyncio
+import contextlib
+from dataclasses import replace
+
+import pytest
+
+from cell.daemon.rig import Rig
+from cell.judging.judgement import Verdict
+from cell.machine.states import State
+from cell.sequencing.sequencer import Sequencer
+from drivers.emulators.io_box import IoBoxEmulator
+from drivers.emulators.scanner import ScannerEmulator
+from drivers.panel.interface import Button
+from drivers.sim.cell import Motion, SimulatedCell
+from tests.cell.records.parts import make_bundle, open_store
+from tests.cell.sequencing import bench
+from tests.drivers.rigs import axis_emulator, patient, serving, stays_still, until
+
+pytestmark = pytest.mark.acceptance
+
+SEGMENTS = 5
+
+
+class Station:
+    def __init__(self, cell, sequencer):
+        self.cell, self.feed = cell, sequencer.status
+
+    async def reach(self, condition):
+        try:
+            return await asyncio.wait_for(self.feed.wait_for(condition), 60)
+        except TimeoutError:
+            pytest.fail(f"stuck at: {self.feed.current.instruction}")
+
+    async def press(self, button):
+        changes = self.feed.current.state_changes
+        await asyncio.sleep(0.1)  # A press that spans a change of state is ignored.
+        self.cell.press(button)
+        return await self.reach(lambda status: status.state_changes > changes and status.at_rest)
+
+    async def get_ready(self):
+        status = await self.press(Button.RESET)
+        if status.machine.recovering:
+            status = await self.press(Button.START)
+        assert status.machine.parked, status.instruction
+        assert self.cell.arm.state.joints_deg == pytest.approx((0,) * 6, abs=0.1)
+
+    async def load(self, code):
+        await until(lambda: self.cell.outputs.safe_to_load)
+        self.cell.set_door(closed=False)
+        await self.reach(lambda status: not status.machine.interlocks.door_closed)
+        self.cell.load_part(bench.any_part())
+        await asyncio.sleep(0.1)
+        self.cell.set_door(closed=True)
+        self.cell.scan(code)
+        await self.reach(lambda status: status.scanned and status.machine.interlocks.door_closed)
+
+    def arm_moves(self):
+        return sum(isinstance(e, Motion) and e.device == "arm" for e in self.cell.log)
+
+
+@contextlib.asynccontextmanager
+async def running(table, folder, time_scale):
+    cell = SimulatedCell(0, "brushed_plate", time_scale, render=False, joints_deg=(0,) * 6)
+    peers = {
+        "arm": axis_emulator("universal_robots", cell, folder),
+        "turntable": axis_emulator(table, cell, folder),
+        "panel": IoBoxEmulator(cell),
+        "scanner": ScannerEmulator(cell, folder),
+    }
+    async with contextlib.AsyncExitStack() as stack:
+        for peer in peers.values():
+            await stack.enter_async_context(serving(peer))
+        sections = {role: patient(peer.driver_settings) for role, peer in peers.items()}
+        sections["camera"] = sections["display"] = {"driver": "simulated", "timeout_s": 10}
+        devices = Rig(bench.make_settings(**sections, storage={"timeout_s": 30})).devices
+        assert devices.settings.panel.lamps == ("ring",)
+        devices = replace(devices, camera=cell.camera, display=cell.display)
+        store, recipe = stack.enter_context(open_store(folder / "data")), bench.make_recipe()
+        setups = {recipe.name: store.keep(recipe, None, make_bundle(folder / "bundle"))}
+        storage = stack.enter_context(contextlib.closing(bench.SlowStorage(store, setups)))
+        inference = bench.ScriptedInference()
+        sequencer = Sequencer(devices, inference, storage, {recipe.name: recipe}, [recipe.name])
+        run = asyncio.create_task(sequencer.run())
+        try:
+            station = Station(cell, sequencer)
+            await station.reach(lambda status: status.at_rest)
+            await station.get_ready()
+            yield station
+        finally:
+            sequencer.shut_down("the test is over")
+            await run
+
+
+async def inspects(station, code):
+    await station.load(code)
+    status = await station.press(Button.START)
+    assert status.machine.state is State.IDLE, status.instruction
+    assert (status.last.part_id, status.last.verdict) == (code, Verdict.OK)
+    assert status.last.simulated
+    await until(lambda: station.cell.outputs.green)
+
+
+async def test_a_part_that_is_loaded_through_the_door_is_inspected(tmp_path):
+    async with running("grbl", tmp_path, time_scale=0.1) as station:
+        await inspects(station, "PART-1")
+
+
+@pytest.mark.parametrize("table", ["grbl", "icl_rs"])
+@pytest.mark.parametrize("cause", ["stop", "door", "estop"])
+async def test_it_recovers_from_a_stop_in_each_segment(table, cause, tmp_path):
+    async with running(table, tmp_path, time_scale=1) as station:
+        cell = station.cell
+        for segment in range(1, SEGMENTS + 1):
+            await station.load(f"PART-{segment}")
+            moves = station.arm_moves() + segment
+            cycle = asyncio.create_task(station.press(Button.START))
+            await until(lambda moves=moves: station.arm_moves() >= moves)
+            await asyncio.sleep(0.05)
+            if cause == "stop":
+                cell.press(Button.STOP)
+            cell.set_door(closed=cause != "door")
+            cell.set_estop(pressed=cause == "estop")
+            assert (await cycle).last.verdict is Verdict.ERROR
+            cell.set_door(closed=True)
+            cell.set_estop(pressed=False)
+            assert await stays_still(cell)
+            await station.get_ready()
+        await inspects(station, "LAST")
