@@ -1,4 +1,4 @@
-"""Wraps another framework's tile classifiers as a bundle, and proves that the scores are its own."""
+"""Wraps another framework's tile classifiers as a bundle, and checks that the scores agree."""
 
 import math
 from collections.abc import Mapping, Sequence

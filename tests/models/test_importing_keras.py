@@ -156,7 +156,7 @@ def test_a_model_for_each_light_serves_a_recipe(keras, tmp_path):
 def test_a_lambda_layer_is_refused_and_never_runs(keras, suffix, tmp_path):
     witness = tmp_path / "ran"
     noting = keras.layers.Lambda(
-        lambda x, path: (open(path, "w").close(), x)[1],  # noqa: PTH123, SIM115
+        lambda x, path: (open(path, "w").close(), x)[1],  # noqa: PTH123
         arguments={"path": str(witness)},
     )
     small(keras, noting, keras.layers.Dense(2, "softmax")).save(file := tmp_path / f"m.{suffix}")
