@@ -71,7 +71,7 @@ def demo(
     if photographs and not has_models:
         refuse("--photographs needs --models BUNDLE, trained on such photographs by `cell train`")
     if not has_models:
-        chosen.append(f"inference.models={_demo_models(trunk_weights)}")
+        chosen.append(f"inference.models={demo_models(trunk_weights)}")
     with ExitStack() as stack:
         services = list(SERVICES)
         if settings.mes.address is None:
@@ -81,7 +81,7 @@ def demo(
         _operate(stack.enter_context(opened(config, chosen)), services, parts, as_json)
 
 
-def _demo_models(trunk_weights: Path | None) -> Path:
+def demo_models(trunk_weights: Path | None) -> Path:
     import asyncio
 
     from cell.demo import models

@@ -11,8 +11,10 @@ from cell.cli.backup import backup, restore, verify
 from cell.cli.bench import bench
 from cell.cli.check import check
 from cell.cli.demo import demo
+from cell.cli.emulate import emulate
 from cell.cli.evaluate import evaluate
 from cell.cli.export import export, report
+from cell.cli.hil import hil
 from cell.cli.import_keras import import_keras
 from cell.cli.inspect import inspect
 from cell.cli.outbox import outbox
@@ -20,6 +22,7 @@ from cell.cli.replay import replay
 from cell.cli.results import results
 from cell.cli.review import review
 from cell.cli.run import run
+from cell.cli.service import service
 from cell.cli.shift_yield import shift_yield
 from cell.cli.simulate import simulate
 from cell.cli.train import train
@@ -54,6 +57,9 @@ def _program(
 app.command()(demo)
 app.command()(run)
 app.command()(check)
+app.command()(hil)
+app.command()(emulate)
+app.add_typer(service)
 app.command()(inspect)
 app.command()(results)
 app.command()(outbox)

@@ -13,13 +13,16 @@ def run(config: ConfigOption, overrides: SetOption = None, as_json: JsonOption =
     from cell.cli.serving import loader_of, opened
     from cell.daemon import keyboard
     from cell.daemon.daemon import Companion
+    from cell.service.notify import notify_systemd
 
     with opened(config, overrides or ()) as daemon:
         sequencer, settings = daemon.sequencer, daemon.rig.devices.settings
         report_outcomes(sequencer, as_json)
         if loader := loader_of(daemon):
             sequencer.status.subscribe(loader.serve)
-        companions: list[Companion] = []
+        companions: list[Companion] = [
+            partial(notify_systemd, sequencer.status, lambda: sequencer.healthy)
+        ]
         if settings.keyboard and keyboard.has_terminal():
             tell(f"Keys: {keyboard.KEYS}")
             companions.append(partial(keyboard.take_keys, sequencer))

@@ -9,22 +9,25 @@ import typer
 from cell.cli.output import BAD_INPUT, refusing, tell
 from cell.cli.verdict_text import printable
 from cell.configuration.problems import ConfigError
+from cell.daemon.claims import claim_devices
 from cell.daemon.configuration import load_configuration
 from cell.daemon.daemon import Daemon, open_daemon
 from cell.daemon.logs import configure_logs
+from cell.daemon.spool import spooled_streams
 from cell.demo.loader import Loader
 from cell.machine.faults import FaultError
 from cell.records.errors import StorageError
+from drivers.device import DeviceError
 
 UNFINISHED = 1
 
 
 @contextmanager
 def opened(config: Path, overrides: Iterable[str]) -> Iterator[Daemon]:
-    with refusing(ConfigError, StorageError):
+    with refusing(ConfigError, StorageError, DeviceError), spooled_streams():
         configuration = load_configuration(config, overrides)
         configure_logs(configuration.settings.log.level)
-        with open_daemon(configuration) as daemon:
+        with claim_devices(configuration.settings), open_daemon(configuration) as daemon:
             try:
                 yield daemon
             except FaultError as error:

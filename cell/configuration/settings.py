@@ -13,6 +13,7 @@ from cell.configuration.devices import (
     ScannerDriver,
     TurntableDriver,
 )
+from cell.configuration.hardware_tests import HardwareTestSettings
 from cell.configuration.line import (
     DefectCodeSettings,
     MesSettings,
@@ -80,6 +81,7 @@ class Settings(Section):
     retention: RetentionSettings = RetentionSettings()
     production: ProductionSettings = ProductionSettings()
     recovery: RecoverySettings = RecoverySettings()
+    hardware_tests: HardwareTestSettings = HardwareTestSettings()
     mes: MesSettings = MesSettings()
     plc: PlcSettings = PlcSettings()
     mqtt: MqttSettings = MqttSettings()

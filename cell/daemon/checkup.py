@@ -11,6 +11,7 @@ from pathlib import Path
 from cell.configuration.documents import load_document
 from cell.configuration.problems import ConfigError
 from cell.configuration.settings import Settings
+from cell.daemon.claims import claim_devices
 from cell.daemon.configuration import Configuration, load_configuration
 from cell.daemon.inference import ChildInference
 from cell.daemon.rig import Rig
@@ -65,6 +66,10 @@ class _Checkup:
             except StorageError as error:
                 # Connecting would take the devices from under a running daemon.
                 return [Finding("storage", False, f"{error}. The devices were not checked")]
+            try:
+                held.enter_context(claim_devices(self._settings))
+            except DeviceError as error:
+                return [Finding(error.device, False, f"{error}. The devices were not checked")]
             findings = await _try("storage", self._storage(folder))
             try:
                 findings += await self._try_devices()

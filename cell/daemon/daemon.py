@@ -15,6 +15,7 @@ from cell.daemon.inference import ChildInference
 from cell.daemon.rig import Rig
 from cell.daemon.services import SERVICES, Service
 from cell.daemon.storage import ThreadedStorage
+from cell.daemon.upkeep import Auditor, Sweeper
 from cell.line.line import Line
 from cell.records.store import Store
 from cell.sequencing.sequencer import Sequencer
@@ -82,7 +83,7 @@ class Daemon:
 
 @contextmanager
 def open_daemon(
-    configuration: Configuration, inference: Inference | None = None
+    configuration: Configuration, inference: Inference | None = None, rig: Rig | None = None
 ) -> Iterator[Daemon]:
     """Takes the data folder, or raises StorageError. No device is touched until `serve`."""
     settings, calibration = configuration.settings, configuration.calibration
@@ -90,6 +91,7 @@ def open_daemon(
         settings.storage.data_dir,
         lambda: datetime.now().astimezone(),
         min_free_mb=settings.storage.min_free_mb,
+        retention=settings.retention,
     ) as store:
         for record in store.recovered:
             log.warning("unfinished_part_stored_as_error", id=record.id, part_id=record.part_id)
@@ -98,11 +100,12 @@ def open_daemon(
             for name, recipe in configuration.recipes.items()
         }
         recipes = {name: setup.recipe for name, setup in setups.items()}
-        rig = Rig(settings)
+        rig = rig or Rig(settings)
         line = Line(settings, configuration.line, store.outbox)
         inference = inference or ChildInference(recipes, calibration, settings.inference)
-        with closing(ThreadedStorage(store, setups, line.destinations)) as storage:
+        with closing(ThreadedStorage(store, setups, line.destinations)) as storage, Sweeper(store):
             sequencer = Sequencer(
                 rig.devices, inference, storage, recipes, configuration.simulated_models
             )
+            Auditor(sequencer, storage.audit_soon)
             yield Daemon(rig, store, sequencer, line)

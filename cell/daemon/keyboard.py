@@ -19,7 +19,7 @@ log = structlog.get_logger()
 KEYS = "r reset   s start   x stop   q quit"
 _COMMANDS = {"reset": Command.RESET, "start": Command.START, "stop": Command.STOP}
 _WORDS = {"r": "reset", "s": "start", "x": "stop", " ": "stop", "q": "quit"}
-_MAX_LINE_BYTES = 100
+_MAX_LINE_BYTES = 600
 _PAUSE_AFTER_REFUSAL_S = 0.2
 
 
@@ -78,14 +78,21 @@ def _obey(sequencer: Sequencer, word: str) -> bool:
 
 
 async def typed_lines() -> AsyncIterator[str]:
+    async for line in raw_lines():
+        if line:
+            yield line.lower()
+
+
+async def raw_lines() -> AsyncIterator[str]:
+    """Every line of standard input, stripped, without blocking the event loop."""
     pending, ended = b"", sys.stdin is None
     while not ended:
         chunk = await _read(sys.stdin.fileno())
         ended = not chunk
         *lines, pending = (pending[:_MAX_LINE_BYTES] + (chunk or b"\n")).split(b"\n")
         for line in lines:
-            if word := line[:_MAX_LINE_BYTES].decode("utf-8-sig", "replace").strip().lower():
-                yield word
+            if line or not ended:
+                yield line[:_MAX_LINE_BYTES].decode("utf-8-sig", "replace").strip()
 
 
 async def _read(descriptor: int) -> bytes:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from cell.configuration.devices import DeviceSettings
+from cell.configuration.places import ROLES, refuse_example_address
 from cell.configuration.settings import Settings
 from cell.sequencing.deadlines import attempt_all, deadline
 from drivers.arm.interface import Arm
@@ -13,8 +14,6 @@ from drivers.display.interface import Display
 from drivers.panel.interface import Panel
 from drivers.scanner.interface import Scanner
 from drivers.turntable.interface import Turntable
-
-_ROLES = ("camera", "arm", "turntable", "display", "panel", "scanner")
 
 
 @dataclass(frozen=True)
@@ -33,10 +32,11 @@ class Devices:
 
     @property
     def roles(self) -> list[str]:
-        return [role for role in _ROLES if getattr(self, role) is not None]
+        return [role for role in ROLES if getattr(self, role) is not None]
 
     async def connect(self, role: str) -> DeviceInfo:
         device, settings = self._of(role)
+        refuse_example_address(role, settings)
         async with deadline(role, "connect", settings.connect_timeout_s):
             return await device.connect()
 

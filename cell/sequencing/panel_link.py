@@ -20,6 +20,10 @@ class PanelLink:
         self._devices = devices
         self._settings = settings = devices.settings.panel
         self.poll_s = settings.poll_s if settings else _NO_PANEL_POLL_S
+        # It may wait out a reset's attempt to connect before making its own.
+        self.longest_exchange_s = (
+            2 * (settings.connect_timeout_s + settings.timeout_s) if settings else 0
+        )
         self.inputs = _NO_PANEL
         self.buttons = Buttons(settings.max_press_s if settings else 0)
         self._info: DeviceInfo | None = None

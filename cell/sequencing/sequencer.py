@@ -24,6 +24,7 @@ from drivers.device import DeviceError
 log = structlog.get_logger()
 
 _PANEL_RETRY_S = 1.0
+_LATE_S = 1.0
 _CLEARS_THE_LAMP = frozenset({State.STARTING, State.STOPPING, State.ABORTING})
 
 
@@ -42,12 +43,18 @@ class Sequencer:
         recipes: Mapping[str, Recipe],
         simulated_models: Collection[str] = (),
     ) -> None:
-        self.status = StatusFeed(Status(recipe=next(iter(recipes))))
+        max_rejects = devices.settings.production.max_rejects_in_a_row
+        self.status = StatusFeed(Status(next(iter(recipes)), max_rejects_in_a_row=max_rejects))
         self._devices, self._inference = devices, inference
         self._panel = PanelLink(devices)
         self.scans = self._scans = Scans(devices, self.status, self._fail)
-        self.start_guards: list[Callable[[], str | None]] = [self._scans.start_refusal]
+        self.start_guards: list[Callable[[], str | None]] = [
+            lambda: self.status.current.hold,
+            self._scans.start_refusal,
+        ]
         """Each may give a reason not to take a new part."""
+        self.command_observers: list[Callable[[Command, str], None]] = []
+        """Told of each command that is about to take effect, and of its source."""
         self.command_guards: list[Callable[[str], str | None]] = []
         """Each may give a reason to refuse a source's reset or start, but never its stop."""
         workplace = Workplace(
@@ -60,11 +67,19 @@ class Sequencer:
         self._unfinished: set[asyncio.Task[None]] = set()
         self._progress: Progress | None = None
         self._wake, self._closing = asyncio.Event(), asyncio.Event()
+        self._poll_due_s: float | None = None
+
+    @property
+    def healthy(self) -> bool:
+        """Whether it still turns: no exchange with the panel has outlived all its deadlines."""
+        due_s = self._poll_due_s
+        return due_s is not None and asyncio.get_running_loop().time() < due_s
 
     def command(self, command: Command, source: str) -> str | None:
         """Honour a command now, or return why not. Nothing is queued."""
         machine = self.status.current.machine
-        reason = refusal(machine, command)
+        ends_hold = command is Command.RESET and self.status.current.hold is not None
+        reason = None if ends_hold and machine.state is State.IDLE else refusal(machine, command)
         if command is not Command.STOP:
             reason = next(filter(None, (guard(source) for guard in self.command_guards)), reason)
         if command is not Command.STOP and self._closing.is_set():
@@ -75,8 +90,12 @@ class Sequencer:
         if reason:
             log.info("command_refused", command=command.name, source=source, reason=reason)
             self.status.update(notice=reason)
-        elif step(machine, command) != machine:
+        elif ends_hold or step(machine, command) != machine:
             log.info("command", command=command.name, source=source)
+            for observer in self.command_observers:
+                observer(command, source)
+            if ends_hold:
+                self.status.update(rejects_in_a_row=0, notice=None)
             self._dispatch(command)
         return reason
 
@@ -130,6 +149,8 @@ class Sequencer:
     async def _poll_for_ever(self) -> None:
         while True:
             self._wake.clear()
+            turn_s = self._panel.longest_exchange_s + _PANEL_RETRY_S + _LATE_S
+            self._poll_due_s = asyncio.get_running_loop().time() + turn_s
             period_s = self._panel.poll_s if await self._poll() else _PANEL_RETRY_S
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(period_s):

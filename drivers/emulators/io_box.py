@@ -8,7 +8,7 @@ from typing import Any
 from drivers.emulators.modbus import ILLEGAL_ADDRESS, ModbusEmulator, Refused
 from drivers.emulators.wiring import world_of
 from drivers.panel.interface import Button, PanelOutputs
-from drivers.panel.modbus_settings import LAYOUTS, InputChannels, OutputChannels
+from drivers.panel.modbus_settings import LAYOUTS, BoxLayout, InputChannels, OutputChannels
 from drivers.sim.cell import Fault, SimulatedCell
 
 _INPUTS = InputChannels(start=0, stop=1, reset=2, door_closed=3, estop_released=4, part_present=5)
@@ -40,7 +40,7 @@ class IoBoxEmulator(ModbusEmulator):
     def __init__(
         self,
         cell: SimulatedCell,
-        layout: str = "iologik-e1212",
+        layout: str | dict[str, Any] = "iologik-e1212",
         lamp_outputs: Mapping[str, int] | None = None,
         serial_port: Path | None = None,
         tcp_port: int = 0,
@@ -52,7 +52,8 @@ class IoBoxEmulator(ModbusEmulator):
         """Channels that acknowledge a write and do not switch."""
         self.broken_inputs: set[str] = set()
         """Names of the inputs whose wire is cut."""
-        self._cell, self._layout_name, self._layout = cell, layout, LAYOUTS[layout]
+        self._cell, self._layout_setting = cell, layout
+        self._layout = LAYOUTS[layout] if isinstance(layout, str) else BoxLayout(**layout)
         self._lamp_outputs = dict({"ring": 4} if lamp_outputs is None else lamp_outputs)
         self._levels = [False] * self._layout.output_count
         self._fingers = {button: _Finger() for button in Button}
@@ -64,7 +65,7 @@ class IoBoxEmulator(ModbusEmulator):
         return {
             "driver": "modbus",
             "link": self.link_settings,
-            "layout": self._layout_name,
+            "layout": self._layout_setting,
             "inputs": _INPUTS.model_dump(),
             "outputs": _OUTPUTS.model_dump(),
             "lamp_outputs": self._lamp_outputs,

@@ -20,11 +20,18 @@ class Fault(StrEnum):
     STUCK_TABLE = auto()
     SLIPPING_TABLE = auto()
     TABLE_NOT_HOMED = auto()
+    ARM_BACKLASH = auto()
+    TURNTABLE_BACKLASH = auto()
+    ARM_VIBRATION = auto()
+    TURNTABLE_VIBRATION = auto()
+    FAILED_BRAKES = auto()
 
     FROZEN_LCD = auto()
     DARK_LCD = auto()
     SLOW_LCD = auto()
     DEAD_LCD_PATCH = auto()
+    FLICKERING_LCD = auto()
+    WRONG_LCD_GAMMA = auto()
     DEAD_LAMPS = auto()
     SUNLIGHT = auto()
 
@@ -33,6 +40,9 @@ class Fault(StrEnum):
     KNOCKED_CAMERA = auto()
     LENS_DIRT = auto()
     STALE_FRAME = auto()
+    NOISY_SENSOR = auto()
+    SLOW_TRIGGER = auto()
+    LATE_EXPOSURE = auto()
 
     WRONG_PART = auto()
     SHIFTED_PART = auto()

@@ -18,6 +18,9 @@ from drivers.sim.optics.sensor import mosaic, read_out
 from drivers.sim.parts import Part
 
 _SUN_RADIANCE = 12.0
+_FLICKER = 0.06
+_EXTRA_NOISE_LEVELS = 6.0
+_WRONG_GAMMA = 1.7
 
 
 class Trace:
@@ -32,6 +35,7 @@ class Trace:
         transmission: Field | float,
         rng: np.random.Generator,
         frame_ids: Iterator[int],
+        faults: Set[Fault] = frozenset(),
     ) -> None:
         self.scene = scene
         self.base_from_flange = base_from_flange
@@ -40,18 +44,24 @@ class Trace:
         self._transmission = transmission
         self._rng = rng
         self._frame_ids = frame_ids
+        self._faults = faults
 
     def expose(
         self, pattern: Picture, lamps: Set[str], exposure_us: float, noise: bool = True
     ) -> Frame:
         """One frame. Without `noise`, the light is steady and the sensor silent."""
         daylight, backlight = (1 + noise * self._rng.normal(0, (0.005, 0.001))).tolist()
+        if noise and Fault.FLICKERING_LCD in self._faults:
+            backlight += self._rng.normal(0, _FLICKER)
         radiance = self._daylight * daylight
         radiance += self.scene.under_lcd(pattern) * backlight
         radiance += self.scene.under_lamps(frozenset(lamps))
         radiance *= self._transmission
         rng = self._rng if noise else None
         pixels = read_out(self.scene.sight.lens, radiance, exposure_us, rng)
+        if noise and Fault.NOISY_SENSOR in self._faults:
+            noisy = self._rng.normal(pixels, _EXTRA_NOISE_LEVELS)
+            pixels = np.clip(np.rint(noisy), 0, 255).astype(np.uint8)
         return Frame(pixels, PixelFormat.BAYER_RG8, next(self._frame_ids))
 
 
@@ -88,13 +98,15 @@ class Studio:
             daylight += _SUN_RADIANCE * ramp(70 - np.abs(hits.x_mm + 0.4 * hits.y_mm), 6)
         transmission = _transmission(rig.lens, faults)
         return Trace(
-            scene, base_from_flange, table_deg, daylight, transmission, rng, self._frame_ids
+            scene, base_from_flange, table_deg, daylight, transmission, rng, self._frame_ids, faults
         )
 
 
 def _with_faults(rig: Rig, faults: Set[Fault]) -> Rig:
     if Fault.DEFOCUS in faults:
         rig = replace(rig, lens=replace(rig.lens, focus_mm=80))
+    if Fault.WRONG_LCD_GAMMA in faults:
+        rig = replace(rig, lcd_gamma=_WRONG_GAMMA)
     if Fault.KNOCKED_CAMERA in faults:
         knock = kinematics.turn("x", 0.8) @ kinematics.turn("y", -1.2) @ kinematics.turn("z", 0.7)
         rig = replace(rig, flange_from_camera=rig.flange_from_camera @ knock)

@@ -18,14 +18,23 @@ _SAFETY_BRAKING_DEG_S2 = 800.0
 _POWER_UP_S = 0.5
 _HOMING_SPEED_DEG_S, _HOMING_ACCEL_DEG_S2 = 30.0, 120.0
 _UNHOMED_OFFSET_DEG = 37.0
+_VIBRATION_HZ, _VIBRATION_DECAY_S = 3.7, 2.0
 _SAFETY_REMEDY = "Close the door and release the emergency stop, then press reset"
 
 
 class _Axis(SimulatedDevice):
     def __init__(
-        self, world: World, name: str, model: str, start_deg: Angles, top_speed_deg_s: float
+        self,
+        world: World,
+        name: str,
+        model: str,
+        start_deg: Angles,
+        top_speed_deg_s: float,
+        play_deg: float,
     ) -> None:
+        """`play_deg` is the size of its backlash and vibration, when it has those faults."""
         super().__init__(world, name, model)
+        self._play_deg, self._direction, self._arrives_s = play_deg, 0.0, -math.inf
         self._top_speed_deg_s = top_speed_deg_s
         self._rest_deg = start_deg
         self._travel: Travel | None = None
@@ -54,6 +63,17 @@ class _Axis(SimulatedDevice):
         if self.moving and self._travel:
             return self._travel.position_deg(self._elapsed_s())
         return self._rest_deg
+
+    def _unseen_deg(self) -> float:
+        """How far the first joint is from where its encoder says."""
+        faults, error_deg = self._world.faults, 0.0
+        if Fault(f"{self._name}_backlash") in faults:
+            error_deg -= self._direction * self._play_deg
+        if Fault(f"{self._name}_vibration") in faults and self._direction:
+            since_s = max(now_s() - self._arrives_s, 0)
+            swing = math.cos(math.tau * _VIBRATION_HZ * since_s)
+            error_deg += 2 * self._play_deg * math.exp(-since_s / _VIBRATION_DECAY_S) * swing
+        return error_deg
 
     def _check_move(self, target: Angles, speed_deg_s: float, accel_deg_s2: float) -> None:
         if reason := self._world.safety_stop:
@@ -90,13 +110,15 @@ class _Axis(SimulatedDevice):
             self._brake(_SAFETY_BRAKING_DEG_S2)
 
     def _brake(self, accel_deg_s2: float = 0) -> None:
-        if self.moving and self._travel:
+        if self.moving and self._travel and Fault.FAILED_BRAKES not in self._world.faults:
             accel_deg_s2 = max(accel_deg_s2, self._travel.accel_deg_s2)
             self._begin(self._travel.braked(self._elapsed_s(), accel_deg_s2))
             self._world.wake()
 
     def _begin(self, travel: Travel) -> None:
         self._travel, self._began_s, self._rest_deg = travel, now_s(), travel.end_deg
+        if step_deg := travel.end_deg[0] - travel.start_deg[0]:
+            self._direction, self._arrives_s = math.copysign(1, step_deg), self._ends_s()
 
     async def _come_to_rest(self) -> None:
         while self.moving:
@@ -116,12 +138,15 @@ class _Axis(SimulatedDevice):
 
 class SimulatedArm(_Axis):
     def __init__(self, world: World, joints_deg: Joints) -> None:
-        super().__init__(world, "arm", "UR10e", tuple(joints_deg), top_speed_deg_s=120)
+        super().__init__(
+            world, "arm", "UR10e", tuple(joints_deg), top_speed_deg_s=120, play_deg=0.1
+        )
         self._enabled = False
 
     @property
     def true_joints_deg(self) -> Joints:
-        return self._position_deg()
+        base_deg, *others_deg = self._position_deg()
+        return base_deg + self._unseen_deg(), *others_deg
 
     @property
     def state(self) -> ArmState:
@@ -166,12 +191,12 @@ class SimulatedArm(_Axis):
 
 class SimulatedTurntable(_Axis):
     def __init__(self, world: World) -> None:
-        super().__init__(world, "turntable", "turntable", (0.0,), top_speed_deg_s=180)
+        super().__init__(world, "turntable", "turntable", (0.0,), top_speed_deg_s=180, play_deg=0.7)
         self._slip_deg = 0.0
 
     @property
     def true_angle_deg(self) -> float:
-        return self._position_deg()[0] - self._slip_deg
+        return self._position_deg()[0] - self._slip_deg + self._unseen_deg()
 
     @property
     def state(self) -> TableState:

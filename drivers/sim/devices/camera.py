@@ -1,5 +1,6 @@
 """The camera, which renders in a child process."""
 
+import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -16,6 +17,7 @@ from drivers.sim.parts import Part, Placement, make_part
 from drivers.sim.studio import Studio, Trace
 
 _READOUT_S = 0.02
+_SLOW_TRIGGER_S = 2.0
 _RENDER_TIMEOUT_S = 120.0
 _BLANK_SHAPE = (32, 32)
 _OUT_OF_PLACE = Placement(x_mm=11, y_mm=-7, turn_deg=5)
@@ -67,6 +69,7 @@ class SimulatedCamera(SimulatedDevice):
         super().__init__(world, "camera", "colour camera")
         self._observe, self._darkroom = observe, darkroom
         self._last: Frame | None = None
+        self._last_exposure_us: float | None = None
 
     async def connect(self) -> DeviceInfo:
         info = await super().connect()
@@ -86,6 +89,11 @@ class SimulatedCamera(SimulatedDevice):
             problem = f"cannot expose for {exposure_us:g} µs"
             raise DeviceError("camera", problem, "Choose from 10 µs to 1 s")
         world = self._world
+        if Fault.SLOW_TRIGGER in world.faults:
+            await asyncio.sleep(_SLOW_TRIGGER_S)
+        previous_us, self._last_exposure_us = self._last_exposure_us, exposure_us
+        if Fault.LATE_EXPOSURE in world.faults and previous_us:
+            exposure_us = previous_us
         subject = Subject(world.part, world.side, world.loadings, frozenset(world.faults))
         exposure = self._observe(exposure_us)
         try:

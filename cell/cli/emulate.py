@@ -1,0 +1,87 @@
+"""`cell emulate`."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from cell.cli.demo import EXAMPLES, demo_models
+from cell.cli.options import JsonOption
+from cell.cli.output import print_json, refuse, refusing, tell
+
+
+def emulate(
+    folder: Annotated[
+        Path, typer.Option("--dir", metavar="DIR", help="For the settings, ports and inspections.")
+    ] = Path("emulated-rig"),
+    part_type: Literal["painted_panel", "brushed_plate"] = "painted_panel",
+    recipe: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Instead of the part type's example.")
+    ] = None,
+    models: Annotated[
+        Path | None, typer.Option(metavar="BUNDLE", help="Instead of the demo's, or the recipe's.")
+    ] = None,
+    table: Annotated[Literal["grbl", "icl_rs"], typer.Option(help="The table's drive.")] = "grbl",
+    seed: Annotated[
+        int, typer.Option(metavar="S", min=0, max=2**59, help="The same seed gives the same parts.")
+    ] = 0,
+    as_json: JsonOption = False,
+) -> None:
+    """Serve the simulated cell on its wire protocols, on loopback, for the real drivers."""
+    import asyncio
+
+    from cell.cli.verdict_text import printable
+    from cell.configuration.documents import ConfigError, load_document
+    from cell.configuration.recipe import Recipe
+    from cell.daemon.logs import configure_logs
+    from cell.daemon.spool import spooled_streams
+    from cell.emulation import session
+    from cell.emulation.rig import EmulatedRig
+    from drivers.device import DeviceError
+    from drivers.sim.cell import SimulatedCell
+
+    configure_logs("warning")
+    if models is None and recipe is None and part_type == "painted_panel":
+        models = demo_models(None)
+    recipe = (recipe or EXAMPLES / "recipes" / f"{part_type.replace('_', '-')}.yaml").resolve()
+    folder = folder.resolve()
+    settings: dict[str, Any] = {
+        "format_version": 1,
+        "recipes": [str(recipe)],
+        "calibration": str((EXAMPLES / "sim-calibration.yaml").resolve()),
+        "storage": {"data_dir": "data"},
+        **({"inference": {"models": str(models.resolve())}} if models else {}),
+    }
+    with refusing(ConfigError, DeviceError, session.FolderError), spooled_streams():
+        load_document(recipe, Recipe)
+        rig = EmulatedRig(SimulatedCell(seed, part_type), folder, table)
+        try:
+            with session.holding(folder) as config:
+                asyncio.run(session.serve(rig, config, settings, print_json if as_json else _show))
+        except OSError as error:
+            refuse(printable(f"{error}. Check the folder, and that no other rig is being served"))
+
+
+def _show(reply: dict[str, Any]) -> None:
+    from cell.emulation.hands import COMMANDS
+
+    match reply:
+        case {"config": config}:
+            tell(f"In another terminal: cell run --config {shlex.quote(config)}\n")
+            tell(f"{COMMANDS}\nquit\n")
+        case {"error": error}:
+            tell(error)
+        case {"faults": faults}:
+            print(*faults, flush=True)
+        case _:
+            part = "none" if reply["planted"] is None else ", ".join(reply["planted"]) or "good"
+            notes = [
+                f"lit: {', '.join(reply['lit']) or 'nothing'}",
+                "moving" if reply["moving"] else f"still, table at {reply['table_deg']:g}°",
+                f"part: {part}",
+                *([] if reply["door_closed"] else ["door open"]),
+                *(["emergency stop pressed"] if reply["estop_pressed"] else []),
+                *reply["injected"],
+            ]
+            print(*notes, sep="; ", flush=True)

@@ -1,0 +1,1 @@
+"""The simulated cell behind its wire protocols, for the real drivers to be run against."""

@@ -1,0 +1,1 @@
+"""The daemon as a systemd service: notifications, installation, and what follows a crash."""

@@ -1,0 +1,110 @@
+"""Writes the service's files, fitted to this installation and this cell's devices."""
+
+import os
+import re
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from cell.configuration.places import serial_ports
+from cell.configuration.settings import Settings
+
+NAME = "inspection-cell"
+CONFIG = Path("/etc", NAME, "cell.yaml")
+STATE_DIR = Path("/var/lib", NAME)
+ACTIVATION = (
+    ("systemd-sysusers", f"{NAME}.conf"),
+    ("sysctl", "--quiet", "--load", f"/etc/sysctl.d/60-{NAME}.conf"),
+    ("udevadm", "control", "--reload"),
+    ("udevadm", "trigger", "--subsystem-match=tty", "--subsystem-match=usb"),
+    ("systemctl", "daemon-reload"),
+    ("systemctl", "enable", NAME),
+)
+
+_FILES = Path(__file__).with_name("files")
+_EXAMPLE = Path(__file__).parents[1] / "examples" / "real-cell.yaml"
+_HIDDEN_FROM_SERVICE = ("/home", "/root", "/run/user", "/tmp", "/var/tmp")
+_PLAIN_PATH = re.compile(r"[\w/.+:,@=#-]+", re.ASCII)
+
+
+class InstallError(Exception):
+    pass
+
+
+def obstacles(settings: Settings | None) -> Iterator[str]:
+    """Why the sandboxed service could not run from this installation, with these settings."""
+    needed = [Path(sys.executable), Path(sys.executable).resolve(), Path(__file__).resolve()]
+    if settings:
+        named = (*settings.recipes, settings.calibration, settings.inference.models)
+        needed += [path for path in named if path]
+        if not settings.storage.data_dir.is_relative_to(STATE_DIR):
+            yield f"The service writes only under {STATE_DIR}. Set `storage.data_dir` to that"
+    for path in needed:
+        if hidden := [top for top in _HIDDEN_FROM_SERVICE if path.is_relative_to(top)]:
+            yield f"The service cannot see {path}. Move it out of {hidden[0]}, to /opt for example"
+
+
+def write_files(root: Path, settings: Settings | None) -> list[Path]:
+    """Replaces the service's own files, and never the settings."""
+    unit = _shipped(f"{NAME}.service").replace(
+        f"/opt/{NAME}/bin/cell", f"{_plain(sys.executable)} -P -m cell"
+    )
+    if settings and getattr(settings.display, "output", None) == "kms":
+        unit = unit.replace("#SupplementaryGroups=", "SupplementaryGroups=")
+    contents = {
+        f"etc/systemd/system/{NAME}.service": unit,
+        f"etc/sysusers.d/{NAME}.conf": _shipped(f"{NAME}.sysusers"),
+        f"etc/sysctl.d/60-{NAME}.conf": _shipped(f"{NAME}.sysctl"),
+        f"etc/udev/rules.d/70-{NAME}.rules": _shipped(f"{NAME}.rules") + _port_rules(settings),
+    }
+    if not os.path.lexists(under(root, CONFIG)):
+        contents[str(CONFIG.relative_to("/"))] = _EXAMPLE.read_text()
+    for name, content in contents.items():
+        path = root / name
+        missing = [folder for folder in reversed(path.parents) if not folder.exists()]
+        # The service's user must read these, whatever the installer's umask.
+        for folder in missing:
+            folder.mkdir()
+            folder.chmod(0o755)
+        path.write_text(content)
+        path.chmod(0o644)
+    return [root / name for name in contents]
+
+
+def activate() -> None:
+    """Creates the user, applies the rules, and enables the service. It is not started."""
+    for command in ACTIVATION:
+        try:
+            subprocess.run(command, check=True)
+        except (OSError, subprocess.CalledProcessError) as error:
+            raise InstallError(f"`{' '.join(command)}` failed: {error}") from None
+
+
+def under(root: Path, path: Path) -> Path:
+    return root / path.relative_to("/")
+
+
+def _shipped(name: str) -> str:
+    return (_FILES / name).read_text()
+
+
+def _port_rules(settings: Settings | None) -> str:
+    rules = ""
+    for role, port in serial_ports(settings).items() if settings else ():
+        if not port.startswith("/dev/"):
+            raise InstallError(f"The {role}'s serial port, {port}, is not under /dev")
+        name = _plain(port).removeprefix("/dev/")
+        key = "KERNEL" if re.fullmatch(r"tty[A-Za-z]+\d+", name) else "SYMLINK"
+        rules += (
+            f'\n# {role}\nSUBSYSTEM=="tty", {key}=="{name}", GROUP="{NAME}", MODE="0660", '
+            'ENV{ID_MM_DEVICE_IGNORE}="1"\n'
+        )
+    return rules
+
+
+def _plain(path: str) -> str:
+    """Spaces, quotes, wildcards, % and $ all mean something in a unit or a rule."""
+    if not _PLAIN_PATH.fullmatch(path):
+        raise InstallError(f"{path!r} has a space or a special character. Use a plainer path")
+    return path

@@ -1,0 +1,1 @@
+"""How `cell hil` selects, runs and reports the tests."""

@@ -1,0 +1,157 @@
+"""The pytest plugin: it selects the tests, runs them on the bench, and keeps their results."""
+
+import asyncio
+import threading
+import time
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
+
+import pytest
+
+from cell.configuration.problems import ConfigError
+from cell.sequencing.deadlines import faults_of
+from hil_tests.bench.bench import Bench
+from hil_tests.bench.results import NotApplicable, Outcome, Result
+from hil_tests.bench.technician import NotRun
+from hil_tests.running.job import DEVICES, Job
+
+Value = TypeVar("Value")
+
+
+class DeviceLoop:
+    """The drivers' heartbeats go on between tests, so their event loop has a thread of its own."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._loop = loop
+
+    def run(self, work: Coroutine[Any, Any, Value]) -> Value:
+        """Ctrl-C cancels the work, which stops any motion, and waits until it has."""
+        ended = threading.Event()
+
+        async def announcing_its_end() -> Value:
+            try:
+                return await work
+            finally:
+                ended.set()
+
+        future = asyncio.run_coroutine_threadsafe(announcing_its_end(), self._loop)
+        try:
+            return future.result()
+        except KeyboardInterrupt:
+            future.cancel()
+            ended.wait(60)
+            raise
+
+
+@contextmanager
+def device_loop() -> Iterator[DeviceLoop]:
+    with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+        loop = runner.get_loop()
+        thread = threading.Thread(target=loop.run_forever, name="devices", daemon=True)
+        thread.start()
+        try:
+            yield DeviceLoop(loop)
+        finally:
+            loop.call_soon_threadsafe(loop.stop)
+            thread.join()
+
+
+class Plugin:
+    def __init__(
+        self, job: Job, bench: Bench, loop: DeviceLoop, announce: Callable[[Result], None]
+    ) -> None:
+        self._job, self._bench, self._loop, self._announce = job, bench, loop, announce
+        self.results: dict[str, Result] = {}
+        self.broken: list[str] = []
+        """Why tests could not even be collected."""
+
+    def pytest_configure(self, config: pytest.Config) -> None:
+        config.addinivalue_line("markers", "device(name): what `cell hil --device` selects")
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            self.broken.append(report.longreprtext)
+
+    def pytest_collection_modifyitems(self, items: list[pytest.Function]) -> None:
+        found = {item: _blank_result(item) for item in items}
+        items[:] = sorted(
+            (item for item, it in found.items() if self._job.selects(it.device, it.test)),
+            key=lambda item: DEVICES.index(found[item].device),
+        )
+        self.results = {item.nodeid: found[item] for item in items}
+
+    @pytest.fixture(scope="session")
+    def bench(self, record_testsuite_property: Callable[[str, object], None]) -> Iterator[Bench]:
+        yield self._bench
+        for role, info in self._bench.infos.items():
+            for key, value in vars(info).items():
+                record_testsuite_property(f"{role}.{key}", value)
+
+    def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool:
+        result = self._bench.result = self.results[pyfuncitem.nodeid]
+        started_s = time.monotonic()
+        try:
+            result.outcome, result.message = self._loop.run(self._attempt(pyfuncitem, result))
+        except KeyboardInterrupt:
+            result.message = "interrupted"
+            raise
+        result.duration_s = time.monotonic() - started_s
+        properties = pyfuncitem.user_properties
+        properties += [(it.name, it.value_text) for it in result.measurements]
+        properties += [(it.limit_from, f"at most {it.limit_text}") for it in result.measurements]
+        properties += [(f"suggested {key}", value) for key, value in result.suggestions.items()]
+        self._announce(result)
+        if result.outcome is Outcome.FAILED:
+            pytest.fail(result.message, pytrace=False)
+        if result.outcome is not Outcome.PASSED:
+            pytest.skip(f"{result.outcome}: {result.message}")
+        return True
+
+    async def _attempt(self, item: pytest.Function, result: Result) -> tuple[Outcome, str]:
+        bench = self._bench
+        if result.device != "parts" and result.device not in bench.devices.roles:
+            return Outcome.NOT_APPLICABLE, f"the cell has no {result.device}"
+        try:
+            await item.obj(bench, **_parameters(item))
+        except Exception as error:
+            outcome, message = _explain(error)
+        else:
+            beyond = "; ".join(str(it) for it in result.measurements if not it.ok)
+            outcome, message = Outcome.FAILED if beyond else Outcome.PASSED, beyond
+        if outcome in (Outcome.FAILED, Outcome.NOT_RUN):
+            with suppress(ExceptionGroup):  # The first cause is the one to report.
+                await bench.release()
+        return outcome, message
+
+
+def _parameters(item: pytest.Function) -> dict[str, object]:
+    return item.callspec.params if hasattr(item, "callspec") else {}
+
+
+def _blank_result(item: pytest.Function) -> Result:
+    marker = item.get_closest_marker("device")
+    assert marker is not None, f"{item.name} names no device"
+    parameters = _parameters(item)
+    if check := parameters.get("check"):
+        words = [getattr(check, "__name__", "").removeprefix("check_")]
+    else:
+        words = [item.originalname.removeprefix("test_")]
+        words += [f"by {value}" for key, value in parameters.items() if key != "role"]
+    return Result(marker.args[0], " ".join(words).replace("_", " "))
+
+
+def _explain(error: BaseException) -> tuple[Outcome, str]:
+    match error:
+        case BaseExceptionGroup():
+            explained = [_explain(each) for each in error.exceptions]
+            return explained[0][0], "; ".join(dict.fromkeys(text for _, text in explained))
+        case NotApplicable():
+            return Outcome.NOT_APPLICABLE, str(error)
+        case NotRun():
+            return Outcome.NOT_RUN, str(error)
+        case AssertionError() | ConfigError():
+            return Outcome.FAILED, str(error) or "a check failed"
+        case TimeoutError():
+            return Outcome.FAILED, "the device did not do it in time"
+    return Outcome.FAILED, str(faults_of(error)[0])

@@ -1,0 +1,77 @@
+"""A known good and a known bad part, through the daemon's own sequencer and models."""
+
+import asyncio
+import copy
+from dataclasses import replace
+
+from cell.cli.verdict_text import explanation
+from cell.daemon.daemon import open_daemon
+from cell.judging.judgement import Verdict
+from cell.machine.states import Command, State
+from cell.records.record import Record
+from cell.sequencing.sequencer import Sequencer
+from cell.sequencing.status import Status
+from hil_tests.bench.bench import Bench
+from hil_tests.marks import device
+
+pytestmark = device("parts")
+
+_MOTION = "The cell will reset, return slowly to its load pose, and inspect AT FULL SPEED"
+
+
+async def test_known_good(bench: Bench) -> None:
+    _require(Verdict.OK, await _inspect(bench, "good"))
+
+
+async def test_known_bad(bench: Bench) -> None:
+    _require(Verdict.NOK, await _inspect(bench, "bad"))
+
+
+def _require(verdict: Verdict, record: Record) -> None:
+    found = f"{record.verdict} {explanation(record.outcome)}".strip()
+    assert record.verdict is verdict, f"should be {verdict}, but is {found}. See {record.path}"
+
+
+async def _inspect(bench: Bench, sort: str) -> Record:
+    """The record goes beside the report, and no line interface hears of it."""
+    configuration = bench.load_for_inspecting()
+    await bench.load(sort)
+    await bench.confirm(_MOTION)
+    await bench.connect(*(role for role in bench.devices.roles if role != "scanner"))
+    rig = copy.copy(bench.rig)
+    rig.devices = replace(
+        bench.devices, scanner=None, settings=bench.settings.model_copy(update={"scanner": None})
+    )
+    with open_daemon(configuration, rig=rig) as daemon:
+        sequencer = daemon.sequencer
+        sequencer.status.update(recipe=bench.recipe.name)
+        running = asyncio.create_task(sequencer.run())
+        try:
+            return await _one_cycle(bench, sequencer)
+        finally:
+            sequencer.shut_down("the test is over")
+            await running
+            await bench.release()
+
+
+async def _one_cycle(bench: Bench, sequencer: Sequencer) -> Record:
+    await sequencer.status.wait_for(lambda status: status.at_rest)
+    if (await _give(sequencer, Command.RESET)).machine.recovering:
+        await _give(sequencer, Command.START)
+    status = await _give(sequencer, Command.START)
+    while status.machine.state is State.HELD and status.part:
+        bench.part = None
+        await bench.act(f"{status.part.next_instruction}, and close the door", "turn")
+        await bench.confirm("The cell will inspect this side AT FULL SPEED")
+        status = await _give(sequencer, Command.START)
+    assert status.last is not None, status.instruction
+    return status.last
+
+
+async def _give(sequencer: Sequencer, command: Command) -> Status:
+    changes = sequencer.status.current.state_changes
+    refusal = sequencer.command(command, "hardware test")
+    assert refusal is None, refusal
+    status = await sequencer.status.wait_for(lambda s: s.state_changes > changes and s.at_rest)
+    assert status.machine.state in (State.IDLE, State.HELD), status.instruction
+    return status
