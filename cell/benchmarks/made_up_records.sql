@@ -16,7 +16,7 @@ INSERT INTO starts SELECT id, printf('%036d', id), 0,
     '{"camera": {"model": "pinhole", "serial": "1", "provenance": "simulated"}}', '["mes"]'
 FROM inspections;
 
-INSERT INTO captures SELECT id, value, 'front', 'v' || value, '000-v.json', 'hash'
+INSERT INTO captures SELECT inspections.id, value, 'front', 'v' || value, '000-v.json', 'hash'
 FROM inspections CROSS JOIN json_each('[0, 1, 2, 3, 4, 5, 6, 7]');
 
 INSERT INTO defects SELECT

@@ -6,13 +6,18 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import TypeVar
 
+import structlog
+
 from cell.judging.judgement import Judgement
 from cell.machine.faults import Fault
+from cell.records.errors import StorageError
 from cell.records.record import Record
 from cell.records.setups import Setup
 from cell.records.store import Started, Store
 from cell.seeing.capture import CannotInspect, Capture
 from drivers.device import DeviceInfo, Provenance
+
+log = structlog.get_logger()
 
 Result = TypeVar("Result")
 
@@ -57,6 +62,17 @@ class ThreadedStorage:
 
     async def abort(self, started: Started, cause: Fault, cycle_s: float) -> Record:
         return await self._run(partial(self._store.abort, started, cause.code, str(cause), cycle_s))
+
+    def audit_soon(self, actor: str, action: str, **details: object) -> None:
+        """Returns at once. The entry is written before any later part starts."""
+
+        def write() -> None:
+            try:
+                self._store.audit(actor, action, **details)
+            except StorageError as error:
+                log.error("not_audited", actor=actor, action=action, problem=error.problem)
+
+        self._worker.submit(write)
 
     def close(self) -> None:
         self._worker.shutdown()

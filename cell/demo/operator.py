@@ -44,6 +44,8 @@ class Operator:
             if status.machine.state in HALTED:
                 await self._attend_to_halt(status)
             else:
+                if status.hold and not self._supervised:
+                    self._sequencer.command(Command.RESET, "simulated operator")
                 await self._handle_part(status)
                 await self._press_until_heard(Command.START, status)
 

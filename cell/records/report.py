@@ -12,13 +12,13 @@ import jinja2
 import shapely
 
 from cell.configuration.faces import Face
-from cell.judging.judgement import Verdict
 from cell.records.errors import StorageError
 from cell.records.frames import read_verified
 from cell.records.reader import Records
-from cell.records.record import Decision, Record, Review
+from cell.records.record import Record
 from cell.records.replay import StoredInspection
 from cell.records.reviews import Reviews
+from cell.records.standing import standing_of
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent),
@@ -55,11 +55,9 @@ class _FaceSheet:
 def part_report(records: Records, attempts: Sequence[Record], now: datetime) -> str:
     """`attempts` are all of one part's, oldest first."""
     reviews = Reviews(records)
-    released, standing = _standing(attempts)
     return _TEMPLATES.get_template("report.html").render(
         latest=attempts[-1],
-        released=released,
-        standing=standing,
+        standing=standing_of(attempts),
         simulated=any(record.simulated for record in attempts),
         attempts=[
             (record, list(_sheets(records, record)), reviews.history(record.id))
@@ -95,30 +93,6 @@ def gaps_of(face: Face, uncovered_mm2: float | None) -> list[Gap]:
     if uncovered_mm2:
         gaps.append(Gap("Uncovered", "Not seen usably; magenta in the picture", uncovered_mm2))
     return gaps
-
-
-def _standing(attempts: Sequence[Record]) -> tuple[bool, str]:
-    """The latest word on the part: a person's, if it is newer than the latest attempt."""
-    latest = attempts[-1]
-    decisions = [record.review for record in attempts if record.review]
-    last_word: Review | None
-    if latest.review:
-        # Of the decisions since, only a rejection can overturn this one.
-        since = [d for d in decisions if d.id > latest.review.id and d.decision is Decision.REJECT]
-        last_word = (*since, latest.review)[0]
-    else:
-        # An OK stands only if no earlier attempt was rejected, so any rejection came after it.
-        rejections = [d for d in decisions if d.decision is Decision.REJECT]
-        last_word = rejections[0] if rejections and latest.verdict is Verdict.OK else None
-    if last_word:
-        accepted = last_word.decision is Decision.ACCEPT
-        return accepted, f"{last_word.decision.capitalize()}ed by {last_word.reviewer}"
-    return latest.verdict is Verdict.OK, {
-        Verdict.OK: "Passed by the cell",
-        Verdict.REVIEW: "Awaiting a person's decision",
-        Verdict.NOK: "Rejected by the cell",
-        Verdict.ERROR: "The inspection did not complete",
-    }[latest.verdict]
 
 
 def _sheets(records: Records, record: Record) -> Iterator[_FaceSheet]:

@@ -49,6 +49,8 @@ class Retention:
         self._data_dir, self._database = records.data_dir, records.database
         self._settings, self._clock, self._room_for_parts = settings, clock, room_for_parts
         self._ages: dict[bool, FrameAges] = {True: settings.ok, False: settings.other}
+        self.problem: str | None = None
+        """Why the daemon's sweeps are stalled, while they are."""
 
     def sweep(self) -> Iterator[int]:
         """Gives the ID of each inspection once its frames are gone. Passed parts go first."""

@@ -4,14 +4,15 @@ import json
 import sqlite3
 import uuid
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import datetime
 
-from cell.judging.judgement import Verdict
 from cell.records.audit import append_audit
 from cell.records.database import LAST_ID, storable, to_microseconds
 from cell.records.outbox import enqueue
 from cell.records.reader import Records, Search, review_of
 from cell.records.record import Decision, Record, Review, record_to_message, review_to_json
+from cell.records.standing import standing_of
 
 MAX_NAME_LENGTH = 128
 MAX_REASON_LENGTH = 1000
@@ -97,13 +98,14 @@ class Reviews:
         under_way = "SELECT 1 FROM inspections WHERE part_id = ? AND +verdict IS NULL"
         if sql.execute(under_way, [record.part_id]).fetchone():
             raise ReviewRefused("This part is being inspected again. Wait for that verdict")
-        (latest,) = self._records.search(Search(record.part_id), newest_first=True, limit=1)
-        passed = latest.verdict is Verdict.OK
-        released = latest.review.decision is Decision.ACCEPT if latest.review else passed
-        if latest.id != record.id and not released:
+        attempts = [
+            replace(attempt, review=None) if attempt.id == record.id else attempt
+            for attempt in self._records.search(Search(record.part_id))
+        ]
+        if attempts[-1].id != record.id and not standing_of(attempts).released:
             raise ReviewRefused(
-                f"This part was inspected again, and inspection {latest.id} has not released it. "
-                "Accept that one first"
+                f"This part was inspected again, and inspection {attempts[-1].id} has not "
+                "released it. Accept that one first"
             )
 
 

@@ -110,6 +110,7 @@ class Activities:
             last=record,
             result=record if in_place or record.verdict is Verdict.ERROR else None,
             totals={**status.totals, record.verdict: status.totals[record.verdict] + 1},
+            rejects_in_a_row=status.rejects_after(record.verdict),
         )
 
     def _part_may_be_gone(self) -> bool:

@@ -43,6 +43,8 @@ class Status:
     """The latest stored outcome."""
     totals: Mapping[Verdict, int] = field(default_factory=lambda: dict.fromkeys(Verdict, 0))
     """Since the daemon started."""
+    rejects_in_a_row: int = 0
+    max_rejects_in_a_row: int | None = None
     notice: str | None = None
     """Why a press or scan was refused, or what else went wrong after the first fault."""
     devices: Mapping[str, DeviceInfo] = field(default_factory=dict)
@@ -53,6 +55,17 @@ class Status:
     @property
     def at_rest(self) -> bool:
         return self.machine.state in AT_REST
+
+    @property
+    def hold(self) -> str | None:
+        """Why no part is taken until a reset. Unlike a fault, it leaves the last verdict lit."""
+        if self.max_rejects_in_a_row and self.rejects_in_a_row >= self.max_rejects_in_a_row:
+            return f"Rejects in a row: {self.rejects_in_a_row}. Find the cause, then press reset"
+        return None
+
+    def rejects_after(self, verdict: Verdict) -> int:
+        """Only an OK ends a run: a REVIEW or an ERROR does not show that parts are good again."""
+        return 0 if verdict is Verdict.OK else self.rejects_in_a_row + (verdict is Verdict.NOK)
 
     @property
     def outputs(self) -> PanelOutputs:
@@ -82,7 +95,7 @@ class Status:
                     "Check that the way is clear, then press start for a slow move to the load pose"
                 )
             case State.IDLE:
-                return "Load a part, then press start"
+                return self.hold or "Load a part, then press start"
             case State.HELD if self.part:
                 return f"{self.part.next_instruction}, then press start"
         return "Returning slowly to the load pose" if machine.recovering else "Inspecting"

@@ -1,0 +1,28 @@
+"""Whether a part is released, after all its attempts and the decisions on them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from cell.judging.judgement import Verdict
+from cell.records.record import Decision, Record, Review
+
+
+@dataclass(frozen=True)
+class Standing:
+    released: bool
+    review: Review | None
+    """The decision that settles it. Without one, the latest verdict does."""
+
+
+def standing_of(attempts: Sequence[Record]) -> Standing:
+    """`attempts` are all of one part's, oldest first."""
+    latest = attempts[-1]
+    rejections = [r.review for r in attempts if r.review and r.review.decision is Decision.REJECT]
+    if latest.review:
+        later = [rejection for rejection in rejections if rejection.id > latest.review.id]
+        last_word = later[0] if later else latest.review
+        return Standing(last_word.decision is Decision.ACCEPT, last_word)
+    # The retest rule allows no OK after a rejection, so any rejection came after this OK.
+    if latest.verdict is Verdict.OK and rejections:
+        return Standing(False, rejections[0])
+    return Standing(latest.verdict is Verdict.OK, None)
