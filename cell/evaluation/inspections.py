@@ -101,7 +101,7 @@ def labelled_inspections(
     data_dir: Path, within: Path
 ) -> tuple[list[LabelledInspection], list[str]]:
     """And what was left out."""
-    found, problems, unlabelled = [], [], 0
+    found, problems = [], []
     left_out = defaultdict(list)
     within = within.resolve()
     with Records.open(data_dir) as records:
@@ -109,7 +109,7 @@ def labelled_inspections(
             if not record.path.is_relative_to(within):
                 continue
             if not record.review and not is_labelled(record.path):
-                unlabelled += 1
+                left_out["having no review and no labels"].append(record.id)
             elif record.frames_removed_at or record.outcome.error_code:
                 left_out["frames that are removed, incomplete or unusable"].append(record.id)
             else:
@@ -121,7 +121,7 @@ def labelled_inspections(
                 except StorageError as error:
                     problems.append(str(error))
     refuse_all(problems, len(problems) + len(found))
-    doubts = [f"Inspections left out, neither reviewed nor labelled ({unlabelled})"][:unlabelled]
+    doubts = []
     for why, ids in left_out.items():
         doubts += listing(f"Inspections left out for {why}", ids)
     if not found:

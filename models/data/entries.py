@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from models.data.images import DataError, read_mask, read_rgb, size_text
-from models.data.names import Split
+from models.data.names import Split, may_mean_good
 from models.data.stored import LabelledSample, read_sample
 from models.sample import PHOTOGRAPH_LIGHT, photograph
 
@@ -48,13 +48,19 @@ class DataSet:
         tested = {entry.part for entry in self.entries if entry.split == "test"}
         others = {entry.part for entry in self.entries if entry.split != "test"}
         leak = "Parts on both sides of the test split, which flatters any test"
-        return [*self.doubts, *listing(leak, sorted(tested & others))]
+        kinds = sorted({entry.defect for entry in self.entries if entry.defect})
+        unclear = "Labels taken as defect kinds; write good for a good part"
+        return [
+            *self.doubts,
+            *listing(leak, sorted(tested & others)),
+            *listing(unclear, list(filter(may_mean_good, kinds))),
+        ]
 
 
 def listing(what: str, names: Sequence[object]) -> list[str]:
     """One line that counts and names them, or none."""
-    shown = [*map(str, names[:_NAMES_SHOWN]), *["…"][: len(names) > _NAMES_SHOWN]]
-    return [f"{what} ({len(names)}): {', '.join(shown)}"] if names else []
+    shown = ", ".join(map(str, names[:_NAMES_SHOWN])) + ", …" * (len(names) > _NAMES_SHOWN)
+    return [f"{what} ({len(names)}): {shown}"] if names else []
 
 
 def census(entries: Sequence[Entry]) -> str:

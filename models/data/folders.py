@@ -7,7 +7,7 @@ from pathlib import Path
 
 from models.data.entries import DataSet, Entry, listing
 from models.data.images import DataError, refuse_all
-from models.data.names import Split, defect_named, plain, split_among, split_named
+from models.data.names import Split, defect_named, is_ambiguous, plain, split_among, split_named
 
 _MASK_FOLDERS = ("ground_truth", "groundtruth", "gt", "mask", "masks")
 _IMAGE_FOLDERS = ("image", "images", "img", "imgs")
@@ -48,6 +48,8 @@ def read_folders(root: Path, files: Sequence[Path]) -> DataSet:
     for image in sorted(labelled, key=lambda each: not defect_named(images[each].folders[0])):
         place = images[image]
         label, *part = place.folders
+        if is_ambiguous(label):
+            raise DataError(f"{image}: its label is {label}. Name the folders good, or by defect")
         defect = defect_named(label)
         mask = next((masks[each] for each in place.and_wider() if each in masks), None)
         if mask and owners.setdefault(mask, image) != image:

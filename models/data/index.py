@@ -11,7 +11,7 @@ from models.data.entries import DataSet, Entry, listing, load
 from models.data.images import DataError, refuse_all
 from models.data.labels.files import LABEL_SUFFIXES, LabelFile
 from models.data.labels.layout import AnnotatedPhotograph
-from models.data.names import Split, defect_named, plain, split_named
+from models.data.names import Split, defect_named, is_ambiguous, plain, split_named
 
 __all__ = ["Entry", "Split", "load", "read_index", "read_table"]
 
@@ -22,8 +22,6 @@ _COLUMNS = {
     "part": ("parts", "part_id"),
     "split": ("set", "subset"),
 }
-# Either of each pair may mean good.
-_AMBIGUOUS_LABELS = ("0", "0.0", "true", "false", "yes", "no")
 _NO_VALUE = ("", "-", "n/a", "na", "nan", "none", "null")
 
 
@@ -58,7 +56,7 @@ def read_table(path: Path) -> DataSet:
         except DataError as error:
             problems.append(f"{path}, line {line}: {error}")
     refuse_all(problems, len(rows))
-    unread = [name for name in header if name and name not in _COLUMNS]
+    unread = [name for name in header if name != "_" and name not in _COLUMNS]
     return DataSet(list(entries.values()), listing(f"Columns of {path} that are not read", unread))
 
 
@@ -98,7 +96,7 @@ def _entry(folder: Path, header: list[str], cells: list[str]) -> Entry:
     )
     if not row["image"] or not row["label"]:
         raise DataError("every row needs an image and a label")
-    if plain(row["label"]) in _AMBIGUOUS_LABELS:
+    if is_ambiguous(row["label"]):
         raise DataError(f"label is {row['label']!r}; write good, or the defect's kind")
     if (known_split := split_named(split or "train")) is None:
         raise DataError(f"split is {split!r}; use train, validation or test")

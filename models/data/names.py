@@ -23,12 +23,23 @@ _SPLITS: dict[str, Split] = {
 
 def plain(name: str) -> str:
     """One spelling, so that `Lack of paint` is the `lack_of_paint` that a recipe limits."""
-    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFC", name).strip().casefold())
+    folded = unicodedata.normalize("NFKC", name).casefold()
+    return re.sub(r"[\s\x00-\x1f\x7f-\x9f_-]+", "_", folded).strip("_.*") or "_"
 
 
 def defect_named(label: str) -> str | None:
     """The kind, or None if the label means good."""
     return None if plain(label) in _GOOD else plain(label)
+
+
+def is_ambiguous(label: str) -> bool:
+    """Either of each pair may mean good."""
+    return plain(label) in ("0", "0.0", "true", "false", "yes", "no")
+
+
+def may_mean_good(kind: str) -> bool:
+    words = set(re.split(r"[\W_]+", kind))
+    return bool(words & {"good", "ok", "free"}) and not words & {"no", "not", "non"}
 
 
 def split_named(name: str) -> Split | None:

@@ -86,11 +86,11 @@ class Region:
 
     @property
     def erases(self) -> bool:
-        return plain(self.label).strip("_") == _ERASER
+        return plain(self.label) == _ERASER
 
     @property
     def kind(self) -> str | None:
-        if self.erases or plain(self.label).strip("_") == _IGNORED:
+        if self.erases or plain(self.label) == _IGNORED:
             return None
         return defect_named(self.label)
 

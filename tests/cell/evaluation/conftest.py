@@ -1,0 +1,67 @@
+"""A scripted model, so that every figure can be worked out from the pictures."""
+
+import json
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from cell.cli.main import app
+from cell.seeing.pixels import resample
+from models.evidence import FaceEvidence, ScoreMap, Thresholds
+from models.runtime.bundle import write_manifest
+from models.runtime.detector import Detector
+from tests.cell.records import parts
+
+KINDS = ["scratch", "dent"]
+
+
+class Pixels:
+    def __init__(self, view):
+        self.view = view
+
+
+@pytest.fixture
+def scripted(monkeypatch):
+    """Red is a scratch and green a dent: REVIEW from 50 levels above blue, and NOK from 100."""
+
+    def start(self, bundle, threads=None):
+        self.bundle = bundle
+
+    def judge(self, views, grid_shape):
+        view = views[0].view
+        rgb = resample(view.images["white"], view.view_from_grid, grid_shape).astype(np.float32)
+        excess = np.moveaxis(rgb[..., :2] - rgb[..., 2:], 2, 0)
+        logits = excess.max(axis=0) / 10 - 5
+        return FaceEvidence(KINDS, [ScoreMap("colour", logits, excess, 1, Thresholds(0, 5), 0)])
+
+    def problem(self, rgb):
+        return "too dark" if rgb.mean() < 20 else None
+
+    monkeypatch.setattr(Detector, "__init__", start)
+    monkeypatch.setattr(Detector, "encode", lambda self, view: Pixels(view))
+    monkeypatch.setattr(Detector, "judge", judge)
+    monkeypatch.setattr(Detector, "photograph_problem", problem)
+
+
+@pytest.fixture
+def make_bundle(tmp_path, scripted):
+    def make(**changes):
+        manifest = parts.make_bundle(tmp_path / "bundle").manifest
+        write_manifest(tmp_path / "bundle", manifest.model_copy(update={"kinds": KINDS} | changes))
+
+    make()
+    return make
+
+
+@pytest.fixture
+def evaluate(tmp_path, monkeypatch, make_bundle):
+    monkeypatch.chdir(tmp_path)
+
+    def run(data, *options, status=0):
+        arguments = ["evaluate", str(data), "--models", "bundle", "--jobs", "1", "--json"]
+        result = CliRunner().invoke(app, [*arguments, *map(str, options)], catch_exceptions=False)
+        assert result.exit_code == status, result.stderr
+        return result.stderr if status else json.loads(result.stdout)
+
+    return run
