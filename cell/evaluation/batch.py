@@ -5,6 +5,7 @@ import os
 import signal
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -78,6 +79,8 @@ def _trials(
     pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _start_worker)
     try:
         yield from pool.map(partial(_examine, bundle.folder, recipe, max(cores // jobs, 1)), cases)
+    except BrokenProcessPool as error:
+        raise ChildProcessError("A process died, perhaps out of memory. Lower --jobs") from error
     finally:
         pool.shutdown(cancel_futures=True)
 

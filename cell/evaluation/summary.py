@@ -67,7 +67,6 @@ class Summary:
 
     def to_json(self) -> dict[str, Any]:
         counts = self.components
-        # With nothing outlined in the labels, every prediction would count as wrong.
         components = asdict(counts) | {
             "precision": counts.precision,
             "recall": counts.recall,
@@ -80,6 +79,7 @@ class Summary:
             **_rates_json(self.samples),
             "by_part": _rates_json(self.parts),
             "image_auroc": self.auroc,
+            # With nothing outlined in the labels, every prediction would count as wrong.
             "components": components if counts.labelled else None,
             "kind_accuracy": _rate_json(self.kind_accuracy),
             "verdicts": self.verdicts,

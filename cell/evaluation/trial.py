@@ -50,7 +50,8 @@ class ComparedFace:
     """In pixels, worst first. Like `predicted`, with the flaws that limits would excuse."""
 
     def flaws(self) -> Mask:
-        return np.any([np.zeros_like(self.predicted), *(self.labelled or {}).values()], axis=0)
+        masks = [np.zeros_like(self.predicted), *(self.labelled or {}).values()]
+        return np.asarray(np.any(masks, axis=0))
 
 
 @dataclass(frozen=True)

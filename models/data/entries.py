@@ -53,7 +53,7 @@ class DataSet:
         return [
             *self.doubts,
             *listing(leak, sorted(tested & others)),
-            *listing(unclear, list(filter(may_mean_good, kinds))),
+            *listing(unclear, [kind for kind in kinds if may_mean_good(kind)]),
         ]
 
 

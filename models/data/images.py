@@ -7,7 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 MAX_MEGAPIXELS = 64
 # HEIC is listed though it cannot be decoded, so that a phone's photographs are not skipped unseen.
@@ -101,7 +101,7 @@ def _open(path: Path, content: bytes | None) -> tuple[Image.Image, NDArray[np.ui
         return image, _deep_colour(content or path.read_bytes()) if is_deep else None
     except FileNotFoundError:
         raise DataError(f"{path}: no such file") from None
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise DataError(f"{path}: not a usable image: save it as PNG, JPEG, BMP or TIFF") from None
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise DataError(f"{path}: not a usable image: {error}") from error
