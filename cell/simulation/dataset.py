@@ -2,7 +2,7 @@
 
 import csv
 import multiprocessing
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -20,6 +20,8 @@ from drivers.sim.studio import Studio
 from models.data.stored import write_sample
 from models.sample import Sample
 
+_INDEX = "index.csv"
+_COLUMNS = ["image", "mask", "label", "part", "split"]
 _FLAW_SPACING_MM = 6
 _DONORS_PER_PART = 1000
 
@@ -35,22 +37,45 @@ class DataSet:
     """Added to each defective part, so that few parts teach many flaws."""
 
     def write(self, seeds: range, jobs: int) -> Iterator[int]:
-        """Renders a part for each seed, yielding after each, then adds them to the index."""
+        """Renders a part for each seed, yielding after each. The index gains all that are done."""
+        rows = self._read_index()
+        splits = {row["part"]: row["split"] for row in rows.values()}
+        for seed in seeds:
+            if (split := splits.get(self._name(seed), self.split)) != self.split:
+                raise ValueError(
+                    f"{self.folder} has part {seed} in its {split} split. Choose another --seed."
+                )
         self.folder.mkdir(parents=True, exist_ok=True)
-        index = self.folder / "index.csv"
-        rows = {}
-        if index.exists():
-            with index.open(newline="", encoding="utf-8-sig") as file:
-                rows = {row["image"]: row for row in csv.DictReader(file)}
         spawn = multiprocessing.get_context("spawn")
         with ProcessPoolExecutor(jobs, spawn, initializer=cv2.setNumThreads, initargs=(1,)) as pool:
-            for seed, its_rows in zip(seeds, pool.map(self._write_part, seeds), strict=True):
-                rows |= {row["image"]: row for row in its_rows}
-                yield seed
-        with index.open("w", newline="", encoding="utf-8") as file:
-            writer = csv.DictWriter(file, ["image", "mask", "label", "part", "split"])
+            try:
+                for seed, its_rows in zip(seeds, pool.map(self._write_part, seeds), strict=True):
+                    rows |= {row["image"]: row for row in its_rows}
+                    yield seed
+            finally:
+                self._write_index(rows.values())
+
+    def _read_index(self) -> dict[str, dict[str, str]]:
+        index = self.folder / _INDEX
+        if not index.exists():
+            return {}
+        with index.open(newline="", encoding="utf-8-sig") as file:
+            reader = csv.DictReader(file)
+            rows = list(reader)
+            if reader.fieldnames != _COLUMNS or any(list(row) != _COLUMNS for row in rows):
+                raise ValueError(f"{index} was not written by cell simulate. Name a new folder.")
+        return {row["image"]: row for row in rows}
+
+    def _write_index(self, rows: Iterable[dict[str, str]]) -> None:
+        partial = self.folder / f".{_INDEX}"
+        with partial.open("w", newline="", encoding="utf-8") as file:
+            writer = csv.DictWriter(file, _COLUMNS)
             writer.writeheader()
-            writer.writerows(rows.values())
+            writer.writerows(rows)
+        partial.replace(self.folder / _INDEX)
+
+    def _name(self, seed: int) -> str:
+        return f"{self.part_type}-{seed}"
 
     def _write_part(self, seed: int) -> list[dict[str, str]]:
         part = make_part(self.part_type, seed)
@@ -59,7 +84,7 @@ class DataSet:
         eyes = PartEyes(self.recipe, self.calibration, DEFAULT_MM_PER_PX)
         sights = [eyes.see(capture) for capture in captures_of(Studio(seed), part, self.recipe)]
         lights = {light.name: light.signature() for light in self.recipe.lights}
-        name = f"{self.part_type}-{seed}"
+        name = self._name(seed)
         rows = []
         for number, side in enumerate(self.recipe.sides):
             face = side.faces[0]

@@ -72,7 +72,7 @@ def cut_tile(example: Example, plan: CropPlan) -> Crop:
     moves, shift_px = np.diag(random.choice([-1.0, 1.0], 2)), np.zeros(2)
     if random.random() < _DISTORTED_SHARE:
         zoom = np.diag(random.uniform(1 - _TILE_ZOOM, 1 + _TILE_ZOOM, 2))
-        shear = [[1, math.radians(random.uniform(-1, 1) * _TILE_SHEAR_DEG)], [0, 1]]
+        shear = np.array([[1, math.radians(random.uniform(-1, 1) * _TILE_SHEAR_DEG)], [0, 1]])
         # Without a mask, zooming in could drop the flaw and keep the label.
         zoom = zoom if example.located else np.maximum(zoom, np.eye(2))
         moves = _turn(random.uniform(-1, 1) * _TILE_TURN_DEG) @ shear @ zoom @ moves
