@@ -123,6 +123,8 @@ class MqttSettings(LinkSettings):
     ca_file: Path | None = None
     certificate_file: Path | None = None
     key_file: Path | None = None
+    max_message_bytes: int | None = Field(default=None, ge=1000)
+    """For a broker that does not announce its limit, and hangs up on a larger message."""
     keepalive_s: int = Field(default=15, ge=2, le=600)
     timeout_s: float = Field(default=10, gt=0, le=600)
 

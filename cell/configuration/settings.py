@@ -23,7 +23,7 @@ from cell.configuration.line import (
     PlcSettings,
 )
 from cell.configuration.production import ProductionSettings, RetentionSettings
-from cell.configuration.schema import Section
+from cell.configuration.schema import Name, Section
 
 
 class InferenceSettings(Section):
@@ -43,6 +43,8 @@ class StorageSettings(Section):
     data_dir: Path = Path("cell-data")
     min_free_mb: float = Field(default=500, ge=0, le=10_000_000)
     """A part is refused if its frames might leave less than this."""
+    part_id_prefix: Name = "8370"
+    """Of the IDs that the cell makes up for parts that come without one."""
     timeout_s: float = Field(default=30, gt=0, le=600)
 
 

@@ -91,6 +91,7 @@ def open_daemon(
         settings.storage.data_dir,
         lambda: datetime.now().astimezone(),
         min_free_mb=settings.storage.min_free_mb,
+        part_id_prefix=settings.storage.part_id_prefix,
         retention=settings.retention,
     ) as store:
         for record in store.recovered:

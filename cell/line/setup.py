@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from cell.configuration.problems import suggest
+from cell.configuration.problems import Key, suggest
 from cell.configuration.settings import Settings
 from cell.line.defect_codes import DefectCodes, load_defect_codes
 from cell.line.files import SettingError
@@ -19,8 +19,9 @@ class LineSetup:
 
 def load_line(settings: Settings, recipes: Sequence[str], kinds: Collection[str]) -> LineSetup:
     """Raises SettingError."""
-    named = {("plc", "recipes", number): name for number, name in settings.plc.recipes.items()}
-    for key, name in [*named.items(), *((("mes", "type_no", n), n) for n in settings.mes.type_no)]:
+    named: dict[Key, str] = {("mes", "type_no", name): name for name in settings.mes.type_no}
+    named |= {("plc", "recipes", number): name for number, name in settings.plc.recipes.items()}
+    for key, name in named.items():
         if name not in recipes:
             raise SettingError(key, f"no recipe is named {name}. {suggest(name, list(recipes))}")
     return LineSetup(

@@ -47,10 +47,10 @@ class Sequencer:
         self.status = StatusFeed(Status(next(iter(recipes)), max_rejects_in_a_row=max_rejects))
         self._devices, self._inference = devices, inference
         self._panel = PanelLink(devices)
-        self.scans = self._scans = Scans(devices, self.status, self._fail)
+        self.scans = Scans(devices, self.status, self._fail)
         self.start_guards: list[Callable[[], str | None]] = [
             lambda: self.status.current.hold,
-            self._scans.start_refusal,
+            self.scans.start_refusal,
         ]
         """Each may give a reason not to take a new part."""
         self.command_observers: list[Callable[[Command, str], None]] = []
@@ -61,7 +61,7 @@ class Sequencer:
             devices.settings, Motion(devices), Imaging(devices), inference, storage, self.status
         )
         self._activities = Activities(
-            workplace, devices, self._panel, self._scans, recipes, simulated_models
+            workplace, devices, self._panel, self.scans, recipes, simulated_models
         )
         self._work: asyncio.Task[None] | None = None
         self._unfinished: set[asyncio.Task[None]] = set()
@@ -137,7 +137,7 @@ class Sequencer:
 
     async def _wind_down(self) -> None:
         await self._logging_failure(self._panel.switch_off())
-        await self._scans.stop_listening()
+        await self.scans.stop_listening()
         while self._unfinished:
             await asyncio.wait(self._unfinished)
         await self._logging_failure(self._activities.conclude())

@@ -18,6 +18,17 @@ class BrokerAccess:
     password: str | None = field(default=None, repr=False)
 
 
+class _SelfClosingSocket(ssl.SSLSocket):
+    """paho forgets its socket when the handshake fails, which it may on every retry."""
+
+    def do_handshake(self, block: bool = False) -> None:
+        try:
+            super().do_handshake(block)
+        except OSError:
+            self.close()
+            raise
+
+
 def load_access(settings: MqttSettings) -> BrokerAccess:
     """Raises SettingError, whose message never quotes the credentials."""
     tls = _tls_context(settings) if settings.tls else None
@@ -51,4 +62,5 @@ def _tls_context(settings: MqttSettings) -> ssl.SSLContext:
             f"cannot load {settings.certificate_file} and its key ({error.strerror}). "
             "Name a PEM certificate and its unencrypted key",
         ) from None
+    context.sslsocket_class = _SelfClosingSocket
     return context

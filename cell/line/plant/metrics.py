@@ -66,13 +66,16 @@ class Metrics(Collector):
         depths, couriers = self._line.queues.depths.items(), self._line.couriers.items()
         states = {state.name.capitalize(): state is current for state in State}
         yield _gauge("state", "1 for the PackML state that the cell is in", "state", states)
+        rejects = self._feed.current.rejects_in_a_row
+        yield GaugeMetricFamily("cell_rejects_in_a_row", "Since the last OK", rejects)
         ages_s = {n: (now - (d.oldest_pending_at or now)).total_seconds() for n, d in depths}
-        for name, meaning, values in [
+        by_destination: list[tuple[str, str, Mapping[str, float]]] = [
             ("pending", "Messages that wait", {name: depth.pending for name, depth in depths}),
             ("rejected", "Messages refused", {name: depth.rejected for name, depth in depths}),
             ("oldest_seconds", "How long the oldest message has waited", ages_s),
             ("stalled", "1 while delivery fails", {n: bool(c.problem) for n, c in couriers}),
-        ]:
+        ]
+        for name, meaning, values in by_destination:
             yield _gauge(f"outbox_{name}", meaning, "destination", values)
         try:
             left_s = self._disk_time_left_s()

@@ -42,7 +42,7 @@ class Session:
         self._accepted: asyncio.Future[None] = self._loop.create_future()
         self._ended: asyncio.Future[str] = self._loop.create_future()
         self._receipts: dict[int, asyncio.Future[ReasonCode]] = {}
-        self._max_packet_bytes: int | None = None
+        self._max_packet_bytes = settings.max_message_bytes
         self._tick: asyncio.TimerHandle | None = None
 
     async def open(self) -> None:
@@ -123,7 +123,8 @@ class Session:
         if reason.is_failure:
             self._end(f"the broker refused the connection: {reason}")
         else:
-            self._max_packet_bytes = getattr(offered, "MaximumPacketSize", None)
+            announced = getattr(offered, "MaximumPacketSize", None)
+            self._max_packet_bytes = self._max_packet_bytes or announced
             self._accepted.set_result(None)
 
     def _on_publish(self, _: Client, __: Any, number: int, reason: ReasonCode, ___: Any) -> None:

@@ -79,7 +79,7 @@ class ProcessImage:
             Flag.SAFE_TO_LOAD: status.outputs.safe_to_load,
             Flag.RESULT_VALID: handshake.result is not None,
             Flag.FAULT: machine.fault is not None,
-            Flag.NEEDS_RESET: machine.state in HALTED,
+            Flag.NEEDS_RESET: machine.state in HALTED or status.hold is not None,
             Flag.TURN_PART: machine.state is State.HELD,
             Flag.RECOVERY: machine.recovering,
             Flag.DOOR_CLOSED: machine.interlocks.door_closed,
