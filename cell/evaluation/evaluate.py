@@ -67,9 +67,9 @@ def evaluate(
     summary = Summary(trials)
     known = bundle.manifest.provenance.fingerprints if bundle.manifest.provenance else ()
     duplicates = _duplicates(trials, known)
-    for likeness, words in (("exact", "are"), ("near", "look like copies of")):
+    for likeness, words in (("exact", "Copies"), ("near", "Near copies")):
         warnings += listing(
-            f"These figures flatter the bundle: samples {words} data that it was trained on",
+            f"{words} of data that the bundle was trained on, which flatter these figures",
             [name for name, found_as in duplicates.items() if found_as == likeness],
         )
     if not known:

@@ -1,15 +1,16 @@
-"""A face as it is, beside the same face with its labels and predictions outlined."""
+"""A face under each light, beside the same face with its labels and predictions outlined."""
 
 import cv2
 import numpy as np
 
-from cell.seeing.pixels import Bytes, Mask, resample, resample_mask
+from cell.seeing.pixels import Bytes, Mask, Matrix, resample, resample_mask
 from models.sample import Sample
 
 _SIDE_PX = 420
 _LEAST_CROP_PX = 160
 _MARGIN_PX = 40
 _GAP_PX = 6
+_MOST_LIGHTS = 3
 _BACKGROUND = (28, 30, 34)
 _LABELLED = (0, 200, 255)
 _PREDICTED = (255, 120, 0)
@@ -25,23 +26,28 @@ def draw_comparison(sample: Sample, labelled: Mask, predicted: Mask) -> bytes:
     shape = (max(round(height / step), 1), max(round(width / step), 1))
     shift = (step - 1) / 2
     grid_from_picture = np.array([[step, 0, left + shift], [0, step, top + shift], [0, 0, 1]])
-    light = next(iter(sample.views[0].images))
-    total, count = np.zeros((*shape, 3), np.float32), np.zeros(shape, np.float32)
-    for view in sample.views:
-        view_from_picture = view.view_from_grid @ grid_from_picture
-        total += resample(view.images[light] * view.valid[..., None], view_from_picture, shape)
-        count += resample(view.valid, view_from_picture, shape)
-    plain = cv2.convertScaleAbs(total / np.maximum(count, 0.2)[..., None]).astype(np.uint8)
-    plain[count < 0.2] = _BACKGROUND
-    marked = plain.copy()
+    lights = list(sample.views[0].images)[:_MOST_LIGHTS]
+    panels = [_merged(sample, light, grid_from_picture, shape) for light in lights]
+    marked = panels[0].copy()
     for mask, colour in ((labelled, _LABELLED), (predicted, _PREDICTED)):
         # A flaw thinner than the picture's pixels would otherwise fall between them.
         reach = np.ones((int(step) + 1,) * 2, np.uint8)
         grown = cv2.dilate(mask.view(np.uint8), reach) > 0
         _outline(marked, resample_mask(grown, grid_from_picture, shape), colour)
     gap = np.full((shape[0], _GAP_PX, 3), 255, np.uint8)
-    picture = np.hstack([plain, gap, marked])
+    picture = np.hstack([*(piece for panel in panels for piece in (panel, gap)), marked])
     return cv2.imencode(".jpg", picture[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 88])[1].tobytes()
+
+
+def _merged(sample: Sample, light: str, grid_from_picture: Matrix, shape: tuple[int, int]) -> Bytes:
+    total, count = np.zeros((*shape, 3), np.float32), np.zeros(shape, np.float32)
+    for view in sample.views:
+        view_from_picture = view.view_from_grid @ grid_from_picture
+        total += resample(view.images[light] * view.valid[..., None], view_from_picture, shape)
+        count += resample(view.valid, view_from_picture, shape)
+    picture = cv2.convertScaleAbs(total / np.maximum(count, 0.2)[..., None]).astype(np.uint8)
+    picture[count < 0.2] = _BACKGROUND
+    return picture
 
 
 def _span(marked: np.ndarray, length: int) -> tuple[int, int]:

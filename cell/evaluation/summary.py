@@ -64,6 +64,11 @@ class Summary:
         self.kinds = _table((t.labels.defect or GOOD, t.named_kind or "") for t in named)
         self.unit = "mm" if any(trial.unit == "mm" for trial in trials) else "px"
         self.sizes = _size_bands(trials)
+        flaws = [flaw for trial in trials for flaw in trial.flaws]
+        self.detected_kinds = {
+            kind: Rate.of(flaw.detected for flaw in flaws if flaw.kind == kind)
+            for kind in sorted({flaw.kind for flaw in flaws})
+        }
 
     def to_json(self) -> dict[str, Any]:
         counts = self.components
@@ -84,6 +89,9 @@ class Summary:
             "kind_accuracy": _rate_json(self.kind_accuracy),
             "verdicts": self.verdicts,
             "kinds": self.kinds,
+            "detection_by_kind": {
+                kind: _rate_json(rate) for kind, rate in self.detected_kinds.items()
+            },
             "size_unit": self.unit,
             "detection_by_size": [
                 {"from": band.from_size, "below": band.below_size, **_rate_json(band.detected)}

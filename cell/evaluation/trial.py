@@ -1,6 +1,6 @@
 """One judgement held against its labels."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -12,7 +12,7 @@ from cell.judging.judgement import Finding, Verdict
 from cell.records.outcome import Outcome
 from cell.seeing.pixels import Mask, dilate
 from models.data.fingerprints import fingerprint
-from models.metrics.components import ComponentCounts, count_components, overlaps
+from models.metrics.components import ComponentCounts, count_components
 from models.sample import Sample
 
 _TOUCHING_PX = 2
@@ -56,6 +56,7 @@ class ComparedFace:
 
 @dataclass(frozen=True)
 class LabelledFlaw:
+    kind: str
     size: float
     """The greatest distance across, in the trial's unit."""
     detected: bool
@@ -146,14 +147,13 @@ def _wrong_components(counts: ComponentCounts) -> int:
     return counts.predicted - counts.correct + counts.labelled - counts.found
 
 
-def _labelled_flaws(face: ComparedFace) -> list[LabelledFlaw]:
-    flaws = face.flaws()
-    _, touched_px = overlaps(flaws, dilate(face.predicted, _TOUCHING_PX))
-    _, numbers, boxes, _ = cv2.connectedComponentsWithStats(flaws.view(np.uint8), connectivity=8)
-    found = []
-    for number, (left, top, width, height, _) in enumerate(boxes[1:].tolist(), 1):
-        points = np.argwhere(numbers[top : top + height, left : left + width] == number)
-        size_px = 2 * cv2.minEnclosingCircle(points.astype(np.int32))[1] + 1
-        size = size_px * (face.sample.mm_per_px or 1)
-        found.append(LabelledFlaw(size, bool(touched_px[number - 1])))
-    return found
+def _labelled_flaws(face: ComparedFace) -> Iterator[LabelledFlaw]:
+    near = dilate(face.predicted, _TOUCHING_PX)
+    for kind, mask in (face.labelled or {}).items():
+        _, numbers, boxes, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8))
+        for number, (left, top, width, height, _) in enumerate(boxes[1:].tolist(), 1):
+            window = np.s_[top : top + height, left : left + width]
+            flaw = numbers[window] == number
+            size_px = 2 * cv2.minEnclosingCircle(np.argwhere(flaw).astype(np.int32))[1] + 1
+            size = size_px * (face.sample.mm_per_px or 1)
+            yield LabelledFlaw(kind, size, bool(near[window][flaw].any()))

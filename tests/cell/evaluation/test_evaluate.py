@@ -66,6 +66,8 @@ def test_every_figure_matches_a_count_of_the_pictures(evaluate, tmp_path):
     assert found["kinds"] == {"dent": {"dent": 1}, "scratch": {"scratch": 1, "dent": 1}}
     sizes = [(band["from"], *counted(band)) for band in found["detection_by_size"]]
     assert sizes == [(4, 0, 2), (16, 2, 2)]
+    kinds = {kind: counted(rate) for kind, rate in found["detection_by_kind"].items()}
+    assert kinds == {"dent": (0, 1), "scratch": (2, 3)}
     assert (found["rows"], found["simulated"]) == ("all", False)
 
 

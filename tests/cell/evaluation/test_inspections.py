@@ -1,12 +1,14 @@
 import numpy as np
 import pytest
 
+from cell.configuration.recipe import Side
 from cell.evaluation.data import read_data
 from cell.records.errors import StorageError
 from cell.records.labels import FaceLabels, read_labels, write_labels
 from models.data.entries import load
 from models.data.images import DataError
 from models.runtime.bundle import Bundle
+from models.sample import Sample
 from tests.cell.evaluation.pictures import GREEN, RED, counted, picture, stripe
 from tests.cell.records import parts
 
@@ -106,3 +108,22 @@ def test_labels_are_replaced_whole(tmp_path):
     mask_file.unlink()
     with pytest.raises(StorageError, match="no such file"):
         read_labels(tmp_path, "top")
+
+
+def test_a_face_with_limits_needs_masks_which_may_have_another_pitch(tmp_path):
+    face = {
+        "name": "top",
+        "outline": {"corners_mm": [[0, 0], [35, 0], [35, 24], [0, 24]]},
+        "limits": {"scratch_length_mm": 5},
+    }
+    side = Side(name="top", faces=[face], views=[{"name": "top", "face": "top"}])
+    with parts.open_store(tmp_path / "data") as store:
+        recipe = parts.make_recipe(sides=[side])
+        setup = store.keep(recipe, None, parts.make_bundle(tmp_path / "bundle"))
+        record = parts.run_part(store, setup, "REVIEW", ["scratch"])
+        parts.review(store, record, "accept")
+    assert not read_data(tmp_path / "data").entries
+    write_labels(record.path, "top", FaceLabels(None, {"Scratch": MASK}, 0.5, "quality"))
+    (entry,) = read_data(tmp_path / "data").entries
+    finer = entry.source.masks(Sample([], (96, 140), 0.25))
+    np.testing.assert_array_equal(finer["scratch"], MASK.repeat(2, 0).repeat(2, 1))
