@@ -36,6 +36,7 @@ def measure(data_dir: Path, inspections: int) -> Iterator[Timing]:
     with Store(data_dir, lambda: end) as store:
         if store.records.get(1) is None:
             _fill(store, inspections)
+    Store(data_dir, lambda: end).close()  # Back to the write-ahead log.
     yield _timed("start-up", lambda: Store(data_dir, lambda: end).close())
     with Store(data_dir, lambda: end) as store:
         part_id = f"8370_2027_03_04_06_07_08_{inspections // 100 * 50 - 1:09d}"
@@ -53,6 +54,9 @@ def _fill(store: Store, inspections: int) -> None:
         "start_us": to_microseconds(_START),
         "cycle_us": _CYCLE // timedelta(microseconds=1),
     }
+    with store.records.database.reading() as sql:
+        # One transaction this large would take twice the room in the write-ahead log.
+        sql.executescript("PRAGMA journal_mode = DELETE; PRAGMA cache_size = -100000")
     with store.records.database.transaction("make up inspections") as sql:
         for statement in _FILL.read_text(encoding="utf-8").split(";"):
             sql.execute(statement, values)

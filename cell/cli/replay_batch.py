@@ -6,7 +6,7 @@ from dataclasses import asdict
 
 from cell.cli.inspect_batch import Judge
 from cell.cli.output import print_json, tell
-from cell.cli.verdict_text import explanation, printable
+from cell.cli.verdict_text import decided_by, explanation, printable
 from cell.configuration.recipe import Recipe
 from cell.judging.judgement import Verdict
 from cell.records.errors import StorageError
@@ -73,10 +73,10 @@ def _print(record: Record, outcome: Outcome, as_json: bool) -> None:
         f"[{record.provenance}]" if record.simulated else None,
         explanation(outcome)
         or (explanation(record.outcome) and f"was: {explanation(record.outcome)}"),
-        record.review and f"({record.review.decision}ed by {record.review.reviewer})",
+        decided_by(record),
     ]
     change = f"{record.verdict:6} -> {outcome.verdict:6}"
-    print(printable(f"{record.id:>7}  {change}  {'  '.join(filter(None, notes))}"), flush=True)
+    print(printable(f"{record.id:>7}  {change}  {'; '.join(filter(None, notes))}"), flush=True)
 
 
 def _summarise(compared: Counter[tuple[Verdict, Verdict]], left_out: Counter[str]) -> None:

@@ -51,7 +51,7 @@ def print_records(records: Iterable["Record"], as_json: bool) -> None:
 
 
 def _print_table(records: Iterable["Record"]) -> None:
-    from cell.cli.verdict_text import explanation, printable
+    from cell.cli.verdict_text import decided_by, explanation, printable
 
     totals: Counter[str] = Counter()
     for record in records:
@@ -63,7 +63,7 @@ def _print_table(records: Iterable["Record"]) -> None:
             record.source,
             f"attempt {record.attempt}" if record.attempt > 1 else None,
             explanation(record.outcome),
-            record.review and f"{record.review.decision}ed by {record.review.reviewer}",
+            decided_by(record),
         ]
         row = _ROW.format(
             record.id,

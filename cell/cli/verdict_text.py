@@ -2,6 +2,7 @@
 
 from cell.judging.judgement import Verdict
 from cell.records.outcome import Outcome
+from cell.records.record import Record
 
 _DEFECTS_SHOWN = 3
 
@@ -9,6 +10,11 @@ _DEFECTS_SHOWN = 3
 def printable(text: str) -> str:
     """Control characters as escapes, so that a barcode or file name cannot redraw the screen."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def decided_by(record: Record) -> str | None:
+    review = record.review
+    return f"{review.decision}ed by {review.reviewer}" if review else None
 
 
 def explanation(outcome: Outcome) -> str:

@@ -13,15 +13,16 @@ from cell.records.errors import StorageError, storage_errors
 from cell.records.layout import FRAMES, is_labelled
 from cell.records.reader import Records
 
-_REMOVABLE = """
-FROM kept_frames WHERE passed = :passed AND started_us < :before
-AND inspection_id NOT IN (SELECT inspection_id FROM review_queue)
-"""
+_OLD = "passed = :passed AND started_us < :before"
 _NEXT_REMOVABLE = f"""
-SELECT started_us, inspection_id, (
-    SELECT folder FROM starts WHERE inspection_id = kept_frames.inspection_id
-) {_REMOVABLE} AND (started_us, inspection_id) > (:after_us, :after_id)
+SELECT started_us, inspection_id, folder FROM kept_frames CROSS JOIN starts USING (inspection_id)
+WHERE {_OLD} AND (started_us, inspection_id) > (:after_us, :after_id)
+    AND inspection_id NOT IN (SELECT inspection_id FROM review_queue)
 ORDER BY started_us, inspection_id LIMIT 1
+"""
+_COUNT_REMOVABLE = f"""
+SELECT (SELECT count(*) FROM kept_frames WHERE {_OLD})
+    - (SELECT count(*) FROM review_queue CROSS JOIN kept_frames USING (inspection_id) WHERE {_OLD})
 """
 _HALF_REMOVED = """
 SELECT inspection_id, folder FROM kept_frames
@@ -74,9 +75,7 @@ class Retention:
         """How many parts' frames could make room now. Labelled ones are counted too."""
         with self._database.reading() as sql:
             return sum(
-                sql.execute(
-                    f"SELECT count(*) {_REMOVABLE}", self._criteria(passed, ages.min_days)
-                ).fetchone()[0]
+                sql.execute(_COUNT_REMOVABLE, self._criteria(passed, ages.min_days)).fetchone()[0]
                 for passed, ages in self._ages.items()
             )
 

@@ -5,6 +5,8 @@ from pathlib import Path
 
 from cell.records.errors import StorageError
 from cell.records.frames import frame_hashes, read_verified
+from cell.records.labels import read_labels
+from cell.records.layout import LABELS
 from cell.records.reader import Records
 from cell.records.record import Record
 from cell.records.setups import holds_bundle, load_setup
@@ -49,12 +51,12 @@ def finished_ids(records: Records) -> list[int]:
 
 
 def inspection_problems(records: Records, id_: int, *, archived: bool = False) -> list[str]:
-    """Checks its rows, pictures and frames; with `archived`, frames in the archive too."""
+    """Checks its rows, pictures, labels and frames; with `archived`, frames in the archive too."""
     try:
         record = records.get(id_)
         if record is None:
             return [f"Inspection {id_} is missing from the database"]
-        problems = _picture_problems(records, record)
+        problems = [*_picture_problems(records, record), *_label_problems(record)]
         if not record.frames_removed_at or (archived and record.archived_to):
             lost = list(_frame_problems(records, record))
             # Retention may have removed them meanwhile.
@@ -72,6 +74,14 @@ def _picture_problems(records: Records, record: Record) -> list[str]:
         for face, sha256 in records.picture_hashes(record).items()
         for problem in _file_problems(record.pictures[face], sha256)
     ]
+
+
+def _label_problems(record: Record) -> Iterator[str]:
+    for description in (record.path / LABELS).glob("*.json"):
+        try:
+            read_labels(record.path, description.stem)
+        except StorageError as error:
+            yield error.problem
 
 
 def _frame_problems(records: Records, record: Record) -> Iterator[str]:

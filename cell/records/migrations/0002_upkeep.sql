@@ -109,7 +109,7 @@ CREATE TRIGGER faults_are_counted AFTER INSERT ON audit WHEN NEW.action = 'fault
     );
 END;
 
-CREATE INDEX defects_by_face ON defects (recipe, face, started_us);
+CREATE INDEX defects_by_face ON defects (recipe, face, started_us, x, y);
 CREATE INDEX starts_by_setup ON starts (setup_id);
 
 CREATE TRIGGER frame_removals_are_final BEFORE UPDATE ON frame_removals

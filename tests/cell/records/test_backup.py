@@ -4,6 +4,7 @@ import shutil
 from datetime import timedelta
 from itertools import count
 
+import numpy as np
 import pytest
 
 from cell.configuration.production import RetentionSettings
@@ -11,6 +12,7 @@ from cell.records import durable, verification
 from cell.records.audit import read_audit
 from cell.records.backup import back_up, restore
 from cell.records.errors import StorageError
+from cell.records.labels import FaceLabels, write_labels
 from cell.records.layout import LABELS
 from cell.records.reader import Records, Search
 from cell.records.record import record_to_message
@@ -73,16 +75,17 @@ def test_a_repeat_copies_what_is_new_and_follows_retention(store, setup, backup,
     parts.run_part(store, setup)
     labelled, _ = (parts.run_part(store, setup, "NOK") for _ in range(2))
     save(store, backup)
-    (labelled.path / LABELS).mkdir()
-    (labelled.path / LABELS / "top.json").write_text("[]")
+    write_labels(labelled.path, "top", FaceLabels("dent", {"dent": np.eye(3) > 0}, None, "a test"))
     clock.now += timedelta(days=2)
     parts.run_part(store, setup)
     list(store.retention.sweep())
 
     copied = save(store, backup)
     assert (copied.inspections, copied.updated, frames_in(backup)) == (4, 2, [2, 3, 4])
-    assert (backup / labelled.path.relative_to(store.data_dir) / LABELS / "top.json").exists()
     assert problems(backup) == []
+    next(backup.glob(f"**/{LABELS}/*.png")).unlink()
+    (problem,) = problems(backup)
+    assert "top.json are unusable" in problem
 
 
 def test_the_cell_and_its_retention_go_on_during_a_backup(store, setup, backup, clock, monkeypatch):
@@ -209,3 +212,20 @@ def test_verifying_finds_lost_rows(store, setup):
     found = problems(store.data_dir)
     assert "Inspection 2 is missing from the database" in found
     assert "The database is damaged: rows of outcomes refer to missing inspections" in found
+
+
+def test_a_damaged_database_replaces_no_sound_backup(store, setup, backup):
+    parts.run_part(store, setup, "NOK", ["dent"])
+    save(store, backup)
+    with store.records.database.reading() as sql:
+        (page,) = sql.execute(
+            "SELECT rootpage FROM sqlite_schema WHERE name = 'defects'"
+        ).fetchone()
+    store.close()
+    with (store.data_dir / "records.sqlite3").open("r+b") as file:
+        file.seek((page - 1) * 4096)
+        file.write(b"rot" * 100)
+    assert "The database is damaged" in problems(store.data_dir)[0]
+    with pytest.raises(StorageError, match=r"damaged|malformed"):
+        save(store, backup)
+    assert problems(backup) == []
