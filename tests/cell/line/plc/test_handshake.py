@@ -182,12 +182,15 @@ async def test_a_lost_heartbeat_stops_the_cell_and_its_return_resumes_nothing(tm
         plc.linked = False
         await bench.reach(State.ABORTED)
         assert (plc[FAULT], plc[RESULT_SEQUENCE], plc[VERDICT]) == (5, plc.sequence, 4)
+        plc.linked, plc.bits = True, RESET
+        await asyncio.sleep(5)
+        assert (bench.state, plc[ANSWER]) == (State.ABORTED, Answer.NOT_FRESH)
+        plc.linked = False
+        await asyncio.sleep(1)
         plc.image.write(101, [0])
         plc.image.write(101, [RESET])
         assert plc[ANSWER] == Answer.NO_HEARTBEAT
-        plc.linked, plc.bits = True, RESET
-        await asyncio.sleep(5)
-        assert bench.state is State.ABORTED
+        plc.linked = True
         plc.pulse(0)
         await plc.reset()
         assert Flag.RECOVERY | Flag.READY in plc.flags
