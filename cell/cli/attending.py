@@ -11,6 +11,7 @@ import typer
 from cell.cli.output import refuse, refusing, tell
 from cell.cli.verdict_text import printable
 from cell.commissioning.attended import STOPPED, UNCONFIRMED, AttendedSession
+from cell.daemon.claims import claim_devices
 from cell.daemon.keyboard import typed_lines
 from cell.daemon.logs import configure_logs
 from cell.daemon.rig import Rig
@@ -73,6 +74,8 @@ def attend(
                 held.enter_context(lock.exclusive(folder))
             except StorageError as error:
                 raise StorageError(error.problem, "Stop it first: it holds the devices") from None
+        with refusing(DeviceError):
+            held.enter_context(claim_devices(settings))
         try:
             return asyncio.run(_until_signalled(session, work))
         except asyncio.CancelledError:

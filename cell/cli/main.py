@@ -9,6 +9,7 @@ import typer
 from cell.cli.audit import audit
 from cell.cli.backup import backup, restore, verify
 from cell.cli.bench import bench
+from cell.cli.calibrate import calibrate
 from cell.cli.check import check
 from cell.cli.demo import demo
 from cell.cli.emulate import emulate
@@ -58,6 +59,7 @@ app.command()(demo)
 app.command()(run)
 app.command()(check)
 app.command()(hil)
+app.add_typer(calibrate)
 app.command()(emulate)
 app.add_typer(service)
 app.command()(inspect)

@@ -99,6 +99,9 @@ class AttendedSession:
     async def position(self) -> Position:
         return await self._motion.measure_still()
 
+    async def confirm_at(self, station: Station) -> None:
+        await self._motion.confirm_at(station)
+
     async def home_table_if_lost(self) -> None:
         self._require_cleared()
         await self._motion.home_if_lost()

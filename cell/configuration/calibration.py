@@ -1,17 +1,21 @@
-"""Where the camera, table and LCD are, and what the lens does."""
+"""Where the camera, table and LCD are, what the lens does, and how all that was measured."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import AwareDatetime, Field, model_validator
 
 from cell.configuration.schema import Pose, Section
 
 Mount = Literal["flange", "base"]
+Step = Literal["camera", "hand-eye", "cell", "lcd"]
+"""The `cell calibrate` commands that measure something."""
 
 
 class CameraCalibration(Section):
     """OpenCV's pinhole model: x to the right, y down, z along the line of sight."""
 
+    serial: str | None = Field(default=None, min_length=1, max_length=128)
+    """The camera that was measured. Any other is refused."""
     width_px: int = Field(ge=32, le=10_000)
     height_px: int = Field(ge=32, le=10_000)
     fx_px: float = Field(gt=10, le=100_000)
@@ -31,11 +35,51 @@ class DisplayCalibration(Section):
     height_mm: float = Field(gt=10, le=3000)
     mount: Mount = "flange"
     pose: Pose
+    gamma: float | None = Field(default=None, ge=1, le=3.5)
+    """Takes the place of the setting `display.gamma`."""
+    latency_s: float | None = Field(default=None, ge=0, le=2)
+    """The setting `display.settle_s` is raised to this."""
+
+
+class Board(Section):
+    """A ChArUco board: a chessboard with a numbered marker in each white square."""
+
+    columns: int = Field(default=17, ge=3, le=60)
+    rows: int = Field(default=11, ge=3, le=60)
+    """Like `columns`, counted in squares."""
+    square_mm: float = Field(default=16, ge=1, le=500)
+    marker_mm: float = Field(default=11, ge=0.5, le=500)
+    dictionary: str = Field(default="DICT_4X4_250", max_length=32)
+
+    @model_validator(mode="after")
+    def _marker_fits(self) -> Self:
+        if self.marker_mm > 0.9 * self.square_mm:
+            raise ValueError("a marker can be at most 0.9 of a square's side")
+        return self
+
+
+class Target(Section):
+    """The board that the cell was calibrated with, which the quick check needs again."""
+
+    board: Board
+    height_mm: float = Field(ge=0, le=1000)
+    """Of its face above the table top."""
+    print_scale: tuple[float, float] = (1, 1)
+
+
+class Measurement(Section):
+    time: AwareDatetime
+    figures: dict[str, float]
 
 
 class Calibration(Section):
     format_version: Literal[1] = 1
+    revision: int = Field(default=0, ge=0)
+    """Counts the saved measurements. At 0 the figures are nominal."""
     camera: CameraCalibration
     display: DisplayCalibration | None = None
     table: Pose = Pose()
     """In the arm's base frame, at 0°. The origin is on the table top and z is its axis, upwards."""
+    target: Target | None = None
+    measured: dict[Step, Measurement] = Field(default={})
+    """The steps whose results still stand."""

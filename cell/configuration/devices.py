@@ -73,6 +73,7 @@ class SimulatedTurntable(TurntableSettings):
 
 class SimulatedDisplay(DeviceSettings):
     driver: Literal["simulated"]
+    gamma: float = Field(default=2.2, ge=1, le=3.5)
 
 
 class SimulatedCamera(DeviceSettings):

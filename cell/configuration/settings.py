@@ -59,6 +59,8 @@ class SimulationSettings(Section):
     part_type: Literal["painted_panel", "brushed_plate"] = "painted_panel"
     time_scale: float = Field(default=1, ge=0, le=100)
     """Multiplies the time that devices take; 0 skips their waits."""
+    uncalibrated: bool = False
+    """Build the cell millimetres and degrees off its nominal geometry, alike for every seed."""
 
 
 class LogSettings(Section):

@@ -44,7 +44,7 @@ async def check_cell(path: Path, overrides: Iterable[str]) -> list[Finding]:
         findings = [Finding("configuration", False, str(problem)) for problem in error.problems]
     try:
         settings = load_document(path, Settings, overrides)
-        devices = Rig(settings).devices
+        devices = Rig(settings, configuration.calibration if configuration else None).devices
     except (ConfigError, DeviceError):
         return findings  # Loading the configuration has reported these.
     return findings + await _Checkup(devices, configuration).run()

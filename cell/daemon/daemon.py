@@ -101,7 +101,7 @@ def open_daemon(
             for name, recipe in configuration.recipes.items()
         }
         recipes = {name: setup.recipe for name, setup in setups.items()}
-        rig = rig or Rig(settings)
+        rig = rig or Rig(settings, calibration)
         line = Line(settings, configuration.line, store.outbox)
         inference = inference or ChildInference(recipes, calibration, settings.inference)
         with closing(ThreadedStorage(store, setups, line.destinations)) as storage, Sweeper(store):

@@ -1,11 +1,13 @@
 """Builds each device from its settings. A new driver is one more case here."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cell.configuration import devices as drivers
+from cell.configuration.calibration import Calibration
 from cell.configuration.settings import Settings
 from cell.seeing.capture import CannotInspect
 from cell.sequencing.devices import Devices
@@ -23,6 +25,7 @@ from drivers.panel.modbus import ModbusPanel
 from drivers.scanner.interface import Scanner
 from drivers.scanner.serial_port import SerialScanner
 from drivers.sim.cell import SimulatedCell
+from drivers.sim.optics.rig import Rig as Geometry
 from drivers.turntable.grbl import GrblTurntable
 from drivers.turntable.icl_rs import IclRsTurntable
 from drivers.turntable.interface import Turntable
@@ -32,8 +35,8 @@ from models.data.images import DataError, read_rgb
 class Rig:
     """Building opens nothing. `simulation` and `replay` are set if some device uses them."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, calibration: Calibration | None = None) -> None:
+        self._settings = settings = _with_measured_lcd(settings, calibration)
         self.simulation: SimulatedCell | None = None
         self.replay: ReplayCamera | None = None
         self.devices = Devices(
@@ -45,6 +48,7 @@ class Rig:
             panel=self._panel(settings.panel) if settings.panel else None,
             scanner=self._scanner(settings.scanner) if settings.scanner else None,
             next_source=lambda: self.replay.next_name() if self.replay else None,
+            calibration=calibration,
         )
 
     def _camera(self, settings: drivers.CameraDriver) -> Camera:
@@ -98,9 +102,27 @@ class Rig:
 
     def _simulated(self) -> SimulatedCell:
         if self.simulation is None:
-            world = self._settings.simulation
-            self.simulation = SimulatedCell(world.seed, world.part_type, world.time_scale)
+            world, display = self._settings.simulation, self._settings.display
+            built = (
+                Geometry().uncalibrated(0)
+                if world.uncalibrated
+                else Geometry().as_built(world.seed)
+            )
+            built = replace(built, driver_gamma=display.gamma) if display else built
+            self.simulation = SimulatedCell(
+                world.seed, world.part_type, world.time_scale, rig=built
+            )
         return self.simulation
+
+
+def _with_measured_lcd(settings: Settings, calibration: Calibration | None) -> Settings:
+    display, measured = settings.display, calibration and calibration.display
+    if display is None or measured is None:
+        return settings
+    update = {"gamma": measured.gamma or display.gamma}
+    if isinstance(display, PygameSettings):
+        update["settle_s"] = max(display.settle_s, measured.latency_s or 0)
+    return settings.model_copy(update={"display": display.model_copy(update=update)})
 
 
 def _decode(file: Path) -> NDArray[np.uint8]:

@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from cell.configuration.calibration import Calibration
 from cell.configuration.devices import DeviceSettings
 from cell.configuration.places import ROLES, refuse_example_address
 from cell.configuration.settings import Settings
 from cell.sequencing.deadlines import attempt_all, deadline
+from cell.sequencing.provenance import admit_camera
 from drivers.arm.interface import Arm
 from drivers.camera.interface import Camera
 from drivers.device import Device, DeviceInfo
@@ -29,6 +31,8 @@ class Devices:
     scanner: Scanner | None = None
     next_source: Callable[[], str | None] = lambda: None
     """Where the next part's frames come from, if not from a part on the table."""
+    calibration: Calibration | None = None
+    """Connecting refuses a camera that this does not belong to."""
 
     @property
     def roles(self) -> list[str]:
@@ -38,7 +42,10 @@ class Devices:
         device, settings = self._of(role)
         refuse_example_address(role, settings)
         async with deadline(role, "connect", settings.connect_timeout_s):
-            return await device.connect()
+            info = await device.connect()
+        if role == "camera" and self.calibration:
+            admit_camera(info, self.calibration)
+        return info
 
     async def close(self) -> None:
         await attempt_all(self._close(role) for role in self.roles)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
+from cell.configuration.calibration import Calibration
 from cell.machine.faults import Fault, FaultError
 from drivers.device import DeviceInfo, Provenance
 
@@ -26,3 +27,13 @@ def admit(devices: Mapping[str, DeviceInfo], simulated_models: Collection[str]) 
         raise FaultError(Fault("simulated_models", problem, remedy))
     least_real_first = (Provenance.SIMULATED, Provenance.REPLAYED, Provenance.REAL)
     return min((info.provenance for info in devices.values()), key=least_real_first.index)
+
+
+def admit_camera(camera: DeviceInfo, calibration: Calibration) -> None:
+    """Raises FaultError for any camera but the calibrated one. Nominal figures fit no real one."""
+    serial = calibration.camera.serial
+    if serial == camera.serial or (serial is None and camera.provenance is not Provenance.REAL):
+        return
+    belongs = f"belongs to camera {serial}" if serial else "was not measured with any camera"
+    problem = f"The calibration {belongs}, and the camera connected is {camera.serial}"
+    raise FaultError(Fault("uncalibrated_camera", problem, "Run `cell calibrate cell`"))

@@ -44,6 +44,7 @@ class Appearance:
         mottle = self._mottle * (0.003 if self._painted else 0.02)
         self.coloured = self.filled * (0.65 + 0.35 * lines + mottle)
         """Diffuse reflection, as a multiple of the finish's albedo."""
+        self.coloured *= finish.ink(hits.x_mm, hits.y_mm)
         self.grey = np.zeros_like(self.filled)
         """The albedo that colourless dust, primer and grease add."""
         self.gloss = self.filled * lines

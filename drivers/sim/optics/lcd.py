@@ -14,7 +14,6 @@ from drivers.sim.optics.kinematics import inverse
 from drivers.sim.optics.rig import Rig
 from drivers.sim.optics.sight import Hits
 
-_DRIVER_GAMMA = 2.2
 _BLACK_LEVEL = 0.001
 _STRIPS = 60
 _SHARPEST_MM, _BLUR_LEVELS, _LEVELS_PER_OCTAVE = 1.0, 22, 3
@@ -74,7 +73,7 @@ class Mirror:
     def _along(self, axis: int, pattern: Picture) -> Field:
         rig = self._rig
         table = _blurred_profiles(
-            pattern, rig.lcd_size_px[axis], rig.lcd_size_mm[axis], rig.lcd_gamma
+            pattern, rig.lcd_size_px[axis], rig.lcd_size_mm[axis], rig.lcd_gamma, rig.driver_gamma
         )
         return look_up(table, *self._cells[axis])
 
@@ -101,7 +100,8 @@ class Glow:
 
     def radiance(self, pattern: Picture) -> Field:
         axis = _axis(pattern)
-        profile = _profile(pattern, self._rig.lcd_size_px[axis], self._rig.lcd_gamma)
+        rig = self._rig
+        profile = _profile(pattern, rig.lcd_size_px[axis], rig.lcd_gamma, rig.driver_gamma)
         strips = cv2.resize(profile[None], (_STRIPS, 1), interpolation=cv2.INTER_AREA)[0]
         radiance: Field = np.einsum("rcs,s->rc", self._per_strip[axis], strips)
         return radiance
@@ -128,22 +128,24 @@ def _axis(pattern: Picture) -> int:
     return int(isinstance(pattern, Sinusoid | Levels) and pattern.axis == "y")
 
 
-def _profile(pattern: Picture, count_px: int, gamma: float) -> Field:
-    """The light from each column or row, given a driver that assumes the usual gamma."""
+def _profile(pattern: Picture, count_px: int, gamma: float, driver_gamma: float) -> Field:
+    """The light from each column or row."""
     if isinstance(pattern, Levels):
         given = np.frombuffer(pattern.grey, np.uint8)
         levels = given[(2 * np.arange(count_px) + 1) * len(given) // (2 * count_px)]
     else:
         size_px = (1, count_px) if _axis(pattern) else (count_px, 1)
-        levels = pixel_values(pattern, *size_px, _DRIVER_GAMMA).ravel()
+        levels = pixel_values(pattern, *size_px, driver_gamma).ravel()
     light: Field = _BLACK_LEVEL + (1 - _BLACK_LEVEL) * (levels / 255) ** gamma
     return light.astype(np.float32)
 
 
 @lru_cache(maxsize=64)
-def _blurred_profiles(pattern: Picture, count_px: int, size_mm: float, gamma: float) -> Field:
+def _blurred_profiles(
+    pattern: Picture, count_px: int, size_mm: float, gamma: float, driver_gamma: float
+) -> Field:
     """One row for each degree of blur, with half a screen of darkness on either side."""
-    padded = np.pad(_profile(pattern, count_px, gamma), count_px // 2)
+    padded = np.pad(_profile(pattern, count_px, gamma, driver_gamma), count_px // 2)
     sigmas_mm = _SHARPEST_MM * 2 ** (np.arange(_BLUR_LEVELS) / _LEVELS_PER_OCTAVE)
     per_mm = np.fft.rfftfreq(len(padded), size_mm / count_px)
     transfer = np.exp(-2 * (np.pi * sigmas_mm[:, None] * per_mm) ** 2)

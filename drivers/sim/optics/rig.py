@@ -45,6 +45,8 @@ class Rig:
     lcd_size_mm: tuple[float, float] = (476.0, 268.0)
     lcd_size_px: tuple[int, int] = (1920, 1080)
     lcd_gamma: float = 2.2
+    driver_gamma: float = 2.2
+    """The gamma for which the LCD's driver corrects its patterns."""
     lamps: dict[str, Lamp] = field(default_factory=_standard_lamps)
 
     def as_built(self, seed: int) -> "Rig":
@@ -66,6 +68,28 @@ class Rig:
             flange_from_lcd=self.flange_from_lcd @ _nudge(rng, 0.5, 0.1),
             base_from_table=self.base_from_table @ _nudge(rng, 0.1, 0.02),
             lcd_gamma=self.lcd_gamma + rng.uniform(-0.08, 0.08),
+        )
+
+    def uncalibrated(self, seed: int) -> "Rig":
+        """This geometry as drawings and data sheets give it: off by millimetres and degrees."""
+        rng = seeded("uncalibrated rig", seed)
+        k1, k2, p1, p2, k3 = self.lens.distortion
+        scale = 1 + rng.uniform(-0.02, 0.02)
+        lens = replace(
+            self.lens,
+            fx_px=self.lens.fx_px * scale,
+            fy_px=self.lens.fy_px * scale,
+            cx_px=self.lens.cx_px + rng.uniform(-8, 8),
+            cy_px=self.lens.cy_px + rng.uniform(-8, 8),
+            distortion=(k1 + rng.uniform(-0.03, 0.03), k2 + rng.uniform(-0.02, 0.02), p1, p2, k3),
+        )
+        return replace(
+            self,
+            lens=lens,
+            flange_from_camera=self.flange_from_camera @ _nudge(rng, 3, 1),
+            flange_from_lcd=self.flange_from_lcd @ _nudge(rng, 5, 1.5),
+            base_from_table=self.base_from_table @ _nudge(rng, 3, 0.7),
+            lcd_gamma=self.lcd_gamma + rng.uniform(-0.4, 0.4),
         )
 
 

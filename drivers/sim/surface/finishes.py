@@ -75,6 +75,10 @@ class Finish:
         slope_x, slope_y, mottle = (look_up(texture, column, row) for texture in maps)
         return slope_x, slope_y, mottle
 
+    def ink(self, x_mm: Field, y_mm: Field) -> Field | float:
+        """The factor by which something printed darkens the surface."""
+        return 1.0
+
     def brush_lines(self, x_mm: Field, y_mm: Field) -> Field | float:
         """The factor by which brushing varies the gloss from line to line."""
         if self.brushing_rad is None:

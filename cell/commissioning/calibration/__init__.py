@@ -1,0 +1,1 @@
+"""Measures the lens, and where the camera, table and LCD are."""

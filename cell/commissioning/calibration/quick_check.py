@@ -1,0 +1,62 @@
+"""Whether the calibration still holds: a few views of the board must agree on where it lies."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from cell.commissioning.calibration import fitting
+from cell.commissioning.calibration.capture import Tour
+from cell.commissioning.calibration.chain import Chain, Unknown
+from cell.commissioning.calibration.layout import LAY_THE_TARGET
+from cell.commissioning.calibration.lens import Intrinsics
+from cell.commissioning.calibration.report import CalibrationError, Criterion, Report
+from cell.commissioning.calibration.sightings import Sighting
+from cell.commissioning.calibration.tour import varied_aims
+from cell.configuration.calibration import Calibration, Target
+
+_AIMS = varied_aims(4, tilt_deg=5, yaw_deg=15, turns_table=True)
+_REMEDY = (
+    "If the target lay as it did for the calibration, the camera, lens or table has moved. Tighten"
+    " it, calibrate again, and review the parts passed since the last good check"
+)
+
+
+def calibrated_target(calibration: Calibration) -> Target:
+    if calibration.target is None or "cell" not in calibration.measured:
+        raise CalibrationError("The cell has not been calibrated. First run `cell calibrate cell`")
+    return calibration.target
+
+
+async def check_calibration(tour: Tour, most_px: float) -> Report:
+    target = calibrated_target(tour.calibration)
+    async with tour.under_way(LAY_THE_TARGET, _AIMS, target.height_mm) as stations:
+        sightings = await tour.sight_board(stations, target.board)
+    return judge_sightings(sightings, len(stations), tour.calibration, most_px)
+
+
+def judge_sightings(
+    sightings: Sequence[Sighting], expected: int, calibration: Calibration, most_px: float
+) -> Report:
+    """Only the board's place on the table is fitted; everything else is as calibrated."""
+    target, lens = calibrated_target(calibration), Intrinsics.of(calibration.camera)
+    lens.require_size(sightings[0].size_px)
+    chain = Chain(
+        lens,
+        calibration.camera.pose.matrix(),
+        np.eye(4),
+        calibration.table.matrix(),
+        np.array(target.print_scale),
+    )
+    rough = chain.board_placed_by(sightings[0]).table_from_board
+    turn_rad = np.array([0, 0, np.arctan2(rough[1, 0], rough[0, 0])])
+    flat = fitting.rigid(turn_rad, np.append(rough[:2, 3], target.height_mm))
+    chain = replace(chain, table_from_board=flat).fitted(sightings, [Unknown.BOARD_ON_TABLE])
+    errors = [chain.errors(sighting) for sighting in sightings]
+    worst_px = max(fitting.rms([each]) for each in errors)
+    criteria = [
+        Criterion("Views that show the board", len(sightings), "", _REMEDY, least=expected),
+        Criterion("Error of the worst view", worst_px, " px", _REMEDY, most=most_px),
+    ]
+    figures = {"rms_px": fitting.rms(errors), "worst_view_px": worst_px, "views": len(sightings)}
+    return Report(figures, criteria, fitting.error_tiles(sightings, errors))

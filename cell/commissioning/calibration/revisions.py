@@ -1,0 +1,67 @@
+"""A calibration file's revisions. The ones that it replaced lie in a folder beside it."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from pathlib import Path
+
+import yaml
+
+from cell.commissioning.calibration.report import CalibrationError
+from cell.configuration.calibration import Calibration, Measurement, Step
+from cell.configuration.documents import load_document
+from cell.records import durable
+
+STEPS: tuple[Step, ...] = ("camera", "hand-eye", "cell", "lcd")
+"""Each rests on those before it."""
+
+
+def with_measurement(
+    calibration: Calibration, step: Step, figures: Mapping[str, float], now: datetime
+) -> Calibration:
+    """Later steps were measured through the old figures, so they no longer stand."""
+    earlier = STEPS[: STEPS.index(step)]
+    measured = {name: done for name, done in calibration.measured.items() if name in earlier}
+    rounded = {name: round(value, 4) for name, value in figures.items()}
+    measured[step] = Measurement(time=now.replace(microsecond=0), figures=rounded)
+    return calibration.model_copy(update={"measured": measured})
+
+
+def history(path: Path) -> list[Calibration]:
+    """Oldest first, ending with the file itself."""
+    kept = [load_document(file, Calibration) for file in sorted(_folder(path).glob("*.yaml"))]
+    return [*kept, load_document(path, Calibration)]
+
+
+def save_revision(path: Path, calibration: Calibration) -> int:
+    """Replaces the file in one step, once its old content is safely kept. Returns the revision."""
+    path, folder = path.resolve(), _folder(path)
+    earlier = history(path)
+    revision = max(each.revision for each in earlier) + 1
+    old = path.read_bytes()
+    durable.make_folder(folder)
+    # The hash keeps apart two files that an edit by hand left with one number.
+    _replace(folder / f"{earlier[-1].revision:05}-{durable.sha256(old)[:8]}.yaml", old)
+    content = calibration.model_copy(update={"revision": revision}).model_dump(
+        mode="json", exclude_none=True
+    )
+    _replace(path, yaml.safe_dump(content, sort_keys=False, default_flow_style=None).encode())
+    return revision
+
+
+def restore(path: Path, revision: int) -> int:
+    found = [each for each in history(path) if each.revision == revision]
+    if not found:
+        raise CalibrationError(f"{path} has no revision {revision}. See `cell calibrate history`")
+    return save_revision(path, found[-1])
+
+
+def _folder(path: Path) -> Path:
+    path = path.resolve()
+    return path.with_name(f"{path.name}.history")
+
+
+def _replace(path: Path, content: bytes) -> None:
+    partial = path.with_name(f"{path.name}.partial")
+    durable.write(partial, content)
+    partial.replace(path)
+    durable.sync(path.parent)
