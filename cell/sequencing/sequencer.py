@@ -8,7 +8,7 @@ import structlog
 
 from cell.configuration.recipe import Recipe
 from cell.machine.faults import SHUT_DOWN, Fault, FaultError
-from cell.machine.states import Command, Event, Progress, State, refusal, step
+from cell.machine.states import WAITING, Command, Event, Progress, State, refusal, step
 from cell.sequencing.activities import Activities, Activity
 from cell.sequencing.deadlines import faults_of
 from cell.sequencing.devices import Devices
@@ -209,7 +209,7 @@ class Sequencer:
         try:
             progress = await activity()
         except Exception as error:
-            if self.status.current.machine.state is State.EXECUTE:
+            if self.status.current.machine.state in WAITING | {State.EXECUTE}:
                 await self._look_for_safety_stop()
             self._fail(error)
         # A failure while aborting changes no state, and the abort then ends like any other.

@@ -212,6 +212,19 @@ async def test_a_start_that_the_network_held_up_is_refused(tmp_path):
 
 
 @virtually
+async def test_an_emergency_stop_at_rest_is_never_reported_as_a_fault_of_the_arm(tmp_path):
+    async with connected(tmp_path) as (bench, plc):
+        for phase in range(8):
+            await plc.reset()
+            await asyncio.sleep(0.013 * phase)
+            bench.cell.set_estop(True)
+            await bench.rest()
+            assert (plc[FAULT], Flag.ESTOP_RELEASED in plc.flags) == (1, False)
+            bench.cell.set_estop(False)
+            await bench.rest()
+
+
+@virtually
 async def test_under_the_plc_the_panel_can_only_stop(tmp_path):
     async with connected(tmp_path) as (bench, plc):
         await bench.press("reset")
