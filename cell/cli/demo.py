@@ -35,6 +35,10 @@ def demo(
     models: Annotated[
         Path | None, typer.Option(metavar="BUNDLE", help="Use these instead of the demo's models.")
     ] = None,
+    recipe: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Another recipe; a planned one brings its CAD part."),
+    ] = None,
     trunk_weights: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="The ImageNet weights, if the hub is out of reach."),
@@ -56,6 +60,9 @@ def demo(
         chosen.append(f"camera.photographs={photographs.absolute()}")
     else:
         chosen += [f"simulation.seed={seed}", *(_WITHOUT_WAITS if fast else ())]
+    if recipe:
+        with refusing(ConfigError):
+            chosen += _running(recipe)
     if models:
         chosen.append(f"inference.models={models.absolute()}")
     if parts or photographs:
@@ -79,6 +86,25 @@ def demo(
             chosen += mes.overrides
             services.insert(0, mes.serve)
         _operate(stack.enter_context(opened(config, chosen)), services, parts, as_json)
+
+
+def _running(recipe_file: Path) -> list[str]:
+    """The overrides that give the simulated cell this recipe's part and load pose."""
+    import json
+
+    from cell.configuration.documents import load_document
+    from cell.configuration.recipe import Recipe
+    from cell.simulation.meshes import mesh_of
+
+    recipe = load_document(recipe_file, Recipe)
+    chosen = [f"recipes={json.dumps([str(recipe_file.absolute())], ensure_ascii=False)}"]
+    if recipe.load_pose.joints_deg:
+        chosen.append(f"simulation.joints_deg={list(recipe.load_pose.joints_deg)}")
+    if recipe.faces()[0].finish == "matt":
+        chosen.append("simulation.part_type=brushed_plate")
+    if mesh := mesh_of(recipe, recipe_file):
+        chosen.append(f"simulation.mesh={mesh.model_dump_json()}")
+    return chosen
 
 
 def demo_models(trunk_weights: Path | None) -> Path:

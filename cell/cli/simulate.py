@@ -31,7 +31,7 @@ def simulate(
         int, typer.Option(min=0, max=100, help="Flaws to add to each defective part.")
     ] = 0,
     recipe: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Other views or lights than the example's.")
+        Path | None, typer.Option(metavar="FILE", help="Other views or lights, or a planned part.")
     ] = None,
     overrides: SetOption = None,
 ) -> None:
@@ -44,18 +44,22 @@ def simulate(
     from cell.configuration.recipe import Recipe
     from cell.seeing.capture import CannotInspect
     from cell.simulation.dataset import DataSet
+    from cell.simulation.meshes import mesh_file, mesh_of
+    from drivers.device import DeviceError
 
     examples = Path(__file__).parents[1] / "examples"
-    with refusing(ConfigError, CannotInspect, OSError, ValueError):
+    with refusing(ConfigError, CannotInspect, DeviceError, OSError, ValueError):
+        recipe = recipe or examples / "recipes" / f"{part_type}.yaml"
+        views = load_document(recipe, Recipe, overrides or ())
+        mesh = mesh_of(views, recipe)
         data = DataSet(
             out,
             "painted_panel" if part_type is SimulatedPart.PANEL else "brushed_plate",
-            load_document(
-                recipe or examples / "recipes" / f"{part_type}.yaml", Recipe, overrides or ()
-            ),
+            views,
             load_document(examples / "sim-calibration.yaml", Calibration),
             split.value,
             extra_flaws,
+            mesh_file(mesh) if mesh else None,
         )
         written = data.write(
             range(seed, seed + parts), jobs=min(len(os.sched_getaffinity(0)), parts)

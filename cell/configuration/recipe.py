@@ -7,6 +7,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from cell.configuration.cad import Cad
 from cell.configuration.faces import Face
 from cell.configuration.lights import (
     LampLight,
@@ -82,6 +83,7 @@ class Recipe(Section):
     name: Name
     models: Path
     """The bundle's folder, relative to the recipe's file."""
+    cad: Cad | None = None
     load_pose: Station = Station()
     placement: Placement = Placement()
     lights: tuple[Light, ...] = Field(min_length=1, max_length=8)

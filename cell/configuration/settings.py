@@ -5,6 +5,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from cell.configuration.cad import SimulatedMesh
 from cell.configuration.devices import (
     ArmDriver,
     CameraDriver,
@@ -23,6 +24,7 @@ from cell.configuration.line import (
     PlcSettings,
 )
 from cell.configuration.production import ProductionSettings, RetentionSettings
+from cell.configuration.recipe import JointAngles
 from cell.configuration.schema import Name, Section
 
 
@@ -57,6 +59,10 @@ class SimulationSettings(Section):
 
     seed: int = Field(default=0, ge=0, le=2**63 - 1)
     part_type: Literal["painted_panel", "brushed_plate"] = "painted_panel"
+    mesh: SimulatedMesh | None = None
+    """Parts have this shape, and only their finish and flaws from `part_type`."""
+    joints_deg: JointAngles | None = None
+    """Where the arm starts, if not at the example recipes' load pose."""
     time_scale: float = Field(default=1, ge=0, le=100)
     """Multiplies the time that devices take; 0 skips their waits."""
     uncalibrated: bool = False

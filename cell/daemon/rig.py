@@ -11,6 +11,7 @@ from cell.configuration.calibration import Calibration
 from cell.configuration.settings import Settings
 from cell.seeing.capture import CannotInspect
 from cell.sequencing.devices import Devices
+from cell.simulation.meshes import mesh_file
 from drivers.arm.interface import Arm
 from drivers.arm.ur import UrArm
 from drivers.camera.aravis import AravisCamera, AravisSettings
@@ -25,6 +26,7 @@ from drivers.panel.modbus import ModbusPanel
 from drivers.scanner.interface import Scanner
 from drivers.scanner.serial_port import SerialScanner
 from drivers.sim.cell import SimulatedCell
+from drivers.sim.devices.axes import PARKED_JOINTS_DEG
 from drivers.sim.optics.rig import Rig as Geometry
 from drivers.turntable.grbl import GrblTurntable
 from drivers.turntable.icl_rs import IclRsTurntable
@@ -110,7 +112,12 @@ class Rig:
             )
             built = replace(built, driver_gamma=display.gamma) if display else built
             self.simulation = SimulatedCell(
-                world.seed, world.part_type, world.time_scale, rig=built
+                world.seed,
+                world.part_type,
+                world.time_scale,
+                rig=built,
+                joints_deg=world.joints_deg or PARKED_JOINTS_DEG,
+                mesh=mesh_file(world.mesh) if world.mesh else None,
             )
         return self.simulation
 

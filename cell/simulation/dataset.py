@@ -15,7 +15,9 @@ from cell.evaluation.measurements import write_measurements
 from cell.seeing.grid import DEFAULT_MM_PER_PX, grid_of
 from cell.seeing.part import PartEyes
 from cell.simulation.captures import captures_of
-from drivers.sim.parts import Part, PartType, flaw_masks, make_part
+from cell.simulation.meshes import defects_on, true_masks
+from drivers.sim.parts import Part, PartType, make_part
+from drivers.sim.solids.parts import MeshFile, make_mesh_part
 from drivers.sim.studio import Studio
 from models.data.stored import write_sample
 from models.sample import Sample
@@ -35,6 +37,7 @@ class DataSet:
     split: str
     extra_flaws: int
     """Added to each defective part, so that few parts teach many flaws."""
+    mesh: MeshFile | None = None
 
     def write(self, seeds: range, jobs: int) -> Iterator[int]:
         """Renders a part for each seed, yielding after each. The index gains all that are done."""
@@ -77,20 +80,24 @@ class DataSet:
     def _name(self, seed: int) -> str:
         return f"{self.part_type}-{seed}"
 
-    def _write_part(self, seed: int) -> list[dict[str, str]]:
+    def _make_part(self, seed: int) -> Part:
+        if self.mesh:
+            return make_mesh_part(self.mesh, self.part_type, seed, extra_flaws=self.extra_flaws)
         part = make_part(self.part_type, seed)
-        if part.truth:
-            part = _with_more_flaws(part, self.extra_flaws)
+        return _with_more_flaws(part, self.extra_flaws) if part.truth else part
+
+    def _write_part(self, seed: int) -> list[dict[str, str]]:
+        part = self._make_part(seed)
         eyes = PartEyes(self.recipe, self.calibration, DEFAULT_MM_PER_PX)
         sights = [eyes.see(capture) for capture in captures_of(Studio(seed), part, self.recipe)]
         lights = {light.name: light.signature() for light in self.recipe.lights}
         name = self._name(seed)
         rows = []
-        for number, side in enumerate(self.recipe.sides):
-            face = side.faces[0]
+        faces = [(n, face) for n, side in enumerate(self.recipe.sides) for face in side.faces]
+        for number, face in faces:
             grid = grid_of(face, DEFAULT_MM_PER_PX)
             seen = [sight[1] for sight in sights if sight and sight[0] == face]
-            masks = flaw_masks(part, number, grid.top_left_mm, grid.shape, grid.mm_per_px)
+            masks = true_masks(part, number, grid)
             sample = f"samples/{name}-{face.name}"
             write_sample(
                 self.folder / sample,
@@ -101,7 +108,7 @@ class DataSet:
             )
             if self.split == "test":
                 write_measurements(self.folder / sample, seen)
-            kinds = [flaw.kind for flaw in part.flaws if flaw.side == number and flaw.out_of_limit]
+            kinds = defects_on(part, number, grid)
             label = kinds[0] if kinds else "good"
             rows.append(
                 {"image": sample, "mask": "", "label": label, "part": name, "split": self.split}

@@ -14,6 +14,7 @@ from drivers.sim.devices.world import Exposure, Motion, World, now_s
 from drivers.sim.faults import Fault
 from drivers.sim.optics.rig import Rig
 from drivers.sim.parts import Part, PartType, make_part
+from drivers.sim.solids.parts import MeshFile, make_mesh_part
 
 __all__ = ["Exposure", "Fault", "Motion", "SimulatedCell"]
 
@@ -29,9 +30,13 @@ class SimulatedCell:
         render: bool = True,
         rig: Rig | None = None,
         joints_deg: Joints = PARKED_JOINTS_DEG,
+        mesh: MeshFile | None = None,
     ) -> None:
-        """`time_scale` multiplies every wait. Without `render`, frames are tiny and blank."""
-        self.part_type = part_type
+        """`time_scale` multiplies every wait. Without `render`, frames are tiny and blank.
+
+        With a `mesh`, parts have its shape, and only their finish and flaws from `part_type`.
+        """
+        self.part_type, self.mesh = part_type, mesh
         self._part_seeds = seeded("batch", seed)
         rig = self.rig = rig or Rig().as_built(seed)
         world = self._world = World(time_scale)
@@ -66,7 +71,10 @@ class SimulatedCell:
 
     def next_part(self, defective: bool | None = None) -> Part:
         """Another part from this cell's seeded batch."""
-        return make_part(self.part_type, int(self._part_seeds.integers(2**62)), defective)
+        seed = int(self._part_seeds.integers(2**62))
+        if self.mesh:
+            return make_mesh_part(self.mesh, self.part_type, seed, defective)
+        return make_part(self.part_type, seed, defective)
 
     def load_part(self, part: Part) -> None:
         self._world.part, self._world.side = part, 0

@@ -15,7 +15,7 @@ __all__ = ["Part", "PartType", "Placement", "flaw_masks", "make_part"]
 
 _EDGE_CLEARANCE_MM = 2.0
 _FLAW_SPACING_MM = 6.0
-_KINDS: dict[PartType, tuple[type[Flaw], ...]] = {
+KINDS: dict[PartType, tuple[type[Flaw], ...]] = {
     "painted_panel": (Dent, Scratch, MissingPaint),
     "brushed_plate": (Scratch,),
 }
@@ -76,10 +76,12 @@ def make_part(
         defects = 0
     flaws: list[Flaw] = []
     for out_of_limit in [False] * tolerable + [True] * defects:
-        kind = _KINDS[part_type][rng.integers(len(_KINDS[part_type]))]
+        kind = KINDS[part_type][rng.integers(len(KINDS[part_type]))]
         side = int(rng.integers(_INSPECTED_SIDES[part_type]))
         flaw = replace(kind.random(rng, out_of_limit), side=side)
-        flaws.append(_find_room(rng, flaw, sides[side].outline, flaws))
+        planted = find_room(rng, flaw, sides[side].outline, flaws, tries=100_000)
+        assert planted is not None
+        flaws.append(planted)
     return Part(part_type, seed, colour, sides, tuple(flaws))
 
 
@@ -93,7 +95,7 @@ def flaw_masks(
     """Every flaw of a side by kind, tolerable ones too, on a grid whose rows run towards −y."""
     x_mm = top_left_mm[0] + np.arange(shape[1]) * mm_per_px
     y_mm = top_left_mm[1] - np.arange(shape[0]) * mm_per_px
-    masks = {kind.kind: np.zeros(shape, bool) for kind in _KINDS[part.part_type]}
+    masks = {kind.kind: np.zeros(shape, bool) for kind in KINDS[part.part_type]}
     for flaw in part.flaws:
         if flaw.side == side:
             reach_mm = flaw.reach_mm + 2 * mm_per_px
@@ -108,15 +110,18 @@ def _random_placement(rng: np.random.Generator) -> Placement:
     return Placement(rng.uniform(-2, 2), rng.uniform(-2, 2), rng.uniform(-2, 2))
 
 
-def _find_room(rng: np.random.Generator, flaw: Flaw, outline: Outline, others: list[Flaw]) -> Flaw:
+def find_room(
+    rng: np.random.Generator, flaw: Flaw, outline: Outline, others: list[Flaw], tries: int
+) -> Flaw | None:
     """Put the flaw inside the inspected area, and apart from the others so that none merge."""
     room = outline.material().buffer(-_EDGE_CLEARANCE_MM)
     for other in others:
         if other.side == flaw.side:
             room = room.difference(other.footprint().buffer(_FLAW_SPACING_MM))
     left, bottom, right, top = room.bounds
-    while True:
+    for _ in range(0 if room.is_empty else tries):
         x_mm, y_mm = rng.uniform(left, right), rng.uniform(bottom, top)
         flaw = replace(flaw, x_mm=x_mm, y_mm=y_mm, angle_rad=rng.uniform(0, math.tau))
         if room.contains(flaw.footprint()):
             return flaw
+    return None

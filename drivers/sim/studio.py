@@ -16,6 +16,8 @@ from drivers.sim.optics.rig import Rig
 from drivers.sim.optics.scene import Scene
 from drivers.sim.optics.sensor import mosaic, read_out
 from drivers.sim.parts import Part
+from drivers.sim.solids.parts import MeshPart
+from drivers.sim.solids.scene import SolidScene
 
 _SUN_RADIANCE = 12.0
 _FLICKER = 0.06
@@ -28,7 +30,7 @@ class Trace:
 
     def __init__(
         self,
-        scene: Scene,
+        scene: Scene | SolidScene,
         base_from_flange: Transform,
         table_deg: float,
         daylight: Field,
@@ -84,7 +86,10 @@ class Studio:
         """The same arguments give the same frames; another `take` has other noise and daylight."""
         rig = _with_faults(self.rig, faults)
         base_from_flange = kinematics.base_from_flange(joints_deg)
-        scene = Scene(rig, part, side, base_from_flange, table_deg, Fault.DEAD_LCD_PATCH in faults)
+        view = (side, base_from_flange, table_deg, Fault.DEAD_LCD_PATCH in faults)
+        scene = (
+            SolidScene(rig, part, *view) if isinstance(part, MeshPart) else Scene(rig, part, *view)
+        )
 
         loading = (self._seed, part.seed if part else None)
         pose = [round(angle_deg * 1000) for angle_deg in (*joints_deg, table_deg)]

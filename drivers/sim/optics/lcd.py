@@ -124,6 +124,12 @@ class Glow:
         return strips
 
 
+def mean_light(rig: Rig, pattern: Picture) -> float:
+    """As a share of the white LCD's."""
+    count_px = rig.lcd_size_px[_axis(pattern)]
+    return float(_profile(pattern, count_px, rig.lcd_gamma, rig.driver_gamma).mean())
+
+
 def _axis(pattern: Picture) -> int:
     return int(isinstance(pattern, Sinusoid | Levels) and pattern.axis == "y")
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from drivers.sim.arrays import Transform, seeded
+from drivers.sim.arrays import Field, Transform, seeded
 from drivers.sim.optics.kinematics import shift, turn
 from drivers.sim.optics.lens import Lens
 
@@ -17,6 +17,12 @@ class Lamp:
     emitters_mm: tuple[tuple[float, float, float], ...]
     intensity_mm2: float
     """Facing the lamp from d mm, white card is intensity/d² times as bright as the white LCD."""
+
+    def emitters(self, from_camera: Transform, from_bench: Transform) -> list[tuple[Field, float]]:
+        """The position and intensity of each, in the frame that both transforms lead to."""
+        from_lamp = from_camera if self.on_camera else from_bench
+        intensity = self.intensity_mm2 / len(self.emitters_mm)
+        return [(from_lamp @ (*point, 1), intensity) for point in self.emitters_mm]
 
 
 def _standard_lamps() -> dict[str, Lamp]:

@@ -9,8 +9,9 @@ import numpy as np
 from drivers.display.patterns import BLACK
 from drivers.sim.arrays import Field, Transform, look_up, ramp, seeded, smooth_noise
 from drivers.sim.optics.appearance import Appearance
+from drivers.sim.optics.gloss import mirror_in, shine
 from drivers.sim.optics.kinematics import inverse, shift, turn
-from drivers.sim.optics.lamps import GROOVE_LOBE, Emitter, diffuse, glossy
+from drivers.sim.optics.lamps import Emitter, diffuse
 from drivers.sim.optics.lcd import Glow, Mirror, Picture
 from drivers.sim.optics.lens import Blur, Lens, coarse_rays, pixel_rays
 from drivers.sim.optics.rig import Rig
@@ -24,7 +25,7 @@ _MAT_RADIUS_MM = 260.0
 _BENCH_ALBEDO = 0.1
 
 
-def _fixture_albedo(lens: Lens, table_from_camera: Transform, blur: Blur) -> Field:
+def fixture_albedo(lens: Lens, table_from_camera: Transform, blur: Blur) -> Field:
     """The green mat on the turntable and the bench around it: what shows where no part is."""
     hits = cast(table_from_camera, pixel_rays(lens))
     weave = 1 + look_up(_weave(), hits.x_mm * 2, hits.y_mm * 2, cv2.BORDER_REFLECT)
@@ -67,7 +68,7 @@ class Scene:
             shift(0, 0, FACE_HEIGHT_MM) @ self.face_from_camera, coarse_rays(rig.lens)
         )
         self._blur = Blur(rig.lens, self.sight.coarse.depth_mm)
-        self._fixture = _fixture_albedo(
+        self._fixture = fixture_albedo(
             rig.lens, table_from_face @ self.face_from_camera, self._blur
         )
         self._face: Field = np.zeros_like(self._fixture)
@@ -116,22 +117,10 @@ class Scene:
     def _shine(self, emitters: Sequence[Emitter]) -> Field | float:
         if not (self._look and self._side):
             return 0.0
-        lobe, brushing_rad = self._side.finish.lobe, self._side.finish.brushing_rad or 0.0
-        sheen = sum(glossy(self.sight.coarse, emitter, lobe, brushing_rad) for emitter in emitters)
-        shine = self._look.gloss * self._rig.lens.enlarge(np.asarray(sheen))
-        for groove in self._look.grooves:
-            touched = np.nonzero(groove.share > 1e-4)
-            hits = self.sight.pixels.within(groove.window).within(touched)
-            direction_rad = groove.direction_rad[touched]
-            cone = sum(glossy(hits, emitter, GROOVE_LOBE, direction_rad) for emitter in emitters)
-            shine[groove.window][touched] += groove.share[touched] * cone
-        return self._blur(shine)
+        return self._blur(shine(self.sight, self._look, self._side.finish, emitters))
 
     def _emitters(self, name: str) -> list[Emitter]:
-        lamp = self._rig.lamps[name]
-        face_from_lamp = self.face_from_camera if lamp.on_camera else self._face_from_bench
-        intensity = lamp.intensity_mm2 / len(lamp.emitters_mm)
-        return [(face_from_lamp @ (*point, 1), intensity) for point in lamp.emitters_mm]
+        return self._rig.lamps[name].emitters(self.face_from_camera, self._face_from_bench)
 
     def _unshaded(self, source_mm: Field, penumbra_mm: float) -> Field:
         """The share of a source's light that gets past the part to the fixture."""
@@ -157,16 +146,5 @@ class Scene:
     def _mirror(self) -> tuple[Mirror, Field] | None:
         if not (self._look and self._side):
             return None
-        finish, hits = self._side.finish, self.sight.pixels
-        slopes = self._look.slope_x, self._look.slope_y
-        mirror = Mirror(
-            self._rig,
-            self._face_from_lcd,
-            hits,
-            slopes,
-            finish.mirror_blur_mm,
-            self._dead_lcd_patch,
-        )
-        # Schlick's approximation to Fresnel's reflectance.
-        slant, head_on = 1 - hits.to_camera[2], finish.lobe.reflectance
-        return mirror, self._look.gloss * (head_on + (1 - head_on) * slant * (slant * slant) ** 2)
+        finish, dead_patch = self._side.finish, self._dead_lcd_patch
+        return mirror_in(self.sight, self._look, finish, self._rig, self._face_from_lcd, dead_patch)

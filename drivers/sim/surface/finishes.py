@@ -21,9 +21,11 @@ PAINTS: dict[str, Albedo] = {
     "blue": (0.02, 0.05, 0.30),
     "black": (0.025, 0.025, 0.028),
 }
-_STEEL: Albedo = (0.22, 0.22, 0.23)
+STEEL: Albedo = (0.22, 0.22, 0.23)
 _TEXTURE_PITCH_MM = 0.4
 _BRUSH_PITCH_MM = (1.0, 0.1)
+_TILED = cv2.BORDER_REFLECT
+"""For faces that are larger than the textures."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ class Finish:
         maps = _texture_maps(self.texture_seed, self.orange_peel_mrad)
         rows, columns = maps[0].shape
         column, row = x_mm / _TEXTURE_PITCH_MM + columns / 2, y_mm / _TEXTURE_PITCH_MM + rows / 2
-        slope_x, slope_y, mottle = (look_up(texture, column, row) for texture in maps)
+        slope_x, slope_y, mottle = (look_up(texture, column, row, _TILED) for texture in maps)
         return slope_x, slope_y, mottle
 
     def ink(self, x_mm: Field, y_mm: Field) -> Field | float:
@@ -87,7 +89,7 @@ class Finish:
         cos, sin = math.cos(self.brushing_rad), math.sin(self.brushing_rad)
         along = (cos * x_mm + sin * y_mm) / _BRUSH_PITCH_MM[0] + lines.shape[1] / 2
         across = (cos * y_mm - sin * x_mm) / _BRUSH_PITCH_MM[1] + lines.shape[0] / 2
-        return look_up(lines, along, across)
+        return look_up(lines, along, across, _TILED)
 
 
 def random_finish(
@@ -111,7 +113,7 @@ def random_finish(
         return Glint(mark, rng.uniform(0, math.tau))
 
     shade = rng.uniform(0.94, 1.04)
-    red, green, blue = PAINTS[colour] if painted else _STEEL
+    red, green, blue = PAINTS[colour] if painted else STEEL
     if painted:
         lobe = Lobe(rng.uniform(0.040, 0.047), 0.03, 0.03)
     else:
@@ -131,7 +133,7 @@ def random_finish(
     )
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=8)
 def _texture_maps(seed: int, orange_peel_mrad: float) -> tuple[Field, Field, Field]:
     rng = seeded("texture", seed)
     rows, columns = 576, 768
@@ -158,7 +160,7 @@ def _texture_maps(seed: int, orange_peel_mrad: float) -> tuple[Field, Field, Fie
     return slopes[0], slopes[1], enlarged(0.8 * noise(0.7, 2)) + enlarged(0.6 * noise(6.0, 8))
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=8)
 def _brush_map(seed: int) -> Field:
     rng = seeded("brushing", seed)
     shape = (1800, 180)

@@ -1,0 +1,42 @@
+"""A part's CAD mesh, and how it lies on the table."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from cell.configuration.schema import Section
+
+Units = Literal["mm", "cm", "m", "inch"]
+Axis = Literal["+x", "-x", "+y", "-y", "+z", "-z"]
+MM_PER_UNIT: dict[Units, float] = {"mm": 1, "cm": 10, "m": 1000, "inch": 25.4}
+
+
+class Lie(Section):
+    """The middle of the part's bounding box is on the table's axis.
+
+    For its second side, the part is turned over about the table's y axis.
+    """
+
+    units: Units
+    up: Axis = "+z"
+    """The mesh's axis that points upwards."""
+    height_mm: float = Field(default=20, ge=0, le=1000)
+    """Of the part's lowest point above the table top."""
+
+
+class Cad(Lie):
+    """The mesh that a recipe was planned from. Inspection never reads it."""
+
+    file: str = Field(min_length=1, max_length=1000)
+    """Relative to the recipe's file, and text so that moving the two changes neither."""
+    sha256: str = Field(pattern="^[0-9a-f]{64}$")
+
+    def path(self, recipe_file: Path) -> Path:
+        return (recipe_file.parent / self.file).resolve()
+
+
+class SimulatedMesh(Lie):
+    file: Path
+    sides: int = Field(default=1, ge=1, le=2)
+    """Two if the part is turned over, so that its underside gets flaws too."""

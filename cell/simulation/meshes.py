@@ -1,0 +1,51 @@
+"""Simulated parts of the shape that the settings or a recipe give, and their labels."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from cell.configuration.cad import MM_PER_UNIT, SimulatedMesh
+from cell.configuration.recipe import Recipe
+from cell.seeing.grid import FaceGrid
+from cell.seeing.pixels import Mask, project
+from drivers.device import DeviceError
+from drivers.sim.parts import Part, flaw_masks
+from drivers.sim.solids.parts import MeshPart, flaw_masks_at
+from drivers.sim.solids.shape import MeshFile, solid_of
+
+
+def mesh_file(mesh: SimulatedMesh) -> MeshFile:
+    """Reads it now, so that a bad file raises DeviceError before the first part."""
+    file = MeshFile(mesh.file, MM_PER_UNIT[mesh.units], mesh.up, mesh.height_mm, mesh.sides)
+    try:
+        solid_of(file)
+    except ValueError as error:
+        raise DeviceError("simulator", str(error), "Name an STL, OBJ or PLY file") from error
+    return file
+
+
+def mesh_of(recipe: Recipe, recipe_file: Path) -> SimulatedMesh | None:
+    """The part that a recipe was planned for, lying as planned."""
+    if recipe.cad is None:
+        return None
+    lie = recipe.cad.model_dump(exclude={"file", "sha256"})
+    return SimulatedMesh(file=recipe.cad.path(recipe_file), sides=len(recipe.sides), **lie)
+
+
+def true_masks(part: Part, side: int, grid: FaceGrid) -> dict[str, Mask]:
+    """Every flaw on a recipe's face by kind, tolerable ones too."""
+    if not isinstance(part, MeshPart):
+        return flaw_masks(part, side, grid.top_left_mm, grid.shape, grid.mm_per_px)
+    face_mm = project(grid.face_from_grid, np.dstack(np.indices(grid.shape)[::-1]).astype(float))
+    pose = grid.face.pose.matrix()
+    return flaw_masks_at(part, side, face_mm @ pose[:3, :2].T + pose[:3, 3], grid.mm_per_px)
+
+
+def defects_on(part: Part, side: int, grid: FaceGrid) -> list[str]:
+    """The kinds of the out-of-limit flaws on a recipe's face."""
+    defects = [flaw for flaw in part.flaws if flaw.out_of_limit]
+    if not isinstance(part, MeshPart):
+        return [flaw.kind for flaw in defects if flaw.side == side]
+    masks = true_masks(replace(part, flaws=tuple(defects)), side, grid)
+    return [flaw.kind for flaw in defects if masks[flaw.kind].any()]

@@ -1,0 +1,42 @@
+"""What a flat face reflects specularly: the lamps' shine, and the LCD's image."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from drivers.sim.arrays import Field, Transform
+from drivers.sim.optics.appearance import Appearance
+from drivers.sim.optics.lamps import GROOVE_LOBE, Emitter, glossy
+from drivers.sim.optics.lcd import Mirror
+from drivers.sim.optics.rig import Rig
+from drivers.sim.optics.sight import Sight
+from drivers.sim.surface.finishes import Finish
+
+
+def shine(sight: Sight, look: Appearance, finish: Finish, emitters: Sequence[Emitter]) -> Field:
+    lobe, brushing_rad = finish.lobe, finish.brushing_rad or 0.0
+    sheen = sum(glossy(sight.coarse, emitter, lobe, brushing_rad) for emitter in emitters)
+    radiance: Field = look.gloss * sight.lens.enlarge(np.asarray(sheen))
+    for groove in look.grooves:
+        touched = np.nonzero(groove.share > 1e-4)
+        hits = sight.pixels.within(groove.window).within(touched)
+        direction_rad = groove.direction_rad[touched]
+        cone = sum(glossy(hits, emitter, GROOVE_LOBE, direction_rad) for emitter in emitters)
+        radiance[groove.window][touched] += groove.share[touched] * cone
+    return radiance
+
+
+def mirror_in(
+    sight: Sight,
+    look: Appearance,
+    finish: Finish,
+    rig: Rig,
+    face_from_lcd: Transform,
+    dead_patch: bool,
+) -> tuple[Mirror, Field]:
+    """The LCD's image in the face, and the share of it that each pixel reflects."""
+    hits, slopes = sight.pixels, (look.slope_x, look.slope_y)
+    mirror = Mirror(rig, face_from_lcd, hits, slopes, finish.mirror_blur_mm, dead_patch)
+    # Schlick's approximation to Fresnel's reflectance.
+    slant, head_on = 1 - hits.to_camera[2], finish.lobe.reflectance
+    return mirror, look.gloss * (head_on + (1 - head_on) * slant * (slant * slant) ** 2)
