@@ -107,10 +107,8 @@ async def test_stop_in_motion(bench: Bench, role: str, halt: Halt) -> None:
                 tasks.append(asyncio.create_task(axis.device.stop()))
             await asyncio.sleep(_BRAKING_S)
             bench.measured("motion after the stop", await _drift_px(eyes), "px", "stopped_px")
-        except BaseException:
-            await _end(tasks)
-            raise
-        try:
+            if not bench.result.measurements[-1].ok:
+                await _end(tasks)  # Nobody is sent to a cell that is still moving.
             if undo:
                 await bench.act(f"{undo[0]}, and reset the safety circuit", undo[1])
                 bench.measured("motion once cleared", await _drift_px(eyes), "px", "stopped_px")

@@ -52,9 +52,9 @@ async def under_lamps(bench: Bench) -> Eyes:
 
 async def under_lcd(bench: Bench) -> Eyes:
     """Under the white LCD, which is left on. Its glow on the part is enough."""
-    await bench.connect("camera", "display", "panel" if "panel" in bench.infos else "camera")
+    await bench.connect("camera", "display")
     display = await bench.device("display")
-    if "panel" in bench.infos:
+    if "panel" in bench.infos:  # An earlier test may have left its lamps on.
         await (await bench.device("panel")).set_lamps(frozenset())
 
     async def set_light(on: bool) -> None:

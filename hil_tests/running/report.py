@@ -15,6 +15,7 @@ from cell.cli.verdict_text import printable
 from drivers.device import Provenance
 from hil_tests.bench.bench import Bench
 from hil_tests.bench.results import Outcome, Result
+from hil_tests.running.job import Job
 
 HTML = "report.html"
 PASSED, FAILED, INCOMPLETE = "PASSED", "FAILED", "INCOMPLETE"
@@ -22,8 +23,7 @@ PASSED, FAILED, INCOMPLETE = "PASSED", "FAILED", "INCOMPLETE"
 
 @dataclass(frozen=True)
 class Run:
-    config: Path
-    recipe: str
+    job: Job
     started: datetime
     bench: Bench
     results: list[Result]
@@ -41,7 +41,9 @@ class Run:
 
     @property
     def summary(self) -> str:
-        return ", ".join(f"{self.counts[it]} {it}" for it in Outcome if self.counts[it])
+        counts = ", ".join(f"{self.counts[it]} {it}" for it in Outcome if self.counts[it])
+        selection = ", ".join(self.job.devices + self.job.only)
+        return f"{counts} (only: {selection})" if selection else counts
 
     @property
     def simulated(self) -> bool:

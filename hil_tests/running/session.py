@@ -65,8 +65,10 @@ def run_job(job: Job) -> bool:
                 loop.run(bench.release())
     if plugin.broken or not plugin.results:
         (folder / _JUNIT).unlink(missing_ok=True)
+        with suppress(OSError):
+            folder.rmdir()
         raise JobError("\n".join(plugin.broken) or "No test's name contains what --only says")
-    run = report.Run(job.config.resolve(), recipe.name, started, bench, [*plugin.results.values()])
+    run = report.Run(job, started, bench, [*plugin.results.values()])
     report.conclude(run, folder, job.as_json)
     return run.verdict == report.PASSED
 

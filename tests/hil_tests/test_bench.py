@@ -1,0 +1,138 @@
+import asyncio
+import math
+import os
+import sys
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from typer.testing import CliRunner
+
+from cell.cli.main import app
+from cell.configuration.documents import load_document
+from cell.configuration.recipe import Recipe
+from cell.configuration.settings import Settings
+from cell.daemon.rig import Rig
+from drivers.camera.interface import Frame, PixelFormat
+from drivers.device import DeviceError, DeviceInfo, Provenance
+from drivers.display.patterns import BLACK, Uniform
+from hil_tests import test_display
+from hil_tests.bench.bench import Bench
+from hil_tests.bench.eyes import shift_px
+from hil_tests.bench.settling import shortest_wait_s
+from hil_tests.bench.technician import Automaton, NotRun, Person
+from tests.cell.daemon.examples import EXAMPLES
+from tests.cell.records.parts import open_store
+from tests.virtual_time import run_virtually, virtually
+
+SIMULATED = EXAMPLES / "simulated-cell.yaml"
+
+
+async def idle_hands(_):
+    return {}
+
+
+def make_bench(**devices):
+    rig = Rig(load_document(SIMULATED, Settings))
+    rig.devices = replace(rig.devices, **devices)
+    recipe = load_document(EXAMPLES / "recipes/painted-panel.yaml", Recipe)
+    return Bench(rig, recipe, Automaton(idle_hands), None)
+
+
+class SlowScreen:
+    """An LCD that shows each pattern late, and a camera that looks at it."""
+
+    def __init__(self, latency_s, provenance=Provenance.SIMULATED):
+        self._latency_s, self._provenance, self._shown = latency_s, provenance, BLACK
+
+    async def connect(self):
+        return DeviceInfo("screen", "1", self._provenance)
+
+    async def show(self, pattern: Uniform):
+        asyncio.get_running_loop().call_later(self._latency_s, setattr, self, "_shown", pattern)
+
+    async def capture(self, exposure_us):
+        await asyncio.sleep(0)
+        level = min(self._shown.level * exposure_us / 100, 255)
+        await asyncio.sleep(0.5)
+        return Frame(np.full((8, 8), level, np.uint8), PixelFormat.MONO8, 1)
+
+
+@pytest.mark.parametrize(("latency_s", "measured_s"), [(0.03, 0.04), (0.12, 0.15), (0.3, 0.4)])
+@virtually
+async def test_the_lcds_latency_is_measured_however_slow_the_camera(latency_s, measured_s):
+    screen = SlowScreen(latency_s)
+    bench = make_bench(camera=screen, display=screen)
+    await test_display.test_latency(bench)
+    assert [it.value for it in bench.result.measurements] == [measured_s]
+
+
+@given(st.floats(0, 3), st.floats(0, 2))
+def test_the_wait_in_use_passes_exactly_when_it_suffices(needed_s, in_use_s):
+    async def suffices(wait_s):
+        return wait_s >= needed_s
+
+    found_s = run_virtually(shortest_wait_s(suffices, in_use_s))
+    assert found_s >= needed_s
+    assert (found_s <= in_use_s) == (needed_s <= in_use_s)
+
+
+@pytest.mark.parametrize("true_px", [0, 0.4, 1.5, 12])
+def test_a_shift_is_measured_in_pixels(true_px):
+    rng = np.random.default_rng(0)
+    scene = cv2.GaussianBlur(rng.normal(128, 400, (300, 400)), (0, 0), 5)
+    moved = cv2.warpAffine(scene, np.array([[1, 0, true_px], [0, 1, 0]], float), (400, 300))
+    one, two = (rng.normal(it, 1.5).clip(0, 255).astype(np.uint8) for it in (scene, moved))
+    assert shift_px(one, two) == pytest.approx(true_px, abs=0.15)
+    assert shift_px(one, np.ascontiguousarray(two[::-1])) > 5
+
+
+def test_a_blank_picture_is_not_taken_for_a_still_one():
+    rng = np.random.default_rng(0)
+    one, two = rng.normal(100, 1.5, (2, 300, 400)).astype(np.uint8)
+    with pytest.raises(AssertionError, match="no edges"):
+        shift_px(one * 0, two * 0)
+    assert math.isinf(shift_px(one, two)) or shift_px(one, two) > 1
+
+
+@virtually
+async def test_a_real_device_needs_a_person():
+    with pytest.raises(DeviceError, match="is real"):
+        await make_bench(arm=SlowScreen(0, Provenance.REAL)).device("arm")
+
+
+async def test_a_person_is_understood_or_asked_again(monkeypatch):
+    reading, writing = os.pipe()
+    os.write(writing, b"\ngren\nRed,  Safe to load; RING\r\nNone\nAb-1\n")
+    os.close(writing)
+    with os.fdopen(reading) as typed:
+        monkeypatch.setattr(sys, "stdin", typed)
+        person, names = Person(), ["green", "red", "safe_to_load", "Ring"]
+        assert await person.lit(names) == {"red", "safe_to_load", "Ring"}
+        assert await person.lit(names) == set()
+        assert await person.label() == "Ab-1"
+        with pytest.raises(NotRun):
+            await person.act("Open the door")
+
+
+@pytest.mark.parametrize(
+    ("option", "words"),
+    [
+        ("--device=camra", "Did you mean camera?"),
+        ("--recipe=other", "No recipe is named"),
+        ("--out=old", "already holds a report"),
+        ("--set=storage.data_dir=busy", "in use by another daemon"),
+        ("--set=arm=null", "no arm"),
+    ],
+)
+def test_bad_input_is_refused_before_any_test(option, words, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "old").mkdir()
+    (tmp_path / "old/report.html").write_text("kept")
+    with open_store(tmp_path / "busy"):
+        result = CliRunner().invoke(app, ["hil", "--config", str(SIMULATED), option])
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert words in result.stderr

@@ -1,0 +1,160 @@
+"""`cell hil` against `cell emulate`: a sound rig passes, and each fault fails its test."""
+
+import itertools
+import json
+import signal
+from xml.etree import ElementTree
+
+import pytest
+
+from tests.cell.emulation.served import pose, running
+
+QUICK = ("--set=recovery.speed_fraction=0.5", "--set=arm.settle_s=0.05")
+# The test, the fault, and words from the failure that it must give.
+SAMPLED = [
+    ("camera noise", "inject noisy_sensor", "noise:"),
+    ("camera exposure lag", "inject late_exposure", "applies after: 1 frames"),
+    ("display gamma", "inject wrong_lcd_gamma", "gamma 1.7"),
+    ("panel each light", "inject dead_lamps", "should be: ['ring']"),
+    ("turntable repeatability", "inject turntable_backlash", "returns:"),
+]
+FAULTS = [
+    *SAMPLED,
+    ("camera timing", "inject slow_trigger", "trigger to frame: 2"),
+    ("camera dropped frames", "inject packet_loss", "dropped"),
+    ("camera frames describe", "unplug camera", "camera"),
+    ("camera each frame shows", "inject capped_lens", "no exposure time suits"),
+    ("camera exposure applies", "inject late_exposure", "late or ignored"),
+    ("camera frames are kept", "inject stale_frame", ""),
+    ("camera a cancelled capture", "inject stale_frame", ""),
+    ("camera an impossible exposure", "unplug camera", "camera"),
+    ("camera it closes", "unplug camera", "camera"),
+    ("display latency", "inject slow_lcd", ""),
+    ("display flicker", "inject flickering_lcd", "flicker at"),
+    ("display it has settled", "inject slow_lcd", ""),
+    ("display greys are linear", "inject wrong_lcd_gamma", "Correct `display.gamma`"),
+    ("display the last pattern", "inject frozen_lcd", ""),
+    ("display it closes", "unplug display", "display"),
+    ("display fringes", "inject wrong_lcd_gamma", "miss white"),
+    ("panel each short press", "inject cut_reset_wire", "reset was missed"),
+    ("panel a held button", "inject cut_start_wire", "not seen held"),
+    ("panel the interlocks", "inject cut_door_closed_wire", "closed door reads open"),
+    ("panel the part sensor", "inject cut_part_present_wire", "part is not seen"),
+    ("panel closing puts", "inject stuck_amber_output", "output 1"),
+    ("scanner each scan", "inject scanner_hang", "from labels"),
+    ("scanner an abandoned wait", "inject scanner_hang", "lost"),
+    ("scanner it scans after", "unplug scanner", "scanner"),
+    ("turntable it is there", "inject stuck_table", "turntable"),
+    ("turntable cancelling", "inject failed_brakes", "went on"),
+    ("turntable a stop ends", "inject failed_brakes", ""),
+    ("turntable nonsense", "unplug turntable", "turntable"),
+    ("turntable an interrupted homing", "inject turntable_error", "turntable"),
+    ("turntable it homes", "inject stuck_table", "turntable"),
+    ("turntable settling", "inject turntable_vibration", "arrived to still"),
+    ("turntable stop in motion by stop", "inject failed_brakes", "after the stop"),
+    ("turntable stop in motion by door", "inject failed_brakes", "after the stop"),
+    ("turntable stop in motion by emergency", "inject failed_brakes", "after the stop"),
+    ("arm it is there", "inject local_mode", "arm"),
+    ("arm cancelling", "inject failed_brakes", "went on"),
+    ("arm a stop ends", "inject failed_brakes", ""),
+    ("arm nonsense", "unplug arm", "arm"),
+    ("arm the flange pose", "inject arm_error", "arm"),
+    ("arm it must be enabled", "inject fieldbus", "fieldbus"),
+    ("arm repeatability", "inject arm_backlash", "returns:"),
+    ("arm settling", "inject arm_vibration", "arrived to still"),
+    ("arm stop in motion by stop", "inject failed_brakes", "after the stop"),
+    ("arm stop in motion by door", "inject failed_brakes", "after the stop"),
+    ("arm stop in motion by emergency", "inject failed_brakes", "after the stop"),
+    ("parts known good", "inject defocus", "should be OK, but is ERROR"),
+    ("parts known bad", "inject swapped_samples", "should be NOK, but is OK"),
+]
+
+
+@pytest.fixture
+def hil(tmp_path):
+    def run(rig, *options, typed=""):
+        folder = tmp_path / f"report-{next(numbers)}"
+        done = rig.cell("hil", "--json", "--out", folder, *QUICK, *options, typed=typed)
+        results = [json.loads(line) for line in done.stdout.splitlines()]
+        assert results, done.stderr
+        return done, {f"{it['device']} {it['test']}": it for it in results}, folder
+
+    numbers = itertools.count()
+    return run
+
+
+def not_passed(results):
+    return {name: it["message"] for name, it in results.items() if it["outcome"] != "passed"}
+
+
+def require_failure(hil, rig, test, fault, words):
+    rig.do(fault)
+    done, results, folder = hil(rig, "--emulated", "--only", test)
+    (result,) = results.values()
+    print(f"{test}, {fault}: {result['message']}")
+    assert (done.returncode, result["outcome"]) == (1, "failed"), result
+    assert words in result["message"]
+    assert ElementTree.parse(folder / "junit.xml").find("testsuite").get("failures") == "1"
+    rig.do(fault.replace("inject", "clear").replace("unplug", "plug"))
+    return result
+
+
+def test_sampled_tests_pass_on_a_sound_rig_and_fail_on_their_faults(serve, hil):
+    rig = serve()
+    done, results, folder = hil(rig, "--emulated", *(f"--only={test}" for test, *_ in SAMPLED))
+    assert (done.returncode, len(results), not_passed(results)) == (0, len(SAMPLED), {})
+    assert "exposure_lag_frames: 0" in done.stderr
+    for report in ("report.html", "junit.xml"):
+        for fact in ("EMULATED-CAM", "EMULATED-GRBL", "at most 3 grey levels", "simulated"):
+            assert fact in (folder / report).read_text()
+
+    suggested = {}
+    for case in SAMPLED:
+        suggested |= require_failure(hil, rig, *case)["suggestions"]
+    assert suggested == pytest.approx(
+        {"camera.exposure_lag_frames": 1, "display.gamma": 1.7}, abs=0.03
+    )
+
+
+@pytest.mark.acceptance
+@pytest.mark.parametrize("table", ["grbl", "icl_rs"])
+def test_a_sound_rig_passes_every_test_and_each_has_a_fault(serve, hil, table):
+    only = ["--device=turntable"] if table == "icl_rs" else []
+    done, results, _ = hil(serve(f"--table={table}", short=False), "--emulated", *only)
+    assert (done.returncode, not_passed(results)) == (0, {})
+    assert [name for name in results if not name.startswith(tuple(t for t, *_ in FAULTS))] == []
+
+
+@pytest.mark.acceptance
+@pytest.mark.parametrize(("test", "fault", "words"), FAULTS[len(SAMPLED) :])
+def test_each_test_fails_on_its_fault(serve, hil, test, fault, words):
+    require_failure(hil, serve(), test, fault, words)
+
+
+def test_nothing_moves_without_a_yes(serve, hil):
+    rig = serve()
+    before = pose(rig.do("look"))
+    selection = ("--device=arm", "--device=turntable", "--device=parts")
+    for typed in ("", "\n" * 99, "\ny\nok\nyes please\nno\n"):
+        done, results, _ = hil(rig, *selection, typed=typed)
+        assert {result["outcome"] for result in results.values()} == {"not run"}
+        assert (done.returncode, "INCOMPLETE" in done.stderr) == (1, True)
+    assert pose(rig.do("look")) == before
+
+
+@pytest.mark.acceptance
+@pytest.mark.parametrize("halt", ["stop button", "Ctrl-C"])
+def test_the_technician_can_halt_any_motion(serve, tmp_path, halt):
+    rig, out = serve(), tmp_path / "report"
+    options = ("--only=arm it is there", "--set=arm.speed_deg_s=4", "--out", out)
+    with running("hil", "--config", rig.config, *options) as program:
+        print("\nYes", file=program.process.stdin)
+        rig.until(lambda seen: seen["joints_deg"][1] > -84.5)
+        if halt == "Ctrl-C":
+            program.process.send_signal(signal.SIGINT)
+        else:
+            rig.do("press stop")
+        assert program.process.wait(120) == 1
+    assert rig.stays_still()[1] < -78
+    expected = {"Ctrl-C": "interrupted", "stop button": "halted by the stop button"}[halt]
+    assert expected in (out / "report.html").read_text()
