@@ -48,7 +48,7 @@ def import_keras(
             mm_per_px = DEFAULT_MM_PER_PX if served.sides[0].has_geometry else None
         if len(files) != len(lights):
             refuse(f"give one model for each light ({', '.join(lights)}), not {len(files)}")
-        if not all(importlib.util.find_spec(name) for name in ("tensorflow", "tf2onnx", "torch")):
+        if not all(map(importlib.util.find_spec, ("tensorflow", "tf2onnx", "tf_keras", "torch"))):
             refuse("importing needs the `keras` extra: pip install 'inspection-cell[keras]'")
         os.environ["KERAS_BACKEND"] = "tensorflow"
         # A GPU's shortened floats are no reference for the converted graph.

@@ -8,6 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 import tf2onnx
+import tf_keras
 from numpy.typing import NDArray
 
 from models.evidence import UNSEEN_LOGIT
@@ -78,8 +79,8 @@ class _Classifier:
                 "or in a dense layer's logits."
             )
 
-        scaling = keras.layers.Rescaling | keras.layers.Normalization
-        if pixels is None and not any(isinstance(layer, scaling) for layer in _layers(model)):
+        layers = {type(layer).__name__ for layer in _layers(model)}
+        if pixels is None and not layers & {"Rescaling", "Normalization"}:
             raise BundleError(
                 f"{path} does not say how its pixels were scaled in training. Give --pixels "
                 "raw (0 to 255), unit (0 to 1), resnet or inception (their preprocess_input)."
@@ -115,9 +116,10 @@ class _Classifier:
 
 
 def _load(path: Path) -> Any:
-    require_plain_model(path)
+    # Keras 3 cannot read the nested models of Keras 2, which is how transfer learning is written.
+    reader = tf_keras if require_plain_model(path).startswith("2.") else keras
     try:
-        model = keras.saving.load_model(path.absolute(), compile=False, safe_mode=True)
+        model = reader.saving.load_model(str(path.absolute()), compile=False, safe_mode=True)
         model.inputs[0]
     except Exception as error:  # A damaged file raises whatever the layer that meets it does.
         raise BundleError(f"Keras cannot load {path}: {str(error)[:400]}") from error
@@ -128,16 +130,15 @@ def _layers(model: Any) -> list[Any]:
     return [
         inner
         for layer in model.layers
-        for inner in (_layers(layer) if isinstance(layer, keras.Model) else [layer])
+        for inner in (_layers(layer) if hasattr(layer, "layers") else [layer])
     ]
 
 
 def _last_activation(model: Any) -> str:
     last = model.operations[-1] if hasattr(model, "operations") else model.layers[-1]
-    if isinstance(last, keras.Model):
+    if hasattr(last, "layers"):
         return _last_activation(last)
-    if isinstance(last, keras.layers.Softmax):
-        return "softmax"
-    if isinstance(last, keras.layers.Activation) and last.activation.__name__ == "linear":
-        return "a linear Activation layer"
-    return str(getattr(last, "activation", type(last)).__name__)
+    layer = type(last).__name__
+    activation = last.activation.__name__ if hasattr(last, "activation") else layer.casefold()
+    # A linear Activation layer hides what came before it.
+    return f"a linear {layer} layer" if activation == "linear" and layer != "Dense" else activation

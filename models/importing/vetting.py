@@ -31,20 +31,23 @@ _PLAIN_CLASSES_BY_JOB = (
 _PLAIN_CLASSES = frozenset(" ".join(_PLAIN_CLASSES_BY_JOB).split())
 
 
-def require_plain_model(path: Path) -> None:
-    for described in _objects(_description(path)):
+def require_plain_model(path: Path) -> str:
+    """Gives the version of Keras that wrote it."""
+    description, version = _description(path)
+    for described in _objects(description):
         name, module = str(described["class_name"]), str(described.get("module") or "keras")
         registered = described.get("registered_name")
-        ours = module.partition(".")[0] == "keras" and registered in (None, name)
+        ours = module.partition(".")[0] in ("keras", "tf_keras") and registered in (None, name)
         if name not in _PLAIN_CLASSES or not ours:
             raise BundleError(
                 f"{path} holds {registered or name!r}, which is not one of Keras's plain image "
                 "layers and could run code. Save the model without it; --pixels replaces a layer "
                 "that only scales the pixels."
             )
+    return version
 
 
-def _description(path: Path) -> dict[str, Any]:
+def _description(path: Path) -> tuple[dict[str, Any], str]:
     try:
         with path.open("rb") as file:
             is_hdf5 = file.read(len(_HDF5_SIGNATURE)) == _HDF5_SIGNATURE
@@ -55,7 +58,8 @@ def _description(path: Path) -> dict[str, Any]:
         expected = "an HDF5 file, so name it .h5" if is_hdf5 else "not a .keras or .h5 model"
         raise BundleError(f"{path} is {expected}")
     try:
-        description = json.loads(_hdf5_text(path) if is_hdf5 else _archive_text(path))
+        text, version = _from_hdf5(path) if is_hdf5 else _from_archive(path)
+        description = json.loads(text)
         # How it was trained is never loaded.
         description.pop("compile_config", None)
         description["class_name"]
@@ -66,19 +70,24 @@ def _description(path: Path) -> dict[str, Any]:
         raise BundleError(
             f"{path} holds no readable model. Save it with model.save(), not save_weights()."
         ) from error
-    return dict(description)
+    return description, version.decode() if isinstance(version, bytes) else str(version)
 
 
-def _archive_text(path: Path) -> bytes:
-    with zipfile.ZipFile(path) as archive, archive.open("config.json") as file:
-        return file.read(_MAX_DESCRIPTION_BYTES)
+def _from_archive(path: Path) -> tuple[Any, Any]:
+    with (
+        zipfile.ZipFile(path) as archive,
+        archive.open("config.json") as description,
+        archive.open("metadata.json") as metadata,
+    ):
+        version = json.loads(metadata.read(_MAX_DESCRIPTION_BYTES))["keras_version"]
+        return description.read(_MAX_DESCRIPTION_BYTES), version
 
 
-def _hdf5_text(path: Path) -> Any:
+def _from_hdf5(path: Path) -> tuple[Any, Any]:
     import h5py
 
     with h5py.File(path) as file:
-        return file.attrs["model_config"]
+        return file.attrs["model_config"], file.attrs["keras_version"]
 
 
 def _objects(description: dict[str, Any]) -> Iterator[dict[str, Any]]:

@@ -30,6 +30,7 @@ def archive(path, layer, **more):
     model = {"module": "keras", "class_name": "Sequential", "config": {"layers": [inner]}} | more
     with zipfile.ZipFile(path, "w") as file:
         file.writestr("config.json", json.dumps(model))
+        file.writestr("metadata.json", '{"keras_version": "3.16.0"}')
     return path
 
 
@@ -66,7 +67,7 @@ def test_a_plain_model_passes_however_it_was_trained(tmp_path):
     custom_loss = {"loss": {"module": "mine", "class_name": "function", "config": "focal"}}
     assert (
         require_plain_model(archive(tmp_path / "m.keras", DENSE, compile_config=custom_loss))
-        is None
+        == "3.16.0"
     )
 
 

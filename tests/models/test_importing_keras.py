@@ -133,6 +133,24 @@ def test_other_endings_and_grey_inputs(
     np.testing.assert_allclose(inspected(images, tmp_path), expected, atol=1e-3)
 
 
+@pytest.mark.parametrize("suffix", ["keras", "h5"])
+def test_transfer_learning_as_keras_2_saved_it(suffix, tmp_path):
+    keras = pytest.importorskip("tf_keras", reason="needs the keras extra")
+    keras.utils.set_random_seed(0)
+    layers = keras.layers
+    image = keras.Input((24, 32, 3))
+    base = keras.Model(image, layers.BatchNormalization()(layers.Conv2D(4, 3)(image)))
+    model = keras.Sequential([base, layers.GlobalAveragePooling2D(), layers.Dense(2, "softmax")])
+    images = pictures(6, (24, 32))
+    undecided_on(model, images / 255, keras)
+    model.save(file := str(tmp_path / f"model.{suffix}"))
+    options = ["--out", tmp_path / "bundle", "--classes", "ok,nok", "--pixels", "unit"]
+    result = cell("import-keras", file, *options)
+    assert result.exit_code == 0, result.output
+    expected = model.predict(images / 255, verbose=0)[:, 1]
+    np.testing.assert_allclose(inspected(images, tmp_path), expected, atol=1e-3)
+
+
 def test_a_model_for_each_light_serves_a_recipe(keras, tmp_path):
     models = [small(keras, keras.layers.Dense(2, "softmax")) for _ in range(2)]
     files = [tmp_path / "white.keras", tmp_path / "fringes.h5"]
