@@ -3,24 +3,25 @@
 import cv2
 import numpy as np
 
-from cell.seeing.pixels import Bytes, Mask, Matrix, resample, resample_mask
+from cell.seeing.pixels import Bytes, Mask, Matrix, dilate, resample, resample_mask
 from models.sample import Sample
 
 _SIDE_PX = 420
 _LEAST_CROP_PX = 160
 _MARGIN_PX = 40
 _GAP_PX = 6
+_SPECK_PX2 = 200
+_RING_PX = 36
 _MOST_LIGHTS = 3
 _BACKGROUND = (28, 30, 34)
 _LABELLED = (0, 200, 255)
-_PREDICTED = (255, 120, 0)
+_PREDICTED = (255, 40, 200)
 
 
-def draw_comparison(sample: Sample, labelled: Mask, predicted: Mask) -> bytes:
-    """A JPEG, cropped to what is marked."""
+def draw_comparison(sample: Sample, labelled: Mask, predicted: Mask, focus: Mask) -> bytes:
+    """A JPEG, cropped around `focus`, or whole if that is empty."""
     (left, width), (top, height) = (
-        _span(np.flatnonzero((labelled | predicted).any(axis=axis)), sample.grid_shape[1 - axis])
-        for axis in (0, 1)
+        _span(np.flatnonzero(focus.any(axis=axis)), sample.grid_shape[1 - axis]) for axis in (0, 1)
     )
     step = max(width, height) / _SIDE_PX
     shape = (max(round(height / step), 1), max(round(width / step), 1))
@@ -31,9 +32,12 @@ def draw_comparison(sample: Sample, labelled: Mask, predicted: Mask) -> bytes:
     marked = panels[0].copy()
     for mask, colour in ((labelled, _LABELLED), (predicted, _PREDICTED)):
         # A flaw thinner than the picture's pixels would otherwise fall between them.
-        reach = np.ones((int(step) + 1,) * 2, np.uint8)
-        grown = cv2.dilate(mask.view(np.uint8), reach) > 0
+        grown = dilate(mask, int(step))
         _outline(marked, resample_mask(grown, grid_from_picture, shape), colour)
+    marks = np.argwhere(resample_mask(dilate(focus, int(step)), grid_from_picture, shape))
+    if 0 < len(marks) < _SPECK_PX2:
+        row, column = marks.mean(axis=0).astype(int).tolist()
+        cv2.circle(marked, (column, row), _RING_PX, (255, 255, 255), 2, cv2.LINE_AA)
     gap = np.full((shape[0], _GAP_PX, 3), 255, np.uint8)
     picture = np.hstack([*(piece for panel in panels for piece in (panel, gap)), marked])
     return cv2.imencode(".jpg", picture[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 88])[1].tobytes()
@@ -59,4 +63,4 @@ def _span(marked: np.ndarray, length: int) -> tuple[int, int]:
 
 def _outline(picture: Bytes, mask: Mask, colour: tuple[int, int, int]) -> None:
     contours, _ = cv2.findContours(mask.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
-    cv2.drawContours(picture, contours, -1, colour, 1, cv2.LINE_AA)
+    cv2.drawContours(picture, contours, -1, colour, 2, cv2.LINE_AA)

@@ -12,7 +12,7 @@ from cell.judging.judgement import Finding, Verdict
 from cell.records.outcome import Outcome
 from cell.seeing.pixels import Mask, dilate
 from models.data.fingerprints import fingerprint
-from models.metrics.components import ComponentCounts, count_components
+from models.metrics.components import ComponentCounts, count_components, numbered, overlaps
 from models.sample import Sample
 
 _TOUCHING_PX = 2
@@ -96,7 +96,7 @@ def compare(labels: Labels, outcome: Outcome, faces: Sequence[ComparedFace]) -> 
     picture = None
     if mistake is not None and faces:
         face = max(faces, key=lambda each: (each.flaws() ^ each.predicted).sum())
-        picture = draw_comparison(face.sample, face.flaws(), face.predicted)
+        picture = draw_comparison(face.sample, face.flaws(), face.predicted, _focus(face, labels))
     return Trial(
         labels=labels,
         verdict=outcome.verdict,
@@ -110,6 +110,20 @@ def compare(labels: Labels, outcome: Outcome, faces: Sequence[ComparedFace]) -> 
         mistake=mistake,
         picture=picture,
     )
+
+
+def _focus(face: ComparedFace, labels: Labels) -> Mask:
+    """The largest component that is wrong, or else the largest of all."""
+    pairs = [(face.predicted, face.flaws()), (face.flaws(), face.predicted)]
+    if labels.defect:
+        pairs.reverse()
+    for wrong_only in (True, False):
+        for mask, other in pairs:
+            areas, covered = overlaps(mask, other)
+            areas[wrong_only & (2 * covered > areas)] = 0
+            if areas.any():
+                return np.asarray(numbered(mask)[1] == areas.argmax() + 1)
+    return face.predicted
 
 
 def _named_kind(defect: str | None, outcome: Outcome, faces: Sequence[ComparedFace]) -> str | None:

@@ -60,8 +60,14 @@ def overlaps(
     """The area of each 8-connected component of `mask`, and how much of it `other` covers."""
     if mask.shape != other.shape:
         raise ValueError(f"masks of shapes {mask.shape} and {other.shape} cannot be compared")
-    count, numbers = cv2.connectedComponents((mask != 0).view(np.uint8), connectivity=8)
+    count, numbers = numbered(mask)
     areas, covered = (
         np.bincount(numbers[where != 0].astype(np.intp), minlength=count) for where in (mask, other)
     )
     return areas[1:], covered[1:]
+
+
+def numbered(mask: NDArray[np.bool_]) -> tuple[int, NDArray[np.int32]]:
+    """How many numbers there are, and each pixel's: 0, or its component's from 1."""
+    count, numbers = cv2.connectedComponents((mask != 0).view(np.uint8), connectivity=8)
+    return count, np.asarray(numbers, np.int32)
