@@ -148,7 +148,8 @@ def hand_eye(
         if before:
             placed = {"mount": mount, "pose": pose_of(chain.mount_from_camera)}
             found = chain.lens.applied_to(before.camera).model_copy(update=placed)
-            after = before.model_copy(update={"camera": found})
+            kept = before.measured if lens_file == save else {}
+            after = before.model_copy(update={"camera": found, "measured": kept})
         steps.conclude("hand-eye", report, as_json, save, after)
 
 
@@ -184,6 +185,7 @@ def cell(
         after, report = site.tour(board, lambda tour: measure_layout(tour, laid, most_px), yes)
         steps.judge("cell", report, picture)
         steps.conclude("cell", report, as_json, site.file, after)
+        site.note_check(report)
 
 
 @calibrate.command()
@@ -203,10 +205,12 @@ def lcd(
     """Measure the LCD's pose, gamma and latency in a mirror on the table. Moves."""
     from cell.cli import calibrate_steps as steps
     from cell.commissioning.calibration.lcd import measure_lcd
+    from cell.commissioning.calibration.quick_check import calibrated_target
 
     with steps.refusing_bad_input():
         steps.require_positive(max_error_mm=most_mm, height_mm=height_mm)
         site = steps.Site(config, overrides, distance_mm, stations)
+        calibrated_target(site.calibration)
         after, report = site.tour(None, lambda tour: measure_lcd(tour, height_mm, most_mm), yes)
         steps.judge("lcd", report, picture)
         steps.conclude("lcd", report, as_json, site.file, after)
@@ -233,6 +237,7 @@ def check(
         site = steps.Site(config, overrides, distance_mm, stations, lamps)
         board = calibrated_target(site.calibration).board
         report = site.tour(board, lambda tour: check_calibration(tour, most_px), yes)
+        site.note_check(report)
         steps.judge("check", report, picture)
         steps.show(report.figures, as_json)
 

@@ -179,6 +179,11 @@ class Site:
             yes,
         )
 
+    def note_check(self, report: Report) -> None:
+        revisions.note_check(self.file, unmet(report.criteria), datetime.now().astimezone())
+        if not report.passed:
+            tell("The daemon will not start until the cell passes this check or is calibrated.")
+
 
 def judge(step: str, report: Report, picture: Path) -> None:
     """Ends the command unless the step has passed."""
@@ -190,9 +195,7 @@ def judge(step: str, report: Report, picture: Path) -> None:
     except OSError as error:
         progress(f"warning: cannot write {picture} ({error.strerror}). Choose another --picture")
     if not report.passed:
-        refuse(
-            "\n  ".join(["FAIL, and nothing was changed", *map(printable, unmet(report.criteria))])
-        )
+        refuse("\n  ".join(["FAIL", *map(printable, unmet(report.criteria))]))
     tell("PASS")
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cell.configuration.calibration import Calibration
+from cell.configuration.calibration_standing import objections
 from cell.configuration.devices import ReplayedCamera
 from cell.configuration.documents import Document, load_document
 from cell.configuration.needs import unmet_needs
@@ -65,6 +66,7 @@ class _Loader:
             self._check_codes()
             self._load_line()
         self._check_photographs()
+        self._check_calibration()
         if self._problems:
             raise ConfigError(*dict.fromkeys(self._problems))
         return Configuration(settings, self._calibration, self._recipes, self._bundles, self._line)
@@ -97,6 +99,11 @@ class _Loader:
         if not calibration_failed:
             found = mismatches(recipe, self._calibration, bundle.manifest)
             self._problems += [source.problem(at, mismatch) for mismatch in found]
+
+    def _check_calibration(self) -> None:
+        if (path := self._settings.calibration) and self._calibration:
+            for objection in objections(path, self._calibration, self._recipes.values()):
+                self._problems.append(self._document.problem(("calibration",), objection))
 
     def _check_codes(self) -> None:
         scanner = self._settings.scanner

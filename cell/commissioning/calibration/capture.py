@@ -158,9 +158,11 @@ def _warning(start: Position, stations: Sequence[Station], settings: Settings) -
         moves.append(
             f"the arm will visit {len(poses)} poses, turning joints by up to {swing_deg:.0f}°"
         )
-    if start.table:
-        moves.append("the table will turn" if start.table.homed else "the table will home and turn")
+    if start.table and not start.table.homed:
+        moves.append("the table will home and turn")
+    elif start.table and {s.table_deg for s in stations} - {None, start.table.angle_deg}:
+        moves.append("the table will turn")
     if not moves:
         return "Nothing will move."
     speed = f"{settings.recovery.speed_fraction:.0%} speed"
-    return f"Clear everything else away: at {speed}, {' and '.join(moves)}."
+    return f"Clear everything else away: at {speed}, {', and '.join(moves)}."

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
@@ -26,7 +27,7 @@ _MOST_TILES = 23
 def rigid(turn_rad: Matrix, shift_mm: Matrix) -> Matrix:
     """The 4×4 transform of a rotation vector and a shift."""
     transform = np.eye(4)
-    transform[:3, :3] = Rotation.from_rotvec(np.ravel(turn_rad)).as_matrix()
+    transform[:3, :3] = cv2.Rodrigues(np.asarray(turn_rad, np.float64))[0]
     transform[:3, 3] = np.ravel(shift_mm)
     return transform
 
@@ -111,9 +112,9 @@ def error_tiles(sightings: Sequence[Sighting], errors: Sequence[Matrix]) -> list
     gain = float(f"{np.clip(0.015 * size_px[0] / max(rms(errors), 1e-6), 1, 100):.1g}")
     places = [sighting.corners.pixels / size_px for sighting in sightings]
     arrows = [each * gain / size_px for each in errors]
-    caption = f"Every corner. Errors are drawn {gain:g} times too long"
-    tiles = [error_tile(caption, np.concatenate(places), 0 * np.concatenate(arrows))]
+    everywhere = np.concatenate(places)
+    tiles = [error_tile("Every corner", everywhere, np.zeros_like(everywhere))]
     for index in np.argsort([-rms([each]) for each in errors])[:_MOST_TILES]:
-        caption = f"{sightings[index].name}: {rms([errors[index]]):.2f} px"
+        caption = f"{sightings[index].name}: {rms([errors[index]]):.2f} px, errors x{gain:g}"
         tiles.append(error_tile(caption, places[index], arrows[index], sightings[index].thumbnail))
     return tiles

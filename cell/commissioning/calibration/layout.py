@@ -35,7 +35,8 @@ async def measure_layout(tour: Tour, target: Target, most_px: float) -> tuple[Ca
     has_table = tour.session.devices.turntable is not None
     calibration, report = solve_layout(sightings, nominal, target, has_table, most_px)
     camera = calibration.camera.model_copy(update={"serial": serial})
-    return calibration.model_copy(update={"camera": camera}), report
+    kept = nominal.measured if camera.mount == "base" else {}
+    return calibration.model_copy(update={"camera": camera, "measured": kept}), report
 
 
 def solve_layout(

@@ -7,7 +7,6 @@ from cell.commissioning.calibration.fitting import pose_of
 from cell.commissioning.calibration.lcd_pose import FRINGES, decode, solve_lcd_pose
 from cell.commissioning.calibration.lcd_response import Photometer
 from cell.commissioning.calibration.lens import Intrinsics
-from cell.commissioning.calibration.quick_check import calibrated_target
 from cell.commissioning.calibration.report import CalibrationError, Criterion, Report, require
 from cell.commissioning.calibration.tour import varied_aims
 from cell.configuration.calibration import Calibration
@@ -20,7 +19,6 @@ _LAY_THE_MIRROR = "Lay a flat mirror in the middle of the table."
 
 async def measure_lcd(tour: Tour, height_mm: float, most_mm: float) -> tuple[Calibration, Report]:
     cell, session = tour.calibration, tour.session
-    calibrated_target(cell)
     if cell.display is None or session.devices.display is None:
         raise CalibrationError(
             "Add `display` to the settings, and to the calibration with its size and rough pose"

@@ -1,6 +1,6 @@
 """The picture that each step saves."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import cv2
@@ -26,7 +26,7 @@ def thumbnail(grey: Bytes) -> Bytes:
 
 def error_tile(caption: str, places: Matrix, errors: Matrix, photo: Bytes | None = None) -> Bytes:
     """A dot at each place and a line for its error, both as fractions of the tile."""
-    backdrop = np.full(TILE_PX[::-1], 235, np.uint8) if photo is None else photo // 2 + 110
+    backdrop = np.full(TILE_PX[::-1], 235, np.uint8) if photo is None else photo // 3 + 165
     tile = np.dstack([backdrop] * 3)
     step = 1 if photo is None else 1 + len(places) // _MOST_ARROWS
     for place, error in zip(places[::step], errors[::step], strict=True):
@@ -57,7 +57,7 @@ def graph_tile(
 
 
 def save_picture(path: Path, title: str, report: Report) -> None:
-    lines: Mapping[str, bool] = {
+    lines = {
         f"{title}: {'PASS' if report.passed else 'FAIL'}": report.passed,
         **{f"    {criterion}": criterion.met for criterion in report.criteria},
     }

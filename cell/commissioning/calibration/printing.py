@@ -48,8 +48,8 @@ def draw_target(board: Board, paper: str) -> Image.Image:
     pen, font = ImageDraw.Draw(page), ImageFont.load_default(3 * _DOTS_PER_MM)
     start, below = (page_mm[0] - _RULER_MM) / 2, top + board_mm[1] + 6
     caption = (
-        f"--charuco {board.columns}x{board.rows} --square-mm {board.square_mm:g}"
-        f" --marker-mm {board.marker_mm:g} --dictionary {board.dictionary}"
+        f"ChArUco {board.columns}x{board.rows}, squares {board.square_mm:g} mm,"
+        f" markers {board.marker_mm:g} mm, {board.dictionary}"
         "      Lay this edge towards the fixture's +y"
     )
     pen.text(_dots(page_mm[0] / 2, top - 7), caption, font=font, anchor="mm")

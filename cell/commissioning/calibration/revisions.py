@@ -1,6 +1,6 @@
 """A calibration file's revisions. The ones that it replaced lie in a folder beside it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 
@@ -8,10 +8,11 @@ import yaml
 
 from cell.commissioning.calibration.report import CalibrationError
 from cell.configuration.calibration import Calibration, Measurement, Step
+from cell.configuration.calibration_standing import failed_check_note
 from cell.configuration.documents import load_document
 from cell.records import durable
 
-STEPS: tuple[Step, ...] = ("camera", "hand-eye", "cell", "lcd")
+_STEPS: tuple[Step, ...] = ("camera", "hand-eye", "cell", "lcd")
 """Each rests on those before it."""
 
 
@@ -19,7 +20,7 @@ def with_measurement(
     calibration: Calibration, step: Step, figures: Mapping[str, float], now: datetime
 ) -> Calibration:
     """Later steps were measured through the old figures, so they no longer stand."""
-    earlier = STEPS[: STEPS.index(step)]
+    earlier = _STEPS[: _STEPS.index(step)]
     measured = {name: done for name, done in calibration.measured.items() if name in earlier}
     rounded = {name: round(value, 4) for name, value in figures.items()}
     measured[step] = Measurement(time=now.replace(microsecond=0), figures=rounded)
@@ -53,6 +54,15 @@ def restore(path: Path, revision: int) -> int:
     if not found:
         raise CalibrationError(f"{path} has no revision {revision}. See `cell calibrate history`")
     return save_revision(path, found[-1])
+
+
+def note_check(path: Path, problems: Sequence[str], now: datetime) -> None:
+    """Problems keep the daemon from starting, until there are none."""
+    note = failed_check_note(path)
+    if problems:
+        _replace(note, "\n".join([now.isoformat(timespec="seconds"), *problems, ""]).encode())
+    else:
+        note.unlink(missing_ok=True)
 
 
 def _folder(path: Path) -> Path:

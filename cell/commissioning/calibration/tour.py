@@ -136,7 +136,9 @@ class _ArmPlanner:
                 self._distance_mm * aim.distance + retreat_mm
             )
             joints_deg = self._solve(view @ np.linalg.inv(self._flange_from_camera))
-            if joints_deg is not None and self._allowed(joints_deg):
+            if joints_deg is None or not self._allowed(joints_deg):
+                return None
+            if self._clear(self._last_deg, joints_deg) and self._clear(joints_deg, self._start_deg):
                 self._last_deg = joints_deg
                 return tuple(joints_deg.tolist())
         return None
@@ -158,8 +160,6 @@ class _ArmPlanner:
             np.abs(joints_deg - self._start_deg).max() <= _MOST_SWING_DEG
             and np.abs(joints_deg).max() <= 360
             and not any(beyond_limits(station, self._settings))
-            and self._clear(self._last_deg, joints_deg)
-            and self._clear(joints_deg, self._start_deg)
         )
 
     def _clear(self, from_deg: Matrix, to_deg: Matrix) -> bool:

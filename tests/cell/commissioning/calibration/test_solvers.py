@@ -1,0 +1,168 @@
+"""The solvers on computed corners, whose truth is known exactly."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+
+from cell.commissioning.calibration.boards import Corners
+from cell.commissioning.calibration.fitting import rigid, separation
+from cell.commissioning.calibration.hand_eye import calibrate_hand_eye
+from cell.commissioning.calibration.layout import solve_layout
+from cell.commissioning.calibration.lens import Intrinsics, calibrate_lens
+from cell.commissioning.calibration.report import CalibrationError, Criterion, Report, unmet
+from cell.commissioning.calibration.sightings import Sighting
+from drivers.sim.optics.kinematics import inverse, shift, turn
+from tests.cell.commissioning.calibration.simulated import NOMINAL, TARGET
+
+LENS = Intrinsics((808, 608), np.array([1010, 1008, 410, 298, -0.1, 0.05, 0.001, -0.001, 0]))
+POINTS_MM = np.array([[x, y, 0.0] for x in range(-80, 81, 20) for y in range(-60, 61, 20)])
+CAMERA = NOMINAL.camera.pose.matrix() @ rigid(np.array([0.01, -0.02, 0.01]), np.array([2, -1, 3]))
+TABLE = NOMINAL.table.matrix()
+
+
+def board_poses(tilt_deg=25, count=10, distance_mm=330, seed=0):
+    """In the camera's frame."""
+    rng = np.random.default_rng(seed)
+    return [
+        shift(*rng.uniform(-35, 35, 2), distance_mm * rng.uniform(0.9, 1.1))
+        @ turn("x", 180 + tilt_deg * np.cos(n))
+        @ turn("y", tilt_deg * np.sin(n))
+        @ turn("z", rng.uniform(-40, 40))
+        for n in range(count)
+    ]
+
+
+def seen(poses, points_mm=POINTS_MM):
+    rng, sightings = np.random.default_rng(1), []
+    for number, pose in enumerate(poses):
+        turn_rad = cv2.Rodrigues(pose[:3, :3])[0]
+        pixels = cv2.projectPoints(points_mm, turn_rad, pose[:3, 3], LENS.matrix, LENS.values[4:])[
+            0
+        ]
+        corners = Corners(
+            POINTS_MM, pixels.reshape(-1, 2) + rng.normal(0, 0.05, (len(POINTS_MM), 2))
+        )
+        sightings.append(
+            Sighting(f"{number}.png", LENS.size_px, np.zeros((300, 400), "u1"), corners)
+        )
+    return sightings
+
+
+def test_the_lens_is_recovered():
+    lens, report = calibrate_lens(seen(board_poses()), most_px=1)
+    assert report.passed
+    assert lens.values[:4] == pytest.approx(LENS.values[:4], abs=1)
+    assert report.figures["rms_px"] == pytest.approx(0.05 * 2**0.5, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("poses", "cause"),
+    [
+        (board_poses(count=5), "Different poses: 5"),
+        (board_poses(count=2) * 6, "Different poses: 2"),
+        (board_poses(tilt_deg=0), "Tilt the board"),
+        (board_poses(tilt_deg=4), "Tilt the board"),
+        (board_poses(distance_mm=900), "Share of the image covered"),
+    ],
+)
+def test_views_that_cannot_give_a_lens_are_refused(poses, cause):
+    with pytest.raises(CalibrationError, match=cause):
+        calibrate_lens(seen(poses), most_px=1)
+
+
+def test_one_view_of_a_bent_board_fails_and_is_named():
+    poses = board_poses(count=16)
+    sightings = seen(poses)
+    bent_mm = POINTS_MM + np.outer(POINTS_MM[:, 0] ** 2 / 400, (0, 0, 1))
+    sightings[3] = seen(poses, bent_mm)[3]
+    _, report = calibrate_lens(sightings, most_px=1)
+    assert not report.passed
+    assert "worst view, 3.png" in unmet(report.criteria)[-1]
+
+
+def hand_eye_views(mount, poses):
+    board = shift(800, 40, 20) @ turn("z", 20)
+    if mount == "flange":
+        flanges = [board @ inverse(pose) @ inverse(CAMERA) for pose in poses]
+    else:
+        flanges = [CAMERA @ pose @ inverse(shift(10, 20, 60) @ turn("x", 70)) for pose in poses]
+    sightings = seen(poses)
+    return sightings, {s.name: flange for s, flange in zip(sightings, flanges, strict=True)}
+
+
+@pytest.mark.parametrize("lens", [LENS, None])
+@pytest.mark.parametrize("mount", ["flange", "base"])
+def test_the_camera_is_found_on_the_arm_or_fixed(mount, lens):
+    chain, report = calibrate_hand_eye(*hand_eye_views(mount, board_poses()), mount, lens, 1)
+    mm, degrees = separation(chain.mount_from_camera, CAMERA)
+    assert report.passed
+    assert mm < 0.2
+    assert degrees < 0.05
+
+
+def fails(solve):
+    try:
+        return not solve()[1].passed
+    except CalibrationError:
+        return True
+
+
+def test_the_wrong_mount_swapped_rows_or_the_wrong_unit_never_pass():
+    sightings, flanges = hand_eye_views("flange", board_poses())
+    swapped = flanges | {"1.png": flanges["2.png"], "2.png": flanges["1.png"]}
+    scaled = {
+        name: np.diag([25.4] * 3 + [1]) @ f @ np.diag([1 / 25.4] * 3 + [1])
+        for name, f in flanges.items()
+    }
+    assert not fails(lambda: calibrate_hand_eye(sightings, flanges, "flange", LENS, 5))
+    assert fails(lambda: calibrate_hand_eye(sightings, flanges, "base", LENS, 5))
+    assert fails(lambda: calibrate_hand_eye(sightings, swapped, "flange", LENS, 5))
+    assert fails(lambda: calibrate_hand_eye(sightings, scaled, "flange", LENS, 5))
+
+
+def test_turns_about_one_axis_are_refused():
+    with pytest.raises(CalibrationError, match="two different axes"):
+        calibrate_hand_eye(*hand_eye_views("flange", board_poses(tilt_deg=0)), "flange", LENS, 1)
+
+
+def layout_report(board=None, reported=1.0, print_scale=1.0, step_deg=36):
+    poses, board = board_poses(), shift(3, -2, 20) if board is None else shift(3, -2, 20) @ board
+    sightings = [
+        replace(
+            sighting,
+            table_deg=reported * n * step_deg,
+            mount_from_carrier=CAMERA @ pose @ inverse(TABLE @ turn("z", n * step_deg) @ board),
+        )
+        for n, (pose, sighting) in enumerate(
+            zip(poses, seen(poses, POINTS_MM * print_scale), strict=True)
+        )
+    ]
+    return solve_layout(sightings, NOMINAL, TARGET, has_table=True, most_px=1)[1]
+
+
+@pytest.mark.parametrize(
+    ("mistake", "remedy"),
+    [
+        ({"print_scale": 0.96}, "Print at actual size"),
+        ({"reported": 1.005}, "degrees per turn"),
+        ({"board": turn("z", 90)}, "arrow along the fixture"),
+        ({"board": turn("x", 1)}, "Lay it flat"),
+    ],
+)
+def test_a_mistake_in_the_set_up_fails_with_its_remedy(mistake, remedy):
+    assert remedy in unmet(layout_report(**mistake).criteria)[0]
+
+
+def test_the_tables_axis_needs_a_range_of_angles():
+    assert layout_report().passed
+    with pytest.raises(CalibrationError, match="Range of table angles: 45°"):
+        layout_report(step_deg=5)
+
+
+def test_what_is_not_finite_never_passes():
+    assert not Criterion("Error", np.nan, "", "", most=1).met
+    assert not Criterion("Poses", np.inf, "", "", least=1).met
+    with pytest.raises(CalibrationError, match=r"not finite \(fx\)"):
+        Report({"fx": np.nan, "fy": 1}, [], [])
