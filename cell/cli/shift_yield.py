@@ -39,6 +39,7 @@ def shift_yield(
     from cell.configuration.production import ProductionSettings
     from cell.configuration.settings import Settings
     from cell.records.errors import StorageError
+    from cell.records.purpose import Purpose, require_purpose
     from cell.records.reader import Records
     from cell.records.shifts import shift_periods
     from cell.records.trends import totals
@@ -56,6 +57,7 @@ def shift_yield(
         shifts, data_dir = settings.production.shifts, data_dir or settings.storage.data_dir
     printed = False
     with refusing(StorageError), Records.open(data_dir or DEFAULT_DATA_DIR) as records:
+        require_purpose(records.data_dir, Purpose.PRODUCTION)
         for period in shift_periods(shifts, start or end - _DEFAULT_SPAN, end):
             total = totals(records, period.since, period.until, recipe)
             if not total.inspections:

@@ -53,6 +53,8 @@ class ProductionSettings(Section):
     shifts: tuple[Shift, ...] = Field(default=(WHOLE_DAY,), min_length=1, max_length=28)
     max_rejects_in_a_row: int | None = Field(default=None, ge=1, le=1000)
     """After this many, the cell takes no part until someone presses reset."""
+    rehearse_qualification: bool = False
+    """Refuse unqualified production without a real camera too."""
 
     @model_validator(mode="after")
     def _shifts_are_apart(self) -> Self:

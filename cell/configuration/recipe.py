@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from cell.configuration.cad import Cad
-from cell.configuration.faces import Face
+from cell.configuration.faces import Face, Region
 from cell.configuration.lights import (
     LampLight,
     Light,
@@ -17,9 +17,13 @@ from cell.configuration.lights import (
     Shot,
     WhiteLight,
 )
-from cell.configuration.schema import Degrees, Name, Section
+from cell.configuration.qualification import Qualification
+from cell.configuration.schema import Degrees, Millimetres, Name, Section
 
 JointAngles = Annotated[tuple[Degrees, ...], Field(min_length=6, max_length=6)]
+Edge = Annotated[tuple[tuple[Millimetres, Millimetres, Millimetres], ...], Field(min_length=2)]
+Edges = Annotated[tuple[Edge, ...], Field(max_length=500)]
+"""Lines on a solid part that show plainly from one station, in the table's frame."""
 
 
 class Station(Section):
@@ -34,6 +38,10 @@ class RecipeView(Station):
     face: Name
     via: tuple[Station, ...] = Field(default=(), max_length=16)
     """Waypoints on the way here from the view before."""
+    hidden: tuple[Region, ...] = Field(default=(), max_length=500)
+    """Areas of the face that the part itself hides from the camera or the LCD."""
+    edges: Edges | None = None
+    """What aligns the view, if not the face's outline and holes."""
 
 
 class Placement(Section):
@@ -56,6 +64,8 @@ class Side(Section):
     views: tuple[RecipeView, ...] = Field(min_length=1, max_length=128)
     return_via: tuple[Station, ...] = Field(default=(), max_length=16)
     """Waypoints from the last view back to the load pose."""
+    edges: Annotated[Edges, Field(min_length=1)] | None = None
+    """What locates a solid part from the load pose, in place of the first face."""
 
     @model_validator(mode="after")
     def _views_match_faces(self) -> Self:
@@ -78,6 +88,14 @@ class Side(Section):
         return self.faces[0].outline is not None
 
 
+class Omission(Section):
+    """A surface of the part that no view inspects."""
+
+    name: Name
+    area_mm2: float = Field(ge=0)
+    because: str = Field(min_length=1, max_length=200)
+
+
 class Recipe(Section):
     format_version: Literal[1] = 1
     name: Name
@@ -88,8 +106,10 @@ class Recipe(Section):
     placement: Placement = Placement()
     lights: tuple[Light, ...] = Field(min_length=1, max_length=8)
     sides: tuple[Side, ...] = Field(min_length=1, max_length=6)
+    not_inspected: tuple[Omission, ...] = Field(default=(), max_length=1000)
     kind_confidence: float = Field(default=0.9, ge=0.5, le=1)
     """A flaw whose kind is less certain than this is never passed as within that kind's limit."""
+    qualification: Qualification = Qualification()
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

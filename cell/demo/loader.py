@@ -2,6 +2,7 @@
 
 from cell.machine.states import WAITING, State
 from cell.sequencing.status import Status
+from cell.simulation.known_parts import known_part, loaded_again
 from drivers.sim.cell import SimulatedCell
 from drivers.sim.parts import Part
 
@@ -13,7 +14,7 @@ class Loader:
         self._cell, self._seed, self._scans = cell, seed, scans
         self._part: Part | None = None
         self._count = 0
-        self._served_change = -1
+        self._served: tuple[int, str | None] | None = None
 
     @property
     def truth(self) -> list[str]:
@@ -26,14 +27,17 @@ class Loader:
     def serve(self, status: Status) -> None:
         """Load the next part or turn this one over, once each time that the cell asks."""
         asks = status.machine.state in WAITING and status.machine.parked
-        if not asks or status.state_changes == self._served_change:
+        if not asks or (status.state_changes, status.wanted_part) == self._served:
             return
-        self._served_change = status.state_changes
+        self._served = (status.state_changes, status.wanted_part)
         if status.machine.state is State.HELD:
             self._cell.turn_part_over()
             return
-        self._part = self._cell.next_part()
         self._count += 1
+        if status.wanted_part:
+            self._part = loaded_again(known_part(self._cell, status.wanted_part), self._count)
+        else:
+            self._part = self._cell.next_part()
         self._cell.load_part(self._part)
         if self._scans:
-            self._cell.scan(f"SIM-{self._seed}-{self._count}")
+            self._cell.scan(status.wanted_part or f"SIM-{self._seed}-{self._count}")

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from cell.daemon.daemon import Daemon
 from cell.demo.loader import Loader
-from cell.machine.faults import FaultError
+from cell.machine.faults import Fault, FaultError
 from cell.machine.states import HALTED, WAITING, Command, State
 from cell.sequencing.status import Status
 from drivers.panel.interface import Button
@@ -32,6 +32,7 @@ class Operator:
         self._in_charge = True
         self._has_started = False
         self._faults_in_a_row = 0
+        self._checked_after: int | None = None
         self._feed.subscribe(self._notice)
 
     async def work(self) -> None:
@@ -44,8 +45,8 @@ class Operator:
             if status.machine.state in HALTED:
                 await self._attend_to_halt(status)
             else:
-                if status.hold and not self._supervised:
-                    self._sequencer.command(Command.RESET, "simulated operator")
+                if not self._supervised:
+                    self._attend_to_hold(status)
                 await self._handle_part(status)
                 await self._press_until_heard(Command.START, status)
 
@@ -54,6 +55,15 @@ class Operator:
             self._in_charge = self._has_started = True
         if status.machine.state is State.COMPLETE:
             self._faults_in_a_row = 0
+
+    def _attend_to_hold(self, status: Status) -> None:
+        parts = sum(status.totals.values())
+        if why := status.barred or (parts == self._checked_after and status.check_due):
+            raise FaultError(Fault("unqualified", why, "See `cell qualification`"))
+        if status.check_due:
+            self._checked_after = parts
+        if status.hold:
+            self._sequencer.command(Command.RESET, "simulated operator")
 
     async def _attend_to_halt(self, status: Status) -> None:
         fault = status.machine.fault
@@ -91,6 +101,9 @@ class Operator:
 
     async def _press_until_heard(self, command: Command, since: Status) -> None:
         while self._feed.current.state_changes == since.state_changes:
+            held = self._feed.current.hold or self._feed.current.barred
+            if held and command is Command.START and not self._supervised:
+                return
             if self._in_charge and self._panel:
                 self._panel.press(Button[command.name])
             elif self._in_charge:

@@ -1,5 +1,6 @@
 """From a part's captures to its judgement: the one path for the daemon, replays and photographs."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from cell.configuration.calibration import Calibration
@@ -10,6 +11,7 @@ from cell.judging.compatibility import mismatches
 from cell.judging.faces import FaceResult, judge_face, judge_part
 from cell.judging.judgement import Judgement
 from cell.seeing.capture import CannotInspect, Capture
+from cell.seeing.conditions import Conditions
 from cell.seeing.grid import DEFAULT_MM_PER_PX, grid_of
 from cell.seeing.part import PartEyes
 from cell.seeing.pixels import Bytes
@@ -32,6 +34,7 @@ class PartInspector:
         self._eyes = PartEyes(recipe, calibration, self._mm_per_px)
         self._views: dict[str, list[tuple[SeenView, EncodedView]]] = {}
         self._results: dict[str, FaceResult] = {}
+        self._conditions = Conditions(recipe.lights)
 
     def add(self, capture: Capture) -> None:
         """Take a side's placement frame, or one of its views. Raises CannotInspect."""
@@ -44,6 +47,7 @@ class PartInspector:
                 if problem := self._detector.photograph_problem(image):
                     remedy = "Check the lighting and focus, or train on photographs like this one"
                     raise CannotInspect("unusable_photograph", problem, remedy)
+        self._conditions.add(capture, seen)
         views = self._views.setdefault(face.name, [])
         views.append((seen, self._detector.encode(seen.view)))
         planned = [
@@ -59,7 +63,7 @@ class PartInspector:
         ]:
             problem = f"Face {missing[0]} was not judged"
             raise CannotInspect("view_missing", problem, "Inspect the part again")
-        return judge_part(self._results)
+        return replace(judge_part(self._results), conditions=self._conditions.means())
 
     def _judge(self, face: Face) -> FaceResult:
         seen, encoded = zip(*self._views.pop(face.name), strict=True)

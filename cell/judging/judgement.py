@@ -55,3 +55,5 @@ class Judgement:
     """By face, on its grid: 255 on defects."""
     pictures: Mapping[str, bytes] = field(repr=False, compare=False)
     """By face: a JPEG with the findings drawn on it."""
+    conditions: Mapping[str, float] = field(default_factory=dict, compare=False)
+    """The views' mean brightness under each light, and their blur, in which drift shows."""

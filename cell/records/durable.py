@@ -17,6 +17,14 @@ def write(path: Path, content: bytes) -> str:
     return sha256(content)
 
 
+def replace(path: Path, content: bytes) -> None:
+    """Whole or not at all."""
+    partial = path.with_name(f"{path.name}.partial")
+    write(partial, content)
+    partial.replace(path)
+    sync(path.parent)
+
+
 def sync(path: Path) -> None:
     """A file's bytes, or a folder's names."""
     descriptor = os.open(path, os.O_RDONLY)

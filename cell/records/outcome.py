@@ -21,6 +21,7 @@ class Outcome:
     error_code: str | None = None
     interrupted: bool = False
     """The ERROR came from a stop, fault or crash, and not from what the frames show."""
+    conditions: Mapping[str, float] = field(default_factory=dict, compare=False)
 
     @classmethod
     def of(cls, result: Judgement | CannotInspect) -> Self:
@@ -33,6 +34,7 @@ class Outcome:
             result.defects,
             result.tolerated,
             dict(result.uncovered_mm2),
+            conditions=dict(result.conditions),
         )
         try:
             json.dumps(asdict(outcome), allow_nan=False)

@@ -161,6 +161,7 @@ class Records:
                 uncovered_mm2=findings["uncovered_mm2"],
                 error_code=row["error_code"],
                 interrupted=bool(row["interrupted"]),
+                conditions=findings.get("conditions", {}),
             ),
             judged=Verdict(row["judged"]),
             held_by=row["held_by"],

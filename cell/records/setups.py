@@ -15,6 +15,8 @@ from cell.records.errors import RESTORE, StorageError
 from models.runtime.bundle import MANIFEST, Bundle, BundleError
 
 BUNDLES = "bundles"
+NO_BUNDLE = "none"
+"""In place of the hash, for parts that are only collected."""
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,14 @@ from cell.records.record import Record, record_to_message
 from cell.records.retention import Retention
 from cell.records.reviews import Reviews
 from cell.records.setup_changes import setup_changes
-from cell.records.setups import Setup, keep_bundle, keep_setup, load_setup, unused_bundles
+from cell.records.setups import (
+    NO_BUNDLE,
+    Setup,
+    keep_bundle,
+    keep_setup,
+    load_setup,
+    unused_bundles,
+)
 from cell.seeing.capture import CannotInspect, Capture
 from drivers.device import DeviceInfo, Provenance
 from models.runtime.bundle import Bundle
@@ -117,13 +124,16 @@ class Store:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def keep(self, recipe: Recipe, calibration: Calibration | None, bundle: Bundle) -> Setup:
+    def keep(self, recipe: Recipe, calibration: Calibration | None, bundle: Bundle | None) -> Setup:
         """Stores all three by hash. Inspect with the result, so that what runs is what is kept."""
         with self._bundles_turn:
-            with storage_errors(f"copy the bundle {bundle.folder} into {self.data_dir}"):
-                keep_bundle(self.data_dir, bundle)
+            if bundle:
+                with storage_errors(f"copy the bundle {bundle.folder} into {self.data_dir}"):
+                    keep_bundle(self.data_dir, bundle)
             with self._database.transaction("store the recipe") as sql:
-                setup_id = keep_setup(sql, recipe, calibration, bundle.sha256)
+                setup_id = keep_setup(
+                    sql, recipe, calibration, bundle.sha256 if bundle else NO_BUNDLE
+                )
                 setup = load_setup(sql, self.data_dir, setup_id)
             self._in_use.append(setup)
         return setup
@@ -223,6 +233,8 @@ class Store:
     def finish(self, started: Started, result: Judgement | CannotInspect, cycle_s: float) -> Record:
         """Stores what the frames showed. Show the returned verdict, which may be stricter."""
         outcome = Outcome.of(result)
+        if started.setup.bundle_sha256 == NO_BUNDLE and outcome.verdict is not Verdict.ERROR:
+            outcome = Outcome(Verdict.REVIEW, "Collected, not judged")
         if outcome.verdict is Verdict.OK and not self._has_every_capture(started):
             outcome = Outcome.interruption(
                 "frames_not_stored", "Not all of this part's frames were stored. Inspect it again"
@@ -287,6 +299,7 @@ class Store:
                 "defects": [asdict(finding) for finding in outcome.defects],
                 "tolerated": [asdict(finding) for finding in outcome.tolerated],
                 "uncovered_mm2": outcome.uncovered_mm2,
+                "conditions": outcome.conditions,
             }
             sql.execute("UPDATE inspections SET verdict = ? WHERE id = ?", [outcome.verdict, id_])
             sql.execute(

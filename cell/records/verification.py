@@ -9,7 +9,7 @@ from cell.records.labels import read_labels
 from cell.records.layout import LABELS
 from cell.records.reader import Records
 from cell.records.record import Record
-from cell.records.setups import holds_bundle, load_setup
+from cell.records.setups import NO_BUNDLE, holds_bundle, load_setup
 
 _SETUPS_IN_USE = "SELECT id FROM setups WHERE EXISTS (SELECT 1 FROM starts WHERE setup_id = id)"
 
@@ -38,7 +38,7 @@ def setup_problems(records: Records) -> Iterator[str]:
         except StorageError as error:
             yield error.problem
     for folder, sha256 in bundles.items():
-        if not holds_bundle(folder, sha256):
+        if sha256 != NO_BUNDLE and not holds_bundle(folder, sha256):
             yield f"The bundle {folder} is missing or damaged"
 
 

@@ -10,15 +10,17 @@ from cell.configuration.calibration import Calibration
 from cell.configuration.lights import Light, PhaseShiftLight, Shot, StripeLight, WhiteLight
 from cell.configuration.recipe import Recipe
 from cell.seeing.capture import CannotInspect, Capture
-from cell.seeing.edges import contours_of, fit_edges
+from cell.seeing.edges import SolidEdges, fit_edges
 from cell.seeing.exposure import Crop, Lit, Relief
 from cell.seeing.fringes import read_phase_shift, read_stripes
 from cell.seeing.geometry import ViewGeometry, view_geometry
 from cell.seeing.grid import FaceGrid
+from cell.seeing.occlusion import hidden_area
 from cell.seeing.pixels import (
     Lens,
     Mask,
     Matrix,
+    Window,
     bounding_window,
     lens_of,
     project,
@@ -48,6 +50,8 @@ class SeenView:
     """The pixels that count towards coverage."""
     relief: Relief | None
     blur_px: float | None
+    window: Window = (slice(None), slice(None))
+    """Where its images lie in the undistorted frame."""
 
 
 def require_frames(capture: Capture, shots: Sequence[Shot], shape: tuple[int, int] | None) -> None:
@@ -102,8 +106,16 @@ def see_view(
     predicted = view_geometry(calibration, capture, face, table_from_part)
     colours = [to_rgb(capture.frames[shot.name]) for shot in recipe.plainest_light().shots()]
     image = lens.undistort(np.mean(colours, axis=0, dtype=np.float32), lens.whole)
-    fit = fit_edges(np.asarray(image, np.float32), lens.in_frame, predicted, face)
-    crop = _crop_to_face(name, lens, predicted.moved(fit.motion), grid)
+    side = next(side for side in recipe.sides if side.name == capture.side)
+    planned = next(view for view in side.views if view.name == name)
+    solid = None if planned.edges is None else SolidEdges(planned.edges, face.pose.matrix())
+    fit = fit_edges(np.asarray(image, np.float32), lens.in_frame, predicted, face, solid)
+    geometry = predicted.moved(fit.motion)
+    hidden = hidden_area(side, face, planned, geometry.camera_mm)
+    shown = (
+        grid.shown if hidden.is_empty else grid.shown & ~grid.fill(hidden & face.surface().envelope)
+    )
+    crop = _crop_to_face(name, lens, geometry, grid, shown)
 
     mirrors_lcd = face.finish == "gloss" and calibration.display is not None
     lit = {light.name: _read_light(crop, light, capture, mirrors_lcd) for light in recipe.lights}
@@ -115,7 +127,7 @@ def see_view(
             "Clean and focus the lens, and check that the head has settled",
         )
     if fit.in_view.sum() >= _MIN_EDGE_POINTS:
-        points_mm = contours_of(face).points_mm[fit.in_view]
+        points_mm = fit.contours.points_mm[fit.in_view]
         moved_mm = points_mm @ fit.motion[:2, :2].T + fit.motion[:2, 3]
         error_mm = np.linalg.norm(moved_mm - points_mm, axis=1).mean()
         if fit.found[fit.in_view].mean() < _MIN_EDGES_FOUND or error_mm > _MAX_MISALIGNMENT_MM:
@@ -134,7 +146,7 @@ def see_view(
         crop.geometry.view_from_face @ grid.face_from_grid,
     )
     relief = next((each.relief for each in lit.values() if each.relief), None)
-    return SeenView(view, usable, relief, fit.blur_px)
+    return SeenView(view, usable, relief, fit.blur_px, crop.window)
 
 
 def _read_light(crop: Crop, light: Light, capture: Capture, mirrors_lcd: bool) -> Lit:
@@ -146,10 +158,12 @@ def _read_light(crop: Crop, light: Light, capture: Capture, mirrors_lcd: bool) -
     return read_plain_light(crop, light, frame, mirrors_lcd and isinstance(light, WhiteLight))
 
 
-def _crop_to_face(name: str, lens: Lens, geometry: ViewGeometry, grid: FaceGrid) -> Crop:
+def _crop_to_face(
+    name: str, lens: Lens, geometry: ViewGeometry, grid: FaceGrid, shown: Mask
+) -> Crop:
     """Remove the background: keep what shows the face, finely enough resolved."""
     grid_from_view = np.linalg.inv(geometry.view_from_face @ grid.face_from_grid)
-    on_face = resample_mask(grid.shown, grid_from_view, lens.shape) & lens.in_frame
+    on_face = resample_mask(shown, grid_from_view, lens.shape) & lens.in_frame
     on_face &= _resolved(grid_from_view, lens.shape) & (geometry.camera_mm[2] > 0)
     window = bounding_window(on_face)
     if min(on_face[window].shape) < _MIN_SIZE_PX:

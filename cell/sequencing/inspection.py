@@ -87,7 +87,7 @@ class Inspection:
         self._interruption = self._interruption or cause
 
     async def conclude(self) -> Record | None:
-        """Store the outcome; safe to repeat. None if the record could not even be started."""
+        """Store the outcome; safe to repeat. None if it never started, or may not be shown."""
         async with deadline("storage", "record the start", self._at.settings.storage.timeout_s):
             await asyncio.wait([self._beginning])
         if self._beginning.exception():

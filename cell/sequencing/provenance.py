@@ -12,6 +12,16 @@ def may_leave(provenance: Provenance | None, send_simulated: bool) -> bool:
     return send_simulated or provenance in (None, Provenance.REAL)
 
 
+def must_qualify(camera: Provenance | None, rehearsing: bool) -> bool:
+    """Whether production needs a valid qualification and check. A real camera sees real parts."""
+    return rehearsing or camera is Provenance.REAL
+
+
+def vouches_for(trial_camera: Provenance, camera: Provenance | None) -> bool:
+    """Whether a qualification or a check made with one camera counts for a cell with the other."""
+    return trial_camera is Provenance.REAL or camera is not Provenance.REAL
+
+
 def admit(devices: Mapping[str, DeviceInfo], simulated_models: Collection[str]) -> Provenance:
     """The provenance of results from these devices, which is that of the least real one.
 

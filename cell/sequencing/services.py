@@ -48,6 +48,7 @@ class Storage(Protocol):
 
     async def finish(
         self, started: Started, result: Judgement | CannotInspect, cycle_s: float
-    ) -> Record: ...
+    ) -> Record | None:
+        """None, as from `abort`, if it was no production part, whose outcome nothing may show."""
 
-    async def abort(self, started: Started, cause: Fault, cycle_s: float) -> Record: ...
+    async def abort(self, started: Started, cause: Fault, cycle_s: float) -> Record | None: ...

@@ -45,6 +45,14 @@ class Status:
     """Since the daemon started."""
     rejects_in_a_row: int = 0
     max_rejects_in_a_row: int | None = None
+    barred: str | None = None
+    """Why this recipe may not run production."""
+    check_due: str | None = None
+    """Why the reference parts come first. A reset begins their check."""
+    wanted_part: str | None = None
+    """The known part to load next."""
+    warnings: tuple[str, ...] = ()
+    """Drift, an override in force, and whatever else lasts but stops nothing."""
     notice: str | None = None
     """Why a press or scan was refused, or what else went wrong after the first fault."""
     devices: Mapping[str, DeviceInfo] = field(default_factory=dict)
@@ -61,7 +69,7 @@ class Status:
         """Why no part is taken until a reset. Unlike a fault, it leaves the last verdict lit."""
         if self.max_rejects_in_a_row and self.rejects_in_a_row >= self.max_rejects_in_a_row:
             return f"Rejects in a row: {self.rejects_in_a_row}. Find the cause, then press reset"
-        return None
+        return self.check_due
 
     def rejects_after(self, verdict: Verdict) -> int:
         """Only an OK ends a run: a REVIEW or an ERROR does not show that parts are good again."""
@@ -95,7 +103,8 @@ class Status:
                     "Check that the way is clear, then press start for a slow move to the load pose"
                 )
             case State.IDLE:
-                return self.hold or "Load a part, then press start"
+                part = f"part {self.wanted_part}" if self.wanted_part else "a part"
+                return self.hold or self.barred or f"Load {part}, then press start"
             case State.HELD if self.part:
                 return f"{self.part.next_instruction}, then press start"
         return "Returning slowly to the load pose" if machine.recovering else "Inspecting"

@@ -3,6 +3,7 @@
 import csv
 import io
 import unicodedata
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -13,7 +14,11 @@ from models.data.labels.files import LABEL_SUFFIXES, LabelFile
 from models.data.labels.layout import AnnotatedPhotograph
 from models.data.names import Split, defect_named, is_ambiguous, plain, split_named
 
-__all__ = ["Entry", "Split", "load", "read_index", "read_table"]
+__all__ = ["Entry", "Split", "load", "read_index", "read_rows", "read_table"]
+
+Columns = Mapping[str, Sequence[str]]
+"""The other names that each may have."""
+_Table = tuple[list[str], list[tuple[int, list[str]]]]
 
 _COLUMNS = {
     "image": ("images", "image_path", "file", "filename", "file_name", "path"),
@@ -30,9 +35,10 @@ def read_index(data: Path) -> list[Entry]:
     return list(read_table(data / "index.csv" if data.is_dir() else data).entries)
 
 
-def read_table(path: Path) -> DataSet:
+def read_rows(path: Path, columns: Columns, needed: Sequence[str]) -> _Table:
+    """The header in the columns' own names, and each row with its line. Raises DataError."""
     try:
-        header, rows = _table(path.read_text(encoding="utf-8-sig"))
+        header, rows = _table(path.read_text(encoding="utf-8-sig"), columns, needed)
     except OSError as error:
         raise DataError(f"{path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
@@ -40,9 +46,14 @@ def read_table(path: Path) -> DataSet:
     except csv.Error as error:
         raise DataError(f"{path}: {error}") from error
     if not rows:
-        raise DataError(f"{path}: no rows under a header with the columns image and label")
-    if repeated := [name for name in _COLUMNS if header.count(name) > 1]:
+        raise DataError(f"{path}: no rows under a header with the columns {' and '.join(needed)}")
+    if repeated := [name for name in columns if header.count(name) > 1]:
         raise DataError(f"{path}: two columns are named {repeated[0]}")
+    return header, rows
+
+
+def read_table(path: Path) -> DataSet:
+    header, rows = read_rows(path, _COLUMNS, ("image", "label"))
     label_file = cache(LabelFile.read)
     entries: dict[tuple[Path, Split], Entry] = {}
     problems = []
@@ -60,14 +71,14 @@ def read_table(path: Path) -> DataSet:
     return DataSet(list(entries.values()), listing(f"Columns of {path} that are not read", unread))
 
 
-def _table(text: str) -> tuple[list[str], list[tuple[int, list[str]]]]:
+def _table(text: str, columns: Columns, needed: Sequence[str]) -> _Table:
     for separator in ",;\t|":
         reader = csv.reader(
             io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True
         )
         for titles in reader:
-            header = _header(titles)
-            if {"image", "label"} <= set(header):
+            header = _header(titles, columns)
+            if set(needed) <= set(header):
                 return header, [
                     (reader.line_num, [cell.strip() for cell in cells])
                     for cells in reader
@@ -76,9 +87,9 @@ def _table(text: str) -> tuple[list[str], list[tuple[int, list[str]]]]:
     return [], []
 
 
-def _header(titles: list[str]) -> list[str]:
+def _header(titles: list[str], columns: Columns) -> list[str]:
     header = [plain(title) for title in titles]
-    for column, aliases in _COLUMNS.items():
+    for column, aliases in columns.items():
         found = [title for title in header if title in aliases]
         if column not in header and len(found) == 1:
             header[header.index(found[0])] = column

@@ -1,0 +1,37 @@
+"""Simulated parts that can be asked for by name, as often as a real one can."""
+
+import re
+
+import numpy as np
+
+from drivers.device import DeviceError
+from drivers.sim.cell import SimulatedCell
+from drivers.sim.parts import Part, Placement, make_part
+from drivers.sim.solids.parts import make_mesh_part
+
+_PART_ID = re.compile(r"SIM-(good|bad)-([0-9]{1,15})", re.IGNORECASE)
+_ASTRAY = 2.0
+"""Millimetres and degrees, as for any simulated part."""
+
+
+def known_part_id(number: int, defective: bool) -> str:
+    return f"SIM-{'bad' if defective else 'good'}-{number}"
+
+
+def known_part(cell: SimulatedCell, part_id: str) -> Part:
+    """Raises DeviceError for a name that no simulated part has."""
+    if not (name := _PART_ID.fullmatch(part_id)):
+        remedy = "Its parts have names like SIM-good-1 and SIM-bad-2; see `cell simulate-parts`"
+        raise DeviceError("simulator", f"has no part named {part_id}", remedy)
+    defective = name[1].lower() == "bad"
+    # So that the good and the bad part of one number are not twins.
+    seed = 2 * int(name[2]) + defective
+    if cell.mesh:
+        return make_mesh_part(cell.mesh, cell.part_type, seed, defective)
+    return make_part(cell.part_type, seed, defective)
+
+
+def loaded_again(part: Part, loading: int) -> Part:
+    """Nobody puts a part down in the same place twice."""
+    astray = np.random.default_rng([part.seed, loading]).uniform(-_ASTRAY, _ASTRAY, 3)
+    return part.placed(Placement(*astray.tolist()))
