@@ -124,7 +124,8 @@ def refusal(machine: Machine, command: Command) -> str | None:
 
 def _door_may_open(machine: Machine) -> bool:
     resting_at_load_pose = machine.parked and machine.state not in _ABOUT_TO_MOVE
-    return resting_at_load_pose or machine.state in _OUT_OF_SERVICE
+    # A reset vouches that nobody is inside, so it does not outlive an opening of the door.
+    return resting_at_load_pose or (machine.state in _OUT_OF_SERVICE and not machine.reset_wanted)
 
 
 def _abort(machine: Machine, fault: Fault) -> Machine:

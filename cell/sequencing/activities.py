@@ -19,6 +19,7 @@ from cell.sequencing.scans import Scans
 from cell.sequencing.services import KILL_MARGIN_S
 from cell.sequencing.way_back import way_back
 from drivers.device import DeviceError, DeviceInfo
+from drivers.panel.interface import PanelInputs
 
 log = structlog.get_logger()
 
@@ -46,6 +47,7 @@ class Activities:
         self._inspection: Inspection | None = None
         self._last_path: tuple[Recipe, Side] | None = None
         self._part_left = False
+        self._part_was_started = False
 
     def enter(self, machine: Machine) -> Activity | None:
         """Do what cannot wait for a task to be scheduled, and return the rest."""
@@ -80,11 +82,20 @@ class Activities:
         if self._inspection:
             self._inspection.interrupt(cause)
 
-    def notice_part(self, was_present: bool | None) -> None:
-        """A verdict must never light up over, or stay lit for, another part."""
+    def notice_part(self, before: PanelInputs) -> None:
+        """Neither a verdict nor a scan may pass to another part."""
+        inputs, status = self._panel.inputs, self._feed.current
         self._part_left |= self._part_may_be_gone()
-        if was_present and self._panel.inputs.part_present is False and self._feed.current.result:
+        removed = before.part_present and inputs.part_present is False
+        # Without a sensor, whatever lies behind a door that has closed again may be the next part.
+        reloaded = inputs.part_present is None and inputs.door_closed and not before.door_closed
+        if status.result and (removed or reloaded):
             self._feed.update(result=None)
+        if removed:
+            # The next part may well be scanned before the inspected one is taken out.
+            if status.scanned and not self._part_was_started:
+                self._scans.drop("The scanned part was taken out. Scan the part again")
+            self._part_was_started = False
 
     async def conclude(self) -> None:
         """Store the outcome that is owed, if any, and only then publish it."""
@@ -182,6 +193,7 @@ class Activities:
         recipe = self._recipes[self._feed.current.recipe]
         self._inspection = Inspection(self._at, recipe, self._devices.next_source())
         self._feed.update(scanned=None)
+        self._part_was_started = bool(self._panel.inputs.part_present)
         return self._inspection
 
     async def _start(self, inspection: Inspection) -> None:

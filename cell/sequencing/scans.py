@@ -42,6 +42,10 @@ class Scans:
         self._expires_s = math.inf
         self._feed.update(scanned=code)
 
+    def drop(self, notice: str) -> None:
+        """The operator has moved on to another part, for which no earlier scan may stand in."""
+        self._feed.update(scanned=None, notice=notice)
+
     def start_refusal(self) -> str | None:
         if self._feed.current.scanned and asyncio.get_running_loop().time() > self._expires_s:
             self._feed.update(scanned=None)
@@ -63,15 +67,11 @@ class Scans:
         status, patterns = self._feed.current, self._settings.recipe_by_code
         recipes = [recipe for pattern, recipe in patterns.items() if fnmatchcase(code, pattern)]
         if status.machine.state is not State.IDLE or status.machine.recovering:
-            self._refuse("Scan ignored. Scan the part when the cell asks for one")
+            self.drop("Scan ignored. Scan the part when the cell asks for one")
         elif not 0 < len(code) <= MAX_CODE_LENGTH:
-            self._refuse(f"A code must have 1 to {MAX_CODE_LENGTH} characters. Scan again")
+            self.drop(f"A code must have 1 to {MAX_CODE_LENGTH} characters. Scan again")
         elif patterns and not recipes:
-            self._refuse(f"No recipe is set for code {code}. Check the part")
+            self.drop(f"No recipe is set for code {code}. Check the part")
         else:
             self._expires_s = asyncio.get_running_loop().time() + self._settings.valid_s
             self._feed.update(scanned=code, recipe=(*recipes, status.recipe)[0], notice=None)
-
-    def _refuse(self, notice: str) -> None:
-        # The operator has moved on to another part, so an earlier scan must not stand in for it.
-        self._feed.update(scanned=None, notice=notice)

@@ -55,6 +55,8 @@ class Sequencer:
         """Each may give a reason not to take a new part."""
         self.command_observers: list[Callable[[Command, str], None]] = []
         """Told of each command that is about to take effect, and of its source."""
+        self.stop_observers: list[Callable[[str], None]] = []
+        """Told of the source of every stop, even one that finds the cell halted."""
         self.command_guards: list[Callable[[str], str | None]] = []
         """Each may give a reason to refuse a source's reset or start, but never its stop."""
         workplace = Workplace(
@@ -80,7 +82,10 @@ class Sequencer:
         machine = self.status.current.machine
         ends_hold = command is Command.RESET and self.status.current.hold is not None
         reason = None if ends_hold and machine.state is State.IDLE else refusal(machine, command)
-        if command is not Command.STOP:
+        if command is Command.STOP:
+            for stop_observer in self.stop_observers:
+                stop_observer(source)
+        else:
             reason = next(filter(None, (guard(source) for guard in self.command_guards)), reason)
         if command is not Command.STOP and self._closing.is_set():
             reason = "The daemon is shutting down"
@@ -159,7 +164,7 @@ class Sequencer:
     async def _poll(self) -> bool:
         """One exchange with the panel, and all that follows from it. False if it failed."""
         panel, work, progress = self._panel, self._work, self._progress
-        was_present, answered = panel.inputs.part_present, True
+        before, answered = panel.inputs, True
         try:
             await panel.exchange(self.status.current.outputs)
         except Exception as error:
@@ -167,7 +172,7 @@ class Sequencer:
             answered = False
         else:
             self._dispatch(panel.interlocks)
-            self._activities.notice_part(was_present)
+            self._activities.notice_part(before)
             for command in panel.buttons.commands(panel.inputs, asyncio.get_running_loop().time()):
                 self.command(command, "panel")
         if progress and work is self._work:

@@ -128,6 +128,7 @@ def test_the_cell_can_work_again_from_anywhere():
         ([*TO_IDLE, START, DONE, Progress.SIDE_DONE, DONE], None),
         ([*TO_IDLE, START, DONE, DONE], None),
         ([DONE, RESET], DOOR_OPENED),
+        ([FIRST, DONE, RESET], DOOR_OPENED),
         ([DONE, RESET, Progress.FOUND_AWAY], DOOR_OPENED),
         ([*TO_IDLE, START], DOOR_OPENED),
         ([*TO_IDLE, START, DONE], DOOR_OPENED),

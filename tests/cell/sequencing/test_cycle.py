@@ -1,6 +1,7 @@
 """A cycle in which nothing goes wrong with the cell."""
 
 import asyncio
+from dataclasses import replace
 
 import pytest
 
@@ -92,6 +93,24 @@ async def test_the_lamp_clears_at_the_next_start_or_when_the_part_is_removed(
         bench.cell.remove_part()
         await bench.rest()
         assert bench.lit == {"safe_to_load"}
+
+
+@virtually
+async def test_without_a_part_sensor_the_lamp_clears_when_the_door_closes_again(tmp_path):
+    def remove_sensor(bench):
+        read = bench.cell.panel.read
+
+        async def read_without_sensor():
+            return replace(await read(), part_present=None)
+
+        bench.cell.panel.read = read_without_sensor
+
+    async with running(tmp_path, before=remove_sensor) as bench:
+        await bench.press("reset", "start")
+        for closed, lit in [(False, {"green", "safe_to_load"}), (True, {"safe_to_load"})]:
+            bench.cell.set_door(closed)
+            await bench.rest()
+            assert bench.lit == lit
 
 
 @virtually
@@ -261,6 +280,26 @@ async def test_a_scan_lapses(tmp_path, spoiler):
             bench.cell.scan(spoiler)
         await bench.press("start")
         assert bench.records == []
+
+
+@virtually
+async def test_a_scan_does_not_pass_to_a_part_that_replaces_the_scanned_one(tmp_path):
+    async def scan_swap_and_start(code):
+        bench.cell.scan(code)
+        await bench.rest()
+        bench.cell.remove_part()
+        await bench.rest()
+        bench.cell.load_part(any_part())
+        await bench.press("start")
+
+    async with running(tmp_path, scanner=SCANNER) as bench:
+        await bench.press("reset")
+        await scan_swap_and_start("P-1")
+        assert (bench.records, bench.status.notice) == ([], "Scan the part first")
+        bench.cell.scan("P-2")
+        await bench.press("start")
+        await scan_swap_and_start("P-3")  # The part that leaves now is the inspected one.
+        assert [record.part_id for record in bench.records] == ["P-2", "P-3"]
 
 
 @virtually
