@@ -147,6 +147,8 @@ class PlcSettings(LinkSettings):
     allow_reading: tuple[IPvAnyNetwork, ...] = Field(default=(), max_length=64)
     control: Literal["panel", "plc"] = "panel"
     """Who may reset and start. Either may always stop."""
+    resets_after_people: bool = False
+    """The PLC may also reset after a stop at the cell, an open door or an emergency stop."""
     watchdog_s: float = Field(default=2, ge=0.2, le=600)
     recipes: dict[Annotated[int, Field(ge=1, le=32767)], Name] = Field(default={}, max_length=1000)
     """By number. The default counts the cell's recipes from 1."""

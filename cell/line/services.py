@@ -27,7 +27,8 @@ async def serve_plc(daemon: "Daemon") -> AsyncIterator[None]:
     if settings.address is None:
         yield
         return
-    handshake = Handshake(daemon.sequencer, settings, daemon.line.setup.recipe_numbers)
+    recipes, has_panel = daemon.line.setup.recipe_numbers, daemon.settings.panel is not None
+    handshake = Handshake(daemon.sequencer, settings, recipes, has_panel)
     image = ProcessImage(handshake, daemon.sequencer.status, daemon.line, settings)
     server = ModbusServer(image, settings)
     async with (

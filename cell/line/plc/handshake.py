@@ -34,6 +34,7 @@ SOURCE = "plc"
 _PLC_LOST = Fault(
     "plc", "The PLC's heartbeat has stopped", "Check the PLC and its network, then reset from it"
 )
+_RESET_AT_CELL = "A person stopped or opened the cell. Press reset at its panel"
 _NEEDS_NO_PLC = frozenset(
     {State.CLEARING, State.STOPPING, State.STOPPED, State.ABORTING, State.ABORTED}
 )
@@ -48,7 +49,11 @@ class _Refusal(Exception):
 
 class Handshake:
     def __init__(
-        self, sequencer: Sequencer, settings: PlcSettings, recipes: Mapping[int, str]
+        self,
+        sequencer: Sequencer,
+        settings: PlcSettings,
+        recipes: Mapping[int, str],
+        has_panel: bool,
     ) -> None:
         self._sequencer, self._feed = sequencer, sequencer.status
         self._settings, self._recipes = settings, recipes
@@ -61,6 +66,12 @@ class Handshake:
         self._machine = self._feed.current.machine
         self._part_sequence = 0
         self._unacknowledged: Record | None = None
+        self.awaits_person = False
+        """Someone has stepped in, and holds control until they reset at the cell."""
+        # A cell without a panel has nothing that moves, and no button to reset with.
+        self._yields = settings.in_control and has_panel and not settings.resets_after_people
+        sequencer.stop_observers.append(self._notice_stop)
+        sequencer.command_observers.append(self._notice_command)
         self._feed.subscribe(self._notice)
         self._feed.subscribe_to_records(self._latch)
         sequencer.command_guards.append(self._refuse_others)
@@ -138,6 +149,8 @@ class Handshake:
             raise _Refusal(Answer.SEVERAL_BITS, "The PLC set several command bits. Set one")
         if not fresh:
             raise _Refusal(Answer.NOT_FRESH, "The PLC's command bit was already set. Clear it")
+        if self.awaits_person:
+            raise _Refusal(Answer.RESET_AT_CELL, _RESET_AT_CELL)
         if bits is CommandBit.START:
             self._start()
         elif reason := self._sequencer.command(Command.RESET, SOURCE):
@@ -207,14 +220,23 @@ class Handshake:
         return self.alive and bool(self.inputs[Input.COMMAND] & CommandBit.STOP)
 
     def _refuse_others(self, source: str) -> str | None:
-        if self._settings.in_control and source != SOURCE:
+        if self._settings.in_control and source != SOURCE and not self.awaits_person:
             return "The PLC holds control. Only stop works here"
         return "The PLC is holding its stop" if self._stop_held else None
+
+    def _notice_stop(self, source: str) -> None:
+        self.awaits_person |= self._yields and source != SOURCE
+
+    def _notice_command(self, command: Command, _source: str) -> None:
+        self.awaits_person &= command is not Command.RESET
 
     def _notice(self, status: Status) -> None:
         before, self._machine = self._machine, status.machine
         if status.machine == before:
             return
+        interlocks = status.machine.interlocks
+        entered = not interlocks.door_closed and not status.machine.parked
+        self.awaits_person |= self._yields and (entered or not interlocks.estop_released)
         if status.machine.state is State.STARTING and _takes_part(before):
             self._part_sequence = self.sequence
         if status.machine.state in WAITING:

@@ -88,5 +88,6 @@ class ProcessImage:
             Flag.HEARTBEAT_SEEN: handshake.alive,
             Flag.SIMULATED: not may_leave(status.provenance, send_simulated=False),
             Flag.MESSAGES_STUCK: self._line.queues.stuck,
+            Flag.RESET_AT_CELL: handshake.awaits_person,
         }
         return sum(flag for flag, on in flags.items() if on)

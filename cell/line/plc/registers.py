@@ -53,6 +53,7 @@ class Flag(IntFlag):
     HEARTBEAT_SEEN = 2048
     SIMULATED = 4096
     MESSAGES_STUCK = 8192
+    RESET_AT_CELL = 16384
 
 
 class CommandBit(IntFlag):
@@ -75,6 +76,7 @@ class Answer(IntEnum):
     BAD_PART_ID = 10
     SIMULATED = 11
     TAKES_NO_PART = 12
+    RESET_AT_CELL = 13
 
 
 VERDICTS = {Verdict.OK: 1, Verdict.NOK: 2, Verdict.REVIEW: 3, Verdict.ERROR: 4}

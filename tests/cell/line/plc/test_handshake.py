@@ -88,7 +88,7 @@ async def connected(folder, recipes=None, bits=0, sections=None, **changes):
     async with running(folder, recipes, plc=section, **sections or {}) as bench:
         settings = bench.sequencer._devices.settings
         setup = LineSetup(recipe_numbers=dict(enumerate((r.name for r in recipes), 1)))
-        handshake = Handshake(bench.sequencer, settings.plc, setup.recipe_numbers)
+        handshake = Handshake(bench.sequencer, settings.plc, setup.recipe_numbers, has_panel=True)
         line = Line(settings, setup, bench.store.outbox)
         plc = Plc(bench, ProcessImage(handshake, bench.sequencer.status, line, settings.plc))
         plc.bits = bits
@@ -215,7 +215,8 @@ async def test_a_start_that_the_network_held_up_is_refused(tmp_path):
 async def test_an_emergency_stop_at_rest_is_never_reported_as_a_fault_of_the_arm(tmp_path):
     async with connected(tmp_path) as (bench, plc):
         for phase in range(8):
-            await plc.reset()
+            await (bench.press("reset") if phase else plc.reset())
+            assert bench.state is State.IDLE
             await asyncio.sleep(0.013 * phase)
             bench.cell.set_estop(True)
             await bench.rest()
@@ -237,12 +238,57 @@ async def test_under_the_plc_the_panel_can_only_stop(tmp_path):
         await bench.press("stop")
         assert (bench.state, plc[VERDICT]) == (State.STOPPED, 4)
         plc.acknowledge()
-        assert await plc.start() == Answer.WRONG_STATE
+        assert await plc.start() == Answer.RESET_AT_CELL
+
+
+@pytest.mark.parametrize("already_halted", [False, True])
+@pytest.mark.parametrize("act", ["stop", "door", "emergency stop"])
+@virtually
+async def test_after_a_person_steps_in_only_a_person_resets(tmp_path, act, already_halted):
+    async with connected(tmp_path) as (bench, plc):
+        await plc.reset()
+        plc.begin()
+        await bench.reach(State.EXECUTE)
+        if already_halted:
+            plc.pulse(STOP)
+            await bench.rest()
+        assert Flag.RESET_AT_CELL not in plc.flags
+        if act == "stop":
+            bench.tap("stop")
+        for acting in (True, False):
+            bench.cell.set_door(closed=not (acting and act == "door"))
+            bench.cell.set_estop(pressed=acting and act == "emergency stop")
+            await bench.rest()
+        plc.acknowledge()
+        assert (await plc.reset(), await plc.start()) == (Answer.RESET_AT_CELL,) * 2
+        assert Flag.RESET_AT_CELL | Flag.NEEDS_RESET in plc.flags
+        await bench.press("start", "reset", "start")
+        assert (bench.state, len(bench.records)) == (State.IDLE, 1)
+        assert Flag.RESET_AT_CELL not in plc.flags
+        assert await plc.start() == Answer.ACCEPTED
+
+
+@virtually
+async def test_loading_through_the_door_needs_no_person_at_the_panel(tmp_path):
+    async with connected(tmp_path) as (bench, plc):
+        await plc.reset()
+        for closed in (False, True):
+            bench.cell.set_door(closed)
+            await bench.rest()
+        assert await plc.start() == Answer.ACCEPTED
+
+
+@virtually
+async def test_a_plc_that_is_trusted_to_may_reset_after_a_person(tmp_path):
+    async with connected(tmp_path, resets_after_people=True) as (bench, plc):
+        await plc.reset()
+        await bench.press("stop", "reset")
+        assert (bench.state, await plc.reset()) == (State.STOPPED, Answer.ACCEPTED)
 
 
 @virtually
 async def test_a_held_panel_stop_beats_a_plc_that_keeps_resetting_and_starting(tmp_path):
-    async with connected(tmp_path) as (bench, plc):
+    async with connected(tmp_path, resets_after_people=True) as (bench, plc):
         await plc.reset()
         bench.cell.hold(Button.STOP)
         for _ in range(300):
@@ -344,7 +390,7 @@ async def test_rejects_in_a_row_hold_the_plc_until_it_resets(tmp_path):
 @virtually
 async def test_whatever_happens_a_verdict_is_that_of_the_part_that_was_started(tmp_path, seed):
     chance, started, checked = random.Random(seed), {}, set()
-    async with connected(tmp_path, watchdog_s=1) as (bench, plc):
+    async with connected(tmp_path, watchdog_s=1, resets_after_people=True) as (bench, plc):
         for step in range(250):
             bench.inference.verdict = chance.choice(["OK", "OK", "REVIEW"])
             actions = ["start", "reset", "acknowledge", "stop", "panel", "outage", "old start"]
