@@ -4,6 +4,7 @@ recipes: [recipes/painted-panel.yaml]
 calibration: sim-calibration.yaml
 
 keyboard: true   # there are no real buttons to press
+web: {allow_start: true}
 
 simulation:
   seed: 0
@@ -31,3 +32,11 @@ panel:
   driver: simulated
   timeout_s: 10
   lamps: [ring, corner-1, corner-2, corner-3, corner-4]
+
+# What `cell plan` keeps the arm away from: the corner lamps, on their posts.
+workspace:
+  obstacles:
+    - {name: lamp-1, position_mm: [1270, -420, 100], size_mm: [60, 60, 200]}
+    - {name: lamp-2, position_mm: [1270, 420, 100], size_mm: [60, 60, 200]}
+    - {name: lamp-3, position_mm: [430, 420, 100], size_mm: [60, 60, 200]}
+    - {name: lamp-4, position_mm: [430, -420, 100], size_mm: [60, 60, 200]}

@@ -26,6 +26,8 @@ from cell.configuration.line import (
 from cell.configuration.production import ProductionSettings, RetentionSettings
 from cell.configuration.recipe import JointAngles
 from cell.configuration.schema import Name, Section
+from cell.configuration.web import WebSettings
+from cell.configuration.workspace import WorkspaceSettings
 
 
 class InferenceSettings(Section):
@@ -91,7 +93,9 @@ class Settings(Section):
     retention: RetentionSettings = RetentionSettings()
     production: ProductionSettings = ProductionSettings()
     recovery: RecoverySettings = RecoverySettings()
+    workspace: WorkspaceSettings = WorkspaceSettings()
     hardware_tests: HardwareTestSettings = HardwareTestSettings()
+    web: WebSettings = WebSettings()
     mes: MesSettings = MesSettings()
     plc: PlcSettings = PlcSettings()
     mqtt: MqttSettings = MqttSettings()

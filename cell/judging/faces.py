@@ -7,16 +7,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from cell.judging.coverage import uncovered_area
-from cell.judging.flaws import find_flaws
+from cell.judging.explanation import Explanation, Opinion, Outline, rings_of
+from cell.judging.flaws import Flaw, find_flaws
 from cell.judging.fusion import SEVERITY, Indication, fuse
 from cell.judging.judgement import Finding, Judgement, Verdict
 from cell.judging.limits import FaceRules
 from cell.judging.picture import draw_face
 from cell.seeing.capture import CannotInspect
 from cell.seeing.grid import FaceGrid
-from cell.seeing.pixels import Bytes
+from cell.seeing.pixels import Bytes, window_from_image
 from cell.seeing.views import SeenView
 from models.evidence import UNSEEN_LOGIT, FaceEvidence
+
+_MAX_OUTLINES = 30
+_MAX_OUTLINE_POINTS = 2000
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,7 @@ class FaceResult:
     uncovered_mm2: float
     mask: Bytes
     picture: bytes
+    explanation: Explanation
 
 
 def judge_face(
@@ -67,7 +72,28 @@ def judge_face(
         float(uncovered.sum()) * (grid.mm_per_px**2 if grid else 0),
         mask,
         draw_face(views, picture_light, uncovered, findings),
+        _explain(name, grid, evidence, findings),
     )
+
+
+def _explain(
+    face: str,
+    grid: FaceGrid | None,
+    evidence: FaceEvidence,
+    findings: Sequence[tuple[Finding, Flaw]],
+) -> Explanation:
+    opinions = [
+        Opinion(face, each.model, float(each.logits.max()), **vars(each.thresholds))
+        for each in evidence.maps
+    ]
+    face_from_grid = grid.face_from_grid if grid else np.eye(3)
+    outlines = []
+    for finding, flaw in findings[:_MAX_OUTLINES]:
+        rings = rings_of(flaw.core, face_from_grid @ np.linalg.inv(window_from_image(flaw.window)))
+        # A ruined part's ragged outlines would swell its record.
+        if flaw.outlined and sum(map(len, rings)) <= _MAX_OUTLINE_POINTS:
+            outlines.append(Outline(face, finding.kind, finding.verdict, rings))
+    return Explanation(tuple(opinions), tuple(outlines))
 
 
 def _worst_first(finding: Finding) -> tuple[int, float]:
@@ -106,6 +132,7 @@ def judge_part(faces: Mapping[str, FaceResult]) -> Judgement:
         uncovered_mm2=uncovered_mm2,
         masks={name: face.mask for name, face in faces.items()},
         pictures={name: face.picture for name, face in faces.items()},
+        explanation=Explanation.joined(face.explanation for face in faces.values()),
     )
 
 

@@ -7,6 +7,8 @@ from enum import StrEnum
 import numpy as np
 from numpy.typing import NDArray
 
+from cell.judging.explanation import Explanation
+
 
 class Verdict(StrEnum):
     OK = "OK"
@@ -55,5 +57,6 @@ class Judgement:
     """By face, on its grid: 255 on defects."""
     pictures: Mapping[str, bytes] = field(repr=False, compare=False)
     """By face: a JPEG with the findings drawn on it."""
+    explanation: Explanation = field(default=Explanation(), repr=False, compare=False)
     conditions: Mapping[str, float] = field(default_factory=dict, compare=False)
     """The views' mean brightness under each light, and their blur, in which drift shows."""

@@ -47,10 +47,16 @@ def frame_hashes(path: Path, sha256: str) -> dict[Path, str]:
     return {path.with_name(frame["file"]): frame["sha256"] for frame in frames}
 
 
-def read_capture(path: Path, sha256: str) -> Capture:
+def shot_names(path: Path, sha256: str) -> list[str]:
+    return list(_read_description(path, sha256)["frames"])
+
+
+def read_capture(path: Path, sha256: str, only_shot: str | None = None) -> Capture:
     description = _read_description(path, sha256)
     frames = {}
     for shot, frame in description["frames"].items():
+        if only_shot not in (None, shot):
+            continue
         png = np.frombuffer(read_verified(path.with_name(frame["file"]), frame["sha256"]), np.uint8)
         pixel_format = PixelFormat(frame["pixel_format"])
         flags = cv2.IMREAD_COLOR_RGB if pixel_format is PixelFormat.RGB8 else cv2.IMREAD_UNCHANGED

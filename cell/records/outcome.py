@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Self
 
+from cell.judging.explanation import Explanation
 from cell.judging.judgement import Finding, Judgement, Verdict
 from cell.seeing.capture import CannotInspect
 
@@ -21,6 +22,7 @@ class Outcome:
     error_code: str | None = None
     interrupted: bool = False
     """The ERROR came from a stop, fault or crash, and not from what the frames show."""
+    explanation: Explanation = field(default=Explanation(), repr=False, compare=False)
     conditions: Mapping[str, float] = field(default_factory=dict, compare=False)
 
     @classmethod
@@ -34,6 +36,7 @@ class Outcome:
             result.defects,
             result.tolerated,
             dict(result.uncovered_mm2),
+            explanation=result.explanation,
             conditions=dict(result.conditions),
         )
         try:

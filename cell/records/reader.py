@@ -8,6 +8,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
 
+from cell.judging.explanation import Explanation
 from cell.judging.judgement import Finding, Verdict
 from cell.records.database import (
     FILE_NAME,
@@ -161,6 +162,7 @@ class Records:
                 uncovered_mm2=findings["uncovered_mm2"],
                 error_code=row["error_code"],
                 interrupted=bool(row["interrupted"]),
+                explanation=Explanation.from_json(findings),
                 conditions=findings.get("conditions", {}),
             ),
             judged=Verdict(row["judged"]),

@@ -299,6 +299,7 @@ class Store:
                 "defects": [asdict(finding) for finding in outcome.defects],
                 "tolerated": [asdict(finding) for finding in outcome.tolerated],
                 "uncovered_mm2": outcome.uncovered_mm2,
+                **asdict(outcome.explanation),
                 "conditions": outcome.conditions,
             }
             sql.execute("UPDATE inspections SET verdict = ? WHERE id = ?", [outcome.verdict, id_])
