@@ -137,10 +137,10 @@ def to_be_revised(file: Path | None, serial: str | None) -> Calibration | None:
         return None
     if not serial:
         refuse("--save needs the camera's --serial, as `cell check` shows it")
-    calibration = revisions.history(file)[-1]
+    calibration = revisions.open_to_revise(file)
     camera = CameraCalibration(**dict(calibration.camera) | {"serial": serial})
-    update = {"camera": camera} | ({} if camera == calibration.camera else {"measured": {}})
-    return calibration.model_copy(update=update)
+    measured = calibration.measured if camera == calibration.camera else {}
+    return calibration.model_copy(update={"camera": camera, "measured": measured})
 
 
 class Site:
@@ -162,7 +162,7 @@ class Site:
         if unknown := set(lamps or ()) - set(settings.panel.lamps if settings.panel else ()):
             refuse(f"{printable(min(unknown))} is not among the cell's `panel.lamps`")
         self.file = settings.calibration
-        self.calibration = revisions.history(self.file)[-1]
+        self.calibration = revisions.open_to_revise(self.file)
         taught = read_stations(stations, settings) if stations else ()
         self._options = TourOptions(distance_mm, taught, lamps or ())
         self._rig = Rig(settings, None if any_camera else self.calibration)

@@ -123,7 +123,7 @@ class Rig:
 
 
 def _with_measured_lcd(settings: Settings, calibration: Calibration | None) -> Settings:
-    display, measured = settings.display, calibration and calibration.display
+    display, measured = settings.display, calibration.display if calibration else None
     if display is None or measured is None:
         return settings
     update = {"gamma": measured.gamma or display.gamma}

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 
 from cell.configuration.calibration import Calibration
-from cell.machine.faults import Fault, FaultError
+from cell.machine.faults import SIMULATED_MODELS, Fault, FaultError
 from drivers.device import DeviceInfo, Provenance
 
 
@@ -34,7 +34,7 @@ def admit(devices: Mapping[str, DeviceInfo], simulated_models: Collection[str]) 
             "parts, and the camera is real"
         )
         remedy = "Train a bundle on real parts with `cell train`, and name it in the recipe"
-        raise FaultError(Fault("simulated_models", problem, remedy))
+        raise FaultError(Fault(SIMULATED_MODELS, problem, remedy))
     least_real_first = (Provenance.SIMULATED, Provenance.REPLAYED, Provenance.REAL)
     return min((info.provenance for info in devices.values()), key=least_real_first.index)
 

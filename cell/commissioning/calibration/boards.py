@@ -53,8 +53,8 @@ class ChessboardFinder:
         found, rough = cv2.findChessboardCorners(small, (self._columns, self._rows), flags=flags)
         if not found:
             return None
-        grid = self._upright(small, rough.reshape(self._rows, self._columns, 2))
-        return Corners(self._points_mm, _refined(grey, grid.reshape(-1, 2), factor, reach=0.3))
+        grid = self._upright(small, rough.astype(float).reshape(self._rows, self._columns, 2))
+        return Corners(self._points_mm, _refined(grey, grid, factor, reach=0.3))
 
     def _upright(self, grey: Bytes, grid: Matrix) -> Matrix:
         """Numbered alike in every image: seen from the front, and with a dark first square."""
@@ -87,12 +87,12 @@ class CharucoFinder:
             rough, ids, _, _ = detector.detectBoard(small)
             if ids is None or len(ids) < _FEWEST_CORNERS:
                 continue
-            points_mm = self._points_mm[ids.ravel()]
+            points_mm = self._points_mm[ids.astype(int).ravel()]
             if np.linalg.matrix_rank(points_mm - points_mm.mean(axis=0), tol=1e-6) < 2:
                 continue
             # The window must keep clear of the markers, whose own corners would pull on it.
             reach = 0.4 * (1 - self._board.marker_mm / self._board.square_mm)
-            return Corners(points_mm, _refined(grey, rough.reshape(-1, 2), factor, reach))
+            return Corners(points_mm, _refined(grey, rough.astype(float), factor, reach))
         return None
 
 
@@ -126,7 +126,7 @@ def _reduced(grey: Bytes) -> tuple[Bytes, int]:
 
 def _refined(grey: Bytes, rough: Matrix, factor: int, reach: float) -> Matrix:
     """`reach` is the window's half-width, as a share of the distance between corners."""
-    pixels = np.clip((rough + 0.5) * factor - 0.5, 0, np.array(grey.shape[::-1]) - 1)
+    pixels = np.clip((rough.reshape(-1, 2) + 0.5) * factor - 0.5, 0, np.array(grey.shape[::-1]) - 1)
     spacing_px = np.median(KDTree(pixels).query(pixels, k=2)[0][:, 1])
     half_px = int(np.clip(round(reach * spacing_px), 3, 10 * factor))
     stop = (cv2.TERM_CRITERIA_EPS | cv2.TERM_CRITERIA_COUNT, 50, 1e-3)

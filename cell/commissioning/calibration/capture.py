@@ -121,7 +121,8 @@ class Tour:
                 )
             if sighting:
                 arm, table = position.arm, position.table
-                link = mount_from_base(self.calibration.camera.mount, arm and arm.base_from_flange)
+                flange = arm.base_from_flange if arm else None
+                link = mount_from_base(self.calibration.camera.mount, flange)
                 table_deg = table.angle_deg if table else 0
                 sightings.append(replace(sighting, mount_from_carrier=link, table_deg=table_deg))
         return sightings

@@ -1,6 +1,6 @@
 """The lens, the camera's pose and the table's axis together, from a board lying on the table."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -18,8 +18,6 @@ from cell.seeing.pixels import Matrix
 
 LAY_THE_TARGET = "Lay the printed target flat in the middle of the table, square to the fixture."
 _AIMS = varied_aims(18, tilt_deg=12, yaw_deg=25, turns_table=True)
-_MOST_FROM_NOMINAL = (50, 10)
-"""Millimetres and degrees."""
 
 
 async def measure_layout(tour: Tour, target: Target, most_px: float) -> tuple[Calibration, Report]:
@@ -47,7 +45,8 @@ def solve_layout(
     most_px: float,
 ) -> tuple[Calibration, Report]:
     """A fixed camera keeps its lens and pose, and the table is placed relative to it."""
-    lens, unknowns, criteria = Intrinsics.of(nominal.camera), [Unknown.BOARD], []
+    lens, unknowns = Intrinsics.of(nominal.camera), [Unknown.BOARD]
+    criteria: list[Criterion] = []
     if nominal.camera.mount == "flange":
         lens, criteria = first_lens(sightings)
         criteria += require(turns_about_two_axes(sightings))
@@ -76,7 +75,7 @@ def solve_layout(
         criteria.append(Criterion("Error", figures["rms_px"], " px", remedy, most=most_px))
 
     table = _table_frame(chain, target.height_mm, has_table)
-    criteria += _plausible(chain, table, nominal)
+    criteria += _plausible(chain, unknowns, table, nominal)
     figures |= chain.lens.figures | pose_figures("camera_", chain.mount_from_camera)
     figures |= pose_figures("table_", table)
     report = Report(figures, criteria, fitting.error_tiles(sightings, errors))
@@ -115,37 +114,20 @@ def _table_frame(chain: Chain, height_mm: float, has_table: bool) -> Matrix:
     )
 
 
-def _plausible(chain: Chain, table: Matrix, nominal: Calibration) -> list[Criterion]:
+def _plausible(
+    chain: Chain, unknowns: Collection[Unknown], table: Matrix, nominal: Calibration
+) -> Iterator[Criterion]:
     """A fit can be good and the set-up wrong."""
-    board = np.linalg.inv(table) @ chain.carrier_from_table @ chain.table_from_board
+    if Unknown.PRINT_SCALE in unknowns:
+        error = np.abs(chain.print_scale - 1).max()
+        remedy = "Print at actual size, not fitted to the page, and check --square-mm"
+        yield Criterion("Error of the print's scale", 100 * error, "%", remedy, most=1)
+    if Unknown.TABLE_AXIS in unknowns:
+        tilt_deg = np.degrees(np.arccos(np.clip(chain.table_from_board[2, 2], -1, 1)))
+        remedy = "Lay it flat, or level the table top"
+        yield Criterion("Tilt of the target on the table", tilt_deg, "°", remedy, most=0.5)
     shift_mm, turn_deg = fitting.separation(nominal.table.matrix(), table)
-    return [
-        Criterion(
-            "Error of the print's scale",
-            100 * np.abs(chain.print_scale - 1).max(),
-            "%",
-            "Print at actual size, not fitted to the page, and check --square-mm",
-            most=1,
-        ),
-        Criterion(
-            "Tilt of the target on the table",
-            np.degrees(np.arccos(np.clip(board[2, 2], -1, 1))),
-            "°",
-            "Lay it flat, or level the table top",
-            most=0.5,
-        ),
-        Criterion(
-            "Turn of the table from the file's",
-            turn_deg,
-            "°",
-            "Lay the target with its arrow along the fixture's +x, or correct `table` in the file",
-            most=_MOST_FROM_NOMINAL[1],
-        ),
-        Criterion(
-            "Shift of the table from the file's",
-            shift_mm,
-            " mm",
-            "Check --height-mm, or correct `table` in the file",
-            most=_MOST_FROM_NOMINAL[0],
-        ),
-    ]
+    remedy = "Lay the target with its arrow along the fixture's +x, or correct `table` in the file"
+    yield Criterion("Turn of the table from the file's", turn_deg, "°", remedy, most=10)
+    remedy = "Check --height-mm, or correct `table` in the file"
+    yield Criterion("Shift of the table from the file's", shift_mm, " mm", remedy, most=50)

@@ -61,7 +61,8 @@ class Intrinsics:
     def camera_from_board(self, corners: Corners) -> Matrix:
         given = (corners.points_mm, corners.pixels, self.matrix, self.values[4:])
         _, turn_rad, shift_mm = cv2.solvePnP(*given, flags=cv2.SOLVEPNP_SQPNP)
-        return fitting.rigid(*cv2.solvePnPRefineLM(*given, turn_rad, shift_mm))
+        turn_rad, shift_mm = cv2.solvePnPRefineLM(*given, turn_rad, shift_mm)
+        return fitting.rigid(turn_rad.astype(float), shift_mm.astype(float))
 
     def require_size(self, size_px: tuple[int, int]) -> None:
         if size_px != self.size_px:
@@ -128,7 +129,7 @@ def _fit(sightings: Sequence[Sighting]) -> tuple[Intrinsics, float]:
         )
     except cv2.error:
         raise CalibrationError(f"No lens fits these views. {_TILT}") from None
-    values = np.concatenate([matrix[[0, 1, 0, 1], [0, 1, 2, 2]], distortion.ravel()])
+    values = np.concatenate([matrix[[0, 1, 0, 1], [0, 1, 2, 2]], distortion.ravel()], dtype=float)
     if not (np.isfinite(values).all() and (values[:2] > 10).all()):
         raise CalibrationError(f"The answer is not a finite focal length. {_TILT}")
     return Intrinsics(size_px, values), float(np.max(doubts.ravel()[:2] / values[:2]))

@@ -1,6 +1,9 @@
 """A calibration file's revisions. The ones that it replaced lie in a folder beside it."""
 
+import os
+import shutil
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -31,6 +34,14 @@ def history(path: Path) -> list[Calibration]:
     """Oldest first, ending with the file itself."""
     kept = [load_document(file, Calibration) for file in sorted(_folder(path).glob("*.yaml"))]
     return [*kept, load_document(path, Calibration)]
+
+
+def open_to_revise(path: Path) -> Calibration:
+    """Refuses now what could otherwise be refused only after the measuring."""
+    calibration, folder = history(path)[-1], path.resolve().parent
+    if not os.access(folder, os.W_OK):
+        raise CalibrationError(f"Cannot write in {folder}. Run this as a user who may")
+    return calibration
 
 
 def save_revision(path: Path, calibration: Calibration) -> int:
@@ -73,5 +84,9 @@ def _folder(path: Path) -> Path:
 def _replace(path: Path, content: bytes) -> None:
     partial = path.with_name(f"{path.name}.partial")
     durable.write(partial, content)
+    # The daemon may run as another user, and must still be able to read it.
+    with suppress(FileNotFoundError, PermissionError):
+        shutil.copymode(path, partial)
+        os.chown(partial, path.stat().st_uid, path.stat().st_gid)
     partial.replace(path)
     durable.sync(path.parent)

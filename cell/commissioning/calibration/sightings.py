@@ -31,7 +31,9 @@ class Sighting:
 
 def sight(name: str, grey: Bytes, finder: Finder) -> Sighting | None:
     corners = finder.find(grey)
-    return corners and Sighting(name, (grey.shape[1], grey.shape[0]), thumbnail(grey), corners)
+    if corners is None:
+        return None
+    return Sighting(name, (grey.shape[1], grey.shape[0]), thumbnail(grey), corners)
 
 
 def mount_from_base(mount: Mount, base_from_flange: Matrix | None) -> Matrix:

@@ -184,7 +184,7 @@ def _model_of(state: ArmState) -> UrModel:
 
 
 def _head_points(nominal: Calibration) -> Matrix:
-    points = [np.zeros((1, 3)), nominal.camera.pose.matrix()[None, :3, 3]]
+    points: list[Matrix] = [np.zeros((1, 3)), nominal.camera.pose.matrix()[None, :3, 3]]
     if (display := nominal.display) and display.mount == "flange":
         corners = np.array([[0, 0, 0], [1, 0, 0], [0, 1, 0], [1, 1, 0]])
         size_mm = (display.width_mm, display.height_mm, 0)

@@ -44,6 +44,7 @@ def objections(file):
 @pytest.mark.parametrize("serial", ["007", "1e3", "null", "1_000", "a: b"])
 def test_each_revision_is_kept_and_can_be_restored(file, serial):
     original = file.read_bytes()
+    file.chmod(0o664)
     assert revisions.save_revision(file, changed("camera", serial=serial)) == 1
     assert revisions.save_revision(file, measured("cell")) == 2
     assert revisions.restore(file, 1) == 3
@@ -51,6 +52,7 @@ def test_each_revision_is_kept_and_can_be_restored(file, serial):
     assert [each.revision for each in revisions.history(file)] == [0, 1, 2, 3]
     assert revisions.history(file)[2].measured == measured("cell").measured
     assert min(file.parent.glob("*.history/*")).read_bytes() == original
+    assert file.stat().st_mode & 0o777 == 0o664
 
 
 @pytest.mark.parametrize(
