@@ -17,6 +17,7 @@ from cell.daemon.services import SERVICES, Service
 from cell.daemon.storage import ThreadedStorage
 from cell.daemon.upkeep import Auditor, Sweeper
 from cell.line.line import Line
+from cell.machine.faults import SIMULATED_MODELS, FaultError
 from cell.records.store import Store
 from cell.sequencing.sequencer import Sequencer
 from cell.sequencing.services import Inference
@@ -53,7 +54,7 @@ class Daemon:
                 stack.callback(loop.remove_signal_handler, number)
             for service in services:
                 await stack.enter_async_context(service(self))
-            for companion in companions:
+            for companion in (self._refuse_simulated_models, *companions):
                 await stack.enter_async_context(self.running(companion))
             await self.sequencer.run()
 
@@ -75,6 +76,14 @@ class Daemon:
         except Exception:
             self.sequencer.shut_down("an error")
             raise
+
+    async def _refuse_simulated_models(self) -> None:
+        """Only the connected camera shows that they are unfit, and no reset can mend that."""
+        status = await self.sequencer.status.wait_for(
+            lambda status: status.machine.fault and status.machine.fault.code == SIMULATED_MODELS
+        )
+        assert status.machine.fault is not None
+        raise FaultError(status.machine.fault)
 
     def _end_after_last_photograph(self, status: Status) -> None:
         if self.rig.replay and not self.rig.replay.remaining and status.at_rest:

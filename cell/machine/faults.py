@@ -20,6 +20,7 @@ class FaultError(Exception):
         self.fault = fault
 
 
+SIMULATED_MODELS = "simulated_models"
 EMERGENCY_STOP = Fault(
     "emergency_stop",
     "The emergency stop is pressed",

@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from cell.records.reader import Records, Search
+from models.runtime.bundle import Bundle, write_manifest
 from tests.cell.cli.test_inspect import save
 from tests.cell.daemon.examples import EXAMPLES, make_panel_bundle
 from tests.cell.records.parts import make_bundle
@@ -40,9 +41,10 @@ def _folder(tmp_path, monkeypatch):
 
 
 @contextmanager
-def cell(*arguments, **streams):
+def cell(*arguments, setup="", **streams):
     streams = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE) | streams
-    with subprocess.Popen([sys.executable, "-c", SCRIPTED, *arguments], **streams) as process:
+    command = [sys.executable, "-c", setup + SCRIPTED, *arguments]
+    with subprocess.Popen(command, **streams) as process:
         watchdog = threading.Timer(120, process.kill)
         watchdog.start()
         try:
@@ -85,6 +87,19 @@ def test_each_start_on_standard_input_takes_one_photograph(script, sources):
         printed = [json.loads(line)["source"] for line in process.stdout]
         assert process.wait() == 0
     assert printed == [record.source for record in stored()] == sources
+
+
+def test_simulated_models_with_a_real_camera_are_bad_configuration():
+    make_real = (
+        "import drivers.camera.replay as replay; from drivers.device import *\n"
+        "async def connect(_): return DeviceInfo('Blackfly', '1', Provenance.REAL)\n"
+        "replay.ReplayCamera.connect = connect\n"
+    )
+    manifest = Bundle.open(Path("bundle")).manifest
+    write_manifest(Path("bundle"), manifest.model_copy(update={"simulated_only": True}))
+    with cell(*PHOTOGRAPHS, setup=make_real) as process:
+        assert b"error: The models of recipe photographs were trained only" in process.stderr.read()
+        assert process.wait() == 2
 
 
 def test_the_demo_obeys_keys_and_leaves_the_terminal_as_it_was(monkeypatch):
