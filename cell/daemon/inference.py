@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from cell.configuration.calibration import Calibration
 from cell.configuration.recipe import Recipe
 from cell.configuration.settings import InferenceSettings
-from cell.judging.judgement import Judgement
+from cell.judging.judgement import Finding, Judgement
 from cell.seeing.capture import Capture
 from drivers.process.child import ChildProcess
 
@@ -30,8 +30,8 @@ class ChildInference:
     async def begin(self, recipe: str) -> None:
         await self._child.call("begin", recipe, timeout_s=self._settings.timeout_s)
 
-    async def add(self, capture: Capture) -> None:
-        await self._child.call("add", capture, timeout_s=self._settings.timeout_s)
+    async def add(self, capture: Capture) -> tuple[Finding, ...]:
+        return tuple(await self._child.call("add", capture, timeout_s=self._settings.timeout_s))
 
     async def finish(self) -> Judgement:
         judgement: Judgement = await self._child.call("finish", timeout_s=self._settings.timeout_s)

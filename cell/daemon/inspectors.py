@@ -6,7 +6,7 @@ from cell.configuration.calibration import Calibration
 from cell.configuration.recipe import Recipe
 from cell.configuration.settings import InferenceSettings
 from cell.judging.inspector import PartInspector
-from cell.judging.judgement import Judgement
+from cell.judging.judgement import Finding, Judgement
 from cell.seeing.capture import Capture
 from models.runtime.bundle import Bundle
 from models.runtime.detector import Detector
@@ -30,9 +30,10 @@ class Inspectors:
         recipe, self._part = self._recipes[name], None
         self._part = PartInspector(recipe, self._calibration, self._detectors[recipe.models])
 
-    def add(self, capture: Capture) -> None:
+    def add(self, capture: Capture) -> tuple[Finding, ...]:
         assert self._part is not None
         self._part.add(capture)
+        return self._part.defects
 
     def finish(self) -> Judgement:
         part, self._part = self._part, None

@@ -9,7 +9,7 @@ from cell.configuration.lights import WhiteLight
 from cell.configuration.recipe import Recipe, RecipeView, Side
 from cell.judging.compatibility import mismatches
 from cell.judging.faces import FaceResult, judge_face, judge_part
-from cell.judging.judgement import Judgement
+from cell.judging.judgement import Finding, Judgement, Verdict
 from cell.seeing.capture import CannotInspect, Capture
 from cell.seeing.conditions import Conditions
 from cell.seeing.grid import DEFAULT_MM_PER_PX, grid_of
@@ -44,7 +44,7 @@ class PartInspector:
         face, seen = sight
         if face.outline is None:
             for image in seen.view.images.values():
-                if problem := self._detector.photograph_problem(image):
+                if problem := _too_small(image) or self._detector.photograph_problem(image):
                     remedy = "Check the lighting and focus, or train on photographs like this one"
                     raise CannotInspect("unusable_photograph", problem, remedy)
         self._conditions.add(capture, seen)
@@ -55,6 +55,12 @@ class PartInspector:
         ]
         if len(views) == len(planned):
             self._results[face.name] = self._judge(face)
+
+    @property
+    def defects(self) -> tuple[Finding, ...]:
+        """On the faces judged so far."""
+        findings = (finding for face in self._results.values() for finding in face.findings)
+        return tuple(finding for finding in findings if finding.verdict is not Verdict.OK)
 
     def finish(self) -> Judgement:
         self._eyes.require_every_view()
@@ -73,6 +79,14 @@ class PartInspector:
         return judge_face(face.name, grid, seen, evidence, plainest, self._recipe.kind_confidence)
 
 
+def _too_small(image: Bytes) -> str | None:
+    rows, columns = image.shape[:2]
+    if min(rows, columns) >= _MIN_PHOTOGRAPH_PX:
+        return None
+    return f"too small: it is {columns}×{rows}, and the models need {_MIN_PHOTOGRAPH_PX} px a side"
+
+
+_MIN_PHOTOGRAPH_PX = 32
 _PHOTOGRAPH = "photograph"
 _PHOTOGRAPH_RECIPE = Recipe(
     name=_PHOTOGRAPH,

@@ -1,6 +1,7 @@
 """How an inspection ended, and the retest rule. Storing and replaying both decide here."""
 
 import json
+import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Self
@@ -26,9 +27,10 @@ class Outcome:
     conditions: Mapping[str, float] = field(default_factory=dict, compare=False)
 
     @classmethod
-    def of(cls, result: Judgement | CannotInspect) -> Self:
+    def of(cls, result: Judgement | CannotInspect, found: tuple[Finding, ...] = ()) -> Self:
+        """`found` are the defects on the faces that were judged before an inspection failed."""
         if isinstance(result, CannotInspect):
-            return cls(Verdict.ERROR, str(result), error_code=result.code)
+            return cls(Verdict.ERROR, str(result), defects=_finite(found), error_code=result.code)
         outcome = cls(
             result.verdict,
             result.reason,
@@ -47,8 +49,8 @@ class Outcome:
         return outcome
 
     @classmethod
-    def interruption(cls, code: str, reason: str) -> Self:
-        return cls(Verdict.ERROR, reason, error_code=code, interrupted=True)
+    def interruption(cls, code: str, reason: str, found: tuple[Finding, ...] = ()) -> Self:
+        return cls(Verdict.ERROR, reason, defects=_finite(found), error_code=code, interrupted=True)
 
     def after_retest_rule(self, held_by: int | None) -> Self:
         """Retesting never clears a part: only a person can overrule inspection `held_by`."""
@@ -56,3 +58,12 @@ class Outcome:
             return self
         reason = f"Passed this time, but the same part did not pass inspection {held_by}"
         return replace(self, verdict=Verdict.REVIEW, reason=reason)
+
+
+def _finite(findings: tuple[Finding, ...]) -> tuple[Finding, ...]:
+    """Those that JSON can hold."""
+    return tuple(
+        finding
+        for finding in findings
+        if all(math.isfinite(value) for value in vars(finding).values() if isinstance(value, float))
+    )

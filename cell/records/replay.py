@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from cell.configuration.lights import Shot
 from cell.configuration.recipe import Recipe, Station
-from cell.judging.judgement import Judgement
+from cell.judging.judgement import Finding, Judgement
 from cell.records.errors import StorageError
 from cell.records.frames import read_capture
 from cell.records.layout import locate
@@ -26,6 +26,9 @@ class UnfitRecipe(Exception):
 
 
 class Inspector(Protocol):
+    @property
+    def defects(self) -> tuple[Finding, ...]: ...
+
     def add(self, capture: Capture) -> None: ...
 
     def finish(self) -> Judgement: ...
@@ -95,6 +98,7 @@ class StoredInspection:
             for _ in self.captures():
                 pass
             return Replayed(self.record.outcome)
+        inspector = None
         try:
             inspector = make_inspector(self.setup)
             views = {s.name: {None, *(v.name for v in s.views)} for s in self.setup.recipe.sides}
@@ -103,7 +107,7 @@ class StoredInspection:
                     inspector.add(capture)
             judgement = inspector.finish()
         except CannotInspect as error:
-            return Replayed(Outcome.of(error))
+            return Replayed(Outcome.of(error, inspector.defects if inspector else ()))
         outcome = Outcome.of(judgement).after_retest_rule(self.record.held_by)
         faces = [face.name for face in self.setup.recipe.faces() if face.name in judgement.masks]
         return Replayed(outcome, {face: judgement.masks[face] for face in faces})

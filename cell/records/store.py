@@ -14,7 +14,7 @@ from typing import Self
 from cell.configuration.calibration import Calibration
 from cell.configuration.production import RetentionSettings
 from cell.configuration.recipe import Recipe
-from cell.judging.judgement import Judgement, Verdict
+from cell.judging.judgement import Finding, Judgement, Verdict
 from cell.records import durable, lock
 from cell.records.appetite import measure_appetite
 from cell.records.audit import append_audit
@@ -75,6 +75,8 @@ class Started:
     started_at: datetime
     path: Path
     setup: Setup
+    defects: tuple[Finding, ...] = ()
+    """Found so far. An ERROR keeps them, so that a retest cannot wash them away."""
 
 
 class Store:
@@ -232,7 +234,7 @@ class Store:
 
     def finish(self, started: Started, result: Judgement | CannotInspect, cycle_s: float) -> Record:
         """Stores what the frames showed. Show the returned verdict, which may be stricter."""
-        outcome = Outcome.of(result)
+        outcome = Outcome.of(result, started.defects)
         if started.setup.bundle_sha256 == NO_BUNDLE and outcome.verdict is not Verdict.ERROR:
             outcome = Outcome(Verdict.REVIEW, "Collected, not judged")
         if outcome.verdict is Verdict.OK and not self._has_every_capture(started):
@@ -244,7 +246,8 @@ class Store:
 
     def abort(self, started: Started, code: str, reason: str, cycle_s: float) -> Record:
         """Stores ERROR for a stop or a fault, unless the part already has its outcome."""
-        return self._conclude(started.id, Outcome.interruption(code, reason), cycle_s, {})
+        outcome = Outcome.interruption(code, reason, started.defects)
+        return self._conclude(started.id, outcome, cycle_s, {})
 
     def audit(self, actor: str, action: str, **details: object) -> None:
         with self._database.transaction("extend the audit trail") as sql:

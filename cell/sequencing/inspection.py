@@ -6,7 +6,7 @@ from typing import Any
 
 from cell.configuration.recipe import Recipe, RecipeView, Side
 from cell.configuration.settings import Settings
-from cell.judging.judgement import Judgement
+from cell.judging.judgement import Finding, Judgement
 from cell.machine.faults import Fault
 from cell.records.record import Record
 from cell.records.store import Started
@@ -37,6 +37,7 @@ class Inspection:
         self._started_s = asyncio.get_running_loop().time()
         self._side_index = 0
         self._result: Judgement | CannotInspect | Fault | None = None
+        self._defects: tuple[Finding, ...] = ()
         self._interruption: Fault | None = None
         status = workplace.feed.current
         assert status.provenance is not None
@@ -92,7 +93,8 @@ class Inspection:
             await asyncio.wait([self._beginning])
         if self._beginning.exception():
             return None
-        started, result = self._beginning.result(), self._interruption or self._result
+        started = replace(self._beginning.result(), defects=self._defects)
+        result = self._interruption or self._result
         assert result is not None
         cycle_s = asyncio.get_running_loop().time() - self._started_s
         async with deadline("storage", "store the outcome", self._at.settings.storage.timeout_s):
@@ -146,6 +148,7 @@ class Inspection:
             try:
                 async with deadline("inference", "give a verdict", self._inference_timeout_s):
                     self._result = await self._at.inference.finish()
+                self._defects = self._result.defects
             except CannotInspect as error:
                 self._result = error
 
@@ -162,7 +165,7 @@ class Inspection:
     async def _infer(self, capture: Capture) -> None:
         try:
             async with deadline("inference", "inspect a view", self._inference_timeout_s):
-                await self._at.inference.add(capture)
+                self._defects = await self._at.inference.add(capture)
         except CannotInspect as error:
             self._result = error
 

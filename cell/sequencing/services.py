@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Protocol
 
-from cell.judging.judgement import Judgement
+from cell.judging.judgement import Finding, Judgement
 from cell.machine.faults import Fault
 from cell.records.record import Record
 from cell.records.store import Started
@@ -24,8 +24,8 @@ class Inference(Protocol):
     async def begin(self, recipe: str) -> None:
         """Forget any earlier part."""
 
-    async def add(self, capture: Capture) -> None:
-        """Raises CannotInspect, like `finish`."""
+    async def add(self, capture: Capture) -> tuple[Finding, ...]:
+        """The defects on the faces judged so far. Raises CannotInspect, like `finish`."""
 
     async def finish(self) -> Judgement: ...
 

@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -88,7 +89,7 @@ def run_part(store, bundle, *kinds, part_id=None, stop=False):
             store.add_capture(started, capture)
             inspector.add(capture)
     except CannotInspect as error:
-        return store.finish(started, error, 1)
+        return store.finish(replace(started, defects=inspector.defects), error, 1)
     if stop:
         return store.abort(started, "stop", "Stopped", 1)
     return store.finish(started, inspector.finish(), 1)
@@ -226,3 +227,18 @@ def test_damage_is_named_and_never_ok(store, bundle, damage, message):
     assert (record.verdict, line["verdict"], result.exit_code) == ("OK", "ERROR", 2)
     assert message in line["reason"]
     assert message in result.stderr
+
+
+def test_a_defect_on_one_side_outlives_an_error_on_the_next(store, bundle):
+    record = run_part(store, bundle, "bad", "dark")
+    _, (line,) = inspect(record.path)
+    assert (line["verdict"], [defect["face"] for defect in line["defects"]]) == ("ERROR", ["top"])
+    assert line["defects"] == record_to_json(record)["defects"]
+
+
+def test_a_photograph_too_small_to_judge_does_not_pass(tmp_path):
+    save(tmp_path / "in/a.png", "good", rows=31)
+    save(tmp_path / "in/b.png", "good", rows=32)
+    _, (small, enough) = inspect("in", "--models", "bundle")
+    assert (small["verdict"], enough["verdict"]) == ("ERROR", "OK")
+    assert "70×31" in small["reason"]

@@ -79,6 +79,8 @@ class ScriptedInference:
     def __init__(self):
         self.running = False
         self.verdict = "OK"
+        self.kinds = ()
+        """Of the defects that each view finds."""
         self.view_s = 0.1
         self.errors = {}
         """By view name, None for the placement frame, or `finish`."""
@@ -95,10 +97,11 @@ class ScriptedInference:
     async def add(self, capture):
         await self._work(capture.view)
         self.seen.append(capture)
+        return make_judgement("NOK", self.kinds).defects
 
     async def finish(self):
         await self._work("finish")
-        return make_judgement(self.verdict)
+        return make_judgement(self.verdict, self.kinds)
 
     async def close(self):
         self.running = False

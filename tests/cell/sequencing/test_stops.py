@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from cell.machine.states import Command, State
+from cell.seeing.capture import CannotInspect
 from drivers.device import DeviceInfo, Provenance
 from drivers.sim.cell import SimulatedCell
 from tests.cell.sequencing.bench import RECOVERY_SPEED_DEG_S, make_recipe, running
@@ -220,6 +221,28 @@ async def test_a_storage_failure_shows_no_verdict(tmp_path, failing):
         await work_again(bench)
         errors = [] if "begin" in failing else ["ERROR"]
         assert [record.verdict for record in bench.records] == [*errors, "OK"]
+
+
+@pytest.mark.parametrize("code", ["stopped", "dark", "storage"])
+@virtually
+async def test_defects_found_before_an_error_are_kept_and_hold_a_retest(tmp_path, code):
+    two_sided = [make_recipe(sides=("front", "back"))]
+    async with running(tmp_path, two_sided, scanner={"driver": "simulated"}) as bench:
+        bench.inference.verdict, bench.inference.kinds = "NOK", ["dent"]
+        await bench.press("reset")
+        bench.cell.scan("P-1")
+        await bench.press("start")
+        if code == "dark":
+            bench.inference.errors[None] = CannotInspect(code, "Too dark", "Clean the lens")
+        bench.storage.failing = {"finish"} if code == "storage" else set()
+        await bench.press("stop" if code == "stopped" else "start", "reset")
+        failed = bench.status.last.outcome
+        assert (failed.error_code, [defect.kind for defect in failed.defects]) == (code, ["dent"])
+        bench.inference.verdict, bench.inference.kinds = "OK", ()
+        bench.inference.errors, bench.storage.failing = {}, set()
+        bench.cell.scan("P-1")
+        await bench.press("start", "start")
+        assert [record.verdict for record in bench.records] == ["ERROR", "REVIEW"]
 
 
 @virtually
