@@ -8,6 +8,8 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from pydantic import BaseModel
 from pydantic_core import ErrorDetails
 
+from cell.configuration.schema import NAME_PATTERN
+
 Key = tuple[str | int, ...]
 """The way from a document's top to one value."""
 
@@ -67,8 +69,12 @@ def explain(model: type[BaseModel], error: ErrorDetails) -> tuple[Key, str]:
             return (*key, context["discriminator"].strip("'")), advice
         case "value_error":
             return key, str(context["error"])
+        case "literal_error" if key[-1:] == ("format_version",) and not isinstance(given, int):
+            wanted = "should be a whole number, without quotes"
         case "literal_error" if key[-1:] == ("format_version",):
             return key, f"this release reads format {context['expected']}, not {given}. Upgrade it"
+        case "string_pattern_mismatch" if context["pattern"] == NAME_PATTERN:
+            wanted = "should be up to 64 of A-Z, a-z, 0-9, - and _, starting with a letter or digit"
         case "model_type" | "model_attributes_type" | "dict_type":
             wanted = "should hold `key: value` lines"
         case "tuple_type":

@@ -14,7 +14,8 @@ class Section(BaseModel):
     )
 
 
-Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$")]
+NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$"
+Name = Annotated[str, Field(pattern=NAME_PATTERN)]
 """Safe as part of a file name."""
 Millimetres = Annotated[float, Field(ge=-5000, le=5000)]
 Degrees = Annotated[float, Field(ge=-360, le=360)]

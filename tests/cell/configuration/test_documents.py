@@ -71,6 +71,8 @@ def test_every_problem_is_reported_with_file_line_key_and_remedy(problems):
         ("recipes=b.yaml", "should be a list"),
         ("recipes=[a, [b]", "not valid YAML"),
         ("format_version=2", "reads format 1, not 2"),
+        ("format_version=1.0", "should be a whole number"),
+        ("storage.part_id_prefix=Tür 4", "up to 64 of A-Z, a-z, 0-9, - and _"),
         ("calibration=~nobody-at-all/x", "not a usable path"),
         ("panel=null", "a cell that moves needs a panel"),
         ("arm.joint_limits_deg=[[5,1],[0,1],[0,1],[0,1],[0,1],[0,1]]", "lower limit first"),
