@@ -1,7 +1,7 @@
 """One face's evidence becomes findings, and a part's faces become its judgement."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -54,8 +54,7 @@ def judge_face(
     score = max(indication.past_pass for indication in indications)
     mask = np.zeros(shape, np.uint8)
     findings = []
-    for flaw in flaws:
-        finding, its_indications = rules.assess(flaw)
+    for flaw, finding, its_indications in _assessed(flaws, rules):
         findings.append((finding, flaw))
         indications += its_indications
         if finding.verdict is not Verdict.OK:
@@ -94,6 +93,19 @@ def _explain(
         if flaw.outlined and sum(map(len, rings)) <= _MAX_OUTLINE_POINTS:
             outlines.append(Outline(face, finding.kind, finding.verdict, rings))
     return Explanation(tuple(opinions), tuple(outlines))
+
+
+def _assessed(
+    flaws: Sequence[Flaw], rules: FaceRules
+) -> Iterator[tuple[Flaw, Finding, list[Indication]]]:
+    """A flaw within its own limit excuses nothing of another kind that lies in it."""
+    for flaw in flaws:
+        finding, indications = rules.assess(flaw)
+        yield flaw, finding, indications
+        for inclusion in flaw.inclusions if finding.verdict is Verdict.OK else ():
+            finding, indications = rules.assess(inclusion)
+            if finding.verdict is not Verdict.OK:
+                yield inclusion, finding, indications
 
 
 def _worst_first(finding: Finding) -> tuple[int, float]:

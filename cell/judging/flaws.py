@@ -1,7 +1,7 @@
 """The places on a face that any model indicates, each with its extent and likely kind."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 from scipy.special import expit, softmax
 
-from cell.seeing.pixels import Floats, Mask, Window, dilate
+from cell.seeing.pixels import Floats, Mask, Window, bounding_window, dilate
 from models.evidence import UNSEEN_LOGIT, FaceEvidence, ScoreMap
 
 MAX_FLAWS_PER_FACE = 200
@@ -20,6 +20,9 @@ _DOUBT_LOGITS = 1.5
 """The contour this far below the outline bounds how large a flaw may be."""
 _EXPLAINED_PX = 12
 """How far around an outlined flaw a coarser model's evidence is taken to be about that flaw."""
+_INCLUSION_CHANCE = 0.9
+"""How surely a pixel must be of another kind than its flaw to be measured by itself."""
+_MAX_INCLUSIONS_PER_KIND = 5
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,8 @@ class Flaw:
     kind_chances: NDArray[np.float64]
     scores: Mapping[str, float]
     """By model: its worst logit on the flaw."""
+    inclusions: tuple["Flaw", ...] = ()
+    """Patches of another kind, such as bare metal in a dent, which its mean kind hides."""
 
     @property
     def centre_px(self) -> tuple[float, float]:
@@ -120,9 +125,31 @@ def _describe(
     for each in evidence.maps:
         its_cells, near = _cells_near((rows, columns), extent, each)
         scores[each.model] = float(each.logits[its_cells][near].max())
-    return Flaw(
+    flaw = Flaw(
         (rows, columns), core, extent, leader.outline_from is not None, kind_chances, scores
     )
+    if not flaw.outlined:
+        return flaw
+    chances = softmax(leader.kind_logits[:, *cells], axis=0).repeat(stride, 1).repeat(stride, 2)
+    return replace(flaw, inclusions=tuple(_inclusions(flaw, chances[:, *map(slice, core.shape)])))
+
+
+def _inclusions(flaw: Flaw, kind_chances: Floats) -> Iterator[Flaw]:
+    for kind, chances in enumerate(kind_chances):
+        sure = flaw.core & (chances >= _INCLUSION_CHANCE)
+        if kind == np.argmax(flaw.kind_chances) or not sure.any():
+            continue
+        _, labels = cv2.connectedComponents(sure.view(np.uint8))
+        largest_first = 1 + np.argsort(-np.bincount(labels.ravel())[1:])
+        for label in largest_first[:_MAX_INCLUSIONS_PER_KIND]:
+            patch = labels == label
+            mean_chances = kind_chances[:, patch].mean(axis=1, dtype=float)
+            inner = bounding_window(patch)
+            rows, columns = (
+                slice(outer.start + span.start, outer.start + span.stop)
+                for outer, span in zip(flaw.window, inner, strict=True)
+            )
+            yield Flaw((rows, columns), patch[inner], patch[inner], True, mean_chances, flaw.scores)
 
 
 def _cells_near(window: Window, extent: Mask, source: ScoreMap) -> tuple[Window, Mask]:

@@ -122,6 +122,23 @@ def test_dents_are_judged_by_depth(width_mm, depth_um, verdict):
     assert dent.depth_um == pytest.approx(depth_um, rel=0.15)
 
 
+@pytest.mark.parametrize(
+    ("where", "kind", "defects"),
+    [
+        (disc(52, 41, 1.5), "lack_of_paint", ["lack_of_paint"]),
+        (line(46, 41, 7), "scratch", ["scratch"]),
+        (line(57, 40, 7), "scratch", ["scratch"]),
+        (line(46, 41, 3), "scratch", []),
+    ],
+)
+def test_a_shallow_dent_excuses_no_other_defect_in_or_beside_it(where, kind, defects):
+    scene = Scene().dent(12, 15)
+    scene.kinds[:, where] = 0
+    judgement = scene.flaw(where, kind).judge()
+    assert [defect.kind for defect in judgement.defects] == defects
+    assert judgement.verdict is (Verdict.NOK if defects else Verdict.OK)
+
+
 def test_a_dent_too_steep_to_measure_does_not_pass():
     scene = Scene().dent(10, 4)
     scene.usable &= ~disc(50, 40, 2)
@@ -177,6 +194,14 @@ def test_coverage(mask, where, verdict):
     scene = Scene()
     getattr(scene, mask)[where] = False
     assert scene.judge().verdict is verdict
+
+
+def test_the_picture_boxes_an_uncovered_area_too_small_to_notice():
+    scene = Scene()
+    scene.usable[disc(50, 40, 1.5)] = False
+    bgr = cv2.imdecode(np.frombuffer(scene.judge().pictures["front"], np.uint8), cv2.IMREAD_COLOR)
+    purple = bgr[..., 0].astype(int) - bgr[..., 1] > 60
+    assert purple[120:175, 185:300].sum() == purple.sum() > 10 * disc(50, 40, 1.5).sum()
 
 
 def test_too_few_views_leave_a_face_uncovered():
