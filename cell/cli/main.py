@@ -19,6 +19,7 @@ from cell.cli.hil import hil
 from cell.cli.import_keras import import_keras
 from cell.cli.inspect import inspect
 from cell.cli.outbox import outbox
+from cell.cli.plan import plan
 from cell.cli.replay import replay
 from cell.cli.results import results
 from cell.cli.review import review
@@ -26,6 +27,7 @@ from cell.cli.run import run
 from cell.cli.service import service
 from cell.cli.shift_yield import shift_yield
 from cell.cli.simulate import simulate
+from cell.cli.teach import teach
 from cell.cli.train import train
 
 _TELEMETRY_SWITCHES = (
@@ -74,6 +76,8 @@ app.command()(replay)
 app.command()(backup)
 app.command()(restore)
 app.command()(verify)
+app.command()(plan)
+app.command()(teach)
 app.command()(simulate)
 app.command()(train)
 app.command()(import_keras)

@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter1d
 
 from cell.configuration.faces import Face
+from cell.configuration.recipe import Edges
 from cell.seeing.geometry import ViewGeometry, in_plane_motion
+from cell.seeing.occlusion import on_plane
 from cell.seeing.pixels import Floats, Mask, Matrix, project
 
 SPACING_MM = 1.5
@@ -49,6 +51,27 @@ def contours_of(face: Face) -> Contours:
     return Contours(np.vstack(points), np.vstack(normals), np.concatenate(numbers), centre_mm)
 
 
+class SolidEdges:
+    """Edges of a solid part, at any height over the plane in which it is being aligned."""
+
+    def __init__(self, edges: Edges, table_from_plane: Matrix) -> None:
+        plane_from_table = np.linalg.inv(table_from_plane)
+        samples = [np.empty((3, 0, 3))]
+        for edge in edges:
+            corners_mm = np.array(edge) @ plane_from_table[:3, :3].T + plane_from_table[:3, 3]
+            run_mm = np.r_[0, np.linalg.norm(np.diff(corners_mm, axis=0), axis=1).cumsum()]
+            along_mm = np.arange(SPACING_MM / 2, run_mm[-1], SPACING_MM) + np.c_[[0, -0.5, 0.5]]
+            samples.append(np.dstack([np.interp(along_mm, run_mm, axis) for axis in corners_mm.T]))
+        self._samples_mm = np.concatenate(samples, axis=1)
+
+    def seen_in(self, geometry: ViewGeometry) -> Contours:
+        """Where they appear to lie on the plane, as one outline that turns about its origin."""
+        here, before, after = (on_plane(each, geometry.camera_mm) for each in self._samples_mm)
+        tangent = after - before
+        tangent /= np.maximum(np.linalg.norm(tangent, axis=1, keepdims=True), 1e-9)
+        return Contours(here, tangent[:, ::-1] * (1, -1), np.zeros(len(here), np.intp), np.zeros(2))
+
+
 @dataclass(frozen=True)
 class EdgeFit:
     motion: Matrix
@@ -58,6 +81,7 @@ class EdgeFit:
     """By contour point: an edge lies where the moved face has one."""
     blur_px: float | None
     """The Gaussian width of the edges found."""
+    contours: Contours
 
 
 @dataclass(frozen=True)
@@ -124,15 +148,25 @@ def _best_motion(profiles: _Profiles, contours: Contours) -> Matrix:
     return in_plane_motion(solution[:2], solution[2] / lever_mm, contours.centre_mm)
 
 
-def fit_edges(image: Floats, in_frame: Mask, geometry: ViewGeometry, face: Face) -> EdgeFit:
+def fit_edges(
+    image: Floats,
+    in_frame: Mask,
+    geometry: ViewGeometry,
+    face: Face,
+    solid: SolidEdges | None = None,
+) -> EdgeFit:
     """Align a face that is already within a few pixels of its image."""
-    contours = contours_of(face)
-    motion = np.eye(4)
-    for _ in range(2):
+    contours = solid.seen_in(geometry) if solid else contours_of(face)
+    motion: Matrix = np.eye(4)
+    if not len(contours.points_mm):
+        return EdgeFit(motion, np.zeros(0, bool), np.zeros(0, bool), None, contours)
+    # Edges off the plane seem to shift on it as the part moves, which takes more steps to settle.
+    for _ in range(4 if solid else 2):
         profiles = _cross_edges(image, in_frame, geometry.moved(motion), contours)
         motion = motion @ _best_motion(profiles, contours)
+        contours = solid.seen_in(geometry.moved(motion)) if solid else contours
     profiles = _cross_edges(image, in_frame, geometry.moved(motion), contours)
     found = profiles.distinct & (np.abs(profiles.offset_px) < _ON_EDGE_PX)
     blurs_px = profiles.blur_px[profiles.distinct]
     blur_px = float(np.median(blurs_px)) if len(blurs_px) >= 10 else None
-    return EdgeFit(motion, profiles.in_view, found, blur_px)
+    return EdgeFit(motion, profiles.in_view, found, blur_px, contours)

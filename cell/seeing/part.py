@@ -62,7 +62,9 @@ class PartEyes:
 
     def _locate(self, side: Side, capture: Capture) -> None:
         self._admit(capture, self._calibrated())
-        located = locate_part(self._calibrated(), capture, side.faces[0], self._recipe.placement)
+        located = locate_part(
+            self._calibrated(), capture, side.faces[0], self._recipe.placement, side.edges
+        )
         for name, earlier in self._located.items():
             require_another_surface(located, earlier, name)
         self._located[side.name] = located

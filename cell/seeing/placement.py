@@ -7,9 +7,10 @@ import numpy as np
 
 from cell.configuration.calibration import Calibration
 from cell.configuration.faces import Face
-from cell.configuration.recipe import Placement
+from cell.configuration.recipe import Edges, Placement
+from cell.configuration.schema import Pose
 from cell.seeing.capture import CannotInspect, Capture
-from cell.seeing.edges import SPACING_MM, EdgeFit, contours_of, fit_edges
+from cell.seeing.edges import SPACING_MM, Contours, EdgeFit, SolidEdges, contours_of, fit_edges
 from cell.seeing.exposure import DARK_LEVEL, SATURATED_LEVEL
 from cell.seeing.geometry import ViewGeometry, in_plane_motion, view_geometry
 from cell.seeing.grid import grid_of
@@ -42,8 +43,13 @@ class Located:
 
 
 def locate_part(
-    calibration: Calibration, capture: Capture, face: Face, rules: Placement
+    calibration: Calibration,
+    capture: Capture,
+    face: Face,
+    rules: Placement,
+    edges: Edges | None = None,
 ) -> Located:
+    """By the face's outline and holes or, for a solid part, by its `edges`."""
     lens = lens_of(calibration.camera)
     (frame,) = capture.frames.values()
     middle, brightest = np.quantile(frame.pixels[::3, ::3], [0.5, 0.98])
@@ -54,22 +60,24 @@ def locate_part(
             "Check the lens cap and the light, or change placement.light.exposure_us",
         )
     image = lens.undistort(to_rgb(frame), lens.whole).astype(np.float32)
-    nominal = view_geometry(calibration, capture, face, np.eye(4))
-    motion = _search(image, nominal, face, rules)
-    fit = fit_edges(image, lens.in_frame, nominal.moved(motion), face)
+    # A solid part slides on the table, so it is fitted in a level plane, however faces slant.
+    level = Pose(position_mm=(0, 0, max(z for edge in edges for *_, z in edge))) if edges else None
+    plane = face.model_copy(update={"pose": level}) if level else face
+    table_from_plane = plane.pose.matrix()
+    solid = SolidEdges(edges, table_from_plane) if edges else None
+    nominal = view_geometry(calibration, capture, plane, np.eye(4))
+    motion = _search(image, nominal, solid.seen_in(nominal) if solid else contours_of(face), rules)
+    fit = fit_edges(image, lens.in_frame, nominal.moved(motion), face, solid)
     _require_this_part(fit, face)
     motion = motion @ fit.motion
-    _require_in_place(motion, face, rules)
-    table_from_face = face.pose.matrix()
-    return Located(
-        table_from_face @ motion @ np.linalg.inv(table_from_face),
-        _texture(image, lens.in_frame, nominal.moved(motion), face),
-    )
+    _require_in_place(motion, fit.contours.centre_mm, rules)
+    table_from_part = table_from_plane @ motion @ np.linalg.inv(table_from_plane)
+    geometry = view_geometry(calibration, capture, face, table_from_part)
+    return Located(table_from_part, _texture(image, lens.in_frame, geometry, face))
 
 
-def _search(image: Floats, nominal: ViewGeometry, face: Face, rules: Placement) -> Matrix:
+def _search(image: Floats, nominal: ViewGeometry, contours: Contours, rules: Placement) -> Matrix:
     """The motion, to within a few pixels, that puts the most contour on strong gradients."""
-    contours = contours_of(face)
     points_mm = contours.points_mm[:: max(1, len(contours.points_mm) // 200)]
     homography = nominal.view_from_face
     pixel_mm = 1 / np.linalg.norm(
@@ -106,7 +114,7 @@ def _search(image: Floats, nominal: ViewGeometry, face: Face, rules: Placement) 
 
 
 def _require_this_part(fit: EdgeFit, face: Face) -> None:
-    contours = contours_of(face)
+    contours = fit.contours
     outline = (contours.contour == 0) & fit.in_view
     if outline.sum() < 0.5 * np.sum(contours.contour == 0):
         raise CannotInspect(
@@ -150,8 +158,8 @@ def _shift_and_turn(motion: Matrix, pivot_mm: Matrix) -> tuple[float, float]:
     )
 
 
-def _require_in_place(motion: Matrix, face: Face, rules: Placement) -> None:
-    shift_mm, turn_deg = _shift_and_turn(motion, contours_of(face).centre_mm)
+def _require_in_place(motion: Matrix, centre_mm: Matrix, rules: Placement) -> None:
+    shift_mm, turn_deg = _shift_and_turn(motion, centre_mm)
     if shift_mm > rules.max_shift_mm or turn_deg > rules.max_turn_deg:
         raise CannotInspect(
             "part_misplaced",

@@ -1,0 +1,122 @@
+"""The views of one face, and what they leave uncovered."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+
+from cell.commissioning.planning.candidates import Candidates
+from cell.commissioning.planning.cover import choose_views
+from cell.commissioning.planning.detectability import zones_of
+from cell.commissioning.planning.errors import PlanError
+from cell.commissioning.planning.frames import Array, inverse
+from cell.commissioning.planning.sight import footprint, hidden_area
+from cell.commissioning.planning.stage import Stage
+from cell.configuration.faces import Face
+
+MOST_VIEWS = 128
+TABLE_STEP_DEG = 15
+_MOST_DIRECTIONS = 6
+_RESOLUTION_SAMPLES = 80
+
+
+@dataclass(frozen=True, eq=False)
+class PlannedView:
+    table_from_camera: Array
+    postures: Array
+    footprint: shapely.Polygon
+    hidden: shapely.Geometry
+
+    @property
+    def seen(self) -> shapely.Geometry:
+        # The recipe's outlines of what is hidden are slightly larger than it.
+        return self.footprint.difference(self.hidden.buffer(0.8, 2))
+
+
+@dataclass(frozen=True, eq=False)
+class FacePlan:
+    face: Face
+    views: list[PlannedView]
+    covered: shapely.Geometry
+    reachable_share: float
+
+    @property
+    def uncovered(self) -> shapely.Geometry:
+        return self.face.inspected().difference(self.covered.buffer(0.02))
+
+
+def plan_face(stage: Stage, face: Face, pixel_mm: float, home: Array) -> FacePlan:
+    if face.min_views > _MOST_DIRECTIONS:
+        raise PlanError(f"Planning takes min_views up to {_MOST_DIRECTIONS}, not {face.min_views}")
+    spot = face.pose.matrix() @ stage.optics.spot_from_camera
+    in_one_view_mm2 = footprint(stage, face, spot, pixel_mm).area
+    if face.min_views * face.inspected().area > MOST_VIEWS * in_one_view_mm2:
+        raise too_many_views(f"Face {face.name}")
+    candidates = Candidates(stage, face, pixel_mm)
+    # Nearly every view that the head has room for is in the arm's reach, so that is tried first.
+    for has_checked_all in (False, True):
+        cover = choose_views(candidates, face.min_views)
+        poses = {view: candidates.table_from_camera[view] for view in cover.views}
+        postures = {
+            view: stage.postures(pose, home, TABLE_STEP_DEG) for view, pose in poses.items()
+        }
+        if has_checked_all or all(map(len, postures.values())):
+            break
+        candidates.keep(stage.reachable(candidates.table_from_camera, home))
+    views = {
+        view: PlannedView(
+            pose,
+            postures[view],
+            footprint(stage, face, pose, pixel_mm),
+            hidden_area(stage, face, pose),
+        )
+        for view, pose in poses.items()
+    }
+    covered = shapely.union_all(
+        [
+            shapely.intersection_all(
+                [shapely.union_all([views[n].seen for n in sweep]) for sweep in sweeps]
+            )
+            for sweeps in cover.rounds
+        ]
+    )
+    return FacePlan(
+        face, list(views.values()), covered.intersection(face.inspected()), cover.reachable_share
+    )
+
+
+def too_many_views(what: str) -> PlanError:
+    return PlanError(
+        f"{what} needs over {MOST_VIEWS} views, the most that a side may have."
+        " Loosen the limits or the placement, lower --min-views, or exclude a face"
+    )
+
+
+def coarsest_pixels_mm(stage: Stage, plan: FacePlan) -> dict[str, float]:
+    """For the face and each zone with any area covered: the worst pixel among those relied on."""
+    face, found = plan.face, {}
+    areas = [plan.covered, *(plan.covered & zone.polygon() for zone in face.zones if zone.limits)]
+    for (name, _), area in zip(zones_of(face), areas, strict=True):
+        area = area.buffer(-0.1)
+        if area.is_empty:
+            continue
+        left, bottom, right, top = area.bounds
+        x, y = np.meshgrid(
+            *(np.linspace(*span, _RESOLUTION_SAMPLES) for span in ((left, right), (bottom, top)))
+        )
+        inside = shapely.contains_xy(area, x, y)
+        points_mm = np.vstack(
+            [np.column_stack([x[inside], y[inside]]), shapely.get_coordinates(area)]
+        )
+        pixels_mm = [
+            np.where(
+                shapely.contains_xy(view.seen.buffer(0.05), *points_mm.T),
+                stage.optics.pixel_mm(
+                    inverse(face.pose.matrix()) @ view.table_from_camera, points_mm
+                ),
+                np.inf,
+            )
+            for view in plan.views
+        ]
+        found[name] = float(np.sort(pixels_mm, axis=0)[face.min_views - 1].max())
+    return found

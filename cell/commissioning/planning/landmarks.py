@@ -1,0 +1,97 @@
+"""The edges of a solid part that a view shows plainly, by which the part is found and aligned."""
+
+import numpy as np
+import shapely
+
+from cell.commissioning.planning.frames import Array, carry, inverse, unit
+from cell.commissioning.planning.stage import Stage
+from cell.configuration.faces import Face
+from cell.configuration.recipe import Edges
+
+_PIECE_MM = 2.0
+_SHARP_DEG = 40
+_PROBES_PX = np.concatenate([-np.arange(0.7, 12, 1.4)[::-1], np.arange(0.7, 12, 1.4)])
+"""Across an edge, and a little further than inspection searches for it."""
+_STEP_PX = 20
+_NEAR_FACE_MM = 8
+_SHORTEST_PX = 10
+_STRAIGHT_PX = 0.1
+
+
+def landmarks(stage: Stage, table_from_camera: Array, face: Face | None = None) -> Edges | None:
+    """Edges against the background or, given the face that is lit, any on and around it.
+
+    An edge with another close by, such as the foot of a low wall, is left out: the two would be
+    mistaken for each other. A sheet has none but its faces' outlines, and so gets None.
+    """
+    if stage.shape.is_sheet:
+        return None
+    camera_from_table = inverse(table_from_camera)
+    pieces_mm = _pieces(stage, table_from_camera[:3, 3], with_creases=face is not None)
+    middles_mm = pieces_mm.mean(axis=1)
+    wanted = stage.optics.in_frame(carry(camera_from_table, middles_mm))
+    if face:
+        x, y, z = carry(inverse(face.pose.matrix()), middles_mm).T
+        near = shapely.contains_xy(face.surface().buffer(_NEAR_FACE_MM), x, y)
+        wanted &= near & (np.abs(z) < _NEAR_FACE_MM)
+    pieces_mm = pieces_mm[wanted]
+    if not len(pieces_mm):
+        return ()
+    pieces_mm = pieces_mm[_is_plain(stage, table_from_camera[:3, 3], pieces_mm, face is None)]
+    if not len(pieces_mm):
+        return ()
+
+    # Pieces are joined and straightened in the image, where depth rides along as a third value.
+    focal_px = stage.optics.focal_px
+    seen = carry(camera_from_table, pieces_mm.reshape(-1, 3))
+    seen[:, :2] *= focal_px / seen[:, 2:]
+    lines = shapely.line_merge(shapely.multilinestrings(seen.round(4).reshape(-1, 2, 3)))
+    edges = []
+    for line in shapely.get_parts(lines.simplify(_STRAIGHT_PX)):
+        if line.length >= _SHORTEST_PX:
+            seen = shapely.get_coordinates(line, include_z=True)
+            seen[:, :2] *= seen[:, 2:] / focal_px
+            edges.append(
+                tuple(map(tuple, (carry(table_from_camera, seen).round(2) + 0.0).tolist()))
+            )
+    return tuple(edges)
+
+
+def _pieces(stage: Stage, camera_mm: Array, with_creases: bool) -> Array:
+    """Short pieces, by their two ends, of the mesh's edges that may show."""
+    shape = stage.shape
+    ends, sides = shape.edges
+    facing = np.einsum("nc,nc->n", shape.normals, camera_mm - shape.triangles_mm[:, 0]) > 0
+    first, second = facing[sides.T]
+    shown = (first != second) | (first & (sides[:, 0] == sides[:, 1]))
+    if with_creases:
+        creases = np.flatnonzero(first & second & (shape.bends_deg > _SHARP_DEG))
+        one, other = sides[creases].T
+        across_mm = shape.triangles_mm[other].mean(axis=1) - shape.triangles_mm[one, 0]
+        shown[creases[np.einsum("nc,nc->n", shape.normals[one], across_mm) < 0]] = True
+    starts_mm, ends_mm = shape.vertices_mm[ends[shown].T]
+    counts = np.ceil(np.linalg.norm(ends_mm - starts_mm, axis=1) / _PIECE_MM).astype(int)
+    edge = np.repeat(np.arange(len(counts)), counts)
+    step = np.arange(len(edge)) - (np.cumsum(counts) - counts)[edge]
+    shares = ((step[:, None] + (0, 1)) / counts[edge, None])[..., None]
+    return np.asarray(starts_mm[edge, None] * (1 - shares) + ends_mm[edge, None] * shares)
+
+
+def _is_plain(stage: Stage, camera_mm: Array, pieces_mm: Array, needs_background: bool) -> Array:
+    sights_mm = pieces_mm.mean(axis=1) - camera_mm
+    across = unit(np.cross(sights_mm, pieces_mm[:, 1] - pieces_mm[:, 0]))
+    rays = unit(sights_mm)[:, None] + across[:, None] * _PROBES_PX[:, None] / stage.optics.focal_px
+    triangle, distance_mm = stage.shape.cast(camera_mm, rays)
+    met, normals = triangle >= 0, stage.shape.normals[triangle]
+    own_mm = np.linalg.norm(sights_mm, axis=1, keepdims=True)
+    step_mm = _STEP_PX * own_mm / stage.optics.focal_px
+    distance_mm = np.where(met, distance_mm, 0)
+
+    both, ends = met[:, 1:] & met[:, :-1], met[:, 1:] != met[:, :-1]
+    bends = both & (np.sum(normals[:, 1:] * normals[:, :-1], -1) < np.cos(np.radians(_SHARP_DEG)))
+    steps = both & (np.abs(np.diff(distance_mm, axis=1)) > step_mm)
+    middle = len(_PROBES_PX) // 2 - 1
+    alone = (ends | bends | steps).sum(axis=1) == 1
+    contrasts = ends[:, middle] | (bends[:, middle] & (not needs_background))
+    is_this_edge = (np.abs(distance_mm - own_mm) < step_mm / 2)[:, middle : middle + 2].any(axis=1)
+    return np.asarray(alone & contrasts & is_this_edge)

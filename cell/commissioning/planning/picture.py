@@ -1,0 +1,128 @@
+"""The coverage picture: the part from two corners, then each face with its views."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import shapely
+from PIL import Image, ImageDraw, ImageFont
+
+from cell.commissioning.planning.face_plan import FacePlan
+from cell.commissioning.planning.frames import Array, carry, inverse, unit
+from cell.commissioning.planning.planner import Plan
+from cell.commissioning.planning.surfaces import SIDE_NAMES
+
+Colour = tuple[int, int, int]
+
+COVERED: Colour = (120, 190, 170)
+UNREACHABLE: Colour = (170, 60, 170)
+NOT_FLAT: Colour = (240, 160, 50)
+LEFT_OUT: Colour = (185, 185, 185)
+_INK, _PAPER = (25, 35, 60), (255, 255, 255)
+_LEGEND = {
+    "covered": COVERED,
+    "out of reach or hidden": UNREACHABLE,
+    "not flat, or narrow": NOT_FLAT,
+    "rim, excluded or underside": LEFT_OUT,
+}
+_TILE_PX, _CAPTION_PX, _HEADER_PX, _COLUMNS = 480, 34, 76, 3
+_CORNERS = ((1, -1.3, 1.2), (-1, 1.3, 1.2))
+
+
+def draw_coverage(plan: Plan) -> Image.Image:
+    tiles = [
+        (f"{SIDE_NAMES[side]}, from the {name}", _overview(plan, side, unit(np.array(corner))))
+        for side in range(len(plan.stages))
+        for name, corner in zip(("south-east", "north-west"), _CORNERS, strict=True)
+    ]
+    for name, face in plan.faces.items():
+        share = face.covered.area / face.face.inspected().area
+        percent = math.floor(1000 * share + 0.01) / 10
+        tiles.append((f"{name}: {percent:g}% in {len(face.views)} views", _face_tile(plan, face)))
+    rows, height_px = math.ceil(len(tiles) / _COLUMNS), _TILE_PX + _CAPTION_PX
+    sheet = Image.new("RGB", (_COLUMNS * _TILE_PX, _HEADER_PX + rows * height_px), _PAPER)
+    pen = ImageDraw.Draw(sheet)
+    title = f"{plan.recipe.name}: {len(plan.views)} views, {plan.cycle_s:.1f} s predicted"
+    pen.text((16, 10), title, _INK, ImageFont.load_default(24))
+    font = ImageFont.load_default(17)
+    for number, (label, colour) in enumerate(_LEGEND.items()):
+        pen.rectangle((16 + 260 * number, 48, 34 + 260 * number, 66), colour)
+        pen.text((42 + 260 * number, 47), label, _INK, font)
+    for number, (caption, tile) in enumerate(tiles):
+        left, top = number % _COLUMNS * _TILE_PX, _HEADER_PX + number // _COLUMNS * height_px
+        pen.text((left + 16, top + 10), caption, _INK, font)
+        sheet.paste(
+            tile.resize((_TILE_PX, _TILE_PX), Image.Resampling.LANCZOS), (left, top + _CAPTION_PX)
+        )
+    return sheet
+
+
+def _lattice(size_mm: float) -> tuple[Array, Array]:
+    """Twice as fine as a tile, with y upwards."""
+    steps_mm = np.linspace(-size_mm / 2, size_mm / 2, 2 * _TILE_PX)
+    x, y = np.meshgrid(steps_mm, steps_mm[::-1])
+    return x, y
+
+
+def _colours(plan: FacePlan, x_mm: Array, y_mm: Array) -> Array:
+    colours = np.full((*x_mm.shape, 3), LEFT_OUT)
+    colours[shapely.contains_xy(plan.face.inspected(), x_mm, y_mm)] = COVERED
+    colours[shapely.contains_xy(plan.uncovered, x_mm, y_mm)] = UNREACHABLE
+    return colours
+
+
+def _overview(plan: Plan, side: int, towards_eye: Array) -> Image.Image:
+    shape = plan.stages[side].shape
+    size_mm = 1.05 * float(np.linalg.norm(np.ptp(shape.bounds_mm, axis=0)))
+    right = unit(np.cross((0, 0, 1), towards_eye))
+    x, y = _lattice(size_mm)
+    starts_mm = x[..., None] * right + y[..., None] * np.cross(towards_eye, right)
+    starts_mm += shape.bounds_mm.mean(axis=0) + size_mm * towards_eye
+    triangle, distance_mm = shape.cast(starts_mm, -towards_eye)
+    if shape.is_sheet:
+        triangle = np.where(triangle >= 0, shape.normals[:, 2].argmax(), -1)
+    owner = np.zeros(len(shape.corners), int)
+    for number, surface in enumerate(plan.surfaces):
+        owner[surface.triangles] = number
+    colours = np.full((*x.shape, 3), _PAPER, float)
+    met, owners = triangle >= 0, np.where(triangle >= 0, owner[triangle], -1)
+    for number, surface in enumerate(plan.surfaces):
+        here = owners == number
+        colours[here] = LEFT_OUT if surface.face or surface.side is None else NOT_FLAT
+        if surface.name in plan.faces and surface.side is not None:
+            points_mm = starts_mm[here] - distance_mm[here, None] * towards_eye
+            points_mm = points_mm if surface.side == side else shape.turned(points_mm)
+            face = plan.faces[surface.name]
+            colours[here] = _colours(
+                face, *carry(inverse(face.face.pose.matrix()), points_mm).T[:2]
+            )
+    light = unit(towards_eye + np.array([0, 0, 1]) + 0.4 * right)
+    colours[met] *= 0.6 + 0.4 * np.abs(shape.normals[triangle[met]] @ light)[:, None]
+    return Image.fromarray(colours.astype(np.uint8))
+
+
+def _face_tile(plan: Plan, face: FacePlan) -> Image.Image:
+    surface = face.face.surface()
+    size_mm = 2.25 * float(np.abs(surface.bounds).max())
+    x, y = _lattice(size_mm)
+    colours = np.where(shapely.contains_xy(surface, x, y)[..., None], _colours(face, x, y), _PAPER)
+    tile = Image.fromarray(colours.astype(np.uint8))
+    pen, font = ImageDraw.Draw(tile), ImageFont.load_default(30)
+
+    def on_tile(points_mm: Array) -> Sequence[float]:
+        return list((_TILE_PX * (1 + 2 * points_mm * (1, -1) / size_mm)).ravel().tolist())
+
+    for name, view in plan.views.items():
+        if view in face.views:
+            shown = view.footprint.intersection(surface.envelope.buffer(size_mm / 50))
+            pen.line(on_tile(shapely.get_coordinates(shown)), (70, 100, 140), 2)
+            middle_mm = shapely.get_coordinates(shown.centroid)[0]
+            look = unit((inverse(face.face.pose.matrix()) @ view.table_from_camera)[:2, 2])
+            tail_mm, tip_mm = middle_mm - look * size_mm / 30, middle_mm + look * size_mm / 30
+            barb_mm = look[::-1] * (1, -1) * size_mm / 90
+            neck_mm = tip_mm - look * size_mm / 45
+            pen.line(on_tile(np.array([tail_mm, neck_mm])), _INK, 4)
+            pen.polygon(on_tile(np.array([tip_mm, neck_mm + barb_mm, neck_mm - barb_mm])), _INK)
+            label_x, label_y = on_tile(tail_mm - look * size_mm / 40)
+            pen.text((label_x, label_y), name.split("-")[0], _INK, font, anchor="mm")
+    return tile

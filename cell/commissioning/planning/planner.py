@@ -1,0 +1,300 @@
+"""From a shape and an example recipe to a plan for the whole part."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+
+import numpy as np
+import shapely
+
+from cell.commissioning.planning.detectability import coarsest_pixel_mm, smallest_flaws
+from cell.commissioning.planning.errors import PlanError
+from cell.commissioning.planning.face_plan import (
+    MOST_VIEWS,
+    FacePlan,
+    PlannedView,
+    coarsest_pixels_mm,
+    plan_face,
+    too_many_views,
+)
+from cell.commissioning.planning.frames import Array
+from cell.commissioning.planning.landmarks import landmarks
+from cell.commissioning.planning.load_pose import choose_load_pose
+from cell.commissioning.planning.regions import outlines_around
+from cell.commissioning.planning.route import plan_route
+from cell.commissioning.planning.shape import Shape
+from cell.commissioning.planning.stage import Stage
+from cell.commissioning.planning.surfaces import SIDE_NAMES, Surface, find_surfaces
+from cell.commissioning.planning.timing import cycle_s
+from cell.configuration.calibration import Calibration
+from cell.configuration.faces import Face, Limits, Region, Zone
+from cell.configuration.lights import PhaseShiftLight
+from cell.configuration.recipe import Omission, Placement, Recipe, RecipeView, Side
+from cell.configuration.settings import Settings
+
+_MOST_FACES = 32
+_UNREACHABLE = "unreachable"
+_OUT_OF_REACH = "hidden by the part, or the head has no room to see it"
+_SMALLEST_COVER_MM = 8
+_INHERITED = {"finish", "edge_margin_mm", "limits", "min_views"}
+
+
+@dataclass(frozen=True)
+class Request:
+    shape: Shape
+    like: Recipe
+    """Gives the lights, the load pose and a face's rules: its namesake's, or the first face's."""
+    both_sides: bool = False
+    exclusions: Mapping[str, str] = field(default_factory=dict)
+    """Reasons, by a surface's name or a pattern with * and ?."""
+
+    def reason(self, name: str) -> str | None:
+        return next(
+            (why for like, why in self.exclusions.items() if fnmatchcase(name, like.lower())), None
+        )
+
+
+@dataclass(frozen=True)
+class Gap:
+    """Surface that the plan does not inspect."""
+
+    name: str
+    area_mm2: float
+    obstacle: str
+    excluded_because: str | None
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    recipe: Recipe
+    """Not to be used while any gap lacks its reason."""
+    stages: list[Stage]
+    surfaces: list[Surface]
+    faces: dict[str, FacePlan]
+    views: dict[str, PlannedView]
+    gaps: list[Gap]
+    smallest: dict[str, Limits]
+    """By face, and by face/zone."""
+    cycle_s: float
+
+    @property
+    def unexcused(self) -> list[Gap]:
+        return [gap for gap in self.gaps if gap.excluded_because is None]
+
+
+def make_plan(
+    request: Request,
+    settings: Settings,
+    calibration: Calibration,
+    report: Callable[[str], None] = lambda _: None,
+) -> Plan:
+    return _Planner(request, settings, calibration, report).plan()
+
+
+def recipe_view(
+    stage: Stage,
+    name: str,
+    face: Face,
+    posture: Array,
+    via: Sequence[Array],
+    hidden: shapely.Geometry,
+) -> RecipeView:
+    return RecipeView(
+        name=name,
+        face=face.name,
+        **dict(stage.robot.station(posture)),
+        via=tuple(map(stage.robot.station, via)),
+        hidden=tuple(Region(corners_mm=corners) for corners in outlines_around(hidden)),
+        edges=landmarks(stage, stage.robot.table_from_camera(posture), face),
+    )
+
+
+class _Planner:
+    def __init__(
+        self,
+        request: Request,
+        settings: Settings,
+        calibration: Calibration,
+        report: Callable[[str], None],
+    ) -> None:
+        self._request, self._settings, self._report = request, settings, report
+        lying = [request.shape, *([request.shape.turned_over()] if request.both_sides else [])]
+        self._stages = [
+            Stage(settings, calibration, each, request.like.placement) for each in lying
+        ]
+        if (
+            request.like.faces()[0].finish == "gloss"
+            and calibration.display
+            and not self._stages[0].optics.carries_lcd
+        ):
+            raise PlanError("Planning a gloss face needs the LCD on the arm. Use `cell teach`")
+        self._surfaces = find_surfaces(lying)
+        self._faces: dict[str, FacePlan] = {}
+        self._views: dict[str, PlannedView] = {}
+        self._gaps: list[Gap] = []
+        self._smallest: dict[str, Limits] = {}
+
+    def plan(self) -> Plan:
+        like, robot = self._request.like, self._stages[0].robot
+        self._require_known_names()
+        wanted: list[list[tuple[Face, float]]] = [[] for _ in self._stages]
+        for surface in self._surfaces:
+            reason = self._request.reason(surface.name)
+            # A pattern excuses what cannot be inspected. A sound face must be named in full.
+            is_named = surface.name in map(str.lower, self._request.exclusions)
+            if surface.face and surface.side is not None and not is_named:
+                face = self._with_rules(surface.face)
+                wanted[surface.side].append((face, coarsest_pixel_mm(face, self._stages[0].optics)))
+            else:
+                reason = surface.obstacle if surface.side is None else reason
+                self._gaps.append(
+                    Gap(surface.name, surface.area_mm2, surface.obstacle or "flat", reason)
+                )
+        for name, faces in zip(SIDE_NAMES, wanted, strict=False):
+            if not faces:
+                found = "; ".join(f"{gap.name}: {gap.obstacle}" for gap in self._gaps[:5])
+                raise PlanError(
+                    f"The {name} has no flat face to inspect ({found}). Check --up and --units"
+                )
+            if len(faces) > _MOST_FACES:
+                smallest = ", ".join(face.name for face, _ in faces[_MOST_FACES:])
+                raise PlanError(f"A side has at most {_MOST_FACES} faces. Exclude {smallest}")
+        usual = robot.posture(like.load_pose)
+        home = choose_load_pose(self._stages, usual)
+        sides = [self._plan_side(number, faces, home) for number, faces in enumerate(wanted)]
+        omissions = [
+            Omission(
+                name=gap.name,
+                area_mm2=round(gap.area_mm2),
+                because=gap.excluded_because or gap.obstacle,
+            )
+            for gap in self._gaps
+        ]
+        changes = {
+            "cad": None,
+            "load_pose": robot.station(home),
+            "placement": self._placement(usual, home),
+            "sides": sides,
+            "not_inspected": omissions,
+        }
+        recipe = Recipe.model_validate(dict(like) | changes)
+        took_s = cycle_s(recipe, robot, self._settings)
+        return Plan(
+            recipe,
+            self._stages,
+            self._surfaces,
+            self._faces,
+            self._views,
+            self._gaps,
+            self._smallest,
+            took_s,
+        )
+
+    def _require_known_names(self) -> None:
+        names = [surface.name for surface in self._surfaces]
+        possible = [
+            *names,
+            *(f"{each.name}-{_UNREACHABLE}" for each in self._surfaces if each.face),
+        ]
+        for pattern in self._request.exclusions:
+            if not any(fnmatchcase(name, pattern.lower()) for name in possible):
+                raise PlanError(f"No surface is named {pattern}. This part has {', '.join(names)}")
+
+    def _with_rules(self, face: Face) -> Face:
+        examples = self._request.like.faces()
+        namesake = next((each for each in examples if each.name == face.name), None)
+        rules = {name: getattr(namesake or examples[0], name) for name in _INHERITED}
+        if namesake:
+            rules["zones"] = [
+                z for z in namesake.zones if not z.name.startswith(f"{_UNREACHABLE}-")
+            ]
+        return Face.model_validate(dict(face) | rules)
+
+    def _placement(self, usual: Array, home: Array) -> Placement:
+        """From another load pose, the exposure follows the square of the distance to the part."""
+        placement, stage = self._request.like.placement, self._stages[0]
+        if np.array_equal(usual, home):
+            return placement
+        tops_mm = (
+            self._request.like.faces()[0].pose.position_mm,
+            (0, 0, stage.shape.bounds_mm[1, 2]),
+        )
+        before_mm, now_mm = (
+            np.linalg.norm(stage.robot.table_from_camera(posture)[:3, 3] - top_mm)
+            for posture, top_mm in zip((usual, home), tops_mm, strict=True)
+        )
+        exposure_us = min(
+            round(placement.light.exposure_us * float(now_mm / before_mm) ** 2), 10**6
+        )
+        light = placement.light.model_copy(update={"exposure_us": exposure_us})
+        return placement.model_copy(update={"light": light})
+
+    def _plan_side(self, number: int, wanted: list[tuple[Face, float]], home: Array) -> Side:
+        stage, name = self._stages[number], SIDE_NAMES[number]
+        faces: list[Face] = []
+        planned: list[tuple[Face, PlannedView]] = []
+        for face, pixel_mm in wanted:
+            self._report(f"Choosing views of {face.name}")
+            plan = plan_face(stage, face, pixel_mm, home)
+            if plan.covered.buffer(-_SMALLEST_COVER_MM / 2).is_empty:
+                plan = FacePlan(face, [], shapely.Polygon(), plan.reachable_share)
+            self._faces[face.name] = plan
+            if (fenced := self._fenced(plan)) is not None:
+                faces.append(fenced)
+                planned += [(face, view) for view in plan.views]
+                self._note_smallest(stage, plan)
+            if len(planned) > MOST_VIEWS:
+                raise too_many_views(f"The {name}")
+        if not faces:
+            raise PlanError(
+                f"The head cannot reach any face of the {name}. Check --height-mm, the"
+                " calibration, the joint limits and workspace.obstacles"
+            )
+        self._report(f"Ordering {len(planned)} views")
+        *stops, last = plan_route(stage, [view.postures for _, view in planned], home)
+        views = []
+        for stop in stops:
+            assert stop.view is not None
+            face, view = planned[stop.view]
+            view_name = f"{len(self._views) + 1:02}-{face.name}"
+            self._views[view_name] = view
+            views.append(recipe_view(stage, view_name, face, stop.posture, stop.via, view.hidden))
+        return Side(
+            name=name,
+            **({"instruction": "Turn the part over, left to right"} if number else {}),
+            faces=tuple(sorted(faces, key=lambda face: face.pose.rotation_deg[0])),
+            views=tuple(views),
+            return_via=tuple(map(stage.robot.station, last.via)),
+            edges=landmarks(stage, stage.robot.table_from_camera(home)),
+        )
+
+    def _fenced(self, plan: FacePlan) -> Face | None:
+        """The face with what is uncovered set aside as excluded zones, unless that is all of it."""
+        face, uncovered = plan.face, plan.uncovered
+        if uncovered.is_empty:
+            return face
+        name = f"{face.name}-{_UNREACHABLE}"
+        reason = self._request.reason(name)
+        zones = [
+            Zone(
+                name=f"{_UNREACHABLE}-{n}",
+                corners_mm=corners,
+                excluded_because=reason or _OUT_OF_REACH,
+            )
+            for n, corners in enumerate(outlines_around(uncovered) if plan.views else (), 1)
+        ]
+        fenced = (
+            Face.model_validate(dict(face) | {"zones": [*face.zones, *zones]}) if zones else None
+        )
+        left_out_mm2 = face.inspected().area - (fenced.inspected().area if fenced else 0)
+        self._gaps.append(Gap(name, left_out_mm2, _OUT_OF_REACH, reason))
+        return fenced
+
+    def _note_smallest(self, stage: Stage, plan: FacePlan) -> None:
+        measures_depth = any(
+            isinstance(each, PhaseShiftLight) for each in self._request.like.lights
+        )
+        for zone, pixel_mm in coarsest_pixels_mm(stage, plan).items():
+            self._smallest[zone] = smallest_flaws(
+                pixel_mm, self._settings.workspace, measures_depth
+            )

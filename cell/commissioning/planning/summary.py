@@ -1,0 +1,55 @@
+"""What a plan comes to, for a program and for a person."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from cell.commissioning.planning.planner import Gap, Plan
+from cell.configuration.faces import Limits
+
+
+def summary(plan: Plan) -> dict[str, Any]:
+    return {
+        "views": len(plan.views),
+        "cycle_s": round(plan.cycle_s, 2),
+        "faces": [
+            {
+                "name": name,
+                "area_mm2": round(area_mm2),
+                "views": len(face.views),
+                "reachable": round(face.reachable_share, 4),
+                "covered": round(face.covered.area / area_mm2, 4),
+            }
+            for name, face in plan.faces.items()
+            for area_mm2 in [face.face.inspected().area]
+        ],
+        "smallest": {zone: limits.model_dump() for zone, limits in plan.smallest.items()},
+        "not_inspected": [vars(gap) | {"area_mm2": round(gap.area_mm2)} for gap in plan.gaps],
+    }
+
+
+def describe(plan: Plan) -> Iterator[str]:
+    yield f"{'Face':<16}{'Area mm²':>10}{'Views':>7}{'Covered':>9}"
+    for face in summary(plan)["faces"]:
+        yield f"{face['name']:<16}{face['area_mm2']:>10,}{face['views']:>7}{face['covered']:>9.2%}"
+    yield "\nSmallest flaws that the optics resolve:"
+    yield from (f"  {zone:<22}{_sizes(limits)}" for zone, limits in plan.smallest.items())
+    yield "\nNot inspected:"
+    yield from (f"  {_gap(gap)}" for gap in plan.gaps)
+    yield f"\n{len(plan.views)} views; predicted cycle {plan.cycle_s:.1f} s"
+
+
+def _sizes(limits: Limits) -> str:
+    dent = f", dent {limits.dent_depth_um:g} µm deep" if limits.dent_depth_um else ""
+    return (
+        f"scratch {limits.scratch_length_mm:g} mm long,"
+        f" missing paint {limits.lack_of_paint_width_mm:g} mm wide{dent}"
+    )
+
+
+def _gap(gap: Gap) -> str:
+    reason = (
+        ""
+        if gap.excluded_because in (None, gap.obstacle)
+        else f" (excluded: {gap.excluded_because})"
+    )
+    return f"{gap.name:<22}{gap.area_mm2:>9,.0f} mm²  {gap.obstacle}{reason}"

@@ -1,0 +1,220 @@
+"""Divides a part's surface into flat faces and the rest, and names each."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from cell.commissioning.planning.errors import PlanError
+from cell.commissioning.planning.frames import Array, carry, inverse, unit, upward_directions
+from cell.commissioning.planning.regions import corners_of
+from cell.commissioning.planning.shape import Shape
+from cell.configuration.faces import Face, Region
+from cell.configuration.schema import Pose
+
+FLAT_MM = 0.15
+"""Further off its plane, a point moves by over half a pixel between slanting views."""
+NARROWEST_MM = 15
+_FLAT_DEG = 1.0
+_COPLANAR_DEG = 0.05
+_SMOOTH_DEG = 25.0
+_WIDER_THAN_FACETS = 3
+_MOST_CURVED_NAMES = 20
+_OPENNESS_SAMPLES = 200
+_COMPASS = ("east", "north", "west", "south")
+SIDE_NAMES = ("front", "back")
+
+
+@dataclass(frozen=True, eq=False)
+class Surface:
+    name: str
+    triangles: Array
+    area_mm2: float
+    side: int | None
+    """The loading in which it lies open to view, if any does."""
+    face: Face | None = None
+    """Its pose and outline, if it is flat and wide enough to inspect."""
+    obstacle: str = ""
+    """Otherwise, why it cannot be inspected."""
+
+
+def find_surfaces(lying: Sequence[Shape]) -> list[Surface]:
+    """`lying` is the same mesh on each of its sides. Every triangle is in one surface."""
+    shape = lying[0]
+    left = np.ones(len(shape.corners), bool)
+    names: Counter[str] = Counter()
+    surfaces, unseen = [], []
+
+    def add(stem: str, triangles: Array, obstacle: str, numbered: bool = False) -> None:
+        left[triangles] = False
+        if (side := _open_side(lying, triangles)) is None:
+            unseen.append(triangles)
+            return
+        names[stem] += 1
+        name = f"{stem}-{names[stem]}" if numbered else stem
+        surfaces.append(Surface(name, triangles, _area(shape, triangles), side, None, obstacle))
+
+    for triangles in _flat_pieces(shape):
+        side = _open_side(lying, triangles)
+        if side is None:
+            left[triangles] = False
+            unseen.append(triangles)
+            continue
+        pose = _pose_of(lying[side], triangles)
+        outline = _outline(lying[side], triangles, pose)
+        if not outline.buffer(-NARROWEST_MM / 2).is_empty:
+            stem = ("back-" if side else "") + _bearing_name(pose.matrix()[:3, 2])
+            names[stem] += 1
+            face = _face(stem if names[stem] == 1 else f"{stem}-{names[stem]}", pose, outline)
+            surfaces.append(Surface(face.name, triangles, _area(shape, triangles), side, face))
+            left[triangles] = False
+
+    smooth = shape.bends_deg < _SMOOTH_DEG
+    bent = np.zeros_like(left)
+    bent[shape.edges[1][smooth & (shape.bends_deg > 0.001)]] = True
+    patch = _groups(shape, smooth & left[shape.edges[1]].all(axis=1))
+    curved = left & np.isin(patch, patch[bent & left])
+    together = _groups(shape, curved[shape.edges[1]].all(axis=1))
+    for number in _largest(shape, together, curved)[:_MOST_CURVED_NAMES]:
+        triangles = np.flatnonzero(together == number)
+        off_mm = _unflatness(shape, triangles)[0]
+        add("curved", triangles, f"not flat: up to {off_mm:.2g} mm off a plane", numbered=True)
+    if (curved & left).any():
+        add("curved-rest", np.flatnonzero(curved & left), "small pieces that are not flat")
+    if left.any():
+        add("narrow", np.flatnonzero(left), f"flat, but under {NARROWEST_MM} mm wide")
+    if unseen:
+        triangles = np.concatenate(unseen)
+        obstacle = "turned to the table, or enclosed"
+        surfaces.append(
+            Surface("underside", triangles, _area(shape, triangles), None, None, obstacle)
+        )
+    return surfaces
+
+
+def _area(shape: Shape, triangles: Array) -> float:
+    return float(shape.areas_mm2[triangles].sum())
+
+
+def _groups(shape: Shape, joining_edges: Array) -> Array:
+    pairs = shape.edges[1][joining_edges]
+    links = coo_array((np.ones(len(pairs)), pairs.T), shape=(len(shape.corners),) * 2)
+    return np.asarray(connected_components(links, directed=False)[1])
+
+
+def _largest(shape: Shape, group: Array, among: Array, least_mm2: float = 1) -> list[int]:
+    areas_mm2 = np.bincount(group, shape.areas_mm2 * among).round(1)
+    order = np.argsort(-areas_mm2, kind="stable")
+    return list(order[areas_mm2[order] >= least_mm2].tolist())
+
+
+def _flat_pieces(shape: Shape) -> list[Array]:
+    """Smooth patches that are flat as a whole, and flat faces that run out into rounded edges."""
+    has_area = (shape.areas_mm2[shape.edges[1]] > 1e-9).all(axis=1)
+    smooth = has_area & (shape.bends_deg < _SMOOTH_DEG)
+    patch = _groups(shape, smooth)
+    facet = _groups(shape, has_area & (shape.bends_deg < _COPLANAR_DEG))
+    pieces, left = [], np.ones(len(patch), bool)
+    for group, eligible in ((patch, left), (facet, _stands_out(shape, facet, smooth)[facet])):
+        for number in _largest(shape, group, eligible & left, NARROWEST_MM**2 * math.pi / 4):
+            triangles = np.flatnonzero(group == number)
+            off_mm, off_deg = _unflatness(shape, triangles)
+            if off_mm <= FLAT_MM and off_deg <= _FLAT_DEG:
+                pieces.append(triangles)
+                left[triangles] = False
+    return sorted(pieces, key=lambda triangles: -round(_area(shape, triangles), 1))
+
+
+def _stands_out(shape: Shape, facet: Array, smooth: Array) -> Array:
+    """A facet that is about as wide as a smooth neighbour is part of a curve, however flat."""
+    ends, sides = shape.edges
+    lengths_mm = np.linalg.norm(np.subtract(*shape.vertices_mm[ends.T]), axis=1)
+    pairs = facet[sides]
+    on_rim = (pairs[:, 0] != pairs[:, 1]) | (sides[:, 0] == sides[:, 1])
+    count = facet.max() + 1
+    rims_mm = np.bincount(pairs[on_rim].ravel(), lengths_mm[on_rim].repeat(2), count)
+    widths_mm = 2 * np.bincount(facet, shape.areas_mm2) / np.maximum(rims_mm, 1e-9)
+    pairs = pairs[smooth & (pairs[:, 0] != pairs[:, 1])]
+    widest_beside_mm = np.zeros(count)
+    np.maximum.at(widest_beside_mm, pairs.ravel(), widths_mm[pairs[:, ::-1].ravel()])
+    return np.asarray(widths_mm > _WIDER_THAN_FACETS * widest_beside_mm)
+
+
+def _unflatness(shape: Shape, triangles: Array) -> tuple[float, float]:
+    """How far the triangles lie from their best plane, and how far they lean (RMS, in degrees)."""
+    points_mm = shape.vertices_mm[np.unique(shape.corners[triangles])]
+    normal = np.linalg.eigh(np.cov(points_mm.T))[1][:, 0]
+    cosines = shape.normals[triangles] @ normal
+    lean = np.average(np.maximum(1 - cosines**2, 0), weights=shape.areas_mm2[triangles] + 1e-12)
+    return float(np.ptp(points_mm @ normal)) / 2, math.degrees(math.sqrt(lean))
+
+
+def _open_side(lying: Sequence[Shape], triangles: Array) -> int | None:
+    """The side on which the most lines of sight reach these triangles from above the table."""
+    running_mm2 = np.cumsum(lying[0].areas_mm2[triangles])
+    marks_mm2 = (np.arange(_OPENNESS_SAMPLES) + 0.5) / _OPENNESS_SAMPLES * running_mm2[-1]
+    sample = triangles[np.searchsorted(running_mm2, marks_mm2)]
+    weights = np.random.default_rng(0).dirichlet((1, 1, 1), _OPENNESS_SAMPLES)
+    directions, sights = upward_directions(), []
+    for shape in lying:
+        normals = shape.normals[sample]
+        starts_mm = np.einsum("nk,nkc->nc", weights, shape.triangles_mm[sample]) + 0.05 * normals
+        free = ~shape.blocks(starts_mm[:, None], directions) & (normals @ directions.T > 0.3)
+        sights.append(int(free.sum()))
+    return int(np.argmax(sights)) if any(sights) else None
+
+
+def _pose_of(shape: Shape, triangles: Array) -> Pose:
+    """A level face has the table's x and y; any other has y uphill. The origin is its middle."""
+    normal = unit(shape.areas_mm2[triangles] @ shape.normals[triangles])
+    tilt_deg = round(math.degrees(math.atan2(math.hypot(*normal[:2]), normal[2])), 3)
+    turn_deg = round(math.degrees(math.atan2(normal[0], -normal[1])), 3) if tilt_deg > 0.01 else 0
+    rotation_deg = (tilt_deg if tilt_deg > 0.01 else 0, 0, turn_deg + 0.0)
+    axes = Pose(rotation_deg=rotation_deg).matrix()[:3, :3]
+    local_mm = shape.vertices_mm[np.unique(shape.corners[triangles])] @ axes
+    middle_mm = (axes @ (local_mm.min(axis=0) + local_mm.max(axis=0)) / 2).round(3) + 0.0
+    return Pose(position_mm=middle_mm.tolist(), rotation_deg=rotation_deg)
+
+
+def _outline(shape: Shape, triangles: Array, pose: Pose) -> shapely.Geometry:
+    ends, sides = shape.edges
+    inside = np.zeros(len(shape.corners), bool)
+    inside[triangles] = True
+    first, second = inside[sides.T]
+    rim = (first != second) | (first & (sides[:, 0] == sides[:, 1]))
+    rim_mm = carry(inverse(pose.matrix()), shape.vertices_mm[ends[rim].ravel()])[:, :2]
+    lines = shapely.multilinestrings(rim_mm.round(5).reshape(-1, 2, 2))
+    area = shapely.build_area(shapely.node(lines)).buffer(0.01, join_style="mitre")
+    area = shapely.set_precision(area.buffer(-0.01, join_style="mitre").simplify(0.02), 0.01)
+    largest = max(shapely.get_parts(area), key=lambda part: part.area, default=area)
+    if not math.isclose(largest.area, _area(shape, triangles), rel_tol=0.01, abs_tol=20):
+        raise PlanError(
+            f"The triangles of the flat face around {pose.position_mm} mm overlap or are torn."
+            " Repair the mesh, or export it again"
+        )
+    return largest
+
+
+def _face(name: str, pose: Pose, outline: shapely.Polygon) -> Face:
+    holes = tuple(_region(ring) for ring in outline.interiors)
+    return Face(name=name, pose=pose, outline=_region(outline.exterior), holes=holes)
+
+
+def _region(ring: shapely.LinearRing) -> Region:
+    centre_mm = shapely.get_coordinates(ring.centroid)[0]
+    radii_mm = np.linalg.norm(shapely.get_coordinates(ring.segmentize(1)) - centre_mm, axis=1)
+    if np.ptp(radii_mm) < 0.1:
+        centre_mm = centre_mm.round(2) + 0.0
+        return Region(centre_mm=centre_mm.tolist(), diameter_mm=round(2 * radii_mm.mean(), 2))
+    return Region(corners_mm=corners_of(ring))
+
+
+def _bearing_name(normal: Array) -> str:
+    if normal[2] > math.sqrt(0.5):
+        return "top"
+    return _COMPASS[round(math.atan2(normal[1], normal[0]) / (math.pi / 2)) % 4]

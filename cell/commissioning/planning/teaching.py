@@ -1,0 +1,129 @@
+"""Adds a view that was taught by hand to a recipe, checked as a planned one is."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from cell.commissioning.planning.detectability import coarsest_pixel_mm
+from cell.commissioning.planning.detours import find_way
+from cell.commissioning.planning.errors import PlanError
+from cell.commissioning.planning.planner import recipe_view
+from cell.commissioning.planning.shape import Shape, read_shape, sheets_of
+from cell.commissioning.planning.sight import footprint, hidden_area
+from cell.commissioning.planning.stage import Stage
+from cell.commissioning.planning.timing import cycle_s
+from cell.configuration.calibration import Calibration
+from cell.configuration.recipe import Recipe, RecipeView, Side, Station
+from cell.configuration.settings import Settings
+from cell.records.durable import sha256
+
+_LEAST_SEEN_MM = 10
+
+
+@dataclass(frozen=True)
+class Taught:
+    recipe: Recipe
+    share_seen: float
+    waypoints: int
+    cycle_s: float
+
+
+class Lesson:
+    """Checks all that it can before the arm's pose is read."""
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        recipe_file: Path,
+        settings: Settings,
+        calibration: Calibration,
+        name: str,
+        face_name: str | None,
+        after: str | None,
+    ) -> None:
+        """A view of the same name is replaced in its place. A new one goes last, or `after` one."""
+        self._recipe, self._settings, self._name = recipe, settings, name
+        faces = {face.name: face for face in recipe.faces()}
+        known = {view.name: view.face for side in recipe.sides for view in side.views}
+        face_name = face_name or known.get(name) or (next(iter(faces)) if len(faces) == 1 else "")
+        if face_name not in faces:
+            raise PlanError(f"Name the view's face with --face: one of {', '.join(faces)}")
+        self._face = faces[face_name]
+        if self._face.outline is None:
+            raise PlanError(f"Face {face_name} has no outline, so no view of it can be checked")
+        self._number = next(n for n, side in enumerate(recipe.sides) if self._face in side.faces)
+        side = recipe.sides[self._number]
+        names = [view.name for view in side.views]
+        self._others = [view for view in side.views if view.name != name]
+        if after is None:
+            self._place = names.index(name) if name in names else len(names)
+        elif after in names and after != name:
+            self._place = [view.name for view in self._others].index(after) + 1
+        else:
+            raise PlanError(f"--after must name another view of this side: {', '.join(names)}")
+        shape = _shape(recipe, recipe_file, self._number)
+        self._stage = Stage(settings, calibration, shape, recipe.placement)
+        self._pixel_mm = coarsest_pixel_mm(self._face, self._stage.optics)
+
+    def take(self, station: Station) -> Taught:
+        stage, face, robot = self._stage, self._face, self._stage.robot
+        posture = robot.posture(station).round(2)
+        if not robot.within_limits(posture):
+            raise PlanError("This pose is beyond the limits of an axis. Move it back")
+        if conflict := stage.clearance.conflict(posture, posture):
+            raise PlanError(f"In this pose {conflict}. Move it further away")
+        pose = robot.table_from_camera(posture)
+        hidden = hidden_area(stage, face, pose)
+        seen = (footprint(stage, face, pose, self._pixel_mm) - hidden) & face.inspected()
+        if seen.buffer(-_LEAST_SEEN_MM / 2).is_empty:
+            mirroring = ", mirroring the LCD" if face.finish == "gloss" else ""
+            raise PlanError(
+                f"From this pose no part of face {face.name} is in view and in focus{mirroring}."
+                f" Aim at it from {stage.optics.workspace.focus_mm:g} mm"
+            )
+        views = list(self._others)
+        views.insert(self._place, recipe_view(stage, self._name, face, posture, (), hidden))
+        sides = list(self._recipe.sides)
+        sides[self._number], waypoints = self._joined(views)
+        recipe = Recipe.model_validate(
+            self._recipe.model_dump(exclude_unset=True) | {"sides": sides}
+        )
+        share = seen.area / face.inspected().area
+        return Taught(recipe, share, waypoints, cycle_s(recipe, robot, self._settings))
+
+    def _joined(self, views: list[RecipeView]) -> tuple[Side, int]:
+        """Finds a clear way for each move that is new, and keeps the other moves as they were."""
+        side, load_pose, robot = (
+            self._recipe.sides[self._number],
+            self._recipe.load_pose,
+            self._stage.robot,
+        )
+        old_starts, old_ends = (load_pose, *side.views), (*side.views, load_pose)
+        old_vias = (*(view.via for view in side.views), side.return_via)
+        kept = dict(zip(zip(old_starts, old_ends, strict=True), old_vias, strict=True))
+        vias, waypoints = [], 0
+        for move in zip((load_pose, *views), (*views, load_pose), strict=True):
+            if move not in kept:
+                start, end = map(robot.posture, move)
+                if (way := find_way(self._stage, start, end, robot.posture(load_pose))) is None:
+                    conflict = self._stage.clearance.conflict(start, end)
+                    raise PlanError(
+                        f"No clear way leads to this view: {conflict}. Try --after another view"
+                    )
+                kept[move] = tuple(map(robot.station, way))
+                waypoints += len(way)
+            vias.append(kept[move])
+        joined = [
+            view.model_copy(update={"via": via}) for view, via in zip(views, vias, strict=False)
+        ]
+        changes = {"views": joined, "return_via": vias[-1]}
+        return Side.model_validate(side.model_dump(exclude_unset=True) | changes), waypoints
+
+
+def _shape(recipe: Recipe, recipe_file: Path, side: int) -> Shape:
+    if recipe.cad is None:
+        return sheets_of(recipe.sides[side].faces)
+    file = recipe.cad.path(recipe_file)
+    shape = read_shape(file, recipe.cad)
+    if sha256(file.read_bytes()) != recipe.cad.sha256:
+        raise PlanError(f"{file} has changed since the recipe was planned. Plan it again")
+    return shape.turned_over() if side else shape

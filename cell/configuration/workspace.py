@@ -1,0 +1,37 @@
+"""What planning must know of a cell beyond its calibration: bodies, obstacles and the lens."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from cell.configuration.schema import Millimetres, Name, Pose, Section
+
+Length = Annotated[float, Field(gt=0, le=10_000)]
+
+
+class Obstacle(Pose):
+    """A box, by its middle in the arm's base frame."""
+
+    name: Name
+    size_mm: tuple[Length, Length, Length]
+
+
+class WorkspaceSettings(Section):
+    arm_model: Literal["UR3e", "UR5e", "UR10e"] = "UR10e"
+    """Unless the arm's own settings name one."""
+    clearance_mm: float = Field(default=20, ge=5, le=200)
+    bench_height_mm: Millimetres = 0
+    """In the arm's base frame. Nothing may go below it."""
+    table_radius_mm: Length = 260
+    obstacles: tuple[Obstacle, ...] = Field(default=(), max_length=64)
+    camera_size_mm: tuple[Length, Length, Length] = (90, 90, 90)
+    """A box around the camera and its ring lamp, which ends 15 mm before the lens's centre."""
+    lcd_bezel_mm: float = Field(default=15, ge=0, le=200)
+    lcd_depth_mm: float = Field(default=40, gt=0, le=300)
+    focus_mm: float = Field(default=250, ge=50, le=2000)
+    lens_mm: float = Field(default=6, ge=1, le=200)
+    f_number: float = Field(default=4, ge=0.7, le=64)
+    waviness_mrad: float = Field(default=1, ge=0.05, le=20)
+    """The slopes of a good part's paint, RMS, under which shallow dents are lost."""
+    readout_s: float = Field(default=0.02, ge=0, le=5)
+    """What the camera adds to each exposure."""
