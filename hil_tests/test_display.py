@@ -7,7 +7,7 @@ import numpy as np
 
 from drivers.display.patterns import BLACK, WHITE, Uniform
 from hil_tests.bench.bench import Bench
-from hil_tests.bench.eyes import Eyes, under_lcd
+from hil_tests.bench.eyes import ANY_LCD_S, Eyes, under_lcd
 from hil_tests.bench.moving import go_slowly, moving
 from hil_tests.bench.results import NotApplicable
 from hil_tests.bench.settling import shortest_wait_s, with_margin_s
@@ -23,14 +23,11 @@ _SETTLED = 0.02
 _SWITCHES = 3
 """Each way: a switch can fall anywhere in the panel's refresh."""
 _LEAST_SPAN_LEVELS = 5
-_REFERENCE_WAIT_S = 1
 _FLICKER_FRAMES = 16
 
 
 async def test_latency(bench: Bench) -> None:
     async with bench.adjusted("display", settle_s=0) as display:
-        await display.show(WHITE)
-        await asyncio.sleep(_REFERENCE_WAIT_S)
         eyes = await under_lcd(bench)
         black, white = await _black_and_white(eyes)
 
@@ -40,7 +37,6 @@ async def test_latency(bench: Bench) -> None:
                 await asyncio.sleep(wait_s)
                 if abs(await eyes.level() - level) > _SETTLED * (white - black):
                     await eyes.set_light(True)
-                    await asyncio.sleep(_REFERENCE_WAIT_S)
                     return False
             return True
 
@@ -56,7 +52,7 @@ async def test_gamma(bench: Bench) -> None:
     levels = []
     for grey in (0, *_GREYS, 1):
         await display.show(Uniform(grey))
-        await asyncio.sleep(0.2)
+        await asyncio.sleep(ANY_LCD_S)
         levels.append((await eyes.look())[unsaturated].mean())
     black, *greys, white = levels
     _require_span(black, white)
@@ -111,7 +107,6 @@ async def _black_and_white(eyes: Eyes) -> tuple[float, float]:
     levels = []
     for on in (False, True):
         await eyes.set_light(on)
-        await asyncio.sleep(_REFERENCE_WAIT_S)
         await eyes.look()  # Some sensors apply an exposure time a frame late.
         levels.append(await eyes.level())
     _require_span(*levels)

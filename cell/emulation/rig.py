@@ -21,6 +21,7 @@ _ARM_HOST = "127.0.0.1"
 _X_DISPLAY_NUMBER = 91
 """No desktop has it, so an unplugged emulator never leaves the patterns to a real screen."""
 _LOSSY_SHARE = 0.002
+_LCD_LAG_S = 0.3
 _IO_BOX = {
     "name": "Emulated I/O box",
     "input_table": "discrete_inputs",
@@ -105,6 +106,7 @@ class EmulatedRig:
         wiring, box = self._box.driver_settings, self._box
         return {
             "packet_loss": lose_packets,
+            "lagging_lcd": lambda on: self._optics.lag_lcd(_LCD_LAG_S if on else 0),
             "local_mode": switch_to_local,
             "collision": collide,
             "fieldbus": hold_inputs,

@@ -42,7 +42,11 @@ class XScreenEmulator:
 
     def pixels(self, monitor: int = 0) -> NDArray[np.uint8]:
         """What the monitor shows now, cursor included: rows × columns × RGB."""
-        xwd = (self._folder / f"Xvfb_screen{monitor}").read_bytes()
+        return self.framebuffer(monitor).copy()
+
+    def framebuffer(self, monitor: int = 0) -> NDArray[np.uint8]:
+        """The same as a live view, which costs only what is read of it."""
+        xwd = np.memmap(self._folder / f"Xvfb_screen{monitor}", mode="r").data
         header_bytes, width, height, row_bytes, colours = _XWD_HEADER.unpack_from(xwd)
         offset = header_bytes + colours * _XWD_COLOUR_BYTES
         rows = np.frombuffer(xwd, np.uint8, height * row_bytes, offset).reshape(height, -1, 4)

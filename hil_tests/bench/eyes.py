@@ -1,5 +1,6 @@
 """The camera as a gauge: of light, and of how far the picture has moved."""
 
+import asyncio
 import math
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -18,6 +19,8 @@ SetLight = Callable[[bool], Awaitable[None]]
 
 _BRIGHT_LEVEL = 160
 _EXPOSURES_US = (100.0, 200_000.0)
+ANY_LCD_S = 0.7
+"""References must be true even where `display.settle_s` is too short."""
 _LEAST_FEATURES = 6
 _ROUND_TRIP_PX = 0.5
 
@@ -58,9 +61,8 @@ async def under_lcd(bench: Bench) -> Eyes:
         await (await bench.device("panel")).set_lamps(frozenset())
 
     async def set_light(on: bool) -> None:
-        # Twice, so that a panel that is a little too slow still gives true references.
-        for _ in range(2):
-            await display.show(WHITE if on else BLACK)
+        await display.show(WHITE if on else BLACK)
+        await asyncio.sleep(ANY_LCD_S)
 
     return await _exposed(bench, set_light)
 

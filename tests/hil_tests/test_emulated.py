@@ -25,13 +25,13 @@ FAULTS = [
     ("camera frames describe", "unplug camera", "camera"),
     ("camera each frame shows", "inject capped_lens", "no exposure time suits"),
     ("camera exposure applies", "inject late_exposure", "late or ignored"),
-    ("camera frames are kept", "inject stale_frame", ""),
-    ("camera a cancelled capture", "inject stale_frame", ""),
+    ("camera frames are kept", "inject stale_frame", "no exposure time suits"),
+    ("camera a cancelled capture", "inject stale_frame", "no exposure time suits"),
     ("camera an impossible exposure", "unplug camera", "camera"),
     ("camera it closes", "unplug camera", "camera"),
-    ("display latency", "inject slow_lcd", ""),
+    ("display latency", "inject lagging_lcd", "drawn to seen: 0."),
     ("display flicker", "inject flickering_lcd", "flicker at"),
-    ("display it has settled", "inject slow_lcd", ""),
+    ("display it has settled", "inject lagging_lcd", "late"),
     ("display greys are linear", "inject wrong_lcd_gamma", "Correct `display.gamma`"),
     ("display the last pattern", "inject frozen_lcd", ""),
     ("display it closes", "unplug display", "display"),
@@ -46,7 +46,7 @@ FAULTS = [
     ("scanner it scans after", "unplug scanner", "scanner"),
     ("turntable it is there", "inject stuck_table", "turntable"),
     ("turntable cancelling", "inject failed_brakes", "went on"),
-    ("turntable a stop ends", "inject failed_brakes", ""),
+    ("turntable a stop ends", "inject failed_brakes", "went on"),
     ("turntable nonsense", "unplug turntable", "turntable"),
     ("turntable an interrupted homing", "inject turntable_error", "turntable"),
     ("turntable it homes", "inject stuck_table", "turntable"),
@@ -93,7 +93,7 @@ def require_failure(hil, rig, test, fault, words):
     (result,) = results.values()
     print(f"{test}, {fault}: {result['message']}")
     assert (done.returncode, result["outcome"]) == (1, "failed"), result
-    assert words in result["message"]
+    assert words in result["message"], done.stderr
     assert ElementTree.parse(folder / "junit.xml").find("testsuite").get("failures") == "1"
     rig.do(fault.replace("inject", "clear").replace("unplug", "plug"))
     return result
@@ -135,10 +135,9 @@ def test_nothing_moves_without_a_yes(serve, hil):
     rig = serve()
     before = pose(rig.do("look"))
     selection = ("--device=arm", "--device=turntable", "--device=parts")
-    for typed in ("", "\n" * 99, "\ny\nok\nyes please\nno\n"):
-        done, results, _ = hil(rig, *selection, typed=typed)
-        assert {result["outcome"] for result in results.values()} == {"not run"}
-        assert (done.returncode, "INCOMPLETE" in done.stderr) == (1, True)
+    done, results, _ = hil(rig, *selection, typed="\n\ny\nok\nyes please\nno\n")  # Then silence.
+    assert {result["outcome"] for result in results.values()} == {"not run"}
+    assert (done.returncode, "INCOMPLETE" in done.stderr) == (1, True)
     assert pose(rig.do("look")) == before
 
 
