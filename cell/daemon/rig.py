@@ -137,6 +137,4 @@ def _decode(file: Path) -> NDArray[np.uint8]:
     try:
         return read_rgb(file)
     except DataError as error:
-        raise CannotInspect(
-            "unreadable_photograph", str(error), "Save it as PNG or JPEG"
-        ) from error
+        raise CannotInspect("unreadable_photograph", str(error), "Replace the file") from error
