@@ -18,7 +18,7 @@ def cell(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     make_panel_bundle(tmp_path / "panel")
     cell = SimulatedCell(0, "painted_panel", render=False)
-    monkeypatch.setattr(rig, "SimulatedCell", lambda *_: cell)
+    monkeypatch.setattr(rig, "SimulatedCell", lambda *_, **__: cell)
     return cell
 
 

@@ -211,5 +211,6 @@ def test_the_service_allows_every_system_call_that_the_daemon_makes(serve, tmp_p
     text = trace.read_text(errors="replace")
     calls = set(re.findall(r"^\d+ +(\w+)\(", text, re.MULTILINE))
     assert {"openat", "ioctl", "connect"} <= calls
+    calls.discard("fchown")  # SQLite makes it only as root, which the namespace pretends to be.
     assert calls - (system_calls("@system-service") - system_calls("@privileged")) == set()
     assert set(re.findall(r" socket\((\w+)", text)) <= set(directive("RestrictAddressFamilies"))
