@@ -6,11 +6,13 @@ from typing import Annotated
 
 import typer
 
+from cell.cli.annotate import annotate
 from cell.cli.audit import audit
 from cell.cli.backup import backup, restore, verify
 from cell.cli.bench import bench
 from cell.cli.calibrate import calibrate
 from cell.cli.check import check
+from cell.cli.collect import collect
 from cell.cli.demo import demo
 from cell.cli.emulate import emulate
 from cell.cli.evaluate import evaluate
@@ -20,6 +22,8 @@ from cell.cli.import_keras import import_keras
 from cell.cli.inspect import inspect
 from cell.cli.outbox import outbox
 from cell.cli.plan import plan
+from cell.cli.qualification import activate, override, qualification
+from cell.cli.qualify import qualify, reference
 from cell.cli.replay import replay
 from cell.cli.results import results
 from cell.cli.review import review
@@ -28,6 +32,7 @@ from cell.cli.service import service
 from cell.cli.shift_yield import shift_yield
 from cell.cli.simulate import simulate
 from cell.cli.teach import teach
+from cell.cli.simulate_parts import simulate_labels, simulate_parts
 from cell.cli.train import train
 
 _TELEMETRY_SWITCHES = (
@@ -62,6 +67,13 @@ app.command()(run)
 app.command()(check)
 app.command()(hil)
 app.add_typer(calibrate)
+app.command()(collect)
+app.add_typer(annotate)
+app.command()(qualify)
+app.command()(reference)
+app.command()(qualification)
+app.command()(override)
+app.command()(activate)
 app.command()(emulate)
 app.add_typer(service)
 app.command()(inspect)
@@ -79,6 +91,8 @@ app.command()(verify)
 app.command()(plan)
 app.command()(teach)
 app.command()(simulate)
+app.command()(simulate_parts)
+app.command()(simulate_labels)
 app.command()(train)
 app.command()(import_keras)
 app.command()(evaluate)

@@ -1,9 +1,10 @@
 """Loads everything that a settings file names, and checks that it all fits together."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from cell.commissioning.qualification.activation import Activation, Activations
 from cell.configuration.calibration import Calibration
 from cell.configuration.calibration_standing import objections
 from cell.configuration.devices import ReplayedCamera
@@ -15,6 +16,7 @@ from cell.configuration.settings import Settings
 from cell.judging.compatibility import mismatches
 from cell.line.files import SettingError
 from cell.line.setup import LineSetup, load_line
+from cell.records.errors import StorageError
 from drivers.camera.replay import list_photographs
 from drivers.device import DeviceError
 from models.runtime.bundle import Bundle, BundleError
@@ -28,20 +30,25 @@ class Configuration:
     bundles: Mapping[str, Bundle]
     """By recipe name."""
     line: LineSetup
+    activations: Mapping[str, Activation | None] = field(default_factory=dict)
+    """As they were read, for each recipe that follows them."""
 
     @property
     def simulated_models(self) -> list[str]:
         return [name for name, bundle in self.bundles.items() if bundle.manifest.simulated_only]
 
 
-def load_configuration(path: Path, overrides: Iterable[str] = ()) -> Configuration:
+def load_configuration(
+    path: Path, overrides: Iterable[str] = (), with_bundles: bool = True
+) -> Configuration:
     """Raises ConfigError with every problem of the settings or, if none, of what they name."""
-    return _Loader(Document(path, overrides)).load()
+    return _Loader(Document(path, overrides), with_bundles).load()
 
 
 class _Loader:
-    def __init__(self, document: Document) -> None:
-        self._document = document
+    def __init__(self, document: Document, with_bundles: bool) -> None:
+        self._document, self._with_bundles = document, with_bundles
+        self._activations: dict[str, Activation | None] = {}
         self._settings = document.validate(Settings)
         self._problems: list[Problem] = []
         self._calibration: Calibration | None = None
@@ -69,7 +76,9 @@ class _Loader:
         self._check_calibration()
         if self._problems:
             raise ConfigError(*dict.fromkeys(self._problems))
-        return Configuration(settings, self._calibration, self._recipes, self._bundles, self._line)
+        return Configuration(
+            settings, self._calibration, self._recipes, self._bundles, self._line, self._activations
+        )
 
     def _add_recipe(self, document: Document) -> None:
         recipe = document.validate(Recipe)
@@ -81,9 +90,20 @@ class _Loader:
             differs = f"differs from that of recipe {first.name}, and no path joins the two"
             unmet += [(("load_pose",), f"{differs}. Use one load pose that clears every part")]
         self._problems += [document.problem(key, message) for key, message in unmet]
-        models = self._settings.inference.models or recipe.models
-        self._recipes[recipe.name] = recipe = recipe.model_copy(update={"models": models})
-        self._add_bundle(recipe, document)
+        self._recipes[recipe.name] = recipe
+        if self._with_bundles:
+            models = self._settings.inference.models or self._active_models(recipe)
+            self._recipes[recipe.name] = recipe = recipe.model_copy(update={"models": models})
+            self._add_bundle(recipe, document)
+
+    def _active_models(self, recipe: Recipe) -> Path:
+        activations = Activations(self._settings.storage.data_dir)
+        try:
+            self._activations[recipe.name] = activations.read(recipe.name)
+            return activations.models_of(recipe)
+        except StorageError as error:
+            self._problems.append(self._document.problem(("storage", "data_dir"), str(error)))
+            return recipe.models
 
     def _add_bundle(self, recipe: Recipe, document: Document) -> None:
         key = ("inference", "models")

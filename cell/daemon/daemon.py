@@ -3,22 +3,27 @@
 import asyncio
 import signal
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass
-from datetime import datetime
+from functools import partial
 
 import structlog
 
+from cell.commissioning.qualification.gate import Gate
+from cell.commissioning.qualification.ledger import Ledger
+from cell.commissioning.qualification.switching import Switcher
 from cell.configuration.settings import Settings
 from cell.daemon.configuration import Configuration
 from cell.daemon.inference import ChildInference
 from cell.daemon.rig import Rig
 from cell.daemon.services import SERVICES, Service
-from cell.daemon.storage import ThreadedStorage
+from cell.daemon.storage import ThreadedStorage, local_time, open_store
 from cell.daemon.upkeep import Auditor, Sweeper
 from cell.line.line import Line
 from cell.machine.faults import SIMULATED_MODELS, FaultError
+from cell.records.purpose import TRIALS, Purpose
 from cell.records.store import Store
+from cell.sequencing.proven_paths import ProvenPaths
 from cell.sequencing.sequencer import Sequencer
 from cell.sequencing.services import Inference
 from cell.sequencing.status import Status
@@ -28,6 +33,7 @@ log = structlog.get_logger()
 Companion = Callable[[], Awaitable[None]]
 """Runs beside the sequencer. It is cancelled once the cell is safe; if it fails, the cell stops."""
 
+PROVEN_PATHS = "proven-paths"
 _SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
@@ -37,6 +43,8 @@ class Daemon:
     store: Store
     sequencer: Sequencer
     line: Line
+    duties: tuple[Companion, ...] = ()
+    """Companions that it always has."""
 
     @property
     def settings(self) -> Settings:
@@ -54,7 +62,7 @@ class Daemon:
                 stack.callback(loop.remove_signal_handler, number)
             for service in services:
                 await stack.enter_async_context(service(self))
-            for companion in (self._refuse_simulated_models, *companions):
+            for companion in (self._refuse_simulated_models, *self.duties, *companions):
                 await stack.enter_async_context(self.running(companion))
             await self.sequencer.run()
 
@@ -96,26 +104,40 @@ def open_daemon(
 ) -> Iterator[Daemon]:
     """Takes the data folder, or raises StorageError. No device is touched until `serve`."""
     settings, calibration = configuration.settings, configuration.calibration
-    with Store(
-        settings.storage.data_dir,
-        lambda: datetime.now().astimezone(),
-        min_free_mb=settings.storage.min_free_mb,
-        part_id_prefix=settings.storage.part_id_prefix,
-        retention=settings.retention,
-    ) as store:
+    data_dir = settings.storage.data_dir
+    with ExitStack() as stack:
+        store = stack.enter_context(open_store(settings, data_dir, Purpose.PRODUCTION))
         for record in store.recovered:
             log.warning("unfinished_part_stored_as_error", id=record.id, part_id=record.part_id)
-        setups = {
-            name: store.keep(recipe, calibration, configuration.bundles[name])
-            for name, recipe in configuration.recipes.items()
-        }
-        recipes = {name: setup.recipe for name, setup in setups.items()}
+        trials = trial_storage = None
+        if any(each.qualification.reference_parts for each in configuration.recipes.values()):
+            trials = stack.enter_context(open_store(settings, data_dir / TRIALS, Purpose.TRIALS))
+        switcher = Switcher(
+            configuration,
+            store,
+            trials,
+            lambda recipes: inference or ChildInference(recipes, calibration, settings.inference),
+        )
         rig = rig or Rig(settings, calibration)
         line = Line(settings, configuration.line, store.outbox)
-        inference = inference or ChildInference(recipes, calibration, settings.inference)
-        with closing(ThreadedStorage(store, setups, line.destinations)) as storage, Sweeper(store):
-            sequencer = Sequencer(
-                rig.devices, inference, storage, recipes, configuration.simulated_models
-            )
-            Auditor(sequencer, storage.audit_soon)
-            yield Daemon(rig, store, sequencer, line)
+        storage = ThreadedStorage(store, switcher.setups, line.destinations)
+        stack.callback(storage.close)
+        stack.enter_context(Sweeper(store))
+        if trials:
+            trial_storage = ThreadedStorage(trials, switcher.trial_setups)
+            stack.callback(trial_storage.close)
+            stack.enter_context(Sweeper(trials))
+        audit, ledger = storage.audit_soon, Ledger(store.records)
+        gate = Gate(settings, ledger, switcher.setups, local_time, storage, trial_storage, audit)
+        sequencer = Sequencer(
+            rig.devices,
+            switcher.inference,
+            gate.storage,
+            switcher.recipes,
+            switcher.simulated_models,
+            ProvenPaths(store.data_dir / PROVEN_PATHS),
+        )
+        Auditor(sequencer, audit)
+        gate.guard(sequencer)
+        duties = (gate.watch, partial(switcher.watch, sequencer.status, gate, audit))
+        yield Daemon(rig, store, sequencer, line, duties)

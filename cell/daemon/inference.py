@@ -1,6 +1,6 @@
 """Runs the inspector in a child process, where it can neither stall nor crash the daemon."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from cell.configuration.calibration import Calibration
 from cell.configuration.recipe import Recipe
@@ -9,6 +9,9 @@ from cell.judging.judgement import Finding, Judgement
 from cell.seeing.capture import Capture
 from drivers.process.child import ChildProcess
 
+Serve = Callable[[Mapping[str, Recipe], Calibration | None, InferenceSettings], object]
+"""Makes what the child serves in place of the inspectors."""
+
 
 class ChildInference:
     def __init__(
@@ -16,9 +19,12 @@ class ChildInference:
         recipes: Mapping[str, Recipe],
         calibration: Calibration | None,
         settings: InferenceSettings,
+        serve: Serve | None = None,
     ) -> None:
         self._settings = settings
-        self._child = ChildProcess("inference", _serve, dict(recipes), calibration, settings)
+        self._child = ChildProcess(
+            "inference", serve or _serve, dict(recipes), calibration, settings
+        )
 
     @property
     def running(self) -> bool:

@@ -3,14 +3,18 @@
 import asyncio
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 from functools import partial
+from pathlib import Path
 from typing import TypeVar
 
 import structlog
 
+from cell.configuration.settings import Settings
 from cell.judging.judgement import Judgement
 from cell.machine.faults import Fault
 from cell.records.errors import StorageError
+from cell.records.purpose import Purpose, dedicate, require_purpose
 from cell.records.record import Record
 from cell.records.setups import Setup
 from cell.records.store import Started, Store
@@ -20,6 +24,24 @@ from drivers.device import DeviceInfo, Provenance
 log = structlog.get_logger()
 
 Result = TypeVar("Result")
+
+
+def local_time() -> datetime:
+    return datetime.now().astimezone()
+
+
+def open_store(settings: Settings, folder: Path, purpose: Purpose) -> Store:
+    if purpose is Purpose.PRODUCTION:
+        require_purpose(folder, purpose)
+    else:
+        dedicate(folder, purpose)
+    return Store(
+        folder,
+        local_time,
+        min_free_mb=settings.storage.min_free_mb,
+        part_id_prefix=settings.storage.part_id_prefix,
+        retention=settings.retention,
+    )
 
 
 class ThreadedStorage:

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from cell.configuration.calibration import Calibration
+from cell.configuration.faces import Face
 from cell.configuration.lights import Light, PhaseShiftLight, Shot, StripeLight, WhiteLight
-from cell.configuration.recipe import Recipe
+from cell.configuration.recipe import Recipe, RecipeView, Side
 from cell.seeing.capture import CannotInspect, Capture
-from cell.seeing.edges import SolidEdges, fit_edges
+from cell.seeing.edges import EdgeFit, SolidEdges, fit_edges
 from cell.seeing.exposure import Crop, Lit, Relief
 from cell.seeing.fringes import read_phase_shift, read_stripes
 from cell.seeing.geometry import ViewGeometry, view_geometry
@@ -94,6 +95,25 @@ class RepeatGuard:
         self._seen.add(fingerprint)
 
 
+def register_view(
+    capture: Capture, recipe: Recipe, calibration: Calibration, face: Face, table_from_part: Matrix
+) -> tuple[ViewGeometry, EdgeFit]:
+    """The geometry that the positions predict, corrected by the part's edges in the frames."""
+    lens = lens_of(calibration.camera)
+    predicted = view_geometry(calibration, capture, face, table_from_part)
+    colours = [to_rgb(capture.frames[shot.name]) for shot in recipe.plainest_light().shots()]
+    image = lens.undistort(np.mean(colours, axis=0, dtype=np.float32), lens.whole)
+    edges = _planned(capture, recipe)[1].edges
+    solid = None if edges is None else SolidEdges(edges, face.pose.matrix())
+    fit = fit_edges(np.asarray(image, np.float32), lens.in_frame, predicted, face, solid)
+    return predicted.moved(fit.motion), fit
+
+
+def _planned(capture: Capture, recipe: Recipe) -> tuple[Side, RecipeView]:
+    side = next(side for side in recipe.sides if side.name == capture.side)
+    return side, next(view for view in side.views if view.name == capture.view)
+
+
 def see_view(
     capture: Capture,
     recipe: Recipe,
@@ -103,14 +123,8 @@ def see_view(
 ) -> SeenView:
     lens = lens_of(calibration.camera)
     name, face = str(capture.view), grid.face
-    predicted = view_geometry(calibration, capture, face, table_from_part)
-    colours = [to_rgb(capture.frames[shot.name]) for shot in recipe.plainest_light().shots()]
-    image = lens.undistort(np.mean(colours, axis=0, dtype=np.float32), lens.whole)
-    side = next(side for side in recipe.sides if side.name == capture.side)
-    planned = next(view for view in side.views if view.name == name)
-    solid = None if planned.edges is None else SolidEdges(planned.edges, face.pose.matrix())
-    fit = fit_edges(np.asarray(image, np.float32), lens.in_frame, predicted, face, solid)
-    geometry = predicted.moved(fit.motion)
+    side, planned = _planned(capture, recipe)
+    geometry, fit = register_view(capture, recipe, calibration, face, table_from_part)
     hidden = hidden_area(side, face, planned, geometry.camera_mm)
     shown = (
         grid.shown if hidden.is_empty else grid.shown & ~grid.fill(hidden & face.surface().envelope)

@@ -1,0 +1,155 @@
+"""One stored part with all its views in place around its mesh."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from cell.commissioning.annotation.marks import Canvas, FaceCanvas, Mark
+from cell.commissioning.annotation.viewpoint import Viewpoint
+from cell.commissioning.collection.folder import kept_mesh
+from cell.commissioning.planning.errors import PlanError
+from cell.commissioning.planning.frames import inverse
+from cell.commissioning.planning.shape import Shape, read_shape, sheets_of
+from cell.configuration.cad import Cad
+from cell.configuration.calibration import Calibration
+from cell.configuration.recipe import Recipe, Side
+from cell.records.durable import sha256
+from cell.records.replay import StoredInspection
+from cell.seeing.capture import CannotInspect, Capture
+from cell.seeing.grid import DEFAULT_MM_PER_PX, grid_of
+from cell.seeing.pixels import Bytes, Mask, to_rgb
+from cell.seeing.placement import locate_part
+from cell.seeing.views import register_view
+from models.data.images import DataError, size_text
+
+Masks = dict[str, Mask]
+"""By kind."""
+
+
+@dataclass(frozen=True)
+class Drawing:
+    view: str
+    kind: str
+    mask: Mask
+    """In the pixels of that view's raw frame."""
+
+
+@dataclass(frozen=True)
+class Carried:
+    faces: Mapping[str, Masks]
+    """On grids of the default pitch."""
+    views: Mapping[str, Masks]
+    on_faces: Sequence[float]
+    """For each drawing, the share of its pixels that lies on a face of the recipe."""
+
+
+class Stage:
+    def __init__(
+        self,
+        recipe: Recipe,
+        calibration: Calibration | None,
+        captures: Iterable[Capture],
+        mesh: Shape | None,
+    ) -> None:
+        """Without a mesh, the recipe's faces are the whole part. Raises CannotInspect."""
+        self.recipe = recipe
+        self.viewpoints: dict[str, Viewpoint] = {}
+        self.photographs: dict[str, Bytes] = {}
+        parts = {
+            side.name: (mesh.turned_over() if number % 2 else mesh)
+            if mesh
+            else sheets_of(side.faces)
+            for number, side in enumerate(recipe.sides)
+            if side.has_geometry
+        }
+        placed = {}
+        for capture in captures:
+            side = next(side for side in recipe.sides if side.name == capture.side)
+            if capture.view:
+                shot = recipe.plainest_light().shots()[0].name
+                self.photographs[capture.view] = to_rgb(capture.frames[shot])
+            if calibration is None or not side.has_geometry:
+                continue
+            if capture.view is None:
+                found = locate_part(
+                    calibration, capture, side.faces[0], recipe.placement, side.edges
+                )
+                placed[side.name] = found.table_from_part
+                continue
+            name = next(view.face for view in side.views if view.name == capture.view)
+            face = next(face for face in side.faces if face.name == name)
+            geometry, _ = register_view(capture, recipe, calibration, face, placed[side.name])
+            camera_from_part = geometry.camera_from_face @ inverse(face.pose.matrix())
+            viewpoint = Viewpoint(calibration.camera, camera_from_part, parts[side.name])
+            self.viewpoints[capture.view] = viewpoint
+
+    @classmethod
+    def of(cls, stored: StoredInspection, mesh_file: Path | None = None) -> Self:
+        """A collection has its own copy of the mesh. Raises DataError or StorageError."""
+        recipe, path, mesh = stored.setup.recipe, stored.record.path, None
+        if recipe.cad:
+            mesh = _mesh(mesh_file or kept_mesh(path.parents[2], recipe.cad), recipe.cad)
+        try:
+            return cls(recipe, stored.setup.calibration, stored.captures(), mesh)
+        except CannotInspect as error:
+            raise DataError(f"{path}: {error}") from error
+
+    def carry(self, drawings: Sequence[Drawing]) -> Carried:
+        """Drawings of one kind merge. None reaches a view of another loading of the part."""
+        faces: dict[str, Masks] = {face.name: {} for face in self.recipe.faces()}
+        views: dict[str, Masks] = {name: {} for name in self.photographs}
+        on_faces = []
+        for drawing in drawings:
+            side, kind = self._side_of(drawing), drawing.kind
+            merge(views[drawing.view], kind, drawing.mask)
+            if not side.has_geometry:
+                face = next(view.face for view in side.views if view.name == drawing.view)
+                merge(faces[face], kind, drawing.mask)
+                on_faces.append(1.0)
+                continue
+            mark = Mark(self.viewpoints[drawing.view], drawing.mask)
+            landed = np.zeros(len(mark.points_mm), bool)
+            for each in side.faces:
+                canvas: Canvas = FaceCanvas(grid_of(each, DEFAULT_MM_PER_PX))
+                merge(faces[each.name], kind, mark.on(canvas))
+                landed |= np.isfinite(canvas.pixels_of(mark.points_mm, mark.normals)[:, 0])
+            on_faces.append(float(landed.mean()))
+            for view in side.views:
+                if view.name != drawing.view:
+                    merge(views[view.name], kind, mark.on(self.viewpoints[view.name]))
+        return Carried(faces, views, on_faces)
+
+    def _side_of(self, drawing: Drawing) -> Side:
+        if drawing.view not in self.photographs:
+            raise DataError(f"Recipe {self.recipe.name} has no view {drawing.view}")
+        shape = self.photographs[drawing.view].shape[:2]
+        if drawing.mask.shape != shape:
+            raise DataError(
+                f"The {drawing.kind} mask of view {drawing.view} is"
+                f" {size_text(drawing.mask.shape)}, but the view is {size_text(shape)}"
+            )
+        if not drawing.mask.any():
+            raise DataError(f"The {drawing.kind} mask of view {drawing.view} marks nothing")
+        return next(s for s in self.recipe.sides if drawing.view in (v.name for v in s.views))
+
+
+def merge(masks: Masks, kind: str, mask: Mask) -> None:
+    if mask.any():
+        masks[kind] = masks[kind] | mask if kind in masks else mask
+
+
+@lru_cache(maxsize=2)
+def _mesh(file: Path, cad: Cad) -> Shape:
+    if not file.is_file():
+        raise DataError(f"The part's mesh is not at {file}. Give --mesh {Path(cad.file).name}")
+    try:
+        shape = read_shape(file, cad)
+    except PlanError as error:
+        raise DataError(str(error)) from error
+    if sha256(file.read_bytes()) != cad.sha256:
+        raise DataError(f"{file} is not the mesh that the recipe was planned from")
+    return shape

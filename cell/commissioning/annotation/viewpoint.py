@@ -1,0 +1,68 @@
+"""Where the camera was for one view, and which points of the part its raw pixels show."""
+
+from functools import lru_cache
+
+import cv2
+import numpy as np
+
+from cell.commissioning.planning.frames import Array, carry, inverse
+from cell.commissioning.planning.shape import Shape
+from cell.configuration.calibration import CameraCalibration
+from cell.seeing.pixels import lens_of
+
+_SAME_SURFACE_MM = 0.5
+
+
+@lru_cache(maxsize=2)
+def raw_rays(camera: CameraCalibration) -> Array:
+    """Through each pixel of a raw frame, with z = 1."""
+    lens = lens_of(camera)
+    pixels = np.dstack(np.indices(lens.shape, np.float32)[::-1]).reshape(-1, 1, 2)
+    ideal = cv2.undistortPoints(pixels, lens.matrix, np.array(camera.distortion))
+    return np.dstack([ideal.reshape(*lens.shape, 2), np.ones(lens.shape, np.float32)])
+
+
+class Viewpoint:
+    """Points are in the table's frame, with the part exactly in place. Pixels are (x, y)."""
+
+    def __init__(self, camera: CameraCalibration, camera_from_part: Array, part: Shape) -> None:
+        self._camera, self._camera_from_part, self._part = camera, camera_from_part, part
+        self._part_from_camera = inverse(camera_from_part)
+        self.position_mm: Array = self._part_from_camera[:3, 3]
+        self.shape = (camera.height_px, camera.width_px)
+        self._rays = raw_rays(camera)
+        self._widest = float((self._rays[[0, -1]][..., :2] ** 2).sum(axis=-1).max())
+
+    def surface_at(self, pixels: Array) -> tuple[Array, Array]:
+        """The points that whole pixels show, NaN off the part, and their normals this way."""
+        directions = self._rays[pixels[:, 1], pixels[:, 0]] @ self._part_from_camera[:3, :3].T
+        triangle, distance = self._part.cast(self.position_mm, directions)
+        reach = np.where(triangle >= 0, distance, np.nan)[:, None]
+        normals = self._part.normals[triangle]
+        facing = -np.sign((normals * directions).sum(axis=1, keepdims=True))
+        return self.position_mm + directions * reach, normals * facing
+
+    def pixels_of(self, points_mm: Array, normals: Array) -> Array:
+        """NaN for a point that is out of the frame, turned away or hidden."""
+        pixels = self._project(points_mm)
+        towards = points_mm - self.position_mm
+        inside = ((pixels > -0.5) & (pixels < np.array(self.shape[::-1]) - 0.5)).all(axis=1)
+        seen = inside & ((towards * normals).sum(axis=1) < 0)
+        if seen.any():
+            triangle, share = self._part.cast(self.position_mm, towards[seen])
+            short_mm = (1 - np.minimum(share, 1)) * np.linalg.norm(towards[seen], axis=1)
+            seen[seen] = (triangle < 0) | (short_mm < _SAME_SURFACE_MM)
+        return np.where(seen[:, None], pixels, np.nan)
+
+    def _project(self, points_mm: Array) -> Array:
+        camera, local = self._camera, carry(self._camera_from_part, points_mm)
+        x, y = local[:, :2].T / np.where(local[:, 2] > 1, local[:, 2], np.nan)
+        # Beyond the frame, the lens's polynomial may fold back into it.
+        square = np.where(x * x + y * y <= 1.05 * self._widest, x * x + y * y, np.nan)
+        k1, k2, p1, p2, k3 = camera.distortion
+        radial = 1 + square * (k1 + square * (k2 + square * k3))
+        bent_x = x * radial + 2 * p1 * x * y + p2 * (square + 2 * x * x)
+        bent_y = y * radial + 2 * p2 * x * y + p1 * (square + 2 * y * y)
+        return np.column_stack(
+            [camera.fx_px * bent_x + camera.cx_px, camera.fy_px * bent_y + camera.cy_px]
+        )

@@ -1,0 +1,1 @@
+"""Storing parts for training, before any model exists."""

@@ -1,0 +1,47 @@
+"""Takes the place of the models: it checks that a part's frames are usable, and judges nothing."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from cell.configuration.calibration import Calibration
+from cell.configuration.faces import Face
+from cell.configuration.recipe import Recipe
+from cell.configuration.settings import InferenceSettings
+from cell.judging.coverage import uncovered_area
+from cell.judging.judgement import Judgement, Verdict
+from cell.judging.picture import draw_face
+from cell.seeing.capture import Capture
+from cell.seeing.grid import DEFAULT_MM_PER_PX, grid_of
+from cell.seeing.part import PartEyes
+from cell.seeing.views import SeenView
+
+
+class Collector:
+    def __init__(
+        self,
+        recipes: Mapping[str, Recipe],
+        calibration: Calibration | None,
+        _settings: InferenceSettings | None = None,
+    ) -> None:
+        self._recipes, self._calibration = recipes, calibration
+
+    def begin(self, name: str) -> None:
+        self._recipe = self._recipes[name]
+        self._eyes = PartEyes(self._recipe, self._calibration, DEFAULT_MM_PER_PX)
+        self._views: dict[Face, list[SeenView]] = defaultdict(list)
+
+    def add(self, capture: Capture) -> tuple[()]:
+        if sight := self._eyes.see(capture):
+            self._views[sight[0]].append(sight[1])
+        return ()
+
+    def finish(self) -> Judgement:
+        """Of this, a store without a bundle keeps only the pictures."""
+        self._eyes.require_every_view()
+        light, pictures = self._recipe.plainest_light().name, {}
+        for face, views in self._views.items():
+            unseen = ~views[0].usable
+            if face.outline:
+                unseen = uncovered_area(grid_of(face, DEFAULT_MM_PER_PX), views, ())
+            pictures[face.name] = draw_face(views, light, unseen, ())
+        return Judgement(Verdict.REVIEW, "", 0, (), (), {}, {}, pictures)

@@ -1,0 +1,87 @@
+"""Which bundle a recipe runs, where that is not the one which it names."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from cell.configuration.recipe import Recipe
+from cell.records import durable, lock
+from cell.records.errors import RESTORE, StorageError, storage_errors
+from cell.records.setups import BUNDLES, keep_bundle
+from models.runtime.bundle import MANIFEST, Bundle, BundleError
+
+_FOLDER = "activated"
+_Hash = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+
+
+class Activation(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    format_version: Literal[1] = 1
+    bundles: tuple[_Hash, ...] = Field(min_length=1)
+    """The active one last, after those to which it can be rolled back."""
+    named: _Hash | None
+    """The recipe's own bundle at the time. Changing that is a later decision, and wins."""
+
+
+class Activations:
+    """One small file for each recipe, replaced whole, beside copies of the bundles."""
+
+    def __init__(self, data_dir: Path) -> None:
+        self._folder = data_dir.resolve() / _FOLDER
+
+    def read(self, recipe: str) -> Activation | None:
+        path = self._folder / f"{recipe}.json"
+        with storage_errors(f"read {path}"):
+            try:
+                return Activation.model_validate_json(path.read_bytes())
+            except (FileNotFoundError, NotADirectoryError):
+                return None
+            except ValidationError as error:
+                raise StorageError(f"{path} is damaged, or of a newer format", RESTORE) from error
+
+    def folder_of(self, sha256: str) -> Path:
+        return self._folder / BUNDLES / sha256
+
+    def models_of(self, recipe: Recipe) -> Path:
+        """`recipe` is as its file has it."""
+        activation = self.read(recipe.name)
+        if activation and named_by(recipe) in (None, activation.named):
+            return self.folder_of(activation.bundles[-1])
+        return recipe.models
+
+    def so_far(self, recipe: Recipe) -> tuple[str, ...]:
+        """The bundles that the recipe has had, the active one last. Its own is copied here too."""
+        activation = self.read(recipe.name)
+        bundles = activation.bundles if activation else ()
+        if self.models_of(recipe) != recipe.models or named_by(recipe) in (None, *bundles[-1:]):
+            return bundles
+        try:
+            return (*bundles, self.keep(Bundle.open(recipe.models)))
+        except BundleError:
+            return bundles
+
+    @contextmanager
+    def changing(self) -> Iterator[None]:
+        with storage_errors(f"change the bundles in {self._folder}"):
+            durable.make_folder(self._folder)
+            with lock.exclusive(self._folder):
+                yield
+
+    def keep(self, bundle: Bundle) -> str:
+        keep_bundle(self._folder, bundle)
+        return bundle.sha256
+
+    def write(self, recipe: Recipe, bundles: tuple[str, ...]) -> None:
+        activation = Activation(bundles=bundles, named=named_by(recipe))
+        durable.replace(self._folder / f"{recipe.name}.json", activation.model_dump_json().encode())
+
+
+def named_by(recipe: Recipe) -> str | None:
+    try:
+        return durable.sha256((recipe.models / MANIFEST).read_bytes())
+    except OSError:
+        return None

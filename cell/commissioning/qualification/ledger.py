@@ -1,0 +1,129 @@
+"""A recipe's qualifications, checks and overrides. They are entries of the audit trail."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from typing import ClassVar, Literal, TypeVar
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, JsonValue, ValidationError
+
+from cell.records.audit import append_audit, read_audit
+from cell.records.errors import StorageError
+from cell.records.reader import Records, Search
+from cell.records.record import Record
+from cell.records.standing import standing_of
+from drivers.device import Provenance
+
+
+class Entry(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+    action: ClassVar[str]
+
+    format_version: Literal[1] = 1
+    recipe: str
+    fingerprint: dict[str, str]
+    # The ledger fills in the rest.
+    id: int = 0
+    time: AwareDatetime | None = None
+    actor: str = ""
+    last_inspection: int = 0
+    """Of production, when the entry was made."""
+
+
+class Tried(Entry):
+    passed: bool
+    problems: list[str]
+    camera: Provenance
+    runs: list[int]
+    """Inspections in the data folder of trials."""
+
+
+class Qualified(Tried):
+    action = "qualification"
+
+    figures: dict[str, JsonValue]
+    ranges: dict[str, tuple[float, float]]
+    """Of what may drift."""
+
+
+class Checked(Tried):
+    action = "reference_check"
+
+    reference_parts: dict[str, str]
+
+
+class Override(Entry):
+    action = "override"
+
+    reason: str
+    until: AwareDatetime | None
+    """None ends the one before."""
+
+
+Kind = TypeVar("Kind", bound=Entry)
+
+
+@dataclass(frozen=True)
+class History:
+    qualifications: tuple[Qualified, ...] = ()
+    """Newest first."""
+    check: Checked | None = None
+    override: Override | None = None
+
+
+class Ledger:
+    """Blocking. Whatever fails raises StorageError."""
+
+    def __init__(self, records: Records) -> None:
+        self.records = records
+
+    def append(self, entry: Entry, actor: str, now: datetime) -> None:
+        details = entry.model_dump(mode="json", exclude={"id", "time", "actor"})
+        with self.records.database.transaction(f"record the {entry.action}") as sql:
+            (last,) = sql.execute("SELECT coalesce(max(id), 0) FROM inspections").fetchone()
+            append_audit(sql, now, actor, entry.action, details | {"last_inspection": last})
+
+    def entries(self, kind: type[Kind], recipe: str) -> Iterator[Kind]:
+        """Newest first."""
+        for found in read_audit(self.records.database, action=kind.action, newest_first=True):
+            if found.details.get("recipe") == recipe:
+                stamp = {"id": found.id, "time": found.time, "actor": found.actor}
+                try:
+                    yield kind.model_validate({**found.details, **stamp})
+                except ValidationError as error:
+                    problem = f"Audit entry {found.id} is damaged, or of a newer format"
+                    raise StorageError(problem, "Use the version that wrote it") from error
+
+    def history(self, recipe: str) -> History:
+        return History(
+            tuple(self.entries(Qualified, recipe)),
+            next(self.entries(Checked, recipe), None),
+            next(self.entries(Override, recipe), None),
+        )
+
+    def latest_id(self) -> int:
+        """Changes whenever any history does."""
+        actions = json.dumps([kind.action for kind in (Qualified, Checked, Override)])
+        with self.records.database.reading() as sql:
+            query = "SELECT max((SELECT max(id) FROM audit WHERE action = value)) FROM json_each(?)"
+            return int(sql.execute(query, [actions]).fetchone()[0] or 0)
+
+    def suspects(self, recipe: str) -> Iterator[Record]:
+        """The parts released between the good checks on either side of the latest failed one."""
+        after_id, until_id, failed = 0, None, False
+        for check in self.entries(Checked, recipe):
+            if not check.passed:
+                failed = True
+            elif failed:
+                after_id = check.last_inspection
+                break
+            else:
+                until_id = check.last_inspection
+        if not failed:
+            return
+        for record in self.records.search(Search(recipe=recipe), after_id=after_id):
+            if until_id is not None and record.id > until_id:
+                return
+            if standing_of([record]).released:
+                yield record

@@ -1,0 +1,35 @@
+"""The check of a recipe's reference parts."""
+
+from collections.abc import Sequence
+
+from cell.commissioning.qualification.clearance import reference_verdicts
+from cell.commissioning.qualification.fingerprint import Fingerprint
+from cell.commissioning.qualification.ledger import Checked
+from cell.configuration.recipe import Recipe
+from cell.daemon.trial import Trial, camera_of
+from cell.records.record import Record
+
+_MISLOADINGS = 2
+
+
+def reference_trial(recipe: Recipe) -> Trial:
+    return Trial(recipe.name, "reference check", list(reference_verdicts(recipe)), _MISLOADINGS)
+
+
+def judge_check(recipe: Recipe, fingerprint: Fingerprint, records: Sequence[Record]) -> Checked:
+    wanted = reference_verdicts(recipe)
+    given = {record.part_id: record.judged.value for record in records}
+    problems = [
+        f"{part_id} was {given.get(part_id)}, not {verdict}"
+        for part_id, verdict in wanted.items()
+        if given.get(part_id) != verdict
+    ]
+    return Checked(
+        recipe=recipe.name,
+        fingerprint=dict(fingerprint),
+        passed=not problems,
+        problems=problems,
+        camera=camera_of(records),
+        runs=[record.id for record in records],
+        reference_parts=wanted,
+    )
