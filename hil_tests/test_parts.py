@@ -42,7 +42,7 @@ async def _inspect(bench: Bench, sort: str) -> Record:
     rig.devices = replace(
         bench.devices, scanner=None, settings=bench.settings.model_copy(update={"scanner": None})
     )
-    with open_daemon(configuration, rig=rig) as daemon:
+    with open_daemon(configuration, rig=rig, in_production=False) as daemon:
         sequencer = daemon.sequencer
         sequencer.status.update(recipe=bench.recipe.name)
         running = asyncio.create_task(sequencer.run())

@@ -100,9 +100,15 @@ class Daemon:
 
 @contextmanager
 def open_daemon(
-    configuration: Configuration, inference: Inference | None = None, rig: Rig | None = None
+    configuration: Configuration,
+    inference: Inference | None = None,
+    rig: Rig | None = None,
+    in_production: bool = True,
 ) -> Iterator[Daemon]:
-    """Takes the data folder, or raises StorageError. No device is touched until `serve`."""
+    """Takes the data folder, or raises StorageError. No device is touched until `serve`.
+
+    Hardware tests come before qualification, so they are not `in_production`.
+    """
     settings, calibration = configuration.settings, configuration.calibration
     data_dir = settings.storage.data_dir
     with ExitStack() as stack:
@@ -138,6 +144,8 @@ def open_daemon(
             ProvenPaths(store.data_dir / PROVEN_PATHS),
         )
         Auditor(sequencer, audit)
-        gate.guard(sequencer)
-        duties = (gate.watch, partial(switcher.watch, sequencer.status, gate, audit))
+        duties: tuple[Companion, ...] = ()
+        if in_production:
+            gate.guard(sequencer)
+            duties = (gate.watch, partial(switcher.watch, sequencer.status, gate, audit))
         yield Daemon(rig, store, sequencer, line, duties)
