@@ -59,7 +59,11 @@ def demo(
     if photographs:
         chosen.append(f"camera.photographs={photographs.absolute()}")
     else:
-        chosen += [f"simulation.seed={seed}", *(_WITHOUT_WAITS if fast else ())]
+        chosen += [
+            f"simulation.seed={seed}",
+            "first_run.speed_fraction=1",
+            *(_WITHOUT_WAITS if fast else ()),
+        ]
     if recipe:
         with refusing(ConfigError):
             chosen += _running(recipe)

@@ -56,6 +56,11 @@ class RecoverySettings(Section):
     speed_fraction: float = Field(default=0.25, ge=0.01, le=0.5)
 
 
+class FirstRunSettings(Section):
+    speed_fraction: float = Field(default=0.25, ge=0.01, le=1)
+    """Of each axis's speed, until a new or changed path has been run to its end once."""
+
+
 class SimulationSettings(Section):
     """Read only when a device's driver is `simulated`."""
 
@@ -93,6 +98,7 @@ class Settings(Section):
     retention: RetentionSettings = RetentionSettings()
     production: ProductionSettings = ProductionSettings()
     recovery: RecoverySettings = RecoverySettings()
+    first_run: FirstRunSettings = FirstRunSettings()
     workspace: WorkspaceSettings = WorkspaceSettings()
     hardware_tests: HardwareTestSettings = HardwareTestSettings()
     web: WebSettings = WebSettings()

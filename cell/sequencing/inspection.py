@@ -4,6 +4,8 @@ import asyncio
 from dataclasses import dataclass, replace
 from typing import Any
 
+import structlog
+
 from cell.configuration.recipe import Recipe, RecipeView, Side
 from cell.configuration.settings import Settings
 from cell.judging.judgement import Finding, Judgement
@@ -14,8 +16,11 @@ from cell.seeing.capture import CannotInspect, Capture
 from cell.sequencing.deadlines import deadline, faults_of
 from cell.sequencing.imaging import Imaging
 from cell.sequencing.motion import Motion
+from cell.sequencing.proven_paths import ProvenPaths
 from cell.sequencing.services import KILL_MARGIN_S, Inference, Storage
 from cell.sequencing.status import PartProgress, StatusFeed
+
+log = structlog.get_logger()
 
 _NO_PART = Fault("no_part", "The part sensor sees no part", "Load a part, then press start")
 
@@ -28,6 +33,7 @@ class Workplace:
     inference: Inference
     storage: Storage
     feed: StatusFeed
+    proven_paths: ProvenPaths | None = None
 
 
 class Inspection:
@@ -73,10 +79,17 @@ class Inspection:
         captures: asyncio.Queue[Capture | None] = asyncio.Queue(
             self._at.settings.inference.queued_views
         )
+        paths, speed_fraction = self._at.proven_paths, 1.0
+        is_new = paths is not None and not paths.holds(self.recipe, self.side)
+        if is_new and (speed_fraction := self._at.settings.first_run.speed_fraction) < 1:
+            log.warning("new_path_run_slowly", recipe=self.recipe.name, side=self.side.name)
         async with asyncio.TaskGroup() as group:
             group.create_task(self._process_all(captures))
-            group.create_task(self._travel(captures))
+            group.create_task(self._travel(captures, speed_fraction))
         await self._at.motion.confirm_at(self.recipe.load_pose)
+        if paths and is_new:
+            async with deadline("storage", "note the path", self._at.settings.storage.timeout_s):
+                await paths.add(self.recipe, self.side)
         if self._result is not None:
             return False
         self._side_index += 1
@@ -107,13 +120,13 @@ class Inspection:
             await asyncio.wait([self._beginning])
             return self._beginning.result()
 
-    async def _travel(self, captures: asyncio.Queue[Capture | None]) -> None:
+    async def _travel(self, captures: asyncio.Queue[Capture | None], speed_fraction: float) -> None:
         """After an unusable view the axes still follow the path home, but expose no more."""
         motion = self._at.motion
         await motion.enable()  # Opening the door for loading ends the arm's program.
         for view in self.side.views:
             for station in (*view.via, view):
-                await motion.move_to(station)
+                await motion.move_to(station, speed_fraction)
             if self._result is None:
                 await motion.settle()
                 if capture := await self._capture(view):
@@ -121,7 +134,7 @@ class Inspection:
                     self._report(captured=self._progress.captured + 1)
         await captures.put(None)
         for station in (*self.side.return_via, self.recipe.load_pose):
-            await motion.move_to(station)
+            await motion.move_to(station, speed_fraction)
 
     async def _capture(self, view: RecipeView | None) -> Capture | None:
         shots = self.recipe.shots() if view else self.recipe.placement.light.shots()

@@ -16,6 +16,7 @@ from cell.sequencing.imaging import Imaging
 from cell.sequencing.inspection import Workplace
 from cell.sequencing.motion import Motion
 from cell.sequencing.panel_link import PanelLink
+from cell.sequencing.proven_paths import ProvenPaths
 from cell.sequencing.scans import Scans
 from cell.sequencing.services import Inference, Storage
 from cell.sequencing.status import Status, StatusFeed
@@ -42,9 +43,11 @@ class Sequencer:
         storage: Storage,
         recipes: Mapping[str, Recipe],
         simulated_models: Collection[str] = (),
+        proven_paths: ProvenPaths | None = None,
     ) -> None:
         max_rejects = devices.settings.production.max_rejects_in_a_row
         self.status = StatusFeed(Status(next(iter(recipes)), max_rejects_in_a_row=max_rejects))
+        self.recipe_names = list(recipes)
         self._devices, self._inference = devices, inference
         self._panel = PanelLink(devices)
         self.scans = Scans(devices, self.status, self._fail)
@@ -60,7 +63,13 @@ class Sequencer:
         self.command_guards: list[Callable[[str], str | None]] = []
         """Each may give a reason to refuse a source's reset or start, but never its stop."""
         workplace = Workplace(
-            devices.settings, Motion(devices), Imaging(devices), inference, storage, self.status
+            devices.settings,
+            Motion(devices),
+            Imaging(devices),
+            inference,
+            storage,
+            self.status,
+            proven_paths,
         )
         self._activities = Activities(
             workplace, devices, self._panel, self.scans, recipes, simulated_models

@@ -1,0 +1,54 @@
+"""A new or changed path is run slowly, until it has been run to its end."""
+
+import asyncio
+from functools import partial
+
+import pytest
+
+from cell.machine.states import State
+from cell.sequencing.proven_paths import ProvenPaths
+from cell.sequencing.sequencer import Sequencer
+from tests.cell.sequencing.bench import SPEED_DEG_S, make_recipe, running
+from tests.virtual_time import virtually
+
+SLOW_DEG_S = SPEED_DEG_S / 4
+
+
+@pytest.fixture
+def restarted(tmp_path, monkeypatch):
+    def restart(recipe=None):
+        sequencer = partial(Sequencer, proven_paths=ProvenPaths(tmp_path / "proven"))
+        monkeypatch.setattr("tests.cell.sequencing.bench.Sequencer", sequencer)
+        return running(tmp_path / str(len(list(tmp_path.iterdir()))), recipe and [recipe])
+
+    return restart
+
+
+async def top_speed(bench, *buttons):
+    bench.cell.log.clear()
+    await bench.press(*buttons)
+    return max(motion.speed_deg_s for motion in bench.motions)
+
+
+@virtually
+async def test_only_the_first_run_is_slow_even_across_a_restart(restarted):
+    async with restarted() as bench:
+        assert await top_speed(bench, "reset", "start") == SLOW_DEG_S
+        assert await top_speed(bench, "start") == SPEED_DEG_S
+    async with restarted(make_recipe(name="renamed")) as bench:
+        assert await top_speed(bench, "reset", "start") == SPEED_DEG_S
+    changed = make_recipe().model_dump()
+    changed["sides"][0]["views"][0]["via"][0]["table_deg"] = 1
+    async with restarted(type(make_recipe())(**changed)) as bench:
+        assert await top_speed(bench, "reset", "start") == SLOW_DEG_S
+
+
+@virtually
+async def test_a_run_that_was_stopped_proves_nothing(restarted):
+    async with restarted() as bench:
+        await bench.press("reset")
+        bench.tap("start")
+        await bench.reach(State.EXECUTE)
+        await asyncio.sleep(2)
+        await bench.press("stop", "reset", "start")
+        assert await top_speed(bench, "start") == SLOW_DEG_S
