@@ -5,26 +5,23 @@ from dataclasses import dataclass
 
 import numpy as np
 from pydantic import Field
-from scipy.optimize import least_squares
-from scipy.spatial.transform import Rotation
 
-from cell.commissioning.calibration.fitting import about_z, carried, rigid, separation
+from cell.commissioning.calibration.fitting import about_z, rigid, separation
 from cell.commissioning.calibration.report import CalibrationError
+from cell.commissioning.planning.clearance import Clearance
+from cell.commissioning.planning.robot import Robot
+from cell.commissioning.planning.shape import SIZES_MM, rectangle
 from cell.configuration.calibration import Calibration
-from cell.configuration.needs import beyond_limits
 from cell.configuration.recipe import Station
 from cell.configuration.schema import Section
 from cell.configuration.settings import Settings
-from cell.seeing.pixels import Matrix
 from cell.sequencing.motion import Position
 from drivers.arm.interface import ArmState
-from drivers.arm.ur_models import MODELS, UrModel
 
-CLEARANCE_MM = 60
-"""Of the flange, the camera and the LCD's picture above the target's plane, along every move."""
+_NOMINAL_DOUBT_MM = 20
+"""Added to the usual clearance, since the geometry is yet to be measured."""
 _MOST_SWING_DEG = 60
 _RETREATS_MM = (0, 25, 50, 75, 100, 150)
-_PATH_STEP_DEG = 2
 _MOST_AIM_ERROR_DEG = 25
 _TEACH = "or list taught poses in a --stations file"
 
@@ -85,7 +82,7 @@ def plan_tour(
     if len(stations) < 2 / 3 * len(aims):
         raise CalibrationError(
             f"Only {len(stations)} of {len(aims)} poses are within the arm's limits and clear of"
-            f" the table. Try another --distance-mm, {_TEACH}"
+            f" the table and obstacles. Try another --distance-mm, {_TEACH}"
         )
     return list(dict.fromkeys(stations))
 
@@ -99,6 +96,8 @@ def _table_angle(wanted_deg: float, settings: Settings) -> float | None:
 
 
 class _ArmPlanner:
+    """Treats the target as covering the whole table, so that the table's angle does not matter."""
+
     def __init__(
         self,
         start: ArmState,
@@ -107,86 +106,52 @@ class _ArmPlanner:
         height_mm: float,
         distance_mm: float,
     ) -> None:
-        self._settings, self._distance_mm = settings, distance_mm
-        self._model = _model_of(start)
-        self._start_deg = self._last_deg = np.array(start.joints_deg)
-        self._flange_from_camera = nominal.camera.pose.matrix()
-        lift = rigid(np.zeros(3), np.array([0, 0, height_mm]))
-        self._plane_from_base = np.linalg.inv(nominal.table.matrix() @ lift)
-        self._head_mm = _head_points(nominal)
-        self._first_view = self._plane_from_base @ start.base_from_flange @ self._flange_from_camera
-        axis, place_mm = self._first_view[:3, 2], self._first_view[:3, 3]
-        aimed = -axis @ place_mm > np.cos(np.radians(_MOST_AIM_ERROR_DEG)) * np.linalg.norm(
-            place_mm
+        self._robot, self._height_mm, self._distance_mm = (
+            Robot(settings, nominal),
+            height_mm,
+            distance_mm,
         )
-        if not (aimed and self._clear(self._start_deg, self._start_deg)):
-            raise CalibrationError(
-                "By the calibration file, the camera does not look at the table from"
-                f" {CLEARANCE_MM} mm or more above it. Bring the arm to the load pose, correct the"
-                f" file's nominal poses, {_TEACH}"
-            )
+        self._start = self._last = np.array([*start.joints_deg, _table_angle(0, settings) or 0])
+        room = settings.workspace
+        room = room.model_copy(update={"clearance_mm": room.clearance_mm + _NOMINAL_DOUBT_MM})
+        side_mm = float(np.clip(2 * room.table_radius_mm, *SIZES_MM))
+        target = rectangle(side_mm, side_mm, height_mm)
+        self._clearance = Clearance(self._robot, nominal, room, target, np.eye(4)[None])
+        self._first_view = self._robot.table_from_camera(self._start)
+        self._require_sound_start(start)
 
     def reach(self, aim: Aim) -> tuple[float, ...] | None:
-        """Backs away along the line of sight until the head is clear."""
+        """Backs away along the line of sight until the way is clear."""
         turn = rigid(np.radians([*aim.tilt_deg, 0]), np.zeros(3))
         view = about_z(aim.yaw_deg) @ turn @ self._first_view
+        looked_at_mm = np.append(self._distance_mm * np.array(aim.offset), self._height_mm)
         for retreat_mm in _RETREATS_MM:
-            looked_at_mm = self._distance_mm * np.array([*aim.offset, 0])
             view[:3, 3] = looked_at_mm - view[:3, 2] * (
                 self._distance_mm * aim.distance + retreat_mm
             )
-            joints_deg = self._solve(view @ np.linalg.inv(self._flange_from_camera))
-            if joints_deg is None or not self._allowed(joints_deg):
-                return None
-            if self._clear(self._last_deg, joints_deg) and self._clear(joints_deg, self._start_deg):
-                self._last_deg = joints_deg
-                return tuple(joints_deg.tolist())
+            postures, _ = self._robot.reaching(view[None], self._start[6:], self._start)
+            near = postures[np.abs(postures - self._start).max(axis=1) <= _MOST_SWING_DEG]
+            for posture in near[self._clearance.is_clear(near)]:
+                if not any(
+                    self._clearance.conflict(posture, end) for end in (self._last, self._start)
+                ):
+                    self._last = posture
+                    return tuple(posture[:6].tolist())
         return None
 
-    def _solve(self, plane_from_flange: Matrix) -> Matrix | None:
-        """By descent from the start, which keeps the shoulder, elbow and wrist on their sides."""
-        goal_from_base = np.linalg.inv(plane_from_flange) @ self._plane_from_base
-
-        def miss(joints_deg: Matrix) -> Matrix:
-            off = goal_from_base @ self._model.base_from_flange(joints_deg.tolist())
-            return np.append(off[:3, 3], 300 * Rotation.from_matrix(off[:3, :3]).as_rotvec())
-
-        solution = least_squares(miss, self._start_deg, method="lm", xtol=1e-6, max_nfev=150)
-        return np.round(solution.x, 2) if np.abs(solution.fun).max() < 0.1 else None
-
-    def _allowed(self, joints_deg: Matrix) -> bool:
-        station = Station.model_construct(joints_deg=tuple(joints_deg), table_deg=None)
-        return (
-            np.abs(joints_deg - self._start_deg).max() <= _MOST_SWING_DEG
-            and np.abs(joints_deg).max() <= 360
-            and not any(beyond_limits(station, self._settings))
-        )
-
-    def _clear(self, from_deg: Matrix, to_deg: Matrix) -> bool:
-        steps = 2 + int(np.abs(to_deg - from_deg).max() / _PATH_STEP_DEG)
-        flanges = (self._model.base_from_flange(j) for j in np.linspace(from_deg, to_deg, steps))
-        return all(
-            carried(self._plane_from_base @ flange, self._head_mm)[:, 2].min() >= CLEARANCE_MM
-            for flange in flanges
-        )
-
-
-def _model_of(state: ArmState) -> UrModel:
-    """The model whose kinematics give the pose that the controller reports."""
-    for model in MODELS.values():
-        mm, degrees = separation(model.base_from_flange(state.joints_deg), state.base_from_flange)
-        if mm < 10 and degrees < 1:
-            return model
-    raise CalibrationError(
-        f"The arm's pose fits none of {', '.join(MODELS)}, so no moves can be planned. Check the"
-        f" arm's model, {_TEACH}"
-    )
-
-
-def _head_points(nominal: Calibration) -> Matrix:
-    points: list[Matrix] = [np.zeros((1, 3)), nominal.camera.pose.matrix()[None, :3, 3]]
-    if (display := nominal.display) and display.mount == "flange":
-        corners = np.array([[0, 0, 0], [1, 0, 0], [0, 1, 0], [1, 1, 0]])
-        size_mm = (display.width_mm, display.height_mm, 0)
-        points.append(carried(display.pose.matrix(), corners * size_mm))
-    return np.concatenate(points)
+    def _require_sound_start(self, start: ArmState) -> None:
+        mm, degrees = separation(self._robot.link_frames(self._start)[-1], start.base_from_flange)
+        if mm > 10 or degrees > 1:
+            raise CalibrationError(
+                f"The arm's pose is not that of a {self._robot.model_name}, so no moves can be"
+                f" planned. Check the arm's model, {_TEACH}"
+            )
+        axis, place_mm = self._first_view[:3, 2], self._first_view[:3, 3] - (0, 0, self._height_mm)
+        problem = self._clearance.conflict(self._start, self._start)
+        if -axis @ place_mm < np.cos(np.radians(_MOST_AIM_ERROR_DEG)) * np.linalg.norm(place_mm):
+            problem = "the camera does not look at the table"
+        if problem:
+            raise CalibrationError(
+                f"By the calibration file, {problem}. Bring the arm to the load pose, correct the"
+                f" file's nominal poses, {_TEACH}"
+            )

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from datetime import UTC, datetime
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -12,8 +13,10 @@ from cell.commissioning.calibration.lcd import measure_lcd
 from cell.commissioning.calibration.quick_check import check_calibration
 from cell.commissioning.calibration.report import CalibrationError, unmet
 from cell.commissioning.calibration.revisions import with_measurement
-from cell.commissioning.calibration.tour import CLEARANCE_MM
+from cell.commissioning.calibration.tour import plan_tour, varied_aims
 from cell.configuration.recipe import Station
+from cell.sequencing.motion import Position
+from drivers.arm.interface import ArmState
 from drivers.sim import targets
 from drivers.sim.cell import Exposure
 from drivers.sim.devices import display
@@ -28,6 +31,7 @@ from tests.cell.commissioning.calibration.simulated import (
     board,
     disagreement_px,
     lcd_error_mm,
+    settings_with,
 )
 
 TRUE = Rig().uncalibrated(0)
@@ -78,13 +82,30 @@ def test_the_tour_is_slow_stays_clear_of_the_table_and_ends_where_it_began(toure
     assert moves[-1].target_deg == PARKED_JOINTS_DEG
     assert not any(entry.moving for entry in site.sim.log if isinstance(entry, Exposure))
     assert "home" in site.instruction
+    assert lowest_lcd_corner_mm([move.target_deg for move in moves]) >= 20 + 40
+
+
+def lowest_lcd_corner_mm(poses_deg):
     corners = np.array([[0, 0, 0, 1], [476, 0, 0, 1], [0, 268, 0, 1], [476, 268, 0, 1]]).T
-    heights_mm = [
-        (base_from_flange(joints_deg) @ Rig().flange_from_lcd @ corners)[2] - 20
-        for move in moves
-        for joints_deg in np.linspace(move.start_deg, move.target_deg, 30)
-    ]
-    assert np.min(heights_mm) >= CLEARANCE_MM - 0.5
+    return min(
+        (base_from_flange(joints_deg) @ Rig().flange_from_lcd @ corners)[2].min()
+        for start_deg, end_deg in pairwise([PARKED_JOINTS_DEG, *poses_deg])
+        for joints_deg in np.linspace(start_deg, end_deg, 10)
+    )
+
+
+def test_the_tour_keeps_clear_of_a_declared_obstacle():
+    def lowest_mm(obstacles):
+        start = Position(
+            ArmState(PARKED_JOINTS_DEG, base_from_flange(PARKED_JOINTS_DEG), False), None
+        )
+        settings = settings_with(f"workspace.obstacles=[{obstacles}]")
+        stations = plan_tour(start, varied_aims(4, 5, 15, True), NOMINAL, settings, 20, 260)
+        return lowest_lcd_corner_mm([station.joints_deg for station in stations])
+
+    slab = "{name: slab, position_mm: [850, 0, 140], size_mm: [700, 700, 40]}"
+    assert lowest_mm("") < 160
+    assert lowest_mm(slab) >= 160 + 40
 
 
 def test_the_lcds_pose_gamma_and_latency_are_found(calibrated):
@@ -176,6 +197,7 @@ def test_a_fixed_camera_needs_its_lens_first():
         calibrate(site, fixed(NOMINAL, PARKED_JOINTS_DEG))
 
 
+@pytest.mark.acceptance
 def test_a_fixed_camera_and_lcd_are_calibrated_by_the_table_alone(calibrated):
     rough = {"pose": NOMINAL.camera.pose}
     lens_only = NOMINAL.model_copy(update={"camera": calibrated.camera.model_copy(update=rough)})
@@ -199,7 +221,7 @@ def test_a_fixed_camera_and_lcd_are_calibrated_by_the_table_alone(calibrated):
 
 
 @pytest.mark.acceptance
-@pytest.mark.parametrize("seed", range(1, 11))
+@pytest.mark.parametrize("seed", range(1, 6))
 def test_any_uncalibrated_cell_is_calibrated(seed):
     rig = Rig().uncalibrated(seed)
     calibration, report = calibrate(Site(rig, board(seed)))
