@@ -12,10 +12,11 @@ from cell.commissioning.calibration.layout import LAY_THE_TARGET
 from cell.commissioning.calibration.lens import Intrinsics
 from cell.commissioning.calibration.report import CalibrationError, Criterion, Report
 from cell.commissioning.calibration.sightings import Sighting
-from cell.commissioning.calibration.tour import varied_aims
+from cell.commissioning.calibration.tour import Aim
 from cell.configuration.calibration import Calibration, Target
 
-_AIMS = varied_aims(4, tilt_deg=5, yaw_deg=15, turns_table=True)
+_AIMS = [Aim((0, 0), 0, 1, (0.35 * (-1) ** n, 0), 90 * n) for n in range(4)]
+"""Off centre, or a camera turned about its own axis would look like a turned target."""
 _REMEDY = (
     "If the target lay as it did for the calibration, the camera, lens or table has moved. Tighten"
     " it, calibrate again, and review the parts passed since the last good check"

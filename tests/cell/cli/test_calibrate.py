@@ -130,7 +130,7 @@ def test_nothing_moves_without_a_yes():
 def test_a_signal_stops_the_tour_and_saves_nothing(file):
     before = file.read_bytes()
     with started(f"cell {SIMULATED} --height-mm 20 --yes") as program:
-        next(line for line in program.stderr if line.startswith("1/18"))
+        next(line for line in program.stderr if line.startswith("1/"))
         program.send_signal(signal.SIGTERM)
         assert "Stopped on request" in program.stderr.read()
     assert program.returncode == 1
