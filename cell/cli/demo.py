@@ -135,13 +135,17 @@ def _operate(daemon: "Daemon", services: list["Service"], parts: int | None, as_
     from cell.cli.serving import loader_of
     from cell.daemon import keyboard
     from cell.daemon.daemon import Companion
+    from cell.demo.director import demo_station
     from cell.demo.operator import Operator
 
     sequencer, loader = daemon.sequencer, loader_of(daemon)
     truth = (lambda: loader.truth) if loader else None
     on_terminal = sys.stderr.isatty()
     with_keys = on_terminal and parts is None and keyboard.has_terminal()
-    companions: list[Companion] = [Operator(daemon, loader, parts, supervised=with_keys).work]
+    at_station = daemon.settings.web.enabled and parts is None and loader is not None
+    operator = Operator(daemon, loader, parts, supervised=with_keys or at_station)
+    companions: list[Companion] = [operator.work]
+    services = [*services, demo_station(daemon, loader, operator, tell)]
     report_outcomes(sequencer, as_json, truth)
     if on_terminal:
         view = LiveView(sequencer.status, truth, keyboard.KEYS if with_keys else None)

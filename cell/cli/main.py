@@ -31,9 +31,10 @@ from cell.cli.run import run
 from cell.cli.service import service
 from cell.cli.shift_yield import shift_yield
 from cell.cli.simulate import simulate
-from cell.cli.teach import teach
 from cell.cli.simulate_parts import simulate_labels, simulate_parts
+from cell.cli.teach import teach
 from cell.cli.train import train
+from cell.cli.users import users
 
 _TELEMETRY_SWITCHES = (
     "ORT_DISABLE_TELEMETRY",
@@ -80,6 +81,7 @@ app.command()(inspect)
 app.command()(results)
 app.command()(outbox)
 app.command()(review)
+app.add_typer(users)
 app.command("yield")(shift_yield)
 app.command()(export)
 app.command()(report)

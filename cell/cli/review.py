@@ -40,7 +40,7 @@ def review(
         if inspection is None:
             print_records(reviews.waiting(limit=reviews.count_waiting()), as_json)
             return
-        decision, reviewer = Decision.REJECT if accept is None else Decision.ACCEPT, _account()
+        decision, reviewer = Decision.REJECT if accept is None else Decision.ACCEPT, system_account()
         reason = accept or reject or ""
         record = reviews.add(inspection, decision, reviewer, reason, overrule=overrule)
     if as_json:
@@ -48,7 +48,7 @@ def review(
     tell(f"{reviewer} {decision}ed inspection {record.id}, whose verdict stays {record.verdict}")
 
 
-def _account() -> str:
+def system_account() -> str:
     # Not from the environment, where anyone can write another's name.
     try:
         return pwd.getpwuid(os.getuid()).pw_name

@@ -13,7 +13,9 @@ def run(config: ConfigOption, overrides: SetOption = None, as_json: JsonOption =
     from cell.cli.serving import loader_of, opened
     from cell.daemon import keyboard
     from cell.daemon.daemon import Companion
+    from cell.daemon.services import SERVICES
     from cell.service.notify import notify_systemd
+    from cell.web.attachment.service import serve_station
 
     with opened(config, overrides or ()) as daemon:
         sequencer, settings = daemon.sequencer, daemon.rig.devices.settings
@@ -28,4 +30,4 @@ def run(config: ConfigOption, overrides: SetOption = None, as_json: JsonOption =
             companions.append(partial(keyboard.take_keys, sequencer))
         elif settings.keyboard:
             companions.append(partial(keyboard.take_lines, sequencer, last=settings.panel is None))
-        asyncio.run(daemon.serve(companions))
+        asyncio.run(daemon.serve(companions, [*SERVICES, serve_station]))

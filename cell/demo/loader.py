@@ -1,10 +1,18 @@
 """Puts simulated parts on the simulated table."""
 
+from dataclasses import replace
+
 from cell.machine.states import WAITING, State
 from cell.sequencing.status import Status
 from cell.simulation.known_parts import known_part, loaded_again
+from cell.web.messages import Plant
 from drivers.sim.cell import SimulatedCell
 from drivers.sim.parts import Part
+from drivers.sim.surface.flaws import Dent
+
+_MAX_DRAWS = 50
+_BORDERLINE = 0.96
+"""Of the limit: too close to call, so that the demo has parts to review."""
 
 
 class Loader:
@@ -14,12 +22,23 @@ class Loader:
         self._cell, self._seed, self._scans = cell, seed, scans
         self._part: Part | None = None
         self._count = 0
+        self.varies_placement = True
+        """Otherwise a known part always lies the same way, so that its truth can be drawn."""
         self._served: tuple[int, str | None] | None = None
+        self.planted: Plant | None = None
+        """What the next part will have, if someone has chosen."""
 
     @property
     def truth(self) -> list[str]:
         """The kinds of the out-of-limit defects on the part that was loaded last."""
         return sorted(self._part.truth) if self._part else []
+
+    def plant(self, wish: Plant, status: Status) -> None:
+        """A part that is loaded but not yet started is exchanged."""
+        self.planted = wish
+        if status.machine.state is State.IDLE and self._served == (status.state_changes, None):
+            self._served = None
+            self.serve(status)
 
     def unload(self) -> None:
         self._cell.remove_part()
@@ -35,9 +54,22 @@ class Loader:
             return
         self._count += 1
         if status.wanted_part:
-            self._part = loaded_again(known_part(self._cell, status.wanted_part), self._count)
+            part = known_part(self._cell, status.wanted_part)
+            self._part = loaded_again(part, self._count) if self.varies_placement else part
         else:
-            self._part = self._cell.next_part()
+            self._part, self.planted = self._next_part(self.planted), None
         self._cell.load_part(self._part)
         if self._scans:
             self._cell.scan(status.wanted_part or f"SIM-{self._seed}-{self._count}")
+
+    def _next_part(self, wish: Plant | None) -> Part:
+        if wish is None or wish == "good":
+            return self._cell.next_part(None if wish is None else False)
+        for _ in range(_MAX_DRAWS):
+            part = self._cell.next_part(defective=True)
+            if part.truth == [wish.removeprefix("borderline_")]:
+                break
+        if wish == "borderline_dent":
+            dent = next(flaw for flaw in part.flaws if flaw.out_of_limit)
+            return replace(part, flaws=(replace(dent, depth_um=_BORDERLINE * Dent.limit),))
+        return part

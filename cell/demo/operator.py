@@ -19,7 +19,7 @@ _FAULTS_IN_A_ROW = 3
 
 
 class Operator:
-    """With a person at the keyboard, a stop or a fault is theirs to reset and restart."""
+    """With a person at the keys or the station, a stop or a fault is theirs to reset."""
 
     def __init__(
         self, daemon: Daemon, loader: Loader | None, parts: int | None, supervised: bool
@@ -30,6 +30,9 @@ class Operator:
         self._panel = cell if cell and daemon.rig.devices.panel is cell.panel else None
         self._time_scale = daemon.rig.devices.settings.simulation.time_scale
         self._in_charge = True
+        self.automatic = True
+        """Otherwise it only loads parts, and leaves the buttons to a person."""
+        self._door_held_open = False
         self._has_started = False
         self._faults_in_a_row = 0
         self._checked_after: int | None = None
@@ -50,9 +53,17 @@ class Operator:
                 await self._handle_part(status)
                 await self._press_until_heard(Command.START, status)
 
+    def set_automatic(self, automatic: bool) -> None:
+        self.automatic = self._in_charge = automatic
+
+    def hold_door_open(self, held: bool) -> None:
+        self._door_held_open = held
+        if self._panel:
+            self._panel.set_door(not held)
+
     def _notice(self, status: Status) -> None:
         if status.machine.state is State.STARTING:
-            self._in_charge = self._has_started = True
+            self._in_charge, self._has_started = self.automatic, True
         if status.machine.state is State.COMPLETE:
             self._faults_in_a_row = 0
 
@@ -90,7 +101,7 @@ class Operator:
         await self._move_door(closed=True)
 
     async def _move_door(self, closed: bool) -> None:
-        if self._panel:
+        if self._panel and not self._door_held_open:
             self._panel.set_door(closed)
             await self._await(
                 lambda status: (

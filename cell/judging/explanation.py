@@ -9,7 +9,8 @@ import numpy as np
 
 from cell.seeing.pixels import Mask, Matrix, project
 
-Ring = Sequence[tuple[float, float]]
+Ring = Sequence[Sequence[float]]
+"""Points, each x and y."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,4 @@ class Explanation:
 def rings_of(mask: Mask, face_from_mask: Matrix) -> list[Ring]:
     """Through the centres of the border's pixels, so that filling them gives the mask again."""
     contours, _ = cv2.findContours(mask.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
-    return [
-        [(x, y) for x, y in project(face_from_mask, contour[:, 0] * 1.0).round(3).tolist()]
-        for contour in contours
-    ]
+    return [project(face_from_mask, each[:, 0] * 1.0).round(3).tolist() for each in contours]

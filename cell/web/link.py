@@ -1,0 +1,69 @@
+"""The station's end of its link to the daemon."""
+
+import asyncio
+import itertools
+import math
+import time
+from contextlib import suppress
+
+from pydantic import TypeAdapter
+
+from cell.web.messages import (
+    PATIENCE_S,
+    Answer,
+    CellState,
+    DemoChange,
+    Order,
+    Press,
+    RecipeChoice,
+    as_line,
+)
+
+_MESSAGE: TypeAdapter[CellState | Answer] = TypeAdapter(CellState | Answer)
+_ANSWER_TIMEOUT_S = 5
+
+
+class DaemonLost(Exception):
+    def __str__(self) -> str:
+        return "The daemon does not answer. Use the buttons on the cell"
+
+
+class DaemonLink:
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._reader, self._writer = reader, writer
+        self._numbers = itertools.count()
+        self._answers: dict[int, asyncio.Future[Answer]] = {}
+        self._state: CellState | None = None
+        self._heard_s = -math.inf
+        self._news = asyncio.Event()
+
+    async def listen(self) -> None:
+        """Returns when the daemon hangs up."""
+        with suppress(ConnectionError):
+            async for line in self._reader:
+                message = _MESSAGE.validate_json(line)
+                if isinstance(message, CellState):
+                    self._state, self._heard_s = message, time.monotonic()
+                    self._news.set()
+                    self._news = asyncio.Event()
+                elif (waiting := self._answers.get(message.number)) and not waiting.done():
+                    waiting.set_result(message)
+
+    async def state(self, after: CellState | None = None) -> CellState:
+        """The latest, as soon as there is a fresh one other than `after`."""
+        if self._state is after or time.monotonic() - self._heard_s > PATIENCE_S:
+            await self._news.wait()
+        assert self._state is not None
+        return self._state
+
+    async def ask(self, actor: str, wish: Press | RecipeChoice | DemoChange) -> Answer:
+        order = Order(number=next(self._numbers), actor=actor, sent_s=time.monotonic(), wish=wish)
+        answer = self._answers[order.number] = asyncio.get_running_loop().create_future()
+        try:
+            async with asyncio.timeout(_ANSWER_TIMEOUT_S):
+                self._writer.write(as_line(order))
+                return await answer
+        except TimeoutError:
+            raise DaemonLost from None
+        finally:
+            del self._answers[order.number]

@@ -1,0 +1,122 @@
+"""What the daemon and the station's process say to each other, one JSON object a line."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from cell.configuration.production import Shift
+from cell.configuration.web import WebSettings
+from cell.judging.judgement import Finding, Verdict
+from cell.machine.faults import Fault
+from cell.sequencing.status import PartProgress
+
+MAX_LINE_BYTES = 1 << 22
+HEARTBEAT_S = 0.4
+PATIENCE_S = 1.5
+"""A daemon that is silent for longer counts as lost. static/link.js waits as long."""
+
+Plant = Literal["good", "dent", "scratch", "lack_of_paint", "borderline_dent"]
+
+
+@dataclass(frozen=True)
+class Site:
+    """What the station's process is told once."""
+
+    settings: WebSettings
+    data_dir: Path
+    shifts: tuple[Shift, ...]
+    port: int
+    open_viewing: bool
+    """Only this PC can connect, so looking needs no log-in."""
+    ticket: str | None
+    """Signs in a visitor to the demo, for as long as it runs."""
+
+
+class Health(BaseModel):
+    name: str
+    level: Literal["good", "unknown", "warning", "bad"]
+    text: str
+
+
+class Outcome(BaseModel):
+    id: int
+    part_id: str
+    verdict: Verdict
+    reason: str
+    finished_at: datetime
+    cycle_s: float | None
+    defect_count: int
+    defects: list[Finding] = Field(description="The worst few.")
+    faces: list[str] = Field(description="Those with a picture, the worst first.")
+
+
+class DemoState(BaseModel):
+    automatic: bool
+    plant: Plant | None
+    plantable: list[Plant]
+    faults: dict[str, bool] = Field(description="Whether each is injected.")
+    truth: list[str] | None = Field(description="What was planted on the last part.")
+
+
+class CellState(BaseModel):
+    time: datetime
+    state: str = Field(description="PackML's name.")
+    turn: int = Field(description="Counts changes of state. Reset and start must quote it.")
+    instruction: str
+    fault: Fault | None
+    hold: str | None = Field(description="Why no part is taken until a reset.")
+    barred: str | None = Field(description="Why this recipe may not run production.")
+    notice: str | None
+    recovering: bool
+    safe_to_load: bool
+    provenance: str | None
+    recipe: str
+    recipes: list[str]
+    recipe_refusal: str | None = Field(description="Why no recipe can be chosen now.")
+    allow_start: bool
+    scanned: str | None
+    part: PartProgress | None
+    last: Outcome | None
+    last_is_current: bool = Field(description="Whether `last` is the part on the table.")
+    health: list[Health]
+    demo: DemoState | None
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class Press(Strict):
+    command: Literal["reset", "start", "stop"]
+    turn: int | None = None
+
+
+class RecipeChoice(Strict):
+    recipe: str = Field(max_length=64)
+
+
+class DemoChange(Strict):
+    automatic: bool | None = Field(default=None, description="The simulated operator presses.")
+    plant: Plant | None = Field(default=None, description="What the next part will have.")
+    faults: dict[str, bool] = Field(default={}, max_length=100, description="Inject or clear.")
+
+
+class Order(BaseModel):
+    number: int
+    actor: str
+    sent_s: float
+    """On the PC's monotonic clock, which both processes share."""
+    wish: Press | RecipeChoice | DemoChange
+
+
+class Answer(BaseModel):
+    number: int
+    refusal: str | None
+    changed: bool
+
+
+def as_line(message: BaseModel) -> bytes:
+    return message.model_dump_json().encode() + b"\n"

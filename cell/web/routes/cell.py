@@ -1,0 +1,118 @@
+"""The running cell: its state, and what may be asked of it."""
+
+import asyncio
+from contextlib import suppress
+from typing import Literal
+
+import structlog
+from fastapi import (
+    APIRouter,
+    Depends,
+    HTTPException,
+    Request,
+    Response,
+    WebSocket,
+    WebSocketDisconnect,
+)
+from pydantic import Field
+
+from cell.records.errors import StorageError
+from cell.web.feed import Live
+from cell.web.link import DaemonLost
+from cell.web.messages import PATIENCE_S, DemoChange, Press, RecipeChoice, Strict
+from cell.web.routes.context import AsOperator, TheRecords, TheStation, account_of, may_view
+from cell.web.station import Station
+from cell.web.viewing.frames import latest_frame_jpeg
+
+log = structlog.get_logger()
+
+router = APIRouter(prefix="/api", tags=["Cell"])
+
+_RECHECK_S = 5
+_SIGNED_OUT = 4401
+
+
+class Turn(Strict):
+    turn: int = Field(description="From the state that the person saw. An older one is refused.")
+
+
+@router.get("/live", dependencies=[Depends(may_view)])
+async def live_state(station: TheStation) -> Live:
+    """The cell now. A WebSocket at this address answers each message with the next state."""
+    try:
+        return await asyncio.wait_for(station.feed.next(), PATIENCE_S)
+    except TimeoutError:
+        raise DaemonLost from None
+
+
+@router.websocket("/live")
+async def follow(socket: WebSocket, station: TheStation) -> None:
+    """A page asks for each state, so a stalled one costs nothing and is never sent old news."""
+    await socket.accept()
+    clock, check_due_s, live = asyncio.get_running_loop().time, 0.0, None
+    with suppress(WebSocketDisconnect):
+        while (await socket.receive())["type"] == "websocket.receive":
+            if not station.site.open_viewing and clock() >= check_due_s:
+                check_due_s = clock() + _RECHECK_S
+                if await asyncio.to_thread(account_of, socket, station) is None:
+                    await socket.close(_SIGNED_OUT)
+                    return
+            live = await station.feed.next(live)
+            await socket.send_text(live.model_dump_json())
+
+
+@router.get("/live/frame", dependencies=[Depends(may_view)], response_class=Response)
+def latest_frame(records: TheRecords) -> Response:
+    """The first exposure of the latest stored view, as a JPEG."""
+    if jpeg := latest_frame_jpeg(records):
+        return Response(jpeg, media_type="image/jpeg")
+    return Response(status_code=204)
+
+
+@router.post("/commands/stop", status_code=204)
+async def stop(station: TheStation, request: Request) -> None:
+    """Stop the cell. It needs no log-in."""
+    # Nothing that could wait or fail, not even finding out who asks, comes before the stop.
+    name = station.sessions.name_of(request.cookies.get(station.cookie, "")) or "anonymous"
+    address = request.client and request.client.host
+    await _order(station, name, Press(command="stop"), "stop", address=address)
+
+
+@router.post("/commands/{command}", status_code=204)
+async def reset_or_start(
+    command: Literal["reset", "start"], seen: Turn, station: TheStation, account: AsOperator
+) -> None:
+    """Needs the operator role, and the setting `web.allow_start`."""
+    # The daemon audits every reset, wherever it comes from.
+    action = "start" if command == "start" else None
+    await _order(station, account.name, Press(command=command, turn=seen.turn), action)
+
+
+@router.put("/recipe", status_code=204)
+async def choose_recipe(choice: RecipeChoice, station: TheStation, account: AsOperator) -> None:
+    """Between parts. Needs the operator role."""
+    await _order(station, account.name, choice, "recipe_chosen", recipe=choice.recipe)
+
+
+@router.patch("/demo", status_code=204)
+async def change_demo(change: DemoChange, station: TheStation, account: AsOperator) -> None:
+    """Plant a defect or inject a fault in `cell demo`. Needs the operator role."""
+    details = change.model_dump(exclude_defaults=True)
+    await _order(station, account.name, change, "demo_changed", **details)
+
+
+async def _order(
+    station: Station,
+    actor: str,
+    wish: Press | RecipeChoice | DemoChange,
+    action: str | None,
+    **details: object,
+) -> None:
+    answer = await station.daemon.ask(actor, wish)
+    if answer.refusal:
+        raise HTTPException(409, answer.refusal)
+    if answer.changed and action:
+        try:
+            await asyncio.to_thread(station.audit, actor, action, **details)
+        except StorageError as error:
+            log.error("not_audited", actor=actor, action=action, problem=error.problem)

@@ -1,0 +1,182 @@
+"""Reading the records."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from itertools import islice
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, HTTPException, Query, Response
+from fastapi.responses import HTMLResponse, StreamingResponse
+from pydantic import BaseModel, ConfigDict, Field
+
+from cell.judging.explanation import Explanation
+from cell.judging.judgement import Finding, Verdict
+from cell.records import export
+from cell.records.frames import read_verified
+from cell.records.outbox import Delivery, Outbox
+from cell.records.reader import Records, Search
+from cell.records.record import Record, Review, record_to_message
+from cell.records.report import part_report, report_file_name
+from cell.records.reviews import Reviews
+from cell.records.standing import standing_of
+from cell.web.routes.context import (
+    Id,
+    TheInspection,
+    TheRecord,
+    TheRecords,
+    TheStation,
+    may_view,
+)
+from cell.web.routes.filters import ExportFilter, PageFilter, TrendFilter
+from cell.web.viewing.frames import frame_jpeg
+from cell.web.viewing.trends import Trends, trends_of
+from cell.web.viewing.views import ViewSheet
+
+router = APIRouter(prefix="/api", tags=["Records"], dependencies=[Depends(may_view)])
+
+_ROWS_PER_CHUNK = 200
+_REPORT_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; sandbox"
+
+
+class Inspection(BaseModel):
+    """With the other keys of `cell results --json`, but for paths."""
+
+    model_config = ConfigDict(extra="allow")
+
+    id: int
+    part_id: str
+    time: str
+    verdict: Verdict
+    reason: str
+    defects: list[Finding]
+    simulated: bool
+    review: Review | None
+
+
+class Message(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+    sequence: int
+    destination: str
+    topic: str
+    state: Delivery
+    attempts: int
+    problem: str | None
+
+
+class Details(Inspection):
+    released: bool = Field(description="Of the part, after all its attempts and reviews.")
+    explanation: Explanation
+    messages: list[Message]
+
+
+def details_of(records: Records, record: Record) -> Details:
+    outbox = Outbox(records.database, lambda: datetime.now().astimezone())
+    return Details(
+        **_fields(record),
+        released=standing_of(attempts_of(records, record)).released,
+        explanation=record.outcome.explanation,
+        messages=list(map(Message.model_validate, outbox.of_inspection(record.id))),
+    )
+
+
+def attempts_of(records: Records, record: Record) -> list[Record]:
+    return list(records.search(Search(record.part_id)))
+
+
+def _fields(record: Record) -> dict[str, Any]:
+    return record_to_message(record) | {"review": record.review}
+
+
+@router.get("/inspections")
+def search_inspections(
+    wanted: Annotated[PageFilter, Query()], records: TheRecords
+) -> list[Inspection]:
+    """Newest first."""
+    found = records.search(
+        wanted.search(), newest_first=True, after_id=wanted.before, limit=wanted.limit
+    )
+    return [Inspection(**_fields(record)) for record in found]
+
+
+@router.get("/export", response_class=StreamingResponse)
+def export_inspections(
+    wanted: Annotated[ExportFilter, Query()], records: TheRecords
+) -> StreamingResponse:
+    """Every match, oldest first, as `cell export` writes it."""
+
+    def chunks() -> Iterator[str]:
+        found = records.search(wanted.search())
+        rows = export.as_csv(found, row_per_defect=wanted.per_defect)
+        rows = rows if wanted.format == "csv" else export.as_json(found)
+        while chunk := "".join(islice(rows, _ROWS_PER_CHUNK)):
+            yield chunk
+
+    name = f"inspections-{datetime.now().astimezone():%Y-%m-%d-%H%M}.{wanted.format}"
+    media_type = "text/csv" if wanted.format == "csv" else "application/json"
+    return StreamingResponse(chunks(), media_type=media_type, headers=_download(name))
+
+
+@router.get("/inspections/{inspection}")
+def get_inspection(record: TheRecord, records: TheRecords) -> Details:
+    """With each model's score, the flaws' outlines, and the state of its messages."""
+    return details_of(records, record)
+
+
+@router.get("/inspections/{inspection}/report", response_class=HTMLResponse)
+def get_report(record: TheRecord, records: TheRecords) -> Response:
+    """The part's report, as `cell report` writes it."""
+    attempts = attempts_of(records, record)
+    headers = _download(report_file_name(attempts)) | {"Content-Security-Policy": _REPORT_POLICY}
+    return HTMLResponse(part_report(records, attempts, datetime.now().astimezone()), 200, headers)
+
+
+@router.get("/inspections/{inspection}/pictures/{face}", response_class=Response)
+def get_picture(face: str, record: TheRecord, records: TheRecords) -> Response:
+    """A face with its findings drawn on it, as a JPEG."""
+    path = record.pictures.get(face)
+    return _jpeg(path and read_verified(path, records.picture_hashes(record)[face]))
+
+
+@router.get("/inspections/{inspection}/views")
+async def list_views(stored: TheInspection, station: TheStation) -> list[ViewSheet]:
+    """Computed from the raw frames, which takes some seconds the first time."""
+    return (await station.darkroom.album(stored)).views
+
+
+@router.get("/inspections/{inspection}/views/{view}/{layer}", response_class=Response)
+async def get_layer(view: Id, layer: Id, stored: TheInspection, station: TheStation) -> Response:
+    """A JPEG. Views and layers count from 0, as they are listed."""
+    return _jpeg((await station.darkroom.album(stored)).jpegs.get((view, layer)))
+
+
+@router.get("/inspections/{inspection}/frames/{capture}/{shot}", response_class=Response)
+def get_frame(capture: Id, shot: Id, record: TheRecord, records: TheRecords) -> Response:
+    """A raw frame as a JPEG. Captures and shots count from 0."""
+    for file, sha256 in list(records.capture_hashes(record).items())[capture : capture + 1]:
+        return _jpeg(frame_jpeg(record.frames_folder / file, sha256, shot))
+    return _jpeg(None)
+
+
+@router.get("/reviews")
+def awaiting_review(records: TheRecords) -> list[Inspection]:
+    """The oldest 50 that nobody has decided on."""
+    return [Inspection(**_fields(record)) for record in Reviews(records).waiting()]
+
+
+@router.get("/trends")
+def get_trends(
+    wanted: Annotated[TrendFilter, Query()], records: TheRecords, station: TheStation
+) -> Trends:
+    """Yield with its control limits, losses, cycle time, drift and where defects fall."""
+    return trends_of(records, station.site.shifts, **dict(wanted))
+
+
+def _jpeg(content: bytes | None) -> Response:
+    if content is None:
+        raise HTTPException(404, "This inspection has no such picture")
+    return Response(content, media_type="image/jpeg")
+
+
+def _download(name: str) -> dict[str, str]:
+    return {"Content-Disposition": f'attachment; filename="{name}"'}

@@ -1,0 +1,128 @@
+import { attempt, call } from "./api.js";
+import { showDemo } from "./demo.js";
+import { byId, html, onChange, say, svg } from "./dom.js";
+import { follow } from "./link.js";
+import { describe, signalOf } from "./signal.js";
+
+const WORDY_LENGTH = 150;
+const DEFECTS_SHOWN = 3;
+let cell;
+
+const showSignal = onChange(({ look, word, part, text, advice }) => {
+  const wordy = `${text}${advice ?? ""}`.length > WORDY_LENGTH;
+  byId("signal").className = `signal ${look} ${wordy ? "wordy" : ""}`;
+  byId("signal-shape").setAttribute("href", `#shape-${look}`);
+  say("signal-word", word);
+  say("signal-part", part);
+  say("signal-text", text);
+  say("signal-advice", advice);
+});
+
+const showProgress = onChange((part) => {
+  byId("progress").hidden = !part;
+  if (!part) return;
+  const step = (_, n) =>
+    html("i", { class: n < part.inspected ? "inspected" : n < part.captured ? "captured" : "" });
+  byId("steps").replaceChildren(...Array.from({ length: part.views }, step));
+  say("progress-text", `View ${Math.min(part.captured + 1, part.views)} of ${part.views}`);
+});
+
+const showPicture = onChange(({ source, caption, absence }) => {
+  const picture = byId("picture");
+  // One part's picture must not linger under another's name while the next one loads.
+  if (picture.dataset.caption !== caption) picture.hidden = true;
+  picture.dataset.caption = caption;
+  picture.onload = source ? () => (picture.hidden = false) : null;
+  if (source) picture.src = source;
+  say("no-picture", source ? "" : absence);
+  say("picture-caption", caption);
+});
+
+function pictureOf({ part, last }) {
+  if (part?.inspected) {
+    const source = `/api/live/frame?${new URLSearchParams({ turn: cell.turn, view: part.inspected })}`;
+    return { source, caption: "Latest frame" };
+  }
+  if (last?.faces.length) {
+    const source = `/api/inspections/${last.id}/pictures/${last.faces[0]}`;
+    return { source, caption: `Inspection ${last.id}, ${last.faces[0]}` };
+  }
+  const absence = part ? "Waiting for the first view" : last?.reason ?? "No part since the cell started";
+  return { source: "", caption: "", absence };
+}
+
+const showLast = onChange(({ last, current, truth }) => {
+  byId("last").hidden = !last;
+  if (!last) return;
+  byId("last").href = `/parts/${last.id}`;
+  const shape = svg("svg", { class: "shape" }, svg("use", { href: `#shape-${last.verdict}` }));
+  byId("last-verdict").replaceChildren(html("span", { class: `badge ${last.verdict}` }, shape, last.verdict));
+  const facts = [
+    `${current ? "This" : "Previous"} part`,
+    last.finished_at.slice(11, 19),
+    last.cycle_s && `${last.cycle_s.toFixed(1)} s`,
+    truth && `planted: ${truth.join(", ").replaceAll("_", " ") || "nothing beyond its limit"}`,
+  ];
+  say("last-title", facts.filter(Boolean).join(" · "));
+  say("last-part", last.part_id);
+  const more = last.defect_count - DEFECTS_SHOWN;
+  byId("defects").replaceChildren(
+    ...last.defects.slice(0, DEFECTS_SHOWN).map((each) => html("b", { class: `standing ${each.verdict}` }, describe(each))),
+    ...(more > 0 ? [`and ${more} more`] : []),
+  );
+});
+
+const showCounts = onChange((counts) => {
+  const share = counts?.first_pass_yield;
+  say("shift", counts ? `Yield since ${counts.since.slice(11, 16)}` : "Yield");
+  say("yield", share == null ? "–" : `${(100 * share).toFixed(1)}%`);
+  for (const verdict of ["OK", "REVIEW", "NOK", "ERROR"]) {
+    say(`count-${verdict}`, counts?.totals[verdict.toLowerCase()] ?? "–");
+  }
+});
+
+const showHealth = onChange((health) => {
+  const item = ({ name, level, text }) => {
+    const needsWords = level !== "good" || name === "Disk";
+    return html("li", { class: level, title: text }, needsWords ? `${name}: ${text}` : name);
+  };
+  byId("health").replaceChildren(...health.map(item));
+});
+
+const showRecipes = onChange(({ recipe, recipes }) =>
+  byId("recipe").replaceChildren(...recipes.map((name) => new Option(name, name, false, name === recipe))),
+);
+
+function showControls() {
+  const halted = ["Stopped", "Aborted"].includes(cell?.state);
+  byId("recipe").disabled = !cell || cell.recipe_refusal !== null;
+  byId("reset").disabled = !(halted || cell?.hold);
+  byId("start").disabled = !["Idle", "Held"].includes(cell?.state);
+  if (!cell) return;
+  byId("recipe").title = cell.recipe_refusal ?? "";
+  byId("reset").hidden = byId("start").hidden = !cell.allow_start;
+  showRecipes({ recipe: cell.recipe, recipes: cell.recipes });
+}
+
+for (const command of ["reset", "start"]) {
+  byId(command).onclick = attempt(() => call("POST", `/commands/${command}`, { turn: cell.turn }));
+}
+
+byId("recipe").onchange = attempt(({ target }) => {
+  const recipe = target.value;
+  target.value = cell.recipe; // The list shows only what the cell has confirmed.
+  return call("PUT", "/recipe", { recipe });
+});
+
+follow((live) => {
+  cell = live?.cell;
+  showSignal(signalOf(cell));
+  showProgress(cell?.fault ? null : cell?.part);
+  showControls();
+  showLast({ last: cell?.last, current: cell?.last_is_current, truth: cell?.demo?.truth });
+  showPicture(cell ? pictureOf(cell) : { source: "", caption: "", absence: "" });
+  if (!cell) return;
+  showCounts(live.counts);
+  showHealth(cell.health);
+  showDemo(cell.demo);
+});

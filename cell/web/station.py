@@ -1,0 +1,32 @@
+"""Everything that the routes share."""
+
+from datetime import datetime
+
+from cell.records.audit import append_audit
+from cell.records.reader import Records
+from cell.web.access.sessions import Sessions
+from cell.web.feed import Feed
+from cell.web.link import DaemonLink
+from cell.web.messages import Site
+from cell.web.viewing.darkroom import Darkroom
+
+
+class Station:
+    def __init__(self, site: Site, daemon: DaemonLink) -> None:
+        self.site, self.daemon = site, daemon
+        self.feed = Feed(daemon, site.data_dir, site.shifts)
+        self.sessions = Sessions(site.data_dir, site.settings.session_hours * 3600, site.ticket)
+        self.darkroom = Darkroom()
+        # Browsers share cookies among a host's ports, and two cells may run on one PC.
+        self.cookie = f"cell-{site.port}"
+
+    def records(self, *, writable: bool = False) -> Records:
+        """A connection for one request, so that a long export holds up no other."""
+        return Records.open(self.site.data_dir, writable=writable)
+
+    def audit(self, actor: str, action: str, **details: object) -> None:
+        with (
+            self.records(writable=True) as records,
+            records.database.transaction("extend the audit trail") as sql,
+        ):
+            append_audit(sql, datetime.now().astimezone(), actor, action, details)

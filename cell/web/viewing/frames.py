@@ -1,0 +1,32 @@
+"""Raw frames as pictures, also those of the part that is still being inspected."""
+
+from functools import lru_cache
+from pathlib import Path
+
+from cell.records.frames import read_capture, shot_names
+from cell.records.layout import FRAMES
+from cell.records.reader import Records
+from cell.seeing.pixels import to_rgb
+from cell.web.viewing.views import as_jpeg
+
+_LATEST = """
+SELECT folder, file, sha256 FROM captures JOIN starts USING (inspection_id)
+WHERE inspection_id = (SELECT max(id) FROM inspections) ORDER BY position DESC LIMIT 1
+"""
+
+
+@lru_cache(maxsize=4)
+def frame_jpeg(capture: Path, sha256: str, shot_number: int) -> bytes | None:
+    shots = shot_names(capture, sha256)
+    if shot_number >= len(shots):
+        return None
+    (frame,) = read_capture(capture, sha256, shots[shot_number]).frames.values()
+    return as_jpeg(to_rgb(frame))
+
+
+def latest_frame_jpeg(records: Records) -> bytes | None:
+    with records.database.reading() as sql:
+        row = sql.execute(_LATEST).fetchone()
+    if row is None:
+        return None
+    return frame_jpeg(records.data_dir / row["folder"] / FRAMES / row["file"], row["sha256"], 0)

@@ -1,0 +1,49 @@
+"""The names that a person may choose among."""
+
+from pydantic import ValidationError
+
+from cell.records.database import storable
+from cell.records.reader import Records
+from cell.records.setups import Setup
+from models.runtime.bundle import MANIFEST
+from models.runtime.manifest import Manifest
+
+# Hops from one name to the next, instead of reading every defect.
+_KINDS = """
+WITH RECURSIVE kinds(name) AS (
+    SELECT min(kind) FROM defects
+    UNION ALL SELECT (SELECT min(kind) FROM defects WHERE kind > name) FROM kinds
+    WHERE name IS NOT NULL
+)
+SELECT name FROM kinds WHERE name IS NOT NULL
+"""
+_PART_IDS = """
+SELECT DISTINCT part_id FROM inspections
+WHERE part_id > :start AND part_id < :start || char(1114111)
+ORDER BY part_id DESC LIMIT 24
+"""
+
+
+def kinds(records: Records) -> list[str]:
+    return _column(records, _KINDS)
+
+
+def recipes(records: Records) -> list[str]:
+    return _column(records, "SELECT DISTINCT recipe FROM setups ORDER BY 1")
+
+
+def part_ids_from(records: Records, start: str) -> list[str]:
+    return _column(records, _PART_IDS, start=storable(start))
+
+
+def trained_kinds(setup: Setup) -> list[str]:
+    try:
+        manifest = Manifest.model_validate_json((setup.recipe.models / MANIFEST).read_bytes())
+    except (OSError, ValidationError):
+        return []
+    return list(manifest.kinds)
+
+
+def _column(records: Records, query: str, **values: str) -> list[str]:
+    with records.database.reading() as sql:
+        return [name for (name,) in sql.execute(query, values)]

@@ -1,0 +1,42 @@
+"""Fills the pages' templates. Everything that goes into one is escaped."""
+
+from pathlib import Path
+
+import jinja2
+from starlette.requests import Request
+from starlette.responses import HTMLResponse
+
+from cell.web.access.accounts import Account
+from cell.web.access.roles import Role
+from cell.web.viewing.charts import Axes
+from cell.web.viewing.heat_maps import MAX_DEFECTS
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).parents[1] / "templates"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_TEMPLATES.globals |= {"Axes": Axes, "MAX_DEFECTS": MAX_DEFECTS}
+_TEMPLATES.filters |= {
+    "words": lambda name: name.replace("_", " "),
+    "moment": lambda time: f"{time:%Y-%m-%d %H:%M:%S}",
+}
+
+
+def render(
+    request: Request, account: Account | None, page: str, status: int = 200, **values: object
+) -> HTMLResponse:
+    site = request.app.state.station.site
+    html = _TEMPLATES.get_template(f"{page}.html").render(
+        page=page,
+        request=request,
+        account=account,
+        is_demo=site.ticket is not None,
+        may_view=site.open_viewing or account is not None,
+        may_review=account is not None and account.role.includes(Role.QUALITY),
+        **values,
+    )
+    return HTMLResponse(html, status)
