@@ -4,6 +4,7 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from cell.configuration.calibration import Calibration
@@ -42,6 +43,8 @@ _MIN_SIZE_PX = 32
 _MAX_PIXEL_OVER_GRID = 2.5
 _LARGEST_FLAW_PX = 48
 """Unusable patches narrower than this may be the flaws themselves, so the models still see them."""
+_BLIND_RIM_PX = 6
+"""Beside a wider patch, such as the LCD's edge, the light fades and the fringes bend."""
 
 
 @dataclass(frozen=True)
@@ -153,7 +156,8 @@ def see_view(
             )
 
     usable = np.logical_and.reduce([each.usable for each in lit.values()])
-    valid = crop.on_face & ~wider_than(~usable & crop.on_face, _LARGEST_FLAW_PX)
+    valid = crop.on_face & ~_blind(~usable & crop.on_face)
+    usable &= valid
     view = View(
         {light: each.image * valid[..., None] for light, each in lit.items()},
         valid,
@@ -161,6 +165,16 @@ def see_view(
     )
     relief = next((each.relief for each in lit.values() if each.relief), None)
     return SeenView(view, usable, relief, fit.blur_px, crop.window)
+
+
+def _blind(unusable: Mask) -> Mask:
+    """Wide patches, with their rims and the slivers that they leave along a slanted outline."""
+    wide = wider_than(unusable, _LARGEST_FLAW_PX)
+    if not wide.any():
+        return wide
+    distance_px = cv2.distanceTransform((~wide).astype(np.uint8), cv2.DIST_L2, 3)
+    slivers = unusable & (distance_px <= 2 * _LARGEST_FLAW_PX)
+    return np.asarray(slivers | (distance_px <= _BLIND_RIM_PX))
 
 
 def _read_light(crop: Crop, light: Light, capture: Capture, mirrors_lcd: bool) -> Lit:

@@ -207,3 +207,11 @@ def test_each_mosaic_keeps_red_red(pixel_format, red_site):
     pixels = np.zeros((8, 8), np.uint8)
     pixels[red_site[0] :: 2, red_site[1] :: 2] = 200
     assert to_rgb(Frame(pixels, PixelFormat(pixel_format), 1))[4, 4].tolist() == [200, 0, 0]
+
+
+def test_the_rim_of_a_blind_patch_is_not_shown_to_the_models(panel_recipe, calibration):
+    """There the light fades and the fringes bend, as they do in a dent."""
+    captures = captures_of(STUDIO, replace(PANEL, flaws=()), panel_recipe, {Fault.DEAD_LCD_PATCH})
+    (seen,) = see(panel_recipe, calibration, islice(captures, 2))
+    assert seen.view.valid.mean() > 0.5
+    assert (seen.view.valid & ~seen.usable).sum() < 10
