@@ -22,7 +22,7 @@ class Purpose(StrEnum):
 def require_purpose(data_dir: Path, purpose: Purpose) -> None:
     """A folder without records is still free for anything."""
     with storage_errors(f"open the data folder {data_dir}"):
-        found = Purpose.PRODUCTION if has_database(data_dir) else purpose
+        found: object = Purpose.PRODUCTION if has_database(data_dir) else purpose
         if (data_dir / _MARKER).is_file():
             try:
                 found = json.loads((data_dir / _MARKER).read_bytes())["purpose"]

@@ -17,7 +17,7 @@ _SAME_SURFACE_MM = 0.5
 def raw_rays(camera: CameraCalibration) -> Array:
     """Through each pixel of a raw frame, with z = 1."""
     lens = lens_of(camera)
-    pixels = np.dstack(np.indices(lens.shape, np.float32)[::-1]).reshape(-1, 1, 2)
+    pixels = np.dstack(list(np.indices(lens.shape, np.float32)[::-1])).reshape(-1, 1, 2)
     ideal = cv2.undistortPoints(pixels, lens.matrix, np.array(camera.distortion))
     return np.dstack([ideal.reshape(*lens.shape, 2), np.ones(lens.shape, np.float32)])
 

@@ -1,0 +1,159 @@
+"""Against the simulator's truth, with which the carrying shares no geometry code."""
+
+import time
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from cell.commissioning.annotation.marks import Mark
+from cell.commissioning.annotation.stage import Drawing, Stage
+from cell.commissioning.annotation.viewpoint import Viewpoint
+from cell.commissioning.planning.frames import carry
+from cell.commissioning.planning.shape import read_shape, rectangle
+from cell.configuration.cad import Lie
+from cell.configuration.documents import load_document
+from cell.configuration.faces import Face
+from cell.configuration.recipe import Recipe
+from cell.seeing.capture import Capture
+from cell.seeing.geometry import view_geometry
+from cell.simulation.captures import captures_of
+from cell.simulation.drawings import raw_masks
+from drivers.sim.optics.kinematics import base_from_flange
+from drivers.sim.optics.rig import Rig
+from drivers.sim.parts import Placement
+from drivers.sim.solids.parts import MeshFile, make_mesh_part
+from drivers.sim.solids.shape import solid_of
+from drivers.sim.studio import Studio
+from drivers.sim.surface.flaws import Scratch
+from models.metrics.components import ComponentCounts, count_components, numbered
+from tests.cell.commissioning.planning.cells import CALIBRATION, CONFIG, plan_of
+from tests.cell.commissioning.planning.meshes import bossed, lofted
+
+OVER_THE_MIDDLE = (167.71, -70.3, 104.47, -124.17, -90, -12.29)
+
+
+class Tower:
+    """A plate around a tall block, on the exact nominal cell."""
+
+    def __init__(self, file):
+        lofted([(130, 110, 0), (130, 110, 8), (30, 30, 8), (30, 30, 60)]).export(file)
+        self.shape = read_shape(file, Lie(units="mm"))
+        self.part = make_mesh_part(MeshFile(file, 1, "+z", 20), "painted_panel", 0, False)
+
+    def capture(self, table_deg):
+        return Capture("top", "view", {}, base_from_flange(OVER_THE_MIDDLE), table_deg)
+
+    def viewpoint(self, table_deg, shape=None):
+        geometry = view_geometry(
+            CALIBRATION, self.capture(table_deg), Face(name="table"), np.eye(4)
+        )
+        return Viewpoint(CALIBRATION.camera, geometry.camera_from_face, shape or self.shape)
+
+    def truth(self, flaw, table_deg):
+        part = replace(self.part, flaws=(flaw,)).placed(Placement())
+        return raw_masks(Rig(), part, 0, self.capture(table_deg))["scratch"]
+
+
+@pytest.fixture(scope="module")
+def tower(tmp_path_factory):
+    return Tower(tmp_path_factory.mktemp("tower") / "tower.stl")
+
+
+def test_a_label_reaches_every_view_but_where_the_part_hides_it(tower):
+    # The plate's upper face is the second largest. The scratch runs past the block.
+    scratch = Scratch(side=1, size_mm=70, width_mm=1.5, y_mm=24)
+    truths = {angle: tower.truth(scratch, angle) for angle in (0, 90, 180, 270)}
+    pieces = {angle: numbered(truth)[0] - 1 for angle, truth in truths.items()}
+    assert 2 in pieces.values()
+    source = max(truths, key=lambda angle: (pieces[angle] == 1, truths[angle].sum()))
+    mark = Mark(tower.viewpoint(source), truths[source])
+    for angle, truth in truths.items():
+        carried = mark.on(tower.viewpoint(angle))
+        assert numbered(carried)[0] - 1 == pieces[angle]
+        assert (carried & truth).sum() / (carried | truth).sum() > 0.7
+
+
+def test_a_label_on_the_block_does_not_mark_the_plate_behind_it(tower):
+    source, other = tower.viewpoint(0), tower.viewpoint(180)
+    (pixel,) = source.pixels_of(np.array([[0, 0, 80.0]]), np.array([[0, 0, 1.0]])).astype(int)
+    mask = np.zeros(source.shape, bool)
+    mask[pixel[1] - 9 : pixel[1] + 9, pixel[0] - 9 : pixel[0] + 9] = True
+    points_mm, _ = other.surface_at(np.argwhere(Mark(source, mask).on(other))[:, ::-1])
+    assert len(points_mm) > 200
+    assert points_mm[:, 2] == pytest.approx(80, abs=0.01)
+
+
+@pytest.mark.parametrize("slope", [0, 0.13, 0.5, 1, -1])
+def test_a_line_one_pixel_wide_stays_whole_and_a_single_pixel_is_kept(tower, slope):
+    sheet = rectangle(200, 200, 20)
+    mask, x = np.zeros((608, 808), bool), np.arange(-90, 90)
+    mask[np.rint(304 + slope * x).astype(int), 404 + x] = mask[160, 404] = True
+    mark = Mark(tower.viewpoint(0, sheet), mask)
+    for angle in (17, 45, 90, 163):
+        carried = mark.on(tower.viewpoint(angle, sheet))
+        assert numbered(carried)[0] - 1 == 2
+        assert carried.sum() < 2.5 * mask.sum()
+
+
+def with_twenty_views(recipe):
+    """The planned ones, and the same again with the table turned a little."""
+    (side,) = recipe.sides
+    views = [
+        view.model_copy(update={"name": f"v{n}", "table_deg": view.table_deg + 4 * lap})
+        for n in range(20)
+        for lap, place in [divmod(n, len(side.views))]
+        for view in [side.views[place]]
+    ]
+    return recipe.model_copy(update={"sides": (side.model_copy(update={"views": tuple(views)}),)})
+
+
+def wholly_shown(stage, part, view):
+    """The flaws that a person can outline on this view."""
+    solid, flaws = solid_of(part.mesh), []
+    for flaw in part.flaws:
+        pose = solid.table_from_solid(0) @ solid.faces[flaw.side].solid_from_face
+        rim_mm = carry(pose, np.array(flaw.footprint().buffer(1).exterior.segmentize(1).coords))
+        if np.isfinite(stage.viewpoints[view].pixels_of(rim_mm, pose[None, :3, 2])).all():
+            flaws.append(flaw)
+    return tuple(flaws)
+
+
+@pytest.mark.acceptance
+@pytest.mark.parametrize("name", ["plate_holes", "bossed"])
+def test_one_label_gives_twenty_views_their_masks(name, request, tmp_path):
+    """Through rendered frames, on a cell with the errors that a calibration leaves."""
+    file = tmp_path / "bossed.stl"
+    if name == "bossed":
+        bossed().export(file)
+    else:
+        file = request.getfixturevalue("public_data") / "meshes/plate_holes.STL"
+    shape = read_shape(file, Lie(units="mm"))
+    like = load_document(CONFIG.parent / "recipes/brushed-plate.yaml", Recipe)
+    recipe = with_twenty_views(plan_of(shape, like=like).recipe)
+    counts, broken, scratches, cpu_s = ComponentCounts(), 0, 0, []
+    for seed in range(3):
+        studio = Studio(seed)
+        part = make_mesh_part(MeshFile(file, 1, "+z", 20), "painted_panel", seed, True, "silver", 8)
+        captures = list(captures_of(studio, part, recipe))
+        began_s = time.process_time()
+        stage = Stage(recipe, CALIBRATION, captures, shape)
+        cpu_s.append(time.process_time() - began_s)
+        by_view = {view: wholly_shown(stage, part, view) for view in stage.viewpoints}
+        drawn_on = max(by_view, key=lambda view: len(by_view[view]))
+        shown = replace(part, flaws=by_view[drawn_on])
+        drawn = raw_masks(studio.rig, shown, 0, next(c for c in captures if c.view == drawn_on))
+        began_s = time.process_time()
+        carried = stage.carry([Drawing(drawn_on, k, m) for k, m in drawn.items() if m.any()])
+        cpu_s[-1] += time.process_time() - began_s
+        for capture in (each for each in captures[1:] if each.view != drawn_on):
+            for kind, truth in raw_masks(studio.rig, shown, 0, capture).items():
+                mask = carried.views[capture.view].get(kind, np.zeros_like(truth))
+                counts += count_components(mask, truth)
+                if kind == "scratch":
+                    scratches += numbered(truth)[0] - 1
+                    broken += max(0, numbered(mask)[0] - numbered(truth)[0])
+    print(name, counts, f"F1 {counts.f1:.3f}, {broken} of {scratches} scratches broken", cpu_s)
+    assert counts.f1 >= 0.95
+    assert scratches
+    assert not broken
