@@ -55,7 +55,7 @@ def run_job(job: Job) -> bool:
             rig, recipe, technician, partial(load_configuration, job.config, for_inspecting)
         )
         plugin = Plugin(job, bench, loop, partial(report.announce, as_json=job.as_json))
-        for number in (signal.SIGTERM, signal.SIGHUP):
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, signal.default_int_handler)
         os.environ.pop("PYTEST_ADDOPTS", None)
         try:
