@@ -37,7 +37,7 @@ def true_masks(part: Part, side: int, grid: FaceGrid) -> dict[str, Mask]:
     """Every flaw on a recipe's face by kind, tolerable ones too."""
     if not isinstance(part, MeshPart):
         return flaw_masks(part, side, grid.top_left_mm, grid.shape, grid.mm_per_px)
-    face_mm = project(grid.face_from_grid, np.dstack(np.indices(grid.shape)[::-1]).astype(float))
+    face_mm = project(grid.face_from_grid, np.indices(grid.shape, float)[::-1].transpose(1, 2, 0))
     pose = grid.face.pose.matrix()
     return flaw_masks_at(part, side, face_mm @ pose[:3, :2].T + pose[:3, 3], grid.mm_per_px)
 

@@ -43,7 +43,9 @@ class _Box:
     def spheres(self) -> tuple[Array, Array]:
         counts = np.ceil(self.size_mm / _CELL_MM).astype(int)
         cell_mm = self.size_mm / counts
-        centres_mm = (np.indices(counts).reshape(3, -1).T + 0.5) * cell_mm - self.size_mm / 2
+        centres_mm = (
+            np.indices(counts.tolist()).reshape(3, -1).T + 0.5
+        ) * cell_mm - self.size_mm / 2
         radii_mm = np.full(len(centres_mm), np.linalg.norm(cell_mm) / 2)
         return carry(self.parent_from_middle, centres_mm), radii_mm
 

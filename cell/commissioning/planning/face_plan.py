@@ -1,12 +1,13 @@
 """The views of one face, and what they leave uncovered."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
 import shapely
 
 from cell.commissioning.planning.candidates import Candidates
-from cell.commissioning.planning.cover import choose_views
+from cell.commissioning.planning.cover import Cover, choose_views
 from cell.commissioning.planning.detectability import zones_of
 from cell.commissioning.planning.errors import PlanError
 from cell.commissioning.planning.frames import Array, inverse
@@ -23,7 +24,6 @@ _RESOLUTION_SAMPLES = 80
 @dataclass(frozen=True, eq=False)
 class PlannedView:
     table_from_camera: Array
-    postures: Array
     footprint: shapely.Polygon
     hidden: shapely.Geometry
 
@@ -45,7 +45,8 @@ class FacePlan:
         return self.face.inspected().difference(self.covered.buffer(0.02))
 
 
-def plan_face(stage: Stage, face: Face, pixel_mm: float, home: Array) -> FacePlan:
+def cover_face(stage: Stage, face: Face, pixel_mm: float, home: Array) -> tuple[Cover, list[Array]]:
+    """Views that cover what can be covered, and the postures that each may be taken from."""
     if face.min_views > _MOST_DIRECTIONS:
         raise PlanError(f"Planning takes min_views up to {_MOST_DIRECTIONS}, not {face.min_views}")
     spot = face.pose.matrix() @ stage.optics.spot_from_camera
@@ -56,33 +57,27 @@ def plan_face(stage: Stage, face: Face, pixel_mm: float, home: Array) -> FacePla
     # Nearly every view that the head has room for is in the arm's reach, so that is tried first.
     for has_checked_all in (False, True):
         cover = choose_views(candidates, face.min_views)
-        poses = {view: candidates.table_from_camera[view] for view in cover.views}
-        postures = {
-            view: stage.postures(pose, home, TABLE_STEP_DEG) for view, pose in poses.items()
-        }
-        if has_checked_all or all(map(len, postures.values())):
+        postures = [stage.postures(s.poses[s.view], home, TABLE_STEP_DEG) for s in cover.slots]
+        if has_checked_all or all(map(len, postures)):
             break
         candidates.keep(stage.reachable(candidates.table_from_camera, home))
-    views = {
-        view: PlannedView(
-            pose,
-            postures[view],
-            footprint(stage, face, pose, pixel_mm),
-            hidden_area(stage, face, pose),
-        )
-        for view, pose in poses.items()
-    }
-    covered = shapely.union_all(
-        [
-            shapely.intersection_all(
-                [shapely.union_all([views[n].seen for n in sweep]) for sweep in sweeps]
-            )
-            for sweeps in cover.rounds
-        ]
-    )
-    return FacePlan(
-        face, list(views.values()), covered.intersection(face.inspected()), cover.reachable_share
-    )
+    return cover, postures
+
+
+def measure_cover(stage: Stage, face: Face, pixel_mm: float, cover: Cover) -> FacePlan:
+    """Exactly, where choosing went by cells. The views are in the order of the slots."""
+    views, seen = [], defaultdict(list)
+    for slot in cover.slots:
+        pose = slot.poses[slot.view]
+        shown, hidden = footprint(stage, face, pose, pixel_mm), hidden_area(stage, face, pose)
+        views.append(PlannedView(pose, shown, hidden))
+        seen[slot.sweep].append(views[-1].seen)
+    by_round = [
+        shapely.intersection_all([shapely.union_all(seen[sweep]) for sweep in sweeps])
+        for sweeps in cover.rounds
+    ]
+    covered = shapely.union_all([shapely.Polygon(), *by_round]) & face.inspected()
+    return FacePlan(face, views, covered, cover.reachable_share)
 
 
 def too_many_views(what: str) -> PlanError:

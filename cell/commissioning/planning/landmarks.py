@@ -7,6 +7,7 @@ from cell.commissioning.planning.frames import Array, carry, inverse, unit
 from cell.commissioning.planning.stage import Stage
 from cell.configuration.faces import Face
 from cell.configuration.recipe import Edges
+from cell.seeing.occlusion import on_plane
 
 _PIECE_MM = 2.0
 _SHARP_DEG = 40
@@ -27,13 +28,16 @@ def landmarks(stage: Stage, table_from_camera: Array, face: Face | None = None) 
     if stage.shape.is_sheet:
         return None
     camera_from_table = inverse(table_from_camera)
-    pieces_mm = _pieces(stage, table_from_camera[:3, 3], with_creases=face is not None)
+    pieces_mm = _pieces(stage, table_from_camera[:3, 3], only_sharp=face is not None)
     middles_mm = pieces_mm.mean(axis=1)
     wanted = stage.optics.in_frame(carry(camera_from_table, middles_mm))
     if face:
         x, y, z = carry(inverse(face.pose.matrix()), middles_mm).T
         near = shapely.contains_xy(face.surface().buffer(_NEAR_FACE_MM), x, y)
         wanted &= near & (np.abs(z) < _NEAR_FACE_MM)
+    elif (over_table := _before_table(stage, table_from_camera[:3, 3], middles_mm)).mean() > 0.5:
+        # The table's cover is chosen to stand out from the parts, and the room is not.
+        wanted &= over_table
     pieces_mm = pieces_mm[wanted]
     if not len(pieces_mm):
         return ()
@@ -57,14 +61,21 @@ def landmarks(stage: Stage, table_from_camera: Array, face: Face | None = None) 
     return tuple(edges)
 
 
-def _pieces(stage: Stage, camera_mm: Array, with_creases: bool) -> Array:
+def _before_table(stage: Stage, camera_mm: Array, points_mm: Array) -> Array:
+    behind_mm = np.linalg.norm(on_plane(points_mm, camera_mm), axis=1)
+    return np.asarray(behind_mm < 0.9 * stage.optics.workspace.table_radius_mm)
+
+
+def _pieces(stage: Stage, camera_mm: Array, only_sharp: bool) -> Array:
     """Short pieces, by their two ends, of the mesh's edges that may show."""
     shape = stage.shape
     ends, sides = shape.edges
     facing = np.einsum("nc,nc->n", shape.normals, camera_mm - shape.triangles_mm[:, 0]) > 0
     first, second = facing[sides.T]
     shown = (first != second) | (first & (sides[:, 0] == sides[:, 1]))
-    if with_creases:
+    if only_sharp:
+        # A rounded edge fades out, and would be taken for a blurred one.
+        shown &= (shape.bends_deg > _SHARP_DEG) | (sides[:, 0] == sides[:, 1])
         creases = np.flatnonzero(first & second & (shape.bends_deg > _SHARP_DEG))
         one, other = sides[creases].T
         across_mm = shape.triangles_mm[other].mean(axis=1) - shape.triangles_mm[one, 0]

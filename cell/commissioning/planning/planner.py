@@ -14,12 +14,14 @@ from cell.commissioning.planning.face_plan import (
     FacePlan,
     PlannedView,
     coarsest_pixels_mm,
-    plan_face,
+    cover_face,
+    measure_cover,
     too_many_views,
 )
 from cell.commissioning.planning.frames import Array
 from cell.commissioning.planning.landmarks import landmarks
 from cell.commissioning.planning.load_pose import choose_load_pose
+from cell.commissioning.planning.quickening import quickened
 from cell.commissioning.planning.regions import outlines_around
 from cell.commissioning.planning.route import plan_route
 from cell.commissioning.planning.shape import Shape
@@ -35,7 +37,6 @@ from cell.configuration.settings import Settings
 _MOST_FACES = 32
 _UNREACHABLE = "unreachable"
 _OUT_OF_REACH = "hidden by the part, or the head has no room to see it"
-_SMALLEST_COVER_MM = 8
 _INHERITED = {"finish", "edge_margin_mm", "limits", "min_views"}
 
 
@@ -49,9 +50,10 @@ class Request:
     """Reasons, by a surface's name or a pattern with * and ?."""
 
     def reason(self, name: str) -> str | None:
-        return next(
-            (why for like, why in self.exclusions.items() if fnmatchcase(name, like.lower())), None
-        )
+        """A name in full comes before a pattern."""
+        matches = [each for each in self.exclusions if fnmatchcase(name, each.lower())]
+        matches.sort(key=lambda each: each.lower() != name)
+        return self.exclusions[matches[0]] if matches else None
 
 
 @dataclass(frozen=True)
@@ -231,27 +233,31 @@ class _Planner:
 
     def _plan_side(self, number: int, wanted: list[tuple[Face, float]], home: Array) -> Side:
         stage, name = self._stages[number], SIDE_NAMES[number]
-        faces: list[Face] = []
-        planned: list[tuple[Face, PlannedView]] = []
+        covers, postures = [], []
         for face, pixel_mm in wanted:
             self._report(f"Choosing views of {face.name}")
-            plan = plan_face(stage, face, pixel_mm, home)
-            if plan.covered.buffer(-_SMALLEST_COVER_MM / 2).is_empty:
-                plan = FacePlan(face, [], shapely.Polygon(), plan.reachable_share)
-            self._faces[face.name] = plan
-            if (fenced := self._fenced(plan)) is not None:
-                faces.append(fenced)
-                planned += [(face, view) for view in plan.views]
-                self._note_smallest(stage, plan)
-            if len(planned) > MOST_VIEWS:
+            cover, its_postures = cover_face(stage, face, pixel_mm, home)
+            covers.append(cover)
+            postures += its_postures
+            if len(postures) > MOST_VIEWS:
                 raise too_many_views(f"The {name}")
-        if not faces:
+        if not postures:
             raise PlanError(
                 f"The head cannot reach any face of the {name}. Check --height-mm, the"
                 " calibration, the joint limits and workspace.obstacles"
             )
-        self._report(f"Ordering {len(planned)} views")
-        *stops, last = plan_route(stage, [view.postures for _, view in planned], home)
+        self._report(f"Ordering {len(postures)} views")
+        slots = [slot for cover in covers for slot in cover.slots]
+        *stops, last = quickened(stage, slots, plan_route(stage, postures, home))
+
+        faces: list[Face] = []
+        planned: list[tuple[Face, PlannedView]] = []
+        for (face, pixel_mm), cover in zip(wanted, covers, strict=True):
+            plan = self._faces[face.name] = measure_cover(stage, face, pixel_mm, cover)
+            planned += [(face, view) for view in plan.views]
+            if (fenced := self._fenced(plan)) is not None:
+                faces.append(fenced)
+                self._note_smallest(stage, plan)
         views = []
         for stop in stops:
             assert stop.view is not None
@@ -259,6 +265,11 @@ class _Planner:
             view_name = f"{len(self._views) + 1:02}-{face.name}"
             self._views[view_name] = view
             views.append(recipe_view(stage, view_name, face, stop.posture, stop.via, view.hidden))
+        if all(view.edges == () for view in views):
+            raise PlanError(
+                f"No view of the {name} shows a sharp edge or a hole, so that a lens out of focus"
+                " would go unnoticed. Include a face that has one"
+            )
         return Side(
             name=name,
             **({"instruction": "Turn the part over, left to right"} if number else {}),

@@ -95,7 +95,7 @@ def read_shape(path: Path, lie: Lie) -> Shape:
             f"In {lie.units}, {path.name} measures {'×'.join(f'{mm:.4g}' for mm in size_mm)} mm."
             f" A part is {SIZES_MM[0]}–{SIZES_MM[1]} mm long: check --units"
         )
-    mesh.apply_scale(MM_PER_UNIT[lie.units])
+    mesh.vertices = mesh.vertices * MM_PER_UNIT[lie.units]
     mesh.merge_vertices(merge_tex=True, merge_norm=True, digits_vertex=4)
     corners = np.array(mesh.faces)
     corners = corners[(corners != np.roll(corners, 1, axis=1)).all(axis=1)]

@@ -79,7 +79,7 @@ def find_surfaces(lying: Sequence[Shape]) -> list[Surface]:
     bent[shape.edges[1][smooth & (shape.bends_deg > 0.001)]] = True
     patch = _groups(shape, smooth & left[shape.edges[1]].all(axis=1))
     curved = left & np.isin(patch, patch[bent & left])
-    together = _groups(shape, curved[shape.edges[1]].all(axis=1))
+    together = _groups(shape, np.logical_and(*curved[shape.edges[1].T]))
     for number in _largest(shape, together, curved)[:_MOST_CURVED_NAMES]:
         triangles = np.flatnonzero(together == number)
         off_mm = _unflatness(shape, triangles)[0]

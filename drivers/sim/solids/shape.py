@@ -92,7 +92,7 @@ class Solid:
             raise ValueError(f"cannot read the mesh {file.path}: {error}") from error
         if not len(mesh.faces) or max(mesh.extents) * file.mm_per_unit > _LARGEST_MM:
             raise ValueError(f"{file.path} is empty or over {_LARGEST_MM} mm. Check its units")
-        mesh.apply_scale(file.mm_per_unit)
+        mesh.vertices = mesh.vertices * file.mm_per_unit
         mesh.apply_transform(turn(*_TURNS_UP[file.up]))
         mesh.apply_translation(-mesh.bounds.mean(axis=0))
         if mesh.is_watertight and mesh.volume < 0:

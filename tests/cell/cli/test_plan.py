@@ -1,0 +1,93 @@
+"""`cell plan` and `cell teach`."""
+
+import json
+import shutil
+
+import pytest
+from PIL import Image
+from typer.testing import CliRunner
+
+from cell.cli.main import app
+from cell.commissioning.planning.picture import COVERED, UNREACHABLE
+from cell.configuration.documents import load_document
+from cell.configuration.recipe import Recipe
+from tests.cell.commissioning.planning.cells import CONFIG, PANEL
+from tests.cell.commissioning.planning.meshes import cover
+
+OVER_THE_MIDDLE = [167.71, -70.3, 104.47, -124.17, -90, -12.29]
+
+
+def cell(*arguments):
+    return CliRunner().invoke(app, [*map(str, arguments), "--config", str(CONFIG)])
+
+
+def test_a_rectangle_becomes_a_recipe_for_both_sides(tmp_path):
+    out = tmp_path / "tile.yaml"
+    out.write_text("earlier")
+    like = CONFIG.parent / "recipes/brushed-plate.yaml"
+    options = ["--both-sides", "--like", like, "--limit", "scratch_length_mm=4", "--json"]
+    done = cell("plan", "60x40", "--out", out, *options)
+    assert done.exit_code == 0, done.output
+    assert json.loads(done.stdout)["views"] == 6
+    recipe = load_document(out, Recipe)
+    rules = [(f.name, f.finish, f.min_views, f.limits.scratch_length_mm) for f in recipe.faces()]
+    assert rules == [("top", "matt", 3, 4), ("back-top", "matt", 3, 4)]
+    assert (tmp_path / "tile.yaml.1.bak").read_text() == "earlier"
+
+
+def test_no_recipe_is_written_until_all_that_is_uninspected_is_excluded(tmp_path):
+    cover(60, 40, 20, radius=2).export(tmp_path / "cap.stl")
+    out = tmp_path / "cap.yaml"
+    walls = [f"--exclude={wall}=hidden in use" for wall in ("north", "south", "west")]
+    command = ["plan", tmp_path / "cap.stl", "--units", "mm", "--out", out, *walls]
+    refused = cell(*command)
+    assert (refused.exit_code, out.exists()) == (2, False)
+    assert "curved-1, east-unreachable cannot be inspected" in refused.stderr
+    with Image.open(tmp_path / "cap-coverage.png") as picture:
+        areas = {colour: count for count, colour in picture.getcolors(10**6)}
+    assert min(areas[COVERED], areas[UNREACHABLE]) > 20_000
+
+    assert cell(*command, "--exclude=Curved-*=rim", "--exclude=east=no room").exit_code == 0
+    recipe = load_document(out, Recipe)
+    assert recipe.cad.path(out) == tmp_path / "cap.stl"
+    assert {each.name: each.because for each in recipe.not_inspected}["curved-1"] == "rim"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["part.stl"], "Give --units"),
+        (["part.stl", "--units", "mm"], "cannot be read"),
+        (["5x5"], "15–1500 mm"),
+        (["100x100", "--exclude", "top"], "NAME=reason"),
+        (["100x100", "--exclude", "lid=x"], "No surface is named lid"),
+        (["100x100", "--exclude", "top=x"], "no flat face"),
+        (["100x100", "--limit", "scratch=1"], "unknown key"),
+        (["100x100", "--set", "calibration=null"], "Calibrate the cell"),
+        (["900x900"], "would strike lamp-1"),
+    ],
+)
+def test_bad_input_is_refused_with_its_cause(tmp_path, arguments, cause):
+    done = cell("plan", *arguments, "--out", tmp_path / "a.yaml")
+    assert (done.exit_code, list(tmp_path.iterdir())) == (2, [])
+    assert cause in done.stderr
+
+
+def teach(folder, joints_deg, *arguments):
+    recipe = shutil.copy(CONFIG.parent / "recipes/painted-panel.yaml", folder)
+    here = [f"simulation.joints_deg={list(joints_deg)}", f"storage.data_dir={folder / 'data'}"]
+    done = cell("teach", recipe, *arguments, *(f"--set={each}" for each in here))
+    return done, load_document(folder / "painted-panel.yaml", Recipe).sides[0].views
+
+
+def test_the_present_pose_is_taught_in_its_place(tmp_path):
+    done, views = teach(tmp_path, OVER_THE_MIDDLE, "middle", "--after", "nw-north")
+    assert done.exit_code == 0, done.output
+    assert (views[1].name, list(views[1].joints_deg)) == ("middle", OVER_THE_MIDDLE)
+    assert (views[0], *views[2:]) == PANEL.sides[0].views
+
+
+def test_a_pose_that_does_not_show_the_face_is_not_taught(tmp_path):
+    done, views = teach(tmp_path, PANEL.load_pose.joints_deg, "nw-north")
+    assert (done.exit_code, views) == (2, PANEL.sides[0].views)
+    assert "Aim at it from 250 mm" in done.stderr

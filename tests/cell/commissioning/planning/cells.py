@@ -1,0 +1,29 @@
+"""Plans for the simulated cell."""
+
+from pathlib import Path
+
+from cell.cli.plan import calibrated_cell
+from cell.commissioning.planning.planner import Request, make_plan
+from cell.commissioning.planning.shape import read_shape
+from cell.commissioning.planning.stage import Stage
+from cell.configuration.cad import Lie
+from cell.configuration.documents import load_document
+from cell.configuration.recipe import Recipe
+
+CONFIG = Path(__file__).parents[4] / "config/simulated-cell.yaml"
+SETTINGS, CALIBRATION = calibrated_cell(CONFIG, [])
+PANEL = load_document(CONFIG.parent / "recipes/painted-panel.yaml", Recipe)
+
+
+def shape_of(mesh, file, height_mm=20):
+    mesh.export(file)
+    return read_shape(file, Lie(units="mm", height_mm=height_mm))
+
+
+def stage_of(shape, *overrides):
+    return Stage(*calibrated_cell(CONFIG, list(overrides)), shape, PANEL.placement)
+
+
+def plan_of(shape, *overrides, like=PANEL, **options):
+    request = Request(shape, like, **{"exclusions": {"*": "not wanted"}} | options)
+    return make_plan(request, *calibrated_cell(CONFIG, list(overrides)))

@@ -1,0 +1,70 @@
+"""Regular grids of views, to compare plans with.
+
+A grid has the plan's optics, directions, placement margins and collision checks, and its postures
+and table angles are optimised likewise. It is walked in a serpentine, one direction at a time.
+"""
+
+from itertools import product
+
+import numpy as np
+import shapely
+
+from cell.commissioning.planning.frames import rigid
+from cell.commissioning.planning.route import plan_route
+from cell.commissioning.planning.sight import footprint
+
+_PIXEL_MM = 0.5
+_MOST_NODES = 8
+_MOST_SPARE = 3
+
+
+def _poses(stage, face, bearing_deg, columns, rows):
+    """Each footprint is centred on its node."""
+    spot = rigid(bearing_deg) @ stage.optics.spot_from_camera
+    centre = footprint(stage, face, face.pose.matrix() @ spot, _PIXEL_MM).centroid
+    left, bottom, right, top = face.inspected().bounds
+    xs = left + (np.arange(columns) + 0.5) * (right - left) / columns - centre.x
+    ys = bottom + (np.arange(rows) + 0.5) * (top - bottom) / rows - centre.y
+    nodes = [(x, y) for row, y in enumerate(ys) for x in xs[:: (-1) ** row]]
+    return np.array([face.pose.matrix() @ rigid(0, x, y) @ spot for x, y in nodes])
+
+
+def _sparsest(stage, face, bearing_deg, home, share, overlap):
+    spot = face.pose.matrix() @ rigid(bearing_deg) @ stage.optics.spot_from_camera
+    pitch_mm = (1 - overlap) * footprint(stage, face, spot, _PIXEL_MM).area ** 0.5
+    least = np.ceil(np.ptp(np.reshape(face.inspected().bounds, (2, 2)), axis=0) / pitch_mm)
+    for counts in sorted(product(range(1, _MOST_NODES + 1), repeat=2), key=np.prod):
+        if overlap and (counts < least).any():
+            continue
+        if np.prod(counts) > _MOST_SPARE * least.prod():
+            break
+        poses = _poses(stage, face, bearing_deg, *counts)
+        poses = poses[stage.clearance.head_is_clear(poses)]
+        if not len(poses):
+            continue
+        seen = shapely.union_all([footprint(stage, face, pose, _PIXEL_MM) for pose in poses])
+        if seen.intersection(face.inspected()).area >= (share - 1e-6) * face.inspected().area:
+            return list(poses) if stage.reachable(poses, home).all() else None
+    return None
+
+
+def grid_cycle_s(plan, view_s, overlap=0):
+    """Views and seconds. With no `overlap`, the grid is the sparsest, at the best bearings, that
+    covers as much as the plan. With one, its pitch leaves that share of a footprint overlapping."""
+    stage = plan.stages[0]
+    home, poses = stage.robot.posture(plan.recipe.load_pose), []
+    around = ("top", "south", "east", "north", "west")
+    for planned in sorted(plan.faces.values(), key=lambda each: around.index(each.face.name)):
+        share = planned.covered.area / planned.face.inspected().area
+        sweeps = {
+            bearing: _sparsest(stage, planned.face, bearing, home, share, overlap)
+            for bearing in range(0, 360, 15)
+        }
+        apart = (90, 75, 60)
+        pairs = [
+            (sweeps[first], sweeps[(first + turn) % 360]) for turn in apart for first in sweeps
+        ]
+        poses += min((one + other[::-1] for one, other in pairs if one and other), key=len)
+    stops = plan_route(stage, [stage.postures(pose, home, 15) for pose in poses], home, True)
+    path = np.array([home, *(each for stop in stops for each in (*stop.via, stop.posture))])
+    return len(poses), stage.robot.move_s(path[:-1], path[1:]).sum() + len(poses) * view_s

@@ -1,0 +1,92 @@
+"""Reach, collisions and order, checked with the simulator's own kinematics."""
+
+from itertools import pairwise, permutations
+
+import numpy as np
+import pytest
+
+from cell.commissioning.planning.detours import find_way
+from cell.commissioning.planning.errors import PlanError
+from cell.commissioning.planning.frames import rigid, shifted
+from cell.commissioning.planning.route import plan_route
+from cell.commissioning.planning.shape import rectangle
+from drivers.sim.optics import kinematics
+from drivers.sim.optics.rig import Rig
+from tests.cell.commissioning.planning.cells import PANEL, stage_of
+from tests.cell.commissioning.planning.rendering import lcd_along
+
+SHEET = rectangle(300, 220, 20)
+HOME = np.array([*PANEL.load_pose.joints_deg, 0])
+
+
+def looking_at(stage, x_mm, y_mm, bearing_deg=0):
+    return shifted((0, 0, 20)) @ rigid(bearing_deg, x_mm, y_mm) @ stage.optics.spot_from_camera
+
+
+def test_every_posture_puts_the_camera_there_within_the_limits():
+    limits = "[[100, 200], [-180, 0], [0, 160], [-200, 0], [-180, 0], [0, 200]]"
+    stage = stage_of(SHEET, f"arm.joint_limits_deg={limits}", "turntable.limits_deg=[-90, 90]")
+    wanted, rig = looking_at(stage, 60, -40, 30), Rig()
+    postures = stage.postures(wanted, HOME, 15)
+    assert len(postures) > 2
+    for *joints_deg, table_deg in postures:
+        assert 0 < joints_deg[5] < 200
+        assert abs(table_deg) <= 90
+        camera = kinematics.base_from_flange(joints_deg) @ rig.flange_from_camera
+        table = rig.base_from_table @ kinematics.turn("z", table_deg)
+        assert np.linalg.inv(table) @ camera == pytest.approx(wanted, abs=0.2)
+
+
+def test_a_pose_beyond_the_arms_reach_has_no_posture():
+    stage = stage_of(SHEET, "workspace.arm_model=UR3e")
+    assert not len(stage.postures(looking_at(stage, 0, 0), HOME, 15))
+
+
+def test_the_example_recipes_path_is_clear():
+    stage = stage_of(SHEET)
+    path = map(stage.robot.posture, PANEL.path(PANEL.sides[0]))
+    assert [stage.clearance.conflict(*move) for move in pairwise(path)] == [None] * 9
+
+
+def test_a_head_too_near_the_part_is_in_conflict():
+    stage = stage_of(SHEET)
+    low = shifted((0, 0, -60)) @ looking_at(stage, 0, -150)
+    postures, _ = stage.robot.reaching(low[None], 0, HOME)
+    posture = min(postures, key=lambda each: np.abs(each - HOME).max())
+    assert stage.clearance.conflict(posture, posture) == "the LCD comes within 20 mm of the part"
+
+
+def test_a_move_between_clear_postures_goes_round_a_thin_obstacle():
+    post = "{name: post, position_mm: [850, 0, 210], size_mm: [4, 4, 4]}"
+    stage = stage_of(SHEET, f"workspace.obstacles=[{post}]")
+    start, end = (np.array([base, -70.3, 104.47, -124.17, -90, -12.29, 0]) for base in (140, 195))
+    start[1:4] = end[1:4] = -66, 103, -127
+    assert stage.clearance.is_clear(np.array([start, end])).all()
+    assert "post" in stage.clearance.conflict(start, end)
+
+    def nearest_mm(*path):
+        base_mm, _ = lcd_along(path)
+        return np.linalg.norm(base_mm - (850, 0, 210), axis=-1).min()
+
+    assert nearest_mm(start, end) < 20
+    assert nearest_mm(start, *find_way(stage, start, end, HOME), end) > 20
+
+
+def test_an_obstacle_that_the_turning_part_would_strike_is_refused():
+    post = "{name: post, position_mm: [1025, 0, 50], size_mm: [10, 10, 100]}"
+    with pytest.raises(PlanError, match="would strike post"):
+        stage_of(SHEET, f"workspace.obstacles=[{post}]")
+
+
+def test_the_route_is_as_quick_as_the_best_of_every_order():
+    stage = stage_of(SHEET)
+    aims = np.random.default_rng(1).uniform((-100, -80, 0), (100, 80, 360), (4, 3))
+    options = [stage.postures(looking_at(stage, *aim), HOME, 60) for aim in aims]
+
+    def took_s(stops):
+        path = np.array([HOME, *(each for stop in stops for each in (*stop.via, stop.posture))])
+        return stage.robot.move_s(path[:-1], path[1:]).sum()
+
+    every_order_s = [took_s(plan_route(stage, each, HOME, True)) for each in permutations(options)]
+    assert max(every_order_s) > 1.1 * min(every_order_s)
+    assert took_s(plan_route(stage, options, HOME)) == pytest.approx(min(every_order_s), rel=1e-3)

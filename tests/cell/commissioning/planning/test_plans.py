@@ -1,0 +1,129 @@
+"""Whole plans, held against rendered frames and the sequencer's clock."""
+
+from itertools import combinations
+
+import numpy as np
+import pytest
+import shapely
+
+from cell.commissioning.planning.errors import PlanError
+from cell.commissioning.planning.shape import rectangle
+from cell.configuration.faces import Limits, Zone
+from cell.configuration.recipe import Recipe
+from cell.judging.coverage import uncovered_area
+from cell.seeing.capture import CannotInspect
+from cell.seeing.grid import grid_of
+from cell.seeing.placement import locate_part
+from cell.simulation.captures import captures_of
+from drivers.sim.parts import Placement
+from drivers.sim.studio import Studio
+from tests.cell.commissioning.planning.cells import CALIBRATION, PANEL, SETTINGS, plan_of, shape_of
+from tests.cell.commissioning.planning.meshes import bossed
+from tests.cell.commissioning.planning.rendering import clean_part, views_by_face
+from tests.cell.sequencing.bench import running
+from tests.virtual_time import virtually
+
+ASKEW = Placement(3.5, -3.5, 2.7)
+
+
+def with_face(**changes):
+    side = PANEL.sides[0]
+    face = side.faces[0].model_copy(update={"name": "top"} | changes)
+    return PANEL.model_copy(update={"sides": [side.model_copy(update={"faces": [face]})]})
+
+
+@pytest.fixture(scope="module")
+def sheet_plan():
+    zone = Zone(name="badge", centre_mm=(0, 0), diameter_mm=20, limits=Limits(scratch_length_mm=3))
+    return plan_of(rectangle(190, 120, 20), like=with_face(zones=(zone,)))
+
+
+@pytest.fixture(scope="module")
+def boss(tmp_path_factory):
+    file = tmp_path_factory.mktemp("boss") / "boss.stl"
+    return file, plan_of(shape_of(bossed(), file), exclusions={"*": "hidden", "top-2": "glued"})
+
+
+def test_every_point_is_seen_from_two_directions_at_least_60_degrees_apart(sheet_plan):
+    pairs = []
+    for one, other in combinations(sheet_plan.views.values(), 2):
+        a, b = (view.table_from_camera[:2, 2] for view in (one, other))
+        if abs(a @ b) / np.linalg.norm(a) / np.linalg.norm(b) < 0.501:
+            pairs.append(one.footprint & other.footprint)
+    assert shapely.union_all(pairs).buffer(0.01).contains(sheet_plan.recipe.faces()[0].inspected())
+
+
+def test_a_zones_limit_is_kept_and_met(sheet_plan):
+    assert [zone.name for zone in sheet_plan.recipe.faces()[0].zones] == ["badge"]
+    badge, whole = (sheet_plan.smallest[name].scratch_length_mm for name in ("top/badge", "top"))
+    assert 8 * 0.2 < badge <= whole <= 3
+
+
+@pytest.mark.parametrize(
+    ("limits", "remedy"),
+    [
+        (Limits(lack_of_paint_width_mm=0.3), "lens of at least 11.6 mm, or work from 129 mm"),
+        (Limits(dent_depth_um=5), "under 13.1 µm"),
+    ],
+)
+def test_a_limit_beyond_the_optics_is_refused_with_what_it_needs(limits, remedy):
+    with pytest.raises(PlanError, match=remedy):
+        plan_of(rectangle(100, 100, 20), like=with_face(limits=limits))
+
+
+@virtually
+async def test_the_predicted_cycle_is_what_the_sequencer_takes(tmp_path, sheet_plan):
+    # The bench's witness knows one parked pose. Shifting every joint alike changes no time.
+    content = sheet_plan.recipe.model_dump()
+    side, home_deg = content["sides"][0], np.array(content["load_pose"]["joints_deg"])
+    for station in (content["load_pose"], *side["views"]):
+        station["joints_deg"] = (station["joints_deg"] - home_deg).tolist()
+    axes = {"arm": SETTINGS.arm, "turntable": SETTINGS.turntable}
+    async with running(tmp_path, [Recipe(**content)], **axes) as bench:
+        bench.inference.view_s = bench.storage.write_s = 0
+        await bench.press("reset", "start")
+        assert bench.records[0].cycle_s == pytest.approx(sheet_plan.cycle_s, abs=0.25)
+
+
+def test_what_a_boss_hides_is_excluded_and_the_rest_is_really_seen(boss):
+    file, plan = boss
+    (face,) = plan.recipe.faces()
+    assert not face.inspected().intersects(shapely.MultiPoint([(18, 0), (0, 18), (-18, 0)]))
+    assert face.inspected().area > 0.8 * face.surface().buffer(-1.5).area
+    assert {each.name: each.because for each in plan.recipe.not_inspected}["top-2"] == "glued"
+
+    grid = grid_of(face, 0.25)
+    seen = views_by_face(plan.recipe, CALIBRATION, clean_part(file, 1, "white", ASKEW))[face]
+    assert not uncovered_area(grid, seen, []).any()
+    # Just beyond the boss, as each camera looks, the face is behind it.
+    for view, each in zip(plan.recipe.sides[0].views, seen, strict=True):
+        look = plan.views[view.name].table_from_camera[:2, 2]
+        behind = (*look / np.abs(look).max() * 17.5, 1)
+        x, y, w = each.view.view_from_grid @ np.linalg.inv(grid.face_from_grid) @ behind
+        assert not each.view.valid[round(y / w), round(x / w)]
+
+
+def located(plan, part):
+    capture = next(captures_of(Studio(2), part, plan.recipe))
+    side = plan.recipe.sides[0]
+    return locate_part(CALIBRATION, capture, side.faces[0], plan.recipe.placement, side.edges)
+
+
+@pytest.mark.parametrize("colour", ["white", "black"])
+def test_a_solid_part_is_located_despite_its_walls(boss, colour):
+    file, plan = boss
+    found = located(plan, clean_part(file, 2, colour, ASKEW)).table_from_part
+    assert found[:2, 3] == pytest.approx((3.5, -3.5), abs=0.5)
+    assert np.degrees(np.arcsin(found[1, 0])) == pytest.approx(2.7, abs=0.2)
+
+
+def test_a_missing_misplaced_or_other_solid_part_is_refused(boss, tmp_path):
+    file, plan = boss
+    part = clean_part(file, 2, "red", ASKEW)
+    bossed(width=96).export(tmp_path / "other.stl")
+    other = clean_part(tmp_path / "other.stl", 2, "red", Placement())
+    cases = {"part_missing": None, "part_misplaced": part.placed(Placement(7)), "wrong_part": other}
+    for code, wrong in cases.items():
+        with pytest.raises(CannotInspect) as refusal:
+            located(plan, wrong)
+        assert refusal.value.code == code
