@@ -29,6 +29,11 @@ def build(name, lights=LIGHTS):
     for layer in network.face.modules():
         if isinstance(layer, torch.nn.Conv2d):
             torch.nn.init.kaiming_normal_(layer.weight)
+    if name == "inception-v3":
+        # Its untrained layers would otherwise grow a signal a billionfold.
+        for layer in network.modules():
+            if isinstance(layer, torch.nn.Conv2d):
+                layer.reset_parameters()
     manifest = Manifest(
         architecture=architecture,
         tiling=network.tiling,

@@ -150,12 +150,17 @@ def test_each_segmenter_learns_to_find_dents(model, views, cell_train, tmp_path)
         (scores,) = detector.score(labelled.sample).maps
         assert (scores.logits.max() >= scores.thresholds.pass_below) == bool(entry.defect)
         if entry.defect:
-            assert labelled.masks["dent"].flat[scores.logits.argmax()]
+            peak = np.unravel_index(scores.logits.argmax(), scores.logits.shape)
+            # FPN and DeepLabV3+ answer for every fourth pixel.
+            assert np.linalg.norm(np.argwhere(labelled.masks["dent"]) - peak, axis=1).min() <= 2
 
 
 @pytest.mark.acceptance
 @pytest.mark.parametrize("masks", [True, False])
-def test_the_cnn_learns_from_photographs(masks, make_photographs, cell_train, tmp_path):
+def test_the_cnn_takes_photographs_with_or_without_masks(
+    masks, make_photographs, cell_train, tmp_path
+):
     data = make_photographs(tmp_path / "data", masks=masks)
     result = cell_train(data, "cnn", "--steps", 3)
     assert result.exit_code == 0, result.output
+    assert Bundle.open(tmp_path / "bundle").manifest.tiling.window_px == (450, 450)

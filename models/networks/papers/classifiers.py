@@ -38,6 +38,9 @@ class TileClassifiers(nn.Module):
             timm.create_model(backbone, num_classes=0) if backbone else nn.Identity()
             for _ in range(lights)
         ]
+        published = timm.get_pretrained_cfg(backbone) if backbone else None
+        # Inception V3 learned from other levels than the ResNets.
+        self._levels = (published.mean, published.std) if published else ()
         self.trunk = TrunkPerLight(backbone, nn.ModuleList(trunks)).eval()
         self.heads = nn.ModuleList(
             _dense(_POOLED_CHANNELS, _HEAD_UNITS, kinds) if backbone else _three_layer_cnn(kinds)
@@ -45,7 +48,7 @@ class TileClassifiers(nn.Module):
         )
 
     def forward(self, images: Tensor, valid: Tensor) -> tuple[Tensor, ...]:
-        pixels = normalised(images, valid)
+        pixels = normalised(images, valid, *self._levels)
         scores = []
         for light, (trunk, head) in enumerate(zip(self.trunk.stages, self.heads, strict=True)):
             with half_precision_in_training(self, pixels):
@@ -59,7 +62,6 @@ class TileClassifiers(nn.Module):
 def spread_over_tile(scores: Tensor, valid: Tensor) -> Tensor:
     """Validity, then each score on every valid pixel, raised so that 0 is below them all."""
     valid = valid[:, None].float()
-    lowest = scores.clamp(min=UNSEEN_LOGIT + 1)
     # The floor must not stop a wrong answer from being corrected.
-    raised = scores + (lowest - scores).detach() - UNSEEN_LOGIT
+    raised = (scores.detach() - UNSEEN_LOGIT).clamp(min=1) + (scores - scores.detach())
     return torch.cat([valid, raised[:, :, None, None] * valid], dim=1)
