@@ -50,8 +50,18 @@ def train(
         int, typer.Option(min=0, max=2**32, help="Seeds the split, the crops and the weights.")
     ] = 0,
     miss_rate: Annotated[
-        float, typer.Option(help="The share of defective parts that the thresholds may pass.")
-    ] = 0.02,
+        float | None,
+        typer.Option(
+            help="The share of defective parts that the thresholds may pass, however many good "
+            "ones that blocks. Default: 0.02, or up to 0.05 rather than block over 12%."
+        ),
+    ] = None,
+    good_only: Annotated[
+        bool, typer.Option("--good-only", help="Learn from the good parts alone.")
+    ] = False,
+    unfamiliar: Annotated[
+        bool, typer.Option("--unfamiliar", help="Also send flaws of unlabelled kinds to review.")
+    ] = False,
     model: Annotated[
         str,
         typer.Option(
@@ -81,7 +91,9 @@ def train(
     started_s = time.monotonic()
     if minutes is not None and not 0 < minutes <= 10_000:
         refuse("--minutes must be above 0 and at most 10000")
-    if not 0 < miss_rate <= 0.5:
+    if miss_rate is not None and good_only:
+        refuse("--miss-rate needs defective parts to count misses on, so not --good-only")
+    if miss_rate is not None and not 0 < miss_rate <= 0.5:
         refuse("--miss-rate is a share above 0 and at most 0.5, such as 0.02")
     if not all(importlib.util.find_spec(name) for name in ("torch", "timm", "onnx")):
         refuse("training needs the `train` extra: pip install 'inspection-cell[train]'")
@@ -101,6 +113,8 @@ def train(
         trunk_weights,
         model,
         tuple(dict.fromkeys(light or ())),
+        good_only,
+        unfamiliar,
     )
     on_terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
@@ -154,19 +168,27 @@ class _Reporter:
 
 
 def _summarise(bundle: "Bundle", elapsed_s: float, as_json: bool) -> None:
-    from models.training.thresholds import parts_to_support
+    from models.training.thresholds import NEVER, parts_to_support
 
     manifest, found = bundle.manifest, bundle.manifest.validation
     assert found is not None
     assert manifest.provenance is not None
-    if found.miss_rate_bound > found.stated_miss_rate:
+    if not found.defective_parts:
+        tell("warning: no real defect was seen, so the miss rate is unknown. Run `cell evaluate`.")
+    elif found.missed_parts and found.miss_rate_bound > found.stated_miss_rate:
+        tell(
+            f"warning: {found.missed_parts} of {found.defective_parts} defective validation parts "
+            f"pass, so the miss rate could be up to {found.miss_rate_bound:.0%} (95% confidence). "
+            "Catching them would block many good parts; state a --miss-rate to do so anyway."
+        )
+    elif found.miss_rate_bound > found.stated_miss_rate:
         tell(
             f"warning: too few defective validation parts ({found.defective_parts}) to support a "
             f"miss rate of {100 * found.stated_miss_rate:g}%: it could be up to "
             f"{found.miss_rate_bound:.0%} (95% confidence). That takes at least "
             f"{parts_to_support(found.stated_miss_rate)}, none of them missed."
         )
-    if found.blocked_clean_samples > 0.1 * found.clean_samples:
+    if found.blocked_clean_samples > 0.15 * found.clean_samples:
         tell("warning: many sound parts will not pass. Train for longer, or check the labels.")
     if as_json:
         print_json(
@@ -184,9 +206,10 @@ def _summarise(bundle: "Bundle", elapsed_s: float, as_json: bool) -> None:
     print(f"Wrote {bundle.folder} after {manifest.provenance.steps} steps, in {elapsed_s:.0f} s.")
     for model in manifest.models:
         limits = model.thresholds
+        rejects = f"rejects from {limits.reject_from:.2f}"
         print(
             f"  {model.name}: passes below {limits.pass_below:.2f}, "
-            f"rejects from {limits.reject_from:.2f}"
+            + ("never rejects" if limits.reject_from == NEVER else rejects)
         )
     print(
         f"On validation: {found.missed_parts} of {found.defective_parts} defective parts passed; "

@@ -61,7 +61,7 @@ def judge_face(
             score = max(score, *(indication.past_pass for indication in its_indications))
             # Where one model outlines a defect, another's coarse cells would only blur the mask.
             if flaw.outlined or not mask.any():
-                mask[flaw.window][flaw.core] = 255
+                mask[flaw.window][flaw.drawn] = 255
     findings.sort(key=lambda pair: _worst_first(pair[0]))
     uncovered = uncovered_area(grid, views, flaws) if grid else np.zeros(shape, bool)
     return FaceResult(

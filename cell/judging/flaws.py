@@ -20,6 +20,9 @@ _DOUBT_LOGITS = 1.5
 """The contour this far below the outline bounds how large a flaw may be."""
 _EXPLAINED_PX = 12
 """How far around an outlined flaw a coarser model's evidence is taken to be about that flaw."""
+_SPECK_LOGITS = 2
+_SPECK_SHARE = 0.25
+"""A piece of an outline is a speck if it is this faint, and this small beside the largest."""
 _INCLUSION_CHANCE = 0.9
 """How surely a pixel must be of another kind than its flaw to be measured by itself."""
 _MAX_INCLUSIONS_PER_KIND = 5
@@ -38,6 +41,12 @@ class Flaw:
     """By model: its worst logit on the flaw."""
     inclusions: tuple["Flaw", ...] = ()
     """Patches of another kind, such as bare metal in a dent, which its mean kind hides."""
+    specks: Mask | None = None
+    """Faint crumbs of the core. They count towards its size, but are not worth drawing."""
+
+    @property
+    def drawn(self) -> Mask:
+        return self.core if self.specks is None else self.core & ~self.specks
 
     @property
     def centre_px(self) -> tuple[float, float]:
@@ -131,7 +140,18 @@ def _describe(
     if not flaw.outlined:
         return flaw
     chances = softmax(leader.kind_logits[:, *cells], axis=0).repeat(stride, 1).repeat(stride, 2)
-    return replace(flaw, inclusions=tuple(_inclusions(flaw, chances[:, *map(slice, core.shape)])))
+    pixels = tuple(map(slice, core.shape))
+    specks = _specks(core, here.repeat(stride, 0).repeat(stride, 1)[pixels])
+    return replace(flaw, inclusions=tuple(_inclusions(flaw, chances[:, *pixels])), specks=specks)
+
+
+def _specks(core: Mask, logits: Floats) -> Mask:
+    count, labels = cv2.connectedComponents(core.astype(np.uint8))
+    areas, firm_areas = (
+        np.bincount(labels[where].astype(np.intp), minlength=count)
+        for where in (core, core & (logits >= _SPECK_LOGITS))
+    )
+    return np.asarray(core & ((firm_areas == 0) & (areas < _SPECK_SHARE * areas.max()))[labels])
 
 
 def _inclusions(flaw: Flaw, kind_chances: Floats) -> Iterator[Flaw]:

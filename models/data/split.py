@@ -9,7 +9,7 @@ from models.data.index import Entry
 _ONE_IN = 5
 
 
-def validation_parts(entries: Sequence[Entry], seed: int) -> set[str]:
+def validation_parts(entries: Sequence[Entry], seed: int, good_only: bool = False) -> set[str]:
     """Those that the data names, or else a fifth of the good parts and of each kind's."""
     defects: dict[str, str] = {}
     for entry in entries:
@@ -22,11 +22,19 @@ def validation_parts(entries: Sequence[Entry], seed: int) -> set[str]:
         for defective in (False, True):
             group = [part for part in parts if bool(defects[part]) == defective]
             chosen.update(group[1::_ONE_IN])
+    if good_only:
+        if not chosen or len(chosen) == len(defects):
+            raise DataError(
+                "Training needs a good part to learn from and another to validate on; outside "
+                f"the test split there are {len(defects)}, {len(chosen)} of them for validation."
+            )
+        return chosen
     defective_parts = {part for part, kind in defects.items() if kind}
     if not defective_parts & chosen or not defective_parts - chosen:
         raise DataError(
             "Training needs a defective part to learn from and another to validate on; outside "
             f"the test split there are {len(defective_parts)}, "
-            f"{len(defective_parts & chosen)} of them for validation."
+            f"{len(defective_parts & chosen)} of them for validation. "
+            "With good parts alone, use --good-only."
         )
     return chosen

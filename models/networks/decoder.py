@@ -6,15 +6,11 @@ from torch.nn import functional
 
 from models.evidence import UNSEEN_LOGIT
 from models.networks.encoder import CHANNELS, CLASSIFIER_STRIDE_PX, STRIDES_PX
-from models.networks.layers import convolution, logits
+from models.networks.layers import convolution, double, logits
 from models.networks.tblock import Tile, merge, votes, warp
 
 # Finer than the classifiers' own cells, so that no peak falls between two samples.
 CLASSIFIER_GRID_STRIDE_PX = 4
-
-
-def _double(features: Tensor) -> Tensor:
-    return functional.interpolate(features, scale_factor=2.0, mode="bilinear")
 
 
 class Segmenter(nn.Module):
@@ -33,17 +29,17 @@ class Segmenter(nn.Module):
 
     def forward(self, full: Tensor, fine: Tensor, middle: Tensor, coarse: Tensor) -> Tensor:
         coarse = self.coarse(coarse)
-        middle = self.middle(torch.cat([_double(coarse + self.context(coarse)), middle], dim=1))
-        fine = self.fine(torch.cat([_double(middle), fine], dim=1))
+        middle = self.middle(torch.cat([double(coarse + self.context(coarse)), middle], dim=1))
+        fine = self.fine(torch.cat([double(middle), fine], dim=1))
         outline = self.outline(torch.cat([functional.pixel_shuffle(fine, 2), full], dim=1))
-        defect = outline + _double(self.region(fine))
-        return torch.cat([defect, _double(_double(self.kinds(middle)))], dim=1)
+        defect = outline + double(self.region(fine))
+        return torch.cat([defect, double(double(self.kinds(middle)))], dim=1)
 
 
 class FaceDecoder(nn.Module):
-    def __init__(self, lights: int, kinds: int, segments: bool) -> None:
+    def __init__(self, classifiers: int, kinds: int, segments: bool) -> None:
         super().__init__()
-        self._lights = lights
+        self._classifiers = classifiers
         self._outputs = 1 + kinds
         self.segmenter = Segmenter(kinds) if segments else None
 
@@ -69,8 +65,8 @@ class FaceDecoder(nn.Module):
             warp(classified, CLASSIFIER_STRIDE_PX, tile, CLASSIFIER_GRID_STRIDE_PX)
         )
         maps = []
-        for light in range(self._lights):
-            first = light * self._outputs
+        for classifier in range(self._classifiers):
+            first = classifier * self._outputs
             defect = scores[:, :, first : first + 1] + (1 - vote) * UNSEEN_LOGIT
             # The views that show a defect best have most say in naming it.
             say = defect.detach().softmax(dim=1)

@@ -5,14 +5,15 @@ from timm.data.constants import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import Tensor, nn
 from torch.nn import functional
 
-from models.networks.layers import convolution, logits
+from models.networks.layers import convolution, double, logits
 from models.networks.tblock import with_validity
 from models.networks.trunk import Trunk
 
 STRIDES_PX = (1, 2, 4, 8)
 CHANNELS = (4, 12, 24, 48)
 CLASSIFIER_STRIDE_PX = 8
-_LIGHT_CHANNELS = (8, 16, 48)
+_NARROWED_CHANNELS = (8, 24, 16, 48)
+_LIGHT_CHANNELS = (8, 24, 48)
 _PIXEL_CHANNELS = 8
 
 
@@ -23,24 +24,30 @@ def _halve(features: Tensor) -> Tensor:
 class LightHead(nn.Module):
     """Narrows one light's trunk features, and scores each location from them alone."""
 
-    def __init__(self, trunk_channels: list[int], kinds: int) -> None:
+    def __init__(self, trunk_channels: list[int], kinds: int, classifiers: int) -> None:
         super().__init__()
         self.narrow = nn.ModuleList(
             convolution(wide, narrow, size=1)
-            for wide, narrow in zip(trunk_channels, _LIGHT_CHANNELS, strict=True)
+            for wide, narrow in zip(trunk_channels, _NARROWED_CHANNELS, strict=True)
         )
-        self.classify = nn.Sequential(
-            convolution(sum(_LIGHT_CHANNELS), 48),
-            convolution(48, 48, size=1),
-            logits(48, 1 + kinds, prior=-2),
+        stem, detail, near, far = _NARROWED_CHANNELS
+        _, middle, coarse = _LIGHT_CHANNELS
+        self.middle = convolution(stem + detail, middle)
+        self.context = convolution(far, far)
+        self.coarse = convolution(middle + near + far, coarse)
+        self.classifiers = nn.ModuleList(
+            nn.Sequential(convolution(coarse, 48, size=1), logits(48, 1 + kinds, prior=-2))
+            for _ in range(classifiers)
         )
 
     def forward(self, trunk_features: list[Tensor]) -> tuple[list[Tensor], Tensor]:
-        fine, middle, coarse = (
+        stem, detail, near, far = (
             narrow(features) for narrow, features in zip(self.narrow, trunk_features, strict=True)
         )
-        pooled = _halve(torch.cat([_halve(fine), middle], dim=1))
-        return [fine, middle, coarse], self.classify(torch.cat([pooled, coarse], dim=1))
+        middle = self.middle(torch.cat([_halve(stem), detail], dim=1))
+        coarse = self.coarse(torch.cat([_halve(middle), near, double(self.context(far))], dim=1))
+        scores = torch.cat([classify(coarse) for classify in self.classifiers], dim=1)
+        return [stem, middle, coarse], scores
 
 
 class MergedLights(nn.Module):
@@ -52,7 +59,8 @@ class MergedLights(nn.Module):
         inputs = [_PIXEL_CHANNELS, *(lights * channels for channels in _LIGHT_CHANNELS)]
         inputs[1] += _PIXEL_CHANNELS
         self.scales = nn.ModuleList(
-            convolution(wide, narrow) for wide, narrow in zip(inputs, CHANNELS, strict=True)
+            convolution(wide, narrow, size)
+            for wide, narrow, size in zip(inputs, CHANNELS, (3, 3, 3, 1), strict=True)
         )
 
     def forward(self, pixels: Tensor, by_light: list[list[Tensor]]) -> list[Tensor]:
@@ -68,10 +76,14 @@ class ViewEncoder(nn.Module):
     mean: Tensor
     deviation: Tensor
 
-    def __init__(self, trunk: Trunk, lights: int, kinds: int, segments: bool) -> None:
+    def __init__(
+        self, trunk: Trunk, lights: int, kinds: int, segments: bool, classifiers_per_light: int
+    ) -> None:
         super().__init__()
         self.trunk = trunk
-        self.lights = nn.ModuleList(LightHead(trunk.channels, kinds) for _ in range(lights))
+        self.lights = nn.ModuleList(
+            LightHead(trunk.channels, kinds, classifiers_per_light) for _ in range(lights)
+        )
         self.merged = MergedLights(lights) if segments else None
         for name, values in (("mean", IMAGENET_DEFAULT_MEAN), ("deviation", IMAGENET_DEFAULT_STD)):
             self.register_buffer(name, 255 * torch.tensor(values).view(3, 1, 1), persistent=False)

@@ -1,6 +1,7 @@
 """The layers that the heads are made of."""
 
-from torch import nn
+from torch import Tensor, nn
+from torch.nn import functional
 
 
 def convolution(inputs: int, outputs: int, size: int = 3, dilation: int = 1) -> nn.Sequential:
@@ -17,3 +18,7 @@ def logits(inputs: int, outputs: int, prior: float = 0) -> nn.Conv2d:
     assert layer.bias is not None
     nn.init.constant_(layer.bias, prior)
     return layer
+
+
+def double(features: Tensor) -> Tensor:
+    return functional.interpolate(features, scale_factor=2.0, mode="bilinear")

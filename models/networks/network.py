@@ -8,7 +8,7 @@ from models.evidence import Thresholds
 from models.networks.decoder import CLASSIFIER_GRID_STRIDE_PX, FaceDecoder
 from models.networks.encoder import ViewEncoder
 from models.networks.trunk import Trunk
-from models.runtime.manifest import SEGMENTER, Architecture, Model, Tiling
+from models.runtime.manifest import SEGMENTER, UNFAMILIAR, Architecture, Model, Tiling
 
 if TYPE_CHECKING:
     from models.networks.papers.building import PaperView
@@ -37,19 +37,23 @@ class Network(nn.Module):
     def _build_shared_trunk(
         self, architecture: Architecture, lights: list[str], kinds: list[str]
     ) -> None:
-        self.tiling = Tiling()
+        self.tiling = Tiling(alignment_px=16, view_halo_px=144)
         trunk = Trunk(architecture.backbone).requires_grad_(architecture.trunk == "tuned")
-        self.view = ViewEncoder(trunk, len(lights), len(kinds), architecture.segments)
-        self.face = FaceDecoder(len(lights), len(kinds), architecture.segments)
+        families = [UNFAMILIAR, "classifier"] if architecture.unfamiliar else ["classifier"]
+        self.view = ViewEncoder(
+            trunk, len(lights), len(kinds), architecture.segments, len(families)
+        )
+        self.face = FaceDecoder(len(lights) * len(families), len(kinds), architecture.segments)
         even_odds = Thresholds(0, 0)
         self.models = [
             Model(
-                name=f"classifier:{light}",
+                name=f"{family}:{light}",
                 stride_px=CLASSIFIER_GRID_STRIDE_PX,
                 outline_from=None,
                 thresholds=even_odds,
             )
             for light in lights
+            for family in families
         ]
         """The face graph's outputs after `seen`, before validation sets their thresholds."""
         if architecture.segments:

@@ -7,11 +7,13 @@ from huggingface_hub import hf_hub_download
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
+from torch.nn import functional
 
 from models.runtime.bundle import BundleError
 
 BACKBONES = ("resnet50.a1_in1k", "resnet34.a1_in1k", "resnet18.a1_in1k")
 WEIGHTS_FILE = "model.safetensors"
+_FULL_SIZE_BLOCKS = 2
 
 
 class Pretrained(nn.Module):
@@ -61,14 +63,19 @@ class Pretrained(nn.Module):
 
 
 class Trunk(Pretrained):
-    """Features at strides 2, 4 and 8. Cell i is centred on pixel i·stride."""
+    """Features at strides 2, 4, 8 and 16. Cell i is centred on pixel i·stride.
+
+    The picture goes a short way in for its detail, and further at half size for its context.
+    That sees twice as far as one pass at full size, for 56% of the arithmetic.
+    """
 
     def __init__(self, backbone: str) -> None:
         if backbone not in BACKBONES:
             raise BundleError(f"unknown backbone {backbone}; choose from {', '.join(BACKBONES)}")
         stages = timm.create_model(backbone, features_only=True, out_indices=(0, 1, 2))
         super().__init__(backbone, stages)
-        self.channels: list[int] = self.stages.feature_info.channels()  # type: ignore[union-attr,operator]
+        stem, first, second = stages.feature_info.channels()  # type: ignore[union-attr,operator]
+        self.channels: list[int] = [stem, first, first, second]
         self.eval()
 
     def train(self, mode: bool = True) -> "Trunk":
@@ -76,4 +83,10 @@ class Trunk(Pretrained):
         return super().train(False)
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        return list(self.stages(images))
+        layers = dict(self.stages.named_children())
+        stem = layers["act1"](layers["bn1"](layers["conv1"](images)))
+        detail = layers["maxpool"](stem)
+        for block in list(layers["layer1"].children())[:_FULL_SIZE_BLOCKS]:
+            detail = block(detail)
+        _, *context = self.stages(functional.avg_pool2d(images, 3, 2, 1))
+        return [stem, detail, *context]

@@ -8,6 +8,8 @@ from models.evidence import Thresholds
 from models.runtime.architectures import ArchitectureName
 
 SEGMENTER = "mv_unet"
+UNFAMILIAR = "unfamiliar"
+"""The kind of a flaw that no label taught, and the family of models that look for one."""
 
 
 class _Entry(BaseModel):
@@ -22,6 +24,8 @@ class Architecture(_Entry):
     trunk: Literal["frozen", "tuned"] = "frozen"
     segments: bool = True
     """False if the data had no masks, which leaves only the classifiers."""
+    unfamiliar: bool = False
+    """Whether each light has a second classifier, for flaws of kinds that were never labelled."""
 
 
 class Tiling(_Entry):
@@ -29,6 +33,8 @@ class Tiling(_Entry):
     """The graphs take sizes that are multiples of this."""
     halo_px: int = Field(default=64, ge=0, le=512)
     """How far from a pixel either graph looks."""
+    view_halo_px: int | None = Field(default=None, ge=0, le=512)
+    """How far the view graph looks, if that is further."""
     window_px: tuple[PositiveInt, PositiveInt] | None = None
     """The rows and columns of the view graph's input, if it takes one size only."""
 
@@ -40,6 +46,10 @@ class Model(_Entry):
     stride_px: int = Field(ge=1)
     outline_from: float | None
     thresholds: Thresholds
+
+    @property
+    def seeks_unfamiliar(self) -> bool:
+        return self.name.startswith(f"{UNFAMILIAR}:")
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
@@ -54,6 +64,8 @@ class PhotographRange(_Entry):
     min_brightness: float
     max_clipped_share: float
     min_sharpness: float
+    max_sharpness: float | None = None
+    max_black_share: float = 1
 
 
 class Validation(_Entry):

@@ -14,6 +14,7 @@ from models.runtime.manifest import PhotographRange
 class Quality:
     brightness: float
     clipped_share: float
+    black_share: float
     sharpness: float
     """Fine detail over coarse detail, which exposure does not change."""
 
@@ -28,7 +29,9 @@ def measure_quality(rgb: NDArray[np.uint8]) -> Quality:
         return float(band.std())
 
     sharpness = detail(0.8) / (detail(3) + 0.1)
-    return Quality(float(grey.mean()), float((grey >= 250).mean()), sharpness)
+    return Quality(
+        float(grey.mean()), float((grey >= 250).mean()), float((grey <= 5).mean()), sharpness
+    )
 
 
 def quality_range(qualities: Sequence[Quality]) -> PhotographRange:
@@ -36,6 +39,8 @@ def quality_range(qualities: Sequence[Quality]) -> PhotographRange:
         min_brightness=min(quality.brightness for quality in qualities),
         max_clipped_share=max(quality.clipped_share for quality in qualities),
         min_sharpness=min(quality.sharpness for quality in qualities),
+        max_sharpness=max(quality.sharpness for quality in qualities),
+        max_black_share=max(quality.black_share for quality in qualities),
     )
 
 
@@ -49,6 +54,16 @@ def quality_problem(quality: Quality, trained: PhotographRange) -> str | None:
         return (
             f"saturated: {quality.clipped_share:.0%} of it is white, and at most "
             f"{trained.max_clipped_share:.0%} of any photograph trained on was"
+        )
+    if quality.black_share > trained.max_black_share + 0.1 * (1 - trained.max_black_share):
+        return (
+            f"partly black: {quality.black_share:.0%} of it shows nothing, and at most "
+            f"{trained.max_black_share:.0%} of any photograph trained on was so"
+        )
+    if trained.max_sharpness and 0.6 * quality.sharpness > trained.max_sharpness:
+        return (
+            f"noisy or empty: its sharpness is {quality.sharpness:.2f}, and the grainiest "
+            f"photograph trained on had {trained.max_sharpness:.2f}"
         )
     if quality.sharpness < 0.6 * trained.min_sharpness:
         return (

@@ -23,7 +23,7 @@ Graph = Callable[[Sequence[NDArray[Any]]], Sequence[NDArray[np.float32]]]
 # Just under the least bilinear weight that a point's nearest pixel can have.
 SEEN_FROM = 0.2
 # A camera frame is one tile. Face tiles are small, so that each is out of many views' sight.
-VIEW_TILE_PX = 896
+VIEW_TILE_PX = 1280
 FACE_TILE_PX = 448
 
 
@@ -42,6 +42,8 @@ class Scorer:
         self._view_graph = view_graph
         self._face_graph = face_graph
         self._alignment_px = manifest.tiling.alignment_px
+        self._halo_px = manifest.tiling.halo_px
+        self._view_halo_px = manifest.tiling.view_halo_px or self._halo_px
 
     def score(self, sample: Sample) -> FaceEvidence:
         return self.judge([self.encode(view) for view in sample.views], sample.grid_shape)
@@ -67,7 +69,9 @@ class Scorer:
                 [worst], (rows, columns), view_from_grid, np.isfinite(worst).all().item()
             )
         features: list[NDArray[np.float32]] = []
-        for tile, outer in self._tiles((rows, columns), VIEW_TILE_PX):
+        for tile, outer in tiles(
+            (rows, columns), VIEW_TILE_PX, self._view_halo_px, self._alignment_px
+        ):
             pieces = run(outer)
             strides = [outer.rows // piece.shape[2] for piece in pieces]
             features = features or [
@@ -89,7 +93,7 @@ class Scorer:
         ]
         for whole in maps:
             whole[0] = UNSEEN_LOGIT
-        for tile, outer in self._tiles((rows, columns), FACE_TILE_PX):
+        for tile, outer in tiles((rows, columns), FACE_TILE_PX, self._halo_px, self._alignment_px):
             if (inputs := self._face_inputs(views, outer)) is None:
                 continue
             seen, *pieces = self._face_graph(inputs)
@@ -121,9 +125,6 @@ class Scorer:
             if image.shape != (*view.valid.shape, 3) or image.dtype != np.uint8:
                 raise ValueError(f"the {light} image is not 8-bit RGB the size of its valid mask")
         return [view.images[light] for light in self._manifest.lights]
-
-    def _tiles(self, shape: tuple[int, int], side_px: int) -> list[tuple[Window, Window]]:
-        return list(tiles(shape, side_px, self._manifest.tiling.halo_px, self._alignment_px))
 
     def _face_inputs(self, views: Sequence[EncodedView], tile: Window) -> list[NDArray[Any]] | None:
         in_sight = [

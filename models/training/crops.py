@@ -1,27 +1,31 @@
 """Cuts a tile of the grid, and the piece of each view that shows it.
 
-Augmentation only mirrors, turns by right angles and shifts by whole pixels. No pixel is resampled,
-so outlines stay exact, and each homography is composed with the same moves.
+A cell's views are only mirrored and shifted by whole pixels, since their scale is calibrated and
+their flaws are measured. Photographs are zoomed and tilted too. Each homography follows the moves.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+import cv2
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.utils.data import Dataset
 
+from models.runtime.manifest import UNFAMILIAR
 from models.runtime.windows import Window
 from models.training.examples import Example
+from models.training.made_up import make_up_flaw
 
-Purpose = Literal["flaw", "anywhere", "lookalike", "unlocated"]
+Purpose = Literal["flaw", "made_up", "anywhere", "lookalike", "unlocated"]
 
 _MAX_VIEWS = 8
 _VIEW_DROPOUT = 0.1
 _OVERHANG_PX = 16
+_ZOOMED_SHARE = 0.7
 # Other lights are decoded or binarised, so their levels do not follow the exposure.
 EXPOSED_LIGHTS = ("white", "lamps")
 OUT_OF_SIGHT = np.array([[0, 0, -1000], [0, 0, -1000], [0, 0, 1.0]])
@@ -43,6 +47,7 @@ class Crop:
     """Laid out as `Example.view`."""
     view_from_tile: list[NDArray[np.float64]]
     labels: NDArray[np.uint8]
+    """Numbered as `Example.labels`; the next number marks a made-up flaw."""
     grid_from_tile: NDArray[np.float64]
 
 
@@ -56,13 +61,53 @@ class Batch(NamedTuple):
     view_from_tile: Tensor
     grid_from_tile: Tensor
     labels: Tensor
-    """Crops × 1 × side × side: 0 for a sound pixel, else 1 + the kind's index."""
+    """Crops × 1 × side × side: 0 for a sound pixel, else 1 + the kind's index.
+
+    A made-up flaw has the number after the last, unless it is learned as a kind.
+    """
     defects: Tensor
     """The label of each crop's whole example, numbered likewise."""
 
 
 def cut(example: Example, plan: CropPlan) -> Crop:
     random = np.random.default_rng(plan.seed)
+    plain = example.is_photograph
+    crop = (_cut_photograph if plain else _cut_views)(example, plan, random)
+    if plan.purpose == "made_up":
+        _add_made_up_flaw(crop, plan.centre, 1 + len(example.kinds), random)
+    for piece in crop.views:
+        _expose_differently(piece, list(example.lights.values()), 0.5 if plain else 0.3, random)
+    return crop
+
+
+def _cut_photograph(example: Example, plan: CropPlan, random: np.random.Generator) -> Crop:
+    moves = np.diag(random.choice([-1.0, 1.0], 2))
+    if not example.upright and random.random() < 0.5:
+        moves = moves[::-1]
+    # Without a mask, zooming in could drop the flaw and keep the label.
+    if plan.purpose != "unlocated" and random.random() < _ZOOMED_SHARE:
+        zoom = np.exp(random.uniform(-0.3, 0.3) + random.uniform(-0.15, 0.15, 2))
+        tilt = cv2.getRotationMatrix2D((0, 0), random.normal(0, 3.5), 1)[:, :2]
+        moves = tilt @ np.diag(zoom) @ moves
+    covered_px = round(plan.side_px * np.sqrt(abs(np.linalg.det(moves))))
+    window = window_around(plan.centre, covered_px, example.grid_shape)
+    middle = np.array([window.left, window.top]) + (covered_px - 1) / 2
+    grid_from_tile = np.eye(3)
+    grid_from_tile[:2] = np.c_[moves, middle - moves @ np.full(2, (plan.side_px - 1) / 2)]
+
+    def resampled(image: NDArray[np.uint8], method: int, border: int) -> NDArray[np.uint8]:
+        size, flags = (plan.side_px, plan.side_px), method | cv2.WARP_INVERSE_MAP
+        return np.asarray(
+            cv2.warpAffine(image, grid_from_tile[:2], size, None, flags, border), "u1"
+        )
+
+    piece = resampled(example.view(0), cv2.INTER_LINEAR, cv2.BORDER_REPLICATE)
+    piece[..., -1] = resampled(example.view(0), cv2.INTER_NEAREST, cv2.BORDER_CONSTANT)[..., -1]
+    labels = resampled(example.labels(), cv2.INTER_NEAREST, cv2.BORDER_CONSTANT)
+    return Crop([piece], [np.eye(3)], labels, grid_from_tile)
+
+
+def _cut_views(example: Example, plan: CropPlan, random: np.random.Generator) -> Crop:
     window = window_around(plan.centre, plan.side_px, example.grid_shape)
     tile_moves = random.random(3) < 0.5
     labels, grid_from_tile = _moved(example.labels(), window, tile_moves)
@@ -77,15 +122,11 @@ def cut(example: Example, plan: CropPlan) -> Crop:
         pixels = example.view(int(index))
         if depth <= 0 or not _in_sight(pixels, x / depth, y / depth, plan.side_px):
             continue
-        if example.mm_per_px is None and np.array_equal(view_from_grid, np.eye(3)):
-            # A photograph is never at an angle to its grid.
-            piece, view_from_piece = _moved(pixels, window, tile_moves)
-        else:
-            # Decoded channels belong to the image's axes, which therefore must not swap.
-            moves = random.random(3) < (0.5, 0.5, 0)
-            around = window_around((x / depth, y / depth), plan.side_px, pixels.shape)
-            piece, view_from_piece = _moved(pixels, around, moves)
-        views.append(_exposed_differently(piece, list(example.lights.values()), random))
+        # Decoded channels belong to the image's axes, which therefore must not swap.
+        moves = random.random(3) < (0.5, 0.5, 0)
+        around = window_around((x / depth, y / depth), plan.side_px, pixels.shape)
+        piece, view_from_piece = _moved(pixels, around, moves)
+        views.append(piece)
         view_from_tile.append(np.linalg.inv(view_from_piece) @ view_from_grid @ grid_from_tile)
     if not views:
         views = [np.zeros((*labels.shape, 3 * len(example.lights) + 1), np.uint8)]
@@ -104,7 +145,8 @@ class Batches(Dataset[Batch]):
     ) -> None:
         self._cut = cut
         self._examples = examples
-        self._numbers = {None: 0} | {kind: number for number, kind in enumerate(kinds, 1)}
+        self._numbers = {None: 0, UNFAMILIAR: 1 + len(kinds)}
+        self._numbers |= {kind: number for number, kind in enumerate(kinds, 1)}
 
     def __getitem__(self, plans: list[CropPlan]) -> Batch:
         examples = [self._examples[plan.example] for plan in plans]
@@ -118,7 +160,7 @@ class Batches(Dataset[Batch]):
             views += crop.views
         planes = torch.from_numpy(np.stack(views))
         labels = [
-            np.array([0, *map(self._numbers.get, example.kinds)], np.uint8)[crop.labels]
+            np.array(self._numbering(example), np.uint8)[crop.labels]
             for example, crop in zip(examples, crops, strict=True)
         ]
         return Batch(
@@ -131,6 +173,10 @@ class Batches(Dataset[Batch]):
             labels=torch.from_numpy(np.stack(labels))[:, None],
             defects=torch.tensor([self._numbers[example.entry.defect] for example in examples]),
         )
+
+    def _numbering(self, example: Example) -> list[int]:
+        """A kind that is not being learned is a good part's tolerated flaw, and counts as sound."""
+        return [self._numbers.get(kind, 0) for kind in (None, *example.kinds, UNFAMILIAR)]
 
 
 def window_around(centre: tuple[float, float], side_px: int, shape: tuple[int, ...]) -> Window:
@@ -169,13 +215,33 @@ def _moved(
     return np.ascontiguousarray(piece), image_from_piece
 
 
-def _exposed_differently(
-    piece: NDArray[np.uint8], signatures: list[str], random: np.random.Generator
-) -> NDArray[np.uint8]:
+def _add_made_up_flaw(
+    crop: Crop, near: tuple[int, int], label: int, random: np.random.Generator
+) -> None:
+    """In every view, under some of the lights: a real flaw seldom shows under all."""
+    side_px = len(crop.labels)
+    x, y, _ = np.linalg.solve(crop.grid_from_tile, [*near, 1])
+    x, y = np.clip([x, y] + random.uniform(-1, 1, 2) * side_px / 4, 0, side_px - 1)
+    flaw = make_up_flaw(side_px, complex(x, y), random)
+    crop.labels[flaw.mask] = label
+    lights = crop.views[0].shape[2] // 3
+    for light in random.permutation(lights)[: random.integers(1, lights + 1)]:
+        for piece, view_from_tile in zip(crop.views, crop.view_from_tile, strict=True):
+            image = piece[..., 3 * light : 3 * light + 3]
+            image[:] = flaw.paint(image, piece[..., -1], view_from_tile)
+
+
+def _expose_differently(
+    piece: NDArray[np.uint8], signatures: list[str], spread: float, random: np.random.Generator
+) -> None:
+    tables = np.tile(np.arange(256.0), (piece.shape[2], 1))
     for light, signature in enumerate(signatures):
         if signature.startswith(EXPOSED_LIGHTS):
-            gain, gamma = np.exp(random.uniform((-0.3, -0.15), (0.3, 0.15)))
-            for channel in range(3 * light, 3 * light + 3):
-                levels = 255 * np.linspace(0, 1, 256) ** gamma * gain * random.uniform(0.96, 1.04)
-                piece[..., channel] = levels.round().clip(0, 255)[piece[..., channel]]
-    return piece
+            channels = slice(3 * light, 3 * light + 3)
+            gain, gamma = np.exp(random.uniform(-spread, spread, 2) * (1, 0.5))
+            # A flaw that is burnt out would still be labelled.
+            gain = min(gain, max(1, 210 / (piece[::4, ::4, channels].mean() + 1)))
+            gains = gain * random.uniform(0.96, 1.04, (3, 1))
+            tables[channels] = 255 * (tables[channels] / 255) ** gamma * gains
+    table = tables.round().clip(0, 255).astype(np.uint8).T[None]
+    cv2.LUT(piece, np.ascontiguousarray(table), piece)

@@ -23,6 +23,7 @@ from models.sample import PHOTOGRAPH_LIGHT, Sample
 _MAX_READERS = 12
 _PLACES_PER_FACE = 1024
 _PLACES_PER_FLAW = 32
+_CLEAR_GRAIN = 0.15
 
 
 @dataclass(frozen=True)
@@ -51,11 +52,19 @@ class Example:
     quality: Quality | None
     sha256: bytes
     fingerprint: str
+    grain: float
+    """How much more a photograph varies along its rows than down its columns, as a logarithm."""
+    upright: bool = False
+    """The whole set's grain runs one way, so a direction is evidence, and crops must keep it."""
 
     @property
     def located(self) -> bool:
         """False for a defective photograph without a mask."""
         return bool(self.flaws) or self.entry.defect is None
+
+    @property
+    def is_photograph(self) -> bool:
+        return self.mm_per_px is None and np.array_equal(self.view_from_grid, [np.eye(3)])
 
     def view(self, index: int) -> NDArray[np.uint8]:
         """Rows × columns × (three channels per light, then validity)."""
@@ -94,7 +103,9 @@ def prepare(
         or not math.isclose(example.mm_per_px or 0, examples[0].mm_per_px or 0, rel_tol=0.01)
     ]
     refuse_all(problems, len(entries))
-    return examples
+    low, high = np.quantile([example.grain for example in examples], (0.2, 0.8))
+    upright = bool(low > _CLEAR_GRAIN or high < -_CLEAR_GRAIN)
+    return [replace(example, upright=upright) for example in examples]
 
 
 def _prepare(entry: Entry, folder: Path, lights: Sequence[str]) -> Example:
@@ -141,8 +152,15 @@ def _prepare(entry: Entry, folder: Path, lights: Sequence[str]) -> Example:
         if is_photograph
         else None,
         sha256=digest.digest(),
+        grain=_grain(sample.views[0].images[PHOTOGRAPH_LIGHT]) if is_photograph else 0,
         fingerprint=fingerprint(sample.views[0]),
     )
+
+
+def _grain(rgb: NDArray[np.uint8]) -> float:
+    green = rgb[..., 1].astype(np.int16)
+    down, along = (np.abs(np.diff(green, axis=axis)).sum() / green.size for axis in (0, 1))
+    return math.log((along + 0.1) / (down + 0.1))
 
 
 def _seen(sample: Sample) -> NDArray[np.bool_]:

@@ -18,7 +18,7 @@ from models.training.examples import Example
 from models.training.losses import Assessment, assess_located, assess_unlocated
 from models.training.method import Method
 from models.training.papers.methods import paper_method
-from models.training.sampling import CROP_PX, CropResult, Sampler
+from models.training.sampling import CROP_PX, REAL_FLAWS, CropResult, Sampler, choose_mix
 from models.training.schedule import Schedule
 
 _DEFAULT_METHOD = Method(
@@ -47,6 +47,7 @@ class Trainer:
         self._seed = seed
         name = network.architecture.name
         self._method = method = _DEFAULT_METHOD if name == "shared_trunk" else paper_method(name)
+        self._mix = choose_mix(examples, kinds) if name == "shared_trunk" else REAL_FLAWS
         trunk = set(network.view.trunk.parameters())
         heads = [weights for weights in network.parameters() if weights not in trunk]
         tuned = [weights for weights in network.view.trunk.parameters() if weights.requires_grad]
@@ -92,7 +93,9 @@ class Trainer:
         multi_view = len(self._examples[0].view_from_grid) > 1
         method = self._method
         crops = method.gpu_crops if on_gpu else method.cpu_crops // (2 if multi_view else 1)
-        sampler = Sampler(self._examples, crops, (self._seed, schedule.step), method.crop_px)
+        sampler = Sampler(
+            self._examples, crops, (self._seed, schedule.step), method.crop_px, self._mix
+        )
         loader = DataLoader(
             Batches(self._examples, self._kinds, method.cut),
             batch_size=None,

@@ -29,35 +29,59 @@ def assess_located(
 ) -> Assessment:
     """For crops with masks. The first model is the segmenter, and the others are classifiers."""
     labels = labels.float() * seen
-    flaw = labels > 0
     away = seen & (_spread(labels, FLAW_REACH_PX) == 0)
+    by_model = list(zip(models[1:], outputs[1:], strict=True))
+    known = [output for model, output in by_model if not model.seeks_unfamiliar]
+    seekers = [output for model, output in by_model if model.seeks_unfamiliar]
+    stride = models[1].stride_px
+    away_cells = functional.avg_pool2d(away.float(), stride) == 1
+    loss = torch.zeros(len(labels), device=labels.device)
+    if seekers:
+        # They give every flaw the last kind. The other models are not taught made-up flaws.
+        last_kind = outputs[0].shape[1] - 1
+        loss = _classifying(seekers, last_kind * labels.clamp(max=1), away_cells, stride)
+        seen = seen & (labels != last_kind)
+        labels = labels * seen
+    loss = loss + _outlining(outputs[0], labels, seen, away)
+    loss = loss + _classifying(known, labels, away_cells, stride)
+
+    defect = outputs[0][:, :1].detach()
+    cells = torch.stack([output[:, :1].detach() for output in outputs[1:]]).amax(dim=0)
+    cell_alarms = cells.masked_fill(~away_cells, UNSEEN_LOGIT)
+    alarms = defect.masked_fill(~away, UNSEEN_LOGIT)
+    alarms = alarms.maximum(functional.interpolate(cell_alarms, scale_factor=stride))
+    missed = _any(labels > 0) & (_worst(defect, labels > 0, 1) < 0)
+    return Assessment(loss.mean(), alarms, missed | _any(alarms > 0))
+
+
+def _outlining(output: Tensor, labels: Tensor, seen: Tensor, away: Tensor) -> Tensor:
+    flaw, defect = labels > 0, output[:, :1]
     band_labels = torch.where(flaw, labels, _spread(labels, _OUTLINE_BAND_PX))
     band = seen & (band_labels > 0)
-    defect = outputs[0][:, :1]
     # A flaw and the band around it weigh alike, so that even odds stay on the true outline.
     errors = functional.binary_cross_entropy_with_logits(defect, flaw.float(), reduction="none")
     loss = 2 * _mean(errors, band) + _mean(errors, seen & ~band) + _false_alarms(defect, away)
-    loss = loss + _naming(outputs[0], band_labels, band)
-    alarms = defect.detach().masked_fill(~away, UNSEEN_LOGIT)
+    # A part is judged by its worst place, so a flaw must stand out somewhere.
+    sizeable = flaw.flatten(1).sum(dim=1) >= _HARDEST
+    loss = loss + functional.softplus(-_worst(defect, flaw, _HARDEST)) * sizeable / 2
+    return loss + _naming(output, band_labels, band)
 
-    stride = models[1].stride_px
-    cell_labels = functional.max_pool2d(labels, stride)
-    flaw_cells = cell_labels > 0
-    away_cells = functional.avg_pool2d(away.float(), stride) == 1
-    peaks = torch.stack([_worst(output[:, :1], flaw_cells, 1) for output in outputs[1:]])
+
+def _classifying(outputs: Sequence[Tensor], labels: Tensor, away: Tensor, stride: int) -> Tensor:
+    """For one classifier under each light. `away` is in their cells."""
+    labels = functional.max_pool2d(labels, stride)
+    flaw = labels > 0
+    peaks = torch.stack([_worst(output[:, :1], flaw, 1) for output in outputs])
     # A light that cannot show what another shows is mostly excused, or it would learn noise.
     weights = (peaks.sigmoid() / peaks.amax(dim=0).sigmoid()).detach().clamp(_BLIND_LIGHT_WEIGHT)
-    for output, peak, weight in zip(outputs[1:], peaks, weights, strict=True):
+    losses = []
+    for output, peak, weight in zip(outputs, peaks, weights, strict=True):
         cells = output[:, :1]
-        found = functional.softplus(-peak) * flaw_cells.flatten(1).any(dim=1)
-        found = found / 2 + _mean(functional.softplus(-cells), flaw_cells) / 2
-        found = found + _naming(output, cell_labels, flaw_cells)
-        quiet = _mean(functional.softplus(cells), away_cells) + _false_alarms(cells, away_cells)
-        loss = loss + (weight * found + quiet) / 2
-        cell_alarms = cells.detach().masked_fill(~away_cells, UNSEEN_LOGIT)
-        alarms = alarms.maximum(functional.interpolate(cell_alarms, scale_factor=stride))
-    missed = flaw.flatten(1).any(dim=1) & (_worst(defect, flaw, 1) < 0)
-    return Assessment(loss.mean(), alarms, missed | (alarms.flatten(1).amax(dim=1) > 0))
+        found = functional.softplus(-peak) * _any(flaw) + _mean(functional.softplus(-cells), flaw)
+        found = found / 2 + _naming(output, labels, flaw)
+        quiet = _mean(functional.softplus(cells), away) + _false_alarms(cells, away)
+        losses.append((weight * found + quiet) / 2)
+    return torch.stack(losses).sum(dim=0)
 
 
 def assess_unlocated(model: Model, output: Tensor, seen: Tensor, defects: Tensor) -> Assessment:
@@ -80,6 +104,10 @@ def _spread(labels: Tensor, reach_px: int) -> Tensor:
     return functional.max_pool2d(across, (size, 1), 1, (reach_px, 0))
 
 
+def _any(mask: Tensor) -> Tensor:
+    return mask.flatten(1).any(dim=1)
+
+
 def _mean(values: Tensor, where: Tensor) -> Tensor:
     return (values * where).flatten(1).sum(dim=1) / where.flatten(1).sum(dim=1).clamp(min=1)
 
@@ -95,6 +123,7 @@ def _false_alarms(logits: Tensor, sound: Tensor) -> Tensor:
 
 
 def _naming(output: Tensor, labels: Tensor, where: Tensor) -> Tensor:
-    kinds = (labels[:, 0].long() - 1).clamp(min=0)
+    count = output.shape[1] - 1
+    kinds = (labels[:, 0].long() - 1).clamp(0, count - 1)
     errors = functional.cross_entropy(output[:, 1:], kinds, reduction="none")
-    return _mean(errors[:, None], where) / 2
+    return _mean(errors[:, None], where & (labels <= count)) / 2

@@ -11,14 +11,20 @@ from typing import Literal, Protocol
 
 import torch
 
-from models.data.entries import DataSet, census, listing
+from models.data.entries import DataSet, Entry, census, listing
 from models.data.fingerprints import copies_across
 from models.data.images import DataError
 from models.data.layouts import read_layout
 from models.data.split import validation_parts
 from models.networks.network import Network
-from models.runtime.bundle import Bundle, replacing, require_replaceable, write_manifest
-from models.runtime.manifest import Architecture, Manifest, Provenance
+from models.runtime.bundle import (
+    Bundle,
+    BundleError,
+    replacing,
+    require_replaceable,
+    write_manifest,
+)
+from models.runtime.manifest import UNFAMILIAR, Architecture, Manifest, Provenance
 from models.runtime.photographs import quality_range
 from models.training.architecture import DEFAULT_MODEL, choose_architecture
 from models.training.examples import Example, prepare
@@ -37,7 +43,7 @@ class TrainingOptions:
     """For the whole run. With neither this nor `steps`, an easy set ends before the default."""
     steps: int | None = None
     seed: int = 0
-    miss_rate: float = 0.02
+    miss_rate: float | None = None
     backbone: str | None = None
     trunk: Literal["frozen", "tuned"] | None = None
     """Without these two, the model's own."""
@@ -45,6 +51,10 @@ class TrainingOptions:
     model: str = DEFAULT_MODEL
     lights: tuple[str, ...] = ()
     """Those of the data's lights to learn from, if not all."""
+    good_only: bool = False
+    """Learn from the good parts alone, with made-up flaws."""
+    unfamiliar: bool = False
+    """Beside the labelled kinds, send flaws of any other kind to review."""
 
 
 class Reporter(Protocol):
@@ -68,13 +78,17 @@ def train(
     minutes = options.minutes or (math.inf if options.steps else DEFAULT_MINUTES)
     deadline_s = time.monotonic() - spent_s + 60 * minutes
     architecture = choose_architecture(options.model, options.backbone, options.trunk)
+    if (options.good_only or options.unfamiliar) and architecture.name != "shared_trunk":
+        raise BundleError("--good-only and --unfamiliar go with the default model only")
     require_replaceable(out)
     found = read(data)
     entries = [entry for entry in found.entries if entry.split != "test"]
     for warning in found.warnings():
         reporter.note(f"warning: {warning}")
     reporter.note(census(entries))
-    held_out = validation_parts(entries, options.seed)
+    if options.good_only:
+        entries = _good_parts(entries, reporter)
+    held_out = validation_parts(entries, options.seed, options.good_only)
     checkpoint = checkpoint_path(out)
     checkpoint.parent.mkdir(parents=True, exist_ok=True)
     # Beside the bundle, because the system's temporary folder is often held in memory.
@@ -130,6 +144,13 @@ def train(
     return Bundle.open(out)
 
 
+def _good_parts(entries: Sequence[Entry], reporter: Reporter) -> list[Entry]:
+    defective = {entry.part for entry in entries if entry.defect}
+    if defective:
+        reporter.note(f"Leaving out {len(defective)} defective parts.")
+    return [entry for entry in entries if entry.part not in defective]
+
+
 def _warn_of_copies(
     training: Sequence[Example], validating: Sequence[Example], reporter: Reporter
 ) -> None:
@@ -148,18 +169,22 @@ def _untrained(
     training: Sequence[Example],
     options: TrainingOptions,
 ) -> tuple[Network, Manifest]:
-    segments = any(example.flaws for example in training)
+    segments = options.good_only or any(example.flaws for example in training)
     good_parts = {example.entry.part for example in examples if not example.entry.defect}
     if len(good_parts) < 2 and not all(example.located for example in examples):
         raise DataError("Defects without masks need at least two good parts to compare with.")
-    kinds = {kind for example in examples for kind in example.kinds}
-    kinds |= {example.entry.defect for example in examples if example.entry.defect}
+    unfamiliar = options.unfamiliar and not options.good_only
+    if unfamiliar and not segments:
+        raise DataError("--unfamiliar needs masks, and the training parts have none.")
+    kinds = _kinds(examples, options)
     if architecture.name == "shared_trunk":
-        architecture = architecture.model_copy(update={"segments": segments})
+        architecture = architecture.model_copy(
+            update={"segments": segments, "unfamiliar": unfamiliar}
+        )
     elif architecture.segments and not segments:
         raise DataError(f"{options.model} learns from masks, and the training parts have none.")
     torch.manual_seed(options.seed)
-    network = Network(architecture, list(examples[0].lights), sorted(kinds))
+    network = Network(architecture, list(examples[0].lights), kinds)
     network.view.trunk.load_pretrained(options.trunk_weights)
     qualities = [example.quality for example in examples if example.quality]
     return network, Manifest(
@@ -167,11 +192,21 @@ def _untrained(
         tiling=network.tiling,
         lights=examples[0].lights,
         mm_per_px=examples[0].mm_per_px,
-        kinds=sorted(kinds),
+        kinds=kinds,
         models=network.models,
         simulated_only=all(example.simulated for example in examples),
         photographs=quality_range(qualities) if qualities else None,
     )
+
+
+def _kinds(examples: Sequence[Example], options: TrainingOptions) -> list[str]:
+    if options.good_only:
+        return [UNFAMILIAR]
+    labelled = {kind for example in examples for kind in example.kinds}
+    labelled |= {example.entry.defect for example in examples if example.entry.defect}
+    if UNFAMILIAR in labelled:
+        raise DataError(f"The label {UNFAMILIAR} is kept for unlabelled kinds. Use another.")
+    return sorted(labelled) + [UNFAMILIAR] * options.unfamiliar
 
 
 def _finishing_s(network: Network, manifest: Manifest, validating: Sequence[Example]) -> float:

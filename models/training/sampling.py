@@ -8,16 +8,21 @@ from typing import TypeVar
 
 import numpy as np
 
+from models.runtime.manifest import UNFAMILIAR
 from models.runtime.windows import round_up
 from models.training.crops import CropPlan, Purpose
 from models.training.examples import Example, Flaw
 
 _Choice = TypeVar("_Choice")
+Mix = tuple[Purpose, ...]
 
 CROP_PX = 128
 # Without a mask, a crop must be large enough to hold the flaw wherever it is.
 _MAX_UNLOCATED_PX = 512
-_MIX: tuple[Purpose, ...] = ("flaw", "anywhere", "flaw", "lookalike", "anywhere")
+REAL_FLAWS: Mix = ("flaw", "anywhere", "flaw", "lookalike", "anywhere")
+_MADE_UP_FLAWS: Mix = ("made_up", "anywhere", "made_up", "lookalike", "anywhere")
+_BOTH: Mix = ("flaw", "anywhere", "made_up", "lookalike", "anywhere")
+_ALIGNMENT_PX = 16
 _LOOKALIKE_FROM_LOGIT = -1.5
 _RECENT_CROPS = 1000
 _MASTERED_ERROR_RATE = 0.05
@@ -34,6 +39,18 @@ class CropResult:
     """It missed its flaw or raised a false alarm, at even odds."""
 
 
+def choose_mix(examples: Sequence[Example], kinds: Sequence[str]) -> Mix:
+    """A few dozen real flaws teach a network to pass whatever is unlike them; made-up ones do not.
+
+    They need good photographs to be painted on. In a cell's views, each flaw is held against the
+    limit of its kind, so only models that may call one unfamiliar learn from them.
+    """
+    if list(kinds) == [UNFAMILIAR]:
+        return _MADE_UP_FLAWS
+    paintable = any(example.is_photograph and not example.entry.defect for example in examples)
+    return _BOTH if paintable or UNFAMILIAR in kinds else REAL_FLAWS
+
+
 class Sampler:
     """An endless supply of batches, steered by what the networks got wrong."""
 
@@ -43,17 +60,19 @@ class Sampler:
         crops_per_batch: int,
         seed: Sequence[int],
         crop_px: int = CROP_PX,
+        mix: Mix = REAL_FLAWS,
     ):
+        self._mix = mix
         self._examples = examples
         self._crops_per_batch = crops_per_batch
         self._random = np.random.default_rng(seed)
         self._located = [n for n, example in enumerate(examples) if example.located]
         self._unlocated = [n for n, example in enumerate(examples) if not example.located]
         self._good = [n for n, example in enumerate(examples) if not example.entry.defect]
-        self._unlocated_share = len(self._unlocated) / (len(examples) - len(self._good))
+        self._unlocated_share = len(self._unlocated) / max(len(examples) - len(self._good), 1)
         longest_px = max(max(example.grid_shape) for example in examples)
-        self._side_px = min(crop_px, round_up(longest_px + 8, 8))
-        self._unlocated_side_px = min(_MAX_UNLOCATED_PX, round_up(longest_px, 8))
+        self._side_px = min(crop_px, round_up(longest_px + 8, _ALIGNMENT_PX))
+        self._unlocated_side_px = min(_MAX_UNLOCATED_PX, round_up(longest_px, _ALIGNMENT_PX))
         by_kind: dict[str, dict[int, list[Flaw]]] = defaultdict(lambda: defaultdict(list))
         for number, example in enumerate(examples):
             for flaw in example.flaws:
@@ -96,7 +115,7 @@ class Sampler:
 
     def _next_crop(self) -> CropPlan:
         self._drawn += 1
-        purpose = _MIX[self._drawn % len(_MIX)]
+        purpose = self._mix[self._drawn % len(self._mix)]
         if purpose == "flaw":
             number, flaws = self._pick(self._pick(self._flaws))
             return self._near(number, self._random.choice(self._pick(flaws).places), purpose)
@@ -106,8 +125,11 @@ class Sampler:
             # It comes back by itself for as long as it fools a network.
             del self._lookalikes[slot]
             return self._near(number, place, purpose)
-        number = self._pick(self._located)
-        return self._near(number, self._random.choice(self._examples[number].places), "anywhere")
+        number = self._pick((purpose == "made_up" and self._good) or self._located)
+        x, y = self._random.choice(self._examples[number].places).tolist()
+        if purpose == "made_up":
+            return CropPlan(number, (x, y), self._side_px, purpose, self._seed())
+        return self._near(number, (x, y), "anywhere")
 
     def _near(self, number: int, place: Sequence[int], purpose: Purpose) -> CropPlan:
         reach = self._side_px // 3

@@ -5,41 +5,68 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import beta
+from scipy.stats import t as student
 
 from models.evidence import Thresholds
 
 _CONFIDENCE = 0.95
+DEFAULT_MISS_RATE = 0.02
 _FALSE_ALARM_RATE = 0.02
+_UNFAMILIAR_ALARM_RATE = 0.05
+# The share of sound samples that may be blocked for caution's sake alone.
+_BEARABLE_ALARM_RATE = 0.12
+_FORGIVABLE_MISS_RATE = 0.05
 # In logits.
 _MARGIN = 0.25
 _MAX_HEADROOM = 3.0
 _NINETY_PERCENT = math.log(9)
 _REVIEW_BAND = 1.0
+NEVER = 1000.0
 
 
 def choose_thresholds(
-    sound: NDArray[np.float64], defective: NDArray[np.float64], miss_rate: float
+    sound: NDArray[np.float64], defective: NDArray[np.float64], miss_rate: float | None
 ) -> list[Thresholds]:
     """From samples × models: each sample's worst score where sound, and its peak on its defect.
 
-    A defect is missed only if every model passes it.
+    A defect is missed only if every model passes it. A stated rate is binding. Without one, a few
+    defects that score as sound surfaces do may not drag most sound parts into review.
     """
     count, models = defective.shape
     allowed = 0
-    while miss_rate_bound(allowed + 1, count) <= miss_rate:
+    while miss_rate_bound(allowed + 1, count) <= (miss_rate or DEFAULT_MISS_RATE):
         allowed += 1
+    forgivable = 0 if miss_rate else _FORGIVABLE_MISS_RATE * count
     quantile = 1 - _FALSE_ALARM_RATE / models
     limits = np.quantile(sound, quantile, axis=0, method="higher") + _MARGIN
-    while (missed := defective[(defective < limits).all(axis=1)]).shape[0] > allowed:
-        limits = _catch_cheapest(limits, missed, sound)
+    while len(missed := defective[(defective < limits).all(axis=1)]) > allowed:
+        lowered = _catch_cheapest(limits, missed, sound)
+        unbearable = (sound >= lowered).any(axis=1).mean() > _BEARABLE_ALARM_RATE
+        if unbearable and len(missed) <= forgivable:
+            break
+        limits = lowered
     # Classifiers come last and are relaxed first, as the segmenter also measures what it finds.
     for model in reversed(range(models)):
-        relaxed = min(limits[model] + _headroom(limits, defective, model), _NINETY_PERCENT)
-        limits[model] = max(limits[model], relaxed)
-    return [
-        Thresholds(float(limit), float(max(limit + _REVIEW_BAND, worst + _MARGIN, 0)))
-        for limit, worst in zip(limits, sound.max(axis=0), strict=True)
-    ]
+        relaxed = limits[model] + _headroom(limits, defective, model)
+        limits[model] = max(limits[model], relaxed if model else min(relaxed, _NINETY_PERCENT))
+    if not allowed:
+        limits = limits - _caution(limits, sound, defective)
+    return _with_review_bands(limits, sound)
+
+
+def thresholds_from_good(sound: NDArray[np.float64], parts: int) -> list[Thresholds]:
+    """Without defects: what a further good part should stay under, judging by so few."""
+    quantile = 1 - _UNFAMILIAR_ALARM_RATE / sound.shape[1]
+    spread = sound.std(axis=0, ddof=1) if len(sound) > 1 else 0
+    reach = student.ppf(quantile, max(parts - 1, 1)) * math.sqrt(1 + 1 / parts)
+    observed = np.quantile(sound, quantile, axis=0, method="higher") + _MARGIN
+    predicted = np.minimum(sound.mean(axis=0) + reach * spread, observed + _REVIEW_BAND)
+    return _with_review_bands(np.maximum(observed, predicted), sound)
+
+
+def without_strong_evidence(sound: NDArray[np.float64]) -> NDArray[np.float64]:
+    """For scores from rejects alone: what the segmenter is sure of there is unmarked damage."""
+    return np.column_stack([sound[:, 0].clip(max=_NINETY_PERCENT - _MARGIN), sound[:, 1:]])
 
 
 def miss_rate_bound(missed: int, parts: int) -> float:
@@ -77,3 +104,24 @@ def _headroom(limits: NDArray[np.float64], defective: NDArray[np.float64], model
     alone = defective[caught[:, model] & (caught.sum(axis=1) == 1), model]
     ceiling = alone.min(initial=np.median(peaks))
     return float(min((ceiling - limits[model]) / 2, _MAX_HEADROOM))
+
+
+def _caution(
+    limits: NDArray[np.float64], sound: NDArray[np.float64], defective: NDArray[np.float64]
+) -> float:
+    """How far to lower every limit, since a few defects seldom include the faintest there is.
+
+    That one is taken to lie half as far again below their median as the faintest seen.
+    """
+    margins = (defective - limits).max(axis=1)
+    faintest = margins.min() - (np.median(margins) - margins.min()) / 2
+    sound_margins = np.sort((sound - limits).max(axis=1))[::-1]
+    first_unbearable = sound_margins[int(_BEARABLE_ALARM_RATE * len(sound))]
+    return float(max(min(-faintest, -first_unbearable - _MARGIN / 10), 0))
+
+
+def _with_review_bands(limits: NDArray[np.float64], sound: NDArray[np.float64]) -> list[Thresholds]:
+    return [
+        Thresholds(float(limit), float(max(limit + _REVIEW_BAND, worst + _MARGIN, 0)))
+        for limit, worst in zip(limits, sound.max(axis=0), strict=True)
+    ]

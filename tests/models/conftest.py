@@ -74,6 +74,7 @@ def make_network(trunk_weights):
                 torch.nn.init.kaiming_normal_(layer.weight)
         manifest = Manifest(
             architecture=architecture,
+            tiling=network.tiling,
             lights=lights,
             mm_per_px=mm_per_px,
             kinds=["dent", "scratch"],

@@ -1,6 +1,9 @@
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
+from PIL import Image
 
 from models.data.index import read_index
 from models.training.crops import CropPlan, cut
@@ -19,17 +22,55 @@ def test_augmented_homographies_still_carry_each_flaw_onto_its_label(examples):
         return np.average(np.indices(weights.shape).reshape(2, -1), 1, weights.ravel())
 
     example = examples[1]
+    # Only a photograph is resampled, which moves an outline by less than a pixel.
+    slack = 0.7 * example.is_photograph
     for seed in range(30):
         centre = example.flaws[0].places[0] + seed % 5
         crop = cut(example, CropPlan(1, tuple(centre), 40, "flaw", seed))
-        assert crop.labels.sum() == example.labels().sum()
+        area = crop.labels.sum() * abs(np.linalg.det(crop.grid_from_tile))
+        assert area == pytest.approx(example.labels().sum(), rel=0.6 * slack)
         y, x = centroid(crop.labels)
         on_grid = crop.grid_from_tile @ [x, y, 1]
-        np.testing.assert_allclose(on_grid[1::-1], centroid(example.labels()))
+        np.testing.assert_allclose(on_grid[1::-1], centroid(example.labels()), atol=slack)
         for view, homography in zip(crop.views, crop.view_from_tile, strict=True):
             flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
             warped = cv2.warpPerspective(view[..., -2].copy(), homography, (40, 40), flags=flags)
             np.testing.assert_allclose(centroid(warped > 0.75 * warped.max()), (y, x), atol=0.5)
+
+
+@pytest.mark.parametrize("streaked", [False, True])
+def test_a_grain_that_every_photograph_shares_is_never_turned(tmp_path, make_photographs, streaked):
+    entries = read_index(make_photographs(tmp_path / "data", count=4))
+    for entry in entries if streaked else []:
+        pixels = np.array(Image.open(entry.image))
+        Image.fromarray(pixels[:1].repeat(len(pixels), axis=0)).save(entry.image)
+    example = prepare(entries, tmp_path, lambda _: None)[0]
+    crops = [cut(example, CropPlan(0, (20, 20), 32, "anywhere", seed)) for seed in range(12)]
+    assert any(abs(crop.grid_from_tile[0, 1]) > 0.5 for crop in crops) != streaked
+
+
+def test_a_made_up_flaw_lies_under_its_label_in_every_view(examples):
+    # Decoded lights are not re-exposed, so two crops of one seed differ by the flaw alone.
+    example = replace(examples[0], lights=dict.fromkeys(examples[0].lights, "phase_shift"))
+    checked = 0
+    for seed in range(40):
+        sound, painted = (
+            cut(example, CropPlan(0, (24, 20), 48, purpose, seed))
+            for purpose in ("anywhere", "made_up")
+        )
+        assert not sound.labels.any()
+        # A seam runs off the tile, and changes all that lies beyond it.
+        if painted.labels.sum() != painted.labels[1:-1, 1:-1].sum():
+            continue
+        near = cv2.dilate(painted.labels, np.ones((9, 9), np.uint8))
+        for before, after, homography in zip(
+            sound.views, painted.views, painted.view_from_tile, strict=True
+        ):
+            changed = (before != after).any(axis=-1)
+            assert changed.any()
+            assert cv2.warpPerspective(near, homography, (48, 48))[changed].all()
+            checked += 1
+    assert checked >= 5
 
 
 def test_a_false_alarm_is_shown_again(examples):

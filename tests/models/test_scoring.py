@@ -54,7 +54,7 @@ def test_unseen_places_get_no_vote(detector):
 
 
 def test_tiles_leave_no_seams(detector, monkeypatch):
-    sample = probe(LIGHTS, 2, (60, 330), (50, 340))
+    sample = probe(LIGHTS, 2, (60, 430), (50, 440))
     whole = detector.score(sample)
     monkeypatch.setattr(scoring, "VIEW_TILE_PX", 96)
     monkeypatch.setattr(scoring, "FACE_TILE_PX", 80)
@@ -131,3 +131,6 @@ def test_poor_photographs_are_named(public_data):
         assert "saturated" in problem(cv2.convertScaleAbs(rgb, alpha=2))
         assert "blurred" in problem(cv2.GaussianBlur(rgb, (0, 0), 3))
         assert "blank" in problem(np.full_like(rgb, 150))
+        noise = np.random.default_rng(0).normal(150, 3, rgb.shape).astype(np.uint8)
+        assert "noisy or empty" in problem(noise)
+        assert "partly black" in problem(np.pad(rgb, ((0, 150), (0, 0), (0, 0))))

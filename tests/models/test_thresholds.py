@@ -5,7 +5,12 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from models.training.schedule import Schedule
-from models.training.thresholds import choose_thresholds, miss_rate_bound, parts_to_support
+from models.training.thresholds import (
+    choose_thresholds,
+    miss_rate_bound,
+    parts_to_support,
+    thresholds_from_good,
+)
 
 scores = arrays(np.float64, st.tuples(st.integers(1, 40), st.just(3)), elements=st.floats(-30, 30))
 
@@ -36,6 +41,41 @@ def test_a_blind_light_is_not_dragged_down():
 def test_a_clear_gap_is_shared_but_never_up_to_strong_evidence():
     assert limits(np.array([[-4.25]]), np.array([[0.0]])) == pytest.approx([-2])
     assert limits(np.array([[1.0]]), np.array([[20.0]])) == pytest.approx([np.log(0.9 / 0.1)])
+
+
+@given(scores, scores)
+def test_the_default_never_passes_over_a_twentieth_of_the_defects(sound, defective):
+    assert (defective < limits(sound, defective, None)).all(axis=1).mean() <= 0.05
+
+
+def test_one_invisible_defect_blocks_most_good_parts_only_if_a_rate_is_stated():
+    sound = np.linspace(-4, 0, 100)[:, None]
+    defective = np.array([-3.5, *np.linspace(2, 6, 39)])[:, None]
+    assert (sound >= limits(sound, defective, 0.02)).mean() > 0.8
+    assert 0.08 < (sound >= limits(sound, defective, None)).mean() <= 0.12
+
+
+def test_a_few_uneven_defects_make_for_a_wary_threshold():
+    sound = np.linspace(-4, 0, 100)[:, None]
+    even, uneven = (np.array([[1.0], [typical], [typical]]) for typical in (1.2, 6))
+    assert (sound < limits(sound, even)).all()
+    assert 0.08 < (sound >= limits(sound, uneven)).mean() <= 0.12
+
+
+def test_a_classifier_leaves_room_above_its_sound_scores():
+    chosen = limits(np.array([[-2.0, 5.0]]), np.array([[12.0, 20.0]]))
+    assert chosen[1] == pytest.approx(8.25)
+
+
+@pytest.mark.parametrize("parts", [5, 20, 200])
+def test_thresholds_from_good_parts_pass_most_further_ones(parts):
+    random = np.random.default_rng(0)
+    blocked = []
+    for _ in range(100):
+        chosen = thresholds_from_good(random.gumbel(size=(parts, 2)), parts)
+        further = random.gumbel(size=(200, 2))
+        blocked.append((further >= [t.pass_below for t in chosen]).any(axis=1).mean())
+    assert 0.02 < np.mean(blocked) < 0.15
 
 
 def test_bounds_match_the_textbook():

@@ -7,8 +7,11 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from cell.cli.main import app
+from cell.judging.inspector import judge_photograph
+from models.data.images import read_rgb
 from models.data.index import load, read_index
-from models.runtime.bundle import Bundle, BundleError
+from models.evidence import Thresholds
+from models.runtime.bundle import Bundle, BundleError, write_manifest
 from models.runtime.detector import Detector
 from models.training.heads import save_heads
 from models.training.run import TrainingOptions, checkpoint_path, train
@@ -64,6 +67,37 @@ def test_photographs_with_masks_train_without_the_test_split(
     for labelled, maps in judged(bundle, unseen):
         assert all(overlap(maps[0], mask) > 0.8 for mask in labelled.masks.values())
     assert "dark" in Detector(bundle).photograph_problem(np.zeros((40, 48, 3), np.uint8))
+
+
+def test_good_parts_alone_teach_what_does_not_belong(tmp_path, make_photographs, cell_train):
+    data = make_photographs(tmp_path / "data", count=44)
+    entries = read_index(data)
+    for entry in entries[:-4]:
+        if entry.defect:
+            entry.image.write_text("never opened")
+    result = cell_train(data, "--good-only", "--steps", 80)
+    assert result.exit_code == 0, result.output
+    assert "miss rate is unknown" in result.stderr
+    bundle = Bundle.open(tmp_path / "bundle")
+    assert bundle.manifest.kinds == ["unfamiliar"]
+    assert len(list(judged(bundle, entries[-4:]))) == 4
+
+
+def test_a_flaw_of_an_unlabelled_kind_goes_to_review(tmp_path, make_photographs, options, reporter):
+    data = make_photographs(tmp_path / "data")
+    bundle = train(data, tmp_path / "bundle", replace(options, unfamiliar=True), reporter)
+    # Whether the other models happen to notice a stain is luck, so they are made blind.
+    blind = {"thresholds": Thresholds(99, 99), "outline_from": None}
+    models = [
+        m if m.seeks_unfamiliar else m.model_copy(update=blind) for m in bundle.manifest.models
+    ]
+    write_manifest(bundle.folder, bundle.manifest.model_copy(update={"models": models}))
+    detector = Detector(Bundle.open(bundle.folder), threads=1)
+    rgb = read_rgb(read_index(data)[-2].image).copy()
+    assert judge_photograph(rgb, detector).verdict == "OK"
+    rgb[15:22, 20:27] //= 3
+    judgement = judge_photograph(rgb, detector)
+    assert (judgement.verdict, judgement.defects[0].kind) == ("REVIEW", "unfamiliar")
 
 
 def test_labels_alone_train_a_classifier(tmp_path, make_photographs, options, reporter):
@@ -133,6 +167,8 @@ def test_every_broken_file_is_named_before_training(tmp_path, make_photographs, 
         (["--minutes", "0"], "--minutes must"),
         (["--minutes", "nan"], "--minutes must"),
         (["--miss-rate", "5"], "--miss-rate is a share"),
+        (["--good-only", "--miss-rate", "0.1"], "needs defective parts"),
+        (["--good-only", "--model", "unet"], "default model only"),
         (["--backbone", "vgg"], "unknown backbone"),
         (["--backbone", "resnet50.a1_in1k"], "holds another network"),
     ],

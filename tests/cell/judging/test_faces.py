@@ -226,3 +226,12 @@ def test_a_photograph_tolerates_nothing_and_is_measured_in_pixels():
     (defect,) = judgement.defects
     assert (judgement.verdict, defect.unit) == (Verdict.NOK, "px")
     assert (defect.x, defect.y, defect.size) == pytest.approx((161.5, 119.5, 4.2), abs=0.1)
+
+
+@pytest.mark.parametrize(("logit", "drawn"), [(1, False), (5, True)])
+def test_a_faint_crumb_counts_towards_a_size_but_is_not_drawn(logit, drawn):
+    crumb = line(51, 40, 1)
+    scene = Scene().flaw(line(40, 40, 10), "scratch").flaw(crumb, "scratch", logit)
+    judgement = scene.judge()
+    assert judgement.defects[0].size == pytest.approx(12, abs=0.3)
+    assert judgement.masks["front"][crumb].any() == drawn
