@@ -103,7 +103,9 @@ def _cut_photograph(example: Example, plan: CropPlan, random: np.random.Generato
 
     piece = resampled(example.view(0), cv2.INTER_LINEAR, cv2.BORDER_REPLICATE)
     piece[..., -1] = resampled(example.view(0), cv2.INTER_NEAREST, cv2.BORDER_CONSTANT)[..., -1]
-    labels = resampled(example.labels(), cv2.INTER_NEAREST, cv2.BORDER_CONSTANT)
+    # Interpolating 0 and 1 rounds to the true outline; between other numbers lie other kinds.
+    method = cv2.INTER_LINEAR if len(example.kinds) == 1 else cv2.INTER_NEAREST
+    labels = resampled(example.labels(), method, cv2.BORDER_CONSTANT)
     return Crop([piece], [np.eye(3)], labels, grid_from_tile)
 
 

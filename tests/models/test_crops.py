@@ -23,12 +23,12 @@ def test_augmented_homographies_still_carry_each_flaw_onto_its_label(examples):
 
     example = examples[1]
     # Only a photograph is resampled, which moves an outline by less than a pixel.
-    slack = 0.7 * example.is_photograph
+    slack = 0.5 * example.is_photograph
     for seed in range(30):
         centre = example.flaws[0].places[0] + seed % 5
         crop = cut(example, CropPlan(1, tuple(centre), 40, "flaw", seed))
         area = crop.labels.sum() * abs(np.linalg.det(crop.grid_from_tile))
-        assert area == pytest.approx(example.labels().sum(), rel=0.6 * slack)
+        assert area == pytest.approx(example.labels().sum(), rel=0.7 * slack)
         y, x = centroid(crop.labels)
         on_grid = crop.grid_from_tile @ [x, y, 1]
         np.testing.assert_allclose(on_grid[1::-1], centroid(example.labels()), atol=slack)
