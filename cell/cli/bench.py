@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from cell.cli.options import JsonOption
-from cell.cli.output import print_json, refusing, tell
+from cell.cli.options import JsonOption, SetOption
+from cell.cli.output import print_json, refuse, refusing, tell
 
 MISSED_TARGET = 1
 
@@ -43,4 +43,45 @@ def records(
                 times = f"{timing.cpu_ms:7.1f} ms CPU {timing.wall_ms:7.1f} ms elapsed"
                 print(f"{times}  {timing.operation}{'  OVER THE LIMIT' * late}", flush=True)
     if missed:
+        raise typer.Exit(MISSED_TARGET)
+
+
+@bench.command()
+def pages(
+    inspections: Annotated[
+        int, typer.Option(metavar="N", min=100, max=20_000_000, help="About 1 GB a million.")
+    ] = 1_000_000,
+    rounds: Annotated[
+        int, typer.Option(metavar="N", min=1, max=100, help="Cycles with pages, and without.")
+    ] = 5,
+    folder: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Keep the made-up records here, and reuse them."),
+    ] = None,
+    overrides: SetOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Time the operator station in Chromium, on the simulated cell."""
+    import shutil
+    from importlib.util import find_spec
+    from tempfile import TemporaryDirectory
+
+    if not (find_spec("playwright") and (chromium := shutil.which("chromium"))):
+        refuse("this needs `chromium` on the PATH, and inspection-cell[dev]")
+
+    from cell.benchmarks.pages import measure
+    from cell.configuration.problems import ConfigError
+    from cell.records.errors import StorageError
+
+    with refusing(StorageError, ConfigError), TemporaryDirectory(prefix="cell-bench-") as scratch:
+        tell(f"Preparing {inspections:,} made-up inspections")
+        data_dir = Path(folder or scratch, f"pages-{inspections}").absolute()
+        figures = measure(data_dir, inspections, rounds, chromium, overrides or ())
+    for figure in figures:
+        if as_json:
+            print_json(vars(figure) | {"within_limit": figure.within_limit})
+        else:
+            missed = "" if figure.within_limit else f"  OVER THE LIMIT OF {figure.limit:g}"
+            print(f"{figure.value:8.1f} {figure.unit:2}  {figure.name}{missed}")
+    if not all(figure.within_limit for figure in figures):
         raise typer.Exit(MISSED_TARGET)

@@ -37,9 +37,14 @@ from models.data.images import DataError, read_rgb
 class Rig:
     """Building opens nothing. `simulation` and `replay` are set if some device uses them."""
 
-    def __init__(self, settings: Settings, calibration: Calibration | None = None) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        calibration: Calibration | None = None,
+        simulation: SimulatedCell | None = None,
+    ) -> None:
         self._settings = settings = _with_measured_lcd(settings, calibration)
-        self.simulation: SimulatedCell | None = None
+        self.simulation = simulation
         self.replay: ReplayCamera | None = None
         self.devices = Devices(
             settings,

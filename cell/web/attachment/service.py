@@ -46,16 +46,19 @@ async def serve_station(
     _check_certificate(settings)
     with _listen(settings) as listener:
         host, port = listener.getsockname()[:2]
-        on_loopback = ip_address(host).is_loopback
-        if not on_loopback and not settings.tls_key:
+        if not ip_address(host).is_loopback and not settings.tls_key:
             log.warning("passwords_cross_the_network_unencrypted", remedy="Set web.tls_certificate")
-        # Another name for a loopback address means that a proxy leads here from elsewhere.
-        open_viewing = on_loopback and not settings.host_names
+        open_viewing = is_for_this_pc_only(host, settings)
         shifts = daemon.settings.production.shifts
         site = Site(settings, daemon.store.data_dir, shifts, port, open_viewing, ticket)
         async with daemon.running(_Supervisor(daemon, demo, site, listener).run):
             announce(_address(settings, host, port))
             yield
+
+
+def is_for_this_pc_only(host: str, settings: WebSettings) -> bool:
+    # Another name for a loopback address means that a proxy leads here from elsewhere.
+    return ip_address(host).is_loopback and not settings.host_names
 
 
 def _listen(settings: WebSettings) -> socket.socket:

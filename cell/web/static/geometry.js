@@ -24,3 +24,9 @@ export function scaleAt(matrix, [x, y]) {
 
 /** False behind the camera, where a projection would land somewhere false. */
 export const inFront = (matrix, [x, y]) => matrix[2][0] * x + matrix[2][1] * y + matrix[2][2] > 0;
+
+export function circleAround(points) {
+  const middle = (values) => (Math.min(...values) + Math.max(...values)) / 2;
+  const centre = [0, 1].map((axis) => middle(points.map((point) => point[axis])));
+  return [centre, Math.max(...points.map((point) => distance(point, centre)))];
+}

@@ -1,12 +1,13 @@
 // An inspection's views. Masks and labels lie on the face, so every view shows the same ones.
 import { call, Refusal } from "./api.js";
 import { all, byId, html, say, svg } from "./dom.js";
-import { inFront, inverse, project, scaleAt } from "./geometry.js";
+import { circleAround, inFront, inverse, project, scaleAt } from "./geometry.js";
 import { Stage } from "./stage.js";
 
+const RING_GAP_PX = 18;
 const LEGENDS = {
-  Curvature: "Red is hollow, blue is raised",
-  Coverage: "Purple was not usable in this view",
+  "Curvature map": "Red is hollow, blue is raised",
+  "Coverage map": "Purple was not usable in this view",
 };
 
 export class Viewer {
@@ -167,8 +168,16 @@ export class Viewer {
       const paths = [...looks, "reach"].map((look) => svg("path", { d, class: look }));
       return svg("a", { "data-shape": number, "stroke-width": width }, svg("title", {}, shape.kind), ...paths);
     };
+    // A ring around each mask, since the mask itself may be a speck.
+    const mask = (outline) => {
+      const points = outline.rings.flat().filter((point) => inFront(matrix, point));
+      if (!points.length) return "";
+      const [[cx, cy], radius] = circleAround(points.map((point) => project(matrix, point)));
+      const ring = svg("circle", { cx, cy, r: radius + RING_GAP_PX, class: `mask ring ${outline.verdict}` });
+      return svg("a", {}, ring, svg("path", { d: trace(outline), class: `mask ${outline.verdict}` }));
+    };
     return [
-      ...this.masks.filter((mask) => mask.face === face).map((mask) => svg("path", { d: trace(mask), class: `mask ${mask.verdict}` })),
+      ...this.masks.filter((outline) => outline.face === face).map(mask),
       ...(this.labels[face]?.shapes ?? []).map(label),
     ];
   }

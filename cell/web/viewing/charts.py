@@ -6,7 +6,7 @@ from itertools import groupby
 
 from cell.web.viewing.trends import Trends
 
-_TIME_FORMATS = {"hour": "%H:%M", "shift": "%a %d", "day": "%d %b", "week": "%d %b"}
+_DATE_FORMATS = {"shift": "%a %d", "day": "%d %b", "week": "%d %b"}
 _MAX_TIME_LABELS = 7
 
 
@@ -36,7 +36,7 @@ class Axes:
         return [round(self._low + n * self._step, 6) + 0.0 for n in range(count + 1)]
 
     def times(self) -> list[tuple[float, str]]:
-        points, form = self._trends.points, _TIME_FORMATS[self._trends.step]
+        points, form = self._trends.points, _DATE_FORMATS.get(self._trends.step, "%H:%M")
         every = math.ceil(len(points) / _MAX_TIME_LABELS)
         return [(self.x(n), f"{points[n].since:{form}}") for n in range(0, len(points), every)]
 

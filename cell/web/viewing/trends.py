@@ -18,6 +18,7 @@ _SIGMAS = 3
 
 
 class Span(StrEnum):
+    HOUR = "hour"
     SHIFT = "shift"
     DAY = "day"
     WEEK = "week"
@@ -84,6 +85,9 @@ def _edges(span: Span, now: datetime, shifts: Sequence[Shift]) -> tuple[str, lis
         return [(last - timedelta(days=n * days)).astimezone() for n in range(count, -1, -1)]
 
     match span:
+        case Span.HOUR:
+            start = now.replace(minute=now.minute // 5 * 5, second=0, microsecond=0)
+            return "5 minutes", [(start + n * _HOUR / 12).astimezone() for n in range(-11, 2)]
         case Span.SHIFT:
             shift = shift_at(shifts, now)
             hours = math.ceil((shift.until - shift.since) / _HOUR)

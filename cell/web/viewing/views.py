@@ -16,8 +16,8 @@ from cell.seeing.part import PartEyes
 from cell.seeing.pixels import Bytes, Matrix, resample
 from cell.seeing.views import SeenView
 
-_CURVATURE_SCALE_PER_MM = 0.01
-_COVERAGE, _CURVATURE = "Coverage", "Curvature"
+_CURVATURE_SCALE_PER_MM = 0.02
+_COVERAGE, _CURVATURE = "Coverage map", "Curvature map"
 _BACKGROUND = (28, 30, 34)
 _UNUSABLE = (200, 60, 220)
 _LONGEST_MERGED_PX = 2000
@@ -103,7 +103,7 @@ def grid_from_face(face: Face) -> Matrix:
 
 
 def _layers(seen: SeenView, face: Face) -> dict[str, Bytes]:
-    layers = {f"Light {light}": image for light, image in seen.view.images.items()}
+    layers = {light.capitalize(): image for light, image in seen.view.images.items()}
     if face.outline is None:
         return layers
     plain = next(iter(layers.values()))

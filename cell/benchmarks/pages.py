@@ -1,0 +1,189 @@
+"""How quickly pages load and show a verdict, and what open pages cost the cycle.
+
+The daemon, the station and the browser are real. The simulated devices take their usual time but
+give blank frames, and no model runs, so that the cycle is steady enough to show a small change.
+"""
+
+import asyncio
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import date
+from functools import partial
+from pathlib import Path
+from statistics import mean
+
+from playwright.async_api import Browser, Page, async_playwright
+
+from cell.benchmarks.records import make_up
+from cell.daemon.configuration import load_configuration
+from cell.daemon.daemon import Daemon, open_daemon
+from cell.daemon.logs import configure_logs
+from cell.daemon.rig import Rig
+from cell.demo.models import HEADS
+from cell.judging.judgement import Finding, Judgement, Verdict
+from cell.machine.faults import FaultError
+from cell.machine.states import Command
+from cell.records.record import Record
+from cell.seeing.capture import Capture
+from cell.web.attachment.service import serve_station
+from drivers.sim.cell import SimulatedCell
+from models.runtime import bundle
+
+CHROMIUM_FLAGS = ["--disable-gpu", "--disable-background-networking", "--disable-component-update"]
+_CONFIG = Path(__file__).parents[1] / "examples" / "simulated-cell.yaml"
+_OPEN_PAGES = 10
+_PATIENCE_MS = 120_000
+_LOAD_MS = "performance.getEntriesByType('navigation')[0].loadEventStart"
+# The task after the next animation frame runs once that frame is painted.
+_PAINTED_MS = """() => { window.painted = new Promise((resolve) => {
+    const word = document.getElementById("signal-word");
+    const notice = () => word.textContent === "OK" &&
+        requestAnimationFrame(() => setTimeout(() => resolve(Date.now())));
+    new MutationObserver(notice).observe(word, { childList: true });
+}) }"""
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    value: float
+    unit: str
+    limit: float | None = None
+
+    @property
+    def within_limit(self) -> bool:
+        return self.limit is None or self.value < self.limit
+
+
+def measure(
+    data_dir: Path, inspections: int, rounds: int, chromium: str, overrides: Iterable[str] = ()
+) -> list[Figure]:
+    last_day = make_up(data_dir, inspections).date()
+    models = _hollow_bundle(data_dir / "hollow-bundle")
+    chosen = [f"storage.data_dir={data_dir}", f"inference.models={models}", *overrides]
+    configuration = load_configuration(_CONFIG, chosen)
+    configure_logs("error")
+    settings = configuration.settings
+    cell = SimulatedCell(0, "painted_panel", settings.simulation.time_scale, render=False)
+    rig = Rig(settings, configuration.calibration, cell)
+    with open_daemon(configuration, _NoModels(), rig) as daemon:
+        trial = _Trial(daemon, chromium, rounds, _paths(inspections, last_day))
+        station = partial(serve_station, announce=partial(setattr, trial, "address"))
+        asyncio.run(daemon.serve([trial.run], [station]))
+    return trial.figures
+
+
+def _paths(inspections: int, last_day: date) -> list[str]:
+    reviewed = inspections // 100 * 50
+    return [
+        *("", "sign-in", "review", f"review/{reviewed}", f"parts/{reviewed}", "history"),
+        "history?verdict=ERROR&kind=scratch&recipe=door",
+        "history?part=8370_2027",
+        *(f"trends?span={span}&until={last_day}" for span in ("day", "month", "year")),
+    ]
+
+
+class _Trial:
+    def __init__(self, daemon: Daemon, chromium: str, rounds: int, paths: list[str]) -> None:
+        self._daemon, self._chromium, self._rounds, self._paths = daemon, chromium, rounds, paths
+        self.address = ""
+        self.figures: list[Figure] = []
+
+    async def run(self) -> None:
+        cell = self._daemon.rig.simulation
+        assert cell is not None
+        cell.load_part(cell.next_part())
+        await self._command(Command.RESET)
+        async with async_playwright() as playwright:
+            launch = playwright.chromium.launch
+            async with await launch(executable_path=self._chromium, args=CHROMIUM_FLAGS) as browser:
+                await self._time_loads(browser)
+                await self._time_cycles(browser)
+        self._daemon.sequencer.shut_down("the benchmark has ended")
+
+    async def _time_loads(self, browser: Browser) -> None:
+        """Each once, so that none gains by repetition, after the station's process has started."""
+        (page,) = await self._open(browser, 1)
+        for path in self._paths:
+            answer = await page.goto(self.address + path)
+            assert answer is not None
+            assert answer.ok, f"/{path} answered {answer.status}"
+            self.figures.append(
+                Figure(f"to load /{path}", await page.evaluate(_LOAD_MS), "ms", 500)
+            )
+        await page.context.close()
+
+    async def _time_cycles(self, browser: Browser) -> None:
+        """In turn with pages and without, so that whatever else the PC does falls on both."""
+        alone_s, watched_s, delays_ms = [], [], []
+        for _ in range(self._rounds):
+            alone_s.append((await self._cycle()).cycle_s or 0)
+            stalled, *pages = await self._open(browser, _OPEN_PAGES)
+            debugger = await stalled.context.new_cdp_session(stalled)
+            await debugger.send("Debugger.enable")
+            await debugger.send("Debugger.pause")
+            for page in pages:
+                await page.evaluate(_PAINTED_MS)
+            record = await self._cycle()
+            watched_s.append(record.cycle_s or 0)
+            async with asyncio.timeout(_PATIENCE_MS / 1000):
+                painted_ms = [await page.evaluate("window.painted") for page in pages]
+            # That time is taken just before the verdict commits.
+            delays_ms += [ms - 1000 * record.finished_at.timestamp() for ms in painted_ms]
+            await stalled.context.close()
+        longer = 100 * (mean(watched_s) / mean(alone_s) - 1)
+        self.figures += [
+            Figure("from stored to painted, on average", mean(delays_ms), "ms"),
+            Figure("from stored to painted, at worst", max(delays_ms), "ms", 250),
+            Figure("for a cycle with no page open", mean(alone_s), "s"),
+            Figure(f"longer with {_OPEN_PAGES} pages, one of them stalled", longer, "%", 2),
+        ]
+
+    async def _open(self, browser: Browser, count: int) -> list[Page]:
+        context = await browser.new_context(viewport={"width": 1024, "height": 600})
+        context.set_default_timeout(_PATIENCE_MS)
+        pages = [await context.new_page() for _ in range(count)]
+        for page in pages:
+            await page.goto(self.address)
+            await page.wait_for_selector("#state:text('Idle')")
+        return pages
+
+    async def _cycle(self) -> Record:
+        await self._command(Command.START)
+        record = self._daemon.sequencer.status.current.last
+        assert record is not None
+        return record
+
+    async def _command(self, command: Command) -> None:
+        sequencer = self._daemon.sequencer
+        await sequencer.status.wait_for(lambda status: status.at_rest)
+        refusal = sequencer.command(command, "benchmark")
+        assert refusal is None, refusal
+        status = await sequencer.status.wait_for(lambda status: status.at_rest)
+        if status.machine.fault:
+            raise FaultError(status.machine.fault)
+
+
+class _NoModels:
+    running = True
+
+    async def start(self) -> None: ...
+
+    async def begin(self, recipe: str) -> None: ...
+
+    async def add(self, capture: Capture) -> tuple[Finding, ...]:
+        return ()
+
+    async def finish(self) -> Judgement:
+        return Judgement(Verdict.OK, "Made up by the benchmark", -1, (), (), {}, {}, {})
+
+    async def close(self) -> None: ...
+
+
+def _hollow_bundle(folder: Path) -> Path:
+    """Fits the demo's recipe, but could not be run."""
+    folder.mkdir(exist_ok=True)
+    for name in (bundle.VIEW_GRAPH, bundle.FACE_GRAPH, bundle.KNOWN_ANSWER):
+        (folder / name).write_bytes(b"")
+    bundle.write_manifest(folder, bundle.Bundle.open(HEADS, [bundle.HEAD_WEIGHTS]).manifest)
+    return folder

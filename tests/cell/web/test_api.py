@@ -1,0 +1,248 @@
+"""The API of a cell that others can reach: behind a name of its own, with TLS and no buttons."""
+
+import os
+import shutil
+import signal
+import socket
+import ssl
+import subprocess
+from pathlib import Path
+
+import pytest
+from websockets.exceptions import ConnectionClosed, InvalidStatus
+from websockets.sync.client import connect
+
+from cell.records.audit import read_audit
+from cell.records.reader import Records
+from tests.cell.records.parts import make_bundle, make_recipe, open_store, run_part
+from tests.cell.web.cells import MARKUP, PASSWORD, PATIENCE_S, running, wait_for
+from tests.peers import require_peer
+
+OPEN_TO_ALL = {"post /api/commands/stop", "post /api/session", "delete /api/session"}
+PAGES = ["/", "/history", "/review", "/review/1", "/parts/1", "/trends", "/access", "/api"]
+SQUARE = {"kind": "scratch", "rings": [[(2, 2), (9, 2), (9, 9), (2, 9)]], "width": None}
+
+
+@pytest.fixture(scope="module")
+def cell(tmp_path_factory):
+    require_peer(shutil.which("openssl"), "openssl")
+    folder = tmp_path_factory.mktemp("api")
+    request = "openssl req -x509 -newkey ed25519 -nodes -keyout key -out cert -subj /CN=cell"
+    names = ["-addext", "subjectAltName=IP:127.0.0.1"]
+    subprocess.run([*request.split(), *names], cwd=folder, check=True, capture_output=True)
+    with open_store(folder / "data") as store:
+        setup = store.keep(make_recipe(), None, make_bundle(folder / "photographs"))
+        run_part(store, setup, "REVIEW", [MARKUP], part_id=MARKUP, destinations=["mes"])
+        store.outbox.note_attempt(1, "rejected", MARKUP)
+        for number in range(3):
+            run_part(store, setup, "NOK", ["scratch"], part_id=f"P-{number}")
+    web = [f"web.tls_certificate={folder / 'cert'}", f"web.tls_key={folder / 'key'}"]
+    web += ["web.host_names=[cell.example]", "web.allow_start=false", "keyboard=false"]
+    with running(folder, "run", *web) as cell:
+        cell.trust = ssl.create_default_context(cafile=folder / "cert")
+        yield cell
+
+
+@pytest.fixture
+def stranger(cell):
+    with cell.client(verify=cell.trust) as client:
+        yield client
+
+
+def signed_in(role):
+    @pytest.fixture(scope="module")
+    def fixture(cell):
+        cell.add_user(role, role)
+        with cell.client(verify=cell.trust) as client:
+            sign_in(client, role).raise_for_status()
+            yield client
+
+    return fixture
+
+
+operator, quality, admin = map(signed_in, ["operator", "quality", "admin"])
+
+
+def sign_in(client, name, password=PASSWORD):
+    return client.post("/api/session", json={"name": name, "password": password})
+
+
+def audited(cell, action):
+    with Records.open(cell.data_dir) as records:
+        return list(read_audit(records.database, action=action))
+
+
+def follow(cell, client, origin=None):
+    cookies = "; ".join(f"{name}={value}" for name, value in client.cookies.items())
+    address = cell.address.replace("http", "ws") + "/api/live"
+    headers = {"Cookie": cookies}
+    return connect(address, ssl=cell.trust, origin=origin, additional_headers=headers, proxy=None)
+
+
+def operations(client):
+    for path, methods in client.get("/api/openapi.json").json()["paths"].items():
+        names = dict.fromkeys(["inspection", "view", "layer", "capture", "shot"], 1)
+        address = path.format(**names, sequence=9, face="top", name="operator", command="start")
+        yield from ((method, address) for method in methods)
+
+
+def test_nothing_but_stop_works_without_signing_in(cell, stranger, operator):
+    answers = {f"{m} {at}": stranger.request(m, at).status_code for m, at in operations(operator)}
+    assert len(answers) > 25
+    assert {name for name, status in answers.items() if status != 401} == OPEN_TO_ALL
+    for path in PAGES:
+        assert stranger.get(path).headers["location"].startswith("/sign-in?next=")
+    assert stranger.get("/api/openapi.json").status_code == 401
+    with follow(cell, stranger) as feed, pytest.raises(ConnectionClosed, match="4401"):
+        ask(feed)
+
+
+def ask(feed):
+    feed.send("next")
+    return feed.recv(PATIENCE_S)
+
+
+def test_roles(operator, quality):
+    def refused(client):
+        changes = (each for each in operations(client) if "session" not in each[1])
+        return {f"{m} {at}" for m, at in changes if client.request(m, at).status_code == 403}
+
+    of_admin = {"get /api/users", "post /api/users"}
+    of_admin |= {"patch /api/users/operator", "delete /api/users/operator"}
+    of_quality = {"post /api/inspections/1/review", "put /api/inspections/1/labels/top"}
+    of_quality |= {"post /api/messages/9/resend", "get /api/audit"}
+    assert refused(operator) == of_admin | of_quality
+    assert refused(quality) == of_admin
+
+
+def test_a_browser_starts_nothing_by_default(operator):
+    state = wait_for(operator, lambda state: state["state"] == "Stopped")
+    answer = operator.post("/api/commands/reset", json={"turn": state["turn"]})
+    assert (answer.status_code, "Only stop" in answer.text) == (409, True)
+    assert operator.patch("/api/demo", json={}).status_code == 409
+
+
+def test_other_sites_and_names_are_refused(cell, operator):
+    choice = {"json": {"recipe": "door"}}
+    for origin in ("https://other.example", "null", "https://127.0.0.1:1"):
+        assert operator.put("/api/recipe", headers={"Origin": origin}, **choice).status_code == 403
+    plain = operator.build_request("PUT", "/api/recipe", **choice)
+    del plain.headers["X-Cell-Station"]
+    assert operator.send(plain).status_code == 403
+    with pytest.raises(InvalidStatus, match="403"):
+        follow(cell, operator, "https://other.example")
+    for host, status in [("other.example", 400), ("[", 400), ("CELL.example:443", 200)]:
+        assert operator.get("/sign-in", headers={"Host": host}).status_code == status
+    assert operator.put("/api/recipe", content=b" " * 2_000_001).status_code == 413
+    assert not audited(cell, "recipe_chosen")
+
+
+def test_the_cookie_is_kept_from_scripts_and_a_change_to_the_account_applies_at_once(
+    admin, stranger
+):
+    user = {"name": "bo", "password": PASSWORD, "role": "quality"}
+    admin.post("/api/users", json=user).raise_for_status()
+    cookie = sign_in(stranger, "bo").headers["set-cookie"]
+    assert {"HttpOnly", "Secure", "SameSite=lax"} <= set(cookie.split("; "))
+    assert stranger.get("/api/audit").status_code == 200
+    admin.patch("/api/users/bo", json={"role": "operator"})
+    assert stranger.get("/api/audit").status_code == 403
+    admin.patch("/api/users/bo", json={"password": "another long one"})
+    assert stranger.get("/api/audit").status_code == 401
+    assert admin.delete("/api/users/ADMIN").status_code == 409
+
+
+def test_guessing_is_throttled_and_a_mistyped_name_is_not_recorded(cell, stranger):
+    answers = [sign_in(stranger, "my secret") for _ in range(6)]
+    assert [answer.status_code for answer in answers] == [403] * 5 + [429]
+    assert {entry.actor for entry in audited(cell, "sign_in_failed")} == {"anonymous"}
+
+
+def test_markup_stays_text(quality):
+    for path in ("/history", "/review", "/review/1", "/parts/1", "/trends?until=2027-03-04"):
+        page = quality.get(path).raise_for_status().text
+        assert "&lt;img src=x" in page
+        assert "<img src=x" not in page
+    for name in ("part", "kind", "recipe", "verdict", "since"):
+        assert "<img src=x" not in quality.get("/history", params={name: f'">{MARKUP}'}).text
+
+
+def test_history_pages_filters_and_suggests(operator):
+    def ids(**wanted):
+        return [each["id"] for each in operator.get("/api/inspections", params=wanted).json()]
+
+    assert ids(limit=2, verdict="") == [4, 3]
+    assert ids(before=3, kind="scratch") == [2]
+    assert ids(part=" P-1 ") == [3]
+    assert ids(until="2027-01-01T00:00") == []
+    assert "?part=P-2" in operator.get("/history?part=P-").text
+    assert [each["id"] for each in operator.get("/api/export?format=json").json()] == [1, 2, 3, 4]
+    assert "P-0" in operator.get("/api/inspections/2/report").text
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        *(f"/api/inspections/{id_}" for id_ in ("9" * 30, "-1", "99", "1/pictures/x")),
+        *("/api/inspections/1/frames/0/9", "/api/inspections/1/frames/9/0"),
+        *("/api/inspections?since=0001-01-01", "/api/trends?until=9999-12-31", "/trends?span=x"),
+    ],
+)
+def test_a_bad_address_is_refused(operator, path):
+    assert operator.get(path).status_code in (404, 422)
+
+
+def test_a_stale_page_overrules_nobody(quality):
+    def decide(decision, reason="looked", **more):
+        wish = {"decision": decision, "reason": reason, **more}
+        return quality.post("/api/inspections/2/review", json=wish)
+
+    assert decide("accept", " ").status_code == 409
+    first = decide("accept").json()
+    assert (first["released"], first["verdict"]) == (True, "NOK")
+    assert decide("reject").status_code == 409
+    assert not decide("reject", overrules=first["review"]["id"]).json()["released"]
+    assert decide("accept", overrules=first["review"]["id"]).status_code == 409
+
+
+def test_a_photograph_is_labelled_in_pixels(quality):
+    def label(defect, *shapes):
+        drawing = {"defect": defect, "shapes": shapes}
+        return quality.put("/api/inspections/3/labels/top", json=drawing).status_code
+
+    assert label("dent", SQUARE) == 409
+    assert label(None, SQUARE | {"rings": [[(900, 900), (909, 900), (909, 909)]]}) == 409
+    assert label(None, SQUARE | {"kind": "../x"}) == 422
+    assert quality.get("/api/inspections/3/labels").json() == {"top": None}
+    assert label("scratch", SQUARE) == 204
+    (shape,) = quality.get("/api/inspections/3/labels").json()["top"]["shapes"]
+    assert set(map(tuple, shape["rings"][0])) == set(SQUARE["rings"][0])
+
+
+def test_a_rejected_message_is_sent_again_once(quality):
+    assert "data-resend" in quality.get("/parts/1").text
+    assert [quality.post("/api/messages/1/resend").status_code for _ in "12"] == [204, 409]
+    assert quality.get("/api/inspections/1").json()["messages"][0]["state"] == "pending"
+
+
+def test_a_page_that_asks_for_nothing_is_sent_nothing(cell, operator):
+    with follow(cell, operator) as stalled, follow(cell, operator) as lively:
+        assert len({ask(lively) for _ in range(3)}) == 3
+        with pytest.raises(TimeoutError):
+            stalled.recv(0)
+
+
+def test_the_cell_outlives_its_station_and_starts_another(cell, operator, stranger):
+    before = wait_for(operator, lambda state: state["state"] == "Stopped")
+    tasks = Path(f"/proc/{cell.process.pid}/task").glob("*/children")
+    (station,) = (int(child) for task in tasks for child in task.read_text().split())
+    os.kill(station, signal.SIGKILL)
+    cell.printed("station_failed")
+    sign_in(stranger, "operator").raise_for_status()
+    assert wait_for(stranger, bool)["turn"] == before["turn"]
+
+
+def test_a_second_cell_on_the_same_pc_takes_another_port(cell, tmp_path):
+    with running(tmp_path, "demo") as second:
+        assert second.address.rpartition(":")[2] != cell.address.rpartition(":")[2]
+        socket.create_connection(("127.0.0.1", int(second.address.rpartition(":")[2]))).close()

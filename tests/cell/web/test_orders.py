@@ -1,0 +1,94 @@
+"""What the daemon does with a browser's wishes, and how it opens the station."""
+
+import socket
+import time
+
+import pytest
+
+from cell.cli.serving import loader_of
+from cell.configuration.problems import ConfigError
+from cell.configuration.web import WebSettings
+from cell.daemon.daemon import open_daemon
+from cell.demo.director import Director
+from cell.demo.operator import Operator
+from cell.machine.states import State
+from cell.web.attachment.orders import obey
+from cell.web.attachment.service import is_for_this_pc_only, serve_station
+from cell.web.messages import DemoChange, Order, Press, RecipeChoice
+from tests.cell.line.cells import command, configure, rest, serving
+from tests.cell.web.cells import two_view_recipes
+
+
+def refusal(daemon, wish, age_s=0, demo=None):
+    order = Order(number=0, actor="plc", sent_s=time.monotonic() - age_s, wish=wish)
+    return obey(order, daemon, demo).refusal
+
+
+def press(daemon, name, turns_ago=0):
+    return Press(command=name, turn=daemon.sequencer.status.current.state_changes - turns_ago)
+
+
+async def test_a_late_or_outdated_start_moves_nothing_but_a_late_stop_stops(tmp_path, monkeypatch):
+    async with serving(tmp_path, monkeypatch) as (daemon, _):
+        await command(daemon, "reset")
+        assert "late" in refusal(daemon, press(daemon, "start"), age_s=2)
+        assert "changed" in refusal(daemon, press(daemon, "start", turns_ago=1))
+        assert daemon.sequencer.status.current.machine.state is State.IDLE
+        assert refusal(daemon, Press(command="stop"), age_s=60) is None
+        assert (await rest(daemon)).machine.state is State.STOPPED
+
+
+async def test_a_user_named_plc_is_not_the_plc(tmp_path, monkeypatch):
+    async with serving(tmp_path, monkeypatch) as (daemon, _):
+        daemon.sequencer.command_guards.append(lambda source: source != "plc" and "PLC only")
+        assert refusal(daemon, press(daemon, "reset")) == "PLC only"
+
+
+async def test_a_recipe_is_chosen_only_between_parts(tmp_path, monkeypatch):
+    async with serving(tmp_path, monkeypatch, two_view_recipes(tmp_path)) as (daemon, _):
+        await command(daemon, "reset")
+        assert "No recipe" in refusal(daemon, RecipeChoice(recipe="lid"))
+        assert refusal(daemon, RecipeChoice(recipe="door")) is None
+        assert refusal(daemon, press(daemon, "start")) is None
+        assert "between parts" in refusal(daemon, RecipeChoice(recipe="panel"))
+        assert (await rest(daemon)).last.recipe == "door"
+
+
+async def test_with_automatic_off_the_operator_loads_what_is_planted_and_waits(
+    tmp_path, monkeypatch
+):
+    async with serving(tmp_path, monkeypatch) as (daemon, _):
+        cell, feed, loader = daemon.rig.simulation, daemon.sequencer.status, loader_of(daemon)
+        operator = Operator(daemon, loader, None, supervised=True)
+        director = Director(cell, feed, loader, operator)
+        assert director.change(DemoChange(automatic=False, plant="lack_of_paint")) is None
+        assert "No fault" in director.change(DemoChange(faults={"gremlins": True}))
+        await command(daemon, "reset")
+        async with daemon.running(operator.work):
+            await feed.wait_for(lambda status: not status.machine.interlocks.door_closed)
+            await feed.wait_for(lambda status: status.machine.interlocks.door_closed)
+            assert (cell.part.truth, feed.current.machine.state) == (["lack_of_paint"], State.IDLE)
+            director.change(DemoChange(plant="dent", automatic=True))
+            await feed.wait_for(lambda status: status.last)
+            assert director.state().truth == ["dent"]
+
+
+@pytest.mark.parametrize(
+    ("host", "names", "private"),
+    [("127.0.0.1", [], True), ("::1", [], True), ("0.0.0.0", [], False), ("::1", ["a"], False)],
+)
+def test_viewing_is_open_only_to_this_pc(host, names, private):
+    assert is_for_this_pc_only(host, WebSettings(host_names=names)) is private
+
+
+async def test_a_named_port_that_is_taken_or_a_bad_certificate_is_refused(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        for settings, message in [
+            ([f"web.address=127.0.0.1:{taken.getsockname()[1]}"], "web.address: cannot listen"),
+            ([f"web.tls_certificate={__file__}", f"web.tls_key={__file__}"], "PEM certificate"),
+        ]:
+            with (
+                open_daemon(configure(tmp_path, *settings)) as daemon,
+                pytest.raises(ConfigError, match=message),
+            ):
+                await daemon.serve(services=[serve_station])

@@ -1,0 +1,296 @@
+"""A shift in Chromium. Set SCREENSHOTS to a folder to keep a picture of each page."""
+
+import csv
+import os
+import shutil
+import signal
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from cell.benchmarks.pages import CHROMIUM_FLAGS
+from cell.evaluation.inspections import labelled_inspections, training_data
+from cell.records.audit import read_audit
+from cell.records.reader import Records
+from cell.seeing.pixels import project
+from tests.cell.web.cells import MARKUP, PASSWORD, PATIENCE_S, running
+from tests.peers import require_peer
+
+SIZES = [(1920, 1080), (1024, 600)]
+HOLE_MM, DRAWN_MM = (-62, 38), (-40, 60)
+SPILLING = """() => [document.documentElement, ...document.querySelectorAll(
+    "main, header, aside, .signal, .card")].filter((node) => node.scrollWidth > node.clientWidth + 1
+    || (node.matches(".signal") && node.scrollHeight > node.clientHeight + 1)
+).map((node) => node.className || node.tagName)"""
+ON_SCREEN = """([x, y]) => {
+    const point = new DOMPoint(x, y).matrixTransform(stage.getScreenCTM());
+    return [point.x, point.y];
+}"""
+
+
+@pytest.fixture
+def page():
+    require_peer(chromium := shutil.which("chromium"), "chromium")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS)
+        page, errors = browser.new_page(has_touch=True), []
+        page.set_default_timeout(1000 * PATIENCE_S)
+        expect.set_options(timeout=1000 * PATIENCE_S)
+        page.on("pageerror", lambda error: errors.append(error.message))
+        page.on("console", lambda line: "Policy" in line.text and errors.append(line.text))
+        yield page
+        browser.close()
+    assert errors == []
+
+
+class Shift:
+    def __init__(self, page, cell):
+        self.page, self.cell = page, cell
+
+    def button(self, name):
+        return self.page.get_by_role("button", name=name, exact=True)
+
+    def shows(self, word):
+        expect(self.page.locator("#signal-word")).to_have_text(word)
+
+    def open(self, path):
+        self.page.goto(self.cell.address + path)
+
+    def look(self, name):
+        for width, height in SIZES:
+            self.page.set_viewport_size({"width": width, "height": height})
+            assert self.page.evaluate(SPILLING) == [], f"{name} at {width}"
+            expect(self.button("Stop")).to_be_in_viewport(ratio=1)
+            if folder := os.environ.get("SCREENSHOTS"):
+                self.page.screenshot(path=Path(folder, f"{name}-{width}.png"))
+
+    def in_demo_panel(self, name):
+        self.button("Demo").tap()
+        with self.page.expect_response("**/api/demo"):
+            self.button(name).tap()
+        self.button("Close").tap()
+
+    def press(self, name):
+        with self.page.expect_response(f"**/api/commands/{name.lower()}") as answer:
+            self.button(name).tap()
+        assert answer.value.ok, answer.value.text()
+
+    def sign_in(self, name, password=PASSWORD):
+        self.page.get_by_label("Name").fill(name)
+        self.page.get_by_label("Password").fill(password)
+        self.button("Sign in").click()
+
+    def inspect(self, plant):
+        self.shows("Ready")
+        self.in_demo_panel(plant)
+        self.press("Start")
+
+    def unload(self):
+        self.press("Stop")
+        self.shows("Stopped")
+        self.press("Reset")
+
+
+def test_a_shift(page, tmp_path):
+    with running(tmp_path, "demo", render=True) as cell:
+        shift = Shift(page, cell)
+        link = cell.printed(r"http\S+#\S+")
+        look_at_an_empty_cell(shift)
+        page.goto(link)
+        inspect_parts(shift)
+        recover_from_a_fault(shift)
+        review_and_label(shift)
+        look_back(shift)
+        lose_the_daemon(shift)
+    with Records.open(cell.data_dir) as records:
+        done = {(entry.actor, entry.action) for entry in read_audit(records.database)}
+    assert done >= {
+        *(("demo visitor", action) for action in ("start", "stop", "recipe_chosen", "user_added")),
+        *(("ann", action) for action in ("sign_in_failed", "signed_in", "labelled", "review")),
+        ("demo visitor (station)", "reset"),
+    }
+
+
+def look_at_an_empty_cell(shift):
+    for path, text in [
+        ("/history", "No part has been inspected yet"),
+        ("/review", "Nothing waits for review"),
+        ("/trends", "No inspections in this span"),
+        ("/parts/1", "No inspection 1 has a verdict"),
+        ("/access", "There are no users yet"),
+        ("/", "Press reset"),
+    ]:
+        shift.open(path)
+        expect(shift.page.locator("main")).to_contain_text(text)
+        shift.look(f"empty-{path.split('/')[1] or 'live'}")
+    shift.button("Reset").tap()
+    expect(shift.page.get_by_role("heading", name="Sign in")).to_be_visible()
+
+
+def inspect_parts(shift):
+    page = shift.page
+    shift.press("Reset")
+    shift.shows("Ready")
+    page.get_by_label("Recipe").select_option("door")
+    expect(page.get_by_label("Recipe")).to_have_value("door")
+    for plant, verdict in [("good", "OK"), ("scratch", "NOK"), ("borderline dent", "REVIEW")]:
+        shift.inspect(plant)
+        shift.shows(verdict)
+        expect(page.locator("#signal-shape")).to_have_attribute("href", f"#shape-{verdict}")
+        expect(page.locator(f"#count-{verdict}")).to_have_text("1")
+        expect(page.locator("#picture")).to_be_visible()
+        shift.look(f"live-{verdict}")
+        shift.unload()
+    expect(page.locator("#defects")).to_have_text("dent 7.0 mm")
+    expect(page.locator("#yield")).to_have_text("33.3%")
+    expect(page.locator("#waiting")).to_have_text("1")
+
+
+def recover_from_a_fault(shift):
+    shift.in_demo_panel("camera error")
+    shift.inspect("good")
+    shift.shows("FAULT")
+    expect(shift.page.locator("#signal")).to_contain_text("camera: reports a fault")
+    expect(shift.page.locator("#signal")).to_contain_text("Clear the fault, then press reset")
+    expect(shift.page.locator("#health .bad")).to_have_text("Camera: Fault")
+    shift.look("live-fault")
+    shift.in_demo_panel("Clear all")
+    shift.press("Reset")
+    expect(shift.page.locator("#state")).to_have_text("Idle")
+    shift.unload()
+    shift.inspect("good")
+    shift.shows("OK")
+
+
+def review_and_label(shift):
+    page = shift.page
+    page.get_by_role("link", name="demo visitor").click()
+    page.locator("#add-user [name=name]").fill("Ann")
+    page.locator("#add-user [name=role]").select_option("quality")
+    page.locator("#add-user [name=password]").fill(PASSWORD)
+    shift.button("Add user").click()
+    expect(page.locator("[data-user=ann]")).to_be_visible()
+    shift.look("access")
+    shift.button("Sign out").click()
+    expect(page.get_by_role("link", name="Sign in")).to_be_visible()
+    page.get_by_role("link", name="Review").tap()
+    shift.look("queue")
+    page.get_by_role("link", name="Begin with the oldest").tap()
+    page.get_by_role("link", name="Sign in to decide").tap()
+    shift.sign_in("ann", "a wrong guess")
+    expect(page.locator("#toast")).to_contain_text("wrong")
+    shift.sign_in("Ann ")
+    shift.button("nw-north").tap()
+    views = {v["name"]: v for v in page.request.get(f"{api(shift)}/views").json()}
+    draw_on_one_view_and_see_it_on_the_other(shift, views)
+    page.get_by_label("Reason").fill(MARKUP)
+    shift.look("review")
+    page.keyboard.press("Enter")
+    page.keyboard.press("r")
+    expect(page.locator("main")).to_contain_text("Nothing waits for review")
+
+    (entry,) = training_data(*labelled_inspections(*[shift.cell.data_dir] * 2)).entries
+    labelled = entry.source.load()
+    assert (entry.defect, sorted(labelled.masks)) == ("scratch", ["scratch"])
+    row, column = np.argwhere(labelled.masks["scratch"]).mean(axis=0)
+    assert (column / 4 - 150, 110 - row / 4) == pytest.approx(DRAWN_MM, abs=1)
+    assert labelled.masks["scratch"].sum() / 16 == pytest.approx(20 * 20, rel=0.15)
+
+
+def api(shift):
+    return f"{shift.cell.address}/api/inspections/3"
+
+
+def draw_on_one_view_and_see_it_on_the_other(shift, views):
+    page = shift.page
+
+    def in_view(name, points_mm):
+        return project(np.array(views[name]["image_from_face"]), np.array(points_mm, float))
+
+    # The homographies are right if they put the part's hole where the pictures show it.
+    for number, name in enumerate(views):
+        if views[name]["layers"]:
+            jpeg = np.frombuffer(page.request.get(f"{api(shift)}/views/{number}/2").body(), "u1")
+            grey = cv2.imdecode(jpeg, cv2.IMREAD_GRAYSCALE)
+            around = np.array([(0, 0), (9, 0), (-9, 0), (0, 9), (15, 0), (-15, 0), (0, 15)])
+            x, y = in_view(name, around + HOLE_MM).round().astype(int).T
+            assert (grey[y, x] < 50).tolist() == [True] * 4 + [False] * 3
+
+    shift.button("Copy masks").tap()
+    page.get_by_label("Kind of flaw").select_option("scratch")
+    shift.button("Outline").tap()
+    square = in_view("nw-north", np.array([(-10, -10), (10, -10), (10, 10), (-10, 10)]) + DRAWN_MM)
+    for number, corner in enumerate(square.tolist()):
+        page.mouse.move(*page.evaluate(ON_SCREEN, corner))
+        if number == 0:
+            page.mouse.down()
+    page.mouse.up()
+    shift.button("Erase").tap()
+    page.touchscreen.tap(*page.evaluate(ON_SCREEN, in_view("nw-north", (-88, 22)).tolist()))
+    expect(page.locator("#views .label")).to_have_count(3)
+
+    shift.button("nw-west").tap()
+    box = page.locator("#stage .label").evaluate(
+        "path => { const { x, y, width, height } = path.getBBox(); return [x, y, width, height] }"
+    )
+    corners = in_view("nw-west", np.array([(-10, -10), (10, -10), (10, 10), (-10, 10)]) + DRAWN_MM)
+    assert box == pytest.approx([*corners.min(axis=0), *np.ptp(corners, axis=0)], abs=4)
+
+
+def look_back(shift):
+    page = shift.page
+    page.get_by_role("link", name="History").tap()
+    expect(page.locator("tbody tr")).to_have_count(5)
+    shift.look("history")
+    page.get_by_label("Verdict").select_option("REVIEW")
+    shift.button("Search").tap()
+    expect(page.locator("tbody tr")).to_have_count(1)
+    with page.expect_download() as download:
+        shift.button("Export CSV").tap()
+    (row,) = csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines())
+    assert (row["recipe"], row["review_decision"], row["review_reason"]) == (
+        "door",
+        "reject",
+        MARKUP,
+    )
+
+    page.locator("tbody a").tap()
+    for text in (MARKUP, "not released", "mv_unet", "7.2", "Result to DEMO-MES"):
+        expect(page.locator("aside")).to_contain_text(text)
+    expect(page.locator("aside img")).to_have_count(0)
+    expect(page.locator("#stage .label")).to_have_count(1)
+    whole = page.locator("#stage").get_attribute("viewBox")
+    page.locator(".finding").tap()
+    expect(page.locator("#stage")).not_to_have_attribute("viewBox", whole)
+    shift.button("Curvature map").tap()
+    shift.look("part")
+
+    shift.open("/parts/4")
+    expect(page.locator("#stage-note")).to_contain_text("No frame was stored")
+    shift.look("part-error")
+    page.get_by_role("link", name="Trends").tap()
+    expect(page.locator(".chart")).to_have_count(3)
+    expect(page.locator(".heat .cell")).to_have_text("2")
+    expect(page.locator(".pareto", has_text="stopped the cell")).to_contain_text("camera")
+    shift.look("trends")
+    shift.open("/api")
+    shift.look("api")
+
+
+def lose_the_daemon(shift):
+    shift.open("/")
+    shift.shows("OK")
+    shift.cell.process.send_signal(signal.SIGSTOP)
+    try:
+        shift.shows("No connection")
+        expect(shift.page.locator("#last")).to_be_hidden()
+        shift.look("live-lost")
+    finally:
+        shift.cell.process.send_signal(signal.SIGCONT)
+    expect(shift.page.locator("#signal-word")).not_to_have_text("No connection")
+    shift.cell.process.terminate()
+    assert shift.cell.process.wait(PATIENCE_S) == 0
+    shift.shows("No connection")
