@@ -6,7 +6,6 @@ from dataclasses import asdict
 from typing import Any
 
 from cell.configuration.problems import suggest
-from drivers.emulators.wiring import world_of
 from drivers.panel.interface import Button
 from drivers.sim.cell import Fault, SimulatedCell
 
@@ -39,7 +38,7 @@ class Hands:
         wiring_faults: Mapping[str, Switch] | None = None,
     ) -> None:
         """Each cable is switched on to plug it in, and each fault to inject it."""
-        self._cell, self._world = cell, world_of(cell)
+        self._cell, self._world = cell, cell.world
         self._cables, self._wiring_faults = cables or {}, wiring_faults or {}
         self._injected: set[str] = set()
         self._fault_names = sorted([*map(str, Fault), *self._wiring_faults, _SWAPPED])

@@ -9,7 +9,6 @@ from typing import Any
 from drivers.device import DeviceError
 from drivers.emulators.serial_line import OPENED, SerialLine
 from drivers.emulators.tasks import Tasks
-from drivers.emulators.wiring import world_of
 from drivers.sim.cell import Fault, SimulatedCell
 
 _FACTORY_SETTINGS = {1: 25, 10: 1, 13: 0, 20: 0, 21: 0, 22: 0, 23: 0}
@@ -29,7 +28,7 @@ class GrblEmulator:
         self.startup_line = ""
         self.reboots_on_open = True
         self.silent = False
-        self._world, self._table = world_of(cell), cell.turntable
+        self._world, self._table = cell.world, cell.turntable
         self._line = SerialLine(serial_port)
         self._tasks, self._motion = Tasks(), Tasks()
         self._state = "Idle"

@@ -11,7 +11,6 @@ from typing import Any
 from drivers.device import DeviceError
 from drivers.emulators.modbus import ILLEGAL_ADDRESS, ILLEGAL_VALUE, ModbusEmulator, Refused
 from drivers.emulators.tasks import Tasks
-from drivers.emulators.wiring import world_of
 from drivers.sim.cell import Fault, SimulatedCell
 
 _GEAR_RATIO = 18
@@ -57,10 +56,10 @@ class IclRsEmulator(ModbusEmulator):
         self._zero_deg = (await self._table.read()).angle_deg
 
     def answers(self) -> bool:
-        return not self.silent and Fault.TURNTABLE_HANG not in world_of(self._cell).faults
+        return not self.silent and Fault.TURNTABLE_HANG not in self._cell.world.faults
 
     async def read_registers(self, address: int, count: int) -> list[int]:
-        world, moving, pulses = world_of(self._cell), False, 0
+        world, moving, pulses = self._cell.world, False, 0
         try:
             state = await self._table.read()
             moving = state.moving or self._motion.busy

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from drivers.emulators.modbus import ILLEGAL_ADDRESS, ModbusEmulator, Refused
-from drivers.emulators.wiring import world_of
 from drivers.panel.interface import Button, PanelOutputs
 from drivers.panel.modbus_settings import LAYOUTS, BoxLayout, InputChannels, OutputChannels
 from drivers.sim.cell import Fault, SimulatedCell
@@ -82,7 +81,7 @@ class IoBoxEmulator(ModbusEmulator):
         await self._show()
 
     def answers(self) -> bool:
-        failed = world_of(self._cell).faults & {Fault.PANEL_HANG, Fault.PANEL_ERROR}
+        failed = self._cell.world.faults & {Fault.PANEL_HANG, Fault.PANEL_ERROR}
         if failed or self.silent:
             return False
         self._asked_s = _now_s()

@@ -6,7 +6,6 @@ from typing import Any
 from drivers.device import DeviceError
 from drivers.emulators.serial_line import SerialLine
 from drivers.emulators.tasks import Tasks
-from drivers.emulators.wiring import world_of
 from drivers.identity import EMULATED_SERIAL_PREFIX
 from drivers.sim.cell import SimulatedCell
 
@@ -45,5 +44,5 @@ class ScannerEmulator:
                 self.line.write((await self._cell.scanner.next_code()).encode() + self.suffix)
             except DeviceError:
                 await self.unplug()
-                await world_of(self._cell).next_change()
+                await self._cell.world.next_change()
                 await self.plug()

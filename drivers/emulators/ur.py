@@ -9,7 +9,6 @@ import numpy as np
 from drivers.emulators.tasks import Tasks
 from drivers.emulators.tcp_port import TcpPort
 from drivers.emulators.ur_robot import EMERGENCY_STOP, FAULT, IDLE, POWER_OFF, RUNNING, UrRobot
-from drivers.emulators.wiring import world_of
 from drivers.sim.cell import Fault, SimulatedCell
 
 _VERSION = (5, 11, 0, 0)
@@ -46,7 +45,7 @@ class UrEmulator:
         self.fieldbus_holds_inputs = False
         self._remote = True
         self._mode_switches = 0
-        self._world, self._host = world_of(cell), host
+        self._world, self._host = cell.world, host
         self._ports = [
             TcpPort(host, 29999, self._serve_dashboard),
             TcpPort(host, 30003, self._serve_scripts),

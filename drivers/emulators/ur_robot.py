@@ -15,7 +15,6 @@ from scipy.spatial.transform import Rotation
 
 from drivers.device import DeviceError
 from drivers.emulators.tasks import Tasks
-from drivers.emulators.wiring import world_of
 from drivers.sim.cell import Fault, SimulatedCell
 
 POWER_OFF, IDLE, RUNNING = 3, 5, 7
@@ -41,7 +40,7 @@ class UrRobot:
     """It starts powered off. Like a real one, it resumes a move when a safeguard stop clears."""
 
     def __init__(self, cell: SimulatedCell) -> None:
-        self._world, self._arm = world_of(cell), cell.arm
+        self._world, self._arm = cell.world, cell.arm
         self.speed_fraction = 1.0
         self.safety_limit_deg = 360.0
         self.ignores_payload = False

@@ -39,7 +39,9 @@ class SimulatedCell:
         self.part_type, self.mesh = part_type, mesh
         self._part_seeds = seeded("batch", seed)
         rig = self.rig = rig or Rig().as_built(seed)
-        world = self._world = World(time_scale)
+        self.world = World(time_scale)
+        """The safety circuit and the injected faults, to which the emulators are wired too."""
+        world = self.world
         darkroom = ChildProcess("camera", Darkroom, seed, rig) if render else None
         self.arm = SimulatedArm(world, joints_deg)
         self.turntable = SimulatedTurntable(world)
@@ -50,7 +52,7 @@ class SimulatedCell:
 
     @property
     def part(self) -> Part | None:
-        return self._world.part
+        return self.world.part
 
     @property
     def outputs(self) -> PanelOutputs:
@@ -58,7 +60,7 @@ class SimulatedCell:
 
     @property
     def lamps(self) -> frozenset[str]:
-        return frozenset() if Fault.DEAD_LAMPS in self._world.faults else self.panel.lit
+        return frozenset() if Fault.DEAD_LAMPS in self.world.faults else self.panel.lit
 
     @property
     def moving(self) -> bool:
@@ -67,7 +69,7 @@ class SimulatedCell:
     @property
     def log(self) -> deque[Motion | Exposure]:
         """The latest motions and exposures, oldest first."""
-        return self._world.log
+        return self.world.log
 
     def next_part(self, defective: bool | None = None) -> Part:
         """Another part from this cell's seeded batch."""
@@ -77,14 +79,14 @@ class SimulatedCell:
         return make_part(self.part_type, seed, defective)
 
     def load_part(self, part: Part) -> None:
-        self._world.part, self._world.side = part, 0
-        self._world.loadings += 1
+        self.world.part, self.world.side = part, 0
+        self.world.loadings += 1
 
     def turn_part_over(self) -> None:
-        self._world.side = 1 - self._world.side
+        self.world.side = 1 - self.world.side
 
     def remove_part(self) -> None:
-        self._world.part = None
+        self.world.part = None
 
     def press(self, button: Button) -> None:
         self.hold(button)
@@ -97,23 +99,23 @@ class SimulatedCell:
         self.panel.release(button)
 
     def set_door(self, closed: bool) -> None:
-        self._world.door_closed = closed
-        self._world.changed()
+        self.world.door_closed = closed
+        self.world.changed()
 
     def set_estop(self, pressed: bool) -> None:
-        self._world.estop_pressed = pressed
-        self._world.changed()
+        self.world.estop_pressed = pressed
+        self.world.changed()
 
     def scan(self, code: str) -> None:
         self.scanner.scan(code)
 
     def inject(self, fault: Fault | str) -> None:
-        self._world.faults.add(Fault(fault))
-        self._world.changed()
+        self.world.faults.add(Fault(fault))
+        self.world.changed()
 
     def clear(self, fault: Fault | str) -> None:
-        self._world.faults.discard(Fault(fault))
-        self._world.changed()
+        self.world.faults.discard(Fault(fault))
+        self.world.changed()
 
     def _observe(self, exposure_us: float) -> Exposure:
         return Exposure(
