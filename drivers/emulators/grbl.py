@@ -16,6 +16,7 @@ _FACTORY_MEASURES = {24: 25, 25: 500, 27: 1, 100: 250, 110: 500, 120: 10, 130: 2
 _JOG = re.compile(r"\$J=G90G21G53X(-?\d+\.?\d*)F(\d+\.?\d*)")
 _SETTING = re.compile(r"\$(\d+)=(\d+\.?\d*)")
 _BOOT_S = 0.05
+_BUFFER_BYTES = 128
 
 
 class GrblEmulator:
@@ -34,6 +35,7 @@ class GrblEmulator:
         self._state = "Idle"
         self._x_at_0_deg = 0.0
         self._typed = ""
+        """Its receive buffer, which a suspended GRBL leaves unread until it is resumed."""
         self._booting = False
 
     @property
@@ -69,6 +71,11 @@ class GrblEmulator:
         self._state, self._booting = "Alarm" if self.settings[22] else "Idle", False
         self._welcome()
 
+    def resume(self) -> None:
+        """Cycle start, from its own button or from the host."""
+        self._state = "Idle" if self._state.endswith(":0") else self._state
+        self._obey_lines()
+
     async def _serve(self) -> None:
         while True:
             chunk = await self._line.read()
@@ -95,13 +102,16 @@ class GrblEmulator:
             elif character == "!" and self._state == "Idle":
                 self._state = "Hold:0"
         elif character == "~":
-            self._state = "Idle" if self._state.endswith(":0") else self._state
-        elif character in "\r\n":
-            line, self._typed = self._typed, ""
-            if not self._state.startswith(("Door", "Hold")) and (reply := self._obey(line)):
-                self._say(reply)
+            self.resume()
         elif character != " ":
-            self._typed = (self._typed + character.upper())[:80]
+            self._typed = (self._typed + character.upper().replace("\r", "\n"))[:_BUFFER_BYTES]
+            self._obey_lines()
+
+    def _obey_lines(self) -> None:
+        while "\n" in self._typed and not self._state.startswith(("Door", "Hold")):
+            line, _, self._typed = self._typed.partition("\n")
+            if reply := self._obey(line):
+                self._say(reply)
 
     def _obey(self, line: str) -> str | None:
         if jog := _JOG.fullmatch(line):

@@ -42,6 +42,8 @@ class Guard:
         self._tending_s = 0.0
         """How long the last tending kept beats waiting."""
         self._lapsed = False
+        self._owes_safety = False
+        """A lapse found the hardware out of reach."""
         self._watcher = threading.Thread(target=self._watch, daemon=True)
         self._watcher.start()
 
@@ -52,7 +54,7 @@ class Guard:
 
     def connect(self) -> DeviceInfo:
         with self._lock:
-            self._lapsed = False
+            self._lapsed = self._owes_safety = False
             info: DeviceInfo = self._run("connect")
             return info
 
@@ -92,8 +94,10 @@ class Guard:
             self._make_safe()
 
     def _make_safe(self) -> None:
-        with contextlib.suppress(DeviceError):  # Out of reach: nothing more can be done from here.
+        self._owes_safety = True
+        with contextlib.suppress(DeviceError):
             self._hardware.make_safe()
+            self._owes_safety = False
 
     def _watch(self) -> None:
         try:
@@ -101,6 +105,8 @@ class Guard:
                 with self._lock:
                     self._check_heartbeat()
                     started_s = time.monotonic()
+                    if self._owes_safety:
+                        self._make_safe()
                     self._hardware.tend()
                     self._tending_s = time.monotonic() - started_s
         except BaseException:

@@ -6,6 +6,7 @@ move would carry on at the next cycle start.
 
 import contextlib
 import math
+import time
 
 from drivers.axis.hardware import Progress
 from drivers.axis.profile import cruise_speed_deg_s, travel_time_s
@@ -19,6 +20,8 @@ from drivers.turntable.settings import GrblSettings
 _SUSPENDED = frozenset({"Hold:0", "Door:0"})
 """Stopped by an input that has since been released."""
 _STILL = _SUSPENDED | {"Idle", "Alarm", "Door:1", "Sleep", "Check"}
+_RESUMING = _SUSPENDED | {"Door:3"}
+_RESUME_POLL_S = 0.02
 
 
 class GrblTurntable(TableDriver):
@@ -103,10 +106,7 @@ class GrblBoard:
     def progress(self) -> Progress:
         status = self._status()
         self._require_undisturbed()
-        if status.state.startswith(("Door", "Hold")):
-            self._home_x = None  # The same circuit may have cut the motor's power.
-            problem = f"was stopped by GRBL's {status.state.partition(':')[0].lower()} input"
-            raise DeviceError("turntable", problem, "Remove the cause, then press reset")
+        self._require_released(status)
         return Progress(abs(self._target_x - status.x), busy=status.state not in _STILL)
 
     def brake(self) -> None:
@@ -140,8 +140,18 @@ class GrblBoard:
         status = self._status()
         if status.state in _SUSPENDED:
             self._link.write(RESUME)  # Nothing is queued, so this moves nothing.
-            status = self._status()
+            give_up_s = time.monotonic() + self._settings.timeout_s / 2
+            # A status request can overtake the resumption.
+            while (status := self._status()).state in _RESUMING and time.monotonic() < give_up_s:
+                time.sleep(_RESUME_POLL_S)
+        self._require_released(status)
         return status
+
+    def _require_released(self, status: Status) -> None:
+        if status.state.startswith(("Door", "Hold")):
+            self._home_x = None  # The same circuit may have cut the motor's power.
+            problem = f"was stopped by GRBL's {status.state.partition(':')[0].lower()} input"
+            raise DeviceError("turntable", problem, "Remove the cause, then press reset")
 
     def _require_undisturbed(self) -> None:
         if self._link.upset or self._home_x is None:

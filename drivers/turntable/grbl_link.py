@@ -76,7 +76,8 @@ class GrblLink:
     def reset(self) -> None:
         self.version = None
         self.write(SOFT_RESET)
-        self._require(lambda: self.version is not None, "a reset")
+        if not self._wait(lambda: self.version is not None, self._timeout_s):
+            raise self._silence("a reset")
 
     def write(self, data: bytes) -> None:
         with self._port_errors():
@@ -97,7 +98,9 @@ class GrblLink:
     def command(self, line: str) -> list[str]:
         """Returns what was printed before `ok`, which for a move means only that it is queued."""
         self.send(line)
-        self._require(self.answered, line)
+        if not self._wait(self.answered, self._timeout_s):
+            self.write(SOFT_RESET)  # A suspended GRBL would keep the line, and obey it on resuming.
+            raise self._silence(line)
         return self._lines
 
     def send(self, line: str) -> None:
@@ -149,10 +152,6 @@ class GrblLink:
                 return False
             self.listen(left_s)
         return True
-
-    def _require(self, done: Callable[[], bool], request: str) -> None:
-        if not self._wait(done, self._timeout_s):
-            raise self._silence(request)
 
     def _silence(self, request: str) -> DeviceError:
         self.failed = True

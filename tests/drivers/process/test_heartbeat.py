@@ -3,14 +3,40 @@ import contextlib
 import json
 import signal
 import sys
+import threading
 
 import pytest
 
+from drivers.device import DeviceError
 from drivers.emulators.io_box import IoBoxEmulator
 from drivers.panel.interface import PanelOutputs
+from drivers.process.guard import Guard
 from tests.drivers.rigs import axis_emulator, new_cell, patient, serving, stays_still, until
 
 AXES = ("universal_robots", "grbl", "icl_rs")
+
+
+class BrieflyOutOfReach:
+    tend_period_s = 0.01
+
+    def __init__(self, safe):
+        self._safe, self._failures = safe, 2
+
+    def make_safe(self):
+        self._failures -= 1
+        if self._failures >= 0:
+            raise DeviceError("turntable", "did not answer", "Check its cable")
+        self._safe.set()
+
+    def tend(self): ...
+
+    def disconnect(self): ...
+
+
+def test_a_stop_that_a_lapse_could_not_deliver_is_sent_again():
+    safe = threading.Event()
+    with contextlib.closing(Guard("turntable", 0.01, BrieflyOutOfReach, safe)):
+        assert safe.wait(20)
 
 
 @pytest.mark.parametrize(

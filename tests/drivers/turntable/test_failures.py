@@ -147,16 +147,39 @@ async def blocking_half(driver, folder, **changes):
         "grbl": (GrblBoard, GrblSettings),
         "icl_rs": (IclRsDrive, IclRsSettings),
     }[driver]
-    async with serving(axis_emulator(driver, new_cell(), folder)) as peer:
+    cell = new_cell(time_scale=0.05)
+    async with serving(axis_emulator(driver, cell, folder)) as peer:
         hardware = hardware_class(settings_class(**patient(peer.driver_settings, **changes)))
         try:
-            yield peer, hardware
+            yield cell, peer, hardware
         finally:
             hardware.disconnect()
 
 
+@pytest.mark.parametrize("moment", ["before the check", "after the check"])
+async def test_a_jog_never_waits_in_a_suspended_board(moment, tmp_path):
+    """GRBL would run it at the next cycle start."""
+    async with blocking_half("grbl", tmp_path, timeout_s=1) as (cell, peer, board):
+        await asyncio.to_thread(board.connect)
+        await asyncio.to_thread(board.begin_homing)
+        while not await asyncio.to_thread(board.homing_done):  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
+        if moment == "before the check":
+            cell.set_door(closed=False)
+        else:
+            send = board._link.send
+            board._link.send = lambda line: (board._link.write(b"!"), send(line))
+        with pytest.raises(DeviceError, match=r"door input|did not answer \$J"):
+            await asyncio.to_thread(board.begin_move, 700, 10, ACCEL)
+        await asyncio.sleep(0.1)
+        cell.set_door(closed=True)
+        peer.resume()
+        await asyncio.sleep(0.1)
+        assert not cell.moving
+
+
 async def test_a_board_that_does_not_reboot_on_opening_is_reset(tmp_path):
-    async with blocking_half("grbl", tmp_path, boot_s=0.05) as (peer, board):
+    async with blocking_half("grbl", tmp_path, boot_s=0.05) as (_, peer, board):
         peer.reboots_on_open = False
         assert (await asyncio.to_thread(board.connect)).model == "GRBL 1.1h"
 
@@ -173,14 +196,14 @@ async def test_a_board_that_does_not_reboot_on_opening_is_reset(tmp_path):
     ],
 )
 async def test_a_badly_set_controller_is_refused(driver, spoil, message, tmp_path):
-    async with blocking_half(driver, tmp_path) as (peer, hardware):
+    async with blocking_half(driver, tmp_path) as (_, peer, hardware):
         spoil(peer)
         with pytest.raises(DeviceError, match=message):
             await asyncio.to_thread(hardware.connect)
 
 
 async def test_a_silent_board_is_reported(tmp_path):
-    async with blocking_half("grbl", tmp_path, boot_s=0, timeout_s=0.05) as (peer, board):
+    async with blocking_half("grbl", tmp_path, boot_s=0, timeout_s=0.05) as (_, peer, board):
         peer.silent = True
         with pytest.raises(DeviceError, match="did not answer a reset"):
             await asyncio.to_thread(board.connect)
