@@ -36,10 +36,6 @@ class TerminalAttendant:
         self._simulation = simulation if simulation and devices.panel is simulation.panel else None
         self._has_buttons = devices.panel is not None and self._simulation is None
         self._assume_yes, self._typed = assume_yes, typed_lines()
-        if self._simulation:
-            simulated = (None, self._simulation.arm, self._simulation.turntable)
-            if devices.arm not in simulated or devices.turntable not in simulated:
-                refuse("real axes need the real panel, for its door and stop. Configure `panel`")
         if self._has_buttons and assume_yes:
             refuse("this cell is confirmed at its panel. Remove --yes")
 

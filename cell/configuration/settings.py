@@ -118,6 +118,9 @@ class Settings(Section):
             raise ValueError("a cell that moves needs a panel for its door and stop. Add `panel`")
         if self.panel is None and not self.keyboard and not self.plc.in_control:
             raise ValueError("nothing could start the cell. Add `panel`, or `keyboard: true`")
-        if self.keyboard and any(axis.driver != "simulated" for axis in axes):
+        has_real_axes = any(axis.driver != "simulated" for axis in axes)
+        if self.keyboard and has_real_axes:
             raise ValueError("real axes start only from the panel. Remove `keyboard`")
+        if has_real_axes and self.panel and self.panel.driver == "simulated":
+            raise ValueError("real axes need a real panel, for its door and stop. Change `panel`")
         return self

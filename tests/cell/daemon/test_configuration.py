@@ -73,6 +73,11 @@ def test_a_cell_must_have_some_way_to_start():
     assert "nothing could start" in problems("keyboard=no", file="photographs.yaml")[0]
 
 
+def test_a_simulated_operator_never_starts_a_real_axis():
+    table = "turntable={driver: grbl, serial_port: /dev/null, steps_per_deg: 100}"
+    assert "real axes need a real panel" in problems(table, "keyboard=no")[0]
+
+
 def test_real_axes_are_never_started_from_standard_input():
     settings = load_document(Path("simulated-cell.yaml"), Settings)
     real_arm = settings.arm.model_copy(update={"driver": "real"})
