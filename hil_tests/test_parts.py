@@ -1,11 +1,10 @@
 """A known good and a known bad part, through the daemon's own sequencer and models."""
 
 import asyncio
-import copy
-from dataclasses import replace
 
 from cell.cli.verdict_text import explanation
 from cell.daemon.daemon import open_daemon
+from cell.daemon.rig import Rig
 from cell.judging.judgement import Verdict
 from cell.machine.states import Command, State
 from cell.records.record import Record
@@ -16,7 +15,7 @@ from hil_tests.marks import device
 
 pytestmark = device("parts")
 
-_MOTION = "The cell will reset, return slowly to its load pose, and inspect AT FULL SPEED"
+_MOTION = "The cell will reset, return slowly to its load pose, and inspect at up to FULL SPEED"
 
 
 async def test_known_good(bench: Bench) -> None:
@@ -36,12 +35,10 @@ async def _inspect(bench: Bench, sort: str) -> Record:
     """The record goes beside the report, and no line interface hears of it."""
     configuration = bench.load_for_inspecting()
     await bench.load(sort)
-    await bench.confirm(_MOTION)
-    await bench.connect(*(role for role in bench.devices.roles if role != "scanner"))
-    rig = copy.copy(bench.rig)
-    rig.devices = replace(
-        bench.devices, scanner=None, settings=bench.settings.model_copy(update={"scanner": None})
-    )
+    await bench.release()
+    # As the daemon builds it: the calibration names the camera, and corrects the LCD.
+    settings = configuration.settings.model_copy(update={"scanner": None})
+    rig = Rig(settings, configuration.calibration, bench.rig.simulation)
     with open_daemon(configuration, rig=rig, in_production=False) as daemon:
         sequencer = daemon.sequencer
         sequencer.status.update(recipe=bench.recipe.name)
@@ -51,18 +48,23 @@ async def _inspect(bench: Bench, sort: str) -> Record:
         finally:
             sequencer.shut_down("the test is over")
             await running
-            await bench.release()
+            bench.withdraw_confirmation()
 
 
 async def _one_cycle(bench: Bench, sequencer: Sequencer) -> Record:
-    await sequencer.status.wait_for(lambda status: status.at_rest)
+    status = await sequencer.status.wait_for(lambda status: status.at_rest)
+    assert status.machine.state is State.STOPPED, status.instruction
+    for role, info in status.devices.items():
+        bench.admit(role, info)
+    # Asked only now: a stop or an opened door while the models loaded would go unheeded.
+    await bench.confirm(_MOTION)
     if (await _give(sequencer, Command.RESET)).machine.recovering:
         await _give(sequencer, Command.START)
     status = await _give(sequencer, Command.START)
     while status.machine.state is State.HELD and status.part:
         bench.part = None
         await bench.act(f"{status.part.next_instruction}, and close the door", "turn")
-        await bench.confirm("The cell will inspect this side AT FULL SPEED")
+        await bench.confirm("The cell will inspect this side at up to FULL SPEED")
         status = await _give(sequencer, Command.START)
     assert status.last is not None, status.instruction
     return status.last

@@ -34,6 +34,8 @@ class Bench:
         self._connected: set[str] = set()
         self._confirmed: str | None = None
         self._declined: set[str] = set()
+        self.stops_when_confirmed = 0
+        """The panel's count of stop presses. A later one takes the confirmation back."""
         self.part: str | None = None
         """The sort of part on the table, if known."""
 
@@ -41,11 +43,14 @@ class Bench:
         if role not in self.devices.roles:
             raise NotApplicable(f"the cell has no {role}")
         if role not in self._connected:
-            info = self.infos[role] = await self.devices.connect(role)
-            if info.provenance is Provenance.REAL and not self.technician.present:
-                raise DeviceError(role, "is real", "Leave out --emulated, and stand at the cell")
+            self.admit(role, await self.devices.connect(role))
             self._connected.add(role)
         return getattr(self.devices, role)
+
+    def admit(self, role: str, info: DeviceInfo) -> None:
+        self.infos[role] = info
+        if info.provenance is Provenance.REAL and not self.technician.present:
+            raise DeviceError(role, "is real", "Leave out --emulated, and stand at the cell")
 
     async def connect(self, *roles: str) -> None:
         """Those of them that the cell has."""

@@ -60,15 +60,16 @@ class Watch:
 async def moving(bench: Bench, motion: str) -> AsyncIterator[Watch]:
     """Begins and, unless a halt was expected, ends at the load pose."""
     await bench.load()
+    panel = await bench.device("panel")
     returning = "First the cell returns slowly to its load pose, and homes the table if need be"
     if await bench.confirm(f"{motion}. {returning}"):
         bench.reconnect_later(*AXES)  # As at a reset, so that the arm may power up.
-    await bench.connect("panel", *AXES)
-    panel = await bench.device("panel")
-    watch = Watch(panel, (await panel.read()).presses[Button.STOP])
-    await watch.look()
+        bench.stops_when_confirmed = (await panel.read()).presses[Button.STOP]
+    watch = Watch(panel, bench.stops_when_confirmed)
     async with asyncio.TaskGroup() as group:
         watching = group.create_task(watch.keep())
+        await bench.connect(*AXES)
+        await watch.look()
         await _return_to_load_pose(bench, bench.recipe.sides)
         yield watch
         if watch.expected:

@@ -19,11 +19,15 @@ from cell.daemon.rig import Rig
 from drivers.camera.interface import Frame, PixelFormat
 from drivers.device import DeviceError, DeviceInfo, Provenance
 from drivers.display.patterns import BLACK, Uniform
-from hil_tests import test_display
+from drivers.panel.interface import Button
+from drivers.sim.cell import Motion
+from hil_tests import test_axes, test_display
 from hil_tests.bench.bench import Bench
 from hil_tests.bench.eyes import shift_px
+from hil_tests.bench.moving import AXES, Halt, moving
 from hil_tests.bench.settling import shortest_wait_s
 from hil_tests.bench.technician import Automaton, NotRun, Person
+from hil_tests.contracts.axis import check_it_is_there_when_a_move_returns
 from tests.cell.daemon.examples import EXAMPLES
 from tests.cell.records.parts import open_store
 from tests.virtual_time import run_virtually, virtually
@@ -102,6 +106,47 @@ def test_a_blank_picture_is_not_taken_for_a_still_one():
 async def test_a_real_device_needs_a_person():
     with pytest.raises(DeviceError, match="is real"):
         await make_bench(arm=SlowScreen(0, Provenance.REAL)).device("arm")
+
+
+def has_moved(bench):
+    return any(isinstance(entry, Motion) for entry in bench.rig.simulation.log)
+
+
+@virtually
+async def test_no_test_moves_an_axis_after_a_no(monkeypatch):
+    async def no(motion):
+        return False
+
+    bench, check = make_bench(), check_it_is_there_when_a_move_returns
+    monkeypatch.setattr(bench.technician, "confirm", no)
+    tests = [
+        (test_axes.test_arm_contract, check),
+        (test_axes.test_turntable_contract, check),
+        *((test_axes.test_repeatability, role) for role in AXES),
+        *((test_axes.test_settling, role) for role in AXES),
+        *((test_axes.test_stop_in_motion, role, halt) for role in AXES for halt in Halt),
+        (test_display.test_fringes,),
+    ]
+    for test, *parameters in tests:
+        with pytest.raises(NotRun):
+            await test(bench, *parameters)
+    assert not has_moved(bench)
+
+
+@virtually
+async def test_a_stop_while_the_axes_connect_takes_the_yes_back(monkeypatch):
+    async def connect_slowly():
+        await asyncio.sleep(1)
+        cell.press(Button.STOP)
+        return await connect()
+
+    bench = make_bench()
+    cell, connect = bench.rig.simulation, bench.devices.arm.connect
+    monkeypatch.setattr(cell.arm, "connect", connect_slowly)
+    with pytest.RaisesGroup(pytest.RaisesExc(AssertionError, match="halted by the stop button")):
+        async with moving(bench, "The table will turn"):
+            await cell.turntable.move_to(10, 10, 10)
+    assert not has_moved(bench)
 
 
 async def test_a_person_is_understood_or_asked_again(monkeypatch):
