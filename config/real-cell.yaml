@@ -1,6 +1,7 @@
 # A real cell. Copy this file and replace every address, port, serial number and measurement.
 # 192.0.2.x and 198.51.100.x are reserved for documentation, and the daemon refuses to dial them.
 # docs/hardware.md covers the wiring, and docs/settings.md every key.
+# With a real camera, no part is taken until `cell qualify` has passed: see docs/qualification.md.
 format_version: 1
 recipes: [recipes/painted-panel.yaml]
 calibration: calibration.yaml        # of this camera on this head
@@ -62,3 +63,13 @@ panel:
 scanner:
   driver: serial
   serial_port: /dev/serial/by-id/usb-EXAMPLE_Scanner-if00
+
+# The operator station is at http://127.0.0.1:8370/. For browsers elsewhere in the plant:
+# web:
+#   address: 0.0.0.0:8443
+#   host_names: [cell-3.plant.example]
+#   tls_certificate: station.crt
+#   tls_key: station.key
+
+# The operator station is on loopback. To reach it from a desk (docs/station.md):
+# web: {address: "0.0.0.0:8443", tls_certificate: cell.crt, tls_key: cell.key}

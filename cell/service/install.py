@@ -15,6 +15,8 @@ CONFIG = Path("/etc", NAME, "cell.yaml")
 STATE_DIR = Path("/var/lib", NAME)
 ACTIVATION = (
     ("systemd-sysusers", f"{NAME}.conf"),
+    # systemd would make it only at the first start, and commissioning comes before that.
+    ("install", "--directory", "--mode=0750", f"--owner={NAME}", f"--group={NAME}", str(STATE_DIR)),
     ("sysctl", "--quiet", "--load", f"/etc/sysctl.d/60-{NAME}.conf"),
     ("udevadm", "control", "--reload"),
     ("udevadm", "trigger", "--subsystem-match=tty", "--subsystem-match=usb"),
@@ -36,8 +38,7 @@ def obstacles(settings: Settings | None) -> Iterator[str]:
     """Why the sandboxed service could not run from this installation, with these settings."""
     needed = [Path(sys.executable), Path(sys.executable).resolve(), Path(__file__).resolve()]
     if settings:
-        named = (*settings.recipes, settings.calibration, settings.inference.models)
-        needed += [path for path in named if path]
+        needed += _paths_in(settings.model_dump())
         if not settings.storage.data_dir.is_relative_to(STATE_DIR):
             yield f"The service writes only under {STATE_DIR}. Set `storage.data_dir` to that"
     for path in needed:
@@ -73,7 +74,7 @@ def write_files(root: Path, settings: Settings | None) -> list[Path]:
 
 
 def activate() -> None:
-    """Creates the user, applies the rules, and enables the service. It is not started."""
+    """Creates the user and its folder, applies the rules, and enables the service unstarted."""
     for command in ACTIVATION:
         try:
             subprocess.run(command, check=True)
@@ -83,6 +84,14 @@ def activate() -> None:
 
 def under(root: Path, path: Path) -> Path:
     return root / path.relative_to("/")
+
+
+def _paths_in(value: object) -> Iterator[Path]:
+    if isinstance(value, Path):
+        yield value
+    elif isinstance(value, dict | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _paths_in(item)
 
 
 def _shipped(name: str) -> str:

@@ -108,9 +108,21 @@ def test_a_port_that_a_rule_cannot_name_is_refused(root, port):
 def test_what_the_sandbox_hides_is_named_before_installing(monkeypatch):
     monkeypatch.setattr(sys, "executable", "/home/ann/venv/bin/python")
     changes = ["storage.data_dir=/srv/data", "calibration=/root/calibration.yaml"]
+    changes += ["web.tls_certificate=/etc/cell.pem", "web.tls_key=/home/ann/cell.key"]
     found = "\n".join(install.obstacles(load_document(EXAMPLE, Settings, changes)))
-    for cause in ("/home/ann/venv/bin/python", "/root/calibration.yaml", "storage.data_dir"):
+    for cause in ("ann/venv/bin/python", "/root/calibration.yaml", "cell.key", "storage.data_dir"):
         assert cause in found
+    assert "cell.pem" not in found
+
+
+def test_its_user_has_a_data_folder_before_the_first_start(monkeypatch):
+    """`cell check` and calibration come first, and that user may not write to /var/lib."""
+    commands = []
+    monkeypatch.setattr(subprocess, "run", lambda command, check: commands.append(command))
+    install.activate()
+    (user,), (state,), (mode,) = map(directive, ["User", "StateDirectory", "StateDirectoryMode"])
+    assert [command[0] for command in commands[:2]] == ["systemd-sysusers", "install"]
+    assert {f"--owner={user}", f"--mode={mode}", f"/var/lib/{state}"} < set(commands[1])
 
 
 def test_the_service_and_the_hardware_tests_work_from_a_wheel(tmp_path):
