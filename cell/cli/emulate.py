@@ -51,6 +51,7 @@ def emulate(
         "recipes": [str(recipe)],
         "calibration": str((EXAMPLES / "sim-calibration.yaml").resolve()),
         "storage": {"data_dir": "data"},
+        "first_run": {"speed_fraction": 1},
         **({"inference": {"models": str(models.resolve())}} if models else {}),
     }
     with refusing(ConfigError, DeviceError, session.FolderError), spooled_streams():
