@@ -1,5 +1,6 @@
 """The demo's bundle: our own heads from the package, joined once to the ImageNet trunk."""
 
+import fcntl
 import os
 from pathlib import Path
 
@@ -43,7 +44,11 @@ def _assemble(heads: Path, folder: Path, trunk_weights: Path | None) -> None:
             "Install inspection-cell[train], or name a bundle with --models"
         ) from None
     try:
-        assemble_bundle(heads, folder, trunk_weights)
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        # Another first start would replace the bundle while we read it. Held until this child ends.
+        fcntl.flock(os.open(folder.parent, os.O_RDONLY), fcntl.LOCK_EX)
+        if not is_bundle(folder):
+            assemble_bundle(heads, folder, trunk_weights)
     except OSError as error:
         raise BundleError(
             f"Cannot write {folder}: {error.strerror}. Set XDG_CACHE_HOME to a writable folder"
