@@ -5,6 +5,7 @@ give blank frames, and no model runs, so that the cycle is steady enough to show
 """
 
 import asyncio
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date
@@ -32,12 +33,13 @@ from models.runtime import bundle
 CHROMIUM_FLAGS = ["--disable-gpu", "--disable-background-networking", "--disable-component-update"]
 _CONFIG = Path(__file__).parents[1] / "examples" / "simulated-cell.yaml"
 _OPEN_PAGES = 10
+_HANG_S = 3
 _PATIENCE_MS = 120_000
 _LOAD_MS = "performance.getEntriesByType('navigation')[0].loadEventStart"
 # The task after the next animation frame runs once that frame is painted.
-_PAINTED_MS = """() => { window.painted = new Promise((resolve) => {
+_PAINTED_MS = """(wanted) => { window.painted = new Promise((resolve) => {
     const word = document.getElementById("signal-word");
-    const notice = () => word.textContent === "OK" &&
+    const notice = () => word.textContent === wanted &&
         requestAnimationFrame(() => setTimeout(() => resolve(Date.now())));
     new MutationObserver(notice).observe(word, { childList: true });
 }) }"""
@@ -99,6 +101,7 @@ class _Trial:
             async with await launch(executable_path=self._chromium, args=CHROMIUM_FLAGS) as browser:
                 await self._time_loads(browser)
                 await self._time_cycles(browser)
+                await self._time_loss(browser)
         self._daemon.sequencer.shut_down("the benchmark has ended")
 
     async def _time_loads(self, browser: Browser) -> None:
@@ -123,7 +126,7 @@ class _Trial:
             await debugger.send("Debugger.enable")
             await debugger.send("Debugger.pause")
             for page in pages:
-                await page.evaluate(_PAINTED_MS)
+                await page.evaluate(_PAINTED_MS, "OK")
             record = await self._cycle()
             watched_s.append(record.cycle_s or 0)
             async with asyncio.timeout(_PATIENCE_MS / 1000):
@@ -138,6 +141,15 @@ class _Trial:
             Figure("for a cycle with no page open", mean(alone_s), "s"),
             Figure(f"longer with {_OPEN_PAGES} pages, one of them stalled", longer, "%", 2),
         ]
+
+    async def _time_loss(self, browser: Browser) -> None:
+        (page,) = await self._open(browser, 1)
+        await page.evaluate(_PAINTED_MS, "No connection")
+        hung_s = time.time()
+        time.sleep(_HANG_S)  # noqa: ASYNC251 (the daemon is meant to hang)
+        async with asyncio.timeout(_PATIENCE_MS / 1000):
+            delay_ms = await page.evaluate("window.painted") - 1000 * hung_s
+        self.figures.append(Figure("to say that the daemon hangs", delay_ms, "ms", 2000))
 
     async def _open(self, browser: Browser, count: int) -> list[Page]:
         context = await browser.new_context(viewport={"width": 1024, "height": 600})

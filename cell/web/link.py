@@ -58,7 +58,8 @@ class DaemonLink:
 
     async def ask(self, actor: str, wish: Press | RecipeChoice | DemoChange) -> Answer:
         order = Order(number=next(self._numbers), actor=actor, sent_s=time.monotonic(), wish=wish)
-        answer = self._answers[order.number] = asyncio.get_running_loop().create_future()
+        answer: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
+        self._answers[order.number] = answer
         try:
             async with asyncio.timeout(_ANSWER_TIMEOUT_S):
                 self._writer.write(as_line(order))

@@ -78,6 +78,7 @@ class CellState(BaseModel):
     recipe_refusal: str | None = Field(description="Why no recipe can be chosen now.")
     allow_start: bool
     scanned: str | None
+    wanted_part: str | None = Field(description="The reference part that is being checked.")
     part: PartProgress | None
     last: Outcome | None
     last_is_current: bool = Field(description="Whether `last` is the part on the table.")

@@ -53,7 +53,7 @@ class Sessions:
             raise Throttled(wait_s)
         account = self.stored(name)
         with self._hashing:  # One at a time, which leaves the other cores to inspection.
-            if not matches(password, account and account.password_hash):
+            if not matches(password, account.password_hash if account else None):
                 return None
         self._by_name.forgive(name, all_tries=True)
         self._by_address.forgive(address, all_tries=False)

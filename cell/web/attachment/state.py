@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import datetime
 
 from cell.daemon.daemon import Daemon
@@ -19,16 +20,17 @@ _DISK_WARNING_S = 24 * 3600
 
 def state_of(daemon: Daemon, disk: Health, demo: Demo | None) -> CellState:
     status = daemon.sequencer.status.current
+    fault = status.machine.fault
     warnings = [Health(name="Warning", level="warning", text=text) for text in status.warnings]
     return CellState(
         time=datetime.now().astimezone(),
         state=status.machine.state.name.title(),
         turn=status.state_changes,
-        instruction=status.instruction,
-        fault=status.machine.fault,
+        instruction=storable(status.instruction),
+        fault=fault and replace(fault, problem=storable(fault.problem)),
         hold=status.hold,
         barred=status.barred,
-        notice=status.notice,
+        notice=status.notice and storable(status.notice),
         recovering=status.machine.recovering,
         safe_to_load=status.outputs.safe_to_load,
         provenance=status.provenance,
@@ -37,6 +39,7 @@ def state_of(daemon: Daemon, disk: Health, demo: Demo | None) -> CellState:
         recipe_refusal=recipe_refusal(daemon),
         allow_start=daemon.settings.web.allow_start and not daemon.settings.plc.in_control,
         scanned=status.scanned,
+        wanted_part=status.wanted_part,
         part=status.part,
         last=status.last and _outcome(status.last),
         last_is_current=status.result is not None,

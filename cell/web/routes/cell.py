@@ -9,12 +9,12 @@ from fastapi import (
     APIRouter,
     Depends,
     HTTPException,
-    Request,
     Response,
     WebSocket,
     WebSocketDisconnect,
 )
 from pydantic import Field
+from starlette.requests import HTTPConnection
 
 from cell.records.errors import StorageError
 from cell.web.feed import Live
@@ -38,7 +38,7 @@ class Turn(Strict):
 
 @router.get("/live", dependencies=[Depends(may_view)])
 async def live_state(station: TheStation) -> Live:
-    """The cell now. A WebSocket at this address answers each message with the next state."""
+    """The cell now. A WebSocket at this address answers each "next" with the next state."""
     try:
         return await asyncio.wait_for(station.feed.next(), PATIENCE_S)
     except TimeoutError:
@@ -51,7 +51,11 @@ async def follow(socket: WebSocket, station: TheStation) -> None:
     await socket.accept()
     clock, check_due_s, live = asyncio.get_running_loop().time, 0.0, None
     with suppress(WebSocketDisconnect):
-        while (await socket.receive())["type"] == "websocket.receive":
+        while (message := await socket.receive())["type"] == "websocket.receive":
+            if message.get("text") == "stop":
+                with suppress(DaemonLost):
+                    await stop(station, socket)
+                continue
             if not station.site.open_viewing and clock() >= check_due_s:
                 check_due_s = clock() + _RECHECK_S
                 if await asyncio.to_thread(account_of, socket, station) is None:
@@ -63,15 +67,15 @@ async def follow(socket: WebSocket, station: TheStation) -> None:
 
 @router.get("/live/frame", dependencies=[Depends(may_view)], response_class=Response)
 def latest_frame(records: TheRecords) -> Response:
-    """The first exposure of the latest stored view, as a JPEG."""
+    """Of the part under way: the first exposure of its latest stored view, as a JPEG."""
     if jpeg := latest_frame_jpeg(records):
         return Response(jpeg, media_type="image/jpeg")
     return Response(status_code=204)
 
 
 @router.post("/commands/stop", status_code=204)
-async def stop(station: TheStation, request: Request) -> None:
-    """Stop the cell. It needs no log-in."""
+async def stop(station: TheStation, request: HTTPConnection) -> None:
+    """Stop the cell. It needs no log-in. Sending "stop" on the live WebSocket does the same."""
     # Nothing that could wait or fail, not even finding out who asks, comes before the stop.
     name = station.sessions.name_of(request.cookies.get(station.cookie, "")) or "anonymous"
     address = request.client and request.client.host
@@ -82,7 +86,7 @@ async def stop(station: TheStation, request: Request) -> None:
 async def reset_or_start(
     command: Literal["reset", "start"], seen: Turn, station: TheStation, account: AsOperator
 ) -> None:
-    """Needs the operator role, and the setting `web.allow_start`."""
+    """Reset or start. Needs the operator role, and the setting `web.allow_start`."""
     # The daemon audits every reset, wherever it comes from.
     action = "start" if command == "start" else None
     await _order(station, account.name, Press(command=command, turn=seen.turn), action)
@@ -90,7 +94,7 @@ async def reset_or_start(
 
 @router.put("/recipe", status_code=204)
 async def choose_recipe(choice: RecipeChoice, station: TheStation, account: AsOperator) -> None:
-    """Between parts. Needs the operator role."""
+    """Choose the recipe, between parts. Needs the operator role."""
     await _order(station, account.name, choice, "recipe_chosen", recipe=choice.recipe)
 
 

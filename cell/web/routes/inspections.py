@@ -92,7 +92,7 @@ def _fields(record: Record) -> dict[str, Any]:
 def search_inspections(
     wanted: Annotated[PageFilter, Query()], records: TheRecords
 ) -> list[Inspection]:
-    """Newest first."""
+    """The inspections that match, newest first."""
     found = records.search(
         wanted.search(), newest_first=True, after_id=wanted.before, limit=wanted.limit
     )

@@ -7,6 +7,7 @@ const GIVE_UP_MS = 10000;
 const SIGNED_OUT = 4401;
 const listeners = [];
 let latest;
+let current;
 let silence = setTimeout(publish, PATIENCE_MS, null);
 
 function publish(live) {
@@ -21,8 +22,14 @@ export function follow(listener) {
   if (latest !== undefined) listener(latest);
 }
 
+/** A browser opens only six connections, so a request may have to queue behind pictures. */
+export function stopByLink() {
+  if (current?.readyState === WebSocket.OPEN) current.send("stop");
+}
+
 function connect() {
   const socket = new WebSocket(`${location.origin.replace("http", "ws")}/api/live`);
+  current = socket;
   let askedMs;
   let deadline = setTimeout(reconnect, GIVE_UP_MS);
 

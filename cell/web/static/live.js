@@ -33,12 +33,14 @@ const showPicture = onChange(({ source, caption, absence }) => {
   if (picture.dataset.caption !== caption) picture.hidden = true;
   picture.dataset.caption = caption;
   picture.onload = source ? () => (picture.hidden = false) : null;
+  picture.onerror = () => (picture.hidden = true);
   if (source) picture.src = source;
   say("no-picture", source ? "" : absence);
   say("picture-caption", caption);
 });
 
 function pictureOf({ part, last }) {
+  if (cell.wanted_part) return { source: "", caption: "", absence: "The reference parts are being checked" };
   if (part?.inspected) {
     const source = `/api/live/frame?${new URLSearchParams({ turn: cell.turn, view: part.inspected })}`;
     return { source, caption: "Latest frame" };
@@ -120,7 +122,7 @@ follow((live) => {
   showProgress(cell?.fault ? null : cell?.part);
   showControls();
   showLast({ last: cell?.last, current: cell?.last_is_current, truth: cell?.demo?.truth });
-  showPicture(cell ? pictureOf(cell) : { source: "", caption: "", absence: "" });
+  showPicture(cell ? pictureOf(cell) : { source: "", caption: "", absence: "Waiting for the daemon" });
   if (!cell) return;
   showCounts(live.counts);
   showHealth(cell.health);

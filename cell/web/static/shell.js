@@ -1,9 +1,12 @@
 // The header of every page.
 import { attempt, call } from "./api.js";
 import { all, byId, say } from "./dom.js";
-import { follow } from "./link.js";
+import { follow, stopByLink } from "./link.js";
 
-byId("stop").onclick = attempt(() => call("POST", "/commands/stop"));
+byId("stop").onclick = attempt(() => {
+  stopByLink();
+  return call("POST", "/commands/stop");
+});
 
 follow((live) => {
   const cell = live?.cell;

@@ -75,6 +75,7 @@ export class Viewer {
 
   #begin(face) {
     byId("first-picture")?.remove();
+    byId("viewer").classList.remove("waiting");
     byId("zoom-in").onclick = () => this.stage.zoom(1.6);
     byId("zoom-out").onclick = () => this.stage.zoom(1 / 1.6);
     byId("zoom-fit").onclick = () => this.stage.fit();
@@ -174,7 +175,9 @@ export class Viewer {
       if (!points.length) return "";
       const [[cx, cy], radius] = circleAround(points.map((point) => project(matrix, point)));
       const ring = svg("circle", { cx, cy, r: radius + RING_GAP_PX, class: `mask ring ${outline.verdict}` });
-      return svg("a", {}, ring, svg("path", { d: trace(outline), class: `mask ${outline.verdict}` }));
+      const halo = ring.cloneNode();
+      halo.setAttribute("class", "mask halo");
+      return svg("a", {}, halo, ring, svg("path", { d: trace(outline), class: `mask ${outline.verdict}` }));
     };
     return [
       ...this.masks.filter((outline) => outline.face === face).map(mask),

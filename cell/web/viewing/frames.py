@@ -11,7 +11,8 @@ from cell.web.viewing.views import as_jpeg
 
 _LATEST = """
 SELECT folder, file, sha256 FROM captures JOIN starts USING (inspection_id)
-WHERE inspection_id = (SELECT max(id) FROM inspections) ORDER BY position DESC LIMIT 1
+WHERE inspection_id = (SELECT max(id) FROM inspections WHERE verdict IS NULL)
+ORDER BY position DESC LIMIT 1
 """
 
 

@@ -11,6 +11,15 @@ from cell.web.access.roles import Role
 from cell.web.viewing.charts import Axes
 from cell.web.viewing.heat_maps import MAX_DEFECTS
 
+
+def _plainly(value: object) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{name}: {_plainly(each)}" for name, each in value.items())
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return ", ".join(map(_plainly, value)) if isinstance(value, list) else str(value)
+
+
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parents[1] / "templates"),
     autoescape=True,
@@ -22,6 +31,7 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.globals |= {"Axes": Axes, "MAX_DEFECTS": MAX_DEFECTS}
 _TEMPLATES.filters |= {
     "words": lambda name: name.replace("_", " "),
+    "plainly": _plainly,
     "moment": lambda time: f"{time:%Y-%m-%d %H:%M:%S}",
 }
 

@@ -55,7 +55,8 @@ def as_jpeg(rgb: Bytes) -> bytes:
 
 def develop(stored: StoredInspection) -> Album:
     """Raises StorageError if the frames are gone or damaged."""
-    sheets, jpegs = [], {}
+    sheets = []
+    jpegs: dict[tuple[int, int], bytes] = {}
     for number, (sheet, layers) in enumerate(_sheets(stored)):
         sheets.append(sheet.model_copy(update={"layers": list(layers)}))
         jpegs |= {(number, n): as_jpeg(image) for n, image in enumerate(layers.values())}

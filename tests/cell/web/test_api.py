@@ -232,6 +232,13 @@ def test_a_page_that_asks_for_nothing_is_sent_nothing(cell, operator):
             stalled.recv(0)
 
 
+def test_anyone_may_stop_and_only_a_stop_that_took_effect_is_audited(cell, stranger, operator):
+    wait_for(operator, lambda state: state["state"] == "Stopped")
+    before = len(audited(cell, "stop"))
+    assert stranger.post("/api/commands/stop").status_code == 204
+    assert len(audited(cell, "stop")) == before
+
+
 def test_the_cell_outlives_its_station_and_starts_another(cell, operator, stranger):
     before = wait_for(operator, lambda state: state["state"] == "Stopped")
     tasks = Path(f"/proc/{cell.process.pid}/task").glob("*/children")

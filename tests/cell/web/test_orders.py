@@ -11,10 +11,12 @@ from cell.configuration.web import WebSettings
 from cell.daemon.daemon import open_daemon
 from cell.demo.director import Director
 from cell.demo.operator import Operator
+from cell.machine.faults import Fault
 from cell.machine.states import State
 from cell.web.attachment.orders import obey
 from cell.web.attachment.service import is_for_this_pc_only, serve_station
-from cell.web.messages import DemoChange, Order, Press, RecipeChoice
+from cell.web.attachment.state import disk_health, state_of
+from cell.web.messages import DemoChange, Order, Press, RecipeChoice, as_line
 from tests.cell.line.cells import command, configure, rest, serving
 from tests.cell.web.cells import two_view_recipes
 
@@ -36,6 +38,14 @@ async def test_a_late_or_outdated_start_moves_nothing_but_a_late_stop_stops(tmp_
         assert daemon.sequencer.status.current.machine.state is State.IDLE
         assert refusal(daemon, Press(command="stop"), age_s=60) is None
         assert (await rest(daemon)).machine.state is State.STOPPED
+
+
+async def test_a_fault_that_names_an_undecodable_file_is_still_shown(tmp_path, monkeypatch):
+    async with serving(tmp_path, monkeypatch) as (daemon, _):
+        daemon.sequencer.abort(Fault("storage", "Cannot read caf\udce9", "Rename it"))
+        state = state_of(daemon, disk_health(daemon.store, min_free_mb=1e12), None)
+        assert rb"Cannot read caf\\udce9" in as_line(state)
+        assert (state.health[-1].name, state.health[-1].level) == ("Disk", "bad")
 
 
 async def test_a_user_named_plc_is_not_the_plc(tmp_path, monkeypatch):

@@ -160,7 +160,11 @@ def recover_from_a_fault(shift):
     shift.in_demo_panel("Clear all")
     shift.press("Reset")
     expect(shift.page.locator("#state")).to_have_text("Idle")
-    shift.unload()
+    # As if the request had to queue behind pictures: the stop also goes by the page's open link.
+    shift.page.route("**/api/commands/stop", lambda route: route.abort())
+    shift.button("Stop").tap()
+    shift.shows("Stopped")
+    shift.press("Reset")
     shift.inspect("good")
     shift.shows("OK")
 
