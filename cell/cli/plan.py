@@ -159,16 +159,17 @@ def _example(
         for limit in limits
     ]
     recipe = load_document(path, Recipe, changes)
-    if min_views is None:
-        return recipe
-    # The example's own views need not be enough for this many directions.
+    # A recipe that nobody named is another part's, and so are its zones and reference parts.
+    rules: dict[str, object] = {} if like else {"zones": ()}
+    if min_views:
+        rules["min_views"] = min_views
     sides = [
-        side.model_copy(
-            update={"faces": [f.model_copy(update={"min_views": min_views}) for f in side.faces]}
-        )
+        side.model_copy(update={"faces": [face.model_copy(update=rules) for face in side.faces]})
         for side in recipe.sides
     ]
-    return recipe.model_copy(update={"sides": sides})
+    rules_only = recipe.qualification.model_copy(update={"reference_parts": ()})
+    qualification = recipe.qualification if like else rules_only
+    return recipe.model_copy(update={"sides": sides, "qualification": qualification})
 
 
 def _reasons(exclusions: list[str]) -> dict[str, str]:

@@ -33,7 +33,6 @@ def teach(
     from cell.commissioning.planning.teaching import Lesson
     from cell.configuration.documents import ConfigError, load_document
     from cell.configuration.recipe import Recipe
-    from cell.daemon.claims import claim_devices
     from cell.daemon.rig import Rig
     from drivers.device import DeviceError
 
@@ -42,8 +41,7 @@ def teach(
             settings, calibration = calibrated_cell(config, overrides)
             recipe = load_document(recipe_file, Recipe)
             lesson = Lesson(recipe, recipe_file, settings, calibration, name, face, after)
-            with claim_devices(settings):
-                station = attend(Rig(settings, calibration), AttendedSession.position).station
+            station = attend(Rig(settings, calibration), AttendedSession.position).station
             if settings.turntable and station.table_deg is None:
                 refuse("the table is not homed, so its angle means nothing. Home it, then teach")
             taught = lesson.take(station)

@@ -12,7 +12,7 @@ from cell.commissioning.planning.candidates import BEARING_STEP_DEG, Candidates,
 from cell.commissioning.planning.frames import Array
 
 _MOST_ROUNDS = 3
-_FEWEST_CELLS = 20
+_FEWEST_CELLS = 12
 _POLISHED = 2
 _QUICK_SWAPS, _SWAPS = 40, 300
 _WORTHWHILE = 0.002
@@ -79,7 +79,9 @@ def choose_views(candidates: Candidates, directions: int) -> Cover:
     ]
     left = np.bitwise_or.reduce(within_reach)
     reachable_share = float(count(left) / count(every_cell))
-    least_gain = 1 if reachable_share == 1 else max(1, int(_WORTHWHILE * count(every_cell)))
+    least_gain = (
+        1 if reachable_share == 1 else max(_FEWEST_CELLS, int(_WORTHWHILE * count(every_cell)))
+    )
     solved: dict[bytes, Sweep] = {}
 
     def solve(eligible: Array, wanted: Array) -> Sweep:
@@ -91,9 +93,7 @@ def choose_views(candidates: Candidates, directions: int) -> Cover:
     rounds: list[list[Sweep]] = []
     for _ in range(_MOST_ROUNDS):
         gains = [int(count(cells & left)) for cells in within_reach]
-        if max(gains) < (
-            1 if reachable_share == 1 else max(least_gain * directions, _FEWEST_CELLS)
-        ):
+        if max(gains) < (1 if reachable_share == 1 else least_gain * directions):
             break
         drafts = [
             (number < len(straight), [solve(sweep, cells & left) for sweep in sweeps])

@@ -62,6 +62,14 @@ class Optics:
     def carries_lcd(self) -> bool:
         return self._lcd_corners_mm is not None
 
+    def lcd_points_mm(self) -> Array:
+        """Fifteen, spread evenly over the LCD, in the camera's frame; none without an LCD."""
+        if self._lcd_corners_mm is None:
+            return np.empty((0, 3))
+        origin_mm, across_mm, _, down_mm = self._lcd_corners_mm
+        shares = (np.indices((5, 3)).reshape(2, -1).T + 0.5) / (5, 3)
+        return np.asarray(origin_mm + shares @ (np.array([across_mm, down_mm]) - origin_mm))
+
     @property
     def central_pixel_mm(self) -> float:
         return float(self.pixel_mm(self.spot_from_camera, np.zeros((1, 2)))[0])

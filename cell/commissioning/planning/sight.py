@@ -13,6 +13,7 @@ from cell.configuration.faces import Face
 LIFT_MM = 2 * FLAT_MM
 """Rays start this far above a face, so as not to meet it."""
 _PITCH_MM = 0.75
+_MOST_SHADED = 0.15
 _SIGHT_MM = 400
 """No frame reaches further from the point under the camera, in usable pixels."""
 
@@ -51,6 +52,11 @@ def hidden_area(stage: Stage, face: Face, table_from_camera: Array) -> shapely.G
         for mirror in [(1, 1, 1), (-1, -1, 1)][: 1 + (face.finish == "gloss")]:
             directions = (camera_mm - points_mm) * mirror @ pose[:3, :3].T
             hidden[on_face] |= stage.shape.blocks(starts_mm, directions)
+    if face.finish == "gloss" and stage.optics.carries_lcd:
+        # Beside a wall the mirrored ray may pass, and yet too little white light arrive.
+        lcd_mm = carry(table_from_camera, stage.optics.lcd_points_mm())
+        shaded = stage.shape.blocks(starts_mm, lcd_mm[:, None] - starts_mm).mean(axis=0)
+        hidden[on_face] |= shaded > _MOST_SHADED
     # The shadow's true edge lies anywhere up to the next ray.
     hidden = np.asarray(cv2.dilate(hidden, np.ones((3, 3), np.uint8)), np.uint8)
     steps = np.diff(hidden.astype(np.int8), axis=1, prepend=0, append=0)

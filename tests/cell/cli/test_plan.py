@@ -91,3 +91,14 @@ def test_a_pose_that_does_not_show_the_face_is_not_taught(tmp_path):
     done, views = teach(tmp_path, PANEL.load_pose.joints_deg, "nw-north")
     assert (done.exit_code, views) == (2, PANEL.sides[0].views)
     assert "Aim at it from 250 mm" in done.stderr
+
+
+def test_another_parts_excluded_zones_are_not_inherited_unasked(tmp_path):
+    other = (CONFIG.parent / "recipes/painted-panel.yaml").read_text().replace("front", "top")
+    zone = "zones: [{name: label, centre_mm: [0, 0], diameter_mm: 9, excluded_because: covered}]"
+    (tmp_path / "other.yaml").write_text(other.replace("min_views: 2", zone))
+    done = cell(
+        "plan", "30x30", "--out", tmp_path / "a.yaml", f"--set=recipes=[{tmp_path}/other.yaml]"
+    )
+    assert done.exit_code == 0, done.output
+    assert load_document(tmp_path / "a.yaml", Recipe).faces()[0].zones == ()

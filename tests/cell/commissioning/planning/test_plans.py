@@ -89,7 +89,8 @@ def test_what_a_boss_hides_is_excluded_and_the_rest_is_really_seen(boss):
     file, plan = boss
     (face,) = plan.recipe.faces()
     assert not face.inspected().intersects(shapely.MultiPoint([(18, 0), (0, 18), (-18, 0)]))
-    assert face.inspected().area > 0.8 * face.surface().buffer(-1.5).area
+    beyond_two_heights = face.surface().buffer(-1.6) - shapely.box(-39, -39, 39, 39)
+    assert face.inspected().contains(beyond_two_heights)
     assert {each.name: each.because for each in plan.recipe.not_inspected}["top-2"] == "glued"
 
     grid = grid_of(face, 0.25)

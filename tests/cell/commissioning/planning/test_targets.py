@@ -27,7 +27,7 @@ def planned(request, tmp_path_factory):
     return file, 200, plan_of(shape_of(cover(radius=5 * ("round" in request.param)), file, 200))
 
 
-@pytest.mark.parametrize(("colour", "sign"), [("white", 1), ("black", -1)])
+@pytest.mark.parametrize(("colour", "sign"), [("white", 1), ("red", -1)])
 def test_rendering_confirms_99_percent_of_every_flat_face(planned, colour, sign):
     file, height_mm, plan = planned
     part = clean_part(file, 5 + sign, colour, Placement(3.6 * sign, -3.6, 2.8 * sign), height_mm)
