@@ -118,6 +118,7 @@ class _Trial:
 
     async def _time_cycles(self, browser: Browser) -> None:
         """In turn with pages and without, so that whatever else the PC does falls on both."""
+        await self._cycle()  # The first run of a path is slow on purpose.
         alone_s, watched_s, delays_ms = [], [], []
         for _ in range(self._rounds):
             alone_s.append((await self._cycle()).cycle_s or 0)

@@ -32,16 +32,7 @@ def draw_face(
     scale = min(1.0, _LONGEST_SIDE_PX / max(uncovered.shape))
     shape = tuple(max(1, round(size * scale)) for size in uncovered.shape)
     grid_from_picture = np.diag([1 / scale, 1 / scale, 1])
-    total, weights = np.zeros((*shape, 3), np.float32), np.zeros(shape, np.float32)
-    for seen in views:
-        view_from_picture = seen.view.view_from_grid @ grid_from_picture
-        valid = resample_mask(seen.view.valid, view_from_picture, shape)
-        # Each view fades towards its border, where a seam would look like a flaw.
-        weight = cv2.distanceTransform(valid.astype(np.uint8), cv2.DIST_L1, 3).clip(0, _FADE_PX)
-        total += resample(seen.view.images[light], view_from_picture, shape) * weight[..., None]
-        weights += weight
-    picture = cv2.convertScaleAbs(total / np.maximum(weights, 1)[..., None]).astype(np.uint8)
-    picture[weights == 0] = _BACKGROUND
+    picture = merge_views(views, [seen.view.images[light] for seen in views], scale, shape)
     picture[resample_mask(uncovered, grid_from_picture, shape)] = _UNCOVERED
     if uncovered.any():
         for window in ndimage.find_objects(ndimage.label(uncovered)[0], _MAX_LABELS):
@@ -52,6 +43,23 @@ def draw_face(
         _box(picture, flaw.window, scale, _COLOURS[finding.verdict], text)
     _, jpeg = cv2.imencode(".jpg", picture[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 85])
     return jpeg.tobytes()
+
+
+def merge_views(
+    views: Sequence[SeenView], images: Sequence[Bytes], scale: float, shape: tuple[int, ...]
+) -> Bytes:
+    """One image of each view, blended on the face's grid times `scale`."""
+    total, weights = np.zeros((*shape, 3), np.float32), np.zeros(shape, np.float32)
+    for seen, image in zip(views, images, strict=True):
+        view_from_picture = seen.view.view_from_grid @ np.diag([1 / scale, 1 / scale, 1])
+        valid = resample_mask(seen.view.valid, view_from_picture, shape)
+        # Each view fades towards its border, where a seam would look like a flaw.
+        weight = cv2.distanceTransform(valid.astype(np.uint8), cv2.DIST_L1, 3).clip(0, _FADE_PX)
+        total += resample(image, view_from_picture, shape) * weight[..., None]
+        weights += weight
+    picture = cv2.convertScaleAbs(total / np.maximum(weights, 1)[..., None]).astype(np.uint8)
+    picture[weights == 0] = _BACKGROUND
+    return picture
 
 
 def _caption(finding: Finding) -> str:
@@ -65,11 +73,13 @@ def _box(
     rows, columns = window
     left, top = int(columns.start * scale) - 6, int(rows.start * scale) - 6
     right, bottom = int(columns.stop * scale) + 6, int(rows.stop * scale) + 6
-    cv2.rectangle(picture, (left, top), (right, bottom), colour, 2)
+    pen = max(0.5, max(picture.shape) / _LONGEST_SIDE_PX)  # Legible on a small screen.
+    cv2.rectangle(picture, (left, top), (right, bottom), colour, round(4 * pen))
     if text is None:
         return
-    (width, height), _ = cv2.getTextSize(text, _FONT, 0.5, 1)
+    (width, height), descent = cv2.getTextSize(text, _FONT, pen, 1)
+    height += descent
     left = max(0, min(left, picture.shape[1] - width - 8))
     top = max(top, height + 8)
     cv2.rectangle(picture, (left, top - height - 8), (left + width + 8, top), colour, -1)
-    cv2.putText(picture, text, (left + 4, top - 5), _FONT, 0.5, (0, 0, 0), 1, cv2.LINE_AA)
+    cv2.putText(picture, text, (left + 4, top - 4 - descent), _FONT, pen, (0, 0, 0), 1, cv2.LINE_AA)

@@ -9,11 +9,12 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from cell.configuration.faces import Face
+from cell.judging.picture import merge_views
 from cell.records.replay import StoredInspection
 from cell.seeing.capture import CannotInspect
 from cell.seeing.grid import DEFAULT_MM_PER_PX, grid_of
 from cell.seeing.part import PartEyes
-from cell.seeing.pixels import Bytes, Matrix, resample
+from cell.seeing.pixels import Bytes, Matrix
 from cell.seeing.views import SeenView
 
 _CURVATURE_SCALE_PER_MM = 0.02
@@ -126,15 +127,7 @@ def _merged(
     scale = min(1, _LONGEST_MERGED_PX / max(rows, columns))
     shape = (round(rows * scale), round(columns * scale))
     image_from_grid = np.diag([scale, scale, 1])
-    names = [name for name in views[0][1] if name != _COVERAGE]
-    sums = {name: np.zeros((*shape, 3), np.float32) for name in names}
-    count = np.zeros((*shape, 1), np.float32)
-    for seen, layers in views:
-        view_from_image = seen.view.view_from_grid @ np.linalg.inv(image_from_grid)
-        count[..., 0] += resample(seen.view.valid, view_from_image, shape)
-        for name in names:
-            shown = layers[name] * seen.view.valid[..., None]
-            sums[name] += resample(shown, view_from_image, shape)
+    seen, layers = zip(*views, strict=True)
     sheet = ViewSheet(
         name=f"Whole {face.name}",
         face=face.name,
@@ -144,6 +137,7 @@ def _merged(
         image_from_face=(image_from_grid @ grid_from_face(face)).tolist(),
     )
     return sheet, {
-        name: np.where(count < 0.5, _BACKGROUND, total / np.maximum(count, 0.5)).astype(np.uint8)
-        for name, total in sums.items()
+        name: merge_views(seen, [each[name] for each in layers], scale, shape)
+        for name in layers[0]
+        if name != _COVERAGE
     }

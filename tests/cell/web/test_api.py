@@ -232,7 +232,7 @@ def test_a_page_that_asks_for_nothing_is_sent_nothing(cell, operator):
             stalled.recv(0)
 
 
-def test_anyone_may_stop_and_only_a_stop_that_took_effect_is_audited(cell, stranger, operator):
+def test_stops_that_change_nothing_cannot_fill_the_audit_trail(cell, stranger, operator):
     wait_for(operator, lambda state: state["state"] == "Stopped")
     before = len(audited(cell, "stop"))
     assert stranger.post("/api/commands/stop").status_code == 204

@@ -111,6 +111,7 @@ def test_a_shift(page, tmp_path):
         *(("demo visitor", action) for action in ("start", "stop", "recipe_chosen", "user_added")),
         *(("ann", action) for action in ("sign_in_failed", "signed_in", "labelled", "review")),
         ("demo visitor (station)", "reset"),
+        ("anonymous", "stop"),
     }
 
 
@@ -132,6 +133,11 @@ def look_at_an_empty_cell(shift):
 
 def inspect_parts(shift):
     page = shift.page
+    shift.press("Reset")
+    shift.shows("Ready")
+    with shift.cell.client() as stranger:
+        stranger.post("/api/commands/stop").raise_for_status()
+    shift.shows("Stopped")
     shift.press("Reset")
     shift.shows("Ready")
     page.get_by_label("Recipe").select_option("door")
