@@ -41,7 +41,8 @@ class Feed:
         self._counts: Counts | None = None
 
     async def next(self, after: Live | None = None) -> Live:
-        return Live(cell=await self._daemon.state(after and after.cell), counts=self._counts)
+        state = await self._daemon.state(after.cell if after else None)
+        return Live(cell=state, counts=self._counts)
 
     async def count(self) -> None:
         state = await self._daemon.state()

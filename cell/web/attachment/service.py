@@ -43,7 +43,7 @@ async def serve_station(
     if not settings.enabled:
         yield
         return
-    _check_certificate(settings)
+    check_certificate(settings)
     with _listen(settings) as listener:
         host, port = listener.getsockname()[:2]
         if not ip_address(host).is_loopback and not settings.tls_key:
@@ -78,7 +78,7 @@ def _address(settings: WebSettings, host: str, port: int) -> str:
     return f"{'https' if settings.tls_key else 'http'}://{HostPort(host, port)}/"
 
 
-def _check_certificate(settings: WebSettings) -> None:
+def check_certificate(settings: WebSettings) -> None:
     if settings.tls_certificate is None:
         return
     try:
@@ -167,8 +167,8 @@ async def _wait(event: asyncio.Event, timeout_s: float) -> None:
             await event.wait()
 
 
-def _serve(site: Site, link_path: Path) -> object:
+def _serve(site: Site, link_path: Path) -> None:
     # Imported here, so that only the child loads the web framework.
     from cell.web.server import start
 
-    return start(site, link_path)
+    start(site, link_path)

@@ -135,7 +135,7 @@ def get_report(record: TheRecord, records: TheRecords) -> Response:
 def get_picture(face: str, record: TheRecord, records: TheRecords) -> Response:
     """A face with its findings drawn on it, as a JPEG."""
     path = record.pictures.get(face)
-    return _jpeg(path and read_verified(path, records.picture_hashes(record)[face]))
+    return _jpeg(read_verified(path, records.picture_hashes(record)[face]) if path else None)
 
 
 @router.get("/inspections/{inspection}/views")

@@ -40,11 +40,10 @@ def decide(inspection: Id, judged: Judged, station: TheStation, account: AsQuali
 @router.get("/inspections/{inspection}/labels")
 def get_labels(stored: TheInspection) -> dict[str, Drawing | None]:
     """By face; null where nobody has labelled it."""
-    return {
-        face.name: (labels := read_labels(stored.record.path, face.name))
-        and drawing_of(labels, face)
-        for face in stored.setup.recipe.faces()
+    found = {
+        face: read_labels(stored.record.path, face.name) for face in stored.setup.recipe.faces()
     }
+    return {face.name: drawing_of(each, face) if each else None for face, each in found.items()}
 
 
 @router.put("/inspections/{inspection}/labels/{face}", status_code=204)
