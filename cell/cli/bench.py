@@ -10,7 +10,7 @@ from cell.cli.output import print_json, refuse, refusing, tell
 
 MISSED_TARGET = 1
 
-bench = typer.Typer(help="Measure the cell's speed on this PC.", no_args_is_help=True)
+bench = typer.Typer(name="bench", help="Measure the cell's speed on this PC.", no_args_is_help=True)
 
 
 @bench.command()

@@ -1,6 +1,7 @@
 """The `cell` program. Commands import heavy libraries when they run, to keep `--help` quick."""
 
 import os
+from collections.abc import Callable
 from importlib.metadata import version
 from typing import Annotated
 
@@ -63,42 +64,21 @@ def _program(
     """Runs a surface-inspection cell: robot arm, turntable, LCD, camera and neural networks."""
 
 
-app.command()(demo)
-app.command()(run)
-app.command()(check)
-app.command()(hil)
-app.add_typer(calibrate)
-app.command()(collect)
-app.add_typer(annotate)
-app.command()(qualify)
-app.command()(reference)
-app.command()(qualification)
-app.command()(override)
-app.command()(activate)
-app.command()(emulate)
-app.add_typer(service)
-app.command()(inspect)
-app.command()(results)
-app.command()(outbox)
-app.command()(review)
-app.add_typer(users)
-app.command("yield")(shift_yield)
-app.command()(export)
-app.command()(report)
-app.command()(audit)
-app.command()(replay)
-app.command()(backup)
-app.command()(restore)
-app.command()(verify)
-app.command()(plan)
-app.command()(teach)
-app.command()(simulate)
-app.command()(simulate_parts)
-app.command()(simulate_labels)
-app.command()(train)
-app.command()(import_keras)
-app.command()(evaluate)
-app.add_typer(bench, name="bench")
+def _add(heading: str, *commands: Callable[..., None] | typer.Typer) -> None:
+    for command in commands:
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, rich_help_panel=heading)
+        else:
+            app.command(rich_help_panel=heading)(command)
+
+
+_add("Run", demo, run, check, users, service)
+_add("Models", train, evaluate, inspect, import_keras, activate)
+_add("Commission", hil, calibrate, plan, teach, collect, annotate)
+_add("Qualify", qualify, reference, qualification, override)
+_add("Records", results, review, export, report, audit, outbox, replay, backup, restore, verify)
+app.command("yield", rich_help_panel="Records")(shift_yield)
+_add("Simulate and measure", emulate, simulate, simulate_parts, simulate_labels, bench)
 
 
 def main() -> None:
