@@ -108,7 +108,7 @@ async def until(condition):
 
 async def under_way(rig, target_deg):
     """Starts a move that would take many seconds, and returns its task once it has begun."""
-    move = asyncio.create_task(rig.device.move_to(target_deg, 10, ACCEL))
+    move = asyncio.create_task(rig.device.move_to(target_deg, 2, ACCEL))
     await until(lambda: rig.cell.moving or move.done())
     assert not move.done(), move.exception()
     return move
@@ -120,6 +120,17 @@ async def stays_still(cell):
     motions = len(cell.log)
     await asyncio.sleep(0.25)
     return not cell.moving and len(cell.log) == motions
+
+
+def on_both_tables(test):
+    """Runs `test(driver, folder)` for both drivers at once, since it mostly waits."""
+
+    async def both(tmp_path):
+        async with asyncio.TaskGroup() as group:
+            for driver in ("grbl", "icl_rs"):
+                group.create_task(test(driver, tmp_path))
+
+    return both
 
 
 async def run_checks(checks, bench):

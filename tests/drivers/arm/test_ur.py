@@ -29,7 +29,7 @@ FAR = (PARKED[0] - 400, *PARKED[1:])
 
 
 def ur_rig(**changes):
-    cell = new_cell(time_scale=0.2)
+    cell = new_cell(time_scale=0.1)
     return rigged(cell, axis_emulator("universal_robots", cell, None), **changes)
 
 
@@ -39,6 +39,13 @@ async def enabled(**changes):
         await rig.device.connect()
         await rig.device.enable()
         yield rig
+
+
+async def caught_up(arm):
+    """Packets from before a change may still be on their way to the driver."""
+    for _ in range(3):
+        with contextlib.suppress(DeviceError):
+            await arm.read()
 
 
 async def recovers(rig):
@@ -67,6 +74,7 @@ async def test_enabling_names_each_obstacle_and_then_sets_the_head():
             with pytest.raises(DeviceError, match="emergency stop"):
                 await attempt()
         rig.cell.set_estop(pressed=False)
+        await caught_up(arm)
 
         peer.fieldbus_holds_inputs = True
         with pytest.raises(DeviceError, match=r"held by a fieldbus.*EtherNet/IP"):
@@ -109,10 +117,12 @@ async def test_moves_beyond_a_limit_never_start():
         with pytest.raises(DeviceError, match="outside the controller's safety limits"):
             await arm.move_to(FAR, SPEED, ACCEL)
         robot.speed_fraction = 0.4
+        await caught_up(arm)
         with pytest.raises(DeviceError, match="slider is at 40%"):
             await arm.move_to(PARKED, SPEED, ACCEL)
         assert not rig.cell.log
         robot.speed_fraction = 1
+        await caught_up(arm)
         await arm.move_to((PARKED[0] - 1, *PARKED[1:]), 25, ACCEL)
         assert rig.cell.log[-1].speed_deg_s == pytest.approx(25)
 
@@ -158,6 +168,7 @@ async def test_loading_through_the_door_is_no_fault_but_a_collision_needs_a_rese
         with pytest.raises(DeviceError, match="safeguard stop"):
             await arm.enable()
         rig.cell.set_door(closed=True)
+        await caught_up(arm)
         with pytest.raises(DeviceError, match="safeguard stop"):
             await arm.move_to(FAR, SPEED, ACCEL)
         await arm.enable()
@@ -172,7 +183,7 @@ async def test_loading_through_the_door_is_no_fault_but_a_collision_needs_a_rese
 
 
 async def test_a_switch_to_local_mode_ends_the_move():
-    async with enabled(watchdog_s=0.5) as rig:
+    async with enabled(watchdog_s=1) as rig:
         move = await under_way(rig, FAR)
         rig.peer.switch_mode(remote=False)
         with pytest.raises(DeviceError, match="Local mode"):
@@ -184,7 +195,7 @@ async def test_a_switch_to_local_mode_ends_the_move():
 
 
 async def test_stale_joints_are_never_reported_and_the_watchdog_stops_the_arm():
-    async with enabled(stale_s=0.5, watchdog_s=0.5) as rig:
+    async with enabled(stale_s=1, watchdog_s=1, timeout_s=1) as rig:
         move = await under_way(rig, FAR)
         await rig.peer.unplug()
         for attempt in (move, rig.device.read(), rig.device.stop()):
@@ -199,7 +210,7 @@ async def test_stale_joints_are_never_reported_and_the_watchdog_stops_the_arm():
 
 
 async def test_a_frozen_controller_leaves_the_event_loop_running():
-    async with enabled(stale_s=0.5, timeout_s=1) as rig:
+    async with enabled(stale_s=1, timeout_s=1) as rig:
         rig.peer.frozen = True
         with pytest.raises(DeviceError, match=r"^arm: "):
             await rig.device.read()

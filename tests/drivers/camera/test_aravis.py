@@ -62,7 +62,7 @@ async def rig(aravis_network):
     ("pixel_format", "shape"),
     [
         (PixelFormat.BAYER_GB8, (120, 160)),
-        (PixelFormat.MONO8, (120, 160)),
+        pytest.param(PixelFormat.MONO8, (120, 160), marks=pytest.mark.acceptance),
         (PixelFormat.RGB8, (120, 160, 3)),
     ],
 )

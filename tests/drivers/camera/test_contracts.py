@@ -90,7 +90,9 @@ def stand_in_bench(sdk, tmp_path, monkeypatch):
     return tmp_path
 
 
-@pytest.mark.parametrize("generation", ["original", "s"])
+@pytest.mark.parametrize(
+    "generation", ["original", pytest.param("s", marks=pytest.mark.acceptance)]
+)
 async def test_pyspin_on_its_stand_in(stand_in_bench, connect, generation):
     (stand_in_bench / "generation").write_text(generation)
     switch = stand_in_bench / "lit"

@@ -85,14 +85,18 @@ async def test_the_simulated_panel():
     await passes_the_contract(cell.panel, SimulatedHands(cell), Provenance.SIMULATED)
 
 
+@pytest.mark.acceptance
 async def test_the_modbus_driver_against_the_emulator():
     cell = new_cell()
     async with rigged(cell, IoBoxEmulator(cell, "adam-6060", LAMPS)) as rig:
         await passes_the_contract(rig.device, SimulatedHands(cell), Provenance.SIMULATED)
 
 
-@pytest.mark.parametrize(("layout", "transport"), [("ADAM-6060", "tcp"), ("ioLogik-E1212", "rtu")])
-async def test_the_modbus_driver_against_libmodbus(layout, transport):
+async def test_the_modbus_driver_against_libmodbus():
+    await asyncio.gather(on_libmodbus("ADAM-6060", "tcp"), on_libmodbus("ioLogik-E1212", "rtu"))
+
+
+async def on_libmodbus(layout, transport):
     with libmodbus_box(transport) as (link, tables):
         if layout == "ADAM-6060":
             terminals = Terminals(tables.coils, 0, tables.coils, 16)

@@ -3,7 +3,15 @@ import pytest
 from drivers.device import Provenance
 from hil_tests.contracts import turntable
 from hil_tests.contracts.axis import AxisBench
-from tests.drivers.rigs import ACCEL, SPEED, axis_emulator, new_cell, rigged, run_checks
+from tests.drivers.rigs import (
+    ACCEL,
+    SPEED,
+    axis_emulator,
+    new_cell,
+    on_both_tables,
+    rigged,
+    run_checks,
+)
 
 
 async def passes_the_contract(cell, device, direction=1):
@@ -19,7 +27,7 @@ async def test_the_simulated_table():
     await passes_the_contract(cell, cell.turntable)
 
 
-@pytest.mark.parametrize("driver", ["grbl", "icl_rs"])
+@on_both_tables
 async def test_the_real_driver_with_its_motor_reversed(driver, tmp_path):
     cell = new_cell(time_scale=0.5)
     async with rigged(cell, axis_emulator(driver, cell, tmp_path), reverse=True) as rig:

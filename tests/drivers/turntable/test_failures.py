@@ -15,6 +15,7 @@ from tests.drivers.rigs import (
     axis_emulator,
     build,
     new_cell,
+    on_both_tables,
     patient,
     rigged,
     serving,
@@ -23,12 +24,10 @@ from tests.drivers.rigs import (
     until,
 )
 
-either_driver = pytest.mark.parametrize("driver", ["grbl", "icl_rs"])
-
 
 @contextlib.asynccontextmanager
 async def homed(driver, folder, **changes):
-    cell = new_cell(time_scale=0.2)
+    cell = new_cell(time_scale=0.05)
     async with rigged(cell, axis_emulator(driver, cell, folder), **changes) as rig:
         await rig.device.connect()
         assert not (await rig.device.read()).homed
@@ -44,7 +43,7 @@ async def recovers(rig):
     assert rig.cell.turntable.true_angle_deg == pytest.approx(15, abs=0.01)
 
 
-@either_driver
+@on_both_tables
 async def test_an_acknowledgement_is_not_arrival(driver, tmp_path):
     async with homed(driver, tmp_path, limits_deg=(-100, 100)) as rig:
         await rig.device.move_to(90, SPEED, ACCEL)
@@ -57,7 +56,7 @@ async def test_an_acknowledgement_is_not_arrival(driver, tmp_path):
             await rig.device.move_to(60, SPEED, ACCEL)
 
 
-@either_driver
+@on_both_tables
 async def test_a_reset_in_mid_move_loses_home(driver, tmp_path):
     async with homed(driver, tmp_path) as rig:
         restart = rig.peer.reboot if driver == "grbl" else rig.peer.power_cycle
@@ -72,7 +71,7 @@ async def test_a_reset_in_mid_move_loses_home(driver, tmp_path):
         assert not (await rig.device.read()).homed
 
 
-@either_driver
+@on_both_tables
 async def test_a_safety_stop_discards_the_move_but_loading_keeps_home(driver, tmp_path):
     async with homed(driver, tmp_path) as rig:
         rig.cell.set_door(closed=False)
@@ -87,7 +86,7 @@ async def test_a_safety_stop_discards_the_move_but_loading_keeps_home(driver, tm
         await recovers(rig)
 
 
-@either_driver
+@on_both_tables
 async def test_it_reconnects_after_unplugging_in_mid_move(driver, tmp_path):
     async with homed(driver, tmp_path) as rig:
         move = await under_way(rig, 700)
@@ -112,18 +111,19 @@ async def test_grbl_is_configured_once_and_matches_a_gentle_moves_time(tmp_path)
         assert rig.peer.eeprom_writes == writes
 
 
-async def test_a_missing_home_switch_is_reported(tmp_path):
+@on_both_tables
+async def test_a_missing_home_switch_is_reported(driver, tmp_path):
     cell = new_cell(time_scale=0)
     cell.inject(Fault.STUCK_TABLE)
-    for driver, message, changes in [
-        ("grbl", "alarm 9 .*home X alone", {}),
-        ("icl_rs", "no home switch within 0.4 s", {"home_timeout_s": 0.4}),
-    ]:
-        async with rigged(cell, axis_emulator(driver, cell, tmp_path), **changes) as rig:
-            await rig.device.connect()
-            with pytest.raises(DeviceError, match=message):
-                await rig.device.home()
-            assert not (await rig.device.read()).homed
+    message, changes = {
+        "grbl": ("alarm 9 .*home X alone", {}),
+        "icl_rs": ("no home switch within 0.4 s", {"home_timeout_s": 0.4}),
+    }[driver]
+    async with rigged(cell, axis_emulator(driver, cell, tmp_path), **changes) as rig:
+        await rig.device.connect()
+        with pytest.raises(DeviceError, match=message):
+            await rig.device.home()
+        assert not (await rig.device.read()).homed
 
 
 async def test_the_drive_is_stopped_even_when_its_replies_are_lost(tmp_path):
