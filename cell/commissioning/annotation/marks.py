@@ -13,6 +13,8 @@ from cell.seeing.pixels import Mask, project, wider_than
 from models.metrics.components import numbered
 
 _BLOCK_PX = 8
+_MARKED = 0.35
+"""At a half, interpolation would shrink a flaw of a few pixels."""
 _THIN_PX = 5
 _STEPS_BETWEEN = 4
 _LONGEST_STEP_MM = 3.0
@@ -75,7 +77,9 @@ class Mark:
         near = _pixels(_blocks_around(x, y, canvas.shape))
         sources = self._source.pixels_of(*canvas.surface_at(near))
         seen = np.isfinite(sources[:, 0])
-        drawn = map_coordinates(self._mask, sources[seen].T[::-1], order=1, mode="nearest") >= 0.5
+        drawn = (
+            map_coordinates(self._mask, sources[seen].T[::-1], order=1, mode="nearest") >= _MARKED
+        )
         sampled = np.zeros(canvas.shape, bool)
         sampled[near[seen][drawn, 1], near[seen][drawn, 0]] = True
         return _unbroken(sampled, dotted)

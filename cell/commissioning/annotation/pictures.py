@@ -51,6 +51,7 @@ def ringed_views(
         gain = 200 / max(float(np.percentile(photograph[::8, ::8], 95)), 20)
         image = np.asarray(cv2.convertScaleAbs(photograph, alpha=gain), np.uint8)
         for kind, mask in masks[view].items():
+            image[dilate(mask, _RING_PX + 2) & ~dilate(mask, _GAP_PX)] = 0  # Shows on any paint.
             ring = dilate(mask, _RING_PX) & ~dilate(mask, _GAP_PX)
             image[ring] = _COLOURS[kinds.index(kind) % len(_COLOURS)]
         caption = f"{view}{' (drawn on)' * (view in drawn_on)}: {', '.join(masks[view]) or '-'}"

@@ -9,10 +9,10 @@ from typing import Self
 import numpy as np
 
 from cell.commissioning.annotation.marks import Canvas, FaceCanvas, Mark
+from cell.commissioning.annotation.poses import Poses
 from cell.commissioning.annotation.viewpoint import Viewpoint
 from cell.commissioning.collection.folder import kept_mesh
 from cell.commissioning.planning.errors import PlanError
-from cell.commissioning.planning.frames import inverse
 from cell.commissioning.planning.shape import Shape, read_shape, sheets_of
 from cell.configuration.cad import Cad
 from cell.configuration.calibration import Calibration
@@ -22,8 +22,6 @@ from cell.records.replay import StoredInspection
 from cell.seeing.capture import CannotInspect, Capture
 from cell.seeing.grid import DEFAULT_MM_PER_PX, grid_of
 from cell.seeing.pixels import Bytes, Mask, to_rgb
-from cell.seeing.placement import locate_part
-from cell.seeing.views import register_view
 from models.data.images import DataError, size_text
 
 Masks = dict[str, Mask]
@@ -59,33 +57,20 @@ class Stage:
         self.recipe = recipe
         self.viewpoints: dict[str, Viewpoint] = {}
         self.photographs: dict[str, Bytes] = {}
-        parts = {
-            side.name: (mesh.turned_over() if number % 2 else mesh)
-            if mesh
-            else sheets_of(side.faces)
-            for number, side in enumerate(recipe.sides)
-            if side.has_geometry
-        }
-        placed = {}
+        sides, poses = {side.name: side for side in recipe.sides}, {}
         for capture in captures:
-            side = next(side for side in recipe.sides if side.name == capture.side)
-            if capture.view:
+            if capture.view is None and calibration:
+                poses[capture.side] = Poses(recipe, calibration, sides[capture.side], capture)
+            elif capture.view:
                 shot = recipe.plainest_light().shots()[0].name
                 self.photographs[capture.view] = to_rgb(capture.frames[shot])
-            if calibration is None or not side.has_geometry:
-                continue
-            if capture.view is None:
-                found = locate_part(
-                    calibration, capture, side.faces[0], recipe.placement, side.edges
-                )
-                placed[side.name] = found.table_from_part
-                continue
-            name = next(view.face for view in side.views if view.name == capture.view)
-            face = next(face for face in side.faces if face.name == name)
-            geometry, _ = register_view(capture, recipe, calibration, face, placed[side.name])
-            camera_from_part = geometry.camera_from_face @ inverse(face.pose.matrix())
-            viewpoint = Viewpoint(calibration.camera, camera_from_part, parts[side.name])
-            self.viewpoints[capture.view] = viewpoint
+                if capture.side in poses:
+                    poses[capture.side].add(capture)
+        for number, side in enumerate(recipe.sides):
+            if calibration and side.name in poses:
+                part = mesh.turned_over() if mesh and number % 2 else mesh or sheets_of(side.faces)
+                for view, pose in poses[side.name].cameras_from_part().items():
+                    self.viewpoints[view] = Viewpoint(calibration.camera, pose, part)
 
     @classmethod
     def of(cls, stored: StoredInspection, mesh_file: Path | None = None) -> Self:
