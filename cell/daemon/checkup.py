@@ -3,7 +3,7 @@
 import asyncio
 import os
 import shutil
-from collections.abc import Awaitable, Iterable
+from collections.abc import Awaitable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +15,7 @@ from cell.daemon.claims import claim_devices
 from cell.daemon.configuration import Configuration, load_configuration
 from cell.daemon.inference import ChildInference
 from cell.daemon.rig import Rig
+from cell.line.listener import bind
 from cell.machine.faults import EMERGENCY_STOP, Fault, FaultError
 from cell.records import lock
 from cell.records.errors import CHECK_DISK, FREE_SPACE, StorageError, storage_errors
@@ -24,6 +25,7 @@ from cell.sequencing.motion import Motion
 from cell.sequencing.provenance import admit
 from cell.sequencing.services import KILL_MARGIN_S
 from cell.sequencing.way_back import way_back
+from cell.web.attachment.service import check_certificate
 from drivers.device import DeviceError, DeviceInfo
 
 
@@ -71,6 +73,7 @@ class _Checkup:
             except DeviceError as error:
                 return [Finding(error.device, False, f"{error}. The devices were not checked")]
             findings = await _try("storage", self._storage(folder))
+            findings += _listening_problems(self._settings)
             try:
                 findings += await self._try_devices()
             finally:
@@ -140,6 +143,18 @@ class _Checkup:
         paths = [(recipe, side) for recipe in recipes for side in recipe.sides]
         way_back(position.station, paths, self._settings)
         return "on the path; the first start will return slowly to the load pose"
+
+
+def _listening_problems(settings: Settings) -> Iterator[Finding]:
+    """What would end the daemon as it starts its servers."""
+    for section in ("plc", "metrics", *(["web"] if settings.web.enabled else [])):
+        try:
+            if address := getattr(settings, section).address:
+                bind(section, address).close()
+            if section == "web":
+                check_certificate(settings.web)
+        except ConfigError as error:
+            yield from (Finding(section, False, str(problem)) for problem in error.problems)
 
 
 async def _try(check: str, attempt: Awaitable[str | None]) -> list[Finding]:

@@ -1,4 +1,5 @@
 import json
+import socket
 from pathlib import Path
 
 import pytest
@@ -49,6 +50,14 @@ def test_every_problem_is_listed(cell):
 
 def test_models_that_cannot_load_are_found():
     assert check() == (2, ["models"])
+
+
+def test_what_would_keep_the_daemons_servers_from_starting_is_found(monkeypatch):
+    monkeypatch.setattr(checkup, "ChildInference", lambda *_: ScriptedInference())
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        metrics = f"metrics.address=127.0.0.1:{taken.getsockname()[1]}"
+        found = check(metrics, "web.tls_certificate=none.pem", "web.tls_key=none.key")
+    assert found == (2, ["metrics", "web"])
 
 
 def test_a_running_daemon_keeps_its_devices(cell):
