@@ -13,13 +13,15 @@ QUICK = ("--set=recovery.speed_fraction=0.5", "--set=arm.settle_s=0.05")
 # The test, the fault, and words from the failure that it must give.
 SAMPLED = [
     ("camera noise", "inject noisy_sensor", "noise:"),
+    ("panel closing puts", "inject stuck_amber_output", "output 1"),
     ("camera exposure lag", "inject late_exposure", "applies after: 1 frames"),
-    ("display gamma", "inject wrong_lcd_gamma", "gamma 1.7"),
-    ("panel each light", "inject dead_lamps", "should be: ['ring']"),
+    ("display flicker", "inject flickering_lcd", "flicker at"),
     ("turntable repeatability", "inject turntable_backlash", "returns:"),
 ]
 FAULTS = [
     *SAMPLED,
+    ("display gamma", "inject wrong_lcd_gamma", "gamma 1.7"),
+    ("panel each light", "inject dead_lamps", "should be: ['ring']"),
     ("camera timing", "inject slow_trigger", "trigger to frame: 2"),
     ("camera dropped frames", "inject packet_loss", "dropped"),
     ("camera frames describe", "unplug camera", "camera"),
@@ -30,7 +32,6 @@ FAULTS = [
     ("camera an impossible exposure", "unplug camera", "camera"),
     ("camera it closes", "unplug camera", "camera"),
     ("display latency", "inject lagging_lcd", "drawn to seen: 0."),
-    ("display flicker", "inject flickering_lcd", "flicker at"),
     ("display it has settled", "inject lagging_lcd", "late"),
     ("display greys are linear", "inject wrong_lcd_gamma", "Correct `display.gamma`"),
     ("display the last pattern", "inject frozen_lcd", ""),
@@ -40,7 +41,6 @@ FAULTS = [
     ("panel a held button", "inject cut_start_wire", "not seen held"),
     ("panel the interlocks", "inject cut_door_closed_wire", "closed door reads open"),
     ("panel the part sensor", "inject cut_part_present_wire", "part is not seen"),
-    ("panel closing puts", "inject stuck_amber_output", "output 1"),
     ("scanner each scan", "inject scanner_hang", "from labels"),
     ("scanner an abandoned wait", "inject scanner_hang", "lost"),
     ("scanner it scans after", "unplug scanner", "scanner"),
@@ -87,33 +87,32 @@ def not_passed(results):
     return {name: it["message"] for name, it in results.items() if it["outcome"] != "passed"}
 
 
-def require_failure(hil, rig, test, fault, words):
-    rig.do(fault)
-    done, results, folder = hil(rig, "--emulated", "--only", test)
-    (result,) = results.values()
-    print(f"{test}, {fault}: {result['message']}")
-    assert (done.returncode, result["outcome"]) == (1, "failed"), result
-    assert words in result["message"], done.stderr
-    assert ElementTree.parse(folder / "junit.xml").find("testsuite").get("failures") == "1"
-    rig.do(fault.replace("inject", "clear").replace("unplug", "plug"))
-    return result
+def require_failures(hil, rig, injected, spared=()):
+    """Each injected fault fails its own test, and the spared tests pass beside them."""
+    rig.do(*(fault for _, fault, _ in injected))
+    tests = [test for test, *_ in (*injected, *spared)]
+    done, results, folder = hil(rig, "--emulated", *(f"--only={test}" for test in tests))
+    failures = not_passed(results)
+    print(failures)
+    assert (done.returncode, len(results), len(failures)) == (1, len(tests), len(injected))
+    for test, _, words in injected:
+        assert any(name.startswith(test) and words in text for name, text in failures.items())
+    suite = ElementTree.parse(folder / "junit.xml").find("testsuite")
+    assert suite.get("failures") == str(len(injected))
+    return done, folder
 
 
-def test_sampled_tests_pass_on_a_sound_rig_and_fail_on_their_faults(serve, hil):
-    rig = serve()
-    done, results, folder = hil(rig, "--emulated", *(f"--only={test}" for test, *_ in SAMPLED))
-    assert (done.returncode, len(results), not_passed(results)) == (0, len(SAMPLED), {})
+def test_sampled_tests_fail_on_their_own_faults_and_on_no_other(serve, hil):
+    rig, first, second = serve(), SAMPLED[:2], SAMPLED[2:]
+    done, folder = require_failures(hil, rig, first, spared=second)
     assert "exposure_lag_frames: 0" in done.stderr
     for report in ("report.html", "junit.xml"):
         for fact in ("EMULATED-CAM", "EMULATED-GRBL", "at most 3 grey levels", "simulated"):
             assert fact in (folder / report).read_text()
 
-    suggested = {}
-    for case in SAMPLED:
-        suggested |= require_failure(hil, rig, *case)["suggestions"]
-    assert suggested == pytest.approx(
-        {"camera.exposure_lag_frames": 1, "display.gamma": 1.7}, abs=0.03
-    )
+    rig.do(*(fault.replace("inject", "clear") for _, fault, _ in first))
+    done, _ = require_failures(hil, rig, second, spared=first)
+    assert "exposure_lag_frames: 1" in done.stderr
 
 
 @pytest.mark.acceptance
@@ -128,15 +127,15 @@ def test_a_sound_rig_passes_every_test_and_each_has_a_fault(serve, hil, table):
 @pytest.mark.acceptance
 @pytest.mark.parametrize(("test", "fault", "words"), FAULTS[len(SAMPLED) :])
 def test_each_test_fails_on_its_fault(serve, hil, test, fault, words):
-    require_failure(hil, serve(), test, fault, words)
+    require_failures(hil, serve(), [(test, fault, words)])
 
 
 def test_nothing_moves_without_a_yes(serve, hil):
     rig = serve()
     before = pose(rig.do("look"))
-    selection = ("--device=arm", "--device=turntable", "--device=parts")
-    done, results, _ = hil(rig, *selection, typed="\n\ny\nok\nyes please\nno\n")  # Then silence.
-    assert {result["outcome"] for result in results.values()} == {"not run"}
+    selection = ("--only=it is there", "--only=arm settling", "--only=known good")
+    done, results, _ = hil(rig, *selection, typed="\n\ny\nyes please\n")  # Then silence.
+    assert [result["outcome"] for result in results.values()] == ["not run"] * 4
     assert (done.returncode, "INCOMPLETE" in done.stderr) == (1, True)
     assert pose(rig.do("look")) == before
 

@@ -10,7 +10,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
+from cell.cli.demo import EXAMPLES
+from cell.cli.main import app
+from cell.configuration.documents import load_document
+from cell.configuration.settings import Settings
+from cell.daemon.claims import claim_devices
 from drivers.sim.devices.axes import PARKED_JOINTS_DEG
 from tests.cell.emulation.served import pose, running
 from tests.cell.service.units import directive, system_calls
@@ -69,16 +75,14 @@ def operating(rig, *options):
 
 def test_button_presses_inspect_parts_over_the_wire(serve):
     rig = serve()
-    with operating(rig) as station:
+    with operating(rig, "--set=recovery.speed_fraction=0.5") as station:
         station.start("good", "PART-1")
         part = station.outcome("IDLE")
         assert (part["part_id"], part["verdict"], part["simulated"]) == ("PART-1", "OK", True)
         rig.shows("green", "safe_to_load")
 
-        for command in (["hil"], ["check"], ["service", "make-safe"]):
-            beside = rig.cell(*command, "--set=storage.data_dir=elsewhere")
-            assert beside.returncode == 2
-            assert "in use by the daemon" in beside.stdout + beside.stderr
+        beside = rig.cell("hil", "--set=storage.data_dir=elsewhere")
+        assert (beside.returncode, "in use by the daemon" in beside.stderr) == (2, True)
         rig.shows("green", "safe_to_load")
 
         rig.do("unplug panel")
@@ -107,6 +111,16 @@ def test_button_presses_inspect_parts_over_the_wire(serve):
 def _children(pid):
     tasks = Path(f"/proc/{pid}/task").iterdir()
     return [int(child) for task in tasks for child in (task / "children").read_text().split()]
+
+
+@pytest.mark.parametrize("command", [["hil"], ["check"], ["service", "make-safe"]])
+def test_no_command_opens_a_device_that_another_holds(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    config = EXAMPLES / "simulated-cell.yaml"
+    change = f"scanner={{driver: serial, serial_port: {tmp_path}/port}}"
+    with claim_devices(load_document(config, Settings, [change])):
+        done = CliRunner().invoke(app, [*command, "--config", str(config), "--set", change])
+    assert (done.exit_code, "in use by the daemon" in " ".join(done.output.split())) == (2, True)
 
 
 def test_check_lists_every_problem_at_once(serve):
