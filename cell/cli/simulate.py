@@ -64,6 +64,8 @@ def simulate(
         written = data.write(
             range(seed, seed + parts), jobs=min(len(os.sched_getaffinity(0)), parts)
         )
-        for _ in track(written, "Rendering", total=parts, console=Console(stderr=True)):
-            pass
-    tell(f"Wrote {parts} simulated parts to {out}")
+        outcomes = track(written, "Rendering", total=parts, console=Console(stderr=True))
+        left_out = [problem for problem in outcomes if problem]
+    for problem in left_out:
+        tell(f"warning: left out, as the cell could not inspect it: {problem}")
+    tell(f"Wrote {parts - len(left_out)} simulated parts to {out}")

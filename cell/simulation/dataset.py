@@ -12,6 +12,7 @@ import cv2
 from cell.configuration.calibration import Calibration
 from cell.configuration.recipe import Recipe
 from cell.evaluation.measurements import write_measurements
+from cell.seeing.capture import CannotInspect
 from cell.seeing.grid import DEFAULT_MM_PER_PX, grid_of
 from cell.seeing.part import PartEyes
 from cell.simulation.captures import captures_of
@@ -24,6 +25,7 @@ from models.sample import Sample
 
 _INDEX = "index.csv"
 _COLUMNS = ["image", "mask", "label", "part", "split"]
+_FAILURES_TO_GIVE_UP = 3
 _FLAW_SPACING_MM = 6
 _DONORS_PER_PART = 1000
 
@@ -39,8 +41,11 @@ class DataSet:
     """Added to each defective part, so that few parts teach many flaws."""
     mesh: MeshFile | None = None
 
-    def write(self, seeds: range, jobs: int) -> Iterator[int]:
-        """Renders a part for each seed, yielding after each. The index gains all that are done."""
+    def write(self, seeds: range, jobs: int) -> Iterator[str | None]:
+        """Renders a part for each seed, and yields why it was left out, if it was.
+
+        The index gains all that are done. If the cell cannot inspect the first few, that is raised.
+        """
         rows = self._read_index()
         splits = {row["part"]: row["split"] for row in rows.values()}
         for seed in seeds:
@@ -52,10 +57,18 @@ class DataSet:
         spawn = multiprocessing.get_context("spawn")
         with ProcessPoolExecutor(jobs, spawn, initializer=cv2.setNumThreads, initargs=(1,)) as pool:
             try:
-                for seed, its_rows in zip(seeds, pool.map(self._write_part, seeds), strict=True):
-                    rows |= {row["image"]: row for row in its_rows}
-                    yield seed
+                left_out = 0
+                for done, outcome in enumerate(pool.map(self._attempt, seeds), 1):
+                    if isinstance(outcome, CannotInspect):
+                        left_out += 1
+                        if left_out == done == min(len(seeds), _FAILURES_TO_GIVE_UP):
+                            raise outcome
+                        yield f"part {seeds[done - 1]}: {outcome.problem}"
+                    else:
+                        rows |= {row["image"]: row for row in outcome}
+                        yield None
             finally:
+                pool.shutdown(cancel_futures=True)
                 self._write_index(rows.values())
 
     def _read_index(self) -> dict[str, dict[str, str]]:
@@ -85,6 +98,12 @@ class DataSet:
             return make_mesh_part(self.mesh, self.part_type, seed, extra_flaws=self.extra_flaws)
         part = make_part(self.part_type, seed)
         return _with_more_flaws(part, self.extra_flaws) if part.truth else part
+
+    def _attempt(self, seed: int) -> list[dict[str, str]] | CannotInspect:
+        try:
+            return self._write_part(seed)
+        except CannotInspect as error:
+            return error
 
     def _write_part(self, seed: int) -> list[dict[str, str]]:
         part = self._make_part(seed)

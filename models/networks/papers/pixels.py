@@ -15,7 +15,7 @@ def normalised(
 ) -> Tensor:
     """From a view graph's inputs to views × lights × 3 × rows × columns, zero off the face."""
     centre, spread = 255 * torch.tensor([mean, deviation], device=images.device)
-    pixels = (images.float() - centre) / spread * valid[:, None, :, :, None].float()
+    pixels: Tensor = (images.float() - centre) / spread * valid[:, None, :, :, None].float()
     return pixels.permute(0, 1, 4, 2, 3)
 
 

@@ -43,6 +43,21 @@ def test_masks_lie_on_the_scratches_that_the_views_show(plates):
         assert contrast[mask].mean() > max(contrast[each].mean() for each in beside)
 
 
+def test_a_recipe_that_fits_no_part_is_refused(tmp_path):
+    result = simulate(tmp_path, "--set", "placement.light.exposure_us=10")
+    assert result.exit_code == 2
+    assert "Wrote" not in result.stderr
+
+
+@pytest.mark.acceptance
+def test_a_part_that_cannot_be_inspected_is_left_out(tmp_path):
+    # So many scratches hide a stretch of the first plate's outline.
+    result = simulate(tmp_path, "--seed", 3000062, "--parts", 2, "--extra-flaws", 16)
+    assert result.exit_code == 0, result.output
+    assert "could not inspect it: part 3000062" in result.stderr
+    assert {entry.part for entry in read_layout(tmp_path).entries} == {"brushed_plate-3000063"}
+
+
 def test_a_part_never_changes_its_split(plates):
     before = (plates / "index.csv").read_bytes()
     result = simulate(plates, "--split", "test")
