@@ -12,7 +12,7 @@ _FORGOTTEN_AFTER_S = 3600
 class Throttle:
     def __init__(self, free_tries: int, clock: Callable[[], float] = time.monotonic) -> None:
         self._free_tries, self._clock = free_tries, clock
-        self._tries: dict[str, tuple[int, float]] = {}
+        self._tries: dict[str, list[float]] = {}
         self._turn = threading.Lock()
 
     def take_try(self, key: str) -> float:
@@ -23,20 +23,19 @@ class Throttle:
         with self._turn:
             now_s = self._clock()
             self._tries = {
-                other: (count, last_s)
-                for other, (count, last_s) in self._tries.items()
-                if now_s - last_s < _FORGOTTEN_AFTER_S
+                other: times_s
+                for other, times_s in self._tries.items()
+                if times_s and now_s - times_s[-1] < _FORGOTTEN_AFTER_S
             }
-            count, last_s = self._tries.get(key, (0, now_s))
-            if count >= self._free_tries:
-                wait_s = min(_FIRST_WAIT_S << (count - self._free_tries), _LONGEST_WAIT_S)
-                if now_s < last_s + wait_s:
-                    return last_s + wait_s - now_s
-            self._tries[key] = (count + 1, now_s)
+            times_s = self._tries.setdefault(key, [])
+            if (beyond := len(times_s) - self._free_tries) >= 0:
+                due_s = times_s[-1] + min(_FIRST_WAIT_S << beyond, _LONGEST_WAIT_S)
+                if now_s < due_s:
+                    return due_s - now_s
+            times_s.append(now_s)
             return 0
 
     def forgive(self, key: str, *, all_tries: bool) -> None:
+        """Its time goes too, so that signing in keeps no old failure from being forgotten."""
         with self._turn:
-            count, last_s = self._tries.pop(key, (0, 0))
-            if count > 1 and not all_tries:
-                self._tries[key] = (count - 1, last_s)
+            self._tries[key] = [] if all_tries else self._tries.get(key, [])[:-1]

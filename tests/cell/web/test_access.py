@@ -105,6 +105,15 @@ def test_one_address_cannot_try_name_after_name_even_between_its_own_sign_ins(se
         sessions.verify("another", "wrong", "here")
 
 
+def test_signing_in_all_day_keeps_no_old_mistake_alive_at_a_shared_screen(sessions, clock):
+    for number in range(25):
+        assert sessions.verify(f"typo{number}", "wrong", "screen") is None
+        for _ in range(3):
+            clock.now_s += 1500
+            assert sessions.verify("ann", PASSWORD, "screen")
+    assert all(sessions.verify("ann", PASSWORD, "screen") for _ in "12")
+
+
 def test_the_wait_doubles_up_to_a_quarter_of_an_hour(clock):
     throttle, waits_s = Throttle(1, clock), []
     for _ in range(8):
