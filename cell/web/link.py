@@ -2,14 +2,13 @@
 
 import asyncio
 import itertools
-import math
 import time
 from contextlib import suppress
 
 from pydantic import TypeAdapter
 
 from cell.web.messages import (
-    PATIENCE_S,
+    HEARTBEAT_S,
     Answer,
     CellState,
     DemoChange,
@@ -21,6 +20,8 @@ from cell.web.messages import (
 
 _MESSAGE: TypeAdapter[CellState | Answer] = TypeAdapter(CellState | Answer)
 _ANSWER_TIMEOUT_S = 5
+_FRESH_S = HEARTBEAT_S + 0.1
+"""Since the daemon sent it. With a page's own patience, this makes 2 s."""
 
 
 class DaemonLost(Exception):
@@ -34,7 +35,6 @@ class DaemonLink:
         self._numbers = itertools.count()
         self._answers: dict[int, asyncio.Future[Answer]] = {}
         self._state: CellState | None = None
-        self._heard_s = -math.inf
         self._news = asyncio.Event()
 
     async def listen(self) -> None:
@@ -43,7 +43,7 @@ class DaemonLink:
             async for line in self._reader:
                 message = _MESSAGE.validate_json(line)
                 if isinstance(message, CellState):
-                    self._state, self._heard_s = message, time.monotonic()
+                    self._state = message
                     self._news.set()
                     self._news = asyncio.Event()
                 elif (waiting := self._answers.get(message.number)) and not waiting.done():
@@ -51,10 +51,11 @@ class DaemonLink:
 
     async def state(self, after: CellState | None = None) -> CellState:
         """The latest, as soon as there is a fresh one other than `after`."""
-        if self._state is after or time.monotonic() - self._heard_s > PATIENCE_S:
+        while True:
+            state = self._state
+            if state and state is not after and time.monotonic() - state.stamp_s <= _FRESH_S:
+                return state
             await self._news.wait()
-        assert self._state is not None
-        return self._state
 
     async def ask(self, actor: str, wish: Press | RecipeChoice | DemoChange) -> Answer:
         order = Order(number=next(self._numbers), actor=actor, sent_s=time.monotonic(), wish=wish)

@@ -63,6 +63,7 @@ class DemoState(BaseModel):
 
 class CellState(BaseModel):
     time: datetime
+    stamp_s: float = Field(description="On a clock that never steps. Reset and start quote it.")
     state: str = Field(description="PackML's name.")
     turn: int = Field(description="Counts changes of state. Reset and start must quote it.")
     instruction: str
@@ -93,6 +94,7 @@ class Strict(BaseModel):
 class Press(Strict):
     command: Literal["reset", "start", "stop"]
     turn: int | None = None
+    stamp_s: float = 0
 
 
 class RecipeChoice(Strict):

@@ -7,6 +7,10 @@ from cell.daemon.daemon import Daemon
 from cell.machine.states import HALTED, Command, State
 from cell.web.messages import PATIENCE_S, Answer, DemoChange, DemoState, Order, Press, RecipeChoice
 
+_PRESS_LIFE_S = 2 * PATIENCE_S
+"""A page shows a state for one such time at most, and its request may take another."""
+_LATE = "The request reached the cell late, so it was dropped. Try again"
+
 
 class Demo(Protocol):
     def state(self) -> DemoState: ...
@@ -22,7 +26,7 @@ def obey(order: Order, daemon: Daemon, demo: Demo | None) -> Answer:
     if isinstance(wish, Press) and wish.command == "stop":
         refusal = daemon.sequencer.command(Command.STOP, _source(order))
     elif time.monotonic() - order.sent_s > PATIENCE_S:
-        refusal = "The request reached the cell late, so it was dropped. Try again"
+        refusal = _LATE
     elif isinstance(wish, Press):
         refusal = _press(wish, _source(order), daemon)
     elif isinstance(wish, RecipeChoice):
@@ -54,6 +58,9 @@ def _press(press: Press, source: str, daemon: Daemon) -> str | None:
         return "Use the buttons on the cell. Only stop works from a browser"
     if press.turn != daemon.sequencer.status.current.state_changes:
         return "The cell has changed since this page last showed it. Look again"
+    # An idle cell keeps its turn for hours, and a browser or a network may hold a request back.
+    if not 0 <= time.monotonic() - press.stamp_s <= _PRESS_LIFE_S:
+        return _LATE
     return daemon.sequencer.command(Command[press.command.upper()], source)
 
 

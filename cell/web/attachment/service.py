@@ -29,6 +29,7 @@ _HEAD_START_S = 10
 _START_TIMEOUT_S = 120
 _RESTART_PAUSE_S = 2
 _DISK_PERIOD_S = 15
+_HUNG_S = 10
 
 
 @asynccontextmanager
@@ -151,7 +152,11 @@ class _Supervisor:
         while True:
             self._changed.clear()
             writer.write(as_line(state_of(self._daemon, self._disk, self._demo)))
-            await writer.drain()
+            try:
+                async with asyncio.timeout(_HUNG_S):
+                    await writer.drain()
+            except TimeoutError:
+                raise ConnectionError("its process hangs") from None
             await _wait(self._changed, HEARTBEAT_S)
 
     async def _measure_disk(self) -> None:

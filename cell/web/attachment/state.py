@@ -1,6 +1,7 @@
 """The daemon's status, as pages show it."""
 
 import shutil
+import time
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
@@ -24,6 +25,7 @@ def state_of(daemon: Daemon, disk: Health, demo: Demo | None) -> CellState:
     warnings = [Health(name="Warning", level="warning", text=text) for text in status.warnings]
     return CellState(
         time=datetime.now().astimezone(),
+        stamp_s=time.monotonic(),
         state=status.machine.state.name.title(),
         turn=status.state_changes,
         instruction=storable(status.instruction),

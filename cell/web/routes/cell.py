@@ -34,6 +34,7 @@ _SIGNED_OUT = 4401
 
 class Turn(Strict):
     turn: int = Field(description="From the state that the person saw. An older one is refused.")
+    stamp_s: float = Field(description="From the same state. It is good for 3 s.")
 
 
 @router.get("/live", dependencies=[Depends(may_view)])
@@ -49,16 +50,32 @@ async def live_state(station: TheStation) -> Live:
 async def follow(socket: WebSocket, station: TheStation) -> None:
     """A page asks for each state, so a stalled one costs nothing and is never sent old news."""
     await socket.accept()
-    clock, check_due_s, live = asyncio.get_running_loop().time, 0.0, None
-    with suppress(WebSocketDisconnect):
+    asked = asyncio.Event()
+    async with asyncio.TaskGroup() as group:
+        # Apart, so that a stop never waits for the next state or for the disk.
+        answering = group.create_task(_answer(socket, station, asked))
         while (message := await socket.receive())["type"] == "websocket.receive":
             if message.get("text") == "stop":
                 with suppress(DaemonLost):
                     await stop(station, socket)
-                continue
+            else:
+                asked.set()
+        answering.cancel()
+
+
+async def _answer(socket: WebSocket, station: Station, asked: asyncio.Event) -> None:
+    clock, check_due_s, live = asyncio.get_running_loop().time, 0.0, None
+    with suppress(WebSocketDisconnect):
+        while await asked.wait():
+            asked.clear()
             if not station.site.open_viewing and clock() >= check_due_s:
                 check_due_s = clock() + _RECHECK_S
-                if await asyncio.to_thread(account_of, socket, station) is None:
+                try:
+                    account = await asyncio.to_thread(account_of, socket, station)
+                except StorageError:
+                    await socket.close()
+                    return
+                if account is None:
                     await socket.close(_SIGNED_OUT)
                     return
             live = await station.feed.next(live)
@@ -89,7 +106,7 @@ async def reset_or_start(
     """Reset or start. Needs the operator role, and the setting `web.allow_start`."""
     # The daemon audits every reset, wherever it comes from.
     action = "start" if command == "start" else None
-    await _order(station, account.name, Press(command=command, turn=seen.turn), action)
+    await _order(station, account.name, Press(command=command, **dict(seen)), action)
 
 
 @router.put("/recipe", status_code=204)

@@ -106,12 +106,17 @@ function showControls() {
   showRecipes({ recipe: cell.recipe, recipes: cell.recipes });
 }
 
+// These controls keep no focus, or a barcode scanner's keys or a held Enter would work them again.
 for (const command of ["reset", "start"]) {
-  byId(command).onclick = attempt(() => call("POST", `/commands/${command}`, { turn: cell.turn }));
+  byId(command).onclick = attempt(() => {
+    byId(command).blur();
+    return call("POST", `/commands/${command}`, { turn: cell.turn, stamp_s: cell.stamp_s });
+  });
 }
 
 byId("recipe").onchange = attempt(({ target }) => {
   const recipe = target.value;
+  target.blur();
   target.value = cell.recipe; // The list shows only what the cell has confirmed.
   return call("PUT", "/recipe", { recipe });
 });

@@ -1,11 +1,15 @@
 // The header of every page.
-import { attempt, call } from "./api.js";
+import { attempt, call, toast } from "./api.js";
 import { all, byId, say } from "./dom.js";
 import { follow, stopByLink } from "./link.js";
 
+const UNCONFIRMED_MS = 1500;
+
 byId("stop").onclick = attempt(() => {
   stopByLink();
-  return call("POST", "/commands/stop");
+  // With a cut cable the request neither fails nor ends for minutes.
+  const warning = setTimeout(toast, UNCONFIRMED_MS, "The stop is not confirmed. Use the buttons on the cell");
+  return call("POST", "/commands/stop").finally(() => clearTimeout(warning));
 });
 
 follow((live) => {

@@ -26,14 +26,17 @@ def refusal(daemon, wish, age_s=0, demo=None):
     return obey(order, daemon, demo).refusal
 
 
-def press(daemon, name, turns_ago=0):
-    return Press(command=name, turn=daemon.sequencer.status.current.state_changes - turns_ago)
+def press(daemon, name, turns_ago=0, seen_ago_s=0):
+    turn = daemon.sequencer.status.current.state_changes - turns_ago
+    return Press(command=name, turn=turn, stamp_s=time.monotonic() - seen_ago_s)
 
 
 async def test_a_late_or_outdated_start_moves_nothing_but_a_late_stop_stops(tmp_path, monkeypatch):
     async with serving(tmp_path, monkeypatch) as (daemon, _):
         await command(daemon, "reset")
         assert "late" in refusal(daemon, press(daemon, "start"), age_s=2)
+        for seen_ago_s in (3.1, -60):
+            assert "late" in refusal(daemon, press(daemon, "start", seen_ago_s=seen_ago_s))
         assert "changed" in refusal(daemon, press(daemon, "start", turns_ago=1))
         assert daemon.sequencer.status.current.machine.state is State.IDLE
         assert refusal(daemon, Press(command="stop"), age_s=60) is None
