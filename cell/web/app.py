@@ -2,13 +2,11 @@
 
 from collections.abc import Mapping
 from importlib.metadata import version
-from pathlib import Path
 from urllib.parse import urlencode
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, RedirectResponse
-from fastapi.staticfiles import StaticFiles
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
@@ -22,6 +20,7 @@ from cell.web.link import DaemonLost
 from cell.web.routes import access, cell, inspections, pages, reviewing
 from cell.web.routes.context import account_of
 from cell.web.station import Station
+from cell.web.viewing import assets
 from cell.web.viewing.templates import render
 from drivers.device import DeviceError
 
@@ -57,7 +56,7 @@ def make_app(station: Station) -> FastAPI:
     for module in (cell, inspections, reviewing, access, pages):
         app.include_router(module.router)
     app.include_router(pages.entrance)
-    app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
+    app.mount(assets.ADDRESS, assets.Assets(directory=assets.FOLDER))
     for kind in (HTTPException, RequestValidationError, *_STATUS_OF):
         app.add_exception_handler(kind, _explain)
     settings = station.site.settings

@@ -15,6 +15,7 @@ from cell.web.app import make_app
 from cell.web.link import DaemonLink
 from cell.web.messages import MAX_LINE_BYTES, Site
 from cell.web.station import Station
+from cell.web.viewing.templates import compile_templates
 
 log = structlog.get_logger()
 
@@ -48,6 +49,7 @@ def _run(site: Site, doorway: socket.socket) -> None:
 async def _serve(site: Site, link: socket.socket, listener: socket.socket) -> None:
     daemon = DaemonLink(*await asyncio.open_unix_connection(sock=link, limit=MAX_LINE_BYTES))
     station = Station(site, daemon)
+    compile_templates()
     config = uvicorn.Config(
         make_app(station),
         ssl_certfile=site.settings.tls_certificate,

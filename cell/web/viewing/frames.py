@@ -1,5 +1,6 @@
 """Raw frames as pictures, also those of the part that is still being inspected."""
 
+import threading
 from functools import lru_cache
 from pathlib import Path
 
@@ -14,6 +15,8 @@ SELECT folder, file, sha256 FROM captures JOIN starts USING (inspection_id)
 WHERE inspection_id = (SELECT max(id) FROM inspections WHERE verdict IS NULL)
 ORDER BY position DESC LIMIT 1
 """
+_LATEST_TURN = threading.Lock()
+"""Every open page asks at once, and the frame should be decoded for only the first."""
 
 
 @lru_cache(maxsize=4)
@@ -30,4 +33,5 @@ def latest_frame_jpeg(records: Records) -> bytes | None:
         row = sql.execute(_LATEST).fetchone()
     if row is None:
         return None
-    return frame_jpeg(records.data_dir / row["folder"] / FRAMES / row["file"], row["sha256"], 0)
+    with _LATEST_TURN:
+        return frame_jpeg(records.data_dir / row["folder"] / FRAMES / row["file"], row["sha256"], 0)

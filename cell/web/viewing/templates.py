@@ -8,6 +8,7 @@ from starlette.responses import HTMLResponse
 
 from cell.web.access.accounts import Account
 from cell.web.access.roles import Role
+from cell.web.viewing import assets
 from cell.web.viewing.charts import Axes
 from cell.web.viewing.heat_maps import MAX_DEFECTS
 
@@ -28,12 +29,18 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_TEMPLATES.globals |= {"Axes": Axes, "MAX_DEFECTS": MAX_DEFECTS}
+_TEMPLATES.globals |= {"Axes": Axes, "MAX_DEFECTS": MAX_DEFECTS, "static": assets.ADDRESS}
 _TEMPLATES.filters |= {
     "words": lambda name: name.replace("_", " "),
     "plainly": _plainly,
     "moment": lambda time: f"{time:%Y-%m-%d %H:%M:%S}",
 }
+
+
+def compile_templates() -> None:
+    """So that no page's first visitor waits for it."""
+    for name in _TEMPLATES.list_templates():
+        _TEMPLATES.get_template(name)
 
 
 def render(
