@@ -11,6 +11,7 @@ from starlette.websockets import WebSocketClose
 CHANGE_HEADER = "X-Cell-Station"
 """A page of another site cannot send a header of our choosing, since we grant no CORS request."""
 MAX_BODY_BYTES = 2_000_000
+_FOREIGN = 403, "The request came from another site"
 _ANSWER_HEADERS = {
     "Content-Security-Policy": (
         "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
@@ -47,9 +48,11 @@ class Gate:
         if _name_in(host) not in {*self._host_names, scope["server"][0]}:
             return 400, "This cell does not go by that name. Add it to web.host_names"
         if scope.get("method") in ("GET", "HEAD"):
-            return None
+            # Another site may link here, but not keep this PC busy with pictures and exports.
+            foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site")
+            return _FOREIGN if foreign and headers.get("sec-fetch-dest") != "document" else None
         if headers.get("origin") not in (None, f"http://{host}", f"https://{host}"):
-            return 403, "The request came from another site"
+            return _FOREIGN
         if scope["type"] != "http":
             return None
         if CHANGE_HEADER not in headers:

@@ -86,9 +86,8 @@ def review(
     record: TheRecord, request: Request, account: Anyone, records: TheRecords
 ) -> HTMLResponse:
     reviews, kinds = Reviews(records), names.kinds(records)
-    with suppress(
-        StorageError
-    ):  # The decision can still be made, and the viewer says why not more.
+    # The decision can still be made, and the viewer says why not more.
+    with suppress(StorageError):
         kinds = [*names.trained_kinds(StoredInspection.load(records, record).setup), *kinds]
     following = reviews.waiting(after_id=record.id, limit=1) or reviews.waiting(limit=1)
     return render(
@@ -96,6 +95,7 @@ def review(
         account,
         "review",
         record=record,
+        others=[each for each in attempts_of(records, record) if each.id != record.id],
         kinds=list(dict.fromkeys([*(each.kind for each in record.outcome.defects), *kinds])),
         following=next((each for each in following if each.id != record.id), None),
     )

@@ -36,9 +36,10 @@ export class Labeller {
   /** Saves what is drawn, so that it agrees with the decision that is about to be made. */
   async settle(decision) {
     const drawn = Object.entries(this.#viewer.labels).filter(([, drawing]) => drawing);
-    const hasDefect = drawn.some(([, drawing]) => drawing.defect);
+    // A face that is marked good stays good while the reject may lie on another, labelled or not.
+    const mayLieElsewhere = Object.values(this.#viewer.labels).some((drawing) => !drawing || drawing.defect);
     for (const [face, drawing] of drawn) {
-      const kept = hasDefect ? drawing.defect : drawing.shapes[0]?.kind ?? null;
+      const kept = mayLieElsewhere ? drawing.defect : drawing.shapes[0]?.kind ?? null;
       const defect = decision === "accept" ? null : kept;
       if (defect !== drawing.defect) this.#unsaved.add(face);
       drawing.defect = defect;

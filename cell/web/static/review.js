@@ -16,7 +16,9 @@ async function decide(decision) {
   const { overrules, following } = byId("decision").dataset;
   for (const button of buttons) button.disabled = true;
   try {
-    await labeller?.settle(decision);
+    // If another reviewer was quicker, this decision will be refused, and their labels must stay.
+    const { review } = await call("GET", viewer.path);
+    if (!review || review.id === +overrules) await labeller?.settle(decision);
     await call("POST", `${viewer.path}/review`, { decision, reason: reason.value, overrules: +overrules || null });
   } catch (error) {
     for (const button of buttons) button.disabled = false;

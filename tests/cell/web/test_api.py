@@ -1,6 +1,7 @@
 """The API of a cell that others can reach: behind a name of its own, with TLS and no buttons."""
 
 import os
+import re
 import shutil
 import signal
 import socket
@@ -14,7 +15,7 @@ from websockets.sync.client import connect
 
 from cell.records.audit import read_audit
 from cell.records.reader import Records
-from tests.cell.records.parts import make_bundle, make_recipe, open_store, run_part
+from tests.cell.records.parts import begin, make_bundle, make_recipe, open_store, run_part
 from tests.cell.web.cells import MARKUP, PASSWORD, PATIENCE_S, running, wait_for
 from tests.peers import require_peer
 
@@ -36,6 +37,7 @@ def cell(tmp_path_factory):
         store.outbox.note_attempt(1, "rejected", MARKUP)
         for number in range(3):
             run_part(store, setup, "NOK", ["scratch"], part_id=f"P-{number}")
+        store.abort(begin(store, setup, "P-2"), "stopped", "Stopped", 1)
     web = [f"web.tls_certificate={folder / 'cert'}", f"web.tls_key={folder / 'key'}"]
     web += ["web.host_names=[cell.example]", "web.allow_start=false", "keyboard=false"]
     with running(folder, "run", *web) as cell:
@@ -117,7 +119,8 @@ def test_roles(operator, quality):
 
 def test_a_browser_starts_nothing_by_default(operator):
     state = wait_for(operator, lambda state: state["state"] == "Stopped")
-    answer = operator.post("/api/commands/reset", json={"turn": state["turn"]})
+    seen = {name: state[name] for name in ("turn", "stamp_s")}
+    answer = operator.post("/api/commands/reset", json=seen)
     assert (answer.status_code, "Only stop" in answer.text) == (409, True)
     assert operator.patch("/api/demo", json={}).status_code == 409
 
@@ -135,6 +138,16 @@ def test_other_sites_and_names_are_refused(cell, operator):
         assert operator.get("/sign-in", headers={"Host": host}).status_code == status
     assert operator.put("/api/recipe", content=b" " * 2_000_001).status_code == 413
     assert not audited(cell, "recipe_chosen")
+    for use, status in [("image", 403), ("document", 200)]:
+        fetch = {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": use}
+        assert operator.get("/history", headers=fetch).status_code == status
+
+
+def test_browsers_keep_scripts_but_no_page(operator):
+    page = operator.get("/")
+    script = operator.get(re.search(r"/static/\w{12}/shell.js", page.text)[0]).raise_for_status()
+    assert "immutable" in script.headers["cache-control"]
+    assert page.headers["cache-control"] == "no-store"
 
 
 def test_the_cookie_is_kept_from_scripts_and_a_change_to_the_account_applies_at_once(
@@ -171,12 +184,13 @@ def test_history_pages_filters_and_suggests(operator):
     def ids(**wanted):
         return [each["id"] for each in operator.get("/api/inspections", params=wanted).json()]
 
-    assert ids(limit=2, verdict="") == [4, 3]
+    assert ids(limit=2, verdict="") == [5, 4]
     assert ids(before=3, kind="scratch") == [2]
     assert ids(part=" P-1 ") == [3]
     assert ids(until="2027-01-01T00:00") == []
     assert "?part=P-2" in operator.get("/history?part=P-").text
-    assert [each["id"] for each in operator.get("/api/export?format=json").json()] == [1, 2, 3, 4]
+    exported = operator.get("/api/export?format=json").json()
+    assert [each["id"] for each in exported] == [1, 2, 3, 4, 5]
     assert "P-0" in operator.get("/api/inspections/2/report").text
 
 
@@ -203,6 +217,14 @@ def test_a_stale_page_overrules_nobody(quality):
     assert decide("reject").status_code == 409
     assert not decide("reject", overrules=first["review"]["id"]).json()["released"]
     assert decide("accept", overrules=first["review"]["id"]).status_code == 409
+
+
+def test_a_reviewer_is_told_of_the_part_s_other_attempts_and_of_an_error(quality):
+    rejection = {"decision": "reject", "reason": MARKUP}
+    quality.post("/api/inspections/4/review", json=rejection).raise_for_status()
+    page = quality.get("/review/5").text
+    for text in ("was NOK: scratch, 7.0 mm", "Rejected by quality: &lt;img", "did not see all"):
+        assert text in page
 
 
 def test_a_photograph_is_labelled_in_pixels(quality):

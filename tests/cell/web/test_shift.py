@@ -140,8 +140,15 @@ def inspect_parts(shift):
     shift.shows("Stopped")
     shift.press("Reset")
     shift.shows("Ready")
+    page.get_by_label("Recipe").focus()
     page.get_by_label("Recipe").select_option("door")
     expect(page.get_by_label("Recipe")).to_have_value("door")
+    expect(page.get_by_label("Recipe")).not_to_be_focused()
+    # A start that went nowhere must not leave its button to a scanner's Enter.
+    page.route("**/api/commands/start", lambda route: route.abort(), times=1)
+    shift.button("Start").click()
+    expect(page.locator("#toast")).to_contain_text("does not answer")
+    expect(shift.button("Start")).not_to_be_focused()
     for plant, verdict in [("good", "OK"), ("scratch", "NOK"), ("borderline dent", "REVIEW")]:
         shift.inspect(plant)
         shift.shows(verdict)
@@ -198,9 +205,20 @@ def review_and_label(shift):
     draw_on_one_view_and_see_it_on_the_other(shift, views)
     page.get_by_label("Reason").fill(MARKUP)
     shift.look("review")
-    page.keyboard.press("Enter")
+    shift.button("Save labels").tap()
+    expect(page.locator("#toast")).to_contain_text("Labels saved")
+    with page.expect_popup() as opened:
+        page.evaluate("void window.open(location.href)")
+    stale = opened.value
+    expect(stale.locator("#label-state")).to_contain_text("Saved")
+    page.bring_to_front()
+    page.get_by_label("Reason").press("Enter")
     page.keyboard.press("r")
     expect(page.locator("main")).to_contain_text("Nothing waits for review")
+    stale.get_by_role("button", name="Dust").tap()
+    stale.get_by_role("button", name="Accept").tap()
+    expect(stale.locator("#toast")).to_contain_text("already rejected")
+    stale.close()
 
     (entry,) = training_data(*labelled_inspections(*[shift.cell.data_dir] * 2)).entries
     labelled = entry.source.load()
@@ -298,6 +316,9 @@ def lose_the_daemon(shift):
         shift.shows("No connection")
         expect(shift.page.locator("#last")).to_be_hidden()
         shift.look("live-lost")
+        shift.page.unroute("**/api/commands/stop")
+        shift.button("Stop").tap()
+        expect(shift.page.locator("#toast")).to_contain_text("The stop is not confirmed")
     finally:
         shift.cell.process.send_signal(signal.SIGCONT)
     expect(shift.page.locator("#signal-word")).not_to_have_text("No connection")
