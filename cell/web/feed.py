@@ -10,12 +10,13 @@ from pydantic import BaseModel, Field
 
 from cell.configuration.production import Shift
 from cell.records.errors import StorageError
-from cell.records.reader import Records
+from cell.records.reader import Records, Search
 from cell.records.reviews import Reviews
 from cell.records.shifts import shift_at
+from cell.records.standing import standing_of
 from cell.records.trends import Totals, totals
 from cell.web.link import DaemonLink
-from cell.web.messages import CellState
+from cell.web.messages import CellState, Outcome
 
 _RECOUNT_PERIOD_S = 3
 
@@ -26,6 +27,9 @@ class Counts(BaseModel):
     totals: Totals
     first_pass_yield: float | None
     awaiting_review: int
+    rejected_id: int | None = Field(
+        description="The last outcome's, if a reviewer has rejected it."
+    )
 
 
 class Live(BaseModel):
@@ -48,16 +52,17 @@ class Feed:
         state = await self._daemon.state()
         while True:
             counted, due_s = state.last, time.monotonic() + _RECOUNT_PERIOD_S
-            self._counts = await asyncio.to_thread(self._count, state.time)
+            self._counts = await asyncio.to_thread(self._count, state.time, state.last)
             while state.last == counted and time.monotonic() < due_s:
                 state = await self._daemon.state(state)
 
-    def _count(self, now: datetime) -> Counts | None:
+    def _count(self, now: datetime, last: Outcome | None) -> Counts | None:
         period = shift_at(self._shifts, now)
         try:
             with Records.open(self._data_dir) as records:
                 counted = totals(records, period.since, period.until)
                 waiting = Reviews(records).count_waiting()
+                rejected_id = last.id if last and _is_rejected(records, last.part_id) else None
         except StorageError:
             return None
         return Counts(
@@ -66,4 +71,13 @@ class Feed:
             totals=counted,
             first_pass_yield=counted.first_pass_yield,
             awaiting_review=waiting,
+            rejected_id=rejected_id,
         )
+
+
+def _is_rejected(records: Records, part_id: str) -> bool:
+    attempts = list(records.search(Search(part_id)))
+    if not attempts:
+        return False
+    standing = standing_of(attempts)
+    return standing.review is not None and not standing.released

@@ -123,7 +123,7 @@ byId("recipe").onchange = attempt(({ target }) => {
 
 follow((live) => {
   cell = live?.cell;
-  showSignal(signalOf(cell));
+  showSignal(signalOf(cell, live?.counts));
   showProgress(cell?.fault ? null : cell?.part);
   showControls();
   showLast({ last: cell?.last, current: cell?.last_is_current, truth: cell?.demo?.truth });

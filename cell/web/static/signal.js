@@ -14,7 +14,7 @@ export function describe(defect) {
   return `${words(defect.kind)} ${defect.size.toFixed(1)} ${defect.unit}${depth}`;
 }
 
-export function signalOf(cell) {
+export function signalOf(cell, counts) {
   if (!cell) {
     const advice = "This screen is not current. Go by the stack light";
     return { look: "lost", word: "No connection", text: "The daemon does not answer", advice };
@@ -23,6 +23,10 @@ export function signalOf(cell) {
   if (fault) {
     const advice = [fault.remedy, notice].filter(Boolean).join(". ");
     return { look: "ERROR", word: "FAULT", text: fault.problem, advice };
+  }
+  if (cell.last_is_current && counts?.rejected_id === last.id) {
+    const advice = `A reviewer has rejected it. The cell said ${last.verdict}`;
+    return { look: "NOK", word: "NOK", part: last.part_id, text: ADVICE.NOK, advice };
   }
   if (cell.last_is_current && (state === "Idle" || last.verdict !== "ERROR")) {
     const why = last.defects.length && last.verdict !== "ERROR" ? describe(last.defects[0]) : last.reason;

@@ -16,7 +16,7 @@ from cell.evaluation.inspections import labelled_inspections, training_data
 from cell.records.audit import read_audit
 from cell.records.reader import Records
 from cell.seeing.pixels import project
-from tests.cell.web.cells import MARKUP, PASSWORD, PATIENCE_S, running
+from tests.cell.web.cells import CHANGE, MARKUP, PASSWORD, PATIENCE_S, running
 from tests.peers import require_peer
 
 SIZES = [(1920, 1080), (1024, 600)]
@@ -104,6 +104,7 @@ def test_a_shift(page, tmp_path):
         recover_from_a_fault(shift)
         review_and_label(shift)
         look_back(shift)
+        reject_the_passed_part_on_the_table(shift)
         lose_the_daemon(shift)
     with Records.open(cell.data_dir) as records:
         done = {(entry.actor, entry.action) for entry in read_audit(records.database)}
@@ -306,6 +307,19 @@ def look_back(shift):
     shift.look("trends")
     shift.open("/api")
     shift.look("api")
+
+
+def reject_the_passed_part_on_the_table(shift):
+    def decide(**wish):
+        address = f"{shift.cell.address}/api/inspections/5/review"
+        return shift.page.request.post(address, data=wish | {"reason": "Seen"}, headers=CHANGE)
+
+    shift.open("/")
+    shift.shows("OK")
+    rejection = decide(decision="reject").json()["review"]
+    shift.shows("NOK")
+    expect(shift.page.locator("#signal")).to_contain_text("A reviewer has rejected it")
+    assert decide(decision="accept", overrules=rejection["id"]).ok
 
 
 def lose_the_daemon(shift):
