@@ -24,4 +24,6 @@ def uncovered_area(grid: FaceGrid, views: Sequence[SeenView], flaws: Sequence[Fl
     for flaw in flaws:
         judged[flaw.window] |= flaw.extent
     spoilt = grid.inspected & (usable < grid.face.min_views) & ~dilate(judged, _FLAW_HALO_PX)
-    return wider_than(spoilt, _SPECK_PX) | (grid.inspected & (voting < grid.face.min_views))
+    # The outermost pixels straddle the area's border, and a slanted view may round them away.
+    within = ~dilate(~grid.inspected, 1)
+    return wider_than(spoilt, _SPECK_PX) | (within & (voting < grid.face.min_views))
