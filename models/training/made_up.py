@@ -70,7 +70,7 @@ def make_up_flaw(side_px: int, centre: complex, random: Generator) -> MadeUpFlaw
         # Either side could be the sound one, so the flaw is where they meet.
         kernel = np.ones((_SEAM_PX, _SEAM_PX), np.uint8)
         mask = cv2.morphologyEx(mask.view(np.uint8), cv2.MORPH_GRADIENT, kernel) > 0
-    cover = _blurred(drawn / np.float32(255), _between(random, 0.3, 1))[..., 0]
+    cover = _blurred(np.divide(drawn, 255, dtype=np.float32), _between(random, 0.3, 1))[..., 0]
     return MadeUpFlaw(cover, mask, look, int(random.integers(2**63)))
 
 
@@ -153,4 +153,4 @@ def _between(random: Generator, low: float, high: float) -> float:
 
 
 def _fixed_point(points: NDArray[np.complex128]) -> NDArray[np.int32]:
-    return (np.column_stack([points.real, points.imag]) * 2**_SUBPIXEL_BITS).astype(np.int32)
+    return np.asarray(np.column_stack([points.real, points.imag]) * 2**_SUBPIXEL_BITS, np.int32)
