@@ -40,7 +40,10 @@ def review(
         if inspection is None:
             print_records(reviews.waiting(limit=reviews.count_waiting()), as_json)
             return
-        decision, reviewer = Decision.REJECT if accept is None else Decision.ACCEPT, system_account()
+        decision, reviewer = (
+            Decision.REJECT if accept is None else Decision.ACCEPT,
+            system_account(),
+        )
         reason = accept or reject or ""
         record = reviews.add(inspection, decision, reviewer, reason, overrule=overrule)
     if as_json:
