@@ -84,7 +84,7 @@ class Cells:
             covered[views, cells] = (
                 np.hypot(x, y) < self._horizon[cells, azimuth] * cameras_mm[views, 2]
             )
-        return covered
+        return np.asarray(covered)
 
     def _find_horizon(self) -> Array:
         """For each cell and azimuth, the tangent of the greatest slant that is left free."""
@@ -122,7 +122,7 @@ class Candidates:
         clear = stage.clearance.head_is_clear(poses)
         self.table_from_camera, self.bearings_deg = poses[clear], bearings_deg[clear]
         self.covered = self.cells.covered_by(self.table_from_camera)
-        self.keep(self.covered.any(axis=1))
+        self.keep(np.asarray(self.covered.any(axis=1)))
 
     def keep(self, wanted: Array) -> None:
         self.table_from_camera = self.table_from_camera[wanted]

@@ -45,7 +45,8 @@ def _traded(
 
     able = np.append(rng.permutation(slot.stand_ins())[:_POSES_TRIED], slot.view)
     able = able.repeat(_ANGLES_TRIED)
-    angles_deg = rng.uniform(*sorted((starts[place, 6], ends[place, 6])), len(able))
+    low_deg, high_deg = sorted((starts[place, 6], ends[place, 6]))
+    angles_deg = rng.uniform(low_deg, high_deg, len(able))
     angles_deg += rng.normal(0, _ANGLE_SPREAD_DEG, len(able)) * robot.has_table
     postures, served = robot.reaching(slot.poses[able], angles_deg.round(), home)
     added_s = robot.move_s(starts[:, None], postures) + robot.move_s(postures, ends[:, None])
