@@ -9,8 +9,9 @@ ARAVIS := $(shell pkg-config --exists gobject-introspection-1.0 cairo 2>/dev/nul
 demo: $(INSTALLED)
 	$(BIN)/cell demo $(ARGS)
 
+# Three workers on two cores, because many tests wait on emulators in real time.
 test: lint
-	$(BIN)/pytest -n 2 $(ARGS)
+	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

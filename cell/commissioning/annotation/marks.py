@@ -89,7 +89,7 @@ class Mark:
         starts = _pixels(mask & ~wider_than(mask, _THIN_PX))
         padded, points_mm, normals = np.pad(mask, 1), [np.empty((0, 3))], [np.empty((0, 3))]
         for step in ((1, 0), (1, 1), (0, 1), (-1, 1)):
-            ends = starts + step
+            ends = (starts + step).astype(np.intp)
             joined = padded[ends[:, 1] + 1, ends[:, 0] + 1]
             if not joined.any():
                 continue

@@ -126,8 +126,7 @@ class _Tours:
 
     def _with(self, tour: list[int], view: int) -> list[int]:
         befores, afters, its = [_HOME, *tour], [*tour, _HOME], self._of_view[view]
-        to_view_s = self.times_s[:, its]
-        added_s = to_view_s[befores] + to_view_s[afters]
+        added_s = self.times_s[np.c_[befores], its] + self.times_s[np.c_[afters], its]
         added_s -= self.times_s[befores, afters][:, None]
         place, choice = np.unravel_index(added_s.argmin(), added_s.shape)
         return [*tour[:place], int(its[choice]), *tour[place:]]
