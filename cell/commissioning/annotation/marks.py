@@ -70,7 +70,8 @@ class Mark:
         """Each pixel near the mark asks the source what it drew there, which leaves no holes."""
         dotted = np.zeros(canvas.shape, bool)
         landed = canvas.pixels_of(*self._dots)
-        x, y = np.rint(landed[np.isfinite(landed[:, 0])]).T.astype(np.intp)
+        dots: Array = np.rint(landed[np.isfinite(landed[:, 0])]).astype(np.intp)
+        x, y = dots[:, 0], dots[:, 1]
         if not x.size:
             return dotted
         dotted[y, x] = True
