@@ -33,18 +33,31 @@ def die_at_line(last_line):
 
     writers = ("store.py", "durable.py", "database.py", "setups.py", "frames.py", "outbox.py")
     sys.settrace(lambda frame, *_: trace if frame.f_code.co_filename.endswith(writers) else None)
+    return lines
+
+
+def lines_in_one_run(data_dir, bundle):
+    """Of a store that exists already, as it does after the first kill."""
+    with Path(os.devnull).open("wb") as journal:
+        work(data_dir, bundle, journal.fileno())
+        lines = die_at_line(None)
+        work(data_dir, bundle, journal.fileno())
+    sys.settrace(None)
+    return next(lines)
 
 
 def main(folder, kills):
     bundle = parts.make_bundle(folder / "bundle")
     journal = os.open(folder / "journal", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
     seeded = random.Random(1)
+    # Past the end too, so that some runs finish however slow the machine is.
+    reach = 1.3 * lines_in_one_run(folder / "rehearsal", bundle)
     for number in range(kills):
         # Counting lines reaches every step; a timer also reaches the inside of SQLite.
         by_timer, moment = number % 3 == 2, seeded.random()
         if (child := os.fork()) == 0:
             if not by_timer:
-                die_at_line(int(moment * 900))
+                die_at_line(int(moment * reach))
             work(folder / "data", bundle, journal)
             while by_timer:
                 work(folder / "data", bundle, journal)
