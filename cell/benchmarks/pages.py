@@ -119,29 +119,38 @@ class _Trial:
     async def _time_cycles(self, browser: Browser) -> None:
         """In turn with pages and without, so that whatever else the PC does falls on both."""
         await self._cycle()  # The first run of a path is slow on purpose.
-        alone_s, watched_s, delays_ms = [], [], []
+        alone_s, watched_s, delays_ms, lone_delays_ms = [], [], [], []
         for _ in range(self._rounds):
             alone_s.append((await self._cycle()).cycle_s or 0)
             stalled, *pages = await self._open(browser, _OPEN_PAGES)
             debugger = await stalled.context.new_cdp_session(stalled)
             await debugger.send("Debugger.enable")
             await debugger.send("Debugger.pause")
-            for page in pages:
-                await page.evaluate(_PAINTED_MS, "OK")
-            record = await self._cycle()
+            record, its_delays_ms = await self._watched_cycle(pages)
             watched_s.append(record.cycle_s or 0)
-            async with asyncio.timeout(_PATIENCE_MS / 1000):
-                painted_ms = [await page.evaluate("window.painted") for page in pages]
-            # That time is taken just before the verdict commits.
-            delays_ms += [ms - 1000 * record.finished_at.timestamp() for ms in painted_ms]
+            delays_ms += its_delays_ms
             await stalled.context.close()
+            pages = await self._open(browser, 1)
+            lone_delays_ms += (await self._watched_cycle(pages))[1]
+            await pages[0].context.close()
         longer = 100 * (mean(watched_s) / mean(alone_s) - 1)
         self.figures += [
-            Figure("from stored to painted, on average", mean(delays_ms), "ms"),
-            Figure("from stored to painted, at worst", max(delays_ms), "ms", 250),
+            Figure("from stored to painted on one page, at worst", max(lone_delays_ms), "ms", 250),
+            Figure("the same on nine pages, on average", mean(delays_ms), "ms"),
+            Figure("the same on nine pages, at worst", max(delays_ms), "ms", 250),
             Figure("for a cycle with no page open", mean(alone_s), "s"),
             Figure(f"longer with {_OPEN_PAGES} pages, one of them stalled", longer, "%", 2),
         ]
+
+    async def _watched_cycle(self, pages: list[Page]) -> tuple[Record, list[float]]:
+        """Also how long each page took to paint the verdict, in milliseconds."""
+        for page in pages:
+            await page.evaluate(_PAINTED_MS, "OK")
+        record = await self._cycle()
+        async with asyncio.timeout(_PATIENCE_MS / 1000):
+            painted_ms = [await page.evaluate("window.painted") for page in pages]
+        # That time is taken just before the verdict commits.
+        return record, [ms - 1000 * record.finished_at.timestamp() for ms in painted_ms]
 
     async def _time_loss(self, browser: Browser) -> None:
         (page,) = await self._open(browser, 1)
