@@ -27,7 +27,7 @@ def planned(request, tmp_path_factory):
     return file, 200, plan_of(shape_of(cover(radius=5 * ("round" in request.param)), file, 200))
 
 
-@pytest.mark.parametrize(("colour", "sign"), [("white", 1), ("red", -1)])
+@pytest.mark.parametrize(("colour", "sign"), [("white", 1), ("red", -1), ("black", -1)])
 def test_rendering_confirms_99_percent_of_every_flat_face(planned, colour, sign):
     file, height_mm, plan = planned
     part = clean_part(file, 5 + sign, colour, Placement(3.6 * sign, -3.6, 2.8 * sign), height_mm)
@@ -48,12 +48,12 @@ def test_the_lcd_keeps_clear_along_every_move(planned):
 
 
 @pytest.mark.parametrize("overlap", [0, 0.5])
-def test_the_plan_is_quicker_than_a_regular_grid(planned, overlap):
+def test_the_plan_takes_half_the_time_of_a_regular_grid(planned, overlap):
     _, _, plan = planned
     views, grid_s = grid_cycle_s(plan, VIEW_S, overlap)
     grid_s += PLACEMENT_S
     print(f"plan {len(plan.views)} views, {plan.cycle_s:.1f} s; grid {views}, {grid_s:.1f} s")
-    assert plan.cycle_s < grid_s
+    assert plan.cycle_s <= grid_s / 2
 
 
 def test_half_a_million_triangles_give_the_same_plan(public_data, tmp_path):
