@@ -6,7 +6,6 @@ format_version: 1
 recipes: [recipes/photographs.yaml]
 
 keyboard: true   # r resets and s starts; or lines `reset` and `start` on standard input
-web: {allow_start: true}
 
 camera:
   driver: replay

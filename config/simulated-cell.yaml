@@ -4,7 +4,6 @@ recipes: [recipes/painted-panel.yaml]
 calibration: sim-calibration.yaml
 
 keyboard: true   # there are no real buttons to press
-web: {allow_start: true}   # remove before driving real axes: a browser may be out of sight
 
 simulation:
   seed: 0

@@ -56,6 +56,8 @@ def demo(
 
     config = EXAMPLES / ("photographs.yaml" if photographs else "simulated-cell.yaml")
     chosen = [f"storage.data_dir={data_dir.absolute()}", "log.level=warning"]
+    # Not in the example settings, where a real cell copied from them would inherit it.
+    chosen.append("web.allow_start=true")
     if photographs:
         chosen.append(f"camera.photographs={photographs.absolute()}")
     else:

@@ -20,6 +20,8 @@ from cell.web.messages import DemoChange, Order, Press, RecipeChoice, as_line
 from tests.cell.line.cells import command, configure, rest, serving
 from tests.cell.web.cells import two_view_recipes
 
+MAY_START = "web.allow_start=true"
+
 
 def refusal(daemon, wish, age_s=0, demo=None):
     order = Order(number=0, actor="plc", sent_s=time.monotonic() - age_s, wish=wish)
@@ -31,8 +33,14 @@ def press(daemon, name, turns_ago=0, seen_ago_s=0):
     return Press(command=name, turn=turn, stamp_s=time.monotonic() - seen_ago_s)
 
 
-async def test_a_late_or_outdated_start_moves_nothing_but_a_late_stop_stops(tmp_path, monkeypatch):
+async def test_a_cell_copied_from_the_example_takes_no_start_from_a_browser(tmp_path, monkeypatch):
     async with serving(tmp_path, monkeypatch) as (daemon, _):
+        await command(daemon, "reset")
+        assert "Only stop works" in refusal(daemon, press(daemon, "start"))
+
+
+async def test_a_late_or_outdated_start_moves_nothing_but_a_late_stop_stops(tmp_path, monkeypatch):
+    async with serving(tmp_path, monkeypatch, MAY_START) as (daemon, _):
         await command(daemon, "reset")
         assert "late" in refusal(daemon, press(daemon, "start"), age_s=2)
         for seen_ago_s in (3.1, -60):
@@ -52,13 +60,13 @@ async def test_a_fault_that_names_an_undecodable_file_is_still_shown(tmp_path, m
 
 
 async def test_a_user_named_plc_is_not_the_plc(tmp_path, monkeypatch):
-    async with serving(tmp_path, monkeypatch) as (daemon, _):
+    async with serving(tmp_path, monkeypatch, MAY_START) as (daemon, _):
         daemon.sequencer.command_guards.append(lambda source: source != "plc" and "PLC only")
         assert refusal(daemon, press(daemon, "reset")) == "PLC only"
 
 
 async def test_a_recipe_is_chosen_only_between_parts(tmp_path, monkeypatch):
-    async with serving(tmp_path, monkeypatch, two_view_recipes(tmp_path)) as (daemon, _):
+    async with serving(tmp_path, monkeypatch, two_view_recipes(tmp_path), MAY_START) as (daemon, _):
         await command(daemon, "reset")
         assert "No recipe" in refusal(daemon, RecipeChoice(recipe="lid"))
         assert refusal(daemon, RecipeChoice(recipe="door")) is None
