@@ -1,6 +1,5 @@
 """The `cell` program. Commands import heavy libraries when they run, to keep `--help` quick."""
 
-import os
 from collections.abc import Callable
 from importlib.metadata import version
 from typing import Annotated
@@ -36,12 +35,6 @@ from cell.cli.simulate_parts import simulate_labels, simulate_parts
 from cell.cli.teach import teach
 from cell.cli.train import train
 from cell.cli.users import users
-
-_TELEMETRY_SWITCHES = (
-    "ORT_DISABLE_TELEMETRY",
-    "OPENVINO_TELEMETRY_OPTOUT",
-    "HF_HUB_DISABLE_TELEMETRY",
-)
 
 app = typer.Typer(
     name="cell", no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
@@ -82,5 +75,4 @@ _add("Simulate and measure", emulate, simulate, simulate_parts, simulate_labels,
 
 
 def main() -> None:
-    os.environ.update(dict.fromkeys(_TELEMETRY_SWITCHES, "1"))
     app()

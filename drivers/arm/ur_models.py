@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +27,30 @@ class UrModel:
             joint = transform((0, 0, offset_mm), (0, 0, math.radians(joint_deg)))
             pose = pose @ joint @ transform((length_mm, 0, 0), (twist_rad, 0, 0))
         return pose
+
+    def joints_for(self, base_from_flange: NDArray[np.float64]) -> NDArray[np.float64]:
+        """The eight ways to reach each pose, as poses × 8 × 6 degrees. NaN where one fails."""
+        d1, _, _, d4, d5, d6 = self.offsets_mm
+        _, a2, a3, *_ = self.lengths_mm
+        x, y, z, position = np.moveaxis(base_from_flange[:, None, :3], -1, 0)
+        shoulder, wrist, elbow = np.array(list(product((1, -1), repeat=3))).T
+        centre = position - d6 * z
+        with np.errstate(invalid="ignore", divide="ignore"):
+            q1 = np.arctan2(centre[..., 1], centre[..., 0]) + np.pi / 2
+            q1 = q1 + shoulder * np.arccos(d4 / np.hypot(centre[..., 0], centre[..., 1]))
+            # Joints 2 to 4 all turn about `across`, so they move in the upright plane of `ahead`.
+            ahead = np.stack([np.cos(q1), np.sin(q1), 0 * q1], axis=-1)
+            across = np.stack([np.sin(q1), -np.cos(q1), 0 * q1], axis=-1)
+            q5 = wrist * np.arccos(np.vecdot(z, across).clip(-1, 1))
+            q6 = np.arctan2(-wrist * np.vecdot(y, across), wrist * np.vecdot(x, across))
+            fifth_axis = -(np.sin(q6)[..., None] * x + np.cos(q6)[..., None] * y)
+            forearm_end = centre - d5 * fifth_axis
+            out, up = np.vecdot(forearm_end, ahead), forearm_end[..., 2] - d1
+            q3 = elbow * np.arccos((out**2 + up**2 - a2**2 - a3**2) / (2 * a2 * a3))
+            q2 = np.arctan2(up, out) - np.arctan2(a3 * np.sin(q3), a2 + a3 * np.cos(q3))
+            q4 = np.arctan2(np.vecdot(fifth_axis, ahead), -fifth_axis[..., 2]) - q2 - q3
+            joints_deg = (np.degrees(np.stack([q1, q2, q3, q4, q5, q6], axis=-1)) + 180) % 360 - 180
+        return np.where(np.isnan(q4)[..., None], np.nan, joints_deg)
 
 
 def transform(shift_mm: Sequence[float], turn_rad: Sequence[float]) -> NDArray[np.float64]:

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 import pytest
-import ur_analytic_ik
 from pydantic import ValidationError
 from scipy.spatial.transform import Rotation
 from structlog.testing import capture_logs
@@ -225,6 +224,7 @@ async def test_a_frozen_controller_leaves_the_event_loop_running():
 
 @pytest.mark.parametrize("model", MODELS)
 def test_nominal_kinematics_agree_with_an_independent_library(model):
+    ur_analytic_ik = pytest.importorskip("ur_analytic_ik", reason="it has no wheel for Python 3.12")
     for joints_deg in np.random.default_rng(0).uniform(-180, 180, (20, 6)):
         expected = getattr(ur_analytic_ik, model.lower()).forward_kinematics(
             *np.radians(joints_deg)

@@ -8,7 +8,6 @@ import pytest
 import shapely
 from hypothesis import given
 from hypothesis import strategies as st
-from ur_analytic_ik import ur10e
 
 from drivers.sim.devices.axes import PARKED_JOINTS_DEG
 from drivers.sim.optics.kinematics import base_from_flange, shift, turn
@@ -48,7 +47,8 @@ def opencv_pixels(points_mm, station, placement):
 
 @given(st.tuples(*[st.floats(-360, 360)] * 6))
 def test_forward_kinematics_agree_with_ur_analytic_ik(joints_deg):
-    expected = np.array(ur10e.forward_kinematics(*np.radians(joints_deg)))
+    peer = pytest.importorskip("ur_analytic_ik", reason="it has no wheel for Python 3.12")
+    expected = np.array(peer.ur10e.forward_kinematics(*np.radians(joints_deg)))
     expected[:3, 3] *= 1000
     np.testing.assert_allclose(base_from_flange(joints_deg), expected, atol=1e-6)
 
