@@ -72,6 +72,7 @@ class Hands:
                 cell.load_part(cell.next_part(defective=bad != (_SWAPPED in self._injected)))
             case "turn", "":
                 cell.turn_part_over()
+                await asyncio.sleep(2 * _NOTICED_S)
             case "remove", "":
                 cell.remove_part()
             case "scan", _ if argument:

@@ -41,6 +41,11 @@ UNKNOWN_PATH = Fault(
     "The arm is where several paths meet, and they lead back in different ways",
     OFF_PATH.remedy,
 )
+NOT_TURNED_OVER = Fault(
+    "not_turned_over",
+    "The part was not lifted between its sides",
+    "Start again from the first side, and lift the part off its fixture to turn it over",
+)
 STOP_REQUESTED = Fault(
     "stopped", "The inspection was stopped", "Press reset, and inspect the part again"
 )

@@ -8,11 +8,12 @@ import structlog
 
 from cell.configuration.recipe import Recipe, Side
 from cell.judging.judgement import Verdict
-from cell.machine.faults import STOP_REQUESTED, Fault
+from cell.machine.faults import NOT_TURNED_OVER, STOP_REQUESTED, Fault
 from cell.machine.states import Machine, Progress, State
 from cell.sequencing.deadlines import attempt_all, deadline
 from cell.sequencing.devices import Devices
 from cell.sequencing.inspection import Inspection, Workplace
+from cell.sequencing.lamp_check import check_lamps
 from cell.sequencing.panel_link import PanelLink
 from cell.sequencing.provenance import admit
 from cell.sequencing.scans import Scans
@@ -48,6 +49,7 @@ class Activities:
         self._last_path: tuple[Recipe, Side] | None = None
         self._part_left = False
         self._part_was_started = False
+        self._awaits_turning = False
 
     def enter(self, machine: Machine) -> Activity | None:
         """Do what cannot wait for a task to be scheduled, and return the rest."""
@@ -86,6 +88,7 @@ class Activities:
         """Neither a verdict nor a scan may pass to another part."""
         inputs, status = self._panel.inputs, self._feed.current
         self._part_left |= self._part_may_be_gone()
+        self._awaits_turning &= not self._part_may_be_turned()
         removed = before.part_present and inputs.part_present is False
         # Without a sensor, whatever lies behind a door that has closed again may be the next part.
         reloaded = inputs.part_present is None and inputs.door_closed and not before.door_closed
@@ -127,6 +130,12 @@ class Activities:
     def _part_may_be_gone(self) -> bool:
         inputs = self._panel.inputs
         return not (inputs.door_closed if inputs.part_present is None else inputs.part_present)
+
+    def _part_may_be_turned(self) -> bool:
+        """A plain, symmetrical part looks the same on both sides, so the frames cannot tell."""
+        inputs, settings = self._panel.inputs, self._at.settings
+        unguarded = inputs.part_present is None and not (settings.arm or settings.turntable)
+        return unguarded or inputs.part_lifted or self._part_may_be_gone()
 
     async def _prepare(self) -> None:
         await self.conclude()
@@ -193,6 +202,7 @@ class Activities:
         recipe = self._recipes[self._feed.current.recipe]
         self._inspection = Inspection(self._at, recipe, self._devices.next_source())
         self._feed.update(scanned=None)
+        self._awaits_turning = False
         self._part_was_started = bool(self._panel.inputs.part_present)
         return self._inspection
 
@@ -203,11 +213,16 @@ class Activities:
     async def _locate(self) -> None:
         assert self._inspection is not None
         await self._inspection.locate(self._panel.inputs.part_present)
+        if self._inspection.side.has_geometry:
+            await check_lamps(self._at.imaging, self._inspection.recipe)
 
     async def _execute(self) -> Progress:
         assert self._inspection is not None
+        if self._awaits_turning:
+            self._inspection.interrupt(NOT_TURNED_OVER)
+            return Progress.DONE
         self._last_path = (self._inspection.recipe, self._inspection.side)
-        more_sides = await self._inspection.inspect_side()
+        more_sides = self._awaits_turning = await self._inspection.inspect_side()
         return Progress.SIDE_DONE if more_sides else Progress.DONE
 
     async def _halt(self) -> None:

@@ -56,6 +56,7 @@ class IoBoxEmulator(ModbusEmulator):
         self._lamp_outputs = dict({"ring": 4} if lamp_outputs is None else lamp_outputs)
         self._levels = [False] * self._layout.output_count
         self._fingers = {button: _Finger() for button in Button}
+        self._hand, self._lifts = _Finger(), 0
         self._watchdog_s = watchdog_s
         self._asked_s = self._inputs_read_s = 0.0
 
@@ -117,13 +118,15 @@ class IoBoxEmulator(ModbusEmulator):
             button: finger.is_down(inputs.presses[button], button in inputs.held, now_s)
             for button, finger in self._fingers.items()
         }
+        self._lifts += inputs.part_lifted
+        lifted = self._hand.is_down(self._lifts, False, now_s)
         contacts = {
             "start": down[Button.START],
             "stop": not down[Button.STOP],
             "reset": down[Button.RESET],
             "door_closed": inputs.door_closed,
             "estop_released": inputs.estop_released,
-            "part_present": inputs.part_present,
+            "part_present": inputs.part_present and not lifted,
         }
         names = {name for name, closed in contacts.items() if closed} - self.broken_inputs
         closed = {getattr(_INPUTS, name) for name in names}

@@ -21,6 +21,8 @@ class PanelInputs:
     estop_released: bool
     part_present: bool | None
     """None where the cell has no part sensor."""
+    part_lifted: bool = False
+    """It left and came back since the last reading, which `part_present` need not show."""
 
 
 @dataclass(frozen=True)

@@ -60,6 +60,8 @@ class SimulatedCell:
 
     @property
     def lamps(self) -> frozenset[str]:
+        if Fault.DEAD_CORNER_LAMP in self.world.faults:
+            return self.panel.lit - {"corner-2"}
         return frozenset() if Fault.DEAD_LAMPS in self.world.faults else self.panel.lit
 
     @property
@@ -84,6 +86,7 @@ class SimulatedCell:
 
     def turn_part_over(self) -> None:
         self.world.side = 1 - self.world.side
+        self.world.lifted = True
 
     def remove_part(self) -> None:
         self.world.part = None

@@ -33,6 +33,7 @@ class Fault(StrEnum):
     FLICKERING_LCD = auto()
     WRONG_LCD_GAMMA = auto()
     DEAD_LAMPS = auto()
+    DEAD_CORNER_LAMP = auto()
     SUNLIGHT = auto()
 
     CAPPED_LENS = auto()

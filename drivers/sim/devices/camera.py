@@ -83,7 +83,9 @@ class SimulatedCamera(SimulatedDevice):
         if self._darkroom:
             await self._darkroom.close()
 
-    async def capture(self, exposure_us: float) -> Frame:
+    async def capture(
+        self, exposure_us: float, on_exposed: Callable[[], None] = lambda: None
+    ) -> Frame:
         await self._answer()
         if not 10 <= exposure_us <= 1e6:
             problem = f"cannot expose for {exposure_us:g} µs"
@@ -102,6 +104,7 @@ class SimulatedCamera(SimulatedDevice):
             end = self._observe(exposure_us)
             moved = (end.joints_deg, end.table_deg) != (exposure.joints_deg, exposure.table_deg)
             world.log.append(replace(exposure, moving=exposure.moving or moved))
+        on_exposed()
         await world.wait(_READOUT_S)
         if Fault.STALE_FRAME in world.faults and self._last:
             return self._last

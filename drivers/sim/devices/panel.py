@@ -38,12 +38,14 @@ class SimulatedPanel(SimulatedDevice):
 
     async def read(self) -> PanelInputs:
         await self._answer()
+        lifted, self._world.lifted = self._world.lifted, False
         return PanelInputs(
             presses=dict(self._presses),
             held=frozenset(self._held),
             door_closed=self._world.door_closed,
             estop_released=not self._world.estop_pressed,
             part_present=self._world.part is not None,
+            part_lifted=lifted,
         )
 
     async def set_outputs(self, outputs: PanelOutputs) -> None:

@@ -50,6 +50,8 @@ class World:
         self.estop_pressed = False
         self.part: Part | None = None
         self.side = 0
+        self.lifted = False
+        """The part has left its sensor since the panel was last read."""
         self.loadings = 0
         self.log: deque[Motion | Exposure] = deque(maxlen=_LOG_LENGTH)
         self.observers: list[Callable[[], None]] = []

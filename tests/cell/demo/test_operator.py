@@ -39,10 +39,13 @@ async def test_two_sided_parts_are_turned_over_behind_an_open_door(configuration
     bundles = {plate.name: configuration.bundles["painted-panel"]}
     configuration = replace(configuration, recipes={plate.name: plate}, bundles=bundles)
     with open_daemon(configuration) as daemon:
-        feed, turned = daemon.sequencer.status, []
-        monkeypatch.setattr(
-            daemon.rig.simulation, "turn_part_over", lambda: turned.append(feed.current.machine)
-        )
+        feed, turned, turn = daemon.sequencer.status, [], daemon.rig.simulation.turn_part_over
+
+        def note_turn():
+            turned.append(feed.current.machine)
+            turn()
+
+        monkeypatch.setattr(daemon.rig.simulation, "turn_part_over", note_turn)
         await daemon.serve([Operator(daemon, loader_of(daemon), 2, supervised=False).work])
     assert [(m.state, m.interlocks.door_closed) for m in turned] == [(State.HELD, False)] * 2
     assert feed.current.totals["OK"] == 2

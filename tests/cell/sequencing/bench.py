@@ -9,21 +9,18 @@ import pytest
 from cell.configuration.recipe import Recipe
 from cell.configuration.settings import Settings
 from cell.daemon.storage import ThreadedStorage
-from cell.judging.judgement import Verdict
 from cell.machine.states import State
 from cell.records.errors import StorageError
-from cell.records.reader import Search
 from cell.sequencing.devices import Devices
 from cell.sequencing.sequencer import Sequencer
 from drivers.device import DeviceError
-from drivers.panel.interface import Button
-from drivers.sim.cell import Exposure, Motion, SimulatedCell
+from drivers.sim.cell import SimulatedCell
 from drivers.sim.parts import make_part
 from tests.cell.records.parts import make_bundle, make_judgement, open_store
+from tests.cell.sequencing.witness import Witness
 
 SPEED_DEG_S = 40
 RECOVERY_SPEED_DEG_S = SPEED_DEG_S / 4
-LAMPS = {Verdict.OK: (1, 0, 0), Verdict.REVIEW: (0, 1, 0), Verdict.NOK: (0, 0, 1)}
 
 
 def station(first_deg, second_deg, table_deg):
@@ -68,6 +65,10 @@ def make_settings(**sections):
         "storage": {"timeout_s": 2},
     }
     return Settings(recipes=["recipe"], **defaults | sections)
+
+
+def blank_cell():
+    return SimulatedCell(0, "brushed_plate", render=False, joints_deg=(0,) * 6)
 
 
 @cache
@@ -131,120 +132,31 @@ class SlowStorage(ThreadedStorage):
         return result
 
 
-class Bench:
+class Bench(Witness):
     def __init__(self, store, bundle, recipes, settings, cell):
-        self.cell = cell or SimulatedCell(0, "brushed_plate", render=False, joints_deg=(0,) * 6)
+        super().__init__(cell or blank_cell(), store.records, RECOVERY_SPEED_DEG_S)
         self.cell.load_part(any_part())
         self.store, self.inference = store, ScriptedInference()
         self.storage = SlowStorage(store, {r.name: store.keep(r, None, bundle) for r in recipes})
-        self._witness_devices()
         roles = ("camera", "arm", "turntable", "display", "panel", "scanner")
         fitted = {role: getattr(self.cell, role) for role in roles if getattr(settings, role)}
-        self.sequencer = Sequencer(
+        sequencer = Sequencer(
             Devices(settings, **fitted),
             self.inference,
             self.storage,
             {recipe.name: recipe for recipe in recipes},
             simulated_models=[recipes[0].name],
         )
-        self.violations = []
-        self.pressed = []
-        """Since the last stop or fault."""
-        self.sequencer.status.subscribe(self._check_status)
+        self.attend(sequencer)
+        self.turns_parts, self._owes_turn = True, False
+        sequencer.status.subscribe(self._turn_over)
 
-    @property
-    def status(self):
-        return self.sequencer.status.current
-
-    @property
-    def state(self):
-        return self.status.machine.state
-
-    @property
-    def records(self):
-        return list(self.store.records.search(Search()))
-
-    @property
-    def motions(self):
-        return [entry for entry in self.cell.log if isinstance(entry, Motion)]
-
-    @property
-    def exposures(self):
-        return [entry for entry in self.cell.log if isinstance(entry, Exposure)]
-
-    @property
-    def lit(self):
-        return {name for name, on in vars(self.cell.outputs).items() if on}
-
-    async def until(self, condition):
-        async with asyncio.timeout(60):
-            await self.sequencer.status.wait_for(condition)
-
-    async def reach(self, state):
-        await self.until(lambda status: status.machine.state is state)
-
-    async def rest(self):
-        """Until nothing more happens by itself, and the panel shows it."""
-        await asyncio.sleep(0.11)
-        await self.until(lambda status: status.at_rest)
-        await asyncio.sleep(0.06)
-
-    def tap(self, button):
-        self.pressed.append(button)
-        self.cell.press(Button(button))
-
-    async def press(self, *buttons):
-        for button in buttons:
-            self.tap(button)
-            await self.rest()
-
-    def _witness_devices(self):
-        for device, method, check in [
-            (self.cell.arm, "move_to", self._check_move),
-            (self.cell.turntable, "move_to", self._check_move),
-            (self.cell.turntable, "home", self._check_move),
-            (self.cell.panel, "set_outputs", self._check_outputs),
-        ]:
-            setattr(device, method, _preceded_by(check, getattr(type(device), method), device))
-
-    def _require(self, holds, promise):
-        if not holds:
-            self.violations.append((asyncio.get_running_loop().time(), self.state, promise))
-
-    def _check_status(self, status):
-        if status.machine.state in (State.STOPPING, State.ABORTING):
-            self.pressed = []
-        if status.last:
-            self._require(self.store.records.get(status.last.id), "durable before it is shown")
-
-    def _check_move(self, _target=None, speed_deg_s=0, _accel=None):
-        after_reset = self.pressed[self.pressed.index("reset") :] if "reset" in self.pressed else []
-        self._require("start" in after_reset, "reset and then start before any motion")
-        self._require(not self.cell.outputs.safe_to_load, "safe-to-load is off before motion")
-        recorded = self.store.records.unfinished()
-        self._require(
-            recorded or speed_deg_s <= RECOVERY_SPEED_DEG_S, "recorded, or a slow recovery"
-        )
-
-    def _check_outputs(self, outputs):
-        if outputs.safe_to_load:
-            parked = max(map(abs, self.cell.arm.true_joints_deg)) <= 0.1
-            self._require(
-                parked and not self.cell.moving, "safe-to-load only when parked and still"
-            )
-        lamps = (outputs.green, outputs.amber, outputs.red)
-        if lamps in LAMPS.values():
-            latest = list(self.store.records.search(Search(), newest_first=True, limit=1))
-            stored = latest and not self.store.records.unfinished()
-            self._require(stored and LAMPS.get(latest[0].verdict) == lamps, "lamp shows the record")
-
-
-def _preceded_by(check, method, device):
-    async def checked(*args):
-        check(*args)
-        await method(device, *args)
-
-    return checked
+    def _turn_over(self, status):
+        if status.machine.state is State.HOLDING:
+            self._owes_turn = self.turns_parts
+        elif status.machine.state is State.HELD and self._owes_turn:
+            self._owes_turn = False
+            self.cell.turn_part_over()
 
 
 @asynccontextmanager
