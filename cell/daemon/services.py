@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING
 
+from cell.daemon.record_watch import watch_records
 from cell.line.services import deliver_messages, serve_metrics, serve_plc
 
 if TYPE_CHECKING:
@@ -16,6 +17,7 @@ It raises ConfigError if it cannot start, and keeps its work going with `Daemon.
 """
 
 SERVICES: tuple[Service, ...] = (
+    watch_records,
     deliver_messages,
     serve_metrics,
     serve_plc,

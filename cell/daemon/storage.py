@@ -77,6 +77,9 @@ class ThreadedStorage:
     async def add_capture(self, started: Started, capture: Capture) -> None:
         await self._run(partial(self._store.add_capture, started, capture))
 
+    async def note_defects(self, started: Started) -> None:
+        await self._run(partial(self._store.note_defects, started))
+
     async def finish(
         self, started: Started, result: Judgement | CannotInspect, cycle_s: float
     ) -> Record:

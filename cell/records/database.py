@@ -35,6 +35,7 @@ class Database:
             self._connection.row_factory = sqlite3.Row
             try:
                 self._prepare(writable, owner)
+                self._opened = self._path.stat()
             except BaseException:
                 self._connection.close()
                 raise
@@ -42,6 +43,10 @@ class Database:
     def close(self) -> None:
         with self._turn:
             self._connection.close()
+
+    def interrupt(self) -> None:
+        """Ends the query that another thread is running, if any, with a StorageError."""
+        self._connection.interrupt()
 
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
@@ -52,6 +57,10 @@ class Database:
     def transaction(self, action: str) -> Iterator[sqlite3.Connection]:
         """Everything in the block is on the disk when it ends, or nothing is."""
         with self._turn, storage_errors(f"{action} in {self._path.parent}"):
+            # SQLite would go on committing to a file that has lost its name.
+            if not (self._path.exists() and os.path.samestat(self._path.stat(), self._opened)):
+                problem = f"{self._path} was removed or replaced while it was open"
+                raise StorageError(problem, f"Stop the daemon. {RESTORE}")
             self._connection.execute("BEGIN IMMEDIATE")
             try:
                 yield self._connection

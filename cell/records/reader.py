@@ -157,8 +157,8 @@ class Records:
                 verdict=Verdict(row["verdict"]),
                 reason=row["reason"],
                 score=row["score"],
-                defects=tuple(map(_finding, findings["defects"])),
-                tolerated=tuple(map(_finding, findings["tolerated"])),
+                defects=tuple(map(finding_of, findings["defects"])),
+                tolerated=tuple(map(finding_of, findings["tolerated"])),
                 uncovered_mm2=findings["uncovered_mm2"],
                 error_code=row["error_code"],
                 interrupted=bool(row["interrupted"]),
@@ -198,7 +198,7 @@ def review_of(row: sqlite3.Row) -> Review:
     )
 
 
-def _finding(fields: dict[str, Any]) -> Finding:
+def finding_of(fields: dict[str, Any]) -> Finding:
     fields["verdict"] = Verdict(fields["verdict"])
     return Finding(**fields)
 

@@ -31,7 +31,7 @@ from cell.records.frames import write_capture
 from cell.records.layout import BACKUP_MARKER, FRAMES, INSPECTIONS, inspection_folder
 from cell.records.outbox import Outbox, enqueue
 from cell.records.outcome import Outcome
-from cell.records.reader import Records
+from cell.records.reader import Records, finding_of
 from cell.records.record import Record, record_to_message
 from cell.records.retention import Retention
 from cell.records.reviews import Reviews
@@ -232,6 +232,15 @@ class Store:
                 [started.id, position, capture.side, capture.view, file, sha256],
             )
 
+    def note_defects(self, started: Started) -> None:
+        """Keeps `started.defects` for the ERROR that the part gets if the daemon dies."""
+        with self._database.transaction("store a part's defects") as sql:
+            sql.execute(
+                "REPLACE INTO defects_so_far "
+                "SELECT id, ? FROM inspections WHERE id = ? AND verdict IS NULL",
+                [json.dumps([asdict(defect) for defect in started.defects]), started.id],
+            )
+
     def finish(self, started: Started, result: Judgement | CannotInspect, cycle_s: float) -> Record:
         """Stores what the frames showed. Show the returned verdict, which may be stricter."""
         outcome = Outcome.of(result, started.defects)
@@ -273,8 +282,16 @@ class Store:
             )
 
     def _abort_unfinished(self, code: str, reason: str) -> list[Record]:
-        outcome = Outcome.interruption(code, reason)
-        return [self._conclude(id_, outcome, None, {}) for id_ in self.records.unfinished()]
+        return [
+            self._conclude(id_, Outcome.interruption(code, reason, self._noted(id_)), None, {})
+            for id_ in self.records.unfinished()
+        ]
+
+    def _noted(self, id_: int) -> tuple[Finding, ...]:
+        with self._database.reading() as sql:
+            query = "SELECT defects_json FROM defects_so_far WHERE inspection_id = ?"
+            row = sql.execute(query, [id_]).fetchone()
+            return tuple(map(finding_of, json.loads(row[0]))) if row else ()
 
     def _has_every_capture(self, started: Started) -> bool:
         sides = started.setup.recipe.sides

@@ -184,6 +184,8 @@ class Sequencer:
             self._activities.notice_part(before)
             for command in panel.buttons.commands(panel.inputs, asyncio.get_running_loop().time()):
                 self.command(command, "panel")
+        if answered != self.status.current.panel_answers:
+            self.status.update(panel_answers=answered)
         if progress and work is self._work:
             self._dispatch(progress)
         panel.buttons.accept_presses()

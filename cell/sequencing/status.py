@@ -41,6 +41,8 @@ class Status:
     """The stored outcome of the part on the table, for as long as the lamp shows it."""
     last: Record | None = None
     """The latest stored outcome."""
+    rejected_id: int | None = None
+    """That outcome's ID, if a reviewer has since rejected its part."""
     totals: Mapping[Verdict, int] = field(default_factory=lambda: dict.fromkeys(Verdict, 0))
     """Since the daemon started."""
     rejects_in_a_row: int = 0
@@ -55,6 +57,7 @@ class Status:
     """Drift, an override in force, and whatever else lasts but stops nothing."""
     notice: str | None = None
     """Why a press or scan was refused, or what else went wrong after the first fault."""
+    panel_answers: bool = True
     devices: Mapping[str, DeviceInfo] = field(default_factory=dict)
     provenance: Provenance | None = None
     """None until the devices have answered."""
@@ -75,9 +78,13 @@ class Status:
         """Only an OK ends a run: a REVIEW or an ERROR does not show that parts are good again."""
         return 0 if verdict is Verdict.OK else self.rejects_in_a_row + (verdict is Verdict.NOK)
 
+    def verdict_of(self, record: Record) -> Verdict:
+        """What the lamp and the PLC show for it."""
+        return Verdict.NOK if record.id == self.rejected_id else record.verdict
+
     @property
     def outputs(self) -> PanelOutputs:
-        return stack_light(self.machine, self.result.verdict if self.result else None)
+        return stack_light(self.machine, self.verdict_of(self.result) if self.result else None)
 
     @property
     def instruction(self) -> str:

@@ -34,7 +34,7 @@ SOURCE = "plc"
 _PLC_LOST = Fault(
     "plc", "The PLC's heartbeat has stopped", "Check the PLC and its network, then reset from it"
 )
-_RESET_AT_CELL = "A person stopped or opened the cell. Press reset at its panel"
+_RESET_AT_CELL = "Someone may be in the cell. Press reset at its panel"
 _NEEDS_NO_PLC = frozenset(
     {State.CLEARING, State.STOPPING, State.STOPPED, State.ABORTING, State.ABORTED}
 )
@@ -66,10 +66,13 @@ class Handshake:
         self._machine = self._feed.current.machine
         self._part_sequence = 0
         self._unacknowledged: Record | None = None
-        self.awaits_person = False
-        """Someone has stepped in, and holds control until they reset at the cell."""
         # A cell without a panel has nothing that moves, and no button to reset with.
         self._yields = settings.in_control and has_panel and not settings.resets_after_people
+        self.awaits_person = self._yields
+        """Someone has stepped in, or may have while nothing watched the door, as before start-up.
+
+        They hold control until they reset at the cell.
+        """
         sequencer.stop_observers.append(self._notice_stop)
         sequencer.command_observers.append(self._notice_command)
         self._feed.subscribe(self._notice)
@@ -232,11 +235,14 @@ class Handshake:
 
     def _notice(self, status: Status) -> None:
         before, self._machine = self._machine, status.machine
-        if status.machine == before:
-            return
         interlocks = status.machine.interlocks
         entered = not interlocks.door_closed and not status.machine.parked
-        self.awaits_person |= self._yields and (entered or not interlocks.estop_released)
+        unwatched = not status.panel_answers
+        self.awaits_person |= self._yields and (
+            entered or unwatched or not interlocks.estop_released
+        )
+        if status.machine == before:
+            return
         if status.machine.state is State.STARTING and _takes_part(before):
             self._part_sequence = self.sequence
         if status.machine.state in WAITING:

@@ -59,7 +59,7 @@ class ProcessImage:
             bits = setup.codes.bits(defect.kind for defect in record.outcome.defects)
             fields |= {
                 Output.RESULT_SEQUENCE: [sequence],
-                Output.VERDICT: [registers.VERDICTS[record.verdict]],
+                Output.VERDICT: [registers.VERDICTS[status.verdict_of(record)]],
                 Output.DEFECT_BITS: registers.double_word(bits),
                 Output.INSPECTION: registers.double_word(record.id),
                 Output.PART_ID: registers.text_to_words(

@@ -71,6 +71,7 @@ async def test_a_plc_runs_a_batch_through_outages_and_every_verdict_arrives(tmp_
     async with Mes() as mes, Broker(tmp_path) as broker, broker.subscribed() as received:
         settings = [*to("mes", mes), *to("mqtt", broker), *to("plc", plc), "plc.control=plc"]
         settings += ["plc.allow=127.0.0.1", "plc.watchdog_s=120", "outbox.drain_s=60"]
+        settings += ["plc.resets_after_people=true"]
         before = {1: [mes.unplug], 2: [broker.stop], 4: [mes.plug], 5: [broker.start]}
         async with serving(tmp_path, monkeypatch, *settings) as (daemon, inference):
             await plc.command(2)

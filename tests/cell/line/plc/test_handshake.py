@@ -15,7 +15,7 @@ from cell.line.plc.handshake import Handshake
 from cell.line.plc.image import ProcessImage
 from cell.line.plc.registers import Answer, Flag
 from cell.line.setup import LineSetup
-from cell.machine.states import State
+from cell.machine.states import Command, State
 from drivers.panel.interface import Button
 from tests.cell.records.parts import make_judgement
 from tests.cell.sequencing.bench import make_recipe, running
@@ -81,7 +81,8 @@ class Plc:
 
 
 @asynccontextmanager
-async def connected(folder, recipes=None, bits=0, sections=None, **changes):
+async def connected(folder, recipes=None, bits=0, sections=None, attended=True, **changes):
+    """If `attended`, a person has reset at the cell since start-up, and the PLC has stopped it."""
     recipes = recipes or [make_recipe()]
     section = {"address": "127.0.0.1:502", "allow": ["127.0.0.1"], "control": "plc"}
     section |= {"send_simulated": True} | changes
@@ -95,6 +96,10 @@ async def connected(folder, recipes=None, bits=0, sections=None, **changes):
         tasks = [asyncio.create_task(work) for work in (handshake.watch(), plc.run())]
         try:
             await asyncio.sleep(0.5)
+            if attended and handshake.awaits_person:
+                await bench.press("reset")
+                bench.sequencer.command(Command.STOP, "plc")
+                await bench.rest()
             yield bench, plc
         finally:
             for task in tasks:
@@ -266,6 +271,30 @@ async def test_after_a_person_steps_in_only_a_person_resets(tmp_path, act, alrea
         assert (bench.state, len(bench.records)) == (State.IDLE, 1)
         assert Flag.RESET_AT_CELL not in plc.flags
         assert await plc.start() == Answer.ACCEPTED
+
+
+@virtually
+async def test_someone_may_have_entered_while_no_daemon_or_no_panel_watched_the_door(tmp_path):
+    async with connected(tmp_path, attended=False) as (bench, plc):
+        assert await plc.reset() == Answer.RESET_AT_CELL
+        await bench.press("reset")
+        assert await plc.start() == Answer.ACCEPTED
+        for device, answer in [("arm", Answer.ACCEPTED), ("panel", Answer.RESET_AT_CELL)]:
+            bench.cell.inject(f"{device}_error")
+            await bench.rest()
+            bench.cell.clear(f"{device}_error")
+            await asyncio.sleep(2)
+            assert await plc.reset() == answer
+
+
+@virtually
+async def test_a_verdict_that_a_reviewer_rejects_before_it_is_acknowledged_reads_nok(tmp_path):
+    async with connected(tmp_path) as (bench, plc):
+        await plc.reset()
+        await plc.start()
+        bench.sequencer.status.update(rejected_id=bench.status.last.id)
+        assert (bench.status.last.verdict, plc[VERDICT]) == ("OK", 2)
+        bench.sequencer.status.update(rejected_id=None)
 
 
 @virtually
