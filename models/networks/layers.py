@@ -1,5 +1,6 @@
 """The layers that the heads are made of."""
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -22,3 +23,12 @@ def logits(inputs: int, outputs: int, prior: float = 0) -> nn.Conv2d:
 
 def double(features: Tensor) -> Tensor:
     return functional.interpolate(features, scale_factor=2.0, mode="bilinear")
+
+
+def channels_last(features: Tensor) -> Tensor:
+    """The layout that convolutions train in. Joining unlike layouts costs a slow copy each way."""
+    return (
+        features.contiguous(memory_format=torch.channels_last)
+        if features.requires_grad
+        else features
+    )

@@ -9,6 +9,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
 
+from models.networks.simplifying import simplify
 from models.runtime.bundle import BundleError
 
 BACKBONES = ("resnet50.a1_in1k", "resnet34.a1_in1k", "resnet18.a1_in1k")
@@ -77,6 +78,11 @@ class Trunk(Pretrained):
         stem, first, second = stages.feature_info.channels()  # type: ignore[union-attr,operator]
         self.channels: list[int] = [stem, first, first, second]
         self.eval()
+
+    def load_pretrained(self, folder: Path | None) -> None:
+        super().load_pretrained(folder)
+        if not any(weights.requires_grad for weights in self.parameters()):
+            simplify(self.stages)
 
     def train(self, mode: bool = True) -> "Trunk":
         """Batch statistics stay ImageNet's: a few crops of one product would be a poor estimate."""

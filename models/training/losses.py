@@ -99,9 +99,13 @@ def assess_unlocated(model: Model, output: Tensor, seen: Tensor, defects: Tensor
 
 
 def _spread(labels: Tensor, reach_px: int) -> Tensor:
-    size = 2 * reach_px + 1
-    across = functional.max_pool2d(labels, (1, size), 1, (0, reach_px))
-    return functional.max_pool2d(across, (size, 1), 1, (reach_px, 0))
+    """The highest label within reach, in steps that double: a wide pooling is far slower."""
+    spread, span_px = functional.pad(labels, (reach_px,) * 4), 1
+    while step := min(span_px, 2 * reach_px + 1 - span_px):
+        spread = spread[..., step:].maximum(spread[..., :-step])
+        spread = spread[..., step:, :].maximum(spread[..., :-step, :])
+        span_px += step
+    return spread
 
 
 def _any(mask: Tensor) -> Tensor:
