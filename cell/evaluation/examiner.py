@@ -1,6 +1,6 @@
 """Puts labelled data through the code that judges parts in production."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from cell.evaluation.inspections import LabelledInspection, StoredFace
 from cell.evaluation.measurements import seen_views
 from cell.evaluation.suitability import face_in_recipe
 from cell.evaluation.trial import ComparedFace, Labels, Trial, compare
-from cell.judging.faces import FaceResult, judge_face, judge_part
+from cell.judging.faces import FaceResult, FaceViews, judge_face, judge_part
 from cell.judging.inspector import PartInspector, judge_photograph
 from cell.records.outcome import Outcome
 from cell.seeing.capture import CannotInspect
@@ -20,8 +20,9 @@ from models.data.entries import Entry, load
 from models.data.stored import LabelledSample
 from models.evidence import FaceEvidence
 from models.runtime.bundle import Bundle
-from models.runtime.detector import Detector, EncodedView
-from models.sample import PHOTOGRAPH_LIGHT, Sample, View
+from models.runtime.detector import Detector
+from models.runtime.scoring import FaceScoring
+from models.sample import PHOTOGRAPH_LIGHT, Sample
 
 Case = Entry | LabelledInspection
 
@@ -30,24 +31,23 @@ class _Witness(Detector):
     """Remembers each face that it judges, since a judgement keeps only the flaws past limits."""
 
     def __init__(self, bundle: Bundle, threads: int | None) -> None:
-        self.faces: list[tuple[Sample, FaceEvidence]] = []
-        self._views: dict[int, View] = {}
-        self._pitch = bundle.manifest.mm_per_px
+        self._faces: list[FaceScoring] = []
         super().__init__(bundle, threads)
 
     def forget(self) -> None:
-        self.faces, self._views = [], {}
+        self._faces = []
 
-    def encode(self, view: View) -> EncodedView:
-        encoded = super().encode(view)
-        self._views[id(encoded)] = view
-        return encoded
+    def begin_face(self, grid_shape: tuple[int, int]) -> FaceScoring:
+        self._faces.append(super().begin_face(grid_shape))
+        return self._faces[-1]
 
-    def judge(self, views: Sequence[EncodedView], grid_shape: tuple[int, int]) -> FaceEvidence:
-        evidence = super().judge(views, grid_shape)
-        sample = Sample([self._views.pop(id(view)) for view in views], grid_shape, self._pitch)
-        self.faces.append((sample, evidence))
-        return evidence
+    @property
+    def faces(self) -> list[tuple[Sample, FaceEvidence]]:
+        """In the order of their first views."""
+        pitch = self.bundle.manifest.mm_per_px
+        return [
+            (Sample(face.views, face.grid_shape, pitch), face.evidence()) for face in self._faces
+        ]
 
 
 class Examiner:
@@ -114,14 +114,9 @@ def examine_evidence(
     try:
         result = judged = _without_limits(sample, evidence)
         if recipe and face and sample.mm_per_px:
-            judged = judge_face(
-                face.name,
-                grid_of(face, sample.mm_per_px),
-                seen_views(entry.image, sample.views),
-                evidence,
-                next(iter(labelled.lights)),
-                recipe.kind_confidence,
-            )
+            grid, light = grid_of(face, sample.mm_per_px), next(iter(labelled.lights))
+            views = FaceViews(grid, light, seen_views(entry.image, sample.views))
+            judged = judge_face(face.name, views, evidence, recipe.kind_confidence)
     except CannotInspect as error:
         return _unjudged(labels, labelled, error)
     compared = ComparedFace(
@@ -146,4 +141,4 @@ def _without_limits(sample: Sample, evidence: FaceEvidence) -> FaceResult:
     whole = np.ones(sample.grid_shape, bool)
     views = [SeenView(view, whole, None, None) for view in sample.views]
     light = next(iter(sample.views[0].images))
-    return judge_face("face", None, views, evidence, light, kind_confidence=0)
+    return judge_face("face", FaceViews(None, light, views), evidence, kind_confidence=0)

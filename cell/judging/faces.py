@@ -3,19 +3,21 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from cell.judging.coverage import uncovered_area
+from cell.judging.coverage import Coverage
 from cell.judging.explanation import Explanation, Opinion, Outline, rings_of
 from cell.judging.flaws import Flaw, find_flaws
 from cell.judging.fusion import SEVERITY, Indication, fuse
 from cell.judging.judgement import Finding, Judgement, Verdict
 from cell.judging.limits import FaceRules
+from cell.judging.mosaic import Mosaic
 from cell.judging.picture import draw_face
 from cell.seeing.capture import CannotInspect
 from cell.seeing.grid import FaceGrid
-from cell.seeing.pixels import Bytes, window_from_image
+from cell.seeing.pixels import Bytes, Mask, window_from_image
 from cell.seeing.views import SeenView
 from models.evidence import UNSEEN_LOGIT, FaceEvidence
 
@@ -34,18 +36,44 @@ class FaceResult:
     explanation: Explanation
 
 
+class FaceViews:
+    """A face's views, with as much done on each one's arrival as needs no evidence."""
+
+    def __init__(
+        self, grid: FaceGrid | None, picture_light: str, views: Sequence[SeenView] = ()
+    ) -> None:
+        self.grid = grid
+        self.seen: list[SeenView] = []
+        self._picture_light = picture_light
+        self._coverage = Coverage(grid) if grid else None
+        for seen in views:
+            self.add(seen)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.grid.shape if self.grid else self.seen[0].usable.shape
+
+    @cached_property
+    def mosaic(self) -> Mosaic:
+        return Mosaic.of_grid(self.shape)
+
+    def add(self, seen: SeenView) -> None:
+        self.seen.append(seen)
+        self.mosaic.add(seen, seen.view.images[self._picture_light])
+        if self._coverage:
+            self._coverage.add(seen)
+
+    def uncovered(self, flaws: Sequence[Flaw]) -> Mask:
+        return self._coverage.uncovered(flaws) if self._coverage else np.zeros(self.shape, bool)
+
+
 def judge_face(
-    name: str,
-    grid: FaceGrid | None,
-    views: Sequence[SeenView],
-    evidence: FaceEvidence,
-    picture_light: str,
-    kind_confidence: float,
+    name: str, views: FaceViews, evidence: FaceEvidence, kind_confidence: float
 ) -> FaceResult:
-    shape = grid.shape if grid else views[0].usable.shape
+    grid, shape = views.grid, views.shape
     _require_live_models(evidence, shape)
     thresholds = {each.model: each.thresholds for each in evidence.maps}
-    rules = FaceRules(name, grid, views, evidence.kinds, kind_confidence, thresholds)
+    rules = FaceRules(name, grid, views.seen, evidence.kinds, kind_confidence, thresholds)
     flaws, elsewhere = find_flaws(evidence, shape)
     indications = [
         Indication(score - thresholds[model].pass_below, -math.inf, 0, math.inf, kind_unsure=True)
@@ -63,14 +91,14 @@ def judge_face(
             if flaw.outlined or not mask.any():
                 mask[flaw.window][flaw.drawn] = 255
     findings.sort(key=lambda pair: _worst_first(pair[0]))
-    uncovered = uncovered_area(grid, views, flaws) if grid else np.zeros(shape, bool)
+    uncovered = views.uncovered(flaws)
     return FaceResult(
         [finding for finding, _ in findings],
         indications,
         score,
         float(uncovered.sum()) * (grid.mm_per_px**2 if grid else 0),
         mask,
-        draw_face(views, picture_light, uncovered, findings),
+        draw_face(views.mosaic, uncovered, findings),
         _explain(name, grid, evidence, findings),
     )
 

@@ -8,7 +8,7 @@ from cell.configuration.faces import Face
 from cell.configuration.lights import WhiteLight
 from cell.configuration.recipe import Recipe, RecipeView, Side
 from cell.judging.compatibility import mismatches
-from cell.judging.faces import FaceResult, judge_face, judge_part
+from cell.judging.faces import FaceResult, FaceViews, judge_face, judge_part
 from cell.judging.judgement import Finding, Judgement, Verdict
 from cell.seeing.capture import CannotInspect, Capture
 from cell.seeing.conditions import Conditions
@@ -17,14 +17,22 @@ from cell.seeing.part import PartEyes
 from cell.seeing.pixels import Bytes
 from cell.seeing.views import SeenView
 from drivers.camera.interface import Frame, PixelFormat
-from models.runtime.detector import Detector, EncodedView
+from models.runtime.detector import Detector
+from models.runtime.scoring import FaceScoring, LastViews
 from models.sample import PHOTOGRAPH_LIGHT
 
 
 class PartInspector:
     """Judges one part. Each view is encoded as it arrives, and each face once it is complete."""
 
-    def __init__(self, recipe: Recipe, calibration: Calibration | None, detector: Detector) -> None:
+    def __init__(
+        self,
+        recipe: Recipe,
+        calibration: Calibration | None,
+        detector: Detector,
+        earlier_part: dict[str, LastViews] | None = None,
+    ) -> None:
+        """Given a place to remember the recipe's last part in, it scores ahead between views."""
         manifest = detector.bundle.manifest
         if problems := mismatches(recipe, calibration, manifest):
             raise CannotInspect("wrong_bundle", problems[0], "Use a bundle trained for this recipe")
@@ -32,7 +40,9 @@ class PartInspector:
         self._detector = detector
         self._mm_per_px = manifest.mm_per_px or DEFAULT_MM_PER_PX
         self._eyes = PartEyes(recipe, calibration, self._mm_per_px)
-        self._views: dict[str, list[tuple[SeenView, EncodedView]]] = {}
+        self._earlier_part = earlier_part
+        self._unfinished: dict[str, tuple[FaceViews, FaceScoring]] = {}
+        self._begun: list[str] = []
         self._results: dict[str, FaceResult] = {}
         self._conditions = Conditions(recipe.lights)
 
@@ -48,13 +58,18 @@ class PartInspector:
                     remedy = "Check the lighting and focus, or train on photographs like this one"
                     raise CannotInspect("unusable_photograph", problem, remedy)
         self._conditions.add(capture, seen)
-        views = self._views.setdefault(face.name, [])
-        views.append((seen, self._detector.encode(seen.view)))
+        if face.name not in self._unfinished:
+            self._begin(face, seen)
+        views, scoring = self._unfinished[face.name]
+        views.add(seen)
+        scoring.add(seen.view)
         planned = [
             view for side in self._recipe.sides for view in side.views if view.face == face.name
         ]
-        if len(views) == len(planned):
+        if len(views.seen) == len(planned):
             self._results[face.name] = self._judge(face)
+        elif self._earlier_part is not None:
+            scoring.work_ahead(self._earlier_part.get(face.name, {}))
 
     @property
     def defects(self) -> tuple[Finding, ...]:
@@ -69,14 +84,22 @@ class PartInspector:
         ]:
             problem = f"Face {missing[0]} was not judged"
             raise CannotInspect("view_missing", problem, "Inspect the part again")
-        return replace(judge_part(self._results), conditions=self._conditions.means())
+        results = {name: self._results[name] for name in self._begun}
+        return replace(judge_part(results), conditions=self._conditions.means())
+
+    def _begin(self, face: Face, first: SeenView) -> None:
+        grid = grid_of(face, self._mm_per_px) if face.outline else None
+        self._unfinished[face.name] = (
+            FaceViews(grid, self._recipe.plainest_light().name),
+            self._detector.begin_face(grid.shape if grid else first.usable.shape),
+        )
+        self._begun.append(face.name)
 
     def _judge(self, face: Face) -> FaceResult:
-        seen, encoded = zip(*self._views.pop(face.name), strict=True)
-        grid = grid_of(face, self._mm_per_px) if face.outline else None
-        evidence = self._detector.judge(encoded, grid.shape if grid else seen[0].usable.shape)
-        plainest = self._recipe.plainest_light().name
-        return judge_face(face.name, grid, seen, evidence, plainest, self._recipe.kind_confidence)
+        views, scoring = self._unfinished.pop(face.name)
+        if self._earlier_part is not None:
+            self._earlier_part[face.name] = scoring.last_views
+        return judge_face(face.name, views, scoring.evidence(), self._recipe.kind_confidence)
 
 
 def _too_small(image: Bytes) -> str | None:

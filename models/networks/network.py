@@ -37,7 +37,7 @@ class Network(nn.Module):
     def _build_shared_trunk(
         self, architecture: Architecture, lights: list[str], kinds: list[str]
     ) -> None:
-        self.tiling = Tiling(alignment_px=16, view_halo_px=144)
+        self.tiling = Tiling(alignment_px=16, view_halo_px=144, premerged=architecture.segments)
         trunk = Trunk(architecture.backbone).requires_grad_(architecture.trunk == "tuned")
         families = [UNFAMILIAR, "classifier"] if architecture.unfamiliar else ["classifier"]
         self.view = ViewEncoder(

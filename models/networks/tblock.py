@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-# A view's vote is whole once this much of the interpolation falls on its valid cells.
-_WHOLE_VOTE = 0.25
+from models.networks.layers import channels_last
+from models.runtime.merging import WHOLE_VOTE
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def warp(features: Tensor, stride_px: int, tile: Tile, tile_stride_px: int) -> T
 def votes(warped: Tensor) -> tuple[Tensor, Tensor]:
     """Each view's vote from 0 to 1, and its features times that vote."""
     weight = warped[:, :, :1]
-    scale = 1 / weight.clamp(min=_WHOLE_VOTE)
+    scale = 1 / weight.clamp(min=WHOLE_VOTE)
     return weight * scale, warped[:, :, 1:] * scale
 
 
@@ -58,5 +58,7 @@ def merge(warped: Tensor) -> Tensor:
     The maximum keeps a scratch that one view shows; the mean tells it from a glint.
     """
     vote, features = votes(warped)
+    if warped.shape[1] == 1:
+        return torch.cat([channels_last(features.squeeze(1))] * 2, dim=1)
     mean = features.sum(dim=1) / vote.sum(dim=1).clamp(min=1)
-    return torch.cat([mean, features.amax(dim=1)], dim=1)
+    return torch.cat([channels_last(mean), channels_last(features.amax(dim=1))], dim=1)

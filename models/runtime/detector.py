@@ -12,10 +12,8 @@ from numpy.typing import NDArray
 from models.runtime.bundle import FACE_GRAPH, KNOWN_ANSWER, VIEW_GRAPH, Bundle, BundleError
 from models.runtime.known_answer import known_answer_error
 from models.runtime.photographs import measure_quality, quality_problem
-from models.runtime.scoring import EncodedView, Scorer
+from models.runtime.scoring import Scorer
 from models.sample import PHOTOGRAPH_LIGHT
-
-__all__ = ["Detector", "EncodedView"]
 
 # Wide enough for a GPU's shortened floats, and far below what a wrong weight does.
 _KNOWN_ANSWER_TOLERANCE = 0.05

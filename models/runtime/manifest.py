@@ -37,6 +37,8 @@ class Tiling(_Entry):
     """How far the view graph looks, if that is further."""
     window_px: tuple[PositiveInt, PositiveInt] | None = None
     """The rows and columns of the view graph's input, if it takes one size only."""
+    premerged: bool = False
+    """Whether the face graph takes all maps but the first already warped and merged."""
 
 
 class Model(_Entry):

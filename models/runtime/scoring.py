@@ -1,39 +1,28 @@
 """The one path from images to scores, whichever engine runs the two graphs.
 
-The view graph takes `images` (1 × lights × rows × columns × 3) and `valid`, and gives feature maps.
-The face graph takes those maps of every view, `view_from_tile` and the tile's pixel coordinates.
-It gives `seen`, then each model's defect logit and kind logits.
+The face graph takes the view graph's maps of every view, `view_from_tile` and the tile's pixel
+coordinates. It gives `seen`, then each model's defect logit and kind logits.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from models.evidence import UNSEEN_LOGIT, FaceEvidence, ScoreMap
-from models.runtime.fixed_windows import overlapping_windows, worst_of_windows
+from models.runtime.encoding import EncodedView, Graph, encode
 from models.runtime.manifest import Manifest
-from models.runtime.windows import Window, facing_forward, footprint, round_up, tiles
+from models.runtime.merging import Sighting, merge
+from models.runtime.windows import Window, footprint, round_up, shown_by, tiles
 from models.sample import Sample, View
-
-Graph = Callable[[Sequence[NDArray[Any]]], Sequence[NDArray[np.float32]]]
 
 # Just under the least bilinear weight that a point's nearest pixel can have.
 SEEN_FROM = 0.2
-# A camera frame is one tile. Face tiles are small, so that each is out of many views' sight.
-VIEW_TILE_PX = 1280
+# Small, so that each is out of many views' sight.
 FACE_TILE_PX = 448
 
-
-@dataclass(frozen=True)
-class EncodedView:
-    features: Sequence[NDArray[np.float32]]
-    """Channels × rows × columns each, at strides that divide the shape."""
-    shape: tuple[int, int]
-    view_from_grid: NDArray[np.float64]
-    finite: bool
+LastViews = dict[Window, int]
+"""For each tile of a face, how many views had arrived when the last that shows it did."""
 
 
 class Scorer:
@@ -41,109 +30,105 @@ class Scorer:
         self._manifest = manifest
         self._view_graph = view_graph
         self._face_graph = face_graph
-        self._alignment_px = manifest.tiling.alignment_px
-        self._halo_px = manifest.tiling.halo_px
-        self._view_halo_px = manifest.tiling.view_halo_px or self._halo_px
 
     def score(self, sample: Sample) -> FaceEvidence:
-        return self.judge([self.encode(view) for view in sample.views], sample.grid_shape)
+        face = self.begin_face(sample.grid_shape)
+        for view in sample.views:
+            face.add(view)
+        return face.evidence()
 
-    def encode(self, view: View) -> EncodedView:
-        """The costly half, which needs only this view."""
-        images = self._images(view)
-        view_from_grid = facing_forward(view.view_from_grid, view.valid.shape)
-        # Feature cells sit on every stride-th pixel, and the last pixel needs one beyond it.
-        rows, columns = (
-            round_up(length - 1, self._alignment_px) + self._alignment_px
-            for length in view.valid.shape
+    def begin_face(self, grid_shape: tuple[int, int]) -> "FaceScoring":
+        return FaceScoring(self._manifest, self._view_graph, self._face_graph, grid_shape)
+
+
+class FaceScoring:
+    """Merges any number of views on a face's grid. Working ahead never changes the evidence."""
+
+    def __init__(
+        self, manifest: Manifest, view_graph: Graph, face_graph: Graph, grid_shape: tuple[int, int]
+    ) -> None:
+        self.grid_shape = grid_shape
+        self.views: list[View] = []
+        self.last_views: LastViews = {}
+        self._manifest, self._view_graph, self._face_graph = manifest, view_graph, face_graph
+        self._step_px = step_px = manifest.tiling.alignment_px
+        rows, columns = (round_up(length, step_px) for length in grid_shape)
+        self._surroundings = dict(
+            tiles((rows, columns), FACE_TILE_PX, manifest.tiling.halo_px, step_px)
         )
-
-        def run(window: Window) -> Sequence[NDArray[np.float32]]:
-            stacked = np.stack([window.cut(image) for image in images])
-            return self._view_graph([stacked[None], window.cut(view.valid)[None]])
-
-        if window_px := self._manifest.tiling.window_px:
-            windows = overlapping_windows(view.valid.shape, window_px)
-            worst = worst_of_windows(run, windows, (rows, columns))
-            return EncodedView(
-                [worst], (rows, columns), view_from_grid, np.isfinite(worst).all().item()
-            )
-        features: list[NDArray[np.float32]] = []
-        for tile, outer in tiles(
-            (rows, columns), VIEW_TILE_PX, self._view_halo_px, self._alignment_px
-        ):
-            pieces = run(outer)
-            strides = [outer.rows // piece.shape[2] for piece in pieces]
-            features = features or [
-                np.empty((piece.shape[1], rows // stride, columns // stride), np.float32)
-                for piece, stride in zip(pieces, strides, strict=True)
-            ]
-            for whole, piece, stride in zip(features, pieces, strides, strict=True):
-                whole[:, *tile.slices(stride)] = piece[0, :, *tile.within(outer).slices(stride)]
-        finite = all(np.isfinite(whole).all() for whole in features)
-        return EncodedView(features, (rows, columns), view_from_grid, finite)
-
-    def judge(self, views: Sequence[EncodedView], grid_shape: tuple[int, int]) -> FaceEvidence:
-        """Merges any number of views on the face's grid."""
-        models, kinds = self._manifest.models, self._manifest.kinds
-        rows, columns = (round_up(length, self._alignment_px) for length in grid_shape)
-        maps = [
-            np.zeros((1 + len(kinds), rows // model.stride_px, columns // model.stride_px), "f4")
-            for model in models
+        self._in_sight: dict[Window, list[tuple[EncodedView, Window]]] = {}
+        self._stale: set[Window] = set()
+        self._finite = True
+        self._maps = [
+            np.zeros((1 + len(manifest.kinds), rows // stride, columns // stride), np.float32)
+            for stride in (model.stride_px for model in manifest.models)
         ]
-        for whole in maps:
+        for whole in self._maps:
             whole[0] = UNSEEN_LOGIT
-        for tile, outer in tiles((rows, columns), FACE_TILE_PX, self._halo_px, self._alignment_px):
-            if (inputs := self._face_inputs(views, outer)) is None:
-                continue
-            seen, *pieces = self._face_graph(inputs)
-            for model, whole, piece in zip(models, maps, pieces, strict=True):
-                stride = model.stride_px
-                cells = seen.reshape(outer.rows // stride, stride, -1, stride).max(axis=(1, 3))
-                piece[0, 0][cells < SEEN_FROM] = UNSEEN_LOGIT
-                whole[:, *tile.slices(stride)] = piece[0, :, *tile.within(outer).slices(stride)]
-        if not all(view.finite for view in views):
-            # A runtime's maximum and ReLU may swallow a NaN, leaving scores that look sound.
-            for whole in maps:
-                whole[:] = np.nan
+
+    def add(self, view: View) -> None:
+        encoded = encode(view, self._manifest, self._view_graph)
+        self.views.append(view)
+        self._finite &= encoded.finite
+        for tile, outer in self._surroundings.items():
+            if window := footprint(outer, encoded.view_from_grid, encoded.shape, self._step_px):
+                self._in_sight.setdefault(tile, []).append((encoded, window))
+                self._stale.add(tile)
+                self.last_views[tile] = len(self.views)
+
+    def work_ahead(self, earlier_part: LastViews) -> None:
+        """Scores the tiles that no further view showed on an earlier part; all, without one."""
+        for tile in [tile for tile in self._stale if earlier_part.get(tile, 0) <= len(self.views)]:
+            self._score_tile(tile)
+
+    def evidence(self) -> FaceEvidence:
+        self.work_ahead({})
         score_maps = []
-        for model, whole in zip(models, maps, strict=True):
+        for model, whole in zip(self._manifest.models, self._maps, strict=True):
+            if not self._finite:
+                # A runtime's maximum and ReLU may swallow a NaN, leaving scores that look sound.
+                whole[:] = np.nan
             stride = model.stride_px
-            kept = whole[:, : -(-grid_shape[0] // stride), : -(-grid_shape[1] // stride)]
+            kept = whole[:, *(slice(-(-length // stride)) for length in self.grid_shape)]
             score_maps.append(
                 ScoreMap(
                     model.name, kept[0], kept[1:], stride, model.thresholds, model.outline_from
                 )
             )
-        return FaceEvidence(kinds, score_maps)
+        return FaceEvidence(self._manifest.kinds, score_maps)
 
-    def _images(self, view: View) -> list[NDArray[np.uint8]]:
-        for light in self._manifest.lights:
-            image = view.images.get(light)
-            if image is None:
-                raise ValueError(f"the models need an image under the light named {light}")
-            if image.shape != (*view.valid.shape, 3) or image.dtype != np.uint8:
-                raise ValueError(f"the {light} image is not 8-bit RGB the size of its valid mask")
-        return [view.images[light] for light in self._manifest.lights]
+    def _score_tile(self, tile: Window) -> None:
+        outer = self._surroundings[tile]
+        seen, *pieces = self._face_graph(self._face_inputs(self._in_sight[tile], outer))
+        for model, whole, piece in zip(self._manifest.models, self._maps, pieces, strict=True):
+            stride = model.stride_px
+            cells = seen.reshape(-1, stride, outer.columns).max(axis=1)
+            cells = np.maximum.reduce([cells[:, phase::stride] for phase in range(stride)])
+            piece[0, 0][cells < SEEN_FROM] = UNSEEN_LOGIT
+            whole[:, *tile.slices(stride)] = piece[0, :, *tile.within(outer).slices(stride)]
+        self._stale.remove(tile)
 
-    def _face_inputs(self, views: Sequence[EncodedView], tile: Window) -> list[NDArray[Any]] | None:
-        in_sight = [
-            (view, window)
-            for view in views
-            if (window := footprint(tile, view.view_from_grid, view.shape, self._alignment_px))
-        ]
-        if not in_sight:
-            return None
+    def _face_inputs(
+        self, in_sight: list[tuple[EncodedView, Window]], tile: Window
+    ) -> list[NDArray[Any]]:
         rows = max(window.rows for _, window in in_sight)
         columns = max(window.columns for _, window in in_sight)
         inputs: list[NDArray[Any]] = []
-        for level, first in enumerate(views[0].features):
-            stride = views[0].shape[0] // first.shape[1]
-            stack = np.zeros((len(in_sight), len(first), rows // stride, columns // stride), "f4")
+        first = in_sight[0][0]
+        for level, features in enumerate(first.features):
+            stride = first.shape[0] // features.shape[1]
+            shape = (len(in_sight), len(features), rows // stride, columns // stride)
+            stack = np.zeros(shape, np.float32)
             for slot, (view, window) in zip(stack, in_sight, strict=True):
                 piece = view.features[level][:, *window.slices(stride)]
                 slot[:, : piece.shape[1], : piece.shape[2]] = piece
             inputs.append(stack[None])
+        if first.scales:
+            sightings = [self._sighting(view, tile) for view, _ in in_sight]
+            seen, merged = zip(
+                *(merge(sightings, level, tile) for level in range(len(first.scales))), strict=True
+            )
+            inputs += [seen[0][None, None], *(planes[None] for planes in merged)]
         view_from_tile = [
             np.linalg.inv(window.image_from_window())
             @ view.view_from_grid
@@ -156,3 +141,8 @@ class Scorer:
             np.arange(tile.rows, dtype=np.float32),
             np.arange(tile.columns, dtype=np.float32),
         ]
+
+    def _sighting(self, view: EncodedView, tile: Window) -> Sighting:
+        view_from_tile = view.view_from_grid @ tile.image_from_window()
+        shown = shown_by(view_from_tile, view.shape, (tile.rows, tile.columns), self._step_px)
+        return Sighting(view.scales, view_from_tile, shown)

@@ -93,3 +93,17 @@ def footprint(
     if (high <= low).any():
         return None
     return Window(int(low[1]), int(low[0]), int(high[1] - low[1]), int(high[0] - low[0]))
+
+
+def shown_by(
+    view_from_grid: NDArray[np.float64],
+    view_shape: tuple[int, ...],
+    grid_shape: tuple[int, ...],
+    step_px: int = 1,
+) -> Window:
+    """An aligned part of the grid, never empty, that holds all that the view shows of it."""
+    # Interpolation reaches a little beyond the view's outermost pixels.
+    reach = Window(-step_px, -step_px, view_shape[0] + 2 * step_px, view_shape[1] + 2 * step_px)
+    grid_from_view = np.linalg.inv(facing_forward(view_from_grid, view_shape))
+    shown = footprint(reach, grid_from_view, (grid_shape[0], grid_shape[1]), step_px)
+    return shown or Window(0, 0, step_px, step_px)

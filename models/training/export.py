@@ -12,13 +12,16 @@ from numpy.typing import NDArray
 from safetensors.torch import save
 from torch import Tensor, nn
 
+from models.networks.decoder import FaceDecoder, PremergedDecoder
+from models.networks.encoder import CHANNELS, STRIDES_PX
 from models.networks.network import Network
 from models.runtime import bundle
 from models.runtime.bundle import Bundle, BundleError
 from models.runtime.detector import Detector
+from models.runtime.encoding import Graph
 from models.runtime.known_answer import disagreement, flatten, write_known_answer
 from models.runtime.manifest import Manifest, Model, Tiling
-from models.runtime.scoring import Graph, Scorer
+from models.runtime.scoring import Scorer
 from models.sample import Sample, View
 
 _TOLERANCE = 2e-3
@@ -51,7 +54,7 @@ def export(network: Network, manifest: Manifest, folder: Path) -> Detector:
 def export_graphs(network: Network, manifest: Manifest, folder: Path) -> Detector:
     """Adds the graphs and the manifest to a folder that holds weights and a known answer."""
     _trace(network, len(manifest.lights), folder)
-    bundle.write_manifest(folder, manifest)
+    bundle.write_manifest(folder, manifest.model_copy(update={"tiling": network.tiling}))
     detector = Detector(Bundle.open(folder))
     reference = torch_scorer(network, manifest)
     for views, view_shape, grid_shape in ((1, (30, 21), (9, 35)), (3, (90, 130), (141, 100))):
@@ -63,6 +66,9 @@ def export_graphs(network: Network, manifest: Manifest, folder: Path) -> Detecto
 
 
 def torch_scorer(network: Network, manifest: Manifest) -> Scorer:
+    """Scores as training does, with torch's own T-blocks."""
+    tiling = manifest.tiling.model_copy(update={"premerged": False})
+    manifest = manifest.model_copy(update={"tiling": tiling})
     return Scorer(manifest, torch_graph(network.view), torch_graph(network.face))
 
 
@@ -117,18 +123,27 @@ def write_face_graph(
     folder: Path,
 ) -> None:
     """`encoded` is what the view graph gives for any one view."""
-    step_px = tiling.alignment_px
+    rows, columns = 3 * tiling.alignment_px, 6 * tiling.alignment_px
     features = {
         f"features_{level}": torch.stack([scale, scale], dim=1)
-        for level, scale in enumerate(encoded)
+        for level, scale in enumerate(encoded[:1] if tiling.premerged else encoded)
     }
-    face_inputs = features | {
+    merged = {}
+    if tiling.premerged:
+        assert isinstance(face, FaceDecoder)
+        face, merged = PremergedDecoder(face).eval(), {"weight": torch.ones(1, 1, rows, columns)}
+        for channels, stride in zip(CHANNELS, STRIDES_PX, strict=True):
+            shape = (1, 2 * channels, rows // stride, columns // stride)
+            merged[f"merged_{stride}"] = torch.ones(shape)
+    face_inputs = features | merged
+    face_inputs |= {
         "view_from_tile": torch.eye(3).repeat(1, 2, 1, 1),
-        "ys": torch.arange(3.0 * step_px),
-        "xs": torch.arange(6.0 * step_px),
+        "ys": torch.arange(rows).float(),
+        "xs": torch.arange(columns).float(),
     }
     outputs = ["seen", *(model.name for model in models)]
-    face_axes = {name: [1, 3, 4] for name in features} | {name: [2, 3] for name in outputs}
+    face_axes = {name: [1, 3, 4] for name in features}
+    face_axes |= {name: [2, 3] for name in [*merged, *outputs]}
     face_axes |= {"view_from_tile": [1], "ys": [0], "xs": [0]}
     _write_graph(face, face_inputs, outputs, face_axes, folder / bundle.FACE_GRAPH)
 

@@ -3,15 +3,20 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
+import torch
 
 from models.data.images import read_rgb
 from models.data.index import read_index
 from models.evidence import UNSEEN_LOGIT
-from models.runtime import scoring
+from models.networks import tblock
+from models.networks.tblock import with_validity
+from models.runtime import encoding, scoring
 from models.runtime.bundle import Bundle
 from models.runtime.detector import Detector
 from models.runtime.known_answer import disagreement, flatten
+from models.runtime.merging import Scale, Sighting, merge
 from models.runtime.photographs import measure_quality, quality_problem, quality_range
+from models.runtime.windows import Window, facing_forward, shown_by
 from models.sample import Sample, View
 from models.training.export import probe
 
@@ -50,15 +55,83 @@ def test_unseen_places_get_no_vote(detector):
     for scores in detector.score(Sample([view], (40, 1200), 0.25)).maps:
         unseen = ~np.pad(view.valid, ((0, 0), (0, 1160)))[:: scores.stride_px, :: scores.stride_px]
         np.testing.assert_array_equal(scores.logits == UNSEEN_LOGIT, unseen)
-    assert all((m.logits == UNSEEN_LOGIT).all() for m in detector.judge([], (20, 20)).maps)
+    assert all(
+        (m.logits == UNSEEN_LOGIT).all() for m in detector.begin_face((20, 20)).evidence().maps
+    )
 
 
 def test_tiles_leave_no_seams(detector, monkeypatch):
     sample = probe(LIGHTS, 2, (60, 430), (50, 440))
     whole = detector.score(sample)
-    monkeypatch.setattr(scoring, "VIEW_TILE_PX", 96)
+    monkeypatch.setattr(encoding, "VIEW_TILE_PX", 96)
     monkeypatch.setattr(scoring, "FACE_TILE_PX", 80)
     assert difference(detector.score(sample), whole) < 2e-3
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_working_ahead_changes_no_score_whatever_the_earlier_part(detector, monkeypatch, seed):
+    monkeypatch.setattr(scoring, "FACE_TILE_PX", 96)
+    random = np.random.default_rng(seed)
+    views = [
+        replace(
+            straight_view((40, 60)), view_from_grid=np.array([[1, 0, -x], [0, 1, 0], [0, 0, 1]])
+        )
+        for x in random.uniform(0, 400, 4)
+    ]
+    face = detector.begin_face((40, 460))
+    for view in views:
+        face.add(view)
+        face.work_ahead({tile: random.integers(5) for tile in face.last_views})
+    assert difference(face.evidence(), detector.score(Sample(views, (40, 460), 0.25))) == 0
+
+
+def test_a_part_like_the_last_has_each_tile_scored_once_and_most_before_its_end(
+    detector, monkeypatch
+):
+    monkeypatch.setattr(scoring, "FACE_TILE_PX", 96)
+    views = [
+        replace(
+            straight_view((40, 60)), view_from_grid=np.array([[1, 0, -x], [0, 1, 0], [0, 0, 1]])
+        )
+        for x in range(0, 900, 50)
+    ]
+    earlier = detector.begin_face((40, 960))
+    for view in views:
+        earlier.add(view)
+    calls, graph = [], detector._face_graph
+    monkeypatch.setattr(detector, "_face_graph", lambda inputs: calls.append(1) or graph(inputs))
+    face = detector.begin_face((40, 960))
+    for view in views[:-1]:
+        face.add(view)
+        face.work_ahead(earlier.last_views)
+    assert len(calls) >= 7
+    face.add(views[-1])
+    face.evidence()
+    assert len(calls) == 10
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_merging_agrees_with_training_at_any_angle_and_behind_the_camera(seed):
+    random = np.random.default_rng(seed)
+    tile, stride = Window(0, 0, 64, 96), int(random.choice([1, 2, 4, 8]))
+    valid = cv2.blur(random.random((3, 48, 64)).T, (9, 9)).T > 0.48
+    planes = with_validity(
+        torch.rand(3, 8, 48 // stride, 64 // stride), torch.tensor(valid[:, None]).float(), stride
+    )
+    homographies = []
+    for _ in planes:
+        turn = cv2.getRotationMatrix2D((40, 30), random.uniform(0, 360), random.uniform(0.4, 2))
+        slanted = np.vstack([turn, [*random.normal(0, 0.012 * (seed % 2), 2), 1]])
+        homographies.append(facing_forward(slanted, (48, 64)))
+    sightings = [
+        Sighting([Scale.of(view.numpy(), stride)], matrix, shown_by(matrix, (48, 64), (64, 96), 16))
+        for view, matrix in zip(planes, homographies, strict=True)
+    ]
+    pixels = (torch.arange(64.0), torch.arange(96.0))
+    its_tile = tblock.Tile(torch.tensor(np.array([homographies])).float(), *pixels)
+    expected = tblock.merge(tblock.warp(planes[None], stride, its_tile, stride))[0]
+    assert expected.max() > 0.5
+    np.testing.assert_allclose(merge(sightings, 0, tile)[1], expected, atol=2e-3)
 
 
 def test_scores_ignore_view_order_invalid_pixels_and_homography_scale(detector):
@@ -109,7 +182,7 @@ def test_a_nan_feature_reaches_every_map(detector, monkeypatch):
 )
 def test_a_malformed_view_is_refused(detector, change, message):
     with pytest.raises(ValueError, match=message):
-        detector.encode(replace(straight_view((9, 9)), **change))
+        detector.begin_face((9, 9)).add(replace(straight_view((9, 9)), **change))
 
 
 def test_models_of_a_cell_refuse_photographs(detector):

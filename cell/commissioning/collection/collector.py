@@ -7,7 +7,7 @@ from cell.configuration.calibration import Calibration
 from cell.configuration.faces import Face
 from cell.configuration.recipe import Recipe
 from cell.configuration.settings import InferenceSettings
-from cell.judging.coverage import uncovered_area
+from cell.judging.faces import FaceViews
 from cell.judging.judgement import Judgement, Verdict
 from cell.judging.picture import draw_face
 from cell.seeing.capture import Capture
@@ -40,8 +40,8 @@ class Collector:
         self._eyes.require_every_view()
         light, pictures = self._recipe.plainest_light().name, {}
         for face, views in self._views.items():
-            unseen = ~views[0].usable
-            if face.outline:
-                unseen = uncovered_area(grid_of(face, DEFAULT_MM_PER_PX), views, ())
-            pictures[face.name] = draw_face(views, light, unseen, ())
+            grid = grid_of(face, DEFAULT_MM_PER_PX) if face.outline else None
+            merged = FaceViews(grid, light, views)
+            unseen = merged.uncovered(()) if grid else ~views[0].usable
+            pictures[face.name] = draw_face(merged.mosaic, unseen, ())
         return Judgement(Verdict.REVIEW, "", 0, (), (), {}, {}, pictures)

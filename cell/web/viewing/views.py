@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from cell.configuration.faces import Face
-from cell.judging.picture import merge_views
+from cell.judging.mosaic import merge_views
 from cell.records.replay import StoredInspection
 from cell.seeing.capture import CannotInspect
 from cell.seeing.grid import DEFAULT_MM_PER_PX, grid_of

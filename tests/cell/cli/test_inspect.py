@@ -14,6 +14,7 @@ from cell.records.record import record_to_json
 from cell.seeing.capture import CannotInspect
 from models.evidence import FaceEvidence, ScoreMap, Thresholds
 from tests.cell.records import parts
+from tests.scripted_scoring import ScriptedFace
 
 
 class RedSpotter:
@@ -26,11 +27,12 @@ class RedSpotter:
     def photograph_problem(self, rgb):
         return "The photograph is too dark" if rgb.mean() < 20 else None
 
-    def encode(self, view):
-        return view.images["white"].astype(np.float32)
+    def begin_face(self, grid_shape):
+        return ScriptedFace(grid_shape, self._judge)
 
-    def judge(self, views, grid_shape):
-        logits = (views[0][..., 0] - views[0][..., 2]) * (not self._blind) / 10 - 5
+    def _judge(self, view, grid_shape):
+        rgb = view.images["white"].astype(np.float32)
+        logits = (rgb[..., 0] - rgb[..., 2]) * (not self._blind) / 10 - 5
         scores = ScoreMap("white", logits, np.zeros((1, *grid_shape)), 1, Thresholds(0, 1), 0)
         return FaceEvidence(["scratch"], [scores])
 

@@ -12,13 +12,9 @@ from models.evidence import FaceEvidence, ScoreMap, Thresholds
 from models.runtime.bundle import write_manifest
 from models.runtime.detector import Detector
 from tests.cell.records import parts
+from tests.scripted_scoring import ScriptedFace
 
 KINDS = ["scratch", "dent"]
-
-
-class Pixels:
-    def __init__(self, view):
-        self.view = view
 
 
 @pytest.fixture
@@ -28,8 +24,7 @@ def scripted(monkeypatch):
     def start(self, bundle, threads=None):
         self.bundle = bundle
 
-    def judge(self, views, grid_shape):
-        view = views[0].view
+    def judge(view, grid_shape):
         rgb = resample(view.images["white"], view.view_from_grid, grid_shape).astype(np.float32)
         excess = np.moveaxis(rgb[..., :2] - rgb[..., 2:], 2, 0)
         logits = excess.max(axis=0) / 10 - 5
@@ -39,8 +34,7 @@ def scripted(monkeypatch):
         return "too dark" if rgb.mean() < 20 else None
 
     monkeypatch.setattr(Detector, "__init__", start)
-    monkeypatch.setattr(Detector, "encode", lambda self, view: Pixels(view))
-    monkeypatch.setattr(Detector, "judge", judge)
+    monkeypatch.setattr(Detector, "begin_face", lambda self, shape: ScriptedFace(shape, judge))
     monkeypatch.setattr(Detector, "photograph_problem", problem)
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from cell.configuration.faces import Face
-from cell.judging.faces import judge_face, judge_part
+from cell.judging.faces import FaceViews, judge_face, judge_part
 from cell.judging.flaws import MAX_FLAWS_PER_FACE
 from cell.judging.judgement import Verdict
 from cell.seeing.capture import CannotInspect
@@ -74,7 +74,7 @@ class Scene:
         ]
         seen = [SeenView(view, self.usable, Relief(curvature, self.usable), blur_px=1.2)]
         grid = grid_of(face, 0.25) if face else None
-        result = judge_face("front", grid, seen, FaceEvidence(KINDS, maps), "white", 0.9)
+        result = judge_face("front", FaceViews(grid, "white", seen), FaceEvidence(KINDS, maps), 0.9)
         return judge_part({"front": result})
 
 

@@ -13,7 +13,7 @@ from hypothesis.extra.numpy import arrays
 
 from cell.configuration.faces import Face
 from cell.configuration.production import WHOLE_DAY
-from cell.judging.faces import judge_face, judge_part
+from cell.judging.faces import FaceViews, judge_face, judge_part
 from cell.records.labels import FaceLabels
 from cell.records.trends import Totals
 from cell.seeing.views import SeenView
@@ -97,7 +97,7 @@ def test_a_record_keeps_what_each_model_said_and_outlined(tmp_path):
     scores = ScoreMap("unet", logits, np.zeros((1, 40, 60), np.float32), 1, Thresholds(1, 2), 0)
     (view,) = photograph(np.zeros((40, 60, 3), np.uint8)).views
     seen, evidence = SeenView(view, view.valid, None, None), FaceEvidence(["scratch"], [scores])
-    judgement = judge_part({"top": judge_face("top", None, [seen], evidence, "white", 0.9)})
+    judgement = judge_part({"top": judge_face("top", FaceViews(None, "white", [seen]), evidence, 0.9)})
     with open_store(tmp_path / "data") as store:
         setup = store.keep(make_recipe(), None, make_bundle(tmp_path / "bundle"))
         explanation = store.finish(begin(store, setup), judgement, 1).outcome.explanation
