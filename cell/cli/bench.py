@@ -1,5 +1,6 @@
 """`cell bench`: benchmarks."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -10,7 +11,91 @@ from cell.cli.output import print_json, refuse, refusing, tell
 
 MISSED_TARGET = 1
 
-bench = typer.Typer(name="bench", help="Measure the cell's speed on this PC.", no_args_is_help=True)
+bench = typer.Typer(name="bench")
+
+
+class Section(StrEnum):
+    COMPUTE = "compute"
+    CYCLE = "cycle"
+    LONG_CYCLE = "long-cycle"
+    START = "start"
+    TRAINING = "training"
+
+
+@bench.callback(invoke_without_command=True)
+def inspection(
+    context: typer.Context,
+    only: Annotated[
+        list[Section] | None,
+        typer.Option(case_sensitive=False, help="Run this section alone. Repeatable."),
+    ] = None,
+    parts: Annotated[
+        int, typer.Option(metavar="N", min=1, max=1000, help="Every second one is defective.")
+    ] = 4,
+    with_reference: Annotated[
+        bool, typer.Option("--reference/--no-reference", help="Time the papers' pipeline too.")
+    ] = True,
+    models: Annotated[
+        Path | None, typer.Option(metavar="BUNDLE", help="Use these instead of the demo's models.")
+    ] = None,
+    frames: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Keep the rendered frames here, and reuse them."),
+    ] = None,
+    training_data: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DATA", help="Also time training, on data with masks and a test split."
+        ),
+    ] = None,
+    unet_minutes: Annotated[
+        float,
+        typer.Option(metavar="M", min=0.1, max=1000, help="What the paper's UNet trains for."),
+    ] = 9,
+    overrides: SetOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Measure the cell's speed on this PC, beside the papers' pipeline. About five minutes."""
+    if context.invoked_subcommand:
+        if as_json or overrides:
+            refuse(f"give the options after `{context.invoked_subcommand}`")
+        return
+
+    from tempfile import TemporaryDirectory
+
+    from cell.benchmarks.measures import BenchmarkError
+    from cell.benchmarks.suite import Plan, run
+    from cell.benchmarks.training import require_test_masks
+    from cell.cli.demo import demo_models
+    from cell.configuration.problems import ConfigError
+    from cell.records.errors import StorageError
+    from cell.seeing.capture import CannotInspect
+    from drivers.device import DeviceError
+    from models.data.images import DataError
+    from models.runtime.bundle import BundleError
+
+    sections = set(only or Section)
+    errors = (BenchmarkError, BundleError, CannotInspect, ConfigError, DataError, DeviceError)
+    with refusing(*errors, StorageError, OSError), TemporaryDirectory(prefix="cell-bench-") as here:
+        if training_data:
+            require_test_masks(training_data)
+        if sections != {Section.TRAINING}:
+            models = models.absolute() if models else demo_models(None)
+        plan = Plan(
+            sections,
+            parts,
+            with_reference,
+            models,
+            overrides or (),
+            frames,
+            training_data,
+            unet_minutes,
+        )
+        for measure in run(plan, Path(here), tell):
+            if as_json:
+                print_json(measure.to_json())
+            else:
+                print(measure, flush=True)
 
 
 @bench.command()

@@ -1,0 +1,150 @@
+"""A part's whole computation, from raw frames to a stored verdict, in turn with the papers'."""
+
+import os
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from statistics import fmean, median
+from typing import TYPE_CHECKING
+
+from cell.benchmarks.measures import BenchmarkError, Measure, Target
+from cell.benchmarks.stages import STAGES, seconds_by_stage
+from cell.benchmarks.workload import RenderedPart, Workload
+from cell.configuration.recipe import Recipe
+from cell.daemon.inspectors import Inspectors
+from cell.daemon.storage import open_store
+from cell.judging.judgement import Verdict
+from cell.records.purpose import Purpose
+from cell.records.setups import Setup
+from cell.records.store import Store
+from cell.seeing.capture import Capture
+from cell.seeing.grid import DEFAULT_MM_PER_PX
+from cell.seeing.part import PartEyes
+from cell.seeing.pixels import to_rgb
+from drivers.device import Provenance
+
+if TYPE_CHECKING:
+    from models.networks.papers.pipeline import Reference
+
+NEEDS_TORCH = "needs inspection-cell[train]"
+_ENGINES = {"torch": ("eager torch", Target(6, 10)), "onnx": ("ONNX Runtime", Target(3.5, 6))}
+_NETWORKS = {"classifiers": "two ResNet-50 classifiers", "mv_unet": "MV-UNet"}
+_KINDS = ("good", "defective")
+
+Timings = dict[str, list[dict[str, float]]]
+"""By kind of part or by engine: for each part, its seconds by stage."""
+
+
+def has_torch() -> bool:
+    return all(map(find_spec, ("torch", "timm", "onnx", "segmentation_models_pytorch")))
+
+
+def measure(workload: Workload, rounds: int, scratch: Path, against: bool) -> Iterator[Measure]:
+    """Each round times a good part, a defective one and, if `against`, the reference."""
+    configuration = workload.configuration()
+    settings, calibration = configuration.settings, configuration.calibration
+    ((name, recipe),) = configuration.recipes.items()
+    parts, views = workload.parts(2 * rounds), len(recipe.sides[0].views)
+    threads = settings.inference.threads or len(os.sched_getaffinity(0))
+    warm_up = list(parts[0].captures(recipe))
+    reference = _reference(recipe, warm_up, threads, scratch) if against and has_torch() else None
+    inspectors = Inspectors(configuration.recipes, calibration, settings.inference)
+    timings: Timings = defaultdict(list)
+    cpu_s, verdicts = [], Counter[tuple[bool, Verdict]]()
+    with open_store(settings, settings.storage.data_dir, Purpose.PRODUCTION) as store:
+        setup = store.keep(recipe, calibration, configuration.bundles[name])
+        _inspect(warm_up, inspectors, store, setup)
+        for part in parts:
+            captures, before_s = list(part.captures(recipe)), time.process_time()
+            with seconds_by_stage() as seconds:
+                verdict = _inspect(captures, inspectors, store, setup)
+            cpu_s.append(time.process_time() - before_s)
+            timings[_KINDS[part.defective]].append(seconds)
+            verdicts[part.defective, verdict] += 1
+            for engine in _ENGINES if reference and part.defective else ():
+                assert reference is not None
+                per_view_s = reference.seconds_per_view(engine)
+                timings[engine].append({key: views * each for key, each in per_view_s.items()})
+    yield _frame_share(workload, parts[0])
+    yield from _ours(timings, views, verdicts)
+    yield Measure.of("part_cpu_s", f"CPU time for a part, on {threads} thread(s)", "s", cpu_s)
+    for engine in _ENGINES:
+        yield from _against(timings, engine, NEEDS_TORCH if against else "left out")
+
+
+def _reference(
+    recipe: Recipe, captures: Sequence[Capture], threads: int, scratch: Path
+) -> "Reference":
+    from models.networks.papers.pipeline import GROUP_VIEWS, Reference
+
+    shot = recipe.plainest_light().shots()[0].name
+    frames = [to_rgb(capture.frames[shot]) for capture in captures if capture.view]
+    return Reference(frames[:GROUP_VIEWS], threads, scratch)
+
+
+def _inspect(
+    captures: Sequence[Capture], inspectors: Inspectors, store: Store, setup: Setup
+) -> Verdict:
+    """One step after another, though the daemon stores a view while it inspects it."""
+    started = store.begin(setup, part_id=None, provenance=Provenance.SIMULATED, devices={})
+    inspectors.begin(setup.recipe.name)
+    for capture in captures:
+        store.add_capture(started, capture)
+        inspectors.add(capture)
+    record = store.finish(started, inspectors.finish(), 0)
+    if record.verdict is Verdict.ERROR:
+        raise BenchmarkError(f"a part was not judged: {record.outcome.reason}")
+    return record.verdict
+
+
+def _frame_share(workload: Workload, part: RenderedPart) -> Measure:
+    configuration = workload.configuration()
+    (recipe,) = configuration.recipes.values()
+    eyes, shares = PartEyes(recipe, configuration.calibration, DEFAULT_MM_PER_PX), []
+    for capture in part.captures(recipe):
+        rows, columns = next(iter(capture.frames.values())).pixels.shape
+        if sight := eyes.see(capture):
+            shares.append(100 * sight[1].view.valid.sum() / (rows * columns))
+    name = f"of each {columns}×{rows} frame is inspected surface"
+    return Measure("frame_share", name, "%", fmean(shares))
+
+
+def _ours(
+    timings: Timings, views: int, verdicts: Counter[tuple[bool, Verdict]]
+) -> Iterator[Measure]:
+    for defective, kind in enumerate(_KINDS):
+        yield Measure.of(
+            f"{kind}_s", f"A {kind} part of {views} views", "s", _totals(timings[kind])
+        )
+        for stage in STAGES:
+            seconds = [each[stage] for each in timings[kind]]
+            yield Measure.of(f"{kind}_{stage}_s", f"  {stage}", "s", seconds)
+        right = Verdict.NOK if defective else Verdict.OK
+        name = f"  of {len(timings[kind])} given {right}"
+        yield Measure(f"{kind}_right", name, "", verdicts[bool(defective), right])
+    good_s, defective_s = (median(_totals(timings[kind])) for kind in _KINDS)
+    yield Measure(
+        "defective_over_good", "A defective part over a good one", "×", defective_s / good_s
+    )
+
+
+def _against(timings: Timings, engine: str, why_not: str) -> Iterator[Measure]:
+    title, target = _ENGINES[engine]
+    key, name = f"speedup_{engine}", f"Faster than the papers' pipeline on {title}"
+    if not timings[engine]:
+        yield Measure(key, name, "×", None, target, note=why_not)
+        return
+    theirs_s = _totals(timings[engine])
+    yield Measure.of(f"{engine}_s", f"The papers' pipeline on {title}, for a part", "s", theirs_s)
+    for network, words in _NETWORKS.items():
+        seconds = [each[network] for each in timings[engine]]
+        yield Measure.of(f"{engine}_{network}_s", f"  {words}", "s", seconds)
+    ours_s = max(median(_totals(timings[kind])) for kind in _KINDS)
+    note = "against the slower of good and defective"
+    yield Measure(key, name, "×", median(theirs_s) / ours_s, target, note=note)
+
+
+def _totals(parts: Sequence[dict[str, float]]) -> list[float]:
+    return [sum(seconds.values()) for seconds in parts]

@@ -1,0 +1,106 @@
+"""The simulated cell's settings and parts, with every frame rendered before anything is timed."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from cell.configuration.recipe import Recipe
+from cell.daemon.configuration import Configuration, load_configuration
+from cell.seeing.capture import Capture
+from cell.simulation.captures import captures_of
+from drivers.camera.interface import Frame, PixelFormat
+from drivers.sim.optics.kinematics import base_from_flange
+from drivers.sim.parts import Part, make_part
+from drivers.sim.studio import Studio
+
+CONFIG = Path(__file__).parents[1] / "examples" / "simulated-cell.yaml"
+_FIRST_SEED = 8_000_000
+_EXTRA_TURN_DEG = 3
+
+
+@dataclass(frozen=True)
+class RenderedPart:
+    part: Part
+    folder: Path
+
+    @property
+    def defective(self) -> bool:
+        return bool(self.part.truth)
+
+    def frame(self, view: str | None, shot: str) -> Frame:
+        return Frame(np.load(_frame_file(self.folder, view, shot)), PixelFormat.BAYER_RG8, 0)
+
+    def captures(self, recipe: Recipe) -> Iterator[Capture]:
+        (side,) = recipe.sides
+        placement = (None, recipe.load_pose, recipe.placement.light.shots())
+        for view, station, shots in [placement, *((v.name, v, recipe.shots()) for v in side.views)]:
+            assert station.joints_deg is not None
+            frames = {shot.name: self.frame(view, shot.name) for shot in shots}
+            flange = base_from_flange(station.joints_deg)
+            yield Capture(side.name, view, frames, flange, station.table_deg)
+
+
+@dataclass(frozen=True)
+class Workload:
+    overrides: Sequence[str]
+    """Of the simulated cell's settings. They name the bundle and a scratch data folder."""
+    frames_dir: Path
+    views_per_station: int = 1
+
+    def configuration(self) -> Configuration:
+        configuration = load_configuration(CONFIG, self.overrides)
+        recipes = {
+            name: with_more_views(recipe, self.views_per_station)
+            for name, recipe in configuration.recipes.items()
+        }
+        return replace(configuration, recipes=recipes)
+
+    def parts(self, count: int) -> list[RenderedPart]:
+        """Good and defective in turn. Those that an earlier run rendered are used again."""
+        configuration = self.configuration()
+        (recipe,) = configuration.recipes.values()
+        world = configuration.settings.simulation
+        scene = f"{recipe.model_dump_json(exclude={'models'})} {world.seed} {world.part_type}"
+        batch = f"{len(recipe.sides[0].views)}-{hashlib.sha256(scene.encode()).hexdigest()[:8]}"
+        parts = []
+        for number in range(count):
+            part = make_part(world.part_type, _FIRST_SEED + number, defective=number % 2 == 1)
+            parts.append(RenderedPart(part, self.frames_dir / f"{batch}-{number}"))
+            if not parts[-1].folder.exists():
+                _render(parts[-1], recipe, Studio(world.seed))
+        return parts
+
+
+def with_more_views(recipe: Recipe, per_station: int) -> Recipe:
+    """Each view is followed by others, the table a little further on.
+
+    Their moves are short, so inference has less time between views than in a planned recipe.
+    """
+    (side,) = recipe.sides
+    views = [
+        view.model_copy(
+            update={
+                "name": f"{view.name}-{step}" if step else view.name,
+                "table_deg": (view.table_deg or 0) + step * _EXTRA_TURN_DEG,
+            }
+        )
+        for view in side.views
+        for step in range(per_station)
+    ]
+    return recipe.model_copy(update={"sides": (side.model_copy(update={"views": tuple(views)}),)})
+
+
+def _render(rendered: RenderedPart, recipe: Recipe, studio: Studio) -> None:
+    partial = rendered.folder.with_suffix(".partial")
+    partial.mkdir(parents=True, exist_ok=True)
+    for capture in captures_of(studio, rendered.part, recipe):
+        for shot, frame in capture.frames.items():
+            np.save(_frame_file(partial, capture.view, shot), frame.pixels)
+    partial.rename(rendered.folder)
+
+
+def _frame_file(folder: Path, view: str | None, shot: str) -> Path:
+    return folder / f"{view or 'placement'}.{shot}.npy"
