@@ -5,6 +5,7 @@ from typing import Literal, Self
 from pydantic import AwareDatetime, Field, model_validator
 
 from cell.configuration.schema import Pose, Section
+from models.data.images import MAX_MEGAPIXELS
 
 Mount = Literal["flange", "base"]
 Step = Literal["camera", "hand-eye", "cell", "lcd"]
@@ -26,6 +27,12 @@ class CameraCalibration(Section):
     """k1, k2, p1, p2, k3."""
     mount: Mount = "flange"
     pose: Pose
+
+    @model_validator(mode="after")
+    def _frames_fit(self) -> Self:
+        if self.width_px * self.height_px > MAX_MEGAPIXELS * 1e6:
+            raise ValueError(f"frames may have {MAX_MEGAPIXELS} megapixels at most")
+        return self
 
 
 class DisplayCalibration(Section):

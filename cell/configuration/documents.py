@@ -153,6 +153,10 @@ def _compose(content: bytes | str, source: str) -> yaml.Node | None:
     except yaml.MarkedYAMLError as error:
         line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
         remedy = "Indent with spaces, write `key: value`, and close every bracket and quote"
+        text = (error.problem_mark and error.problem_mark.buffer) or ""
+        if (place := text.find("\N{NO-BREAK SPACE}")) >= 0:
+            number = 1 + text.count("\n", 0, place)
+            remedy += f". Line {number} has a no-break space: type a plain one"
         message = f"not valid YAML ({error.problem}). {remedy}"
         raise ConfigError(Problem(source + line, (), message)) from None
     except yaml.YAMLError:

@@ -7,6 +7,9 @@ from pydantic import Field, model_validator
 
 from cell.configuration.schema import Millimetres, Name, Pose, Section
 
+MAX_FACE_M2 = 2.5
+"""Of its bounding box: 40 megapixels on the usual grid."""
+
 Point = tuple[Millimetres, Millimetres]
 Corners = Annotated[tuple[Point, ...], Field(min_length=3, max_length=2000)]
 
@@ -81,6 +84,8 @@ class Face(Section):
                 raise ValueError("holes, zones, limits and min_views need an outline")
             return self
         outline = self.outline.polygon()
+        if outline.envelope.area > MAX_FACE_M2 * 1e6:
+            raise ValueError(f"it spans over {MAX_FACE_M2:g} m². Divide it into smaller faces")
         for number, hole in enumerate(self.holes, 1):
             if not outline.contains(hole.polygon()):
                 raise ValueError(f"hole {number} is not inside the outline")

@@ -24,7 +24,9 @@ class Problem:
     message: str
 
     def __str__(self) -> str:
-        return ": ".join(filter(None, (self.place, ".".join(map(str, self.key)), self.message)))
+        # A key may differ from a known one only by what cannot be seen.
+        key = ".".join(step if step.isprintable() else repr(step) for step in map(str, self.key))
+        return ": ".join(filter(None, (self.place, key, self.message)))
 
 
 class ConfigError(Exception):
@@ -64,8 +66,9 @@ def explain(model: type[BaseModel], error: ErrorDetails) -> tuple[Key, str]:
         case "union_tag_not_found":
             return (*key, context["discriminator"].strip("'")), "missing. Add it"
         case "union_tag_invalid":
+            tag = "an empty value" if context["tag"] == "None" else context["tag"]
             choices = context["expected_tags"].replace("'", "").split(", ")
-            advice = f"{context['tag']} is unknown. {suggest(context['tag'], choices)}"
+            advice = f"{tag} is unknown. {suggest(tag, choices)}"
             return (*key, context["discriminator"].strip("'")), advice
         case "value_error":
             return key, str(context["error"])

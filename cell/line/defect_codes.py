@@ -1,22 +1,19 @@
 """The plant's number for each kind of defect, and the bits that the MES and the PLC get."""
 
-import csv
-import io
 import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from cell.configuration.line import MAX_DEFECT_CODE, DefectCodeSettings
-from cell.line.files import SettingError, read_text
+from cell.line.files import SettingError
+from models.data.images import DataError
+from models.data.tables import Row, readings
 
 _CODE_HEADINGS = ("code", "defect_code", "nio_code")
 _NUMBER = re.compile(r"[+-]?\d+(?:[.,]\d+)?")
 _WHOLE_NUMBER = re.compile(r"\+?(\d{1,9})(?:[.,]0{1,2})?")
 _FILE = ("defect_codes", "file")
-
-_Row = tuple[int, list[str]]
-"""A line number, and that line's cells."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +52,7 @@ def load_defect_codes(settings: DefectCodeSettings, kinds: Collection[str]) -> D
     return DefectCodes(by_kind, settings.other)
 
 
-def _code_of(name: str, listed: list[tuple[_Row, str]], path: Path) -> int | None:
+def _code_of(name: str, listed: list[tuple[Row, str]], path: Path) -> int | None:
     spellings = {_plain(name) + plural for plural in ("", "s", "es")}
     found: dict[int, int] = {}
     for (line, cells), written in listed:
@@ -75,21 +72,20 @@ def _code_of(name: str, listed: list[tuple[_Row, str]], path: Path) -> int | Non
     return next(iter(found), None)
 
 
-def _listed_codes(path: Path, column: str | None) -> list[tuple[_Row, str]]:
+def _listed_codes(path: Path, column: str | None) -> list[tuple[Row, str]]:
     """Each row, with the cell that holds its code."""
-    text = read_text(path, _FILE)
     try:
-        readings = [_rows(text, separator) for separator in ",;\t|"]
-    except csv.Error as error:
-        raise SettingError(_FILE, f"{path} is not a CSV file ({error})") from None
+        tables = list(readings(path))
+    except DataError as error:
+        raise SettingError(_FILE, str(error)) from None
     headings = (_plain(column),) if column else _CODE_HEADINGS
-    for rows in readings:
+    for rows in tables:
         for position, (_, cells) in enumerate(rows):
             at = [index for index, cell in enumerate(cells) if _plain(cell) in headings]
             if len(at) == 1 and sum(map(bool, cells)) > 1:
                 return [(row, "".join(row[1][at[0] : at[0] + 1])) for row in rows[position + 1 :]]
     # Under an unknown heading a number might be a bit's value or a row number, not a code.
-    for rows in () if column else readings:
+    for rows in () if column else tables:
         table = [row for row in rows if sum(map(bool, row[1])) > 1]
         numbers = [list(filter(_NUMBER.fullmatch, cells)) for _, cells in table]
         if table and all(len(found) == 1 for found in numbers):
@@ -99,11 +95,6 @@ def _listed_codes(path: Path, column: str | None) -> list[tuple[_Row, str]]:
         f"{path} needs defect names beside one column headed {column or 'code'}. "
         "If its codes have another heading, give that as defect_codes.column",
     )
-
-
-def _rows(text: str, separator: str) -> list[_Row]:
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    return [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
 
 
 def _plain(name: str) -> str:

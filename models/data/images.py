@@ -1,6 +1,7 @@
 """Image and mask files."""
 
 import io
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,12 +11,17 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 MAX_MEGAPIXELS = 64
+MAX_KINDS = 32
+"""Of flaw on one image, each of which takes a mask of its size."""
 # HEIC is listed though it cannot be decoded, so that a phone's photographs are not skipped unseen.
 IMAGE_SUFFIXES = frozenset(
     ".avif .bmp .gif .heic .jfif .jp2 .jpeg .jpg .pgm .png .ppm .tif .tiff .webp".split()  # noqa: SIM905
 )
 _FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP", "PPM", "GIF", "JPEG2000", "AVIF")
 _MOST_CLASS_NUMBERS = 16
+
+# Pillow warns of some sizes that are refused here anyway.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
 class DataError(ValueError):
@@ -25,8 +31,22 @@ class DataError(ValueError):
 def refuse_all(problems: Sequence[str], total: int) -> None:
     """Raises one error that names every problem, so that they can be mended at one go."""
     if problems:
-        heading = f"{len(problems)} of {total} rows cannot be used:"
+        heading = f"{len(problems)} of {total} entries cannot be used:"
         raise DataError("\n  ".join([heading, *problems]))
+
+
+def read_limited(path: Path, limit_mb: float) -> bytes:
+    """Raises DataError, before reading a file that is too large."""
+    limit_bytes = round(limit_mb * 1e6)
+    try:
+        with path.open("rb") as file:
+            # A pipe or a device states no size, and may never end.
+            fits = path.stat().st_size <= limit_bytes
+            if fits and len(content := file.read(limit_bytes + 1)) <= limit_bytes:
+                return content
+    except OSError as error:
+        raise DataError(f"{path}: {error.strerror}") from error
+    raise DataError(f"{path}: larger than the limit, {limit_mb:g} MB")
 
 
 def size_text(shape: tuple[int, ...]) -> str:
@@ -88,7 +108,7 @@ def _open(path: Path, content: bytes | None) -> tuple[Image.Image, NDArray[np.ui
     try:
         with Image.open(path if content is None else io.BytesIO(content), formats=_FORMATS) as file:
             if file.width * file.height > MAX_MEGAPIXELS * 1e6:
-                raise ValueError(f"it has more than {MAX_MEGAPIXELS} megapixels")
+                raise Image.DecompressionBombError
             if file.mode == "F":
                 raise ValueError("its pixels are floating point; save it with 8 or 16 bits")
             is_deep = file.format in ("PNG", "TIFF") and ";16" in str(file.tile[:1])
@@ -103,7 +123,10 @@ def _open(path: Path, content: bytes | None) -> tuple[Image.Image, NDArray[np.ui
         raise DataError(f"{path}: no such file") from None
     except UnidentifiedImageError:
         raise DataError(f"{path}: not a usable image: save it as PNG, JPEG, BMP or TIFF") from None
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+    except Image.DecompressionBombError:
+        problem = f"it has more than {MAX_MEGAPIXELS} megapixels"
+        raise DataError(f"{path}: not a usable image: {problem}") from None
+    except (OSError, ValueError, SyntaxError) as error:
         raise DataError(f"{path}: not a usable image: {error}") from error
 
 

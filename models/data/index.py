@@ -1,9 +1,6 @@
 """A data set described by `index.csv`."""
 
-import csv
-import io
 import unicodedata
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -12,13 +9,10 @@ from models.data.entries import DataSet, Entry, listing, load
 from models.data.images import DataError, refuse_all
 from models.data.labels.files import LABEL_SUFFIXES, LabelFile
 from models.data.labels.layout import AnnotatedPhotograph
-from models.data.names import Split, defect_named, is_ambiguous, plain, split_named
+from models.data.names import Split, defect_named, is_ambiguous, split_named
+from models.data.tables import read_rows
 
-__all__ = ["Entry", "Split", "load", "read_index", "read_rows", "read_table"]
-
-Columns = Mapping[str, Sequence[str]]
-"""The other names that each may have."""
-_Table = tuple[list[str], list[tuple[int, list[str]]]]
+__all__ = ["Entry", "Split", "load", "read_index", "read_table"]
 
 _COLUMNS = {
     "image": ("images", "image_path", "file", "filename", "file_name", "path"),
@@ -33,23 +27,6 @@ _NO_VALUE = ("", "-", "n/a", "na", "nan", "none", "null")
 def read_index(data: Path) -> list[Entry]:
     """From an index file or its folder. Opens no image."""
     return list(read_table(data / "index.csv" if data.is_dir() else data).entries)
-
-
-def read_rows(path: Path, columns: Columns, needed: Sequence[str]) -> _Table:
-    """The header in the columns' own names, and each row with its line. Raises DataError."""
-    try:
-        header, rows = _table(path.read_text(encoding="utf-8-sig"), columns, needed)
-    except OSError as error:
-        raise DataError(f"{path}: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        raise DataError(f"{path}: not UTF-8 text. Save it as CSV UTF-8.") from error
-    except csv.Error as error:
-        raise DataError(f"{path}: {error}") from error
-    if not rows:
-        raise DataError(f"{path}: no rows under a header with the columns {' and '.join(needed)}")
-    if repeated := [name for name in columns if header.count(name) > 1]:
-        raise DataError(f"{path}: two columns are named {repeated[0]}")
-    return header, rows
 
 
 def read_table(path: Path) -> DataSet:
@@ -69,31 +46,6 @@ def read_table(path: Path) -> DataSet:
     refuse_all(problems, len(rows))
     unread = [name for name in header if name != "_" and name not in _COLUMNS]
     return DataSet(list(entries.values()), listing(f"Columns of {path} that are not read", unread))
-
-
-def _table(text: str, columns: Columns, needed: Sequence[str]) -> _Table:
-    for separator in ",;\t|":
-        reader = csv.reader(
-            io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True
-        )
-        for titles in reader:
-            header = _header(titles, columns)
-            if set(needed) <= set(header):
-                return header, [
-                    (reader.line_num, [cell.strip() for cell in cells])
-                    for cells in reader
-                    if "".join(cells).strip() and cells != titles
-                ]
-    return [], []
-
-
-def _header(titles: list[str], columns: Columns) -> list[str]:
-    header = [plain(title) for title in titles]
-    for column, aliases in columns.items():
-        found = [title for title in header if title in aliases]
-        if column not in header and len(found) == 1:
-            header[header.index(found[0])] = column
-    return header
 
 
 def _entry(folder: Path, header: list[str], cells: list[str]) -> Entry:

@@ -1,19 +1,37 @@
 """A labelled multi-view sample as a folder: `sample.json` and lossless images."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
 
-from models.data.images import DataError, read_mask, read_rgb
+from models.data.images import (
+    MAX_KINDS,
+    MAX_MEGAPIXELS,
+    DataError,
+    read_limited,
+    read_mask,
+    read_rgb,
+)
 from models.sample import Sample, View
 
 DESCRIPTION = "sample.json"
+_MAX_VIEWS, _MAX_LIGHTS = 128, 8
+"""As in a recipe."""
 _Row = tuple[float, float, float]
 
 
@@ -33,10 +51,16 @@ class _Description(BaseModel):
     format_version: Literal[1] = 1
     grid_shape: tuple[PositiveInt, PositiveInt]
     mm_per_px: PositiveFloat | None
-    lights: dict[str, str] = Field(min_length=1)
-    kinds: list[str]
+    lights: dict[str, str] = Field(min_length=1, max_length=_MAX_LIGHTS)
+    kinds: list[str] = Field(max_length=MAX_KINDS)
     simulated: bool
-    view_from_grid: list[tuple[_Row, _Row, _Row]] = Field(min_length=1)
+    view_from_grid: list[tuple[_Row, _Row, _Row]] = Field(min_length=1, max_length=_MAX_VIEWS)
+
+    @model_validator(mode="after")
+    def _grid_fits(self) -> Self:
+        if math.prod(self.grid_shape) > MAX_MEGAPIXELS * 1e6:
+            raise ValueError(f"its grid has more than {MAX_MEGAPIXELS} megapixels")
+        return self
 
 
 def write_sample(
@@ -69,9 +93,11 @@ def write_sample(
 
 def read_sample(folder: Path) -> LabelledSample:
     try:
-        description = _Description.model_validate_json((folder / DESCRIPTION).read_bytes())
-    except (OSError, ValidationError) as error:
-        raise DataError(f"{folder}: not a stored sample: {error}") from error
+        description = _Description.model_validate_json(read_limited(folder / DESCRIPTION, 1))
+    except ValidationError as error:
+        first = error.errors()[0]
+        problem = ": ".join([*map(str, first["loc"]), first["msg"]])
+        raise DataError(f"{folder}: not a stored sample: {problem}") from error
     views = []
     for index, homography in enumerate(description.view_from_grid):
         valid = read_mask(folder / f"view{index}.valid.png")

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from cell.sequencing.scans import MAX_CODE_LENGTH
 from models.data.images import DataError, refuse_all
-from models.data.index import read_rows
 from models.data.names import defect_named, is_ambiguous, may_mean_good
+from models.data.tables import read_rows
 
 MAX_PARTS = 10_000
 _COLUMNS = {

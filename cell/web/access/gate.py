@@ -8,9 +8,12 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
+from cell.web.access.pace import REQUESTS_PER_S, Pace
+
 CHANGE_HEADER = "X-Cell-Station"
 """A page of another site cannot send a header of our choosing, since we grant no CORS request."""
 MAX_BODY_BYTES = 2_000_000
+_STOP = "/api/commands/stop"
 _FOREIGN = 403, "The request came from another site"
 _ANSWER_HEADERS = {
     "Content-Security-Policy": (
@@ -27,6 +30,7 @@ class Gate:
     def __init__(self, app: ASGIApp, host_names: Iterable[str]) -> None:
         self._app = app
         self._host_names = {"localhost", *(name.lower().rstrip(".") for name in host_names)}
+        self._pace = Pace()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -40,13 +44,16 @@ class Gate:
         if refusal := self._refusal(scope, Headers(scope=scope)):
             status, detail = refusal
             is_http = scope["type"] == "http"
-            app = JSONResponse({"detail": detail}, status) if is_http else WebSocketClose()
+            advice = {"Retry-After": "1"} if status == 429 else None
+            app = JSONResponse({"detail": detail}, status, advice) if is_http else WebSocketClose()
         await app(scope, receive, send_with_headers)
 
     def _refusal(self, scope: Scope, headers: Headers) -> tuple[int, str] | None:
         host = headers.get("host", "").lower()
         if _name_in(host) not in {*self._host_names, scope["server"][0]}:
             return 400, "This cell does not go by that name. Add it to web.host_names"
+        if scope["path"] != _STOP and not self._pace.admits(scope["client"][0]):
+            return 429, f"An address may make {REQUESTS_PER_S} requests a second at most"
         if scope.get("method") in ("GET", "HEAD"):
             # Another site may link here, but not keep this PC busy with pictures and exports.
             foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site")

@@ -11,11 +11,12 @@ from typing import Self
 from defusedxml import ElementTree
 from pydantic import ValidationError
 
-from models.data.images import DataError, read_rgb
+from models.data.images import DataError, read_limited, read_rgb
 from models.data.labels import coco, cvat, labelme
 from models.data.labels.regions import Annotation, Mask
 
 LABEL_SUFFIXES = (".json", ".xml")
+MAX_LABEL_FILE_MB = 200
 
 
 class NotALabelFile(DataError):
@@ -42,12 +43,13 @@ class LabelFile:
 
     @classmethod
     def read(cls, path: Path) -> Self:
+        content = read_limited(path, MAX_LABEL_FILE_MB)
         with _naming(path):
             if path.suffix.lower() == ".xml":
-                root = ElementTree.fromstring(path.read_bytes())
+                root = ElementTree.fromstring(content)
                 if root.tag == "annotations":
                     return cls(path, cvat.annotations(path, root), per_image=False)
-            elif isinstance(document := json.loads(path.read_bytes()), dict):
+            elif isinstance(document := json.loads(content), dict):
                 if "shapes" in document or "imagePath" in document:
                     return cls(path, labelme.annotations(path, document), per_image=True)
                 if "images" in document:
@@ -67,8 +69,9 @@ class LabelFile:
 
 
 def embedded_image(path: Path) -> bytes:
+    content = read_limited(path, MAX_LABEL_FILE_MB)
     with _naming(path):
-        return labelme.embedded_image(json.loads(path.read_bytes()))
+        return labelme.embedded_image(json.loads(content))
 
 
 def shared_ending(first: PurePath, second: PurePath) -> int:
@@ -85,10 +88,13 @@ def shared_ending(first: PurePath, second: PurePath) -> int:
 def _naming(path: Path) -> Iterator[None]:
     try:
         yield
-    except OSError as error:
-        raise DataError(f"{path}: {error.strerror}") from error
+    except json.JSONDecodeError as error:
+        raise DataError(f"{path}, line {error.lineno}: not valid JSON: {error.msg}") from error
     except ValidationError as error:
         first = error.errors()[0]
-        raise DataError(f"{path}: {'.'.join(map(str, first['loc']))}: {first['msg']}") from error
+        # Pydantic also names the members of a union that it tried, such as list[float].
+        key = ".".join(step for step in map(str, first["loc"]) if "[" not in step)
+        problem = "is empty" if first["type"] == "string_pattern_mismatch" else first["msg"]
+        raise DataError(f"{path}: {key}: {problem}") from error
     except (ValueError, OverflowError, LookupError, RecursionError, SyntaxError) as error:
         raise DataError(f"{path}: not a usable label file: {error}") from error

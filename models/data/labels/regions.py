@@ -14,7 +14,7 @@ import shapely
 import shapely.affinity
 from numpy.typing import NDArray
 
-from models.data.images import DataError, read_mask, size_text
+from models.data.images import MAX_KINDS, DataError, read_mask, size_text
 from models.data.names import Split, defect_named, plain
 from models.runtime.windows import Window
 
@@ -26,26 +26,28 @@ _MAX_COORDINATE_PX = 1e6
 
 Mask = NDArray[np.bool_]
 Points = Sequence[Sequence[float]]
+_Drawn = tuple[tuple[slice, slice], Mask]
+"""A window of the image, and the pixels marked in it. A shape costs only its own size."""
 
 
 @dataclass(frozen=True)
 class Area:
     geometry: shapely.Geometry
 
-    def draw(self, shape: tuple[int, int]) -> Mask:
-        mask = np.zeros(shape, bool)
+    def draw(self, shape: tuple[int, int]) -> _Drawn:
         shown = self.geometry.intersection(shapely.box(0, 0, shape[1], shape[0]))
         if shown.is_empty:
             raise ValueError("it lies outside the image")
         left, top, right, bottom = shown.bounds
         x, y = np.arange(int(left), math.ceil(right)), np.arange(int(top), math.ceil(bottom))
         shapely.prepare(shown)
-        mask[np.ix_(y, x)] = shapely.intersects_xy(shown, x + 0.5, y[:, None] + 0.5)
-        if not mask.any():
-            # A flaw drawn smaller than a pixel is still a flaw.
-            point = shown.representative_point()
-            mask[min(int(point.y), shape[0] - 1), min(int(point.x), shape[1] - 1)] = True
-        return mask
+        patch = shapely.intersects_xy(shown, x + 0.5, y[:, None] + 0.5)
+        if patch.any():
+            return _clipped(patch, int(top), int(left), shape)
+        # A flaw drawn smaller than a pixel is still a flaw.
+        point = shown.representative_point()
+        row, column = min(int(point.y), shape[0] - 1), min(int(point.x), shape[1] - 1)
+        return _clipped(np.ones((1, 1), bool), row, column, shape)
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ class Runs:
     window: Window
     order: Literal["C", "F"]
 
-    def draw(self, shape: tuple[int, int]) -> Mask:
+    def draw(self, shape: tuple[int, int]) -> _Drawn:
         size = (self.window.rows, self.window.columns)
         fits = 0 < size[0] <= shape[0] + 1 and 0 < size[1] <= shape[1] + 1
         if self.order == "F":
@@ -65,7 +67,7 @@ class Runs:
             raise ValueError("its run lengths do not fit its size, or its size the image")
         pixels = np.repeat(np.arange(len(self.lengths)) % 2 == 1, self.lengths)
         patch = pixels.reshape(size, order=self.order)
-        return Window(-self.window.top, -self.window.left, *shape).cut(patch)
+        return _clipped(patch, self.window.top, self.window.left, shape)
 
 
 @dataclass(frozen=True)
@@ -74,8 +76,8 @@ class Patch:
     left: int
     top: int
 
-    def draw(self, shape: tuple[int, int]) -> Mask:
-        return Window(-self.top, -self.left, *shape).cut(read_mask(Path("its mask"), self.png))
+    def draw(self, shape: tuple[int, int]) -> _Drawn:
+        return _clipped(read_mask(Path("its mask"), self.png), self.top, self.left, shape)
 
 
 @dataclass(frozen=True)
@@ -117,19 +119,24 @@ class Annotation:
                 f"{self.file}: it labels {self.image_name} at {size_text(self.shape)}, but the"
                 f" image is {size_text(shape)}{turned}"
             )
-        masks = {kind: np.zeros(shape, bool) for kind in self.drawn_kinds()}
+        if len(kinds := self.drawn_kinds()) > MAX_KINDS:
+            raise DataError(
+                f"{self.file}: {self.image_name} has {len(kinds)} kinds of flaw, over the limit of"
+                f" {MAX_KINDS}. Name each flaw by its kind alone"
+            )
+        masks = {kind: np.zeros(shape, bool) for kind in kinds}
         for region in self.regions:
             try:
-                drawn = region.extent.draw(shape)
+                window, drawn = region.extent.draw(shape)
             except ValueError as error:
                 raise DataError(
                     f"{self.file}: a {region.label} on {self.image_name}: {error}"
                 ) from error
             if region.kind:
-                masks[region.kind] |= drawn
+                masks[region.kind][window] |= drawn
             elif region.erases:
                 for mask in masks.values():
-                    mask &= ~drawn
+                    mask[window] &= ~drawn
         if empty := [kind for kind, mask in masks.items() if not mask.any()]:
             raise DataError(f"{self.file}: the {empty[0]} on {self.image_name} marks no pixel")
         return masks
@@ -160,6 +167,11 @@ def line(points: Points) -> Area:
 
 def dots(points: Points) -> Area:
     return Area(shapely.MultiPoint(_checked(points)).buffer(LINE_WIDTH_PX / 2))
+
+
+def _clipped(patch: Mask, top: int, left: int, shape: tuple[int, int]) -> _Drawn:
+    inside = patch[max(-top, 0) : max(shape[0] - top, 0), max(-left, 0) : max(shape[1] - left, 0)]
+    return Window(max(top, 0), max(left, 0), *inside.shape).slices(), inside
 
 
 def _turned(area: Area, clockwise_deg: float) -> Area:

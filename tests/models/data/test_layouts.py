@@ -88,7 +88,7 @@ def test_what_is_left_out_or_doubtful_is_told(tmp_path, names, warning):
         ("dent/1.png cut/1.png masks/1.png", "may belong to"),
         ("dent/1.png masks/1.png masks/1.bmp", "a mask of the same image"),
         ("nut/train/good/1.png cap/train/good/1.png", "holds whole data sets"),
-        ("good/1.png labels.json", "labels.json: not a usable label file"),
+        ("good/1.png labels.json", "labels.json, line 1: not valid JSON"),
     ],
 )
 def test_an_unclear_folder_is_refused(tmp_path, names, message):
@@ -122,7 +122,7 @@ def test_an_image_may_have_a_row_for_each_mask(tmp_path):
 def test_every_bad_row_is_named_at_once(tmp_path):
     text = "image,label\na.png,0\nb.png,good\nb.png,dent\nc, d.png,good\n,good"
     (tmp_path / "index.csv").write_text(text)
-    with pytest.raises(DataError, match="4 of 5 rows") as raised:
+    with pytest.raises(DataError, match="4 of 5 entries") as raised:
         read_layout(tmp_path)
     for words in ("2: label is '0'", "4: an earlier row", "5: more cells", "6: every row needs"):
         assert f"line {words}" in str(raised.value)
