@@ -97,6 +97,9 @@ class TrialStorage:
     async def add_capture(self, started: Started, capture: Capture) -> None:
         await self._storage.add_capture(started, capture)
 
+    async def note_defects(self, started: Started) -> None:
+        await self._storage.note_defects(started)
+
     async def finish(
         self, started: Started, result: Judgement | CannotInspect, cycle_s: float
     ) -> Record | None:

@@ -4,6 +4,7 @@ from cell.configuration.calibration import Calibration
 from cell.configuration.faces import Face
 from cell.configuration.recipe import Recipe, Side
 from cell.seeing.capture import CannotInspect, Capture
+from cell.seeing.focus import require_focus
 from cell.seeing.grid import grid_of
 from cell.seeing.pixels import lens_of, to_rgb
 from cell.seeing.placement import Located, locate_part, require_another_surface
@@ -25,6 +26,7 @@ class PartEyes:
             (side.name, view.name): view for side in recipe.sides for view in side.views
         }
         self._repeats = RepeatGuard()
+        self._blurs_px: dict[str, list[float | None]] = {side.name: [] for side in recipe.sides}
 
     def see(self, capture: Capture) -> tuple[Face, SeenView] | None:
         """The view and the face that it shows; nothing for a placement frame."""
@@ -41,12 +43,15 @@ class PartEyes:
             self._see_face(side, face, capture) if side.has_geometry else self._see_whole(capture)
         )
         del self._pending[key]
+        self._blurs_px[side.name].append(seen.blur_px)
         return face, seen
 
     def require_every_view(self) -> None:
         if self._pending:
             names = ", ".join(view.name for view in self._pending.values())
             raise CannotInspect("view_missing", f"No usable frames for view {names}", _AGAIN)
+        for name, located in self._located.items():
+            require_focus(name, self._blurs_px[name], located.blur_px)
 
     def _admit(self, capture: Capture, calibration: Calibration | None) -> None:
         shots = self._recipe.shots() if capture.view else self._recipe.placement.light.shots()

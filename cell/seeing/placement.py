@@ -40,6 +40,7 @@ class Located:
     table_from_part: Matrix
     texture: Floats
     """The first face's fine detail, by which the same surface is known again."""
+    blur_px: float | None
 
 
 def locate_part(
@@ -73,7 +74,7 @@ def locate_part(
     _require_in_place(motion, fit.contours.centre_mm, rules)
     table_from_part = table_from_plane @ motion @ np.linalg.inv(table_from_plane)
     geometry = view_geometry(calibration, capture, face, table_from_part)
-    return Located(table_from_part, _texture(image, lens.in_frame, geometry, face))
+    return Located(table_from_part, _texture(image, lens.in_frame, geometry, face), fit.blur_px)
 
 
 def _search(image: Floats, nominal: ViewGeometry, contours: Contours, rules: Placement) -> Matrix:

@@ -178,9 +178,14 @@ class Inspection:
     async def _infer(self, capture: Capture) -> None:
         try:
             async with deadline("inference", "inspect a view", self._inference_timeout_s):
-                self._defects = await self._at.inference.add(capture)
+                defects = await self._at.inference.add(capture)
         except CannotInspect as error:
             self._result = error
+            return
+        if defects != self._defects:
+            self._defects, started = defects, replace(self._beginning.result(), defects=defects)
+            async with deadline("storage", "store defects", self._at.settings.storage.timeout_s):
+                await self._at.storage.note_defects(started)
 
     @property
     def _inference_timeout_s(self) -> float:

@@ -46,6 +46,9 @@ class Storage(Protocol):
 
     async def add_capture(self, started: Started, capture: Capture) -> None: ...
 
+    async def note_defects(self, started: Started) -> None:
+        """Keep `started.defects`, so that not even a crash lets a retest wash them away."""
+
     async def finish(
         self, started: Started, result: Judgement | CannotInspect, cycle_s: float
     ) -> Record | None:
