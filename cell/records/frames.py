@@ -9,6 +9,7 @@ import numpy as np
 
 from cell.records import durable
 from cell.records.errors import RESTORE, StorageError, storage_errors
+from cell.records.png import encode_png
 from cell.seeing.capture import Capture
 from drivers.camera.interface import Frame, PixelFormat
 
@@ -95,7 +96,7 @@ def _encode(frame: Frame) -> bytes:
             f"A {frame.pixel_format} frame of {pixels.dtype} {pixels.shape} cannot be stored",
             "Check the camera's pixel format",
         )
-    return cv2.imencode(".png", pixels[..., ::-1] if channels else pixels)[1].tobytes()
+    return encode_png(pixels)
 
 
 def read_verified(path: Path, sha256: str) -> bytes:

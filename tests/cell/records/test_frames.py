@@ -1,6 +1,7 @@
 import cv2
 import numpy as np
 import pytest
+from PIL import Image
 
 from cell.records.errors import StorageError
 from cell.records.frames import read_capture, write_capture
@@ -28,6 +29,18 @@ def test_a_capture_comes_back_bit_for_bit(tmp_path, pixel_format):
     for shot, frame in back.frames.items():
         assert np.array_equal(frame.pixels, frames[shot].pixels)
         assert (frame.pixel_format, frame.frame_id) == (pixel_format, frames[shot].frame_id)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 9, 3), (7, 1), (608, 808), (301, 203, 3)])
+@pytest.mark.parametrize("levels", [1, 5, 256])
+def test_another_library_reads_the_same_pixels(tmp_path, shape, levels):
+    pixels = np.random.default_rng(levels).integers(256 - levels, 256, shape, np.uint8)
+    frame = Frame(pixels, PixelFormat.RGB8 if pixels.ndim == 3 else PixelFormat.MONO8, 0)
+    write_capture(tmp_path, 0, Capture("top", "v1", {"white": frame}, None, None))
+    with Image.open(tmp_path / "000-v1.white.png") as image:
+        image.verify()
+    with Image.open(tmp_path / "000-v1.white.png") as image:
+        assert np.array_equal(image, pixels)
 
 
 def test_red_is_red_in_a_viewer(tmp_path):
