@@ -90,6 +90,8 @@ class Provenance(_Entry):
     seed: int
     steps: int
     torch_version: str
+    parts: tuple[str, ...] = ()
+    """Those trained or validated on, which therefore cannot qualify the bundle."""
     fingerprints: tuple[
         Annotated[str, Field(pattern=r"^[0-9a-f]{16}( [A-Za-z0-9+/]{171}=)?$")], ...
     ] = ()

@@ -129,6 +129,7 @@ def train(
         seed=options.seed,
         steps=schedule.step,
         torch_version=str(torch.__version__),
+        parts=tuple(sorted({example.entry.part for example in examples})),
         fingerprints=tuple(sorted({example.fingerprint for example in examples})),
     )
     with replacing(out) as staging:
