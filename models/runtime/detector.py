@@ -27,11 +27,13 @@ class Detector(Scorer):
         available = onnxruntime.get_available_providers()
         if missing := [name for name in providers if name not in available]:
             raise BundleError(f"ONNX Runtime has no {missing[0]}; it has {', '.join(available)}")
+        # The runtime's own default counts the machine's cores, not those that we may use.
+        threads = threads or len(os.sched_getaffinity(0))
         view_graph, face_graph = (
             _OnnxGraph(bundle.folder / name, threads, providers)
             for name in (VIEW_GRAPH, FACE_GRAPH)
         )
-        super().__init__(bundle.manifest, view_graph, face_graph)
+        super().__init__(bundle.manifest, view_graph, face_graph, threads)
         self.bundle = bundle
         try:
             error = known_answer_error(bundle.folder / KNOWN_ANSWER, bundle.manifest, self)
@@ -54,10 +56,9 @@ class Detector(Scorer):
 
 
 class _OnnxGraph:
-    def __init__(self, path: Path, threads: int | None, providers: Sequence[str]) -> None:
+    def __init__(self, path: Path, threads: int, providers: Sequence[str]) -> None:
         options = onnxruntime.SessionOptions()
-        # The runtime's own default counts the machine's cores, not those that we may use.
-        options.intra_op_num_threads = threads or len(os.sched_getaffinity(0))
+        options.intra_op_num_threads = threads
         # Spinning between calls would take a core from the cell's other work.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         options.add_session_config_entry("session.inter_op.allow_spinning", "0")

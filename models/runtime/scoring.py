@@ -4,6 +4,7 @@ The face graph takes the view graph's maps of every view, `view_from_tile` and t
 coordinates. It gives `seen`, then each model's defect logit and kind logits.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -26,10 +27,14 @@ LastViews = dict[Window, int]
 
 
 class Scorer:
-    def __init__(self, manifest: Manifest, view_graph: Graph, face_graph: Graph) -> None:
+    def __init__(
+        self, manifest: Manifest, view_graph: Graph, face_graph: Graph, threads: int = 1
+    ) -> None:
         self._manifest = manifest
         self._view_graph = view_graph
         self._face_graph = face_graph
+        # A second tile is merged while the first is in the graph. More would only take memory.
+        self._tiles_at_once = min(threads, 2)
 
     def score(self, sample: Sample) -> FaceEvidence:
         face = self.begin_face(sample.grid_shape)
@@ -38,19 +43,27 @@ class Scorer:
         return face.evidence()
 
     def begin_face(self, grid_shape: tuple[int, int]) -> "FaceScoring":
-        return FaceScoring(self._manifest, self._view_graph, self._face_graph, grid_shape)
+        return FaceScoring(
+            self._manifest, self._view_graph, self._face_graph, grid_shape, self._tiles_at_once
+        )
 
 
 class FaceScoring:
     """Merges any number of views on a face's grid. Working ahead never changes the evidence."""
 
     def __init__(
-        self, manifest: Manifest, view_graph: Graph, face_graph: Graph, grid_shape: tuple[int, int]
+        self,
+        manifest: Manifest,
+        view_graph: Graph,
+        face_graph: Graph,
+        grid_shape: tuple[int, int],
+        tiles_at_once: int,
     ) -> None:
         self.grid_shape = grid_shape
         self.views: list[View] = []
         self.last_views: LastViews = {}
         self._manifest, self._view_graph, self._face_graph = manifest, view_graph, face_graph
+        self._tiles_at_once = tiles_at_once
         self._step_px = step_px = manifest.tiling.alignment_px
         rows, columns = (round_up(length, step_px) for length in grid_shape)
         self._surroundings = dict(
@@ -78,8 +91,10 @@ class FaceScoring:
 
     def work_ahead(self, earlier_part: LastViews) -> None:
         """Scores the tiles that no further view showed on an earlier part; all, without one."""
-        for tile in [tile for tile in self._stale if earlier_part.get(tile, 0) <= len(self.views)]:
-            self._score_tile(tile)
+        ready = [tile for tile in self._stale if earlier_part.get(tile, 0) <= len(self.views)]
+        with ThreadPoolExecutor(self._tiles_at_once) as pool:
+            list(pool.map(self._score_tile, ready))
+        self._stale.difference_update(ready)
 
     def evidence(self) -> FaceEvidence:
         self.work_ahead({})
@@ -106,7 +121,6 @@ class FaceScoring:
             cells = np.maximum.reduce([cells[:, phase::stride] for phase in range(stride)])
             piece[0, 0][cells < SEEN_FROM] = UNSEEN_LOGIT
             whole[:, *tile.slices(stride)] = piece[0, :, *tile.within(outer).slices(stride)]
-        self._stale.remove(tile)
 
     def _face_inputs(
         self, in_sight: list[tuple[EncodedView, Window]], tile: Window
