@@ -20,6 +20,7 @@ from cell.cli.export import export, report
 from cell.cli.hil import hil
 from cell.cli.import_keras import import_keras
 from cell.cli.inspect import inspect
+from cell.cli.migrate import migrate
 from cell.cli.outbox import outbox
 from cell.cli.plan import plan
 from cell.cli.qualification import activate, override, qualification
@@ -69,8 +70,9 @@ _add("Run", demo, run, check, users, service)
 _add("Models", train, evaluate, inspect, import_keras, activate)
 _add("Commission", hil, calibrate, plan, teach, collect, annotate)
 _add("Qualify", qualify, reference, qualification, override)
-_add("Records", results, review, export, report, audit, outbox, replay, backup, restore, verify)
+_add("Records", results, review, export, report, audit, outbox, replay)
 app.command("yield", rich_help_panel="Records")(shift_yield)
+_add("Keep", backup, restore, verify, migrate)
 _add("Simulate and measure", emulate, simulate, simulate_parts, simulate_labels, bench)
 
 

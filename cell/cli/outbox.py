@@ -10,6 +10,7 @@ import typer
 
 from cell.cli.options import DEFAULT_DATA_DIR, DataDirOption, JsonOption
 from cell.cli.output import print_json, refuse, refusing, tell
+from cell.cli.review import system_account
 
 if TYPE_CHECKING:
     from cell.records.outbox import Message, Outbox
@@ -77,20 +78,14 @@ def _rejected(box: "Outbox", number: int, data_dir: Path) -> "Message":
 def _resent(
     box: "Outbox", messages: Iterable["Message"], outdated: bool, skipped: list[str]
 ) -> Iterator["Message"]:
-    import os
-    import pwd
     from dataclasses import replace
 
     from cell.records.outbox import Delivery
 
-    try:
-        actor = pwd.getpwuid(os.getuid()).pw_name
-    except KeyError:
-        actor = f"user {os.getuid()}"
     for message in messages:
         if not outdated and (later := box.superseding(message)):
             skipped.append(f"message {message.sequence} was followed by {later}")
-        elif box.resend(message.sequence, actor):
+        elif box.resend(message.sequence, system_account()):
             yield replace(message, state=Delivery.PENDING)
 
 

@@ -2,10 +2,10 @@
 
 from typing import Annotated
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
-from scipy.spatial.transform import Rotation
 
 
 class Section(BaseModel):
@@ -30,6 +30,8 @@ class Pose(Section):
     def matrix(self) -> NDArray[np.float64]:
         """The 4×4 transform from this frame to its parent."""
         transform = np.eye(4)
-        transform[:3, :3] = Rotation.from_euler("xyz", self.rotation_deg, degrees=True).as_matrix()
+        # Not SciPy, whose import would cost every process a third of a second.
+        x, y, z = (cv2.Rodrigues(turn)[0] for turn in np.diag(np.radians(self.rotation_deg)))
+        transform[:3, :3] = z @ y @ x
         transform[:3, 3] = self.position_mm
         return transform

@@ -14,9 +14,10 @@ from datetime import datetime
 from pathlib import Path
 
 from cell.records import durable, lock
-from cell.records.database import FILE_NAME, has_database, to_microseconds
+from cell.records.database import FILE_NAME, MIGRATIONS, has_database, to_microseconds
 from cell.records.errors import StorageError, storage_errors
 from cell.records.layout import BACKUP_MARKER, FRAMES, INSPECTIONS, is_labelled
+from cell.records.purpose import TRIALS
 from cell.records.reader import Records
 from cell.records.setups import BUNDLES
 from cell.records.store import Store
@@ -29,7 +30,15 @@ from cell.records.verification import (
 FORMAT_VERSION = 1
 _RESTORE_MARKER = "restore.partial"
 _SNAPSHOT = f"{FILE_NAME}.partial"
-_NOT_COPIED = {INSPECTIONS, BUNDLES, BACKUP_MARKER, _RESTORE_MARKER, lock.FILE_NAME, "lost+found"}
+_NOT_COPIED = {
+    INSPECTIONS,
+    BUNDLES,
+    TRIALS,
+    BACKUP_MARKER,
+    _RESTORE_MARKER,
+    lock.FILE_NAME,
+    "lost+found",
+}
 _FOLDERS = """
 SELECT inspection_id, folder, removed_us IS NULL AS has_frames
 FROM starts LEFT JOIN frame_removals USING (inspection_id)
@@ -52,6 +61,9 @@ def back_up(data_dir: Path, backup: Path, now: datetime, *, frames: bool = True)
     Without `frames`, it takes only those of parts that await review or are labelled.
     """
     with Records.open(data_dir) as source, storage_errors(f"back up {data_dir} to {backup}"):
+        if source.database.format_on_disk < len(MIGRATIONS):
+            # The copy would be of the new format, and of no use for going back.
+            raise source.database.outdated("Back it up with the release that wrote it")
         _refuse_nesting(source.data_dir, backup)
         _claim(backup, BACKUP_MARKER, {"format_version": FORMAT_VERSION, "frames": frames})
         with lock.exclusive(backup), source.database.reading() as live:
@@ -62,9 +74,13 @@ def back_up(data_dir: Path, backup: Path, now: datetime, *, frames: bool = True)
                 updated = _copy_files(snapshot, source.data_dir, backup, known_id)
                 _adopt_removals(snapshot, live)
             _put_in_place(backup)
+            problems = []
+            # After the main database, so that every run which it names is there.
+            if has_database(data_dir / TRIALS):
+                problems = back_up(data_dir / TRIALS, backup / TRIALS, now, frames=frames).problems
             with Records.open(backup) as copy:
                 _drop_removed_frames(copy)
-                return _check(copy, updated)
+                return _check(copy, updated, problems)
 
 
 def restore(backup: Path, data_dir: Path, clock: Callable[[], datetime]) -> Copied:
@@ -86,12 +102,15 @@ def restore(backup: Path, data_dir: Path, clock: Callable[[], datetime]) -> Copi
             durable.make_folder(data_dir / INSPECTIONS)
             with closing(_snapshot(saved, data_dir)) as snapshot:
                 updated = _copy_files(snapshot, backup, data_dir, known_id=0)
+            problems = []
+            if has_database(backup / TRIALS) and not has_database(data_dir / TRIALS):
+                problems = restore(backup / TRIALS, data_dir / TRIALS, clock).problems
             # First, so that no repeated restore can ever replace a database that is in use.
             (data_dir / _RESTORE_MARKER).unlink()
             _put_in_place(data_dir)
     with Store(data_dir, clock) as store:
         store.audit("cell restore", "restored", backup=str(backup.resolve()))
-        return _check(store.records, updated)
+        return _check(store.records, updated, problems)
 
 
 def _refuse_nesting(source: Path, target: Path) -> None:
@@ -210,10 +229,10 @@ def _drop_removed_frames(copy: Records) -> None:
                 shutil.rmtree(frames)
 
 
-def _check(copy: Records, updated: list[int]) -> Copied:
+def _check(copy: Records, updated: list[int], of_trials: list[str]) -> Copied:
     finished = finished_ids(copy)
     checked = sorted(set(finished).intersection(updated))
-    problems = list(setup_problems(copy))
+    problems = [*of_trials, *setup_problems(copy)]
     for id_ in checked:
         problems += inspection_problems(copy, id_)
     return Copied(len(finished), len(checked), problems)

@@ -4,8 +4,9 @@ import os
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from datetime import UTC, datetime, timedelta, timezone
+from functools import lru_cache
 from pathlib import Path
 
 from cell.records.errors import RESTORE, StorageError, storage_errors
@@ -21,12 +22,15 @@ class Database:
     """One connection, which any thread may use in turn."""
 
     def __init__(self, data_dir: Path, *, writable: bool, owner: bool = False) -> None:
-        """Only the owner, who holds the folder's lock, creates or upgrades the database."""
+        """Only the owner, who holds the folder's lock, creates or upgrades the database.
+
+        A reader of an older format gets an upgraded copy, and leaves the file as it is.
+        """
         self._path = data_dir / FILE_NAME
         write_mode = "mode=rwc" if owner else "mode=rw"
         self._turn = threading.RLock()
         with storage_errors(f"open {self._path}"):
-            self._connection = sqlite3.connect(
+            self._connection = self._file = sqlite3.connect(
                 f"{self._path.as_uri()}?{write_mode if writable else self._read_mode()}",
                 uri=True,
                 isolation_level=None,
@@ -37,12 +41,16 @@ class Database:
                 self._prepare(writable, owner)
                 self._opened = self._path.stat()
             except BaseException:
-                self._connection.close()
+                self._file.close()
                 raise
 
     def close(self) -> None:
         with self._turn:
-            self._connection.close()
+            self._file.close()
+
+    def outdated(self, remedy: str) -> StorageError:
+        problem = f"{self._path} has format {self.format_on_disk}, older than {len(MIGRATIONS)}"
+        return StorageError(problem, remedy)
 
     def interrupt(self) -> None:
         """Ends the query that another thread is running, if any, with a StorageError."""
@@ -77,22 +85,21 @@ class Database:
         return "immutable=1"
 
     def _prepare(self, writable: bool, owner: bool) -> None:
-        version = self._checked_version()
-        if version < len(MIGRATIONS) and not owner:
-            raise StorageError(
-                f"{self._path} has format {version}, older than {len(MIGRATIONS)}",
-                "Start the cell on this folder once, which upgrades it",
+        self.format_on_disk = self._checked_version()
+        is_older = self.format_on_disk < len(MIGRATIONS)
+        if is_older and writable and not owner:
+            raise self.outdated(
+                "Back it up with the release that wrote it, then run `cell migrate`"
             )
-        if not writable:
-            return
-        self._connection.executescript(
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON"
-        )
-        for number, migration in enumerate(MIGRATIONS[version:], version + 1):
+        if writable:
             self._connection.executescript(
-                f"BEGIN IMMEDIATE; {migration.read_text(encoding='utf-8')};"
-                f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {number}; COMMIT"
+                "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON"
             )
+            _upgrade(self._connection)
+            self.format_on_disk = len(MIGRATIONS)
+        elif is_older:
+            uri = f"{self._path.as_uri()}?{self._read_mode()}"
+            self._connection = _upgraded_copy(uri, self._path.stat().st_mtime_ns)
 
     def _checked_version(self) -> int:
         application, version, tables = self._connection.execute(
@@ -108,6 +115,27 @@ class Database:
                 "Use the newer version of inspection-cell that wrote it",
             )
         return int(version)
+
+
+def _upgrade(connection: sqlite3.Connection) -> None:
+    (version,) = connection.execute("PRAGMA user_version").fetchone()
+    for number, migration in enumerate(MIGRATIONS[version:], version + 1):
+        connection.executescript(
+            f"BEGIN IMMEDIATE; {migration.read_text(encoding='utf-8')};"
+            f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {number}; COMMIT"
+        )
+
+
+@lru_cache(maxsize=1)
+def _upgraded_copy(uri: str, _modified_ns: int) -> sqlite3.Connection:
+    """In a temporary file without a name. It is kept, as some commands open a folder many times."""
+    copy = sqlite3.connect("", isolation_level=None, check_same_thread=False)
+    with closing(sqlite3.connect(uri, uri=True)) as original:
+        original.backup(copy)
+    _upgrade(copy)
+    copy.execute("PRAGMA query_only = ON")
+    copy.row_factory = sqlite3.Row
+    return copy
 
 
 def has_database(data_dir: Path) -> bool:

@@ -44,6 +44,7 @@ from cell.records.setups import (
     load_setup,
     unused_bundles,
 )
+from cell.records.watermark import marked
 from cell.seeing.capture import CannotInspect, Capture
 from drivers.device import DeviceInfo, Provenance
 from models.runtime.bundle import Bundle
@@ -322,6 +323,8 @@ class Store:
                 **asdict(outcome.explanation),
                 "conditions": outcome.conditions,
             }
+            provenance = Provenance(start["provenance"])
+            pictures = {face: marked(jpeg, provenance) for face, jpeg in pictures.items()}
             sql.execute("UPDATE inspections SET verdict = ? WHERE id = ?", [outcome.verdict, id_])
             sql.execute(
                 "INSERT INTO outcomes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",

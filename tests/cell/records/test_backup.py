@@ -229,3 +229,17 @@ def test_a_damaged_database_replaces_no_sound_backup(store, setup, backup):
     with pytest.raises(StorageError, match=r"damaged|malformed"):
         save(store, backup)
     assert problems(backup) == []
+
+
+def test_the_runs_of_known_parts_are_a_snapshot_too(store, backup, tmp_path, clock):
+    """Copied as files, an earlier write-ahead log would undo the later database beside it."""
+    bundle = parts.make_bundle(tmp_path / "bundle")
+    with parts.open_store(store.data_dir / "trials") as trials:
+        setup = trials.keep(parts.make_recipe(), None, bundle)
+        parts.run_part(trials, setup)
+        save(store, backup)
+        parts.run_part(trials, setup, "NOK", ["dent"])
+    assert save(store, backup).problems == []
+    assert restore(backup, tmp_path / "spare", clock).problems == []
+    with Records.open(tmp_path / "spare/trials") as records:
+        assert [record.verdict for record in records.search(Search())] == ["OK", "NOK"]
