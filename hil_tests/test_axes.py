@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pytest
 
+from cell.commissioning.watch import Halt
 from hil_tests.bench.bench import Bench
 from hil_tests.bench.eyes import Eyes, shift_px, under_lamps
-from hil_tests.bench.moving import Halt, axis_bench, describe, moving
+from hil_tests.bench.moving import axis_bench, describe, moving
 from hil_tests.bench.settling import shortest_wait_s, with_margin_s
 from hil_tests.contracts import arm, turntable
 from hil_tests.contracts.axis import AxisBench

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
 from typing import Protocol
 
+from cell.commissioning.watch import Halt, Watch, fault_of
 from cell.configuration.lights import Shot
 from cell.configuration.needs import beyond_limits
 from cell.configuration.recipe import Station
@@ -17,12 +18,10 @@ from cell.sequencing.motion import Motion, Position
 from cell.sequencing.panel_link import PanelLink
 from drivers.camera.interface import Frame
 from drivers.device import DeviceError, DeviceInfo
-from drivers.panel.interface import Button, PanelOutputs
+from drivers.panel.interface import Button, PanelInputs, PanelOutputs
 
 _AGAIN = "Bring the arm to the load pose with its pendant, and run the command again"
-STOPPED = Fault("stopped", "Stopped on request", _AGAIN)
-EMERGENCY_STOP = Fault("emergency_stop", "The emergency stop is pressed", _AGAIN)
-DOOR_OPENED = Fault("door_opened", "The door was opened", _AGAIN)
+STOPPED = fault_of(Halt.STOP_BUTTON, _AGAIN)
 UNCONFIRMED = Fault("unconfirmed", "Nobody confirmed, so nothing moved", "Run the command again")
 
 CONFIRM_TIMEOUT_S = 600
@@ -74,9 +73,10 @@ class AttendedSession:
         await self._attendant.instruct(instruction)
         if self.devices.panel:
             await self._await_confirmation()
+        watch = Watch(self._read_panel, self._panel.inputs, _AGAIN)
         try:
             async with asyncio.TaskGroup() as group:
-                watching = group.create_task(self._watch())
+                watching = group.create_task(watch.keep(self._panel.poll_s))
                 await self._motion.enable()
                 self._cleared = True
                 try:
@@ -131,17 +131,17 @@ class AttendedSession:
     async def _await_confirmation(self) -> None:
         # Presses from before the instruction were not meant for it.
         self._panel.buttons.forget_presses()
-        await self._read_panel()
+        await self._read_commands()
         self._panel.buttons.accept_presses()
         give_up_s = asyncio.get_running_loop().time() + CONFIRM_TIMEOUT_S
         wanted = Button.RESET
         self._attendant.prompt(wanted)
         while asyncio.get_running_loop().time() < give_up_s:
             await asyncio.sleep(self._panel.poll_s)
-            commands = await self._read_panel()
+            commands = await self._read_commands()
             if Command.STOP in commands:
                 raise FaultError(UNCONFIRMED)
-            if self._safety_fault():
+            if not (self._panel.inputs.door_closed and self._panel.inputs.estop_released):
                 # Someone may have gone in since the reset.
                 self._panel.buttons.forget_presses()
                 if wanted is Button.START:
@@ -156,18 +156,10 @@ class AttendedSession:
                 self._attendant.prompt(wanted := Button.START)
         raise FaultError(UNCONFIRMED)
 
-    async def _watch(self) -> None:
-        while True:
-            commands = await self._read_panel()
-            if fault := self._safety_fault() or (STOPPED if Command.STOP in commands else None):
-                raise FaultError(fault)
-            await asyncio.sleep(self._panel.poll_s)
-
-    async def _read_panel(self) -> list[Command]:
+    async def _read_panel(self) -> PanelInputs:
         await self._panel.exchange(PanelOutputs())
-        return self._panel.buttons.commands(self._panel.inputs, asyncio.get_running_loop().time())
+        return self._panel.inputs
 
-    def _safety_fault(self) -> Fault | None:
-        if not self._panel.inputs.estop_released:
-            return EMERGENCY_STOP
-        return None if self._panel.inputs.door_closed else DOOR_OPENED
+    async def _read_commands(self) -> list[Command]:
+        inputs = await self._read_panel()
+        return self._panel.buttons.commands(inputs, asyncio.get_running_loop().time())

@@ -11,6 +11,7 @@ from cell.daemon.configuration import Configuration
 from cell.daemon.rig import Rig
 from cell.sequencing.deadlines import attempt_all
 from drivers.device import DeviceError, DeviceInfo, Provenance
+from drivers.panel.interface import PanelInputs
 from hil_tests.bench.results import Measurement, NotApplicable, Result
 from hil_tests.bench.technician import NotRun, Technician
 
@@ -34,8 +35,8 @@ class Bench:
         self._connected: set[str] = set()
         self._confirmed: str | None = None
         self._declined: set[str] = set()
-        self.stops_when_confirmed = 0
-        """The panel's count of stop presses. A later one takes the confirmation back."""
+        self.panel_when_confirmed = PanelInputs({}, frozenset(), True, True, None)
+        """A later press of stop takes the confirmation back."""
         self.part: str | None = None
         """The sort of part on the table, if known."""
 

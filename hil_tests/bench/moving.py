@@ -3,15 +3,14 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from enum import StrEnum
 from typing import Any
 
 import numpy as np
 
+from cell.commissioning.watch import Watch
 from cell.configuration.recipe import Side, Station
 from cell.sequencing.motion import Motion
 from cell.sequencing.way_back import way_back
-from drivers.panel.interface import Button, Panel, PanelInputs
 from hil_tests.bench.bench import Bench
 from hil_tests.bench.results import NotApplicable
 from hil_tests.contracts.axis import AxisBench
@@ -20,40 +19,7 @@ AXES = ("arm", "turntable")
 _TABLE_TRAVEL_DEG = 40
 _LEAST_TRAVEL_DEG = 5
 _POLL_S = 0.02
-
-
-class Halt(StrEnum):
-    STOP_BUTTON = "stop_button"
-    DOOR = "door"
-    EMERGENCY_STOP = "emergency_stop"
-
-
-class Watch:
-    """Reads the panel as the daemon would, and raises at any halt but the one that is expected."""
-
-    def __init__(self, panel: Panel, stops_before: int) -> None:
-        self._panel, self._stops_before = panel, stops_before
-        self.expected: Halt | None = None
-        self.seen = asyncio.Event()
-
-    async def look(self) -> None:
-        for halt in self._halts(await self._panel.read()):
-            assert halt is self.expected, f"halted by the {halt.replace('_', ' ')}"
-            self.seen.set()
-
-    async def keep(self) -> None:
-        while True:
-            await self.look()
-            await asyncio.sleep(_POLL_S)
-
-    def _halts(self, inputs: PanelInputs) -> list[Halt]:
-        active = {
-            Halt.STOP_BUTTON: Button.STOP in inputs.held
-            or inputs.presses[Button.STOP] > self._stops_before,
-            Halt.DOOR: not inputs.door_closed,
-            Halt.EMERGENCY_STOP: not inputs.estop_released,
-        }
-        return [halt for halt in Halt if active[halt]]
+_AGAIN = "Run the test again"
 
 
 @asynccontextmanager
@@ -64,10 +30,10 @@ async def moving(bench: Bench, motion: str) -> AsyncIterator[Watch]:
     returning = "First the cell returns slowly to its load pose, and homes the table if need be"
     if await bench.confirm(f"{motion}. {returning}"):
         bench.reconnect_later(*AXES)  # As at a reset, so that the arm may power up.
-        bench.stops_when_confirmed = (await panel.read()).presses[Button.STOP]
-    watch = Watch(panel, bench.stops_when_confirmed)
+        bench.panel_when_confirmed = await panel.read()
+    watch = Watch(panel.read, bench.panel_when_confirmed, _AGAIN)
     async with asyncio.TaskGroup() as group:
-        watching = group.create_task(watch.keep())
+        watching = group.create_task(watch.keep(_POLL_S))
         await bench.connect(*AXES)
         await watch.look()
         await _return_to_load_pose(bench, bench.recipe.sides)

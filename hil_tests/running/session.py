@@ -5,6 +5,7 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -17,7 +18,7 @@ from cell.configuration.problems import ConfigError, suggest
 from cell.configuration.recipe import Recipe
 from cell.configuration.settings import Settings
 from cell.daemon.claims import claim_devices
-from cell.daemon.configuration import load_configuration
+from cell.daemon.configuration import Configuration, load_configuration
 from cell.daemon.rig import Rig
 from cell.emulation.hands import Hands
 from cell.emulation.remote import ask
@@ -47,12 +48,11 @@ def run_job(job: Job) -> bool:
     _check_selection(job, rig)
     started = datetime.now().astimezone()
     folder = (job.out or Path(f"hil-{started:%Y%m%d-%H%M%S}")).resolve()
-    for_inspecting = [*job.overrides, f"storage.data_dir={folder / 'inspections'}"]
     with _alone(settings), device_loop() as loop:
         technician = _technician(job, rig, loop)
         _make_folder(folder)
         bench = Bench(
-            rig, recipe, technician, partial(load_configuration, job.config, for_inspecting)
+            rig, recipe, technician, partial(_for_inspecting, job, folder / "inspections")
         )
         plugin = Plugin(job, bench, loop, partial(report.announce, as_json=job.as_json))
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -71,6 +71,13 @@ def run_job(job: Job) -> bool:
     run = report.Run(job, started, bench, [*plugin.results.values()])
     report.conclude(run, folder, job.as_json)
     return run.verdict == report.PASSED
+
+
+def _for_inspecting(job: Job, data_dir: Path) -> Configuration:
+    """With the bundles that production's data folder has activated, but storing elsewhere."""
+    configuration = load_configuration(job.config, job.overrides)
+    settings = load_document(job.config, Settings, [*job.overrides, f"storage.data_dir={data_dir}"])
+    return replace(configuration, settings=settings, activations={})
 
 
 def _recipe(job: Job, settings: Settings) -> Recipe:

@@ -12,10 +12,12 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 from cell.cli.main import app
+from cell.commissioning.watch import Halt
 from cell.configuration.documents import load_document
 from cell.configuration.recipe import Recipe
 from cell.configuration.settings import Settings
 from cell.daemon.rig import Rig
+from cell.machine.faults import FaultError
 from drivers.camera.interface import Frame, PixelFormat
 from drivers.device import DeviceError, DeviceInfo, Provenance
 from drivers.display.patterns import BLACK, Uniform
@@ -24,7 +26,7 @@ from drivers.sim.cell import Motion
 from hil_tests import test_axes, test_display
 from hil_tests.bench.bench import Bench
 from hil_tests.bench.eyes import shift_px
-from hil_tests.bench.moving import AXES, Halt, moving
+from hil_tests.bench.moving import AXES, moving
 from hil_tests.bench.settling import shortest_wait_s
 from hil_tests.bench.technician import Automaton, NotRun, Person
 from hil_tests.contracts.axis import check_it_is_there_when_a_move_returns
@@ -143,7 +145,7 @@ async def test_a_stop_while_the_axes_connect_takes_the_yes_back(monkeypatch):
     bench = make_bench()
     cell, connect = bench.rig.simulation, bench.devices.arm.connect
     monkeypatch.setattr(cell.arm, "connect", connect_slowly)
-    with pytest.RaisesGroup(pytest.RaisesExc(AssertionError, match="halted by the stop button")):
+    with pytest.RaisesGroup(pytest.RaisesExc(FaultError, match="Stopped on request")):
         async with moving(bench, "The table will turn"):
             await cell.turntable.move_to(10, 10, 10)
     assert not has_moved(bench)

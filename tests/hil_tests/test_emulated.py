@@ -154,5 +154,5 @@ def test_the_technician_can_halt_any_motion(serve, tmp_path, halt):
             rig.do("press stop")
         assert program.process.wait(120) == 1
     assert rig.stays_still()[1] < -78
-    expected = {"Ctrl-C": "interrupted", "stop button": "halted by the stop button"}[halt]
+    expected = {"Ctrl-C": "interrupted", "stop button": "Stopped on request"}[halt]
     assert expected in (out / "report.html").read_text()
