@@ -1,7 +1,5 @@
 """The arm's poses, from a table with one row for each photograph."""
 
-import csv
-import io
 import math
 import re
 from collections.abc import Sequence
@@ -13,8 +11,9 @@ from scipy.spatial.transform import Rotation
 from cell.commissioning.calibration.fitting import rigid
 from cell.commissioning.calibration.report import CalibrationError
 from cell.seeing.pixels import Matrix
+from models.data.images import DataError
+from models.data.tables import readings
 
-_MAX_BYTES = 1_000_000
 _POSITION, _QUATERNION, _VECTOR = ("x", "y", "z"), ("qx", "qy", "qz", "qw"), ("rx", "ry", "rz")
 _UNITS = {"m": 1000.0, "mm": 1.0, "rad": 1.0, "deg": math.pi / 180}
 _HEADING = re.compile(r"\W*([a-z]+)[\W_]*([a-z]*)\W*")
@@ -50,21 +49,14 @@ def read_poses(path: Path, photographs: Sequence[Path]) -> dict[Path, Matrix]:
 def _table(path: Path) -> tuple[dict[str, str], list[tuple[int, Row]]]:
     """Each column's unit, and the rows with their line numbers."""
     try:
-        if path.stat().st_size > _MAX_BYTES:
-            raise CalibrationError(f"{path}: larger than the limit, {_MAX_BYTES} bytes")
-        text = path.read_text(encoding="utf-8-sig")
-        for separator in ",;\t|":
-            reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-            for cells in reader:
+        for rows in readings(path):
+            for position, (_, cells) in enumerate(rows):
                 headings = [_heading(cell) for cell in cells]
                 names = [name for name, _ in headings]
                 if _is_header(names):
-                    rows = [(reader.line_num, row) for row in reader if "".join(row).strip()]
-                    return _units(path, headings), _named(path, names, rows)
-    except OSError as error:
-        raise CalibrationError(f"{path}: {error.strerror}. Name the table with --poses") from None
-    except (UnicodeDecodeError, csv.Error):
-        raise CalibrationError(f"{path}: not a table in UTF-8. Save it as CSV UTF-8") from None
+                    return _units(path, headings), _named(path, names, rows[position + 1 :])
+    except DataError as error:
+        raise CalibrationError(f"{error}. Name the table with --poses") from None
     raise CalibrationError(
         f"{path}: no header with the columns image, x, y, z and either qx, qy, qz, qw or rx, ry, rz"
     )
@@ -104,7 +96,7 @@ def _named(
                 f"{path}, line {line}: more values than columns. With decimal commas, separate"
                 " the columns by semicolons"
             )
-    return [(line, dict(zip(names, map(str.strip, row), strict=False))) for line, row in rows]
+    return [(line, dict(zip(names, row, strict=False))) for line, row in rows]
 
 
 def _photograph(name: str, photographs: Sequence[Path]) -> Path:

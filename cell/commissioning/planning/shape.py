@@ -1,5 +1,6 @@
 """A part's surface as triangles, lying on the table."""
 
+import re
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
@@ -14,12 +15,14 @@ from cell.commissioning.planning.frames import Array, carry
 from cell.configuration.cad import MM_PER_UNIT, Lie
 from cell.configuration.faces import Face
 from cell.configuration.schema import Pose
+from models.data.images import DataError, read_limited
 
 MAX_TRIANGLES = 1_000_000
 MAX_FILE_MB = 200
 SIZES_MM = (15, 1500)
 _FORMATS = ("stl", "obj", "ply")
 _STL_HEADER_BYTES, _STL_TRIANGLE_BYTES = 84, 50
+_PLY_HEADER_BYTES = 10_000
 _ROTATIONS_UP_DEG = {
     "+x": (0, -90, 0),
     "-x": (0, 90, 0),
@@ -113,26 +116,32 @@ def _read_mesh(path: Path) -> trimesh.Trimesh:
     if kind not in _FORMATS:
         raise PlanError(f"{path} is not an STL, OBJ or PLY file. Export the part as one")
     try:
-        size_bytes = path.stat().st_size
-        with path.open("rb") as file:
-            stated = int.from_bytes(file.read(_STL_HEADER_BYTES)[-4:], "little")
-    except OSError as error:
-        raise PlanError(f"{path} cannot be read ({error.strerror}). Check the path") from None
-    if size_bytes > MAX_FILE_MB * 1e6:
-        raise PlanError(f"{path} is over the limit of {MAX_FILE_MB} MB. Export it more coarsely")
-    if kind == "stl" and size_bytes == _STL_HEADER_BYTES + stated * _STL_TRIANGLE_BYTES:
-        _require_few_enough(path, stated)
+        _require_few_enough(path, _faces_declared(read_limited(path, MAX_FILE_MB), kind))
+    except DataError as error:
+        raise PlanError(f"{error}. Check the path, or export it more coarsely") from None
     try:
         mesh = trimesh.load_mesh(path, kind, process=False, skip_materials=True)
         _require_few_enough(path, len(mesh.faces))
-        is_sound = len(mesh.faces) > 0 and np.isfinite(mesh.triangles).all()
+        is_sound = mesh.triangles.shape[1:] == (3, 3) and np.isfinite(mesh.vertices).all()
     except PlanError:
         raise
     except Exception:  # Each of trimesh's readers fails in ways of its own.
         is_sound = False
-    if not is_sound:
+    if not is_sound or not len(mesh.faces):
         raise PlanError(f"{path} holds no sound triangles. Export it again as {kind.upper()}")
     return mesh
+
+
+def _faces_declared(content: bytes, kind: str) -> int:
+    """Parsing takes many times the file's size in memory, so this comes first."""
+    if kind == "obj":
+        return content.count(b"\nf ")
+    if kind == "ply":
+        stated = re.search(rb"element face (\d{1,12})", content[:_PLY_HEADER_BYTES])
+        return int(stated[1]) if stated else 0
+    count = int.from_bytes(content[_STL_HEADER_BYTES - 4 : _STL_HEADER_BYTES], "little")
+    is_binary = len(content) == _STL_HEADER_BYTES + count * _STL_TRIANGLE_BYTES
+    return count if is_binary else content.count(b"endfacet")
 
 
 def _require_few_enough(path: Path, triangles: int) -> None:
