@@ -6,7 +6,6 @@ from functools import cached_property
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import distance_transform_edt
 
 from drivers.display.patterns import BLACK
 from drivers.sim.arrays import Field, Transform
@@ -209,6 +208,8 @@ class SolidScene:
 
     def _coarse_depth_mm(self, solid: Solid) -> Field:
         """Beside the part it is the part's, whose edges are blurred by their own distance."""
+        from scipy.ndimage import distance_transform_edt  # Slow, and flat parts need none of it.
+
         directions = self._directions(coarse_rays(self._rig.lens))
         triangle, depth_mm = solid.cast(self._from_camera[:3, 3], directions)
         if (triangle < 0).all():

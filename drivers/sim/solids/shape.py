@@ -7,9 +7,6 @@ from pathlib import Path
 import numpy as np
 import shapely
 from numpy.typing import NDArray
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
-from scipy.spatial import KDTree
 
 from drivers.sim.arrays import Field, Transform, look_up
 from drivers.sim.optics.kinematics import shift, turn
@@ -63,6 +60,8 @@ class CutOutline(Outline):
 
 @lru_cache(maxsize=_MOST_FACES)
 def _depth_map(outline: CutOutline) -> tuple[Field, float, float]:
+    from scipy.spatial import KDTree
+
     material = outline.material()
     left, bottom, right, top = material.envelope.buffer(2 * _MAP_REACH_MM).bounds
     x, y = np.meshgrid(np.arange(left, right, _MAP_PITCH_MM), np.arange(bottom, top, _MAP_PITCH_MM))
@@ -84,6 +83,8 @@ class Solid:
     def __init__(self, file: MeshFile) -> None:
         import trimesh
         from embreex import mesh_construction, rtcore_scene
+        from scipy.sparse import coo_array
+        from scipy.sparse.csgraph import connected_components
 
         try:
             mesh = trimesh.load_mesh(file.path)
