@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import pickle
 import socket
 import sys
 from collections.abc import Callable
@@ -10,9 +9,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from drivers.device import DeviceError
-from drivers.process.serve import EXIT_GRACE_S, LENGTH, pack
+from drivers.process.serve import EXIT_GRACE_S
+from drivers.process.wire import Incoming, Pieces, pack
 
 _REMEDY = "Press reset to restart it; if this repeats, see the log"
+_STEP_BYTES = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,20 @@ class _Link:
     process: asyncio.subprocess.Process
     reader: asyncio.StreamReader
     writer: asyncio.StreamWriter
+
+    async def exchange(self, request: Pieces) -> Incoming:
+        """In small steps, so that the largest frames never hold up the event loop."""
+        for piece in request:
+            for start in range(0, len(piece), _STEP_BYTES):
+                self.writer.write(piece[start : start + _STEP_BYTES])
+                await self.writer.drain()
+                await asyncio.sleep(0)
+        reply = Incoming()
+        while room := reply.room():
+            data = await self.reader.read(len(room))
+            room[: len(data)] = data
+            reply.took(len(data))
+        return reply
 
 
 class ChildProcess:
@@ -46,7 +61,7 @@ class ChildProcess:
         await self.close()
         ours, theirs = socket.socketpair()
         with theirs:
-            reader, writer = await asyncio.open_connection(sock=ours, limit=1 << 22)
+            reader, writer = await asyncio.open_connection(sock=ours, limit=_STEP_BYTES)
             try:
                 process = await asyncio.create_subprocess_exec(
                     *(sys.executable, "-P", "-m", "drivers.process.serve", str(theirs.fileno())),
@@ -68,7 +83,8 @@ class ChildProcess:
     async def call(self, method: str, *args: object, timeout_s: float) -> Any:
         """Run a method, after earlier calls. Its exceptions are raised here.
 
-        Cancelling abandons the answer but not the work, so later calls stay in step.
+        Cancelling abandons the answer but not the work, so later calls stay in step. Arrays among
+        the arguments are not copied, so they must not change meanwhile.
         """
         exchange = asyncio.create_task(self._exchange(method, pack((method, args)), timeout_s))
         self._exchanges.add(exchange)
@@ -92,25 +108,23 @@ class ChildProcess:
         if not exchange.cancelled():
             exchange.exception()  # An abandoned call's failure has nobody to hear it.
 
-    async def _exchange(self, method: str, request: bytes, timeout_s: float) -> Any:
+    async def _exchange(self, method: str, request: Pieces, timeout_s: float) -> Any:
         async with self._turn:
             link = self._link
             if link is None:
                 raise DeviceError(self._name, "its process is not running", _REMEDY)
             try:
                 async with asyncio.timeout(timeout_s):
-                    link.writer.write(request)
-                    (size,) = LENGTH.unpack(await link.reader.readexactly(LENGTH.size))
-                    reply = await link.reader.readexactly(size)
+                    reply = await link.exchange(request)
             except TimeoutError:
                 await self._end(grace_s=0)
                 problem = f"{method} did not finish within {timeout_s:g} s"
                 raise DeviceError(self._name, problem, _REMEDY) from None
-            except (asyncio.IncompleteReadError, ConnectionError):
+            except (EOFError, ConnectionError):
                 await self._end(grace_s=EXIT_GRACE_S)
                 problem = f"its process ended during {method} (status {link.process.returncode})"
                 raise DeviceError(self._name, problem, _REMEDY) from None
-        value, error = pickle.loads(reply)
+        value, error = reply.unpack()
         if error is not None:
             raise error
         return value

@@ -5,31 +5,29 @@ import pickle
 import select
 import signal
 import socket
-import struct
 import sys
 import threading
 import traceback
-from typing import Any, BinaryIO
+from typing import Any
 
-LENGTH = struct.Struct("!Q")
+from drivers.process.wire import Incoming, Pieces, pack
+
 EXIT_GRACE_S = 3
 
 
-def pack(message: object) -> bytes:
-    body = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
-    return LENGTH.pack(len(body)) + body
+def _send(link: socket.socket, pieces: Pieces) -> None:
+    for piece in pieces:
+        link.sendall(piece)
 
 
-def _receive(stream: BinaryIO) -> Any:
-    header = stream.read(LENGTH.size)
-    size = LENGTH.unpack(header)[0] if len(header) == LENGTH.size else -1
-    body = stream.read(max(size, 0))
-    if len(body) != size:
-        raise EOFError
-    return pickle.loads(body)
+def _receive(link: socket.socket) -> Any:
+    incoming = Incoming()
+    while room := incoming.room():
+        incoming.took(link.recv_into(room))
+    return incoming.unpack()
 
 
-def _pack_failure(error: Exception) -> bytes:
+def _pack_failure(error: Exception) -> Pieces:
     error.add_note("In the child process:\n" + "".join(traceback.format_exception(error)))
     try:
         pickle.loads(pickle.dumps(error))
@@ -46,23 +44,25 @@ def _exit_after_hang_up(link: socket.socket) -> None:
     signal.alarm(EXIT_GRACE_S)  # The kernel then ends us, even inside a call that never returns.
 
 
-def _serve(link: socket.socket, stream: BinaryIO) -> None:
-    sys.path[:] = _receive(stream)
+def _answer(served: object, method: str, args: tuple[object, ...]) -> Pieces:
     try:
-        factory, args = _receive(stream)
+        return pack((getattr(served, method)(*args), None))
+    except Exception as error:
+        return _pack_failure(error)
+
+
+def _serve(link: socket.socket) -> None:
+    sys.path[:] = _receive(link)
+    try:
+        factory, args = _receive(link)
         served = factory(*args)
     except Exception as error:
-        link.sendall(_pack_failure(error))
+        _send(link, _pack_failure(error))
         return
     try:
-        reply = pack((None, None))
+        _send(link, pack((None, None)))
         while True:
-            link.sendall(reply)
-            method, args = _receive(stream)
-            try:
-                reply = pack((getattr(served, method)(*args), None))
-            except Exception as error:
-                reply = _pack_failure(error)
+            _send(link, _answer(served, *_receive(link)))
     finally:
         if hasattr(served, "close"):
             served.close()
@@ -73,8 +73,8 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     link = socket.socket(fileno=int(sys.argv[1]))
     threading.Thread(target=_exit_after_hang_up, args=[link], daemon=True).start()
-    with link.makefile("rb") as stream, contextlib.suppress(EOFError, ConnectionError):
-        _serve(link, stream)
+    with contextlib.suppress(EOFError, ConnectionError):
+        _serve(link)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,11 @@
 import asyncio
 import os
 import select
+import signal
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from drivers.device import DeviceError
@@ -22,6 +24,22 @@ async def child():
 async def test_large_values_cross_intact(child):
     payload = os.urandom(9_000_000)
     assert await child.call("echo", payload, timeout_s=30) == payload
+
+
+async def test_arrays_of_any_layout_cross_intact_and_writable(child):
+    whole = np.random.default_rng(0).integers(0, 256, (1200, 900, 3), np.uint8)
+    sent = [whole, whole[::2, 1:], whole.T, whole[:0], np.array(1.5), np.eye(4)]
+    for there, back in zip(sent, await child.call("echo", sent, timeout_s=30), strict=True):
+        assert np.array_equal(there, back)
+        assert back.dtype == there.dtype
+        assert back.flags.writeable
+
+
+async def test_a_child_that_stops_reading_a_large_call_is_killed(child):
+    os.kill(await child.call("pid", timeout_s=30), signal.SIGSTOP)
+    with pytest.raises(DeviceError, match="did not finish"):
+        await child.call("echo", np.zeros(9_000_000, np.uint8), timeout_s=0.1)
+    assert not child.running
 
 
 async def test_errors_cross_and_the_child_lives_on(child):
