@@ -3,16 +3,17 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from statistics import fmean
+from typing import TYPE_CHECKING
 
 from cell.configuration.lights import Light
 from cell.seeing.capture import Capture
-from cell.seeing.pixels import photosites
-from cell.seeing.views import SeenView
+from cell.seeing.pixels import SPARSE, photosites
+
+if TYPE_CHECKING:
+    from cell.seeing.views import SeenView
 
 BRIGHTNESS = "brightness"
 BLUR = "blur_px"
-# Odd, so that every colour of a mosaic is met.
-_SPARSE = (slice(None, None, 3),) * 2
 
 
 class Conditions:
@@ -20,14 +21,14 @@ class Conditions:
         self._lights = lights
         self._values: dict[str, list[float]] = defaultdict(list)
 
-    def add(self, capture: Capture, seen: SeenView) -> None:
+    def add(self, capture: Capture, seen: "SeenView") -> None:
         if seen.blur_px is not None:
             self._values[BLUR].append(seen.blur_px)
         # Distortion shifts the face by a few pixels, which a mean over it does not feel.
-        on_face = seen.view.valid[_SPARSE]
+        on_face = seen.view.valid[SPARSE]
         for light in self._lights if on_face.any() else ():
             for shot in light.shots():
-                levels = photosites(capture.frames[shot.name])[seen.window][_SPARSE]
+                levels = photosites(capture.frames[shot.name])[seen.window][SPARSE]
                 self._values[f"{BRIGHTNESS}:{light.name}"].append(levels[on_face].mean())
 
     def means(self) -> dict[str, float]:

@@ -1,12 +1,13 @@
 """Which pixels of a view are exposed well enough to count."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
 from cell.seeing.capture import CannotInspect
 from cell.seeing.geometry import ViewGeometry
-from cell.seeing.pixels import Bytes, Floats, Lens, Mask, Window, photosites, typical
+from cell.seeing.pixels import SPARSE, Bytes, Floats, Lens, Mask, Window, photosites, quantile
 from drivers.camera.interface import Frame
 
 SATURATED_LEVEL = 254
@@ -24,7 +25,12 @@ class Crop:
     geometry: ViewGeometry
 
     def of(self, image: Bytes | Floats) -> Floats:
-        return self.lens.undistort(image, self.window).astype(np.float32)
+        return np.asarray(self.lens.undistort(image, self.window), np.float32)
+
+    def typical_of(self, image: Bytes) -> float:
+        """`typical(self.of(image), self.on_face)`, without the pixels that it would skip."""
+        rows, columns = (slice(span.start, span.stop, SPARSE[0].step) for span in self.window)
+        return quantile(self.lens.undistort(image, (rows, columns))[self.on_face[SPARSE]], 0.5)
 
     def wrong_light(self, light: str, observed: str) -> CannotInspect:
         return CannotInspect(
@@ -55,18 +61,20 @@ class Lit:
 
 def unclipped(crop: Crop, light: str, frames: list[Frame]) -> Mask:
     """Pixels that no frame saturates. Refuses a view that is dark or saturated throughout."""
-    brightest = np.maximum.reduce([photosites(frame) for frame in frames])
-    clipped = crop.of((brightest >= SATURATED_LEVEL).astype(np.float32)) > 0
-    if clipped[crop.on_face].mean() > 0.5:
+    brightest = reduce(np.maximum, map(photosites, frames))
+    usable, saturated = crop.on_face.copy(), brightest >= SATURATED_LEVEL
+    if saturated.any():
+        usable &= crop.of(saturated.astype(np.float32)) == 0
+    if 2 * np.count_nonzero(usable) < np.count_nonzero(crop.on_face):
         raise CannotInspect(
             "saturated",
             f"View {crop.view} is saturated under light {light}",
             "Shade the cell from sunlight, or shorten the light's exposure_us",
         )
-    if typical(crop.of(brightest), crop.on_face) < DARK_LEVEL:
+    if crop.typical_of(brightest) < DARK_LEVEL:
         raise CannotInspect(
             "dark",
             f"View {crop.view} is dark under light {light}",
             "Check the lens cap, the LCD and the lamps, or lengthen the light's exposure_us",
         )
-    return crop.on_face & ~clipped
+    return usable

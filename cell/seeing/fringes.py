@@ -19,6 +19,7 @@ from cell.seeing.pixels import (
     local_mean,
     photosites,
     project,
+    quantile,
     to_grey,
     to_rgb,
     typical,
@@ -105,9 +106,11 @@ def _level_mosaic(cosine: Floats, sine: Floats) -> None:
     gains = np.array(
         [np.hypot(cosine[site][::4, ::4], sine[site][::4, ::4]).mean() for site in sites]
     )
-    for site, gain in zip(sites, gains.mean() / np.maximum(gains, 1e-3), strict=True):
-        cosine[site] *= gain
-        sine[site] *= gain
+    levelling = (gains.mean() / np.maximum(gains, 1e-3)).reshape(2, 2)
+    for row, pair in enumerate(levelling):
+        along_row = np.tile(pair, cosine.shape[1])[: cosine.shape[1]]
+        cosine[row::2] *= along_row
+        sine[row::2] *= along_row
 
 
 def _remove_flicker(cosine: Floats, sine: Floats, on_face: Mask) -> None:
@@ -117,15 +120,14 @@ def _remove_flicker(cosine: Floats, sine: Floats, on_face: Mask) -> None:
     and fall with the phase. Left in, it would read as waves a few micrometres high.
     """
     rows, columns = (6 * index for index in np.nonzero(on_face[::6, ::6]))
-    amplitude = np.hypot(cosine[rows, columns], sine[rows, columns]) + 1e-3
-    usual = np.median(amplitude)
+    swings = cosine[rows, columns], sine[rows, columns]
+    amplitude = np.hypot(*swings) + 1e-3
+    usual = quantile(amplitude, 0.5)
     y, x = rows / len(on_face), columns / on_face.shape[1]
     shading = [np.ones_like(x), x, y, x * x, x * y, y * y]
-    terms = np.column_stack(
-        [cosine[rows, columns] / amplitude, sine[rows, columns] / amplitude, *shading]
-    )
     sound = np.abs(amplitude - usual) < usual / 2
-    offset = np.linalg.lstsq(terms[sound], amplitude[sound])[0][:2].astype(np.float32)
+    terms = np.stack([*(swing / amplitude for swing in swings), *shading]) * sound
+    offset = np.linalg.lstsq(terms @ terms.T, terms @ amplitude)[0][:2].astype(np.float32)
     if np.hypot(*offset) < _MAX_FLICKER * usual:
         cosine -= offset[0]
         sine -= offset[1]
@@ -134,13 +136,14 @@ def _remove_flicker(cosine: Floats, sine: Floats, on_face: Mask) -> None:
 def _check_steps(crop: Crop, light: str, steps: list[Bytes], cosine: Floats, sine: Floats) -> None:
     """Each step must lie on the sinusoid that the steps together fit."""
     sparse = (slice(None, None, 5),) * 2
-    seen = np.stack([step[sparse] for step in steps]).astype(np.float32)
-    shifts_rad = (TURN * np.arange(len(steps)) / len(steps))[:, None, None]
-    fitted = seen.mean(0) + cosine[sparse] * np.cos(shifts_rad) + sine[sparse] * np.sin(shifts_rad)
-    amplitude = np.hypot(cosine[sparse], sine[sparse])
-    fringed = amplitude > max(_MIN_AMPLITUDE_LEVELS, 0.5 * np.quantile(amplitude, 0.95))
+    seen = np.stack([step[sparse] for step in steps], dtype=np.float32)
+    cosine, sine = cosine[sparse].copy(), sine[sparse].copy()
+    shifts_rad = np.linspace(0, TURN, len(steps), endpoint=False, dtype=np.float32)[:, None, None]
+    fitted = seen.mean(0) + cosine * np.cos(shifts_rad) + sine * np.sin(shifts_rad)
+    amplitude = np.hypot(cosine, sine)
+    fringed = amplitude > max(_MIN_AMPLITUDE_LEVELS, 0.5 * quantile(amplitude, 0.95))
     misfit = np.abs(seen - fitted).max(0)[fringed] / amplitude[fringed]
-    if misfit.size and np.median(misfit) > _MAX_STEP_MISFIT:
+    if quantile(misfit, 0.5) > _MAX_STEP_MISFIT:
         raise crop.wrong_light(light, "one of the phase steps is out of turn")
 
 
@@ -176,9 +179,11 @@ def _read_direction(
         step_rad = np.diff(departure_rad, axis=image_axis)
         # With one period only, neighbours are taken to be less than half a turn apart.
         step_rad = wrap(step_rad) if len(periods) == 1 else step_rad
-        padded = np.pad(step_rad, [(1, 1) if each == image_axis else (0, 0) for each in (0, 1)])
+        rows, columns = 1 - image_axis, image_axis
+        padded = cv2.copyMakeBorder(step_rad, rows, rows, columns, columns, cv2.BORDER_CONSTANT)
         both_sides = padded[:, 1:] + padded[:, :-1] if image_axis else padded[1:] + padded[:-1]
-        rates.append(both_sides / np.float32(2 * TURN * periods[-1]))
+        both_sides /= 2 * TURN * periods[-1]
+        rates.append(np.asarray(both_sides, np.float32))
     return _Direction(amplitude, *rates)
 
 
@@ -220,7 +225,7 @@ def _curvature_per_mm(crop: Crop, across: _Direction, down: _Direction) -> Float
             weight = np.ascontiguousarray(weights[..., image_axis, screen_axis])
             curvature += rate * np.asarray(cv2.resize(weight, (columns, rows)), np.float32)
     curvature = (curvature - typical(curvature, crop.on_face)) * crop.on_face
-    return blur(curvature.astype(np.float32), CURVATURE_SMOOTHING_PX)
+    return blur(np.asarray(curvature, np.float32), CURVATURE_SMOOTHING_PX)
 
 
 def _compress(values: Matrix, scale: float) -> Bytes:
@@ -245,7 +250,7 @@ def read_phase_shift(crop: Crop, light: PhaseShiftLight, frames: Mapping[str, Fr
         _compress(blur(curvature, _BROAD_SMOOTHING_PX), _BROAD_SCALE_PER_MM),
     ]
     return Lit(
-        np.dstack(channels),
+        np.asarray(cv2.merge(channels), np.uint8),
         usable,
         Relief(curvature, usable & (weaker > _TRUSTED_FRACTION * usual)),
     )

@@ -16,6 +16,9 @@ Mask = NDArray[np.bool_]
 Matrix = NDArray[np.floating[Any]]
 Window = tuple[slice, slice]
 
+SPARSE: Window = (slice(None, None, 3),) * 2
+"""Its step is odd, so that every colour of a mosaic is met."""
+
 _TO_RGB = {
     PixelFormat.MONO8: cv2.COLOR_GRAY2RGB,
     PixelFormat.BAYER_RG8: cv2.COLOR_BayerRGGB2RGB,
@@ -57,10 +60,20 @@ def local_mean(image: Floats, mask: Mask, sigma_px: float) -> Floats:
     return np.asarray(cv2.resize(total / np.maximum(count, 1e-6), (columns, rows)), np.float32)
 
 
+def quantile(values: NDArray[np.generic], share: float) -> float:
+    """As numpy's, which takes five times as long; zero if there are no values."""
+    if not values.size:
+        return 0.0
+    rank, between = divmod(share * (values.size - 1), 1)
+    ordered = np.partition(values.astype(np.float32).ravel(), int(rank))
+    low, higher = ordered[int(rank)], ordered[int(rank) + 1 :]
+    # A NaN sorts last, and comes through the minimum.
+    return float(low + between * (higher.min() - low) if higher.size else low)
+
+
 def typical(image: NDArray[np.generic], mask: Mask) -> float:
     """The median of a sparse sample of the masked pixels; zero if there are none."""
-    values = image[::3, ::3][mask[::3, ::3]].astype(np.float32)
-    return float(np.median(values)) if values.size else 0.0
+    return quantile(image[SPARSE][mask[SPARSE]], 0.5)
 
 
 def dilate(mask: Mask, radius_px: int) -> Mask:
@@ -104,8 +117,8 @@ def window_from_image(window: Window) -> Matrix:
 
 def project(homography: Matrix, points: Matrix) -> Matrix:
     """Apply a homography to points whose last axis is (x, y)."""
-    mapped = points @ homography[:, :2].T + homography[:, 2]
-    return np.asarray(mapped[..., :2] / mapped[..., 2:], np.float64)
+    x, y, depth = (row[0] * points[..., 0] + row[1] * points[..., 1] + row[2] for row in homography)
+    return np.stack([x / depth, y / depth], axis=-1, dtype=np.float64)
 
 
 class Lens:
@@ -133,7 +146,7 @@ class Lens:
     def undistort(
         self, image: NDArray[np.uint8 | np.float32], window: Window
     ) -> NDArray[np.generic]:
-        """One window of the ideal image."""
+        """One window of the ideal image. Its slices may have steps."""
         return cv2.remap(
             image,
             self._source_x[window],

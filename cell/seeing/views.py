@@ -1,11 +1,12 @@
 """One capture, checked and turned into the view that the models take."""
 
-import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import cv2
 import numpy as np
+from isal import isal_zlib
 
 from cell.configuration.calibration import Calibration
 from cell.configuration.faces import Face
@@ -14,11 +15,13 @@ from cell.configuration.recipe import Recipe, RecipeView, Side
 from cell.seeing.capture import CannotInspect, Capture
 from cell.seeing.edges import EdgeFit, SolidEdges, fit_edges
 from cell.seeing.exposure import Crop, Lit, Relief
+from cell.seeing.focus import MAX_BLUR_PX
 from cell.seeing.fringes import read_phase_shift, read_stripes
 from cell.seeing.geometry import ViewGeometry, view_geometry
 from cell.seeing.grid import FaceGrid
 from cell.seeing.occlusion import hidden_area
 from cell.seeing.pixels import (
+    Bytes,
     Lens,
     Mask,
     Matrix,
@@ -35,7 +38,6 @@ from cell.seeing.plain_light import read_plain_light
 from drivers.camera.interface import Frame
 from models.sample import View
 
-_MAX_BLUR_PX = 2.0
 _MAX_MISALIGNMENT_MM = 1.5
 _MIN_EDGE_POINTS = 20
 _MIN_EDGES_FOUND = 0.5
@@ -87,7 +89,7 @@ class RepeatGuard:
 
     def admit(self, name: str, frame: Frame) -> None:
         pixels = np.ascontiguousarray(frame.pixels).data
-        fingerprint = (zlib.crc32(pixels), zlib.adler32(pixels))
+        fingerprint = (isal_zlib.crc32(pixels), isal_zlib.adler32(pixels))
         # A blank frame is better explained by the exposure checks.
         if fingerprint in self._seen and np.ptp(frame.pixels) > 0:
             raise CannotInspect(
@@ -104,8 +106,11 @@ def register_view(
     """The geometry that the positions predict, corrected by the part's edges in the frames."""
     lens = lens_of(calibration.camera)
     predicted = view_geometry(calibration, capture, face, table_from_part)
-    colours = [to_rgb(capture.frames[shot.name]) for shot in recipe.plainest_light().shots()]
-    image = lens.undistort(np.mean(colours, axis=0, dtype=np.float32), lens.whole)
+    first, *others = (capture.frames[shot.name] for shot in recipe.plainest_light().shots())
+    colours = to_rgb(first).astype(np.float32)
+    for frame in others:
+        colours += to_rgb(frame)
+    image = lens.undistort(colours / (1 + len(others)) if others else colours, lens.whole)
     edges = _planned(capture, recipe)[1].edges
     solid = None if edges is None else SolidEdges(edges, face.pose.matrix())
     fit = fit_edges(np.asarray(image, np.float32), lens.in_frame, predicted, face, solid)
@@ -137,10 +142,10 @@ def see_view(
     mirrors_lcd = face.finish == "gloss" and calibration.display is not None
     lit = {light.name: _read_light(crop, light, capture, mirrors_lcd) for light in recipe.lights}
 
-    if fit.blur_px is not None and fit.blur_px > _MAX_BLUR_PX:
+    if fit.blur_px is not None and fit.blur_px > MAX_BLUR_PX:
         raise CannotInspect(
             "blurred",
-            f"View {name} is blurred: edges are {fit.blur_px:.1f} px wide, above {_MAX_BLUR_PX:g}",
+            f"View {name} is blurred: edges are {fit.blur_px:.1f} px wide, above {MAX_BLUR_PX:g}",
             "Clean and focus the lens, and check that the head has settled",
         )
     if fit.in_view.sum() >= _MIN_EDGE_POINTS:
@@ -155,16 +160,20 @@ def see_view(
                 " and the camera was not knocked",
             )
 
-    usable = np.logical_and.reduce([each.usable for each in lit.values()])
+    usable = reduce(np.logical_and, (each.usable for each in lit.values()))
     valid = crop.on_face & ~_blind(~usable & crop.on_face)
     usable &= valid
     view = View(
-        {light: each.image * valid[..., None] for light, each in lit.items()},
+        {light: _masked(each.image, valid) for light, each in lit.items()},
         valid,
         crop.geometry.view_from_face @ grid.face_from_grid,
     )
     relief = next((each.relief for each in lit.values() if each.relief), None)
     return SeenView(view, usable, relief, fit.blur_px, crop.window)
+
+
+def _masked(image: Bytes, mask: Mask) -> Bytes:
+    return np.asarray(cv2.copyTo(image, mask.view(np.uint8), np.zeros_like(image)), np.uint8)
 
 
 def _blind(unusable: Mask) -> Mask:
@@ -213,9 +222,8 @@ def _resolved(grid_from_view: Matrix, shape: tuple[int, int]) -> Mask:
     step = 8
     pixels = np.stack(np.meshgrid(*(np.arange(0.0, size, step) for size in shape[::-1])), axis=-1)
     here = project(grid_from_view, pixels)
-    spans = [
-        np.linalg.norm(project(grid_from_view, pixels + unit) - here, axis=-1) for unit in np.eye(2)
-    ]
+    moves = (project(grid_from_view, pixels + unit) - here for unit in np.eye(2))
+    spans = [np.hypot(move[..., 0], move[..., 1]) for move in moves]
     in_front = pixels @ grid_from_view[2, :2] + grid_from_view[2, 2] > 0
     fine = in_front & (np.maximum(*spans) < _MAX_PIXEL_OVER_GRID)
     return np.asarray(fine.repeat(step, 0).repeat(step, 1)[: shape[0], : shape[1]])
