@@ -1,7 +1,7 @@
 """The simulated camera with its usual waits, but with frames that were rendered beforehand."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from cell.benchmarks.workload import RenderedPart
@@ -30,8 +30,10 @@ class PrerenderedCamera:
         await self._camera.close()
         await self._shelf.close()
 
-    async def capture(self, exposure_us: float) -> Frame:
-        blank = await self._camera.capture(exposure_us)
+    async def capture(
+        self, exposure_us: float, on_exposed: Callable[[], None] = lambda: None
+    ) -> Frame:
+        blank = await self._camera.capture(exposure_us, on_exposed)
         assert self._cell.part is not None
         exposure = next(each for each in reversed(self._cell.log) if isinstance(each, Exposure))
         frame: Frame = await self._shelf.call(

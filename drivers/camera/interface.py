@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Protocol
@@ -5,7 +6,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from drivers.device import Device
+from drivers.device import Device, DeviceError
 
 
 class PixelFormat(StrEnum):
@@ -28,6 +29,14 @@ class Frame:
     """Rises with every exposure while the camera stays connected."""
 
 
+class FrameLostError(DeviceError):
+    """The light may have changed since, so only the caller can expose again."""
+
+
 class Camera(Device, Protocol):
-    async def capture(self, exposure_us: float) -> Frame:
-        """One complete frame whose exposure began after this call."""
+    async def capture(self, exposure_us: float, on_exposed: Callable[[], None] = ...) -> Frame:
+        """One complete frame whose exposure began after this call.
+
+        A camera that can tell when the exposure is over calls `on_exposed`, once, before reading
+        the frame out. Given one, it may raise FrameLostError rather than expose again.
+        """

@@ -60,7 +60,7 @@ class ReplayCamera:
     async def close(self) -> None:
         pass
 
-    async def capture(self, exposure_us: float) -> Frame:
+    async def capture(self, exposure_us: float, on_exposed: object = None) -> Frame:
         if not self.remaining:
             problem = f"all {len(self._files)} photographs have been served"
             raise DeviceError("camera", problem, "Start the daemon again with others")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Generic, TypeVar
 
-from drivers.camera.genicam.clocks import Clock, clock_of
+from drivers.camera.genicam.clocks import Clock, LatchedClock, clock_of
 from drivers.camera.genicam.configure import configure
 from drivers.camera.genicam.features import Features
 from drivers.camera.genicam.formats import pixels_of
@@ -38,6 +38,7 @@ class Acquisition(Generic[S]):
         self._last_camera_id: int | None = None
         self._owed_until = 0.0
         """While a trigger may still be unanswered: the end of its frame's time limit."""
+        self._owes_another = False
         self._trusted = True
         self._setbacks: list[str] = []
 
@@ -66,13 +67,28 @@ class Acquisition(Generic[S]):
         """The frame, and whatever went wrong on the way to it."""
         self._setbacks = []
         with self._naming_sdk_errors("stopped answering"):
-            if exposure_us != self._exposure_us:
-                self._exposure_us = None  # Unknown, should any of this fail.
-                self._features.set(self._exposure_feature(), exposure_us, _EXPOSURE_STEP_US)
-                for _ in range(self._settings.exposure_lag_frames):
-                    self._acquire(exposure_us)
-                self._exposure_us = exposure_us
+            self._set_exposure(exposure_us)
             return self._acquire(exposure_us), self._setbacks
+
+    def expose(self, exposure_us: float) -> bool:
+        """The first half of a capture without retries. True if the light may now change."""
+        assert self._settings.trigger_delay_s is not None
+        self._setbacks = []
+        with self._naming_sdk_errors("stopped answering"):
+            self._set_exposure(exposure_us)
+            self._make_ready()
+            self._trigger(exposure_us)
+            # Only a latch can show afterwards that the camera was as prompt as its settings say.
+            if not isinstance(self._clock, LatchedClock):
+                return False
+            time.sleep(self._settings.trigger_delay_s + (exposure_us + _EXPOSURE_STEP_US) / 1e6)
+            self._clock.mark_end()
+        return True
+
+    def collect(self) -> tuple[Frame | None, list[str]]:
+        """The second half."""
+        with self._naming_sdk_errors("stopped answering"):
+            return self._collect(self._setbacks), self._setbacks
 
     def close(self) -> None:
         self._link.close()
@@ -86,30 +102,49 @@ class Acquisition(Generic[S]):
             problem = "sends frames without being triggered, although its trigger mode reads On"
             raise DeviceError("camera", problem, "Power-cycle the camera, then press reset")
 
+    def _set_exposure(self, exposure_us: float) -> None:
+        if exposure_us != self._exposure_us:
+            self._exposure_us = None  # Unknown, should any of this fail.
+            self._features.set(self._exposure_feature(), exposure_us, _EXPOSURE_STEP_US)
+            for _ in range(self._settings.exposure_lag_frames):
+                self._acquire(exposure_us)
+            self._exposure_us = exposure_us
+
     def _acquire(self, exposure_us: float, retry_lost: bool = False) -> Frame:
+        self._make_ready()
+        problems: list[str] = []
+        for _ in range(self._settings.attempts):
+            self._trigger(exposure_us)
+            if frame := self._collect(problems, retry_lost):
+                self._setbacks += problems
+                return frame
+            if not self._trusted:
+                break
+        raise _failure(problems)
+
+    def _make_ready(self) -> None:
         if not self._trusted:
             raise DeviceError("camera", "lost a frame, which could still arrive", _CHECK_CABLE)
         self._drain()
         if self._clock:
             self._clock.mark()
-        problems: list[str] = []
-        for _ in range(self._settings.attempts):
-            deadline = time.monotonic() + exposure_us / 1e6 + self._settings.frame_timeout_s
-            owed, self._owed_until = self._owed_until > 0, deadline
-            self._link.execute("TriggerSoftware")
-            self._triggers += 1
-            arrival = self._await_frame(deadline, problems)
-            if arrival is not None and not owed:
-                self._owed_until = 0.0
-            if isinstance(arrival, Delivery):
-                self._setbacks += problems
-                pixels = pixels_of(arrival, self._pixel_format, self._shape)
-                return Frame(pixels, self._pixel_format, self._triggers)
-            problems.append(f"an incomplete frame ({arrival.status})" if arrival else _NO_FRAME)
-            if arrival is None and not (self._clock or retry_lost):
-                self._trusted = False
-                break
-        raise _failure(problems)
+
+    def _trigger(self, exposure_us: float) -> None:
+        self._owes_another = self._owed_until > 0
+        self._owed_until = time.monotonic() + exposure_us / 1e6 + self._settings.frame_timeout_s
+        self._link.execute("TriggerSoftware")
+        self._triggers += 1
+
+    def _collect(self, problems: list[str], retry_lost: bool = False) -> Frame | None:
+        arrival = self._await_frame(self._owed_until, problems)
+        if arrival is not None and not self._owes_another:
+            self._owed_until = 0.0
+        if isinstance(arrival, Delivery):
+            pixels = pixels_of(arrival, self._pixel_format, self._shape)
+            return Frame(pixels, self._pixel_format, self._triggers)
+        problems.append(f"an incomplete frame ({arrival.status})" if arrival else _NO_FRAME)
+        self._trusted = bool(arrival or self._clock or retry_lost)
+        return None
 
     def _await_frame(self, deadline: float, problems: list[str]) -> Delivery | Incomplete | None:
         while isinstance(arrival := self._link.receive(_until(deadline)), Delivery):

@@ -30,17 +30,22 @@ class LatchedClock:
     def __init__(self, link: Link, command: str, value: str) -> None:
         self._link, self._command, self._value = link, command, value
         self._mark = 0
+        self._end: int | None = None
         # The latch counts ticks, but SDKs differ on whether they turn a frame's into nanoseconds.
         self._scales = {1.0}
         if link.has(_TICK_FREQUENCY) and (frequency_hz := int(link.read(_TICK_FREQUENCY))):
             self._scales.add(1e9 / frequency_hz)
 
     def mark(self) -> None:
-        self._mark = self._latch()
+        self._mark, self._end = self._latch(), None
+
+    def mark_end(self) -> None:
+        """Until the next mark, a frame must also be from before this moment."""
+        self._end = self._latch()
 
     def follows_mark(self, timestamp: int) -> bool:
-        now = self._latch()
-        return any(self._mark <= timestamp / scale <= now for scale in self._scales)
+        end = self._latch() if self._end is None else self._end
+        return any(self._mark <= timestamp / scale <= end for scale in self._scales)
 
     def _latch(self) -> int:
         self._link.execute(self._command)

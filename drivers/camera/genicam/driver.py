@@ -1,13 +1,12 @@
 """The parent's side: a GenICam camera behind the asynchronous interface."""
 
 from collections.abc import Callable
-from typing import cast
 
 import structlog
 
 from drivers.camera.genicam.acquisition import Acquisition, S
 from drivers.camera.genicam.link import Link
-from drivers.camera.interface import Frame
+from drivers.camera.interface import Frame, FrameLostError
 from drivers.device import DeviceInfo
 from drivers.identity import identify, warn_untried
 from drivers.process.child import ChildProcess
@@ -34,13 +33,22 @@ class GenICamCamera:
             await self.close()
             raise
 
-    async def capture(self, exposure_us: float) -> Frame:
+    async def capture(
+        self, exposure_us: float, on_exposed: Callable[[], None] | None = None
+    ) -> Frame:
         timeout_s = exposure_us / 1e6 + self._settings.timeout_s
-        reply = await self._child.call("capture", exposure_us, timeout_s=timeout_s)
-        frame, setbacks = cast(tuple[Frame, list[str]], reply)
+        frame: Frame | None
+        if on_exposed and self._settings.trigger_delay_s is not None:
+            if await self._child.call("expose", exposure_us, timeout_s=timeout_s):
+                on_exposed()
+            frame, setbacks = await self._child.call("collect", timeout_s=timeout_s)
+        else:
+            frame, setbacks = await self._child.call("capture", exposure_us, timeout_s=timeout_s)
         if setbacks:
             self.setbacks += len(setbacks)
             log.warning("The camera needed another try", after=setbacks)
+        if frame is None:
+            raise FrameLostError("camera", f"answered with {setbacks[-1]}", "Expose it again")
         return frame
 
     async def close(self) -> None:

@@ -30,6 +30,8 @@ class GenICamSettings(DriverSettings):
     """From the end of an exposure to its frame's arrival."""
     attempts: int = Field(default=3, ge=1, le=10)
     """Triggers for one frame, when frames are lost or incomplete."""
+    trigger_delay_s: float | None = Field(default=None, ge=0, le=1)
+    """The longest from a trigger to its exposure. If given, the light changes during read-out."""
     exposure_lag_frames: int = Field(default=1, ge=0, le=3)
     """Discarded after each change of exposure time, which some sensors apply a frame late."""
     check_timestamps: bool = True

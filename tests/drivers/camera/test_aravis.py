@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from drivers.camera.aravis import AravisCamera, AravisLink, AravisSettings
-from drivers.camera.interface import Frame, PixelFormat
+from drivers.camera.interface import Frame, FrameLostError, PixelFormat
 from drivers.device import DeviceError, Provenance
 from drivers.emulators.gige_camera import GigeCameraEmulator
 
@@ -92,6 +92,17 @@ async def test_lost_packets_never_reach_a_frame_and_retries_are_bounded(rig):
 
     rig.emulator.damaged_frames = 0
     rig.change_scene()
+    assert await rig.sees_the_scene(camera)
+
+
+async def test_a_camera_without_a_latch_never_lets_the_light_change_early(rig):
+    camera = await rig.connected(trigger_delay_s=0)
+    before = rig.scene
+    assert np.array_equal((await camera.capture(EXPOSURE_US, rig.change_scene)).pixels, before)
+    assert rig.scene is before
+    rig.emulator.damaged_frames = 2
+    with pytest.raises(FrameLostError, match="incomplete"):
+        await camera.capture(EXPOSURE_US, rig.change_scene)
     assert await rig.sees_the_scene(camera)
 
 

@@ -100,9 +100,13 @@ async def test_pyspin_on_its_stand_in(stand_in_bench, connect, generation):
     async def set_light(lit):
         switch.touch() if lit else switch.unlink(missing_ok=True)
 
-    camera = await connect(PySpinCamera(PySpinSettings(driver="pyspin", address="192.0.2.17")))
+    settings = PySpinSettings(driver="pyspin", address="192.0.2.17", trigger_delay_s=0)
+    camera = await connect(PySpinCamera(settings))
     for check in camera_contract.CHECKS:
         await check(camera_contract.CameraBench(camera, set_light, 10_000))
+    await set_light(True)
+    lit = await camera.capture(10_000, on_exposed=switch.unlink)
+    assert lit.pixels.mean() > 2 * (await camera.capture(10_000)).pixels.mean()
     await camera.close()
     assert audits(stand_in_bench) == [[], []]
 

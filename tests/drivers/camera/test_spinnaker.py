@@ -254,6 +254,29 @@ def test_no_run_of_faults_gives_a_wrong_frame(sdk, fates, check_timestamps):
                 assert light_seen(acquisition, camera, light)[0] == light
 
 
+def light_seen_in_halves(acquisition, camera, light):
+    camera.light = lambda: light
+    assert acquisition.expose(EXPOSURE_US)
+    camera.light = lambda: 0
+    frame, _ = acquisition.collect()
+    return frame and round(frame.pixels[0, 1] / 127.5, 1)
+
+
+@pytest.mark.parametrize("fate", ["missed", "late", "slow", "incomplete"])
+def test_once_the_light_may_change_nothing_later_is_exposed_or_accepted(camera, fate):
+    with opened(trigger_delay_s=0) as acquisition:
+        assert light_seen_in_halves(acquisition, camera, 0.9) == 0.9
+        camera.fates.append(fate)
+        assert light_seen_in_halves(acquisition, camera, 0.4) is None
+        assert light_seen(acquisition, camera, 0.6)[0] == 0.6
+
+
+def test_without_timestamps_the_light_waits_for_the_frame(camera):
+    with opened(trigger_delay_s=0, check_timestamps=False) as acquisition:
+        assert not acquisition.expose(EXPOSURE_US)
+        assert acquisition.collect()[0]
+
+
 def test_frame_ids_keep_rising_when_the_cameras_counter_wraps(camera):
     with opened() as acquisition:
         ids = [acquisition.capture(EXPOSURE_US)[0].frame_id for _ in range(8)]
