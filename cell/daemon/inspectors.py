@@ -10,6 +10,7 @@ from cell.judging.judgement import Finding, Judgement
 from cell.seeing.capture import Capture
 from models.runtime.bundle import Bundle
 from models.runtime.detector import Detector
+from models.runtime.scoring import LastViews
 
 
 class Inspectors:
@@ -24,11 +25,13 @@ class Inspectors:
             folder: Detector(Bundle.open(folder), settings.threads, settings.providers)
             for folder in {recipe.models for recipe in recipes.values()}
         }
+        self._earlier_parts: dict[str, dict[str, LastViews]] = {name: {} for name in recipes}
         self._part: PartInspector | None = None
 
     def begin(self, name: str) -> None:
         recipe, self._part = self._recipes[name], None
-        self._part = PartInspector(recipe, self._calibration, self._detectors[recipe.models])
+        detector = self._detectors[recipe.models]
+        self._part = PartInspector(recipe, self._calibration, detector, self._earlier_parts[name])
 
     def add(self, capture: Capture) -> tuple[Finding, ...]:
         assert self._part is not None
