@@ -53,6 +53,10 @@ def plan(
     min_views: Annotated[
         int | None, typer.Option(min=1, max=6, help="Directions from which each point is seen.")
     ] = None,
+    at_focus: Annotated[
+        bool,
+        typer.Option("--at-focus", help="Keep the focused distance, even if it takes more views."),
+    ] = False,
     exclusions: Annotated[
         list[str] | None,
         typer.Option("--exclude", metavar="NAME=REASON", help="Leave a surface out. Repeatable."),
@@ -101,7 +105,7 @@ def plan(
                 cad = Cad(**dict(lie), file=file, sha256=sha256(mesh.read_bytes()))
             out.parent.mkdir(parents=True, exist_ok=True)
             planned = make_plan(
-                Request(shape, example, both_sides, reasons), settings, calibration, tell
+                Request(shape, example, both_sides, reasons, at_focus), settings, calibration, tell
             )
             draw_coverage(planned).save(picture)
             for text in [] if as_json else describe(planned):

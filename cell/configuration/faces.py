@@ -69,6 +69,8 @@ class Face(Section):
     pose: Pose = Pose()
     """In the table's frame, with the part loaded exactly in place."""
     outline: Region | None = None
+    islands: tuple[Region, ...] = Field(default=(), max_length=500)
+    """Further outlines in the same plane, such as the floors of pockets, which share its views."""
     holes: tuple[Region, ...] = Field(default=(), max_length=500)
     edge_margin_mm: float = Field(default=1.5, ge=0, le=50)
     """The uninspected rim along the outline and holes, where pixels mix part and background."""
@@ -80,10 +82,11 @@ class Face(Section):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.outline is None:
-            if self.holes or self.zones or self.limits != Limits() or self.min_views > 1:
-                raise ValueError("holes, zones, limits and min_views need an outline")
+            shaped = self.islands or self.holes or self.zones
+            if shaped or self.limits != Limits() or self.min_views > 1:
+                raise ValueError("islands, holes, zones, limits and min_views need an outline")
             return self
-        outline = self.outline.polygon()
+        outline = self._outlines()
         if outline.envelope.area > MAX_FACE_M2 * 1e6:
             raise ValueError(f"it spans over {MAX_FACE_M2:g} m². Divide it into smaller faces")
         for number, hole in enumerate(self.holes, 1):
@@ -100,10 +103,15 @@ class Face(Section):
 
     def surface(self) -> shapely.Geometry:
         """The material: the outline less the holes."""
+        holes = shapely.union_all([hole.polygon() for hole in self.holes])
+        return self._outlines().difference(holes)
+
+    def _outlines(self) -> shapely.Geometry:
         if self.outline is None:
             raise ValueError(f"face {self.name} is a photograph, and has no outline")
-        holes = shapely.union_all([hole.polygon() for hole in self.holes])
-        return self.outline.polygon().difference(holes)
+        if not self.islands:
+            return self.outline.polygon()
+        return shapely.union_all([each.polygon() for each in (self.outline, *self.islands)])
 
     def inspected(self) -> shapely.Geometry:
         """The surface less its rim and its excluded zones."""

@@ -21,12 +21,13 @@ _CELL_MM = 40
 _LENS_AHEAD_MM = 15
 _BATCH = 1000
 _ARM_BODIES_MM = {
-    "UR3e": (120, 27, (70, 60, 50, 45)),
-    "UR5e": (138, 7, (80, 70, 60, 50)),
-    "UR10e": (176, 39, (100, 90, 70, 60)),
+    "UR3e": (120, 27, (69, 73, 60, 54)),
+    "UR5e": (138, 7, (85, 97, 77, 66)),
+    "UR10e": (176, 39, (115, 110, 85, 69)),
 }
-"""How far the upper arm and the forearm stand out along the shoulder's axis, and generous radii
-of the base, the upper arm, the forearm and the wrist."""
+"""How far the upper arm and the forearm stand out along the shoulder's axis, and the radii of the
+base, the upper arm, the forearm and the wrist. These hold the collision meshes of Universal Robots'
+ROS description, with 2 mm to spare."""
 _BASE, _UPPER_ARM, _FOREARM, _WRIST = range(4)
 
 
@@ -126,13 +127,19 @@ class Clearance:
     def conflict(self, start: Array, end: Array) -> str | None:
         """What comes too near what, on the straight way between two postures."""
         rough = np.linspace(start, end, 17)
+        # Most moves that fail do so plainly, which a few postures show.
+        if found := self._conflict_among(rough[2::3]):
+            return found
         points_mm = self._spheres(self._robot.link_frames(rough))
         on_table_mm = carry(inverse(self._robot.base_from_table(rough[:, 6])), points_mm)
         stride_mm = max(
             np.linalg.norm(np.diff(each, axis=0), axis=-1).max()
             for each in (points_mm, on_table_mm)
         )
-        postures = np.linspace(start, end, math.ceil(1.1 * 16 * stride_mm / _STEP_MM) + 1)
+        steps = math.ceil(1.1 * 16 * stride_mm / _STEP_MM)
+        return self._conflict_among(np.linspace(start, end, steps + 1))
+
+    def _conflict_among(self, postures: Array) -> str | None:
         for movers, other, gaps_mm in self._gaps(postures):
             if gaps_mm.min() < self._least_mm:
                 mover = movers[gaps_mm.min(axis=0).argmin()]

@@ -12,7 +12,7 @@ from cell.commissioning.planning.candidates import BEARING_STEP_DEG, Candidates,
 from cell.commissioning.planning.frames import Array
 
 _MOST_ROUNDS = 3
-_FEWEST_CELLS = 12
+_FEWEST_CELLS = 20
 _POLISHED = 2
 _QUICK_SWAPS, _SWAPS = 40, 300
 _WORTHWHILE = 0.002
@@ -62,6 +62,7 @@ class Cover:
     rounds: list[list[Sweep]]
     reachable_share: float
     """Of the cells, those that all the candidates together could cover."""
+    covered_share: float
 
     @property
     def slots(self) -> list[Slot]:
@@ -78,7 +79,8 @@ def choose_views(candidates: Candidates, directions: int) -> Cover:
         for sweeps in options
     ]
     left = np.bitwise_or.reduce(within_reach)
-    reachable_share = float(count(left) / count(every_cell))
+    reachable = count(left)
+    reachable_share = float(reachable / count(every_cell))
     least_gain = (
         1 if reachable_share == 1 else max(_FEWEST_CELLS, int(_WORTHWHILE * count(every_cell)))
     )
@@ -106,9 +108,12 @@ def choose_views(candidates: Candidates, directions: int) -> Cover:
         best = min(
             [*(sweeps for is_straight, sweeps in drafts if is_straight), *polished], key=_size
         )
+        gained = np.bitwise_and.reduce([sweep.wanted for sweep in best])
+        if rounds and directions * count(gained) < least_gain * _size(best):
+            break
         rounds.append(best)
-        left &= ~np.bitwise_and.reduce([sweep.wanted for sweep in best])
-    return Cover(rounds, reachable_share)
+        left &= ~gained
+    return Cover(rounds, reachable_share, float((reachable - count(left)) / count(every_cell)))
 
 
 def _size(sweeps: list[Sweep]) -> int:

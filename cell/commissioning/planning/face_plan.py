@@ -1,12 +1,13 @@
 """The views of one face, and what they leave uncovered."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import shapely
 
-from cell.commissioning.planning.candidates import Candidates
+from cell.commissioning.planning.candidates import Candidates, Cells
 from cell.commissioning.planning.cover import Cover, choose_views
 from cell.commissioning.planning.detectability import zones_of
 from cell.commissioning.planning.errors import PlanError
@@ -18,6 +19,7 @@ from cell.configuration.faces import Face
 MOST_VIEWS = 128
 TABLE_STEP_DEG = 15
 _MOST_DIRECTIONS = 6
+_NEGLIGIBLE_SHARE = 0.005
 _RESOLUTION_SAMPLES = 80
 
 
@@ -30,7 +32,7 @@ class PlannedView:
     @property
     def seen(self) -> shapely.Geometry:
         # The recipe's outlines of what is hidden are slightly larger than it.
-        return self.footprint.difference(self.hidden.buffer(0.8, 2))
+        return self.footprint.difference(self.hidden.buffer(1, 2))
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,18 +47,38 @@ class FacePlan:
         return self.face.inspected().difference(self.covered.buffer(0.02))
 
 
-def cover_face(stage: Stage, face: Face, pixel_mm: float, home: Array) -> tuple[Cover, list[Array]]:
-    """Views that cover what can be covered, and the postures that each may be taken from."""
+def cover_face(
+    stage: Stage, face: Face, pixel_mm: float, home: Array, spots_from_camera: Sequence[Array]
+) -> tuple[Cover, list[Array]]:
+    """Views that cover what can be covered, and the postures that each may be taken from.
+
+    They keep to the first of the distances, unless a later one covers more or needs fewer views.
+    """
     if face.min_views > _MOST_DIRECTIONS:
         raise PlanError(f"Planning takes min_views up to {_MOST_DIRECTIONS}, not {face.min_views}")
-    spot = face.pose.matrix() @ stage.optics.spot_from_camera
-    in_one_view_mm2 = footprint(stage, face, spot, pixel_mm).area
-    if face.min_views * face.inspected().area > MOST_VIEWS * in_one_view_mm2:
+    least_mm2 = face.min_views * face.inspected().area / MOST_VIEWS
+    spots = [
+        spot
+        for spot in spots_from_camera
+        if footprint(stage, face, face.pose.matrix() @ spot, pixel_mm).area >= least_mm2
+    ]
+    if not spots:
         raise too_many_views(f"Face {face.name}")
-    candidates = Candidates(stage, face, pixel_mm)
+    cells = Cells(stage, face, pixel_mm)
+    found = [_cover(stage, Candidates(cells, spot), face.min_views, home) for spot in spots]
+    most = max(cover.covered_share for cover, _ in found)
+    enough = most if most == 1 else most - _NEGLIGIBLE_SHARE
+    return min(
+        (each for each in found if each[0].covered_share >= enough), key=lambda each: len(each[1])
+    )
+
+
+def _cover(
+    stage: Stage, candidates: Candidates, directions: int, home: Array
+) -> tuple[Cover, list[Array]]:
     # Nearly every view that the head has room for is in the arm's reach, so that is tried first.
     for has_checked_all in (False, True):
-        cover = choose_views(candidates, face.min_views)
+        cover = choose_views(candidates, directions)
         postures = [stage.postures(s.poses[s.view], home, TABLE_STEP_DEG) for s in cover.slots]
         if has_checked_all or all(map(len, postures)):
             break

@@ -17,6 +17,7 @@ _STEP_PX = 20
 _NEAR_FACE_MM = 8
 _SHORTEST_PX = 10
 _STRAIGHT_PX = 0.1
+_WIDEST_GAP_DEG = 70
 
 
 def landmarks(stage: Stage, table_from_camera: Array, face: Face | None = None) -> Edges | None:
@@ -35,9 +36,8 @@ def landmarks(stage: Stage, table_from_camera: Array, face: Face | None = None) 
         x, y, z = carry(inverse(face.pose.matrix()), middles_mm).T
         near = shapely.contains_xy(face.surface().buffer(_NEAR_FACE_MM), x, y)
         wanted &= near & (np.abs(z) < _NEAR_FACE_MM)
-    elif (over_table := _before_table(stage, table_from_camera[:3, 3], middles_mm)).mean() > 0.5:
-        # The table's cover is chosen to stand out from the parts, and the room is not.
-        wanted &= over_table
+    elif stands_before_table(stage, table_from_camera):
+        wanted &= _on_table(stage, on_plane(middles_mm, table_from_camera[:3, 3]))
     pieces_mm = pieces_mm[wanted]
     if not len(pieces_mm):
         return ()
@@ -61,9 +61,20 @@ def landmarks(stage: Stage, table_from_camera: Array, face: Face | None = None) 
     return tuple(edges)
 
 
-def _before_table(stage: Stage, camera_mm: Array, points_mm: Array) -> Array:
-    behind_mm = np.linalg.norm(on_plane(points_mm, camera_mm), axis=1)
-    return np.asarray(behind_mm < 0.9 * stage.optics.workspace.table_radius_mm)
+def stands_before_table(stage: Stage, table_from_camera: Array) -> bool:
+    """On every side. The table's cover is chosen to stand out from parts, and the room is not."""
+    behind_mm = on_plane(stage.shape.vertices_mm, table_from_camera[:3, 3])
+    outline = shapely.LineString(behind_mm)
+    rim_mm = shapely.get_coordinates(outline.convex_hull.segmentize(_PIECE_MM))
+    x, y = (rim_mm - shapely.get_coordinates(outline.envelope.centroid))[_on_table(stage, rim_mm)].T
+    bearings_deg = np.sort(np.degrees(np.arctan2(y, x)))
+    gaps_deg = np.diff(bearings_deg, append=bearings_deg[:1] + 360)
+    return bool(gaps_deg.size and gaps_deg.max() < _WIDEST_GAP_DEG)
+
+
+def _on_table(stage: Stage, points_mm: Array) -> Array:
+    radius_mm = stage.optics.workspace.table_radius_mm
+    return np.asarray(np.linalg.norm(points_mm, axis=1) < 0.9 * radius_mm)
 
 
 def _pieces(stage: Stage, camera_mm: Array, only_sharp: bool) -> Array:

@@ -1,37 +1,62 @@
 """A load pose from which the camera finds the part, and under which the table can turn it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import product
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from cell.commissioning.planning.errors import PlanError
-from cell.commissioning.planning.frames import Array, carry, inverse, shifted
-from cell.commissioning.planning.landmarks import landmarks
+from cell.commissioning.planning.frames import Array, carry, inverse, rigid, shifted
+from cell.commissioning.planning.landmarks import landmarks, stands_before_table
 from cell.commissioning.planning.stage import Stage
 
 _LEAST_IN_FRAME = 0.9
 _LEAST_EDGE_MM = 15
 _BACKINGS_MM = np.arange(0, 801, 50)
+_UPRIGHT_SHARES = (0, 0.3, 0.6)
+_BEARINGS_DEG = (0, 90, -90, 180)
 
 
 def choose_load_pose(stages: Sequence[Stage], usual: Array) -> Array:
-    """The usual one if it serves; otherwise the same slant, aimed at the part from further off."""
+    """The usual one if it serves; otherwise one that is aimed at the part from further off.
+
+    A tall part is seen more steeply if that puts the table behind it, and not the room.
+    """
     problem = _problem(stages, usual)
     if problem is None:
         return usual
-    robot, usual_pose = stages[0].robot, stages[0].robot.table_from_camera(usual)
-    for backing_mm in _BACKINGS_MM:
-        pose = usual_pose.copy()
-        pose[:3, 3] = stages[0].shape.bounds_mm.mean(axis=0)
-        pose = pose @ shifted((0, 0, -2 * stages[0].optics.workspace.focus_mm - backing_mm))
-        postures, _ = robot.reaching(pose[None], usual[6], usual)
-        for posture in sorted(postures, key=lambda each: float(robot.move_s(usual, each))):
-            if _problem(stages, posture) is None:
-                return np.asarray(posture)
+    fallback = None
+    for pose, posture in _other_poses(stages[0], usual):
+        stands_out = all(stands_before_table(stage, pose) for stage in stages)
+        if (stands_out or fallback is None) and _problem(stages, posture) is None:
+            if stands_out:
+                return posture
+            fallback = posture
+    if fallback is not None:
+        return fallback
     raise PlanError(
         f"From the load pose {problem}, and no other pose in reach does better."
         " Lay the part another way up, or teach a load pose in the recipe given to --like"
     )
+
+
+def _other_poses(stage: Stage, usual: Array) -> Iterator[tuple[Array, Array]]:
+    """Camera poses with their postures, first those at the usual bearing and slant."""
+    robot = stage.robot
+    turn = Rotation.from_matrix(robot.table_from_camera(usual)[:3, :3])
+    upright = Rotation.align_vectors((0, 0, -1), turn.apply((0, 0, 1)))[0]
+    for bearing_deg, share, backing_mm in product(_BEARINGS_DEG, _UPRIGHT_SHARES, _BACKINGS_MM):
+        pose = shifted(stage.shape.bounds_mm.mean(axis=0))
+        pose[:3, :3] = (upright**share * turn).as_matrix()
+        pose = (
+            rigid(bearing_deg)
+            @ pose
+            @ shifted((0, 0, -2 * stage.optics.workspace.focus_mm - backing_mm))
+        )
+        postures, _ = robot.reaching(pose[None], usual[6], usual)
+        for posture in sorted(postures, key=lambda each: np.abs(each - usual).sum()):
+            yield pose, posture
 
 
 def _problem(stages: Sequence[Stage], posture: Array) -> str | None:

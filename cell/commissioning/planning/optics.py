@@ -17,6 +17,8 @@ _LCD_BORDER_MM = 8
 """The paint smears the LCD's edge, and its waviness shifts it."""
 _BLUR_CIRCLE_PX = 2.0
 _SLANT_DEG = 30
+_DISTANCES = (1, 1.2)
+"""Over the focused one. From further back a view is wider, but coarser."""
 _FAR_MM = 5000
 
 
@@ -42,21 +44,15 @@ class Optics:
         self._near_mm = 1 / (1 / workspace.focus_mm + spread)
         self._far_mm = 1 / max(1 / workspace.focus_mm - spread, 1 / _FAR_MM)
 
-        aim_mm, back = np.array([0, 0, workspace.focus_mm]), np.array([0.0, 0, -1])
-        slant_rad = math.radians(_SLANT_DEG)
-        normal = np.array([0, -math.sin(slant_rad), -math.cos(slant_rad)])
         if display and display.mount == "flange":
             size_mm = np.array([display.width_mm, display.height_mm])
             signs = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])
             corners_mm = size_mm / 2 + signs * (size_mm / 2 - _LCD_BORDER_MM)
             camera_from_lcd = inverse(self.flange_from_camera) @ display.pose.matrix()
             self._lcd_corners_mm = carry(camera_from_lcd, corners_mm)
-            normal = unit(back + unit(self._lcd_corners_mm.mean(axis=0) - aim_mm))
-        ahead = unit(-back + (back @ normal) * normal)
-        camera_from_spot = np.eye(4)
-        camera_from_spot[:3] = np.column_stack([np.cross(ahead, normal), ahead, normal, aim_mm])
-        self.spot_from_camera = inverse(camera_from_spot)
-        """The camera at its focused distance from a spot on a face, looking along the spot's y."""
+        self.spots_from_camera = [self._spot(each * workspace.focus_mm) for each in _DISTANCES]
+        """The camera over a spot on a face, looking along the spot's y, from each distance."""
+        self.spot_from_camera = self.spots_from_camera[0]
 
     @property
     def carries_lcd(self) -> bool:
@@ -102,6 +98,18 @@ class Optics:
 
     def in_frame(self, camera_mm: Array) -> Array:
         return np.asarray((camera_mm @ self._frustum.T >= 0).all(axis=-1))
+
+    def _spot(self, distance_mm: float) -> Array:
+        """Slanted so that the spot mirrors the middle of the LCD."""
+        aim_mm, back = np.array([0, 0, distance_mm]), np.array([0.0, 0, -1])
+        slant_rad = math.radians(_SLANT_DEG)
+        normal = np.array([0, -math.sin(slant_rad), -math.cos(slant_rad)])
+        if self._lcd_corners_mm is not None:
+            normal = unit(back + unit(self._lcd_corners_mm.mean(axis=0) - aim_mm))
+        ahead = unit(-back + (back @ normal) * normal)
+        camera_from_spot = np.eye(4)
+        camera_from_spot[:3] = np.column_stack([np.cross(ahead, normal), ahead, normal, aim_mm])
+        return inverse(camera_from_spot)
 
     def _frame_planes(self) -> Array:
         in_frame, inset = lens_of(self.camera).in_frame, 1

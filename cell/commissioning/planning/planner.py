@@ -21,9 +21,8 @@ from cell.commissioning.planning.face_plan import (
 from cell.commissioning.planning.frames import Array
 from cell.commissioning.planning.landmarks import landmarks
 from cell.commissioning.planning.load_pose import choose_load_pose
-from cell.commissioning.planning.quickening import quickened
+from cell.commissioning.planning.quickening import quick_route
 from cell.commissioning.planning.regions import outlines_around
-from cell.commissioning.planning.route import plan_route
 from cell.commissioning.planning.shape import Shape
 from cell.commissioning.planning.stage import Stage
 from cell.commissioning.planning.surfaces import SIDE_NAMES, Surface, find_surfaces
@@ -48,6 +47,8 @@ class Request:
     both_sides: bool = False
     exclusions: Mapping[str, str] = field(default_factory=dict)
     """Reasons, by a surface's name or a pattern with * and ?."""
+    at_focus: bool = False
+    """Keeps every view at the focused distance, though it takes more of them."""
 
     def reason(self, name: str) -> str | None:
         """A name in full comes before a pattern."""
@@ -233,10 +234,11 @@ class _Planner:
 
     def _plan_side(self, number: int, wanted: list[tuple[Face, float]], home: Array) -> Side:
         stage, name = self._stages[number], SIDE_NAMES[number]
+        spots = stage.optics.spots_from_camera[: 1 if self._request.at_focus else None]
         covers, postures = [], []
         for face, pixel_mm in wanted:
             self._report(f"Choosing views of {face.name}")
-            cover, its_postures = cover_face(stage, face, pixel_mm, home)
+            cover, its_postures = cover_face(stage, face, pixel_mm, home, spots)
             covers.append(cover)
             postures += its_postures
             if len(postures) > MOST_VIEWS:
@@ -248,7 +250,7 @@ class _Planner:
             )
         self._report(f"Ordering {len(postures)} views")
         slots = [slot for cover in covers for slot in cover.slots]
-        *stops, last = quickened(stage, slots, plan_route(stage, postures, home))
+        *stops, last = quick_route(stage, slots, postures, home)
 
         faces: list[Face] = []
         planned: list[tuple[Face, PlannedView]] = []

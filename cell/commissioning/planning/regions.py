@@ -14,7 +14,7 @@ def corners_of(ring: shapely.LinearRing) -> tuple[Point, ...]:
 def outlines_around(area: shapely.Geometry) -> list[tuple[Point, ...]]:
     """Plain polygons that together hold the area, and little more."""
     return [
-        corners_of(piece.exterior) for piece in _without_holes(area.buffer(0.5, 2).simplify(0.25))
+        corners_of(piece.exterior) for piece in _without_holes(area.buffer(0.5, 2).simplify(0.45))
     ]
 
 

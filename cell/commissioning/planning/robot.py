@@ -4,7 +4,6 @@ A posture is six joint angles and the table's angle, in degrees.
 """
 
 import numpy as np
-import ur_analytic_ik
 
 from cell.commissioning.planning.errors import PlanError
 from cell.commissioning.planning.frames import Array, inverse, rigid
@@ -25,7 +24,9 @@ class Robot:
         self.has_table = settings.turntable is not None
         self.model_name: str = getattr(settings.arm, "model", settings.workspace.arm_model)
         self._model = MODELS[self.model_name]
-        self._solve = getattr(ur_analytic_ik, self.model_name.lower()).inverse_kinematics
+        self._links = np.tile(np.eye(4), (6, 1, 1))
+        self._links[:, 1:3, 1:3] = rigid(_TWISTS_DEG)[:, :2, :2]
+        self._links[:, 0, 3], self._links[:, 2, 3] = self._model.lengths_mm, self._model.offsets_mm
         self.base_from_bench = calibration.table.matrix()
         self._flange_from_camera = calibration.camera.pose.matrix()
         self.settle_s = max(axis.settle_s for axis in (self._arm, self._table) if axis)
@@ -41,13 +42,11 @@ class Robot:
 
     def link_frames(self, postures: Array) -> Array:
         """The Denavit–Hartenberg frames in the base's, from the base to the flange."""
-        frames = [np.broadcast_to(np.eye(4), (*postures.shape[:-1], 4, 4))]
-        links = zip(self._model.offsets_mm, self._model.lengths_mm, _TWISTS_DEG, strict=True)
-        for joint, (offset_mm, length_mm, twist_deg) in enumerate(links):
-            link = np.eye(4)
-            link[1:3, 1:3], link[:3, 3] = rigid(twist_deg)[:2, :2], (length_mm, 0, offset_mm)
-            frames.append(frames[-1] @ rigid(postures[..., joint]) @ link)
-        return np.stack(frames, axis=-3)
+        frames = np.empty((*postures.shape[:-1], 7, 4, 4))
+        frames[..., 0, :, :], steps = np.eye(4), rigid(postures[..., :6]) @ self._links
+        for joint in range(6):
+            frames[..., joint + 1, :, :] = frames[..., joint, :, :] @ steps[..., joint, :, :]
+        return frames
 
     def base_from_table(self, table_deg: Array | float) -> Array:
         return self.base_from_bench @ rigid(table_deg)
@@ -72,10 +71,9 @@ class Robot:
         """
         targets = self.base_from_table(table_deg) @ table_from_camera
         targets = targets @ inverse(self._flange_from_camera)
-        targets[:, :3, 3] /= 1000
-        solutions = [np.reshape(self._solve(target), (-1, 6)) for target in targets]
-        served = np.repeat(np.arange(len(targets)), [len(each) for each in solutions])
-        joints_deg = np.degrees(np.vstack([np.empty((0, 6)), *solutions]))
+        solutions_deg = self._model.joints_for(targets)
+        served, way = np.nonzero(np.isfinite(solutions_deg[..., 0]))
+        joints_deg = solutions_deg[served, way]
         joints_deg = home[:6] + (joints_deg - home[:6] + 180) % 360 - 180
         low_deg, high_deg = np.transpose(self._arm.joint_limits_deg)
         low_deg, high_deg = low_deg + _LIMIT_MARGIN_DEG, high_deg - _LIMIT_MARGIN_DEG

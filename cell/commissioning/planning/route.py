@@ -12,7 +12,7 @@ from cell.commissioning.planning.frames import Array
 from cell.commissioning.planning.stage import Stage
 
 _SHAKES = 40
-_REROUTINGS = 12
+_REROUTINGS = 40
 _NO_WAY_S = 1e4
 _USUAL_DETOUR_S = 1.5
 _HOME = 0

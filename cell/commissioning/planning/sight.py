@@ -12,8 +12,9 @@ from cell.configuration.faces import Face
 
 LIFT_MM = 2 * FLAT_MM
 """Rays start this far above a face, so as not to meet it."""
+MOST_SHADED = 0.15
+"""Of the LCD, as a point of a gloss face sees it."""
 _PITCH_MM = 0.75
-_MOST_SHADED = 0.15
 _SIGHT_MM = 400
 """No frame reaches further from the point under the camera, in usable pixels."""
 
@@ -56,7 +57,7 @@ def hidden_area(stage: Stage, face: Face, table_from_camera: Array) -> shapely.G
         # Beside a wall the mirrored ray may pass, and yet too little white light arrive.
         lcd_mm = carry(table_from_camera, stage.optics.lcd_points_mm())
         shaded = stage.shape.blocks(starts_mm, lcd_mm[:, None] - starts_mm).mean(axis=0)
-        hidden[on_face] |= shaded > _MOST_SHADED
+        hidden[on_face] |= shaded > MOST_SHADED
     # The shadow's true edge lies anywhere up to the next ray.
     hidden = np.asarray(cv2.dilate(hidden, np.ones((3, 3), np.uint8)), np.uint8)
     steps = np.diff(hidden.astype(np.int8), axis=1, prepend=0, append=0)

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import shapely
@@ -22,6 +23,8 @@ FLAT_MM = 0.15
 NARROWEST_MM = 15
 _FLAT_DEG = 1.0
 _COPLANAR_DEG = 0.05
+_LEVEL_MM = 0.02
+_BESIDE_MM = 60
 _SMOOTH_DEG = 25.0
 _WIDER_THAN_FACETS = 3
 _MOST_CURVED_NAMES = 20
@@ -43,6 +46,24 @@ class Surface:
     """Otherwise, why it cannot be inspected."""
 
 
+@dataclass(frozen=True, eq=False)
+class _Flat:
+    side: int
+    triangles: Array
+    pose: Array
+    outline: shapely.Polygon
+
+    def is_beside(self, other: "_Flat") -> bool:
+        """In the same plane, and near enough for one view to show both."""
+        from_other = inverse(self.pose) @ other.pose
+        rim_mm = carry(from_other, shapely.get_coordinates(other.outline.exterior))
+        if self.side != other.side or from_other[2, 2] < 0 or abs(rim_mm[:, 2]).max() > _LEVEL_MM:
+            return False
+        # One that lies in a hole of the other would be lost with that hole.
+        filled = shapely.Polygon(self.outline.exterior), shapely.Polygon(rim_mm[:, :2])
+        return bool(0 < shapely.distance(*filled) < _BESIDE_MM)
+
+
 def find_surfaces(lying: Sequence[Shape]) -> list[Surface]:
     """`lying` is the same mesh on each of its sides. Every triangle is in one surface."""
     shape = lying[0]
@@ -59,6 +80,7 @@ def find_surfaces(lying: Sequence[Shape]) -> list[Surface]:
         name = f"{stem}-{names[stem]}" if numbered else stem
         surfaces.append(Surface(name, triangles, _area(shape, triangles), side, None, obstacle))
 
+    flats: list[list[_Flat]] = []
     for triangles in _flat_pieces(shape):
         side = _open_side(lying, triangles)
         if side is None:
@@ -66,13 +88,21 @@ def find_surfaces(lying: Sequence[Shape]) -> list[Surface]:
             unseen.append(triangles)
             continue
         pose = _pose_of(lying[side], triangles)
-        outline = _outline(lying[side], triangles, pose)
-        if not outline.buffer(-NARROWEST_MM / 2).is_empty:
-            stem = ("back-" if side else "") + _bearing_name(pose.matrix()[:3, 2])
-            names[stem] += 1
-            face = _face(stem if names[stem] == 1 else f"{stem}-{names[stem]}", pose, outline)
-            surfaces.append(Surface(face.name, triangles, _area(shape, triangles), side, face))
+        flat = _Flat(side, triangles, pose.matrix(), _outline(lying[side], triangles, pose))
+        if not flat.outline.buffer(-NARROWEST_MM / 2).is_empty:
+            beside = [group for group in flats if any(flat.is_beside(each) for each in group)]
+            flats = [group for group in flats if group not in beside]
+            flats.append([*chain(*beside), flat])
             left[triangles] = False
+    flats.sort(key=lambda group: -round(sum(_area(shape, each.triangles) for each in group), 1))
+    for group in flats:
+        side, triangles = group[0].side, np.concatenate([each.triangles for each in group])
+        pose = _pose_of(lying[side], triangles)
+        stem = ("back-" if side else "") + _bearing_name(pose.matrix()[:3, 2])
+        names[stem] += 1
+        outlines = [_outline(lying[side], each.triangles, pose) for each in group]
+        face = _face(stem if names[stem] == 1 else f"{stem}-{names[stem]}", pose, outlines)
+        surfaces.append(Surface(face.name, triangles, _area(shape, triangles), side, face))
 
     smooth = shape.bends_deg < _SMOOTH_DEG
     bent = np.zeros_like(left)
@@ -200,9 +230,10 @@ def _outline(shape: Shape, triangles: Array, pose: Pose) -> shapely.Geometry:
     return largest
 
 
-def _face(name: str, pose: Pose, outline: shapely.Polygon) -> Face:
-    holes = tuple(_region(ring) for ring in outline.interiors)
-    return Face(name=name, pose=pose, outline=_region(outline.exterior), holes=holes)
+def _face(name: str, pose: Pose, outlines: Sequence[shapely.Polygon]) -> Face:
+    first, *islands = (_region(outline.exterior) for outline in outlines)
+    holes = tuple(_region(ring) for outline in outlines for ring in outline.interiors)
+    return Face(name=name, pose=pose, outline=first, islands=tuple(islands), holes=holes)
 
 
 def _region(ring: shapely.LinearRing) -> Region:

@@ -57,7 +57,7 @@ def test_no_recipe_is_written_until_all_that_is_uninspected_is_excluded(tmp_path
     ("arguments", "cause"),
     [
         (["part.stl"], "Give --units"),
-        (["part.stl", "--units", "mm"], "cannot be read"),
+        (["part.stl", "--units", "mm"], "No such file"),
         (["5x5"], "15–1500 mm"),
         (["100x100", "--exclude", "top"], "NAME=reason"),
         (["100x100", "--exclude", "lid=x"], "No surface is named lid"),

@@ -18,9 +18,8 @@ _MOST_NODES = 8
 _MOST_SPARE = 3
 
 
-def _poses(stage, face, bearing_deg, columns, rows):
+def _poses(stage, face, spot, columns, rows):
     """Each footprint is centred on its node."""
-    spot = rigid(bearing_deg) @ stage.optics.spot_from_camera
     centre = footprint(stage, face, face.pose.matrix() @ spot, _PIXEL_MM).centroid
     left, bottom, right, top = face.inspected().bounds
     xs = left + (np.arange(columns) + 0.5) * (right - left) / columns - centre.x
@@ -29,16 +28,16 @@ def _poses(stage, face, bearing_deg, columns, rows):
     return np.array([face.pose.matrix() @ rigid(0, x, y) @ spot for x, y in nodes])
 
 
-def _sparsest(stage, face, bearing_deg, home, share, overlap):
-    spot = face.pose.matrix() @ rigid(bearing_deg) @ stage.optics.spot_from_camera
-    pitch_mm = (1 - overlap) * footprint(stage, face, spot, _PIXEL_MM).area ** 0.5
+def _sparsest(stage, face, spot, home, share, overlap):
+    pitch_mm = footprint(stage, face, face.pose.matrix() @ spot, _PIXEL_MM).area ** 0.5
+    pitch_mm *= 1 - overlap
     least = np.ceil(np.ptp(np.reshape(face.inspected().bounds, (2, 2)), axis=0) / pitch_mm)
     for counts in sorted(product(range(1, _MOST_NODES + 1), repeat=2), key=np.prod):
         if overlap and (counts < least).any():
             continue
         if np.prod(counts) > _MOST_SPARE * least.prod():
             break
-        poses = _poses(stage, face, bearing_deg, *counts)
+        poses = _poses(stage, face, spot, *counts)
         poses = poses[stage.clearance.head_is_clear(poses)]
         if not len(poses):
             continue
@@ -48,16 +47,18 @@ def _sparsest(stage, face, bearing_deg, home, share, overlap):
     return None
 
 
-def grid_cycle_s(plan, view_s, overlap=0):
+def grid_cycle_s(plan, view_s, overlap=0, stands_back=False):
     """Views and seconds. With no `overlap`, the grid is the sparsest, at the best bearings, that
-    covers as much as the plan. With one, its pitch leaves that share of a footprint overlapping."""
+    covers as much as the plan. With one, its pitch leaves that share of a footprint overlapping.
+    It is at the focused distance, unless it `stands_back` as far as a plan may."""
     stage = plan.stages[0]
     home, poses = stage.robot.posture(plan.recipe.load_pose), []
+    spot = stage.optics.spots_from_camera[-1 if stands_back else 0]
     around = ("top", "south", "east", "north", "west")
     for planned in sorted(plan.faces.values(), key=lambda each: around.index(each.face.name)):
         share = planned.covered.area / planned.face.inspected().area
         sweeps = {
-            bearing: _sparsest(stage, planned.face, bearing, home, share, overlap)
+            bearing: _sparsest(stage, planned.face, rigid(bearing) @ spot, home, share, overlap)
             for bearing in range(0, 360, 15)
         }
         apart = (90, 75, 60)

@@ -41,3 +41,11 @@ def crowned(rise, facets, width=200):
     z = 10 + rise * (1 - (2 * x / width) ** 2)
     profile = [*zip(x, z, strict=True), (x[0], 0), (x[-1], 0)]
     return trimesh.convex.convex_hull([(a, y, b) for a, b in profile for y in (-60, 60)])
+
+
+def pocketed(pitch=50):
+    """Three trays side by side, whose floors lie in one plane, and so do their rims."""
+    tray = lofted([(48, 48, 0), (48, 48, 8), (40, 40, 8), (40, 40, 4)])
+    return trimesh.util.concatenate(
+        [tray.copy().apply_translation((n * pitch, 0, 0)) for n in range(3)]
+    )

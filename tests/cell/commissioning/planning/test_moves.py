@@ -56,6 +56,31 @@ def test_a_head_too_near_the_part_is_in_conflict():
     assert stage.clearance.conflict(posture, posture) == "the LCD comes within 20 mm of the part"
 
 
+@pytest.mark.parametrize(
+    ("model", "corner_mm"),
+    [
+        ("UR3e", (-80, -64, 194)),
+        ("UR5e", (-344, -63, 105)),
+        ("UR5e", (-496, -60, 109)),
+        ("UR10e", (-50, -263, 245)),
+        ("UR10e", (-713, -100, 236)),
+    ],
+)
+def test_the_arms_body_holds_the_outermost_corners_of_its_makers_meshes(model, corner_mm):
+    """Each corner is measured with every joint at zero. A pin stands 19 mm further out."""
+    upper_arm_out = {"UR3e": (152, 120), "UR5e": (162, 138), "UR10e": (181, 176)}
+    forearm_out = {"UR5e": (162, 7), "UR10e": (181, 39)}
+    z_mm, out_mm = (forearm_out if corner_mm[0] < -400 else upper_arm_out)[model]
+    away = np.subtract(corner_mm, (corner_mm[0], -out_mm, z_mm))
+    pin_mm = (corner_mm + 19 * away / np.linalg.norm(away)).tolist()
+    pin = f"{{name: pin, position_mm: {pin_mm}, size_mm: [0.1, 0.1, 0.1]}}"
+    room = "workspace.bench_height_mm=-900", f"workspace.obstacles=[{pin}]"
+    stage = stage_of(SHEET, f"workspace.arm_model={model}", *room)
+    assert stage.clearance.conflict(np.zeros(7), np.zeros(7)).endswith(
+        "arm comes within 20 mm of pin"
+    )
+
+
 def test_a_move_between_clear_postures_goes_round_a_thin_obstacle():
     post = "{name: post, position_mm: [850, 0, 210], size_mm: [4, 4, 4]}"
     stage = stage_of(SHEET, f"workspace.obstacles=[{post}]")

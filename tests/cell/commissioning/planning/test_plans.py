@@ -7,6 +7,8 @@ import pytest
 import shapely
 
 from cell.commissioning.planning.errors import PlanError
+from cell.commissioning.planning.landmarks import landmarks
+from cell.commissioning.planning.load_pose import choose_load_pose
 from cell.commissioning.planning.shape import rectangle
 from cell.configuration.faces import Limits, Zone
 from cell.configuration.recipe import Recipe
@@ -17,8 +19,15 @@ from cell.seeing.placement import locate_part
 from cell.simulation.captures import captures_of
 from drivers.sim.parts import Placement
 from drivers.sim.studio import Studio
-from tests.cell.commissioning.planning.cells import CALIBRATION, PANEL, SETTINGS, plan_of, shape_of
-from tests.cell.commissioning.planning.meshes import bossed
+from tests.cell.commissioning.planning.cells import (
+    CALIBRATION,
+    PANEL,
+    SETTINGS,
+    plan_of,
+    shape_of,
+    stage_of,
+)
+from tests.cell.commissioning.planning.meshes import bossed, cover
 from tests.cell.commissioning.planning.rendering import clean_part, views_by_face
 from tests.cell.sequencing.bench import running
 from tests.virtual_time import virtually
@@ -89,8 +98,8 @@ def test_what_a_boss_hides_is_excluded_and_the_rest_is_really_seen(boss):
     file, plan = boss
     (face,) = plan.recipe.faces()
     assert not face.inspected().intersects(shapely.MultiPoint([(18, 0), (0, 18), (-18, 0)]))
-    beyond_two_heights = face.surface().buffer(-1.6) - shapely.box(-39, -39, 39, 39)
-    assert face.inspected().contains(beyond_two_heights)
+    beyond_one_height = face.surface().buffer(-1.6) - shapely.box(-27, -27, 27, 27)
+    assert face.inspected().contains(beyond_one_height)
     assert {each.name: each.because for each in plan.recipe.not_inspected}["top-2"] == "glued"
 
     grid = grid_of(face, 0.25)
@@ -102,6 +111,32 @@ def test_what_a_boss_hides_is_excluded_and_the_rest_is_really_seen(boss):
         behind = (*look / np.abs(look).max() * 17.5, 1)
         x, y, w = each.view.view_from_grid @ np.linalg.inv(grid.face_from_grid) @ behind
         assert not each.view.valid[round(y / w), round(x / w)]
+
+
+def test_standing_back_saves_views_unless_that_is_ruled_out():
+    wide, sharp = (plan_of(rectangle(190, 60, 20), at_focus=each) for each in (False, True))
+    assert len(wide.views) < len(sharp.views)
+    assert wide.faces["top"].uncovered.is_empty
+    for view in sharp.views.values():
+        camera_z, ahead_z = view.table_from_camera[2, [3, 2]]
+        assert (20 - camera_z) / ahead_z == pytest.approx(250)
+
+
+def test_a_black_cover_on_a_stand_is_found_against_the_table_on_every_side(tmp_path):
+    stage = stage_of(shape_of(cover(), tmp_path / "cover.stl", 200))
+    home = choose_load_pose([stage], stage.robot.posture(PANEL.load_pose))
+    recipe = PANEL.model_copy(update={"load_pose": stage.robot.station(home)})
+    edges = landmarks(stage, stage.robot.table_from_camera(home))
+
+    def locate(file):
+        capture = next(captures_of(Studio(2), clean_part(file, 2, "black", ASKEW, 200), recipe))
+        return locate_part(CALIBRATION, capture, PANEL.faces()[0], PANEL.placement, edges)
+
+    found = locate(tmp_path / "cover.stl").table_from_part
+    assert found[:2, 3] == pytest.approx((3.5, -3.5), abs=0.5)
+    cover(length=212).export(tmp_path / "deeper.stl")
+    with pytest.raises(CannotInspect, match="lacks"):
+        locate(tmp_path / "deeper.stl")
 
 
 def located(plan, part):

@@ -8,7 +8,7 @@ from cell.commissioning.planning.shape import read_shape
 from cell.commissioning.planning.surfaces import find_surfaces
 from cell.configuration.cad import Lie
 from tests.cell.commissioning.planning.cells import shape_of
-from tests.cell.commissioning.planning.meshes import cover, crowned
+from tests.cell.commissioning.planning.meshes import cover, crowned, pocketed
 
 MM = Lie(units="mm")
 
@@ -63,6 +63,14 @@ def test_faces_end_where_rounded_edges_begin_and_no_triangle_is_lost(tmp_path):
     assert faces_of(shape)["top"].surface().bounds == (-135, -95, 135, 95)
     owned = np.concatenate([each.triangles for each in find_surfaces([shape])])
     assert sorted(owned) == list(range(len(shape.corners)))
+
+
+@pytest.mark.parametrize(("pitch", "islands"), [(50, [2]), (120, [0, 0, 0])])
+def test_floors_in_one_plane_are_one_face_if_a_view_can_show_several(tmp_path, pitch, islands):
+    found = faces_of(shape_of(pocketed(pitch), tmp_path / "a.stl"))
+    faces = [face for name, face in found.items() if name.startswith("top")]
+    assert [len(face.islands) for face in faces] == islands
+    assert sum(face.surface().area for face in faces) == pytest.approx(3 * 40 * 40)
 
 
 def test_the_public_plate_has_a_face_with_five_holes_on_each_side(public_data):
