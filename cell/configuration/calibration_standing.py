@@ -1,11 +1,15 @@
 """Whether parts may be inspected with a calibration."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from cell.configuration.calibration import Calibration
 from cell.configuration.lights import PlainLight
 from cell.configuration.recipe import Recipe
+from cell.configuration.settings import Settings
+
+_PIXEL_MM = 0.25
+"""On the part. The checks of focus and edges count in pixels of about this size."""
 
 
 def failed_check_note(path: Path) -> Path:
@@ -14,8 +18,17 @@ def failed_check_note(path: Path) -> Path:
     return path.with_name(f"{path.name}.failed-check")
 
 
-def objections(path: Path, calibration: Calibration, recipes: Iterable[Recipe]) -> Iterator[str]:
-    if failed_check_note(path).exists():
+def objections(
+    settings: Settings, calibration: Calibration, recipes: Collection[Recipe]
+) -> Iterator[str]:
+    pixel_mm = settings.workspace.focus_mm / calibration.camera.fx_px
+    if pixel_mm < _PIXEL_MM / 2 and any(each.sides[0].has_geometry for each in recipes):
+        yield (
+            f"has pixels of {pixel_mm:.2g} mm at `workspace.focus_mm`, and inspection needs about"
+            f" {_PIXEL_MM} mm. Multiply `camera.binning` by {round(_PIXEL_MM / pixel_mm)}, and"
+            " calibrate again"
+        )
+    if settings.calibration and failed_check_note(settings.calibration).exists():
         yield "failed its last check. Run `cell calibrate cell`, or pass `cell calibrate check`"
     if not calibration.measured:
         return

@@ -121,8 +121,8 @@ class _Loader:
             self._problems += [source.problem(at, mismatch) for mismatch in found]
 
     def _check_calibration(self) -> None:
-        if (path := self._settings.calibration) and self._calibration:
-            for objection in objections(path, self._calibration, self._recipes.values()):
+        if self._calibration:
+            for objection in objections(self._settings, self._calibration, self._recipes.values()):
                 self._problems.append(self._document.problem(("calibration",), objection))
 
     def _check_codes(self) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Generic, TypeVar
 
+from drivers.camera.binning import binned
 from drivers.camera.genicam.clocks import Clock, LatchedClock, clock_of
 from drivers.camera.genicam.configure import configure
 from drivers.camera.genicam.features import Features
@@ -141,7 +142,7 @@ class Acquisition(Generic[S]):
             self._owed_until = 0.0
         if isinstance(arrival, Delivery):
             pixels = pixels_of(arrival, self._pixel_format, self._shape)
-            return Frame(pixels, self._pixel_format, self._triggers)
+            return binned(Frame(pixels, self._pixel_format, self._triggers), self._settings.binning)
         problems.append(f"an incomplete frame ({arrival.status})" if arrival else _NO_FRAME)
         self._trusted = bool(arrival or self._clock or retry_lost)
         return None

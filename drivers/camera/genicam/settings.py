@@ -15,6 +15,8 @@ class GenICamSettings(DriverSettings):
     """Any other camera is refused: the calibration belongs to this one."""
     pixel_format: PixelFormat | None = None
     """By default, the sensor's own."""
+    binning: int = Field(default=1, ge=1, le=16)
+    """Each pixel of a frame is the mean of this many of the sensor's, in both directions."""
     gain_db: float | None = Field(default=None, ge=-12, le=48)
     """By default, as near to none as the camera goes."""
     white_balance: tuple[_Ratio, _Ratio] = (1.0, 1.0)

@@ -305,3 +305,14 @@ def test_the_stand_in_objects_to_a_camera_reference_alive_at_shutdown(sdk, camer
     del reference
     system.ReleaseInstance()
     assert sdk._broken_rules.pop() == "something still holds a reference to the camera"
+
+
+def test_binning_gives_a_smaller_frame_of_the_same_brightness(camera):
+    frames = {}
+    for binning in (1, 3):
+        with opened(binning=binning) as acquisition:
+            frames[binning], _ = acquisition.capture(EXPOSURE_US)
+    rows, columns = frames[1].pixels.shape
+    assert frames[3].pixel_format is PixelFormat.RGB8
+    assert frames[3].pixels.shape == (rows // 3, columns // 3, 3)
+    assert frames[3].pixels.mean() == pytest.approx(frames[1].pixels.mean(), rel=0.15)
