@@ -17,7 +17,7 @@ from cell.daemon.rig import Rig
 from cell.daemon.services import SERVICES
 from cell.judging.judgement import Verdict
 from cell.machine.states import Command
-from cell.records.record import Record
+from cell.sequencing.status import Status
 from cell.web.attachment.service import serve_station
 from drivers.process.child import ChildProcess
 from drivers.sim.cell import SimulatedCell
@@ -101,7 +101,7 @@ class _Shift:
         return self._seen
 
     async def _operate(self, daemon: Daemon) -> None:
-        daemon.sequencer.status.subscribe_to_records(self._note_verdict)
+        daemon.sequencer.status.subscribe(self._note_verdict)
         await _obey(daemon, Command.RESET)
         for rendered in self._parts:
             self._cell.load_part(rendered.part)
@@ -116,8 +116,10 @@ class _Shift:
         self._seen.peaks_mb = list(peaks_mb(os.getpid()))
         daemon.sequencer.shut_down("the benchmark has ended")
 
-    def _note_verdict(self, _: Record) -> None:
-        self._seen.verdicts_s.append(time.monotonic() - self._camera.last_frame_s)
+    def _note_verdict(self, status: Status) -> None:
+        seen = self._seen
+        if status.part and status.part.judged and len(seen.verdicts_s) == len(seen.cycles_s):
+            seen.verdicts_s.append(time.monotonic() - self._camera.last_frame_s)
 
     async def _feel_lag(self, daemon: Daemon) -> None:
         """How late a short sleep ends, whenever a captured view has yet to be inspected."""

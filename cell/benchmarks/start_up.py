@@ -7,6 +7,7 @@ import sys
 import time
 import uuid
 from collections.abc import Iterator
+from pathlib import Path
 
 from cell.benchmarks.measures import BenchmarkError, Measure, Target
 from cell.benchmarks.workload import CONFIG, Workload
@@ -15,20 +16,25 @@ _READY_S = Target(5, 2)
 _PATIENCE_S = 180
 
 
-def measure(workload: Workload, starts: int) -> Iterator[Measure]:
+def measure(workload: Workload, starts: int, scratch: Path) -> Iterator[Measure]:
     """The simulated camera's process starts too, though devices need not have counted."""
-    samples = [_start_s(workload) for _ in range(starts)]
+    environment = dict(os.environ)
+    # An installed service has its bytecode, whatever this shell says.
+    if environment.pop("PYTHONDONTWRITEBYTECODE", None):
+        environment.setdefault("PYTHONPYCACHEPREFIX", str(scratch / "bytecode"))
+    _start_s(workload, environment)
+    samples = [_start_s(workload, environment) for _ in range(starts)]
     yield Measure.of("start_s", "Service start to ready", "s", samples, _READY_S)
 
 
-def _start_s(workload: Workload) -> float:
+def _start_s(workload: Workload, environment: dict[str, str]) -> float:
     address = f"inspection-cell/bench/{uuid.uuid4()}"
     command = [sys.executable, "-P", "-m", "cell", "run", f"--config={CONFIG}"]
     command += [f"--set={override}" for override in workload.overrides]
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
         manager.bind(f"\0{address}")
         manager.settimeout(1)
-        environment = os.environ | {"NOTIFY_SOCKET": f"@{address}"}
+        environment = environment | {"NOTIFY_SOCKET": f"@{address}"}
         started_s = time.monotonic()
         with subprocess.Popen(command, stdin=subprocess.DEVNULL, env=environment) as daemon:
             try:

@@ -46,7 +46,7 @@ def run(plan: Plan, scratch: Path, tell: Callable[[str], None]) -> Iterator[Meas
         yield from cycles.measure(longer, max(plan.parts // 3, min(plan.parts, 2)))
     if "start" in plan.sections:
         tell("Timing the service's start")
-        yield from start_up.measure(workload, _STARTS)
+        yield from start_up.measure(workload, _STARTS, scratch)
     if "training" in plan.sections:
         if plan.training_data is None:
             yield replace(training.NOT_MEASURED, note="needs --training-data")

@@ -80,6 +80,9 @@ class ThreadedStorage:
     async def note_defects(self, started: Started) -> None:
         await self._run(partial(self._store.note_defects, started))
 
+    async def finish_early(self, started: Started, judgement: Judgement, cycle_s: float) -> None:
+        await self.finish(started, judgement, cycle_s)
+
     async def finish(
         self, started: Started, result: Judgement | CannotInspect, cycle_s: float
     ) -> Record:

@@ -100,6 +100,9 @@ class TrialStorage:
     async def note_defects(self, started: Started) -> None:
         await self._storage.note_defects(started)
 
+    async def finish_early(self, started: Started, judgement: Judgement, cycle_s: float) -> None:
+        await self._storage.finish_early(started, judgement, cycle_s)
+
     async def finish(
         self, started: Started, result: Judgement | CannotInspect, cycle_s: float
     ) -> Record | None:

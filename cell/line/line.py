@@ -75,6 +75,7 @@ class Line:
         sequencer.start_guards.append(self.queues.start_refusal)
         feed.subscribe(self._warn_of_withheld_results)
         feed.subscribe_to_records(lambda _: self.queues.recount())
+        feed.subscribe(self._send_early_verdict)
         for name in self.queues.depths.keys() - self.couriers.keys():
             log.warning("messages_wait_for_unconfigured_destination", to=name, see="cell outbox")
         async with AsyncExitStack() as stack:
@@ -103,6 +104,10 @@ class Line:
         async with running(states.run):
             yield
             await states.store()
+
+    def _send_early_verdict(self, status: Status) -> None:
+        if status.part and status.part.judged:
+            self.queues.recount()
 
     def _on_count(self, feed: StatusFeed) -> None:
         for name, courier in self.couriers.items():

@@ -1,6 +1,7 @@
 """One part, from its durable start to its durable outcome."""
 
 import asyncio
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,6 +11,7 @@ from cell.configuration.recipe import Recipe, RecipeView, Side
 from cell.configuration.settings import Settings
 from cell.judging.judgement import Finding, Judgement
 from cell.machine.faults import Fault
+from cell.records.errors import StorageError
 from cell.records.record import Record
 from cell.records.store import Started
 from cell.seeing.capture import CannotInspect, Capture
@@ -19,6 +21,8 @@ from cell.sequencing.motion import Motion
 from cell.sequencing.proven_paths import ProvenPaths
 from cell.sequencing.services import KILL_MARGIN_S, Inference, Storage
 from cell.sequencing.status import PartProgress, StatusFeed
+from drivers.device import DeviceError
+from drivers.display.patterns import Pattern
 
 log = structlog.get_logger()
 
@@ -69,7 +73,7 @@ class Inspection:
         await self._at.motion.confirm_at(self.recipe.load_pose)
         if part_present is False:
             self._result = _NO_PART
-        elif self.side.has_geometry and (capture := await self._capture(None)):
+        elif self.side.has_geometry and (capture := await self._capture(None, None)):
             await self._process(capture)
 
     async def inspect_side(self) -> bool:
@@ -109,11 +113,10 @@ class Inspection:
         started = replace(self._beginning.result(), defects=self._defects)
         result = self._interruption or self._result
         assert result is not None
-        cycle_s = asyncio.get_running_loop().time() - self._started_s
         async with deadline("storage", "store the outcome", self._at.settings.storage.timeout_s):
             if isinstance(result, Fault):
-                return await self._at.storage.abort(started, result, cycle_s)
-            return await self._at.storage.finish(started, result, cycle_s)
+                return await self._at.storage.abort(started, result, self._elapsed_s)
+            return await self._at.storage.finish(started, result, self._elapsed_s)
 
     async def _started(self) -> Started:
         async with deadline("storage", "record the start", self._at.settings.storage.timeout_s):
@@ -122,25 +125,27 @@ class Inspection:
 
     async def _travel(self, captures: asyncio.Queue[Capture | None], speed_fraction: float) -> None:
         """After an unusable view the axes still follow the path home, but expose no more."""
-        motion = self._at.motion
+        motion, first = self._at.motion, self.recipe.shots()[0].pattern
         await motion.enable()  # Opening the door for loading ends the arm's program.
         for view in self.side.views:
-            for station in (*view.via, view):
-                await motion.move_to(station, speed_fraction)
-            if self._result is None:
-                await motion.settle()
-                if capture := await self._capture(view):
-                    await captures.put(capture)
-                    self._report(captured=self._progress.captured + 1)
+            async with asyncio.TaskGroup() as group:
+                group.create_task(self._at.imaging.show(first))
+                for station in (*view.via, view):
+                    await motion.move_to(station, speed_fraction)
+                if self._result is None:
+                    await motion.settle()
+            if self._result is None and (capture := await self._capture(view, first)):
+                await captures.put(capture)
+                self._report(captured=self._progress.captured + 1)
         await captures.put(None)
         for station in (*self.side.return_via, self.recipe.load_pose):
             await motion.move_to(station, speed_fraction)
 
-    async def _capture(self, view: RecipeView | None) -> Capture | None:
+    async def _capture(self, view: RecipeView | None, shown: Pattern | None) -> Capture | None:
         shots = self.recipe.shots() if view else self.recipe.placement.light.shots()
         position = await self._at.motion.confirm_at(view or self.recipe.load_pose)
         try:
-            frames = await self._at.imaging.expose(shots)
+            frames = await self._at.imaging.expose(shots, shown)
         except CannotInspect as error:
             self._result = self._result or faults_of(error)[0]
             return None
@@ -164,6 +169,17 @@ class Inspection:
                 self._defects = self._result.defects
             except CannotInspect as error:
                 self._result = error
+        if isinstance(self._result, Judgement) and self._interruption is None:
+            await self._store_early(self._result)
+
+    async def _store_early(self, judgement: Judgement) -> None:
+        """The way home cannot change what the frames showed, so a stop on it leaves the verdict."""
+        started = replace(self._beginning.result(), defects=self._defects)
+        # If the disk fails, `conclude` tries again and reports it, with the cell parked.
+        with suppress(StorageError, DeviceError):
+            async with deadline("storage", "store it early", self._at.settings.storage.timeout_s):
+                await self._at.storage.finish_early(started, judgement, self._elapsed_s)
+            self._report(judged=True)
 
     async def _process(self, capture: Capture) -> None:
         async with asyncio.TaskGroup() as group:
@@ -186,6 +202,10 @@ class Inspection:
             self._defects, started = defects, replace(self._beginning.result(), defects=defects)
             async with deadline("storage", "store defects", self._at.settings.storage.timeout_s):
                 await self._at.storage.note_defects(started)
+
+    @property
+    def _elapsed_s(self) -> float:
+        return asyncio.get_running_loop().time() - self._started_s
 
     @property
     def _inference_timeout_s(self) -> float:

@@ -49,6 +49,9 @@ class Storage(Protocol):
     async def note_defects(self, started: Started) -> None:
         """Keep `started.defects`, so that not even a crash lets a retest wash them away."""
 
+    async def finish_early(self, started: Started, judgement: Judgement, cycle_s: float) -> None:
+        """Store the outcome before the cell has parked. `finish` or `abort` still follows."""
+
     async def finish(
         self, started: Started, result: Judgement | CannotInspect, cycle_s: float
     ) -> Record | None:

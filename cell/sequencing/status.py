@@ -25,6 +25,8 @@ class PartProgress:
     views: int
     captured: int = 0
     inspected: int = 0
+    judged: bool = False
+    """Its verdict is durable and its messages may leave, though the axes may still be returning."""
     next_instruction: str = ""
     """How to load the side that comes next."""
 

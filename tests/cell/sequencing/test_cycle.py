@@ -60,8 +60,8 @@ async def test_inference_overlaps_motion(tmp_path):
         for bench.inference.view_s in (0, 0.3):
             await bench.press("start")
         instant, slow = (record.cycle_s for record in bench.records)
-        # Of six steps, only taking the part and judging its placement come before any motion.
-        assert slow - instant == pytest.approx(2 * 0.3, abs=0.1)
+        # Of six steps, two come before any motion, and two between the last frame and the verdict.
+        assert slow - instant == pytest.approx(4 * 0.3, abs=0.1)
 
 
 @virtually

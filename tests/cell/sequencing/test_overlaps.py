@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import pytest
 
+from cell.machine.states import State
 from drivers.camera.interface import FrameLostError
 from drivers.display.patterns import BLACK, WHITE
 from tests.cell.sequencing.bench import running
@@ -47,3 +48,39 @@ async def test_a_frame_lost_in_read_out_is_taken_again_under_its_own_light(tmp_p
         due.insert(lost, due[lost])
         assert [(each.pattern, each.lamps) for each in bench.exposures] == due
         assert bench.records[0].verdict == "OK"
+
+
+@virtually
+async def test_the_first_pattern_settles_while_the_axes_do(tmp_path):
+    async with running(tmp_path) as bench:
+        await bench.press("reset", "start")
+        table, first = bench.motions[3], bench.exposures[3]
+        assert first.pattern == WHITE
+        assert first.time_s - table.time_s == pytest.approx(20 / 40 + 40 / 200 + 0.15)
+
+
+@virtually
+async def test_the_verdict_is_stored_on_the_way_home_but_lit_only_there(tmp_path):
+    async with running(tmp_path) as bench:
+        await bench.press("reset")
+        bench.tap("start")
+        await bench.until(lambda status: status.part and status.part.judged)
+        assert (bench.cell.moving, bench.lit, bench.status.last) == (True, set(), None)
+        assert [record.verdict for record in bench.records] == ["OK"]
+        await bench.rest()
+        assert bench.lit == {"green", "safe_to_load"}
+        assert bench.status.totals["OK"] == 1
+
+
+@pytest.mark.parametrize(("judged", "verdict"), [(False, "ERROR"), (True, "OK")])
+@virtually
+async def test_a_stop_on_the_way_home_leaves_only_a_stored_verdict(tmp_path, judged, verdict):
+    async with running(tmp_path) as bench:
+        await bench.press("reset")
+        bench.tap("start")
+        await bench.until(lambda s: s.part and s.part.inspected == 3 and s.part.judged == judged)
+        await bench.press("stop")
+        assert bench.state is State.STOPPED
+        assert [record.verdict for record in bench.records] == [verdict]
+        assert bench.status.last == bench.records[0]
+        assert not bench.lit & {"green", "safe_to_load"}

@@ -266,7 +266,7 @@ async def test_a_disk_that_hangs_on_the_start_still_gives_that_part_its_outcome(
         (State.HOLDING, ["shut_down"]),
         (State.HELD, ["shut_down"]),
         (State.UNHOLDING, ["shut_down"]),
-        (State.COMPLETING, ["shut_down"]),
+        (State.COMPLETING, [None]),
         (State.COMPLETE, [None]),
         (State.STOPPING, [None, "stopped"]),
         (State.ABORTING, [None, "stopped", "arm"]),
@@ -328,7 +328,7 @@ async def test_an_axis_that_strays_while_the_verdict_is_awaited_is_a_fault(tmp_p
 
         bench.inference.finish = finish_after_a_nudge
         await bench.press("reset", "start")
-        assert bench.status.last.outcome.error_code == "turntable"
+        assert (bench.status.machine.fault.code, bench.lit) == ("turntable", {"amber", "red"})
 
 
 @virtually

@@ -18,7 +18,7 @@ class Witness:
         self._witness_devices()
 
     def attend(self, sequencer):
-        self.sequencer = sequencer
+        self.sequencer, self._last = sequencer, None
         self.pressed = []
         """Since the last stop or fault."""
         sequencer.status.subscribe(self._check_status)
@@ -85,16 +85,25 @@ class Witness:
     def _check_status(self, status):
         if status.machine.state in (State.STOPPING, State.ABORTING):
             self.pressed = []
-        if status.last:
+        if status.last is not self._last:
+            self._last = status.last
             self._require(self.stored.get(status.last.id), "durable before it is shown")
 
     def _check_move(self, _target=None, speed_deg_s=0, _accel=None):
         after_reset = self.pressed[self.pressed.index("reset") :] if "reset" in self.pressed else []
         self._require("start" in after_reset, "reset and then start before any motion")
         self._require(not self.cell.outputs.safe_to_load, "safe-to-load is off before motion")
-        recorded = self.stored.unfinished()
+        recorded = self.status.part and (
+            self.stored.unfinished() or self._is_stored(self.status.part)
+        )
         self._require(
             recorded or speed_deg_s <= self._recovery_speed_deg_s, "recorded, or a slow recovery"
+        )
+
+    def _is_stored(self, part):
+        latest = next(self.stored.search(Search(), newest_first=True, limit=1), None)
+        return (
+            latest and latest.part_id == part.part_id and latest.id != getattr(self._last, "id", 0)
         )
 
     def _check_outputs(self, outputs):
