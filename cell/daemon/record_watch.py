@@ -56,10 +56,15 @@ async def _refuse_damage(sequencer: Sequencer, data_dir: Path) -> None:
     """
     with Records.open(data_dir) as records:
         try:
-            problem = await asyncio.to_thread(next, database_problems(records), None)
+            # Twice, since a read that fails once is no damage.
+            problem = await _first_problem(records) and await _first_problem(records)
         finally:
             records.database.interrupt()
     if problem:
         fault = Fault("storage", problem, f"Stop the daemon. {RESTORE}")
         sequencer.command_guards.append(lambda _source: str(fault))
         sequencer.abort(fault)
+
+
+async def _first_problem(records: Records) -> str | None:
+    return await asyncio.to_thread(next, database_problems(records), None)

@@ -9,6 +9,7 @@ import structlog
 
 from cell.records.errors import StorageError
 from cell.records.outbox import Delivery, Message, Outbox
+from cell.sequencing.deadlines import is_being_cancelled
 
 log = structlog.get_logger()
 
@@ -124,6 +125,10 @@ class Courier:
             return Delivery.PENDING, str(error)
         except TimeoutError:
             return Delivery.PENDING, "no reply in time"
+        except asyncio.CancelledError:
+            if is_being_cancelled():
+                raise
+            return Delivery.PENDING, "the link gave up"
         except Exception as error:  # Not even a bug in a destination may lose the message.
             return Delivery.PENDING, f"{type(error).__name__}: {error}"
         return Delivery.DELIVERED, None

@@ -16,8 +16,14 @@ _REMEDIES = {
 _DEVICE_REMEDY = "Check its power and cables, then press reset"
 
 
+def is_being_cancelled() -> bool:
+    """False if a CancelledError only leaked from a callee, where it would end a task unnoticed."""
+    task = asyncio.current_task()
+    return task is not None and task.cancelling() > 0
+
+
 @asynccontextmanager
-async def deadline(device: str, action: str, timeout_s: float) -> AsyncIterator[None]:
+async def deadline(device: str, action: str, timeout_s: float | None) -> AsyncIterator[None]:
     """Raises DeviceError if the block is late, or fails with an error that names no remedy."""
     remedy = _REMEDIES.get(device, _DEVICE_REMEDY)
     limit = asyncio.timeout(timeout_s)
@@ -26,6 +32,10 @@ async def deadline(device: str, action: str, timeout_s: float) -> AsyncIterator[
             yield
     except (DeviceError, StorageError, CannotInspect):
         raise
+    except asyncio.CancelledError:
+        if is_being_cancelled():
+            raise
+        raise DeviceError(device, f"could not {action} (it gave up)", remedy) from None
     except Exception as error:
         if limit.expired():
             problem = f"did not {action} within {timeout_s:.3g} s"

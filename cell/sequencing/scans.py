@@ -6,6 +6,7 @@ from collections.abc import Callable
 from fnmatch import fnmatchcase
 
 from cell.machine.states import State
+from cell.sequencing.deadlines import deadline
 from cell.sequencing.devices import Devices
 from cell.sequencing.status import StatusFeed
 
@@ -58,7 +59,9 @@ class Scans:
         assert self._scanner is not None
         try:
             while True:
-                self._take((await self._scanner.next_code()).strip())
+                async with deadline("scanner", "read a code", None):
+                    code = await self._scanner.next_code()
+                self._take(code.strip())
         except Exception as error:
             self._on_error(error)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from functools import lru_cache
 
 from drivers.arm.interface import ArmState, Joints
 from drivers.device import DeviceError
@@ -20,6 +21,8 @@ _HOMING_SPEED_DEG_S, _HOMING_ACCEL_DEG_S2 = 30.0, 120.0
 _UNHOMED_OFFSET_DEG = 37.0
 _VIBRATION_HZ, _VIBRATION_DECAY_S = 3.7, 2.0
 _SAFETY_REMEDY = "Close the door and release the emergency stop, then press reset"
+# An arm at rest is read many times a second.
+_flange_at = lru_cache(maxsize=16)(base_from_flange)
 
 
 class _Axis(SimulatedDevice):
@@ -152,7 +155,7 @@ class SimulatedArm(_Axis):
     def state(self) -> ArmState:
         """What the encoders say, whatever the faults."""
         joints_deg = self._position_deg()
-        return ArmState(joints_deg, base_from_flange(joints_deg), self.moving)
+        return ArmState(joints_deg, _flange_at(joints_deg).copy(), self.moving)
 
     async def enable(self) -> None:
         await self._answer()
