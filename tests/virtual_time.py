@@ -40,8 +40,8 @@ def run_virtually(coroutine):
     with asyncio.Runner(loop_factory=VirtualTimeLoop) as runner:
         runner.get_loop().set_exception_handler(lambda _, context: unhandled.append(context))
         result = runner.run(coroutine)
-        assert not asyncio.all_tasks(runner.get_loop())
-    assert not unhandled
+        assert not (left := asyncio.all_tasks(runner.get_loop())), f"tasks were left: {left}"
+    assert not unhandled, unhandled
     return result
 
 

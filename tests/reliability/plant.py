@@ -1,0 +1,199 @@
+"""The whole daemon in virtual time, with an operator. Only models, disk and MES are stand-ins."""
+
+import asyncio
+import tempfile
+from contextlib import ExitStack, asynccontextmanager, nullcontext
+from datetime import timedelta
+from functools import cache
+from pathlib import Path
+
+import pytest
+from structlog.testing import capture_logs
+
+from cell.configuration.recipe import Recipe
+from cell.daemon import daemon, inference, storage
+from cell.daemon.configuration import Configuration
+from cell.daemon.rig import Rig
+from cell.line.setup import LineSetup
+from cell.machine.states import HALTED, State
+from cell.records.outbox import Outbox
+from cell.records.reader import Records
+from drivers.sim.cell import SimulatedCell
+from drivers.sim.optics.rig import Rig as Geometry
+from tests.cell.records.parts import MORNING, make_bundle
+from tests.cell.sequencing.bench import make_settings, station
+from tests.reliability.promises import Promises, now_s
+from tests.reliability.stamps import InProcess, Piece, Stamper, StampInspectors
+from tests.reliability.surroundings import Calls, Disk, Mes
+
+MES_ADDRESS = "127.0.0.1:9"
+SPEED_DEG_S = 160
+HANDLING_S = 0.6
+"""Longer than the panel can be unread without a fault."""
+DEVICE_CALLS = {
+    "arm": (["connect", "read", "enable"], ["move_to", "stop"]),
+    "turntable": (["connect", "read"], ["move_to", "stop", "home"]),
+    "display": (["connect"], ["show"]),
+    "camera": (["connect", "capture"], []),
+    "panel": (["connect"], ["read", "set_outputs", "set_lamps"]),
+    "scanner": (["connect", "next_code"], []),
+}
+
+
+@cache
+def short_recipe(sides):
+    def side(face):
+        return {
+            "name": face,
+            "faces": [{"name": face, "outline": {"centre_mm": (0, 0), "diameter_mm": 50}}],
+            "views": [
+                {"name": f"{face}-a", "face": face, **station(4, 0, 0)},
+                {"name": f"{face}-b", "face": face, **station(4, 4, 8)},
+            ],
+        }
+
+    return Recipe(
+        name="plate",
+        models="bundle",
+        load_pose=station(0, 0, 0),
+        lights=[{"name": "ring", "kind": "lamps", "lamps": ["ring"]}],
+        sides=[side(face) for face in ("front", "back")[:sides]],
+    )
+
+
+def sections_for(data_dir):
+    device = {"driver": "simulated", "timeout_s": 0.3, "connect_timeout_s": 0.6}
+    axis = device | {"speed_deg_s": SPEED_DEG_S, "accel_deg_s2": 800, "settle_s": 0.01}
+    return dict.fromkeys(("camera", "display", "scanner"), device) | {
+        "arm": axis,
+        "turntable": axis | {"home_timeout_s": 3},
+        "panel": device | {"poll_s": 0.2, "max_press_s": 0.5, "lamps": ["ring"]},
+        "inference": {"timeout_s": 1, "start_timeout_s": 1},
+        "storage": {"data_dir": data_dir, "timeout_s": 1, "min_free_mb": 0},
+        "retention": {"ok": {"max_days": 30}, "other": {"max_days": 30}},
+        "first_run": {"speed_fraction": 1},
+        "mes": {"address": MES_ADDRESS, "send_simulated": True, "timeout_s": 0.5},
+        "outbox": {"drain_s": 0.2},
+    }
+
+
+class Plant(Promises):
+    def __init__(self, folder, sides, patch, changes):
+        cell = SimulatedCell(0, "brushed_plate", render=False, rig=Geometry(), joints_deg=(0,) * 6)
+        cell.camera._darkroom = InProcess("camera", Stamper)
+        super().__init__(cell, short_recipe(sides), SPEED_DEG_S / 4)
+        self.settings = make_settings(**sections_for(folder / "data") | changes)
+        bundles = {"plate": make_bundle(folder / "bundle")}
+        recipes = {"plate": self.recipe}
+        self._configuration = Configuration(self.settings, None, recipes, bundles, LineSetup())
+        self.calls, self.clock_error, self._pieces = Calls(), timedelta(), 0
+        self.disk = Disk(self.calls, patch, self.check_commit)
+        self.mes = Mes(self.calls, patch, self.check_telegram)
+        self.models = InProcess("inference", StampInspectors, call_s=0.03)
+        for role, methods in DEVICE_CALLS.items():
+            self.calls.intercept(role, getattr(cell, role), *methods)
+        self.calls.intercept("inference", self.models, ["start", "call"])
+        patch(inference, "ChildProcess", lambda *_, **__: self.models)
+        patch(storage, "ThreadPoolExecutor", self.disk.pool)
+        # Retention has a thread and a clock of its own, so `sweep` stands in for it.
+        patch(daemon, "Sweeper", nullcontext)
+        for module in (daemon, storage):
+            patch(module, "local_time", self.clock)
+        self.serving = None
+
+    def clock(self):
+        return MORNING + timedelta(seconds=now_s()) + self.clock_error
+
+    def start_daemon(self):
+        self._opened, rig = ExitStack(), Rig(self.settings, simulation=self.cell)
+        self.daemon = self._opened.enter_context(daemon.open_daemon(self._configuration, rig=rig))
+        self.stored = self.stored or Records.open(self.daemon.store.data_dir, writable=True)
+        self.attend(self.daemon.sequencer)
+        self.serving = asyncio.create_task(self.daemon.serve())
+
+    async def end_daemon(self, crash=False):
+        """In a crash nothing more is stored, and the drivers stop the axes by themselves."""
+        serving, self.serving, self.disk.cut_off = self.serving, None, crash
+        with self._opened:
+            self.sequencer.shut_down("the test")
+            await asyncio.wait_for(serving, 60)
+            await self.disk.close()
+        self.disk.cut_off = False
+        self._require(not (self.cell.moving or self.lit or self.cell.lamps), "4: safe once ended")
+        self._require(self.mes.dialled <= {MES_ADDRESS}, "6: only configured endpoints")
+        self.check_exposures()
+
+    async def sweep(self):
+        await asyncio.to_thread(list, self.daemon.store.retention.sweep())
+
+    def new_piece(self, *flaws):
+        self._pieces += 1
+        return Piece(f"P-{self._pieces}", (*flaws, None, None)[:2])
+
+    async def load(self, piece, scan=True):
+        self.cell.set_door(closed=False)
+        self.cell.remove_part()
+        await asyncio.sleep(HANDLING_S)
+        self.cell.load_part(piece)
+        if scan:
+            self.cell.scan(piece.code)
+        self.cell.set_door(closed=True)
+
+    async def tend(self, next_piece=None, careless=False):
+        """Does what the cell asks for. A careless operator neither scans nor turns the part."""
+        machine = self.status.machine
+        if machine.state is State.IDLE and machine.parked and self.cell.outputs.safe_to_load:
+            await self.load((next_piece or self.new_piece)(), scan=not careless)
+            await asyncio.sleep(0.21)
+        elif machine.state is State.HELD and self.cell.world.side == 0 and not careless:
+            self.cell.turn_part_over()
+        if self.status.at_rest:
+            self.tap("reset" if self.state in HALTED else "start")
+        await asyncio.sleep(0.21)
+        await self.until(lambda status: status.at_rest)
+        await asyncio.sleep(0.01)
+
+    async def pass_a_part(self):
+        """Fails unless a good part is OK within a few presses."""
+        first = self._pieces
+        for _ in range(9):
+            await self.tend()
+            last = self.status.last
+            if "green" in self.lit and int(last.part_id.removeprefix("P-")) > first:
+                return last
+        pytest.fail(f"the cell does not work again: {self.status.instruction} {self.status.notice}")
+
+    async def deliver(self):
+        courier = self.daemon.line.couriers["mes"]
+        courier.retry_now()
+        await asyncio.wait_for(courier.drained(), 60)
+
+    async def settle_accounts(self):
+        outbox = Outbox(self.stored.database, self.clock)
+        await self.deliver()
+        for message in outbox.rejected("mes"):
+            outbox.resend(message.sequence)
+            await self.deliver()
+        self.check_at_end(self.mes)
+
+
+@asynccontextmanager
+async def plant_running(sides=2, before=None, folder=None, **changes):
+    """On the way out it fails the test if any promise was broken. `plant.log` is the daemon's."""
+    with ExitStack() as stack:
+        # In memory, since the simulated disk decides what lasts.
+        folder = folder or Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/dev/shm")))
+        patch = stack.enter_context(pytest.MonkeyPatch.context()).setattr
+        plant = Plant(folder, sides, patch, changes)
+        plant.log = stack.enter_context(capture_logs())
+        if before:
+            before(plant)
+        plant.start_daemon()
+        stack.enter_context(plant.stored)
+        try:
+            yield plant
+        finally:
+            if plant.serving:
+                await plant.end_daemon()
+            assert not plant.violations, f"promises were broken: {plant.violations[:5]}"
+        assert "observer_failed" not in [entry["event"] for entry in plant.log]

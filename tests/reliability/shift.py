@@ -1,0 +1,184 @@
+"""One seeded shift: an operator works, while presses, doors, faults and crashes land at random."""
+
+import asyncio
+import random
+from collections import Counter
+from contextlib import suppress
+from datetime import timedelta
+from functools import partial
+
+from cell.machine.states import HALTED, State
+from cell.records.errors import StorageError
+from cell.records.record import Decision
+from cell.records.reviews import Reviews
+from drivers.panel.interface import Button
+from tests.reliability.plant import plant_running
+from tests.reliability.promises import REACTION_S
+from tests.reliability.stamps import Piece
+
+DISTURBANCES = 4
+_DEVICES = ("arm", "turntable", "display", "camera", "panel")
+_DEVICE_FAULTS = [
+    *(f"{device}_{failure}" for device in _DEVICES for failure in ("error", "hang")),
+    *("scanner_error", "stuck_table", "stale_frame"),
+]
+_BRAKING_S = 0.5
+_MOMENTS = [*State, *[State.EXECUTE] * 5, *[State.COMPLETING, State.HELD] * 3]
+_TROUBLED = {*HALTED, State.STOPPING, State.ABORTING, State.CLEARING}
+
+
+class Shift:
+    """Each disturbance is a method, which mends what it broke before it returns."""
+
+    def __init__(self, plant, rng):
+        self._plant, self._cell, self._rng = plant, plant.cell, rng
+        self._restarting = asyncio.Lock()
+        self._last_piece, self._jams = None, 0
+        self.disturbances = Counter()
+
+    async def run(self):
+        weights = {
+            self.press: 3,
+            self.jam_button: 1,
+            self.open_door: 2,
+            self.emergency_stop: 1,
+            self.device_fault: 5,
+            self.lose_home: 0.5,
+            self.kill_models: 1,
+            self.disk_fault: 3,
+            self.mes_outage: 3,
+            self.step_clock: 1,
+            self.reject_part: 1,
+            self.restart: 0.5,
+            self.crash: 2.5,
+        }
+        async with asyncio.TaskGroup() as group:
+            operator = group.create_task(self._operate())
+            async with asyncio.TaskGroup() as disturbing:
+                for disturb in self._rng.choices(list(weights), weights.values(), k=DISTURBANCES):
+                    await self._await_moment()
+                    self.disturbances.update([disturb.__name__, self._plant.state.name])
+                    disturbing.create_task(disturb())
+            operator.cancel()
+        self._cell.set_door(closed=True)
+
+    async def retest_suspects(self):
+        """Those that never got a verdict, and so have only their defects to hold them."""
+        plant = self._plant
+        judged = {record.part_id for record in plant.records if record.verdict != "ERROR"}
+        for code in sorted(plant.suspects - judged):
+            for _ in range(4):
+                await plant.tend(partial(Piece, code))
+
+    async def _await_moment(self):
+        """Most states last a moment, so waiting for a time would seldom meet them."""
+        state = self._rng.choice(_MOMENTS)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(0.3 if state in _TROUBLED else 4):
+                await self._plant.reach(state)
+        if delay_s := self._rng.choice([0, 0.02, 0.6]) * self._rng.random():
+            await asyncio.sleep(delay_s)
+
+    async def _operate(self):
+        while True:
+            while self._jams:  # noqa: ASYNC110 - time is virtual
+                await asyncio.sleep(0.5)
+            # Waiting on a daemon that has since ended would never end.
+            with suppress(TimeoutError):
+                async with asyncio.timeout(3):
+                    await self._plant.tend(self._next_piece, self._rng.random() < 0.2)
+
+    def _next_piece(self):
+        if self._last_piece and any(self._last_piece.flaws) and self._rng.random() < 0.6:
+            self._last_piece = Piece(self._last_piece.code)  # A retest, in which its flaws hide.
+            return self._last_piece
+        flaws = self._rng.choices([None, "NOK", "REVIEW"], [4, 2, 1], k=2)
+        self._last_piece = self._plant.new_piece(*flaws[: len(self._plant.recipe.sides)])
+        return self._last_piece
+
+    async def _a_while(self):
+        await asyncio.sleep(self._rng.choice([0.05, 0.5, 2]) * self._rng.random())
+
+    async def press(self):
+        self._plant.tap(button := self._rng.choice(["start", "reset", "stop", "stop"]))
+        if button == "stop":
+            await asyncio.sleep(REACTION_S + _BRAKING_S)
+            self._plant.check_stillness()
+
+    async def jam_button(self):
+        """For too long to count as a press, and with nobody there to press another."""
+        self._jams += 1
+        self._cell.hold(button := self._rng.choice(list(Button)))
+        if button is Button.STOP:
+            self._plant.note_halt()
+        await asyncio.sleep(2.5)
+        self._cell.release(button)
+        await asyncio.sleep(0.25)
+        self._jams -= 1
+
+    async def open_door(self):
+        self._cell.set_door(closed=False)
+        await self._a_while()
+        self._cell.set_door(closed=True)
+
+    async def emergency_stop(self):
+        self._cell.set_estop(pressed=True)
+        self._plant.note_halt()
+        await asyncio.sleep(REACTION_S)
+        self._cell.set_estop(pressed=False)
+
+    async def device_fault(self):
+        self._cell.inject(fault := self._rng.choice(_DEVICE_FAULTS))
+        await self._a_while()
+        self._cell.clear(fault)
+
+    async def lose_home(self):
+        self._cell.inject("table_not_homed")
+
+    async def kill_models(self):
+        self._plant.models.die()
+
+    async def disk_fault(self):
+        self._plant.disk.trouble = self._rng.choice(["full", "read_only", "slow", "hung"])
+        await self._a_while()
+        self._plant.disk.trouble = None
+
+    async def mes_outage(self):
+        self._plant.mes.trouble = self._rng.choice(["down", "silent", "garbled", "refusing"])
+        await asyncio.sleep(4 * self._rng.random())
+        self._plant.mes.trouble = None
+
+    async def step_clock(self):
+        step = timedelta(hours=self._rng.choice([0.001, 1, 24 * 40, 24 * 365]))
+        self._plant.clock_error += self._rng.choice([-1, 1]) * step
+        async with self._restarting:
+            with suppress(StorageError):
+                await self._plant.sweep()
+
+    async def reject_part(self):
+        if last := self._plant.status.last:
+            reviews = Reviews(self._plant.stored, self._plant.clock)
+            reviews.add(last.id, Decision.REJECT, "quality", "Seen by eye", overrule=True)
+
+    async def restart(self, crash=False):
+        async with self._restarting:
+            await self._plant.end_daemon(crash)
+            self._plant.start_daemon()
+
+    async def crash(self):
+        await self.restart(crash=True)
+
+
+async def work_shift(seed, before=None):
+    """Returns all that happened, and a count of each kind of thing."""
+    rng = random.Random(seed)
+    async with plant_running(sides=rng.choice([1, 2]), before=before) as plant:
+        shift = Shift(plant, rng)
+        await shift.run()
+        await shift.retest_suspects()
+        await plant.pass_a_part()
+        await plant.settle_accounts()
+        verdicts = Counter(record.verdict.value for record in plant.records)
+    events = [(entry["event"], entry.get("state"), entry.get("code")) for entry in plant.log]
+    trace = [events, list(plant.cell.log), plant.calls.count, list(plant.mes.accepted)]
+    return trace, shift.disturbances + verdicts

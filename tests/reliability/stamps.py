@@ -1,0 +1,113 @@
+"""Frames that spell out what was truly before the camera, and models that read them."""
+
+import asyncio
+import json
+from dataclasses import dataclass
+
+import numpy as np
+
+from cell.judging.judgement import Finding, Judgement, Verdict
+from cell.seeing.capture import CannotInspect
+from drivers.camera.interface import Frame, PixelFormat
+from drivers.device import DeviceError
+from drivers.display.patterns import WHITE
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Stands in for a simulated part."""
+
+    code: str
+    flaws: tuple[str | None, ...] = (None, None)
+    """For each side, the verdict that its flaw deserves."""
+
+
+class Stamper:
+    """In place of the simulator's darkroom."""
+
+    def __init__(self, *_):
+        pass
+
+    def develop(self, subject, exposure):
+        piece = subject.part
+        stamp = {
+            "code": piece and piece.code,
+            "side": subject.side,
+            "flaw": piece and piece.flaws[subject.side],
+            "pose": [round(angle) for angle in (*exposure.joints_deg[:2], exposure.table_deg)],
+            "light": [exposure.pattern == WHITE, sorted(exposure.lamps)],
+        }
+        pixels = np.frombuffer(json.dumps(stamp).encode().ljust(128), np.uint8)
+        return Frame(pixels.reshape(4, 32), PixelFormat.MONO8, 0)
+
+
+def stamp_of(frame):
+    return json.loads(frame.pixels.tobytes())
+
+
+class StampInspector:
+    """Blind to a wrong side, pose or light and to a missing view, so that the witness sees them."""
+
+    def __init__(self):
+        self.defects, self._views = (), 0
+
+    def add(self, capture):
+        stamp = stamp_of(next(iter(capture.frames.values())))
+        if stamp["code"] is None:
+            raise CannotInspect("part_missing", "The fixture is empty", "Load a part")
+        self._views += capture.view is not None
+        if capture.view and stamp["flaw"] and capture.side not in [d.face for d in self.defects]:
+            place, verdict = (1.0, 2.0, 7.0, "mm", None, None), Verdict(stamp["flaw"])
+            self.defects += (Finding(capture.side, "scratch", 1.0, *place, "white", verdict, ""),)
+
+    def finish(self):
+        verdicts = [Verdict.OK, *(defect.verdict for defect in self.defects)]
+        verdict = Verdict.NOK if Verdict.NOK in verdicts else verdicts[-1]
+        reason = f"Judged {self._views} views"
+        return Judgement(verdict, reason, 0, self.defects, (), {}, {}, {"front": b"jpeg"})
+
+
+class StampInspectors:
+    """In place of what the inference process serves."""
+
+    def __init__(self, *_):
+        self._part = None
+
+    def begin(self, _recipe):
+        self._part = StampInspector()
+
+    def add(self, capture):
+        self._part.add(capture)
+        return self._part.defects
+
+    def finish(self):
+        return self._part.finish()
+
+
+class InProcess:
+    """In place of a ChildProcess, for virtual time."""
+
+    def __init__(self, name, factory, *arguments, call_s=0):
+        self._name, self._recipe, self._call_s = name, (factory, arguments), call_s
+        self._served = None
+
+    @property
+    def running(self):
+        return self._served is not None
+
+    async def start(self, _timeout_s):
+        factory, arguments = self._recipe
+        self._served = self._served or factory(*arguments)
+
+    async def call(self, method, *arguments, timeout_s):
+        if self._call_s:
+            await asyncio.sleep(self._call_s)
+        if not self.running:
+            raise DeviceError(self._name, "its process is not running", "Press reset")
+        return getattr(self._served, method)(*arguments)
+
+    async def close(self):
+        self.die()
+
+    def die(self):
+        self._served = None

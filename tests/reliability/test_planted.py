@@ -1,0 +1,152 @@
+"""Each check can fail: a bug is planted in the daemon, and some shift must name the promise."""
+
+import asyncio
+from contextlib import contextmanager
+from dataclasses import replace
+
+import pytest
+
+from cell.configuration.address import HostPort
+from cell.line import delivery
+from cell.line.mes import link
+from cell.machine import buttons, signals, states
+from cell.machine.states import Command, State
+from cell.records import database, durable, record, retention, store
+from cell.records.outbox import Delivery
+from cell.sequencing import activities, deadlines, imaging, motion, scans, sequencer, status
+from tests.reliability.shift import work_shift
+from tests.virtual_time import run_virtually
+
+_SEEDS = 300
+
+
+def wrapped(owner, name, wrapper):
+    """`wrapper` is given the original, then its arguments."""
+    original = getattr(owner, name)
+    return owner, name, lambda *arguments, **options: wrapper(original, *arguments, **options)
+
+
+async def nothing(*_):
+    pass
+
+
+@contextmanager
+def commit_late(transaction, self, action):
+    if self._connection.in_transaction:
+        self._connection.commit()
+    if action != "store a verdict":
+        with transaction(self, action) as sql:
+            yield sql
+    else:
+        self._connection.execute("BEGIN")
+        yield self._connection
+
+
+def enqueue_apart(enqueue, sql, *message):
+    sql.commit()
+    sql.execute("BEGIN")
+    enqueue(sql, *message)
+
+
+async def never_retry(send, *arguments):
+    await send(*arguments)
+    return Delivery.DELIVERED, None
+
+
+def renumber(send, self, message):
+    return send(self, replace(message, sequence=message.sequence + 1000 * message.attempts))
+
+
+def dial_elsewhere(make, self, settings, codes):
+    make(self, settings, codes)
+    self._address = HostPort(self._address.host, self._address.port + 1)
+
+
+def reset_by_itself(step, machine, event):
+    after = step(machine, event)
+    return step(after, Command.RESET) if after.state is State.STOPPED else after
+
+
+def deaf_to_stop(commands, *arguments):
+    return [command for command in commands(*arguments) if command is not Command.STOP]
+
+
+def always_safe_to_load(*arguments):
+    return replace(signals.stack_light(*arguments), safe_to_load=True)
+
+
+async def set_off_and_expose(expose, self, *arguments):
+    turning = asyncio.create_task(self._devices.turntable.move_to(90, 160, 800))
+    try:
+        return await expose(self, *arguments)
+    finally:
+        turning.cancel()
+        await asyncio.gather(turning, return_exceptions=True)
+
+
+def forget_removal(self, candidate, _reason):
+    self._delete(candidate.id, candidate.folder)
+
+
+def name_nothing(error):
+    return deadlines.faults_of(RuntimeError(error))
+
+
+BUGS = {
+    "1: an OK rests on every frame": [
+        (imaging.Imaging, "_switch_lamps", nothing),
+        (activities.Activities, "_part_may_be_turned", lambda _: True),
+        (scans.Scans, "start_refusal", lambda _: None),
+    ],
+    "1: a retest clears no defect": [
+        (store.Store, "note_defects", lambda *_: None),
+        (store, "_HOLDING_ATTEMPT", "SELECT 1 WHERE :part_id IS NULL"),
+    ],
+    "1: only an OK passes at the MES": [
+        wrapped(store, "record_to_message", lambda of, it: of(it) | {"verdict": "OK"})
+    ],
+    "lamp shows the record": [(status.Status, "verdict_of", lambda *_: record.Verdict.OK)],
+    "durable before it is shown": [wrapped(database.Database, "transaction", commit_late)],
+    "2: every started part has its outcome": [(store.Store, "_abort_unfinished", lambda *_: [])],
+    "3: an outcome commits with its messages": [wrapped(store, "enqueue", enqueue_apart)],
+    "3: every outcome reaches the MES": [wrapped(delivery.Courier, "_send", never_retry)],
+    "3: every message arrives, under its own ID": [wrapped(link.MesLink, "send", renumber)],
+    "reset and then start before any motion": [
+        (sequencer, "step", lambda *arguments: reset_by_itself(states.step, *arguments)),
+    ],
+    "4: each step takes a fresh press": [
+        wrapped(buttons.Buttons, "__init__", lambda make, self, _max_press_s: make(self, 99)),
+    ],
+    "4: a stop": [wrapped(buttons.Buttons, "commands", deaf_to_stop)],
+    "safe-to-load": [(status, "stack_light", always_safe_to_load)],
+    "recorded, or a slow recovery": [
+        wrapped(motion.Motion, "move_to", lambda move, self, station, *_: move(self, station))
+    ],
+    "4: no exposure during motion": [wrapped(imaging.Imaging, "expose", set_off_and_expose)],
+    "5: what a record refers to is kept": [
+        (retention.Retention, "_remove", forget_removal),
+        wrapped(durable, "write", lambda write, path, content: write(path, content)[::-1]),
+    ],
+    "6: a simulated result is marked": [(record.Record, "simulated", False)],
+    "6: only configured endpoints": [wrapped(link.MesLink, "__init__", dial_elsewhere)],
+    "every fault has a name": [(sequencer, "faults_of", name_nothing)],
+    "does not work again": [(motion.Motion, "home_if_lost", nothing)],
+}
+PLANTED = [
+    pytest.param(promise, bug, id=f"{promise} {bug[1]}", marks=[pytest.mark.acceptance] * (n > 0))
+    for n, (promise, bug) in enumerate((p, bug) for p, bugs in BUGS.items() for bug in bugs)
+]
+
+
+@pytest.mark.parametrize(("promise", "bug"), PLANTED)
+def test_a_planted_bug_breaks_its_promise(monkeypatch, promise, bug):
+    monkeypatch.setattr(*bug)
+    for seed in range(_SEEDS):
+        plants = []
+        try:
+            run_virtually(work_shift(seed, plants.append))
+        except (Exception, pytest.fail.Exception) as error:
+            if promise in f"{plants[0].violations} {error}":
+                print(f"found by seed {seed}")
+                return
+    pytest.fail(f"{_SEEDS} shifts did not notice")
