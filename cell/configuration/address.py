@@ -19,6 +19,8 @@ class HostPort:
 
 
 def _parse(value: object) -> HostPort:
+    if "@" in str(value):
+        raise ValueError("should be host:port, with no user name or password")
     match = _FORM.fullmatch(str(value).strip())
     if match is None or not 0 < int(match[3]) < 65536:
         raise ValueError(

@@ -93,7 +93,14 @@ def explain(model: type[BaseModel], error: ErrorDetails) -> tuple[Key, str]:
             wanted = f"should be a plain {number}, with no unit or comma"
         case _:
             wanted = error["msg"].removeprefix("Input ").removeprefix("String ")
-    return key, f"{wanted}, but is {'empty' if given is None else format(repr(given), '.60')}"
+    return key, f"{wanted}, but is {_shown(given)}"
+
+
+def _shown(given: object) -> str:
+    """Not the items of a collection, where a password may have been put by mistake."""
+    if isinstance(given, dict | list):
+        return "a list" if isinstance(given, list) else "a set of `key: value` lines"
+    return "empty" if given is None else format(repr(given), ".60")
 
 
 def _follow(model: type[BaseModel], location: Key) -> tuple[Key, list[str]]:
