@@ -13,6 +13,7 @@ camera:
   driver: aravis                     # any GigE Vision camera; or pyspin, for Teledyne's SDK
   address: 198.51.100.17             # on a network port of its own
   serial: "17345678"                 # any other camera is refused
+  binning: 1                         # more for a large sensor: pixels should be about 0.25 mm
   exposure_lag_frames: 1             # `cell hil --device camera` measures this
 
 display:
@@ -64,12 +65,9 @@ scanner:
   driver: serial
   serial_port: /dev/serial/by-id/usb-EXAMPLE_Scanner-if00
 
-# The operator station is at http://127.0.0.1:8370/. For browsers elsewhere in the plant:
+# The operator station is at http://127.0.0.1:8370/. For browsers elsewhere (docs/settings.md):
 # web:
 #   address: 0.0.0.0:8443
 #   host_names: [cell-3.plant.example]
 #   tls_certificate: station.crt
 #   tls_key: station.key
-
-# The operator station is on loopback. To reach it from a desk (docs/station.md):
-# web: {address: "0.0.0.0:8443", tls_certificate: cell.crt, tls_key: cell.key}
