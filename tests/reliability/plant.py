@@ -184,6 +184,7 @@ async def plant_running(sides=2, before=None, folder=None, **changes):
         # In memory, since the simulated disk decides what lasts.
         folder = folder or Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/dev/shm")))
         patch = stack.enter_context(pytest.MonkeyPatch.context()).setattr
+        folder.mkdir(exist_ok=True)
         plant = Plant(folder, sides, patch, changes)
         plant.log = stack.enter_context(capture_logs())
         if before:

@@ -62,6 +62,11 @@ class Promises(Witness):
         self._state = State.CLEARING
         sequencer.status.subscribe_to_records(self._check_announcement)
 
+    def forget(self):
+        """So that a soak measures the daemon's memory, and not the witness's."""
+        for notes in (self.shown, self.suspects, self._telegrams):
+            notes.clear()
+
     def note_halt(self):
         """Someone has asked for a stop, whether or not the daemon hears of it."""
         self._halts_s = [*self._halts_s[-3:], now_s()]

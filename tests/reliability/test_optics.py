@@ -1,0 +1,190 @@
+"""The whole daemon on rendered frames. Its networks pass everything, so only its checks can object.
+
+Hidden defects meet the demo's trained networks too.
+"""
+
+import asyncio
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pytest
+
+from cell.cli.demo import demo_models
+from cell.configuration.documents import load_document
+from cell.configuration.recipe import Recipe
+from cell.daemon import inference, inspectors
+from cell.daemon.configuration import load_configuration
+from cell.daemon.daemon import open_daemon
+from cell.machine.states import Command, State
+from drivers.sim import cell as simulator
+from drivers.sim.devices.camera import Darkroom
+from drivers.sim.parts import make_part
+from drivers.sim.surface.flaws import Dent, MissingPaint, Scratch
+from models.evidence import FaceEvidence, ScoreMap, Thresholds
+from models.runtime.bundle import write_manifest
+from tests.cell.daemon.examples import EXAMPLES
+from tests.cell.records.parts import make_bundle
+from tests.reliability.stamps import InProcess
+from tests.scripted_scoring import ScriptedFace
+from tests.virtual_time import virtually
+
+PANEL, PLATE = "painted_panel", "brushed_plate"
+_ANY_PART = [
+    *("capped_lens", "defocus", "knocked_camera", "sunlight", "stale_frame", "lens_dirt"),
+    *("empty_fixture", "wrong_part", "shifted_part", "stuck_table", "slipping_table"),
+]
+FAULTS = {
+    PANEL: [*_ANY_PART, "frozen_lcd", "dark_lcd", "slow_lcd", "dead_lcd_patch"],
+    PLATE: [*_ANY_PART, "dead_lamps", "dead_corner_lamp"],
+}
+_QUICK = {(PANEL, "frozen_lcd", 0), (PLATE, "dead_corner_lamp", 0), (PLATE, "knocked_camera", 0)}
+
+
+class PassesEverything:
+    def __init__(self, bundle, *_):
+        self.bundle = bundle
+
+    def begin_face(self, grid_shape):
+        logits, kinds = np.full(grid_shape, -9, np.float32), np.zeros((1, *grid_shape), np.float32)
+        scores = ScoreMap("white", logits, kinds, 1, Thresholds(0, 1), 0)
+        return ScriptedFace(grid_shape, lambda *_: FaceEvidence(["scratch"], [scores]))
+
+
+class RecyclingDarkroom(Darkroom):
+    """Keeps faultless frames for the next test."""
+
+    _frames = {}  # noqa: RUF012
+
+    def develop(self, subject, exposure):
+        if subject.faults:
+            return super().develop(subject, exposure)
+        key = (subject.part, subject.side, subject.loading, exposure)
+        if key not in self._frames:
+            self._frames[key] = super().develop(subject, exposure)
+        return self._frames[key]
+
+
+class Cell:
+    def __init__(self, daemon):
+        self.simulation, self._sequencer = daemon.rig.simulation, daemon.sequencer
+        self.feed = daemon.sequencer.status
+
+    async def press(self, command):
+        refusal = self._sequencer.command(command, "test")
+        await self.feed.wait_for(lambda status: status.at_rest)
+        return refusal
+
+    async def inspect(self, part, turn=None):
+        self.simulation.load_part(part)
+        await asyncio.sleep(0.1)
+        await self.press(Command.START)
+        if self.feed.current.machine.state is State.HELD:
+            await (turn or self._turn)()
+            await self.press(Command.START)
+        return self.feed.current.last
+
+    async def _turn(self):
+        self.simulation.turn_part_over()
+
+
+@asynccontextmanager
+async def ready(folder, monkeypatch, part_type, models=None):
+    monkeypatch.setattr(simulator, "Darkroom", RecyclingDarkroom)
+    for module in (simulator, inference):
+        monkeypatch.setattr(module, "ChildProcess", InProcess)
+    path = EXAMPLES / "recipes" / f"{part_type.replace('_', '-')}.yaml"
+    if models is None:
+        monkeypatch.setattr(inspectors, "Detector", PassesEverything)
+        lights = {light.name: light.signature() for light in load_document(path, Recipe).lights}
+        manifest = make_bundle(models := folder / "bundle").manifest
+        write_manifest(models, manifest.model_copy(update={"lights": lights, "mm_per_px": 0.25}))
+    settings = [f"recipes=[{path}]", f"inference.models={models}", "panel.poll_s=0.05"]
+    settings += [f"storage.data_dir={folder / 'data'}", "first_run.speed_fraction=1"]
+    with open_daemon(load_configuration(EXAMPLES / "simulated-cell.yaml", settings)) as daemon:
+        serving, cell = asyncio.create_task(daemon.serve()), Cell(daemon)
+        try:
+            await cell.feed.wait_for(lambda status: status.at_rest)
+            await cell.press(Command.RESET)
+            yield cell
+        finally:
+            daemon.sequencer.shut_down("the test")
+            await serving
+
+
+def good(part_type):
+    return replace(make_part(part_type, 2, colour="silver"), flaws=())
+
+
+@pytest.mark.acceptance
+@pytest.mark.parametrize("part_type", FAULTS)
+@virtually
+async def test_without_a_fault_the_same_part_passes(tmp_path, monkeypatch, part_type):
+    async with ready(tmp_path, monkeypatch, part_type) as cell:
+        assert (await cell.inspect(good(part_type))).verdict == "OK"
+
+
+@pytest.mark.parametrize(
+    ("part_type", "fault", "views_before"),
+    [
+        pytest.param(*case, marks=[pytest.mark.acceptance] * (case not in _QUICK))
+        for part_type, faults in FAULTS.items()
+        for fault in faults
+        for case in [(part_type, fault, 0), (part_type, fault, 4 if "corner" in fault else 6)]
+    ],
+)
+@virtually
+async def test_a_fault_from_the_start_or_in_the_last_views_never_gives_ok(
+    tmp_path, monkeypatch, part_type, fault, views_before
+):
+    """Lamps are checked before each side, so the one that fails late does so between the sides."""
+
+    def strike(status):
+        if (status.part.captured if status.part else 0) >= views_before:
+            cell.simulation.inject(fault)
+
+    async with ready(tmp_path, monkeypatch, part_type) as cell:
+        strike(cell.feed.current)
+        cell.feed.subscribe(strike)
+        record = await cell.inspect(good(part_type))
+    print(f"{part_type} {fault} after {views_before}: {record.outcome.error_code or 'uncovered'}")
+    assert record.verdict == "ERROR"
+
+
+@pytest.mark.acceptance
+@pytest.mark.parametrize("lifted", [False, True])
+@virtually
+async def test_a_part_that_was_not_turned_over_never_gives_ok(tmp_path, monkeypatch, lifted):
+    async def leave_unturned():
+        if lifted:
+            cell.simulation.turn_part_over()
+            cell.simulation.load_part(good(PLATE))
+
+    async with ready(tmp_path, monkeypatch, PLATE) as cell:
+        record = await cell.inspect(good(PLATE), leave_unturned)
+    assert record.outcome.error_code == ("wrong_part" if lifted else "not_turned_over")
+
+
+_FLAWS = [
+    partial(Dent, size_mm=4, depth_um=60),
+    partial(Scratch, size_mm=8, width_mm=0.2),
+    partial(MissingPaint, size_mm=2),
+]
+
+
+@pytest.mark.acceptance
+@pytest.mark.parametrize("fault", ["lens_dirt", "dead_lcd_patch"])
+@pytest.mark.parametrize("flaw", _FLAWS, ids=lambda flaw: flaw.func.kind)
+def test_a_defect_behind_a_blind_spot_never_gives_ok(tmp_path, monkeypatch, fault, flaw):
+    @virtually
+    async def inspect(models):
+        # The middle of a quadrant, where both of its views have their blind spot.
+        part = replace(good(PANEL), flaws=(flaw(x_mm=-72, y_mm=58),))
+        async with ready(tmp_path, monkeypatch, PANEL, models) as cell:
+            cell.simulation.inject(fault)
+            record = await cell.inspect(part)
+        print(f"{fault} over a {part.truth}: {record.verdict}, {record.outcome.reason}")
+        assert record.verdict in ("ERROR", "NOK")
+
+    inspect(demo_models(None))
