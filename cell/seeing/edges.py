@@ -1,13 +1,12 @@
 """Finding a face's outline and holes in an image, to a fraction of a pixel."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import cv2
 import numpy as np
 import shapely
 from numpy.typing import NDArray
-from scipy.ndimage import gaussian_filter1d
 
 from cell.configuration.faces import Face
 from cell.configuration.recipe import Edges
@@ -21,6 +20,10 @@ _STEP_PX = 0.5
 _ON_EDGE_PX = 1.25
 _MIN_STEP_LEVELS = 5
 _MIN_PEAK_OVER_CLUTTER = 3
+_MIN_PEAK_OVER_STEEPEST = 0.25
+_MIN_AGREEING = 0.6
+_STEPS_PX = np.arange(-_REACH_PX, _REACH_PX + _STEP_PX, _STEP_PX)
+_SLOPE_KERNEL = np.arange(-4, 5) * cv2.getGaussianKernel(9, 1).T / _STEP_PX
 
 
 @dataclass(frozen=True)
@@ -88,6 +91,8 @@ class EdgeFit:
 class _Profiles:
     in_view: Mask
     distinct: Mask
+    in_place: Mask
+    """A step lies where the edge is expected, though a scratch beside it may be steeper."""
     offset_px: Matrix
     mm_per_px: Matrix
     blur_px: Matrix
@@ -105,14 +110,16 @@ def _cross_edges(
     direction = along[:, ::-1] * (1, -1)
     mm_per_px = 1 / np.sum(across * direction, axis=1)
 
-    steps_px = np.arange(-_REACH_PX, _REACH_PX + _STEP_PX, _STEP_PX)
-    line = centre[:, None] + steps_px[:, None] * direction[:, None]
+    line = centre[:, None] + _STEPS_PX[:, None] * direction[:, None]
     in_view = _sample(in_frame.view(np.uint8), line[:, [0, -1]]).all(axis=1)
     in_view &= contours.points_mm @ homography[2, :2] + homography[2, 2] > 0
     # Averaging along the edge lowers the noise without widening the edge.
-    colours = np.mean([_sample(image, line + px * along[:, None]) for px in (-1, 0, 1)], axis=0)
-    colours = colours.reshape(len(centre), len(steps_px), -1)
-    slope = np.linalg.norm(gaussian_filter1d(colours, 1, axis=1, order=1), axis=2) / _STEP_PX
+    before, on, after = (_sample(image, line + px * along[:, None]) for px in (-1, 0, 1))
+    changes = cv2.filter2D(
+        before + on + after, -1, _SLOPE_KERNEL / 3, borderType=cv2.BORDER_REFLECT
+    )
+    changes = changes.reshape(len(centre), len(_STEPS_PX), -1)
+    slope = np.sqrt(np.vecdot(changes, changes))
 
     each = np.arange(len(centre))
     peak = 1 + np.argmax(slope[:, 1:-1], axis=1)
@@ -121,10 +128,17 @@ def _cross_edges(
     # A Gaussian edge is 2.355 σ wide at half its steepness.
     above_half = np.clip(3 * slope / np.maximum(top[:, None], 1e-6) - 1, 0, 1)
     blur_px = above_half.sum(axis=1) * _STEP_PX / 2.355
-    step_levels = top * blur_px * np.sqrt(2 * np.pi)
-    clutter = np.quantile(slope, 0.3, axis=1)
-    distinct = in_view & (step_levels > _MIN_STEP_LEVELS) & (top > _MIN_PEAK_OVER_CLUTTER * clutter)
-    return _Profiles(in_view, distinct, steps_px[peak] + between * _STEP_PX, mm_per_px, blur_px)
+    clutter = np.sort(slope, axis=1)[:, round(0.3 * len(_STEPS_PX))]
+    least = np.maximum(
+        _MIN_STEP_LEVELS / np.maximum(blur_px * np.sqrt(2 * np.pi), 1e-6),
+        _MIN_PEAK_OVER_CLUTTER * clutter,
+    )
+    near = np.flatnonzero(np.abs(_STEPS_PX) < _ON_EDGE_PX)
+    is_peak = (slope[:, near] >= slope[:, near - 1]) & (slope[:, near] >= slope[:, near + 1])
+    near_top = (slope[:, near] * is_peak).max(axis=1)
+    in_place = in_view & (near_top > np.maximum(least, _MIN_PEAK_OVER_STEEPEST * top))
+    offset_px = _STEPS_PX[peak] + between * _STEP_PX
+    return _Profiles(in_view, in_view & (top > least), in_place, offset_px, mm_per_px, blur_px)
 
 
 def _sample(image: NDArray[np.uint8 | np.float32], points: Matrix) -> Floats:
@@ -154,19 +168,30 @@ def fit_edges(
     geometry: ViewGeometry,
     face: Face,
     solid: SolidEdges | None = None,
+    start_is_measured: bool = True,
 ) -> EdgeFit:
-    """Align a face that is already within a few pixels of its image."""
+    """Align a face that is already within a few pixels of its image.
+
+    A measured start is kept unless most edges agree on a better one, since a few faint ones may
+    have been mistaken for shadows.
+    """
     contours = solid.seen_in(geometry) if solid else contours_of(face)
-    motion: Matrix = np.eye(4)
     if not len(contours.points_mm):
-        return EdgeFit(motion, np.zeros(0, bool), np.zeros(0, bool), None, contours)
+        return EdgeFit(np.eye(4), np.zeros(0, bool), np.zeros(0, bool), None, contours)
+    profiles = _cross_edges(image, in_frame, geometry, contours)
+    fit = start = _fit(np.eye(4), profiles, contours)
     # Edges off the plane seem to shift on it as the part moves, which takes more steps to settle.
     for _ in range(4 if solid else 2):
-        profiles = _cross_edges(image, in_frame, geometry.moved(motion), contours)
-        motion = motion @ _best_motion(profiles, contours)
+        motion = fit.motion @ _best_motion(profiles, contours)
         contours = solid.seen_in(geometry.moved(motion)) if solid else contours
-    profiles = _cross_edges(image, in_frame, geometry.moved(motion), contours)
-    found = profiles.distinct & (np.abs(profiles.offset_px) < _ON_EDGE_PX)
+        profiles = _cross_edges(image, in_frame, geometry.moved(motion), contours)
+        fit = _fit(motion, profiles, contours)
+    agreeing = profiles.distinct & (np.abs(profiles.offset_px) < _ON_EDGE_PX)
+    slipped = agreeing.sum() < _MIN_AGREEING * max(fit.in_view.sum(), start.in_view.sum())
+    return replace(start, blur_px=fit.blur_px) if slipped and start_is_measured else fit
+
+
+def _fit(motion: Matrix, profiles: _Profiles, contours: Contours) -> EdgeFit:
     blurs_px = profiles.blur_px[profiles.distinct]
     blur_px = float(np.median(blurs_px)) if len(blurs_px) >= 10 else None
-    return EdgeFit(motion, profiles.in_view, found, blur_px, contours)
+    return EdgeFit(motion, profiles.in_view, profiles.in_place, blur_px, contours)

@@ -68,7 +68,8 @@ def locate_part(
     solid = SolidEdges(edges, table_from_plane) if edges else None
     nominal = view_geometry(calibration, capture, plane, np.eye(4))
     motion = _search(image, nominal, solid.seen_in(nominal) if solid else contours_of(face), rules)
-    fit = fit_edges(image, lens.in_frame, nominal.moved(motion), face, solid)
+    roughly = nominal.moved(motion)
+    fit = fit_edges(image, lens.in_frame, roughly, face, solid, start_is_measured=False)
     _require_this_part(fit, face)
     motion = motion @ fit.motion
     _require_in_place(motion, fit.contours.centre_mm, rules)
@@ -85,15 +86,11 @@ def _search(image: Floats, nominal: ViewGeometry, contours: Contours, rules: Pla
         np.ptp(project(homography, contours.centre_mm + np.array([[0, 0], [0.7, 0.7]])), axis=0)
     )
     step_mm = 4 * pixel_mm
-    smooth = blur(np.sqrt(image), 2)
-    strength = np.sqrt(
-        sum(
-            np.square(cv2.Sobel(smooth, cv2.CV_32F, *order)).sum(axis=2)
-            for order in ((1, 0), (0, 1))
-        )
-    )
-    # The root keeps one bright edge from outweighing a whole faint outline.
-    strength = np.sqrt(strength)
+    smooth = blur(cv2.sqrt(image), 2)
+    across, down = (cv2.Sobel(smooth, cv2.CV_32F, *order) for order in ((1, 0), (0, 1)))
+    squared = cv2.transform(across * across + down * down, np.ones((1, 3)))
+    # The second root keeps one bright edge from outweighing a whole faint outline.
+    strength = cv2.sqrt(cv2.sqrt(squared))
 
     def span(limit: float, step: float) -> Matrix:
         count = min(int(np.ceil(limit * _SEARCH_MARGIN / step)), 25)
@@ -173,9 +170,10 @@ def _require_in_place(motion: Matrix, centre_mm: Matrix, rules: Placement) -> No
 def _texture(image: Floats, in_frame: Mask, geometry: ViewGeometry, face: Face) -> Floats:
     grid = grid_of(face, _TEXTURE_MM_PER_PX)
     view_from_grid = geometry.view_from_face @ grid.face_from_grid
-    flat = resample(image.mean(axis=2), view_from_grid, grid.shape)
+    flat = resample(cv2.transform(image, np.full((1, 3), 1 / 3)), view_from_grid, grid.shape)
     seen = grid.inspected & resample_mask(in_frame, view_from_grid, grid.shape)
-    # Edges look alike on both sides of a symmetrical part, so they are left well out.
+    # Edges and the lamp's glint look alike on both sides of a part, so they are left well out.
+    seen &= flat < SATURATED_LEVEL
     interior = cv2.erode(seen.astype(np.uint8), np.ones((21, 21), np.uint8), borderValue=(0,))
     return np.asarray((blur(flat, 0.8) - blur(flat, 3)) * interior, np.float32)
 

@@ -15,13 +15,14 @@ _PROBES_PX = np.concatenate([-np.arange(0.7, 12, 1.4)[::-1], np.arange(0.7, 12, 
 """Across an edge, and a little further than inspection searches for it."""
 _STEP_PX = 20
 _NEAR_FACE_MM = 8
+_IN_FOCUS_MM = 25
 _SHORTEST_PX = 10
 _STRAIGHT_PX = 0.1
 _WIDEST_GAP_DEG = 70
 
 
 def landmarks(stage: Stage, table_from_camera: Array, face: Face | None = None) -> Edges | None:
-    """Edges against the background or, given the face that is lit, any on and around it.
+    """Edges against the background or, given a gloss face, any on and around it.
 
     An edge with another close by, such as the foot of a low wall, is left out: the two would be
     mistaken for each other. A sheet has none but its faces' outlines, and so gets None.
@@ -32,16 +33,18 @@ def landmarks(stage: Stage, table_from_camera: Array, face: Face | None = None) 
     pieces_mm = _pieces(stage, table_from_camera[:3, 3], only_sharp=face is not None)
     middles_mm = pieces_mm.mean(axis=1)
     wanted = stage.optics.in_frame(carry(camera_from_table, middles_mm))
+    # A gloss face stands out by mirroring the LCD. A matt one may look just like the wall below it.
+    needs_background = face is None or face.finish == "matt"
     if face:
         x, y, z = carry(inverse(face.pose.matrix()), middles_mm).T
         near = shapely.contains_xy(face.surface().buffer(_NEAR_FACE_MM), x, y)
-        wanted &= near & (np.abs(z) < _NEAR_FACE_MM)
+        wanted &= abs(z) < _IN_FOCUS_MM if needs_background else near & (abs(z) < _NEAR_FACE_MM)
     elif stands_before_table(stage, table_from_camera):
         wanted &= _on_table(stage, on_plane(middles_mm, table_from_camera[:3, 3]))
     pieces_mm = pieces_mm[wanted]
     if not len(pieces_mm):
         return ()
-    pieces_mm = pieces_mm[_is_plain(stage, table_from_camera[:3, 3], pieces_mm, face is None)]
+    pieces_mm = pieces_mm[_is_plain(stage, table_from_camera[:3, 3], pieces_mm, needs_background)]
     if not len(pieces_mm):
         return ()
 

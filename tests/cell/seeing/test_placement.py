@@ -2,10 +2,14 @@
 
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 
 from cell.seeing.capture import CannotInspect
+from cell.seeing.edges import fit_edges
+from cell.seeing.geometry import ViewGeometry, view_geometry
+from cell.seeing.pixels import project
 from cell.seeing.placement import locate_part, require_another_surface
 from cell.simulation.captures import captures_of
 from drivers.sim.faults import Fault
@@ -13,6 +17,7 @@ from drivers.sim.parts import Placement, make_part
 from drivers.sim.studio import Studio
 
 PANEL = make_part("painted_panel", 1)
+PLATE = make_part("brushed_plate", 1)
 
 
 def locate(calibration, recipe, part, faults=frozenset(), seed=0):
@@ -47,6 +52,30 @@ def test_a_wrong_loading_is_named(calibration, panel_recipe, part, faults, code)
     with pytest.raises(CannotInspect) as refusal:
         locate(calibration, panel_recipe, part, faults)
     assert refusal.value.code == code
+
+
+@pytest.mark.parametrize("y_mm", [-42.6, 42.6])
+def test_a_bright_scratch_along_the_edge_does_not_hide_it(calibration, plate_recipe, y_mm):
+    capture = next(captures_of(Studio(0), PLATE.placed(Placement()), plate_recipe))
+    face, (frame,) = plate_recipe.faces()[0], capture.frames.values()
+    view_from_face = view_geometry(calibration, capture, face, np.eye(4)).view_from_face
+    ends = project(view_from_face, np.array([[-20, y_mm], [20, y_mm]]))
+    cv2.line(frame.pixels, *np.rint(ends).astype(int).tolist(), 160, 1)
+    found = locate_part(calibration, capture, face, plate_recipe.placement).table_from_part
+    assert found[:2, 3] == pytest.approx((0, 0), abs=0.5)
+
+
+def test_a_few_edges_that_disagree_with_the_rest_do_not_move_a_view(plate_recipe):
+    """Only a shadow shows, 2 mm beside one side of the face."""
+    face, image = plate_recipe.faces()[0], np.full((500, 700, 3), 100, np.float32)
+    image[:, 618:] = 60
+    camera_from_face = np.diag([1.0, -1, -1, 1])
+    camera_from_face[2, 3] = 250
+    lens = np.array([[1000, 0, 350], [0, 1000, 250], [0, 0, 1.0]])
+    geometry = ViewGeometry(lens, camera_from_face, None)
+    fit = fit_edges(cv2.GaussianBlur(image, (0, 0), 1), image[..., 0] > 0, geometry, face)
+    assert np.array_equal(fit.motion, np.eye(4))
+    assert not fit.found.any()
 
 
 def test_a_part_that_lacks_one_hole_is_the_wrong_part(calibration, panel_recipe):
