@@ -1,5 +1,6 @@
 """A mask on one view, as a mark on the part's surface that any other picture of it can show."""
 
+from functools import cache
 from typing import Protocol
 
 import cv2
@@ -7,14 +8,21 @@ import numpy as np
 from scipy.ndimage import map_coordinates
 
 from cell.commissioning.annotation.viewpoint import Viewpoint
-from cell.commissioning.planning.frames import Array, carry, inverse
+from cell.commissioning.planning.frames import Array, carry, inverse, unit
 from cell.seeing.grid import FaceGrid
-from cell.seeing.pixels import Mask, project, wider_than
+from cell.seeing.pixels import Mask, blur, project, wider_than
 from models.metrics.components import numbered
 
 _BLOCK_PX = 8
-_MARKED = 0.35
-"""At a half, interpolation would shrink a flaw of a few pixels."""
+_SMOOTHING_PX = 0.5
+"""Takes the stairs out of a drawn line."""
+_CERTAIN, _POSSIBLE = 0.75, 0.2
+_EDGE_ON = 0.35
+"""The cosine of 70°."""
+_ROUNDING_UP_PX = 0.3
+"""So that a speck is kept in a view that shows it smaller."""
+_DOT_REACH_PX = 3
+"""In the drawn view, between a dot and what the pixel that it lands in shows."""
 _THIN_PX = 5
 _STEPS_BETWEEN = 4
 _LONGEST_STEP_MM = 3.0
@@ -56,7 +64,7 @@ class FaceCanvas:
 
 class Mark:
     def __init__(self, source: Viewpoint, mask: Mask) -> None:
-        self._source, self._mask = source, mask.astype(np.float32)
+        self._source, self._mask = source, blur(mask.astype(np.float32), _SMOOTHING_PX)
         pixels = _pixels(mask)
         self.points_mm, self.normals = source.surface_at(pixels)
         """One for each pixel of the mask; NaN where its ray misses the part."""
@@ -65,25 +73,31 @@ class Mark:
             np.vstack([self.points_mm, between_mm]),
             np.vstack([self.normals, between_normals]),
         )
+        self._dots_drawn_at = source.pixels_of(*self._dots)
 
     def on(self, canvas: Canvas) -> Mask:
         """Each pixel near the mark asks the source what it drew there, which leaves no holes."""
-        dotted = np.zeros(canvas.shape, bool)
         landed = canvas.pixels_of(*self._dots)
-        dots: Array = np.rint(landed[np.isfinite(landed[:, 0])]).astype(np.intp)
-        x, y = dots[:, 0], dots[:, 1]
-        if not x.size:
-            return dotted
+        shown = np.isfinite(landed[:, 0])
+        if not shown.any():
+            return np.zeros(canvas.shape, bool)
+        dots: Array = np.rint(landed[shown]).astype(np.intp)
+        near = _pixels(_blocks_around(dots[:, 0], dots[:, 1], canvas.shape))
+        sources = np.full((*canvas.shape, 2), np.nan, np.float32)
+        points_mm, normals = canvas.surface_at(near)
+        asked = sources[near[:, 1], near[:, 0]] = self._source.pixels_of(points_mm, normals)
+        seen = np.isfinite(asked[:, 0])
+        shares = map_coordinates(self._mask, asked[seen].T[::-1], order=1, mode="nearest")
+        # Drawn nearly edge-on, a pixel is longer than most flaws, so only its middle is believed.
+        facing = np.vecdot(unit(self._source.position_mm - points_mm[seen]), normals[seen])
+        drawn = np.zeros(canvas.shape, np.float32)
+        drawn[near[seen, 1], near[seen, 0]] = shares ** np.clip(_EDGE_ON / facing, 1, 2)
+        # At a wall's edge, or on a face seen edge-on, a dot's pixel may show something else.
+        astray_px = np.abs(sources[dots[:, 1], dots[:, 0]] - self._dots_drawn_at[shown]).max(axis=1)
+        x, y = dots[astray_px < _DOT_REACH_PX].T
+        dotted = np.zeros(canvas.shape, bool)
         dotted[y, x] = True
-        near = _pixels(_blocks_around(x, y, canvas.shape))
-        sources = self._source.pixels_of(*canvas.surface_at(near))
-        seen = np.isfinite(sources[:, 0])
-        drawn = (
-            map_coordinates(self._mask, sources[seen].T[::-1], order=1, mode="nearest") >= _MARKED
-        )
-        sampled = np.zeros(canvas.shape, bool)
-        sampled[near[seen][drawn, 1], near[seen][drawn, 0]] = True
-        return _unbroken(sampled, dotted)
+        return _pared(drawn, dotted)
 
     def _between_thin_pixels(self, mask: Mask) -> tuple[Array, Array]:
         """Points that join neighbours, so that a line's dots touch in a closer view too."""
@@ -114,12 +128,28 @@ def _blocks_around(x: Array, y: Array, shape: tuple[int, int]) -> Mask:
     return np.asarray(grown.repeat(_BLOCK_PX, 0).repeat(_BLOCK_PX, 1)[: shape[0], : shape[1]])
 
 
-def _unbroken(sampled: Mask, dotted: Mask) -> Mask:
-    """Dots would thicken a flaw, so they are added only where sampling broke or lost it."""
-    count, wholes = numbered(sampled | dotted)
-    piece_count, pieces = numbered(sampled)
-    whole_of_piece = np.zeros(piece_count, np.intp)
-    whole_of_piece[pieces[sampled]] = wholes[sampled]
-    kept, dots = (np.bincount(wholes[each], minlength=count) for each in (sampled, dotted))
-    sound = (np.bincount(whole_of_piece[1:], minlength=count) == 1) & (3 * kept >= dots)
-    return np.asarray(sampled | (dotted & ~sound[wholes]))
+def _pared(drawn: Array, dotted: Mask) -> Mask:
+    """Each flaw at the area that it was drawn with, unless that would break or lose it.
+
+    `drawn` is the share of each pixel that the drawing covers. The emptiest pixels go first.
+    """
+    kept = np.pad((drawn > _POSSIBLE) | dotted, 1)
+    drawn = np.pad(drawn, 1)
+    count, flaws = numbered(kept | (drawn > 0.02))
+    areas_px = np.bincount(flaws[flaws > 0], drawn[flaws > 0], count)
+    spare = np.bincount(flaws[kept], minlength=count) - np.rint(areas_px + _ROUNDING_UP_PX)
+    doubtful = np.argwhere(kept & (drawn < _CERTAIN))
+    for y, x in doubtful[np.argsort(drawn[tuple(doubtful.T)], kind="stable")].tolist():
+        around = kept[y - 1 : y + 2, x - 1 : x + 2]
+        if spare[flaws[y, x]] > 0 and not _is_link(around.tobytes()):
+            kept[y, x] = False
+            spare[flaws[y, x]] -= 1
+    return kept[1:-1, 1:-1]
+
+
+@cache
+def _is_link(three_by_three: bytes) -> bool:
+    """Whether the neighbours would fall apart without the middle pixel."""
+    around = np.frombuffer(three_by_three, bool).reshape(3, 3).copy()
+    around[1, 1] = False
+    return numbered(around)[0] > 2

@@ -5,12 +5,14 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from cell.commissioning.planning.frames import Array, carry, inverse
+from cell.commissioning.planning.frames import Array, carry, inverse, unit
 from cell.commissioning.planning.shape import Shape
 from cell.configuration.calibration import CameraCalibration
 from cell.seeing.pixels import lens_of
 
 _SAME_SURFACE_MM = 0.5
+_GRAZING = 0.05
+"""The cosine of 87°, beyond which the least error of pose hides a surface or shows it."""
 
 
 @lru_cache(maxsize=2)
@@ -47,7 +49,7 @@ class Viewpoint:
         pixels = self._project(points_mm)
         towards = points_mm - self.position_mm
         inside = ((pixels > -0.5) & (pixels < np.array(self.shape[::-1]) - 0.5)).all(axis=1)
-        seen = inside & ((towards * normals).sum(axis=1) < 0)
+        seen = inside & (np.vecdot(unit(towards), normals) < -_GRAZING)
         if seen.any():
             triangle, share = self._part.cast(self.position_mm, towards[seen])
             short_mm = (1 - np.minimum(share, 1)) * np.linalg.norm(towards[seen], axis=1)

@@ -132,7 +132,7 @@ def test_one_label_gives_twenty_views_their_masks(name, request, tmp_path):
     like = load_document(CONFIG.parent / "recipes/brushed-plate.yaml", Recipe)
     recipe = with_twenty_views(plan_of(shape, like=like).recipe)
     counts, broken, scratches, cpu_s = ComponentCounts(), 0, 0, []
-    for seed in range(20, 24):
+    for seed in range(30, 34):
         studio = Studio(seed)
         part = make_mesh_part(MeshFile(file, 1, "+z", 20), "painted_panel", seed, True, "silver", 8)
         captures = list(captures_of(studio, part, recipe))
