@@ -1,11 +1,12 @@
 """How long the cell takes over a recipe."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
 from cell.commissioning.planning.robot import Robot
-from cell.configuration.lights import Shot
+from cell.configuration.lights import LampLight, Shot
 from cell.configuration.recipe import Recipe
 from cell.configuration.settings import Settings
 
@@ -14,17 +15,36 @@ _USUAL_DISPLAY_SETTLE_S = 0.07
 
 def cycle_s(recipe: Recipe, robot: Robot, settings: Settings) -> float:
     """From start until parked, without the operator's handling or any wait for the models."""
-    display = settings.display
-    lighting_s = getattr(display, "settle_s", _USUAL_DISPLAY_SETTLE_S) if display else 0
-
-    def exposing_s(shots: Iterable[Shot]) -> float:
-        overhead_s = lighting_s + settings.workspace.readout_s
-        return sum(overhead_s + shot.exposure_us / 1e6 for shot in shots)
-
     total_s = 0.0
     for side in recipe.sides:
         path = np.array([robot.posture(station) for station in recipe.path(side)])
         total_s += robot.move_s(path[:-1], path[1:]).sum()
-        total_s += len(side.views) * (robot.settle_s + exposing_s(recipe.shots()))
-        total_s += exposing_s(recipe.placement.light.shots())
+        total_s += loading_s(recipe, settings) + len(side.views) * view_s(recipe, robot, settings)
     return float(total_s)
+
+
+def view_s(recipe: Recipe, robot: Robot, settings: Settings) -> float:
+    """Standing at one view. The LCD shows its first pattern on the way there."""
+    return robot.settle_s + _exposing_s(recipe.shots(), settings)
+
+
+def loading_s(recipe: Recipe, settings: Settings) -> float:
+    """At the load pose: checking each of several lamps, and finding the part."""
+    series = [recipe.placement.light.shots()]
+    for light in recipe.lights:
+        if isinstance(light, LampLight) and len(light.lamps) > 1:
+            series.append(light.shots() * (1 + len(light.lamps)))
+    return sum(_lighting_s(settings) + _exposing_s(shots, settings) for shots in series)
+
+
+def _lighting_s(settings: Settings) -> float:
+    return getattr(settings.display, "settle_s", _USUAL_DISPLAY_SETTLE_S) if settings.display else 0
+
+
+def _exposing_s(shots: Sequence[Shot], settings: Settings) -> float:
+    """A camera that says when its exposure ends lets the LCD change during the read-out."""
+    lighting_s, readout_s = _lighting_s(settings), settings.workspace.readout_s
+    if getattr(settings.camera, "trigger_delay_s", 0) is not None:
+        lighting_s = max(lighting_s - readout_s, 0)
+    changes = sum(one.pattern != other.pattern for one, other in pairwise(shots))
+    return changes * lighting_s + sum(readout_s + shot.exposure_us / 1e6 for shot in shots)

@@ -12,6 +12,8 @@ import shapely
 from cell.commissioning.planning.frames import rigid
 from cell.commissioning.planning.route import plan_route
 from cell.commissioning.planning.sight import footprint
+from cell.commissioning.planning.timing import loading_s, view_s
+from tests.cell.commissioning.planning.cells import SETTINGS
 
 _PIXEL_MM = 0.5
 _MOST_NODES = 8
@@ -47,7 +49,7 @@ def _sparsest(stage, face, spot, home, share, overlap):
     return None
 
 
-def grid_cycle_s(plan, view_s, overlap=0, stands_back=False):
+def grid_cycle_s(plan, overlap=0, stands_back=False):
     """Views and seconds. With no `overlap`, the grid is the sparsest, at the best bearings, that
     covers as much as the plan. With one, its pitch leaves that share of a footprint overlapping.
     It is at the focused distance, unless it `stands_back` as far as a plan may."""
@@ -68,4 +70,6 @@ def grid_cycle_s(plan, view_s, overlap=0, stands_back=False):
         poses += min((one + other[::-1] for one, other in pairs if one and other), key=len)
     stops = plan_route(stage, [stage.postures(pose, home, 15) for pose in poses], home, True)
     path = np.array([home, *(each for stop in stops for each in (*stop.via, stop.posture))])
-    return len(poses), stage.robot.move_s(path[:-1], path[1:]).sum() + len(poses) * view_s
+    standing_s = len(poses) * view_s(plan.recipe, stage.robot, SETTINGS)
+    moving_s = stage.robot.move_s(path[:-1], path[1:]).sum()
+    return len(poses), loading_s(plan.recipe, SETTINGS) + standing_s + moving_s

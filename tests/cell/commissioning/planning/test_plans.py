@@ -1,5 +1,6 @@
 """Whole plans, held against rendered frames and the sequencer's clock."""
 
+import asyncio
 from itertools import combinations
 
 import numpy as np
@@ -90,8 +91,10 @@ async def test_the_predicted_cycle_is_what_the_sequencer_takes(tmp_path, sheet_p
     axes = {"arm": SETTINGS.arm, "turntable": SETTINGS.turntable}
     async with running(tmp_path, [Recipe(**content)], **axes) as bench:
         bench.inference.view_s = bench.storage.write_s = 0
-        await bench.press("reset", "start")
-        assert bench.records[0].cycle_s == pytest.approx(sheet_plan.cycle_s, abs=0.25)
+        await bench.press("reset")
+        now_s, began_s = asyncio.get_running_loop().time, asyncio.get_running_loop().time()
+        await bench.press("start")
+        assert now_s() - began_s == pytest.approx(sheet_plan.cycle_s, abs=0.25)
 
 
 def test_what_a_boss_hides_is_excluded_and_the_rest_is_really_seen(boss):

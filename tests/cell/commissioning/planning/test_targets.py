@@ -14,9 +14,6 @@ from tests.cell.commissioning.planning.rendering import clean_part, lcd_along, r
 
 pytestmark = pytest.mark.acceptance
 
-VIEW_S = 0.15 + 9 * 0.09 + 0.016 + 8 * 0.026
-PLACEMENT_S = 0.09 + 0.016
-
 
 @pytest.fixture(scope="module", params=["plate", "cover", "rounded-cover"])
 def planned(request, tmp_path_factory):
@@ -50,10 +47,16 @@ def test_the_lcd_keeps_clear_along_every_move(planned):
 @pytest.mark.parametrize("overlap", [0, 0.5])
 def test_the_plan_takes_half_the_time_of_a_regular_grid(planned, overlap):
     _, _, plan = planned
-    views, grid_s = grid_cycle_s(plan, VIEW_S, overlap)
-    grid_s += PLACEMENT_S
+    views, grid_s = grid_cycle_s(plan, overlap)
     print(f"plan {len(plan.views)} views, {plan.cycle_s:.1f} s; grid {views}, {grid_s:.1f} s")
     assert plan.cycle_s <= grid_s / 2
+
+
+def test_the_plan_is_quicker_than_a_grid_that_stands_back_too(planned):
+    _, _, plan = planned
+    views, grid_s = grid_cycle_s(plan, stands_back=True)
+    print(f"plan {plan.cycle_s:.1f} s; grid from further back {views}, {grid_s:.1f} s")
+    assert plan.cycle_s < grid_s
 
 
 def test_half_a_million_triangles_give_the_same_plan(public_data, tmp_path):
