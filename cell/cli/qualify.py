@@ -34,7 +34,7 @@ def qualify(
     from cell.commissioning.calibration.report import Report
     from cell.commissioning.qualification.drift import qualified_ranges
     from cell.commissioning.qualification.fingerprint import fingerprint_of, hash_of
-    from cell.commissioning.qualification.known_parts import read_known_parts
+    from cell.commissioning.qualification.known_parts import read_known_parts, require_unseen
     from cell.commissioning.qualification.ledger import Qualified
     from cell.commissioning.qualification.picture import tiles_of
     from cell.commissioning.qualification.study import Study, running_order
@@ -54,6 +54,7 @@ def qualify(
                 f" The recipe's criteria.min_parts asks for {wanted.min_parts} of each"
             )
         bundle = trials.bundle_of(configuration, recipe, models)
+        require_unseen(parts, bundle.manifest)
         fingerprint = fingerprint_of(recipe, configuration.calibration, bundle.sha256)
         order = running_order(parts, wanted.runs)
         with trials.cell_to_ourselves(settings) as ledger, open_trials(settings) as store:

@@ -8,6 +8,9 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
+from cell.commissioning.qualification.clearance import clearance_of
+from cell.commissioning.qualification.fingerprint import fingerprint_of
+from cell.commissioning.qualification.ledger import History, Ledger
 from cell.configuration.documents import load_document
 from cell.configuration.problems import ConfigError
 from cell.configuration.settings import Settings
@@ -15,14 +18,17 @@ from cell.daemon.claims import claim_devices
 from cell.daemon.configuration import Configuration, load_configuration
 from cell.daemon.inference import ChildInference
 from cell.daemon.rig import Rig
+from cell.daemon.storage import local_time
 from cell.line.listener import bind
 from cell.machine.faults import EMERGENCY_STOP, Fault, FaultError
 from cell.records import lock
+from cell.records.database import has_database
 from cell.records.errors import CHECK_DISK, FREE_SPACE, StorageError, storage_errors
+from cell.records.reader import Records
 from cell.sequencing.deadlines import deadline, faults_of
 from cell.sequencing.devices import Devices
 from cell.sequencing.motion import Motion
-from cell.sequencing.provenance import admit
+from cell.sequencing.provenance import admit, must_qualify
 from cell.sequencing.services import KILL_MARGIN_S
 from cell.sequencing.way_back import way_back
 from cell.web.attachment.service import check_certificate
@@ -92,7 +98,37 @@ class _Checkup:
             findings += await _try("provenance", self._provenance(self._configuration))
             if self._devices.arm or self._devices.turntable:
                 findings += await _try("position", self._position(self._configuration))
+        if self._configuration and "camera" in self._infos:
+            findings += self._qualifications(self._configuration)
         return findings
+
+    def _qualifications(self, configuration: Configuration) -> Iterator[Finding]:
+        """A reference check that is merely due is no problem: the daemon asks for it."""
+        camera, production = self._infos["camera"].provenance, self._settings.production
+        if not must_qualify(camera, production.rehearse_qualification):
+            return
+        for name, recipe in configuration.recipes.items():
+            try:
+                history = _history(self._settings.storage.data_dir, name)
+            except StorageError as error:
+                yield Finding("qualification", False, str(error))
+                return
+            bundle = configuration.bundles[name].sha256
+            fingerprint = fingerprint_of(recipe, configuration.calibration, bundle)
+            found = clearance_of(
+                recipe, fingerprint, history, camera, production.shifts, local_time()
+            )
+            failed_check = history.check and not history.check.passed and found.unchecked
+            lack = found.unqualified or failed_check
+            if lack and found.override:
+                until = f"{found.override.until:%Y-%m-%d %H:%M}"
+                yield Finding("qualification", True, f"{lack}, which is overridden until {until}")
+            elif lack:
+                command = "qualify" if found.unqualified else "reference"
+                yield Finding("qualification", False, f"{lack}. Run `cell {command}`")
+            else:
+                due = f". {found.unchecked}" if found.unchecked else ""
+                yield Finding("qualification", True, f"recipe {name} is qualified{due}")
 
     async def _storage(self, folder: Path) -> str:
         existing = next(place for place in (folder, *folder.parents) if place.exists())
@@ -143,6 +179,13 @@ class _Checkup:
         paths = [(recipe, side) for recipe in recipes for side in recipe.sides]
         way_back(position.station, paths, self._settings)
         return "on the path; the first start will return slowly to the load pose"
+
+
+def _history(data_dir: Path, recipe: str) -> History:
+    if not has_database(data_dir):
+        return History()
+    with Records.open(data_dir) as records:
+        return Ledger(records).history(recipe)
 
 
 def _listening_problems(settings: Settings) -> Iterator[Finding]:

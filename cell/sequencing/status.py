@@ -57,6 +57,8 @@ class Status:
     """The known part to load next."""
     warnings: tuple[str, ...] = ()
     """Drift, an override in force, and whatever else lasts but stops nothing."""
+    drifting: Mapping[str, bool] = field(default_factory=dict)
+    """By measure: whether it has left its qualified range."""
     notice: str | None = None
     """Why a press or scan was refused, or what else went wrong after the first fault."""
     panel_answers: bool = True

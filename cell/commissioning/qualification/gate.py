@@ -89,11 +89,13 @@ class Gate:
         override = clearance.override
         if override and (lack := clearance.unqualified or clearance.unchecked) and self._enforced:
             warnings.append(f"{lack}. {override.actor} overrode that until {override.until:%H:%M}")
+        watched = clearance.qualification.ranges if clearance.qualification else {}
         shown = {
             "barred": None if due else refusal,
             "check_due": f"{refusal}. Press reset to run the reference parts" if due else None,
             "wanted_part": trial.wanted if trial else None,
             "warnings": tuple(warnings),
+            "drifting": {name: name in self._drift for name in watched},
         }
         if any(getattr(status, name) != value for name, value in shown.items()):
             for line in (shown["barred"], shown["check_due"], *warnings):

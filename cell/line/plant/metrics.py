@@ -68,6 +68,10 @@ class Metrics(Collector):
         yield _gauge("state", "1 for the PackML state that the cell is in", "state", states)
         rejects = self._feed.current.rejects_in_a_row
         yield GaugeMetricFamily("cell_rejects_in_a_row", "Since the last OK", rejects)
+        status = self._feed.current
+        barred = bool(status.barred or status.check_due)
+        yield GaugeMetricFamily("cell_barred", "1 while a qualification or a check is due", barred)
+        yield _gauge("drifting", "1 outside the qualified range", "measure", status.drifting)
         ages_s = {n: (now - (d.oldest_pending_at or now)).total_seconds() for n, d in depths}
         by_destination: list[tuple[str, str, Mapping[str, float]]] = [
             ("pending", "Messages that wait", {name: depth.pending for name, depth in depths}),

@@ -13,7 +13,7 @@ import yaml
 from typer.testing import CliRunner
 
 from cell.cli.main import app
-from cell.daemon import daemon, rig, trial_daemon
+from cell.daemon import checkup, daemon, rig, trial_daemon
 from cell.daemon.configuration import load_configuration
 from cell.demo import loader
 from cell.records.audit import read_audit
@@ -78,7 +78,7 @@ class Plant:
         Path("cell.yaml").write_text(yaml.safe_dump(settings))
         Path("known.csv").write_text(KNOWN)
         self._patch = patch
-        for module in (daemon, trial_daemon):
+        for module in (checkup, daemon, trial_daemon):
             patch(module, "ChildInference", lambda recipes, *_: Models(self, recipes))
         patch(rig, "SimulatedCell", partial(SimulatedCell, render=False))
         patch(loader, "known_part", self._load)

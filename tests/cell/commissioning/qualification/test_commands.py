@@ -7,6 +7,8 @@ import pytest
 from cell.records.reader import Records
 from cell.seeing.capture import CannotInspect
 from models.data.images import read_rgb
+from models.runtime.bundle import write_manifest
+from models.runtime.manifest import Provenance
 from tests.cell.commissioning.qualification.cells import REFERENCES, audited, cell, stored, told
 from tests.cell.records.parts import make_bundle, open_store
 
@@ -28,6 +30,35 @@ def test_a_qualification_is_recorded_until_the_lights_change(plant):
     assert told("qualification")["refusal"] is None
     plant.write_recipe(lights=[{"name": "white", "kind": "white", "exposure_us": 9000}])
     assert "when its lights changed" in cell("qualification").stdout
+
+
+def test_parts_that_taught_the_bundle_cannot_qualify_it(plant):
+    counts = dict.fromkeys(("training_parts", "validation_parts", "seed", "steps"), 1)
+    names = dict.fromkeys(("data_name", "data_sha256", "torch_version"), "x")
+    provenance = Provenance(**counts, **names, parts=("sim-BAD-2", "other"))
+    write_manifest(
+        Path("bundle"), plant.bundle.manifest.model_copy(update={"provenance": provenance})
+    )
+    assert "SIM-bad-2. Qualify it with others" in cell("qualify known.csv", status=2).stderr
+    assert not plant.judged_by
+
+
+def test_check_says_whether_production_would_be_refused(plant):
+    strict = "check --set production.rehearse_qualification=true"
+    plant.write_recipe(REFERENCES)
+    assert "qualif" not in cell("check").stdout.replace(str(Path.cwd()), "")
+    assert "FAIL qualification  Recipe plate is not qualified" in cell(strict, status=2).stdout
+    assert not Path("data").exists()
+    cell("qualify known.csv")
+    assert "is qualified. The reference check of this shift is due" in cell(strict).stdout
+    plant.verdicts = {"SIM-bad-9": ["OK"]}
+    cell("reference", status=1)
+    assert "Run `cell reference`" in cell(strict, status=2).stdout
+    cell("override why --hours 1")
+    assert "overridden until" in cell(strict).stdout
+    plant.fit_real_camera()
+    cell("override why --end")
+    assert "not qualified with a real camera" in cell("check", status=2).stdout
 
 
 def test_one_miss_fails_although_the_retest_rule_would_hide_it(plant):

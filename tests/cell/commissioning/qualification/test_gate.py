@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from cell.daemon import daemon
+from cell.line.plant.metrics import Metrics
 from cell.machine.states import Command
 from cell.records.reader import Records
 from drivers.device import DeviceError
@@ -165,6 +166,10 @@ async def test_lasting_drift_is_a_warning_and_one_odd_part_is_not(qualified, cha
             await run_part(running, qualified)
         status = await until(running, lambda status: status.warnings)
         assert [words in warning for warning in status.warnings] == [True]
+        scraped = Metrics(running.sequencer.status, running.line, lambda: None).registry
+        measures = ("brightness:white", "blur_px", "good_score")
+        gauges = [scraped.get_sample_value("cell_drifting", {"measure": m}) for m in measures]
+        assert (sorted(gauges), scraped.get_sample_value("cell_barred")) == ([0, 0, 1], 0)
         assert (await run_part(running, qualified)).last.verdict == "OK"
     assert len(audited("drift")) == 1
 
