@@ -4,12 +4,15 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import count
 from pathlib import Path
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 
 from cell.records.layout import is_inspection
 from models.data.images import IMAGE_SUFFIXES, DataError
+
+_MAKER_KEY, _MAKER = "Software", "cell inspect"
 
 
 def inputs_at(path: Path, masks: Path | None, complain: Callable[[str], None]) -> list[Path]:
@@ -50,10 +53,11 @@ class MaskFolder:
         self._taken: set[str] = set()
         self._suffixes: dict[str, Iterator[int]] = {}
         for path in inputs:
-            if _identity(folder / f"{path.stem}.png") in self._input_files:
+            mask = folder / f"{path.stem}.png"
+            if not self._is_free(mask):
+                what = "the input" if _identity(mask) in self._input_files else "another's file,"
                 raise DataError(
-                    f"a mask would overwrite the input {folder / path.stem}.png. "
-                    "Give --masks a folder of its own"
+                    f"a mask would overwrite {what} {mask}. Give --masks a folder of its own"
                 )
         try:
             folder.mkdir(parents=True, exist_ok=True)
@@ -62,22 +66,33 @@ class MaskFolder:
 
     def write(self, source: Path, masks: Mapping[str, NDArray[np.uint8]]) -> dict[str, Path]:
         """The first face's mask takes the input's stem, and the others add their face's name."""
-        written = {}
+        written, maker = {}, PngInfo()
+        maker.add_text(_MAKER_KEY, _MAKER)
         for number, (face, mask) in enumerate(masks.items()):
             path = self._claim(f"{source.stem}-{face}" if number else source.stem)
             try:
-                path.write_bytes(cv2.imencode(".png", mask)[1].tobytes())
+                Image.fromarray(mask).save(path, pnginfo=maker, compress_level=1)
             except OSError as error:
                 raise DataError(f"cannot write {path}: {error.strerror}") from error
             written[face] = path
         return written
+
+    def _is_free(self, path: Path) -> bool:
+        """Only an earlier run's mask may be replaced: any other picture may be somebody's label."""
+        if (identity := _identity(path)) is None:
+            return True
+        try:
+            with Image.open(path) as image:
+                return identity not in self._input_files and image.info.get(_MAKER_KEY) == _MAKER
+        except OSError:
+            return False
 
     def _claim(self, wanted: str) -> Path:
         stem = wanted
         while (
             stem.casefold() in self._taken
             or (stem != wanted and stem.casefold() in self._input_stems)
-            or _identity(self._folder / f"{stem}.png") in self._input_files
+            or not self._is_free(self._folder / f"{stem}.png")
         ):
             stem = f"{wanted}-{next(self._suffixes.setdefault(wanted, count(2)))}"
         self._taken.add(stem.casefold())

@@ -148,6 +148,15 @@ def test_a_bad_option_is_refused_before_any_work(tmp_path, options, message):
     assert message in result.stderr
 
 
+def test_label_masks_are_never_overwritten(tmp_path):
+    for folder in ("in", "labels"):
+        save(tmp_path / folder / "a.png", "good")
+    label = (tmp_path / "labels/a.png").read_bytes()
+    result, lines = inspect("in", "--models", "bundle", "--masks", "labels")
+    assert (result.exit_code, lines, (tmp_path / "labels/a.png").read_bytes()) == (2, [], label)
+    assert "would overwrite another's file" in result.stderr
+
+
 def test_inputs_with_one_stem_get_a_mask_each(tmp_path):
     for rows, name in enumerate(["1/a.png", "2/A.bmp", "3/a-2.png"], 48):
         save(tmp_path / "in" / name, "good", rows)
