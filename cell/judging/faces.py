@@ -81,14 +81,15 @@ def judge_face(
     ]
     score = max(indication.past_pass for indication in indications)
     mask = np.zeros(shape, np.uint8)
-    findings = []
+    findings, outlined = [], False
     for flaw, finding, its_indications in _assessed(flaws, rules):
         findings.append((finding, flaw))
         indications += its_indications
         if finding.verdict is not Verdict.OK:
             score = max(score, *(indication.past_pass for indication in its_indications))
             # Where one model outlines a defect, another's coarse cells would only blur the mask.
-            if flaw.outlined or not mask.any():
+            outlined |= flaw.outlined
+            if flaw.outlined or not outlined:
                 mask[flaw.window][flaw.drawn] = 255
     findings.sort(key=lambda pair: _worst_first(pair[0]))
     uncovered = views.uncovered(flaws)

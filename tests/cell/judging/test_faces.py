@@ -78,6 +78,13 @@ class Scene:
         return judge_part({"front": result})
 
 
+def test_the_mask_holds_every_defect_that_only_a_classifier_found():
+    scene = Scene()
+    scene.classifier[20, 20] = scene.classifier[60, 60] = 9
+    mask = scene.judge().masks["front"]
+    assert (mask[81, 81], mask[241, 241]) == (255, 255)
+
+
 def test_a_clean_face_passes():
     judgement = Scene().judge()
     assert (judgement.verdict, judgement.defects) == (Verdict.OK, ())
