@@ -72,6 +72,10 @@ def evaluate(
             f"{words} of data that the bundle was trained on, which flatter these figures",
             [name for name, found_as in duplicates.items() if found_as == likeness],
         )
+    warnings += listing(
+        "Parts that the bundle was trained on, which flatter these figures",
+        _trained_parts([trial for trial in trials if trial.labels.name not in duplicates], bundle),
+    )
     if not known:
         warnings.append("The bundle does not say what it was trained on, which may be this data")
     warnings += _label_warnings(summary, bundle)
@@ -123,6 +127,17 @@ def _duplicates(trials: Sequence[Trial], known: Sequence[str]) -> dict[str, Like
         if matches := list(filter(None, map(trained_on.find, trial.fingerprints))):
             found[trial.labels.name] = min(likeness for _, likeness in matches)
     return found
+
+
+def _trained_parts(trials: Sequence[Trial], bundle: Bundle) -> list[str]:
+    """A part that nobody named goes by its file's name, which other data sets may use too."""
+    named = {
+        labels.part
+        for labels in (trial.labels for trial in trials)
+        if Path(labels.part).name != Path(labels.name).name
+    }
+    provenance = bundle.manifest.provenance
+    return sorted(named.intersection(provenance.parts if provenance else ()))
 
 
 def _label_warnings(summary: Summary, bundle: Bundle) -> list[str]:

@@ -114,11 +114,14 @@ def test_copies_of_training_data_are_reported(evaluate, make_bundle, tmp_path):
             if field.is_required()
         },
         fingerprints=tuple(fingerprint(photograph(rgb).views[0]) for rgb in trained_on),
+        parts=("clean", "caught", "elsewhere"),
     )
     make_bundle(provenance=provenance)
     found = evaluate(data)
     assert found["duplicates"] == {f"{data}/clean.png": "exact", f"{data}/also clean.png": "near"}
-    assert ["flatter" in warning for warning in found["warnings"]] == [True, True]
+    assert ["flatter" in warning for warning in found["warnings"]] == [True, True, True]
+    assert found["warnings"][2].startswith("Parts")
+    assert found["warnings"][2].endswith(" caught")
 
 
 def test_every_broken_file_is_named_and_nothing_is_scored(evaluate, tmp_path):
