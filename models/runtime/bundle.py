@@ -1,6 +1,7 @@
 """A folder of trained models, verified against its manifest."""
 
 import hashlib
+import os
 import secrets
 import shutil
 from collections.abc import Iterator, Sequence
@@ -88,13 +89,24 @@ def replacing(folder: Path) -> Iterator[Path]:
     try:
         yield staging
         require_replaceable(folder)
+        for path in (*staging.iterdir(), staging):
+            _sync(path)
         previous = staging.with_name(staging.name + ".previous")
         if folder.exists():
             folder.rename(previous)
         staging.rename(folder)
+        _sync(folder.parent)
         shutil.rmtree(previous, ignore_errors=True)
     finally:
         shutil.rmtree(staging, ignore_errors=True)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def _sha256(path: Path) -> str:

@@ -104,6 +104,6 @@ def shown_by(
     """An aligned part of the grid, never empty, that holds all that the view shows of it."""
     # Interpolation reaches a little beyond the view's outermost pixels.
     reach = Window(-step_px, -step_px, view_shape[0] + 2 * step_px, view_shape[1] + 2 * step_px)
-    grid_from_view = np.linalg.inv(facing_forward(view_from_grid, view_shape))
+    grid_from_view = np.asarray(np.linalg.inv(facing_forward(view_from_grid, view_shape)), float)
     shown = footprint(reach, grid_from_view, (grid_shape[0], grid_shape[1]), step_px)
     return shown or Window(0, 0, step_px, step_px)
