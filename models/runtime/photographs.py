@@ -1,13 +1,16 @@
 """Whether a plain photograph is as well taken as those that the models learned from."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from models.runtime.manifest import PhotographRange
+
+_UNUSUAL_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -35,12 +38,21 @@ def measure_quality(rgb: NDArray[np.uint8]) -> Quality:
 
 
 def quality_range(qualities: Sequence[Quality]) -> PhotographRange:
+    """Of all but the odd poor photograph, which would otherwise let every such one through."""
+    usual = _range_within(qualities, _UNUSUAL_SHARE)
+    return _range_within([q for q in qualities if not quality_problem(q, usual)] or qualities, 0)
+
+
+def _range_within(qualities: Sequence[Quality], share: float) -> PhotographRange:
+    left_out = min(math.ceil(share * len(qualities)), (len(qualities) - 1) // 2)
+    ordered = np.sort([astuple(quality) for quality in qualities], axis=0).tolist()
+    low, high = Quality(*ordered[left_out]), Quality(*ordered[-1 - left_out])
     return PhotographRange(
-        min_brightness=min(quality.brightness for quality in qualities),
-        max_clipped_share=max(quality.clipped_share for quality in qualities),
-        min_sharpness=min(quality.sharpness for quality in qualities),
-        max_sharpness=max(quality.sharpness for quality in qualities),
-        max_black_share=max(quality.black_share for quality in qualities),
+        min_brightness=low.brightness,
+        max_clipped_share=high.clipped_share,
+        min_sharpness=low.sharpness,
+        max_sharpness=high.sharpness,
+        max_black_share=high.black_share,
     )
 
 

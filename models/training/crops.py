@@ -1,7 +1,8 @@
 """Cuts a tile of the grid, and the piece of each view that shows it.
 
 A cell's views are only mirrored and shifted by whole pixels, since their scale is calibrated and
-their flaws are measured. Photographs are zoomed and tilted too. Each homography follows the moves.
+their flaws are measured. Photographs are also zoomed, tilted and softened. Each homography follows
+the moves.
 """
 
 from collections.abc import Callable, Sequence
@@ -26,6 +27,7 @@ _MAX_VIEWS = 8
 _VIEW_DROPOUT = 0.1
 _OVERHANG_PX = 16
 _ZOOMED_SHARE = 0.7
+_SOFTENED_SHARE = 0.2
 # Other lights are decoded or binarised, so their levels do not follow the exposure.
 EXPOSED_LIGHTS = ("white", "lamps")
 OUT_OF_SIGHT = np.array([[0, 0, -1000], [0, 0, -1000], [0, 0, 1.0]])
@@ -76,6 +78,9 @@ def cut(example: Example, plan: CropPlan) -> Crop:
     if plan.purpose == "made_up":
         _add_made_up_flaw(crop, plan.centre, 1 + len(example.kinds), random)
     for piece in crop.views:
+        if plain and random.random() < _SOFTENED_SHARE:
+            sigma_px = random.uniform(0.5, 1.5)
+            piece[..., :-1] = cv2.GaussianBlur(piece[..., :-1], (0, 0), sigma_px)
         _expose_differently(piece, list(example.lights.values()), 0.5 if plain else 0.3, random)
     return crop
 

@@ -3,10 +3,14 @@
 import hashlib
 import math
 import os
-from collections.abc import Callable, Sequence
+import shutil
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
+from tempfile import mkdtemp
+from threading import Lock
 
 import cv2
 import numpy as np
@@ -15,10 +19,12 @@ from numpy.typing import NDArray
 from models.data.fingerprints import fingerprint
 from models.data.images import DataError, refuse_all
 from models.data.index import Entry, load
+from models.data.stored import LabelledSample
 from models.runtime.photographs import Quality, measure_quality
 from models.runtime.windows import facing_forward
 from models.sample import PHOTOGRAPH_LIGHT, Sample
 
+MAX_CACHE_BYTES = 7_500_000_000
 # Each reader holds a whole sample in memory.
 _MAX_READERS = 12
 _PLACES_PER_FACE = 1024
@@ -33,10 +39,11 @@ class Flaw:
     """Some of its pixels, as (x, y) on the grid."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Example:
     entry: Entry
-    folder: Path
+    folder: Path | None
+    """Where its pixels are kept, unless the cache was full and they must be read again."""
     lights: dict[str, str]
     mm_per_px: float | None
     simulated: bool
@@ -68,11 +75,33 @@ class Example:
 
     def view(self, index: int) -> NDArray[np.uint8]:
         """Rows × columns × (three channels per light, then validity)."""
-        return np.asarray(np.load(self.folder / f"view{index}.npy", mmap_mode="r"))
+        return self._array(1 + index)
 
     def labels(self) -> NDArray[np.uint8]:
         """On the grid: 0 for a sound pixel, else 1 + the index into `kinds`."""
-        return np.asarray(np.load(self.folder / "labels.npy", mmap_mode="r"))
+        return self._array(0)
+
+    def _array(self, number: int) -> NDArray[np.uint8]:
+        if self.folder is None:
+            return _read_again(self)[number]
+        return np.asarray(np.load(self.folder / f"{number}.npy", mmap_mode="r"))
+
+
+class _Cache:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._room_bytes = min(MAX_CACHE_BYTES, shutil.disk_usage(folder).free // 2)
+        self._lock = Lock()
+
+    def keep(self, arrays: Sequence[NDArray[np.uint8]]) -> Path | None:
+        with self._lock:
+            self._room_bytes -= sum(array.nbytes for array in arrays)
+            if self._room_bytes < 0:
+                return None
+        folder = Path(mkdtemp(dir=self._folder))
+        for number, array in enumerate(arrays):
+            np.save(folder / f"{number}.npy", array)
+        return folder
 
 
 def prepare(
@@ -83,15 +112,17 @@ def prepare(
 ) -> list[Example]:
     """Keeps the lights named, or all. Raises one error that names every unusable file."""
 
-    def attempt(number: int) -> Example | str:
+    kept = _Cache(cache)
+
+    def attempt(entry: Entry) -> Example | str:
         try:
-            return _prepare(entries[number], cache / str(number), lights)
+            return _prepare(entry, kept, lights)
         except DataError as error:
             return str(error)
 
     results = []
     with ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), _MAX_READERS)) as pool:
-        for result in pool.map(attempt, range(len(entries))):
+        for result in pool.map(attempt, entries):
             results.append(result)
             on_progress(len(results) / len(entries))
     examples = [result for result in results if isinstance(result, Example)]
@@ -108,7 +139,7 @@ def prepare(
     return [replace(example, upright=upright) for example in examples]
 
 
-def _prepare(entry: Entry, folder: Path, lights: Sequence[str]) -> Example:
+def _prepare(entry: Entry, cache: _Cache, lights: Sequence[str]) -> Example:
     labelled = load(entry)
     if missing := [light for light in lights if light not in labelled.lights]:
         raise DataError(
@@ -120,25 +151,17 @@ def _prepare(entry: Entry, folder: Path, lights: Sequence[str]) -> Example:
     seen = _seen(sample)
     if not seen.any():
         raise DataError(f"{entry.image}: no view sees any of the face")
-    masks = {kind: mask & seen for kind, mask in labelled.masks.items() if (mask & seen).any()}
+    masks = _seen_masks(labelled, seen)
     if entry.defect in labelled.masks and entry.defect not in masks:
         raise DataError(f"{entry.image}: no view sees its {entry.defect}")
-    labels = np.zeros(sample.grid_shape, np.uint8)
-    for number, mask in enumerate(masks.values(), 1):
-        labels[mask] = number
-    folder.mkdir()
-    np.save(folder / "labels.npy", labels)
+    arrays = _arrays(sample, masks, labelled.lights)
     digest = hashlib.sha256(repr((entry.defect, entry.part, entry.split)).encode())
-    digest.update(labels.data)
-    for index, view in enumerate(sample.views):
-        planes = np.dstack([*(view.images[light] for light in labelled.lights), view.valid])
-        np.save(folder / f"view{index}.npy", planes)
-        digest.update(planes.data)
-        digest.update(view.view_from_grid.tobytes())
+    for array in (*arrays, *(view.view_from_grid for view in sample.views)):
+        digest.update(np.ascontiguousarray(array).data)
     is_photograph = sample.mm_per_px is None and list(labelled.lights) == [PHOTOGRAPH_LIGHT]
     return Example(
         entry=entry,
-        folder=folder,
+        folder=cache.keep(arrays),
         lights=dict(labelled.lights),
         mm_per_px=sample.mm_per_px,
         simulated=labelled.simulated,
@@ -155,6 +178,27 @@ def _prepare(entry: Entry, folder: Path, lights: Sequence[str]) -> Example:
         grain=_grain(sample.views[0].images[PHOTOGRAPH_LIGHT]) if is_photograph else 0,
         fingerprint=fingerprint(sample.views[0]),
     )
+
+
+def _seen_masks(labelled: LabelledSample, seen: NDArray[np.bool_]) -> dict[str, NDArray[np.bool_]]:
+    return {kind: mask & seen for kind, mask in labelled.masks.items() if (mask & seen).any()}
+
+
+def _arrays(
+    sample: Sample, masks: dict[str, NDArray[np.bool_]], lights: Iterable[str]
+) -> list[NDArray[np.uint8]]:
+    """The labels, then each view."""
+    labels = np.zeros(sample.grid_shape, np.uint8)
+    for number, mask in enumerate(masks.values(), 1):
+        labels[mask] = number
+    views = [[*(view.images[light] for light in lights), view.valid] for view in sample.views]
+    return [labels, *(np.asarray(np.dstack(planes), np.uint8) for planes in views)]
+
+
+@lru_cache(maxsize=1)
+def _read_again(example: Example) -> list[NDArray[np.uint8]]:
+    labelled = load(example.entry)
+    return _arrays(labelled.sample, _seen_masks(labelled, _seen(labelled.sample)), example.lights)
 
 
 def _grain(rgb: NDArray[np.uint8]) -> float:

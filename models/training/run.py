@@ -25,7 +25,7 @@ from models.runtime.bundle import (
     write_manifest,
 )
 from models.runtime.manifest import UNFAMILIAR, Architecture, Manifest, Provenance
-from models.runtime.photographs import quality_range
+from models.runtime.photographs import quality_problem, quality_range
 from models.training.architecture import DEFAULT_MODEL, choose_architecture
 from models.training.examples import Example, prepare
 from models.training.export import export, probe, torch_scorer
@@ -100,6 +100,7 @@ def train(
         validating = [example for example in examples if example.entry.part in held_out]
         _warn_of_copies(training, validating, reporter)
         network, manifest = _untrained(architecture, examples, training, options)
+        _warn_of_poor_photographs(examples, manifest, reporter)
         left_s = deadline_s - time.monotonic() - _finishing_s(network, manifest, validating)
         if left_s < _MIN_FITTING_S:
             reporter.note("Reading and validating this data take all the time allowed, or more.")
@@ -109,6 +110,9 @@ def train(
         schedule = trainer.resume(
             checkpoint, job, options.steps or math.inf, max(left_s, _MIN_FITTING_S)
         )
+        if not schedule.step and checkpoint.exists():
+            kept = checkpoint.replace(checkpoint.with_name(f"{checkpoint.name}.earlier"))
+            reporter.note(f"An interrupted run had other data or options. It is kept as {kept}.")
         resumed = f", resuming at step {schedule.step}" if schedule.step else ""
         reporter.note(
             f"Training on {len(training)} samples and validating on {len(validating)}, "
@@ -139,6 +143,7 @@ def train(
             [example.entry for example in validating],
             options.miss_rate,
             lambda share: reporter.progress("Validating", share),
+            lambda warning: reporter.note(f"warning: {warning}"),
         )
         write_manifest(staging, validated)
     checkpoint.unlink()
@@ -161,6 +166,20 @@ def _warn_of_copies(
     )
     what = "Validation samples that copy training samples; give each pair one part"
     for warning in listing(what, copies_across(known, others)):
+        reporter.note(f"warning: {warning}")
+
+
+def _warn_of_poor_photographs(
+    examples: Sequence[Example], manifest: Manifest, reporter: Reporter
+) -> None:
+    usual = manifest.photographs
+    poor = [
+        example.entry.image
+        for example in examples
+        if usual and example.quality and quality_problem(example.quality, usual)
+    ]
+    what = "Photographs so much poorer than the rest that the bundle will refuse their like"
+    for warning in listing(what, poor):
         reporter.note(f"warning: {warning}")
 
 

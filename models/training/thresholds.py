@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.stats import beta
+from scipy.stats import beta, median_abs_deviation
 from scipy.stats import t as student
 
 from models.evidence import Thresholds
@@ -16,7 +16,9 @@ _UNFAMILIAR_ALARM_RATE = 0.05
 # The share of sound samples that may be blocked for caution's sake alone.
 _BEARABLE_ALARM_RATE = 0.12
 _FORGIVABLE_MISS_RATE = 0.05
+_FAR_SPREADS = 5
 # In logits.
+_FAR_LOGITS = 3.0
 _MARGIN = 0.25
 _MAX_HEADROOM = 3.0
 _NINETY_PERCENT = math.log(9)
@@ -25,16 +27,17 @@ NEVER = 1000.0
 
 
 def choose_thresholds(
-    sound: NDArray[np.float64], defective: NDArray[np.float64], miss_rate: float | None
+    sound: NDArray[np.float64], defective: NDArray[np.float64], parts: int, miss_rate: float | None
 ) -> list[Thresholds]:
     """From samples × models: each sample's worst score where sound, and its peak on its defect.
 
     A defect is missed only if every model passes it. A stated rate is binding. Without one, a few
-    defects that score as sound surfaces do may not drag most sound parts into review.
+    defects that score as sound surfaces do may not drag most sound parts into review. Only further
+    defective `parts`, not further pictures of them, earn the right to miss one.
     """
     count, models = defective.shape
     allowed = 0
-    while miss_rate_bound(allowed + 1, count) <= (miss_rate or DEFAULT_MISS_RATE):
+    while miss_rate_bound(allowed + 1, parts) <= (miss_rate or DEFAULT_MISS_RATE):
         allowed += 1
     forgivable = 0 if miss_rate else _FORGIVABLE_MISS_RATE * count
     quantile = 1 - _FALSE_ALARM_RATE / models
@@ -62,6 +65,14 @@ def thresholds_from_good(sound: NDArray[np.float64], parts: int) -> list[Thresho
     observed = np.quantile(sound, quantile, axis=0, method="higher") + _MARGIN
     predicted = np.minimum(sound.mean(axis=0) + reach * spread, observed + _REVIEW_BAND)
     return _with_review_bands(np.maximum(observed, predicted), sound)
+
+
+def far_above_the_rest(sound: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """Which good samples look defective. One of them would raise a threshold above every defect."""
+    spread = median_abs_deviation(sound, axis=0, scale="normal")
+    usual_up_to = np.median(sound, axis=0) + np.maximum(_FAR_SPREADS * spread, _FAR_LOGITS)
+    far = np.asarray((sound > usual_up_to.clip(min=0)).any(axis=1))
+    return far if far.mean() < 0.5 else np.zeros_like(far)
 
 
 def without_strong_evidence(sound: NDArray[np.float64]) -> NDArray[np.float64]:

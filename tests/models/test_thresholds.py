@@ -7,6 +7,7 @@ from hypothesis.extra.numpy import arrays
 from models.training.schedule import Schedule
 from models.training.thresholds import (
     choose_thresholds,
+    far_above_the_rest,
     miss_rate_bound,
     parts_to_support,
     thresholds_from_good,
@@ -16,12 +17,13 @@ scores = arrays(np.float64, st.tuples(st.integers(1, 40), st.just(3)), elements=
 
 
 def limits(sound, defective, miss_rate=0.02):
-    return np.array([t.pass_below for t in choose_thresholds(sound, defective, miss_rate)])
+    chosen = choose_thresholds(sound, defective, len(defective), miss_rate)
+    return np.array([t.pass_below for t in chosen])
 
 
 @given(scores, scores, st.sampled_from([0.02, 0.2, 0.5]))
 def test_the_miss_rate_holds_and_no_sound_sample_is_rejected(sound, defective, miss_rate):
-    thresholds = choose_thresholds(sound, defective, miss_rate)
+    thresholds = choose_thresholds(sound, defective, len(defective), miss_rate)
     missed = (defective < [t.pass_below for t in thresholds]).all(axis=1).sum()
     assert missed == 0 or miss_rate_bound(missed, len(defective)) <= miss_rate
     assert all(t.pass_below < t.reject_from for t in thresholds)
@@ -76,6 +78,19 @@ def test_thresholds_from_good_parts_pass_most_further_ones(parts):
         further = random.gumbel(size=(200, 2))
         blocked.append((further >= [t.pass_below for t in chosen]).any(axis=1).mean())
     assert 0.02 < np.mean(blocked) < 0.15
+
+
+def test_more_pictures_of_the_same_parts_excuse_no_miss():
+    sound, defective = np.linspace(-3, 0, 100)[:, None], np.array([[-1.0]] + [[8.0]] * 299)
+    assert choose_thresholds(sound, defective, 300, 0.02)[0].pass_below > -1
+    assert choose_thresholds(sound, defective, 10, 0.02)[0].pass_below < -1
+
+
+def test_only_a_good_sample_far_above_the_rest_is_doubted():
+    sound = np.random.default_rng(0).gumbel(-2, 0.5, size=(30, 2))
+    assert not far_above_the_rest(sound).any()
+    sound[7, 1] = 6
+    assert np.flatnonzero(far_above_the_rest(sound)).tolist() == [7]
 
 
 def test_bounds_match_the_textbook():

@@ -1,8 +1,12 @@
 import json
+import re
 from dataclasses import replace
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 from typer.testing import CliRunner
 
@@ -10,9 +14,11 @@ from cell.cli.main import app
 from cell.judging.inspector import judge_photograph
 from models.data.images import read_rgb
 from models.data.index import load, read_index
+from models.data.split import validation_parts
 from models.evidence import Thresholds
 from models.runtime.bundle import Bundle, BundleError, write_manifest
 from models.runtime.detector import Detector
+from models.training import examples, validation
 from models.training.heads import save_heads
 from models.training.run import TrainingOptions, checkpoint_path, train
 
@@ -75,8 +81,20 @@ def test_good_parts_alone_teach_what_does_not_belong(tmp_path, make_photographs,
     for entry in entries[:-4]:
         if entry.defect:
             entry.image.write_text("never opened")
+    # One validation part has a defect that nobody noticed, and one photograph is black.
+    good = [entry for entry in entries[:-4] if not entry.defect]
+    held_out = validation_parts(good, 0, good_only=True)
+    unnoticed = next(entry for entry in good if entry.part in held_out)
+    unnoticed.image.write_bytes(entries[-1].image.read_bytes())
+    black = next(entry for entry in good if entry.part not in held_out)
+    Image.new("RGB", (48, 40)).save(black.image)
     result = cell_train(data, "--good-only", "--steps", 80)
     assert result.exit_code == 0, result.output
+    assert re.search(f"look defective.*{unnoticed.image}", result.stderr)
+    assert re.search(f"poorer than the rest.*{black.image}", result.stderr)
+    assert "dark" in Detector(Bundle.open(tmp_path / "bundle")).photograph_problem(
+        read_rgb(black.image)
+    )
     assert "miss rate is unknown" in result.stderr
     bundle = Bundle.open(tmp_path / "bundle")
     assert bundle.manifest.kinds == ["unfamiliar"]
@@ -146,6 +164,38 @@ def test_an_interrupted_run_resumes(tmp_path, make_photographs, options, reporte
     train(data, out, replace(options, steps=4), reporter)
     assert shares == [0.25, 0.5, 0.75, 1]
     assert not checkpoint_path(out).exists()
+
+
+def test_another_jobs_checkpoint_is_kept(tmp_path, make_photographs, options, reporter):
+    data, out = make_photographs(tmp_path / "data", count=10), tmp_path / "bundle"
+    torch.save({"job": "another"}, checkpoint_path(out))
+    train(data, out, replace(options, steps=1), reporter)
+    assert torch.load(tmp_path / "bundle.checkpoint.earlier") == {"job": "another"}
+    assert any("is kept as" in note for note in reporter.notes)
+
+
+def test_samples_beyond_the_cache_limit_are_read_again(tmp_path, make_views, monkeypatch):
+    entries = read_index(make_views(tmp_path / "data", count=4))
+    whole = examples.prepare(entries, tmp_path, lambda share: None)
+    size_bytes = sum(file.stat().st_size for file in whole[0].folder.iterdir())
+    monkeypatch.setattr(examples, "MAX_CACHE_BYTES", 2 * size_bytes)
+    limited = examples.prepare(entries, tmp_path, lambda share: None)
+    assert sum(example.folder is None for example in limited) == 2
+    for first, second in zip(whole, limited, strict=True):
+        np.testing.assert_array_equal(first.labels(), second.labels())
+        np.testing.assert_array_equal(first.view(1), second.view(1))
+
+
+def test_seeing_a_short_scratch_does_not_catch_a_part_with_a_long_one(monkeypatch):
+    short, long = np.zeros((2, 60, 200), bool)
+    short[10, 10:14], long[50, 20:180] = True, True
+    logits = np.where(short, 9, -9).astype(np.float32)
+    evidence = SimpleNamespace(maps=[SimpleNamespace(logits=logits, stride_px=1)])
+    detector = Mock(**{"score.return_value": evidence})
+    sample = SimpleNamespace(grid_shape=short.shape, mm_per_px=0.25)
+    labelled = SimpleNamespace(sample=sample, masks={"scratch": short | long})
+    monkeypatch.setattr(validation, "load", lambda entry: labelled)
+    assert validation._score(detector, SimpleNamespace(defect="scratch")).defect == [-9]
 
 
 def test_every_broken_file_is_named_before_training(tmp_path, make_photographs, cell_train):
