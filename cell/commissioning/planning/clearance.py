@@ -21,13 +21,13 @@ _CELL_MM = 40
 _LENS_AHEAD_MM = 15
 _BATCH = 1000
 _ARM_BODIES_MM = {
-    "UR3e": (120, 27, (69, 73, 60, 54)),
-    "UR5e": (138, 7, (85, 97, 77, 66)),
-    "UR10e": (176, 39, (115, 110, 85, 69)),
+    "UR3e": (120, 27, (69, 69, 54, 54)),
+    "UR5e": (138, 7, (85, 85, 65, 67)),
+    "UR10e": (176, 39, (113, 111, 70, 74)),
 }
 """How far the upper arm and the forearm stand out along the shoulder's axis, and the radii of the
-base, the upper arm, the forearm and the wrist. These hold the collision meshes of Universal Robots'
-ROS description, with 2 mm to spare."""
+base, the upper arm, the forearm and the wrist. These hold the shapes in Universal Robots' ROS
+description, with 2 mm to spare."""
 _BASE, _UPPER_ARM, _FOREARM, _WRIST = range(4)
 
 

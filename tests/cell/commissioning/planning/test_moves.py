@@ -57,21 +57,17 @@ def test_a_head_too_near_the_part_is_in_conflict():
 
 
 @pytest.mark.parametrize(
-    ("model", "corner_mm"),
+    ("model", "corner_mm", "axis_mm"),
     [
-        ("UR3e", (-80, -64, 194)),
-        ("UR5e", (-344, -63, 105)),
-        ("UR5e", (-496, -60, 109)),
-        ("UR10e", (-50, -263, 245)),
-        ("UR10e", (-713, -100, 236)),
+        ("UR3e", (-9, -173, 192), (-9, -120, 152)),
+        ("UR5e", (-412, -202, 111), (-412, -138, 162)),
+        ("UR10e", (-34, -265, 241), (-34, -176, 181)),
+        ("UR10e", (-1144, -165, 234), (-1184, -165, 181)),
     ],
 )
-def test_the_arms_body_holds_the_outermost_corners_of_its_makers_meshes(model, corner_mm):
-    """Each corner is measured with every joint at zero. A pin stands 19 mm further out."""
-    upper_arm_out = {"UR3e": (152, 120), "UR5e": (162, 138), "UR10e": (181, 176)}
-    forearm_out = {"UR5e": (162, 7), "UR10e": (181, 39)}
-    z_mm, out_mm = (forearm_out if corner_mm[0] < -400 else upper_arm_out)[model]
-    away = np.subtract(corner_mm, (corner_mm[0], -out_mm, z_mm))
+def test_the_arms_body_holds_the_outermost_corners_of_the_real_arm(model, corner_mm, axis_mm):
+    """Each corner is its maker's, with every joint at zero. A pin stands 19 mm further out."""
+    away = np.subtract(corner_mm, axis_mm)
     pin_mm = (corner_mm + 19 * away / np.linalg.norm(away)).tolist()
     pin = f"{{name: pin, position_mm: {pin_mm}, size_mm: [0.1, 0.1, 0.1]}}"
     room = "workspace.bench_height_mm=-900", f"workspace.obstacles=[{pin}]"
