@@ -4,6 +4,7 @@ import os
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
 from statistics import fmean, median
@@ -56,6 +57,7 @@ def measure(workload: Workload, rounds: int, scratch: Path, against: bool) -> It
     with open_store(settings, settings.storage.data_dir, Purpose.PRODUCTION) as store:
         setup = store.keep(recipe, calibration, configuration.bundles[name])
         _inspect(warm_up, inspectors, store, setup)
+        storing_s = _storing_s(warm_up, store, setup)
         for part in parts:
             captures, before_s = list(part.captures(recipe)), time.process_time()
             with seconds_by_stage() as seconds:
@@ -69,6 +71,9 @@ def measure(workload: Workload, rounds: int, scratch: Path, against: bool) -> It
                 timings[engine].append({key: views * each for key, each in per_view_s.items()})
     yield _frame_share(workload, parts[0])
     yield from _ours(timings, views, verdicts)
+    yield Measure(
+        "storing_alone_s", "Storing a part's frames, with nothing beside it", "s", storing_s
+    )
     yield Measure.of("part_cpu_s", f"CPU time for a part, on {threads} thread(s)", "s", cpu_s)
     for engine in _ENGINES:
         yield from _against(timings, engine, NEEDS_TORCH if against else "left out")
@@ -87,16 +92,28 @@ def _reference(
 def _inspect(
     captures: Sequence[Capture], inspectors: Inspectors, store: Store, setup: Setup
 ) -> Verdict:
-    """One step after another, though the daemon stores a view while it inspects it."""
+    """As in the daemon, a view is stored while it is inspected, and the next waits for both."""
     started = store.begin(setup, part_id=None, provenance=Provenance.SIMULATED, devices={})
     inspectors.begin(setup.recipe.name)
-    for capture in captures:
-        store.add_capture(started, capture)
-        inspectors.add(capture)
+    with ThreadPoolExecutor(1) as storage:
+        for capture in captures:
+            storing = storage.submit(store.add_capture, started, capture)
+            inspectors.add(capture)
+            storing.result()
     record = store.finish(started, inspectors.finish(), 0)
     if record.verdict is Verdict.ERROR:
         raise BenchmarkError(f"a part was not judged: {record.outcome.reason}")
     return record.verdict
+
+
+def _storing_s(captures: Sequence[Capture], store: Store, setup: Setup) -> float:
+    started = store.begin(setup, part_id=None, provenance=Provenance.SIMULATED, devices={})
+    started_s = time.perf_counter()
+    for capture in captures:
+        store.add_capture(started, capture)
+    took_s = time.perf_counter() - started_s
+    store.abort(started, "benchmark", "Stored only", took_s)
+    return took_s
 
 
 def _frame_share(workload: Workload, part: RenderedPart) -> Measure:

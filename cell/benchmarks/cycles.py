@@ -43,7 +43,9 @@ class Observed:
 def measure(workload: Workload, count: int) -> Iterator[Measure]:
     configuration = workload.configuration()
     (recipe,) = configuration.recipes.values()
-    seen = asyncio.run(_observe_in_child(workload, workload.parts(count)))
+    parts = workload.parts(count)
+    seen = asyncio.run(_observe_in_child(workload, [parts[-1], *parts]))
+    (first_cycle_s, *cycles_s), (first_verdict_s, *verdicts_s) = seen.cycles_s, seen.verdicts_s
     views = len(recipe.sides[0].views)
 
     def row(key: str, name: str) -> tuple[str, str]:
@@ -53,12 +55,14 @@ def measure(workload: Workload, count: int) -> Iterator[Measure]:
     least_s = sum(floor_s.values())
     shares = ", ".join(f"{what} {seconds:.2f}" for what, seconds in floor_s.items())
     yield Measure(*row("unavoidable_s", "Unavoidable time"), "s", least_s, note=shares)
-    yield Measure.of(*row("cycle_s", "Cycle time"), "s", seen.cycles_s)
+    yield Measure.of(*row("cycle_s", "Cycle time"), "s", cycles_s)
     if least_s:
-        ratios = [cycle_s / least_s for cycle_s in seen.cycles_s]
+        ratios = [cycle_s / least_s for cycle_s in cycles_s]
         yield Measure.of(*row("cycle_ratio", "Cycle over unavoidable time"), "×", ratios, _CYCLE)
     name = "Last frame to durable verdict"
-    yield Measure.of(*row("verdict_s", name), "s", seen.verdicts_s, _VERDICT_S, by="p99")
+    yield Measure.of(*row("verdict_s", name), "s", verdicts_s, _VERDICT_S, by="p99")
+    name, note = "The same for the first part after a start", f"in a cycle of {first_cycle_s:.1f} s"
+    yield Measure(*row("first_verdict_s", name), "s", first_verdict_s, note=note)
     name = "Event-loop lag during inference"
     yield Measure.of(*row("lag_ms", name), "ms", seen.lags_ms, _LAG_MS, by="p99")
     each = " + ".join(f"{peak_mb:.0f}" for peak_mb in seen.peaks_mb)

@@ -8,7 +8,13 @@ from contextlib import contextmanager
 from types import FrameType
 
 STAGES = ("seeing", "networks", "judging", "storing")
-_ENTRANCES = {"cell.seeing.part": "seeing", "models.": "networks", "cell.records.": "storing"}
+# The outermost of these on the stack decides. Storing in a thread counts while it is waited for.
+_ENTRANCES = {
+    "cell.seeing.part": "seeing",
+    "models.": "networks",
+    "cell.records.": "storing",
+    "concurrent.futures.": "storing",
+}
 _PERIOD_S = 0.003
 
 

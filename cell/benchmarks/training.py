@@ -41,7 +41,7 @@ def measure(data: Path, unet_minutes: float, scratch: Path) -> Iterator[Measure]
         if f1 >= unet_f1:
             yield replace(NOT_MEASURED, value=unet_s / took_s, note="one seed; whole commands")
             return
-    yield replace(NOT_MEASURED, value=0, note="not reached in the UNet's own time")
+    yield replace(NOT_MEASURED, value=0.0, note="not reached in the UNet's own time")
 
 
 def _train_and_score(data: Path, model: str, minutes: float, out: Path) -> tuple[float, float]:
@@ -49,7 +49,7 @@ def _train_and_score(data: Path, model: str, minutes: float, out: Path) -> tuple
     _cell("train", data.absolute(), f"--out={out}", f"--model={model}", f"--minutes={minutes}")
     took_s = time.monotonic() - started_s
     scores = _cell("evaluate", data.absolute(), f"--models={out}", f"--report={out}.html")
-    return took_s, scores["components"]["f1"] or 0
+    return took_s, scores["components"]["f1"] or 0.0
 
 
 def _cell(*arguments: object) -> dict[str, Any]:
