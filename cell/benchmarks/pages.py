@@ -13,9 +13,10 @@ from functools import partial
 from pathlib import Path
 from statistics import mean
 
-from playwright.async_api import Browser, Page, async_playwright
+from playwright.async_api import Browser, Page, ViewportSize, async_playwright
 
 from cell.benchmarks.records import make_up
+from cell.benchmarks.workload import CONFIG
 from cell.daemon.configuration import load_configuration
 from cell.daemon.daemon import Daemon, open_daemon
 from cell.daemon.logs import configure_logs
@@ -30,8 +31,12 @@ from cell.web.attachment.service import serve_station
 from drivers.sim.cell import SimulatedCell
 from models.runtime import bundle
 
-CHROMIUM_FLAGS = ["--disable-gpu", "--disable-background-networking", "--disable-component-update"]
-_CONFIG = Path(__file__).parents[1] / "examples" / "simulated-cell.yaml"
+CHROMIUM_FLAGS = [
+    "--disable-gpu",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
 _OPEN_PAGES = 10
 _HANG_S = 3
 _PATIENCE_MS = 120_000
@@ -63,7 +68,7 @@ def measure(
     last_day = make_up(data_dir, inspections).date()
     models = _hollow_bundle(data_dir / "hollow-bundle")
     chosen = [f"storage.data_dir={data_dir}", f"inference.models={models}", *overrides]
-    configuration = load_configuration(_CONFIG, chosen)
+    configuration = load_configuration(CONFIG, chosen)
     configure_logs("error")
     settings = configuration.settings
     cell = SimulatedCell(0, "painted_panel", settings.simulation.time_scale, render=False)
@@ -90,6 +95,8 @@ class _Trial:
         self._daemon, self._chromium, self._rounds, self._paths = daemon, chromium, rounds, paths
         self.address = ""
         self.figures: list[Figure] = []
+        self._announced_s = 0.0
+        daemon.sequencer.status.subscribe_to_records(self._note_announcement)
 
     async def run(self) -> None:
         cell = self._daemon.rig.simulation
@@ -103,6 +110,9 @@ class _Trial:
                 await self._time_cycles(browser)
                 await self._time_loss(browser)
         self._daemon.sequencer.shut_down("the benchmark has ended")
+
+    def _note_announcement(self, _: Record) -> None:
+        self._announced_s = time.time()
 
     async def _time_loads(self, browser: Browser) -> None:
         """Each once, so that none gains by repetition, after the station's process has started."""
@@ -121,36 +131,38 @@ class _Trial:
         await self._cycle()  # The first run of a path is slow on purpose.
         alone_s, watched_s, delays_ms, lone_delays_ms = [], [], [], []
         for _ in range(self._rounds):
-            alone_s.append((await self._cycle()).cycle_s or 0)
+            alone_s.append(await self._cycle())
             stalled, *pages = await self._open(browser, _OPEN_PAGES)
             debugger = await stalled.context.new_cdp_session(stalled)
             await debugger.send("Debugger.enable")
             await debugger.send("Debugger.pause")
-            record, its_delays_ms = await self._watched_cycle(pages)
-            watched_s.append(record.cycle_s or 0)
+            cycle_s, its_delays_ms = await self._watched_cycle(pages)
+            watched_s.append(cycle_s)
             delays_ms += its_delays_ms
-            await stalled.context.close()
+            for page in (stalled, *pages):
+                await page.context.close()
             pages = await self._open(browser, 1)
             lone_delays_ms += (await self._watched_cycle(pages))[1]
             await pages[0].context.close()
         longer = 100 * (mean(watched_s) / mean(alone_s) - 1)
         self.figures += [
-            Figure("from stored to painted on one page, at worst", max(lone_delays_ms), "ms", 250),
+            Figure(
+                "from announced to painted on one page, at worst", max(lone_delays_ms), "ms", 250
+            ),
             Figure("the same on nine pages, on average", mean(delays_ms), "ms"),
             Figure("the same on nine pages, at worst", max(delays_ms), "ms", 250),
             Figure("for a cycle with no page open", mean(alone_s), "s"),
             Figure(f"longer with {_OPEN_PAGES} pages, one of them stalled", longer, "%", 2),
         ]
 
-    async def _watched_cycle(self, pages: list[Page]) -> tuple[Record, list[float]]:
+    async def _watched_cycle(self, pages: list[Page]) -> tuple[float, list[float]]:
         """Also how long each page took to paint the verdict, in milliseconds."""
         for page in pages:
             await page.evaluate(_PAINTED_MS, "OK")
-        record = await self._cycle()
+        cycle_s = await self._cycle()
         async with asyncio.timeout(_PATIENCE_MS / 1000):
             painted_ms = [await page.evaluate("window.painted") for page in pages]
-        # That time is taken just before the verdict commits.
-        return record, [ms - 1000 * record.finished_at.timestamp() for ms in painted_ms]
+        return cycle_s, [ms - 1000 * self._announced_s for ms in painted_ms]
 
     async def _time_loss(self, browser: Browser) -> None:
         (page,) = await self._open(browser, 1)
@@ -162,19 +174,20 @@ class _Trial:
         self.figures.append(Figure("to say that the daemon hangs", delay_ms, "ms", 2000))
 
     async def _open(self, browser: Browser, count: int) -> list[Page]:
-        context = await browser.new_context(viewport={"width": 1024, "height": 600})
-        context.set_default_timeout(_PATIENCE_MS)
-        pages = [await context.new_page() for _ in range(count)]
+        """Each in a window of its own: Chromium paints a tab behind another only once a second."""
+        size = ViewportSize(width=1024, height=600)
+        pages = [await browser.new_page(viewport=size) for _ in range(count)]
         for page in pages:
+            page.set_default_timeout(_PATIENCE_MS)
             await page.goto(self.address)
             await page.wait_for_selector("#state:text('Idle')")
         return pages
 
-    async def _cycle(self) -> Record:
+    async def _cycle(self) -> float:
+        """Its seconds, until the cell is at rest."""
+        started_s = time.monotonic()
         await self._command(Command.START)
-        record = self._daemon.sequencer.status.current.last
-        assert record is not None
-        return record
+        return time.monotonic() - started_s
 
     async def _command(self, command: Command) -> None:
         sequencer = self._daemon.sequencer
