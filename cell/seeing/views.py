@@ -110,7 +110,8 @@ def register_view(
     colours = to_rgb(first).astype(np.float32)
     for frame in others:
         colours += to_rgb(frame)
-    image = lens.undistort(colours / (1 + len(others)) if others else colours, lens.whole)
+    colours /= 1 + len(others)
+    image = lens.undistort(colours, lens.whole)
     edges = _planned(capture, recipe)[1].edges
     solid = None if edges is None else SolidEdges(edges, face.pose.matrix())
     fit = fit_edges(np.asarray(image, np.float32), lens.in_frame, predicted, face, solid)

@@ -1,6 +1,7 @@
 """The parent's side: a GenICam camera behind the asynchronous interface."""
 
 from collections.abc import Callable
+from typing import cast
 
 import structlog
 
@@ -37,13 +38,13 @@ class GenICamCamera:
         self, exposure_us: float, on_exposed: Callable[[], None] | None = None
     ) -> Frame:
         timeout_s = exposure_us / 1e6 + self._settings.timeout_s
-        frame: Frame | None
         if on_exposed and self._settings.trigger_delay_s is not None:
             if await self._child.call("expose", exposure_us, timeout_s=timeout_s):
                 on_exposed()
-            frame, setbacks = await self._child.call("collect", timeout_s=timeout_s)
+            reply = await self._child.call("collect", timeout_s=timeout_s)
         else:
-            frame, setbacks = await self._child.call("capture", exposure_us, timeout_s=timeout_s)
+            reply = await self._child.call("capture", exposure_us, timeout_s=timeout_s)
+        frame, setbacks = cast(tuple[Frame | None, list[str]], reply)
         if setbacks:
             self.setbacks += len(setbacks)
             log.warning("The camera needed another try", after=setbacks)
