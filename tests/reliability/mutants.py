@@ -1,4 +1,7 @@
-"""Run as a program, with a module and its tests: prints which small changes to it go unnoticed."""
+"""Run as a program, with a module and its tests: prints which small changes to it go unnoticed.
+
+ONLY_MUTANTS, a regular expression in the environment, selects some by their description.
+"""
 
 import ast
 import copy
@@ -8,7 +11,6 @@ import os
 import re
 import signal
 import sys
-import time
 from pathlib import Path
 from types import ModuleType
 
@@ -126,10 +128,12 @@ def install(name, tree):
     exec(compile(ast.unparse(ast.fix_missing_locations(tree)), path, "exec"), vars(module))
 
 
-def passes(name, tree, tests, patience_s):
+def passes(name, tree, tests, cpu_s):
+    """A mutant that spins or hangs does not."""
     if (pid := os.fork()) == 0:
         try:
-            signal.alarm(patience_s)
+            signal.setitimer(signal.ITIMER_PROF, cpu_s)
+            signal.alarm(int(30 * cpu_s))
             for stream in (1, 2):
                 os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
             install(name, tree)
@@ -143,12 +147,12 @@ def main(name, *tests):
     for module in ("cell.configuration.settings", "drivers.sim.cell", name):
         importlib.import_module(module)
     pytest.main([*tests, "--collect-only", "-qqq", "-p", "no:cacheprovider"])
-    tree, began_s = ast.parse(Path(sys.modules[name].__file__).read_text()), time.monotonic()
+    tree = ast.parse(Path(sys.modules[name].__file__).read_text())
     assert passes(name, tree, tests, 600), "the tests fail without any mutation"
-    patience_s = 10 + int(5 * (time.monotonic() - began_s))
+    cpu_s = 1 + 3 * (os.times().children_user + os.times().children_system)
     only = os.environ.get("ONLY_MUTANTS", "")
     mutants = [(said, mutant) for said, mutant in mutants_of(tree) if re.search(only, said)]
-    survivors = [said for said, mutant in mutants if passes(name, mutant, tests, patience_s)]
+    survivors = [said for said, mutant in mutants if passes(name, mutant, tests, cpu_s)]
     print(json.dumps({"mutants": len(mutants), "survivors": survivors}))
 
 

@@ -2,10 +2,12 @@ import asyncio
 from contextlib import asynccontextmanager, suppress
 
 import pytest
+from structlog.testing import capture_logs
 
-from cell.line.delivery import Courier, Rejected
+from cell.line.delivery import Courier, Rejected, Undelivered
 from cell.records.errors import StorageError
 from tests.cell.records.parts import make_bundle, make_recipe, open_store, run_part
+from tests.virtual_time import virtually
 
 SILENCE = object()
 
@@ -59,7 +61,7 @@ async def running(store, destination, **options):
     courier = Courier(store.outbox, destination, **options)
     task = asyncio.create_task(courier.run())
     try:
-        async with asyncio.timeout(20):
+        async with asyncio.timeout(600):
             yield courier
     finally:
         task.cancel()
@@ -67,6 +69,7 @@ async def running(store, destination, **options):
             await task
 
 
+@virtually
 async def test_an_outage_backs_off_and_keeps_the_order(store, inspect_part, pauses):
     a, b, c = (inspect_part() for _ in range(3))
     down = ConnectionRefusedError("down")
@@ -79,6 +82,7 @@ async def test_an_outage_backs_off_and_keeps_the_order(store, inspect_part, paus
     assert courier.problem is None
 
 
+@virtually
 async def test_a_rejected_message_is_kept_blocks_nothing_and_can_be_resent(store, inspect_part):
     a, b = inspect_part(), inspect_part()
     mes = Scripted(Rejected("unknown station"))
@@ -93,6 +97,7 @@ async def test_a_rejected_message_is_kept_blocks_nothing_and_can_be_resent(store
     assert store.outbox.rejected("mes") == []
 
 
+@virtually
 async def test_a_message_in_flight_at_shutdown_goes_again_under_its_id(store, inspect_part):
     a = inspect_part()
     mes = Scripted(SILENCE)
@@ -105,6 +110,7 @@ async def test_a_message_in_flight_at_shutdown_goes_again_under_its_id(store, in
     assert mes.received == [a, a]
 
 
+@virtually
 async def test_a_message_stored_just_after_the_outbox_looked_empty_is_not_missed(
     store, inspect_part
 ):
@@ -123,6 +129,7 @@ async def test_a_message_stored_just_after_the_outbox_looked_empty_is_not_missed
     assert mes.received == late
 
 
+@virtually
 async def test_a_receipt_that_cannot_be_stored_means_sending_again(store, inspect_part, pauses):
     a = inspect_part()
 
@@ -136,3 +143,87 @@ async def test_a_receipt_that_cannot_be_stored_means_sending_again(store, inspec
         await courier.drained()
     assert mes.received == [a, a]
     assert "mes" not in store.outbox.backlog()
+
+
+def now_s():
+    return asyncio.get_running_loop().time()
+
+
+@virtually
+async def test_retries_go_from_half_a_second_to_thirty_and_a_send_gets_ten(store, inspect_part):
+    inspect_part()
+    async with running(store, Scripted(SILENCE, *[Undelivered("busy")] * 7)) as courier:
+        await courier.drained()
+        assert now_s() == 10 + 0.5 + 1 + 2 + 4 + 8 + 16 + 30 + 30
+
+
+@pytest.mark.parametrize(
+    ("answer", "problem"),
+    [
+        (Undelivered("busy"), "busy"),
+        (SILENCE, "no reply in time"),
+        (KeyError("a bug"), "KeyError: 'a bug'"),
+        (asyncio.CancelledError(), "the link gave up"),
+    ],
+)
+@virtually
+async def test_a_stall_is_explained_once_and_so_is_its_end(store, inspect_part, answer, problem):
+    inspect_part()
+    mes = Scripted(answer, answer)
+    with capture_logs() as logs:
+        async with running(store, mes, send_timeout_s=0.1) as courier:
+            assert courier.problem is None
+            await asyncio.sleep(0.2)
+            assert courier.problem == store.outbox.next_pending("mes").problem == problem
+            inspect_part()
+            await courier.drained()
+    assert [entry["event"] for entry in logs] == ["delivery stalled", "delivery resumed"]
+    assert len(mes.received) == 4
+
+
+@virtually
+async def test_a_rejection_delays_nothing(store, inspect_part):
+    inspect_part(), inspect_part()
+    async with running(store, Scripted(Rejected("no"))) as courier:
+        await courier.drained()
+        assert now_s() == 0
+
+
+@virtually
+async def test_a_resting_courier_wakes_when_told_and_looks_by_itself_in_time(store, inspect_part):
+    mes = Scripted()
+    async with running(store, mes) as courier:
+        courier.retry_now()
+        await asyncio.sleep(1)
+        told = inspect_part()
+        courier.wake()
+        await asyncio.sleep(1)
+        unannounced = inspect_part()
+        await asyncio.sleep(28)
+        assert mes.received == [told]
+        await asyncio.sleep(2)
+        assert mes.received == [told, unannounced]
+
+
+@virtually
+async def test_a_back_off_is_cut_short_once_or_for_good(store, inspect_part):
+    inspect_part()
+    mes = Scripted(*[Undelivered("busy")] * 10)
+    async with running(store, mes) as courier:
+        await asyncio.sleep(8)
+        courier.wake()
+        courier.retry_now()
+        await asyncio.sleep(1)
+        assert len(mes.received) == 6
+        courier.hurry()
+        await courier.drained()
+        assert now_s() == 9 + 4 * 0.5
+
+
+@virtually
+async def test_ending_a_courier_in_its_back_off_leaves_no_task(store, inspect_part):
+    inspect_part()
+    async with running(store, Scripted(Undelivered("busy"))):
+        await asyncio.sleep(0.1)
+    await asyncio.sleep(0)
+    assert asyncio.all_tasks() == {asyncio.current_task()}

@@ -63,3 +63,34 @@ def test_stop_wins_and_lasts_while_held(buttons):
 
 def test_pressing_both_cannot_reset_and_then_start(buttons):
     assert read(buttons, 1, start=1, reset=1) == [Command.START, Command.RESET]
+
+
+def test_a_press_may_last_up_to_the_limit_whenever_it_begins(buttons):
+    read(buttons, 100, ["start"], start=1)
+    assert read(buttons, 103, start=1) == [Command.START]
+
+
+def test_a_panel_may_leave_out_a_button_until_its_first_press():
+    buttons = Buttons(max_press_s=3)
+    for counts, commands in [({}, []), ({}, []), ({Button.START: 1}, [Command.START])]:
+        assert buttons.commands(PanelInputs(counts, frozenset(), True, True, None), 0) == commands
+        buttons.accept_presses()
+
+
+def test_a_reconnected_panel_counts_afresh_and_ends_a_press_under_way(buttons):
+    read(buttons, 1, ["start"], start=1)
+    buttons.forget_counts()
+    assert read(buttons, 1.1, stop=4) == []
+
+
+def test_a_stop_ends_a_press_under_way(buttons):
+    read(buttons, 1, ["start"], start=1)
+    assert read(buttons, 1.1, ["start"], start=1, stop=1) == [Command.STOP]
+    assert read(buttons, 1.2, start=1, stop=1) == []
+
+
+def test_no_press_counts_until_the_cell_accepts_them():
+    buttons = Buttons(max_press_s=3)
+    for count in (0, 1):
+        inputs = PanelInputs({Button.START: count}, frozenset(), True, True, None)
+        assert buttons.commands(inputs, 0) == []

@@ -170,3 +170,30 @@ def test_the_lamps(verdict, lamps):
 
     assert lit(after(*TO_IDLE)) == lamps | {"safe_to_load"}
     assert lit(after(*TO_IDLE, FIRST)) == {"amber", "red"}
+
+
+def test_states_have_packml_s_numbers():
+    assert [state.value for state in State] == [1, 2, 3, 4, 6, 7, 8, 9, 10, 11, 12, 15, 16, 17]
+
+
+@pytest.mark.parametrize(
+    "events", [[], [*TO_IDLE, START, DONE, STOP]], ids=["start-up", "stopping"]
+)
+def test_the_door_may_open_while_the_cell_goes_out_of_service(events):
+    assert after(*events, OPEN).fault is None
+
+
+@pytest.mark.parametrize(
+    ("interlocks", "reason"),
+    [
+        (OPEN, "Close the door first"),
+        (Interlocks(door_closed=True, estop_released=False), "Release the emergency stop first"),
+    ],
+)
+def test_an_open_interlock_refuses_a_reset_by_name(interlocks, reason):
+    assert refusal(after(FIRST, DONE, interlocks), RESET) == reason
+
+
+def test_a_cell_that_was_stopped_or_faulted_is_not_parked_until_it_is_measured():
+    out_of_service = {State.STOPPING, State.STOPPED, State.ABORTING, State.ABORTED, State.CLEARING}
+    assert not any(machine.parked for machine in MACHINES if machine.state in out_of_service)

@@ -1,0 +1,81 @@
+from datetime import timedelta
+
+import pytest
+
+from cell.records import outbox
+from cell.records.audit import read_audit
+from cell.records.outbox import Delivery, Depth
+from tests.cell.records.parts import MORNING, run_part
+
+
+@pytest.fixture
+def box(store, setup, clock):
+    """For the MES: 1 delivered, 3 rejected, 5 and 7 pending. For the broker: 2, 4, 6 and 8."""
+    for part_id in "ABAC":
+        run_part(store, setup, part_id=part_id, destinations=["mes", "mqtt"])
+        clock.now += timedelta(minutes=1)
+    store.outbox.note_attempt(1, Delivery.DELIVERED)
+    store.outbox.note_attempt(3, Delivery.REJECTED, "unknown part \udcff")
+    return store.outbox
+
+
+def sequences(messages):
+    return [message.sequence for message in messages]
+
+
+def test_each_destination_has_its_own_queue_oldest_first(box, monkeypatch):
+    monkeypatch.setattr(outbox, "_PAGE_ROWS", 3)
+    assert sequences([box.next_pending("mes"), box.next_pending("mqtt")]) == [5, 2]
+    assert sequences(box.each("mqtt", Delivery.PENDING)) == [2, 4, 6, 8]
+    assert sequences(box.each("mes", Delivery.REJECTED)) == sequences(box.rejected("mes")) == [3]
+    assert sequences(box.of_inspection(2)) == [3, 4]
+    assert (box.next_pending("other"), box.get(9)) == (None, None)
+
+
+def test_the_very_first_message_is_not_skipped(store):
+    store.outbox.add("mqtt", "state", [{}])
+    assert sequences(store.outbox.each("mqtt", Delivery.PENDING)) == [1]
+    assert store.outbox.next_pending("mqtt").sequence == 1
+
+
+def test_depths_count_what_is_undelivered(box):
+    box.add("mes", "state", [{}])
+    assert box.backlog() == {"mes": 3, "mqtt": 4}
+    assert box.depths() == {
+        "mes": Depth(3, 2, 1, MORNING + timedelta(minutes=2)),
+        "mqtt": Depth(4, 4, 0, MORNING),
+    }
+    for sequence in (2, 4, 6, 8):
+        box.note_attempt(sequence, Delivery.DELIVERED)
+    assert (list(box.depths()), Depth()) == (["mes"], Depth(0, 0, 0, None))
+
+
+def test_an_attempt_is_counted_on_its_own_message_only(box):
+    for _ in range(2):
+        box.note_attempt(5, Delivery.PENDING, "down")
+    noted = [(m.attempts, m.problem) for m in map(box.get, (1, 3, 5, 7))]
+    assert noted == [(1, None), (1, "unknown part \\udcff"), (2, "down"), (0, None)]
+
+
+def test_only_delivered_messages_about_no_part_are_forgotten(box):
+    box.add("mqtt", "state", [{}, {}, {}])
+    for sequence, state in enumerate(Delivery, 9):
+        box.note_attempt(sequence, state)
+    assert [sequence for sequence in range(1, 12) if box.get(sequence) is None] == [10]
+
+
+def test_only_a_rejected_message_is_resent_and_that_is_audited(box, store):
+    assert [box.resend(sequence, "ann") for sequence in (1, 5, 3, 3)] == [False, False, True, False]
+    assert sequences(box.each("mes", Delivery.PENDING)) == [3, 5, 7]
+    (entry,) = read_audit(store.records.database, action="message_resent")
+    assert (entry.actor, entry.details) == ("ann", {"message": 3})
+
+
+def test_a_message_is_superseded_by_the_latest_delivered_on_its_part(box, store, setup):
+    run_part(store, setup, part_id="A", destinations=["mes"])
+    for sequence in (6, 7):
+        box.note_attempt(sequence, Delivery.DELIVERED)
+    assert [box.superseding(box.get(sequence)) for sequence in (1, 2, 3)] == [None, 6, None]
+    for sequence in (5, 9):
+        box.note_attempt(sequence, Delivery.DELIVERED)
+    assert [box.superseding(box.get(sequence)) for sequence in (1, 9)] == [9, None]
