@@ -55,12 +55,12 @@ class FaceDecoder(nn.Module):
             for features, stride in zip(scales, STRIDES_PX, strict=False)
         ]
         seen = warped[0][:, :, :1].amax(dim=1)
-        classifiers = self.worst_views(classified, tile)
+        classifiers = self._worst_views(classified, tile)
         if self.segmenter is None:
             return seen, *classifiers
         return seen, self.segmenter(*(merge(scale) for scale in warped)), *classifiers
 
-    def worst_views(self, classified: Tensor, tile: Tile) -> list[Tensor]:
+    def _worst_views(self, classified: Tensor, tile: Tile) -> list[Tensor]:
         vote, scores = votes(
             warp(classified, CLASSIFIER_STRIDE_PX, tile, CLASSIFIER_GRID_STRIDE_PX)
         )
@@ -69,20 +69,7 @@ class FaceDecoder(nn.Module):
             first = classifier * self._outputs
             defect = scores[:, :, first : first + 1] + (1 - vote) * UNSEEN_LOGIT
             # The views that show a defect best have most say in naming it.
-            say = defect.detach().softmax(dim=1)
+            say = (defect + vote.clamp(min=1e-30).log()).detach().softmax(dim=1)
             kinds = (scores[:, :, first + 1 : first + self._outputs] * say).sum(dim=1)
-            maps.append(torch.cat([defect.amax(dim=1), kinds], dim=1))
+            maps.append(torch.cat([defect.amax(dim=1).clamp(min=UNSEEN_LOGIT), kinds], dim=1))
         return maps
-
-
-class PremergedDecoder(nn.Module):
-    """The face graph as exported: the runtime does MV-UNet's T-blocks itself."""
-
-    def __init__(self, face: FaceDecoder) -> None:
-        super().__init__()
-        self.face = face
-
-    def forward(self, classified: Tensor, seen: Tensor, *inputs: Tensor) -> tuple[Tensor, ...]:
-        assert self.face.segmenter is not None
-        classifiers = self.face.worst_views(classified, Tile(*inputs[-3:]))
-        return seen, self.face.segmenter(*inputs[:-3]), *classifiers

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from models.networks.layers import channels_last
-from models.runtime.merging import WHOLE_VOTE
+from models.runtime.warping import WHOLE_VOTE
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +56,15 @@ class Detector(Scorer):
         return quality_problem(measure_quality(rgb), manifest.photographs)
 
 
+@cache
+def _share_working_memory() -> None:
+    """Otherwise every graph of every bundle keeps as much as it ever needed."""
+    memory = onnxruntime.OrtMemoryInfo(
+        "Cpu", onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, onnxruntime.OrtMemType.DEFAULT
+    )
+    onnxruntime.create_and_register_allocator(memory, onnxruntime.OrtArenaCfg({}))
+
+
 class _OnnxGraph:
     def __init__(self, path: Path, threads: int, providers: Sequence[str]) -> None:
         options = onnxruntime.SessionOptions()
@@ -62,6 +72,8 @@ class _OnnxGraph:
         # Spinning between calls would take a core from the cell's other work.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         options.add_session_config_entry("session.inter_op.allow_spinning", "0")
+        _share_working_memory()
+        options.add_session_config_entry("session.use_env_allocators", "1")
         # Sizes vary from call to call, and a memory plan is kept for each.
         options.enable_mem_pattern = False
         self._session = onnxruntime.InferenceSession(path, options, providers=list(providers))

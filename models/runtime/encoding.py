@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from models.runtime.fixed_windows import overlapping_windows, worst_of_windows
 from models.runtime.manifest import Manifest, Tiling
-from models.runtime.merging import Floats, Scale
+from models.runtime.warping import Floats, Scale
 from models.runtime.windows import Window, facing_forward, round_up, tiles
 from models.sample import View
 
@@ -27,7 +27,7 @@ class EncodedView:
     features: Sequence[Floats]
     """For the face graph to warp: channels × rows × columns, at strides that divide the shape."""
     scales: Sequence[Scale]
-    """To be merged before the face graph."""
+    """Or the same, to be merged before the face graph."""
     shape: tuple[int, int]
     view_from_grid: NDArray[np.float64]
     finite: bool
@@ -53,9 +53,9 @@ def encode(view: View, manifest: Manifest, graph: Graph) -> EncodedView:
         features = _stitched(run, (rows, columns), tiling)
     finite = all(np.isfinite(whole).all() for whole in features)
     scales = []
-    while tiling.premerged and len(features) > 1:
+    while tiling.premerged and features:
         # One at a time, so that a large frame's features are not held twice.
-        whole = features.pop(1)
+        whole = features.pop(0)
         scales.append(Scale.of(whole, rows // whole.shape[1]))
     return EncodedView(features, scales, (rows, columns), view_from_grid, finite)
 

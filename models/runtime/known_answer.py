@@ -33,8 +33,10 @@ def known_answer_error(path: Path, manifest: Manifest, scorer: Scorer) -> float:
             )
         ]
         rows, columns = known["grid_shape"].tolist()
-        evidence = scorer.score(Sample(views, (rows, columns), manifest.mm_per_px))
-        return disagreement(flatten(evidence), known["scores"])
+        scores = flatten(scorer.score(Sample(views, (rows, columns), manifest.mm_per_px)))
+        if scores.shape != known["scores"].shape:
+            raise ValueError("the known answer is of other models or kinds")
+        return disagreement(scores, known["scores"])
 
 
 def flatten(evidence: FaceEvidence) -> np.ndarray:

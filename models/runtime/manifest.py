@@ -38,7 +38,7 @@ class Tiling(_Entry):
     window_px: tuple[PositiveInt, PositiveInt] | None = None
     """The rows and columns of the view graph's input, if it takes one size only."""
     premerged: bool = False
-    """Whether the face graph takes all maps but the first already warped and merged."""
+    """Whether the runtime warps and merges the views, and the face graph only segments."""
 
 
 class Model(_Entry):

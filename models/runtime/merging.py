@@ -1,92 +1,122 @@
-"""MV-UNet's T-blocks for inspection, where OpenCV warps several times faster than a graph does.
+"""Views merged on the face's grid as they arrive, so that their number costs no memory or delay.
 
-Training uses `models.networks.tblock`. Every export and every load checks that the two agree.
+The view graph gives the classifiers' logits, then MV-UNet's scales. The face graph takes the mean
+and the maximum of each scale, and gives MV-UNet's logits.
 """
-
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Self
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from models.runtime.windows import Window
+from models.evidence import UNSEEN_LOGIT
+from models.runtime.encoding import EncodedView, Graph
+from models.runtime.manifest import Manifest
+from models.runtime.warping import CHANNELS_AT_ONCE, Floats, Scale
+from models.runtime.windows import Window, shown_by
 
-Floats = NDArray[np.float32]
-
-# A view's vote is whole once this much of the interpolation falls on its valid cells.
-WHOLE_VOTE = 0.25
-_WHOLLY_VALID = 1 - 1e-5
-# The most that OpenCV interpolates exactly; beyond that it rounds positions.
-_CHANNELS_AT_ONCE = 4
-
-
-@dataclass(frozen=True)
-class Scale:
-    """One view's features at one stride. Cell i is centred on pixel i·stride."""
-
-    stride_px: int
-    valid: Floats
-    groups: Sequence[Floats]
-    """Rows × columns × 4 each."""
-
-    @classmethod
-    def of(cls, planes: Floats, stride_px: int) -> Self:
-        """From channels × rows × columns, led by the validity."""
-        groups = planes[1:].reshape(-1, _CHANNELS_AT_ONCE, *planes.shape[1:])
-        return cls(stride_px, planes[0].copy(), [np.asarray(cv2.merge(list(g))) for g in groups])
+# The exponential of more than this would overflow a sum.
+_MAX_LOGIT = 600
 
 
-@dataclass(frozen=True)
-class Sighting:
-    """A view, and the part of a tile that it may show."""
+class MeanAndMaximum:
+    def __init__(self, like: Scale, area: Window) -> None:
+        self._stride_px = like.stride_px
+        shape = (area.rows // like.stride_px, area.columns // like.stride_px)
+        self.seen, self._votes = np.zeros((2, *shape), np.float32)
+        self._sums = np.zeros((2, len(like.groups), *shape, CHANNELS_AT_ONCE), np.float32)
 
-    scales: Sequence[Scale]
-    view_from_tile: NDArray[np.float64]
-    window: Window
+    def add(self, scale: Scale, view_from_area: NDArray[np.float64], shown: Window) -> None:
+        cells = shown.slices(self._stride_px)
+        warped = scale.warp(view_from_area, shown, self._stride_px)
+        np.maximum(self.seen[cells], warped.weight, out=self.seen[cells])
+        self._votes[cells] += warped.vote
+        for group, total, most in zip(warped.groups, *self._sums[:, :, *cells], strict=True):
+            total += group
+            np.maximum(most, group, out=most)
 
-
-def merge(sightings: Sequence[Sighting], level: int, tile: Window) -> tuple[Floats, Floats]:
-    """How well each cell is seen, and the mean and the maximum of the views that see it."""
-    first = sightings[0].scales[level]
-    shape = (tile.rows // first.stride_px, tile.columns // first.stride_px)
-    seen, votes = np.zeros((2, *shape), np.float32)
-    total, most = both = np.zeros((2, len(first.groups), *shape, _CHANNELS_AT_ONCE), np.float32)
-    for sighting in sightings:
-        cells = sighting.window.slices(first.stride_px)
-        weight, groups = _warped(sighting, sighting.scales[level])
-        np.maximum(seen[cells], weight, out=seen[cells])
-        votes[cells] += np.minimum(weight / WHOLE_VOTE, 1)
-        for number, group in enumerate(groups):
-            total[number][cells] += group
-            np.maximum(most[number][cells], group, out=most[number][cells])
-    planes = np.empty((2, len(first.groups), _CHANNELS_AT_ONCE, *shape), np.float32)
-    for index in np.ndindex(both.shape[:2]):
-        cv2.split(both[index], list(planes[index]))
-    planes[0] /= np.maximum(votes, 1)
-    return seen, planes.reshape(-1, *shape)
+    def planes(self, window: Window) -> Floats:
+        cells = window.slices(self._stride_px)
+        votes, sums = self._votes[cells], self._sums[:, :, *cells]
+        planes = np.empty((*sums.shape[:2], CHANNELS_AT_ONCE, *votes.shape), np.float32)
+        for index in np.ndindex(sums.shape[:2]):
+            cv2.split(sums[index], list(planes[index]))
+        planes[0] /= np.maximum(votes, 1)
+        return planes.reshape(-1, *votes.shape)
 
 
-def _warped(sighting: Sighting, scale: Scale) -> tuple[Floats, list[Floats]]:
-    """The validity at each cell's centre, and the features there times the view's vote."""
-    stride, window = scale.stride_px, sighting.window
-    centre = (stride - 1) / 2
-    scale_from_cells = (
-        np.diag([1 / stride, 1 / stride, 1])
-        @ sighting.view_from_tile
-        @ [[stride, 0, window.left + centre], [0, stride, window.top + centre], [0, 0, 1]]
-    )
-    size = (window.columns // stride, window.rows // stride)
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    weight, *groups = (
-        np.asarray(cv2.warpPerspective(image, scale_from_cells, size, flags=flags), np.float32)
-        for image in (scale.valid, *scale.groups)
-    )
-    across, down, depth = scale_from_cells[2]
-    in_front = across * np.arange(size[0]) > -(down * np.arange(size[1]) + depth)[:, None]
-    rim = np.flatnonzero((weight > 0) & ((weight < _WHOLLY_VALID) | ~in_front))
-    gain = in_front.flat[rim] / np.maximum(weight.flat[rim], WHOLE_VOTE)
-    for group in groups:
-        group.reshape(-1, _CHANNELS_AT_ONCE)[rim] *= gain[:, None]
-    return weight * in_front, groups
+class WorstViews:
+    """Each classifier's worst logit. Views that show a defect best have most say in its kind."""
+
+    def __init__(self, classifiers: int, kinds: int, cell_px: int, area: Window) -> None:
+        self._cell_px = cell_px
+        shape = (area.rows // cell_px, area.columns // cell_px)
+        self._worst = np.full((classifiers, 1, *shape), UNSEEN_LOGIT, np.float32)
+        self._say = np.zeros(self._worst.shape)
+        self._kinds = np.zeros((classifiers, kinds, *shape))
+
+    def add(self, scale: Scale, view_from_area: NDArray[np.float64], shown: Window) -> None:
+        cells = (..., *shown.slices(self._cell_px))
+        warped = scale.warp(view_from_area, shown, self._cell_px)
+        classifiers, kinds = self._kinds.shape[:2]
+        planes = [plane for group in warped.groups for plane in cv2.split(group)]
+        scores = np.reshape(
+            planes[: classifiers * (1 + kinds)], (classifiers, -1, *planes[0].shape)
+        )
+        defect = scores[:, :1] + (1 - warped.vote) * UNSEEN_LOGIT
+        np.maximum(self._worst[cells], defect, out=self._worst[cells])
+        say = warped.vote * np.exp(defect.clip(max=_MAX_LOGIT), dtype=np.float64)
+        self._say[cells] += say
+        self._kinds[cells] += say * scores[:, 1:]
+
+    def maps(self, window: Window) -> Floats:
+        cells = (..., *window.slices(self._cell_px))
+        kinds = self._kinds[cells] / np.maximum(self._say[cells], np.finfo(np.float64).tiny)
+        return np.concatenate([self._worst[cells], kinds], axis=1, dtype=np.float32)
+
+
+class _Area:
+    def __init__(self, manifest: Manifest, area: Window, first: EncodedView) -> None:
+        self.area = area
+        self._step_px = manifest.tiling.alignment_px
+        _, *classifiers = manifest.models
+        cell_px = classifiers[0].stride_px
+        self.worst = WorstViews(len(classifiers), len(manifest.kinds), cell_px, area)
+        self.scales = [MeanAndMaximum(scale, area) for scale in first.scales[1:]]
+        self.add(first)
+
+    def add(self, view: EncodedView) -> None:
+        view_from_area = view.view_from_grid @ self.area.image_from_window()
+        shape = (self.area.rows, self.area.columns)
+        shown = shown_by(view_from_area, view.shape, shape, self._step_px)
+        self.worst.add(view.scales[0], view_from_area, shown)
+        for merged, scale in zip(self.scales, view.scales[1:], strict=True):
+            merged.add(scale, view_from_area, shown)
+
+
+class MergedViews:
+    def __init__(self, manifest: Manifest, graph: Graph, face: Window) -> None:
+        self._manifest, self._graph, self._face = manifest, graph, face
+        # A lone view is merged tile by tile, to spare a large photograph most of its memory.
+        self._merged: EncodedView | _Area | None = None
+
+    def add(self, view: EncodedView) -> None:
+        if self._merged is None:
+            self._merged = view
+            return
+        if isinstance(self._merged, EncodedView):
+            self._merged = _Area(self._manifest, self._face, self._merged)
+        self._merged.add(view)
+
+    def score(self, tile: Window) -> list[Floats]:
+        """How well each pixel is seen, then each model's logits."""
+        merged = self._merged
+        assert merged is not None
+        if isinstance(merged, EncodedView):
+            merged = _Area(self._manifest, tile, merged)
+        window = tile.within(merged.area)
+        (outline,) = self._graph([scale.planes(window)[None] for scale in merged.scales])
+        return [
+            merged.scales[0].seen[window.slices()][None],
+            outline[0],
+            *merged.worst.maps(window),
+        ]

@@ -1,20 +1,15 @@
-"""The one path from images to scores, whichever engine runs the two graphs.
-
-The face graph takes the view graph's maps of every view, `view_from_tile` and the tile's pixel
-coordinates. It gives `seen`, then each model's defect logit and kind logits.
-"""
+"""The one path from images to scores, whichever engine runs the two graphs."""
 
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from models.evidence import UNSEEN_LOGIT, FaceEvidence, ScoreMap
-from models.runtime.encoding import EncodedView, Graph, encode
+from models.runtime.encoding import Graph, encode
+from models.runtime.kept_views import KeptViews
 from models.runtime.manifest import Manifest
-from models.runtime.merging import Sighting, merge
-from models.runtime.windows import Window, footprint, round_up, shown_by, tiles
+from models.runtime.merging import MergedViews
+from models.runtime.windows import Window, footprint, round_up, tiles
 from models.sample import Sample, View
 
 # Just under the least bilinear weight that a point's nearest pixel can have.
@@ -33,7 +28,7 @@ class Scorer:
         self._manifest = manifest
         self._view_graph = view_graph
         self._face_graph = face_graph
-        # A second tile is merged while the first is in the graph. More would only take memory.
+        # A second tile is prepared while the first is in the graph. More would only take memory.
         self._tiles_at_once = min(threads, 2)
 
     def score(self, sample: Sample) -> FaceEvidence:
@@ -62,14 +57,18 @@ class FaceScoring:
         self.grid_shape = grid_shape
         self.views: list[View] = []
         self.last_views: LastViews = {}
-        self._manifest, self._view_graph, self._face_graph = manifest, view_graph, face_graph
+        self._manifest, self._view_graph = manifest, view_graph
         self._tiles_at_once = tiles_at_once
         self._step_px = step_px = manifest.tiling.alignment_px
         rows, columns = (round_up(length, step_px) for length in grid_shape)
         self._surroundings = dict(
             tiles((rows, columns), FACE_TILE_PX, manifest.tiling.halo_px, step_px)
         )
-        self._in_sight: dict[Window, list[tuple[EncodedView, Window]]] = {}
+        self._fusion = (
+            MergedViews(manifest, face_graph, Window(0, 0, rows, columns))
+            if manifest.tiling.premerged
+            else KeptViews(face_graph, step_px)
+        )
         self._stale: set[Window] = set()
         self._finite = True
         self._maps = [
@@ -82,22 +81,21 @@ class FaceScoring:
     def add(self, view: View) -> None:
         encoded = encode(view, self._manifest, self._view_graph)
         self.views.append(view)
+        self._fusion.add(encoded)
         self._finite &= encoded.finite
         for tile, outer in self._surroundings.items():
-            if window := footprint(outer, encoded.view_from_grid, encoded.shape, self._step_px):
-                self._in_sight.setdefault(tile, []).append((encoded, window))
+            if footprint(outer, encoded.view_from_grid, encoded.shape, self._step_px):
                 self._stale.add(tile)
                 self.last_views[tile] = len(self.views)
 
     def work_ahead(self, earlier_part: LastViews) -> None:
         """Scores the tiles that no further view showed on an earlier part; all, without one."""
-        ready = [tile for tile in self._stale if earlier_part.get(tile, 0) <= len(self.views)]
-        with ThreadPoolExecutor(self._tiles_at_once) as pool:
-            list(pool.map(self._score_tile, ready))
-        self._stale.difference_update(ready)
+        # A lone view is merged another way, whose rounding a replay would not repeat.
+        if (count := len(self.views)) > 1:
+            self._score([tile for tile in self._stale if earlier_part.get(tile, 0) <= count])
 
     def evidence(self) -> FaceEvidence:
-        self.work_ahead({})
+        self._score(list(self._stale))
         score_maps = []
         for model, whole in zip(self._manifest.models, self._maps, strict=True):
             if not self._finite:
@@ -112,51 +110,17 @@ class FaceScoring:
             )
         return FaceEvidence(self._manifest.kinds, score_maps)
 
+    def _score(self, ready: list[Window]) -> None:
+        with ThreadPoolExecutor(self._tiles_at_once) as pool:
+            list(pool.map(self._score_tile, ready))
+        self._stale.difference_update(ready)
+
     def _score_tile(self, tile: Window) -> None:
         outer = self._surroundings[tile]
-        seen, *pieces = self._face_graph(self._face_inputs(self._in_sight[tile], outer))
+        (seen,), *pieces = self._fusion.score(outer)
         for model, whole, piece in zip(self._manifest.models, self._maps, pieces, strict=True):
             stride = model.stride_px
-            cells = seen.reshape(-1, stride, outer.columns).max(axis=1)
-            cells = np.maximum.reduce([cells[:, phase::stride] for phase in range(stride)])
-            piece[0, 0][cells < SEEN_FROM] = UNSEEN_LOGIT
-            whole[:, *tile.slices(stride)] = piece[0, :, *tile.within(outer).slices(stride)]
-
-    def _face_inputs(
-        self, in_sight: list[tuple[EncodedView, Window]], tile: Window
-    ) -> list[NDArray[Any]]:
-        rows = max(window.rows for _, window in in_sight)
-        columns = max(window.columns for _, window in in_sight)
-        inputs: list[NDArray[Any]] = []
-        first = in_sight[0][0]
-        for level, features in enumerate(first.features):
-            stride = first.shape[0] // features.shape[1]
-            shape = (len(in_sight), len(features), rows // stride, columns // stride)
-            stack = np.zeros(shape, np.float32)
-            for slot, (view, window) in zip(stack, in_sight, strict=True):
-                piece = view.features[level][:, *window.slices(stride)]
-                slot[:, : piece.shape[1], : piece.shape[2]] = piece
-            inputs.append(stack[None])
-        if first.scales:
-            sightings = [self._sighting(view, tile) for view, _ in in_sight]
-            seen, merged = zip(
-                *(merge(sightings, level, tile) for level in range(len(first.scales))), strict=True
-            )
-            inputs += [seen[0][None, None], *(planes[None] for planes in merged)]
-        view_from_tile = [
-            np.linalg.inv(window.image_from_window())
-            @ view.view_from_grid
-            @ tile.image_from_window()
-            for view, window in in_sight
-        ]
-        return [
-            *inputs,
-            np.array([view_from_tile], np.float32),
-            np.arange(tile.rows, dtype=np.float32),
-            np.arange(tile.columns, dtype=np.float32),
-        ]
-
-    def _sighting(self, view: EncodedView, tile: Window) -> Sighting:
-        view_from_tile = view.view_from_grid @ tile.image_from_window()
-        shown = shown_by(view_from_tile, view.shape, (tile.rows, tile.columns), self._step_px)
-        return Sighting(view.scales, view_from_tile, shown)
+            rows = np.maximum.reduce([seen[phase::stride] for phase in range(stride)])
+            cells = np.maximum.reduce([rows[:, phase::stride] for phase in range(stride)])
+            piece[0][cells < SEEN_FROM] = UNSEEN_LOGIT
+            whole[:, *tile.slices(stride)] = piece[:, *tile.within(outer).slices(stride)]

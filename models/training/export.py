@@ -12,15 +12,13 @@ from numpy.typing import NDArray
 from safetensors.torch import save
 from torch import Tensor, nn
 
-from models.networks.decoder import FaceDecoder, PremergedDecoder
-from models.networks.encoder import CHANNELS, STRIDES_PX
 from models.networks.network import Network
 from models.runtime import bundle
 from models.runtime.bundle import Bundle, BundleError
 from models.runtime.detector import Detector
 from models.runtime.encoding import Graph
 from models.runtime.known_answer import disagreement, flatten, write_known_answer
-from models.runtime.manifest import Manifest, Model, Tiling
+from models.runtime.manifest import SEGMENTER, Manifest, Model, Tiling
 from models.runtime.scoring import Scorer
 from models.sample import Sample, View
 
@@ -112,7 +110,16 @@ def _trace(network: Network, lights: int, folder: Path) -> None:
     if network.tiling.window_px:
         view_axes = {}
     _write_graph(network.view, view_inputs, features, view_axes, folder / bundle.VIEW_GRAPH)
-    write_face_graph(network.face, encoded, network.models, network.tiling, folder)
+    if not network.tiling.premerged:
+        write_face_graph(network.face, encoded, network.models, network.tiling, folder)
+        return
+    merged = {
+        f"merged_{level}": torch.cat([scale[:, 1:]] * 2, dim=1)
+        for level, scale in enumerate(encoded[1:])
+    }
+    axes = {name: [2, 3] for name in [*merged, SEGMENTER]}
+    segmenter = network.face.get_submodule("segmenter")
+    _write_graph(segmenter, merged, [SEGMENTER], axes, folder / bundle.FACE_GRAPH)
 
 
 def write_face_graph(
@@ -123,27 +130,18 @@ def write_face_graph(
     folder: Path,
 ) -> None:
     """`encoded` is what the view graph gives for any one view."""
-    rows, columns = 3 * tiling.alignment_px, 6 * tiling.alignment_px
+    step_px = tiling.alignment_px
     features = {
         f"features_{level}": torch.stack([scale, scale], dim=1)
-        for level, scale in enumerate(encoded[:1] if tiling.premerged else encoded)
+        for level, scale in enumerate(encoded)
     }
-    merged = {}
-    if tiling.premerged:
-        assert isinstance(face, FaceDecoder)
-        face, merged = PremergedDecoder(face).eval(), {"weight": torch.ones(1, 1, rows, columns)}
-        for channels, stride in zip(CHANNELS, STRIDES_PX, strict=True):
-            shape = (1, 2 * channels, rows // stride, columns // stride)
-            merged[f"merged_{stride}"] = torch.ones(shape)
-    face_inputs = features | merged
-    face_inputs |= {
+    face_inputs = features | {
         "view_from_tile": torch.eye(3).repeat(1, 2, 1, 1),
-        "ys": torch.arange(rows).float(),
-        "xs": torch.arange(columns).float(),
+        "ys": torch.arange(3.0 * step_px),
+        "xs": torch.arange(6.0 * step_px),
     }
     outputs = ["seen", *(model.name for model in models)]
-    face_axes = {name: [1, 3, 4] for name in features}
-    face_axes |= {name: [2, 3] for name in [*merged, *outputs]}
+    face_axes = {name: [1, 3, 4] for name in features} | {name: [2, 3] for name in outputs}
     face_axes |= {"view_from_tile": [1], "ys": [0], "xs": [0]}
     _write_graph(face, face_inputs, outputs, face_axes, folder / bundle.FACE_GRAPH)
 

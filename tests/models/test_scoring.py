@@ -14,8 +14,9 @@ from models.runtime import encoding, scoring
 from models.runtime.bundle import Bundle
 from models.runtime.detector import Detector
 from models.runtime.known_answer import disagreement, flatten
-from models.runtime.merging import Scale, Sighting, merge
+from models.runtime.merging import MeanAndMaximum
 from models.runtime.photographs import measure_quality, quality_problem, quality_range
+from models.runtime.warping import Scale
 from models.runtime.windows import Window, facing_forward, shown_by
 from models.sample import Sample, View
 from models.training.export import probe
@@ -123,15 +124,15 @@ def test_merging_agrees_with_training_at_any_angle_and_behind_the_camera(seed):
         turn = cv2.getRotationMatrix2D((40, 30), random.uniform(0, 360), random.uniform(0.4, 2))
         slanted = np.vstack([turn, [*random.normal(0, 0.012 * (seed % 2), 2), 1]])
         homographies.append(facing_forward(slanted, (48, 64)))
-    sightings = [
-        Sighting([Scale.of(view.numpy(), stride)], matrix, shown_by(matrix, (48, 64), (64, 96), 16))
-        for view, matrix in zip(planes, homographies, strict=True)
-    ]
+    scales = [Scale.of(view.numpy(), stride) for view in planes]
+    merged = MeanAndMaximum(scales[0], tile)
+    for scale, matrix in zip(scales, homographies, strict=True):
+        merged.add(scale, matrix, shown_by(matrix, (48, 64), (64, 96), 16))
     pixels = (torch.arange(64.0), torch.arange(96.0))
     its_tile = tblock.Tile(torch.tensor(np.array([homographies])).float(), *pixels)
     expected = tblock.merge(tblock.warp(planes[None], stride, its_tile, stride))[0]
     assert expected.max() > 0.5
-    np.testing.assert_allclose(merge(sightings, 0, tile)[1], expected, atol=2e-3)
+    np.testing.assert_allclose(merged.planes(tile), expected, atol=2e-3)
 
 
 def test_scores_ignore_view_order_invalid_pixels_and_homography_scale(detector):
