@@ -77,7 +77,7 @@ def plan(
     from cell.commissioning.planning.planner import Request, make_plan
     from cell.commissioning.planning.recipe_file import write_recipe
     from cell.commissioning.planning.shape import read_shape, rectangle
-    from cell.commissioning.planning.summary import describe, summary
+    from cell.commissioning.planning.summary import describe, doubts, summary
     from cell.configuration.cad import Cad, Lie
     from cell.configuration.documents import ConfigError
     from cell.records.durable import sha256
@@ -125,6 +125,8 @@ def plan(
     if recipe.load_pose != example.load_pose:
         joints_deg = list(recipe.load_pose.joints_deg or ())
         tell(f"This part needs another load pose, which a cell's recipes must share: {joints_deg}")
+    for doubt in doubts(planned):
+        tell(f"warning: {doubt}")
     tell(f"Wrote {out} and {picture}" + (f"; the earlier recipe is {earlier}" if earlier else ""))
     if as_json:
         print_json({"recipe": str(out), "picture": str(picture)} | summary(planned))

@@ -86,15 +86,19 @@ class Optics:
             depth - self._near_mm * constant,
             far_mm * constant - depth,
         ]
-        if gloss and self._lcd_corners_mm is not None:
-            # The face mirrors the LCD where the camera's own mirror image would see it directly.
-            image_mm = face_from_camera[..., None, :3, 3] * (1, 1, -1)
-            rays = carry(face_from_camera, self._lcd_corners_mm) - image_mm
-            normals = np.cross(rays, np.roll(rays, 1, axis=-2))
-            normals *= np.sign(np.sum(normals * rays.mean(axis=-2, keepdims=True), -1))[..., None]
-            normals[..., 2] = -np.sum(normals * image_mm, axis=-1)
-            lines.append(normals)
+        if gloss and self.carries_lcd:
+            lines.append(self.mirror_bounds(face_from_camera))
         return np.concatenate(lines, axis=-2)
+
+    def mirror_bounds(self, face_from_camera: Array) -> Array:
+        """The face mirrors the LCD where the camera's own mirror image would see it directly."""
+        assert self._lcd_corners_mm is not None
+        image_mm = face_from_camera[..., None, :3, 3] * (1, 1, -1)
+        rays = carry(face_from_camera, self._lcd_corners_mm) - image_mm
+        normals = np.cross(rays, np.roll(rays, 1, axis=-2))
+        normals *= np.sign(np.sum(normals * rays.mean(axis=-2, keepdims=True), -1))[..., None]
+        normals[..., 2] = -np.sum(normals * image_mm, axis=-1)
+        return normals
 
     def in_frame(self, camera_mm: Array) -> Array:
         return np.asarray((camera_mm @ self._frustum.T >= 0).all(axis=-1))

@@ -24,6 +24,7 @@ from cell.commissioning.planning.load_pose import choose_load_pose
 from cell.commissioning.planning.quickening import quick_route
 from cell.commissioning.planning.regions import outlines_around
 from cell.commissioning.planning.shape import Shape
+from cell.commissioning.planning.sight import unlit_area
 from cell.commissioning.planning.stage import Stage
 from cell.commissioning.planning.surfaces import SIDE_NAMES, Surface, find_surfaces
 from cell.commissioning.planning.timing import cycle_s
@@ -102,13 +103,15 @@ def recipe_view(
     via: Sequence[Array],
     hidden: shapely.Geometry,
 ) -> RecipeView:
+    pose = stage.robot.table_from_camera(posture)
+    outlines = [*outlines_around(hidden), *outlines_around(unlit_area(stage, face, pose))]
     return RecipeView(
         name=name,
         face=face.name,
         **dict(stage.robot.station(posture)),
         via=tuple(map(stage.robot.station, via)),
-        hidden=tuple(Region(corners_mm=corners) for corners in outlines_around(hidden)),
-        edges=landmarks(stage, stage.robot.table_from_camera(posture), face),
+        hidden=tuple(Region(corners_mm=corners) for corners in outlines),
+        edges=landmarks(stage, pose, face),
     )
 
 

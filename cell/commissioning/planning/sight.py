@@ -15,6 +15,8 @@ LIFT_MM = 2 * FLAT_MM
 MOST_SHADED = 0.15
 """Of the LCD, as a point of a gloss face sees it."""
 _PITCH_MM = 0.75
+_SPARE_MM = 1.2
+"""More than an outline grows by in a recipe."""
 _SIGHT_MM = 400
 """No frame reaches further from the point under the camera, in usable pixels."""
 
@@ -35,6 +37,14 @@ def footprint(
 ) -> shapely.Polygon:
     poses = face_from_cameras(stage, face, table_from_camera)
     return area_within(stage.optics.bounds(poses, pixel_mm, face.finish == "gloss"))
+
+
+def unlit_area(stage: Stage, face: Face, table_from_camera: Array) -> shapely.Geometry:
+    """Where a gloss face may mirror the LCD's edge, which the models would take for a flaw."""
+    if face.finish != "gloss" or not stage.optics.carries_lcd:
+        return shapely.Polygon()
+    lit = area_within(stage.optics.mirror_bounds(face_from_cameras(stage, face, table_from_camera)))
+    return face.surface().envelope - lit.buffer(_SPARE_MM, join_style="mitre")
 
 
 def hidden_area(stage: Stage, face: Face, table_from_camera: Array) -> shapely.Geometry:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from cell.commissioning.planning.landmarks import stands_before_table
 from cell.commissioning.planning.planner import Gap, Plan
 from cell.configuration.faces import Limits
 
@@ -36,6 +37,18 @@ def describe(plan: Plan) -> Iterator[str]:
     yield "\nNot inspected:"
     yield from (f"  {_gap(gap)}" for gap in plan.gaps)
     yield f"\n{len(plan.views)} views; predicted cycle {plan.cycle_s:.1f} s"
+    yield f"Plan for {plan.recipe.name}: {'FAIL' if plan.unexcused else 'PASS'}"
+
+
+def doubts(plan: Plan) -> Iterator[str]:
+    """What may go wrong on the cell, though the plan is sound."""
+    robot = plan.stages[0].robot
+    pose = robot.table_from_camera(robot.posture(plan.recipe.load_pose))
+    if not all(stands_before_table(stage, pose) for stage in plan.stages):
+        yield (
+            "From the load pose, one side of the part is seen against the room and not the table."
+            " A part of the room's colour will be refused as wrong_part: collect every colour"
+        )
 
 
 def _sizes(limits: Limits) -> str:

@@ -43,6 +43,7 @@ def test_no_recipe_is_written_until_all_that_is_uninspected_is_excluded(tmp_path
     refused = cell(*command)
     assert (refused.exit_code, out.exists()) == (2, False)
     assert "curved-1, east-unreachable cannot be inspected" in refused.stderr
+    assert "Plan for cap: FAIL" in refused.stdout
     with Image.open(tmp_path / "cap-coverage.png") as picture:
         areas = {colour: count for count, colour in picture.getcolors(10**6)}
     assert min(areas[COVERED], areas[UNREACHABLE]) > 20_000
@@ -102,3 +103,10 @@ def test_another_parts_excluded_zones_are_not_inherited_unasked(tmp_path):
     )
     assert done.exit_code == 0, done.output
     assert load_document(tmp_path / "a.yaml", Recipe).faces()[0].zones == ()
+    assert ("PASS" in done.stdout, "warning" in done.stderr) == (True, False)
+
+
+def test_a_part_that_no_load_pose_shows_against_the_table_is_warned_of(tmp_path):
+    small_table = "--set=workspace.table_radius_mm=10"
+    done = cell("plan", "30x30", "--out", tmp_path / "a.yaml", small_table, "--at-focus")
+    assert "seen against the room" in done.stderr

@@ -120,6 +120,13 @@ def test_standing_back_saves_views_unless_that_is_ruled_out():
     wide, sharp = (plan_of(rectangle(190, 60, 20), at_focus=each) for each in (False, True))
     assert len(wide.views) < len(sharp.views)
     assert wide.faces["top"].uncovered.is_empty
+    # From there the LCD's edge is in the frame, and is kept from the models.
+    masked = {
+        view.name: shapely.union_all([region.polygon() for region in view.hidden])
+        for view in wide.recipe.sides[0].views
+    }
+    assert max(each.area for each in masked.values()) > 500
+    assert not any(each.intersects(wide.views[name].footprint) for name, each in masked.items())
     for view in sharp.views.values():
         camera_z, ahead_z = view.table_from_camera[2, [3, 2]]
         assert (20 - camera_z) / ahead_z == pytest.approx(250)
