@@ -11,7 +11,7 @@ demo: $(INSTALLED)
 
 # Three workers on two cores, because many tests wait on emulators in real time.
 test: lint
-	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
+	$(BIN)/pytest -n 3 --dist worksteal --durations 15 $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

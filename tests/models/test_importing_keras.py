@@ -63,7 +63,7 @@ def undecided_on(model, inputs, keras):
 def small(keras, *ending, channels=3):
     layers = keras.layers
     body = [layers.Conv2D(4, 3, activation="relu"), layers.MaxPooling2D(), layers.Flatten()]
-    return keras.Sequential([keras.Input((24, 32, channels)), *body, *ending])
+    return keras.Sequential([keras.Input((32, 40, channels)), *body, *ending])
 
 
 def the_papers_model(keras, name):
@@ -122,7 +122,7 @@ def test_other_endings_and_grey_inputs(
 ):
     ending = keras.layers.Rescaling(1 / 255), keras.layers.Dense(units, activation)
     model = small(keras, *ending, channels=channels)
-    images = pictures(6, (24, 32))
+    images = pictures(6, (32, 40))
     grey = np.array([Image.fromarray(image).convert("L") for image in images])[..., None]
     inputs = (images if channels == 3 else grey).astype(np.float32)
     undecided_on(model, inputs, keras)
@@ -138,10 +138,10 @@ def test_transfer_learning_as_keras_2_saved_it(suffix, tmp_path):
     keras = pytest.importorskip("tf_keras", reason="needs the keras extra")
     keras.utils.set_random_seed(0)
     layers = keras.layers
-    image = keras.Input((24, 32, 3))
+    image = keras.Input((32, 40, 3))
     base = keras.Model(image, layers.BatchNormalization()(layers.Conv2D(4, 3)(image)))
     model = keras.Sequential([base, layers.GlobalAveragePooling2D(), layers.Dense(2, "softmax")])
-    images = pictures(6, (24, 32))
+    images = pictures(6, (32, 40))
     undecided_on(model, images / 255, keras)
     model.save(file := str(tmp_path / f"model.{suffix}"))
     options = ["--out", tmp_path / "bundle", "--classes", "ok,nok", "--pixels", "unit"]
@@ -162,9 +162,9 @@ def test_a_model_for_each_light_serves_a_recipe(keras, tmp_path):
     bundle = Bundle.open(tmp_path / "bundle")
     calibration = load_document(CONFIG / "sim-calibration.yaml", Calibration)
     assert mismatches(load_document(recipe, Recipe), calibration, bundle.manifest) == []
-    images = pictures(2, (24, 32))
-    view = View({"white": images[0], "fringes": images[1]}, np.ones((24, 32), bool), np.eye(3))
-    maps = Detector(bundle).score(Sample([view], (24, 32), 0.25)).maps
+    images = pictures(2, (32, 40))
+    view = View({"white": images[0], "fringes": images[1]}, np.ones((32, 40), bool), np.eye(3))
+    maps = Detector(bundle).score(Sample([view], (32, 40), 0.25)).maps
     for scores, model, image in zip(maps, models, images, strict=True):
         expected = model.predict(image[None] / 255, verbose=0)[0, 1]
         np.testing.assert_allclose(expit(scores.logits), expected, atol=1e-3)

@@ -135,6 +135,13 @@ def test_the_service_and_the_hardware_tests_work_from_a_wheel(tmp_path):
     options = ["--quiet", "--no-deps", "--no-index", "--no-build-isolation", "--no-compile"]
     pip = [sys.executable, "-m", "pip", "install", *options, "--target", site, source]
     subprocess.run(pip, check=True, capture_output=True)
+    packaged = [
+        Path(folder, name).relative_to(source)
+        for package in ("cell", "drivers", "hil_tests", "models")
+        for folder, _, names in os.walk(source / package, followlinks=True)
+        for name in names
+    ]
+    assert [path for path in packaged if not (site / path).is_file()] == []
     shutil.rmtree(source)
     assert not {"systemd", "config", "tests"} & {path.name for path in site.iterdir()}
 
