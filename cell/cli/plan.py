@@ -124,7 +124,10 @@ def plan(
         refuse(f"the plan does not fit in a recipe: {error.errors()[0]['msg']}")
     if recipe.load_pose != example.load_pose:
         joints_deg = list(recipe.load_pose.joints_deg or ())
-        tell(f"This part needs another load pose, which a cell's recipes must share: {joints_deg}")
+        tell(
+            f"This part needs another load pose, which a cell's recipes must share: {joints_deg}."
+            " Bring the arm there with its pendant, or a simulated one with simulation.joints_deg"
+        )
     for doubt in doubts(planned):
         tell(f"warning: {doubt}")
     tell(f"Wrote {out} and {picture}" + (f"; the earlier recipe is {earlier}" if earlier else ""))

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from cell.commissioning.calibration.fitting import about_z, rigid, separation
 from cell.commissioning.calibration.report import CalibrationError
-from cell.commissioning.planning.clearance import Clearance
+from cell.commissioning.planning.clearance import NOMINAL_DOUBT_MM, Clearance
 from cell.commissioning.planning.robot import Robot
 from cell.commissioning.planning.shape import SIZES_MM, rectangle
 from cell.configuration.calibration import Calibration
@@ -18,8 +18,6 @@ from cell.configuration.settings import Settings
 from cell.sequencing.motion import Position
 from drivers.arm.interface import ArmState
 
-_NOMINAL_DOUBT_MM = 20
-"""Added to the usual clearance, since the geometry is yet to be measured."""
 _MOST_SWING_DEG = 60
 _RETREATS_MM = (0, 25, 50, 75, 100, 150)
 _MOST_AIM_ERROR_DEG = 25
@@ -113,7 +111,7 @@ class _ArmPlanner:
         )
         self._start = self._last = np.array([*start.joints_deg, _table_angle(0, settings) or 0])
         room = settings.workspace
-        room = room.model_copy(update={"clearance_mm": room.clearance_mm + _NOMINAL_DOUBT_MM})
+        room = room.model_copy(update={"clearance_mm": room.clearance_mm + NOMINAL_DOUBT_MM})
         side_mm = float(np.clip(2 * room.table_radius_mm, *SIZES_MM))
         target = rectangle(side_mm, side_mm, height_mm)
         self._clearance = Clearance(self._robot, nominal, room, target, np.eye(4)[None])

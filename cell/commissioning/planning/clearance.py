@@ -15,6 +15,8 @@ from cell.commissioning.planning.shape import Shape
 from cell.configuration.calibration import Calibration
 from cell.configuration.workspace import WorkspaceSettings
 
+NOMINAL_DOUBT_MM = 20
+"""What calibration adds to the usual clearance, since the geometry is yet to be measured."""
 _STEP_MM = 10.0
 """The furthest that anything moves between two checks of a path."""
 _CELL_MM = 40
@@ -117,11 +119,11 @@ class Clearance:
             clear.append(gaps_mm.min(axis=1) >= self._least_mm)
         return np.concatenate(clear)
 
-    def is_clear(self, postures: Array) -> Array:
+    def is_clear(self, postures: Array, spare_mm: float = 0) -> Array:
         clear = np.ones(len(postures), bool)
         for start in range(0, len(postures), _BATCH):
             for _, _, gaps_mm in self._gaps(postures[start : start + _BATCH]):
-                clear[start : start + _BATCH] &= gaps_mm.min(axis=1) >= self._least_mm
+                clear[start : start + _BATCH] &= gaps_mm.min(axis=1) >= self._least_mm + spare_mm
         return clear
 
     def conflict(self, start: Array, end: Array) -> str | None:

@@ -6,6 +6,7 @@ from itertools import product
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from cell.commissioning.planning.clearance import NOMINAL_DOUBT_MM
 from cell.commissioning.planning.errors import PlanError
 from cell.commissioning.planning.frames import Array, carry, inverse, rigid, shifted
 from cell.commissioning.planning.landmarks import landmarks, stands_before_table
@@ -55,6 +56,8 @@ def _other_poses(stage: Stage, usual: Array) -> Iterator[tuple[Array, Array]]:
             @ shifted((0, 0, -2 * stage.optics.workspace.focus_mm - backing_mm))
         )
         postures, _ = robot.reaching(pose[None], usual[6], usual)
+        # Calibration starts from the load pose.
+        postures = postures[stage.clearance.is_clear(postures, NOMINAL_DOUBT_MM)]
         for posture in sorted(postures, key=lambda each: np.abs(each - usual).sum()):
             yield pose, posture
 

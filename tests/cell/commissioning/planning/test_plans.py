@@ -7,10 +7,14 @@ import numpy as np
 import pytest
 import shapely
 
+from cell.commissioning.planning.clearance import NOMINAL_DOUBT_MM
 from cell.commissioning.planning.errors import PlanError
+from cell.commissioning.planning.frames import shifted
 from cell.commissioning.planning.landmarks import landmarks
 from cell.commissioning.planning.load_pose import choose_load_pose
+from cell.commissioning.planning.planner import recipe_view
 from cell.commissioning.planning.shape import rectangle
+from cell.commissioning.planning.sight import footprint
 from cell.configuration.faces import Limits, Zone
 from cell.configuration.recipe import Recipe
 from cell.judging.coverage import uncovered_area
@@ -120,22 +124,26 @@ def test_standing_back_saves_views_unless_that_is_ruled_out():
     wide, sharp = (plan_of(rectangle(190, 60, 20), at_focus=each) for each in (False, True))
     assert len(wide.views) < len(sharp.views)
     assert wide.faces["top"].uncovered.is_empty
-    # From there the LCD's edge is in the frame, and is kept from the models.
-    masked = {
-        view.name: shapely.union_all([region.polygon() for region in view.hidden])
-        for view in wide.recipe.sides[0].views
-    }
-    assert max(each.area for each in masked.values()) > 500
-    assert not any(each.intersects(wide.views[name].footprint) for name, each in masked.items())
     for view in sharp.views.values():
         camera_z, ahead_z = view.table_from_camera[2, [3, 2]]
         assert (20 - camera_z) / ahead_z == pytest.approx(250)
+
+
+def test_what_may_mirror_the_lcds_edge_is_kept_from_the_models(sheet_plan):
+    stage, (face,) = sheet_plan.stages[0], sheet_plan.recipe.faces()
+    pose = face.pose.matrix() @ shifted((0, 70, 0)) @ stage.optics.spots_from_camera[-1]
+    (posture, *_) = stage.postures(pose, stage.robot.posture(PANEL.load_pose), 90)
+    view = recipe_view(stage, "far", face, posture, (), shapely.Polygon())
+    masked = shapely.union_all([region.polygon() for region in view.hidden])
+    assert masked.contains(shapely.box(-90, -59, 90, -10))
+    assert not masked.intersects(footprint(stage, face, pose, 0.5))
 
 
 def test_a_black_cover_on_a_stand_is_found_against_the_table_on_every_side(tmp_path):
     stage = stage_of(shape_of(cover(), tmp_path / "cover.stl", 200))
     home = choose_load_pose([stage], stage.robot.posture(PANEL.load_pose))
     recipe = PANEL.model_copy(update={"load_pose": stage.robot.station(home)})
+    assert stage.clearance.is_clear(home[None], NOMINAL_DOUBT_MM).all()
     edges = landmarks(stage, stage.robot.table_from_camera(home))
 
     def locate(file):
