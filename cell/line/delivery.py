@@ -101,7 +101,6 @@ class Courier:
         if message is None:
             await self._rest()
             return None
-        self._empty.clear()
         state, problem = await self._send(message)
         await self._in_thread(self._outbox.note_attempt, message.sequence, state, problem)
         return problem if state is Delivery.PENDING else None
@@ -119,7 +118,7 @@ class Courier:
             async with asyncio.timeout(self._send_timeout_s):
                 await self._destination.send(message)
         except Rejected as error:
-            log.error("message rejected", to=message.destination, id=message.id, why=str(error))
+            log.error("message_rejected", to=message.destination, id=message.id, why=str(error))
             return Delivery.REJECTED, str(error)
         except Undelivered as error:
             return Delivery.PENDING, str(error)
@@ -135,7 +134,7 @@ class Courier:
 
     def _report(self, problem: str | None) -> None:
         if problem is None and self.problem is not None:
-            log.info("delivery resumed", to=self._destination.name)
+            log.info("delivery_resumed", to=self._destination.name)
         elif problem != self.problem:
-            log.warning("delivery stalled", to=self._destination.name, why=problem)
+            log.warning("delivery_stalled", to=self._destination.name, why=problem)
         self.problem = problem

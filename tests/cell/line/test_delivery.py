@@ -117,6 +117,7 @@ async def test_a_message_stored_just_after_the_outbox_looked_empty_is_not_missed
     late = []
 
     async def in_thread(function, *arguments):
+        await asyncio.sleep(0.01)
         result = function(*arguments)
         if not late:
             late.append(inspect_part())
@@ -177,7 +178,7 @@ async def test_a_stall_is_explained_once_and_so_is_its_end(store, inspect_part, 
             assert courier.problem == store.outbox.next_pending("mes").problem == problem
             inspect_part()
             await courier.drained()
-    assert [entry["event"] for entry in logs] == ["delivery stalled", "delivery resumed"]
+    assert [entry["event"] for entry in logs] == ["delivery_stalled", "delivery_resumed"]
     assert len(mes.received) == 4
 
 

@@ -47,7 +47,9 @@ def test_depths_count_what_is_undelivered(box):
     }
     for sequence in (2, 4, 6, 8):
         box.note_attempt(sequence, Delivery.DELIVERED)
-    assert (list(box.depths()), Depth()) == (["mes"], Depth(0, 0, 0, None))
+    assert list(box.depths()) == ["mes"]
+    box.note_attempt(2, Delivery.REJECTED)
+    assert (box.depths()["mqtt"], Depth()) == (Depth(0, 0, 1, None), Depth(0, 0, 0, None))
 
 
 def test_an_attempt_is_counted_on_its_own_message_only(box):
@@ -59,9 +61,9 @@ def test_an_attempt_is_counted_on_its_own_message_only(box):
 
 def test_only_delivered_messages_about_no_part_are_forgotten(box):
     box.add("mqtt", "state", [{}, {}, {}])
-    for sequence, state in enumerate(Delivery, 9):
+    for sequence, state in enumerate([Delivery.PENDING, Delivery.REJECTED, Delivery.DELIVERED], 9):
         box.note_attempt(sequence, state)
-    assert [sequence for sequence in range(1, 12) if box.get(sequence) is None] == [10]
+    assert [sequence for sequence in range(1, 12) if box.get(sequence) is None] == [11]
 
 
 def test_only_a_rejected_message_is_resent_and_that_is_audited(box, store):

@@ -4,9 +4,10 @@ from contextlib import closing
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from cell.line import services
 from cell.machine.states import State
 from tests.cell.line.cells import command, serving
-from tests.cell.line.peers import Mes, free_port, reply, until
+from tests.cell.line.peers import PATIENCE_S, Mes, free_port, reply, until
 
 
 def scrape(port):
@@ -48,3 +49,12 @@ async def test_metrics_count_what_happened(tmp_path, monkeypatch):
     assert found["cell_rejects_in_a_row",] == 1
     assert found["cell_outbox_oldest_seconds", "mes"] > 0
     assert found["cell_disk_time_left_seconds",] > 0
+
+
+async def test_a_client_that_says_nothing_is_hung_up_on(tmp_path, monkeypatch):
+    monkeypatch.setattr(services, "_SCRAPE_TIMEOUT_S", 0.05)
+    port = free_port()
+    async with serving(tmp_path, monkeypatch, f"metrics.address=127.0.0.1:{port}"):
+        reader, writer = await asyncio.open_connection("127.0.0.1", port)
+        with closing(writer):
+            assert await asyncio.wait_for(reader.read(), PATIENCE_S) == b""
