@@ -225,9 +225,12 @@ class Sequencer:
         try:
             progress = await activity()
         except Exception as error:
-            if self.status.current.machine.state in WAITING | {State.EXECUTE}:
-                await self._look_for_safety_stop()
-            self._fail(error)
+            try:
+                if self.status.current.machine.state in WAITING | {State.EXECUTE}:
+                    await self._look_for_safety_stop()
+            finally:
+                # Even if a start has meanwhile cancelled this work.
+                self._fail(error)
         # A failure while aborting changes no state, and the abort then ends like any other.
         if self._work is asyncio.current_task():
             self._progress = progress or Progress.DONE
