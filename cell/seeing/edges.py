@@ -85,6 +85,8 @@ class EdgeFit:
     blur_px: float | None
     """The Gaussian width of the edges found."""
     contours: Contours
+    offsets_mm: Matrix
+    """By contour point: on to the steepest step, or NaN if that is not its edge."""
 
 
 @dataclass(frozen=True)
@@ -177,7 +179,7 @@ def fit_edges(
     """
     contours = solid.seen_in(geometry) if solid else contours_of(face)
     if not len(contours.points_mm):
-        return EdgeFit(np.eye(4), np.zeros(0, bool), np.zeros(0, bool), None, contours)
+        return EdgeFit(np.eye(4), np.zeros(0, bool), np.zeros(0, bool), None, contours, np.zeros(0))
     profiles = _cross_edges(image, in_frame, geometry, contours)
     fit = start = _fit(np.eye(4), profiles, contours)
     # Edges off the plane seem to shift on it as the part moves, which takes more steps to settle.
@@ -186,7 +188,7 @@ def fit_edges(
         contours = solid.seen_in(geometry.moved(motion)) if solid else contours
         profiles = _cross_edges(image, in_frame, geometry.moved(motion), contours)
         fit = _fit(motion, profiles, contours)
-    agreeing = profiles.distinct & (np.abs(profiles.offset_px) < _ON_EDGE_PX)
+    agreeing = np.isfinite(fit.offsets_mm)
     slipped = agreeing.sum() < _MIN_AGREEING * max(fit.in_view.sum(), start.in_view.sum())
     return replace(start, blur_px=fit.blur_px) if slipped and start_is_measured else fit
 
@@ -194,4 +196,6 @@ def fit_edges(
 def _fit(motion: Matrix, profiles: _Profiles, contours: Contours) -> EdgeFit:
     blurs_px = profiles.blur_px[profiles.distinct]
     blur_px = float(np.median(blurs_px)) if len(blurs_px) >= 10 else None
-    return EdgeFit(motion, profiles.in_view, profiles.in_place, blur_px, contours)
+    agreeing = profiles.distinct & (np.abs(profiles.offset_px) < _ON_EDGE_PX)
+    offsets_mm = np.where(agreeing, profiles.offset_px * profiles.mm_per_px, np.nan)
+    return EdgeFit(motion, profiles.in_view, profiles.in_place, blur_px, contours, offsets_mm)

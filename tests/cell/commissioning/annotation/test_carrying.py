@@ -9,7 +9,7 @@ import pytest
 from cell.commissioning.annotation.marks import Mark
 from cell.commissioning.annotation.stage import Drawing, Stage
 from cell.commissioning.annotation.viewpoint import Viewpoint
-from cell.commissioning.planning.frames import carry
+from cell.commissioning.planning.frames import carry, unit
 from cell.commissioning.planning.shape import read_shape, rectangle
 from cell.configuration.cad import Lie
 from cell.configuration.documents import load_document
@@ -30,6 +30,8 @@ from models.metrics.components import ComponentCounts, count_components, numbere
 from tests.cell.commissioning.planning.cells import CALIBRATION, CONFIG, plan_of
 from tests.cell.commissioning.planning.meshes import bossed, lofted
 
+RESOLVED_MM = 0.82
+"""The smallest missing paint that `cell plan` reports for this cell."""
 OVER_THE_MIDDLE = (167.71, -70.3, 104.47, -124.17, -90, -12.29)
 
 
@@ -108,52 +110,61 @@ def with_twenty_views(recipe):
     return recipe.model_copy(update={"sides": (side.model_copy(update={"views": tuple(views)}),)})
 
 
-def wholly_shown(stage, part, view):
-    """The flaws that a person can outline on this view."""
-    solid, flaws = solid_of(part.mesh), []
+def wholly_shown(stage, part, view, drawable):
+    """The flaws on this view. One is `drawable` if the optics resolve it, at under 70° of slant."""
+    solid, viewpoint, flaws = solid_of(part.mesh), stage.viewpoints[view], []
     for flaw in part.flaws:
         pose = solid.table_from_solid(0) @ solid.faces[flaw.side].solid_from_face
         rim_mm = carry(pose, np.array(flaw.footprint().buffer(1).exterior.segmentize(1).coords))
-        if np.isfinite(stage.viewpoints[view].pixels_of(rim_mm, pose[None, :3, 2])).all():
+        facing = unit(viewpoint.position_mm - rim_mm.mean(axis=0)) @ pose[:3, 2]
+        if drawable and (flaw.size_mm < RESOLVED_MM or facing < np.cos(np.radians(70))):
+            continue
+        if np.isfinite(viewpoint.pixels_of(rim_mm, pose[None, :3, 2])).all():
             flaws.append(flaw)
     return tuple(flaws)
 
 
-@pytest.mark.acceptance
-@pytest.mark.parametrize("name", ["plate_holes", "bossed"])
-def test_one_label_gives_twenty_views_their_masks(name, request, tmp_path):
-    """Through rendered frames, on a cell with the errors that a calibration leaves."""
-    file = tmp_path / "bossed.stl"
-    if name == "bossed":
+@pytest.fixture(scope="module", params=["plate_holes", "bossed"])
+def photographed(request, tmp_path_factory):
+    """Through rendered frames, on cells with the errors that a calibration leaves."""
+    file = tmp_path_factory.mktemp("mesh") / "bossed.stl"
+    if request.param == "bossed":
         bossed().export(file)
     else:
         file = request.getfixturevalue("public_data") / "meshes/plate_holes.STL"
     shape = read_shape(file, Lie(units="mm"))
     like = load_document(CONFIG.parent / "recipes/brushed-plate.yaml", Recipe)
-    recipe = with_twenty_views(plan_of(shape, like=like).recipe)
-    counts, broken, scratches, cpu_s = ComponentCounts(), 0, 0, []
-    for seed in range(30, 34):
+    recipe, parts = with_twenty_views(plan_of(shape, like=like).recipe), []
+    for seed in range(40, 44):
         studio = Studio(seed)
         part = make_mesh_part(MeshFile(file, 1, "+z", 20), "painted_panel", seed, True, "silver", 8)
         captures = list(captures_of(studio, part, recipe))
         began_s = time.process_time()
         stage = Stage(recipe, CALIBRATION, captures, shape)
-        cpu_s.append(time.process_time() - began_s)
-        by_view = {view: wholly_shown(stage, part, view) for view in stage.viewpoints}
+        parts.append((studio.rig, part, captures[1:], stage, time.process_time() - began_s))
+    return parts
+
+
+@pytest.mark.acceptance
+@pytest.mark.parametrize("drawable", [True, False], ids=["drawable-flaws", "every-flaw"])
+def test_one_label_gives_twenty_views_their_masks(photographed, drawable):
+    counts, broken, scratches, cpu_s = ComponentCounts(), 0, 0, []
+    for rig, part, captures, stage, staging_s in photographed:
+        by_view = {view: wholly_shown(stage, part, view, drawable) for view in stage.viewpoints}
         drawn_on = max(by_view, key=lambda view: len(by_view[view]))
         shown = replace(part, flaws=by_view[drawn_on])
-        drawn = raw_masks(studio.rig, shown, 0, next(c for c in captures if c.view == drawn_on))
+        drawn = raw_masks(rig, shown, 0, next(c for c in captures if c.view == drawn_on))
         began_s = time.process_time()
         carried = stage.carry([Drawing(drawn_on, k, m) for k, m in drawn.items() if m.any()])
-        cpu_s[-1] += time.process_time() - began_s
-        for capture in (each for each in captures[1:] if each.view != drawn_on):
-            for kind, truth in raw_masks(studio.rig, shown, 0, capture).items():
+        cpu_s.append(round(staging_s + time.process_time() - began_s, 2))
+        for capture in (each for each in captures if each.view != drawn_on):
+            for kind, truth in raw_masks(rig, shown, 0, capture).items():
                 mask = carried.views[capture.view].get(kind, np.zeros_like(truth))
                 counts += count_components(mask, truth)
                 if kind == "scratch":
                     scratches += numbered(truth)[0] - 1
                     broken += max(0, numbered(mask)[0] - numbered(truth)[0])
-    print(name, counts, f"F1 {counts.f1:.3f}, {broken} of {scratches} scratches broken", cpu_s)
+    print(counts, f"F1 {counts.f1:.3f}, {broken} of {scratches} scratches broken", cpu_s)
     assert counts.f1 >= 0.95
     assert scratches
     assert not broken
