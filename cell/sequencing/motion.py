@@ -64,7 +64,9 @@ def _within(value: float, limit: float) -> float:
 
 
 class Motion:
-    def __init__(self, devices: Devices) -> None:
+    def __init__(self, devices: Devices, may_move: Callable[[], bool] = lambda: True) -> None:
+        """A cancellation takes a few turns to reach a nested task, so `may_move` is asked last."""
+        self._may_move = may_move
         arm, table, settings = devices.arm, devices.turntable, devices.settings
         self._arm, self._table, self._settings = arm, table, settings
         self._axes: list[_Axis] = []
@@ -140,7 +142,8 @@ class Motion:
 
     async def home_if_lost(self) -> None:
         table = (await self.measure_still()).table
-        if self._table and self._settings.turntable and table and not table.homed:
+        lost = table and not table.homed
+        if self._table and self._settings.turntable and lost and self._may_move():
             timeout_s = self._settings.turntable.home_timeout_s
             async with deadline("turntable", "find its home switch", timeout_s):
                 await self._table.home()
@@ -152,6 +155,8 @@ class Motion:
     async def _move(
         self, axis: _Axis, station: Station, far_deg: float, speed: float, accel: float
     ) -> None:
+        if not self._may_move():
+            return
         expected_s = far_deg / speed + speed / accel
         async with deadline(axis.name, "arrive", expected_s + axis.settings.timeout_s):
             await axis.move_to(getattr(station, axis.key), speed, accel)

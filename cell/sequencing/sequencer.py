@@ -64,7 +64,7 @@ class Sequencer:
         """Each may give a reason to refuse a source's reset or start, but never its stop."""
         workplace = Workplace(
             devices.settings,
-            Motion(devices),
+            Motion(devices, lambda: self.status.current.machine.state is State.EXECUTE),
             Imaging(devices),
             inference,
             storage,

@@ -105,6 +105,7 @@ async def fail_call(scenario, number, call, way):
         await asyncio.wait([operating])
         assert operating.cancelled() or operating.result() is None
         assert failure.call == call
+        plant.cell.set_door(closed=True)
         if way == "shutdown":
             await plant.end_daemon()
             plant.start_daemon()

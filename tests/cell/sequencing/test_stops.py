@@ -338,3 +338,22 @@ async def test_shutting_down_switches_off_a_panel_that_keeps_its_outputs(tmp_pat
         await bench.press("reset", "start")
         assert bench.lit == {"green", "safe_to_load"}
     assert bench.lit == set()
+
+
+@pytest.mark.parametrize("turns", range(8))
+@virtually
+async def test_no_move_is_commanded_while_a_stop_is_still_reaching_it(tmp_path, turns):
+    """The bench fails a move that is commanded after the stop."""
+
+    async def stop_soon():
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        bench.sequencer.command(Command.STOP, "test")
+
+    async with running(tmp_path) as bench:
+        await bench.press("reset")
+        bench.tap("start")
+        await bench.until(lambda status: status.part and status.part.captured)
+        await stop_soon()
+        await bench.rest()
+        assert bench.status.last.outcome.error_code == "stopped"
