@@ -1,7 +1,7 @@
 """What a running cell must learn from its own records: rejections by reviewers, and damage."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -12,7 +12,7 @@ from cell.records.errors import RESTORE, StorageError
 from cell.records.reader import Records, Search
 from cell.records.record import Decision, Record
 from cell.records.standing import standing_of
-from cell.records.verification import database_problems
+from cell.records.verification import database_problems, table_problems
 from cell.sequencing.sequencer import Sequencer
 from cell.sequencing.status import StatusFeed
 
@@ -25,9 +25,12 @@ REVIEW_POLL_S = 0.5
 @asynccontextmanager
 async def watch_records(daemon: "Daemon") -> AsyncIterator[None]:
     sequencer, store = daemon.sequencer, daemon.store
+    # A damaged index of these would hide a NOK from its retest, so no part may come first.
+    check = partial(table_problems, tables=("inspections", "reviews"))
+    problem = await _lasting_problem(store.data_dir, check)
     async with (
         daemon.running(partial(_follow_reviews, sequencer.status, store.records)),
-        daemon.running(partial(_refuse_damage, sequencer, store.data_dir)),
+        daemon.running(partial(_refuse_damage, sequencer, store.data_dir, problem)),
     ):
         yield
 
@@ -49,22 +52,19 @@ def _is_rejected(records: Records, record: Record) -> bool:
     return review is not None and review.decision is Decision.REJECT
 
 
-async def _refuse_damage(sequencer: Sequencer, data_dir: Path) -> None:
-    """SQLite notices only the damage that a query meets, and a damaged index can hide a NOK.
-
-    The check reads the whole database, so it runs beside the cell, on a connection of its own.
-    """
-    with Records.open(data_dir) as records:
-        try:
-            # Twice, since a read that fails once is no damage.
-            problem = await _first_problem(records) and await _first_problem(records)
-        finally:
-            records.database.interrupt()
-    if problem:
+async def _refuse_damage(sequencer: Sequencer, data_dir: Path, known: str | None) -> None:
+    """SQLite notices only the damage that a query meets. Reading it all goes on beside the cell."""
+    if problem := known or await _lasting_problem(data_dir, database_problems):
         fault = Fault("storage", problem, f"Stop the daemon. {RESTORE}")
         sequencer.command_guards.append(lambda _source: str(fault))
         sequencer.abort(fault)
 
 
-async def _first_problem(records: Records) -> str | None:
-    return await asyncio.to_thread(next, database_problems(records), None)
+async def _lasting_problem(data_dir: Path, check: Callable[[Records], Iterator[str]]) -> str | None:
+    """On a connection of its own, and twice, since a read that fails once is no damage."""
+    with Records.open(data_dir) as records:
+        try:
+            problem = await asyncio.to_thread(next, check(records), None)
+            return problem and await asyncio.to_thread(next, check(records), None)
+        finally:
+            records.database.interrupt()

@@ -1,6 +1,6 @@
 """Finds damage in a data folder or a backup, without changing it or stopping the daemon."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from cell.records.errors import StorageError
@@ -12,14 +12,25 @@ from cell.records.record import Record
 from cell.records.setups import NO_BUNDLE, holds_bundle, load_setup
 
 _SETUPS_IN_USE = "SELECT id FROM setups WHERE EXISTS (SELECT 1 FROM starts WHERE setup_id = id)"
+_ORPHANS = """
+SELECT DISTINCT 'rows of ' || "table" || ' refer to missing ' || parent
+FROM pragma_foreign_key_check
+"""
+
+
+def table_problems(records: Records, tables: Iterable[str]) -> Iterator[str]:
+    """Of some tables and their indexes, which is far quicker than checking the whole."""
+    return _problems(records, [f"PRAGMA integrity_check({table})" for table in tables])
 
 
 def database_problems(records: Records) -> Iterator[str]:
+    return _problems(records, ["PRAGMA integrity_check", _ORPHANS])
+
+
+def _problems(records: Records, checks: list[str]) -> Iterator[str]:
     try:
         with records.database.reading() as sql:
-            found = [line for (line,) in sql.execute("PRAGMA integrity_check") if line != "ok"]
-            orphans = sql.execute('SELECT DISTINCT "table", parent FROM pragma_foreign_key_check')
-            found += [f"rows of {table} refer to missing {parent}" for table, parent in orphans]
+            found = [line for check in checks for (line,) in sql.execute(check) if line != "ok"]
     except StorageError as error:
         found = [error.problem]
     yield from (f"The database is damaged: {line}" for line in found)

@@ -142,7 +142,7 @@ class Promises(Witness):
         for number, side in enumerate(recipe.sides):
             stations = [(recipe.load_pose, recipe.placement.light.shots())]
             for at, shots in [*stations, *((view, recipe.shots()) for view in side.views)]:
-                scene = {"code": record.part_id, "side": number, "flaw": None}
+                scene = {"code": record.part_id, "side": number, "flaw": None, "spoilt": []}
                 scene["pose"] = [*at.joints_deg[:2], at.table_deg]
                 due += [scene | {"light": [s.pattern == WHITE, sorted(s.lamps)]} for s in shots]
         captures = StoredInspection.load(self.stored, record).captures()

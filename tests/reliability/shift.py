@@ -11,6 +11,7 @@ from cell.machine.states import HALTED, State
 from cell.records.errors import StorageError
 from cell.records.record import Decision
 from cell.records.reviews import Reviews
+from drivers.camera.interface import FrameLostError
 from drivers.panel.interface import Button
 from tests.reliability.plant import plant_running
 from tests.reliability.promises import REACTION_S
@@ -43,6 +44,9 @@ class Shift:
             self.open_door: 2,
             self.emergency_stop: 1,
             self.device_fault: 5,
+            self.spoil_frames: 2,
+            self.lose_frame: 1,
+            self.take_part: 1,
             self.lose_home: 0.5,
             self.kill_models: 1,
             self.disk_fault: 3,
@@ -60,6 +64,7 @@ class Shift:
                     self.disturbances.update([disturb.__name__, self._plant.state.name])
                     disturbing.create_task(disturb())
             operator.cancel()
+        self._plant.calls.on_call = lambda _number, _name: None
         self._cell.set_door(closed=True)
 
     async def retest_suspects(self):
@@ -132,6 +137,22 @@ class Shift:
         await self._a_while()
         self._cell.clear(fault)
 
+    async def spoil_frames(self):
+        self._cell.inject(fault := self._rng.choice(["capped_lens", "capped_lens", "lens_dirt"]))
+        await self._a_while()
+        self._cell.clear(fault)
+
+    async def lose_frame(self):
+        def lose(_number, name):
+            if name == "camera.capture" and next(losses, False):
+                raise FrameLostError("camera", "answered with a lost frame", "Expose it again")
+
+        losses = iter([True] * self._rng.choice([1, 1, 2]))
+        self._plant.calls.on_call = lose
+
+    async def take_part(self):
+        self._cell.remove_part()
+
     async def lose_home(self):
         self._cell.inject("table_not_homed")
 
@@ -179,6 +200,7 @@ async def work_shift(seed, before=None):
         await plant.pass_a_part()
         await plant.settle_accounts()
         verdicts = Counter(record.verdict.value for record in plant.records)
+        verdicts.update(filter(None, (record.outcome.error_code for record in plant.records)))
     events = [(entry["event"], entry.get("state"), entry.get("code")) for entry in plant.log]
     trace = [events, list(plant.cell.log), plant.calls.count, list(plant.mes.accepted)]
     return trace, shift.disturbances + verdicts

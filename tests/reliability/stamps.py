@@ -34,11 +34,12 @@ class Stamper:
             "code": piece and piece.code,
             "side": subject.side,
             "flaw": piece and piece.flaws[subject.side],
+            "spoilt": sorted(subject.faults & {"capped_lens", "lens_dirt"}),
             "pose": [round(angle) for angle in (*exposure.joints_deg[:2], exposure.table_deg)],
             "light": [exposure.pattern == WHITE, sorted(exposure.lamps)],
         }
-        pixels = np.frombuffer(json.dumps(stamp).encode().ljust(128), np.uint8)
-        return Frame(pixels.reshape(4, 32), PixelFormat.MONO8, 0)
+        pixels = np.frombuffer(json.dumps(stamp).encode().ljust(160), np.uint8)
+        return Frame(pixels.reshape(5, 32), PixelFormat.MONO8, 0)
 
 
 def stamp_of(frame):
@@ -49,18 +50,23 @@ class StampInspector:
     """Blind to a wrong side, pose or light and to a missing view, so that the witness sees them."""
 
     def __init__(self):
-        self.defects, self._views = (), 0
+        self.defects, self._views, self._dirty = (), 0, False
 
     def add(self, capture):
         stamp = stamp_of(next(iter(capture.frames.values())))
         if stamp["code"] is None:
             raise CannotInspect("part_missing", "The fixture is empty", "Load a part")
+        if "capped_lens" in stamp["spoilt"]:
+            raise CannotInspect("dark", "The frame is dark", "Check the lens cap")
+        self._dirty |= bool(stamp["spoilt"])
         self._views += capture.view is not None
         if capture.view and stamp["flaw"] and capture.side not in [d.face for d in self.defects]:
             place, verdict = (1.0, 2.0, 7.0, "mm", None, None), Verdict(stamp["flaw"])
             self.defects += (Finding(capture.side, "scratch", 1.0, *place, "white", verdict, ""),)
 
     def finish(self):
+        if self._dirty:
+            raise CannotInspect("model_failed", "Nothing could be made out", "Clean the lens")
         verdicts = [Verdict.OK, *(defect.verdict for defect in self.defects)]
         verdict = Verdict.NOK if Verdict.NOK in verdicts else verdicts[-1]
         reason = f"Judged {self._views} views"

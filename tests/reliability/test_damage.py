@@ -132,8 +132,10 @@ def test_a_flipped_bit_that_hides_a_rejection_is_found(rejected_part, tmp_path, 
         query = "SELECT rootpage FROM sqlite_schema WHERE name = 'inspections_by_part'"
         (page,) = sql.execute(query).fetchone()
     offset = path.read_bytes().index(b"P-1", (page - 1) * _PAGE_BYTES, page * _PAGE_BYTES)
-    assert damage_database(rejected_part, tmp_path / "copy", offset, b"P-3") == "storage"
+    # In a large database, the check of the whole is still running when the first part comes.
     monkeypatch.setattr(record_watch, "database_problems", lambda _: iter(()))
+    assert damage_database(rejected_part, tmp_path / "copy", offset, b"P-3") == "storage"
+    monkeypatch.setattr(record_watch, "table_problems", lambda *_, **__: iter(()))
     with pytest.raises(AssertionError, match="OK"):
         damage_database(rejected_part, tmp_path / "unchecked", offset, b"P-3")
 

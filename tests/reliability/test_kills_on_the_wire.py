@@ -25,6 +25,12 @@ def is_running(pid):
         return False
 
 
+def identity(pid):
+    """Every reset replaces some of the children, so their libraries name those."""
+    libraries = Path("/proc", str(pid), "maps").read_text()
+    return next((name for name in ("libaravis", "pygame", "rtde") if name in libraries), pid)
+
+
 def test_the_daemon_s_death_stops_the_axes_and_ends_its_children(serve):
     rig = serve()
     with operating(rig, *SETTINGS, "--set=arm.speed_deg_s=4") as station:
@@ -48,7 +54,9 @@ def test_the_daemon_s_death_stops_the_axes_and_ends_its_children(serve):
 def test_each_child_s_death_is_named_and_a_reset_replaces_it(serve):
     rig, codes = serve(), []
     with operating(rig, *SETTINGS, "--set=arm.speed_deg_s=15") as station:
-        for child in children_of(station.daemon.process.pid):
+        daemon = station.daemon.process.pid
+        for victim in [identity(child) for child in children_of(daemon)]:
+            (child,) = [child for child in children_of(daemon) if identity(child) == victim]
             station.under_way()
             os.kill(child, signal.SIGKILL)
             part = station.outcome("ABORTED")

@@ -39,6 +39,13 @@ FAULTS = {
     PANEL: [*_ANY_PART, "frozen_lcd", "dark_lcd", "slow_lcd", "dead_lcd_patch"],
     PLATE: [*_ANY_PART, "dead_lamps", "dead_corner_lamp"],
 }
+_FRAME_CHECKS = {
+    *("placement_exposure", "part_missing", "wrong_part", "part_misplaced"),
+    *("dark", "saturated", "wrong_light", "blurred", "view_misaligned"),
+}
+_NAMED = {"stale_frame": {"camera"}, "stuck_table": {"turntable"}, "dead_corner_lamp": {"lamp"}}
+_NAMED |= {"lens_dirt": {None}, "dead_lcd_patch": {None}}
+"""None is an area left uncovered."""
 _QUICK = {(PANEL, "frozen_lcd", 0), (PLATE, "dead_corner_lamp", 0), (PLATE, "knocked_camera", 0)}
 
 
@@ -150,6 +157,7 @@ async def test_a_fault_from_the_start_or_in_the_last_views_never_gives_ok(
         record = await cell.inspect(good(part_type))
     print(f"{part_type} {fault} after {views_before}: {record.outcome.error_code or 'uncovered'}")
     assert record.verdict == "ERROR"
+    assert record.outcome.error_code in _NAMED.get(fault, _FRAME_CHECKS)
 
 
 @pytest.mark.acceptance

@@ -36,6 +36,7 @@ def test_ten_thousand_shifts():
     batches = [range(first, first + 250) for first in range(0, 10_000, 250)]
     counts = in_batches("shifts", batches, work_shifts)
     assert min(counts[state.name] for state in State) >= 50
+    assert min(counts[code] for code in ("dark", "no_part", "daemon_died", "storage")) >= 20
 
 
 def test_one_seed_gives_one_trace():

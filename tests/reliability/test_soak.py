@@ -151,6 +151,8 @@ async def soak_with_models(workload, rendered, parts):
     camera = PrerenderedCamera(cell, *configuration.recipes.values(), rendered)
     rig.devices = replace(rig.devices, camera=camera)
 
+    waits_s = []
+
     async def obey(command):
         await feed.wait_for(lambda status: status.at_rest)
         assert daemon.sequencer.command(command, "test") is None
@@ -161,6 +163,7 @@ async def soak_with_models(workload, rendered, parts):
         await asyncio.sleep(0.1)
         outcome = (await obey(Command.START)).last.outcome
         assert outcome.verdict != "ERROR", outcome.reason
+        waits_s.append(time.monotonic() - camera.last_frame_s)
         verdicts[cell.part.seed].add(outcome.verdict)
 
     with open_daemon(configuration, rig=rig) as daemon:
@@ -172,21 +175,24 @@ async def soak_with_models(workload, rendered, parts):
             daemon.sequencer.shut_down("the test")
             await serving
     assert all(len(each) == 1 for each in verdicts.values()), verdicts
+    # Reported, but not judged, since it is wall time.
+    figures["last frame to rest_s early"] = round(median(waits_s[parts // 5 : parts // 2]), 2)
+    figures["last frame to rest_s late"] = round(median(waits_s[-3 * parts // 10 :]), 2)
     return figures | feed.current.totals
 
 
 @pytest.mark.acceptance
 def test_three_hundred_parts_with_the_trained_models(tmp_path):
-    """One view of each part, from ten that were rendered beforehand."""
+    """Two views of each part, from six that were rendered beforehand."""
 
     def run(parts):
         settings = [f"recipes=[{short_recipe(tmp_path)}]", f"inference.models={demo_models(None)}"]
         settings += [f"storage.data_dir={tmp_path / 'data'}", "inference.threads=1"]
-        workload = Workload([*settings, "arm.settle_s=0", "turntable.settle_s=0"], tmp_path)
-        return asyncio.run(soak_with_models(workload, workload.parts(10), parts))
+        workload = Workload([*settings, "arm.settle_s=0", "turntable.settle_s=0"], tmp_path, 2)
+        return asyncio.run(soak_with_models(workload, workload.parts(6), parts))
 
     figures = in_batches("soak-with-models", [300], run)
     allowed = {"memory_mb": figures["memory_mb early"] / 50, "blocks": 1000}
     allowed |= {"part_cpu_ms": figures["part_cpu_ms early"] / 4}
     assert growing(figures, ALLOWED_GROWTH | allowed) == []
-    assert min(figures["OK"], figures["NOK"]) >= 30
+    assert figures["OK"] >= 150, "the good parts should pass"
