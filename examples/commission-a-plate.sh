@@ -53,7 +53,8 @@ calibrate() {
 
 plan() {
     cell plan "$mesh" --units mm --config cell.yaml --like like.yaml --out plate.yaml \
-        --models bundle --exclude '*=rounded edges, which are inspected by eye'
+        --models bundle --exclude 'curved-*=rounded edges, which are inspected by eye' \
+        --exclude 'narrow=the floor of a counterbore'
 }
 
 collect() {

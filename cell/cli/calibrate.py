@@ -231,13 +231,19 @@ def check(
     """Tell from four views of the target whether the camera has been knocked. Moves."""
     from cell.cli import calibrate_steps as steps
     from cell.commissioning.calibration.quick_check import calibrated_target, check_calibration
+    from cell.commissioning.calibration.report import BoardNotSeenError, unmet
 
     with steps.refusing_bad_input():
         steps.require_positive(max_error_px=most_px)
         site = steps.Site(config, overrides, distance_mm, stations, lamps)
         board = calibrated_target(site.calibration).board
-        report = site.tour(board, lambda tour: check_calibration(tour, most_px), yes)
-        site.note_check(report)
+        try:
+            report = site.tour(board, lambda tour: check_calibration(tour, most_px), yes)
+        except BoardNotSeenError as error:
+            # A hard enough knock turns the camera away from the target.
+            site.note_check([str(error)])
+            raise
+        site.note_check(unmet(report.criteria))
         steps.judge("check", report, picture)
         steps.show(report.figures, as_json)
 

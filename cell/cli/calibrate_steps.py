@@ -179,9 +179,9 @@ class Site:
             yes,
         )
 
-    def note_check(self, report: Report) -> None:
-        revisions.note_check(self.file, unmet(report.criteria), datetime.now().astimezone())
-        if not report.passed:
+    def note_check(self, problems: list[str]) -> None:
+        revisions.note_check(self.file, problems, datetime.now().astimezone())
+        if problems:
             tell("The daemon will not start until the cell passes this check or is calibrated.")
 
 

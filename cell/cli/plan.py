@@ -90,7 +90,9 @@ def plan(
     try:
         with refusing(ConfigError, PlanError, OSError):
             settings, calibration = calibrated_cell(config, overrides)
+            like = like or (out if out.exists() else None)
             example = _example(like, settings, limits or [], min_views)
+            require_sound(settings, calibration, example)
             bundle = models.resolve() if models else example.models
             example = example.model_copy(update={"name": out.stem, "models": bundle})
             reasons, cad = _reasons(exclusions or []), None
@@ -107,6 +109,8 @@ def plan(
             planned = make_plan(
                 Request(shape, example, both_sides, reasons, at_focus), settings, calibration, tell
             )
+            if like and like.resolve() == out.resolve():
+                _require_zones_kept(example, planned.recipe)
             draw_coverage(planned).save(picture)
             for text in [] if as_json else describe(planned):
                 print("\n".join(map(printable, text.split("\n"))))
@@ -114,7 +118,8 @@ def plan(
                 names = ", ".join(gap.name for gap in planned.unexcused)
                 refuse(
                     f"no recipe was written, because {names} cannot be inspected. Look at"
-                    f" {picture}, then accept each with --exclude 'NAME=reason' (NAME may hold *)"
+                    f" {picture}, then accept each with --exclude 'NAME=reason'. NAME may"
+                    " hold *, except for a flat face or over a tenth of one"
                 )
             recipe = planned.recipe.model_copy(update={"cad": cad})
             earlier = write_recipe(
@@ -144,6 +149,24 @@ def calibrated_cell(config: Path, overrides: list[str] | None) -> "tuple[Setting
     if settings.calibration is None:
         refuse(f"{config} names no calibration. Calibrate the cell first")
     return settings, load_document(settings.calibration, Calibration)
+
+
+def require_sound(settings: "Settings", calibration: "Calibration", recipe: "Recipe") -> None:
+    """Clearances rest on the calibration."""
+    from cell.configuration.calibration_standing import objections
+
+    for objection in objections(settings, calibration, [recipe]):
+        refuse(f"{settings.calibration} {objection}")
+
+
+def _require_zones_kept(earlier: "Recipe", recipe: "Recipe") -> None:
+    names = {face.name for face in recipe.faces()}
+    for face in earlier.faces():
+        if face.name not in names and any(zone.limits for zone in face.zones):
+            refuse(
+                f"the new plan has no face {face.name}, so the limits of its zones would be lost."
+                f" Rename it to one of {', '.join(sorted(names))}, or delete its zones"
+            )
 
 
 def _example(

@@ -31,13 +31,14 @@ def qualify(
     from cell.cli import trials
     from cell.cli.review import system_account
     from cell.cli.step_report import conclude, require_writable
+    from cell.cli.verdict_text import printable
     from cell.commissioning.calibration.report import Report
     from cell.commissioning.qualification.drift import qualified_ranges
     from cell.commissioning.qualification.fingerprint import fingerprint_of, hash_of
     from cell.commissioning.qualification.known_parts import read_known_parts, require_unseen
     from cell.commissioning.qualification.ledger import Qualified
     from cell.commissioning.qualification.picture import tiles_of
-    from cell.commissioning.qualification.study import Study, running_order
+    from cell.commissioning.qualification.study import Study, missed_parts, running_order
     from cell.daemon.storage import local_time
     from cell.daemon.trial import Trial, camera_of
     from cell.daemon.trial_daemon import open_trials
@@ -66,7 +67,23 @@ def qualify(
             tell(
                 f"{len(parts)} parts, {wanted.runs} runs each; {len(trial.records)} runs are done."
             )
-            trials.run_trial(trials.judging(configuration, recipe, bundle), store, trial)
+            try:
+                trials.run_trial(trials.judging(configuration, recipe, bundle), store, trial)
+            finally:
+                # One miss settles it, however the list is changed before the next attempt.
+                if not trial.done and (missed := missed_parts(parts, trial.records)):
+                    failure = Qualified(
+                        recipe=recipe.name,
+                        fingerprint=dict(fingerprint),
+                        passed=False,
+                        problems=[f"Defective parts that passed: {', '.join(missed)}"],
+                        camera=camera_of(trial.records),
+                        runs=[record.id for record in trial.records],
+                        figures={"misses": {"count": len(missed)}},
+                        ranges={},
+                    )
+                    ledger.append(failure, system_account(), local_time())
+                    tell(printable(f"It is recorded as failed. {failure.problems[0]}"))
             study = Study(parts, trial.records)
             criteria, good = study.criteria(wanted), {each.part.part_id for each in study.good}
             entry = Qualified(

@@ -26,7 +26,7 @@ def teach(
     from pydantic import ValidationError
 
     from cell.cli.attending import attend
-    from cell.cli.plan import calibrated_cell
+    from cell.cli.plan import calibrated_cell, require_sound
     from cell.commissioning.attended import AttendedSession
     from cell.commissioning.planning.errors import PlanError
     from cell.commissioning.planning.recipe_file import write_recipe
@@ -40,6 +40,7 @@ def teach(
         with refusing(ConfigError, DeviceError, PlanError, OSError):
             settings, calibration = calibrated_cell(config, overrides)
             recipe = load_document(recipe_file, Recipe)
+            require_sound(settings, calibration, recipe)
             lesson = Lesson(recipe, recipe_file, settings, calibration, name, face, after)
             station = attend(Rig(settings, calibration), AttendedSession.position).station
             if settings.turntable and station.table_deg is None:

@@ -8,6 +8,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
+from cell.commissioning.planning.errors import PlanError
+from cell.commissioning.planning.paths import require_clear_paths
 from cell.commissioning.qualification.clearance import clearance_of
 from cell.commissioning.qualification.fingerprint import fingerprint_of
 from cell.commissioning.qualification.ledger import History, Ledger
@@ -55,7 +57,22 @@ async def check_cell(path: Path, overrides: Iterable[str]) -> list[Finding]:
         devices = Rig(settings, configuration.calibration if configuration else None).devices
     except (ConfigError, DeviceError):
         return findings  # Loading the configuration has reported these.
+    findings += _paths(configuration) if configuration else ()
     return findings + await _Checkup(devices, configuration).run()
+
+
+def _paths(configuration: Configuration) -> Iterator[Finding]:
+    """An obstacle may have been declared, or the table moved, since a recipe was planned."""
+    settings, calibration = configuration.settings, configuration.calibration
+    if not (settings.arm and calibration and calibration.camera.mount == "flange"):
+        return
+    for file, recipe in zip(settings.recipes, configuration.recipes.values(), strict=True):
+        if all(side.has_geometry for side in recipe.sides):
+            try:
+                require_clear_paths(recipe, file, settings, calibration)
+                yield Finding("path", True, f"recipe {recipe.name} keeps its clearance")
+            except PlanError as error:
+                yield Finding("path", False, f"Recipe {recipe.name}: {error}")
 
 
 class _Checkup:

@@ -24,6 +24,8 @@ class Trial:
     """None stands for any part."""
     retries: int = 0
     """How often a part is asked for again when its frames are unusable."""
+    settled_by: Callable[[Record], bool] = lambda _: False
+    """A run after which the others could change nothing."""
     records: list[Record] = field(default_factory=list)
     """The runs that count."""
     _retried: int = 0
@@ -31,7 +33,7 @@ class Trial:
 
     @property
     def done(self) -> bool:
-        return len(self.records) >= len(self.part_ids)
+        return len(self.records) >= len(self.part_ids) or any(map(self.settled_by, self.records))
 
     @property
     def wanted(self) -> str | None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from cell.commissioning.attended import AttendedSession
 from cell.commissioning.calibration.boards import CharucoFinder
-from cell.commissioning.calibration.report import CalibrationError, Progress
+from cell.commissioning.calibration.report import BoardNotSeenError, CalibrationError, Progress
 from cell.commissioning.calibration.sightings import Sighting, mount_from_base, sight
 from cell.commissioning.calibration.tour import Aim, TaughtStations, plan_tour
 from cell.configuration.calibration import Board, Calibration
@@ -63,7 +63,7 @@ class Tour:
         progress: Progress,
     ) -> None:
         self.session, self.calibration, self.progress = session, calibration, progress
-        self._options = options
+        self._options, self.taught = options, options.taught
         self._way_back: list[Station] = []
         self.exposure_us = 10_000.0
         if calibration.camera.mount == "flange" and session.devices.arm is None:
@@ -115,7 +115,7 @@ class Tour:
             self.progress(f"{number}/{len(stations)}: {found}")
             misses = 0 if sighting else misses + 1
             if misses == min(_MOST_MISSES_IN_A_ROW, len(stations)):
-                raise CalibrationError(
+                raise BoardNotSeenError(
                     f"The camera does not see a {finder.description}. Check that it lies in the"
                     " middle of the table, and the focus, the light and the nominal poses"
                 )

@@ -14,9 +14,11 @@ from cell.commissioning.calibration.report import CalibrationError, Criterion, R
 from cell.commissioning.calibration.sightings import Sighting
 from cell.commissioning.calibration.tour import Aim
 from cell.configuration.calibration import Calibration, Target
+from cell.configuration.recipe import Station
 
 _AIMS = [Aim((0, 0), 0, 1, (0.35 * (-1) ** n, 0), 90 * n) for n in range(4)]
 """Off centre, or a camera turned about its own axis would look like a turned target."""
+_FEWEST_STATIONS, _LEAST_SPAN_DEG = 3, 45
 _REMEDY = (
     "If the target lay as it did for the calibration, the camera, lens or table has moved. Tighten"
     " it, calibrate again, and review the parts passed since the last good check"
@@ -31,9 +33,25 @@ def calibrated_target(calibration: Calibration) -> Target:
 
 async def check_calibration(tour: Tour, most_px: float) -> Report:
     target = calibrated_target(tour.calibration)
+    if tour.taught:
+        _require_variety(tour.taught)
     async with tour.under_way(LAY_THE_TARGET, _AIMS, target.height_mm) as stations:
         sightings = await tour.sight_board(stations, target.board)
     return judge_sightings(sightings, len(stations), tour.calibration, most_px)
+
+
+def _require_variety(stations: Sequence[Station]) -> None:
+    """From one place, a knocked camera looks like a target that lies elsewhere."""
+    spans_deg = [
+        np.ptp(angles_deg, axis=0).max()
+        for axis in ("joints_deg", "table_deg")
+        if (angles_deg := [deg for each in stations if (deg := getattr(each, axis)) is not None])
+    ]
+    if len(set(stations)) < _FEWEST_STATIONS or max(spans_deg, default=0) < _LEAST_SPAN_DEG:
+        raise CalibrationError(
+            f"The check needs {_FEWEST_STATIONS} different stations, between which the table or a"
+            f" joint turns by {_LEAST_SPAN_DEG}° or more. Add some to --stations"
+        )
 
 
 def judge_sightings(

@@ -13,6 +13,10 @@ class CalibrationError(ValueError):
     """Input from which no answer can be trusted. The message names the cause and the remedy."""
 
 
+class BoardNotSeenError(CalibrationError):
+    pass
+
+
 @dataclass(frozen=True)
 class Criterion:
     name: str

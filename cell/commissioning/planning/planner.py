@@ -35,6 +35,8 @@ from cell.configuration.recipe import Omission, Placement, Recipe, RecipeView, S
 from cell.configuration.settings import Settings
 
 _MOST_FACES = 32
+_SLIGHT_SHARE = 0.1
+"""More of a flat face than this is not given up by a pattern."""
 _UNREACHABLE = "unreachable"
 _OUT_OF_REACH = "hidden by the part, or the head has no room to see it"
 _INHERITED = {"finish", "edge_margin_mm", "limits", "min_views"}
@@ -50,6 +52,9 @@ class Request:
     """Reasons, by a surface's name or a pattern with * and ?."""
     at_focus: bool = False
     """Keeps every view at the focused distance, though it takes more of them."""
+
+    def names(self, name: str) -> bool:
+        return name in map(str.lower, self.exclusions)
 
     def reason(self, name: str) -> str | None:
         """A name in full comes before a pattern."""
@@ -147,7 +152,7 @@ class _Planner:
         for surface in self._surfaces:
             reason = self._request.reason(surface.name)
             # A pattern excuses what cannot be inspected. A sound face must be named in full.
-            is_named = surface.name in map(str.lower, self._request.exclusions)
+            is_named = self._request.names(surface.name)
             if surface.face and surface.side is not None and not is_named:
                 face = self._with_rules(surface.face)
                 wanted[surface.side].append((face, coarsest_pixel_mm(face, self._stages[0].optics)))
@@ -290,7 +295,8 @@ class _Planner:
         if uncovered.is_empty:
             return face
         name = f"{face.name}-{_UNREACHABLE}"
-        reason = self._request.reason(name)
+        is_slight = uncovered.area <= _SLIGHT_SHARE * face.inspected().area
+        reason = self._request.reason(name) if is_slight or self._request.names(name) else None
         zones = [
             Zone(
                 name=f"{_UNREACHABLE}-{n}",

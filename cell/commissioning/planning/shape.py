@@ -100,6 +100,10 @@ def read_shape(path: Path, lie: Lie) -> Shape:
         )
     mesh.vertices = mesh.vertices * MM_PER_UNIT[lie.units]
     mesh.merge_vertices(merge_tex=True, merge_norm=True, digits_vertex=4)
+    if not mesh.is_winding_consistent:
+        raise PlanError(
+            f"Some triangles of {path.name} face inwards. Repair it, or export it again"
+        )
     corners = np.array(mesh.faces)
     corners = corners[(corners != np.roll(corners, 1, axis=1)).all(axis=1)]
     vertices_mm = carry(Pose(rotation_deg=_ROTATIONS_UP_DEG[lie.up]).matrix(), mesh.vertices)

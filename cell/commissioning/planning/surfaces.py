@@ -84,6 +84,11 @@ def find_surfaces(lying: Sequence[Shape]) -> list[Surface]:
     for triangles in _flat_pieces(shape):
         side = _open_side(lying, triangles)
         if side is None:
+            if not shape.is_sheet and _open_side(lying, triangles, behind=True) is not None:
+                raise PlanError(
+                    f"The flat face around {_pose_of(shape, triangles).position_mm} mm shows only"
+                    " its back. Repair the mesh, or export it as a closed solid"
+                )
             left[triangles] = False
             unseen.append(triangles)
             continue
@@ -184,7 +189,7 @@ def _unflatness(shape: Shape, triangles: Array) -> tuple[float, float]:
     return float(np.ptp(points_mm @ normal)) / 2, math.degrees(math.sqrt(lean))
 
 
-def _open_side(lying: Sequence[Shape], triangles: Array) -> int | None:
+def _open_side(lying: Sequence[Shape], triangles: Array, behind: bool = False) -> int | None:
     """The side on which the most lines of sight reach these triangles from above the table."""
     running_mm2 = np.cumsum(lying[0].areas_mm2[triangles])
     marks_mm2 = (np.arange(_OPENNESS_SAMPLES) + 0.5) / _OPENNESS_SAMPLES * running_mm2[-1]
@@ -192,7 +197,7 @@ def _open_side(lying: Sequence[Shape], triangles: Array) -> int | None:
     weights = np.random.default_rng(0).dirichlet((1, 1, 1), _OPENNESS_SAMPLES)
     directions, sights = upward_directions(), []
     for shape in lying:
-        normals = shape.normals[sample]
+        normals = shape.normals[sample] * (-1 if behind else 1)
         starts_mm = np.einsum("nk,nkc->nc", weights, shape.triangles_mm[sample]) + 0.05 * normals
         free = ~shape.blocks(starts_mm[:, None], directions) & (normals @ directions.T > 0.3)
         sights.append(int(free.sum()))

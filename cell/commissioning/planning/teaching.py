@@ -6,15 +6,14 @@ from pathlib import Path
 from cell.commissioning.planning.detectability import coarsest_pixel_mm
 from cell.commissioning.planning.detours import find_way
 from cell.commissioning.planning.errors import PlanError
+from cell.commissioning.planning.paths import shape_of
 from cell.commissioning.planning.planner import recipe_view
-from cell.commissioning.planning.shape import Shape, read_shape, sheets_of
 from cell.commissioning.planning.sight import footprint, hidden_area
 from cell.commissioning.planning.stage import Stage
 from cell.commissioning.planning.timing import cycle_s
 from cell.configuration.calibration import Calibration
 from cell.configuration.recipe import Recipe, RecipeView, Side, Station
 from cell.configuration.settings import Settings
-from cell.records.durable import sha256
 
 _LEAST_SEEN_MM = 10
 
@@ -60,7 +59,7 @@ class Lesson:
             self._place = [view.name for view in self._others].index(after) + 1
         else:
             raise PlanError(f"--after must name another view of this side: {', '.join(names)}")
-        shape = _shape(recipe, recipe_file, self._number)
+        shape = shape_of(recipe, recipe_file, self._number)
         self._stage = Stage(settings, calibration, shape, recipe.placement)
         self._pixel_mm = coarsest_pixel_mm(self._face, self._stage.optics)
 
@@ -117,13 +116,3 @@ class Lesson:
         ]
         changes = {"views": joined, "return_via": vias[-1]}
         return Side.model_validate(side.model_dump(exclude_unset=True) | changes), waypoints
-
-
-def _shape(recipe: Recipe, recipe_file: Path, side: int) -> Shape:
-    if recipe.cad is None:
-        return sheets_of(recipe.sides[side].faces)
-    file = recipe.cad.path(recipe_file)
-    shape = read_shape(file, recipe.cad)
-    if sha256(file.read_bytes()) != recipe.cad.sha256:
-        raise PlanError(f"{file} has changed since the recipe was planned. Plan it again")
-    return shape.turned_over() if side else shape

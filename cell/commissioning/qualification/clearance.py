@@ -43,7 +43,7 @@ def clearance_of(
 ) -> Clearance:
     """`camera` is None where nobody has asked it."""
     counting = [each for each in history.qualifications if vouches_for(each.camera, camera)]
-    latest = next((each for each in counting if each.fingerprint == fingerprint), None)
+    latest = next((each for each in counting if _speaks_for(each, fingerprint)), None)
     why = None
     if latest and not latest.passed:
         why = f"failed its qualification ({latest.problems[0]})"
@@ -60,6 +60,12 @@ def clearance_of(
         _unchecked(recipe, fingerprint, history, camera, shifts, now),
         _in_force(history.override, fingerprint, max(failures, default=0), now),
     )
+
+
+def _speaks_for(qualification: Qualified, fingerprint: Fingerprint) -> bool:
+    """A miss fails under any criteria."""
+    changed = changes(qualification.fingerprint, fingerprint)
+    return not changed or (changed == ["criteria"] and qualification.missed)
 
 
 def _unchecked(

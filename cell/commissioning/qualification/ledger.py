@@ -46,6 +46,11 @@ class Qualified(Tried):
     ranges: dict[str, tuple[float, float]]
     """Of what may drift."""
 
+    @property
+    def missed(self) -> bool:
+        misses = self.figures.get("misses")
+        return isinstance(misses, dict) and bool(misses["count"])
+
 
 class Checked(Tried):
     action = "reference_check"

@@ -21,8 +21,13 @@ _SIZES_MM = (0, 0.5, 1, 2, 5, 10, 20, 50, math.inf)
 
 def running_order(parts: Sequence[KnownPart], runs: int) -> list[str]:
     """Round after round, each shuffled, so that drift cannot pose as a property of some parts."""
-    rng, ids = random.Random(0), [part.part_id for part in parts]
+    rng, ids = random.Random(0), sorted(part.part_id for part in parts)
     return [part_id for _ in range(runs) for part_id in rng.sample(ids, len(ids))]
+
+
+def missed_parts(parts: Sequence[KnownPart], records: Sequence[Record]) -> list[str]:
+    passed = {record.part_id for record in records if record.judged is Verdict.OK}
+    return [part.part_id for part in parts if part.defect and part.part_id in passed]
 
 
 @dataclass(frozen=True)

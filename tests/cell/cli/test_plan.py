@@ -40,7 +40,7 @@ def test_no_recipe_is_written_until_all_that_is_uninspected_is_excluded(tmp_path
     out = tmp_path / "cap.yaml"
     walls = [f"--exclude={wall}=hidden in use" for wall in ("north", "south", "west")]
     command = ["plan", tmp_path / "cap.stl", "--units", "mm", "--out", out, *walls]
-    refused = cell(*command)
+    refused = cell(*command, "--exclude=e*=a whole face is not given up by a pattern")
     assert (refused.exit_code, out.exists()) == (2, False)
     assert "curved-1, east-unreachable cannot be inspected" in refused.stderr
     assert "Plan for cap: FAIL" in refused.stdout
@@ -104,6 +104,27 @@ def test_another_parts_excluded_zones_are_not_inherited_unasked(tmp_path):
     assert done.exit_code == 0, done.output
     assert load_document(tmp_path / "a.yaml", Recipe).faces()[0].zones == ()
     assert ("PASS" in done.stdout, "warning" in done.stderr) == (True, False)
+
+
+def test_planning_again_keeps_the_recipes_own_zones_and_reference_parts(tmp_path):
+    out = tmp_path / "a.yaml"
+    text = (CONFIG.parent / "recipes/painted-panel.yaml").read_text()
+    zone = "zones: [{name: z, centre_mm: [0, 0], diameter_mm: 9, limits: {scratch_length_mm: 4}}]"
+    text = text.replace("min_views: 2", zone)
+    text += "qualification: {reference_parts: [{part_id: A, verdict: NOK}]}"
+    out.write_text(text)
+    assert "would be lost" in cell("plan", "30x30", "--out", out, "--at-focus").stderr
+    out.write_text(text.replace("front", "top"))
+    assert cell("plan", "30x30", "--out", out, "--at-focus").exit_code == 0
+    recipe = load_document(out, Recipe)
+    assert (len(recipe.faces()[0].zones), len(recipe.qualification.reference_parts)) == (1, 1)
+
+
+def test_nothing_is_planned_on_a_calibration_that_failed_its_check(tmp_path):
+    file = shutil.copy(CONFIG.parent / "sim-calibration.yaml", tmp_path / "c.yaml")
+    (tmp_path / "c.yaml.failed-check").touch()
+    done = cell("plan", "30x30", "--out", tmp_path / "a.yaml", f"--set=calibration={file}")
+    assert (done.exit_code, "failed its last check" in done.stderr) == (2, True)
 
 
 def test_a_part_that_no_load_pose_shows_against_the_table_is_warned_of(tmp_path):

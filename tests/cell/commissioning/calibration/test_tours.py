@@ -154,6 +154,14 @@ def test_taught_stations_are_retraced_on_the_way_back(calibrated):
     assert visited == [first, second, third, second, first, PARKED_JOINTS_DEG]
 
 
+def test_the_check_is_refused_from_stations_that_could_not_show_a_knock(calibrated):
+    view, site = RECIPE.sides[0].views[1], Site(TRUE, board())
+    taught = [Station(joints_deg=view.joints_deg, table_deg=angle) for angle in (0, 5, 10)]
+    with pytest.raises(CalibrationError, match="45°"):
+        check(site, calibrated, taught=taught)
+    assert not site.motions
+
+
 def test_a_missing_target_ends_the_tour_early():
     site = Site(TRUE, None)
     with pytest.raises(CalibrationError, match="does not see a ChArUco board"):

@@ -5,14 +5,16 @@ from itertools import pairwise, permutations
 import numpy as np
 import pytest
 
+from cell.cli.plan import calibrated_cell
 from cell.commissioning.planning.detours import find_way
 from cell.commissioning.planning.errors import PlanError
 from cell.commissioning.planning.frames import rigid, shifted
+from cell.commissioning.planning.paths import require_clear_paths
 from cell.commissioning.planning.route import plan_route
 from cell.commissioning.planning.shape import rectangle
 from drivers.sim.optics import kinematics
 from drivers.sim.optics.rig import Rig
-from tests.cell.commissioning.planning.cells import PANEL, stage_of
+from tests.cell.commissioning.planning.cells import CONFIG, PANEL, stage_of
 from tests.cell.commissioning.planning.rendering import lcd_along
 
 SHEET = rectangle(300, 220, 20)
@@ -46,6 +48,13 @@ def test_the_example_recipes_path_is_clear():
     stage = stage_of(SHEET)
     path = map(stage.robot.posture, PANEL.path(PANEL.sides[0]))
     assert [stage.clearance.conflict(*move) for move in pairwise(path)] == [None] * 9
+
+
+def test_an_obstacle_declared_later_is_found_on_a_finished_path():
+    post = "workspace.obstacles=[{name: post, position_mm: [850, 0, 300], size_mm: [9, 9, 9]}]"
+    require_clear_paths(PANEL, CONFIG, *calibrated_cell(CONFIG, []))
+    with pytest.raises(PlanError, match="of post"):
+        require_clear_paths(PANEL, CONFIG, *calibrated_cell(CONFIG, [post]))
 
 
 def test_a_head_too_near_the_part_is_in_conflict():

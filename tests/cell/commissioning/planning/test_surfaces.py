@@ -2,13 +2,14 @@
 
 import numpy as np
 import pytest
+import trimesh
 
 from cell.commissioning.planning.errors import PlanError
 from cell.commissioning.planning.shape import read_shape
 from cell.commissioning.planning.surfaces import find_surfaces
 from cell.configuration.cad import Lie
 from tests.cell.commissioning.planning.cells import shape_of
-from tests.cell.commissioning.planning.meshes import cover, crowned, pocketed
+from tests.cell.commissioning.planning.meshes import bossed, cover, crowned, pocketed
 
 MM = Lie(units="mm")
 
@@ -52,6 +53,18 @@ def test_a_crowned_face_is_named_and_never_taken_as_flat(tmp_path, rise_mm, face
     (crown,) = [each for each in surfaces if each.name == "curved-1"]
     assert crown.area_mm2 == pytest.approx(24000, rel=0.01)
     assert "not flat" in crown.obstacle
+
+
+def test_a_face_that_is_turned_inwards_is_not_taken_for_the_underside(tmp_path):
+    mesh = bossed()
+    corners = np.array(mesh.faces)
+    corners[2:4] = corners[2:4, ::-1]
+    with pytest.raises(PlanError, match="face inwards"):
+        shape_of(trimesh.Trimesh(mesh.vertices, corners), tmp_path / "a.stl")
+    loose = mesh.submesh([[2, 3]])[0].apply_translation((0, 0, 5))
+    loose.invert()
+    with pytest.raises(PlanError, match="only its back"):
+        faces_of(shape_of(mesh + loose, tmp_path / "b.stl"))
 
 
 def test_a_crown_within_the_tolerance_is_flat(tmp_path):

@@ -86,11 +86,34 @@ def test_stopping_a_qualification_throws_no_bad_run_away(plant):
         if len(plant.judged_by) == 5:
             os.kill(os.getpid(), signal.SIGINT)
 
-    plant.verdicts, plant.before_verdict = {"SIM-bad-1": ["OK"]}, interrupt
+    plant.verdicts, plant.before_verdict = {"SIM-good-1": ["NOK"]}, interrupt
     assert "unfinished" in cell("qualify known.csv", status=1).stderr
     assert not audited("qualification")
+    header, *rows = Path("known.csv").read_text().splitlines()
+    Path("known.csv").write_text("\n".join([header, *rows[::-1]]))
     figures = told("qualify known.csv", status=1)
-    assert (figures["misses"]["count"], figures["runs"][:5]) == (1, [1, 2, 3, 4, 5])
+    assert (figures["false_rejects"]["count"], figures["runs"][:5]) == (1, [1, 2, 3, 4, 5])
+
+
+def test_a_miss_outlasts_a_stop_and_a_change_of_criteria(plant):
+    async def interrupt(_):
+        if len(plant.judged_by) == 8 + 5:
+            os.kill(os.getpid(), signal.SIGINT)
+
+    cell("qualify known.csv")
+    plant.write_recipe(qualification={"criteria": {"min_parts": 2, "runs": 3}})
+    plant.verdicts, plant.before_verdict = {"SIM-bad-1": ["OK"]}, interrupt
+    assert "recorded as failed" in cell("qualify known.csv", status=1).stderr
+    plant.write_recipe()
+    assert "passed: SIM-bad-1" in told("qualification")["refusal"]
+
+
+def test_a_reference_check_is_recorded_at_its_first_wrong_verdict(plant):
+    plant.write_recipe(REFERENCES[::-1])
+    plant.verdicts = {"SIM-bad-9": ["OK"]}
+    cell("reference", status=1)
+    (entry,) = audited("reference_check")
+    assert (entry.details["problems"], len(plant.judged_by)) == (["SIM-bad-9 was OK, not NOK"], 1)
 
 
 @pytest.mark.parametrize(
