@@ -185,7 +185,7 @@ def cell(
         after, report = site.tour(board, lambda tour: measure_layout(tour, laid, most_px), yes)
         steps.judge("cell", report, picture)
         steps.conclude("cell", report, as_json, site.file, after)
-        site.note_check(report)
+        site.note_check([])
 
 
 @calibrate.command()

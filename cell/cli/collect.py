@@ -50,6 +50,8 @@ def collect(
         configuration, recipe = trials.chosen_recipe(config, overrides, recipe_name)
         settings = configuration.settings
         listed = [part.part_id for part in read_known_parts(parts)] if parts else []
+        if count and settings.scanner is None:
+            tell("warning: these parts get no IDs of their own. Keep them out of qualifications")
         if out.resolve() == settings.storage.data_dir.resolve():
             refuse("--out is production's data folder. A collection needs one of its own")
         with (

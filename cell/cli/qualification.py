@@ -95,7 +95,11 @@ def override(
         bundle, now = trials.bundle_of(configuration, recipe, None), local_time()
         entry = Override(
             recipe=recipe.name,
-            fingerprint=dict(fingerprint_of(recipe, configuration.calibration, bundle.sha256)),
+            fingerprint=dict(
+                fingerprint_of(
+                    recipe, configuration.calibration, bundle.sha256, configuration.settings.camera
+                )
+            ),
             reason=reason.strip().encode(errors="replace").decode(),
             until=now + timedelta(hours=hours) if hours else None,
         )
@@ -172,7 +176,9 @@ def _clearance(
     from cell.commissioning.qualification.fingerprint import fingerprint_of
     from cell.daemon.storage import local_time
 
-    fingerprint = fingerprint_of(recipe, configuration.calibration, bundle.sha256)
+    fingerprint = fingerprint_of(
+        recipe, configuration.calibration, bundle.sha256, configuration.settings.camera
+    )
     shifts, history = configuration.settings.production.shifts, ledger.history(recipe.name)
     return clearance_of(recipe, fingerprint, history, None, shifts, local_time())
 

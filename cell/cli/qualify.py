@@ -56,7 +56,9 @@ def qualify(
             )
         bundle = trials.bundle_of(configuration, recipe, models)
         require_unseen(parts, bundle.manifest)
-        fingerprint = fingerprint_of(recipe, configuration.calibration, bundle.sha256)
+        fingerprint = fingerprint_of(
+            recipe, configuration.calibration, bundle.sha256, settings.camera
+        )
         order = running_order(parts, wanted.runs)
         with trials.cell_to_ourselves(settings) as ledger, open_trials(settings) as store:
             # Stopping and starting again goes on with the same runs, so none can be thrown away.
@@ -133,7 +135,9 @@ def reference(
         if trial.done:
             refuse(f"recipe {recipe.name} lists no qualification.reference_parts")
         bundle = trials.bundle_of(configuration, recipe, None)
-        fingerprint = fingerprint_of(recipe, configuration.calibration, bundle.sha256)
+        fingerprint = fingerprint_of(
+            recipe, configuration.calibration, bundle.sha256, settings.camera
+        )
         with trials.cell_to_ourselves(settings) as ledger, open_trials(settings) as store:
             trials.run_trial(trials.judging(configuration, recipe, bundle), store, trial)
             check = judge_check(recipe, fingerprint, trial.records)

@@ -131,7 +131,9 @@ class _Checkup:
                 yield Finding("qualification", False, str(error))
                 return
             bundle = configuration.bundles[name].sha256
-            fingerprint = fingerprint_of(recipe, configuration.calibration, bundle)
+            fingerprint = fingerprint_of(
+                recipe, configuration.calibration, bundle, self._settings.camera
+            )
             found = clearance_of(
                 recipe, fingerprint, history, camera, production.shifts, local_time()
             )

@@ -141,7 +141,7 @@ def open_daemon(
             gate.storage,
             switcher.recipes,
             switcher.simulated_models,
-            ProvenPaths(store.data_dir / PROVEN_PATHS),
+            ProvenPaths(store.data_dir / PROVEN_PATHS, settings, calibration),
         )
         Auditor(sequencer, audit)
         duties: tuple[Companion, ...] = ()

@@ -63,7 +63,7 @@ def open_trial_daemon(
         storage = TrialStorage(threaded, None, after_run)
         storage.trial = trial
         recipes = {name: setup.recipe} | dict(configuration.recipes)
-        paths = ProvenPaths(settings.storage.data_dir / PROVEN_PATHS)
+        paths = ProvenPaths(settings.storage.data_dir / PROVEN_PATHS, settings, calibration)
         sequencer = Sequencer(
             rig.devices, inference, storage, recipes, configuration.simulated_models, paths
         )

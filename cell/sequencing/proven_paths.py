@@ -6,7 +6,9 @@ from pathlib import Path
 
 import structlog
 
+from cell.configuration.calibration import Calibration
 from cell.configuration.recipe import Recipe, Side
+from cell.configuration.settings import Settings
 from cell.records import durable
 
 log = structlog.get_logger()
@@ -15,15 +17,20 @@ log = structlog.get_logger()
 class ProvenPaths:
     """One empty file for each, named by its hash. Losing a file costs one more slow cycle."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, settings: Settings, calibration: Calibration | None) -> None:
+        """A path is new among other obstacles, on other axes, or once anything has been moved."""
         self._folder = folder
+        self._cell = [
+            settings.model_dump(mode="json", include={"arm", "turntable", "workspace"}),
+            calibration and calibration.model_dump(mode="json"),
+        ]
         self._proven = {file.name for file in folder.glob("*")}
 
     def holds(self, recipe: Recipe, side: Side) -> bool:
-        return _fingerprint(recipe, side) in self._proven
+        return _fingerprint(recipe, side, self._cell) in self._proven
 
     async def add(self, recipe: Recipe, side: Side) -> None:
-        self._proven.add(fingerprint := _fingerprint(recipe, side))
+        self._proven.add(fingerprint := _fingerprint(recipe, side, self._cell))
         try:
             await asyncio.to_thread(self._write, fingerprint)
         except OSError as error:
@@ -34,10 +41,10 @@ class ProvenPaths:
         (self._folder / fingerprint).touch()
 
 
-def _fingerprint(recipe: Recipe, side: Side) -> str:
+def _fingerprint(recipe: Recipe, side: Side, cell: object) -> str:
     """Of the stations and the part's shape: a known path around another part is new too."""
     stations = [each.model_dump(include={"joints_deg", "table_deg"}) for each in recipe.path(side)]
-    faces = [face.model_dump(include={"pose", "outline"}) for face in side.faces]
+    faces = [face.model_dump(include={"pose", "outline", "islands"}) for face in side.faces]
     cad = recipe.cad and recipe.cad.model_dump(exclude={"file"})
-    content = json.loads(json.dumps([stations, faces, cad]), parse_int=float)
+    content = json.loads(json.dumps([stations, faces, cad, cell]), parse_int=float)
     return durable.sha256(json.dumps(content, sort_keys=True).encode())

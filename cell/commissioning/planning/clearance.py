@@ -127,7 +127,11 @@ class Clearance:
         return clear
 
     def conflict(self, start: Array, end: Array) -> str | None:
-        """What comes too near what, on the straight way between two postures."""
+        """What comes too near what, on the way between two postures, in either direction."""
+        lines = self._robot.ways_between(start, end)
+        return next(filter(None, (self._conflict_along(*line) for line in lines)), None)
+
+    def _conflict_along(self, start: Array, end: Array) -> str | None:
         rough = np.linspace(start, end, 17)
         # Most moves that fail do so plainly, which a few postures show.
         if found := self._conflict_among(rough[2::3]):
@@ -155,12 +159,12 @@ class Clearance:
         arm_mm, arm_radii_mm = points_mm[:, : len(self._limb)], self._arm_radii_mm
         names = np.concatenate([np.full(len(self._limb), "arm"), self._head_names])
         radii_mm = np.concatenate([arm_radii_mm, self._head_radii_mm])
+        on_table_mm = carry(inverse(self._robot.base_from_table(postures[:, 6])), points_mm)
+        yield names, "the part", self._from_part(on_table_mm) - radii_mm
         # The base stands where it was built, and the shoulder turns just above it.
         moving = np.append(self._limb != _BASE, np.ones(len(self._head_mm), bool))
         movers, points_mm, radii_mm = names[moving], points_mm[:, moving], radii_mm[moving]
-        on_table_mm = carry(inverse(self._robot.base_from_table(postures[:, 6])), points_mm)
-        yield movers, "the part", self._from_part(on_table_mm) - radii_mm
-        yield movers, "the table", self._from_table(on_table_mm) - radii_mm
+        yield movers, "the table", self._from_table(on_table_mm[:, moving]) - radii_mm
         yield movers, "the bench", points_mm[..., 2] - self._workspace.bench_height_mm - radii_mm
         for box in self._fixed:
             yield movers, box.name, box.distances_mm(points_mm) - radii_mm

@@ -14,6 +14,8 @@ from drivers.arm.ur_models import MODELS
 
 _TWISTS_DEG = (90, 0, 0, 90, -90, 0)
 _LIMIT_MARGIN_DEG = 1.0
+_HURRIED_SHARE = 0.15
+"""Of the time. The sequencer slows an axis to no less than a seventh of its pace."""
 
 
 class Robot:
@@ -103,6 +105,25 @@ class Robot:
                 ramp_s2 = np.maximum(ramp_s2, its_deg / axis.accel_deg_s2)
         at_speed_s = cruise_s + ramp_s2 / np.maximum(cruise_s, 1e-9)
         return np.where(cruise_s**2 > ramp_s2, at_speed_s, 2 * np.sqrt(ramp_s2))
+
+    def ways_between(self, start: Array, end: Array) -> list[tuple[Array, Array]]:
+        """The straight way and, where one axis has little to do, the two that enclose its real one.
+
+        The sequencer never slows an axis to a crawl, so that one arrives early.
+        """
+        is_table = np.arange(7) == 6
+        arm_s, table_s = (
+            float(self.move_s(start, np.where(moving, end, start)))
+            for moving in (~is_table, is_table)
+        )
+        if not 0 < min(arm_s, table_s) < _HURRIED_SHARE * max(arm_s, table_s):
+            return [(start, end)]
+        early = is_table if table_s < arm_s else ~is_table
+        return [
+            (start, end),
+            (np.where(early, end, start), end),
+            (start, np.where(early, start, end)),
+        ]
 
     def _bends(self, postures: Array) -> Array:
         """Whether the wrist is ahead of the shoulder, and which way the elbow bends."""

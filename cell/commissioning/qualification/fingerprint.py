@@ -4,6 +4,8 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from pydantic import BaseModel
+
 from cell.configuration.calibration import Calibration
 from cell.configuration.recipe import Recipe
 from cell.records.durable import sha256
@@ -11,9 +13,12 @@ from cell.records.durable import sha256
 Fingerprint = Mapping[str, str]
 
 _WITHOUT_EFFECT = {"name", "models", "cad", "qualification"}
+_TUNING = {"pixel_format", "binning", "gain_db", "white_balance", "features"}
 
 
-def fingerprint_of(recipe: Recipe, calibration: Calibration | None, bundle: str) -> Fingerprint:
+def fingerprint_of(
+    recipe: Recipe, calibration: Calibration | None, bundle: str, camera: BaseModel | None = None
+) -> Fingerprint:
     """Any key of a recipe that is not named here counts among its views."""
     rest = recipe.model_dump(mode="json", exclude=_WITHOUT_EFFECT)
     lights = [rest.pop("lights"), rest["placement"].pop("light")]
@@ -22,7 +27,9 @@ def fingerprint_of(recipe: Recipe, calibration: Calibration | None, bundle: str)
         del side["instruction"]
         for face in side["faces"]:
             limits += [face.pop(key) for key in ("limits", "zones", "edge_margin_mm", "min_views")]
+    tuning = camera and camera.model_dump(mode="json", include=_TUNING, exclude_defaults=True)
     return {
+        **({"camera settings": hash_of(tuning)} if tuning else {}),
         "bundle": bundle,
         "calibration": hash_of(calibration and calibration.model_dump(mode="json")),
         "views": hash_of(rest),
@@ -33,7 +40,7 @@ def fingerprint_of(recipe: Recipe, calibration: Calibration | None, bundle: str)
 
 
 def changes(before: Fingerprint, now: Fingerprint) -> list[str]:
-    return [aspect for aspect in now if before.get(aspect) != now[aspect]]
+    return [aspect for aspect in {**now, **before} if before.get(aspect) != now.get(aspect)]
 
 
 def hash_of(document: Any) -> str:

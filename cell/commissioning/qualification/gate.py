@@ -114,7 +114,9 @@ class Gate:
 
     def _fingerprint(self, setup: Setup) -> Fingerprint:
         if setup.id not in self._fingerprints:
-            found = fingerprint_of(setup.recipe, setup.calibration, setup.bundle_sha256)
+            found = fingerprint_of(
+                setup.recipe, setup.calibration, setup.bundle_sha256, self._settings.camera
+            )
             self._fingerprints[setup.id] = found
         return self._fingerprints[setup.id]
 

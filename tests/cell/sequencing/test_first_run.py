@@ -5,9 +5,11 @@ from functools import partial
 
 import pytest
 
+from cell.cli.plan import calibrated_cell
 from cell.machine.states import State
 from cell.sequencing.proven_paths import ProvenPaths
 from cell.sequencing.sequencer import Sequencer
+from tests.cell.commissioning.planning.cells import CONFIG
 from tests.cell.sequencing.bench import SPEED_DEG_S, make_recipe, running
 from tests.virtual_time import virtually
 
@@ -16,8 +18,9 @@ SLOW_DEG_S = SPEED_DEG_S / 4
 
 @pytest.fixture
 def restarted(tmp_path, monkeypatch):
-    def restart(recipe=None):
-        sequencer = partial(Sequencer, proven_paths=ProvenPaths(tmp_path / "proven"))
+    def restart(recipe=None, *changes):
+        paths = ProvenPaths(tmp_path / "proven", *calibrated_cell(CONFIG, list(changes)))
+        sequencer = partial(Sequencer, proven_paths=paths)
         monkeypatch.setattr("tests.cell.sequencing.bench.Sequencer", sequencer)
         return running(tmp_path / str(len(list(tmp_path.iterdir()))), recipe and [recipe])
 
@@ -40,6 +43,19 @@ async def test_only_the_first_run_is_slow_even_across_a_restart(restarted):
     changed = make_recipe().model_dump()
     changed["sides"][0]["views"][0]["via"][0]["table_deg"] = 1
     async with restarted(type(make_recipe())(**changed)) as bench:
+        assert await top_speed(bench, "reset", "start") == SLOW_DEG_S
+
+
+@pytest.mark.parametrize("change", ["workspace.obstacles=[]", "arm.speed_deg_s=50", "moved"])
+@virtually
+async def test_a_path_is_new_again_in_a_changed_cell(restarted, tmp_path, change):
+    async with restarted() as bench:
+        await bench.press("reset", "start")
+    if change == "moved":
+        text = (CONFIG.parent / "sim-calibration.yaml").read_text()
+        (tmp_path / "moved.yaml").write_text(text.replace("[850,", "[840,"))
+        change = f"calibration={tmp_path / 'moved.yaml'}"
+    async with restarted(None, change) as bench:
         assert await top_speed(bench, "reset", "start") == SLOW_DEG_S
 
 

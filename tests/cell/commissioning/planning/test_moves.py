@@ -12,6 +12,7 @@ from cell.commissioning.planning.frames import rigid, shifted
 from cell.commissioning.planning.paths import require_clear_paths
 from cell.commissioning.planning.route import plan_route
 from cell.commissioning.planning.shape import rectangle
+from cell.sequencing.motion import _SLOWEST_FRACTION
 from drivers.sim.optics import kinematics
 from drivers.sim.optics.rig import Rig
 from tests.cell.commissioning.planning.cells import CONFIG, PANEL, stage_of
@@ -55,6 +56,23 @@ def test_an_obstacle_declared_later_is_found_on_a_finished_path():
     require_clear_paths(PANEL, CONFIG, *calibrated_cell(CONFIG, []))
     with pytest.raises(PlanError, match="of post"):
         require_clear_paths(PANEL, CONFIG, *calibrated_cell(CONFIG, [post]))
+
+
+def test_a_part_that_would_sweep_the_arms_base_is_in_conflict():
+    stage = stage_of(rectangle(100, 1490, 20), "workspace.obstacles=[]")
+    aside = np.array([0, -90, 0, -90, 0, 0, 0])
+    assert stage.clearance.conflict(aside, aside) == "the arm comes within 20 mm of the part"
+    assert stage.clearance.is_clear(np.append(aside[:6], 90)[None]).all()
+
+
+def test_a_move_is_also_checked_with_its_idler_axis_arriving_early():
+    robot = stage_of(SHEET).robot
+    for arm_deg, table_deg in np.random.default_rng(0).uniform(0, 1, (300, 2)) ** 4 * (180, 360):
+        end = HOME + np.array([arm_deg, 0, 0, 0, 0, 0, table_deg])
+        shares = arm_deg / 60, table_deg / 120
+        if min(shares) < _SLOWEST_FRACTION * max(shares):
+            assert len(robot.ways_between(HOME, end)) == 3
+    assert len(robot.ways_between(HOME, HOME + 30)) == 1
 
 
 def test_a_head_too_near_the_part_is_in_conflict():

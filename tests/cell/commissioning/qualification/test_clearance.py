@@ -11,6 +11,7 @@ from cell.configuration.documents import load_document
 from cell.configuration.production import Shift
 from cell.configuration.qualification import Qualification
 from cell.configuration.recipe import Recipe
+from drivers.camera.genicam.settings import GenICamSettings
 from drivers.device import Provenance
 from tests.cell.daemon.examples import EXAMPLES
 from tests.cell.records.parts import make_recipe
@@ -62,6 +63,15 @@ def test_a_change_is_named_by_its_aspect(change, aspect):
         fingerprint_of(load_document(file, Recipe, c), None, "a") for c in ([], [change])
     )
     assert changes(before, after) == [aspect] * bool(aspect)
+
+
+def test_tuning_the_camera_is_a_change_and_its_timeouts_are_none():
+    plain, patient, bright = (
+        fingerprint_of(RECIPE, None, "a", GenICamSettings.model_construct(**keys))
+        for keys in ({}, {"timeout_s": 99}, {"gain_db": 6})
+    )
+    assert changes(plain, patient) == []
+    assert changes(plain, bright) == changes(bright, plain) == ["camera settings"]
 
 
 def test_another_bundle_or_calibration_is_a_change():
