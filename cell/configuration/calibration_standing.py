@@ -28,6 +28,8 @@ def objections(
             f" {_PIXEL_MM} mm. Multiply `camera.binning` by {round(_PIXEL_MM / pixel_mm)}, and"
             " calibrate again"
         )
+    if settings.arm and "table" not in calibration.model_fields_set:
+        yield "does not say where the `table` is. If the file was cut short, restore it"
     if settings.calibration and failed_check_note(settings.calibration).exists():
         yield "failed its last check. Run `cell calibrate cell`, or pass `cell calibrate check`"
     if not calibration.measured:
