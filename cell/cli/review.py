@@ -38,7 +38,10 @@ def review(
     ):
         reviews = Reviews(records)
         if inspection is None:
-            print_records(reviews.waiting(limit=reviews.count_waiting()), as_json)
+            if waiting := reviews.waiting(limit=reviews.count_waiting()):
+                print_records(waiting, as_json)
+            else:
+                tell("No part awaits review.")
             return
         decision, reviewer = (
             Decision.REJECT if accept is None else Decision.ACCEPT,
