@@ -22,6 +22,8 @@ _FIRST_EXPOSURE_US = 1000.0
 _EXPOSURE_STEP_US = 35.0
 # Frames taken back to back on opening give a reckoned clock its bound.
 _TRIAL_FRAMES = 2
+_STAMP_TRIAL_US = 200_000.0
+_SHUTTER = "SensorShutterMode"
 _CHECK_CABLE = "Check its cable and power, then press reset"
 _NO_FRAME = "no frame"
 _STALE = "a frame from before the trigger"
@@ -33,6 +35,8 @@ class Acquisition(Generic[S]):
         self._settings = settings
         self._features = Features(self._link)
         self._clock: Clock | None = None
+        self._early: tuple[LatchedClock, bool] | None = None
+        """If the light may change during read-out: the clock, and whether it stamps the start."""
         self._pixel_format, self._shape = PixelFormat.MONO8, (0, 0)
         self._exposure_us: float | None = None
         self._triggers = 0
@@ -62,6 +66,8 @@ class Acquisition(Generic[S]):
             self._acquire(_FIRST_EXPOSURE_US, retry_lost=True)
             for _ in range(_TRIAL_FRAMES):
                 self._acquire(_FIRST_EXPOSURE_US)
+            if self._settings.trigger_delay_s is not None and isinstance(self._clock, LatchedClock):
+                self._allow_early_light(self._clock)
         return model, serial
 
     def capture(self, exposure_us: float) -> tuple[Frame, list[str]]:
@@ -79,11 +85,14 @@ class Acquisition(Generic[S]):
             self._set_exposure(exposure_us)
             self._make_ready()
             self._trigger(exposure_us)
-            # Only a latch can show afterwards that the camera was as prompt as its settings say.
-            if not isinstance(self._clock, LatchedClock):
+            if self._early is None:
                 return False
-            time.sleep(self._settings.trigger_delay_s + (exposure_us + _EXPOSURE_STEP_US) / 1e6)
-            self._clock.mark_end()
+            # The frame's stamp will show whether the camera was as prompt as its settings say.
+            clock, stamps_the_start = self._early
+            exposure_s = (exposure_us + _EXPOSURE_STEP_US) / 1e6
+            time.sleep(self._settings.trigger_delay_s + (0 if stamps_the_start else exposure_s))
+            clock.mark_end()
+            time.sleep(exposure_s if stamps_the_start else 0)
         return True
 
     def collect(self) -> tuple[Frame | None, list[str]]:
@@ -102,6 +111,20 @@ class Acquisition(Generic[S]):
         if all(self._link.receive(self._settings.trigger_ready_s) for _ in range(2)):
             problem = "sends frames without being triggered, although its trigger mode reads On"
             raise DeviceError("camera", problem, "Power-cycle the camera, then press reset")
+
+    def _allow_early_light(self, clock: LatchedClock) -> None:
+        """Halfway through a long exposure, only a stamp of its start is already past."""
+        # A rolling shutter is still exposing its last rows while the first are read out.
+        if self._link.has(_SHUTTER) and self._link.read(_SHUTTER) != "Global":
+            return
+        self._set_exposure(_STAMP_TRIAL_US)
+        self._make_ready()
+        self._trigger(_STAMP_TRIAL_US)
+        time.sleep(_STAMP_TRIAL_US / 2e6)
+        clock.mark_end()
+        if isinstance(arrival := self._link.receive(_until(self._owed_until)), Delivery):
+            self._owed_until = 0.0
+            self._early = clock, clock.follows_mark(arrival.timestamp)
 
     def _set_exposure(self, exposure_us: float) -> None:
         if exposure_us != self._exposure_us:

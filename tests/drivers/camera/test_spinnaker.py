@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -269,6 +270,44 @@ def test_once_the_light_may_change_nothing_later_is_exposed_or_accepted(camera, 
         camera.fates.append(fate)
         assert light_seen_in_halves(acquisition, camera, 0.4) is None
         assert light_seen(acquisition, camera, 0.6)[0] == 0.6
+
+
+@pytest.mark.parametrize("stamps_the_start", [True, False])
+@pytest.mark.parametrize(("late_us", "accepted"), [(500, True), (7000, False)])
+def test_an_exposure_that_began_late_is_refused_whichever_end_is_stamped(
+    sdk, monkeypatch, stamps_the_start, late_us, accepted
+):
+    sdk.cameras.append(camera := sdk.Blackfly("s"))
+    expose, next_picture, delays_us = camera.expose, camera.next_picture, []
+
+    def pass_time(seconds):
+        camera._now_ns += round(seconds * 1e9)
+
+    def expose_in_time():
+        triggered_ns, late_ns = camera._now_ns, 1000 * sum(delays_us)
+        picture = expose()
+        camera._now_ns = triggered_ns
+        stamp_ns = triggered_ns if stamps_the_start else picture.timestamp
+        return replace(picture, timestamp=stamp_ns + late_ns)
+
+    def arrive_in_time(waiting):
+        if picture := next_picture(waiting):
+            camera._now_ns = max(camera._now_ns, picture.timestamp)
+        return picture
+
+    camera.expose, camera.next_picture = expose_in_time, arrive_in_time
+    monkeypatch.setattr("drivers.camera.genicam.acquisition.time.sleep", pass_time)
+    with opened(trigger_delay_s=0.001) as acquisition:
+        delays_us.append(late_us)
+        assert acquisition.expose(EXPOSURE_US)
+        assert (acquisition.collect()[0] is not None) == accepted
+
+
+def test_with_a_rolling_shutter_the_light_waits_for_the_frame(camera):
+    feature = type(camera.features["TriggerSource"])
+    camera.features["SensorShutterMode"] = feature("Rolling", ("Global", "Rolling"))
+    with opened(trigger_delay_s=0) as acquisition:
+        assert not acquisition.expose(EXPOSURE_US)
 
 
 def test_without_timestamps_the_light_waits_for_the_frame(camera):
