@@ -59,10 +59,13 @@ def measure(workload: Workload, count: int) -> Iterator[Measure]:
     if least_s:
         ratios = [cycle_s / least_s for cycle_s in cycles_s]
         yield Measure.of(*row("cycle_ratio", "Cycle over unavoidable time"), "×", ratios, _CYCLE)
+        name = "The same if the light waits for each read-out"
+        note = "as a real camera's does without trigger_delay_s; timed on the first part"
+        yield Measure(*row("waiting_cycle_ratio", name), "×", first_cycle_s / least_s, note=note)
     name = "Last frame to durable verdict"
     yield Measure.of(*row("verdict_s", name), "s", verdicts_s, _VERDICT_S, by="p99")
-    name, note = "The same for the first part after a start", f"in a cycle of {first_cycle_s:.1f} s"
-    yield Measure(*row("first_verdict_s", name), "s", first_verdict_s, note=note)
+    name = "The same for the first part after a start"
+    yield Measure(*row("first_verdict_s", name), "s", first_verdict_s)
     name = "Event-loop lag during inference"
     yield Measure.of(*row("lag_ms", name), "ms", seen.lags_ms, _LAG_MS, by="p99")
     each = " + ".join(f"{peak_mb:.0f}" for peak_mb in seen.peaks_mb)
@@ -71,7 +74,7 @@ def measure(workload: Workload, count: int) -> Iterator[Measure]:
         "GB",
         sum(seen.peaks_mb) / 1000,
         _MEMORY_GB,
-        note=f"peak resident sets of {each} MB",
+        note=f"peak resident sets of {each} MB; no real drivers, and no page open",
     )
 
 
@@ -107,7 +110,8 @@ class _Shift:
     async def _operate(self, daemon: Daemon) -> None:
         daemon.sequencer.status.subscribe(self._note_verdict)
         await _obey(daemon, Command.RESET)
-        for rendered in self._parts:
+        for number, rendered in enumerate(self._parts):
+            self._camera.tells_exposures_end = number > 0
             self._cell.load_part(rendered.part)
             await asyncio.sleep(0.1)  # For the part sensor to be read.
             started_s = time.monotonic()
@@ -126,11 +130,11 @@ class _Shift:
             seen.verdicts_s.append(time.monotonic() - self._camera.last_frame_s)
 
     async def _feel_lag(self, daemon: Daemon) -> None:
-        """How late a short sleep ends, whenever a captured view has yet to be inspected."""
+        """How late a short sleep ends, from placement to verdict, unless inference is idle."""
         while True:
             part, due_s = daemon.sequencer.status.current.part, time.monotonic() + _TICK_S
             await asyncio.sleep(_TICK_S)
-            if part and part.captured > part.inspected:
+            if part and not part.judged and not 0 < part.inspected == part.captured < part.views:
                 self._seen.lags_ms.append(1000 * (time.monotonic() - due_s))
 
 

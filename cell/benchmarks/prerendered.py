@@ -21,6 +21,7 @@ class PrerenderedCamera:
         self._cell, self._camera = cell, cell.camera
         self._shelf = ChildProcess("camera", Shelf, recipe, parts)
         self.last_frame_s = 0.0
+        self.tells_exposures_end = True
 
     async def connect(self) -> DeviceInfo:
         await self._shelf.start(_TIMEOUT_S)
@@ -33,7 +34,8 @@ class PrerenderedCamera:
     async def capture(
         self, exposure_us: float, on_exposed: Callable[[], None] = lambda: None
     ) -> Frame:
-        blank = await self._camera.capture(exposure_us, on_exposed)
+        tell = on_exposed if self.tells_exposures_end else lambda: None
+        blank = await self._camera.capture(exposure_us, tell)
         assert self._cell.part is not None
         exposure = next(each for each in reversed(self._cell.log) if isinstance(each, Exposure))
         frame: Frame = await self._shelf.call(
