@@ -148,6 +148,13 @@ class Trial:
             self.counts["way back" if run.recovering else run.state] += 1
         self.reap_orphans()
 
+    def kill_between_sides(self):
+        """Of a flawed part, which the next run then retests."""
+        run, before = Run(self, 10**6 + 1), self.suspect
+        run.expect("a flawed first side", lambda: self.suspect != before)
+        run.end(signal.SIGKILL)
+        self.reap_orphans()
+
     def kill_child(self, name, seed):
         """The cell must name the loss, or for the station not feel it, and then pass a part."""
         rng, port = random.Random(seed), free_port()
@@ -243,6 +250,8 @@ def main(folder, victim, first, last):
     try:
         for seed in range(int(first), int(last)):
             trial.kill_daemon(seed) if victim == "daemon" else trial.kill_child(victim, seed)
+        if victim == "daemon" and first != last:
+            trial.kill_between_sides()
         trial.finish()
     finally:
         for pid in children_of(os.getpid()):

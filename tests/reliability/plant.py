@@ -2,7 +2,7 @@
 
 import asyncio
 import tempfile
-from contextlib import ExitStack, asynccontextmanager, nullcontext
+from contextlib import ExitStack, asynccontextmanager, nullcontext, suppress
 from datetime import timedelta
 from functools import cache
 from pathlib import Path
@@ -16,6 +16,7 @@ from cell.daemon.configuration import Configuration
 from cell.daemon.rig import Rig
 from cell.line.setup import LineSetup
 from cell.machine.states import HALTED, State
+from cell.records.errors import StorageError
 from cell.records.outbox import Outbox
 from cell.records.reader import Records
 from drivers.sim.cell import SimulatedCell
@@ -116,7 +117,8 @@ class Plant(Promises):
         serving, self.serving, self.disk.cut_off = self.serving, None, crash
         with self._opened:
             self.sequencer.shut_down("the test")
-            await asyncio.wait_for(serving, 60)
+            with suppress(StorageError) if crash else nullcontext():
+                await asyncio.wait_for(serving, 60)
             await self.disk.close()
         self.disk.cut_off = False
         self._require(not (self.cell.moving or self.lit or self.cell.lamps), "4: safe once ended")

@@ -30,7 +30,7 @@ def run_trial(victim, first, last, bug="", folder=None, under=()):
 
 
 def test_a_few_kills_of_the_daemon():
-    run_trial("daemon", 1, 4)
+    run_trial("daemon", 1, 3)
 
 
 @pytest.mark.acceptance
@@ -74,7 +74,7 @@ _FORGETFUL = "from cell.records.store import Store; Store.note_defects = lambda 
     [
         (_ORPHAN, 2, "a child was left behind"),
         (_RESUMING, 2, "it moved before a reset and a start"),
-        (_FORGETFUL, 25, "a retest cleared"),
+        (_FORGETFUL, 1, "a retest cleared"),
     ],
     ids=["an orphan", "motion on restart", "defects forgotten"],
 )
