@@ -86,7 +86,7 @@ def _search(image: Floats, nominal: ViewGeometry, contours: Contours, rules: Pla
         np.ptp(project(homography, contours.centre_mm + np.array([[0, 0], [0.7, 0.7]])), axis=0)
     )
     step_mm = 4 * pixel_mm
-    smooth = blur(cv2.sqrt(image), 2)
+    smooth = blur(np.sqrt(image), 2)
     across, down = (cv2.Sobel(smooth, cv2.CV_32F, *order) for order in ((1, 0), (0, 1)))
     squared = cv2.transform(across * across + down * down, np.ones((1, 3)))
     # The second root keeps one bright edge from outweighing a whole faint outline.
