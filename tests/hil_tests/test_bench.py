@@ -30,8 +30,11 @@ from hil_tests.bench.moving import AXES, moving
 from hil_tests.bench.settling import shortest_wait_s
 from hil_tests.bench.technician import Automaton, NotRun, Person
 from hil_tests.contracts.axis import check_it_is_there_when_a_move_returns
+from hil_tests.running import session
+from hil_tests.running.job import Job
 from tests.cell.daemon.examples import EXAMPLES
 from tests.cell.records.parts import open_store
+from tests.release.frozen import thaw
 from tests.virtual_time import run_virtually, virtually
 
 SIMULATED = EXAMPLES / "simulated-cell.yaml"
@@ -183,3 +186,10 @@ def test_bad_input_is_refused_before_any_test(option, words, tmp_path, monkeypat
         result = CliRunner().invoke(app, ["hil", "--config", str(SIMULATED), option])
     assert (result.exit_code, result.stdout) == (2, "")
     assert words in result.stderr
+
+
+def test_parts_are_judged_by_the_activated_bundle_and_stored_elsewhere(tmp_path):
+    job = Job(thaw(tmp_path) / "cell.yaml", [], [], [], None, None, False, False)
+    configuration = session._for_inspecting(job, tmp_path / "report")
+    assert configuration.bundles["brushed-plate"].folder.is_relative_to(tmp_path / "data")
+    assert configuration.settings.storage.data_dir == tmp_path / "report"
