@@ -70,4 +70,4 @@ def _pace(server: WSGIServer) -> None:
 
     server.verify_request = admit  # type: ignore[method-assign, assignment]
     # The default would print a traceback into the log for each client that is hung up on.
-    server.handle_error = lambda *_: None  # type: ignore[method-assign, assignment]
+    server.handle_error = lambda *_: None  # type: ignore[method-assign]
