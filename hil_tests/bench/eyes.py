@@ -96,7 +96,11 @@ async def _exposed(bench: Bench, set_light: SetLight) -> Eyes:
 def shift_px(before: Pixels, after: Pixels) -> float:
     """How far the picture's features have typically moved; infinite if too far to follow."""
     first, second = _grey(before), _grey(after)
-    corners = cv2.goodFeaturesToTrack(first, 60, 0.05, 8, blockSize=5)
+    # A plain plate has barely enough strong corners, so fainter ones may make up the number.
+    for least_quality in (0.05, 0.02):
+        corners = cv2.goodFeaturesToTrack(first, 60, least_quality, 8, blockSize=5)
+        if corners is not None and len(corners) >= _LEAST_FEATURES:
+            break
     assert corners is not None and len(corners) >= _LEAST_FEATURES, (  # noqa: PT018
         "the camera sees no edges to follow. Check the part, the light and the focus"
     )
