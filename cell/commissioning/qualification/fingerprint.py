@@ -44,4 +44,10 @@ def changes(before: Fingerprint, now: Fingerprint) -> list[str]:
 
 
 def hash_of(document: Any) -> str:
-    return sha256(json.dumps(document, sort_keys=True).encode())
+    """Unset keys are left out, so that a release can add one without voiding anything."""
+    filled = json.loads(json.dumps(document), object_hook=_without_unset_keys)
+    return sha256(json.dumps(filled, sort_keys=True).encode())
+
+
+def _without_unset_keys(mapping: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in mapping.items() if value is not None}
