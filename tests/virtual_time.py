@@ -25,6 +25,12 @@ class VirtualTimeLoop(asyncio.SelectorEventLoop):
     def time(self):
         return self._clock.now_s
 
+    def add_signal_handler(self, *_):
+        """This loop would never hear the signal, so Ctrl-C is left to end the test run."""
+
+    def remove_signal_handler(self, _number):
+        return False
+
     def run_in_executor(self, executor, function, *args):
         future = self.create_future()
         try:
