@@ -38,10 +38,3 @@ class Coverage:
         # The outermost pixels straddle the area's border, and a slanted view may round them away.
         within = ~dilate(~grid.inspected, 1)
         return wider_than(spoilt, _SPECK_PX) | (within & (self._voting < needed))
-
-
-def uncovered_area(grid: FaceGrid, views: Sequence[SeenView], flaws: Sequence[Flaw]) -> Mask:
-    coverage = Coverage(grid)
-    for seen in views:
-        coverage.add(seen)
-    return coverage.uncovered(flaws)

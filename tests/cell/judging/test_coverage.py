@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from cell.configuration.faces import Face
-from cell.judging.coverage import uncovered_area
 from cell.seeing.grid import FaceGrid
 from cell.seeing.views import SeenView
 from models.sample import View
+from tests.cell.judging.uncovered import uncovered_area
 
 
 @pytest.mark.parametrize(("depth_px", "uncovered_px"), [(0, 0), (1, 1), (30, 1)])
@@ -14,4 +14,4 @@ def test_only_a_pixel_on_the_very_border_may_go_unseen(depth_px, uncovered_px):
     valid = grid.shown.copy()
     valid[60, np.flatnonzero(grid.inspected[60])[0] + depth_px] = False
     seen = SeenView(View({}, valid, np.eye(3)), valid, None, None)
-    assert uncovered_area(grid, [seen], ()).sum() == uncovered_px
+    assert uncovered_area(grid, [seen]).sum() == uncovered_px

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from cell.configuration.lights import PhaseShiftLight, StripeLight
-from cell.judging.coverage import uncovered_area
 from cell.judging.dents import dent_depth_um
 from cell.seeing.capture import CannotInspect
 from cell.seeing.grid import grid_of
@@ -20,6 +19,7 @@ from drivers.sim.faults import Fault
 from drivers.sim.parts import make_part
 from drivers.sim.studio import Studio
 from drivers.sim.surface.flaws import Dent, MissingPaint
+from tests.cell.judging.uncovered import uncovered_area
 
 SPOT = MissingPaint(size_mm=1.5, x_mm=-20, y_mm=20)
 DENTS = [
@@ -151,7 +151,7 @@ def test_a_fault_after_placement_is_named(panel_recipe, calibration, captures, f
 def test_only_a_blind_patch_leaves_the_face_uncovered(panel_recipe, calibration, fault):
     captures = captures_of(STUDIO, replace(PANEL, flaws=()), panel_recipe, {fault})
     seen = see(panel_recipe, calibration, captures)
-    uncovered = uncovered_area(grid_of(panel_recipe.faces()[0], 0.25), seen, [])
+    uncovered = uncovered_area(grid_of(panel_recipe.faces()[0], 0.25), seen)
     assert uncovered.any() == (fault is not None)
 
 

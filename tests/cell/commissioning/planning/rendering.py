@@ -5,7 +5,6 @@ from itertools import pairwise
 
 import numpy as np
 
-from cell.judging.coverage import uncovered_area
 from cell.seeing.grid import grid_of
 from cell.seeing.part import PartEyes
 from cell.simulation.captures import captures_of
@@ -13,6 +12,7 @@ from drivers.sim.optics import kinematics
 from drivers.sim.optics.rig import Rig
 from drivers.sim.solids.parts import MeshFile, make_mesh_part
 from drivers.sim.studio import Studio
+from tests.cell.judging.uncovered import uncovered_area
 
 
 def views_by_face(recipe, calibration, part):
@@ -29,7 +29,7 @@ def rendered_cover_mm2(recipe, calibration, part):
     areas = {}
     for face, seen in views_by_face(recipe, calibration, part).items():
         grid = grid_of(face, 0.25)
-        uncovered = uncovered_area(grid, seen, [])
+        uncovered = uncovered_area(grid, seen)
         areas[face.name] = np.array([(grid.inspected & ~uncovered).sum(), uncovered.sum()]) / 16
     return areas
 

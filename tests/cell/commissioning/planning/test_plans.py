@@ -17,7 +17,6 @@ from cell.commissioning.planning.shape import rectangle
 from cell.commissioning.planning.sight import footprint
 from cell.configuration.faces import Limits, Zone
 from cell.configuration.recipe import Recipe
-from cell.judging.coverage import uncovered_area
 from cell.seeing.capture import CannotInspect
 from cell.seeing.grid import grid_of
 from cell.seeing.placement import locate_part
@@ -34,6 +33,7 @@ from tests.cell.commissioning.planning.cells import (
 )
 from tests.cell.commissioning.planning.meshes import bossed, cover
 from tests.cell.commissioning.planning.rendering import clean_part, views_by_face
+from tests.cell.judging.uncovered import uncovered_area
 from tests.cell.sequencing.bench import running
 from tests.virtual_time import virtually
 
@@ -111,7 +111,7 @@ def test_what_a_boss_hides_is_excluded_and_the_rest_is_really_seen(boss):
 
     grid = grid_of(face, 0.25)
     seen = views_by_face(plan.recipe, CALIBRATION, clean_part(file, 1, "white", ASKEW))[face]
-    assert not uncovered_area(grid, seen, []).any()
+    assert not uncovered_area(grid, seen).any()
     # Just beyond the boss, as each camera looks, the face is behind it.
     for view, each in zip(plan.recipe.sides[0].views, seen, strict=True):
         look = plan.views[view.name].table_from_camera[:2, 2]
