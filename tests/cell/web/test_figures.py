@@ -97,7 +97,9 @@ def test_a_record_keeps_what_each_model_said_and_outlined(tmp_path):
     scores = ScoreMap("unet", logits, np.zeros((1, 40, 60), np.float32), 1, Thresholds(1, 2), 0)
     (view,) = photograph(np.zeros((40, 60, 3), np.uint8)).views
     seen, evidence = SeenView(view, view.valid, None, None), FaceEvidence(["scratch"], [scores])
-    judgement = judge_part({"top": judge_face("top", FaceViews(None, "white", [seen]), evidence, 0.9)})
+    judgement = judge_part(
+        {"top": judge_face("top", FaceViews(None, "white", [seen]), evidence, 0.9)}
+    )
     with open_store(tmp_path / "data") as store:
         setup = store.keep(make_recipe(), None, make_bundle(tmp_path / "bundle"))
         explanation = store.finish(begin(store, setup), judgement, 1).outcome.explanation
