@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cell.machine.faults import Fault
+from cell.records.database import FILE_NAME
 from cell.records.errors import RESTORE, StorageError
 from cell.records.reader import Records, Search
 from cell.records.record import Decision, Record
@@ -20,17 +21,19 @@ if TYPE_CHECKING:
     from cell.daemon.daemon import Daemon
 
 REVIEW_POLL_S = 0.5
+QUICKLY_CHECKED_BYTES = 20_000_000
+"""Start-up waits for a smaller database's check. With a larger one, only the first part does."""
 
 
 @asynccontextmanager
 async def watch_records(daemon: "Daemon") -> AsyncIterator[None]:
     sequencer, store = daemon.sequencer, daemon.store
-    # A damaged index of these would hide a NOK from its retest, so no part may come first.
-    check = partial(table_problems, tables=("inspections", "reviews"))
-    problem = await _lasting_problem(store.data_dir, check)
+    guard = _DamageGuard(sequencer, store.data_dir)
+    if (store.data_dir / FILE_NAME).stat().st_size < QUICKLY_CHECKED_BYTES:
+        await guard.check_retests()
     async with (
         daemon.running(partial(_follow_reviews, sequencer.status, store.records)),
-        daemon.running(partial(_refuse_damage, sequencer, store.data_dir, problem)),
+        daemon.running(guard.check_all),
     ):
         yield
 
@@ -52,12 +55,33 @@ def _is_rejected(records: Records, record: Record) -> bool:
     return review is not None and review.decision is Decision.REJECT
 
 
-async def _refuse_damage(sequencer: Sequencer, data_dir: Path, known: str | None) -> None:
-    """SQLite notices only the damage that a query meets. Reading it all goes on beside the cell."""
-    if problem := known or await _lasting_problem(data_dir, database_problems):
-        fault = Fault("storage", problem, f"Stop the daemon. {RESTORE}")
-        sequencer.command_guards.append(lambda _source: str(fault))
-        sequencer.abort(fault)
+class _DamageGuard:
+    """SQLite notices only the damage that a query meets, so all of it is read beside the cell."""
+
+    def __init__(self, sequencer: Sequencer, data_dir: Path) -> None:
+        self._sequencer, self._data_dir = sequencer, data_dir
+        self._retests_checked = False
+        self._problem: str | None = None
+        sequencer.start_guards.append(self._start_refusal)
+
+    def _start_refusal(self) -> str | None:
+        if self._retests_checked and not self._problem:
+            return None
+        return "The records are still being checked. Try again in a moment"
+
+    async def check_retests(self) -> None:
+        """A damaged index of these would hide a NOK from its retest, so no part goes first."""
+        check = partial(table_problems, tables=("inspections", "reviews"))
+        self._problem = await _lasting_problem(self._data_dir, check)
+        self._retests_checked = True
+
+    async def check_all(self) -> None:
+        if not self._retests_checked:
+            await self.check_retests()
+        if problem := self._problem or await _lasting_problem(self._data_dir, database_problems):
+            fault = Fault("storage", problem, f"Stop the daemon. {RESTORE}")
+            self._sequencer.command_guards.append(lambda _source: str(fault))
+            self._sequencer.abort(fault)
 
 
 async def _lasting_problem(data_dir: Path, check: Callable[[Records], Iterator[str]]) -> str | None:

@@ -141,6 +141,23 @@ def test_a_flipped_bit_that_hides_a_rejection_is_found(rejected_part, tmp_path, 
 
 
 @virtually
+async def test_a_large_database_holds_the_first_part_but_not_the_start_up(monkeypatch):
+    checked = asyncio.Event()
+
+    async def slow_check(*_):
+        await checked.wait()
+
+    monkeypatch.setattr(record_watch, "QUICKLY_CHECKED_BYTES", 0)
+    monkeypatch.setattr(record_watch, "_lasting_problem", slow_check)
+    async with plant_running(sides=1) as plant:
+        for _ in range(4):
+            await plant.tend()
+        assert plant.records == []
+        checked.set()
+        await plant.pass_a_part()
+
+
+@virtually
 async def test_a_damaged_frame_is_named_and_never_judged():
     async with plant_running(sides=1) as plant:
         record = await plant.pass_a_part()
