@@ -49,8 +49,9 @@ def test_a_grain_that_every_photograph_shares_is_never_turned(tmp_path, make_pho
     assert any(abs(crop.grid_from_tile[0, 1]) > 0.5 for crop in crops) != streaked
 
 
-def test_a_made_up_flaw_lies_under_its_label_in_every_view(examples):
-    # Decoded lights are not re-exposed, so two crops of one seed differ by the flaw alone.
+def test_a_made_up_flaw_lies_under_its_label_in_every_view(examples, monkeypatch):
+    # Neither softened nor re-exposed, two crops of one seed differ by the flaw alone.
+    monkeypatch.setattr("models.training.crops._SOFTENED_SHARE", 0)
     example = replace(examples[0], lights=dict.fromkeys(examples[0].lights, "phase_shift"))
     checked = 0
     for seed in range(40):

@@ -41,7 +41,7 @@ def test_an_address_is_host_and_port(tmp_path, address):
         ([MQTT, "mqtt.tls=true", "mqtt.ca_file=lost.pem"], "mqtt.ca_file: cannot load"),
         ([MQTT, "mqtt.tls=true", "mqtt.certificate_file=lost.pem"], "file: cannot load"),
         ([MQTT, "mqtt.credentials_file=lost"], "mqtt.credentials_file: cannot read"),
-        (["defect_codes.file=lost.csv"], "defect_codes.file: cannot read"),
+        (["defect_codes.file=lost.csv"], "defect_codes.file: .*lost.csv: No such file"),
     ],
 )
 def test_bad_settings_are_refused_with_their_cause(tmp_path, overrides, problem):

@@ -186,7 +186,8 @@ def test_a_migration_applies_whole_or_not_at_all(store, setup, tmp_path, monkeyp
     migration.write_text("CREATE TABLE notes (text); SELECT * FROM absent;")
     with pytest.raises(StorageError, match="absent"):
         open_store(store.data_dir)
-    with pytest.raises(StorageError, match="upgrades it"):
+    # A reader upgrades a copy, and would find `notes` there if half of the migration had stayed.
+    with pytest.raises(StorageError, match="absent"):
         Records.open(store.data_dir)
     migration.write_text("CREATE TABLE notes (text);")
     open_store(store.data_dir).close()
