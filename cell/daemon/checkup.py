@@ -8,8 +8,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from cell.commissioning.planning.errors import PlanError
-from cell.commissioning.planning.paths import require_clear_paths
+from cell.commissioning.planning.paths import lacks_mesh
 from cell.commissioning.qualification.clearance import clearance_of
 from cell.commissioning.qualification.fingerprint import fingerprint_of
 from cell.commissioning.qualification.ledger import History, Ledger
@@ -17,6 +16,7 @@ from cell.configuration.documents import load_document
 from cell.configuration.problems import ConfigError
 from cell.configuration.settings import Settings
 from cell.daemon.claims import claim_devices
+from cell.daemon.clear_paths import path_problem, recipes_with_paths
 from cell.daemon.configuration import Configuration, load_configuration
 from cell.daemon.inference import ChildInference
 from cell.daemon.rig import Rig
@@ -63,16 +63,12 @@ async def check_cell(path: Path, overrides: Iterable[str]) -> list[Finding]:
 
 def _paths(configuration: Configuration) -> Iterator[Finding]:
     """An obstacle may have been declared, or the table moved, since a recipe was planned."""
-    settings, calibration = configuration.settings, configuration.calibration
-    if not (settings.arm and calibration and calibration.camera.mount == "flange"):
-        return
-    for file, recipe in zip(settings.recipes, configuration.recipes.values(), strict=True):
-        if all(side.has_geometry for side in recipe.sides):
-            try:
-                require_clear_paths(recipe, file, settings, calibration)
-                yield Finding("path", True, f"recipe {recipe.name} keeps its clearance")
-            except PlanError as error:
-                yield Finding("path", False, f"Recipe {recipe.name}: {error}")
+    for file, recipe in recipes_with_paths(configuration):
+        if problem := path_problem(configuration, file, recipe):
+            yield Finding("path", False, str(problem))
+        else:
+            doubt = ", judged by its faces: its mesh is missing" * lacks_mesh(recipe, file)
+            yield Finding("path", True, f"recipe {recipe.name} keeps its clearance{doubt}")
 
 
 class _Checkup:

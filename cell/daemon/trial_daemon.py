@@ -5,8 +5,9 @@ from contextlib import closing, contextmanager
 
 from cell.configuration.line import MesSettings, MetricsSettings, MqttSettings, PlcSettings
 from cell.configuration.settings import Settings
+from cell.daemon.clear_paths import clear_paths
 from cell.daemon.configuration import Configuration
-from cell.daemon.daemon import PROVEN_PATHS, Daemon
+from cell.daemon.daemon import Daemon
 from cell.daemon.inference import ChildInference, Serve
 from cell.daemon.rig import Rig
 from cell.daemon.storage import ThreadedStorage, open_store
@@ -17,7 +18,6 @@ from cell.line.setup import LineSetup
 from cell.records.purpose import TRIALS, Purpose
 from cell.records.record import Record
 from cell.records.store import Store
-from cell.sequencing.proven_paths import ProvenPaths
 from cell.sequencing.sequencer import Sequencer
 
 _NO_LINE = {
@@ -47,6 +47,7 @@ def open_trial_daemon(
 ) -> Iterator[Daemon]:
     """Serve it with no services. The other recipes are there for their ways back."""
     settings = configuration.settings.model_copy(update=_NO_LINE)
+    paths = clear_paths(configuration)
     name, calibration = trial.recipe, configuration.calibration
     setup = store.keep(configuration.recipes[name], calibration, configuration.bundles.get(name))
     rig = Rig(settings, calibration)
@@ -63,7 +64,6 @@ def open_trial_daemon(
         storage = TrialStorage(threaded, None, after_run)
         storage.trial = trial
         recipes = {name: setup.recipe} | dict(configuration.recipes)
-        paths = ProvenPaths(settings.storage.data_dir / PROVEN_PATHS, settings, calibration)
         sequencer = Sequencer(
             rig.devices, inference, storage, recipes, configuration.simulated_models, paths
         )

@@ -13,11 +13,10 @@ from cell.commissioning.annotation.poses import Poses
 from cell.commissioning.annotation.viewpoint import Viewpoint
 from cell.commissioning.collection.folder import kept_mesh
 from cell.commissioning.planning.errors import PlanError
-from cell.commissioning.planning.shape import Shape, read_shape, sheets_of
+from cell.commissioning.planning.shape import Shape, read_cad, sheets_of
 from cell.configuration.cad import Cad
 from cell.configuration.calibration import Calibration
 from cell.configuration.recipe import Recipe, Side
-from cell.records.durable import sha256
 from cell.records.replay import StoredInspection
 from cell.seeing.capture import CannotInspect, Capture
 from cell.seeing.grid import DEFAULT_MM_PER_PX, grid_of
@@ -132,9 +131,6 @@ def _mesh(file: Path, cad: Cad) -> Shape:
     if not file.is_file():
         raise DataError(f"The part's mesh is not at {file}. Give --mesh {Path(cad.file).name}")
     try:
-        shape = read_shape(file, cad)
+        return read_cad(file, cad)
     except PlanError as error:
         raise DataError(str(error)) from error
-    if sha256(file.read_bytes()) != cad.sha256:
-        raise DataError(f"{file} is not the mesh that the recipe was planned from")
-    return shape

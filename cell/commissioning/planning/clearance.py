@@ -9,10 +9,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cell.commissioning.planning.frames import Array, carry, inverse, shifted, upward_directions
+from cell.commissioning.planning.errors import PlanError
+from cell.commissioning.planning.frames import (
+    Array,
+    carry,
+    inverse,
+    rigid,
+    shifted,
+    upward_directions,
+)
 from cell.commissioning.planning.robot import Robot
 from cell.commissioning.planning.shape import Shape
 from cell.configuration.calibration import Calibration
+from cell.configuration.recipe import Placement
 from cell.configuration.workspace import WorkspaceSettings
 
 NOMINAL_DOUBT_MM = 20
@@ -31,6 +40,13 @@ _ARM_BODIES_MM = {
 base, the upper arm, the forearm and the wrist. These hold the shapes in Universal Robots' ROS
 description, with 2 mm to spare."""
 _BASE, _UPPER_ARM, _FOREARM, _WRIST = range(4)
+
+
+def placement_extremes(placement: Placement) -> Array:
+    """The eight worst ways in which an accepted part can lie, as motions on the table."""
+    turn, x, y = (np.indices((2, 2, 2)).reshape(3, -1) * 2 - 1).astype(float)
+    shift_mm = placement.max_shift_mm
+    return rigid(turn * placement.max_turn_deg, x * shift_mm, y * shift_mm)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,22 +77,30 @@ class Clearance:
         workspace: WorkspaceSettings,
         shape: Shape,
         placements: Array,
+        step_mm: float = _STEP_MM,
     ) -> None:
-        self._robot, self._workspace = robot, workspace
-        self._least_mm = workspace.clearance_mm + _STEP_MM / 2
+        """Raises PlanError if the part cannot even turn."""
+        self._robot, self._workspace, self._step_mm = robot, workspace, step_mm
+        self._least_mm = workspace.clearance_mm + step_mm / 2
         self._camera_from_flange = inverse(calibration.camera.pose.matrix())
         self._fixed = [_Box(o.name, o.matrix(), np.array(o.size_mm)) for o in workspace.obstacles]
         size_mm = np.array(workspace.camera_size_mm)
         middle = shifted((0, 0, _LENS_AHEAD_MM - size_mm[2] / 2))
-        self._head = [_Box("camera", calibration.camera.pose.matrix() @ middle, size_mm)]
+        self._head: list[_Box] = []
+        box = _Box("camera", calibration.camera.pose.matrix() @ middle, size_mm)
+        (self._head if calibration.camera.mount == "flange" else self._fixed).append(box)
         if lcd := calibration.display:
             size_mm = np.array([lcd.width_mm, lcd.height_mm, workspace.lcd_depth_mm])
             bezel_mm = 2 * workspace.lcd_bezel_mm * np.array([1, 1, 0])
             box = _Box("LCD", lcd.pose.matrix() @ shifted(size_mm / 2), size_mm + bezel_mm)
             (self._head if lcd.mount == "flange" else self._fixed).append(box)
-        centres_mm, radii_mm = zip(*(box.spheres() for box in self._head), strict=True)
-        self._head_mm, self._head_radii_mm = np.vstack(centres_mm), np.concatenate(radii_mm)
-        self._head_names = np.repeat([box.name for box in self._head], list(map(len, radii_mm)))
+        self._head_mm, self._head_radii_mm = np.empty((0, 3)), np.empty(0)
+        self._names: list[str] = []
+        for box in self._head:
+            centres_mm, radii_mm = box.spheres()
+            self._head_mm = np.vstack([self._head_mm, centres_mm])
+            self._head_radii_mm = np.append(self._head_radii_mm, radii_mm)
+            self._names += [box.name] * len(radii_mm)
 
         # The part and the stand under it lie behind these planes, however the part is placed.
         self._normals = upward_directions()
@@ -86,7 +110,8 @@ class Clearance:
         )
         slack_mm = np.linalg.norm(placements[:, :2, 3], axis=1).max()
         radius_mm = np.linalg.norm(shape.vertices_mm[:, :2], axis=1).max() + slack_mm
-        self._swept_mm = radius_mm, shape.bounds_mm[1, 2]
+        if robot.has_table:
+            self._require_room_to_turn(radius_mm, shape.bounds_mm[1, 2])
         ends_mm, limbs = self._limbs(robot.link_frames(np.zeros((1, 7))))
         counts = np.ceil(np.linalg.norm(np.diff(ends_mm[0], axis=0), axis=1) / _CELL_MM).astype(int)
         places = np.concatenate(
@@ -96,16 +121,16 @@ class Clearance:
         self._limb = np.repeat(limbs, counts + 1)
         self._arm_radii_mm = np.hypot(_ARM_BODIES_MM[robot.model_name][2], _CELL_MM / 2)[self._limb]
 
-    def in_the_parts_way(self) -> str | None:
-        """The fixed obstacle, if any, that the part meets in a full turn of the table."""
+    def _require_room_to_turn(self, radius_mm: float, top_mm: float) -> None:
         bench_from_base = inverse(self._robot.base_from_bench)
         for box in self._fixed:
             centres_mm, radii_mm = box.spheres()
             x_mm, y_mm, z_mm = carry(bench_from_base, centres_mm).T
-            beside_mm, above_mm = np.hypot(x_mm, y_mm) - self._swept_mm[0], z_mm - self._swept_mm[1]
+            beside_mm, above_mm = np.hypot(x_mm, y_mm) - radius_mm, z_mm - top_mm
             if ((np.maximum(beside_mm, above_mm) < radii_mm) & (z_mm > 0)).any():
-                return box.name
-        return None
+                raise PlanError(
+                    f"The part would strike {box.name} as the table turns. Move one of them"
+                )
 
     def head_is_clear(self, table_from_camera: Array) -> Array:
         """Of the part, the table and the bench, which is so at any angle of the table or none."""
@@ -142,7 +167,7 @@ class Clearance:
             np.linalg.norm(np.diff(each, axis=0), axis=-1).max()
             for each in (points_mm, on_table_mm)
         )
-        steps = math.ceil(1.1 * 16 * stride_mm / _STEP_MM)
+        steps = math.ceil(1.1 * 16 * stride_mm / self._step_mm)
         return self._conflict_among(np.linspace(start, end, steps + 1))
 
     def _conflict_among(self, postures: Array) -> str | None:
@@ -157,7 +182,7 @@ class Clearance:
         frames = self._robot.link_frames(postures)
         points_mm = self._spheres(frames)
         arm_mm, arm_radii_mm = points_mm[:, : len(self._limb)], self._arm_radii_mm
-        names = np.concatenate([np.full(len(self._limb), "arm"), self._head_names])
+        names = np.array(["arm"] * len(self._limb) + self._names)
         radii_mm = np.concatenate([arm_radii_mm, self._head_radii_mm])
         on_table_mm = carry(inverse(self._robot.base_from_table(postures[:, 6])), points_mm)
         yield names, "the part", self._from_part(on_table_mm) - radii_mm

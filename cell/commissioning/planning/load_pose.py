@@ -66,9 +66,7 @@ def _problem(stages: Sequence[Stage], posture: Array) -> str | None:
     for stage in stages:
         if not stage.robot.within_limits(posture):
             return "an axis is beyond its limits"
-        angles_deg = stage.robot.table_angles_deg(posture, 90, 180)
-        ends = (np.append(posture[:6], angle_deg) for angle_deg in angles_deg[[0, -1]])
-        if conflict := stage.clearance.conflict(*ends):
+        if conflict := stage.clearance.conflict(*stage.robot.whole_turn(posture)):
             return conflict
         pose = stage.robot.table_from_camera(posture)
         spread_mm = stage.shape.vertices_mm[:: 1 + len(stage.shape.vertices_mm) // 5000]

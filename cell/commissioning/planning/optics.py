@@ -6,9 +6,8 @@ import numpy as np
 import shapely
 
 from cell.commissioning.planning.errors import PlanError
-from cell.commissioning.planning.frames import Array, carry, inverse, rigid, unit
+from cell.commissioning.planning.frames import Array, carry, inverse, unit
 from cell.configuration.calibration import Calibration
-from cell.configuration.recipe import Placement
 from cell.configuration.workspace import WorkspaceSettings
 from cell.seeing.pixels import lens_of
 
@@ -22,13 +21,6 @@ _DISTANCES = (1, 1.2)
 _FAR_MM = 5000
 
 
-def placement_extremes(placement: Placement) -> Array:
-    """The eight worst ways in which an accepted part can lie, as motions on the table."""
-    turn, x, y = (np.indices((2, 2, 2)).reshape(3, -1) * 2 - 1).astype(float)
-    shift_mm = placement.max_shift_mm
-    return rigid(turn * placement.max_turn_deg, x * shift_mm, y * shift_mm)
-
-
 class Optics:
     def __init__(self, calibration: Calibration, workspace: WorkspaceSettings) -> None:
         camera, display = calibration.camera, calibration.display
@@ -36,7 +28,6 @@ class Optics:
             raise PlanError("Planning needs the camera on the arm. Write a fixed camera's views")
         self.workspace, self.camera = workspace, camera
         self.focal_px = min(camera.fx_px, camera.fy_px)
-        self.flange_from_camera = camera.pose.matrix()
         self.matrix = lens_of(camera).matrix
         self._lcd_corners_mm: Array | None = None
         self._frustum = self._frame_planes()
@@ -48,7 +39,7 @@ class Optics:
             size_mm = np.array([display.width_mm, display.height_mm])
             signs = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])
             corners_mm = size_mm / 2 + signs * (size_mm / 2 - _LCD_BORDER_MM)
-            camera_from_lcd = inverse(self.flange_from_camera) @ display.pose.matrix()
+            camera_from_lcd = inverse(camera.pose.matrix()) @ display.pose.matrix()
             self._lcd_corners_mm = carry(camera_from_lcd, corners_mm)
         self.spots_from_camera = [self._spot(each * workspace.focus_mm) for each in _DISTANCES]
         """The camera over a spot on a face, looking along the spot's y, from each distance."""

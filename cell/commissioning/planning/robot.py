@@ -64,6 +64,12 @@ class Robot:
         low_deg, high_deg = self._table.limits_deg
         return np.asarray(angles_deg[(low_deg <= angles_deg) & (angles_deg <= high_deg)])
 
+    def whole_turn(self, posture: Array) -> tuple[Array, Array]:
+        """The ends of a move that takes the table through every angle, while the arm stands."""
+        low_deg, high_deg = self._table.limits_deg if self._table else (0, 0)
+        arm_deg = posture[:6]
+        return np.append(arm_deg, low_deg), np.append(arm_deg, min(high_deg, low_deg + 360))
+
     def reaching(
         self, table_from_camera: Array, table_deg: Array, home: Array
     ) -> tuple[Array, Array]:

@@ -4,18 +4,22 @@ import re
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import shapely
-import trimesh
 from embreex import mesh_construction, rtcore_scene
 
 from cell.commissioning.planning.errors import PlanError
 from cell.commissioning.planning.frames import Array, carry
-from cell.configuration.cad import MM_PER_UNIT, Lie
+from cell.configuration.cad import MM_PER_UNIT, Cad, Lie
 from cell.configuration.faces import Face
 from cell.configuration.schema import Pose
+from cell.records.durable import sha256
 from models.data.images import DataError, read_limited
+
+if TYPE_CHECKING:
+    import trimesh
 
 MAX_TRIANGLES = 1_000_000
 MAX_FILE_MB = 200
@@ -115,7 +119,19 @@ def read_shape(path: Path, lie: Lie) -> Shape:
     return Shape(vertices_mm, corners[:, ::-1]) if is_closed and volume < 0 else shape
 
 
-def _read_mesh(path: Path) -> trimesh.Trimesh:
+def read_cad(path: Path, cad: Cad) -> Shape:
+    """The very mesh that a recipe was planned from."""
+    shape = read_shape(path, cad)
+    if sha256(path.read_bytes()) != cad.sha256:
+        raise PlanError(
+            f"{path} is not the mesh that the recipe was planned from. Restore it, or plan again"
+        )
+    return shape
+
+
+def _read_mesh(path: Path) -> "trimesh.Trimesh":
+    import trimesh  # It takes half a second, which a starting daemon seldom needs to spend.
+
     kind = path.suffix.lower().lstrip(".")
     if kind not in _FORMATS:
         raise PlanError(f"{path} is not an STL, OBJ or PLY file. Export the part as one")

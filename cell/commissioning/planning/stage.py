@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from cell.commissioning.planning.clearance import Clearance
-from cell.commissioning.planning.errors import PlanError
+from cell.commissioning.planning.clearance import Clearance, placement_extremes
 from cell.commissioning.planning.frames import Array
-from cell.commissioning.planning.optics import Optics, placement_extremes
+from cell.commissioning.planning.optics import Optics
 from cell.commissioning.planning.robot import Robot
 from cell.commissioning.planning.shape import Shape
 from cell.configuration.calibration import Calibration
@@ -26,10 +25,6 @@ class Stage:
         self.clearance = Clearance(
             self.robot, calibration, settings.workspace, shape, self.placements
         )
-        if settings.turntable and (obstacle := self.clearance.in_the_parts_way()):
-            raise PlanError(
-                f"The part would strike {obstacle} as the table turns. Move one of them"
-            )
 
     def postures(self, table_from_camera: Array, home: Array, step_deg: float) -> Array:
         """Every clear way to put the camera there, with the table at multiples of a step."""

@@ -1,5 +1,6 @@
 """Reach, collisions and order, checked with the simulator's own kinematics."""
 
+from bisect import bisect
 from itertools import pairwise, permutations
 
 import numpy as np
@@ -9,9 +10,12 @@ from cell.cli.plan import calibrated_cell
 from cell.commissioning.planning.detours import find_way
 from cell.commissioning.planning.errors import PlanError
 from cell.commissioning.planning.frames import rigid, shifted
-from cell.commissioning.planning.paths import require_clear_paths
+from cell.commissioning.planning.paths import require_clear_paths, shape_of
 from cell.commissioning.planning.route import plan_route
 from cell.commissioning.planning.shape import rectangle
+from cell.commissioning.planning.stage import Stage
+from cell.configuration.faces import Face
+from cell.configuration.schema import Pose
 from cell.sequencing.motion import _SLOWEST_FRACTION
 from drivers.sim.optics import kinematics
 from drivers.sim.optics.rig import Rig
@@ -56,6 +60,44 @@ def test_an_obstacle_declared_later_is_found_on_a_finished_path():
     require_clear_paths(PANEL, CONFIG, *calibrated_cell(CONFIG, []))
     with pytest.raises(PlanError, match="of post"):
         require_clear_paths(PANEL, CONFIG, *calibrated_cell(CONFIG, [post]))
+
+
+def test_a_path_planned_to_the_limit_survives_a_slightly_different_calibration():
+    def sheet_cell(clearance_mm):
+        return calibrated_cell(CONFIG, [f"workspace.clearance_mm={clearance_mm}"])
+
+    def is_clear_to_the_planner(clearance_mm):
+        stage = Stage(*sheet_cell(clearance_mm), shape_of(PANEL, CONFIG, 0), PANEL.placement)
+        path = map(stage.robot.posture, PANEL.path(PANEL.sides[0]))
+        return not any(stage.clearance.conflict(*move) for move in pairwise(path))
+
+    too_much_mm = 20 + bisect(range(20, 84), False, key=lambda mm: not is_clear_to_the_planner(mm))
+    require_clear_paths(PANEL, CONFIG, *sheet_cell(too_much_mm + 2))
+    with pytest.raises(PlanError, match="comes within"):
+        require_clear_paths(PANEL, CONFIG, *sheet_cell(too_much_mm + 5))
+
+
+def test_a_fixed_camera_is_an_obstacle_and_a_photographed_part_still_has_a_path():
+    settings, calibration = calibrated_cell(CONFIG, [])
+    photographed = Face(name=PANEL.faces()[0].name)
+    side = PANEL.sides[0].model_copy(update={"faces": (photographed,)})
+    recipe = PANEL.model_copy(update={"sides": (side,)})
+
+    def check(height_mm):
+        fixed = {"mount": "base", "pose": Pose(position_mm=(850, 0, height_mm))}
+        camera = calibration.camera.model_copy(update=fixed)
+        cell = calibration.model_copy(update={"camera": camera, "display": None})
+        require_clear_paths(recipe, CONFIG, settings, cell)
+
+    check(1500)
+    with pytest.raises(PlanError, match="arm comes within 20 mm of camera"):
+        check(400)
+
+
+@pytest.mark.parametrize(("limits", "ends"), [([-40, 70], [-40, 70]), ([-720, 720], [-720, -360])])
+def test_the_load_pose_is_checked_at_every_angle_of_the_table(limits, ends):
+    robot = stage_of(SHEET, f"turntable.limits_deg={limits}").robot
+    assert [end[6] for end in robot.whole_turn(HOME)] == ends
 
 
 def test_a_part_that_would_sweep_the_arms_base_is_in_conflict():
