@@ -17,7 +17,7 @@ from cell.seeing.grid import DEFAULT_MM_PER_PX, grid_of
 from cell.seeing.part import PartEyes
 from cell.simulation.captures import captures_of
 from cell.simulation.meshes import defects_on, true_masks
-from drivers.sim.parts import Part, PartType, make_part
+from drivers.sim.parts import FLAW_SPACING_MM, Part, PartType, make_part
 from drivers.sim.solids.parts import MeshFile, make_mesh_part
 from drivers.sim.studio import Studio
 from models.data.stored import write_sample
@@ -26,7 +26,6 @@ from models.sample import Sample
 _INDEX = "index.csv"
 _COLUMNS = ["image", "mask", "label", "part", "split"]
 _FAILURES_TO_GIVE_UP = 3
-_FLAW_SPACING_MM = 6
 _DONORS_PER_PART = 1000
 
 
@@ -145,6 +144,6 @@ def _with_more_flaws(part: Part, count: int) -> Part:
         donor_seed = -1 - number - _DONORS_PER_PART * part.seed
         for flaw in make_part(part.part_type, donor_seed, defective=number % 2 == 0).flaws:
             neighbours = [other.footprint() for other in flaws if other.side == flaw.side]
-            if all(flaw.footprint().distance(other) > _FLAW_SPACING_MM for other in neighbours):
+            if all(flaw.footprint().distance(other) > FLAW_SPACING_MM for other in neighbours):
                 flaws.append(flaw)
     return replace(part, flaws=tuple(flaws[:wanted]))

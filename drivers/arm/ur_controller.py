@@ -32,6 +32,8 @@ from drivers.device import DeviceError, DeviceInfo
 
 _MODE_CHECK_PERIOD_S = 0.25
 _REPEAT_COMMAND_S = 1.0
+_TOP_SPEED_RAD_S = 3.14
+"""ur-rtde refuses more, and so the rated 180°/s."""
 _SEE_PENDANT = "See the pendant, then press reset"
 
 
@@ -134,7 +136,7 @@ class UrController:
         with self._ending_on_failure():
             self._operation_before_move = self._operation().operationId()
             self._target_deg = target_deg
-            profile = math.radians(speed_deg_s), math.radians(accel_deg_s2)
+            profile = min(math.radians(speed_deg_s), _TOP_SPEED_RAD_S), math.radians(accel_deg_s2)
             self._require_done("start a move", self._program.moveJ(target_rad, *profile, True))
         return travel_time_s(self._remaining_deg(sample), speed_deg_s, accel_deg_s2)
 

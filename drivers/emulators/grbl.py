@@ -37,6 +37,8 @@ class GrblEmulator:
         self._typed = ""
         """Its receive buffer, which a suspended GRBL leaves unread until it is resumed."""
         self._booting = False
+        self._locked_up = False
+        """After a hard limit, it heeds nothing but a reset."""
 
     @property
     def driver_settings(self) -> dict[str, Any]:
@@ -90,11 +92,12 @@ class GrblEmulator:
     async def _take(self, character: str) -> None:
         if character == "\x18":
             await self._soft_reset()
-        elif self._state == "Home":
+        elif self._state == "Home" or self._locked_up:
             pass
         elif character == "?":
             x = await self._x()
-            self._say(f"<{self._state}|MPos:{x:.3f},0.000,0.000|FS:0,0>")
+            if not self._locked_up:
+                self._say(f"<{self._state}|MPos:{x:.3f},0.000,0.000|FS:0,0>")
         elif character in "\x85!":
             if self._state == "Jog":
                 await self._motion.cancel()
@@ -204,14 +207,15 @@ class GrblEmulator:
             state = await self._table.read()
         except DeviceError:
             if self._state != "Alarm":
-                self._state = "Alarm"
-                self._say("ALARM:1")
+                self._state, self._locked_up = "Alarm", True
+                self._say("ALARM:1", "[MSG:Reset to continue]")
             return 0
         if not state.homed and self._state == "Idle":  # The simulator was told to lose home.
             self._state = "Alarm"
         return self._x_at_0_deg + state.angle_deg
 
     def _welcome(self) -> None:
+        self._locked_up = False
         self._say("", "Grbl 1.1h ['$' for help]")
         if self._state == "Alarm":
             self._say("[MSG:'$H'|'$X' to unlock]")

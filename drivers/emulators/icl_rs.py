@@ -19,6 +19,7 @@ _PULSES_PER_DEG = _PULSES_PER_TURN * _GEAR_RATIO / 360
 _DEG_S_PER_RPM = 6 / _GEAR_RATIO
 _STATUS, _CONTROL, _ALARM, _TRIGGER = 0x1003, 0x1801, 0x2203, 0x6002
 _POSITION, _PATH = 0x602C, 0x6200
+_FIRST_INPUT, _ENABLES_WHILE_POWERED = 0x0145, 0x08
 _OVER_VOLTAGE = 0x02
 
 
@@ -28,7 +29,7 @@ class IclRsEmulator(ModbusEmulator):
     def __init__(self, cell: SimulatedCell, serial_port: Path) -> None:
         super().__init__("EMULATED-ICL-RS", serial_port)
         self.registers = dict.fromkeys([0x000F, *range(0x6000, 0x6018), *range(_PATH, 0x6208)], 0)
-        self.registers[0x0001] = _PULSES_PER_TURN
+        self.registers |= {0x0001: _PULSES_PER_TURN, _FIRST_INPUT: _ENABLES_WHILE_POWERED}
         self.ignored_registers: set[int] = set()
         """Writes to these are acknowledged and dropped."""
         self.alarm = 0

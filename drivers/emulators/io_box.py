@@ -9,6 +9,7 @@ from drivers.emulators.modbus import ILLEGAL_ADDRESS, ModbusEmulator, Refused
 from drivers.panel.interface import Button, PanelOutputs
 from drivers.panel.modbus_settings import LAYOUTS, BoxLayout, InputChannels, OutputChannels
 from drivers.sim.cell import Fault, SimulatedCell
+from drivers.sim.devices.world import now_s
 
 _INPUTS = InputChannels(start=0, stop=1, reset=2, door_closed=3, estop_released=4, part_present=5)
 _OUTPUTS = OutputChannels(green=0, amber=1, red=2, safe_to_load=3)
@@ -24,13 +25,13 @@ class _Finger:
         self._down = False
         self._since_s, self._readings = 0.0, _PRESS_READINGS
 
-    def is_down(self, presses: int, held: bool, now_s: float) -> bool:
+    def is_down(self, presses: int, held: bool, read_s: float) -> bool:
         self._readings += 1
-        if now_s - self._since_s > _PRESS_S and self._readings > _PRESS_READINGS:
+        if read_s - self._since_s > _PRESS_S and self._readings > _PRESS_READINGS:
             pending = presses > self.shown
             down = (held and not pending) if self._down else (held or pending)
             if down != self._down:
-                self._down, self._since_s, self._readings = down, now_s, 0
+                self._down, self._since_s, self._readings = down, read_s, 0
                 self.shown += down and pending
         return self._down
 
@@ -85,7 +86,7 @@ class IoBoxEmulator(ModbusEmulator):
         failed = self._cell.world.faults & {Fault.PANEL_HANG, Fault.PANEL_ERROR}
         if failed or self.silent:
             return False
-        self._asked_s = _now_s()
+        self._asked_s = now_s()
         return True
 
     async def read_bits(self, function: int, address: int, count: int) -> list[bool]:
@@ -109,17 +110,17 @@ class IoBoxEmulator(ModbusEmulator):
         await self._show()
 
     async def _input_bits(self) -> list[bool]:
-        inputs, now_s = await self._cell.panel.read(), _now_s()
-        if now_s - self._inputs_read_s > _UNWATCHED_S:  # A box remembers no presses.
+        inputs, read_s = await self._cell.panel.read(), now_s()
+        if read_s - self._inputs_read_s > _UNWATCHED_S:  # A box remembers no presses.
             for button, finger in self._fingers.items():
                 finger.shown = inputs.presses[button]
-        self._inputs_read_s = now_s
+        self._inputs_read_s = read_s
         down = {
-            button: finger.is_down(inputs.presses[button], button in inputs.held, now_s)
+            button: finger.is_down(inputs.presses[button], button in inputs.held, read_s)
             for button, finger in self._fingers.items()
         }
         self._lifts += inputs.part_lifted
-        lifted = self._hand.is_down(self._lifts, False, now_s)
+        lifted = self._hand.is_down(self._lifts, False, read_s)
         contacts = {
             "start": down[Button.START],
             "stop": not down[Button.STOP],
@@ -144,9 +145,5 @@ class IoBoxEmulator(ModbusEmulator):
     async def _watch(self, watchdog_s: float) -> None:
         while True:
             await asyncio.sleep(watchdog_s / 4)
-            if any(self._levels) and _now_s() - self._asked_s > watchdog_s:
+            if any(self._levels) and now_s() - self._asked_s > watchdog_s:
                 await self.power_cycle()
-
-
-def _now_s() -> float:
-    return asyncio.get_running_loop().time()

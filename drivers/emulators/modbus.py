@@ -11,6 +11,7 @@ from drivers.emulators.tcp_port import TcpPort
 from drivers.modbus.link import SIGNATURE_ADDRESS, SIGNATURE_WORDS
 
 ILLEGAL_FUNCTION, ILLEGAL_ADDRESS, ILLEGAL_VALUE = 1, 2, 3
+_BAD_CHECKSUM = 8
 _DEVICE_ID = 1
 _WRITE_REGISTERS = 16
 
@@ -30,6 +31,8 @@ class ModbusEmulator:
         """Requests are obeyed, and the replies lost."""
         self.garbled_replies = 0
         """How many of the next serial replies fail their checksum."""
+        self.garbled_requests = 0
+        """How many of the next requests fail theirs, which an iCL-RS answers with an exception."""
         self._late: tuple[bytes, float] | None = None
         padded = serial.encode().ljust(2 * SIGNATURE_WORDS, b"\0")
         self._signature = list(struct.unpack(f">{SIGNATURE_WORDS}H", padded))
@@ -124,6 +127,9 @@ class ModbusEmulator:
         return None if self.mute else reply
 
     async def _obey(self, request: bytes) -> bytes:
+        if self.garbled_requests:
+            self.garbled_requests -= 1
+            raise Refused(_BAD_CHECKSUM)
         function, address, number = struct.unpack_from(">BHH", request)
         if function in (1, 2):
             bits = await self.read_bits(function, address, number)

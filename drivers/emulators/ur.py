@@ -40,6 +40,8 @@ class UrEmulator:
 
     def __init__(self, cell: SimulatedCell, host: str) -> None:
         self.robot = UrRobot(cell)
+        self.facts = dict(_FACTS)
+        """The dashboard's answers about itself, by question."""
         self.frozen = False
         """Connections stay open, and nothing is sent or obeyed. The watchdog still runs."""
         self.fieldbus_holds_inputs = False
@@ -156,8 +158,8 @@ class UrEmulator:
             command = line.decode("latin-1").strip()
             if command == "is in remote control":
                 reply = "true" if self._remote else "false"
-            elif command in _FACTS:
-                reply = _FACTS[command]
+            elif command in self.facts:
+                reply = self.facts[command]
             elif self._remote and switches == self._mode_switches:
                 reply = self._obey(command)
             else:

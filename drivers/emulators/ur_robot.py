@@ -4,7 +4,6 @@ The uploaded URScript is never run. Its register protocol is answered instead, w
 module to the pinned version of ur-rtde.
 """
 
-import asyncio
 import contextlib
 import math
 from collections import defaultdict
@@ -16,6 +15,7 @@ from scipy.spatial.transform import Rotation
 from drivers.device import DeviceError
 from drivers.emulators.tasks import Tasks
 from drivers.sim.cell import Fault, SimulatedCell
+from drivers.sim.devices.world import now_s
 
 POWER_OFF, IDLE, RUNNING = 3, 5, 7
 STOPPED, PLAYING, PAUSED = 1, 2, 4
@@ -81,11 +81,11 @@ class UrRobot:
 
     def bump(self) -> None:
         """A collision, which gives a protective stop."""
-        self._bumped_at_s = _now_s()
+        self._bumped_at_s = now_s()
         self._react_to_safety()
 
     def unlock(self) -> bool:
-        if self._bumped_at_s is not None and _now_s() - self._bumped_at_s >= self.unlock_delay_s:
+        if self._bumped_at_s is not None and now_s() - self._bumped_at_s >= self.unlock_delay_s:
             self._bumped_at_s = None
         return self._bumped_at_s is None
 
@@ -103,22 +103,22 @@ class UrRobot:
 
     def receive(self, inputs: dict[str, Any]) -> None:
         self.inputs |= inputs
-        self._fed_s = _now_s()
+        self._fed_s = now_s()
         self._step_program()
 
     def tick(self) -> dict[str, Any]:
         """Advance one control cycle, and return the outputs."""
-        now_s = _now_s()
-        if self.program == PLAYING and now_s - self._fed_s > (self._watchdog_s or math.inf):
+        tick_s = now_s()
+        if self.program == PLAYING and tick_s - self._fed_s > (self._watchdog_s or math.inf):
             self.end_program()
         state = self._arm.state
         joints_deg, tool = np.array(state.joints_deg), state.base_from_flange
-        (then_s, before_deg), self._previous = self._previous, (now_s, joints_deg)
-        speeds = np.radians(joints_deg - before_deg) / max(now_s - then_s, 1e-6)
+        (then_s, before_deg), self._previous = self._previous, (tick_s, joints_deg)
+        speeds = np.radians(joints_deg - before_deg) / max(tick_s - then_s, 1e-6)
         position_m = tool[:3, 3] / 1000 + tool[:3, :3] @ self.tool[:3]
         running = _OPERATION_RUNNING if self._motion.busy else 0
         return self._registers | {
-            "timestamp": now_s,
+            "timestamp": tick_s,
             "actual_q": np.radians(joints_deg),
             "actual_qd": speeds,
             "target_qd": speeds,
@@ -149,7 +149,7 @@ class UrRobot:
     async def _play(self) -> None:
         with contextlib.suppress(DeviceError):
             await self._arm.enable()
-            self.program, self._fed_s = PLAYING, _now_s()
+            self.program, self._fed_s = PLAYING, now_s()
             if self._move:
                 self._motion.start(self._travel())
             self._step_program()
@@ -192,7 +192,3 @@ class UrRobot:
                 target_deg, speed_deg_s, accel_deg_s2 = self._move
                 await self._arm.move_to(target_deg, speed_deg_s * self.speed_fraction, accel_deg_s2)
                 self._move = None
-
-
-def _now_s() -> float:
-    return asyncio.get_running_loop().time()

@@ -22,6 +22,8 @@ SIGNATURE_WORDS = 8
 _Value = TypeVar("_Value")
 _ATTEMPTS = 2
 _EXCEPTIONS = {1: "illegal function", 2: "illegal address", 3: "illegal value", 4: "device failure"}
+_GARBLED = 8
+"""The exception with which a Leadshine drive answers a request that fails its checksum."""
 _CHECK_LINE = "Check its power, its cable and the `link` settings, then press reset"
 
 # Each failure becomes a DeviceError; pymodbus would also print it, with a dump of frames.
@@ -110,12 +112,13 @@ class ModbusLink:
                 waited = f"{self._settings.reply_timeout_s:g} s"
                 problem = f"did not answer within {waited} at {self._settings.place}"
             else:
-                if reply.isError():
-                    code = getattr(reply, "exception_code", 0)
+                if not reply.isError():
+                    return reply
+                if (code := reply.exception_code) != _GARBLED:
                     reason = _EXCEPTIONS.get(code, f"code {code}")
                     remedy = "Check the device's model, and the addresses in the settings"
                     raise ModbusRefusal(self._device, f"refused {what} ({reason})", remedy)
-                return reply
+                problem = f"receives garbled requests at {self._settings.place}"
             self.close()
         raise DeviceError(self._device, problem, _CHECK_LINE)
 

@@ -13,6 +13,8 @@ from drivers.scanner.settings import SerialScannerSettings
 
 _SUFFIX = re.compile(rb"[\r\n\t\x03]")
 _START_OF_TEXT = b"\x02"
+_NOT_TEXT = re.compile("[\0\N{REPLACEMENT CHARACTER}]")
+"""What a wrong baud rate gives."""
 _LONGEST_SCAN = 8192
 _CHECK_FORMAT = "Check `baud` and `parity`, and set the scanner to end each code with Enter"
 
@@ -51,11 +53,8 @@ class SerialScanner:
     async def next_code(self) -> str:
         while True:
             scan = (await self._next_scan()).removeprefix(_START_OF_TEXT)
-            try:
-                code = scan.decode().strip(" ")
-            except UnicodeDecodeError:
-                code = "\0"
-            if "\0" in code:  # What a wrong baud rate looks like.
+            code = scan.decode(errors="replace").strip(" ")
+            if _NOT_TEXT.search(code):
                 raise DeviceError("scanner", f"sent {scan[:40]!r}, which is no text", _CHECK_FORMAT)
             if code and code.casefold() not in self._no_read:
                 return code

@@ -14,7 +14,7 @@ from drivers.sim.surface.flaws import Dent, Flaw, MissingPaint, Scratch
 __all__ = ["Part", "PartType", "Placement", "flaw_masks", "make_part"]
 
 _EDGE_CLEARANCE_MM = 2.0
-_FLAW_SPACING_MM = 6.0
+FLAW_SPACING_MM = 6.0
 KINDS: dict[PartType, tuple[type[Flaw], ...]] = {
     "painted_panel": (Dent, Scratch, MissingPaint),
     "brushed_plate": (Scratch,),
@@ -117,7 +117,7 @@ def find_room(
     room = outline.material().buffer(-_EDGE_CLEARANCE_MM)
     for other in others:
         if other.side == flaw.side:
-            room = room.difference(other.footprint().buffer(_FLAW_SPACING_MM))
+            room = room.difference(other.footprint().buffer(FLAW_SPACING_MM))
     left, bottom, right, top = room.bounds
     for _ in range(0 if room.is_empty else tries):
         x_mm, y_mm = rng.uniform(left, right), rng.uniform(bottom, top)

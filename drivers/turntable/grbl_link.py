@@ -18,6 +18,7 @@ SOFT_RESET = b"\x18"
 
 _BANNER = re.compile(r"Grbl\w* (\S+) \[")
 _STATUS = re.compile(r"<([\w:]+)\|MPos:(-?\d+\.\d+),.*>")
+_LOCKED_UP = "[MSG:Reset to continue]"
 _LONGEST_LINE = 256
 _CHECK_CABLE = "Check its power, its USB cable and `serial_port`, then press reset"
 _ALARMS = {
@@ -134,6 +135,8 @@ class GrblLink:
             self._interrupt("it was reset")
         elif kind == "ALARM":
             self._interrupt(f"alarm {code} ({_ALARMS.get(code, 'see the manual')})")
+        elif line == _LOCKED_UP:  # By a limit. It answers nothing until reset, and stays in alarm.
+            self.write(SOFT_RESET)
         elif kind == "error":
             self._reply = self._reply or f"error {code} ({_ERRORS.get(code, 'see the manual')})"
         elif line == "ok":

@@ -12,12 +12,13 @@ from drivers.device import DeviceError, DeviceInfo
 from drivers.modbus.link import ModbusLink
 from drivers.turntable.driver import TableDriver, not_homed
 from drivers.turntable.interface import TableState
-from drivers.turntable.settings import IclRsSettings
+from drivers.turntable.settings import LONGEST_RAMP_MS, IclRsSettings
 
 
 class _Register(IntEnum):
     PULSES_PER_TURN = 0x0001
     FORCED_ENABLE = 0x000F
+    FIRST_INPUT = 0x0145
     STATUS = 0x1003
     CONTROL = 0x1801
     ALARM = 0x2203
@@ -41,6 +42,8 @@ _CLEAR_ALARM = 0x1111
 _ABSOLUTE_MOVE = 0x0001
 """Unlike a relative move, safe to send twice."""
 _HOME_ON_POWER_UP = 0x04
+_ENABLES_WHILE_POWERED = 0x08
+"""An input's function. The factory's 0x88 enables the drive while the input has no current."""
 _BY_SWITCH_THEN_TO_ZERO = 0x06
 _HOMING_STARTS_WITHIN_S = 0.3
 _ALARMS = {
@@ -70,6 +73,7 @@ class IclRsDrive:
         """By this driver: the drive's own flag may date from other homing settings."""
         self._target_deg = 0.0
         self._homing_since_s = 0.0
+        self._repeat_stop_s = math.inf
 
     def connect(self) -> DeviceInfo:
         info = self._link.identify("Leadshine iCL-RS")
@@ -85,6 +89,10 @@ class IclRsDrive:
         if self._read(_Register.FORCED_ENABLE):
             problem = "the drive is set to ignore its enable input"
             raise DeviceError("turntable", problem, "Set its Pr0.07 to 0, and save")
+        if self._read(_Register.FIRST_INPUT) & 0xFF != _ENABLES_WHILE_POWERED:
+            problem = "an open safety contact or a broken wire would not stop the drive"
+            remedy = "Feed DI1 from the safety circuit; set Pr4.02 to 8, save, and restart it"
+            raise DeviceError("turntable", problem, remedy)
         self._store(_Register.QUICK_STOP_MS, [round(1000 * settings.quick_stop_s)])
         self.measure()
         return info
@@ -93,7 +101,11 @@ class IclRsDrive:
         self._link.close()
 
     def tend(self) -> None:
-        """The drive keeps its alarms until they are cleared."""
+        """Repeats a stop until the table is seen at rest: a lost one would let it run on."""
+        if time.monotonic() > self._repeat_stop_s:
+            with contextlib.suppress(DeviceError):
+                self.brake()
+                self.is_still()
 
     def make_safe(self) -> None:
         self.brake()
@@ -111,7 +123,7 @@ class IclRsDrive:
         speeds = [fast_rpm, _whole_rpm(fast_rpm / 10), ramp, ramp]
         self._store(_Register.HOMING, [mode, *switch_and_stop_at, *speeds])
         self._homed, self._homing_since_s = False, time.monotonic()
-        self._link.write_register(_Register.TRIGGER, _HOME)
+        self._start(_HOME)
 
     def homing_done(self) -> bool:
         # At first the flags may still describe the previous homing.
@@ -129,11 +141,14 @@ class IclRsDrive:
             raise not_homed()
         settings = self._settings
         pulses = round(target_deg * settings.direction * settings.pulses_per_deg)
-        rpm, ramp = _whole_rpm(settings.rpm(speed_deg_s)), self._ramp_ms(accel_deg_s2)
+        # Rounded up, as far as the limit allows: a slow move could otherwise take twice its time.
+        most_rpm = _whole_rpm(settings.rpm(settings.speed_deg_s))
+        rpm = min(math.ceil(settings.rpm(speed_deg_s) * (1 - 1e-9)), most_rpm)
+        ramp = self._ramp_ms(accel_deg_s2)
         high, low = struct.unpack(">2H", struct.pack(">i", pulses))
         self._store(_Register.PATH, [_ABSOLUTE_MOVE, high, low, rpm, ramp, ramp, 0])
         self._target_deg = target_deg
-        self._link.write_register(_Register.TRIGGER, _RUN_PATH)
+        self._start(_RUN_PATH)
         return travel_time_s(abs(target_deg - state.angle_deg), rpm / settings.rpm(1), accel_deg_s2)
 
     def progress(self) -> Progress:
@@ -145,10 +160,17 @@ class IclRsDrive:
         return Progress(abs(self._target_deg - state.angle_deg), busy=state.moving)
 
     def brake(self) -> None:
+        self._repeat_stop_s = time.monotonic() + 2 * self._settings.quick_stop_s
         self._link.write_register(_Register.TRIGGER, _QUICK_STOP, urgent=True)
 
     def is_still(self) -> bool:
-        return _Status.RUNNING not in _Status(self._read(_Register.STATUS))
+        if still := _Status.RUNNING not in _Status(self._read(_Register.STATUS)):
+            self._repeat_stop_s = math.inf
+        return still
+
+    def _start(self, motion: int) -> None:
+        self._repeat_stop_s = math.inf
+        self._link.write_register(_Register.TRIGGER, motion)
 
     def _measure(self) -> tuple[TableState, _Status]:
         # Status first: a position that is read after "not running" is the final one.
@@ -175,8 +197,7 @@ class IclRsDrive:
             raise DeviceError("turntable", "the drive is disabled", remedy)
 
     def _ramp_ms(self, accel_deg_s2: float) -> int:
-        """The drive takes the milliseconds needed to reach 1000 rpm."""
-        return min(math.ceil(1e6 / self._settings.rpm(accel_deg_s2)), 0x7FFF)
+        return min(math.ceil(1e6 / self._settings.rpm(accel_deg_s2)), LONGEST_RAMP_MS)
 
     def _read(self, address: int) -> int:
         return self._link.read_registers(address, 1)[0]

@@ -9,6 +9,8 @@ from drivers.modbus.settings import ModbusSettings
 
 _MAX_STEPS_PER_S = 30_000
 _MAX_RPM = 3000
+LONGEST_RAMP_MS = 0x7FFF
+"""An iCL-RS takes an acceleration as the milliseconds needed to reach 1000 rpm."""
 
 
 class TableSettings(AxisLimits):
@@ -61,6 +63,9 @@ class IclRsSettings(TableSettings):
         if min(speeds_rpm) < 1 or max(speeds_rpm) > _MAX_RPM:
             problem = f"the motor must turn at 1 to {_MAX_RPM} rpm"
             raise ValueError(f"{problem}. Change `speed_deg_s` or `home_speed_deg_s`")
+        if self.accel_deg_s2 < (least := 1e6 / LONGEST_RAMP_MS / self.rpm(1)):
+            problem = f"the drive accelerates this table by at least {least:.3g}°/s²"
+            raise ValueError(f"{problem}. Raise `accel_deg_s2`, or gear the table down")
         return self
 
     @property

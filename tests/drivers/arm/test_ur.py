@@ -126,6 +126,15 @@ async def test_moves_beyond_a_limit_never_start():
         assert rig.cell.log[-1].speed_deg_s == pytest.approx(25)
 
 
+async def test_a_smaller_arm_moves_at_its_rated_speed():
+    async with ur_rig(model="UR5e", payload_kg=4, speed_deg_s=180) as rig:
+        rig.peer.facts["get robot model"] = "UR5"
+        await rig.device.connect()
+        await rig.device.enable()
+        await rig.device.move_to((PARKED[0] - 1, *PARKED[1:]), 180, ACCEL)
+        assert rig.cell.arm.state.joints_deg[0] == pytest.approx(PARKED[0] - 1)
+
+
 async def test_a_safeguard_stop_that_clears_itself_resumes_nothing():
     async with enabled() as rig:
         move = await under_way(rig, FAR)

@@ -54,9 +54,10 @@ async def test_a_late_reply_never_answers_another_request(drive, link, delay_s):
     assert [await read(link, address) for address in (ZERO, PULSES, ZERO)] == [0, 10000, 0]
 
 
-async def test_one_garbled_reply_is_asked_for_again(drive, link):
+@pytest.mark.parametrize("garbled", ["garbled_replies", "garbled_requests"])
+async def test_one_garbled_exchange_is_tried_again(drive, link, garbled):
     await read(link, ZERO)
-    drive.garbled_replies = 1
+    setattr(drive, garbled, 1)
     assert await asyncio.to_thread(link.read_registers, PULSES, 1) == [10000]
 
 

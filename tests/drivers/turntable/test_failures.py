@@ -140,6 +140,37 @@ async def test_the_drive_is_stopped_even_when_its_replies_are_lost(tmp_path):
             await rig.device.read()
 
 
+@pytest.mark.parametrize("loss", ["unanswered", "acknowledged"])
+async def test_a_stop_that_missed_the_drive_is_sent_again(loss, tmp_path):
+    async with homed("icl_rs", tmp_path, reply_timeout_s=0.25) as rig:
+        await rig.device._call("begin_move", 700, 0.4, ACCEL)  # Over a minute's travel.
+        await until(lambda: rig.cell.moving)
+        rig.peer.silent, rig.peer.ignored_registers = loss == "unanswered", {0x6002}
+        with contextlib.suppress(DeviceError):
+            await rig.device._call("brake")
+        assert rig.cell.moving
+        rig.peer.silent, rig.peer.ignored_registers = False, set()
+        assert await stays_still(rig.cell)
+        await recovers(rig)
+
+
+async def test_a_slow_move_is_not_late_for_want_of_fractional_rpm(tmp_path):
+    async with homed("icl_rs", tmp_path, speed_deg_s=30.2) as rig:
+        await rig.device.move_to(1, 0.65, ACCEL)
+        assert 0.65 <= rig.cell.log[-1].speed_deg_s < 1
+        await rig.device.move_to(30, 30.2, ACCEL)
+        assert rig.cell.log[-1].speed_deg_s == pytest.approx(30)
+
+
+async def test_a_hard_limit_is_named_although_it_silences_grbl(tmp_path):
+    async with homed("grbl", tmp_path, timeout_s=2) as rig:
+        move = await under_way(rig, 700)
+        rig.cell.inject(Fault.TURNTABLE_ERROR)
+        with pytest.raises(DeviceError, match="a hard limit tripped"):
+            await move
+        assert not (await rig.device.read()).homed
+
+
 @contextlib.asynccontextmanager
 async def blocking_half(driver, folder, **changes):
     """Without a child process, for what happens within one call."""
@@ -192,6 +223,8 @@ async def test_a_board_that_does_not_reboot_on_opening_is_reset(tmp_path):
         ("icl_rs", lambda peer: peer.registers.update({1: 4000}), "4000 pulses a turn, not 10000"),
         ("icl_rs", lambda peer: peer.registers.update({0x6000: 4}), "home by itself"),
         ("icl_rs", lambda peer: peer.registers.update({0x000F: 1}), "ignore its enable input"),
+        ("icl_rs", lambda peer: peer.registers.update({0x0145: 0x88}), "wire would not stop"),
+        ("icl_rs", lambda peer: peer.registers.update({0x0145: 0}), "wire would not stop"),
         ("icl_rs", lambda peer: peer.ignored_registers.add(0x6017), r"holds \[0\] at .*0x6017"),
     ],
 )
@@ -216,6 +249,7 @@ async def test_a_silent_board_is_reported(tmp_path):
         ("grbl", {"steps_per_deg": 2000}, "30,000 steps a second"),
         ("grbl", {"serial_port": "COM3"}, "serial_port"),
         ("icl_rs", {"gear_ratio": 1000}, "1 to 3000 rpm"),
+        ("icl_rs", {"gear_ratio": 2}, "accelerate.*at least 91.6°/s²"),
         ("icl_rs", {"link": {}}, "either `host`"),
     ],
 )
