@@ -5,6 +5,7 @@ from pathlib import Path
 
 DEVICES = ("camera", "display", "panel", "scanner", "turntable", "arm", "parts")
 """In the order of testing: the gauge first, and the interlocks before the axes that they guard."""
+_TESTED_AT_REST = frozenset({"camera", "panel", "scanner"})
 
 
 class JobError(Exception):
@@ -21,6 +22,10 @@ class Job:
     out: Path | None
     emulated: bool
     as_json: bool
+
+    @property
+    def may_move(self) -> bool:
+        return not _TESTED_AT_REST.issuperset(map(str.lower, self.devices or DEVICES))
 
     def selects(self, device: str, test: str) -> bool:
         name = f"{device} {test}".lower()

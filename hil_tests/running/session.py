@@ -26,6 +26,7 @@ from cell.records import lock
 from hil_tests.bench.bench import Bench
 from hil_tests.bench.technician import Automaton, Person, Technician
 from hil_tests.running import report
+from hil_tests.running.clearance import require_clear_moves
 from hil_tests.running.job import DEVICES, Job, JobError
 from hil_tests.running.plugin import DeviceLoop, Plugin, device_loop
 
@@ -89,6 +90,8 @@ def _recipe(job: Job, settings: Settings) -> Recipe:
         if job.recipe in (None, recipe.name):
             if unmet := [document.problem(*need) for need in unmet_needs(recipe, settings)]:
                 raise ConfigError(*unmet)
+            if job.may_move:
+                require_clear_moves(recipe, path, settings)
             return recipe
     raise JobError(f"No recipe is named {job.recipe}. {suggest(job.recipe, names)}")
 

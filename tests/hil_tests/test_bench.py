@@ -3,6 +3,7 @@ import math
 import os
 import sys
 from dataclasses import replace
+from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -14,7 +15,7 @@ from typer.testing import CliRunner
 from cell.cli.main import app
 from cell.commissioning.watch import Halt
 from cell.configuration.documents import load_document
-from cell.configuration.recipe import Recipe
+from cell.configuration.recipe import Recipe, Station
 from cell.configuration.settings import Settings
 from cell.daemon.rig import Rig
 from cell.machine.faults import FaultError
@@ -30,7 +31,7 @@ from hil_tests.bench.moving import AXES, moving
 from hil_tests.bench.settling import shortest_wait_s
 from hil_tests.bench.technician import Automaton, NotRun, Person
 from hil_tests.contracts.axis import check_it_is_there_when_a_move_returns
-from hil_tests.running import session
+from hil_tests.running import clearance, session
 from hil_tests.running.job import Job
 from tests.cell.daemon.examples import EXAMPLES
 from tests.cell.records.parts import open_store
@@ -38,6 +39,7 @@ from tests.release.frozen import thaw
 from tests.virtual_time import run_virtually, virtually
 
 SIMULATED = EXAMPLES / "simulated-cell.yaml"
+POST = "workspace.obstacles=[{name: post, position_mm: [850, 0, 300], size_mm: [9, 9, 9]}]"
 
 
 async def idle_hands(_):
@@ -176,6 +178,7 @@ async def test_a_person_is_understood_or_asked_again(monkeypatch):
         ("--out=old", "already holds a report"),
         ("--set=storage.data_dir=busy", "in use by another daemon"),
         ("--set=arm=null", "no arm"),
+        (f"--set={POST}", "post"),
     ],
 )
 def test_bad_input_is_refused_before_any_test(option, words, tmp_path, monkeypatch):
@@ -186,6 +189,27 @@ def test_bad_input_is_refused_before_any_test(option, words, tmp_path, monkeypat
         result = CliRunner().invoke(app, ["hil", "--config", str(SIMULATED), option])
     assert (result.exit_code, result.stdout) == (2, "")
     assert words in result.stderr
+
+
+def test_an_obstacle_does_not_prevent_tests_that_move_nothing():
+    job = Job(SIMULATED, [], ["Camera", "panel"], [], None, None, False, False)
+    assert session._recipe(job, load_document(SIMULATED, Settings, [POST])).name == "painted-panel"
+
+
+def test_the_arms_stretch_is_checked_with_the_table_already_turned(monkeypatch):
+    recipe = load_document(EXAMPLES / "recipes/painted-panel.yaml", Recipe)
+    turned = recipe.load_pose.model_copy(update={"table_deg": 90})
+    recipe = recipe.model_copy(update={"load_pose": turned})
+    checked = []
+    monkeypatch.setattr(clearance, "path_problem", lambda _, __, recipe: checked.append(recipe))
+    clearance.require_clear_moves(recipe, SIMULATED, load_document(SIMULATED, Settings))
+    own = recipe.path(recipe.sides[0])
+    stretch = Station(joints_deg=turned.joints_deg, table_deg=0), own[1]
+    places = [
+        {(a.joints_deg, a.table_deg, b.joints_deg, b.table_deg) for a, b in moves}
+        for moves in (pairwise(checked[0].path(checked[0].sides[0])), [*pairwise(own), stretch])
+    ]
+    assert places[0] >= places[1]
 
 
 def test_parts_are_judged_by_the_activated_bundle_and_stored_elsewhere(tmp_path):
