@@ -230,8 +230,8 @@ def check(
 ) -> None:
     """Tell from four views of the target whether the camera has been knocked. Moves."""
     from cell.cli import calibrate_steps as steps
+    from cell.commissioning.calibration.errors import BoardNotSeenError
     from cell.commissioning.calibration.quick_check import calibrated_target, check_calibration
-    from cell.commissioning.calibration.report import BoardNotSeenError, unmet
 
     with steps.refusing_bad_input():
         steps.require_positive(max_error_px=most_px)
@@ -243,7 +243,7 @@ def check(
             # A hard enough knock turns the camera away from the target.
             site.note_check([str(error)])
             raise
-        site.note_check(unmet(report.criteria))
+        site.note_check(report.problems)
         steps.judge("check", report, picture)
         steps.show(report.figures, as_json)
 

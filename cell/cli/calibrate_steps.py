@@ -22,9 +22,10 @@ from cell.commissioning.calibration.boards import (
     dictionary_of,
 )
 from cell.commissioning.calibration.capture import Tour, TourOptions, read_stations
+from cell.commissioning.calibration.errors import CalibrationError
 from cell.commissioning.calibration.lens import Intrinsics
-from cell.commissioning.calibration.pictures import save_picture
-from cell.commissioning.calibration.report import CalibrationError, Report, unmet
+from cell.commissioning.report import Report
+from cell.commissioning.sheets import save_picture
 from cell.configuration.calibration import Board, Calibration, CameraCalibration, Step
 from cell.configuration.documents import load_document
 from cell.configuration.problems import ConfigError
@@ -195,7 +196,7 @@ def judge(step: str, report: Report, picture: Path) -> None:
     except OSError as error:
         progress(f"warning: cannot write {picture} ({error.strerror}). Choose another --picture")
     if not report.passed:
-        refuse("\n  ".join(["FAIL", *map(printable, unmet(report.criteria))]))
+        refuse("\n  ".join(["FAIL", *map(printable, report.problems)]))
     tell("PASS")
 
 

@@ -9,8 +9,6 @@ from cell.cli.options import ConfigOption, JsonOption, RecipeOption, SetOption
 from cell.cli.output import refuse, tell
 
 if TYPE_CHECKING:
-    from cell.configuration.recipe import Recipe
-    from cell.configuration.settings import Settings
     from cell.records.record import Record
 
 _MISLOADINGS = 2
@@ -34,10 +32,10 @@ def collect(
     """Store parts without judging them. Needs no bundle, and tells the line nothing."""
     from cell.cli import trials
     from cell.cli.step_report import conclude, require_writable
-    from cell.commissioning.calibration.report import Criterion, Report
     from cell.commissioning.collection.collector import Collector
     from cell.commissioning.collection.folder import keep_mesh, usable_parts
     from cell.commissioning.qualification.known_parts import read_known_parts
+    from cell.commissioning.report import Criterion, Report
     from cell.commissioning.sheets import image_tile
     from cell.daemon.storage import open_store
     from cell.daemon.trial import Trial
@@ -59,7 +57,8 @@ def collect(
             open_store(settings, out, Purpose.COLLECTION) as store,
         ):
             if recipe.cad:
-                keep_mesh(store.data_dir, recipe.cad, recipe.cad.path(_file_of(recipe, settings)))
+                file = settings.recipes[list(configuration.recipes).index(recipe.name)]
+                keep_mesh(store.data_dir, recipe.cad, recipe.cad.path(file))
             known = {r.part_id.casefold() for r in usable_parts(store.records, recipe.name)}
             wanted = [each for each in listed if each.casefold() not in known]
             tell(f"{len(known)} parts are in {out}; collecting {count or len(wanted)} more.")
@@ -84,9 +83,3 @@ def collect(
 
 def _described(record: "Record") -> str:
     return f"not usable. {record.outcome.reason}" if record.outcome.error_code else "stored"
-
-
-def _file_of(recipe: "Recipe", settings: "Settings") -> Path:
-    from cell.configuration.documents import load_document
-
-    return next(f for f in settings.recipes if load_document(f, type(recipe)).name == recipe.name)

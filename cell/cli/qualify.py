@@ -23,6 +23,10 @@ def qualify(
     models: Annotated[
         Path | None, typer.Option(metavar="BUNDLE", help="A candidate, to be activated later.")
     ] = None,
+    unseen: Annotated[
+        bool,
+        typer.Option("--unseen", help="Vouch that no listed part taught the bundle without an ID."),
+    ] = False,
     picture: Annotated[Path, typer.Option(metavar="PNG")] = Path("qualification.png"),
     overrides: SetOption = None,
     as_json: JsonOption = False,
@@ -32,13 +36,14 @@ def qualify(
     from cell.cli.review import system_account
     from cell.cli.step_report import conclude, require_writable
     from cell.cli.verdict_text import printable
-    from cell.commissioning.calibration.report import Report
     from cell.commissioning.qualification.drift import qualified_ranges
     from cell.commissioning.qualification.fingerprint import fingerprint_of, hash_of
-    from cell.commissioning.qualification.known_parts import read_known_parts, require_unseen
+    from cell.commissioning.qualification.known_parts import read_known_parts
     from cell.commissioning.qualification.ledger import Qualified
     from cell.commissioning.qualification.picture import tiles_of
     from cell.commissioning.qualification.study import Study, missed_parts, running_order
+    from cell.commissioning.qualification.unseen import require_unseen
+    from cell.commissioning.report import Report
     from cell.daemon.storage import local_time
     from cell.daemon.trial import Trial, camera_of
     from cell.daemon.trial_daemon import open_trials
@@ -55,7 +60,7 @@ def qualify(
                 f" The recipe's criteria.min_parts asks for {wanted.min_parts} of each"
             )
         bundle = trials.bundle_of(configuration, recipe, models)
-        require_unseen(parts, bundle.manifest)
+        unnamed = require_unseen(parts, bundle.manifest, unseen)
         fingerprint = fingerprint_of(
             recipe, configuration.calibration, bundle.sha256, settings.camera
         )
@@ -95,7 +100,7 @@ def qualify(
                 problems=[str(each) for each in criteria if not each.met],
                 camera=camera_of(trial.records),
                 runs=[record.id for record in trial.records],
-                figures=study.figures(),
+                figures=study.figures() | {"training_parts_vouched_for": unnamed},
                 ranges=qualified_ranges(r for r in trial.records if r.part_id in good),
             )
             ledger.append(entry, system_account(), local_time())
@@ -121,10 +126,10 @@ def reference(
     from cell.cli.results import print_records
     from cell.cli.review import system_account
     from cell.cli.step_report import conclude, require_writable
-    from cell.commissioning.calibration.report import Criterion, Report
     from cell.commissioning.qualification.fingerprint import fingerprint_of
     from cell.commissioning.qualification.picture import record_tile
     from cell.commissioning.qualification.reference import judge_check, reference_trial
+    from cell.commissioning.report import Criterion, Report
     from cell.daemon.storage import local_time
     from cell.daemon.trial_daemon import open_trials
 

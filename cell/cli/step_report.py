@@ -7,8 +7,8 @@ import typer
 
 from cell.cli.output import print_json, refuse, tell
 from cell.cli.verdict_text import printable
-from cell.commissioning.calibration.pictures import save_picture
-from cell.commissioning.calibration.report import Report, unmet
+from cell.commissioning.report import Report
+from cell.commissioning.sheets import save_picture
 
 FAILED = 1
 
@@ -24,7 +24,7 @@ def conclude(
 ) -> None:
     """A failed step ends with status 1."""
     save_picture(picture, title, report)
-    problems = unmet(report.criteria)
+    problems = report.problems
     if as_json:
         print_json(
             {"passed": report.passed, "problems": problems, "picture": str(picture), **fields}

@@ -12,8 +12,8 @@ import trimesh
 from PIL import Image
 
 from cell.cli.demo import EXAMPLES
+from cell.commissioning.calibration.errors import CalibrationError
 from cell.commissioning.calibration.pose_table import read_poses
-from cell.commissioning.calibration.report import CalibrationError
 from cell.commissioning.planning.errors import PlanError
 from cell.commissioning.planning.shape import read_shape
 from cell.commissioning.qualification.known_parts import read_known_parts

@@ -11,11 +11,10 @@ from cell.commissioning.annotation.names import picture_name
 from cell.commissioning.annotation.pictures import ringed_views, write_png
 from cell.commissioning.annotation.sources import Source
 from cell.commissioning.annotation.stage import Carried, Drawing, Stage
-from cell.commissioning.calibration.pictures import save_picture
-from cell.commissioning.calibration.report import Criterion, Report
 from cell.commissioning.collection.folder import usable_parts
 from cell.commissioning.qualification.known_parts import KnownPart
-from cell.commissioning.sheets import image_tile
+from cell.commissioning.report import Criterion, Report
+from cell.commissioning.sheets import image_tile, save_picture
 from cell.records.labels import write_labels
 from cell.records.layout import is_labelled
 from cell.records.reader import Records

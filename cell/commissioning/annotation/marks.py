@@ -8,7 +8,7 @@ import numpy as np
 from scipy.ndimage import map_coordinates
 
 from cell.commissioning.annotation.viewpoint import Viewpoint
-from cell.commissioning.planning.frames import Array, carry, inverse, unit
+from cell.commissioning.frames import Array, carry, inverse, unit
 from cell.seeing.grid import FaceGrid
 from cell.seeing.pixels import Mask, blur, project, wider_than
 from models.metrics.components import numbered

@@ -9,13 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import block_diag
 
-from cell.commissioning.planning.frames import Array, carry, inverse, rigid, unit
+from cell.commissioning.frames import Array, carry, inverse, motion, rigid, unit
 from cell.configuration.calibration import Calibration
 from cell.configuration.recipe import Recipe, Side
 from cell.seeing.capture import Capture
 from cell.seeing.placement import locate_part
 from cell.seeing.views import register_view
-from drivers.arm.ur_models import transform
 
 _EDGE_DOUBT_MM = 0.15
 _MOST_POINTS = 150
@@ -84,5 +83,5 @@ class Poses:
         for (view, each), own in zip(self._sightings.items(), errors[3:], strict=True):
             poses[view] = each.camera_from_part
             for frame, error in zip(each.frames, [*errors[:3], own] * _DOUBTS, strict=True):
-                poses[view] = poses[view] @ inverse(frame) @ transform(error[:3], error[3:]) @ frame
+                poses[view] = poses[view] @ inverse(frame) @ motion(error[3:], error[:3]) @ frame
         return poses

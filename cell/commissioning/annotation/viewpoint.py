@@ -2,13 +2,12 @@
 
 from functools import lru_cache
 
-import cv2
 import numpy as np
 
-from cell.commissioning.planning.frames import Array, carry, inverse, unit
+from cell.commissioning.calibration.lens import Intrinsics
+from cell.commissioning.frames import Array, carry, inverse, unit
 from cell.commissioning.planning.shape import Shape
 from cell.configuration.calibration import CameraCalibration
-from cell.seeing.pixels import lens_of
 
 _SAME_SURFACE_MM = 0.5
 _GRAZING = 0.05
@@ -18,17 +17,17 @@ _GRAZING = 0.05
 @lru_cache(maxsize=2)
 def raw_rays(camera: CameraCalibration) -> Array:
     """Through each pixel of a raw frame, with z = 1."""
-    lens = lens_of(camera)
-    pixels = np.dstack(list(np.indices(lens.shape, np.float32)[::-1])).reshape(-1, 1, 2)
-    ideal = cv2.undistortPoints(pixels, lens.matrix, np.array(camera.distortion))
-    return np.dstack([ideal.reshape(*lens.shape, 2), np.ones(lens.shape, np.float32)])
+    shape = (camera.height_px, camera.width_px)
+    pixels = np.dstack(list(np.indices(shape, np.float32)[::-1])).reshape(-1, 2)
+    return Intrinsics.of(camera).rays(pixels).reshape(*shape, 3)
 
 
 class Viewpoint:
     """Points are in the table's frame, with the part exactly in place. Pixels are (x, y)."""
 
     def __init__(self, camera: CameraCalibration, camera_from_part: Array, part: Shape) -> None:
-        self._camera, self._camera_from_part, self._part = camera, camera_from_part, part
+        self._lens = Intrinsics.of(camera)
+        self._camera_from_part, self._part = camera_from_part, part
         self._part_from_camera = inverse(camera_from_part)
         self.position_mm: Array = self._part_from_camera[:3, 3]
         self.shape = (camera.height_px, camera.width_px)
@@ -57,14 +56,8 @@ class Viewpoint:
         return np.where(seen[:, None], pixels, np.nan)
 
     def _project(self, points_mm: Array) -> Array:
-        camera, local = self._camera, carry(self._camera_from_part, points_mm)
-        x, y = local[:, :2].T / np.where(local[:, 2] > 1, local[:, 2], np.nan)
+        local_mm = carry(self._camera_from_part, points_mm)
+        x, y, z = local_mm.T
         # Beyond the frame, the lens's polynomial may fold back into it.
-        square = np.where(x * x + y * y <= 1.05 * self._widest, x * x + y * y, np.nan)
-        k1, k2, p1, p2, k3 = camera.distortion
-        radial = 1 + square * (k1 + square * (k2 + square * k3))
-        bent_x = x * radial + 2 * p1 * x * y + p2 * (square + 2 * x * x)
-        bent_y = y * radial + 2 * p2 * x * y + p1 * (square + 2 * y * y)
-        return np.column_stack(
-            [camera.fx_px * bent_x + camera.cx_px, camera.fy_px * bent_y + camera.cy_px]
-        )
+        local_mm[~((z > 1) & (x * x + y * y <= 1.05 * self._widest * z * z))] = np.nan
+        return self._lens.project(local_mm)

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from scipy.spatial import KDTree
 
-from cell.commissioning.calibration.report import CalibrationError
+from cell.commissioning.calibration.errors import CalibrationError
 from cell.configuration.calibration import Board
 from cell.seeing.pixels import Bytes, Matrix
 

@@ -9,9 +9,10 @@ import numpy as np
 
 from cell.commissioning.attended import AttendedSession
 from cell.commissioning.calibration.boards import CharucoFinder
-from cell.commissioning.calibration.report import BoardNotSeenError, CalibrationError, Progress
+from cell.commissioning.calibration.errors import BoardNotSeenError, CalibrationError
 from cell.commissioning.calibration.sightings import Sighting, mount_from_base, sight
 from cell.commissioning.calibration.tour import Aim, TaughtStations, plan_tour
+from cell.commissioning.report import Progress
 from cell.configuration.calibration import Board, Calibration
 from cell.configuration.documents import Document
 from cell.configuration.lights import Shot

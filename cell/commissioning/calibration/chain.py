@@ -7,10 +7,10 @@ from enum import Enum
 import numpy as np
 from scipy.optimize import least_squares
 
-from cell.commissioning.calibration.fitting import about_z, carried, rigid
+from cell.commissioning.calibration.errors import CalibrationError
 from cell.commissioning.calibration.lens import Intrinsics
-from cell.commissioning.calibration.report import CalibrationError
 from cell.commissioning.calibration.sightings import Sighting
+from cell.commissioning.frames import carry, motion, rigid
 from cell.seeing.pixels import Matrix
 
 _STEPS = 29
@@ -38,13 +38,13 @@ class Chain:
 
     def camera_from_table(self, sighting: Sighting) -> Matrix:
         mount_from_table = sighting.mount_from_carrier @ self.carrier_from_table
-        turn = about_z(sighting.table_deg)
+        turn = rigid(sighting.table_deg)
         return np.asarray(np.linalg.inv(self.mount_from_camera) @ mount_from_table @ turn)
 
     def errors(self, sighting: Sighting) -> Matrix:
         """Seen minus predicted, in pixels."""
         points_mm = sighting.corners.points_mm * (*self.print_scale, 1)
-        seen_mm = carried(self.camera_from_table(sighting) @ self.table_from_board, points_mm)
+        seen_mm = carry(self.camera_from_table(sighting) @ self.table_from_board, points_mm)
         return sighting.corners.pixels - self.lens.project(seen_mm)
 
     def board_placed_by(self, sighting: Sighting) -> "Chain":
@@ -73,8 +73,8 @@ class Chain:
     def _stepped(self, step: Matrix) -> "Chain":
         return Chain(
             replace(self.lens, values=self.lens.values + step[:9]),
-            self.mount_from_camera @ rigid(step[9:12], step[12:15]),
-            self.table_from_board @ rigid(step[21:24], step[24:27]),
-            self.carrier_from_table @ rigid(step[15:18], step[18:21]),
+            self.mount_from_camera @ motion(step[9:12], step[12:15]),
+            self.table_from_board @ motion(step[21:24], step[24:27]),
+            self.carrier_from_table @ motion(step[15:18], step[18:21]),
             self.print_scale + step[27:],
         )

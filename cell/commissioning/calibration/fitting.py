@@ -1,15 +1,15 @@
-"""What every solver needs: rigid motions, held-out errors, and whether poses differ."""
+"""What every solver needs: held-out errors, and whether poses differ."""
 
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from cell.commissioning.calibration.errors import CalibrationError
 from cell.commissioning.calibration.pictures import error_tile
-from cell.commissioning.calibration.report import CalibrationError, Criterion
 from cell.commissioning.calibration.sightings import Sighting
+from cell.commissioning.report import Criterion
 from cell.configuration.schema import Pose
 from cell.seeing.pixels import Bytes, Matrix
 
@@ -22,22 +22,6 @@ _SAME_POSE_DEG = 2
 _SAME_POSE_SHARE = 0.02
 """Of the board's distance from the camera."""
 _MOST_TILES = 23
-
-
-def rigid(turn_rad: Matrix, shift_mm: Matrix) -> Matrix:
-    """The 4×4 transform of a rotation vector and a shift."""
-    transform = np.eye(4)
-    transform[:3, :3] = cv2.Rodrigues(np.asarray(turn_rad, np.float64))[0]
-    transform[:3, 3] = np.ravel(shift_mm)
-    return transform
-
-
-def about_z(angle_deg: float) -> Matrix:
-    return rigid(np.radians([0, 0, angle_deg]), np.zeros(3))
-
-
-def carried(transform: Matrix, points: Matrix) -> Matrix:
-    return np.asarray(points @ transform[:3, :3].T + transform[:3, 3])
 
 
 def separation(first: Matrix, second: Matrix) -> tuple[float, float]:

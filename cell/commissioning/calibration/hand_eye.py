@@ -9,9 +9,10 @@ from scipy.spatial.transform import Rotation
 
 from cell.commissioning.calibration import fitting
 from cell.commissioning.calibration.chain import Chain, Unknown
+from cell.commissioning.calibration.errors import CalibrationError, require
 from cell.commissioning.calibration.lens import Intrinsics, first_lens
-from cell.commissioning.calibration.report import CalibrationError, Criterion, Report, require
 from cell.commissioning.calibration.sightings import Sighting
+from cell.commissioning.report import Criterion, Report
 from cell.configuration.calibration import Mount
 from cell.seeing.pixels import Matrix
 

@@ -8,11 +8,13 @@ import numpy as np
 from cell.commissioning.calibration import fitting
 from cell.commissioning.calibration.capture import Tour
 from cell.commissioning.calibration.chain import Chain, Unknown
+from cell.commissioning.calibration.errors import CalibrationError, require
 from cell.commissioning.calibration.hand_eye import pose_figures, turns_about_two_axes
 from cell.commissioning.calibration.lens import Intrinsics, first_lens
-from cell.commissioning.calibration.report import CalibrationError, Criterion, Report, require
 from cell.commissioning.calibration.sightings import Sighting
 from cell.commissioning.calibration.tour import varied_aims
+from cell.commissioning.frames import motion
+from cell.commissioning.report import Criterion, Report
 from cell.configuration.calibration import Calibration, Target
 from cell.seeing.pixels import Matrix
 
@@ -109,9 +111,7 @@ def _table_frame(chain: Chain, height_mm: float, has_table: bool) -> Matrix:
         chain = replace(chain, carrier_from_table=chain.carrier_from_table @ board)
         board = np.eye(4)
     turn_rad = np.array([0, 0, np.arctan2(board[1, 0], board[0, 0])])
-    return chain.carrier_from_table @ fitting.rigid(
-        turn_rad, np.array([0, 0, board[2, 3] - height_mm])
-    )
+    return chain.carrier_from_table @ motion(turn_rad, np.array([0, 0, board[2, 3] - height_mm]))
 
 
 def _plausible(

@@ -3,12 +3,13 @@
 from dataclasses import replace
 
 from cell.commissioning.calibration.capture import Tour
+from cell.commissioning.calibration.errors import CalibrationError, require
 from cell.commissioning.calibration.fitting import pose_of
 from cell.commissioning.calibration.lcd_pose import FRINGES, decode, solve_lcd_pose
 from cell.commissioning.calibration.lcd_response import Photometer
 from cell.commissioning.calibration.lens import Intrinsics
-from cell.commissioning.calibration.report import CalibrationError, Criterion, Report, require
 from cell.commissioning.calibration.tour import varied_aims
+from cell.commissioning.report import Criterion, Report
 from cell.configuration.calibration import Calibration
 from cell.configuration.lights import Shot
 from drivers.display.patterns import WHITE

@@ -12,8 +12,9 @@ from cell.commissioning.calibration.boards import Corners
 from cell.commissioning.calibration.hand_eye import pose_figures
 from cell.commissioning.calibration.lens import Intrinsics
 from cell.commissioning.calibration.pictures import error_tile
-from cell.commissioning.calibration.report import Criterion, Report
 from cell.commissioning.calibration.sightings import mount_from_base
+from cell.commissioning.frames import motion, shifted
+from cell.commissioning.report import Criterion, Report
 from cell.configuration.calibration import Calibration
 from cell.configuration.lights import PhaseShiftLight
 from cell.seeing.phase import TURN, quadrature, unwrap, wrap
@@ -92,7 +93,7 @@ def solve_lcd_pose(
     views: Sequence[Reflection], cell: Calibration, height_mm: float, most_mm: float
 ) -> tuple[Matrix, Report]:
     assert cell.display is not None
-    plane = cell.table.matrix() @ fitting.rigid(np.zeros(3), np.array([0, 0, height_mm]))
+    plane = cell.table.matrix() @ shifted((0, 0, height_mm))
     # The camera sees the LCD's mirror image as it would see a board.
     camera_from_image = Intrinsics.of(cell.camera).camera_from_board(views[0].corners)
     camera = _Setup(np.eye(4), plane).behind_mirror(views[0])
@@ -129,8 +130,8 @@ def _fitted(first: _Setup, views: Sequence[Reflection]) -> _Setup:
     """The mirror stays near its stated plane, unless the views can tell that it is elsewhere."""
 
     def after(step: Matrix) -> _Setup:
-        mirror = fitting.rigid(np.append(step[6:8], 0), np.append((0, 0), step[8]))
-        lcd = fitting.rigid(step[:3], step[3:6])
+        mirror = motion(np.append(step[6:8], 0), np.append((0, 0), step[8]))
+        lcd = motion(step[:3], step[3:6])
         return _Setup(first.mount_from_lcd @ lcd, first.base_from_mirror @ mirror)
 
     def residuals(step: Matrix) -> Matrix:

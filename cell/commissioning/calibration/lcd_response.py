@@ -5,8 +5,9 @@ import asyncio
 import numpy as np
 
 from cell.commissioning.calibration.capture import Tour
+from cell.commissioning.calibration.errors import CalibrationError, require
 from cell.commissioning.calibration.pictures import graph_tile
-from cell.commissioning.calibration.report import CalibrationError, Criterion, Report, require
+from cell.commissioning.report import Criterion, Report
 from cell.configuration.lights import Shot
 from cell.seeing.pixels import Mask, photosites
 from cell.sequencing.deadlines import deadline

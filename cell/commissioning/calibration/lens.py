@@ -8,13 +8,17 @@ import numpy as np
 
 from cell.commissioning.calibration import fitting
 from cell.commissioning.calibration.boards import Corners
-from cell.commissioning.calibration.report import CalibrationError, Criterion, Report, require
+from cell.commissioning.calibration.errors import CalibrationError, require
 from cell.commissioning.calibration.sightings import Sighting
+from cell.commissioning.frames import carry, motion
+from cell.commissioning.report import Criterion, Report
 from cell.configuration.calibration import CameraCalibration
 from cell.seeing.pixels import Matrix
 
 _NAMES = ("fx", "fy", "cx", "cy", "k1", "k2", "p1", "p2", "k3")
 _TILT = "Tilt the board by 20° to 40°, towards each side in turn"
+_SETTLED = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 100, 0.005)
+"""OpenCV's own five rounds leave pixels of error in the corners of a wide lens."""
 
 
 @dataclass(frozen=True)
@@ -55,14 +59,16 @@ class Intrinsics:
 
     def rays(self, pixels: Matrix) -> Matrix:
         """The directions (x, y, 1) that pixels see."""
-        ideal = cv2.undistortPoints(pixels[:, None], self.matrix, self.values[4:]).reshape(-1, 2)
-        return np.column_stack([ideal, np.ones(len(ideal))])
+        ideal = cv2.undistortPoints(
+            pixels[:, None], self.matrix, self.values[4:], criteria=_SETTLED
+        )
+        return np.column_stack([ideal.reshape(-1, 2), np.ones(len(pixels), pixels.dtype)])
 
     def camera_from_board(self, corners: Corners) -> Matrix:
         given = (corners.points_mm, corners.pixels, self.matrix, self.values[4:])
         _, turn_rad, shift_mm = cv2.solvePnP(*given, flags=cv2.SOLVEPNP_SQPNP)
         turn_rad, shift_mm = cv2.solvePnPRefineLM(*given, turn_rad, shift_mm)
-        return fitting.rigid(turn_rad.astype(float), shift_mm.astype(float))
+        return motion(turn_rad, shift_mm)
 
     def require_size(self, size_px: tuple[int, int]) -> None:
         if size_px != self.size_px:
@@ -137,5 +143,5 @@ def _fit(sightings: Sequence[Sighting]) -> tuple[Intrinsics, float]:
 
 def _errors(lens: Intrinsics, sighting: Sighting) -> Matrix:
     corners = sighting.corners
-    seen_mm = fitting.carried(lens.camera_from_board(corners), corners.points_mm)
+    seen_mm = carry(lens.camera_from_board(corners), corners.points_mm)
     return corners.pixels - lens.project(seen_mm)

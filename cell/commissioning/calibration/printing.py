@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from cell.commissioning.calibration.boards import opencv_board
-from cell.commissioning.calibration.report import CalibrationError
+from cell.commissioning.calibration.errors import CalibrationError
 from cell.configuration.calibration import Board
 
 PAPERS_MM = {

@@ -8,11 +8,13 @@ import numpy as np
 from cell.commissioning.calibration import fitting
 from cell.commissioning.calibration.capture import Tour
 from cell.commissioning.calibration.chain import Chain, Unknown
+from cell.commissioning.calibration.errors import CalibrationError
 from cell.commissioning.calibration.layout import LAY_THE_TARGET
 from cell.commissioning.calibration.lens import Intrinsics
-from cell.commissioning.calibration.report import CalibrationError, Criterion, Report
 from cell.commissioning.calibration.sightings import Sighting
 from cell.commissioning.calibration.tour import Aim
+from cell.commissioning.frames import motion
+from cell.commissioning.report import Criterion, Report
 from cell.configuration.calibration import Calibration, Target
 from cell.configuration.recipe import Station
 
@@ -69,7 +71,7 @@ def judge_sightings(
     )
     rough = chain.board_placed_by(sightings[0]).table_from_board
     turn_rad = np.array([0, 0, np.arctan2(rough[1, 0], rough[0, 0])])
-    flat = fitting.rigid(turn_rad, np.append(rough[:2, 3], target.height_mm))
+    flat = motion(turn_rad, np.append(rough[:2, 3], target.height_mm))
     chain = replace(chain, table_from_board=flat).fitted(sightings, [Unknown.BOARD_ON_TABLE])
     errors = [chain.errors(sighting) for sighting in sightings]
     worst_px = max(fitting.rms([each]) for each in errors)

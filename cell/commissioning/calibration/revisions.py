@@ -1,15 +1,14 @@
 """A calibration file's revisions. The ones that it replaced lie in a folder beside it."""
 
 import os
-import shutil
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
 import yaml
 
-from cell.commissioning.calibration.report import CalibrationError
+from cell.commissioning.calibration.errors import CalibrationError
+from cell.commissioning.files import replace_content
 from cell.configuration.calibration import Calibration, Measurement, Step
 from cell.configuration.calibration_standing import failed_check_note
 from cell.configuration.documents import load_document
@@ -52,11 +51,13 @@ def save_revision(path: Path, calibration: Calibration) -> int:
     old = path.read_bytes()
     durable.make_folder(folder)
     # The hash keeps apart two files that an edit by hand left with one number.
-    _replace(folder / f"{earlier[-1].revision:05}-{durable.sha256(old)[:8]}.yaml", old)
+    replace_content(folder / f"{earlier[-1].revision:05}-{durable.sha256(old)[:8]}.yaml", old)
     content = calibration.model_copy(update={"revision": revision}).model_dump(
         mode="json", exclude_none=True
     )
-    _replace(path, yaml.safe_dump(content, sort_keys=False, default_flow_style=None).encode())
+    replace_content(
+        path, yaml.safe_dump(content, sort_keys=False, default_flow_style=None).encode()
+    )
     return revision
 
 
@@ -71,7 +72,9 @@ def note_check(path: Path, problems: Sequence[str], now: datetime) -> None:
     """Problems keep the daemon from starting, until there are none."""
     note = failed_check_note(path)
     if problems:
-        _replace(note, "\n".join([now.isoformat(timespec="seconds"), *problems, ""]).encode())
+        replace_content(
+            note, "\n".join([now.isoformat(timespec="seconds"), *problems, ""]).encode()
+        )
     else:
         note.unlink(missing_ok=True)
 
@@ -79,14 +82,3 @@ def note_check(path: Path, problems: Sequence[str], now: datetime) -> None:
 def _folder(path: Path) -> Path:
     path = path.resolve()
     return path.with_name(f"{path.name}.history")
-
-
-def _replace(path: Path, content: bytes) -> None:
-    partial = path.with_name(f"{path.name}.partial")
-    durable.write(partial, content)
-    # The daemon may run as another user, and must still be able to read it.
-    with suppress(FileNotFoundError, PermissionError):
-        shutil.copymode(path, partial)
-        os.chown(partial, path.stat().st_uid, path.stat().st_gid)
-    partial.replace(path)
-    durable.sync(path.parent)

@@ -9,8 +9,9 @@ import numpy as np
 from PIL import Image
 
 from cell.commissioning.calibration.boards import Corners, Finder
+from cell.commissioning.calibration.errors import CalibrationError
 from cell.commissioning.calibration.pictures import thumbnail
-from cell.commissioning.calibration.report import CalibrationError, Progress
+from cell.commissioning.report import Progress
 from cell.configuration.calibration import Mount
 from cell.seeing.pixels import Bytes, Matrix
 from models.data.images import MAX_MEGAPIXELS

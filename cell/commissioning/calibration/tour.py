@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic import Field
 
-from cell.commissioning.calibration.fitting import about_z, rigid, separation
-from cell.commissioning.calibration.report import CalibrationError
+from cell.commissioning.calibration.errors import CalibrationError
+from cell.commissioning.calibration.fitting import separation
+from cell.commissioning.frames import motion, rigid
 from cell.commissioning.planning.clearance import NOMINAL_DOUBT_MM, Clearance
 from cell.commissioning.planning.robot import Robot
 from cell.commissioning.planning.shape import SIZES_MM, rectangle
@@ -120,8 +121,8 @@ class _ArmPlanner:
 
     def reach(self, aim: Aim) -> tuple[float, ...] | None:
         """Backs away along the line of sight until the way is clear."""
-        turn = rigid(np.radians([*aim.tilt_deg, 0]), np.zeros(3))
-        view = about_z(aim.yaw_deg) @ turn @ self._first_view
+        turn = motion(np.radians([*aim.tilt_deg, 0]))
+        view = rigid(aim.yaw_deg) @ turn @ self._first_view
         looked_at_mm = np.append(self._distance_mm * np.array(aim.offset), self._height_mm)
         for retreat_mm in _RETREATS_MM:
             view[:3, 3] = looked_at_mm - view[:3, 2] * (

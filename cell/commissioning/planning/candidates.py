@@ -5,7 +5,7 @@ import math
 import numpy as np
 import shapely
 
-from cell.commissioning.planning.frames import Array, rigid
+from cell.commissioning.frames import Array, rigid
 from cell.commissioning.planning.horizon import Horizon
 from cell.commissioning.planning.sight import face_from_cameras, is_overlooked
 from cell.commissioning.planning.stage import Stage

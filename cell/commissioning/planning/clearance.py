@@ -9,8 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cell.commissioning.planning.errors import PlanError
-from cell.commissioning.planning.frames import (
+from cell.commissioning.frames import (
     Array,
     carry,
     inverse,
@@ -18,6 +17,7 @@ from cell.commissioning.planning.frames import (
     shifted,
     upward_directions,
 )
+from cell.commissioning.planning.errors import PlanError
 from cell.commissioning.planning.robot import Robot
 from cell.commissioning.planning.shape import Shape
 from cell.configuration.calibration import Calibration
@@ -79,7 +79,6 @@ class Clearance:
         placements: Array,
         step_mm: float = _STEP_MM,
     ) -> None:
-        """Raises PlanError if the part cannot even turn."""
         self._robot, self._workspace, self._step_mm = robot, workspace, step_mm
         self._least_mm = workspace.clearance_mm + step_mm / 2
         self._camera_from_flange = inverse(calibration.camera.pose.matrix())
@@ -110,8 +109,7 @@ class Clearance:
         )
         slack_mm = np.linalg.norm(placements[:, :2, 3], axis=1).max()
         radius_mm = np.linalg.norm(shape.vertices_mm[:, :2], axis=1).max() + slack_mm
-        if robot.has_table:
-            self._require_room_to_turn(radius_mm, shape.bounds_mm[1, 2])
+        self._swept_mm = radius_mm, shape.bounds_mm[1, 2]
         ends_mm, limbs = self._limbs(robot.link_frames(np.zeros((1, 7))))
         counts = np.ceil(np.linalg.norm(np.diff(ends_mm[0], axis=0), axis=1) / _CELL_MM).astype(int)
         places = np.concatenate(
@@ -121,9 +119,11 @@ class Clearance:
         self._limb = np.repeat(limbs, counts + 1)
         self._arm_radii_mm = np.hypot(_ARM_BODIES_MM[robot.model_name][2], _CELL_MM / 2)[self._limb]
 
-    def _require_room_to_turn(self, radius_mm: float, top_mm: float) -> None:
+    def require_room_to_turn(self) -> None:
+        """Raises PlanError if the part meets a fixed obstacle in a full turn of the table."""
+        radius_mm, top_mm = self._swept_mm
         bench_from_base = inverse(self._robot.base_from_bench)
-        for box in self._fixed:
+        for box in self._fixed if self._robot.has_table else ():
             centres_mm, radii_mm = box.spheres()
             x_mm, y_mm, z_mm = carry(bench_from_base, centres_mm).T
             beside_mm, above_mm = np.hypot(x_mm, y_mm) - radius_mm, z_mm - top_mm

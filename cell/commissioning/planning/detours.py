@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from cell.commissioning.planning.frames import Array, shifted
+from cell.commissioning.frames import Array, shifted
 from cell.commissioning.planning.stage import Stage
 
 MOST_WAYPOINTS = 16

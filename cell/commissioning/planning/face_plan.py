@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 import shapely
 
+from cell.commissioning.frames import Array, inverse
 from cell.commissioning.planning.candidates import Candidates, Cells
 from cell.commissioning.planning.cover import Cover, choose_views
 from cell.commissioning.planning.detectability import zones_of
 from cell.commissioning.planning.errors import PlanError
-from cell.commissioning.planning.frames import Array, inverse
 from cell.commissioning.planning.sight import footprint, hidden_area
 from cell.commissioning.planning.stage import Stage
 from cell.configuration.faces import Face

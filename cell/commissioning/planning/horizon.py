@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from cell.commissioning.planning.frames import Array, carry
+from cell.commissioning.frames import Array, carry
 from cell.commissioning.planning.sight import LIFT_MM, MOST_SHADED
 from cell.commissioning.planning.stage import Stage
 from cell.configuration.faces import Face

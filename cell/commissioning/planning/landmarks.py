@@ -3,7 +3,7 @@
 import numpy as np
 import shapely
 
-from cell.commissioning.planning.frames import Array, carry, inverse, unit
+from cell.commissioning.frames import Array, carry, inverse, unit
 from cell.commissioning.planning.stage import Stage
 from cell.configuration.faces import Face
 from cell.configuration.recipe import Edges

@@ -6,9 +6,9 @@ from itertools import product
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from cell.commissioning.frames import Array, carry, inverse, rigid, shifted
 from cell.commissioning.planning.clearance import NOMINAL_DOUBT_MM
 from cell.commissioning.planning.errors import PlanError
-from cell.commissioning.planning.frames import Array, carry, inverse, rigid, shifted
 from cell.commissioning.planning.landmarks import landmarks, stands_before_table
 from cell.commissioning.planning.stage import Stage
 

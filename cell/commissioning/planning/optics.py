@@ -5,8 +5,8 @@ import math
 import numpy as np
 import shapely
 
+from cell.commissioning.frames import Array, carry, inverse, unit
 from cell.commissioning.planning.errors import PlanError
-from cell.commissioning.planning.frames import Array, carry, inverse, unit
 from cell.configuration.calibration import Calibration
 from cell.configuration.workspace import WorkspaceSettings
 from cell.seeing.pixels import lens_of

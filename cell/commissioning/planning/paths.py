@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from cell.commissioning.frames import Array
 from cell.commissioning.planning.clearance import Clearance, placement_extremes
 from cell.commissioning.planning.errors import PlanError
-from cell.commissioning.planning.frames import Array
 from cell.commissioning.planning.robot import Robot
 from cell.commissioning.planning.shape import Shape, read_cad, sheets_of
 from cell.configuration.calibration import Calibration
@@ -44,6 +44,7 @@ def require_clear_paths(
         shape = shape_of(recipe, recipe_file, number)
         scene = (robot, calibration, settings.workspace, shape, placements)
         rough, fine = Clearance(*scene), Clearance(*scene, _FINE_STEP_MM)
+        rough.require_room_to_turn()
         for where, start, end in _moves(robot, recipe, side):
             if rough.conflict(start, end) and (conflict := fine.conflict(start, end)):
                 raise PlanError(

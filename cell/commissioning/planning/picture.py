@@ -7,8 +7,8 @@ import numpy as np
 import shapely
 from PIL import Image, ImageDraw, ImageFont
 
+from cell.commissioning.frames import Array, carry, inverse, unit
 from cell.commissioning.planning.face_plan import FacePlan
-from cell.commissioning.planning.frames import Array, carry, inverse, unit
 from cell.commissioning.planning.planner import Plan
 from cell.commissioning.planning.surfaces import SIDE_NAMES
 

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 import numpy as np
 import shapely
 
+from cell.commissioning.frames import Array
 from cell.commissioning.planning.detectability import coarsest_pixel_mm, smallest_flaws
 from cell.commissioning.planning.errors import PlanError
 from cell.commissioning.planning.face_plan import (
@@ -18,7 +19,6 @@ from cell.commissioning.planning.face_plan import (
     measure_cover,
     too_many_views,
 )
-from cell.commissioning.planning.frames import Array
 from cell.commissioning.planning.landmarks import landmarks
 from cell.commissioning.planning.load_pose import choose_load_pose
 from cell.commissioning.planning.quickening import quick_route
@@ -133,12 +133,7 @@ class _Planner:
         self._stages = [
             Stage(settings, calibration, each, request.like.placement) for each in lying
         ]
-        if (
-            request.like.faces()[0].finish == "gloss"
-            and calibration.display
-            and not self._stages[0].optics.carries_lcd
-        ):
-            raise PlanError("Planning a gloss face needs the LCD on the arm. Use `cell teach`")
+        self._lcd_is_fixed = calibration.display and not self._stages[0].optics.carries_lcd
         self._surfaces = find_surfaces(lying)
         self._faces: dict[str, FacePlan] = {}
         self._views: dict[str, PlannedView] = {}
@@ -155,6 +150,11 @@ class _Planner:
             is_named = self._request.names(surface.name)
             if surface.face and surface.side is not None and not is_named:
                 face = self._with_rules(surface.face)
+                if face.finish == "gloss" and self._lcd_is_fixed:
+                    raise PlanError(
+                        f"Gloss face {face.name} needs the LCD on the arm to be planned."
+                        " Use `cell teach`"
+                    )
                 wanted[surface.side].append((face, coarsest_pixel_mm(face, self._stages[0].optics)))
             else:
                 reason = surface.obstacle if surface.side is None else reason

@@ -5,10 +5,10 @@ from contextlib import suppress
 
 import numpy as np
 
+from cell.commissioning.frames import Array
 from cell.commissioning.planning.cover import Slot
 from cell.commissioning.planning.errors import PlanError
 from cell.commissioning.planning.face_plan import TABLE_STEP_DEG
-from cell.commissioning.planning.frames import Array
 from cell.commissioning.planning.route import Stop, plan_route
 from cell.commissioning.planning.stage import Stage
 

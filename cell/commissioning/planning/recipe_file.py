@@ -1,15 +1,16 @@
 """Writes a recipe as YAML that a person can read and edit."""
 
 import os
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from cell.commissioning.files import replace_content
 from cell.commissioning.planning.errors import PlanError
 from cell.configuration.documents import ConfigError, load_document
 from cell.configuration.recipe import Recipe
-from cell.records import durable
 
 _FIRST, _LAST = ("format_version", "name", "face"), ("hidden", "edges", "not_inspected")
 
@@ -32,19 +33,20 @@ def write_recipe(recipe: Recipe, path: Path, heading: str) -> Path | None:
     text = yaml.dump(
         _tidied(content), Dumper=_Dumper, sort_keys=False, width=100, allow_unicode=True
     )
-    partial, earlier = path.with_name(f".{path.name}.partial"), None
+    data, trial = f"# {heading}\n{text}".encode(), path.with_name(f".{path.name}.trial")
     try:
-        durable.write(partial, f"# {heading}\n{text}".encode())
-        load_document(partial, Recipe)
-        if path.exists():
-            names = (path.with_name(f"{path.name}.{n}.bak") for n in range(1, 10**6))
-            earlier = next(name for name in names if not name.exists())
-            durable.write(earlier, path.read_bytes())
-        partial.replace(path)
+        trial.write_bytes(data)
+        load_document(trial, Recipe)
     except ConfigError as error:
         raise PlanError(f"The recipe would not load, so it was not written: {error}") from None
     finally:
-        partial.unlink(missing_ok=True)
+        trial.unlink(missing_ok=True)
+    earlier = None
+    if path.exists():
+        names = (path.with_name(f"{path.name}.{n}.bak") for n in count(1))
+        earlier = next(name for name in names if not name.exists())
+        replace_content(earlier, path.read_bytes())
+    replace_content(path, data)
     return earlier
 
 

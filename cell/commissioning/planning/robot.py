@@ -5,8 +5,8 @@ A posture is six joint angles and the table's angle, in degrees.
 
 import numpy as np
 
+from cell.commissioning.frames import Array, inverse, rigid
 from cell.commissioning.planning.errors import PlanError
-from cell.commissioning.planning.frames import Array, inverse, rigid
 from cell.configuration.calibration import Calibration
 from cell.configuration.recipe import Station
 from cell.configuration.settings import Settings

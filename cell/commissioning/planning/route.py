@@ -6,9 +6,9 @@ from itertools import pairwise
 
 import numpy as np
 
+from cell.commissioning.frames import Array
 from cell.commissioning.planning.detours import find_way
 from cell.commissioning.planning.errors import PlanError
-from cell.commissioning.planning.frames import Array
 from cell.commissioning.planning.stage import Stage
 
 _SHAKES = 40

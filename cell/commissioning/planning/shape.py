@@ -10,8 +10,8 @@ import numpy as np
 import shapely
 from embreex import mesh_construction, rtcore_scene
 
+from cell.commissioning.frames import Array, carry
 from cell.commissioning.planning.errors import PlanError
-from cell.commissioning.planning.frames import Array, carry
 from cell.configuration.cad import MM_PER_UNIT, Cad, Lie
 from cell.configuration.faces import Face
 from cell.configuration.schema import Pose

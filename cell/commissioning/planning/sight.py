@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import shapely
 
-from cell.commissioning.planning.frames import Array, carry, inverse
+from cell.commissioning.frames import Array, carry, inverse
 from cell.commissioning.planning.optics import area_within
 from cell.commissioning.planning.stage import Stage
 from cell.commissioning.planning.surfaces import FLAT_MM

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from cell.commissioning.frames import Array
 from cell.commissioning.planning.clearance import Clearance, placement_extremes
-from cell.commissioning.planning.frames import Array
 from cell.commissioning.planning.optics import Optics
 from cell.commissioning.planning.robot import Robot
 from cell.commissioning.planning.shape import Shape
@@ -25,6 +25,7 @@ class Stage:
         self.clearance = Clearance(
             self.robot, calibration, settings.workspace, shape, self.placements
         )
+        self.clearance.require_room_to_turn()
 
     def postures(self, table_from_camera: Array, home: Array, step_deg: float) -> Array:
         """Every clear way to put the camera there, with the table at multiples of a step."""

@@ -11,8 +11,8 @@ import shapely
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from cell.commissioning.frames import Array, carry, inverse, unit, upward_directions
 from cell.commissioning.planning.errors import PlanError
-from cell.commissioning.planning.frames import Array, carry, inverse, unit, upward_directions
 from cell.commissioning.planning.regions import corners_of
 from cell.commissioning.planning.shape import Shape
 from cell.configuration.faces import Face, Region

@@ -1,16 +1,13 @@
 """A list of parts whose condition a person has established."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from cell.sequencing.scans import MAX_CODE_LENGTH
-from models.data.entries import listing
 from models.data.images import DataError, refuse_all
 from models.data.names import defect_named, is_ambiguous, may_mean_good
 from models.data.tables import read_rows
-from models.runtime.manifest import Manifest
 
 MAX_PARTS = 10_000
 _COLUMNS = {
@@ -47,14 +44,6 @@ def read_known_parts(path: Path) -> list[KnownPart]:
             problems.append(f"{path}, line {line}: {error}")
     refuse_all(problems, len(rows))
     return list(parts.values())
-
-
-def require_unseen(parts: Sequence[KnownPart], manifest: Manifest) -> None:
-    """Models do well on the parts that taught them, so those prove nothing. Raises DataError."""
-    taught = {part.casefold() for part in manifest.provenance.parts} if manifest.provenance else ()
-    if seen := [part.part_id for part in parts if part.part_id.casefold() in taught]:
-        (listed,) = listing("The bundle was trained or validated on these parts", seen)
-        raise DataError(f"{listed}. Qualify it with others")
 
 
 def _part(row: dict[str, str]) -> KnownPart:

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
-from cell.commissioning.calibration.report import Criterion
 from cell.commissioning.qualification.known_parts import KnownPart
 from cell.commissioning.qualification.statistics import fleiss_kappa, kappa_bounds, more_parts_for
+from cell.commissioning.report import Criterion
 from cell.configuration.qualification import Criteria
 from cell.judging.judgement import Verdict
 from cell.records.record import Record

@@ -47,7 +47,7 @@ def test_no_command_runs_a_path_through_a_new_obstacle(command):
     make_panel_bundle(Path("bundles/painted-panel"))
     edit("cell.yaml", "[1270, -420, 100]", "[850, 0, 300]")
     message = cell(f"{command} --set storage.data_dir=data", 2).stderr
-    assert "painted-panel.yaml: its path is refused. On side front, on the way to view" in message
+    assert "painted-panel.yaml: its path is refused. On side front, at the load pose" in message
     assert "within 20 mm of lamp-1" in message
 
 
@@ -57,7 +57,7 @@ def test_no_command_runs_a_path_through_a_new_obstacle(command):
         (POST, "of post"),
         ("workspace.clearance_mm=90", "within 90 mm"),
         ("workspace.bench_height_mm=150", "the bench"),
-        ("calibration=raised.yaml", "of the table"),
+        ("calibration=raised.yaml", "on the way to view nw-north, .* of the table"),
     ],
 )
 def test_having_been_run_before_the_change_excuses_no_path(change, cause):

@@ -9,7 +9,7 @@ import pytest
 from cell.commissioning.annotation.marks import Mark
 from cell.commissioning.annotation.stage import Drawing, Stage
 from cell.commissioning.annotation.viewpoint import Viewpoint
-from cell.commissioning.planning.frames import carry, unit
+from cell.commissioning.frames import carry, unit
 from cell.commissioning.planning.shape import read_shape, rectangle
 from cell.configuration.cad import Lie
 from cell.configuration.documents import load_document

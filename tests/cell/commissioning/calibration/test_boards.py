@@ -6,8 +6,8 @@ import pytest
 from PIL import Image
 
 from cell.commissioning.calibration.boards import CharucoFinder, ChessboardFinder, opencv_board
+from cell.commissioning.calibration.errors import CalibrationError
 from cell.commissioning.calibration.printing import draw_target, write_target
-from cell.commissioning.calibration.report import CalibrationError
 from cell.commissioning.calibration.sightings import sight_photographs
 from cell.configuration.calibration import Board
 

@@ -3,8 +3,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from cell.commissioning.calibration.errors import CalibrationError
 from cell.commissioning.calibration.pose_table import read_poses
-from cell.commissioning.calibration.report import CalibrationError
 
 PHOTOGRAPHS = [Path("a.png"), Path("b.png")]
 HEADER, ROW = "image,x,y,z,qx,qy,qz,qw\n", "a.png,0.85,-0.125,0.3,0,0,0.70710678,0.70710678\n"

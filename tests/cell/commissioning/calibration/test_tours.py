@@ -7,13 +7,14 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
+from cell.commissioning.calibration.errors import CalibrationError
 from cell.commissioning.calibration.fitting import pose_of
 from cell.commissioning.calibration.layout import measure_layout
 from cell.commissioning.calibration.lcd import measure_lcd
 from cell.commissioning.calibration.quick_check import check_calibration
-from cell.commissioning.calibration.report import CalibrationError, unmet
 from cell.commissioning.calibration.revisions import with_measurement
 from cell.commissioning.calibration.tour import plan_tour, varied_aims
+from cell.commissioning.report import unmet
 from cell.configuration.recipe import Station
 from cell.sequencing.motion import Position
 from drivers.arm.interface import ArmState

@@ -9,7 +9,7 @@ from itertools import product
 import numpy as np
 import shapely
 
-from cell.commissioning.planning.frames import rigid
+from cell.commissioning.frames import rigid
 from cell.commissioning.planning.route import plan_route
 from cell.commissioning.planning.sight import footprint
 from cell.commissioning.planning.timing import loading_s, view_s

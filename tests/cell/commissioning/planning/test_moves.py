@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from cell.cli.plan import calibrated_cell
+from cell.commissioning.frames import rigid, shifted
 from cell.commissioning.planning.detours import find_way
 from cell.commissioning.planning.errors import PlanError
-from cell.commissioning.planning.frames import rigid, shifted
 from cell.commissioning.planning.paths import require_clear_paths, shape_of
 from cell.commissioning.planning.route import plan_route
 from cell.commissioning.planning.shape import rectangle

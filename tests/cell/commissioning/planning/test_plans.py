@@ -7,16 +7,18 @@ import numpy as np
 import pytest
 import shapely
 
+from cell.commissioning.frames import shifted
 from cell.commissioning.planning.clearance import NOMINAL_DOUBT_MM
 from cell.commissioning.planning.errors import PlanError
-from cell.commissioning.planning.frames import shifted
 from cell.commissioning.planning.landmarks import landmarks
 from cell.commissioning.planning.load_pose import choose_load_pose
-from cell.commissioning.planning.planner import recipe_view
+from cell.commissioning.planning.planner import Request, make_plan, recipe_view
+from cell.commissioning.planning.recipe_file import write_recipe
 from cell.commissioning.planning.shape import rectangle
 from cell.commissioning.planning.sight import footprint
 from cell.configuration.faces import Limits, Zone
 from cell.configuration.recipe import Recipe
+from cell.configuration.schema import Pose
 from cell.seeing.capture import CannotInspect
 from cell.seeing.grid import grid_of
 from cell.seeing.placement import locate_part
@@ -181,3 +183,23 @@ def test_a_missing_misplaced_or_other_solid_part_is_refused(boss, tmp_path):
         with pytest.raises(CannotInspect) as refusal:
             located(plan, wrong)
         assert refusal.value.code == code
+
+
+def test_no_gloss_face_is_planned_under_a_fixed_lcd_though_the_first_is_matt():
+    (gloss,), (side,) = PANEL.faces(), PANEL.sides
+    faces = gloss.model_copy(update={"finish": "matt"}), gloss.model_copy(update={"name": "top"})
+    like = PANEL.model_copy(update={"sides": [side.model_copy(update={"faces": faces})]})
+    fixed = {"mount": "base", "pose": Pose(position_mm=(850, 0, 2000))}
+    cell = CALIBRATION.model_copy(update={"display": CALIBRATION.display.model_copy(update=fixed)})
+    with pytest.raises(PlanError, match="Gloss face top needs the LCD on the arm"):
+        make_plan(Request(rectangle(100, 100, 20), like), SETTINGS, cell)
+
+
+def test_a_rewritten_recipe_keeps_its_mode_and_the_link_to_it(tmp_path):
+    file, link = tmp_path / "kept.yaml", tmp_path / "linked.yaml"
+    file.write_text("earlier")
+    file.chmod(0o660)
+    link.symlink_to(file)
+    assert write_recipe(PANEL, link, "New").read_text() == "earlier"
+    assert link.is_symlink()
+    assert (file.read_text()[:5], file.stat().st_mode & 0o777) == ("# New", 0o660)

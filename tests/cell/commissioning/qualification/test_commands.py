@@ -9,8 +9,9 @@ from cell.seeing.capture import CannotInspect
 from models.data.images import read_rgb
 from models.runtime.bundle import write_manifest
 from models.runtime.manifest import Provenance
+from tests.cell.commissioning.planning.cells import PANEL
 from tests.cell.commissioning.qualification.cells import REFERENCES, audited, cell, stored, told
-from tests.cell.records.parts import make_bundle, open_store
+from tests.cell.records.parts import begin, make_bundle, open_store
 
 
 def test_a_qualification_is_recorded_until_the_lights_change(plant):
@@ -32,15 +33,29 @@ def test_a_qualification_is_recorded_until_the_lights_change(plant):
     assert "when its lights changed" in cell("qualification").stdout
 
 
-def test_parts_that_taught_the_bundle_cannot_qualify_it(plant):
+def train_on(plant, *parts):
     counts = dict.fromkeys(("training_parts", "validation_parts", "seed", "steps"), 1)
     names = dict.fromkeys(("data_name", "data_sha256", "torch_version"), "x")
-    provenance = Provenance(**counts, **names, parts=("sim-BAD-2", "other"))
+    provenance = Provenance(**counts, **names, parts=parts)
     write_manifest(
         Path("bundle"), plant.bundle.manifest.model_copy(update={"provenance": provenance})
     )
-    assert "SIM-bad-2. Qualify it with others" in cell("qualify known.csv", status=2).stderr
+
+
+def test_parts_that_taught_the_bundle_cannot_qualify_it(plant):
+    train_on(plant, "sim-BAD-2", "other")
+    assert "SIM-bad-2. Qualify it with others" in cell("qualify known.csv --unseen", 2).stderr
     assert not plant.judged_by
+
+
+def test_someone_must_vouch_where_ids_cannot_tell_what_taught_the_bundle(plant):
+    with open_store(Path("earlier")) as store:
+        generated = begin(store, store.keep(PANEL, None, None), None).part_id
+    train_on(plant, generated, "scratch/IMG_1.JPG", "M-2027_01_02.7")
+    assert "on 2 part(s) without IDs" in cell("qualify known.csv", status=2).stderr
+    assert not plant.judged_by
+    cell("qualify known.csv --unseen")
+    assert told("qualification")["qualification"]["figures"]["training_parts_vouched_for"] == 2
 
 
 def test_check_says_whether_production_would_be_refused(plant):

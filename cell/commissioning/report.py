@@ -1,4 +1,4 @@
-"""What a calibration step found, and whether that is good enough."""
+"""What a commissioning step found, and whether that is good enough."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -7,14 +7,6 @@ from dataclasses import dataclass
 from cell.seeing.pixels import Bytes
 
 Progress = Callable[[str], None]
-
-
-class CalibrationError(ValueError):
-    """Input from which no answer can be trusted. The message names the cause and the remedy."""
-
-
-class BoardNotSeenError(CalibrationError):
-    pass
 
 
 @dataclass(frozen=True)
@@ -43,20 +35,15 @@ class Report:
     tiles: list[Bytes]
     """The panels of its picture, in RGB."""
 
-    def __post_init__(self) -> None:
-        if lost := [name for name, value in self.figures.items() if not math.isfinite(value)]:
-            raise CalibrationError(f"The answer is not finite ({', '.join(lost)}). Take new views")
-
     @property
     def passed(self) -> bool:
-        return all(criterion.met for criterion in self.criteria)
+        return not self.problems
 
-
-def require(*criteria: Criterion) -> list[Criterion]:
-    """For conditions without which there is nothing to solve."""
-    if problems := unmet(criteria):
-        raise CalibrationError(problems[0])
-    return list(criteria)
+    @property
+    def problems(self) -> list[str]:
+        lost = [name for name, value in self.figures.items() if not math.isfinite(value)]
+        unsolved = [f"The answer is not finite ({', '.join(lost)}). Take new views"] if lost else []
+        return unsolved + unmet(self.criteria)
 
 
 def unmet(criteria: Iterable[Criterion]) -> list[str]:

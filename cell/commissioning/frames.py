@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -16,6 +17,13 @@ def rigid(turn_deg: ArrayLike = 0, x_mm: ArrayLike = 0, y_mm: ArrayLike = 0) -> 
     transforms[..., 1, 0], transforms[..., 0, 1] = np.sin(turn_rad), -np.sin(turn_rad)
     transforms[..., 0, 3], transforms[..., 1, 3] = x, y
     return transforms
+
+
+def motion(turn_rad: ArrayLike, shift_mm: ArrayLike = (0, 0, 0)) -> Array:
+    """A turn by a rotation vector, and then a shift."""
+    transform = shifted(np.ravel(shift_mm))
+    transform[:3, :3] = cv2.Rodrigues(np.asarray(turn_rad, np.float64))[0]
+    return transform
 
 
 def shifted(shift_mm: ArrayLike) -> Array:
