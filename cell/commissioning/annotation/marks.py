@@ -10,7 +10,7 @@ from scipy.ndimage import map_coordinates
 from cell.commissioning.annotation.viewpoint import Viewpoint
 from cell.commissioning.frames import Array, carry, inverse, unit
 from cell.seeing.grid import FaceGrid
-from cell.seeing.pixels import Mask, blur, project, wider_than
+from cell.seeing.pixels import Mask, blur, dilate, project, wider_than
 from models.metrics.components import numbered
 
 _BLOCK_PX = 8
@@ -21,6 +21,7 @@ _EDGE_ON = 0.35
 """The cosine of 70°."""
 _ROUNDING_UP_PX = 0.3
 """So that a speck is kept in a view that shows it smaller."""
+_SPECK_PX, _TIP_PX = 12, 2
 _DOT_REACH_PX = 3
 """In the drawn view, between a dot and what the pixel that it lands in shows."""
 _THIN_PX = 5
@@ -65,14 +66,10 @@ class FaceCanvas:
 class Mark:
     def __init__(self, source: Viewpoint, mask: Mask) -> None:
         self._source, self._mask = source, blur(mask.astype(np.float32), _SMOOTHING_PX)
-        pixels = _pixels(mask)
-        self.points_mm, self.normals = source.surface_at(pixels)
-        """One for each pixel of the mask; NaN where its ray misses the part."""
+        self._in_specks = _in_specks(mask)
+        points_mm, normals = source.surface_at(_pixels(mask))
         between_mm, between_normals = self._between_thin_pixels(mask)
-        self._dots = (
-            np.vstack([self.points_mm, between_mm]),
-            np.vstack([self.normals, between_normals]),
-        )
+        self._dots = np.vstack([points_mm, between_mm]), np.vstack([normals, between_normals])
         self._dots_drawn_at = source.pixels_of(*self._dots)
 
     def on(self, canvas: Canvas) -> Mask:
@@ -97,7 +94,10 @@ class Mark:
         x, y = dots[astray_px < _DOT_REACH_PX].T
         dotted = np.zeros(canvas.shape, bool)
         dotted[y, x] = True
-        return _pared(drawn, dotted)
+        of_speck = np.zeros(canvas.shape, bool)
+        from_x, from_y = np.rint(asked[seen]).astype(np.intp).T
+        of_speck[near[seen, 1], near[seen, 0]] = self._in_specks[from_y, from_x]
+        return _pared(drawn, dotted, of_speck)
 
     def _between_thin_pixels(self, mask: Mask) -> tuple[Array, Array]:
         """Points that join neighbours, so that a line's dots touch in a closer view too."""
@@ -121,6 +121,12 @@ def _pixels(mask: Mask) -> Array:
     return np.argwhere(mask)[:, ::-1]
 
 
+def _in_specks(mask: Mask) -> Mask:
+    """With the pixels next to them."""
+    flaws = numbered(mask)[1]
+    return dilate(mask & (np.bincount(flaws.ravel()) <= _SPECK_PX)[flaws], 1)
+
+
 def _blocks_around(x: Array, y: Array, shape: tuple[int, int]) -> Mask:
     blocks = np.zeros([-(-size // _BLOCK_PX) for size in shape], np.uint8)
     blocks[y // _BLOCK_PX, x // _BLOCK_PX] = 1
@@ -128,7 +134,7 @@ def _blocks_around(x: Array, y: Array, shape: tuple[int, int]) -> Mask:
     return np.asarray(grown.repeat(_BLOCK_PX, 0).repeat(_BLOCK_PX, 1)[: shape[0], : shape[1]])
 
 
-def _pared(drawn: Array, dotted: Mask) -> Mask:
+def _pared(drawn: Array, dotted: Mask, of_speck: Mask) -> Mask:
     """Each flaw at the area that it was drawn with, unless that would break or lose it.
 
     `drawn` is the share of each pixel that the drawing covers. The emptiest pixels go first.
@@ -137,6 +143,10 @@ def _pared(drawn: Array, dotted: Mask) -> Mask:
     drawn = np.pad(drawn, 1)
     count, flaws = numbered(kept | (drawn > 0.02))
     areas_px = np.bincount(flaws[flaws > 0], drawn[flaws > 0], count)
+    # Past a wall or the frame's edge, the blurred tip of a larger flaw would be a flaw of its own.
+    is_tip = areas_px < _TIP_PX
+    is_tip[flaws[np.pad(of_speck, 1) | (drawn > 0.5)]] = False
+    kept &= ~is_tip[flaws]
     spare = np.bincount(flaws[kept], minlength=count) - np.rint(areas_px + _ROUNDING_UP_PX)
     doubtful = np.argwhere(kept & (drawn < _CERTAIN))
     for y, x in doubtful[np.argsort(drawn[tuple(doubtful.T)], kind="stable")].tolist():

@@ -10,6 +10,7 @@ import numpy as np
 
 from cell.commissioning.annotation.marks import Canvas, FaceCanvas, Mark
 from cell.commissioning.annotation.poses import Poses
+from cell.commissioning.annotation.specks import take_specks
 from cell.commissioning.annotation.viewpoint import Viewpoint
 from cell.commissioning.collection.folder import kept_mesh
 from cell.commissioning.planning.errors import PlanError
@@ -20,7 +21,7 @@ from cell.configuration.recipe import Recipe, Side
 from cell.records.replay import StoredInspection
 from cell.seeing.capture import CannotInspect, Capture
 from cell.seeing.grid import DEFAULT_MM_PER_PX, grid_of
-from cell.seeing.pixels import Bytes, Mask, to_rgb
+from cell.seeing.pixels import Bytes, Mask, photosites, to_rgb
 from models.data.images import DataError, size_text
 
 Masks = dict[str, Mask]
@@ -56,13 +57,15 @@ class Stage:
         self.recipe = recipe
         self.viewpoints: dict[str, Viewpoint] = {}
         self.photographs: dict[str, Bytes] = {}
+        self._photosites: dict[str, Bytes] = {}
         sides, poses = {side.name: side for side in recipe.sides}, {}
         for capture in captures:
             if capture.view is None and calibration:
                 poses[capture.side] = Poses(recipe, calibration, sides[capture.side], capture)
             elif capture.view:
-                shot = recipe.plainest_light().shots()[0].name
-                self.photographs[capture.view] = to_rgb(capture.frames[shot])
+                frame = capture.frames[recipe.plainest_light().shots()[0].name]
+                self.photographs[capture.view] = to_rgb(frame)
+                self._photosites[capture.view] = photosites(frame)
                 if capture.side in poses:
                     poses[capture.side].add(capture)
         for number, side in enumerate(recipe.sides):
@@ -95,16 +98,23 @@ class Stage:
                 merge(faces[face], kind, drawing.mask)
                 on_faces.append(1.0)
                 continue
-            mark = Mark(self.viewpoints[drawing.view], drawing.mask)
-            landed = np.zeros(len(mark.points_mm), bool)
-            for each in side.faces:
-                canvas: Canvas = FaceCanvas(grid_of(each, DEFAULT_MM_PER_PX))
-                merge(faces[each.name], kind, mark.on(canvas))
-                landed |= np.isfinite(canvas.pixels_of(mark.points_mm, mark.normals)[:, 0])
-            on_faces.append(float(landed.mean()))
-            for view in side.views:
-                if view.name != drawing.view:
-                    merge(views[view.name], kind, mark.on(self.viewpoints[view.name]))
+            source = self.viewpoints[drawing.view]
+            specks, rest = take_specks(source, drawing.mask, self._photosites[drawing.view])
+            mark = Mark(source, rest)
+            grids = {f.name: FaceCanvas(grid_of(f, DEFAULT_MM_PER_PX)) for f in side.faces}
+            on_faces.append(_share_on(grids.values(), source, drawing.mask))
+            targets: list[tuple[Masks, Canvas, Bytes | None]] = [
+                *((faces[name], grid, None) for name, grid in grids.items()),
+                *(
+                    (views[view.name], self.viewpoints[view.name], self._photosites[view.name])
+                    for view in side.views
+                    if view.name != drawing.view
+                ),
+            ]
+            for masks, canvas, frame in targets:
+                merge(masks, kind, mark.on(canvas))
+                for speck in specks:
+                    merge(masks, kind, speck.on(canvas, frame))
         return Carried(faces, views, on_faces)
 
     def _side_of(self, drawing: Drawing) -> Side:
@@ -119,6 +129,12 @@ class Stage:
         if not drawing.mask.any():
             raise DataError(f"The {drawing.kind} mask of view {drawing.view} marks nothing")
         return next(s for s in self.recipe.sides if drawing.view in (v.name for v in s.views))
+
+
+def _share_on(canvases: Iterable[Canvas], source: Viewpoint, mask: Mask) -> float:
+    surface = source.surface_at(np.argwhere(mask)[:, ::-1])
+    landed = [np.isfinite(canvas.pixels_of(*surface)[:, 0]) for canvas in canvases]
+    return float(np.any(landed, axis=0).mean())
 
 
 def merge(masks: Masks, kind: str, mask: Mask) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from cell.commissioning.annotation.marks import Mark
+from cell.commissioning.annotation.specks import take_specks
 from cell.commissioning.annotation.stage import Drawing, Stage
 from cell.commissioning.annotation.viewpoint import Viewpoint
 from cell.commissioning.frames import carry, unit
@@ -96,6 +97,60 @@ def test_a_line_one_pixel_wide_stays_whole_and_a_single_pixel_is_kept(tower, slo
         carried = mark.on(tower.viewpoint(angle, sheet))
         assert numbered(carried)[0] - 1 == 2
         assert carried.sum() < 2.5 * mask.sum()
+
+
+def test_the_blurred_tip_of_a_flaw_beyond_the_frame_is_no_flaw_of_its_own(tower):
+    sheet = rectangle(900, 900, 20)
+    source = tower.viewpoint(0, sheet)
+    mask = np.zeros(source.shape, bool)
+    mask[300:302, 100:200] = True
+
+    def carried(shift_px):
+        camera = CALIBRATION.camera.model_copy(
+            update={"cx_px": CALIBRATION.camera.cx_px - shift_px}
+        )
+        return Mark(source, mask).on(Viewpoint(camera, source._camera_from_part, sheet)).sum()
+
+    assert (carried(198), carried(199), carried(199.7)) == (4, 2, 0)
+
+
+def frame_with_speck(viewpoint, middle_mm, radius_mm, depth=0.5):
+    """Its true mask, and a Bayer frame of it."""
+    pixels = np.argwhere(np.ones(viewpoint.shape, bool)[284:324, 384:424])[:, ::-1] + (384, 284)
+    away_mm = np.full(viewpoint.shape, np.inf)
+    away_mm[pixels[:, 1], pixels[:, 0]] = np.linalg.norm(
+        viewpoint.surface_at(pixels)[0] - middle_mm, axis=1
+    )
+    levels = np.tile([[90, 140], [140, 110]], (304, 404)) * (
+        1 - depth * 0.5 ** (away_mm / 0.25) ** 2
+    )
+    noise = np.random.default_rng(0).normal(0, 1, levels.shape)
+    return away_mm <= radius_mm, (levels + noise).round().astype(np.uint8)
+
+
+@pytest.mark.parametrize("depth", [0.5, -0.5])
+def test_a_speck_lands_where_the_frame_shows_it_although_the_pose_is_a_pixel_out(tower, depth):
+    sheet = rectangle(200, 200, 20)
+    source = tower.viewpoint(0, sheet)
+    (middle_mm,) = source.surface_at(np.array([[404, 304]]))[0] + (0.1, 0.07, 0)
+    (speck,), rest = take_specks(source, *frame_with_speck(source, middle_mm, 0.3, depth))
+    assert not rest.any()
+    assert speck.middle_mm == pytest.approx(middle_mm, abs=0.03)
+    assert speck.radius_mm == pytest.approx(0.3, abs=0.05)
+    truth, frame = frame_with_speck(source, np.add(middle_mm, (0.28, 0, 0)), speck.radius_mm, depth)
+    assert (speck.on(source, frame) == truth).all()
+    assert (speck.on(source) != truth).any()
+
+
+@pytest.mark.parametrize(("depth", "astray_px"), [(0, 0), (0.5, 3)])
+def test_a_speck_that_the_frame_does_not_show_there_stays_as_drawn(tower, depth, astray_px):
+    source = tower.viewpoint(0, rectangle(200, 200, 20))
+    (middle_mm,) = source.surface_at(np.array([[404, 304]]))[0]
+    mask, frame = frame_with_speck(source, middle_mm, 0.3, depth)
+    drawn = np.roll(mask, astray_px, axis=1)
+    specks, rest = take_specks(source, drawn, frame)
+    assert not specks
+    assert (rest == drawn).all()
 
 
 def with_twenty_views(recipe):
