@@ -114,7 +114,7 @@ class ModbusLink:
             else:
                 if not reply.isError():
                     return reply
-                if (code := reply.exception_code) != _GARBLED:
+                if (code := getattr(reply, "exception_code", 0)) != _GARBLED:
                     reason = _EXCEPTIONS.get(code, f"code {code}")
                     remedy = "Check the device's model, and the addresses in the settings"
                     raise ModbusRefusal(self._device, f"refused {what} ({reason})", remedy)
