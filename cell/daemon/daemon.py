@@ -13,6 +13,7 @@ from cell.commissioning.qualification.gate import Gate
 from cell.commissioning.qualification.ledger import Ledger
 from cell.commissioning.qualification.switching import Switcher
 from cell.configuration.settings import Settings
+from cell.daemon.clear_paths import clear_paths
 from cell.daemon.configuration import Configuration
 from cell.daemon.inference import ChildInference
 from cell.daemon.rig import Rig
@@ -23,7 +24,6 @@ from cell.line.line import Line
 from cell.machine.faults import SIMULATED_MODELS, FaultError
 from cell.records.purpose import TRIALS, Purpose
 from cell.records.store import Store
-from cell.sequencing.proven_paths import ProvenPaths
 from cell.sequencing.sequencer import Sequencer
 from cell.sequencing.services import Inference
 from cell.sequencing.status import Status
@@ -33,7 +33,6 @@ log = structlog.get_logger()
 Companion = Callable[[], Awaitable[None]]
 """Runs beside the sequencer. It is cancelled once the cell is safe; if it fails, the cell stops."""
 
-PROVEN_PATHS = "proven-paths"
 _SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
@@ -105,12 +104,13 @@ def open_daemon(
     rig: Rig | None = None,
     in_production: bool = True,
 ) -> Iterator[Daemon]:
-    """Takes the data folder, or raises StorageError. No device is touched until `serve`.
+    """Takes the data folder. Raises StorageError, or ConfigError for a path that is not clear.
 
-    Hardware tests come before qualification, so they are not `in_production`.
+    No device is touched until `serve`. Hardware tests come before qualification, so they are not
+    `in_production`.
     """
     settings, calibration = configuration.settings, configuration.calibration
-    data_dir = settings.storage.data_dir
+    data_dir, proven_paths = settings.storage.data_dir, clear_paths(configuration)
     with ExitStack() as stack:
         store = stack.enter_context(open_store(settings, data_dir, Purpose.PRODUCTION))
         for record in store.recovered:
@@ -141,7 +141,7 @@ def open_daemon(
             gate.storage,
             switcher.recipes,
             switcher.simulated_models,
-            ProvenPaths(store.data_dir / PROVEN_PATHS, settings, calibration),
+            proven_paths,
         )
         Auditor(sequencer, audit)
         duties: tuple[Companion, ...] = ()

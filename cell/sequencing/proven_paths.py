@@ -46,5 +46,6 @@ def _fingerprint(recipe: Recipe, side: Side, cell: object) -> str:
     stations = [each.model_dump(include={"joints_deg", "table_deg"}) for each in recipe.path(side)]
     faces = [face.model_dump(include={"pose", "outline", "islands"}) for face in side.faces]
     cad = recipe.cad and recipe.cad.model_dump(exclude={"file"})
-    content = json.loads(json.dumps([stations, faces, cad, cell]), parse_int=float)
+    play = recipe.placement.model_dump(include={"max_shift_mm", "max_turn_deg"})
+    content = json.loads(json.dumps([stations, faces, cad, play, cell]), parse_int=float)
     return durable.sha256(json.dumps(content, sort_keys=True).encode())
