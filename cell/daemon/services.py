@@ -4,7 +4,8 @@ from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING
 
-from cell.daemon.record_watch import watch_records
+from cell.daemon.damage_watch import watch_for_damage
+from cell.daemon.review_watch import watch_reviews
 from cell.line.services import deliver_messages, serve_metrics, serve_plc
 
 if TYPE_CHECKING:
@@ -17,7 +18,8 @@ It raises ConfigError if it cannot start, and keeps its work going with `Daemon.
 """
 
 SERVICES: tuple[Service, ...] = (
-    watch_records,
+    watch_for_damage,
+    watch_reviews,
     deliver_messages,
     serve_metrics,
     serve_plc,

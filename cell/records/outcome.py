@@ -45,7 +45,8 @@ class Outcome:
             json.dumps(asdict(outcome), allow_nan=False)
         except ValueError:
             reason = "The judgement holds a number that is not finite. Check the model bundle"
-            return cls(Verdict.ERROR, reason, error_code="not_finite")
+            defects = _finite(result.defects)
+            return cls(Verdict.ERROR, reason, defects=defects, error_code="not_finite")
         return outcome
 
     @classmethod

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cell.judging.judgement import Verdict
+from cell.records.reader import Records, Search
 from cell.records.record import Decision, Record, Review
 
 
@@ -26,3 +27,10 @@ def standing_of(attempts: Sequence[Record]) -> Standing:
     if latest.verdict is Verdict.OK and rejections:
         return Standing(False, rejections[0])
     return Standing(latest.verdict is Verdict.OK, None)
+
+
+def is_rejected(records: Records, part_id: str) -> bool:
+    """Whether a person has had the last word on the part, and it was against it."""
+    attempts = list(records.search(Search(part_id)))
+    review = standing_of(attempts).review if attempts else None
+    return review is not None and review.decision is Decision.REJECT

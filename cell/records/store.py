@@ -44,6 +44,7 @@ from cell.records.setups import (
     load_setup,
     unused_bundles,
 )
+from cell.records.verification import attempt_problems
 from cell.records.watermark import marked
 from cell.seeing.capture import CannotInspect, Capture
 from drivers.device import DeviceInfo, Provenance
@@ -96,6 +97,8 @@ class Store:
         self._clock = clock
         self._min_free_mb = min_free_mb
         self._part_id_prefix = part_id_prefix
+        self.trusts_indexes = False
+        """Until someone has checked them, each part's earlier attempts are looked up twice."""
         self._in_use: list[Setup] = []
         self._bundles_turn = threading.Lock()
         with ExitStack() as opened, storage_errors(f"open the data folder {data_dir}"):
@@ -184,12 +187,15 @@ class Store:
                 f"{self._min_free_mb:g} MB free",
                 FREE_SPACE,
             )
+        part_id = storable((part_id or "").strip())
+        if part_id and not self.trusts_indexes:
+            for problem in attempt_problems(self.records, part_id):
+                raise StorageError(problem, f"Stop the daemon. {RESTORE}")
         now, uid = self._clock(), str(uuid.uuid4())
         with self._database.transaction("record the start of a part") as sql:
             (id_,) = sql.execute("SELECT coalesce(max(id), 0) + 1 FROM inspections").fetchone()
             # The count, not the time, is what makes a generated ID unique.
-            generated = f"{self._part_id_prefix}_{now:%Y_%m_%d_%H_%M_%S}_{id_:09d}"
-            part_id = storable((part_id or "").strip() or generated)
+            part_id = part_id or f"{self._part_id_prefix}_{now:%Y_%m_%d_%H_%M_%S}_{id_:09d}"
             (attempt,) = sql.execute(
                 "SELECT count(*) + 1 FROM inspections WHERE part_id = ?", [part_id]
             ).fetchone()

@@ -1,13 +1,13 @@
 """Finds damage in a data folder or a backup, without changing it or stopping the daemon."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from cell.records.errors import StorageError
 from cell.records.frames import frame_hashes, read_verified
 from cell.records.labels import read_labels
 from cell.records.layout import LABELS
-from cell.records.reader import Records
+from cell.records.reader import Records, Search
 from cell.records.record import Record
 from cell.records.setups import NO_BUNDLE, holds_bundle, load_setup
 
@@ -18,9 +18,15 @@ FROM pragma_foreign_key_check
 """
 
 
-def table_problems(records: Records, tables: Iterable[str]) -> Iterator[str]:
-    """Of some tables and their indexes, which is far quicker than checking the whole."""
-    return _problems(records, [f"PRAGMA integrity_check({table})" for table in tables])
+def attempt_problems(records: Records, part_id: str) -> Iterator[str]:
+    """Of what a retest of this part consults. It scans one table, far quicker than the whole."""
+    with records.database.reading() as sql:
+        query = "SELECT id FROM inspections NOT INDEXED WHERE part_id = ? ORDER BY id"
+        attempts = [id_ for (id_,) in sql.execute(query, [part_id])]
+    if attempts != [record.id for record in records.search(Search(part_id))]:
+        yield f"The database is damaged: its index and its table disagree about part {part_id}"
+    if attempts:
+        yield from _problems(records, ["PRAGMA integrity_check(reviews)"])
 
 
 def database_problems(records: Records) -> Iterator[str]:

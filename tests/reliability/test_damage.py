@@ -13,10 +13,13 @@ import pytest
 from typer.testing import CliRunner
 
 from cell.cli.main import app
-from cell.daemon import record_watch
+from cell.daemon import damage_watch
+from cell.records import store
 from cell.records.database import FILE_NAME
 from cell.records.errors import StorageError
+from cell.records.record import Decision
 from cell.records.replay import StoredInspection
+from cell.records.reviews import Reviews
 from cell.records.verification import inspection_problems
 from tests.cell.daemon.examples import EXAMPLES, make_panel_bundle
 from tests.cell.records.test_durability import files_of
@@ -90,6 +93,7 @@ async def retest_after_damage(folder):
     """How the daemon refused."""
     try:
         async with plant_running(sides=1, folder=folder) as plant:
+            await plant.rest()
             for _ in range(4):
                 await plant.tend(lambda: Piece("P-1"))
             await asyncio.sleep(0.3)
@@ -126,34 +130,62 @@ def test_any_lost_page_of_the_database_stops_production(rejected_part, tmp_path,
     assert refusals.keys() == {"storage", "did not start"}
 
 
-def test_a_flipped_bit_that_hides_a_rejection_is_found(rejected_part, tmp_path, monkeypatch):
-    path = rejected_part / "data" / FILE_NAME
+async def never_done(_data_dir):
+    """As in a large database, whose check is still running when the first part comes."""
+    await asyncio.Event().wait()
+
+
+def offset_in(folder, tree, content):
+    path = folder / "data" / FILE_NAME
     with closing(sqlite3.connect(f"{path.as_uri()}?immutable=1", uri=True)) as sql:
-        query = "SELECT rootpage FROM sqlite_schema WHERE name = 'inspections_by_part'"
-        (page,) = sql.execute(query).fetchone()
-    offset = path.read_bytes().index(b"P-1", (page - 1) * _PAGE_BYTES, page * _PAGE_BYTES)
-    # In a large database, the check of the whole is still running when the first part comes.
-    monkeypatch.setattr(record_watch, "database_problems", lambda _: iter(()))
-    assert damage_database(rejected_part, tmp_path / "copy", offset, b"P-3") == "storage"
-    monkeypatch.setattr(record_watch, "table_problems", lambda *_, **__: iter(()))
-    with pytest.raises(AssertionError, match="OK"):
-        damage_database(rejected_part, tmp_path / "unchecked", offset, b"P-3")
+        (page,) = sql.execute(
+            "SELECT rootpage FROM sqlite_schema WHERE name = ?", [tree]
+        ).fetchone()
+    return path.read_bytes().rindex(content, (page - 1) * _PAGE_BYTES, page * _PAGE_BYTES)
+
+
+@pytest.mark.parametrize(
+    ("tree", "sound", "flipped"),
+    [
+        ("inspections_by_part", b"P-1", b"P-3"),
+        ("inspections", b"P-1", b"P-3"),
+        ("inspections", b"NOK", b"NOJ"),
+    ],
+)
+def test_a_flipped_bit_that_hides_a_rejection_is_found_before_the_whole_check_ends(
+    rejected_part, tmp_path, monkeypatch, tree, sound, flipped
+):
+    offset = offset_in(rejected_part, tree, sound)
+    monkeypatch.setattr(damage_watch, "_lasting_problem", never_done)
+    assert damage_database(rejected_part, tmp_path / "copy", offset, flipped) == "storage"
+    if tree == "inspections_by_part":
+        monkeypatch.setattr(store, "attempt_problems", lambda *_: ())
+        with pytest.raises(AssertionError, match="OK"):
+            damage_database(rejected_part, tmp_path / "unchecked", offset, flipped)
+
+
+def test_a_flipped_bit_that_hides_a_reviewers_rejection_is_found_too(tmp_path, monkeypatch):
+    async def pass_and_reject():
+        async with plant_running(sides=1, folder=tmp_path / "sound") as plant:
+            record = await plant.pass_a_part()
+            Reviews(plant.stored).add(record.id, Decision.REJECT, "quality", "Seen by eye")
+
+    run_virtually(pass_and_reject())
+    # The entry's header: two integers that are both 1. The first turns to 0.
+    offset = offset_in(tmp_path / "sound", "reviews_by_inspection", b"\x03\x09\x09")
+    monkeypatch.setattr(damage_watch, "_lasting_problem", never_done)
+    assert damage_database(tmp_path / "sound", tmp_path / "copy", offset, b"\x03\x08") == "storage"
 
 
 @virtually
-async def test_a_large_database_holds_the_first_part_but_not_the_start_up(monkeypatch):
-    checked = asyncio.Event()
-
-    async def slow_check(*_):
-        await checked.wait()
-
-    monkeypatch.setattr(record_watch, "QUICKLY_CHECKED_BYTES", 0)
-    monkeypatch.setattr(record_watch, "_lasting_problem", slow_check)
+async def test_no_part_waits_for_the_check_and_none_is_looked_up_twice_after_it(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(damage_watch, "_lasting_problem", never_done)
+        async with plant_running(sides=1) as plant:
+            await plant.pass_a_part()
+            assert not plant.daemon.store.trusts_indexes
+    monkeypatch.setattr(store, "attempt_problems", lambda *_: ["looked up twice"])
     async with plant_running(sides=1) as plant:
-        for _ in range(4):
-            await plant.tend()
-        assert plant.records == []
-        checked.set()
         await plant.pass_a_part()
 
 

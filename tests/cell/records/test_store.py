@@ -125,6 +125,12 @@ def test_a_number_that_is_not_finite_is_never_ok(store, setup):
         assert (record.verdict, record.outcome.error_code) == ("ERROR", "not_finite")
 
 
+def test_a_number_that_is_not_finite_washes_no_defect_away(store, setup):
+    spoilt = make_judgement("NOK", ["dent"], score=math.nan)
+    assert store.finish(begin(store, setup, "P-1"), spoilt, 1).verdict == "ERROR"
+    assert run_part(store, setup, part_id="P-1").verdict == "REVIEW"
+
+
 def test_unusable_frames_are_stored_with_their_cause(store, setup):
     error = CannotInspect("dark", "The frame is dark", "Check the LCD")
     outcome = store.finish(begin(store, setup), error, 1).outcome

@@ -2,7 +2,7 @@ import asyncio
 
 from cell.records.record import Decision
 from cell.records.reviews import Reviews
-from tests.reliability.plant import plant_running
+from tests.reliability.plant import DRIVING_PLC, plant_running
 from tests.reliability.stamps import Piece
 from tests.virtual_time import virtually
 
@@ -30,3 +30,13 @@ async def test_rejecting_an_earlier_attempt_on_the_same_part_counts_too():
         assert (plant.status.last.attempt, "green" in plant.lit) == (2, True)
         assert await decide(plant, first, Decision.REJECT) == {"red"}
         await plant.pass_a_part()
+
+
+@virtually
+async def test_a_plc_that_has_not_yet_acknowledged_reads_the_rejection_too():
+    async with plant_running(sides=1, plc=DRIVING_PLC) as plant:
+        plant.plc.troubles.add("forgetful")
+        record = await plant.pass_a_part()
+        assert plant.plc.peek().verdict == 1
+        assert await decide(plant, record, Decision.REJECT) == {"red"}
+        assert plant.plc.outputs.verdict == 2
