@@ -2,7 +2,6 @@
 
 import json
 import sqlite3
-import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
@@ -124,11 +123,11 @@ class Outbox:
             ).fetchone()
             return None if sequence is None else int(sequence)
 
-    def add(self, destination: str, topic: str, payloads: Iterable[Mapping[str, Any]]) -> None:
-        """Messages about no part. Unlike results, they are forgotten once delivered."""
+    def add(self, destination: str, topic: str, payloads: Mapping[str, Mapping[str, Any]]) -> None:
+        """Messages about no part, by ID. Unlike results, they are forgotten once delivered."""
         with self._database.transaction("store a message") as sql:
-            for payload in payloads:
-                enqueue(sql, [destination], str(uuid.uuid4()), topic, payload, None, self._clock())
+            for message_id, payload in payloads.items():
+                enqueue(sql, [destination], message_id, topic, payload, None, self._clock())
 
     def note_attempt(self, sequence: int, state: Delivery, problem: str | None = None) -> None:
         with self._database.transaction("note a delivery") as sql:

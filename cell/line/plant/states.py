@@ -1,6 +1,7 @@
 """The cell's state as the plant sees it, and a durable log of its changes."""
 
 import asyncio
+import uuid
 from collections import deque
 from collections.abc import Callable
 from datetime import datetime
@@ -39,7 +40,7 @@ class StateLog:
     def __init__(self, outbox: Outbox, send_simulated: bool, on_stored: Callable[[], None]) -> None:
         self._outbox, self._send_simulated, self._on_stored = outbox, send_simulated, on_stored
         self._state: State | None = None
-        self._unstored: deque[dict[str, object]] = deque(maxlen=_MAX_UNSTORED)
+        self._unstored: deque[tuple[str, dict[str, object]]] = deque(maxlen=_MAX_UNSTORED)
         self._noticed, self._storing = asyncio.Event(), asyncio.Lock()
 
     def notice(self, status: Status) -> None:
@@ -47,7 +48,8 @@ class StateLog:
         allowed = may_leave(status.provenance, self._send_simulated)
         if self._state is not before and self._state in _LASTING and allowed:
             time = datetime.now().astimezone().isoformat(timespec="microseconds")
-            self._unstored.append({"time": time, **state_to_json(status)})
+            # The ID is given here, since a commit that reports failure may still have happened.
+            self._unstored.append((str(uuid.uuid4()), {"time": time, **state_to_json(status)}))
             self._noticed.set()
 
     async def run(self) -> None:
@@ -62,7 +64,7 @@ class StateLog:
                 return
             self._unstored.clear()
             try:
-                await asyncio.to_thread(self._outbox.add, MQTT_QUEUE, "state", batch)
+                await asyncio.to_thread(self._outbox.add, MQTT_QUEUE, "state", dict(batch))
             except StorageError as error:
                 log.warning("state_not_stored", why=str(error))
                 self._unstored = deque([*batch, *self._unstored], _MAX_UNSTORED)

@@ -33,13 +33,13 @@ def test_each_destination_has_its_own_queue_oldest_first(box, monkeypatch):
 
 
 def test_the_very_first_message_is_not_skipped(store):
-    store.outbox.add("mqtt", "state", [{}])
+    store.outbox.add("mqtt", "state", {"its-id": {}})
     assert sequences(store.outbox.each("mqtt", Delivery.PENDING)) == [1]
-    assert store.outbox.next_pending("mqtt").sequence == 1
+    assert store.outbox.next_pending("mqtt").id == "its-id"
 
 
 def test_depths_count_what_is_undelivered(box):
-    box.add("mes", "state", [{}])
+    box.add("mes", "state", {"a": {}})
     assert box.backlog() == {"mes": 3, "mqtt": 4}
     assert box.depths() == {
         "mes": Depth(3, 2, 1, MORNING + timedelta(minutes=2)),
@@ -60,7 +60,7 @@ def test_an_attempt_is_counted_on_its_own_message_only(box):
 
 
 def test_only_delivered_messages_about_no_part_are_forgotten(box):
-    box.add("mqtt", "state", [{}, {}, {}])
+    box.add("mqtt", "state", {"a": {}, "b": {}, "c": {}})
     for sequence, state in enumerate([Delivery.PENDING, Delivery.REJECTED, Delivery.DELIVERED], 9):
         box.note_attempt(sequence, state)
     assert [sequence for sequence in range(1, 12) if box.get(sequence) is None] == [11]
