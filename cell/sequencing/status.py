@@ -1,6 +1,7 @@
 """One immutable picture of the cell, for everything that shows or reports it."""
 
 import asyncio
+from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -130,6 +131,7 @@ class StatusFeed:
     def __init__(self, status: Status) -> None:
         self.current = status
         self._observers: list[Observer] = []
+        self._unpublished: deque[Status] = deque()
 
     def subscribe(self, observer: Observer) -> None:
         self._observers.append(observer)
@@ -162,7 +164,19 @@ class StatusFeed:
             self._observers.remove(test)
 
     def update(self, **changes: Any) -> None:
-        self.current = status = replace(self.current, **changes)
+        """A change that an observer makes waits its turn, so nobody hears the older one last."""
+        self.current = replace(self.current, **changes)
+        self._unpublished.append(self.current)
+        if len(self._unpublished) > 1:
+            return
+        try:
+            while self._unpublished:
+                self._publish(self._unpublished[0])
+                self._unpublished.popleft()
+        finally:
+            self._unpublished.clear()
+
+    def _publish(self, status: Status) -> None:
         for observer in list(self._observers):
             try:
                 observer(status)
