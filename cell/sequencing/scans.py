@@ -47,9 +47,14 @@ class Scans:
         """The operator has moved on to another part, for which no earlier scan may stand in."""
         self._feed.update(scanned=None, notice=notice)
 
-    def start_refusal(self) -> str | None:
-        if self._feed.current.scanned and asyncio.get_running_loop().time() > self._expires_s:
+    def drop_if_old(self) -> bool:
+        scanned = self._feed.current.scanned is not None
+        if is_old := scanned and asyncio.get_running_loop().time() > self._expires_s:
             self._feed.update(scanned=None)
+        return is_old
+
+    def start_refusal(self) -> str | None:
+        if self.drop_if_old():
             return "The scan is too old. Scan the part again"
         if self._settings and self._settings.required and not self._feed.current.scanned:
             return "Scan the part first"

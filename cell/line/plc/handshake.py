@@ -8,6 +8,7 @@ rests. The verdict comes back under that number, and stays until the PLC acknowl
 import asyncio
 import random
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 import structlog
 
@@ -110,8 +111,14 @@ class Handshake:
             self._beat_s = asyncio.get_running_loop().time()
         if written.get(Input.ACKNOWLEDGE) == self._part_sequence:
             self._unacknowledged = None
+        self._select_recipe()
         if Input.COMMAND in written:
             self._take(CommandBit(written[Input.COMMAND] & (_EDGES | CommandBit.STOP)))
+
+    def write_overtaken(self, address: int, values: Sequence[int]) -> None:
+        """Of a write that comes too late, only a stop still counts."""
+        if dict(enumerate(values, address)).get(Input.COMMAND, 0) & CommandBit.STOP:
+            self._sequencer.command(Command.STOP, SOURCE)
 
     async def watch(self) -> None:
         while True:
@@ -127,6 +134,14 @@ class Handshake:
             self._next_sequence()
         if self._settings.in_control and self._machine.state not in _NEEDS_NO_PLC:
             self._sequencer.abort(_PLC_LOST)
+
+    def _select_recipe(self) -> None:
+        """Ahead of the start, or a recipe that is barred would keep Ready off for all others."""
+        status = self._feed.current
+        if self._settings.in_control and _takes_part(status.machine):
+            with suppress(_Refusal):
+                if (recipe := self._recipe()) != status.recipe:
+                    self._feed.update(recipe=recipe)
 
     def _take(self, bits: CommandBit) -> None:
         was_clear, self._seen_clear = self._seen_clear, _EDGES & ~bits
@@ -164,17 +179,17 @@ class Handshake:
         if (quoted := self.inputs[Input.SEQUENCE]) != self.sequence:
             reason = f"The PLC's start quotes sequence number {quoted}, not {self.sequence}"
             raise _Refusal(Answer.WRONG_SEQUENCE, reason)
-        before = self._feed.current
-        if _takes_part(before.machine):
-            part_id, recipe = self._part_id(before), self._recipe(before)
-            self._feed.update(recipe=recipe)
-            if part_id != before.scanned:
-                self._sequencer.scans.stand_in(part_id)
+        takes_part, stand_in = _takes_part(self._feed.current.machine), None
+        if takes_part:
+            stand_in = self._id_in_place_of_scan()
+            self._feed.update(recipe=self._recipe())
+        if stand_in:
+            self._sequencer.scans.stand_in(stand_in)
         if refused := self._sequencer.command(Command.START, SOURCE):
-            if before.scanned is None:
+            if stand_in:
                 self._sequencer.scans.stand_in(None)
             raise _Refusal(Answer.TAKES_NO_PART, refused)
-        if _takes_part(before.machine):
+        if takes_part:
             # One ID serves one part: left in place, it would make the next part a retest.
             self.inputs |= dict.fromkeys(range(Input.PART_ID, Input.PART_ID + TEXT_WORDS), 0)
 
@@ -192,20 +207,23 @@ class Handshake:
         if reason := self._sequencer.part_refusal():
             raise _Refusal(Answer.TAKES_NO_PART, reason)
 
-    def _part_id(self, status: Status) -> str | None:
+    def _id_in_place_of_scan(self) -> str | None:
         words = [self.inputs[Input.PART_ID + offset] for offset in range(TEXT_WORDS)]
         try:
             given = words_to_text(words, self._settings.swap_text_bytes).strip()
         except UnicodeDecodeError:
             raise _Refusal(Answer.BAD_PART_ID, "The PLC's part ID is not UTF-8 text") from None
-        if given and status.scanned and given != status.scanned:
-            reason = f"The PLC names part {given}, but {status.scanned} was scanned"
+        if given:
+            self._sequencer.scans.drop_if_old()
+        scanned = self._feed.current.scanned
+        if given and scanned and given != scanned:
+            reason = f"The PLC names part {given}, but {scanned} was scanned"
             raise _Refusal(Answer.BAD_PART_ID, reason)
-        if self._settings.part_id_required and not (given or status.scanned):
+        if self._settings.part_id_required and not (given or scanned):
             raise _Refusal(Answer.BAD_PART_ID, "The PLC gave no part ID")
-        return given or status.scanned
+        return None if scanned else given
 
-    def _recipe(self, status: Status) -> str:
+    def _recipe(self) -> str:
         number = self.inputs[Input.RECIPE]
         by_scan = self._sequencer.scans.selected_recipe
         # After a restart of the daemon the register is zero, which must not pick a recipe.

@@ -40,6 +40,9 @@ class ProcessImage:
             raise IllegalAddress
         self._handshake.write(address, values)
 
+    def write_overtaken(self, address: int, values: Sequence[int]) -> None:
+        self._handshake.write_overtaken(address, values)
+
     def _outputs(self, status: Status) -> list[int]:
         handshake, setup, fault = self._handshake, self._line.setup, status.machine.fault
         beats = int(asyncio.get_running_loop().time() * _BEATS_PER_S)

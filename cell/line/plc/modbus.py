@@ -5,8 +5,10 @@ write takes effect whole.
 """
 
 import asyncio
+import itertools
 import struct
 from collections.abc import Sequence
+from dataclasses import dataclass
 from ipaddress import ip_address
 from typing import Protocol
 
@@ -34,10 +36,43 @@ class Registers(Protocol):
     def write(self, address: int, values: Sequence[int]) -> None: ...
 
 
+class Bank(Registers, Protocol):
+    def write_overtaken(self, address: int, values: Sequence[int]) -> None:
+        """In place of `write`, if the peer has since written there on a newer connection."""
+
+
+@dataclass(frozen=True)
+class _InOrder:
+    """The bank as one connection sees it.
+
+    A PLC that gets no reply sends its request again on a new connection. The network may still
+    deliver the first, when its command or part ID would be taken for a new one.
+    """
+
+    bank: Bank
+    connection: int
+    latest_writers: dict[int, int]
+    """The peer's newest connection to have written each register."""
+
+    def read(self, address: int, count: int) -> Sequence[int]:
+        return self.bank.read(address, count)
+
+    def write(self, address: int, values: Sequence[int]) -> None:
+        written = range(address, address + len(values))
+        if any(self.latest_writers.get(each, 0) > self.connection for each in written):
+            log.warning("plc_write_overtaken", address=address)
+            self.bank.write_overtaken(address, values)
+            raise ConnectionAbortedError
+        self.bank.write(address, values)
+        self.latest_writers.update(dict.fromkeys(written, self.connection))
+
+
 class ModbusServer:
-    def __init__(self, registers: Registers, settings: PlcSettings) -> None:
+    def __init__(self, registers: Bank, settings: PlcSettings) -> None:
         self._registers, self._settings = registers, settings
         self._connections: dict[str, list[asyncio.StreamWriter]] = {}
+        self._numbers = itertools.count()
+        self._latest_writers: dict[str, dict[int, int]] = {}
         self._last_refused: str | None = None
 
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -53,23 +88,26 @@ class ModbusServer:
         open_now.append(writer)
         for oldest in open_now[:-MAX_CONNECTIONS_PER_PEER]:
             oldest.transport.abort()
+        latest_writers = self._latest_writers.setdefault(peer, {})
+        registers = _InOrder(self._registers, next(self._numbers), latest_writers)
         try:
-            while await self._exchange(reader, writer, may_write):
+            while await _exchange(reader, writer, registers, may_write):
                 await writer.drain()
                 await asyncio.sleep(0)  # Queued requests must not starve the panel's stop.
         finally:
             open_now.remove(writer)
 
-    async def _exchange(
-        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, may_write: bool
-    ) -> bool:
-        async with asyncio.timeout(_IDLE_S):
-            number, protocol, length, unit = _HEADER.unpack(await reader.readexactly(_HEADER.size))
-            if protocol != 0 or not 2 <= length <= _MAX_LENGTH:
-                return False
-            reply = answer(self._registers, await reader.readexactly(length - 1), may_write)
-            writer.write(_HEADER.pack(number, 0, len(reply) + 1, unit) + reply)
-        return True
+
+async def _exchange(
+    reader: asyncio.StreamReader, writer: asyncio.StreamWriter, bank: Registers, may_write: bool
+) -> bool:
+    async with asyncio.timeout(_IDLE_S):
+        number, protocol, length, unit = _HEADER.unpack(await reader.readexactly(_HEADER.size))
+        if protocol != 0 or not 2 <= length <= _MAX_LENGTH:
+            return False
+        reply = answer(bank, await reader.readexactly(length - 1), may_write)
+        writer.write(_HEADER.pack(number, 0, len(reply) + 1, unit) + reply)
+    return True
 
 
 def answer(registers: Registers, request: bytes, may_write: bool) -> bytes:

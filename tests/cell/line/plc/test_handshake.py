@@ -401,6 +401,46 @@ async def test_the_recipe_and_part_id_must_be_beyond_doubt(tmp_path):
 
 
 @virtually
+async def test_a_recipe_that_is_barred_does_not_lock_the_plc_out_of_the_others(tmp_path):
+    async with connected(tmp_path, [make_recipe(), make_recipe("lid")]) as (bench, plc):
+        bench.sequencer.start_guards.append(
+            lambda: "Not qualified" if bench.status.recipe == "plate" else None
+        )
+        await plc.reset()
+        for plc.recipe, ready in [(1, False), (2, True), (1, False), (2, True)]:
+            plc.acknowledge()
+            assert (Flag.READY in plc.flags) == ready
+            assert await plc.start() == (Answer.ACCEPTED if ready else Answer.TAKES_NO_PART)
+        assert [record.recipe for record in bench.records] == ["lid", "lid"]
+
+
+@virtually
+async def test_a_scan_that_is_too_old_does_not_contradict_the_plc(tmp_path):
+    scanner = {"scanner": {"driver": "simulated", "valid_s": 5}}
+    async with connected(tmp_path, sections=scanner) as (bench, plc):
+        await plc.reset()
+        bench.cell.scan("stray")
+        await bench.rest()
+        plc.name_part(b"A")
+        assert await plc.start() == Answer.BAD_PART_ID
+        await asyncio.sleep(5)
+        assert await plc.start() == Answer.ACCEPTED
+        assert [record.part_id for record in bench.records] == ["A"]
+
+
+@virtually
+async def test_of_a_write_that_was_overtaken_only_a_stop_counts(tmp_path):
+    async with connected(tmp_path) as (bench, plc):
+        plc.image.write_overtaken(100, [0, RESET])
+        assert bench.state is State.STOPPED
+        await plc.reset()
+        plc.image.write_overtaken(100, [STOP, START, plc[SEQUENCE]])
+        assert bench.state is State.IDLE
+        plc.image.write_overtaken(100, [0, STOP])
+        assert bench.state is State.STOPPING
+
+
+@virtually
 async def test_rejects_in_a_row_hold_the_plc_until_it_resets(tmp_path):
     limit = {"production": {"max_rejects_in_a_row": 1}}
     async with connected(tmp_path, sections=limit) as (bench, plc):

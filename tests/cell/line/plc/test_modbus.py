@@ -18,7 +18,7 @@ ITS_REPLY = bytes.fromhex("0007 0000 0005 01 03 02 0001")
 
 class Bank:
     def __init__(self):
-        self.words = list(range(10))
+        self.words, self.overtaken = list(range(10)), []
 
     def read(self, address, count):
         if address + count > 10:
@@ -28,6 +28,9 @@ class Bank:
     def write(self, address, values):
         self.read(address, len(values))
         self.words[address : address + len(values)] = values
+
+    def write_overtaken(self, address, values):
+        self.overtaken.append((address, *values))
 
 
 @asynccontextmanager
@@ -68,6 +71,17 @@ async def test_requests_may_be_split_or_joined_and_another_protocol_is_hung_up_o
         assert await reader.readexactly(len(ITS_REPLY)) == ITS_REPLY
         writer.write(b"GET / HTTP/1.1\r\n")
         assert await reader.read() == b""
+        writer.close()
+
+
+async def test_a_write_that_a_newer_connection_has_overtaken_is_hung_up_on():
+    async with serving() as (mbpoll, bank):
+        reader, writer = await asyncio.open_connection("127.0.0.1", mbpoll.port)
+        await mbpoll.write(1, 70)
+        elsewhere = bytes.fromhex("0001 0000 0006 01 06 0002 0050")
+        writer.write(elsewhere + bytes.fromhex("0002 0000 000b 01 10 0000 0002 04 0008 0009"))
+        assert await reader.read() == elsewhere
+        assert (bank.words[:3], bank.overtaken) == ([0, 70, 80], [(0, 8, 9)])
         writer.close()
 
 
