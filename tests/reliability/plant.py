@@ -1,8 +1,8 @@
-"""The whole daemon in virtual time, with an operator. Only models, disk and MES are stand-ins."""
+"""The whole daemon in virtual time, with an operator. Only models, disk and peers stand in."""
 
 import asyncio
 import tempfile
-from contextlib import ExitStack, asynccontextmanager, nullcontext, suppress
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, nullcontext, suppress
 from datetime import timedelta
 from functools import cache
 from pathlib import Path
@@ -23,11 +23,18 @@ from drivers.sim.cell import SimulatedCell
 from drivers.sim.optics.rig import Rig as Geometry
 from tests.cell.records.parts import MORNING, make_bundle
 from tests.cell.sequencing.bench import make_settings, station
-from tests.reliability.promises import Promises, now_s
+from tests.reliability.broker import Broker
+from tests.reliability.line_promises import LinePromises
+from tests.reliability.plc import WATCHDOG_S, Plc
+from tests.reliability.promises import now_s
 from tests.reliability.stamps import InProcess, Piece, Stamper, StampInspectors
 from tests.reliability.surroundings import Calls, Disk, Mes
 
 MES_ADDRESS = "127.0.0.1:9"
+MQTT = {"address": "127.0.0.1:1883", "cell": "test", "send_simulated": True, "timeout_s": 0.5}
+WATCHING_PLC = {"address": "127.0.0.1:502", "allow": "127.0.0.1", "send_simulated": True}
+DRIVING_PLC = WATCHING_PLC | {"control": "plc", "watchdog_s": WATCHDOG_S}
+"""Sections for `plant_running`. The MES is always there."""
 SPEED_DEG_S = 160
 HANDLING_S = 0.6
 """Longer than the panel can be unread without a fault."""
@@ -78,18 +85,22 @@ def sections_for(data_dir):
     }
 
 
-class Plant(Promises):
+class Plant(LinePromises):
     def __init__(self, folder, sides, patch, changes):
         cell = SimulatedCell(0, "brushed_plate", render=False, rig=Geometry(), joints_deg=(0,) * 6)
         cell.camera._darkroom = InProcess("camera", Stamper)
-        super().__init__(cell, short_recipe(sides), SPEED_DEG_S / 4)
         self.settings = make_settings(**sections_for(folder / "data") | changes)
+        super().__init__(cell, short_recipe(sides), SPEED_DEG_S / 4, self.settings)
         bundles = {"plate": make_bundle(folder / "bundle")}
-        recipes = {"plate": self.recipe}
-        self._configuration = Configuration(self.settings, None, recipes, bundles, LineSetup())
+        recipes, line = {"plate": self.recipe}, LineSetup(recipe_numbers={1: "plate"})
+        self._configuration = Configuration(self.settings, None, recipes, bundles, line)
         self.calls, self.clock_error, self._pieces = Calls(), timedelta(), 0
         self.disk = Disk(self.calls, patch, self.check_commit)
         self.mes = Mes(self.calls, patch, self.check_telegram)
+        if self.settings.mqtt.address:
+            self.broker = Broker(self.calls, patch, self.check_message)
+        if self.settings.plc.address:
+            self.plc = Plc(self.calls, patch, self)
         self.models = InProcess("inference", StampInspectors, call_s=0.03)
         for role, methods in DEVICE_CALLS.items():
             self.calls.intercept(role, getattr(cell, role), *methods)
@@ -123,6 +134,10 @@ class Plant(Promises):
         self.disk.cut_off = False
         self._require(not (self.cell.moving or self.lit or self.cell.lamps), "4: safe once ended")
         self._require(self.mes.dialled <= {MES_ADDRESS}, "6: only configured endpoints")
+        if self.broker:
+            self._require(self.broker.dialled <= {MQTT["address"]}, "6: only configured endpoints")
+            online = self.broker.connected or (self.broker.status or {}).get("online")
+            self._require(not online, "the broker's status is the present one")
         self.check_exposures()
 
     async def sweep(self):
@@ -150,10 +165,20 @@ class Plant(Promises):
         elif machine.state is State.HELD and self.cell.world.side == 0 and not careless:
             self.cell.turn_part_over()
         if self.status.at_rest:
-            self.tap("reset" if self.state in HALTED else "start")
+            await self.command("reset" if self.state in HALTED else "start")
         await asyncio.sleep(0.21)
         await self.until(lambda status: status.at_rest)
         await asyncio.sleep(0.01)
+
+    async def command(self, button):
+        """Through the PLC if it drives, which names two parts in three. It gets the first try."""
+        if not self.plc_drives:
+            self.tap(button)
+            return
+        self.plc.press(button, self.cell.part and self._pieces % 3 and self.cell.part.code)
+        await asyncio.sleep(0.05)
+        if button == "reset" and self.plc.outputs.reset_at_cell:
+            self.tap(button)
 
     async def pass_a_part(self):
         """Fails unless a good part is OK within a few presses."""
@@ -166,29 +191,33 @@ class Plant(Promises):
         pytest.fail(f"the cell does not work again: {self.status.instruction} {self.status.notice}")
 
     async def deliver(self):
-        courier = self.daemon.line.couriers["mes"]
-        courier.retry_now()
-        await asyncio.wait_for(courier.drained(), 60)
+        for courier in self.daemon.line.couriers.values():
+            courier.retry_now()
+            await asyncio.wait_for(courier.drained(), 60)
 
     async def settle_accounts(self):
         outbox = Outbox(self.stored.database, self.clock)
         await self.deliver()
-        for message in outbox.rejected("mes"):
+        for message in (*outbox.rejected("mes"), *outbox.rejected("mqtt")):
             outbox.resend(message.sequence)
             await self.deliver()
         self.check_at_end(self.mes)
+        if self.broker:
+            self.check_broker_at_end()
 
 
 @asynccontextmanager
 async def plant_running(sides=2, before=None, folder=None, **changes):
     """On the way out it fails the test if any promise was broken. `plant.log` is the daemon's."""
-    with ExitStack() as stack:
+    async with AsyncExitStack() as stack:
         # In memory, since the simulated disk decides what lasts.
         folder = folder or Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/dev/shm")))
         patch = stack.enter_context(pytest.MonkeyPatch.context()).setattr
         folder.mkdir(exist_ok=True)
         plant = Plant(folder, sides, patch, changes)
         plant.log = stack.enter_context(capture_logs())
+        if plant.plc:
+            stack.push_async_callback(plant.plc.close)
         if before:
             before(plant)
         plant.start_daemon()

@@ -27,7 +27,8 @@ def promises_of_records(stored, shown, accepted):
     yield "2: every started part has its outcome", not stored.unfinished()
     problems, unseen = [*database_problems(stored), *setup_problems(stored)], dict(shown)
     with stored.database.reading() as sql:
-        owed = [sequence for (sequence,) in sql.execute("SELECT sequence FROM outbox ORDER BY 1")]
+        query = "SELECT sequence FROM outbox WHERE destination != 'mqtt' ORDER BY 1"
+        owed = [sequence for (sequence,) in sql.execute(query)]
     yield "3: every message arrives, under its own ID", owed == sorted(accepted)
     delivered = set(accepted.values())
     for record in stored.search(Search()):
@@ -54,8 +55,10 @@ class Promises(Witness):
         """Each verdict that was announced, by inspection."""
         self.suspects = set()
         """Parts on which the cell has found a defect."""
+        self.destinations = 1
         self._telegrams = {}
-        self._halts_s, self._reset_s, self._start_s = [], -math.inf, -math.inf
+        self._halts_s, self._reset_s = [], -math.inf
+        self._tapped_s = dict.fromkeys(("reset", "start", "stop"), -math.inf)
 
     def attend(self, sequencer):
         super().attend(sequencer)
@@ -73,12 +76,11 @@ class Promises(Witness):
 
     def tap(self, button):
         super().tap(button)
+        self._tapped_s[button] = now_s()
         if button == "stop":
             self.note_halt()
         elif button == "reset":
-            self._reset_s = now_s()
-        else:
-            self._start_s = now_s()
+            self._note_reset()
 
     def check_stillness(self):
         was_reset = self._reset_s >= self._halts_s[-1] or self._reset_s > now_s() - 2 * REACTION_S
@@ -91,11 +93,12 @@ class Promises(Witness):
         """Of the latest outcome, since each commit is checked."""
         if self.stored:
             with self.stored.database.reading() as sql:
-                lacking = sql.execute(
-                    "SELECT 1 FROM (SELECT max(inspection_id) AS id FROM outcomes) WHERE id "
-                    "AND NOT EXISTS (SELECT 1 FROM outbox WHERE inspection_id = id)"
+                latest = sql.execute(
+                    "SELECT (SELECT count(*) FROM outbox WHERE inspection_id = o.inspection_id) "
+                    "FROM outcomes o ORDER BY inspection_id DESC LIMIT 1"
                 ).fetchone()
-            self._require(not lacking, "3: an outcome commits with its messages")
+            whole = latest is None or latest[0] >= self.destinations
+            self._require(whole, "3: an outcome commits with its messages")
 
     def check_telegram(self, event_id, content):
         uid, part_id, result = content
@@ -120,12 +123,18 @@ class Promises(Witness):
         self._require(not fault or fault.code != "internal", "every fault has a name")
         before, self._state = self._state, status.machine.state
         if before in AT_REST and self._state in _SETTING_OFF:
-            pressed_s = self._reset_s if before in HALTED else self._start_s
-            self._require(now_s() - pressed_s <= REACTION_S, "4: each step takes a fresh press")
+            self._check_setting_off("reset" if before in HALTED else "start")
         # Once the cell has asked for the second side, what it found on the first must last.
         piece = self.cell.part
         if status.machine.state is State.HOLDING and piece and piece.flaws[0]:
             self.suspects.add(status.part.part_id)
+
+    def _note_reset(self):
+        self._reset_s = now_s()
+
+    def _check_setting_off(self, button):
+        fresh = now_s() - self._tapped_s[button] <= REACTION_S
+        self._require(fresh, "4: each step takes a fresh press")
 
     def _check_announcement(self, record):
         self._require(record.id not in self.shown, "2: one outcome for each part")
@@ -163,5 +172,7 @@ class Promises(Witness):
             self._require(own, "1: green shows only over the part that passed")
 
     def _lamps_for(self, record):
-        rejected = any(attempt.review for attempt in self.stored.search(Search(record.part_id)))
-        return super()._lamps_for(record) + [LAMPS[Verdict.NOK]] * rejected
+        return super()._lamps_for(record) + [LAMPS[Verdict.NOK]] * self._was_rejected(record)
+
+    def _was_rejected(self, record):
+        return any(attempt.review for attempt in self.stored.search(Search(record.part_id)))

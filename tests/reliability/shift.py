@@ -3,7 +3,7 @@
 import asyncio
 import random
 from collections import Counter
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from functools import partial
 
@@ -13,7 +13,8 @@ from cell.records.record import Decision
 from cell.records.reviews import Reviews
 from drivers.camera.interface import FrameLostError
 from drivers.panel.interface import Button
-from tests.reliability.plant import plant_running
+from tests.reliability.plant import DRIVING_PLC, MQTT, WATCHING_PLC, plant_running
+from tests.reliability.plc import WATCHDOG_S
 from tests.reliability.promises import REACTION_S
 from tests.reliability.stamps import Piece
 
@@ -25,6 +26,8 @@ _DEVICE_FAULTS = [
 ]
 _BRAKING_S = 0.5
 _MOMENTS = [*State, *[State.EXECUTE] * 5, *[State.COMPLETING, State.HELD] * 3]
+_PLCS = [{}] * 5 + [WATCHING_PLC, DRIVING_PLC | {"resets_after_people": True}] + [DRIVING_PLC] * 3
+_BROKER_TROUBLES = ["down", "deaf", "silent", "garbled", "refusing", "over_quota"]
 _TROUBLED = {*HALTED, State.STOPPING, State.ABORTING, State.CLEARING}
 
 
@@ -56,6 +59,19 @@ class Shift:
             self.restart: 0.5,
             self.crash: 2.5,
         }
+        if self._plant.broker:
+            weights[self.broker_outage] = 8
+        if self._plant.plc:
+            weights[self.plc_stop] = 2
+        if self._plant.plc_drives:
+            weights |= {
+                self.lose_heartbeat: 4,
+                self.hold_bit: 5,
+                self.delay_request: 4,
+                self.withhold_acknowledgement: 2,
+                self.restart_plc: 2,
+                self.walk_in: 2,
+            }
         async with asyncio.TaskGroup() as group:
             operator = group.create_task(self._operate())
             async with asyncio.TaskGroup() as disturbing:
@@ -169,6 +185,66 @@ class Shift:
         await asyncio.sleep(4 * self._rng.random())
         self._plant.mes.trouble = None
 
+    async def broker_outage(self):
+        broker = self._plant.broker
+        broker.trouble = self._rng.choice(_BROKER_TROUBLES)
+        if broker.trouble == "down":
+            broker.hang_up()
+        await asyncio.sleep(4 * self._rng.random())
+        broker.trouble = None
+
+    async def plc_stop(self):
+        self._plant.plc.press("stop")
+
+    async def lose_heartbeat(self):
+        with self._plc_trouble(self._rng.choice(["cut", "frozen"])):
+            await asyncio.sleep(3 * WATCHDOG_S * self._rng.random())
+
+    async def hold_bit(self):
+        """The next command's bit stays set, across whatever then halts the cell."""
+        await self._perhaps_halt()
+        with self._plc_trouble("stuck"):
+            await asyncio.sleep(1.2)
+            halts = [self.crash, self.kill_models, self.lose_heartbeat, self.restart_plc]
+            await self._rng.choice([*halts, self._a_while])()
+            await asyncio.sleep(1.5)
+
+    async def delay_request(self):
+        """It arrives after the PLC has sent it again on a new connection, and has moved on."""
+        await self._perhaps_halt()
+        with self._plc_trouble("lagging"):
+            await asyncio.sleep(1 + 2 * self._rng.random())
+        await self._perhaps_halt()
+        self._plant.plc.deliver_late_requests()
+
+    async def withhold_acknowledgement(self):
+        with self._plc_trouble("forgetful"):
+            await asyncio.sleep(4 * self._rng.random())
+
+    async def restart_plc(self):
+        self._plant.plc.restart()
+        with self._plc_trouble("cut"):
+            await self._a_while()
+
+    async def walk_in(self):
+        """Into a cell that the PLC has stopped, so that the door itself causes no fault."""
+        await self.plc_stop()
+        await asyncio.sleep(0.01)
+        self._cell.set_door(closed=False)
+        await asyncio.sleep(REACTION_S + 0.1)
+        self._cell.set_door(closed=True)
+
+    async def _perhaps_halt(self):
+        if self._rng.random() < 0.5:
+            await self.plc_stop()
+            await asyncio.sleep(0.1)
+
+    @contextmanager
+    def _plc_trouble(self, trouble):
+        self._plant.plc.troubles.add(trouble)
+        yield
+        self._plant.plc.troubles.discard(trouble)
+
     async def step_clock(self):
         step = timedelta(hours=self._rng.choice([0.001, 1, 24 * 40, 24 * 365]))
         self._plant.clock_error += self._rng.choice([-1, 1]) * step
@@ -193,7 +269,8 @@ class Shift:
 async def work_shift(seed, before=None):
     """Returns all that happened, and a count of each kind of thing."""
     rng = random.Random(seed)
-    async with plant_running(sides=rng.choice([1, 2]), before=before) as plant:
+    line = {"plc": rng.choice(_PLCS), "mqtt": rng.choice([{}, {}, MQTT])}
+    async with plant_running(sides=rng.choice([1, 2]), before=before, **line) as plant:
         shift = Shift(plant, rng)
         await shift.run()
         await shift.retest_suspects()
@@ -203,4 +280,5 @@ async def work_shift(seed, before=None):
         verdicts.update(filter(None, (record.outcome.error_code for record in plant.records)))
     events = [(entry["event"], entry.get("state"), entry.get("code")) for entry in plant.log]
     trace = [events, list(plant.cell.log), plant.calls.count, list(plant.mes.accepted)]
-    return trace, shift.disturbances + verdicts
+    links = {"plc_drives": plant.plc_drives, "plc": plant.plc, "broker": plant.broker}
+    return trace, shift.disturbances + verdicts + Counter(f"with_{n}" for n in links if links[n])

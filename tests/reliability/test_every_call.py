@@ -1,4 +1,4 @@
-"""The Nth call to a device, the models, the disk or the MES fails, for every N."""
+"""The Nth call to a device, the models, the disk or a peer on the line fails, for every N."""
 
 import asyncio
 import errno
@@ -9,12 +9,13 @@ import pytest
 
 from cell.machine.states import Command, State
 from tests.reliability.counts import in_batches
-from tests.reliability.plant import plant_running
+from tests.reliability.plant import DRIVING_PLC, MQTT, plant_running
 from tests.virtual_time import run_virtually
 
 WAYS = ("error", "hang", "cancelled", "stop", "shutdown")
 """The last two cancel the caller while it waits; `cancelled` comes from inside the callee."""
 _HANG_S = 8
+_NO_DEVICES = ("disk", "mes", "mqtt", "plc")
 _IN_THREAD = ("disk.statement", "disk.commit", "disk.sync", "disk.usage")
 
 
@@ -38,6 +39,25 @@ async def recovery(plant):
     plant.cell.inject("table_not_homed")
     for _ in range(2):
         await plant.tend()
+
+
+async def on_the_line(plant):
+    """From start-up, with a broker: a PLC stops the cell, resets it, and gets a part's verdict."""
+    await plant.rest()
+    await asyncio.sleep(0.2)
+    await plant.tend()
+    plant.plc.press("stop")
+    await asyncio.sleep(0.1)
+    for _ in range(2):
+        await plant.tend()
+    await asyncio.sleep(0.3)
+
+
+SCENARIOS = {
+    cycle: {},
+    recovery: {},
+    on_the_line: {"sides": 1, "plc": DRIVING_PLC, "mqtt": MQTT},
+}
 
 
 class Failure:
@@ -74,9 +94,14 @@ class Failure:
 
 
 def can_fail(call, way):
-    """A thread cannot be cancelled, and hangs between its statements as it does around them."""
+    """A thread cannot be cancelled, and hangs between its statements as it does around them.
+
+    Nor can paho cancel itself, since it has no tasks.
+    """
     if call.startswith(_IN_THREAD):
         return way == "error"
+    if call.startswith("mqtt"):
+        return way != "cancelled"
     return not call.startswith("disk.job") or way not in ("error", "cancelled")
 
 
@@ -87,17 +112,21 @@ async def list_calls(scenario):
         plant.first_call = 0
         plant.calls.on_call = lambda number, name: calls.append((number, name))
 
-    async with plant_running(before=listen) as plant:
+    async with plant_running(before=listen, **SCENARIOS[scenario]) as plant:
         await scenario(plant)
         codes = [record.outcome.error_code for record in plant.records]
-        assert codes == ([None] if scenario is cycle else ["stopped"])
+        assert codes == ["stopped" if scenario is recovery else None]
         assert (plant.state, plant.status.machine.parked) == (State.IDLE, True)
         return calls[plant.first_call :]
 
 
 async def fail_call(scenario, number, call, way):
     failures = []
-    async with plant_running(before=lambda p: failures.append(Failure(p, number, way))) as plant:
+
+    def arm(plant):
+        failures.append(Failure(plant, number, way))
+
+    async with plant_running(before=arm, **SCENARIOS[scenario]) as plant:
         (failure,) = failures
         operating = asyncio.create_task(scenario(plant))
         await asyncio.wait([operating, plant.serving], return_when=asyncio.FIRST_COMPLETED)
@@ -113,7 +142,7 @@ async def fail_call(scenario, number, call, way):
         await asyncio.sleep(_HANG_S * (way == "hang"))
         role = call.partition(".")[0]
         # A scanner that hangs is one on which nobody scans.
-        if way in WAYS[:3] and role not in ("disk", "mes") and (role, way) != ("scanner", "hang"):
+        if way in WAYS[:3] and role not in _NO_DEVICES and (role, way) != ("scanner", "hang"):
             codes = [entry["code"] for entry in plant.log[failure.logged :] if "code" in entry]
             assert role in codes or failure.overtaken, "no fault names the device"
         await plant.pass_a_part()
@@ -133,7 +162,7 @@ def fail_calls(cases):
 def every_case(way):
     return [
         (scenario, number, call, way)
-        for scenario in (cycle, recovery)
+        for scenario in SCENARIOS
         for number, call in run_virtually(list_calls(scenario))
         if can_fail(call, way)
     ]

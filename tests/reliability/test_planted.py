@@ -1,7 +1,7 @@
 """Each check can fail: a bug is planted in the daemon, and some shift must name the promise."""
 
 import asyncio
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 import pytest
@@ -9,6 +9,11 @@ import pytest
 from cell.configuration.address import HostPort
 from cell.line import delivery
 from cell.line.mes import link
+from cell.line.plant import mqtt, session
+from cell.line.plant.states import StateLog
+from cell.line.plc import modbus, registers
+from cell.line.plc.handshake import Handshake
+from cell.line.plc.registers import CommandBit
 from cell.machine import buttons, signals, states
 from cell.machine.states import Command, State
 from cell.records import database, durable, record, retention, store
@@ -92,6 +97,49 @@ def name_nothing(error):
     return deadlines.faults_of(RuntimeError(error))
 
 
+def beginning_with(**state):
+    def make_anew(make, self, *arguments):
+        make(self, *arguments)
+        vars(self).update(state)
+
+    return wrapped(Handshake, "__init__", make_anew)
+
+
+def act_on_levels(take, self, bits):
+    self._seen_clear = CommandBit.START | CommandBit.RESET
+    take(self, bits)
+
+
+def overlook_the_door(notice, self, status):
+    closed = replace(status.machine.interlocks, door_closed=True)
+    notice(self, replace(status, machine=replace(status.machine, interlocks=closed)))
+
+
+def acknowledge_by_itself(write, self, *arguments):
+    write(self, *arguments)
+    self._unacknowledged = None
+
+
+def latest_result(self):
+    return self._feed.current.last and (self._part_sequence, self._feed.current.last)
+
+
+def rename(send, self, message):
+    return send(self, replace(message, id=message.id + "+" * message.attempts))
+
+
+async def send_and_forget(send, *arguments):
+    with suppress(delivery.Undelivered):
+        await send(*arguments)
+
+
+def leave_no_will(make, self, *arguments):
+    make(self, *arguments)
+    self._client.will_set("status", '{"online": true}')
+
+
+ALL_PASS = wrapped(store, "record_to_message", lambda of, it: of(it) | {"verdict": "OK"})
+COMMIT_LATE = wrapped(database.Database, "transaction", commit_late)
 BUGS = {
     "1: an OK rests on every frame": [
         (imaging.Imaging, "_switch_lamps", nothing),
@@ -102,13 +150,14 @@ BUGS = {
         (store.Store, "note_defects", lambda *_: None),
         (store, "_HOLDING_ATTEMPT", "SELECT 1 WHERE :part_id IS NULL"),
     ],
-    "1: only an OK passes at the MES": [
-        wrapped(store, "record_to_message", lambda of, it: of(it) | {"verdict": "OK"})
-    ],
+    "1: only an OK passes at the MES": [ALL_PASS],
     "lamp shows the record": [(status.Status, "verdict_of", lambda *_: record.Verdict.OK)],
-    "durable before it is shown": [wrapped(database.Database, "transaction", commit_late)],
+    "durable before it is shown": [COMMIT_LATE],
     "2: every started part has its outcome": [(store.Store, "_abort_unfinished", lambda *_: [])],
-    "3: an outcome commits with its messages": [wrapped(store, "enqueue", enqueue_apart)],
+    "3: an outcome commits with its messages": [
+        wrapped(store, "enqueue", enqueue_apart),
+        wrapped(store, "enqueue", lambda enqueue, sql, _to, *rest: enqueue(sql, ["mes"], *rest)),
+    ],
     "3: every outcome reaches the MES": [wrapped(delivery.Courier, "_send", never_retry)],
     "3: every message arrives, under its own ID": [wrapped(link.MesLink, "send", renumber)],
     "reset and then start before any motion": [
@@ -131,6 +180,34 @@ BUGS = {
     "6: only configured endpoints": [wrapped(link.MesLink, "__init__", dial_elsewhere)],
     "every fault has a name": [(sequencer, "faults_of", name_nothing)],
     "does not work again": [(motion.Motion, "home_if_lost", nothing)],
+    "1: the PLC reads OK only for the part": [(Handshake, "result", property(latest_result))],
+    "2: a verdict comes under the number": [(Handshake, "result", property(latest_result))],
+    "2: durable before the PLC has it": [COMMIT_LATE],
+    "2: the PLC reads the stored verdict": [
+        (registers, "VERDICTS", registers.VERDICTS | {record.Verdict.REVIEW: 1})
+    ],
+    "2: a verdict waits": [wrapped(Handshake, "write", acknowledge_by_itself)],
+    "4: a held or late bit": [
+        wrapped(Handshake, "_take", act_on_levels),
+        (modbus._InOrder, "write", lambda self, *write: self.bank.write(*write)),
+    ],
+    "4: a stop holds until a reset": [
+        beginning_with(awaits_person=False),
+        (Handshake, "_notice_stop", lambda *_: None),
+        wrapped(Handshake, "_notice", overlook_the_door),
+    ],
+    "4: the PLC's stop acts at once": [
+        wrapped(Handshake, "_take", lambda take, self, bits: take(self, bits & ~CommandBit.STOP))
+    ],
+    "4: nothing moves without the PLC's heartbeat": [(Handshake, "alive", True)],
+    "2: the broker gets only the stored verdict": [ALL_PASS],
+    "3: the broker gets a message under one ID": [wrapped(mqtt.MqttLink, "send", rename)],
+    "3: every message reaches the broker": [wrapped(mqtt.MqttLink, "send", send_and_forget)],
+    "3: each state is sent once": [(StateLog, "store", nothing)],
+    "the broker's status is the present one": [
+        (mqtt.MqttLink, "show", lambda *_: None),
+        wrapped(session.Session, "__init__", leave_no_will),
+    ],
 }
 PLANTED = [
     pytest.param(promise, bug, id=f"{promise} {bug[1]}", marks=[pytest.mark.acceptance] * (n > 0))

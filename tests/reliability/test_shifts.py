@@ -37,6 +37,7 @@ def test_ten_thousand_shifts():
     counts = in_batches("shifts", batches, work_shifts)
     assert min(counts[state.name] for state in State) >= 50
     assert min(counts[code] for code in ("dark", "no_part", "daemon_died", "storage")) >= 20
+    assert min(counts[link] for link in ("with_plc_drives", "with_broker")) >= 3000
 
 
 def test_one_seed_gives_one_trace():
