@@ -66,6 +66,8 @@ class Side(Section):
     """Waypoints from the last view back to the load pose."""
     edges: Annotated[Edges, Field(min_length=1)] | None = None
     """What locates a solid part from the load pose, in place of the first face."""
+    turning_trusted_because: str | None = Field(default=None, min_length=1, max_length=200)
+    """Lets a side pass that neither outline nor surface tells from an earlier one."""
 
     @model_validator(mode="after")
     def _views_match_faces(self) -> Self:

@@ -8,6 +8,7 @@ from cell.seeing.focus import require_focus
 from cell.seeing.grid import grid_of
 from cell.seeing.pixels import lens_of, to_rgb
 from cell.seeing.placement import Located, locate_part, require_another_surface
+from cell.seeing.turning import Turning
 from cell.seeing.views import RepeatGuard, SeenView, require_frames, see_view
 from models.sample import View, photograph
 
@@ -26,6 +27,7 @@ class PartEyes:
             (side.name, view.name): view for side in recipe.sides for view in side.views
         }
         self._repeats = RepeatGuard()
+        self._turning = Turning(recipe, mm_per_px)
         self._blurs_px: dict[str, list[float | None]] = {side.name: [] for side in recipe.sides}
 
     def see(self, capture: Capture) -> tuple[Face, SeenView] | None:
@@ -44,6 +46,7 @@ class PartEyes:
         )
         del self._pending[key]
         self._blurs_px[side.name].append(seen.blur_px)
+        self._turning.add(face, seen)
         return face, seen
 
     def require_every_view(self) -> None:
@@ -52,6 +55,7 @@ class PartEyes:
             raise CannotInspect("view_missing", f"No usable frames for view {names}", _AGAIN)
         for name, located in self._located.items():
             require_focus(name, self._blurs_px[name], located.blur_px)
+        self._turning.require_turned()
 
     def _admit(self, capture: Capture, calibration: Calibration | None) -> None:
         shots = self._recipe.shots() if capture.view else self._recipe.placement.light.shots()

@@ -28,8 +28,8 @@ from cell.seeing.pixels import (
 
 _SEARCH_MARGIN = 2.5
 """The search reaches past the allowed placement, to tell a shifted part from a missing one."""
-_MIN_OUTLINE_FOUND = 0.85
-_MIN_HOLE_FOUND = 0.5
+MIN_OUTLINE_FOUND = 0.85
+MIN_HOLE_FOUND = 0.5
 _MAX_GAP_MM = 15
 _TEXTURE_MM_PER_PX = 0.5
 _SAME_SURFACE_CORRELATION = 0.3
@@ -130,7 +130,7 @@ def _require_this_part(fit: EdgeFit, face: Face) -> None:
         seen = (contours.contour == number) & fit.in_view
         found = fit.found[seen]
         longest_gap = np.diff(np.flatnonzero(np.r_[True, found, found, True])).max() - 1
-        if found.mean() < (_MIN_HOLE_FOUND if number else _MIN_OUTLINE_FOUND) or (
+        if found.mean() < (MIN_HOLE_FOUND if number else MIN_OUTLINE_FOUND) or (
             number == 0 and longest_gap * SPACING_MM > _MAX_GAP_MM
         ):
             x_mm, y_mm = _middle_of_gap(contours.points_mm[seen], found, is_hole=number > 0)
@@ -186,8 +186,12 @@ def require_another_surface(located: Located, earlier: Located, earlier_side: st
             continue
         scale = np.linalg.norm(before) * np.linalg.norm(now)
         if scale > 0 and np.sum(before * now) / scale > _SAME_SURFACE_CORRELATION:
-            raise CannotInspect(
-                "not_turned_over",
-                f"This side looks like side {earlier_side} again",
-                "Start again from the first side, and turn the part over when asked",
-            )
+            raise not_turned_over(earlier_side)
+
+
+def not_turned_over(earlier_side: str) -> CannotInspect:
+    return CannotInspect(
+        "not_turned_over",
+        f"This side looks like side {earlier_side} again",
+        "Start again from the first side, and turn the part over when asked",
+    )
