@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import itertools
 import os
 import re
 import sys
@@ -28,7 +29,7 @@ from tests.reliability.plant import plant_running
 from tests.virtual_time import run_virtually
 
 WINDOWS = 10
-ALLOWED_GROWTH = {"blocks": 300, "handles": 0, "tasks": 0, "memory_mb": 8}
+ALLOWED_GROWTH = {"blocks": 300, "handles": 0, "tasks": 0, "memory_mb": 8, "part_sql_steps": 100}
 
 
 def usage():
@@ -47,16 +48,26 @@ def usage():
     return found
 
 
-async def soak(parts, inspect, tidy=lambda: None):
+def count_sql_steps(*databases):
+    """Unlike CPU time this is exact, so a query that scans shows among a few parts."""
+    steps = itertools.count(step=10)
+    for database in databases:
+        with database.reading() as sql:
+            sql.set_progress_handler(lambda: next(steps) < 0, 10)
+    return steps
+
+
+async def soak(parts, inspect, sql_steps, tidy):
     """Each measure, early and late. The first two windows warm the caches."""
     series = defaultdict(list)
     for window in range(WINDOWS):
-        began_s = usage()["cpu_s"]
+        began_s, first_step = usage()["cpu_s"], next(sql_steps)
         for number in range(window * parts // WINDOWS, (window + 1) * parts // WINDOWS):
             await inspect(number)
         tidy()
         found = usage()
         found["part_cpu_ms"] = 1000 * (found.pop("cpu_s") - began_s) * WINDOWS / parts
+        found["part_sql_steps"] = (next(sql_steps) - first_step) * WINDOWS / parts
         for name, value in found.items():
             series[name].append(value)
     return {
@@ -74,9 +85,9 @@ def growing(figures, allowed):
     ]
 
 
-async def soak_virtually(folder, parts, leak=lambda: None):
+async def soak_virtually(folder, parts, leak=lambda plant: None):
     async def inspect(number):
-        leak()
+        leak(plant)
         match number % 20:
             case 3:
                 asyncio.get_running_loop().call_later(1.3, plant.tap, "stop")
@@ -97,7 +108,8 @@ async def soak_virtually(folder, parts, leak=lambda: None):
         plant.forget()
 
     async with plant_running(sides=1, folder=folder) as plant:
-        figures = await soak(parts, inspect, forget_what_the_test_noted)
+        sql_steps = count_sql_steps(plant.daemon.store.records.database, plant.stored.database)
+        figures = await soak(parts, inspect, sql_steps, forget_what_the_test_noted)
         await plant.deliver()
         assert (sum(plant.status.totals.values()), plant.daemon.store.outbox.backlog()) == (
             parts,
@@ -119,10 +131,12 @@ def test_ten_thousand_parts_in_virtual_time(tmp_path):
 def test_a_planted_leak_shows(tmp_path):
     kept = []
 
-    def leak():
+    def leak(plant):
         kept.append((os.dup(1), b"x" * 200_000, [[] for _ in range(10)]))
         tasks.append(asyncio.ensure_future(asyncio.sleep(10**6)))
         sum(range(20_000 * len(kept)))
+        with plant.daemon.store.records.database.reading() as sql:
+            sql.execute("SELECT sum(cycle_s) FROM outcomes")
 
     async def leaking():
         try:
@@ -139,9 +153,9 @@ def test_a_planted_leak_shows(tmp_path):
     assert growing(figures, allowed) == list(allowed)
 
 
-def test_forty_parts_leave_no_handle_or_task_behind():
-    figures = run_virtually(soak_virtually(None, 40))
-    assert growing(figures, {"handles": 0, "tasks": 1}) == []
+def test_two_hundred_parts_leave_nothing_behind_and_scan_no_table():
+    figures = run_virtually(soak_virtually(None, 200))
+    assert growing(figures, {"handles": 0, "tasks": 1, "part_sql_steps": 100}) == []
 
 
 async def soak_with_models(workload, rendered, parts):
@@ -170,7 +184,8 @@ async def soak_with_models(workload, rendered, parts):
         serving, feed = asyncio.create_task(daemon.serve()), daemon.sequencer.status
         try:
             await obey(Command.RESET)
-            figures = await soak(parts, inspect, cell.log.clear)
+            sql_steps = count_sql_steps(daemon.store.records.database)
+            figures = await soak(parts, inspect, sql_steps, cell.log.clear)
         finally:
             daemon.sequencer.shut_down("the test")
             await serving
