@@ -9,7 +9,9 @@ from cell.seeing.pixels import blur, local_mean, to_grey, to_rgb, typical
 from drivers.camera.interface import Frame
 
 _LEVELLED_GREY = 110
-_SHADOW_FRACTION = 0.5
+_MIRRORED_SHADOW_FRACTION = 0.5
+_SHADOW_FRACTION = 0.3
+"""Behind dirt on the lens, a flaw is as much fainter as the surface around it."""
 _MAX_WHITE_RIPPLE = 0.04
 
 
@@ -25,7 +27,7 @@ def read_plain_light(crop: Crop, light: PlainLight, frame: Frame, mirrors_lcd: b
         surroundings = local_mean(grey, crop.on_face, 30)
         if typical(np.abs(grey - surroundings), crop.on_face) > _MAX_WHITE_RIPPLE * level:
             raise crop.wrong_light(light.name, "the reflection is patterned, not plain white")
-        usable &= grey > _SHADOW_FRACTION * level
-    usable &= grey > DARK_LEVEL / 2
+        usable &= grey > _MIRRORED_SHADOW_FRACTION * level
+    usable &= grey > max(_SHADOW_FRACTION * level, DARK_LEVEL / 2)
     image = np.asarray(cv2.convertScaleAbs(rgb, alpha=_LEVELLED_GREY / level), np.uint8)
     return Lit(image, usable)

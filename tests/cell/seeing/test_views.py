@@ -155,6 +155,19 @@ def test_only_a_blind_patch_leaves_the_face_uncovered(panel_recipe, calibration,
     assert uncovered.any() == (fault is not None)
 
 
+@pytest.mark.parametrize(("transmission", "covered"), [(0.2, False), (0.7, True)])
+def test_thin_dirt_on_the_lens_uncovers_a_matt_face(
+    plate_recipe, calibration, transmission, covered
+):
+    plate = make_part("brushed_plate", 1)
+    placement, *views = islice(captures_of(STUDIO, plate, plate_recipe), 5)
+    for view in views:
+        behind = view.frames["lamps"].pixels[270:340, 370:440]
+        behind[:] = behind * transmission
+    seen = see(plate_recipe, calibration, [placement, *views])
+    assert uncovered_area(grid_of(plate_recipe.faces()[0], 0.25), seen).any() != covered
+
+
 def test_a_table_that_reports_a_turn_it_did_not_make(panel_recipe, calibration, captures):
     with pytest.raises(CannotInspect) as refusal:
         see(panel_recipe, calibration, [captures[0], replace(captures[1], table_deg=2)])
