@@ -54,7 +54,7 @@ class Fingerprints:
         split = [each.partition(" ") for each in known]
         self._exact = {exact: number for number, (exact, _, _) in enumerate(split)}
         self._textured = [number for number, (_, _, signs) in enumerate(split) if signs]
-        self._signs = np.array([_words(split[number][2]) for number in self._textured])
+        self._signs = np.array([_packed(split[number][2]) for number in self._textured])
 
     def find(self, wanted: str) -> tuple[int, Likeness] | None:
         """The position of the likest known picture, if any is a duplicate."""
@@ -63,18 +63,15 @@ class Fingerprints:
             return self._exact[exact], "exact"
         if not signs or not self._textured:
             return None
-        bits = np.unpackbits(_words(signs).view(np.uint8)).reshape(_SIDE, _SIDE)
+        bits = np.unpackbits(_packed(signs)).reshape(_SIDE, _SIDE)
         poses = [np.rot90(side, turns) for side in (bits, bits.T) for turns in range(4)]
-        differing = np.min(
-            [
-                np.bitwise_count(self._signs ^ np.packbits(pose).view(np.uint64)).sum(axis=1)
-                for pose in poses
-            ],
-            axis=0,
+        packed = np.array([np.packbits(pose) for pose in poses])
+        differing, nearest = cv2.batchDistance(
+            packed, self._signs, cv2.CV_32S, normType=cv2.NORM_HAMMING, K=1
         )
         if 1 - differing.min() / _SIDE**2 < _NEAR_AGREEMENT:
             return None
-        return self._textured[int(differing.argmin())], "near"
+        return self._textured[int(nearest.flat[differing.argmin()])], "near"
 
 
 def copies_across(known: Mapping[str, str], others: Mapping[str, str]) -> list[str]:
@@ -84,5 +81,5 @@ def copies_across(known: Mapping[str, str], others: Mapping[str, str]) -> list[s
     return [f"{name} of {names[found[0]]}" for name, found in matches.items() if found]
 
 
-def _words(signs: str) -> NDArray[np.uint64]:
-    return np.frombuffer(base64.b64decode(signs), np.uint64)
+def _packed(signs: str) -> NDArray[np.uint8]:
+    return np.frombuffer(base64.b64decode(signs), np.uint8)
