@@ -18,7 +18,7 @@ from cell.sequencing.panel_link import PanelLink
 from cell.sequencing.provenance import admit
 from cell.sequencing.scans import Scans
 from cell.sequencing.services import KILL_MARGIN_S
-from cell.sequencing.way_back import way_back
+from cell.sequencing.way_back import return_slowly, way_back
 from drivers.device import DeviceError, DeviceInfo
 from drivers.panel.interface import PanelInputs
 
@@ -183,14 +183,8 @@ class Activities:
         raise DeviceError("inference", "its process has ended", "Press reset to restart it")
 
     async def _recover(self) -> None:
-        here = (await self._motion.measure_still()).station
-        await self._motion.enable()
-        speed_fraction = self._at.settings.recovery.speed_fraction
-        for station in way_back(here, self._possible_paths(), self._at.settings):
-            await self._motion.move_to(station, speed_fraction)
-        await self._motion.home_if_lost()
-        await self._motion.move_to(self._load_pose, speed_fraction)
-        await self._motion.confirm_at(self._load_pose)
+        paths = self._possible_paths()
+        await return_slowly(self._motion, paths, self._at.settings, self._load_pose)
 
     def _possible_paths(self) -> list[tuple[Recipe, Side]]:
         """After a restart, any path may be the one that was interrupted."""

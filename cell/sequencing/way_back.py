@@ -1,4 +1,4 @@
-"""Finds the way from where the axes stopped to the load pose, using only taught segments."""
+"""The way from where the axes stopped to the load pose, using only taught segments."""
 
 from collections.abc import Iterable
 from itertools import pairwise
@@ -9,8 +9,22 @@ from numpy.typing import ArrayLike
 from cell.configuration.recipe import Recipe, Side, Station
 from cell.configuration.settings import Settings
 from cell.machine.faults import OFF_PATH, UNKNOWN_PATH, FaultError
+from cell.sequencing.motion import Motion
 
 Way = tuple[Station, ...]
+
+
+async def return_slowly(
+    motion: Motion, sides: Iterable[tuple[Recipe, Side]], settings: Settings, load_pose: Station
+) -> None:
+    """Homes the table if need be, once the arm is clear of the part."""
+    await motion.enable()
+    here, speed_fraction = (await motion.measure_still()).station, settings.recovery.speed_fraction
+    for station in way_back(here, sides, settings):
+        await motion.move_to(station, speed_fraction)
+    await motion.home_if_lost()
+    await motion.move_to(load_pose, speed_fraction)
+    await motion.confirm_at(load_pose)
 
 
 def way_back(here: Station, sides: Iterable[tuple[Recipe, Side]], settings: Settings) -> Way:

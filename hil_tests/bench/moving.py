@@ -10,7 +10,7 @@ import numpy as np
 from cell.commissioning.watch import Watch
 from cell.configuration.recipe import Side, Station
 from cell.sequencing.motion import Motion
-from cell.sequencing.way_back import way_back
+from cell.sequencing.way_back import return_slowly
 from hil_tests.bench.bench import Bench
 from hil_tests.bench.results import NotApplicable
 from hil_tests.contracts.axis import AxisBench
@@ -77,9 +77,5 @@ async def axis_bench(bench: Bench, role: str, full_speed: bool = False) -> AxisB
 
 
 async def _return_to_load_pose(bench: Bench, sides: tuple[Side, ...]) -> None:
-    motion, recipe = Motion(bench.devices), bench.recipe
-    await motion.enable()
-    here = (await motion.measure_still()).station
-    await go_slowly(bench, *way_back(here, [(recipe, side) for side in sides], bench.settings))
-    await motion.home_if_lost()
-    await go_slowly(bench, recipe.load_pose)
+    paths = [(bench.recipe, side) for side in sides]
+    await return_slowly(Motion(bench.devices), paths, bench.settings, bench.recipe.load_pose)
