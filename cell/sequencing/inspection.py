@@ -84,7 +84,8 @@ class Inspection:
             self._at.settings.inference.queued_views
         )
         paths, speed_fraction = self._at.proven_paths, 1.0
-        is_new = paths is not None and not paths.holds(self.recipe, self.side)
+        has_axes = bool(self._at.settings.arm or self._at.settings.turntable)
+        is_new = has_axes and paths is not None and not paths.holds(self.recipe, self.side)
         if is_new and (speed_fraction := self._at.settings.first_run.speed_fraction) < 1:
             log.warning("new_path_run_slowly", recipe=self.recipe.name, side=self.side.name)
         async with asyncio.TaskGroup() as group:

@@ -6,6 +6,7 @@ from functools import partial
 import pytest
 
 from cell.cli.plan import calibrated_cell
+from cell.configuration.recipe import Recipe
 from cell.machine.states import State
 from cell.sequencing.proven_paths import ProvenPaths
 from cell.sequencing.sequencer import Sequencer
@@ -18,11 +19,12 @@ SLOW_DEG_S = SPEED_DEG_S / 4
 
 @pytest.fixture
 def restarted(tmp_path, monkeypatch):
-    def restart(recipe=None, *changes):
+    def restart(recipe=None, *changes, **sections):
         paths = ProvenPaths(tmp_path / "proven", *calibrated_cell(CONFIG, list(changes)))
         sequencer = partial(Sequencer, proven_paths=paths)
         monkeypatch.setattr("tests.cell.sequencing.bench.Sequencer", sequencer)
-        return running(tmp_path / str(len(list(tmp_path.iterdir()))), recipe and [recipe])
+        folder = tmp_path / str(len(list(tmp_path.iterdir())))
+        return running(folder, recipe and [recipe], **sections)
 
     return restart
 
@@ -68,3 +70,15 @@ async def test_a_run_that_was_stopped_proves_nothing(restarted):
         await asyncio.sleep(2)
         await bench.press("stop", "reset", "start")
         assert await top_speed(bench, "start") == SLOW_DEG_S
+
+
+@virtually
+async def test_a_cell_without_axes_has_no_path_to_prove(restarted, tmp_path):
+    view = {"name": "photograph", "face": "top"}
+    side = {"name": "top", "faces": [{"name": "top"}], "views": [view]}
+    lights = [{"name": "white", "kind": "white"}]
+    still = Recipe(name="plate", models="bundle", lights=lights, sides=[side])
+    async with restarted(still, arm=None, turntable=None) as bench:
+        await bench.press("reset", "start")
+        assert bench.status.last.verdict == "OK"
+    assert not (tmp_path / "proven").exists()
