@@ -103,6 +103,8 @@ class Store:
         self._bundles_turn = threading.Lock()
         with ExitStack() as opened, storage_errors(f"open the data folder {data_dir}"):
             self.data_dir = data_dir.resolve()
+            if self.data_dir.is_file():
+                raise StorageError(f"{data_dir} is not a folder", "Name a folder for the records")
             durable.make_folder(self.data_dir)
             self._refuse_backup()
             opened.enter_context(lock.exclusive(self.data_dir))

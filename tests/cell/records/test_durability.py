@@ -208,3 +208,10 @@ def test_an_older_backup_overwrites_no_newer_frames(store, setup):
     assert newest.path != forgotten.path
     with pytest.raises(StorageError, match="no stored verdict"):
         StoredInspection.open(forgotten.path)
+
+
+def test_a_data_folder_that_is_a_file_is_named_and_left_alone(tmp_path):
+    (file := tmp_path / "notes").write_text("mine")
+    with pytest.raises(StorageError, match="notes is not a folder"):
+        open_store(file)
+    assert file.read_text() == "mine"
