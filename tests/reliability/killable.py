@@ -10,7 +10,7 @@ from functools import partial
 
 from cell.cli import serving
 from cell.cli.main import main
-from cell.daemon import inference
+from cell.daemon import clear_paths, inference
 from cell.machine.states import State
 from cell.records.store import Store
 from drivers.process.child import ChildProcess
@@ -82,6 +82,8 @@ def run_daemon(arguments, journal, run, suspect, camera_child, fatal_line):
 
     Store._abort_unfinished, ChildProcess.start = recover, start_child
     simulator.Darkroom, inference._serve = Stamper, StampInspectors
+    # The short recipe's poses only label its frames, and would fit no real cell.
+    clear_paths.path_problem = lambda *_: None
     if not camera_child:
         simulator.ChildProcess = InProcess
     serving.loader_of = partial(Loader, note=note, run=run, suspect=suspect)

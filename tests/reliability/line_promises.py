@@ -10,6 +10,8 @@ from tests.reliability.plc import BITS, WATCHDOG_S
 from tests.reliability.promises import REACTION_S, Promises, now_s
 
 _VERDICTS = {"OK": 1, "NOK": 2, "REVIEW": 3, "ERROR": 4}
+_NEVER_SEEN_CLEAR = (2, 3, 4)
+"""That answer, and those that come before it."""
 _STOPPED = {*HALTED, State.STOPPING, State.ABORTING}
 _ITS_OWN_PART = "1: the PLC reads OK only for the part that passed"
 _ONE_ID = "3: the broker gets a message under one ID"
@@ -41,6 +43,9 @@ class LinePromises(Promises):
 
     def check_plc_write(self, beat, bits, acknowledged):
         """The cell has just answered this write."""
+        if self._beat is None and bits in (BITS["start"], BITS["reset"]):
+            refused = self.plc.peek().answer in _NEVER_SEEN_CLEAR
+            self._require(refused, "4: a bit that is held across a restart is refused")
         if beat != self._beat:
             self._beat, self._beat_s = beat, now_s()
         if self._plc_press and bits & BITS[self._plc_press[0]]:

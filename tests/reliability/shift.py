@@ -129,6 +129,8 @@ class Shift:
     async def jam_button(self):
         """For too long to count as a press, and with nobody there to press another."""
         self._jams += 1
+        # A change of state forgets a press anyway, so mostly the cell comes to rest first.
+        await asyncio.sleep(self._rng.choice([0, 2, 2]))
         self._cell.hold(button := self._rng.choice(list(Button)))
         if button is Button.STOP:
             self._plant.note_halt()

@@ -191,6 +191,9 @@ BUGS = {
         wrapped(Handshake, "_take", act_on_levels),
         (modbus._InOrder, "write", lambda self, *write: self.bank.write(*write)),
     ],
+    "4: a bit that is held across a restart": [
+        beginning_with(_seen_clear=CommandBit.START | CommandBit.RESET)
+    ],
     "4: a stop holds until a reset": [
         beginning_with(awaits_person=False),
         (Handshake, "_notice_stop", lambda *_: None),
