@@ -22,7 +22,13 @@ lint: $(INSTALLED)
 acceptance: $(INSTALLED)
 	$(BIN)/pytest -m acceptance -s $(ARGS)
 
-$(INSTALLED): pyproject.toml constraints.txt
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+$(INSTALLED): pyproject.toml constraints.txt | $(BIN)/pip
+	@echo 'Installing into .venv. The first time, that is 6.5 GB and some minutes.'
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[train,dev$(ARAVIS)]'
 	touch $@
+
+# Checked first: a .venv made by the wrong Python would outlast the next try with the right one.
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info[:2] not in [(3, 11), (3, 12)])' || \
+		{ echo 'This needs Python 3.11 or 3.12. Name one: make demo PYTHON=python3.12' >&2; exit 2; }
+	$(PYTHON) -m venv .venv
