@@ -13,6 +13,11 @@ async function decide(decision) {
     reason.focus();
     return toast("Give a reason first");
   }
+  // One wrong key must not release a part whose defect was just confirmed.
+  const against = all("[data-damning]").map((button) => button.dataset.reason);
+  if (decision === "accept" && against.includes(reason.value.trim())) {
+    return toast("That is a reason to reject. To accept the part, give another");
+  }
   const { overrules, following } = byId("decision").dataset;
   for (const button of buttons) button.disabled = true;
   try {

@@ -204,6 +204,9 @@ def review_and_label(shift):
     shift.button("nw-north").tap()
     views = {v["name"]: v for v in page.request.get(f"{api(shift)}/views").json()}
     draw_on_one_view_and_see_it_on_the_other(shift, views)
+    page.get_by_role("button", name="Defect confirmed").tap()
+    page.get_by_role("button", name="Accept").tap()
+    expect(page.locator("#toast")).to_contain_text("a reason to reject")
     page.get_by_label("Reason").fill(MARKUP)
     shift.look("review")
     shift.button("Save labels").tap()
