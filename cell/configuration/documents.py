@@ -17,6 +17,7 @@ MAX_VALUES = 100_000
 """Counted after aliases are expanded, since a small file can alias its way to billions."""
 MAX_DEPTH = 32
 
+_FOREIGN_KEYS = 3
 _OVERRIDE = "--set"
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
@@ -49,6 +50,7 @@ class Document:
         try:
             validated = model.model_validate(self._content)
         except ValidationError as error:
+            self._refuse_another_kind(model)
             found = [explain(model, each) for each in error.errors()]
             # A list whose items are refused is also reported as too short, which would mislead.
             parents = {key[:depth] for key, _ in found for depth in range(len(key))}
@@ -61,6 +63,15 @@ class Document:
 
     def problem(self, key: Key, message: str) -> Problem:
         return Problem(self._place(key), key, message)
+
+    def _refuse_another_kind(self, model: type[BaseModel]) -> None:
+        """A recipe given as settings would get a page of advice, all of it misleading."""
+        keys = self._content if isinstance(self._content, dict) else {}
+        foreign = [key for key in keys if key.lower() not in model.model_fields]
+        required = [name for name, field in model.model_fields.items() if field.is_required()]
+        if len(foreign) >= _FOREIGN_KEYS and required and not set(required) & set(keys):
+            message = f"not a {model.__name__.lower()} file, which has {', '.join(required)}"
+            raise ConfigError(self.problem((), f"{message}. Check the path"))
 
     def _place(self, key: Key) -> str:
         while key not in self._places:

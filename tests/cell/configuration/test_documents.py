@@ -42,6 +42,20 @@ def problems(load, tmp_path):
     return problems
 
 
+@pytest.mark.parametrize(
+    ("example", "model"),
+    [
+        ("recipes/painted-panel", Settings),
+        ("simulated-cell", Recipe),
+        ("sim-calibration", Recipe),
+    ],
+)
+def test_another_kind_of_file_is_one_problem(problems, example, model):
+    text = (Path(__file__).parents[3] / f"config/{example}.yaml").read_text()
+    (problem,) = problems(text, model=model)
+    assert problem.startswith(f"cell.yaml: not a {model.__name__.lower()} file")
+
+
 def test_every_problem_is_reported_with_file_line_key_and_remedy(problems):
     text = SETTINGS.replace("photographs:", "photograph:") + (
         "  speed_deg_s: 30\n  settle_s: 0,5\n  accel_deg_s2: 9000\ndisplay: {driver: simulatd}\n"
