@@ -1,15 +1,19 @@
-"""`cell backup`, `cell restore` and `cell verify`."""
+"""`cell backup`, `cell restore`, `cell verify` and `cell migrate`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from datetime import datetime
 from itertools import chain
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from cell.cli.options import DEFAULT_DATA_DIR, DataDirOption, JsonOption
 from cell.cli.output import BAD_INPUT, print_json, refusing, tell
+
+if TYPE_CHECKING:
+    from cell.records.reader import Records
 
 
 def backup(
@@ -64,17 +68,50 @@ def verify(
     from cell.records.errors import StorageError
     from cell.records.reader import Records
 
-    with refusing(StorageError), Records.open(data_dir) as records:
-        ids = verification.finished_ids(records)[::-1][:last]
-        problems = chain(
-            verification.database_problems(records),
-            verification.setup_problems(records),
-            chain.from_iterable(
-                verification.inspection_problems(records, id_, archived=archived) for id_ in ids
-            ),
-        )
-        summary = f"Checked the database, the kept bundles and {len(ids)} inspections"
-        _conclude(problems, summary, {"inspections": len(ids)}, as_json)
+    count, checks = 0, []
+    with refusing(StorageError), ExitStack() as stack:
+        for folder in _with_trials(data_dir):
+            records = stack.enter_context(Records.open(folder))
+            ids = verification.finished_ids(records)[::-1][:last]
+            count += len(ids)
+            checks.append(_problems(records, ids, archived))
+        summary = f"Checked the database, the kept bundles and {count} inspections"
+        _conclude(chain(*checks), summary, {"inspections": count}, as_json)
+
+
+def migrate(data_dir: DataDirOption = DEFAULT_DATA_DIR) -> None:
+    """Bring a data folder to this release's format. Back it up first: there is no way back."""
+    from cell.records.database import MIGRATIONS
+    from cell.records.errors import StorageError
+    from cell.records.reader import Records
+    from cell.records.store import Store
+
+    latest = len(MIGRATIONS)
+    with refusing(StorageError):
+        for folder in _with_trials(data_dir):
+            with Records.open(folder) as records:
+                before = records.database.format_on_disk
+            if before < latest:
+                with Store(folder, _now) as store:
+                    store.audit("cell migrate", "migrated", **{"from": before, "to": latest})
+            was = f"was {before}" if before < latest else "unchanged"
+            tell(f"{folder} has format {latest} ({was})")
+
+
+def _with_trials(data_dir: Path) -> list[Path]:
+    from cell.records.database import has_database
+    from cell.records.purpose import TRIALS
+
+    return [data_dir, *filter(has_database, [data_dir / TRIALS])]
+
+
+def _problems(records: "Records", ids: list[int], archived: bool) -> Iterator[str]:
+    from cell.records import verification
+
+    yield from verification.database_problems(records)
+    yield from verification.setup_problems(records)
+    for id_ in ids:
+        yield from verification.inspection_problems(records, id_, archived=archived)
 
 
 def _conclude(problems: Iterable[str], summary: str, counts: dict[str, int], as_json: bool) -> None:

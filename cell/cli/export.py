@@ -44,11 +44,11 @@ def export(
     from cell.records.export import as_csv, as_json
     from cell.records.reader import Records
 
-    search = searching.parse_search(part, since, until, verdict, kind, recipe)
     chosen = format_ or (out.suffix.lower().removeprefix(".") if out else Format.CSV)
     if chosen not in list(Format):
         refuse(f"{out} ends in neither .csv nor .json. Rename it, or add --format")
     with refusing(StorageError), Records.open(data_dir) as records:
+        search = searching.parse_search(records, part, since, until, verdict, kind, recipe)
         found = records.search(search, newest_first=last is not None, limit=last)
         pieces = as_csv(found, row_per_defect=per_defect) if chosen == "csv" else as_json(found)
         if out:
@@ -86,7 +86,10 @@ def report(
         attempts = [] if part is None else list(records.search(Search(part.strip())))
         if not attempts:
             missing = f"inspection {inspection}" if part is None else f"part {part!r}"
-            refuse(f"{data_dir} holds no verdict on {missing}. `cell results` lists what it holds")
+            advice = "`cell results` lists what it holds"
+            if part and part.isdecimal():
+                advice = f"For the inspection of that number, write --id {part}"
+            refuse(f"{data_dir} holds no verdict on {missing}. {advice}")
         file = out / report_file_name(attempts) if out.is_dir() else out
         page = part_report(records, attempts, datetime.now().astimezone())
         _write_whole(file, [page], records.data_dir)

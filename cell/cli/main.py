@@ -8,7 +8,7 @@ import typer
 
 from cell.cli.annotate import annotate
 from cell.cli.audit import audit
-from cell.cli.backup import backup, restore, verify
+from cell.cli.backup import backup, migrate, restore, verify
 from cell.cli.bench import bench
 from cell.cli.calibrate import calibrate
 from cell.cli.check import check
@@ -20,7 +20,6 @@ from cell.cli.export import export, report
 from cell.cli.hil import hil
 from cell.cli.import_keras import import_keras
 from cell.cli.inspect import inspect
-from cell.cli.migrate import migrate
 from cell.cli.outbox import outbox
 from cell.cli.plan import plan
 from cell.cli.qualification import activate, override, qualification

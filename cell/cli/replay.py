@@ -46,7 +46,7 @@ def replay(
     with refusing(ConfigError, BundleError, StorageError), Records.open(data_dir) as records:
         candidate = load_document(recipe, Recipe) if recipe else None
         name = stored_recipe or (candidate.name if candidate else None)
-        search = searching.parse_search(part, since, until, verdict, kind, name)
+        search = searching.parse_search(records, part, since, until, verdict, kind, name)
         if candidate and not (models or stored_models):
             models = candidate.models
             if not models.exists():

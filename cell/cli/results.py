@@ -30,8 +30,8 @@ def results(
     from cell.records.errors import StorageError
     from cell.records.reader import Records
 
-    search = searching.parse_search(part, since, until, verdict, kind, recipe)
     with refusing(StorageError), Records.open(data_dir) as records:
+        search = searching.parse_search(records, part, since, until, verdict, kind, recipe)
         print_records(records.search(search, newest_first=last is not None, limit=last), as_json)
         for id_ in records.unfinished():
             tell(

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cell.cli.output import refuse
+from cell.cli.output import refuse, tell
 
 if TYPE_CHECKING:
-    from cell.records.reader import Search
+    from cell.records.reader import Records, Search
 
 PartOption = Annotated[str | None, typer.Option(metavar="ID", help="Only this part ID.")]
 SinceOption = Annotated[
@@ -28,6 +28,7 @@ LastOption = Annotated[
 
 
 def parse_search(
+    records: "Records",
     part: str | None,
     since: str | None,
     until: str | None,
@@ -36,12 +37,34 @@ def parse_search(
     recipe: str | None,
 ) -> "Search":
     from cell.judging.judgement import Verdict
+    from cell.records import names
     from cell.records.reader import Search
 
     if verdict is not None and verdict.upper() not in Verdict.__members__:
         refuse(f"--verdict {verdict!r} is not one of {', '.join(Verdict)}")
     chosen = Verdict(verdict.upper()) if verdict else None
-    return Search(part and part.strip(), *parse_span(since, until), chosen, kind, recipe)
+    return Search(
+        part and part.strip(),
+        *parse_span(since, until),
+        chosen,
+        kind and as_stored("defect kind", kind, names.kinds(records)),
+        recipe and as_stored("recipe", recipe, names.recipes(records)),
+    )
+
+
+def as_stored(what: str, typed: str, stored: list[str]) -> str:
+    """A slip must not pass for "there were none", as in a count of dents."""
+    from cell.cli.verdict_text import printable
+    from cell.configuration.problems import suggest
+    from models.data.names import plain
+
+    alike = [name for name in stored if plain(name) == plain(typed)]
+    if len(alike) == 1:
+        return alike[0]
+    if typed not in stored:
+        advice = f". {suggest(typed, stored)}" if stored else ""
+        tell(printable(f"warning: no stored inspection has the {what} {typed!r}{advice}"))
+    return typed
 
 
 def parse_span(since: str | None, until: str | None) -> tuple[datetime | None, datetime | None]:

@@ -38,6 +38,7 @@ def shift_yield(
     from cell.configuration.documents import ConfigError, load_document
     from cell.configuration.production import ProductionSettings
     from cell.configuration.settings import Settings
+    from cell.records import names
     from cell.records.errors import StorageError
     from cell.records.purpose import Purpose, require_purpose
     from cell.records.reader import Records
@@ -58,6 +59,7 @@ def shift_yield(
     printed = False
     with refusing(StorageError), Records.open(data_dir or DEFAULT_DATA_DIR) as records:
         require_purpose(records.data_dir, Purpose.PRODUCTION)
+        recipe = recipe and searching.as_stored("recipe", recipe, names.recipes(records))
         for period in shift_periods(shifts, start or end - _DEFAULT_SPAN, end):
             total = totals(records, period.since, period.until, recipe)
             if not total.inspections:

@@ -47,10 +47,18 @@ def add(
     data_dir: DataDirOption = DEFAULT_DATA_DIR,
 ) -> None:
     """Add a user. The password is asked for, or is the first line of standard input."""
+    from cell.records.layout import INSPECTIONS
+
     with _accounts(data_dir, create=True) as accounts:
         accounts.require_free(name)
         accounts.add(name, role, _read_password(), system_account())
         tell(f"Added {accounts.require(name).name} as {role} to the cell in {data_dir}")
+    # A mistyped or forgotten --data-dir makes a new folder, whose users no station knows.
+    if not any(data_dir.glob(f"{INSPECTIONS}/*")):
+        tell(
+            f"warning: no part has been inspected in {data_dir.absolute()}. "
+            "If the cell keeps its records elsewhere, name that folder with --data-dir"
+        )
 
 
 @users.command()

@@ -6,6 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Query, Request
 from fastapi.responses import HTMLResponse
 
+from cell.records import names
 from cell.records.errors import StorageError
 from cell.records.replay import StoredInspection
 from cell.records.reviews import Reviews
@@ -22,7 +23,6 @@ from cell.web.routes.context import (
 )
 from cell.web.routes.filters import PageFilter, TrendFilter
 from cell.web.routes.inspections import attempts_of, details_of, get_trends
-from cell.web.viewing import names
 from cell.web.viewing.templates import render
 
 entrance = APIRouter(include_in_schema=False)

@@ -9,12 +9,12 @@ from datetime import datetime
 import shapely
 
 from cell.configuration.faces import Face
+from cell.records import names
 from cell.records.database import span_in_microseconds
 from cell.records.errors import StorageError
 from cell.records.reader import Records
 from cell.records.setups import load_setup
 from cell.records.trends import DefectPosition, defect_positions
-from cell.web.viewing import names
 
 MAX_DEFECTS = 5000
 _MAX_MAPS = 6

@@ -72,6 +72,36 @@ def test_a_review_shows_in_the_queue_the_results_and_the_audit_trail():
     cell("review 2 --reject no --overrule")
 
 
+def test_a_part_s_serial_number_is_not_taken_for_an_inspection_s(store):
+    run_part(store, parts.make_bundle(Path("bundle")), "good", part_id="2")
+    assert "Give its inspection: 5" in cell("review 2 --accept dust", 2).stderr
+    assert "is of part 'P', not of '2'" in cell("review 2 --part 2 --accept dust", 2).stderr
+    assert lines("review", "id") == [(2,)]
+    assert "inspection 2, of part P." in cell("review 2 --part P --accept dust").stderr
+
+
+@pytest.mark.parametrize("command", ["results", "export", "yield"])
+def test_a_name_that_is_not_in_the_records_gets_a_warning(command, store):
+    recipe = store.records.get(1).recipe
+    assert f"Did you mean {recipe}?" in cell(f"{command} --recipe {recipe}s").stderr
+    assert "warning" not in cell(f"{command} --recipe {recipe.upper()}").stderr
+
+
+def test_a_kind_is_found_as_the_pages_spell_it(store):
+    setup = store.keep(parts.make_recipe(), None, parts.make_bundle(Path("bundle")))
+    record = parts.run_part(store, setup, "NOK", ["lack_of_paint"], "R")
+    assert lines("results --kind 'Lack of paint'", "id") == [(record.id,)]
+    assert "Did you mean lack_of_paint?" in cell("results --kind lack-of-pain").stderr
+
+
+def test_verify_reads_the_runs_of_known_parts_too():
+    with parts.open_store(Path("cell-data/trials")) as trials:
+        record = run_part(trials, parts.make_bundle(Path("bundle")), "good")
+    assert lines("verify", "inspections", "problems") == [(5, 0)]
+    record.pictures["top"].unlink()
+    assert "top.jpg is missing" in cell("verify", 2).stdout
+
+
 def test_yield_by_shift_leaves_out_no_part():
     Path("cell.yaml").write_text(SHIFTS)
     command = "yield --config cell.yaml --since 2027-03-04 --until 2027-03-05"
@@ -156,6 +186,9 @@ def test_the_benchmark_fills_a_sound_database():
         ("review 2 --accept a --reject b", "either --accept"),
         ("review 2 --accept ''", "reason must have"),
         ("review 9 --reject no", "No inspection 9"),
+        ("review P --accept a", "is a part's ID. Give its inspection: 1 or 2"),
+        ("review 0_2 --accept a", "not an inspection's ID"),
+        ("report 1", "write --id 1"),
         ("export --out parts.xlsx", "neither .csv nor .json"),
         ("export --out absent/parts.csv", "cannot write"),
         ("export --out cell-data/records.sqlite3 --format csv", "inside the data folder"),

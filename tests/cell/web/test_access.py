@@ -68,6 +68,12 @@ def test_bad_input_is_refused(sessions, line, password, message):
     assert (result.exit_code, message in result.stderr) == (2, True)
 
 
+def test_a_user_added_where_no_part_was_inspected_gets_a_warning(tmp_path):
+    assert "name that folder with --data-dir" in users("add ann").stderr
+    (tmp_path / "cell-data/inspections/2027-03-04").mkdir(parents=True)
+    assert "warning" not in users("add bo").stderr
+
+
 def test_equal_passwords_get_different_hashes():
     assert passwords.hash_password(PASSWORD) != passwords.hash_password(PASSWORD)
 

@@ -1,4 +1,4 @@
-"""The names that a person may choose among."""
+"""The names in the records, which a person may choose among."""
 
 from pydantic import ValidationError
 
