@@ -1,4 +1,5 @@
 # The simulated cell that `cell demo` runs. docs/settings.md lists every key.
+# `cell run` needs --set inference.models=BUNDLE with it: see docs/quick-start.md.
 format_version: 1
 recipes: [recipes/painted-panel.yaml]
 calibration: sim-calibration.yaml

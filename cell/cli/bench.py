@@ -152,7 +152,7 @@ def pages(
     from tempfile import TemporaryDirectory
 
     if not (find_spec("playwright") and (chromium := shutil.which("chromium"))):
-        refuse("this needs `chromium` on the PATH, and inspection-cell[dev]")
+        refuse("this needs `chromium` on the PATH, and the `dev` extra")
 
     from cell.benchmarks.pages import measure
     from cell.configuration.problems import ConfigError

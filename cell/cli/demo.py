@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from cell.cli.extras import require_extra
 from cell.cli.options import DEFAULT_DATA_DIR, DataDirOption, JsonOption, SetOption
 from cell.cli.output import refuse, refusing, tell
 
 if TYPE_CHECKING:
+    from cell.configuration.recipe import Recipe
     from cell.daemon.daemon import Daemon
     from cell.daemon.services import Service
 
@@ -37,7 +39,7 @@ def demo(
     ] = None,
     recipe: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Another recipe; a planned one brings its CAD part."),
+        typer.Option(metavar="FILE", help="Another recipe, with its models and CAD part."),
     ] = None,
     trunk_weights: Annotated[
         Path | None,
@@ -50,6 +52,7 @@ def demo(
     from cell.cli.serving import opened
     from cell.cli.verdict_text import printable
     from cell.configuration.documents import ConfigError, load_document
+    from cell.configuration.recipe import Recipe
     from cell.configuration.settings import Settings
     from cell.daemon.services import SERVICES
     from cell.demo.mes import LoopbackMes
@@ -66,9 +69,12 @@ def demo(
             "first_run.speed_fraction=1",
             *(_WITHOUT_WAITS if fast else ()),
         ]
+    own_models = None
     if recipe:
         with refusing(ConfigError):
-            chosen += _running(recipe)
+            served = load_document(recipe, Recipe)
+            chosen += _running(served, recipe)
+        own_models = served.models
     if models:
         chosen.append(f"inference.models={models.absolute()}")
     if parts or photographs:
@@ -80,10 +86,12 @@ def demo(
         settings = load_document(config, Settings, chosen)
     if settings.plc.in_control:
         refuse(f"the demo's operator holds control. For a PLC, use `cell run --config {config}`")
-    has_models = settings.inference.models is not None
+    has_models = settings.inference.models or (own_models and own_models.exists())
     if photographs and not has_models:
         refuse("--photographs needs --models BUNDLE, trained on such photographs by `cell train`")
     if not has_models:
+        if own_models:
+            tell(f"The recipe's models, {own_models}, are missing, so the demo's stand in")
         chosen.append(f"inference.models={demo_models(trunk_weights)}")
     with ExitStack() as stack:
         services = list(SERVICES)
@@ -94,15 +102,12 @@ def demo(
         _operate(stack.enter_context(opened(config, chosen)), services, parts, as_json)
 
 
-def _running(recipe_file: Path) -> list[str]:
+def _running(recipe: "Recipe", recipe_file: Path) -> list[str]:
     """The overrides that give the simulated cell this recipe's part and load pose."""
     import json
 
-    from cell.configuration.documents import load_document
-    from cell.configuration.recipe import Recipe
     from cell.simulation.meshes import mesh_of
 
-    recipe = load_document(recipe_file, Recipe)
     chosen = [f"recipes={json.dumps([str(recipe_file.absolute())], ensure_ascii=False)}"]
     if recipe.load_pose.joints_deg:
         chosen.append(f"simulation.joints_deg={list(recipe.load_pose.joints_deg)}")
@@ -123,6 +128,7 @@ def demo_models(trunk_weights: Path | None) -> Path:
     with refusing(BundleError, DeviceError):
         folder = models.cache_folder(models.HEADS)
         if not models.is_bundle(folder):
+            require_extra("train", "torch", "timm", "onnx", "safetensors")
             tell(f"First start: assembling the demo's models in {folder}")
             asyncio.run(models.assemble(models.HEADS, folder, trunk_weights))
     return folder

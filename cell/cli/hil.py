@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
+from cell.cli.extras import require_extra
 from cell.cli.options import ConfigOption, JsonOption, SetOption
-from cell.cli.output import refuse, refusing
+from cell.cli.output import refusing
 
 _NOT_PASSED = 1
 
@@ -38,10 +39,7 @@ def hil(
     as_json: JsonOption = False,
 ) -> None:
     """Test the hardware, with a technician at the cell. Nothing moves without confirmation."""
-    from importlib.util import find_spec
-
-    if find_spec("pytest") is None:
-        refuse("The hardware tests need pytest. Install inspection-cell[hil]")
+    require_extra("hil", "pytest")
 
     from cell.configuration.problems import ConfigError
     from cell.daemon.logs import configure_logs

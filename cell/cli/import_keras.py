@@ -1,12 +1,12 @@
 """`cell import-keras`: a classifier trained in Keras becomes a bundle."""
 
-import importlib.util
 import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from cell.cli.extras import require_extra
 from cell.cli.options import JsonOption
 from cell.cli.output import print_json, refuse, refusing, tell
 from models.importing.conventions import Classes, ClassesError, Pixels
@@ -48,8 +48,7 @@ def import_keras(
             mm_per_px = DEFAULT_MM_PER_PX if served.sides[0].has_geometry else None
         if len(files) != len(lights):
             refuse(f"give one model for each light ({', '.join(lights)}), not {len(files)}")
-        if not all(map(importlib.util.find_spec, ("tensorflow", "tf2onnx", "tf_keras", "torch"))):
-            refuse("importing needs the `keras` extra: pip install 'inspection-cell[keras]'")
+        require_extra("keras", "tensorflow", "tf2onnx", "tf_keras", "torch")
         os.environ["KERAS_BACKEND"] = "tensorflow"
         # A GPU's shortened floats are no reference for the converted graph.
         os.environ["CUDA_VISIBLE_DEVICES"] = "-1"

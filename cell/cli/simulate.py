@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from cell.cli.demo import EXAMPLES
 from cell.cli.options import SetOption
 from cell.cli.output import refusing, tell
 
@@ -47,16 +48,15 @@ def simulate(
     from cell.simulation.meshes import mesh_file, mesh_of
     from drivers.device import DeviceError
 
-    examples = Path(__file__).parents[1] / "examples"
     with refusing(ConfigError, CannotInspect, DeviceError, OSError, ValueError):
-        recipe = recipe or examples / "recipes" / f"{part_type}.yaml"
+        recipe = recipe or EXAMPLES / "recipes" / f"{part_type}.yaml"
         views = load_document(recipe, Recipe, overrides or ())
         mesh = mesh_of(views, recipe)
         data = DataSet(
             out,
             "painted_panel" if part_type is SimulatedPart.PANEL else "brushed_plate",
             views,
-            load_document(examples / "sim-calibration.yaml", Calibration),
+            load_document(EXAMPLES / "sim-calibration.yaml", Calibration),
             split.value,
             extra_flaws,
             mesh_file(mesh) if mesh else None,

@@ -1,6 +1,5 @@
 """`cell train`: from labelled data to a model bundle."""
 
-import importlib.util
 import signal
 import time
 from dataclasses import asdict
@@ -19,6 +18,7 @@ from rich.progress import (
     TimeRemainingColumn,
 )
 
+from cell.cli.extras import require_extra
 from cell.cli.options import JsonOption
 from cell.cli.output import print_json, refuse, refusing, tell
 
@@ -95,8 +95,7 @@ def train(
         refuse("--miss-rate needs defective parts to count misses on, so not --good-only")
     if miss_rate is not None and not 0 < miss_rate <= 0.5:
         refuse("--miss-rate is a share above 0 and at most 0.5, such as 0.02")
-    if not all(importlib.util.find_spec(name) for name in ("torch", "timm", "onnx")):
-        refuse("training needs the `train` extra: pip install 'inspection-cell[train]'")
+    require_extra("train", "torch", "timm", "onnx")
 
     from cell.evaluation.data import read_data
     from models.data.images import DataError

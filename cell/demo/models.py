@@ -36,13 +36,8 @@ async def assemble(heads: Path, folder: Path, trunk_weights: Path | None) -> Non
 
 
 def _assemble(heads: Path, folder: Path, trunk_weights: Path | None) -> None:
-    try:
-        from models.training.heads import assemble_bundle
-    except ModuleNotFoundError as error:
-        raise BundleError(
-            f"Assembling the demo's models needs {error.name}. "
-            "Install inspection-cell[train], or name a bundle with --models"
-        ) from None
+    from models.training.heads import assemble_bundle
+
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         # Another first start would replace the bundle while we read it. Held until this child ends.

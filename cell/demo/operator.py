@@ -90,7 +90,9 @@ class Operator:
         if self._loader is None or not status.machine.parked:
             return
         if status.result:
-            await asyncio.sleep(_READING_THE_VERDICT_S * self._time_scale)
+            # Even with --fast, a person who pressed start wants to see the verdict.
+            scale = self._time_scale if self.automatic else 1
+            await asyncio.sleep(_READING_THE_VERDICT_S * scale)
         if self._feed.current.state_changes != status.state_changes:
             return
         await self._move_door(closed=False)

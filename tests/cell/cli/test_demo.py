@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -7,12 +8,13 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from cell.cli import inspect_batch
+from cell.cli import demo, extras, inspect_batch
 from cell.cli.main import app
 from cell.daemon import inference
 from cell.demo import models
 from drivers.device import DeviceError
 from drivers.sim.cell import SimulatedCell
+from models.runtime.bundle import Bundle
 from tests.cell.cli.test_inspect import RedSpotter, save
 from tests.cell.daemon.examples import make_panel_bundle, serve_red_spotter, use_script
 from tests.cell.records.parts import make_bundle, open_store
@@ -70,7 +72,7 @@ def test_the_operator_recovers_from_faults_and_gives_up_on_one_that_persists(scr
         ("--models lost", "is not a model bundle"),
         ("--models panel --set camera.driver=replay", "camera.photographs: missing"),
         ("--photographs .", "--photographs needs --models"),
-        ("--models panel --data-dir panel/manifest.json", "Cannot open the data folder"),
+        ("--models panel --data-dir panel/manifest.json", "is not a folder"),
         ("--models panel --data-dir taken", "in use by another daemon"),
     ],
 )
@@ -116,6 +118,25 @@ def test_models_are_assembled_once_for_each_set_of_heads(script, monkeypatch, tm
         make_bundle(models.HEADS)
         assert len(objects(cell("demo --parts 1 --fast --json"))) == 1
     assert len(assembled) == len(set(assembled)) == 2
+
+
+def test_a_recipe_is_judged_by_its_own_models_once_they_exist(script, monkeypatch, tmp_path):
+    def judged_by():
+        (part,) = objects(cell("demo --parts 1 --fast --json --recipe mine.yaml"))
+        return part["bundle_sha256"]
+
+    monkeypatch.setattr(demo, "demo_models", lambda _: tmp_path / "panel")
+    example = (demo.EXAMPLES / "recipes/painted-panel.yaml").read_text()
+    Path("mine.yaml").write_text(example.replace("../bundles/painted-panel", "mine"))
+    assert judged_by() == Bundle.open(Path("panel")).sha256
+    shutil.move("panel", "mine")
+    assert judged_by() == Bundle.open(Path("mine")).sha256
+
+
+def test_a_missing_extra_is_named_by_path(monkeypatch):
+    monkeypatch.setattr(extras, "find_spec", lambda _: None)
+    result = cell("train data --out bundle")
+    assert (result.exit_code, result.stderr.split()[-1]) == (2, "'.[train]'")
 
 
 def test_help_and_the_daemon_import_no_more_than_they_need():

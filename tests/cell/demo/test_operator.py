@@ -67,6 +67,28 @@ async def test_after_a_person_s_stop_the_operator_waits_for_their_reset_and_star
     assert (feed.current.totals["ERROR"], feed.current.totals["OK"]) == (1, 1)
 
 
+@virtually
+async def test_a_person_who_presses_start_sees_the_verdict_even_with_no_waits(configuration):
+    async def person():
+        for state, command in [(State.STOPPED, Command.RESET), (State.IDLE, Command.START)]:
+            await asyncio.sleep(5)
+            assert feed.current.machine.state is state
+            daemon.sequencer.command(command, "keyboard")
+        await feed.wait_for(lambda status: status.result and status.at_rest)
+        await asyncio.sleep(1)
+        shown.append(feed.current.result is not None)
+        daemon.sequencer.shut_down("done")
+
+    fast = configuration.settings.simulation.model_copy(update={"time_scale": 0})
+    settings = configuration.settings.model_copy(update={"simulation": fast})
+    with open_daemon(replace(configuration, settings=settings)) as daemon:
+        feed, shown = daemon.sequencer.status, []
+        operator = Operator(daemon, loader_of(daemon), None, supervised=True)
+        operator.set_automatic(False)
+        await daemon.serve([operator.work, person])
+    assert shown == [True]
+
+
 @pytest.mark.parametrize("columns", [60, 120])
 @virtually
 async def test_the_view_shows_the_verdict_and_keeps_markup_as_text(configuration, script, columns):
