@@ -10,10 +10,10 @@ from pydantic import BaseModel, Field
 
 from cell.configuration.production import Shift
 from cell.records.errors import StorageError
-from cell.records.reader import Records, Search
+from cell.records.reader import Records
 from cell.records.reviews import Reviews
 from cell.records.shifts import shift_at
-from cell.records.standing import standing_of
+from cell.records.standing import is_rejected
 from cell.records.trends import Totals, totals
 from cell.web.link import DaemonLink
 from cell.web.messages import CellState, Outcome
@@ -62,7 +62,7 @@ class Feed:
             with Records.open(self._data_dir) as records:
                 counted = totals(records, period.since, period.until)
                 waiting = Reviews(records).count_waiting()
-                rejected_id = last.id if last and _is_rejected(records, last.part_id) else None
+                rejected_id = last.id if last and is_rejected(records, last.part_id) else None
         except StorageError:
             return None
         return Counts(
@@ -73,11 +73,3 @@ class Feed:
             awaiting_review=waiting,
             rejected_id=rejected_id,
         )
-
-
-def _is_rejected(records: Records, part_id: str) -> bool:
-    attempts = list(records.search(Search(part_id)))
-    if not attempts:
-        return False
-    standing = standing_of(attempts)
-    return standing.review is not None and not standing.released

@@ -2,13 +2,18 @@
 
 from datetime import datetime
 
+import structlog
+
 from cell.records.audit import append_audit
+from cell.records.errors import StorageError
 from cell.records.reader import Records
 from cell.web.access.sessions import Sessions
 from cell.web.feed import Feed
 from cell.web.link import DaemonLink
 from cell.web.messages import Site
 from cell.web.viewing.darkroom import Darkroom
+
+log = structlog.get_logger()
 
 
 class Station:
@@ -30,3 +35,10 @@ class Station:
             records.database.transaction("extend the audit trail") as sql,
         ):
             append_audit(sql, datetime.now().astimezone(), actor, action, details)
+
+    def audit_or_log(self, actor: str, action: str, **details: object) -> None:
+        """A full disk must not keep people from signing in, or make a stop look refused."""
+        try:
+            self.audit(actor, action, **details)
+        except StorageError as error:
+            log.error("not_audited", actor=actor, action=action, problem=error.problem)

@@ -5,21 +5,17 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import Annotated
 
-import structlog
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from pydantic import BaseModel, Field
 
 from cell.records.audit import AuditEntry, read_audit
 from cell.records.database import LAST_ID
-from cell.records.errors import StorageError
 from cell.web.access.accounts import Account, Accounts, plain_name
 from cell.web.access.roles import Role
 from cell.web.access.sessions import Throttled
 from cell.web.messages import Strict
 from cell.web.routes.context import Anyone, AsAdmin, AsOperator, AsQuality, TheRecords, TheStation
 from cell.web.station import Station
-
-log = structlog.get_logger()
 
 router = APIRouter(prefix="/api", tags=["Access"])
 
@@ -170,8 +166,4 @@ def _begin_session(station: Station, account: Account, request: Request, answer:
 
 
 def _note(station: Station, actor: str, action: str, request: Request) -> None:
-    """A full disk must not keep people from signing in to see what is wrong."""
-    try:
-        station.audit(actor, action, address=_address(request))
-    except StorageError as error:
-        log.error("not_audited", actor=actor, action=action, problem=error.problem)
+    station.audit_or_log(actor, action, address=_address(request))

@@ -4,15 +4,7 @@ import asyncio
 from contextlib import suppress
 from typing import Literal
 
-import structlog
-from fastapi import (
-    APIRouter,
-    Depends,
-    HTTPException,
-    Response,
-    WebSocket,
-    WebSocketDisconnect,
-)
+from fastapi import APIRouter, Depends, HTTPException, Response, WebSocket, WebSocketDisconnect
 from pydantic import Field
 from starlette.requests import HTTPConnection
 
@@ -23,8 +15,6 @@ from cell.web.messages import PATIENCE_S, DemoChange, Press, RecipeChoice, Stric
 from cell.web.routes.context import AsOperator, TheRecords, TheStation, account_of, may_view
 from cell.web.station import Station
 from cell.web.viewing.frames import latest_frame_jpeg
-
-log = structlog.get_logger()
 
 router = APIRouter(prefix="/api", tags=["Cell"])
 
@@ -133,7 +123,4 @@ async def _order(
     if answer.refusal:
         raise HTTPException(409, answer.refusal)
     if answer.changed and action:
-        try:
-            await asyncio.to_thread(station.audit, actor, action, **details)
-        except StorageError as error:
-            log.error("not_audited", actor=actor, action=action, problem=error.problem)
+        await asyncio.to_thread(station.audit_or_log, actor, action, **details)
