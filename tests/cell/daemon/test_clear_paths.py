@@ -68,10 +68,15 @@ def test_having_been_run_before_the_change_excuses_no_path(change, cause):
         clear_paths(configured(change))
 
 
-def test_an_unchanged_path_is_not_checked_again(monkeypatch):
+def test_a_path_is_checked_again_only_after_a_change(monkeypatch):
     prove()
-    monkeypatch.setattr(module, "require_clear_paths", lambda *_: pytest.fail("checked again"))
+    checked = []
+    monkeypatch.setattr(module, "require_clear_paths", lambda recipe, *_: checked.append(recipe))
     clear_paths(configured())
+    assert not checked
+    edit("recipes/painted-panel.yaml", "max_shift_mm: 4", "max_shift_mm: 9")
+    clear_paths(configured())
+    assert checked
 
 
 def test_obstacles_without_a_calibration_are_not_ignored():
