@@ -152,6 +152,8 @@ class _Checkup:
         free_mb = shutil.disk_usage(existing).free / 1e6
         if free_mb < self._settings.storage.min_free_mb:
             raise StorageError(f"{folder} has only {free_mb:.0f} MB free", FREE_SPACE)
+        if (archive := self._settings.retention.archive_dir) and not archive.is_dir():
+            raise StorageError(f"The archive {archive} is missing", "Mount or create that folder")
         return f"{folder}, {free_mb / 1000:.1f} GB free"
 
     async def _connect(self, role: str) -> str:

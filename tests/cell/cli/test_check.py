@@ -37,6 +37,13 @@ def test_a_sound_cell_passes_and_is_left_untouched(cell, monkeypatch):
     assert (list(cell.log), Path("cell-data").exists()) == ([], False)
 
 
+def test_a_missing_archive_is_found_before_the_disk_fills(monkeypatch):
+    monkeypatch.setattr(checkup, "ChildInference", lambda *_: ScriptedInference())
+    assert check("retention.archive_dir=share") == (2, ["storage"])
+    Path("share").mkdir()
+    assert check("retention.archive_dir=share") == (0, [])
+
+
 def test_every_problem_is_listed(cell):
     cell.inject("arm_error")
     cell.inject("camera_hang")
