@@ -49,7 +49,9 @@ function pictureOf({ part, last }) {
     const source = `/api/inspections/${last.id}/pictures/${last.faces[0]}`;
     return { source, caption: `Inspection ${last.id}, ${last.faces[0]}` };
   }
-  const absence = part ? "Waiting for the first view" : last?.reason ?? "No part since the cell started";
+  // Dated, since a reason says what to do then, such as pressing a reset that is long done.
+  const earlier = last && `At ${last.finished_at.slice(11, 19)}, inspection ${last.id} ended with: “${last.reason}”`;
+  const absence = part ? "Waiting for the first view" : earlier ?? "No part since the cell started";
   return { source: "", caption: "", absence };
 }
 

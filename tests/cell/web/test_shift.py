@@ -174,6 +174,7 @@ def recover_from_a_fault(shift):
     shift.in_demo_panel("Clear all")
     shift.press("Reset")
     expect(shift.page.locator("#state")).to_have_text("Idle")
+    expect(shift.page.locator("#no-picture")).to_contain_text("inspection 4 ended with: “camera")
     # As if the request had to queue behind pictures: the stop also goes by the page's open link.
     shift.page.route("**/api/commands/stop", lambda route: route.abort())
     shift.button("Stop").tap()
