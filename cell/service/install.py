@@ -5,9 +5,12 @@ import re
 import subprocess
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
+from cell.configuration.documents import ConfigError, load_document
 from cell.configuration.places import serial_ports
+from cell.configuration.recipe import Recipe
 from cell.configuration.settings import Settings
 
 NAME = "inspection-cell"
@@ -38,7 +41,7 @@ def obstacles(settings: Settings | None) -> Iterator[str]:
     """Why the sandboxed service could not run from this installation, with these settings."""
     needed = [Path(sys.executable), Path(sys.executable).resolve(), Path(__file__).resolve()]
     if settings:
-        needed += _paths_in(settings.model_dump())
+        needed += [*_paths_in(settings.model_dump()), *_bundles(settings)]
         if not settings.storage.data_dir.is_relative_to(STATE_DIR):
             yield f"The service writes only under {STATE_DIR}. Set `storage.data_dir` to that"
     for path in needed:
@@ -84,6 +87,13 @@ def activate() -> None:
 
 def under(root: Path, path: Path) -> Path:
     return root / path.relative_to("/")
+
+
+def _bundles(settings: Settings) -> Iterator[Path]:
+    for file in () if settings.inference.models else settings.recipes:
+        # A recipe may be unwritten yet, and `cell check` names what is wrong with one.
+        with suppress(ConfigError):
+            yield load_document(file, Recipe).models
 
 
 def _paths_in(value: object) -> Iterator[Path]:

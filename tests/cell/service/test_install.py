@@ -115,6 +115,13 @@ def test_what_the_sandbox_hides_is_named_before_installing(monkeypatch):
     assert "cell.pem" not in found
 
 
+def test_so_is_a_bundle_that_a_recipe_names(tmp_path):
+    recipe = (ROOT / "config/recipes/painted-panel.yaml").read_text()
+    (tmp_path / "door.yaml").write_text(recipe.replace("../bundles", "/home/ann"))
+    settings = load_document(EXAMPLE, Settings, [f"recipes=[absent.yaml, {tmp_path}/door.yaml]"])
+    assert "cannot see /home/ann/painted-panel" in "\n".join(install.obstacles(settings))
+
+
 def test_its_user_has_a_data_folder_before_the_first_start(monkeypatch):
     """`cell check` and calibration come first, and that user may not write to /var/lib."""
     commands = []
