@@ -210,7 +210,8 @@ def _summarise(bundle: "Bundle", elapsed_s: float, as_json: bool) -> None:
             f"  {model.name}: passes below {limits.pass_below:.2f}, "
             + ("never rejects" if limits.reject_from == NEVER else rejects)
         )
+    missed = f"{found.missed_parts} of {found.defective_parts} defective parts passed; "
     print(
-        f"On validation: {found.missed_parts} of {found.defective_parts} defective parts passed; "
-        f"{found.blocked_clean_samples} of {found.clean_samples} sound samples did not."
+        f"On validation: {missed if found.defective_parts else ''}"
+        f"{found.blocked_clean_samples} of {found.clean_samples} sound samples did not pass."
     )
