@@ -41,7 +41,12 @@ class LinePromises(Promises):
         """The PLC has set a bit on purpose. Only the first write that brings it may act."""
         self._plc_press = (button, sequence, now_s())
 
-    def check_plc_write(self, beat, bits, acknowledged):
+    def note_acknowledgement(self, sequence):
+        """Before the cell acts on it, since the same write may start the next part."""
+        if self._started and sequence == self._started[0]:
+            self._owed = None
+
+    def check_plc_write(self, beat, bits):
         """The cell has just answered this write."""
         if self._beat is None and bits in (BITS["start"], BITS["reset"]):
             refused = self.plc.peek().answer in _NEVER_SEEN_CLEAR
@@ -50,8 +55,6 @@ class LinePromises(Promises):
             self._beat, self._beat_s = beat, now_s()
         if self._plc_press and bits & BITS[self._plc_press[0]]:
             self._plc_press = None
-        if self._started and acknowledged == self._started[0]:
-            self._owed = None
         if bits & BITS["stop"]:
             self._require(self.state in _STOPPED, "4: the PLC's stop acts at once")
 

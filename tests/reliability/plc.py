@@ -31,8 +31,8 @@ class Outputs:
 class _Connection:
     """The daemon's reader and writer. A request that was sent arrives even if the PLC gave up."""
 
-    def __init__(self, calls, on_answered):
-        self._calls, self._on_answered = calls, on_answered
+    def __init__(self, calls, witness):
+        self._calls, self._witness = calls, witness
         self._stream, self._replies = asyncio.StreamReader(), asyncio.Queue()
         self._in_body = False
         self.transport = self
@@ -53,12 +53,17 @@ class _Connection:
         self._request = await self._stream.readexactly(size)
         if self._in_body:
             await self._calls.pass_through("plc.request")
+            if block := _block_of(self._request):
+                self._witness.note_acknowledgement(block[3])
         self._in_body = not self._in_body
         return self._request
 
     def write(self, reply):
         self._reply = reply[_HEADER_BYTES:]
-        self._on_answered(self._request, self._reply)
+        if self._request == _READ_OUTPUTS:
+            self._witness.check_registers(_outputs_of(self._reply))
+        elif block := _block_of(self._request):
+            self._witness.check_plc_write(*block[:2])
 
     async def drain(self):
         await self._calls.pass_through("plc.reply")
@@ -174,7 +179,7 @@ class Plc:
         if self._accept is None or "cut" in self.troubles:
             raise ConnectionRefusedError
         if (connection := self._connection) is None:
-            connection = self._connection = _Connection(self._calls, self._report)
+            connection = self._connection = _Connection(self._calls, self._witness)
             self._accept(connection, connection)
         if lags:
             self.troubles.remove("lagging")
@@ -183,12 +188,10 @@ class Plc:
             connection.send(request)
         return await connection.reply()
 
-    def _report(self, request, reply):
-        if request == _READ_OUTPUTS:
-            self._witness.check_registers(_outputs_of(reply))
-        elif request[1:3] == _INPUTS.to_bytes(2):
-            beat, bits, _, acknowledged, _ = struct.unpack(">5H", request[6:])
-            self._witness.check_plc_write(beat, bits, acknowledged)
+
+def _block_of(request):
+    """Registers 100 to 104, if the request writes them."""
+    return struct.unpack(">5H", request[6:]) if request[1:3] == _INPUTS.to_bytes(2) else None
 
 
 def _outputs_of(reply):
