@@ -29,7 +29,7 @@ from drivers.device import Provenance
 if TYPE_CHECKING:
     from models.networks.papers.pipeline import Reference
 
-NEEDS_TORCH = "needs inspection-cell[train]"
+NEEDS_TORCH = "needs the train extra"
 _ENGINES = {"torch": ("eager torch", Target(6, 10)), "onnx": ("ONNX Runtime", Target(3.5, 6))}
 _NETWORKS = {"classifiers": "two ResNet-50 classifiers", "mv_unet": "MV-UNet"}
 _KINDS = ("good", "defective")
