@@ -92,7 +92,7 @@ def _queries(store: Store, part_id: str, end: datetime) -> dict[str, Callable[[]
         ),
         "the next message and the backlog": lambda: (
             store.outbox.next_pending("mes"),
-            store.outbox.backlog(),
+            store.outbox.depths(),
         ),
     }
 
