@@ -1,6 +1,7 @@
 """Sends one telegram on each connection, so that a late reply can never answer another."""
 
 import asyncio
+import os
 from xml.etree.ElementTree import Element
 
 import structlog
@@ -26,15 +27,24 @@ class MesLink:
     async def send(self, message: Message) -> None:
         settings = self._settings
         request = frame(telegram(message, settings, self._codes), settings.length_includes_prefix)
+        try:
+            reply = await self._exchange(request)
+        except OSError as error:
+            # asyncio words a failed connection for programmers. A look-up's errors are negative.
+            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error
+            raise Undelivered(f"{self._address}: {cause}") from error
+        self._check(reply, message)
+
+    async def _exchange(self, request: bytes) -> Element:
+        settings = self._settings
         reader, writer = await asyncio.open_connection(self._address.host, self._address.port)
         try:
             writer.write(request)
-            reply = await read_frame(
+            return await read_frame(
                 reader, settings.length_includes_prefix, settings.max_reply_bytes
             )
         finally:
             writer.transport.abort()
-        self._check(reply, message)
 
     def _check(self, reply: Element, message: Message) -> None:
         settings = self._settings

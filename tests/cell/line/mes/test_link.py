@@ -69,6 +69,13 @@ async def test_replies_that_confirm_nothing(answer, problem):
             await link(mes, retry_codes=[9]).send(message())
 
 
+async def test_an_mes_that_is_down_is_named_in_plain_words():
+    async with Mes(b"") as mes:
+        pass
+    with pytest.raises(Undelivered, match=f"^{mes.address}: Connection refused$"):
+        await link(mes).send(message())
+
+
 async def test_a_rejection_keeps_what_the_mes_said():
     refusal = framed(
         '<root><header eventId="0"/><event><result returnCode="-1">Schema</result>'
