@@ -73,20 +73,8 @@ class Outbox:
     def next_pending(self, destination: str) -> Message | None:
         return next(iter(self._undelivered(destination, Delivery.PENDING, 1)), None)
 
-    def rejected(self, destination: str, limit: int = 100) -> list[Message]:
-        return self._undelivered(destination, Delivery.REJECTED, limit)
-
     def of_inspection(self, inspection_id: int) -> list[Message]:
         return self._select("inspection_id = ? ORDER BY sequence", inspection_id)
-
-    def backlog(self) -> dict[str, int]:
-        """How many messages are pending, for each destination that has any."""
-        with self._database.reading() as sql:
-            rows = sql.execute(
-                "SELECT destination, count(*) FROM outbox "
-                "WHERE state != 'delivered' AND state = 'pending' GROUP BY destination"
-            )
-            return dict(map(tuple, rows))
 
     def depths(self) -> dict[str, Depth]:
         """For each destination that has anything undelivered."""

@@ -22,6 +22,7 @@ from cell.records.reader import Records
 from drivers.sim.cell import SimulatedCell
 from drivers.sim.optics.rig import Rig as Geometry
 from tests.cell.records.parts import MORNING, make_bundle
+from tests.cell.records.queued import rejected
 from tests.cell.sequencing.bench import make_settings, station
 from tests.reliability.broker import Broker
 from tests.reliability.line_promises import LinePromises
@@ -198,7 +199,7 @@ class Plant(LinePromises):
     async def settle_accounts(self):
         outbox = Outbox(self.stored.database, self.clock)
         await self.deliver()
-        for message in (*outbox.rejected("mes"), *outbox.rejected("mqtt")):
+        for message in (*rejected(outbox, "mes"), *rejected(outbox, "mqtt")):
             outbox.resend(message.sequence)
             await self.deliver()
         self.check_at_end(self.mes)

@@ -18,9 +18,7 @@ TESTS = {
     "cell.line.delivery": "tests/cell/line/test_delivery.py",
     "cell.line.queues": "tests/cell/line/test_queues.py",
 }
-HARMLESS = {
-    "cell.records.outbox": ["module: 500 → 501", "next_pending: 1 → 2", "rejected: 100 → 101"]
-}
+HARMLESS = {"cell.records.outbox": ["module: 500 → 501", "next_pending: 1 → 2"]}
 """Survivors that change only how many rows are fetched at a time."""
 
 

@@ -23,6 +23,7 @@ from cell.daemon.rig import Rig
 from cell.machine.states import Command
 from drivers.sim.cell import SimulatedCell
 from tests.cell.emulation.served import short_recipe
+from tests.cell.records.queued import backlog
 from tests.reliability.counts import in_batches
 from tests.reliability.kill_trial import children_of
 from tests.reliability.plant import plant_running
@@ -111,7 +112,7 @@ async def soak_virtually(folder, parts, leak=lambda plant: None):
         sql_steps = count_sql_steps(plant.daemon.store.records.database, plant.stored.database)
         figures = await soak(parts, inspect, sql_steps, forget_what_the_test_noted)
         await plant.deliver()
-        assert (sum(plant.status.totals.values()), plant.daemon.store.outbox.backlog()) == (
+        assert (sum(plant.status.totals.values()), backlog(plant.daemon.store.outbox)) == (
             parts,
             {},
         )

@@ -15,6 +15,7 @@ from cell.records.outbox import Delivery
 from tests.cell.daemon.examples import make_panel_bundle, use_script
 from tests.cell.line.peers import Mes, free_port, item
 from tests.cell.records.parts import make_bundle, make_recipe, open_store, run_part
+from tests.cell.records.queued import rejected
 
 DEMO = "demo --parts 1 --fast --json --models panel"
 
@@ -78,7 +79,7 @@ def test_an_old_ok_is_not_resent_after_that_parts_nok_unless_asked(store):
 def test_bad_input_changes_nothing(store, options, problem):
     result = cell(f"outbox {options}")
     assert (result.exit_code, problem in result.stderr) == (2, True)
-    assert len(store.outbox.rejected("mes")) == 2
+    assert len(rejected(store.outbox, "mes")) == 2
 
 
 def test_the_demos_own_mes_gets_its_telegrams_and_never_those_of_a_real_one(store):

@@ -7,6 +7,7 @@ from structlog.testing import capture_logs
 from cell.line.delivery import Courier, Rejected, Undelivered
 from cell.records.errors import StorageError
 from tests.cell.records.parts import make_bundle, make_recipe, open_store, run_part
+from tests.cell.records.queued import backlog, rejected
 from tests.virtual_time import virtually
 
 SILENCE = object()
@@ -78,7 +79,7 @@ async def test_an_outage_backs_off_and_keeps_the_order(store, inspect_part, paus
         await courier.drained()
     assert mes.received == [a] * 6 + [b] * 3 + [c]
     assert pauses == [0.5, 1, 2, 3, 3, 0.5, 1]
-    assert store.outbox.backlog() == {"mqtt": 3}
+    assert backlog(store.outbox) == {"mqtt": 3}
     assert courier.problem is None
 
 
@@ -88,13 +89,13 @@ async def test_a_rejected_message_is_kept_blocks_nothing_and_can_be_resent(store
     mes = Scripted(Rejected("unknown station"))
     async with running(store, mes) as courier:
         await courier.drained()
-        (kept,) = store.outbox.rejected("mes")
+        (kept,) = rejected(store.outbox, "mes")
         assert (mes.received, kept.id, kept.problem) == ([a, b], a, "unknown station")
         assert store.outbox.resend(kept.sequence)
         await courier.drained()
     assert mes.received == [a, b, a]
     assert not store.outbox.resend(kept.sequence)
-    assert store.outbox.rejected("mes") == []
+    assert rejected(store.outbox, "mes") == []
 
 
 @virtually
@@ -143,7 +144,7 @@ async def test_a_receipt_that_cannot_be_stored_means_sending_again(store, inspec
     async with running(store, mes, in_thread=in_thread) as courier:
         await courier.drained()
     assert mes.received == [a, a]
-    assert "mes" not in store.outbox.backlog()
+    assert "mes" not in backlog(store.outbox)
 
 
 def now_s():

@@ -22,6 +22,7 @@ from tests.cell.daemon.examples import use_script
 from tests.cell.line.cells import command, configure, serving
 from tests.cell.line.peers import PATIENCE_S, Broker, Mbpoll, Mes, item, payloads, res_head, until
 from tests.cell.records.parts import Clock, make_bundle, make_recipe, open_store, run_part
+from tests.cell.records.queued import rejected
 from tests.cell.sequencing.bench import make_settings
 from tests.virtual_time import virtually
 
@@ -132,8 +133,8 @@ async def test_simulated_results_stay_on_the_pc_even_if_they_were_queued_earlier
         async with serving(tmp_path, monkeypatch, *settings) as (daemon, _):
             status = await command(daemon, "reset", "start")
             assert daemon.store.outbox.of_inspection(status.last.id) == []
-            (kept,) = await until(lambda: daemon.store.outbox.rejected("mes"))
-            await until(lambda: daemon.store.outbox.rejected("mqtt"))
+            (kept,) = await until(lambda: rejected(daemon.store.outbox, "mes"))
+            await until(lambda: rejected(daemon.store.outbox, "mqtt"))
         await until(lambda: received and not received[-1]["payload"]["online"])
     assert kept.problem == "it is simulated, and mes.send_simulated is not set"
     assert (mes.telegrams, payloads(received, "status")) == ([], [m["payload"] for m in received])

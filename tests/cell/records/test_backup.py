@@ -17,6 +17,7 @@ from cell.records.layout import LABELS
 from cell.records.reader import Records, Search
 from cell.records.record import record_to_message
 from tests.cell.records import parts
+from tests.cell.records.queued import backlog
 
 
 @pytest.fixture
@@ -65,7 +66,7 @@ def test_a_restored_cell_remembers_everything(store, setup, backup, tmp_path, cl
     assert (tmp_path / "new/accounts").stat().st_mode & 0o777 == 0o600
     with parts.open_store(tmp_path / "new") as restored:
         assert restored.records.get(2).verdict == "ERROR"
-        assert restored.outbox.backlog() == {"mes": 2}
+        assert backlog(restored.outbox) == {"mes": 2}
         assert parts.run_part(restored, setup, part_id="P").verdict == "REVIEW"
         assert list(read_audit(restored.records.database, action="restored"))
     assert problems(tmp_path / "new") == []

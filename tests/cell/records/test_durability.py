@@ -23,6 +23,7 @@ from tests.cell.records.parts import (
     open_store,
     run_part,
 )
+from tests.cell.records.queued import backlog
 
 
 def contents(path):
@@ -115,7 +116,7 @@ def test_a_disk_that_fails_at_any_sync_stores_no_verdict_and_keeps_the_rest(
     assert len(problems) >= 9
     assert all("No space left on device. Free some space" in problem for problem in problems)
     assert {record.verdict for record in failed} == {"ERROR"}
-    assert store.outbox.backlog() == {"mes": len(failed) + 1}
+    assert backlog(store.outbox) == {"mes": len(failed) + 1}
 
 
 def test_a_verdict_whose_messages_do_not_fit_is_not_stored(store, setup):
@@ -125,10 +126,10 @@ def test_a_verdict_whose_messages_do_not_fit_is_not_stored(store, setup):
         sql.execute("PRAGMA max_page_count = 1")
         with pytest.raises(StorageError, match=r"store a verdict.* full\. Free some space"):
             store.finish(started, make_judgement(), 1)
-        assert (store.records.get(started.id), store.outbox.backlog()) == (None, {})
+        assert (store.records.get(started.id), backlog(store.outbox)) == (None, {})
         sql.execute("PRAGMA max_page_count = 1000")
     assert store.finish(started, make_judgement(), 1).verdict == "OK"
-    assert len(store.outbox.backlog()) == 50
+    assert len(backlog(store.outbox)) == 50
 
 
 def run_sql(path, script):

@@ -27,7 +27,7 @@ def test_each_destination_has_its_own_queue_oldest_first(box, monkeypatch):
     monkeypatch.setattr(outbox, "_PAGE_ROWS", 3)
     assert sequences([box.next_pending("mes"), box.next_pending("mqtt")]) == [5, 2]
     assert sequences(box.each("mqtt", Delivery.PENDING)) == [2, 4, 6, 8]
-    assert sequences(box.each("mes", Delivery.REJECTED)) == sequences(box.rejected("mes")) == [3]
+    assert sequences(box.each("mes", Delivery.REJECTED)) == [3]
     assert sequences(box.of_inspection(2)) == [3, 4]
     assert (box.next_pending("other"), box.get(9)) == (None, None)
 
@@ -40,7 +40,6 @@ def test_the_very_first_message_is_not_skipped(store):
 
 def test_depths_count_what_is_undelivered(box):
     box.add("mes", "state", {"a": {}})
-    assert box.backlog() == {"mes": 3, "mqtt": 4}
     assert box.depths() == {
         "mes": Depth(3, 2, 1, MORNING + timedelta(minutes=2)),
         "mqtt": Depth(4, 4, 0, MORNING),

@@ -14,6 +14,7 @@ from cell.records.reader import Search
 from cell.records.replay import StoredInspection
 from cell.records.verification import inspection_problems
 from tests.cell.records import parts
+from tests.cell.records.queued import backlog
 
 PART_BYTES = 144e6
 """What the store allows for one photograph of unknown size."""
@@ -75,7 +76,7 @@ def test_only_frames_go_and_not_those_that_people_need(open_cell, clock):
     after = store.records.get(plain.id)
     assert (after.outcome, after.frames_removed_at) == (plain.outcome, clock.now)
     assert [path.name for path in plain.path.iterdir()] == ["top.jpg"]
-    assert store.outbox.backlog() == {"mes": 3}
+    assert backlog(store.outbox) == {"mes": 3}
     assert all((kept.path / "frames").exists() for kept in (waiting, labelled, under_way))
     with pytest.raises(StorageError, match="were removed on 2027-03-05"):
         list(StoredInspection.load(store.records, after).captures())

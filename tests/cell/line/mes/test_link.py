@@ -9,6 +9,7 @@ from cell.line.mes.link import MesLink
 from tests.cell.line.cells import message
 from tests.cell.line.peers import Mes, framed, item, reply
 from tests.cell.records.parts import make_bundle, make_recipe, open_store, run_part
+from tests.cell.records.queued import rejected
 
 ACCEPTANCE = '<root><event><result returnCode="0"/></event></root>'
 
@@ -105,6 +106,6 @@ async def test_a_late_reply_confirms_neither_its_telegram_nor_the_next(tmp_path)
             await courier.drained()
             delivering.cancel()
             await asyncio.wait([delivering])
-        assert [each.id for each in store.outbox.rejected("mes")] == [b]
+        assert [each.id for each in rejected(store.outbox, "mes")] == [b]
     assert [item(telegram, "messageId") for telegram in mes.telegrams] == [a, a, a, b]
     assert [telegram[0].get("eventId") for telegram in mes.telegrams] == ["1", "1", "1", "2"]

@@ -8,6 +8,7 @@ from cell.line import services
 from cell.machine.states import State
 from tests.cell.line.cells import command, serving
 from tests.cell.line.peers import PATIENCE_S, Mes, free_port, reply, until
+from tests.cell.records.queued import rejected
 
 
 def scrape(port):
@@ -28,7 +29,7 @@ async def test_metrics_count_what_happened(tmp_path, monkeypatch):
         settings += ["mes.send_simulated=true"]
         async with serving(tmp_path, monkeypatch, *settings) as (daemon, inference):
             await command(daemon, "reset", "start")
-            await until(lambda: daemon.store.outbox.rejected("mes"))
+            await until(lambda: rejected(daemon.store.outbox, "mes"))
             await mes.unplug()
             inference.verdict = "NOK"
             await command(daemon, "start")

@@ -1,0 +1,11 @@
+"""What an outbox still holds."""
+
+from cell.records.outbox import Delivery
+
+
+def backlog(outbox):
+    return {name: depth.pending for name, depth in outbox.depths().items() if depth.pending}
+
+
+def rejected(outbox, destination):
+    return list(outbox.each(destination, Delivery.REJECTED))
