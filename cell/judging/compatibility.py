@@ -6,6 +6,7 @@ from cell.configuration.calibration import Calibration
 from cell.configuration.lights import PhaseShiftLight, StripeLight
 from cell.configuration.recipe import Recipe
 from cell.seeing.grid import grid_shape
+from cell.seeing.turning import unprovable_turns
 from models.runtime.manifest import Manifest
 
 MAX_GRID_PIXELS = 40_000_000
@@ -46,7 +47,7 @@ def mismatches(recipe: Recipe, calibration: Calibration | None, manifest: Manife
             problems.append(
                 f"Recipe {recipe.name} shows fringes, but the calibration has no display"
             )
-    return problems
+    return problems or unprovable_turns(recipe)
 
 
 def _listed(lights: dict[str, str]) -> str:

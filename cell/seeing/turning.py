@@ -6,6 +6,7 @@ ripple are not, so only detail that two different views agree on counts.
 
 import math
 from functools import lru_cache
+from itertools import combinations, product
 
 import cv2
 import numpy as np
@@ -31,27 +32,48 @@ from cell.seeing.views import SeenView
 
 _PITCH_MM = 0.5
 _EDGE_TOLERANCE_MM = 2.0
+_TAB_MM = 16
+"""The placement overlooks a tab or notch narrower than this."""
+_SLIPS_MM = np.array([*product((-1, 0, 1), repeat=2)])
+"""An outline that is not quite symmetrical puts the two sides' frames a little apart."""
 _GRAIN_MM = (0.8, 2.5)
-"""The band that is compared: coarse enough to forgive an outline that is not quite symmetrical."""
-_RIM_MM = 4
+"""The band of detail that is compared."""
+_RIM_MM = 3
 """Near an edge, both sides look alike."""
 _MAX_POINTS = 2000
 _MAX_EDGE_POINTS = 400
 _MIN_AGREEMENT = 0.3
-_CHANCE_SPREADS = 4
+_CHANCE_SPREADS = 7.5
+_SAME_SURFACE_SHARE = 0.5
+_REMEDY = "Add an overlapping view, or give the later side turning_trusted_because in the recipe"
+
+
+def confusable_sides(recipe: Recipe) -> list[tuple[Side, Side]]:
+    """Each earlier and later side whose first faces the placement could take for one another."""
+    sides = [side for side in recipe.sides if side.has_geometry]
+    return [
+        (earlier, later)
+        for earlier, later in combinations(sides, 2)
+        if len(fitting_turns_rad(earlier.faces[0], later.faces[0]))
+    ]
+
+
+def unprovable_turns(recipe: Recipe) -> list[str]:
+    """Why no part could ever pass, if so."""
+    return [
+        f"Side {later.name} has the outline of side {earlier.name}, and telling them apart takes"
+        f" two views of face {earlier.faces[0].name}. {_REMEDY}"
+        for earlier, later in confusable_sides(recipe)
+        if sum(view.face == earlier.faces[0].name for view in earlier.views) < 2
+        and not later.turning_trusted_because
+    ]
 
 
 class Turning:
     """Follows the first face of each side whose outline could pass for another side's."""
 
     def __init__(self, recipe: Recipe, mm_per_px: float) -> None:
-        sides = [side for side in recipe.sides if side.has_geometry]
-        self._pairs = [
-            (earlier, later)
-            for number, later in enumerate(sides)
-            for earlier in sides[:number]
-            if len(fitting_turns_rad(earlier.faces[0], later.faces[0]))
-        ]
+        self._pairs = confusable_sides(recipe)
         faces = (side.faces[0] for pair in self._pairs for side in pair)
         self._grains = {face.name: _Grain(grid_of(face, mm_per_px)) for face in faces}
         self._light = recipe.plainest_light().name
@@ -73,9 +95,9 @@ class Turning:
                 "not_turned_over",
                 f"Side {later.name} cannot be told from side {earlier.name}: their outlines match,"
                 f" and no two views of face {earlier.faces[0].name} show the same surface detail",
-                "Add an overlapping view, or give the side turning_trusted_because in the recipe",
+                _REMEDY,
             )
-        if agreement is not None and before.likeness_of(now) > agreement / 2:
+        if agreement is not None and before.likeness_of(now) > _SAME_SURFACE_SHARE * agreement:
             raise not_turned_over(earlier.name)
 
 
@@ -115,9 +137,10 @@ class _Grain:
         points_mm = project(self._grid.face_from_grid, np.column_stack([columns, rows]) * 1.0)
         face, later_face = self._grid.face, later._grid.face
         turns_rad = -fitting_turns_rad(face, later_face)
-        now = _look_up(later._first, later._grid, _turned(points_mm, face, later_face, turns_rad))
-        both = [_likeness(view[rows, columns], now) for view in (self._first, self._second)]
-        return float(np.minimum(*both).max())
+        turned_mm = _turned(points_mm, face, later_face, turns_rad)
+        views = self._first[rows, columns], self._second[rows, columns]
+        nows = (_look_up(later._first, later._grid, turned_mm + slip) for slip in _SLIPS_MM)
+        return max(float(np.minimum(*(_likeness(v, now) for v in views)).max()) for now in nows)
 
 
 def _likeness(signs: Floats, others: Floats) -> Floats:
@@ -149,7 +172,11 @@ def fitting_turns_rad(earlier: Face, later: Face) -> Matrix:
 
 
 def _middle_mm(face: Face) -> Matrix:
-    return np.array(face.surface().convex_hull.centroid.coords[0])
+    assert face.outline is not None
+    outline = body = face.outline.polygon()
+    for step_mm in (-_TAB_MM / 2, _TAB_MM, -_TAB_MM / 2):
+        body = body.buffer(step_mm, join_style="mitre")
+    return np.array((outline if body.is_empty else body).centroid.coords[0])
 
 
 def _turned(points_mm: Matrix, face: Face, onto: Face, turns_rad: Matrix) -> Matrix:

@@ -26,6 +26,7 @@ from models.evidence import FaceEvidence, ScoreMap, Thresholds
 from models.runtime.bundle import write_manifest
 from tests.cell.daemon.examples import EXAMPLES
 from tests.cell.records.parts import make_bundle
+from tests.cell.seeing.test_turning import rectangle, two_sided
 from tests.reliability.stamps import InProcess
 from tests.scripted_scoring import ScriptedFace
 from tests.virtual_time import virtually
@@ -97,11 +98,11 @@ class Cell:
 
 
 @asynccontextmanager
-async def ready(folder, monkeypatch, part_type, models=None):
+async def ready(folder, monkeypatch, part_type, models=None, path=None):
     monkeypatch.setattr(simulator, "Darkroom", RecyclingDarkroom)
     for module in (simulator, inference):
         monkeypatch.setattr(module, "ChildProcess", InProcess)
-    path = EXAMPLES / "recipes" / f"{part_type.replace('_', '-')}.yaml"
+    path = path or EXAMPLES / "recipes" / f"{part_type.replace('_', '-')}.yaml"
     if models is None:
         monkeypatch.setattr(inspectors, "Detector", PassesEverything)
         lights = {light.name: light.signature() for light in load_document(path, Recipe).lights}
@@ -172,6 +173,20 @@ async def test_a_part_that_was_not_turned_over_never_gives_ok(tmp_path, monkeypa
     async with ready(tmp_path, monkeypatch, PLATE) as cell:
         record = await cell.inspect(good(PLATE), leave_unturned)
     assert record.outcome.error_code == ("wrong_part" if lifted else "not_turned_over")
+
+
+@pytest.mark.acceptance
+@pytest.mark.parametrize(("side_up", "code"), [(0, "not_turned_over"), (1, None)])
+@virtually
+async def test_a_plain_symmetrical_part_passes_only_if_it_was_turned(
+    tmp_path, monkeypatch, side_up, code
+):
+    names = ("painted-panel.yaml", "brushed-plate.yaml")
+    recipe = two_sided(*(load_document(EXAMPLES / "recipes" / name, Recipe) for name in names))
+    (path := tmp_path / "sheet.yaml").write_text(recipe.model_dump_json())
+    async with ready(tmp_path, monkeypatch, PANEL, path=path) as cell:
+        record = await cell.inspect(rectangle(PANEL, 2, side_up, None))
+    assert (record.verdict, record.outcome.error_code) == ("ERROR" if code else "OK", code)
 
 
 _FLAWS = [

@@ -33,6 +33,7 @@ from cell.configuration.faces import Face, Limits, Region, Zone
 from cell.configuration.lights import PhaseShiftLight
 from cell.configuration.recipe import Omission, Placement, Recipe, RecipeView, Side
 from cell.configuration.settings import Settings
+from cell.seeing.turning import confusable_sides
 
 _MOST_FACES = 32
 _SLIGHT_SHARE = 0.1
@@ -120,6 +121,15 @@ def recipe_view(
     )
 
 
+def _require_provable_turn(recipe: Recipe) -> None:
+    for earlier, later in confusable_sides(recipe):
+        if earlier.faces[0].min_views < 2 and not later.turning_trusted_because:
+            raise PlanError(
+                "Both sides have the same outline, so only overlapping views can show that the"
+                " part was turned over. Use --min-views 2"
+            )
+
+
 class _Planner:
     def __init__(
         self,
@@ -189,6 +199,7 @@ class _Planner:
             "not_inspected": omissions,
         }
         recipe = Recipe.model_validate(dict(like) | changes)
+        _require_provable_turn(recipe)
         took_s = cycle_s(recipe, robot, self._settings)
         return Plan(
             recipe,
@@ -280,8 +291,10 @@ class _Planner:
                 f"No view of the {name} shows a sharp edge or a hole, so that a lens out of focus"
                 " would go unnoticed. Include a face that has one"
             )
+        namesake = next((side for side in self._request.like.sides if side.name == name), None)
         return Side(
             name=name,
+            turning_trusted_because=namesake.turning_trusted_because if namesake else None,
             **({"instruction": "Turn the part over, left to right"} if number else {}),
             faces=tuple(sorted(faces, key=lambda face: face.pose.rotation_deg[0])),
             views=tuple(views),

@@ -35,6 +35,18 @@ def test_a_rectangle_becomes_a_recipe_for_both_sides(tmp_path):
     assert (tmp_path / "tile.yaml.1.bak").read_text() == "earlier"
 
 
+def test_a_symmetrical_sheet_gets_single_views_only_if_its_turning_is_trusted(tmp_path):
+    out = tmp_path / "tile.yaml"
+    plan = ["plan", "60x40", "--both-sides", "--out", out]
+    refused = cell(*plan, "--min-views", 1)
+    assert (refused.exit_code, "--min-views 2" in refused.stderr) == (2, True)
+    assert cell(*plan).exit_code == 0
+    trusting = "- name: back\n  turning_trusted_because: a keyed fixture\n"
+    out.write_text(out.read_text().replace("- name: back\n", trusting))
+    assert cell(*plan, "--min-views", 1).exit_code == 0
+    assert load_document(out, Recipe).sides[1].turning_trusted_because == "a keyed fixture"
+
+
 def test_no_recipe_is_written_until_all_that_is_uninspected_is_excluded(tmp_path):
     cover(60, 40, 20, radius=2).export(tmp_path / "cap.stl")
     out = tmp_path / "cap.yaml"

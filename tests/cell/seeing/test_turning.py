@@ -8,7 +8,7 @@ from cell.configuration.faces import Face
 from cell.configuration.recipe import Recipe
 from cell.seeing.capture import CannotInspect
 from cell.seeing.part import PartEyes
-from cell.seeing.turning import fitting_turns_rad
+from cell.seeing.turning import fitting_turns_rad, unprovable_turns
 from cell.simulation.captures import captures_of
 from drivers.sim.faults import Fault
 from drivers.sim.parts import Placement, make_part
@@ -16,14 +16,15 @@ from drivers.sim.studio import Studio
 from drivers.sim.surface.designs import Outline
 
 CORNERS_MM = ((-65, -45), (65, -45), (65, 45), (-65, 45))
+OBLONG = Outline(CORNERS_MM, ())
 SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.acceptance) for seed in range(1, 12))]
 
 
-def two_sided(recipe, plate_recipe, tables_deg=(0, 90), **back):
+def two_sided(recipe, plate_recipe, tables_deg=(0, 90), outline=OBLONG, **back):
     joints_deg = plate_recipe.sides[0].views[0].joints_deg
 
-    def side(name):
-        face = {"name": name, "outline": {"corners_mm": CORNERS_MM}}
+    def side(name, outline):
+        face = {"name": name, "outline": {"corners_mm": outline.corners_mm}}
         face |= {"finish": recipe.faces()[0].finish, "pose": {"position_mm": (0, 0, 20)}}
         views = [
             {"name": f"{name}-{deg}", "face": name, "joints_deg": joints_deg, "table_deg": deg}
@@ -31,12 +32,13 @@ def two_sided(recipe, plate_recipe, tables_deg=(0, 90), **back):
         ]
         return {"name": name, "faces": [face], "views": views}
 
-    return Recipe(**recipe.model_dump() | {"sides": [side("front"), side("back") | back]})
+    sides = [side("front", outline), side("back", outline.turned_over()) | back]
+    return Recipe(**recipe.model_dump() | {"sides": sides})
 
 
-def rectangle(part_type, seed, second_side, second_placement):
+def rectangle(part_type, seed, second_side, second_placement, outline=OBLONG):
     part = make_part(part_type, seed, defective=False)
-    sides = [replace(side, outline=Outline(CORNERS_MM, ())) for side in part.sides]
+    sides = [replace(side, outline=outline) for side in part.sides]
     second = replace(sides[second_side], placement=second_placement or sides[0].placement)
     return replace(part, sides=(sides[0], second), flaws=())
 
@@ -77,8 +79,37 @@ def test_sides_that_nothing_tells_apart_pass_only_on_trust(calibration, panel_re
     part = rectangle("painted_panel", 0, 1, None)
     with pytest.raises(CannotInspect, match="back cannot be told from side front"):
         look_at(part, two_sided(panel_recipe, plate_recipe, [0]), calibration)
+    assert "takes two views" in unprovable_turns(two_sided(panel_recipe, plate_recipe, [0]))[0]
     trusting = two_sided(panel_recipe, plate_recipe, [0], turning_trusted_because="a robot does it")
+    assert not unprovable_turns(trusting)
     look_at(part, trusting, calibration)
+
+
+@pytest.mark.parametrize(
+    "right_side_mm",
+    [
+        ((65, -45), (65, 15), (69, 15), (69, 19), (65, 19), (65, 45)),
+        *(
+            pytest.param(corners, marks=pytest.mark.acceptance)
+            for corners in [
+                ((65, -45), (65, 15), (67, 15), (67, 19), (65, 19), (65, 45)),
+                ((65, -45), (65, 15), (62, 15), (62, 20), (65, 20), (65, 45)),
+                ((65, -45), (65, 37), (57, 45)),
+                ((66, -45), (64, 45)),
+                ((66.4, -45), (63.6, 45)),
+                ((67, -45), (63, 45)),
+            ]
+        ),
+    ],
+)
+def test_a_nearly_symmetrical_part_put_back_is_refused(
+    calibration, panel_recipe, plate_recipe, right_side_mm
+):
+    outline = Outline(((-65, -45), *right_side_mm, (-65, 45)), ())
+    part = rectangle("painted_panel", 0, 0, Placement(1.5, -1, 1), outline)
+    with pytest.raises(CannotInspect) as refusal:
+        look_at(part, two_sided(panel_recipe, plate_recipe, outline=outline), calibration)
+    assert refusal.value.code in ("not_turned_over", "wrong_part")
 
 
 def test_only_outlines_that_the_placement_could_confuse_are_compared(plate_recipe):
