@@ -71,14 +71,14 @@ class Batch(NamedTuple):
     """The label of each crop's whole example, numbered likewise."""
 
 
-def cut(example: Example, plan: CropPlan) -> Crop:
+def cut(example: Example, plan: CropPlan, softened_share: float = _SOFTENED_SHARE) -> Crop:
     random = np.random.default_rng(plan.seed)
     plain = example.is_photograph
     crop = (_cut_photograph if plain else _cut_views)(example, plan, random)
     if plan.purpose == "made_up":
         _add_made_up_flaw(crop, plan.centre, 1 + len(example.kinds), random)
     for piece in crop.views:
-        if plain and random.random() < _SOFTENED_SHARE:
+        if plain and random.random() < softened_share:
             sigma_px = random.uniform(0.5, 1.5)
             piece[..., :-1] = cv2.GaussianBlur(piece[..., :-1], (0, 0), sigma_px)
         _expose_differently(piece, list(example.lights.values()), 0.5 if plain else 0.3, random)
@@ -229,13 +229,25 @@ def _add_made_up_flaw(
     side_px = len(crop.labels)
     x, y, _ = np.linalg.solve(crop.grid_from_tile, [*near, 1])
     x, y = np.clip([x, y] + random.uniform(-1, 1, 2) * side_px / 4, 0, side_px - 1)
-    flaw = make_up_flaw(side_px, complex(x, y), random)
+    flaw = make_up_flaw(side_px, complex(x, y), _on_an_edge(crop, random), random)
     crop.labels[flaw.mask] = label
     lights = crop.views[0].shape[2] // 3
     for light in random.permutation(lights)[: random.integers(1, lights + 1)]:
         for piece, view_from_tile in zip(crop.views, crop.view_from_tile, strict=True):
             image = piece[..., 3 * light : 3 * light + 3]
             image[:] = flaw.paint(image, piece[..., -1], view_from_tile)
+
+
+def _on_an_edge(crop: Crop, random: np.random.Generator) -> complex:
+    """A place on the tile, the likelier the more the brightness steps there."""
+    piece, shape = crop.views[0], crop.labels.shape
+    flags = cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP
+    tile = cv2.warpPerspective(piece[..., [1, -1]], crop.view_from_tile[0], shape, flags=flags)
+    green, valid = np.moveaxis(tile, -1, 0)
+    levels = cv2.GaussianBlur(np.log(8.0 + green * valid), (0, 0), 3)
+    weights = (np.hypot(*np.gradient(levels)) ** 2 * valid).ravel() + 1e-12
+    y, x = divmod(random.choice(weights.size, p=weights / weights.sum()), shape[1])
+    return complex(x, y)
 
 
 def _expose_differently(

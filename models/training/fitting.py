@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from pickle import UnpicklingError
 
@@ -96,8 +97,10 @@ class Trainer:
         sampler = Sampler(
             self._examples, crops, (self._seed, schedule.step), method.crop_px, self._mix
         )
+        # Blur would hide the finest made-up flaws, and teach that soft spots are sound.
+        cutting = partial(cut, softened_share=0) if "made_up" in self._mix else method.cut
         loader = DataLoader(
-            Batches(self._examples, self._kinds, method.cut),
+            Batches(self._examples, self._kinds, cutting),
             batch_size=None,
             sampler=sampler,
             num_workers=min(len(os.sched_getaffinity(0)) - 1, 12) if on_gpu else 0,
@@ -164,9 +167,9 @@ class Trainer:
             "step": schedule.step,
             "progress": schedule.progress,
         }
-        partial = checkpoint.with_name(checkpoint.name + ".partial")
-        torch.save(state, partial)
-        partial.replace(checkpoint)
+        unfinished = checkpoint.with_name(checkpoint.name + ".partial")
+        torch.save(state, unfinished)
+        unfinished.replace(checkpoint)
 
 
 def _by_crop(features: Tensor, slots: Tensor) -> Tensor:

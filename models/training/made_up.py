@@ -47,10 +47,15 @@ class MadeUpFlaw:
         return np.asarray((pixels + cover * (flawed - pixels)).round().clip(0, 255), np.uint8)
 
 
-def make_up_flaw(side_px: int, centre: complex, random: Generator) -> MadeUpFlaw:
-    """On a square tile, at x + iy: a spot, a line, a patch or a seam."""
+def make_up_flaw(side_px: int, centre: complex, edge: complex, random: Generator) -> MadeUpFlaw:
+    """On a square tile, at x + iy: a spot, a line, a patch or a seam.
+
+    Half the spots and patches lie at `edge` instead: parts chip there, and an edge hides a flaw.
+    """
     drawn = np.zeros((side_px, side_px), np.uint8)
     family = random.choice(["spot", "line", "patch", "seam"])
+    if family in ("spot", "patch") and random.random() < 0.5:
+        centre = edge
     look: Look = _stained
     if family == "line":
         points = _fixed_point(centre + _path(_between(random, 20, 160), random))

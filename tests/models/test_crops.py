@@ -49,29 +49,44 @@ def test_a_grain_that_every_photograph_shares_is_never_turned(tmp_path, make_pho
     assert any(abs(crop.grid_from_tile[0, 1]) > 0.5 for crop in crops) != streaked
 
 
-def test_a_made_up_flaw_lies_under_its_label_in_every_view(examples, monkeypatch):
+def test_a_made_up_flaw_lies_under_its_label_in_every_view(examples):
     # Neither softened nor re-exposed, two crops of one seed differ by the flaw alone.
-    monkeypatch.setattr("models.training.crops._SOFTENED_SHARE", 0)
     example = replace(examples[0], lights=dict.fromkeys(examples[0].lights, "phase_shift"))
     checked = 0
     for seed in range(40):
         sound, painted = (
-            cut(example, CropPlan(0, (24, 20), 48, purpose, seed))
+            cut(example, CropPlan(0, (24, 20), 48, purpose, seed), softened_share=0)
             for purpose in ("anywhere", "made_up")
         )
         assert not sound.labels.any()
         # A seam runs off the tile, and changes all that lies beyond it.
         if painted.labels.sum() != painted.labels[1:-1, 1:-1].sum():
             continue
-        near = cv2.dilate(painted.labels, np.ones((9, 9), np.uint8))
+        near = cv2.dilate(painted.labels.clip(max=1), np.ones((9, 9), np.uint8))
         for before, after, homography in zip(
             sound.views, painted.views, painted.view_from_tile, strict=True
         ):
             changed = (before != after).any(axis=-1)
             assert changed.any()
-            assert cv2.warpPerspective(near, homography, (48, 48))[changed].all()
+            in_view = cv2.warpPerspective(near * 255, homography, (48, 48))
+            assert in_view[changed].all()
             checked += 1
     assert checked >= 5
+
+
+def test_made_up_flaws_gather_on_a_parts_edge(tmp_path, make_photographs):
+    entries = read_index(make_photographs(tmp_path / "data", count=4))
+    pixels = np.full((400, 400, 3), 160, np.uint8)
+    pixels[:, 245:] = 20
+    Image.fromarray(pixels).save(entries[0].image)
+    example = prepare(entries[:1], tmp_path, lambda _: None)[0]
+    on_edge = 0
+    for seed in range(200):
+        crop = cut(example, CropPlan(0, (200, 200), 128, "made_up", seed))
+        if 0 < np.count_nonzero(crop.labels) < 300:
+            y, x = np.argwhere(crop.labels).mean(axis=0)
+            on_edge += abs((crop.grid_from_tile @ [x, y, 1])[0] - 245) < 6
+    assert on_edge >= 10
 
 
 def test_a_false_alarm_is_shown_again(examples):
