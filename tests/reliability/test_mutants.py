@@ -17,13 +17,23 @@ TESTS = {
     "cell.records.outbox": "tests/cell/records/test_outbox.py",
     "cell.line.delivery": "tests/cell/line/test_delivery.py",
     "cell.line.queues": "tests/cell/line/test_queues.py",
+    "cell.line.plc.handshake": "tests/cell/line/plc/test_rules.py"
+    " tests/cell/line/plc/test_handshake.py",
 }
-HARMLESS = {"cell.records.outbox": ["module: 500 → 501", "next_pending: 1 → 2"]}
-"""Survivors that change only how many rows are fetched at a time."""
+HARMLESS = {
+    "cell.records.outbox": ["module: 500 → 501", "next_pending: 1 → 2"],
+    "cell.line.plc.handshake": [
+        "module: 10 → 11",
+        "write_overtaken: 0 → 1",
+        "alive: now_s - self._beat_s <= self._settings.watchdog_s"
+        " → now_s - self._beat_s < self._settings.watchdog_s",
+    ],
+}
+"""Survivors that change only a page size, a rate of polling, an unread bit or one instant."""
 
 
 def mutate(module):
-    program = [sys.executable, "-m", "tests.reliability.mutants", module, TESTS[module]]
+    program = [sys.executable, "-m", "tests.reliability.mutants", module, *TESTS[module].split()]
     found = json.loads(subprocess.check_output(program, cwd=ROOT).splitlines()[-1])
     assert set(found["survivors"]) == set(HARMLESS.get(module, ()))
     return {"mutants": found["mutants"], "harmless": len(found["survivors"])}
