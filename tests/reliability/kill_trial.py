@@ -42,7 +42,7 @@ def children_of(pid):
 class Run:
     """One life of the daemon."""
 
-    def __init__(self, trial, number, overrides=(), camera_child=False, fatal_line=None):
+    def __init__(self, trial, number, overrides=(), camera_child=False, fatal=(None, None)):
         self._trial, self._pending, self._sent = trial, b"", []
         self.state, self.recovering, self.faults, self.states_seen = "starting up", False, [], 0
         self.verdicts, self.children = [], {}
@@ -55,7 +55,7 @@ class Run:
             for descriptor, name in ((1, "printed"), (2, "log")):
                 flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND
                 os.dup2(os.open(trial.folder / name, flags), descriptor)
-            run_daemon(arguments, journal, number, trial.suspect, camera_child, fatal_line)
+            run_daemon(arguments, journal, number, trial.suspect, camera_child, *fatal)
         self.pid = pid
         os.close(keyboard)
         os.close(journal)
@@ -129,17 +129,22 @@ class Trial:
 
     def kill_daemon(self, seed):
         rng = random.Random(seed)
-        moment = rng.choices(["store", "start-up", "way back", "cycle"], [3, 1, 3, 6])[0]
+        moment = rng.choices(["store", "start-up", "way back", "end", "cycle"], [3, 1, 4, 1, 6])[0]
         fatal_line = rng.randrange(_RECOVERY_LINES) if moment == "store" else None
-        run = Run(self, seed, camera_child=seed % 8 == 0, fatal_line=fatal_line)
+        # Between the verdict's commit and its lamp, which is too brief to hit from outside.
+        fatal_state = "COMPLETING" if moment == "end" else None
+        run = Run(self, seed, camera_child=seed % 8 == 0, fatal=(fatal_line, fatal_state))
         states = rng.randrange(3, _STATES_OF_TWO_PARTS)
         if moment == "start-up":
             run.work(lambda: run.state == "STOPPED", patience_s=rng.random())
+        elif moment == "end":
+            run.work(lambda: False)
         else:
             early = (True, "EXECUTE") if moment == "way back" else None
             run.work(lambda: run.states_seen >= states or (run.recovering, run.state) == early)
             # Execute lasts far longer than the other states.
-            run.work(lambda: False, rng.random() * (0.25 if run.state == "EXECUTE" else 0.01))
+            lasting_s = 0.01 if run.state != "EXECUTE" else 0.04 if run.recovering else 0.25
+            run.work(lambda: False, rng.random() * lasting_s)
         run.end(signal.SIGKILL)
         assert not run.faults, f"seed {seed}: {run.faults}"
         if moment == "store" and not run.states_seen:

@@ -5,6 +5,7 @@ Everything is real but the simulated devices and the models, which read stamped 
 
 import json
 import os
+import signal
 import sys
 from functools import partial
 
@@ -59,11 +60,13 @@ class Loader:
         await move(*arguments)
 
 
-def run_daemon(arguments, journal, run, suspect, camera_child, fatal_line):
+def run_daemon(arguments, journal, run, suspect, camera_child, fatal_line, fatal_state):
     """Never returns. `fatal_line` counts the lines of the store's own recovery."""
 
     def note(*entry):
         os.write(journal, f"{json.dumps(entry)}\n".encode())
+        if entry[:2] == ("state", fatal_state):
+            os.kill(os.getpid(), signal.SIGKILL)
 
     def recover(store, *cause, recover=Store._abort_unfinished):
         Store._abort_unfinished = recover
