@@ -19,6 +19,7 @@ from drivers.sim.studio import Studio, Trace
 _READOUT_S = 0.02
 _SLOW_TRIGGER_S = 2.0
 _RENDER_TIMEOUT_S = 120.0
+_TAKES_PER_FAULT = 10**6
 _BLANK_SHAPE = (32, 32)
 _OUT_OF_PLACE = Placement(x_mm=11, y_mm=-7, turn_deg=5)
 
@@ -44,9 +45,9 @@ class Darkroom:
     def develop(self, subject: Subject, exposure: Exposure) -> Frame:
         pose = exposure.joints_deg, exposure.table_deg
         if self._traced is None or self._traced[0] != (subject, pose):
-            trace = self._studio.trace(
-                _as_seen(subject), subject.side, *pose, subject.faults, subject.loading
-            )
+            # A table that starts to slip shows one pose twice, but noise never repeats.
+            take = subject.loading + _TAKES_PER_FAULT * len(subject.faults)
+            trace = self._studio.trace(_as_seen(subject), subject.side, *pose, subject.faults, take)
             self._traced = (subject, pose), trace
         return self._traced[1].expose(exposure.pattern, exposure.lamps, exposure.exposure_us)
 
