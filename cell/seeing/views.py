@@ -143,12 +143,6 @@ def see_view(
     mirrors_lcd = face.finish == "gloss" and calibration.display is not None
     lit = {light.name: _read_light(crop, light, capture, mirrors_lcd) for light in recipe.lights}
 
-    if fit.blur_px is not None and fit.blur_px > MAX_BLUR_PX:
-        raise CannotInspect(
-            "blurred",
-            f"View {name} is blurred: edges are {fit.blur_px:.1f} px wide, above {MAX_BLUR_PX:g}",
-            "Clean and focus the lens, and check that the head has settled",
-        )
     if fit.in_view.sum() >= _MIN_EDGE_POINTS:
         points_mm = fit.contours.points_mm[fit.in_view]
         moved_mm = points_mm @ fit.motion[:2, :2].T + fit.motion[:2, 3]
@@ -160,6 +154,13 @@ def see_view(
                 "Check that the part is held, the table turns, the lens is in focus"
                 " and the camera was not knocked",
             )
+    # Only now, since where there is no edge, whatever else is found looks blurred.
+    if fit.blur_px is not None and fit.blur_px > MAX_BLUR_PX:
+        raise CannotInspect(
+            "blurred",
+            f"View {name} is blurred: edges are {fit.blur_px:.1f} px wide, above {MAX_BLUR_PX:g}",
+            "Clean and focus the lens, and check that the head has settled",
+        )
 
     usable = reduce(np.logical_and, (each.usable for each in lit.values()))
     valid = crop.on_face & ~_blind(~usable & crop.on_face)

@@ -47,6 +47,8 @@ _FRAME_CHECKS = {
 _NAMED = {"stale_frame": {"camera"}, "stuck_table": {"turntable"}, "dead_corner_lamp": {"lamp"}}
 _NAMED |= {"lens_dirt": {None}, "dead_lcd_patch": {None}}
 """None is an area left uncovered."""
+_NAMED |= {"slipping_table": {"view_misaligned"}, "defocus": {"wrong_part", "blurred"}}
+_NAMED |= {"knocked_camera": {"wrong_part", "view_misaligned"}}
 _QUICK = {(PANEL, "frozen_lcd", 0), (PLATE, "dead_corner_lamp", 0), (PLATE, "knocked_camera", 0)}
 
 
