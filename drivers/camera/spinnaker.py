@@ -4,6 +4,7 @@ import contextlib
 import gc
 import importlib
 import math
+import traceback
 from ipaddress import IPv4Address
 from typing import Any, Literal, Self
 
@@ -60,6 +61,7 @@ class PySpinLink:
         try:
             self._camera.Init()
         except self.sdk_error as error:
+            traceback.clear_frames(error.__traceback__)
             remedy = "Close SpinView or the other daemon, and check that it is on this PC's subnet"
             raise DeviceError("camera", f"cannot be opened ({error})", remedy) from None
         # The other modes drop frames unseen, and every trigger's frame must be accounted for.

@@ -1,6 +1,7 @@
 """The child's side: one software trigger, one complete frame that provably followed it."""
 
 import time
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Generic, TypeVar
@@ -198,6 +199,8 @@ class Acquisition(Generic[S]):
         try:
             yield
         except self._link.sdk_error as error:
+            # The SDK's frames refer to the camera, which could not be released while they last.
+            traceback.clear_frames(error.__traceback__)
             raise DeviceError("camera", f"{problem} ({error})", _CHECK_CABLE) from None
 
 

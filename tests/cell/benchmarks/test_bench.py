@@ -116,7 +116,7 @@ def test_without_torch_our_side_is_still_measured_and_wrong_verdicts_show(worklo
     assert rows["frame_share"]["value"] > 70
     for key, reach in (("speedup_torch", 6), ("speedup_onnx", 3.5)):
         assert (rows[key]["value"], rows[key]["reach"]) == (None, reach)
-        assert "[train]" in rows[key]["note"]
+        assert "train extra" in rows[key]["note"]
 
 
 @pytest.mark.parametrize(

@@ -325,8 +325,9 @@ def test_frame_ids_keep_rising_when_the_cameras_counter_wraps(camera):
 def test_an_unplugged_camera_is_named_released_and_found_again(camera):
     with opened() as acquisition:
         camera.plugged = False
-        with pytest.raises(DeviceError, match=r"stopped answering.*Check its cable"):
+        with pytest.raises(DeviceError, match=r"stopped answering.*Check its cable") as kept:
             acquisition.capture(EXPOSURE_US)
+    assert kept.value.__context__, "the camera is released though the SDK's error still exists"
     assert "found (none)" in refusal()
     camera.plugged = True
     with opened() as acquisition:
