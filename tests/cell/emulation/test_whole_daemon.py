@@ -169,7 +169,9 @@ def test_it_recovers_from_a_stop_in_each_segment(serve, table, halt):
             station.start()
             rig.until(lambda seen, within=within: within(seen["joints_deg"][0], seen["table_deg"]))
             rig.do(halt)
-            assert station.outcome("ABORTED" if halt == "open" else "STOPPED")["verdict"] == "ERROR"
+            verdict = station.outcome("ABORTED" if halt == "open" else "STOPPED")["verdict"]
+            # The last is the way home, where a verdict that is already stored stands.
+            assert verdict == "ERROR" or (verdict, within) == ("OK", segments[-1])
             rig.do("close")
             assert rig.stays_still() != LOAD_POSE
             station.get_ready()
