@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from pickle import UnpicklingError
@@ -33,6 +34,8 @@ _DEFAULT_METHOD = Method(
     assess_located=assess_located,
     assess_unlocated=assess_unlocated,
 )
+# Blur would hide the finest made-up flaws, and teach that soft spots are sound.
+_MADE_UP_METHOD = replace(_DEFAULT_METHOD, cut=partial(cut, softened_share=0))
 _AVERAGE_DECAY = 0.99
 _CHECKPOINT_EVERY_S = 60
 
@@ -47,8 +50,12 @@ class Trainer:
         self._kinds = kinds
         self._seed = seed
         name = network.architecture.name
-        self._method = method = _DEFAULT_METHOD if name == "shared_trunk" else paper_method(name)
-        self._mix = choose_mix(examples, kinds) if name == "shared_trunk" else REAL_FLAWS
+        if name == "shared_trunk":
+            self._mix = choose_mix(examples, kinds)
+            method = _MADE_UP_METHOD if "made_up" in self._mix else _DEFAULT_METHOD
+        else:
+            self._mix, method = REAL_FLAWS, paper_method(name)
+        self._method = method
         trunk = set(network.view.trunk.parameters())
         heads = [weights for weights in network.parameters() if weights not in trunk]
         tuned = [weights for weights in network.view.trunk.parameters() if weights.requires_grad]
@@ -97,10 +104,8 @@ class Trainer:
         sampler = Sampler(
             self._examples, crops, (self._seed, schedule.step), method.crop_px, self._mix
         )
-        # Blur would hide the finest made-up flaws, and teach that soft spots are sound.
-        cutting = partial(cut, softened_share=0) if "made_up" in self._mix else method.cut
         loader = DataLoader(
-            Batches(self._examples, self._kinds, cutting),
+            Batches(self._examples, self._kinds, method.cut),
             batch_size=None,
             sampler=sampler,
             num_workers=min(len(os.sched_getaffinity(0)) - 1, 12) if on_gpu else 0,
