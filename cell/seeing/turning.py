@@ -45,6 +45,7 @@ _MAX_EDGE_POINTS = 400
 _MIN_AGREEMENT = 0.3
 _CHANCE_SPREADS = 7.5
 _SAME_SURFACE_SHARE = 0.5
+_MIN_SHOWN_SHARE = 0.1
 _REMEDY = "Add an overlapping view, or give the later side turning_trusted_because in the recipe"
 
 
@@ -89,16 +90,19 @@ class Turning:
 
     def _require_another_surface(self, earlier: Side, later: Side) -> None:
         before, now = (self._grains[side.faces[0].name] for side in (earlier, later))
-        agreement = before.agreement()
-        if agreement is None and not later.turning_trusted_because:
+        if (agreement := before.agreement()) is not None:
+            likeness, shown_share = before.compare(now)
+            if likeness > _SAME_SURFACE_SHARE * agreement:
+                raise not_turned_over(earlier.name)
+            if shown_share >= _MIN_SHOWN_SHARE:
+                return
+        if not later.turning_trusted_because:
             raise CannotInspect(
                 "not_turned_over",
                 f"Side {later.name} cannot be told from side {earlier.name}: their outlines match,"
-                f" and no two views of face {earlier.faces[0].name} show the same surface detail",
+                " and the views show too little surface detail to compare",
                 _REMEDY,
             )
-        if agreement is not None and before.likeness_of(now) > _SAME_SURFACE_SHARE * agreement:
-            raise not_turned_over(earlier.name)
 
 
 class _Grain:
@@ -130,8 +134,11 @@ class _Grain:
         least = max(_MIN_AGREEMENT, _CHANCE_SPREADS / math.sqrt(max(grains, 1)))
         return agreement if agreement >= least else None
 
-    def likeness_of(self, later: "_Grain") -> float:
-        """To both of this surface's views at once, whichever way round the part was put back."""
+    def compare(self, later: "_Grain") -> tuple[float, float]:
+        """Its likeness to both of this surface's views, and the share of their places it shows.
+
+        Each is the worst of the ways round that the part may have been put back.
+        """
         places = np.argwhere(self._second)
         rows, columns = places[:: math.ceil(len(places) / _MAX_POINTS)].T
         points_mm = project(self._grid.face_from_grid, np.column_stack([columns, rows]) * 1.0)
@@ -140,7 +147,9 @@ class _Grain:
         turned_mm = _turned(points_mm, face, later_face, turns_rad)
         views = self._first[rows, columns], self._second[rows, columns]
         nows = (_look_up(later._first, later._grid, turned_mm + slip) for slip in _SLIPS_MM)
-        return max(float(np.minimum(*(_likeness(v, now) for v in views)).max()) for now in nows)
+        likeness = max(np.minimum(*(_likeness(v, now) for v in views)).max() for now in nows)
+        shown = _look_up(later._first, later._grid, turned_mm) != 0
+        return float(likeness), float(shown.mean(axis=1).min())
 
 
 def _likeness(signs: Floats, others: Floats) -> Floats:

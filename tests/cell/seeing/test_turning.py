@@ -112,6 +112,17 @@ def test_a_nearly_symmetrical_part_put_back_is_refused(
     assert refusal.value.code in ("not_turned_over", "wrong_part")
 
 
+def test_a_side_that_shows_too_little_of_its_grain_is_not_taken_as_turned(
+    calibration, panel_recipe, plate_recipe
+):
+    document = two_sided(panel_recipe, plate_recipe).model_dump()
+    label = {"name": "label", "excluded_because": "a sticker"}
+    label["corners_mm"] = ((-59, -39), (59, -39), (59, 39), (-59, 39))
+    document["sides"][1]["faces"][0]["zones"] = [label]
+    with pytest.raises(CannotInspect, match="back cannot be told from side front"):
+        look_at(rectangle("painted_panel", 0, 0, None), Recipe(**document), calibration)
+
+
 def test_only_outlines_that_the_placement_could_confuse_are_compared(plate_recipe):
     def face(outline, *holes):
         holes = [{"centre_mm": centre, "diameter_mm": 10} for centre in holes]
