@@ -9,6 +9,11 @@ from numpy.typing import NDArray
 
 from cell.judging.explanation import Explanation
 
+RULES_VERSION = 2
+"""Raised whenever the same frames and setup may be judged differently."""
+
+RELIEF_KINDS = ("dent", "bump", "inclusion", "crater", "run")
+
 
 class Verdict(StrEnum):
     OK = "OK"
@@ -33,12 +38,14 @@ class Finding:
     unit: str
     """Of x, y and size: mm in the face's frame, or px on a photograph."""
     depth_um: float | None
-    """Of a dent, where it could be measured."""
+    """Of a hollow, where it could be measured."""
     zone: str | None
     model: str
     verdict: Verdict
     """OK for a flaw within its limit."""
     reason: str
+    height_um: float | None = None
+    """Of relief, against the surface around it: negative for a hollow."""
 
 
 @dataclass(frozen=True)
