@@ -10,8 +10,8 @@ from drivers.camera.interface import Frame, PixelFormat
 from drivers.sim.arrays import Field, Transform, log_uniform, ramp, seeded
 from drivers.sim.faults import Fault
 from drivers.sim.optics import kinematics
+from drivers.sim.optics.blemishes import Blot, LcdPatch, Smear
 from drivers.sim.optics.lcd import Picture
-from drivers.sim.optics.lens import Lens, coarse_rays
 from drivers.sim.optics.rig import Rig
 from drivers.sim.optics.scene import Scene
 from drivers.sim.optics.sensor import mosaic, read_out
@@ -23,6 +23,15 @@ _SUN_RADIANCE = 12.0
 _FLICKER = 0.06
 _EXTRA_NOISE_LEVELS = 6.0
 _WRONG_GAMMA = 1.7
+_LCD_MOVED_MM = 70.0
+_BLEMISHES: dict[Fault, Smear | Blot | LcdPatch] = {
+    Fault.SMEARED_LENS: Smear(),
+    Fault.LENS_DIRT: Blot(),
+    Fault.THIN_LENS_DIRT: Blot(transmission=0.6),
+    Fault.DEAD_LCD_PATCH: LcdPatch(),
+    Fault.DIM_LCD_PATCH: LcdPatch(brightness=0.6),
+    Fault.DEAD_LCD_LINES: LcdPatch(across=(0.45, 0.454), down=(-1, 2)),
+}
 
 
 class Trace:
@@ -34,7 +43,7 @@ class Trace:
         base_from_flange: Transform,
         table_deg: float,
         daylight: Field,
-        transmission: Field | float,
+        on_lens: Sequence[Smear | Blot],
         rng: np.random.Generator,
         frame_ids: Iterator[int],
         faults: Set[Fault] = frozenset(),
@@ -43,7 +52,7 @@ class Trace:
         self.base_from_flange = base_from_flange
         self.table_deg = table_deg
         self._daylight = scene.under_daylight(daylight)
-        self._transmission = transmission
+        self._on_lens = on_lens
         self._rng = rng
         self._frame_ids = frame_ids
         self._faults = faults
@@ -58,7 +67,10 @@ class Trace:
         radiance = self._daylight * daylight
         radiance += self.scene.under_lcd(pattern) * backlight
         radiance += self.scene.under_lamps(frozenset(lamps))
-        radiance *= self._transmission
+        for blemish in self._on_lens:
+            radiance = blemish.over(radiance)
+        if Fault.CAPPED_LENS in self._faults:
+            radiance *= 0
         rng = self._rng if noise else None
         pixels = read_out(self.scene.sight.lens, radiance, exposure_us, rng)
         if noise and Fault.NOISY_SENSOR in self._faults:
@@ -86,7 +98,7 @@ class Studio:
         """The same arguments give the same frames; another `take` has other noise and daylight."""
         rig = _with_faults(self.rig, faults)
         base_from_flange = kinematics.base_from_flange(joints_deg)
-        view = (side, base_from_flange, table_deg, Fault.DEAD_LCD_PATCH in faults)
+        view = (side, base_from_flange, table_deg)
         scene = (
             SolidScene(rig, part, *view) if isinstance(part, MeshPart) else Scene(rig, part, *view)
         )
@@ -101,13 +113,17 @@ class Studio:
         if Fault.SUNLIGHT in faults:
             hits = scene.sight.pixels
             daylight += _SUN_RADIANCE * ramp(70 - np.abs(hits.x_mm + 0.4 * hits.y_mm), 6)
-        transmission = _transmission(rig.lens, faults)
         return Trace(
-            scene, base_from_flange, table_deg, daylight, transmission, rng, self._frame_ids, faults
+            scene, base_from_flange, table_deg, daylight, rig.on_lens, rng, self._frame_ids, faults
         )
 
 
 def _with_faults(rig: Rig, faults: Set[Fault]) -> Rig:
+    for fault, blemish in _BLEMISHES.items():
+        if fault in faults:
+            rig = rig.blemished(blemish)
+    if Fault.MOVED_LCD in faults:
+        rig = rig.with_lcd_moved(z_mm=_LCD_MOVED_MM)
     if Fault.DEFOCUS in faults:
         rig = replace(rig, lens=replace(rig.lens, focus_mm=80))
     if Fault.WRONG_LCD_GAMMA in faults:
@@ -116,12 +132,3 @@ def _with_faults(rig: Rig, faults: Set[Fault]) -> Rig:
         knock = kinematics.turn("x", 0.8) @ kinematics.turn("y", -1.2) @ kinematics.turn("z", 0.7)
         rig = replace(rig, flange_from_camera=rig.flange_from_camera @ knock)
     return rig
-
-
-def _transmission(lens: Lens, faults: Set[Fault]) -> Field | float:
-    if Fault.CAPPED_LENS in faults:
-        return 0.0
-    if Fault.LENS_DIRT in faults:
-        x, y = coarse_rays(lens)
-        return lens.enlarge(1 - 0.95 * ramp(0.08 - np.hypot(x - 0.05, y + 0.03), 0.05))
-    return 1.0

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from drivers.display.patterns import WHITE, Pattern, Sinusoid, pixel_values
-from drivers.sim.arrays import Field, Transform, look_up, ramp
+from drivers.sim.arrays import Field, Transform, look_up
 from drivers.sim.optics.kinematics import inverse
 from drivers.sim.optics.rig import Rig
 from drivers.sim.optics.sight import Hits
@@ -17,8 +17,6 @@ from drivers.sim.optics.sight import Hits
 _BLACK_LEVEL = 0.001
 _STRIPS = 60
 _SHARPEST_MM, _BLUR_LEVELS, _LEVELS_PER_OCTAVE = 1.0, 22, 3
-_DEAD_PATCH = ((0.40, 0.58), (0.36, 0.64))
-"""Its extent along the picture's x and y, as fractions."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +40,6 @@ class Mirror:
         hits: Hits,
         slopes: tuple[Field, Field],
         blur_mm: float,
-        dead_patch: bool,
     ) -> None:
         self._rig = rig
         view_x, view_y, view_z = hits.to_camera
@@ -60,8 +57,8 @@ class Mirror:
         self._cells = [self._table_cells(axis, blur_mm) for axis in (0, 1)]
         # An LCD dims when it is seen at a slant.
         brightness = squareness * (distance_mm > 0)
-        if dead_patch:
-            brightness *= 1 - self._within_dead_patch(0) * self._within_dead_patch(1)
+        for patch in rig.lcd_patches:
+            brightness *= patch.light_at(self.landing_mm, rig.lcd_size_mm)
         on_picture = [self._along(axis, WHITE) for axis in (0, 1)]
         self._across = [brightness * on_picture[1], brightness * on_picture[0]]
 
@@ -85,10 +82,6 @@ class Mirror:
         count_px = self._rig.lcd_size_px[axis]
         column = (landing_mm / self._rig.lcd_size_mm[axis] + 0.5) * count_px - 0.5
         return column, np.log(variance) * (_LEVELS_PER_OCTAVE / math.log(4))
-
-    def _within_dead_patch(self, axis: int) -> Field:
-        low, high = (fraction * self._rig.lcd_size_mm[axis] for fraction in _DEAD_PATCH[axis])
-        return ramp((high - low) / 2 - np.abs(self.landing_mm[axis] - (low + high) / 2), 5)
 
 
 class Glow:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from drivers.sim.arrays import Field, Transform, seeded
+from drivers.sim.optics.blemishes import Blot, LcdPatch, Smear
 from drivers.sim.optics.kinematics import shift, turn
 from drivers.sim.optics.lens import Lens
 
@@ -54,6 +55,17 @@ class Rig:
     driver_gamma: float = 2.2
     """The gamma for which the LCD's driver corrects its patterns."""
     lamps: dict[str, Lamp] = field(default_factory=_standard_lamps)
+    on_lens: tuple[Smear | Blot, ...] = ()
+    lcd_patches: tuple[LcdPatch, ...] = ()
+
+    def blemished(self, blemish: Smear | Blot | LcdPatch) -> "Rig":
+        if isinstance(blemish, LcdPatch):
+            return replace(self, lcd_patches=(*self.lcd_patches, blemish))
+        return replace(self, on_lens=(*self.on_lens, blemish))
+
+    def with_lcd_moved(self, x_mm: float = 0, y_mm: float = 0, z_mm: float = 0) -> "Rig":
+        """Along the flange's axes, whose z points towards the part."""
+        return replace(self, flange_from_lcd=shift(x_mm, y_mm, z_mm) @ self.flange_from_lcd)
 
     def as_built(self, seed: int) -> "Rig":
         """This geometry, off by what a good calibration leaves behind."""

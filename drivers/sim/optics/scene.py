@@ -49,10 +49,8 @@ class Scene:
         side: int,
         base_from_flange: Transform,
         table_deg: float,
-        dead_lcd_patch: bool = False,
     ) -> None:
         self._rig = rig
-        self._dead_lcd_patch = dead_lcd_patch
         self._side = part.sides[side] if part else None
         placement = self._side.placement if self._side else Placement()
         table_from_face = shift(placement.x_mm, placement.y_mm, FACE_HEIGHT_MM) @ turn(
@@ -146,5 +144,4 @@ class Scene:
     def _mirror(self) -> tuple[Mirror, Field] | None:
         if not (self._look and self._side):
             return None
-        finish, dead_patch = self._side.finish, self._dead_lcd_patch
-        return mirror_in(self.sight, self._look, finish, self._rig, self._face_from_lcd, dead_patch)
+        return mirror_in(self.sight, self._look, self._side.finish, self._rig, self._face_from_lcd)

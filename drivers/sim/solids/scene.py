@@ -96,9 +96,8 @@ class SolidScene:
         side: int,
         base_from_flange: Transform,
         table_deg: float,
-        dead_lcd_patch: bool = False,
     ) -> None:
-        self._rig, self._part, self._side, self._dead_lcd_patch = rig, part, side, dead_lcd_patch
+        self._rig, self._part, self._side = rig, part, side
         lens, solid = rig.lens, solid_of(part.mesh)
         solid_from_table = inverse(part.table_from_solid(side))
         self._from_bench = solid_from_table @ turn("z", -table_deg)
@@ -260,7 +259,7 @@ class SolidScene:
         for face in self._faces:
             face_from_lcd = face.plane.from_solid @ self._from_lcd
             mirror, reflectance = mirror_in(
-                face.sight, face.look, face.finish, self._rig, face_from_lcd, self._dead_lcd_patch
+                face.sight, face.look, face.finish, self._rig, face_from_lcd
             )
             mirrors.append((mirror, reflectance * face.plane.mirrors_freely(face.sight.pixels)))
         return mirrors

@@ -5,7 +5,9 @@ import pytest
 
 from drivers.display.patterns import BLACK, WHITE, Sinusoid, pixel_values
 from drivers.sim.faults import Fault
+from drivers.sim.optics.blemishes import Smear
 from drivers.sim.optics.lcd import Levels
+from drivers.sim.optics.rig import Rig
 from drivers.sim.parts import make_part
 from drivers.sim.studio import Studio
 from drivers.sim.surface.finishes import PAINTS, Glint
@@ -157,6 +159,9 @@ def test_a_framebuffer_of_any_size_lights_the_part_as_its_pattern_does(flawless)
         (Fault.SUNLIGHT, lambda frame, _: (frame == 255).mean() > 0.02),
         (Fault.LENS_DIRT, lambda frame, good: 0.01 < (frame < good / 2).mean() < 0.1),
         (Fault.DEAD_LCD_PATCH, lambda frame, good: 0.03 < (frame < good / 2).mean() < 0.1),
+        (Fault.THIN_LENS_DIRT, lambda frame, good: 0.01 < (frame < 0.7 * good).mean() < 0.1),
+        (Fault.DIM_LCD_PATCH, lambda frame, good: 0.03 < (frame < 0.85 * good).mean() < 0.1),
+        (Fault.DEAD_LCD_LINES, lambda frame, good: 0.001 < (frame < 0.9 * good).mean() < 0.02),
         (Fault.DEFOCUS, lambda frame, good: steepest(frame) < steepest(good) / 2),
         (Fault.KNOCKED_CAMERA, lambda frame, good: (np.abs(frame - good) > 8).mean() > 0.02),
     ],
@@ -165,6 +170,28 @@ def test_optical_faults_show_in_the_frame(flawless, fault, shows):
     good = white(flawless)
     assert not shows(good, good)
     assert shows(white(trace(clean_part(), faults={fault})), good)
+
+
+def test_a_smear_blurs_a_speck_behind_it_and_no_other_and_spares_the_noise():
+    part = clean_part(*(MissingPaint(size_mm=1, x_mm=x_mm, y_mm=40) for x_mm in (40, 90)))
+    sharp = trace(part)
+    behind, beside = (sharp.scene.sight.window(flaw.x_mm, 40, 2) for flaw in part.flaws)
+    smear = Smear(behind[1].start, behind[0].start, radius_px=50, blur_px=4)
+    station = NORTH_EAST.joints_deg, NORTH_EAST.table_deg
+    smeared = Studio(0, Rig().blemished(smear)).trace(part, 0, *station)
+    clear = Studio(0, Rig()).trace(part, 0, *station)
+    assert steepest(white(smeared)[behind]) < steepest(white(clear)[behind]) / 3
+    assert (white(smeared)[beside] == white(clear)[beside]).all()
+    noisy = smeared.expose(WHITE, set(), 16000).pixels - white(smeared)
+    assert noisy[behind].std() > 0.5
+
+
+def test_a_moved_lcd_changes_the_fringes_period(flawless):
+    def rate(view):
+        along_row = fringes(view)[ON_PAINT][::2, ::2]
+        return abs(np.angle(along_row[:, 1:] * along_row[:, :-1].conj()).mean())
+
+    assert rate(trace(clean_part(), faults={Fault.MOVED_LCD})) < 0.95 * rate(flawless)
 
 
 def steepest(frame):
