@@ -175,6 +175,7 @@ class Records:
             recipe_sha256=row["recipe_sha256"],
             calibration_sha256=row["calibration_sha256"],
             bundle_sha256=row["bundle_sha256"],
+            rules_version=row["rules_version"],
             path=folder,
             pictures={
                 face: folder / picture["file"]

@@ -55,6 +55,8 @@ class Record:
     recipe_sha256: str
     calibration_sha256: str | None
     bundle_sha256: str
+    rules_version: int
+    """Of the rules that judged it."""
     path: Path
     pictures: Mapping[str, Path]
     """By face."""
@@ -121,6 +123,7 @@ def record_to_message(record: Record) -> dict[str, Any]:
         "recipe_sha256": record.recipe_sha256,
         "calibration_sha256": record.calibration_sha256,
         "bundle_sha256": record.bundle_sha256,
+        "rules_version": record.rules_version,
     }
 
 

@@ -14,7 +14,7 @@ from typing import Self
 from cell.configuration.calibration import Calibration
 from cell.configuration.production import RetentionSettings
 from cell.configuration.recipe import Recipe
-from cell.judging.judgement import Finding, Judgement, Verdict
+from cell.judging.judgement import RULES_VERSION, Finding, Judgement, Verdict
 from cell.records import durable, lock
 from cell.records.appetite import measure_appetite
 from cell.records.audit import append_audit
@@ -209,7 +209,7 @@ class Store:
                 [id_, to_microseconds(now), setup.recipe.name, provenance, attempt, part_id],
             )
             sql.execute(
-                "INSERT INTO starts VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                "INSERT INTO starts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
                 [
                     id_,
                     uid,
@@ -219,6 +219,7 @@ class Store:
                     setup.id,
                     json.dumps({name: asdict(device) for name, device in devices.items()}),
                     json.dumps(sorted(set(destinations))),
+                    RULES_VERSION,
                 ],
             )
             (self.data_dir / folder / FRAMES).mkdir(parents=True)

@@ -58,6 +58,8 @@ def test_its_records_say_what_they_said(cell):
     expected, found = json.loads((cell / "expected.json").read_text()), readings(cell)
     assert [part["verdict"] for part in expected["results data"]] == ["OK", "NOK"]
     assert [key for key in expected if not holds(found[key], expected[key])] == []
+    versions = [part.get("rules_version", 1) for part in expected["results data"]]
+    assert [part["rules_version"] for part in found["results data"]] == versions
     for folder in ("data", "data/trials", "backup"):
         assert objects("verify", "--data-dir", cell / folder)[-1]["problems"] == 0
     assert run("report", "--id=2", "--data-dir", cell / "data").exit_code == 0

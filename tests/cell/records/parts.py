@@ -1,11 +1,14 @@
 """Small recipes, bundles, captures and judgements for the tests of records."""
 
+import sqlite3
+from contextlib import closing
 from datetime import datetime, timedelta, timezone
 
 import numpy as np
 
 from cell.configuration.recipe import Recipe
 from cell.judging.judgement import Finding, Judgement, Verdict
+from cell.records import database
 from cell.records.store import Store
 from cell.seeing.capture import Capture
 from drivers.camera.interface import Frame, PixelFormat
@@ -88,3 +91,20 @@ def run_part(store, setup, verdict="OK", kinds=(), part_id=None, destinations=()
 
 def review(store, record, decision):
     return store.reviews.add(record.id, decision, "quality", "looked at it", overrule=True)
+
+
+def rewrite_in_format(data_dir, version):
+    """The same inspections, reviews and audit trail, in a database of an earlier format."""
+    path = data_dir / database.FILE_NAME
+    today = path.rename(path.with_name("today"))
+    tables = "documents setups inspections starts captures outcomes defects reviews audit"
+    with closing(sqlite3.connect(path)) as sql:
+        sql.executescript("".join(each.read_text() for each in database.MIGRATIONS[:version]))
+        sql.execute(f"PRAGMA application_id = {int.from_bytes(b'CELL')}")
+        sql.execute(f"PRAGMA user_version = {version}")
+        sql.execute("ATTACH ? AS today", [str(today)])
+        for table in tables.split():
+            columns = ", ".join(row[1] for row in sql.execute(f"PRAGMA main.table_info({table})"))
+            sql.execute(f"INSERT INTO main.{table} SELECT {columns} FROM today.{table}")
+        sql.commit()
+    today.unlink()

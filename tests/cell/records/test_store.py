@@ -11,7 +11,9 @@ import pytest
 from cell.configuration.calibration import Calibration
 from cell.configuration.documents import load_document
 from cell.configuration.recipe import Recipe
+from cell.judging.judgement import RULES_VERSION
 from cell.records.errors import StorageError
+from cell.records.reader import Search
 from cell.records.record import record_to_json
 from cell.seeing.capture import CannotInspect
 from tests.cell.records.parts import (
@@ -39,6 +41,19 @@ def test_a_record_holds_what_was_judged(store, setup, bundle):
     assert line["bundle_sha256"] == bundle.sha256
     assert line["pictures"] == {"top": f"{line['path']}/top.jpg"}
     assert record.pictures["top"].read_bytes() == b"jpeg"
+
+
+@pytest.mark.parametrize(
+    ("kind", "height_um"), [("bump", 41.5), ("crater", -12.0), ("stain", None)]
+)
+def test_a_measured_flaw_keeps_its_kind_and_signed_height(store, setup, kind, height_um):
+    judgement = make_judgement("NOK", [kind])
+    flaw = replace(judgement.defects[0], model="gauge", height_um=height_um)
+    started = begin(store, setup)
+    store.finish(started, replace(judgement, defects=(flaw,), tolerated=(flaw,)), 1)
+    (record,) = store.records.search(Search(kind=kind))
+    assert record.outcome.defects == record.outcome.tolerated == (flaw,)
+    assert record_to_json(record)["rules_version"] == RULES_VERSION
 
 
 def test_generated_ids_stay_unique_when_the_clock_steps_back_across_a_restart(store, setup, clock):

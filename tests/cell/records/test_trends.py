@@ -5,7 +5,7 @@ from statistics import fmean
 
 import pytest
 
-from cell.records import database, trends
+from cell.records import trends
 from tests.cell.records import parts
 
 DAY = parts.MORNING, parts.MORNING + timedelta(days=1)
@@ -76,14 +76,13 @@ def test_faults_count_with_a_part_or_without(store, setup):
     assert list(faults.items()) == [("door_opened", 2), ("camera", 1)]
 
 
-def test_an_upgrade_counts_what_was_stored_before_it(tmp_path, bundle, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(database, "MIGRATIONS", database.MIGRATIONS[:1])
-        with parts.open_store(tmp_path / "old") as old:
-            setup = old.keep(parts.make_recipe(), None, bundle)
-            for verdict in ("OK", "REVIEW", "REVIEW"):
-                record = parts.run_part(old, setup, verdict)
-            parts.review(old, record, "accept")
+def test_an_upgrade_counts_what_was_stored_before_it(tmp_path, bundle):
+    with parts.open_store(tmp_path / "old") as old:
+        setup = old.keep(parts.make_recipe(), None, bundle)
+        for verdict in ("OK", "REVIEW", "REVIEW"):
+            record = parts.run_part(old, setup, verdict)
+        parts.review(old, record, "accept")
+    parts.rewrite_in_format(tmp_path / "old", 1)
     with parts.open_store(tmp_path / "old") as store:
         assert trends.totals(store.records, DAY[0] - timedelta(days=1), DAY[1]).inspections == 3
         assert [record.id for record in store.reviews.waiting()] == [2]
