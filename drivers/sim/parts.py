@@ -11,7 +11,7 @@ from drivers.sim.surface.designs import OUTLINES, Outline, PartType
 from drivers.sim.surface.finishes import PAINTS, Finish, random_finish
 from drivers.sim.surface.flaws import Dent, Flaw, MissingPaint, Scratch
 
-__all__ = ["Part", "PartType", "Placement", "flaw_masks", "make_part"]
+__all__ = ["Part", "PartType", "Placement", "flaw_masks", "make_panel", "make_part"]
 
 _EDGE_CLEARANCE_MM = 2.0
 FLAW_SPACING_MM = 6.0
@@ -83,6 +83,20 @@ def make_part(
         assert planted is not None
         flaws.append(planted)
     return Part(part_type, seed, colour, sides, tuple(flaws))
+
+
+def make_panel(colour: str, *flaws: Flaw, seed: int = 0, clean: bool = False) -> Part:
+    """A painted panel with just these flaws. If `clean`, it has no dust, smudges or glints."""
+    if colour not in PAINTS:
+        raise ValueError(f"no paint {colour!r}: choose from {', '.join(PAINTS)}")
+    part = replace(make_part("painted_panel", seed, False, colour), flaws=flaws)
+    if not clean:
+        return part
+    sides = tuple(
+        replace(side, finish=replace(side.finish, dust=(), smudges=(), glints=()))
+        for side in part.sides
+    )
+    return replace(part, sides=sides)
 
 
 def flaw_masks(

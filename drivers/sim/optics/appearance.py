@@ -1,21 +1,32 @@
 """What a face is like under each pixel, before any light falls on it."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from drivers.sim.arrays import Field, Window, ramp
 from drivers.sim.optics.footprint import scratch_share, share_below
-from drivers.sim.optics.sight import Hits, Sight
+from drivers.sim.optics.sight import Hits, Sight, divide, is_fine
 from drivers.sim.surface.designs import Outline
 from drivers.sim.surface.finishes import Finish, Glint, Smudge
-from drivers.sim.surface.flaws import Dent, Flaw, MissingPaint, Scratch
+from drivers.sim.surface.flaws import (
+    Albedo,
+    DullPatch,
+    Flaw,
+    MissingPaint,
+    Patch,
+    Relief,
+    Scratch,
+    Stain,
+)
 
 _DUST_ALBEDO = 0.45
 _CRUSHED_PAINT_ALBEDO = 0.4
 _GLINT_SPREAD_RAD = math.radians(11)
+_RAYS_PER_WIDTH = 10
+_MOST_RAYS_PER_PX = 8
 
 
 @dataclass(frozen=True)
@@ -27,11 +38,27 @@ class Groove:
     direction_rad: Field
 
 
+@dataclass(frozen=True)
+class Detail:
+    """Many rays in each pixel, around relief that is too fine for one."""
+
+    window: Window
+    rays_per_px: int
+    hits: Hits
+    slopes: tuple[Field, Field]
+
+    def average_into(self, pixels: Field, rays: Field) -> None:
+        rows, columns = pixels[self.window].shape
+        means = rays.reshape(rows, self.rays_per_px, columns, self.rays_per_px).mean(axis=(1, 3))
+        # The outermost rays have no pixel beyond them to be interpolated towards.
+        pixels[self.window][1:-1, 1:-1] = means[1:-1, 1:-1]
+
+
 class Appearance:
     """Every field is weighted by the share of the pixel that the part fills."""
 
     def __init__(
-        self, sight: Sight, outline: Outline, finish: Finish, flaws: Iterable[Flaw]
+        self, sight: Sight, outline: Outline, finish: Finish, flaws: Sequence[Flaw]
     ) -> None:
         self._sight = sight
         self._painted = finish.brushing_rad is None
@@ -52,6 +79,8 @@ class Appearance:
         self.stray = np.zeros_like(self.filled)
         """Light from outside the cell that glints on the paint, whatever the LCD shows."""
         self.grooves: list[Groove] = []
+        self.stains: list[tuple[Field, Albedo]] = []
+        """The share of each pixel that has another colour, and that colour."""
 
         for smudge in finish.smudges:
             self._add_smudge(smudge)
@@ -61,17 +90,51 @@ class Appearance:
             if window := sight.window(flaw.x_mm, flaw.y_mm, flaw.reach_mm):
                 self._add_flaw(flaw, window, hits.within(window))
         self._add_dust(np.array(finish.dust).reshape(-1, 3), pixel_mm)
+        self.details = self._details([f for f in flaws if isinstance(f, Relief) and is_fine(f)])
+
+    def _details(self, reliefs: Sequence[Relief]) -> list[Detail]:
+        details = []
+        for relief in reliefs:
+            # Seen at a slant, relief also shows beside its own footprint.
+            reach_mm = relief.reach_mm + 1.5 * relief.extreme_mm
+            if not (window := self._sight.window(relief.x_mm, relief.y_mm, reach_mm)):
+                continue
+            near = [
+                other
+                for other in reliefs
+                if math.dist((other.x_mm, other.y_mm), (relief.x_mm, relief.y_mm))
+                < other.reach_mm + 2 * reach_mm + 2
+            ]
+            hits = self._sight.pixels.within(window)
+            pixel_mm = float(hits.depth_mm.mean()) / self._sight.lens.fx_px
+            wanted = _RAYS_PER_WIDTH * pixel_mm / min(other.finest_mm for other in near)
+            count = min(math.ceil(wanted), _MOST_RAYS_PER_PX)
+            hits = hits.divided(count).onto(near)
+            slopes = np.array(
+                [divide(each[window], count) for each in (self.slope_x, self.slope_y)]
+            )
+            for other in near:
+                slopes += other.slopes(hits.x_mm, hits.y_mm)
+            details.append(Detail(window, count, hits, (slopes[0], slopes[1])))
+        return details
 
     def _add_flaw(self, flaw: Flaw, window: Window, hits: Hits) -> None:
         match flaw:
-            case Dent():
+            case Relief() if not is_fine(flaw):
                 slope_x, slope_y = flaw.slopes(hits.x_mm, hits.y_mm)
                 self.slope_x[window] += slope_x
                 self.slope_y[window] += slope_y
             case MissingPaint():
-                [share] = share_below(-flaw.depth_inside_mm(hits.x_mm, hits.y_mm), 0)
+                share = _patch_share(flaw, hits)
                 self._cover(window, share, flaw.primer_albedo * (1 + 0.1 * self._mottle[window]))
                 self.gloss[window] *= 1 - 0.95 * share
+            case Stain():
+                share, stained = _patch_share(flaw, hits), np.zeros_like(self.filled)
+                stained[window] = share * self.coloured[window]
+                self.coloured[window] *= 1 - share
+                self.stains.append((stained, flaw.albedo))
+            case DullPatch():
+                self.gloss[window] *= 1 - flaw.gloss_lost * _patch_share(flaw, hits)
             case Scratch() if self._painted:
                 share, direction = scratch_share(flaw, hits.x_mm, hits.y_mm)
                 x, y, z = hits.to_camera
@@ -135,5 +198,10 @@ class Appearance:
 
     def _cover(self, window: Window, share: Field, albedo: Field | float) -> None:
         """Put something grey over a share of these pixels."""
-        self.coloured[window] *= 1 - share
+        for coloured in (self.coloured, *(stained for stained, _ in self.stains)):
+            coloured[window] *= 1 - share
         self.grey[window] += share * (albedo * self.filled[window] - self.grey[window])
+
+
+def _patch_share(patch: Patch, hits: Hits) -> Field:
+    return share_below(-patch.depth_inside_mm(hits.x_mm, hits.y_mm), 0)[0]

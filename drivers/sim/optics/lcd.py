@@ -1,6 +1,7 @@
 """The LCD as a light source: mirrored in the face, and shining on it."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal
@@ -10,6 +11,7 @@ import numpy as np
 
 from drivers.display.patterns import WHITE, Pattern, Sinusoid, pixel_values
 from drivers.sim.arrays import Field, Transform, look_up
+from drivers.sim.optics.appearance import Detail
 from drivers.sim.optics.kinematics import inverse
 from drivers.sim.optics.rig import Rig
 from drivers.sim.optics.sight import Hits
@@ -40,6 +42,7 @@ class Mirror:
         hits: Hits,
         slopes: tuple[Field, Field],
         blur_mm: float,
+        details: Sequence[Detail] = (),
     ) -> None:
         self._rig = rig
         view_x, view_y, view_z = hits.to_camera
@@ -48,7 +51,7 @@ class Mirror:
         twice = 2 * (view_z - view_x * slope_x - view_y * slope_y) / (1 + slope_x**2 + slope_y**2)
         x, y, z = -twice * slope_x - view_x, -twice * slope_y - view_y, twice - view_z
         rows = inverse(face_from_lcd)[:3].tolist()
-        start = [a * hits.x_mm + b * hits.y_mm + d for a, b, _, d in rows]
+        start = [a * hits.x_mm + b * hits.y_mm + d + c * hits.z_mm for a, b, c, d in rows]
         heading = [a * x + b * y + c * z for a, b, c, _ in rows]
         squareness = np.maximum(heading[2], 1e-3)
         distance_mm = -start[2] / squareness
@@ -61,10 +64,15 @@ class Mirror:
             brightness *= patch.light_at(self.landing_mm, rig.lcd_size_mm)
         on_picture = [self._along(axis, WHITE) for axis in (0, 1)]
         self._across = [brightness * on_picture[1], brightness * on_picture[0]]
+        self._details = [
+            (each, Mirror(rig, face_from_lcd, each.hits, each.slopes, blur_mm)) for each in details
+        ]
 
     def radiance(self, pattern: Picture) -> Field:
         axis = _axis(pattern)
         radiance: Field = self._along(axis, pattern) * self._across[axis]
+        for detail, mirror in self._details:
+            detail.average_into(radiance, mirror.radiance(pattern))
         return radiance
 
     def _along(self, axis: int, pattern: Picture) -> Field:

@@ -61,7 +61,8 @@ class Scene:
         self.face_from_camera = face_from_flange @ rig.flange_from_camera
         self._face_from_lcd = face_from_flange @ rig.flange_from_lcd
 
-        self.sight = Sight(rig.lens, self.face_from_camera)
+        flaws = [flaw for flaw in part.flaws if flaw.side == side] if part else []
+        self.sight = Sight(rig.lens, self.face_from_camera, flaws)
         self._below = cast(
             shift(0, 0, FACE_HEIGHT_MM) @ self.face_from_camera, coarse_rays(rig.lens)
         )
@@ -71,11 +72,12 @@ class Scene:
         )
         self._face: Field = np.zeros_like(self._fixture)
         self._look = None
-        if part and self._side:
-            flaws = [flaw for flaw in part.flaws if flaw.side == side]
+        if self._side:
             look = self._look = Appearance(self.sight, self._side.outline, self._side.finish, flaws)
             colour = mosaic(rig.lens, self._side.finish.albedo)
             self._face = self._blur(look.coloured) * colour + self._blur(look.grey)
+            for stained, albedo in look.stains:
+                self._face += self._blur(stained) * mosaic(rig.lens, albedo)
             self._fixture *= 1 - self._blur(look.filled)
 
     def under_daylight(self, radiance: Field) -> Field:

@@ -79,9 +79,9 @@ class _SeenFace:
         solid, side = solid_of(part.mesh), part.sides[number]
         solid_from_face = solid.faces[number].solid_from_face
         self.finish = side.finish
-        self.sight = Sight(rig.lens, inverse(solid_from_face) @ solid_from_camera)
-        self.plane = _Plane(solid, solid_from_face, self.sight.coarse)
         flaws = [flaw for flaw in part.flaws if flaw.side == number]
+        self.sight = Sight(rig.lens, inverse(solid_from_face) @ solid_from_camera, flaws)
+        self.plane = _Plane(solid, solid_from_face, self.sight.coarse)
         self.look = Appearance(self.sight, side.outline, side.finish, flaws)
         self.visible = (depth_mm > self.sight.pixels.depth_mm - _SAME_DEPTH_MM).astype(np.float32)
 
@@ -191,13 +191,17 @@ class SolidScene:
         enlarge = self._rig.lens.enlarge
         coloured, grey = np.zeros((2, *self._met.shape), np.float32)
         coloured[self._on_body] = self._body_share * on_body
+        stains = []
         for face, light in zip(self._faces, lights, strict=True):
             weight = face.visible * enlarge(light)
             coloured += face.look.coloured * weight
             grey += face.look.grey * weight
+            stains += [(stained * weight, albedo) for stained, albedo in face.look.stains]
         for face, gloss in zip(self._faces, glosses, strict=False):
             grey += gloss * face.visible
         part = self._blur(coloured) * self._colour + self._blur(grey)
+        for stained, albedo in stains:
+            part += self._blur(stained) * mosaic(self._rig.lens, albedo)
         return np.asarray(part + self._fixture * enlarge(on_table))
 
     def _directions(self, rays: tuple[Field, Field]) -> Field:

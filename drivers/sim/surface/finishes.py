@@ -9,9 +9,7 @@ import numpy as np
 
 from drivers.sim.arrays import Field, log_uniform, look_up, seeded, smooth_noise
 from drivers.sim.surface.designs import Outline, PartType
-from drivers.sim.surface.flaws import Scratch
-
-Albedo = tuple[float, float, float]
+from drivers.sim.surface.flaws import Albedo, Scratch
 
 PAINTS: dict[str, Albedo] = {
     "white": (0.72, 0.72, 0.70),
