@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -58,7 +58,7 @@ class FaceViews:
         return Mosaic.of_grid(self.shape)
 
     def add(self, seen: SeenView) -> None:
-        self.seen.append(seen)
+        self.seen.append(replace(seen, reflection=None))
         self.mosaic.add(seen, seen.view.images[self._picture_light])
         if self._coverage:
             self._coverage.add(seen)

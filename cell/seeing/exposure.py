@@ -51,12 +51,27 @@ class Relief:
 
 
 @dataclass(frozen=True)
+class Reflection:
+    """The LCD's fringes as the face mirrors them. Pairs are across the LCD, then down it."""
+
+    amplitude: Floats
+    """In grey levels."""
+    departure_rad: tuple[Floats, Floats]
+    """The finest period's phase less a flat face's, from −π to π."""
+    screen: tuple[Floats, Floats]
+    """Where on the LCD a flat face's pixel looks, in fractions of its picture."""
+    periods: tuple[float, float]
+    crop: Crop
+
+
+@dataclass(frozen=True)
 class Lit:
     """One light of one view, ready for the models."""
 
     image: Bytes
     usable: Mask
     relief: Relief | None = None
+    reflection: Reflection | None = None
 
 
 def unclipped(crop: Crop, light: str, frames: list[Frame]) -> Mask:

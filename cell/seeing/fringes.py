@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from cell.configuration.lights import PhaseShiftLight, StripeLight
-from cell.seeing.exposure import Crop, Lit, Relief, unclipped
+from cell.seeing.exposure import Crop, Lit, Reflection, Relief, unclipped
 from cell.seeing.phase import TURN, quadrature, unwrap, wrap
 from cell.seeing.pixels import (
     Bytes,
@@ -95,6 +95,7 @@ def read_stripes(crop: Crop, light: StripeLight, frame: Frame) -> Lit:
 @dataclass(frozen=True)
 class _Direction:
     amplitude: Floats
+    departure_rad: Floats
     per_column: Floats
     per_row: Floats
     """How fast the place seen on the LCD departs from a flat face's, in screen fractions."""
@@ -184,7 +185,7 @@ def _read_direction(
         both_sides = padded[:, 1:] + padded[:, :-1] if image_axis else padded[1:] + padded[:-1]
         both_sides /= 2 * TURN * periods[-1]
         rates.append(np.asarray(both_sides, np.float32))
-    return _Direction(amplitude, *rates)
+    return _Direction(amplitude, departures_rad[-1], *rates)
 
 
 def _check_phase(
@@ -253,4 +254,11 @@ def read_phase_shift(crop: Crop, light: PhaseShiftLight, frames: Mapping[str, Fr
         np.asarray(cv2.merge(channels), np.uint8),
         usable,
         Relief(curvature, usable & (weaker > _TRUSTED_FRACTION * usual)),
+        Reflection(
+            amplitude,
+            (across.departure_rad, down.departure_rad),
+            (flat_x, flat_y),
+            (light.periods_x[-1], light.periods_y[-1]),
+            crop,
+        ),
     )

@@ -14,7 +14,7 @@ from cell.configuration.lights import Light, PhaseShiftLight, Shot, StripeLight,
 from cell.configuration.recipe import Recipe, RecipeView, Side
 from cell.seeing.capture import CannotInspect, Capture
 from cell.seeing.edges import EdgeFit, SolidEdges, fit_edges
-from cell.seeing.exposure import Crop, Lit, Relief
+from cell.seeing.exposure import Crop, Lit, Reflection, Relief
 from cell.seeing.focus import MAX_BLUR_PX
 from cell.seeing.fringes import read_phase_shift, read_stripes
 from cell.seeing.geometry import ViewGeometry, view_geometry
@@ -58,6 +58,8 @@ class SeenView:
     blur_px: float | None
     window: Window = (slice(None), slice(None))
     """Where its images lie in the undistorted frame."""
+    reflection: Reflection | None = None
+    """For checking the optics on arrival. It is large, so whoever keeps the view drops it."""
 
 
 def require_frames(capture: Capture, shots: Sequence[Shot], shape: tuple[int, int] | None) -> None:
@@ -171,7 +173,8 @@ def see_view(
         crop.geometry.view_from_face @ grid.face_from_grid,
     )
     relief = next((each.relief for each in lit.values() if each.relief), None)
-    return SeenView(view, usable, relief, fit.blur_px, crop.window)
+    reflection = next((each.reflection for each in lit.values() if each.reflection), None)
+    return SeenView(view, usable, relief, fit.blur_px, crop.window, reflection)
 
 
 def _masked(image: Bytes, mask: Mask) -> Bytes:
