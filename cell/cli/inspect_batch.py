@@ -1,17 +1,27 @@
 """The work of `cell inspect`: one line for every input, whatever is wrong with the others."""
 
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import numpy as np
 
-from cell.cli.inspect_files import MaskFolder, inputs_at
+from cell.cli.demo import demo_models
+from cell.cli.inspect_files import MaskFolder, captures_at, inputs_at
 from cell.cli.output import print_json, refuse, refusing, tell
 from cell.cli.verdict_text import explanation, printable
+from cell.commissioning.captures.folder import CaptureFolder, is_capture
+from cell.commissioning.captures.plan import CapturePlan, load_plan
+from cell.commissioning.planning.errors import PlanError
+from cell.commissioning.qualification.activation import Activations
+from cell.configuration.calibration import Calibration
+from cell.configuration.inspected import inspected_share
+from cell.configuration.problems import ConfigError
+from cell.configuration.recipe import Recipe
 from cell.judging.compatibility import mismatches
 from cell.judging.inspector import PartInspector, judge_photograph
 from cell.judging.judgement import Verdict
+from cell.machine.faults import FaultError
 from cell.records.errors import StorageError
 from cell.records.layout import is_inspection
 from cell.records.outcome import Outcome
@@ -19,6 +29,7 @@ from cell.records.record import Record
 from cell.records.replay import Replayed, StoredInspection
 from cell.records.setups import Setup
 from cell.seeing.capture import CannotInspect
+from drivers.device import Provenance
 from models.data.images import DataError, read_rgb
 from models.runtime.bundle import Bundle, BundleError
 from models.runtime.detector import Detector
@@ -26,6 +37,8 @@ from models.sample import PHOTOGRAPH_LIGHT
 
 UNJUDGED_SCORE = 1000.0
 """Worse than any model's, so that a threshold on the score never passes what was not judged."""
+
+_UNUSABLE = (BundleError, DataError, StorageError)
 
 
 class Judge:
@@ -53,11 +66,7 @@ class Judge:
 
     def inspector(self, setup: Setup) -> PartInspector:
         detector = self._chosen or self._kept_detector(setup)
-        if problems := mismatches(setup.recipe, setup.calibration, detector.bundle.manifest):
-            raise BundleError(
-                f"{detector.bundle.folder} does not suit recipe {setup.recipe.name}: "
-                + "; ".join(problems)
-            )
+        _require_suited(detector.bundle, setup.recipe, setup.calibration)
         return PartInspector(setup.recipe, setup.calibration, detector)
 
     def _kept_detector(self, setup: Setup) -> Detector:
@@ -69,49 +78,146 @@ class Judge:
         return self._kept[setup.bundle_sha256]
 
 
+def _require_suited(bundle: Bundle, recipe: Recipe, calibration: Calibration | None) -> None:
+    if problems := mismatches(recipe, calibration, bundle.manifest):
+        raise BundleError(
+            f"{bundle.folder} does not suit recipe {recipe.name}: " + "; ".join(problems)
+        )
+
+
+@dataclass(frozen=True)
+class _Judged:
+    result: Replayed
+    fields: dict[str, object] = field(default_factory=dict)
+    """What this kind of input adds to its JSON line."""
+    provenance: Provenance = Provenance.REAL
+    record: Record | None = None
+
+
+class _Complaints(list[str]):
+    def __call__(self, problem: str) -> None:
+        self.append(problem)
+        tell(f"error: {printable(problem)}")
+
+
 def inspect_all(
     paths: Sequence[Path], models: Path | None, masks: Path | None, *, as_json: bool
 ) -> bool:
-    """False if any input was unusable."""
+    """Photographs and stored inspections. False if any input was unusable."""
     inputs: list[Path] = []
-    problems: list[str] = []
-
-    def complain(problem: str) -> None:
-        problems.append(problem)
-        tell(f"error: {printable(problem)}")
-
+    complain = _Complaints()
     for path in paths:
         if not (found := inputs_at(path, masks, complain)):
             complain(f"found no images and no stored inspections in {path}")
         inputs += found
     if models is None and inputs and all(path.is_file() for path in inputs):
         refuse("images need models: add --models BUNDLE, which `cell train` makes")
-    with refusing(BundleError, DataError):
+    with refusing(BundleError):
         judge = Judge(models)
+
+    def judge_one(path: Path) -> _Judged:
+        if is_capture(path):
+            raise DataError(f"{path} is a capture, so add --recipe RECIPE and --config FILE")
+        if not is_inspection(path):
+            return _Judged(judge.photograph(path))
+        stored = StoredInspection.open(path)
+        record = stored.record
+        try:
+            result = stored.replay(judge.inspector)
+        except _UNUSABLE as error:
+            result = _unusable(error, complain)
+        fields = {"id": record.id, "stored_verdict": record.verdict, "simulated": record.simulated}
+        return _Judged(result, fields, record.provenance, record)
+
+    return _report_each(inputs, judge_one, masks, complain, as_json)
+
+
+def inspect_captures(
+    paths: Sequence[Path],
+    recipe: str,
+    config: Path,
+    overrides: Iterable[str],
+    models: Path | None,
+    masks: Path | None,
+    as_json: bool,
+) -> bool:
+    """False if any capture was unusable."""
+    with refusing(ConfigError, PlanError, BundleError, StorageError):
+        plan = load_plan(recipe, config, overrides)
+        bundle = Bundle.open(models or _models_of(plan))
+        _require_suited(bundle, plan.recipe, plan.calibration)
+        detector = Detector(
+            bundle, plan.settings.inference.threads, plan.settings.inference.providers
+        )
+    complain = _Complaints()
+    inputs = [found for path in paths for found in captures_at(path, masks, complain)]
+
+    def judge_one(path: Path) -> _Judged:
+        provenance = Provenance.SIMULATED
+        try:
+            capture = CaptureFolder(path, plan)
+            provenance = capture.provenance
+            result = capture.judge(detector)
+        except _UNUSABLE as error:
+            result = _unusable(error, complain)
+        except FaultError as error:
+            result = Replayed(Outcome(Verdict.ERROR, str(error), error_code=error.fault.code))
+            complain(f"{path}: {error}")
+        outcome = result.outcome
+        fields = {
+            name: [asdict(each) | {"point_mm": plan.point_mm(each)} for each in findings]
+            for name, findings in (("defects", outcome.defects), ("tolerated", outcome.tolerated))
+        } | {
+            "inspected_share": inspected_share(plan.recipe),
+            "simulated": provenance is not Provenance.REAL,
+        }
+        return _Judged(result, fields, provenance)
+
+    return _report_each(inputs, judge_one, masks, complain, as_json)
+
+
+def _models_of(plan: CapturePlan) -> Path:
+    """Those that the cell would run. The demo's can stand in, since they refuse real frames."""
+    settings, recipe = plan.settings, plan.recipe
+    if settings.inference.models:
+        return settings.inference.models
+    models = Activations(settings.storage.data_dir).models_of(recipe)
+    if models != recipe.models or models.exists():
+        return models
+    tell(printable(f"The recipe's models, {models}, are missing, so the demo's stand in"))
+    return demo_models(None)
+
+
+def _unusable(error: Exception, complain: _Complaints) -> Replayed:
+    complain(str(error))
+    return Replayed(Outcome(Verdict.ERROR, str(error), error_code="bad_input"))
+
+
+def _report_each(
+    inputs: Sequence[Path],
+    judge_one: Callable[[Path], _Judged],
+    masks: Path | None,
+    complain: _Complaints,
+    as_json: bool,
+) -> bool:
+    with refusing(DataError):
         mask_folder = None if masks is None else MaskFolder(masks, inputs)
     for path in inputs:
-        record, mask_files = None, {}
+        mask_files = {}
         try:
-            if is_inspection(path):
-                stored = StoredInspection.open(path)
-                record = stored.record
-                result = stored.replay(judge.inspector)
-            else:
-                result = judge.photograph(path)
-        except (BundleError, DataError, StorageError) as error:
-            result = Replayed(Outcome(Verdict.ERROR, str(error), error_code="bad_input"))
-            complain(str(error))
+            judged = judge_one(path)
+        except _UNUSABLE as error:
+            judged = _Judged(_unusable(error, complain))
         try:
-            mask_files = mask_folder.write(path, result.masks) if mask_folder else {}
+            mask_files = mask_folder.write(path, judged.result.masks) if mask_folder else {}
         except DataError as error:
             complain(str(error))
-        _report(path, result.outcome, record, mask_files, as_json)
-    return not problems
+        _report(path, judged, mask_files, as_json)
+    return not complain
 
 
-def _report(
-    path: Path, outcome: Outcome, record: Record | None, masks: dict[str, Path], as_json: bool
-) -> None:
+def _report(path: Path, judged: _Judged, masks: dict[str, Path], as_json: bool) -> None:
+    outcome, record = judged.result.outcome, judged.record
     if as_json:
         line = {
             "input": str(path),
@@ -122,16 +228,10 @@ def _report(
             "error_code": outcome.error_code,
             "masks": {face: str(file) for face, file in masks.items()},
         }
-        if record is not None:
-            line |= {
-                "id": record.id,
-                "stored_verdict": record.verdict,
-                "simulated": record.simulated,
-            }
-        print_json(line)
+        print_json(line | judged.fields)
     else:
         score = "-" if outcome.score is None else f"{outcome.score:+.1f}"
-        origin = f" ({record.provenance})" if record and record.simulated else ""
+        origin = "" if judged.provenance is Provenance.REAL else f" ({judged.provenance})"
         text = f"{outcome.verdict:6}  {score:>6}  {path}{origin}  {explanation(outcome)}"
         print(printable(text).rstrip(), flush=True)
     if record is not None and record.verdict is not outcome.verdict:

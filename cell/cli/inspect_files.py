@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
+from cell.commissioning.captures.folder import is_capture
+from cell.commissioning.captures.plan import DESCRIPTION
 from cell.records.layout import is_inspection
 from models.data.images import IMAGE_SUFFIXES, DataError
 
@@ -16,11 +18,10 @@ _MAKER_KEY, _MAKER = "Software", "cell inspect"
 
 
 def inputs_at(path: Path, masks: Path | None, complain: Callable[[str], None]) -> list[Path]:
-    """A folder gives its images and stored inspections at any depth, but no earlier masks."""
+    """A folder gives its images, captures and stored inspections at any depth, but no masks."""
     try:
-        if is_inspection(path):
-            # "." has no stem to name a mask by.
-            return [path.resolve() if path.name in {"", ".."} else path]
+        if is_inspection(path) or is_capture(path):
+            return [_named(path)]
         if not path.is_dir():
             return [path]
         found = []
@@ -31,6 +32,25 @@ def inputs_at(path: Path, masks: Path | None, complain: Callable[[str], None]) -
         complain(f"{path}: {error.strerror}")
         return []
     return found
+
+
+def captures_at(path: Path, masks: Path | None, complain: Callable[[str], None]) -> list[Path]:
+    """A folder gives its captures at any depth, and among them any that lacks its description."""
+    if path.name == DESCRIPTION:
+        return [_named(path.parent)]
+    found = inputs_at(path, masks, complain) if path.is_dir() else []
+    captures = set(filter(is_capture, found))
+    above = {folder for capture in captures for folder in capture.parents}
+    for other in set(found) - captures:
+        # The largest folder that holds these frames and no capture.
+        strays = [each for each in other.parents if each.is_relative_to(path) and each not in above]
+        captures.update(strays[-1:])
+    return sorted(captures) or [path]
+
+
+def _named(folder: Path) -> Path:
+    # "." has no stem to name a mask by.
+    return folder.resolve() if folder.name in {"", ".."} else folder
 
 
 def _worth_visiting(entry: Path, masks: Path | None) -> bool:

@@ -30,6 +30,7 @@ from cell.cli.review import review
 from cell.cli.run import run
 from cell.cli.service import service
 from cell.cli.shift_yield import shift_yield
+from cell.cli.shots import shots
 from cell.cli.simulate import simulate
 from cell.cli.simulate_parts import simulate_labels, simulate_parts
 from cell.cli.teach import teach
@@ -66,7 +67,7 @@ def _add(heading: str, *commands: Callable[..., None] | typer.Typer) -> None:
 
 
 _add("Run", demo, run, check, users, service)
-_add("Models", train, evaluate, inspect, import_keras, activate)
+_add("Models", train, evaluate, inspect, shots, import_keras, activate)
 _add("Commission", hil, calibrate, plan, teach, collect, annotate)
 _add("Qualify", qualify, reference, qualification, override)
 _add("Records", results, review, export, report, audit, outbox, replay)

@@ -1,7 +1,7 @@
 """Each device's settings. Its `driver` key chooses among the classes of its union."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -74,6 +74,7 @@ class SimulatedTurntable(TurntableSettings):
 class SimulatedDisplay(DeviceSettings):
     driver: Literal["simulated"]
     gamma: float = Field(default=2.2, ge=1, le=3.5)
+    resolution_px: ClassVar[tuple[int, int]] = (1920, 1080)
 
 
 class SimulatedCamera(DeviceSettings):

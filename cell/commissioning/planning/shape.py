@@ -10,7 +10,7 @@ import numpy as np
 import shapely
 from embreex import mesh_construction, rtcore_scene
 
-from cell.commissioning.frames import Array, carry
+from cell.commissioning.frames import Array, carry, shifted
 from cell.commissioning.planning.errors import PlanError
 from cell.configuration.cad import MM_PER_UNIT, Cad, Lie
 from cell.configuration.faces import Face
@@ -40,9 +40,16 @@ _ROTATIONS_UP_DEG = {
 class Shape:
     """In the table's frame, with the part exactly in place."""
 
-    def __init__(self, vertices_mm: Array, corners: Array, is_sheet: bool = False) -> None:
+    def __init__(
+        self,
+        vertices_mm: Array,
+        corners: Array,
+        is_sheet: bool = False,
+        table_from_file: Array | None = None,
+    ) -> None:
         """A sheet has no walls, so that the camera sees its faces' own outlines."""
         self.vertices_mm, self.corners, self.is_sheet = vertices_mm, corners, is_sheet
+        self.table_from_file = np.eye(4) if table_from_file is None else table_from_file
         self.triangles_mm: Array = vertices_mm[corners]
         a, b, c = self.triangles_mm.transpose(1, 0, 2)
         doubled = np.cross(b - a, c - a)
@@ -52,7 +59,9 @@ class Shape:
 
     def turned_over(self) -> "Shape":
         """About the table's y axis, and resting as high as before."""
-        return Shape(self.turned(self.vertices_mm), self.corners, self.is_sheet)
+        turn = shifted(self.turned(np.zeros(3))) @ np.diag([-1, 1, -1, 1])
+        vertices_mm = self.turned(self.vertices_mm)
+        return Shape(vertices_mm, self.corners, self.is_sheet, turn @ self.table_from_file)
 
     def turned(self, points_mm: Array) -> Array:
         """Where points of the part come to lie when it is turned over."""
@@ -110,13 +119,17 @@ def read_shape(path: Path, lie: Lie) -> Shape:
         )
     corners = np.array(mesh.faces)
     corners = corners[(corners != np.roll(corners, 1, axis=1)).all(axis=1)]
-    vertices_mm = carry(Pose(rotation_deg=_ROTATIONS_UP_DEG[lie.up]).matrix(), mesh.vertices)
+    table_from_file = Pose(rotation_deg=_ROTATIONS_UP_DEG[lie.up]).matrix()
+    vertices_mm = carry(table_from_file, mesh.vertices)
     low_mm, high_mm = vertices_mm.min(axis=0), vertices_mm.max(axis=0)
-    vertices_mm -= (*(low_mm + high_mm)[:2] / 2, low_mm[2] - lie.height_mm)
-    shape = Shape(vertices_mm, corners)
+    table_from_file[:3, 3] -= (*(low_mm + high_mm)[:2] / 2, low_mm[2] - lie.height_mm)
+    vertices_mm += table_from_file[:3, 3]
+    shape = Shape(vertices_mm, corners, table_from_file=table_from_file)
     is_closed = (shape.edges[1][:, 0] != shape.edges[1][:, 1]).all()
     volume = np.einsum("n,nc,nc->", shape.areas_mm2, shape.normals, shape.triangles_mm[:, 0])
-    return Shape(vertices_mm, corners[:, ::-1]) if is_closed and volume < 0 else shape
+    if is_closed and volume < 0:
+        return Shape(vertices_mm, corners[:, ::-1], table_from_file=table_from_file)
+    return shape
 
 
 def read_cad(path: Path, cad: Cad) -> Shape:

@@ -1,0 +1,1 @@
+"""Captures: one part's raw frames in a plain folder, taken or rendered by other software."""
