@@ -28,6 +28,8 @@ class Arm(Device, Protocol):
         """Move along a straight line in joint space, and return once there.
 
         Speed and acceleration are those of the joint with farthest to go. Cancelling stops the arm.
+        The table keeps to the same profile by itself, so an arm that falls behind it must start
+        braking and raise DeviceError at once.
         """
 
     async def stop(self) -> None:

@@ -9,12 +9,13 @@ import math
 import threading
 import time
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from drivers.arm.interface import ArmState, Joints
-from drivers.arm.ur_dashboard import UrDashboard
+from drivers.arm.ur_dashboard import RemoteControlWatch, UrDashboard
 from drivers.arm.ur_models import MODELS, transform
 from drivers.arm.ur_settings import UrSettings
 from drivers.arm.ur_stream import (
@@ -26,31 +27,50 @@ from drivers.arm.ur_stream import (
     Sample,
     UrStream,
 )
+from drivers.arm.ur_watchdog import UrWatchdog
 from drivers.axis.hardware import Progress
 from drivers.axis.profile import travel_time_s
 from drivers.device import DeviceError, DeviceInfo
 
-_MODE_CHECK_PERIOD_S = 0.25
+_MOST_LAG_S = 0.02
+"""What slowing may cost one move. A table at 30°/s is then 0.6° ahead."""
+_FULL_SPEED = 0.995
 _REPEAT_COMMAND_S = 1.0
 _TOP_SPEED_RAD_S = 3.14
 """ur-rtde refuses more, and so the rated 180°/s."""
 _SEE_PENDANT = "See the pendant, then press reset"
 
 
+@dataclass(frozen=True)
+class _Program:
+    commands: Any
+    watchdog: UrWatchdog
+    remote_control: RemoteControlWatch
+
+    def leave(self) -> None:
+        self.remote_control.close()
+        self.watchdog.close()
+        with contextlib.suppress(RuntimeError):
+            self.commands.disconnect()
+
+
 class UrController:
+    """While the program runs nothing here waits for the dashboard, or the watchdog would starve."""
+
     tend_period_s = 0.02
 
     def __init__(self, settings: UrSettings) -> None:
         self._settings = settings
         self._links: tuple[UrDashboard, UrStream] | None = None
-        self._program: Any = None
+        self._program: _Program | None = None
         self._why_no_program = DeviceError("arm", "is not enabled", "Press reset")
+        self._starved = False
         self._leaving: threading.Thread | None = None
         self._may_power_up = True
         self._commanded: tuple[str, float] = ("", 0.0)
-        self._mode_checked_s = 0.0
         self._target_deg: Joints = ()
         self._operation_before_move = 0
+        self._lag_s = self._lag_counted_to_s = 0.0
 
     def connect(self) -> DeviceInfo:
         settings = self._settings
@@ -74,12 +94,7 @@ class UrController:
         with contextlib.suppress(DeviceError), self._ending_on_failure():
             sample = self._stream.latest()
             if self._program is not None:
-                self._require_program(sample)
-                self._program.kickWatchdog()
-                if time.monotonic() - self._mode_checked_s > _MODE_CHECK_PERIOD_S:
-                    self._mode_checked_s = time.monotonic()
-                    self._stream.next()  # A silent controller shows sooner here.
-                    self._dashboard.require_remote_control()
+                self._require_program(sample).watchdog.feed()
 
     def make_safe(self) -> None:
         self._end_program(DeviceError("arm", "was stopped", "Press reset"))
@@ -94,7 +109,7 @@ class UrController:
             self._renew_dashboard().require_remote_control()
             if self._may_power_up and (awaited := self._power_up(sample)):
                 return awaited
-            if stop := sample.safety_stop:
+            if stop := self._safety_stop(sample):
                 raise stop
             if sample.robot_mode != RobotMode.RUNNING:
                 raise DeviceError("arm", "was powered off", "Press reset")
@@ -109,7 +124,7 @@ class UrController:
             sample = self._stream.next()
             # The loading door halts a parked arm in every cycle, and that is no fault.
             guarded_at_rest = sample.safety_mode in SAFEGUARD_STOPS and not self._target_deg
-            if (stop := sample.safety_stop) and not guarded_at_rest:
+            if (stop := self._safety_stop(sample)) and not guarded_at_rest:
                 raise stop
         if self._program is not None and sample.playing:
             tool = transform([1000 * m for m in sample.tool_pose[:3]], sample.tool_pose[3:])
@@ -122,32 +137,34 @@ class UrController:
         target_rad = [math.radians(angle_deg) for angle_deg in target_deg]
         with self._ending_on_failure():
             sample = self._stream.next()
+            program = self._require_program(sample)
+            braking = program.watchdog.braking()
+        if braking:
+            raise DeviceError("arm", "is still braking", "Wait until it is still")
+        if sample.speed_fraction < _FULL_SPEED:
+            raise _slowed(sample)
+        with self._ending_on_failure():
+            reachable = program.commands.isJointsWithinSafetyLimits(target_rad)
+            sample = self._stream.latest()
             self._require_program(sample)
-            self._dashboard.require_remote_control()
-            reachable = self._program.isJointsWithinSafetyLimits(target_rad)
-            self._require_program(self._stream.latest())
         if not reachable:
             problem = "the pose is outside the controller's safety limits"
             raise DeviceError("arm", problem, "Teach another pose")
-        if sample.speed_fraction < 0.995:
-            problem = f"the pendant's speed slider is at {sample.speed_fraction:.0%}"
-            remedy = "Set it to 100%, to keep pace with the table; lower `speed_deg_s` instead"
-            raise DeviceError("arm", problem, remedy)
         with self._ending_on_failure():
-            self._operation_before_move = self._operation().operationId()
-            self._target_deg = target_deg
+            self._operation_before_move = _operation(program).operationId()
+            self._target_deg, self._lag_s, self._lag_counted_to_s = target_deg, 0, sample.time_s
             profile = min(math.radians(speed_deg_s), _TOP_SPEED_RAD_S), math.radians(accel_deg_s2)
-            self._require_done("start a move", self._program.moveJ(target_rad, *profile, True))
+            self._require_done("start a move", program.commands.moveJ(target_rad, *profile, True))
         return travel_time_s(self._remaining_deg(sample), speed_deg_s, accel_deg_s2)
 
     def progress(self) -> Progress:
         with self._ending_on_failure():
-            self._require_program(self._stream.latest())
             # Until the controller has begun this move, the register describes the previous one.
-            operation = self._operation()
+            operation = _operation(self._require_program(self._stream.latest()))
             begun = operation.operationId() != self._operation_before_move
             sample = self._stream.next()
             self._require_program(sample)
+        self._require_pace(sample)
         busy = not begun or operation.isAsyncOperationRunning() or sample.moving
         progress = Progress(self._remaining_deg(sample), busy)
         if not busy and progress.remaining_deg <= self._settings.tolerance_deg:
@@ -159,13 +176,12 @@ class UrController:
             return
         # If this fails, the program has been ended, which also stops the arm.
         with contextlib.suppress(DeviceError), self._ending_on_failure():
-            self._require_program(self._stream.latest())
-            self._program.stopJ(math.radians(self._settings.accel_deg_s2), True)
+            self._require_program(self._stream.latest()).watchdog.brake()
             self._target_deg = ()
 
     def is_still(self) -> bool:
         with self._ending_on_failure():
-            braking = self._program is not None and self._operation().isAsyncOperationRunning()
+            braking = self._program is not None and self._program.watchdog.braking()
             return not (self._stream.next().moving or braking)
 
     @property
@@ -208,7 +224,7 @@ class UrController:
     def _start_program(self) -> None:
         from rtde_control import RTDEControlInterface
 
-        settings = self._settings
+        settings, self._starved = self._settings, False
         try:
             program = RTDEControlInterface(settings.host, FREQUENCY_HZ, rt_priority=-1)
         except RuntimeError as error:
@@ -217,7 +233,9 @@ class UrController:
             problem = "its RTDE input registers are held by a fieldbus or another program"
             remedy = "Disable EtherNet/IP, PROFINET and MODBUS in its installation, and press reset"
             raise DeviceError("arm", problem, remedy) from None
-        self._program, self._target_deg = program, ()
+        watchdog = UrWatchdog(program, settings)
+        remote_control = RemoteControlWatch(settings.host, settings.timeout_s)
+        self._program, self._target_deg = _Program(program, watchdog, remote_control), ()
         centre_m = [mm / 1000 for mm in settings.centre_of_gravity_mm]
         tool = [*(mm / 1000 for mm in settings.tool_offset_mm), 0, 0, 0]
         self._require_done("set its payload", program.setPayload(settings.payload_kg, centre_m))
@@ -226,7 +244,7 @@ class UrController:
         sample = self._stream.next()
         payload = [sample.payload_kg, *sample.centre_of_gravity_m]
         self._require_kept("payload", [settings.payload_kg, *centre_m], payload)
-        self._require_done("set its watchdog", program.setWatchdog(1 / settings.watchdog_s))
+        self._require_done("set its watchdog", watchdog.start())
 
     def _require_done(self, action: str, done: bool) -> None:
         if not done:
@@ -237,20 +255,36 @@ class UrController:
         if not np.allclose(sent, found, rtol=0, atol=1e-4):
             raise DeviceError("arm", f"reports the {what} {found}, not {sent}", _SEE_PENDANT)
 
-    def _require_program(self, sample: Sample) -> None:
+    def _require_program(self, sample: Sample) -> _Program:
         if self._program is None:
             raise self._why_no_program.with_traceback(None)
-        if stop := sample.safety_stop:
+        if stop := self._safety_stop(sample):
             raise stop
+        self._program.remote_control.check()
         if not sample.playing:
             # The stream's fields are not updated together, and the cause may be one packet behind.
-            if stop := self._stream.next().safety_stop:
+            if stop := self._safety_stop(self._stream.next()):
                 raise stop
-            self._dashboard.require_remote_control()
             raise DeviceError("arm", "its robot program was paused or stopped", _SEE_PENDANT)
+        return self._program
 
-    def _operation(self) -> Any:
-        return self._program.getAsyncOperationProgressEx()
+    def _safety_stop(self, sample: Sample) -> DeviceError | None:
+        if sample.safety_mode != PROTECTIVE_STOP:
+            return sample.safety_stop
+        self._starved |= self._program is not None and self._program.watchdog.starved()
+        if not self._starved:
+            return sample.safety_stop
+        silence = f"the PC sent it nothing for over {self._settings.watchdog_s:g} s"
+        problem = f"was halted by a protective stop, because {silence}"
+        return DeviceError("arm", problem, "Check the PC's load, then press reset")
+
+    def _require_pace(self, sample: Sample) -> None:
+        """Time lost is added up, since a moment's dip in speed leaves the table hardly ahead."""
+        if (pace := sample.speed_fraction * sample.speed_scaling) < _FULL_SPEED:
+            self._lag_s += (1 - pace) * (sample.time_s - self._lag_counted_to_s)
+        self._lag_counted_to_s = sample.time_s
+        if self._lag_s > _MOST_LAG_S:
+            raise _slowed(sample)
 
     def _remaining_deg(self, sample: Sample) -> float:
         return float(np.max(np.abs(np.subtract(self._target_deg, sample.joints_deg))))
@@ -268,19 +302,30 @@ class UrController:
             raise lost from None
 
     def _end_program(self, cause: DeviceError) -> None:
-        """If the dashboard is out of reach or refuses, the unfed watchdog ends the program."""
+        """If the dashboard is out of reach or refuses, the unfed watchdog stops the arm."""
         program, self._program = self._program, None
         if program is None:
             return
         self._why_no_program = DeviceError(cause.device, cause.problem, cause.remedy)
         with contextlib.suppress(RuntimeError, DeviceError):
-            self._stream.latest()  # A silent controller would only keep us waiting.
-            self._dashboard.ask("stop")
+            self._dashboard.tell("stop")
         # Left alone, ur-rtde would reconnect and start its program again. Leaving takes it seconds.
-        self._leaving = threading.Thread(target=_leave, args=[program], daemon=True)
+        self._leaving = threading.Thread(target=program.leave, daemon=True)
         self._leaving.start()
 
 
-def _leave(program: Any) -> None:
-    with contextlib.suppress(RuntimeError):
-        program.disconnect()
+def _operation(program: _Program) -> Any:
+    return program.commands.getAsyncOperationProgressEx()
+
+
+def _slowed(sample: Sample) -> DeviceError:
+    if sample.speed_fraction < _FULL_SPEED:
+        problem = f"the pendant's speed slider is at {sample.speed_fraction:.0%}"
+        remedy = "Set it to 100%, to keep pace with the table; lower `speed_deg_s` instead"
+    else:
+        problem = f"its controller slowed it to {sample.speed_scaling:.0%} of the planned speed"
+        remedy = (
+            "Leave reduced mode, or lower `arm.speed_deg_s` and `arm.accel_deg_s2` to suit its"
+            " safety limits. Then press reset"
+        )
+    return DeviceError("arm", problem, remedy)

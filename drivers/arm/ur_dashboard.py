@@ -1,12 +1,15 @@
 """The controller's dashboard server: identity, power and the robot program's end."""
 
+import contextlib
 import re
+import threading
 from typing import Any
 
 from drivers.device import DeviceError, DeviceInfo, Provenance
 
 _SIMULATOR_SERIAL_ENDING = "99999"
 """Serial numbers must be numeric. UR's own simulator reports 20195599999."""
+_MODE_CHECK_PERIOD_S = 0.25
 
 
 class UrDashboard:
@@ -19,9 +22,13 @@ class UrDashboard:
     def close(self) -> None:
         self._client.disconnect()
 
-    def ask(self, command: str) -> str:
-        """Most replies only acknowledge: the stream shows whether it was done."""
+    def tell(self, command: str) -> None:
+        """Leaves the reply unread, so this connection can be asked nothing more."""
         self._client.send(command + "\n")
+
+    def ask(self, command: str) -> str:
+        """May take 2.5 s. Most replies only acknowledge: the stream shows whether it was done."""
+        self.tell(command)
         return str(self._client.receive()).strip()
 
     def identify(self, model: str) -> DeviceInfo:
@@ -41,3 +48,27 @@ class UrDashboard:
         if self.ask("is in remote control") != "true":
             remedy = "Switch the pendant to Remote Control, then press reset"
             raise DeviceError("arm", "is in Local mode", remedy)
+
+
+class RemoteControlWatch:
+    """Asks from a thread and a connection of its own, so that a slow reply holds nothing up."""
+
+    def __init__(self, host: str, timeout_s: float) -> None:
+        self._failure: Exception | None = None
+        self._closing = threading.Event()
+        threading.Thread(target=self._watch, args=[host, timeout_s], daemon=True).start()
+
+    def check(self) -> None:
+        if self._failure:
+            raise self._failure
+
+    def close(self) -> None:
+        self._closing.set()
+
+    def _watch(self, host: str, timeout_s: float) -> None:
+        try:
+            with contextlib.closing(UrDashboard(host, timeout_s)) as dashboard:
+                while not self._closing.wait(_MODE_CHECK_PERIOD_S):
+                    dashboard.require_remote_control()
+        except (DeviceError, RuntimeError) as error:
+            self._failure = error

@@ -28,7 +28,7 @@ class UrSettings(AxisLimits):
     stale_s: float = Field(default=0.5, ge=0.05, le=10)
     """A controller that sends nothing for this long counts as lost."""
     watchdog_s: float = Field(default=0.3, ge=0.1, le=10)
-    """The controller ends the robot program if the PC sends nothing for this long."""
+    """The controller makes a protective stop if the PC sends nothing for this long."""
 
     @model_validator(mode="after")
     def _suits_the_model(self) -> Self:

@@ -14,7 +14,7 @@ CHECK_NETWORK = "Check the controller's power and network cable, then press rese
 _FIELDS = [
     *("timestamp", "actual_q", "actual_qd", "target_qd", "actual_TCP_pose"),
     *("robot_mode", "safety_mode", "runtime_state", "target_speed_fraction"),
-    *("payload", "payload_cog"),
+    *("speed_scaling", "payload", "payload_cog"),
 ]
 _SPEED_NOISE_DEG_S = 0.5
 _PLAYING = 2
@@ -31,7 +31,11 @@ SAFEGUARD_STOPS = frozenset({5, 12})
 _NORMAL_OR_REDUCED = frozenset({1, 2})
 _RELEASE = "Make the cell safe, release the emergency stop, then press reset"
 _SAFETY_STOPS = {
-    PROTECTIVE_STOP: ("a protective stop", "Find what the arm touched, then press reset"),
+    PROTECTIVE_STOP: (
+        "a protective stop",
+        "If the pendant shows C207, the PC fell silent: check its load and the network."
+        " Otherwise find what the arm touched. Then press reset",
+    ),
     4: ("recovery mode", "Move the arm inside its safety limits with the pendant"),
     **dict.fromkeys(
         SAFEGUARD_STOPS,
@@ -46,6 +50,8 @@ _SAFETY_STOPS = {
 
 @dataclass(frozen=True)
 class Sample:
+    time_s: float
+    """By the controller's clock."""
     joints_deg: tuple[float, ...]
     tool_pose: list[float]
     """Metres, then a rotation vector."""
@@ -54,6 +60,9 @@ class Sample:
     safety_mode: int
     playing: bool
     speed_fraction: float
+    """The pendant's slider."""
+    speed_scaling: float
+    """What the safety limits and reduced mode leave of the slider's speed."""
     payload_kg: float
     centre_of_gravity_m: list[float]
 
@@ -106,6 +115,7 @@ class UrStream:
         commanded = any(abs(speed) > 1e-6 for speed in receiver.getTargetQd())
         fastest_deg_s = math.degrees(max(map(abs, receiver.getActualQd())))
         return Sample(
+            time_s=self._stamp,
             joints_deg=tuple(map(math.degrees, receiver.getActualQ())),
             tool_pose=receiver.getActualTCPPose(),
             moving=commanded or fastest_deg_s > _SPEED_NOISE_DEG_S,
@@ -113,6 +123,7 @@ class UrStream:
             robot_mode=receiver.getRobotMode(),
             safety_mode=receiver.getSafetyMode(),
             speed_fraction=receiver.getTargetSpeedFraction(),
+            speed_scaling=receiver.getSpeedScaling(),
             payload_kg=receiver.getPayload(),
             centre_of_gravity_m=receiver.getPayloadCog(),
         )

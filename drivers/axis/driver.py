@@ -36,8 +36,7 @@ class AxisDriver(GuardedDriver):
     async def stop(self) -> None:
         self._stop_asked = True
         await self._call_regardless("brake")
-        limits = self._limits
-        allowed_s = limits.speed_deg_s / limits.accel_deg_s2 + limits.timeout_s
+        allowed_s = self._limits.stop_timeout_s
         give_up_s = _now_s() + allowed_s
         while not await self._call_regardless("is_still"):
             if _now_s() > give_up_s:
@@ -69,6 +68,11 @@ class AxisDriver(GuardedDriver):
         self._in_motion, self._stop_asked = True, False
         try:
             yield
+        except DeviceError:
+            # The other axis travels on until the caller hears of this, so rest is not awaited.
+            with contextlib.suppress(DeviceError):
+                await self._call_regardless("brake")
+            raise
         except BaseException:
             with contextlib.suppress(DeviceError):  # The first cause is the one to report.
                 await self.stop()

@@ -22,3 +22,7 @@ class AxisLimits(GuardedSettings):
     accel_deg_s2: float = Field(default=60, gt=0, le=800)
     tolerance_deg: float = Field(default=0.1, gt=0, le=2)
     """How near its target the measured position must be."""
+
+    @property
+    def stop_timeout_s(self) -> float:
+        return self.speed_deg_s / self.accel_deg_s2 + self.timeout_s

@@ -2,6 +2,7 @@
 
 import asyncio
 import struct
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from drivers.emulators.tasks import Tasks
 from drivers.emulators.tcp_port import TcpPort
 from drivers.emulators.ur_robot import EMERGENCY_STOP, FAULT, IDLE, POWER_OFF, RUNNING, UrRobot
 from drivers.sim.cell import Fault, SimulatedCell
+from drivers.sim.devices.world import now_s
 
 _VERSION = (5, 11, 0, 0)
 _FACTS = {
@@ -17,10 +19,11 @@ _FACTS = {
     "get robot model": "UR10",
     "get serial number": "20005299999",
 }
-_PERIOD_S = 1 / 125
+_CONTROL_HZ = 500
+_LONGEST_TICK_S = 1 / 125
 _FORMATS = {"DOUBLE": "d", "INT32": "i", "UINT32": "I", "VECTOR3D": "3d", "VECTOR6D": "6d"}
 _TYPES = {
-    **dict.fromkeys(["timestamp", "target_speed_fraction", "payload"], "DOUBLE"),
+    **dict.fromkeys(["timestamp", "target_speed_fraction", "speed_scaling", "payload"], "DOUBLE"),
     **dict.fromkeys(["robot_mode", "safety_mode"], "INT32"),
     **dict.fromkeys(["runtime_state", "robot_status_bits", "safety_status_bits"], "UINT32"),
     **dict.fromkeys(["actual_q", "actual_qd", "target_qd", "actual_TCP_pose"], "VECTOR6D"),
@@ -33,6 +36,16 @@ _TYPES = {
         for number in range(48)
     },
 }
+_INPUT_TYPES = {
+    name: kind for name, kind in _TYPES.items() if name.startswith(("input_", "external_"))
+}
+
+
+@dataclass
+class _Stream:
+    names: list[str]
+    period_s: float
+    due_s: float = 0
 
 
 class UrEmulator:
@@ -45,6 +58,7 @@ class UrEmulator:
         self.frozen = False
         """Connections stay open, and nothing is sent or obeyed. The watchdog still runs."""
         self.fieldbus_holds_inputs = False
+        self.dashboard_delay_s = 0.0
         self._remote = True
         self._mode_switches = 0
         self._world, self._host = cell.world, host
@@ -53,7 +67,8 @@ class UrEmulator:
             TcpPort(host, 30003, self._serve_scripts),
             TcpPort(host, 30004, self._serve_rtde),
         ]
-        self._streams: dict[asyncio.StreamWriter, list[str]] = {}
+        self._streams: dict[asyncio.StreamWriter, _Stream] = {}
+        self._input_owners: dict[str, asyncio.StreamWriter] = {}
         self._tasks = Tasks()
 
     @property
@@ -98,11 +113,17 @@ class UrEmulator:
     async def _run(self) -> None:
         while True:
             outputs = self.robot.tick()
-            for writer, names in self._streams.items():
+            tick_s = outputs["timestamp"]
+            for writer, stream in self._streams.items():
+                if tick_s < stream.due_s:
+                    continue
+                # Streams of one rate share their ticks, and a late packet is skipped.
+                stream.due_s = (tick_s // stream.period_s + 1) * stream.period_s
                 if not self._silent and not writer.transport.get_write_buffer_size():
-                    values = np.hstack([outputs.get(name, 0) for name in names], dtype=object)
-                    _send(writer, "U", b"\1" + struct.pack(_layout(names), *values))
-            await asyncio.sleep(_PERIOD_S)
+                    values = np.hstack([outputs.get(n, 0) for n in stream.names], dtype=object)
+                    _send(writer, "U", b"\1" + struct.pack(_layout(stream.names), *values))
+            dues_s = [stream.due_s for stream in self._streams.values()]
+            await asyncio.sleep(min([tick_s + _LONGEST_TICK_S, *dues_s]) - now_s())
 
     async def _until_thawed(self) -> None:
         while self._silent:  # noqa: ASYNC110
@@ -110,6 +131,7 @@ class UrEmulator:
 
     async def _serve_rtde(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         outputs: list[str] = []
+        frequency_hz = 0.0
         recipes: list[list[str]] = []
         try:
             while True:
@@ -121,25 +143,39 @@ class UrEmulator:
                 elif kind == "v":
                     _send(writer, kind, struct.pack(">4I", *_VERSION))
                 elif kind == "O":
-                    outputs = _names(body[8:])
-                    _send(writer, kind, b"\1" + _type_list(outputs))
+                    (frequency_hz,), outputs = struct.unpack(">d", body[:8]), _names(body[8:])
+                    types = [_TYPES.get(name, "NOT_FOUND") for name in outputs]
+                    _send(writer, kind, b"\1" + ",".join(types).encode())
                 elif kind == "I":
-                    recipes.append(_names(body))
-                    types = _type_list(recipes[-1], in_use=self.fieldbus_holds_inputs)
-                    _send(writer, kind, bytes([len(recipes)]) + types)
+                    names = _names(body)
+                    types = [self._input_type(name, writer) for name in names]
+                    if granted := set(types) <= _FORMATS.keys():
+                        recipes.append(names)
+                        self._input_owners |= dict.fromkeys(names, writer)
+                    recipe_id = len(recipes) if granted else 0
+                    _send(writer, kind, bytes([recipe_id]) + ",".join(types).encode())
                 elif kind == "S":
                     known = bool(outputs) and set(outputs) <= _TYPES.keys()
-                    _send(writer, kind, bytes([known]))
-                    self._streams |= {writer: outputs} if known else {}
+                    if started := known and 1 <= frequency_hz <= _CONTROL_HZ:
+                        period_s = _CONTROL_HZ // frequency_hz / _CONTROL_HZ
+                        self._streams[writer] = _Stream(outputs, period_s)
+                    _send(writer, kind, bytes([started]))
                 elif kind == "P":
                     self._streams.pop(writer, None)
                     _send(writer, kind, b"\1")
-                elif kind == "U":
+                elif kind == "U" and 0 < body[0] <= len(recipes):
                     names = recipes[body[0] - 1]
                     values = struct.unpack(_layout(names), body[1:])
                     self.robot.receive(dict(zip(names, values, strict=False)))
         finally:
             self._streams.pop(writer, None)
+            owners = self._input_owners.items()
+            self._input_owners = {name: owner for name, owner in owners if owner is not writer}
+
+    def _input_type(self, name: str, client: asyncio.StreamWriter) -> str:
+        if self.fieldbus_holds_inputs or self._input_owners.get(name, client) is not client:
+            return "IN_USE"
+        return _INPUT_TYPES.get(name, "NOT_FOUND")
 
     async def _serve_scripts(self, reader: asyncio.StreamReader, _: asyncio.StreamWriter) -> None:
         async for line in reader:
@@ -164,6 +200,7 @@ class UrEmulator:
                 reply = self._obey(command)
             else:
                 reply = "Command is not allowed: switch to Remote Control, and reconnect"
+            await asyncio.sleep(self.dashboard_delay_s)
             writer.write(f"{reply}\n".encode("latin-1"))
 
     def _obey(self, command: str) -> str:
@@ -191,10 +228,6 @@ def _send(writer: asyncio.StreamWriter, kind: str, body: bytes) -> None:
 
 def _names(text: bytes) -> list[str]:
     return text.decode("latin-1").strip(",").split(",")
-
-
-def _type_list(names: list[str], in_use: bool = False) -> bytes:
-    return ",".join("IN_USE" if in_use else _TYPES.get(n, "NOT_FOUND") for n in names).encode()
 
 
 def _layout(names: list[str]) -> str:

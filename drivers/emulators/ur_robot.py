@@ -10,12 +10,14 @@ from collections import defaultdict
 from typing import Any
 
 import numpy as np
+from scipy.optimize import least_squares
 from scipy.spatial.transform import Rotation
 
 from drivers.device import DeviceError
 from drivers.emulators.tasks import Tasks
 from drivers.sim.cell import Fault, SimulatedCell
 from drivers.sim.devices.world import now_s
+from drivers.sim.optics.kinematics import base_from_flange
 
 POWER_OFF, IDLE, RUNNING = 3, 5, 7
 STOPPED, PLAYING, PAUSED = 1, 2, 4
@@ -42,6 +44,8 @@ class UrRobot:
     def __init__(self, cell: SimulatedCell) -> None:
         self._world, self._arm = cell.world, cell.arm
         self.speed_fraction = 1.0
+        self.speed_limit_deg_s = math.inf
+        """As in reduced mode: a faster move is slowed, which only `speed_scaling` shows."""
         self.safety_limit_deg = 360.0
         self.ignores_payload = False
         self.unlock_delay_s = 5.0
@@ -56,9 +60,12 @@ class UrRobot:
         self._motion, self._loading = Tasks(), Tasks()
         self._operation = 0
         self._executed = False
+        self._blocked = False
+        """By a blocking stop, until which the program reads no command."""
         self._watchdog_s: float | None = None
-        self._fed_s = 0.0
+        self._fed_s = self._set_off_s = 0.0
         self._previous = (-1.0, np.array(self._arm.state.joints_deg))
+        self._speeds_rad_s = np.zeros(6)
 
     @property
     def safety_mode(self) -> int:
@@ -97,13 +104,14 @@ class UrRobot:
     def end_program(self) -> None:
         self.program, self.tool = STOPPED, _INSTALLED_TOOL
         self._move = self._watchdog_s = None
-        self._executed = False
+        self._executed = self._blocked = False
         self._loading.interrupt()
         self._motion.interrupt()
 
     def receive(self, inputs: dict[str, Any]) -> None:
         self.inputs |= inputs
-        self._fed_s = now_s()
+        if "input_int_register_0" in inputs:
+            self._fed_s = now_s()
         self._step_program()
 
     def tick(self) -> dict[str, Any]:
@@ -111,12 +119,14 @@ class UrRobot:
         tick_s = now_s()
         if self.program == PLAYING and tick_s - self._fed_s > (self._watchdog_s or math.inf):
             self.end_program()
+            self.bump()  # C207A0, as users of real arms report it.
         state = self._arm.state
         joints_deg, tool = np.array(state.joints_deg), state.base_from_flange
         (then_s, before_deg), self._previous = self._previous, (tick_s, joints_deg)
         speeds = np.radians(joints_deg - before_deg) / max(tick_s - then_s, 1e-6)
+        self._speeds_rad_s = speeds * self._world.time_scale
         position_m = tool[:3, 3] / 1000 + tool[:3, :3] @ self.tool[:3]
-        running = _OPERATION_RUNNING if self._motion.busy else 0
+        running = _OPERATION_RUNNING if self._motion.busy and not self._blocked else 0
         return self._registers | {
             "timestamp": tick_s,
             "actual_q": np.radians(joints_deg),
@@ -129,10 +139,23 @@ class UrRobot:
             "runtime_state": self.program,
             "robot_status_bits": (self.mode != POWER_OFF) | (self.program == PLAYING) << 1,
             "target_speed_fraction": self.speed_fraction,
+            "speed_scaling": self._speed_scaling(),
             "payload": self.payload[0],
             "payload_cog": self.payload[1:],
             "output_int_register_2": self._operation % 128 << 24 | running,
         }
+
+    def _speed_scaling(self) -> float:
+        if self.program != PLAYING:
+            return 0
+        if not (self._move and self._arm.moving):
+            return 1
+        _, speed_deg_s, accel_deg_s2 = self._move
+        gained_deg_s = accel_deg_s2 * (now_s() - self._set_off_s) / self._world.time_scale
+        planned_deg_s = min(speed_deg_s * self.speed_fraction, gained_deg_s)
+        return (
+            1 if planned_deg_s <= self.speed_limit_deg_s else self.speed_limit_deg_s / planned_deg_s
+        )
 
     def _react_to_safety(self) -> None:
         mode = self.safety_mode
@@ -150,25 +173,31 @@ class UrRobot:
         with contextlib.suppress(DeviceError):
             await self._arm.enable()
             self.program, self._fed_s = PLAYING, now_s()
-            if self._move:
+            if self._move or self._blocked:
                 self._motion.start(self._travel())
             self._step_program()
 
     def _step_program(self) -> None:
-        if self.program != PLAYING:
+        if self.program != PLAYING or self._blocked:
             return
         command = self.inputs["input_int_register_0"]
         if command == _CLEAR:
             self._executed, self._registers["output_int_register_0"] = False, _READY
         elif not self._executed:
-            self._executed, self._registers["output_int_register_0"] = True, _DONE
+            self._executed = True
             self._execute(command, [self.inputs[f"input_double_register_{n}"] for n in range(8)])
+            if not self._blocked:
+                self._registers["output_int_register_0"] = _DONE
 
     def _execute(self, command: int, numbers: list[float]) -> None:
         if command in (_MOVE, _STOP):
             *target, speed, accel = map(math.degrees, numbers)
-            self._move = (tuple(target), speed, accel) if command == _MOVE else None
-            self._operation += 1
+            self._blocked = not self.inputs["input_int_register_1"]
+            if command == _MOVE:
+                self._move = tuple(target), speed, accel
+            else:  # The script makes every asynchronous stop a stopl, and reads its rate as m/s².
+                self._move = None if self._blocked else self._straight_stop(numbers[0])
+            self._operation += not self._blocked
             self._motion.interrupt()
             self._motion.start(self._travel())
         elif command == _SET_PAYLOAD:
@@ -190,5 +219,25 @@ class UrRobot:
             await self._arm.stop()
             if self._move:
                 target_deg, speed_deg_s, accel_deg_s2 = self._move
-                await self._arm.move_to(target_deg, speed_deg_s * self.speed_fraction, accel_deg_s2)
+                speed_deg_s = min(speed_deg_s * self.speed_fraction, self.speed_limit_deg_s)
+                self._set_off_s = now_s()
+                await self._arm.move_to(target_deg, speed_deg_s, accel_deg_s2)
                 self._move = None
+            if self._blocked:
+                self._blocked, self._registers["output_int_register_0"] = False, _DONE
+
+    def _straight_stop(self, accel_m_s2: float) -> tuple[tuple[float, ...], float, float] | None:
+        """A move to where the tool comes to rest if it brakes along its present direction."""
+        if not self._arm.moving:
+            return None
+        here_deg, step_s = np.array(self._arm.state.joints_deg), 1e-4
+        from_here = np.linalg.inv(base_from_flange(here_deg.tolist()))
+
+        def shift(joints_deg: Any) -> Any:
+            pose = from_here @ base_from_flange(joints_deg)
+            return np.append(pose[:3, 3] / 1000, Rotation.from_matrix(pose[:3, :3]).as_rotvec())
+
+        velocity = shift(here_deg + np.degrees(self._speeds_rad_s) * step_s) / step_s
+        braking_s = np.linalg.norm(velocity[:3]) / accel_m_s2
+        end = least_squares(lambda joints: shift(joints) - velocity * braking_s / 2, here_deg)
+        return tuple(end.x), 120, math.degrees(accel_m_s2)

@@ -1,6 +1,8 @@
 import asyncio
 import contextlib
 import math
+import os
+import signal
 
 import numpy as np
 import pytest
@@ -11,7 +13,8 @@ from structlog.testing import capture_logs
 from drivers.arm.ur_models import MODELS, transform
 from drivers.arm.ur_settings import UrSettings
 from drivers.device import DeviceError
-from drivers.emulators.ur_robot import PLAYING, POWER_OFF, STOPPED
+from drivers.emulators.ur_robot import NORMAL, PLAYING, POWER_OFF, PROTECTIVE_STOP, STOPPED
+from drivers.sim.cell import Fault
 from drivers.sim.devices.axes import PARKED_JOINTS_DEG as PARKED
 from tests.drivers.rigs import (
     ACCEL,
@@ -27,8 +30,8 @@ from tests.drivers.rigs import (
 FAR = (PARKED[0] - 400, *PARKED[1:])
 
 
-def ur_rig(**changes):
-    cell = new_cell(time_scale=0.1)
+def ur_rig(time_scale=0.1, **changes):
+    cell = new_cell(time_scale)
     return rigged(cell, axis_emulator("universal_robots", cell, None), **changes)
 
 
@@ -48,6 +51,7 @@ async def caught_up(arm):
 
 
 async def recovers(rig):
+    rig.peer.robot.unlock_delay_s = 0
     await rig.device.connect()
     await rig.device.enable()
     assert not rig.cell.moving
@@ -158,7 +162,7 @@ async def test_the_emulator_does_resume_a_move_that_nobody_ended():
         await until(lambda: robot.program == PLAYING)
         numbers = enumerate(np.radians([*FAR, 10, ACCEL]))
         inputs = {f"input_double_register_{n}": number for n, number in numbers}
-        robot.receive(inputs | {"input_int_register_0": 1})
+        robot.receive(inputs | {"input_int_register_0": 1, "input_int_register_1": 1})
         await until(lambda: rig.cell.moving)
         rig.cell.set_door(closed=False)
         await until(lambda: not rig.cell.moving)
@@ -196,9 +200,65 @@ async def test_a_switch_to_local_mode_ends_the_move():
         rig.peer.switch_mode(remote=False)
         with pytest.raises(DeviceError, match="Local mode"):
             await move
+        await rig.device.stop()
         assert rig.peer.robot.program == STOPPED
         assert not rig.cell.moving
         rig.peer.switch_mode(remote=True)
+        await recovers(rig)
+
+
+async def test_a_long_stop_keeps_to_the_joint_path_and_trips_no_watchdog():
+    async with enabled(time_scale=1, accel_deg_s2=30, watchdog_s=1) as rig:
+        arm, line_deg = rig.cell.arm, np.array([-150, 20, -40, 30, 0, 60])
+        move = asyncio.create_task(rig.device.move_to(tuple(PARKED + line_deg), 45, 30))
+        await until(lambda: PARKED[0] - arm.state.joints_deg[0] > 30 or move.done())
+        await rig.device.stop()  # From over 40°/s, which takes longer than the watchdog waits.
+        with pytest.raises(DeviceError, match="stopped before it arrived"):
+            await move
+        covered_deg = np.subtract(arm.state.joints_deg, PARKED)
+        assert covered_deg == pytest.approx(line_deg * covered_deg[0] / line_deg[0], abs=0.01)
+        assert covered_deg[0] > -140
+        assert (rig.peer.robot.safety_mode, rig.peer.robot.program) == (NORMAL, PLAYING)
+        assert rig.peer.robot._watchdog_s == pytest.approx(1)
+
+
+async def test_a_move_that_the_controller_slows_fails_before_the_arm_is_at_rest():
+    """The table is stopped only once the caller hears of it."""
+    async with enabled() as rig:
+        arm, robot = rig.device, rig.peer.robot
+        robot.speed_limit_deg_s = 1
+        await arm.move_to((PARKED[0] - 0.5, *PARKED[1:]), 1, ACCEL)
+        rig.cell.inject(Fault.FAILED_BRAKES)
+        with pytest.raises(DeviceError, match=r"slowed it to 50%.*reduced mode"):
+            await asyncio.wait_for(arm.move_to(FAR, 2, ACCEL), 8)
+        assert rig.cell.moving
+
+
+async def test_a_slider_that_is_lowered_in_mid_move_ends_it():
+    async with enabled() as rig:
+        move = await under_way(rig, FAR)
+        rig.peer.robot.speed_fraction = 0.9
+        with pytest.raises(DeviceError, match="slider is at 90%"):
+            await move
+        assert await stays_still(rig.cell)
+
+
+async def test_only_a_silent_pc_trips_the_watchdog_and_is_blamed_for_it():
+    async with enabled(watchdog_s=1) as rig:
+        robot, rig.peer.dashboard_delay_s = rig.peer.robot, 1.5
+        move = await under_way(rig, FAR)
+        await asyncio.sleep(1.5)
+        assert (robot.program, move.done()) == (PLAYING, False)
+        rig.peer.dashboard_delay_s = 0
+
+        child = rig.device._child._link.process.pid
+        os.kill(child, signal.SIGSTOP)
+        await until(lambda: robot.safety_mode == PROTECTIVE_STOP)
+        os.kill(child, signal.SIGCONT)
+        for attempt in (move, rig.device.read()):
+            with pytest.raises(DeviceError, match="PC sent it nothing for over 1 s") as caught:
+                await attempt
+            assert "touched" not in caught.value.remedy
         await recovers(rig)
 
 
