@@ -69,8 +69,10 @@ def _serve(link: socket.socket) -> None:
 
 
 def main() -> None:
-    # A service manager signals every process; the parent still needs us to stop the hardware.
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    # systemd sends these to every process, to stop the service and when its watchdog runs out.
+    # We still have to stop the hardware. A library's own abort() ends us regardless.
+    for number in (signal.SIGTERM, signal.SIGABRT):
+        signal.signal(number, signal.SIG_IGN)
     link = socket.socket(fileno=int(sys.argv[1]))
     threading.Thread(target=_exit_after_hang_up, args=[link], daemon=True).start()
     with contextlib.suppress(EOFError, ConnectionError):

@@ -67,6 +67,12 @@ async def test_a_hung_child_is_killed_and_can_restart(child):
     assert await child.call("pid", timeout_s=30) != pid
 
 
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGABRT], ids=["stop", "watchdog"])
+async def test_it_outlives_what_systemd_sends_to_every_process(child, number):
+    os.kill(await child.call("pid", timeout_s=30), number)
+    assert await child.call("echo", "alive", timeout_s=30) == "alive"
+
+
 async def test_a_death_is_reported(child):
     with pytest.raises(DeviceError, match="status 7"):
         await child.call("die", timeout_s=30)
