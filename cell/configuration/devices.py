@@ -36,6 +36,8 @@ class AxisSettings(DeviceSettings):
 
 
 class ArmSettings(AxisSettings):
+    default_model: ClassVar[str | None] = None
+    """What a driver without a `model` key stands for. Its shape is used in collision checks."""
     joint_limits_deg: tuple[AngleRange, ...] = Field(
         default=((-360, 360),) * 6, min_length=6, max_length=6
     )
@@ -64,6 +66,7 @@ class ScannerSettings(DeviceSettings):
 
 
 class SimulatedArm(ArmSettings):
+    default_model: ClassVar[str | None] = "UR10e"
     driver: Literal["simulated"]
 
 

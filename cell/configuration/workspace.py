@@ -17,8 +17,8 @@ class Obstacle(Pose):
 
 
 class WorkspaceSettings(Section):
-    arm_model: Literal["UR3e", "UR5e", "UR10e"] = "UR10e"
-    """Unless the arm's own settings name one."""
+    arm_model: Literal["UR3e", "UR5e", "UR10e"] | None = None
+    """For an arm whose own settings name no `model`."""
     clearance_mm: float = Field(default=20, ge=5, le=200)
     bench_height_mm: Millimetres = 0
     """In the arm's base frame. Nothing may go below it."""

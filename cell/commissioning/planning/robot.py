@@ -8,8 +8,10 @@ import numpy as np
 from cell.commissioning.frames import Array, inverse, rigid
 from cell.commissioning.planning.errors import PlanError
 from cell.configuration.calibration import Calibration
+from cell.configuration.devices import ArmSettings
 from cell.configuration.recipe import Station
 from cell.configuration.settings import Settings
+from cell.configuration.workspace import WorkspaceSettings
 from drivers.arm.ur_models import MODELS
 
 _TWISTS_DEG = (90, 0, 0, 90, -90, 0)
@@ -18,13 +20,24 @@ _HURRIED_SHARE = 0.15
 """Of the time. The sequencer slows an axis to no less than a seventh of its pace."""
 
 
+def _model_name(arm: ArmSettings, workspace: WorkspaceSettings) -> str:
+    """Never a guess: a path that clears one arm's links may not clear another's."""
+    name = getattr(arm, "model", None) or workspace.arm_model or arm.default_model
+    known = ", ".join(MODELS)
+    if name is None:
+        raise PlanError(f"The arm's model is not stated. Set workspace.arm_model to one of {known}")
+    if name not in MODELS:
+        raise PlanError(f"The shape of a {name} is not known. Paths are checked only for {known}")
+    return name
+
+
 class Robot:
     def __init__(self, settings: Settings, calibration: Calibration) -> None:
         if settings.arm is None:
             raise PlanError("Planning needs a cell with an arm. Add `arm` to its settings")
         self._arm, self._table = settings.arm, settings.turntable
         self.has_table = settings.turntable is not None
-        self.model_name: str = getattr(settings.arm, "model", settings.workspace.arm_model)
+        self.model_name = _model_name(settings.arm, settings.workspace)
         self._model = MODELS[self.model_name]
         self._links = np.tile(np.eye(4), (6, 1, 1))
         self._links[:, 1:3, 1:3] = rigid(_TWISTS_DEG)[:, :2, :2]

@@ -14,12 +14,13 @@ from cell.commissioning.planning.paths import require_clear_paths, shape_of
 from cell.commissioning.planning.route import plan_route
 from cell.commissioning.planning.shape import rectangle
 from cell.commissioning.planning.stage import Stage
+from cell.configuration.devices import ArmSettings
 from cell.configuration.faces import Face
 from cell.configuration.schema import Pose
 from cell.sequencing.motion import _SLOWEST_FRACTION
 from drivers.sim.optics import kinematics
 from drivers.sim.optics.rig import Rig
-from tests.cell.commissioning.planning.cells import CONFIG, PANEL, stage_of
+from tests.cell.commissioning.planning.cells import CALIBRATION, CONFIG, PANEL, SETTINGS, stage_of
 from tests.cell.commissioning.planning.rendering import lcd_along
 
 SHEET = rectangle(300, 220, 20)
@@ -47,6 +48,19 @@ def test_every_posture_puts_the_camera_there_within_the_limits():
 def test_a_pose_beyond_the_arms_reach_has_no_posture():
     stage = stage_of(SHEET, "workspace.arm_model=UR3e")
     assert not len(stage.postures(looking_at(stage, 0, 0), HOME, 15))
+
+
+class OtherArm(ArmSettings):
+    model: str
+
+
+@pytest.mark.parametrize(
+    ("arm", "message"),
+    [(ArmSettings(), "model is not stated"), (OtherArm(model="UR20"), "a UR20 is not known")],
+)
+def test_an_arm_of_unknown_shape_is_not_checked_as_another(arm, message):
+    with pytest.raises(PlanError, match=message):
+        require_clear_paths(PANEL, CONFIG, SETTINGS.model_copy(update={"arm": arm}), CALIBRATION)
 
 
 def test_the_example_recipes_path_is_clear():
