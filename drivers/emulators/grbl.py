@@ -16,11 +16,15 @@ _FACTORY_MEASURES = {24: 25, 25: 500, 27: 1, 100: 250, 110: 500, 120: 10, 130: 2
 _JOG = re.compile(r"\$J=G90G21G53X(-?\d+\.?\d*)F(\d+\.?\d*)")
 _SETTING = re.compile(r"\$(\d+)=(\d+\.?\d*)")
 _BOOT_S = 0.05
+_ALARM_PAUSE_S = 0.5
 _BUFFER_BYTES = 128
 
 
 class GrblEmulator:
-    """Like an Arduino, it reboots when its port is opened. Its door input is the cell's."""
+    """Like an Arduino, it reboots when its port is opened. Its door input is the cell's.
+
+    Its feed hold has a pin of its own. On an Uno the two share one, and the build chooses.
+    """
 
     def __init__(self, cell: SimulatedCell, serial_port: Path) -> None:
         self.settings: dict[int, float] = {**_FACTORY_SETTINGS, **_FACTORY_MEASURES}
@@ -29,6 +33,12 @@ class GrblEmulator:
         self.startup_line = ""
         self.reboots_on_open = True
         self.silent = False
+        self.has_door_input = True
+        """Stock firmware has none."""
+        self.blank_eeprom = False
+        self.home_cam_deg = 0.0
+        """How far beyond the point where homing finds it the switch stays pressed."""
+        self._hold_pressed = False
         self._world, self._table = cell.world, cell.turntable
         self._line = SerialLine(serial_port)
         self._tasks, self._motion = Tasks(), Tasks()
@@ -36,7 +46,7 @@ class GrblEmulator:
         self._x_at_0_deg = 0.0
         self._typed = ""
         """Its receive buffer, which a suspended GRBL leaves unread until it is resumed."""
-        self._booting = False
+        self._deaf = False
         self._locked_up = False
         """After a hard limit, it heeds nothing but a reset."""
 
@@ -64,14 +74,22 @@ class GrblEmulator:
 
     async def reboot(self) -> None:
         """As after a dip in its supply: it stops, forgets its position, and raises no alarm."""
-        self._booting, self._typed = True, ""
+        self._deaf, self._typed = True, ""
         await self._motion.cancel()
         await asyncio.sleep(_BOOT_S)
         with contextlib.suppress(DeviceError):
             await self._table.stop()
         self._x_at_0_deg -= await self._x()
-        self._state, self._booting = "Alarm" if self.settings[22] else "Idle", False
+        self._state, self._deaf = "Alarm" if self.settings[22] else "Idle", False
+        if self.blank_eeprom:
+            self._say("error:7")
         self._welcome()
+
+    async def feed_hold(self, pressed: bool) -> None:
+        """Only the press counts: a cycle start resumes although it is still held."""
+        self._hold_pressed = pressed
+        if pressed:
+            await self._take("!")
 
     def resume(self) -> None:
         """Cycle start, from its own button or from the host."""
@@ -81,10 +99,10 @@ class GrblEmulator:
     async def _serve(self) -> None:
         while True:
             chunk = await self._line.read()
-            if self.silent or self._booting or Fault.TURNTABLE_HANG in self._world.faults:
+            if self.silent or self._deaf or Fault.TURNTABLE_HANG in self._world.faults:
                 continue
             if chunk == OPENED and self.reboots_on_open:
-                self._booting = True
+                self._deaf = True
                 self._tasks.start(self.reboot())
             for character in chunk.decode("latin-1"):
                 await self._take(character)
@@ -97,7 +115,9 @@ class GrblEmulator:
         elif character == "?":
             x = await self._x()
             if not self._locked_up:
-                self._say(f"<{self._state}|MPos:{x:.3f},0.000,0.000|FS:0,0>")
+                frame = "MPos" if int(self.settings[10]) & 1 else "WPos"
+                pins = self._pins() and f"|Pn:{self._pins()}"
+                self._say(f"<{self._state}|{frame}:{x:.3f},0.000,0.000|FS:0,0{pins}>")
         elif character in "\x85!":
             if self._state == "Jog":
                 await self._motion.cancel()
@@ -109,6 +129,20 @@ class GrblEmulator:
         elif character != " ":
             self._typed = (self._typed + character.upper().replace("\r", "\n"))[:_BUFFER_BYTES]
             self._obey_lines()
+
+    def _pins(self) -> str:
+        active = {"X": self._on_cam(), "D": self._door_open, "H": self._hold_pressed}
+        return "".join(pin for pin in active if active[pin])
+
+    def _on_cam(self, after_backing_deg: float = 0) -> bool:
+        """Homing ends at 0°, one pull-off short of the cam."""
+        onwards = -1 if int(self.settings[23]) & 1 else 1
+        beyond_deg = onwards * self._table.true_angle_deg - self.settings[27] - after_backing_deg
+        return beyond_deg % 360 < self.home_cam_deg
+
+    @property
+    def _door_open(self) -> bool:
+        return self.has_door_input and self._world.safety_stop is not None
 
     def _obey_lines(self) -> None:
         while "\n" in self._typed and not self._state.startswith(("Door", "Hold")):
@@ -125,8 +159,16 @@ class GrblEmulator:
             return "error:8"
         if line == "$H":
             return self._home()
-        if line == "$I":
-            self._say("[VER:1.1h.20190830:EMULATED-GRBL]", "[OPT:V,15,128]")
+        if line == "$X":
+            if self._door_open:
+                return "error:13"
+            self._state = "Idle"
+        elif line == "$I":
+            options = "V+" if self.has_door_input else "V"
+            self._say("[VER:1.1h.20190830:EMULATED-GRBL]", f"[OPT:{options},15,128]")
+        elif line == "$N" and self.blank_eeprom:
+            self.blank_eeprom = False
+            self._say("error:7", "error:7")
         elif line == "$N":
             self._say(f"$N0={self.startup_line}", "$N1=")
         elif line == "$$":
@@ -152,7 +194,7 @@ class GrblEmulator:
     def _home(self) -> str | None:
         if not self.settings[22]:
             return "error:5"
-        if self._world.safety_stop:
+        if self._door_open:
             return "error:13"
         self._state = "Home"
         self._motion.start(self._seek_switch())
@@ -174,19 +216,31 @@ class GrblEmulator:
         self._watch_door()
 
     async def _seek_switch(self) -> None:
+        if self._on_cam() and self._on_cam(after_backing_deg=self.settings[27]):
+            await self._fail_homing(8)
+            return
         try:
             await self._table.home()
         except DeviceError:
-            self._state = "Alarm"
-            self._say(f"ALARM:{7 if self._world.safety_stop else 9}", "ok")
-            self._welcome()
+            await self._fail_homing(7 if self._door_open else 9)
         else:
             self._state, self._x_at_0_deg = "Idle", -self.settings[27]
             self._say("ok")
 
+    async def _fail_homing(self, alarm: int) -> None:
+        await self._raise_alarm(alarm)
+        self._say("ok")
+        self._welcome()
+
+    async def _raise_alarm(self, alarm: int) -> None:
+        self._state, self._deaf = "Alarm", True
+        self._say(f"ALARM:{alarm}")
+        await self._world.wait(_ALARM_PAUSE_S)
+        self._deaf = False
+
     def _watch_door(self) -> None:
         """Door:2 is braking, Door:1 stopped with the door open, Door:0 ready to resume."""
-        if self._world.safety_stop:
+        if self._door_open:
             changes = {"Jog": "Door:2", "Idle": "Door:1", "Door:0": "Door:1"}
         else:
             changes = {"Door:1": "Door:0"}
@@ -197,9 +251,13 @@ class GrblEmulator:
         await self._motion.cancel()
         with contextlib.suppress(DeviceError):
             await self._table.stop()
+        self._typed = ""
+        if alarm == 6:
+            await self._fail_homing(alarm)
+            return
         if alarm:
-            self._say(f"ALARM:{alarm}")
-        self._state, self._typed = "Alarm" if alarm or self._state == "Alarm" else "Idle", ""
+            await self._raise_alarm(alarm)
+        self._state = "Alarm" if self._state == "Alarm" else "Idle"
         self._welcome()
 
     async def _x(self) -> float:
@@ -207,8 +265,9 @@ class GrblEmulator:
             state = await self._table.read()
         except DeviceError:
             if self._state != "Alarm":
-                self._state, self._locked_up = "Alarm", True
-                self._say("ALARM:1", "[MSG:Reset to continue]")
+                self._locked_up = True
+                await self._raise_alarm(1)
+                self._say("[MSG:Reset to continue]")
             return 0
         if not state.homed and self._state == "Idle":  # The simulator was told to lose home.
             self._state = "Alarm"
@@ -219,6 +278,7 @@ class GrblEmulator:
         self._say("", "Grbl 1.1h ['$' for help]")
         if self._state == "Alarm":
             self._say("[MSG:'$H'|'$X' to unlock]")
+        self._watch_door()
 
     def _say(self, *lines: str) -> None:
         self._line.write("".join(f"{line}\r\n" for line in lines).encode())

@@ -47,7 +47,7 @@ class TableDriver(AxisDriver):
                     problem = f"found no home switch within {self._settings.home_timeout_s:g} s"
                     remedy = "Check the switch, and that the table turns, then press reset"
                     raise DeviceError("turntable", problem, remedy)
-                await asyncio.sleep(0.05)
+                await asyncio.sleep(self.poll_s)
 
     async def move_to(self, angle_deg: float, speed_deg_s: float, accel_deg_s2: float) -> None:
         self._require_within("the table", angle_deg, self._settings.limits_deg)

@@ -1,12 +1,13 @@
 """A turntable on the X axis of a GRBL 1.1 board, with one millimetre standing for one degree.
 
 Every move is a jog. A stop, a feed hold or the door input discards a jog, whereas a held G-code
-move would carry on at the next cycle start.
+move would carry on at the next cycle start. A feed hold is never resumed from here.
 """
 
 import contextlib
 import math
 import time
+from enum import Enum, auto
 
 from drivers.axis.hardware import Progress
 from drivers.axis.profile import cruise_speed_deg_s, travel_time_s
@@ -17,11 +18,17 @@ from drivers.turntable.grbl_link import JOG_CANCEL, RESUME, GrblLink, Status
 from drivers.turntable.interface import TableState
 from drivers.turntable.settings import GrblSettings
 
-_SUSPENDED = frozenset({"Hold:0", "Door:0"})
-"""Stopped by an input that has since been released."""
-_STILL = _SUSPENDED | {"Idle", "Alarm", "Door:1", "Sleep", "Check"}
-_RESUMING = _SUSPENDED | {"Door:3"}
+_DOOR_CLOSED_AGAIN = "Door:0"
+_STILL = frozenset({"Idle", "Alarm", "Hold:0", _DOOR_CLOSED_AGAIN, "Door:1", "Sleep", "Check"})
+_RESUMING = frozenset({_DOOR_CLOSED_AGAIN, "Door:3"})
 _RESUME_POLL_S = 0.02
+_CAM_STEP_DEG, _WIDEST_CAM_DEG = 5, 45
+
+
+class _Homing(Enum):
+    LEAVING_CAM = auto()
+    """GRBL backs off a pressed switch only by its pull-off, which is less than a cam's width."""
+    SEEKING = auto()
 
 
 class GrblTurntable(TableDriver):
@@ -38,7 +45,9 @@ class GrblBoard:
         self._settings = settings
         self._open_link: GrblLink | None = None
         self._home_x: float | None = None
-        self._homing = False
+        self._homing: _Homing | None = None
+        self._off_cam_sign = 0
+        self._backed_deg = 0
         self._target_x = 0.0
 
     def connect(self) -> DeviceInfo:
@@ -50,6 +59,9 @@ class GrblBoard:
         try:
             self._open_link = GrblLink(settings.serial_port, settings.baud, settings.timeout_s)
             self._link.await_start(settings.boot_s)
+            # A board that starts unlocked with its door open reads no line until it is resumed.
+            if self._status().state.startswith("Door"):
+                self._ready()
             info = self._identify()
             self._configure()
         except DeviceError:
@@ -60,7 +72,7 @@ class GrblBoard:
     def disconnect(self) -> None:
         if self._open_link:
             self._open_link.close()
-        self._open_link, self._home_x, self._homing = None, None, False
+        self._open_link, self._home_x, self._homing = None, None, None
 
     def tend(self) -> None:
         """Resets and alarms wait in the port's buffer."""
@@ -70,24 +82,35 @@ class GrblBoard:
             self.brake()
 
     def measure(self) -> TableState:
-        if self._homing:  # GRBL answers nothing meanwhile.
+        if self._homing is _Homing.SEEKING:  # GRBL answers nothing meanwhile.
             return TableState(0, moving=True, homed=False)
         status = self._status()
         angle_deg = (status.x - (self._home_x or 0)) * self._settings.direction
-        return TableState(angle_deg, status.state not in _STILL, homed=self._home_x is not None)
+        moving = status.state not in _STILL or self._homing is not None
+        return TableState(angle_deg, moving, homed=self._home_x is not None)
 
     def begin_homing(self) -> None:
-        self._ready()
-        self._home_x, self._link.upset = None, None
-        self._homing = True
-        self._link.send("$H")
+        status = self._ready()
+        self._home_x, self._link.upset, self._backed_deg = None, None, 0
+        self._go_homewards(status)
 
     def homing_done(self) -> bool:
+        if self._homing is _Homing.LEAVING_CAM:
+            status = self._status()
+            self._require_released(status)
+            if self._link.upset:
+                raise self._lost_position()
+            if status.state in _STILL:
+                if abs(status.x - self._target_x) > self._settings.tolerance_deg:
+                    raise _stopped_by("hold")  # A brief one leaves no trace but a cancelled jog.
+                self._go_homewards(status)
+            return False
         if not self._link.answered():
             return False
-        self._homing = False
+        self._homing = None
+        self._require_released(status := self._link.status())
         # Home is at minus the pull-off or minus the travel, depending on the build and on $23.
-        self._home_x = self._link.status().x
+        self._home_x = status.x
         self._require_undisturbed()
         return True
 
@@ -100,7 +123,7 @@ class GrblBoard:
         time_s = travel_time_s(distance_deg, speed_deg_s, accel_deg_s2)
         # Acceleration lives in EEPROM, so a gentler move is matched in time by a lower speed.
         feed = 60 * cruise_speed_deg_s(distance_deg, time_s, self._settings.accel_deg_s2)
-        self._link.command(f"$J=G90 G21 G53 X{self._target_x:.3f} F{max(feed, 1):.1f}")
+        self._jog(feed)
         return time_s
 
     def progress(self) -> Progress:
@@ -112,8 +135,8 @@ class GrblBoard:
     def brake(self) -> None:
         if self._open_link is None:
             raise _not_connected()
-        if self._homing:
-            self._homing = False
+        homing, self._homing = self._homing, None
+        if homing is _Homing.SEEKING:
             self._open_link.reset()  # Nothing else interrupts homing.
         else:
             self._open_link.write(JOG_CANCEL)
@@ -136,10 +159,30 @@ class GrblBoard:
             self._home_x = None
         return status
 
+    def _jog(self, feed: float) -> None:
+        self._link.command(f"$J=G90 G21 G53 X{self._target_x:.3f} F{max(feed, 1):.1f}")
+
+    def _go_homewards(self, status: Status) -> None:
+        if "X" not in status.pins:
+            self._homing = _Homing.SEEKING
+            self._link.send("$H")
+            return
+        if self._backed_deg >= _WIDEST_CAM_DEG:
+            problem = f"its home switch is still pressed after {_WIDEST_CAM_DEG}°"
+            remedy = "Check the switch, its wires and GRBL's $5, then press reset"
+            raise DeviceError("turntable", problem, remedy)
+        self._homing = _Homing.LEAVING_CAM
+        if status.state == "Alarm":
+            self._link.command("$X")
+        self._backed_deg += _CAM_STEP_DEG
+        self._target_x = status.x + self._off_cam_sign * _CAM_STEP_DEG
+        self._jog(60 * self._settings.home_speed_deg_s)
+
     def _ready(self) -> Status:
         status = self._status()
-        if status.state in _SUSPENDED:
-            self._link.write(RESUME)  # Nothing is queued, so this moves nothing.
+        # The door opens for every part. Nothing is queued, so resuming moves nothing.
+        if status.state == _DOOR_CLOSED_AGAIN and "H" not in status.pins:
+            self._link.write(RESUME)
             give_up_s = time.monotonic() + self._settings.timeout_s / 2
             # A status request can overtake the resumption.
             while (status := self._status()).state in _RESUMING and time.monotonic() < give_up_s:
@@ -148,24 +191,32 @@ class GrblBoard:
         return status
 
     def _require_released(self, status: Status) -> None:
-        if status.state.startswith(("Door", "Hold")):
+        """The state is not enough: GRBL acts on a hold's edge, and on neither input when locked."""
+        held = "H" in status.pins or status.state.startswith("Hold")
+        if held or "D" in status.pins or status.state.startswith("Door"):
             self._home_x = None  # The same circuit may have cut the motor's power.
-            problem = f"was stopped by GRBL's {status.state.partition(':')[0].lower()} input"
-            raise DeviceError("turntable", problem, "Remove the cause, then press reset")
+            raise _stopped_by("hold" if held else "door")
 
     def _require_undisturbed(self) -> None:
         if self._link.upset or self._home_x is None:
             self._home_x = None
-            problem = f"GRBL lost its position: {self._link.upset or 'it is locked'}"
-            remedy = "Check its power and cables for interference; press reset, then start"
-            raise DeviceError("turntable", problem, remedy)
+            raise self._lost_position()
+
+    def _lost_position(self) -> DeviceError:
+        problem = f"GRBL lost its position: {self._link.upset or 'it is locked'}"
+        remedy = "Check its power and cables for interference; press reset, then start"
+        return DeviceError("turntable", problem, remedy)
 
     def _identify(self) -> DeviceInfo:
         version = self._link.version or "?"
         if not version.startswith("1.1"):
             raise DeviceError("turntable", f"runs GRBL {version}", "Flash GRBL 1.1")
-        builds = [line for line in self._link.command("$I") if line.startswith("[VER:")]
-        label = builds[0].rstrip("]").split(":", 2)[-1] if builds else ""
+        build = dict(line.strip("[]").partition(":")[::2] for line in self._link.command("$I"))
+        if "+" not in build.get("OPT", ""):
+            problem = "GRBL was built without its door input, and homing ignores a feed hold"
+            remedy = "Flash GRBL 1.1h with ENABLE_SAFETY_DOOR_INPUT_PIN defined in its config.h"
+            raise DeviceError("turntable", problem, remedy)
+        label = build.get("VER", "").partition(":")[2]
         return identify(f"GRBL {version}", label or self._settings.serial_port)
 
     def _configure(self) -> None:
@@ -175,13 +226,24 @@ class GrblBoard:
                 problem = f"GRBL's start-up line {line} would run after every reset"
                 raise DeviceError("turntable", problem, f"Clear it by sending {name}=")
         # Only what differs is written, since EEPROM wears out.
-        for key, value in self._wrong_settings().items():
+        for key, value in self._wrong_settings(self._stored_settings()).items():
             self._link.command(f"{key}={value:.3f}")
-        for key, value in self._wrong_settings().items():
+        stored = self._stored_settings()
+        # Homing seeks towards +X, unless the first bit of $23 is set.
+        self._off_cam_sign = 1 if int(stored.get("$23", 0)) & 1 else -1
+        for key, value in self._wrong_settings(stored).items():
             problem = f"GRBL did not keep the setting {key}={value:g}"
             raise DeviceError("turntable", problem, "Restore its EEPROM with $RST=$, or replace it")
 
-    def _wrong_settings(self) -> dict[str, float]:
+    def _stored_settings(self) -> dict[str, float]:
+        found: dict[str, float] = {}
+        for line in self._link.command("$$"):
+            key, _, text = line.partition("=")
+            with contextlib.suppress(ValueError):
+                found[key] = float(text)
+        return found
+
+    def _wrong_settings(self, found: dict[str, float]) -> dict[str, float]:
         settings = self._settings
         wanted = {
             "$1": 255,  # Hold the table at rest.
@@ -195,16 +257,16 @@ class GrblBoard:
             "$120": settings.accel_deg_s2,
             "$130": 360,  # Homing searches for one and a half times this.
         }
-        found: dict[str, float] = {}
-        for line in self._link.command("$$"):
-            key, _, text = line.partition("=")
-            with contextlib.suppress(ValueError):
-                found[key] = float(text)
         return {
             key: value
             for key, value in wanted.items()
             if not math.isclose(found.get(key, math.inf), value, rel_tol=1e-6, abs_tol=0.0011)
         }
+
+
+def _stopped_by(name: str) -> DeviceError:
+    problem = f"was stopped by GRBL's {name} input"
+    return DeviceError("turntable", problem, "Remove the cause, then press reset")
 
 
 def _not_connected() -> DeviceError:

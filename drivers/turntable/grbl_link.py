@@ -17,7 +17,8 @@ RESUME = b"~"
 SOFT_RESET = b"\x18"
 
 _BANNER = re.compile(r"Grbl\w* (\S+) \[")
-_STATUS = re.compile(r"<([\w:]+)\|MPos:(-?\d+\.\d+),.*>")
+_STATUS = re.compile(r"<([\w:]+)\|[MW]Pos:(-?\d+\.\d+),.*?(?:\|Pn:(\w+).*)?>")
+_BLANK_EEPROM = "error:7"
 _LOCKED_UP = "[MSG:Reset to continue]"
 _LONGEST_LINE = 256
 _CHECK_CABLE = "Check its power, its USB cable and `serial_port`, then press reset"
@@ -27,7 +28,8 @@ _ALARMS = {
     "3": "it was reset while moving",
     "6": "it was reset while homing",
     "7": "its door input opened while homing",
-    "8": "the home switch did not release; raise $27",
+    "8": "the home switch did not release. Check it; if it needs a larger $27, which moves 0°,"
+    " calibrate again",
     "9": "no home switch was found; the firmware must be built to home X alone",
 }
 _ERRORS = {
@@ -43,6 +45,9 @@ _ERRORS = {
 class Status:
     state: str
     x: float
+    """The machine position, once $10 has been set."""
+    pins: str
+    """The inputs that are active now: X for the home switch, D the door, H the feed hold."""
 
 
 class GrblLink:
@@ -129,7 +134,7 @@ class GrblLink:
     def _take(self, line: str) -> None:
         kind, _, code = line.partition(":")
         if status := _STATUS.fullmatch(line):
-            self._status = Status(status[1], float(status[2]))
+            self._status = Status(status[1], float(status[2]), status[3] or "")
         elif banner := _BANNER.search(line):  # A reset may cut the previous line short.
             self.version = banner[1]
             self._interrupt("it was reset")
@@ -137,6 +142,8 @@ class GrblLink:
             self._interrupt(f"alarm {code} ({_ALARMS.get(code, 'see the manual')})")
         elif line == _LOCKED_UP:  # By a limit. It answers nothing until reset, and stays in alarm.
             self.write(SOFT_RESET)
+        elif line == _BLANK_EEPROM:
+            pass  # GRBL writes its defaults there and carries on, so the reply is yet to come.
         elif kind == "error":
             self._reply = self._reply or f"error {code} ({_ERRORS.get(code, 'see the manual')})"
         elif line == "ok":

@@ -9,6 +9,7 @@ import pytest
 from cell.daemon.rig import Rig
 from cell.judging.judgement import Verdict
 from cell.machine.states import State
+from cell.sequencing.proven_paths import ProvenPaths
 from cell.sequencing.sequencer import Sequencer
 from drivers.emulators.io_box import IoBoxEmulator
 from drivers.emulators.scanner import ScannerEmulator
@@ -24,8 +25,8 @@ SEGMENTS = 5
 
 
 class Station:
-    def __init__(self, cell, sequencer):
-        self.cell, self.feed = cell, sequencer.status
+    def __init__(self, cell, sequencer, robot):
+        self.cell, self.feed, self.robot = cell, sequencer.status, robot
 
     async def reach(self, condition):
         try:
@@ -61,7 +62,7 @@ class Station:
 
 
 @contextlib.asynccontextmanager
-async def running(table, folder, time_scale):
+async def running(table, folder, time_scale, first_run=False):
     cell = SimulatedCell(0, "brushed_plate", time_scale, render=False, joints_deg=(0,) * 6)
     peers = {
         "arm": axis_emulator("universal_robots", cell, folder),
@@ -81,10 +82,12 @@ async def running(table, folder, time_scale):
         setups = {recipe.name: store.keep(recipe, None, make_bundle(folder / "bundle"))}
         storage = stack.enter_context(contextlib.closing(bench.SlowStorage(store, setups)))
         inference = bench.ScriptedInference()
-        sequencer = Sequencer(devices, inference, storage, {recipe.name: recipe}, [recipe.name])
+        paths = ProvenPaths(folder / "proven", devices.settings, None) if first_run else None
+        recipes = {recipe.name: recipe}
+        sequencer = Sequencer(devices, inference, storage, recipes, [*recipes], proven_paths=paths)
         run = asyncio.create_task(sequencer.run())
         try:
-            station = Station(cell, sequencer)
+            station = Station(cell, sequencer, peers["arm"].robot)
             await station.reach(lambda status: status.at_rest)
             await station.get_ready()
             yield station
@@ -105,6 +108,21 @@ async def inspects(station, code):
 async def test_a_part_that_is_loaded_through_the_door_is_inspected(tmp_path):
     async with running("grbl", tmp_path, time_scale=0.1) as station:
         await inspects(station, "PART-1")
+
+
+@pytest.mark.parametrize("table", ["grbl", "icl_rs"])
+async def test_a_slowed_arm_stops_the_table_and_proves_no_path(table, tmp_path):
+    async with running(table, tmp_path, time_scale=1, first_run=True) as station:
+        await station.load("PART-1")
+        cycle = asyncio.create_task(station.press(Button.START))
+        await until(lambda: station.arm_moves() == 2)
+        station.robot.speed_limit_deg_s = 4  # Half of what the next move, with the table, needs.
+        status = await cycle
+        assert status.last.verdict is Verdict.ERROR
+        assert "slowed it to" in status.instruction
+        assert await stays_still(station.cell)
+        assert 0 < station.cell.turntable.true_angle_deg < 15
+        assert not (tmp_path / "proven").exists()
 
 
 @pytest.mark.parametrize("table", ["grbl", "icl_rs"])

@@ -171,6 +171,54 @@ async def test_a_hard_limit_is_named_although_it_silences_grbl(tmp_path):
         assert not (await rig.device.read()).homed
 
 
+async def test_a_feed_hold_is_never_overridden(tmp_path):
+    async with homed("grbl", tmp_path) as rig:
+        table, peer, motions = rig.device, rig.peer, len(rig.cell.log)
+
+        async def refused(*attempts):
+            for attempt in attempts:
+                with pytest.raises(DeviceError, match="hold input"):
+                    await attempt
+
+        await peer.feed_hold(pressed=True)
+        await refused(table.move_to(15, SPEED, ACCEL), table.home())
+        await table.connect()  # GRBL restarts, and forgets the hold although it is still pressed.
+        await refused(table.home())
+        await peer.feed_hold(pressed=False)
+        assert len(rig.cell.log) == motions
+        await recovers(rig)
+
+        move = await under_way(rig, 700)
+        await peer.feed_hold(pressed=True)
+        await refused(move)
+        await peer.feed_hold(pressed=False)
+        await table.home()
+        for pressed in (True, False):
+            await peer.feed_hold(pressed)
+        await refused(table.move_to(15, SPEED, ACCEL))
+        assert await stays_still(rig.cell)
+
+
+@pytest.mark.parametrize(("direction_mask", "parked_deg"), [(0, 4), (1, -4)])
+async def test_a_table_that_stands_on_its_cam_is_homed(direction_mask, parked_deg, tmp_path):
+    async with homed("grbl", tmp_path) as rig:
+        rig.peer.home_cam_deg, rig.peer.settings[23] = 4.5, direction_mask
+        await rig.device.move_to(parked_deg, SPEED, ACCEL)
+        rig.cell.log.clear()
+        await recovers(rig)
+        assert rig.cell.log[0].target_deg[0] == pytest.approx(-parked_deg / 4)
+        assert rig.peer.settings[27] == 1
+
+
+async def test_a_home_switch_that_never_releases_is_named(tmp_path):
+    async with homed("grbl", tmp_path, home_speed_deg_s=90) as rig:
+        rig.peer.home_cam_deg = 360
+        with pytest.raises(DeviceError, match="still pressed after 45°"):
+            await rig.device.home()
+        assert rig.cell.turntable.true_angle_deg == pytest.approx(-45, abs=0.01)
+        assert not (await rig.device.read()).homed
+
+
 @contextlib.asynccontextmanager
 async def blocking_half(driver, folder, **changes):
     """Without a child process, for what happens within one call."""
@@ -215,9 +263,26 @@ async def test_a_board_that_does_not_reboot_on_opening_is_reset(tmp_path):
         assert (await asyncio.to_thread(board.connect)).model == "GRBL 1.1h"
 
 
+async def test_an_open_door_is_not_blamed_on_the_cable(tmp_path):
+    async with blocking_half("grbl", tmp_path, boot_s=0.05) as (cell, peer, board):
+        peer.reboots_on_open, peer.settings[10] = False, 0
+        cell.set_door(closed=False)
+        with pytest.raises(DeviceError, match="door input"):
+            await asyncio.to_thread(board.connect)
+        cell.set_door(closed=True)
+        await asyncio.to_thread(board.connect)
+
+
+async def test_a_blank_eeprom_is_no_fault(tmp_path):
+    async with blocking_half("grbl", tmp_path) as (_, peer, board):
+        peer.blank_eeprom = True
+        assert (await asyncio.to_thread(board.connect)).serial == "EMULATED-GRBL"
+
+
 @pytest.mark.parametrize(
     ("driver", "spoil", "message"),
     [
+        ("grbl", lambda peer: setattr(peer, "has_door_input", False), "SAFETY_DOOR_INPUT_PIN"),
         ("grbl", lambda peer: peer.ignored_settings.add(100), r"not keep the setting \$100=100"),
         ("grbl", lambda peer: setattr(peer, "startup_line", "G0X90"), r"start-up line \$N0=G0X90"),
         ("icl_rs", lambda peer: peer.registers.update({1: 4000}), "4000 pulses a turn, not 10000"),
