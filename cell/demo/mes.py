@@ -7,10 +7,12 @@ from contextlib import AbstractAsyncContextManager
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from cell.daemon.daemon import Daemon
+from cell.line.connections import Connections
 from cell.line.listener import listening
 from cell.line.mes.framing import frame, read_frame
 
 _MAX_TELEGRAM_BYTES = 10_000_000
+_MAX_CONNECTIONS = 8
 
 
 class LoopbackMes:
@@ -27,6 +29,7 @@ class LoopbackMes:
 
     def serve(self, daemon: Daemon) -> AbstractAsyncContextManager[None]:
         settings = daemon.settings.mes
+        connections = Connections("mes", _MAX_CONNECTIONS, _MAX_CONNECTIONS, live_s=0)
 
         async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
             prefixed = settings.length_includes_prefix
@@ -38,7 +41,11 @@ class LoopbackMes:
             writer.write(frame(tostring(reply), prefixed))
             await reader.read(1)
 
-        return listening(self._socket, answer)
+        async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+            with connections.holding(writer):
+                await answer(reader, writer)
+
+        return listening(self._socket, serve)
 
 
 def _summary(telegram: Element) -> str:

@@ -2,8 +2,8 @@
 
 import asyncio
 import socket
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
 
 import structlog
 
@@ -14,22 +14,19 @@ log = structlog.get_logger()
 
 Handler = Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]]
 
+BACKLOG = 32
+"""asyncio accepts this many in each turn, and takes some turns to refuse or close one."""
 
-@contextmanager
-def binding(section: str, address: HostPort) -> Iterator[None]:
-    """Turns a failure to listen on `section.address` into a ConfigError."""
+
+def bind(section: str, address: HostPort) -> socket.socket:
+    """A failure to listen on `section.address` is a ConfigError."""
+    family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
     try:
-        yield
+        return socket.create_server((address.host, address.port), family=family)
     except OSError as error:
         remedy = "Name an address of this PC, and a free port that this user may open"
         message = f"cannot listen on {address} ({error.strerror}). {remedy}"
         raise ConfigError(Problem("", (section, "address"), message)) from None
-
-
-def bind(section: str, address: HostPort) -> socket.socket:
-    family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
-    with binding(section, address):
-        return socket.create_server((address.host, address.port), family=family)
 
 
 @asynccontextmanager
@@ -50,7 +47,7 @@ async def listening(bound: socket.socket, handler: Handler) -> AsyncIterator[Non
         client.add_done_callback(clients.discard)
         client.add_done_callback(lambda _: writer.transport.abort())
 
-    server = await asyncio.start_server(accept, sock=bound)
+    server = await asyncio.start_server(accept, sock=bound, backlog=BACKLOG)
     try:
         yield
     finally:

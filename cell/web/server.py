@@ -11,9 +11,11 @@ import structlog
 import uvicorn
 
 from cell.daemon.logs import configure_logs
+from cell.line.listener import BACKLOG
 from cell.web.app import make_app
 from cell.web.link import DaemonLink
 from cell.web.messages import MAX_LINE_BYTES, Site
+from cell.web.port import Port
 from cell.web.station import Station
 from cell.web.viewing.templates import compile_templates
 
@@ -39,19 +41,20 @@ def _run(site: Site, doorway: socket.socket) -> None:
         with doorway:
             link, _ = doorway.accept()
         _, (listener,), _, _ = socket.recv_fds(link, 1, 1)
-        asyncio.run(_serve(site, link, socket.socket(fileno=listener)))
+        asyncio.run(_serve(site, link, Port(listener)))
     except Exception:
         log.exception("station_crashed")
     finally:
         os._exit(1)  # The daemon sees the link close, and starts another process.
 
 
-async def _serve(site: Site, link: socket.socket, listener: socket.socket) -> None:
+async def _serve(site: Site, link: socket.socket, port: Port) -> None:
     daemon = DaemonLink(*await asyncio.open_unix_connection(sock=link, limit=MAX_LINE_BYTES))
     station = Station(site, daemon)
     compile_templates()
     config = uvicorn.Config(
-        make_app(station),
+        port.guarding(make_app(station)),
+        backlog=BACKLOG,
         ssl_certfile=site.settings.tls_certificate,
         ssl_keyfile=site.settings.tls_key,
         ws="websockets-sansio",
@@ -64,7 +67,7 @@ async def _serve(site: Site, link: socket.socket, listener: socket.socket) -> No
         proxy_headers=False,
         server_header=False,
     )
-    jobs = [daemon.listen(), station.feed.count(), uvicorn.Server(config).serve([listener])]
+    jobs = [daemon.listen(), station.feed.count(), uvicorn.Server(config).serve([port])]
     done, _ = await asyncio.wait(map(asyncio.create_task, jobs), return_when="FIRST_COMPLETED")
     done.pop().result()
     os._exit(0)  # At once: pages must see that the daemon has gone.

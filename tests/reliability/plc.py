@@ -127,7 +127,7 @@ class Plc:
             connection, request = self._late.pop(0)
             connection.send(request)
 
-    async def _listen(self, accept, sock):
+    async def _listen(self, accept, sock, backlog):
         self._accept = accept
         return SimpleNamespace(close=lambda: setattr(self, "_accept", None))
 

@@ -28,7 +28,7 @@ _STAGES = {
 
 
 class Metrics(Collector):
-    """Counts on the event loop. `collect` runs in the HTTP server's threads."""
+    """Counts on the event loop. `collect` runs in another thread."""
 
     def __init__(
         self, feed: StatusFeed, line: Line, disk_time_left_s: Callable[[], float | None]

@@ -15,10 +15,12 @@ from typing import Protocol
 import structlog
 
 from cell.configuration.line import PlcSettings
+from cell.line.connections import Connections, peer_of
 
 log = structlog.get_logger()
 
-MAX_CONNECTIONS_PER_PEER = 8
+MAX_CONNECTIONS, MAX_CONNECTIONS_PER_PEER = 32, 8
+_LIVE_S = 10
 _IDLE_S = 600
 _HEADER = struct.Struct(">HHHB")
 _READ_HOLDING, _READ_INPUT, _WRITE_ONE, _WRITE_MANY = 3, 4, 6, 16
@@ -70,32 +72,29 @@ class _InOrder:
 class ModbusServer:
     def __init__(self, registers: Bank, settings: PlcSettings) -> None:
         self._registers, self._settings = registers, settings
-        self._connections: dict[str, list[asyncio.StreamWriter]] = {}
+        live_s = max(_LIVE_S, settings.watchdog_s)
+        # Apart, so that those who only read can never take the PLC's place.
+        self._writers, self._readers = (
+            Connections("plc", MAX_CONNECTIONS, MAX_CONNECTIONS_PER_PEER, live_s) for _ in range(2)
+        )
         self._numbers = itertools.count()
         self._latest_writers: dict[str, dict[int, int]] = {}
         self._last_refused: str | None = None
 
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        peer = (writer.get_extra_info("peername") or ["0.0.0.0"])[0]
+        peer = peer_of(writer)
         may_write = any(ip_address(peer) in network for network in self._settings.allow)
         if not may_write and all(ip_address(peer) not in n for n in self._settings.allow_reading):
             if peer != self._last_refused:
                 log.warning("plc_connection_refused", peer=peer, remedy="Add it to plc.allow")
             self._last_refused = peer
             return
-        # A PLC that restarts leaves dead connections behind, which must not lock it out.
-        open_now = self._connections.setdefault(peer, [])
-        open_now.append(writer)
-        for oldest in open_now[:-MAX_CONNECTIONS_PER_PEER]:
-            oldest.transport.abort()
         latest_writers = self._latest_writers.setdefault(peer, {})
         registers = _InOrder(self._registers, next(self._numbers), latest_writers)
-        try:
+        with (self._writers if may_write else self._readers).holding(writer) as connection:
             while await _exchange(reader, writer, registers, may_write):
-                await writer.drain()
+                connection.mark_served()
                 await asyncio.sleep(0)  # Queued requests must not starve the panel's stop.
-        finally:
-            open_now.remove(writer)
 
 
 async def _exchange(
@@ -107,6 +106,7 @@ async def _exchange(
             return False
         reply = answer(bank, await reader.readexactly(length - 1), may_write)
         writer.write(_HEADER.pack(number, 0, len(reply) + 1, unit) + reply)
+        await writer.drain()
     return True
 
 

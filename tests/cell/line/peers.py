@@ -177,3 +177,41 @@ async def _output(*command):
     if process.returncode:
         raise RuntimeError(errors.decode())
     return output.decode()
+
+
+class Crowd:
+    """Clients of a port on loopback that say their piece, and then wait to be hung up on."""
+
+    def __init__(self, port):
+        self._port, self._clients = port, []
+
+    async def __aenter__(self):
+        return self
+
+    async def __aexit__(self, *_):
+        for client in self._clients:
+            client.close()
+
+    async def join(self, count, words=b"", source="127.0.0.1"):
+        loop = asyncio.get_running_loop()
+        for _ in range(count):
+            client, _ = await loop.create_connection(
+                asyncio.Protocol, "127.0.0.1", self._port, local_addr=(source, 0)
+            )
+            self._clients.append(client)
+            client.write(words)
+
+    @property
+    def connected(self):
+        return sum(not client.is_closing() for client in self._clients)
+
+
+async def dribble(port, start):
+    """Goes on sending a byte at a time, and returns once it is hung up on."""
+    loop = asyncio.get_running_loop()
+    client, _ = await loop.create_connection(asyncio.Protocol, "127.0.0.1", port)
+    client.write(start)
+    try:
+        await until(lambda: client.is_closing() or client.write(b"x"))
+    finally:
+        client.close()

@@ -1,13 +1,20 @@
 import asyncio
+import gzip
 import http.client
+import threading
 from contextlib import closing
 
+import pytest
+from prometheus_client import CollectorRegistry, Gauge
 from prometheus_client.parser import text_string_to_metric_families
+from structlog.testing import capture_logs
 
-from cell.line import services
+from cell.configuration.address import HostPort
+from cell.line.listener import bind, listening
+from cell.line.plant import scrapes
 from cell.machine.states import State
 from tests.cell.line.cells import command, serving
-from tests.cell.line.peers import PATIENCE_S, Mes, free_port, reply, until
+from tests.cell.line.peers import PATIENCE_S, Crowd, Mes, dribble, free_port, reply, until
 from tests.cell.records.queued import rejected
 
 
@@ -53,9 +60,63 @@ async def test_metrics_count_what_happened(tmp_path, monkeypatch):
 
 
 async def test_a_client_that_says_nothing_is_hung_up_on(tmp_path, monkeypatch):
-    monkeypatch.setattr(services, "_SCRAPE_TIMEOUT_S", 0.05)
+    monkeypatch.setattr(scrapes, "_SCRAPE_TIMEOUT_S", 0.05)
     port = free_port()
     async with serving(tmp_path, monkeypatch, f"metrics.address=127.0.0.1:{port}"):
         reader, writer = await asyncio.open_connection("127.0.0.1", port)
         with closing(writer):
             assert await asyncio.wait_for(reader.read(), PATIENCE_S) == b""
+
+
+async def test_slow_clients_take_no_threads_few_descriptors_and_no_scrapers_place(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(scrapes, "_SCRAPE_TIMEOUT_S", PATIENCE_S * 2)
+    port = free_port()
+    async with serving(tmp_path, monkeypatch, f"metrics.address=127.0.0.1:{port}"):
+        threads = threading.active_count()
+        async with Crowd(port) as crowd:
+            await crowd.join(20, b"GET /metrics HTTP/1.1\r\n")
+            await until(lambda: crowd.connected == scrapes.MAX_CONNECTIONS_PER_PEER)
+            for host in range(2, 12):
+                await crowd.join(5, b"GET /met", source=f"127.0.0.{host}")
+            await until(lambda: crowd.connected == scrapes.MAX_CONNECTIONS)
+            assert threading.active_count() < threads + 8
+            assert (await asyncio.to_thread(scrape, port))["cell_rejects_in_a_row",] == 0
+
+
+@pytest.fixture
+async def port():
+    registry, port = CollectorRegistry(), free_port()
+    Gauge("parts", "", registry=registry).set(7)
+    Gauge("others", "", registry=registry)
+    server = scrapes.ScrapeServer(registry)
+    async with listening(bind("metrics", HostPort("127.0.0.1", port)), server.serve):
+        yield port
+
+
+async def ask(port, request):
+    reader, writer = await asyncio.open_connection("127.0.0.1", port)
+    with closing(writer):
+        writer.write(request)
+        return await reader.read()
+
+
+async def test_a_request_that_never_ends_is_hung_up_on(port, monkeypatch):
+    monkeypatch.setattr(scrapes, "_SCRAPE_TIMEOUT_S", 0.2)
+    await dribble(port, b"GET /metrics HTTP/1.1\r\nAccept: ")
+
+
+async def test_a_scraper_chooses_its_metrics_format_and_compression(port):
+    request = b"GET /metrics?name[]=parts HTTP/1.1\r\nAccept-Encoding: gzip\r\n"
+    request += b"Accept: application/openmetrics-text;version=1.0.0\r\n\r\n"
+    head, _, body = (await ask(port, request)).partition(b"\r\n\r\n")
+    assert f"Content-Length: {len(body)}".encode() in head
+    assert gzip.decompress(body).endswith(b"parts 7.0\n# EOF\n")
+
+
+@pytest.mark.parametrize("start", [b"\xff\x00", b"GET", b"GET / HTTP/1.1" + b"\r\nA: b" * 200])
+async def test_what_is_not_a_request_is_hung_up_on_without_a_traceback(port, start):
+    with capture_logs() as logged:
+        assert await ask(port, start + b"\r\n\r\n") == b""
+    assert logged == []

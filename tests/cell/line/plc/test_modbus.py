@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 
 from cell.configuration.line import PlcSettings
 from cell.line.listener import bind, listening
+from cell.line.plc import modbus
 from cell.line.plc.modbus import MAX_CONNECTIONS_PER_PEER, IllegalAddress, ModbusServer, answer
 from cell.line.plc.registers import double_word, text_to_words, words_to_text
-from tests.cell.line.peers import Mbpoll
+from tests.cell.line.peers import Crowd, Mbpoll, until
 
 READ_ONE = bytes.fromhex("0007 0000 0006 01 03 0001 0001")
 ITS_REPLY = bytes.fromhex("0007 0000 0005 01 03 02 0001")
@@ -93,6 +94,28 @@ async def test_dead_connections_do_not_lock_a_restarted_plc_out():
         assert dead[0].recv(1) == b""
         for connection in dead:
             connection.close()
+
+
+@pytest.mark.parametrize("words", [b"", READ_ONE[:9], READ_ONE], ids=["silent", "slow", "asking"])
+async def test_a_crowd_from_its_own_address_does_not_evict_a_live_plc(words, monkeypatch):
+    monkeypatch.setattr(modbus, "_LIVE_S", 600, raising=False)
+    async with serving() as (mbpoll, _), Crowd(mbpoll.port) as crowd:
+        reader, writer = await asyncio.open_connection("127.0.0.1", mbpoll.port)
+        for size in (0, 200):
+            await crowd.join(size, words)
+            await until(lambda: crowd.connected < MAX_CONNECTIONS_PER_PEER)
+            writer.write(READ_ONE)
+            assert await reader.readexactly(len(ITS_REPLY)) == ITS_REPLY
+        writer.close()
+
+
+async def test_a_network_of_readers_is_bounded_and_leaves_the_plc_its_place():
+    lists = {"allow": "127.0.0.1", "allow_reading": "127.0.1.0/24"}
+    async with serving(**lists) as (mbpoll, _), Crowd(mbpoll.port) as crowd:
+        for host in range(1, 60):
+            await crowd.join(1, READ_ONE, source=f"127.0.1.{host}")
+        await until(lambda: crowd.connected == modbus.MAX_CONNECTIONS)
+        assert await mbpoll.read(4) == [4]
 
 
 @pytest.mark.parametrize(
