@@ -24,7 +24,7 @@ HARMLESS = {
     "cell.records.outbox": ["module: 500 → 501", "next_pending: 1 → 2"],
     "cell.line.plc.handshake": [
         "module: 10 → 11",
-        "write_overtaken: 0 → 1",
+        "_sets: 0 → 1",
         "alive: now_s - self._beat_s <= self._settings.watchdog_s"
         " → now_s - self._beat_s < self._settings.watchdog_s",
     ],

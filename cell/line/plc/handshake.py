@@ -6,6 +6,7 @@ rests. The verdict comes back under that number, and stays until the PLC acknowl
 """
 
 import asyncio
+import math
 import random
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -63,6 +64,7 @@ class Handshake:
         self.sequence = random.randint(1, MAX_SEQUENCE)
         self.answer = Answer.NONE
         self._seen_clear = CommandBit(0)
+        self._reset_cleared_s = -math.inf
         self._beat_s: float | None = None
         self._machine = self._feed.current.machine
         self._part_sequence = 0
@@ -117,8 +119,14 @@ class Handshake:
 
     def write_overtaken(self, address: int, values: Sequence[int]) -> None:
         """Of a write that comes too late, only a stop still counts."""
-        if dict(enumerate(values, address)).get(Input.COMMAND, 0) & CommandBit.STOP:
+        if _sets(CommandBit.STOP, address, values):
             self._sequencer.command(Command.STOP, SOURCE)
+
+    def write_delayed(self, address: int, values: Sequence[int], resumed_s: float) -> None:
+        """A reset quotes no number, so a whole press within a backlog may be of any age."""
+        if _sets(CommandBit.RESET, address, values) and self._reset_cleared_s >= resumed_s:
+            self._seen_clear &= ~CommandBit.RESET
+        self.write(address, values)
 
     async def watch(self) -> None:
         while True:
@@ -145,6 +153,8 @@ class Handshake:
 
     def _take(self, bits: CommandBit) -> None:
         was_clear, self._seen_clear = self._seen_clear, _EDGES & ~bits
+        if CommandBit.RESET in self._seen_clear & ~was_clear:
+            self._reset_cleared_s = asyncio.get_running_loop().time()
         if CommandBit.STOP in bits:
             self._sequencer.command(Command.STOP, SOURCE)
         if not bits & _EDGES:
@@ -271,6 +281,10 @@ class Handshake:
 
     def _next_sequence(self) -> None:
         self.sequence = self.sequence % MAX_SEQUENCE + 1
+
+
+def _sets(bit: CommandBit, address: int, values: Sequence[int]) -> bool:
+    return bool(dict(enumerate(values, address)).get(Input.COMMAND, 0) & bit)
 
 
 def _takes_part(machine: Machine) -> bool:

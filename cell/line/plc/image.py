@@ -36,9 +36,12 @@ class ProcessImage:
         return words[address : address + count]
 
     def write(self, address: int, values: Sequence[int]) -> None:
-        if address not in INPUTS or address + len(values) > INPUTS.stop:
-            raise IllegalAddress
+        _check_writable(address, values)
         self._handshake.write(address, values)
+
+    def write_delayed(self, address: int, values: Sequence[int], resumed_s: float) -> None:
+        _check_writable(address, values)
+        self._handshake.write_delayed(address, values, resumed_s)
 
     def write_overtaken(self, address: int, values: Sequence[int]) -> None:
         self._handshake.write_overtaken(address, values)
@@ -94,3 +97,8 @@ class ProcessImage:
             Flag.RESET_AT_CELL: handshake.awaits_person,
         }
         return sum(flag for flag, on in flags.items() if on)
+
+
+def _check_writable(address: int, values: Sequence[int]) -> None:
+    if address not in INPUTS or address + len(values) > INPUTS.stop:
+        raise IllegalAddress

@@ -6,6 +6,7 @@ write takes effect whole.
 
 import asyncio
 import itertools
+import math
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,6 +23,8 @@ log = structlog.get_logger()
 MAX_CONNECTIONS, MAX_CONNECTIONS_PER_PEER = 32, 8
 _LIVE_S = 10
 _IDLE_S = 600
+_BACKLOG_S = 1
+"""After an outage, TCP delivers all that has queued up within this time."""
 _HEADER = struct.Struct(">HHHB")
 _READ_HOLDING, _READ_INPUT, _WRITE_ONE, _WRITE_MANY = 3, 4, 6, 16
 _ILLEGAL_FUNCTION, _ILLEGAL_ADDRESS, _ILLEGAL_VALUE = 1, 2, 3
@@ -42,31 +45,49 @@ class Bank(Registers, Protocol):
     def write_overtaken(self, address: int, values: Sequence[int]) -> None:
         """In place of `write`, if the peer has since written there on a newer connection."""
 
+    def write_delayed(self, address: int, values: Sequence[int], resumed_s: float) -> None:
+        """In place of `write`, just after its connection broke a silence at `resumed_s`."""
 
-@dataclass(frozen=True)
+
+@dataclass
 class _InOrder:
     """The bank as one connection sees it.
 
     A PLC that gets no reply sends its request again on a new connection. The network may still
-    deliver the first, when its command or part ID would be taken for a new one.
+    deliver the first, when its command or part ID would be taken for a new one. A PLC that
+    goes on sending on the same connection has all of it delivered at once, when the link is back.
     """
 
     bank: Bank
     connection: int
     latest_writers: dict[int, int]
     """The peer's newest connection to have written each register."""
+    watchdog_s: float
+    heard_s: float
+    resumed_s: float = -math.inf
 
     def read(self, address: int, count: int) -> Sequence[int]:
+        self._hear()
         return self.bank.read(address, count)
 
     def write(self, address: int, values: Sequence[int]) -> None:
+        self._hear()
         written = range(address, address + len(values))
         if any(self.latest_writers.get(each, 0) > self.connection for each in written):
             log.warning("plc_write_overtaken", address=address)
             self.bank.write_overtaken(address, values)
             raise ConnectionAbortedError
-        self.bank.write(address, values)
+        if self.heard_s - self.resumed_s < _BACKLOG_S:
+            self.bank.write_delayed(address, values, self.resumed_s)
+        else:
+            self.bank.write(address, values)
         self.latest_writers.update(dict.fromkeys(written, self.connection))
+
+    def _hear(self) -> None:
+        now_s = asyncio.get_running_loop().time()
+        if now_s - self.heard_s > self.watchdog_s:
+            self.resumed_s = now_s
+        self.heard_s = now_s
 
 
 class ModbusServer:
@@ -90,7 +111,10 @@ class ModbusServer:
             self._last_refused = peer
             return
         latest_writers = self._latest_writers.setdefault(peer, {})
-        registers = _InOrder(self._registers, next(self._numbers), latest_writers)
+        watchdog_s, now_s = self._settings.watchdog_s, asyncio.get_running_loop().time()
+        registers = _InOrder(
+            self._registers, next(self._numbers), latest_writers, watchdog_s, now_s
+        )
         with (self._writers if may_write else self._readers).holding(writer) as connection:
             while await _exchange(reader, writer, registers, may_write):
                 connection.mark_served()

@@ -3,13 +3,16 @@
 import asyncio
 import random
 import struct
+from contextlib import asynccontextmanager
 from types import SimpleNamespace
-from unittest.mock import Mock
+from unittest.mock import AsyncMock, Mock
 
 import pytest
 
 from cell.configuration.line import PlcSettings
 from cell.line.plc.handshake import Handshake
+from cell.line.plc.image import ProcessImage
+from cell.line.plc.modbus import ModbusServer
 from cell.line.plc.registers import MAX_SEQUENCE, TEXT_WORDS, Answer, CommandBit, Input
 from cell.machine.states import Interlocks, Machine, State
 from cell.sequencing.status import Status, StatusFeed
@@ -27,6 +30,7 @@ class Link(Handshake):
         self.cell.command.return_value = self.cell.part_refusal.return_value = None
         self.cell.scans.selected_recipe = None
         settings = PlcSettings(address="127.0.0.1:502", allow="127.0.0.1", control=control)
+        self.server = ModbusServer(ProcessImage(self, self.feed, None, settings), settings)
         super().__init__(self.cell, settings, {1: "plate", 2: "lid"}, has_panel)
         if beating:
             self.write(Input.HEARTBEAT, [1, 0, 0, 0, 1])
@@ -62,6 +66,61 @@ async def test_a_lost_heartbeat_voids_the_number_and_a_start_on_its_way():
     assert link.sequence == before % MAX_SEQUENCE + 1
     link.write(Input.HEARTBEAT, [2, START, link.sequence])
     assert link.answer is Answer.NOT_FRESH
+
+
+@asynccontextmanager
+async def connection_to(link):
+    """Gives a function that delivers writes, each of a register and its values, all at once."""
+    reader, writer = asyncio.StreamReader(), Mock(drain=AsyncMock())
+    writer.get_extra_info.return_value = ("127.0.0.1", 50_000)
+
+    async def deliver(*writes):
+        for address, *values in writes:
+            count = len(values)
+            head = struct.pack(">HHHBBHHB", 1, 0, 7 + 2 * count, 1, 16, address, count, 2 * count)
+            reader.feed_data(head + struct.pack(f">{count}H", *values))
+        await asyncio.sleep(0.1)
+        return link.answer
+
+    serving = asyncio.create_task(link.server.serve(reader, writer))
+    try:
+        yield deliver
+    finally:
+        serving.cancel()
+        await asyncio.wait([serving])
+
+
+@pytest.mark.parametrize("in_pieces", [False, True])
+@virtually
+async def test_a_reset_that_waited_out_an_outage_does_nothing_but_the_next_press_does(in_pieces):
+    link = Link(Machine(State.ABORTED))
+    async with connection_to(link) as deliver:
+        await deliver((100, 2, 0))
+        await asyncio.sleep(30)
+        backlog = [(100, 3, 0), (100, 4, RESET), (100, 5, 0), (100, 6, RESET)]
+        for piece in [[write] for write in backlog] if in_pieces else [backlog]:
+            await deliver(*piece)
+        for beat in range(7, 20):
+            assert await deliver((100, beat, RESET)) is Answer.NOT_FRESH
+        assert not link.cell.command.called
+        await deliver((100, 20, 0))
+        assert await deliver((100, 21, RESET)) is Answer.ACCEPTED
+
+
+@virtually
+async def test_a_plc_that_writes_its_command_only_when_it_changes_resets_at_the_first_press():
+    link = Link(Machine(State.ABORTED), beating=False)
+    async with connection_to(link) as beating, connection_to(link) as commanding:
+        await asyncio.sleep(30)
+        await commanding((101, 0))
+        await beating((100, 1))
+        await commanding((101, 0), (104, 1))
+        for _ in range(2):
+            for beat in range(50):
+                await beating((100, beat))
+            await commanding((101, 0))
+            assert await commanding((101, RESET)) is Answer.ACCEPTED
+            await commanding((101, 0), (104, 1))
 
 
 @pytest.mark.parametrize("control", ["plc", "panel"])
