@@ -115,7 +115,7 @@ async def test_a_slowed_arm_stops_the_table_and_proves_no_path(table, tmp_path):
     async with running(table, tmp_path, time_scale=1, first_run=True) as station:
         await station.load("PART-1")
         cycle = asyncio.create_task(station.press(Button.START))
-        await until(lambda: station.arm_moves() == 2)
+        await until(lambda: station.arm_moves() == 2 and not station.cell.moving)
         station.robot.speed_limit_deg_s = 4  # Half of what the next move, with the table, needs.
         status = await cycle
         assert status.last.verdict is Verdict.ERROR
