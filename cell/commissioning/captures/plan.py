@@ -8,6 +8,7 @@ import numpy as np
 import shapely
 
 from cell.commissioning.frames import Array, carry, inverse, shifted
+from cell.commissioning.planning.robot import arm_model_name
 from cell.commissioning.planning.shape import read_cad
 from cell.configuration.calibration import Calibration
 from cell.configuration.calibration_standing import objections
@@ -19,7 +20,7 @@ from cell.configuration.problems import ConfigError, Problem, suggest
 from cell.configuration.recipe import Recipe, Station
 from cell.configuration.settings import Settings
 from cell.judging.judgement import Finding
-from drivers.arm.ur_models import MODELS
+from drivers.arm.ur_models import MODELS, UrModel
 
 DESCRIPTION = "capture.json"
 FORMAT_VERSION = 1
@@ -43,6 +44,7 @@ class CapturePlan:
     settings: Settings
     calibration: Calibration | None
     recipe: Recipe
+    arm: UrModel | None
     part_from_table: dict[str, Array]
     """By side, for a part that lies exactly as planned. A plain photograph's side has none."""
 
@@ -55,10 +57,9 @@ class CapturePlan:
             yield from (Stop(side.name, view.name, view, recipe.shots()) for view in side.views)
 
     def base_from_flange(self, station: Station) -> Array | None:
-        if station.joints_deg is None:
+        if self.arm is None or station.joints_deg is None:
             return None
-        model = getattr(self.settings.arm, "model", self.settings.workspace.arm_model)
-        return MODELS[model].base_from_flange(station.joints_deg)
+        return self.arm.base_from_flange(station.joints_deg)
 
     def point_mm(self, finding: Finding) -> list[float] | None:
         """In the part's frame; None on a plain photograph."""
@@ -85,7 +86,8 @@ def load_plan(recipe_given: str, config: Path, overrides: Iterable[str] = ()) ->
     ]
     if problems:
         raise ConfigError(*problems)
-    return CapturePlan(settings, calibration, recipe, _part_from_table(recipe, document.path))
+    arm = MODELS[arm_model_name(settings.arm, settings.workspace)] if settings.arm else None
+    return CapturePlan(settings, calibration, recipe, arm, _part_from_table(recipe, document.path))
 
 
 def _recipe_file(given: str, settings: Settings) -> Path:

@@ -20,7 +20,7 @@ _HURRIED_SHARE = 0.15
 """Of the time. The sequencer slows an axis to no less than a seventh of its pace."""
 
 
-def _model_name(arm: ArmSettings, workspace: WorkspaceSettings) -> str:
+def arm_model_name(arm: ArmSettings, workspace: WorkspaceSettings) -> str:
     """Never a guess: a path that clears one arm's links may not clear another's."""
     name = getattr(arm, "model", None) or workspace.arm_model or arm.default_model
     known = ", ".join(MODELS)
@@ -37,7 +37,7 @@ class Robot:
             raise PlanError("Planning needs a cell with an arm. Add `arm` to its settings")
         self._arm, self._table = settings.arm, settings.turntable
         self.has_table = settings.turntable is not None
-        self.model_name = _model_name(settings.arm, settings.workspace)
+        self.model_name = arm_model_name(settings.arm, settings.workspace)
         self._model = MODELS[self.model_name]
         self._links = np.tile(np.eye(4), (6, 1, 1))
         self._links[:, 1:3, 1:3] = rigid(_TWISTS_DEG)[:, :2, :2]
