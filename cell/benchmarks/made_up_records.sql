@@ -13,7 +13,7 @@ FROM n;
 
 INSERT INTO starts SELECT id, printf('%036d', id), 0,
     printf('inspections/2027-03-04/%08d-00000000', id), NULL, 1,
-    '{"camera": {"model": "pinhole", "serial": "1", "provenance": "simulated"}}', '["mes"]'
+    '{"camera": {"model": "pinhole", "serial": "1", "provenance": "simulated"}}', '["mes"]', 1
 FROM inspections;
 
 INSERT INTO captures SELECT inspections.id, value, 'front', 'v' || value, '000-v.json', 'hash'

@@ -9,7 +9,7 @@ from itertools import islice, product
 from pathlib import Path
 
 from cell.judging.judgement import Verdict
-from cell.records import trends
+from cell.records import chain, trends
 from cell.records.audit import read_audit
 from cell.records.database import to_microseconds
 from cell.records.reader import Search
@@ -66,6 +66,7 @@ def _fill(store: Store, inspections: int) -> None:
     with store.records.database.transaction("make up inspections") as sql:
         for statement in _FILL.read_text(encoding="utf-8").split(";"):
             sql.execute(statement, values)
+        chain.link_all(sql)
 
 
 def _queries(store: Store, part_id: str, end: datetime) -> dict[str, Callable[[], object]]:

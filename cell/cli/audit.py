@@ -49,8 +49,7 @@ def audit(
                 if value is not None
             )
             when = f"{entry.time:%Y-%m-%d %H:%M:%S}"
-            print(
-                printable(f"{entry.id:>6}  {when}  {entry.actor:12}  {entry.action:19}  {details}")
-            )
+            line = f"{entry.id:>6}  {when}  {entry.actor:12}  {entry.action:19}  {details}"
+            print(printable(f"{line}  ALTERED" if entry.altered else line))
     if entry is None:
         tell("No audit entry matches.")

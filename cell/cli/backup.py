@@ -1,6 +1,7 @@
 """`cell backup`, `cell restore`, `cell verify` and `cell migrate`."""
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from datetime import datetime
 from itertools import chain
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cell.cli.options import DEFAULT_DATA_DIR, DataDirOption, JsonOption
-from cell.cli.output import BAD_INPUT, print_json, refusing, tell
+from cell.cli.output import BAD_INPUT, print_json, refuse, refusing, tell
 
 if TYPE_CHECKING:
     from cell.records.reader import Records
@@ -61,22 +62,39 @@ def verify(
     archived: Annotated[
         bool, typer.Option("--archived", help="Read the frames in the archive too.")
     ] = False,
+    kept_heads: Annotated[
+        list[str] | None,
+        typer.Option("--head", metavar="HASH", help="An earlier head, which must be in the chain."),
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Check a data folder or backup: the database, and every file against its hash."""
+    """Check a data folder or backup: every row and every file against its hash."""
     from cell.records import verification
+    from cell.records.database import FIRST_CHAINED_FORMAT
     from cell.records.errors import StorageError
     from cell.records.reader import Records
 
-    count, checks = 0, []
+    if not all(re.fullmatch("[0-9a-fA-F]{64}", head) for head in kept_heads or ()):
+        refuse("--head takes the 64 characters that an earlier `cell verify` printed")
+    count, checks, heads, lost = 0, [], {}, kept_heads or []
     with refusing(StorageError), ExitStack() as stack:
         for folder in _with_trials(data_dir):
             records = stack.enter_context(Records.open(folder))
             ids = verification.finished_ids(records)[::-1][:last]
             count += len(ids)
             checks.append(_problems(records, ids, archived))
+            if records.database.format_on_disk < FIRST_CHAINED_FORMAT:
+                tell(f"{folder} has no chain of hashes until `cell migrate` begins one")
+                continue
+            key = "head" if folder == data_dir else "trials_head"
+            heads[key] = verification.chain_head(records)
+            tell(f"Head of the chain in {folder}: {heads[key]}")
+            lost = [head for head in lost if not verification.reaches(records, head)]
+        checks.append(
+            f"The chain lacks the head {head}: it was cut off or rewritten since" for head in lost
+        )
         summary = f"Checked the database, the kept bundles and {count} inspections"
-        _conclude(chain(*checks), summary, {"inspections": count}, as_json)
+        _conclude(chain(*checks), summary, {"inspections": count, **heads}, as_json)
 
 
 def migrate(data_dir: DataDirOption = DEFAULT_DATA_DIR) -> None:
@@ -114,7 +132,9 @@ def _problems(records: "Records", ids: list[int], archived: bool) -> Iterator[st
         yield from verification.inspection_problems(records, id_, archived=archived)
 
 
-def _conclude(problems: Iterable[str], summary: str, counts: dict[str, int], as_json: bool) -> None:
+def _conclude(
+    problems: Iterable[str], summary: str, counts: Mapping[str, object], as_json: bool
+) -> None:
     from cell.cli.verdict_text import printable
 
     found = 0
@@ -125,8 +145,8 @@ def _conclude(problems: Iterable[str], summary: str, counts: dict[str, int], as_
         else:
             print(printable(problem), flush=True)
     if as_json:
-        print_json(counts | {"problems": found})
-    tell(f"{summary}: {f'{found} damaged or missing' if found else 'all sound'}")
+        print_json({**counts, "problems": found})
+    tell(f"{summary}: {f'{found} damaged, altered or missing' if found else 'all sound'}")
     if found:
         raise typer.Exit(BAD_INPUT)
 

@@ -59,6 +59,7 @@ def _print_table(records: Iterable["Record"]) -> None:
             print(_ROW.format("ID", "Time", "Verdict", "Part", "Recipe", "Cycle", "Notes"))
         totals[record.verdict] += 1
         notes = [
+            "ALTERED" if record.altered else None,
             record.provenance if record.simulated else None,
             record.source,
             f"attempt {record.attempt}" if record.attempt > 1 else None,

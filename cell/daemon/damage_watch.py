@@ -30,8 +30,6 @@ async def _check(sequencer: Sequencer, store: Store) -> None:
         fault = Fault("storage", problem, f"Stop the daemon. {RESTORE}")
         sequencer.command_guards.append(lambda _source: str(fault))
         sequencer.abort(fault)
-    else:
-        store.trusts_indexes = True
 
 
 async def _lasting_problem(data_dir: Path) -> str | None:

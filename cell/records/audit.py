@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from cell.records import chain
 from cell.records.database import (
     LAST_ID,
     Database,
@@ -26,16 +27,20 @@ class AuditEntry:
     actor: str
     action: str
     details: Mapping[str, Any]
+    altered: bool
+    """It is not what was stored."""
 
 
 def append_audit(
     sql: sqlite3.Connection, now: datetime, actor: str, action: str, details: Mapping[str, object]
 ) -> None:
     """Runs in the transaction that makes the change."""
+    id_ = chain.next_id(sql, chain.AUDIT_ENTRY)
     sql.execute(
-        "INSERT INTO audit VALUES (NULL, ?, ?, ?, ?)",
-        [to_microseconds(now), storable(actor), action, json.dumps(details)],
+        "INSERT INTO audit VALUES (?, ?, ?, ?, ?)",
+        [id_, to_microseconds(now), storable(actor), action, json.dumps(details)],
     )
+    chain.link(sql, chain.AUDIT_ENTRY, id_)
 
 
 def read_audit(
@@ -62,11 +67,19 @@ def read_audit(
     values["after"] = first if after_id is None else after_id
     while True:
         with database.reading() as sql:
-            page = [
-                AuditEntry(id_, from_microseconds(us).astimezone(), who, what, json.loads(details))
-                for id_, us, who, what, details in sql.execute(query, values)
-            ]
+            page = [_entry(sql, row) for row in sql.execute(query, values)]
         yield from page
         if len(page) < _PAGE_ROWS:
             return
         values["after"] = page[-1].id
+
+
+def _entry(sql: sqlite3.Connection, row: sqlite3.Row) -> AuditEntry:
+    return AuditEntry(
+        row["id"],
+        from_microseconds(row["happened_us"]).astimezone(),
+        row["actor"],
+        row["action"],
+        json.loads(row["details_json"]),
+        altered=bool(chain.alteration(sql, chain.AUDIT_ENTRY, row["id"])),
+    )

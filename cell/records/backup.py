@@ -13,15 +13,23 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from cell.records import durable, lock
-from cell.records.database import FILE_NAME, MIGRATIONS, has_database, to_microseconds
-from cell.records.errors import StorageError, storage_errors
+from cell.records import chain, durable, lock
+from cell.records.database import (
+    FILE_NAME,
+    FIRST_CHAINED_FORMAT,
+    MIGRATIONS,
+    has_database,
+    to_microseconds,
+)
+from cell.records.errors import RESTORE, StorageError, storage_errors
+from cell.records.label_history import put_back_labels
 from cell.records.layout import BACKUP_MARKER, FRAMES, INSPECTIONS, is_labelled
 from cell.records.purpose import TRIALS
 from cell.records.reader import Records
 from cell.records.setups import BUNDLES
 from cell.records.store import Store
 from cell.records.verification import (
+    database_problems,
     finished_ids,
     inspection_problems,
     setup_problems,
@@ -43,6 +51,9 @@ _FOLDERS = """
 SELECT inspection_id, folder, removed_us IS NULL AS has_frames
 FROM starts LEFT JOIN frame_removals USING (inspection_id)
 """
+_LABELLED_FACES = (
+    "SELECT DISTINCT inspection_id, folder, face FROM labels JOIN starts USING (inspection_id)"
+)
 
 
 @dataclass(frozen=True)
@@ -69,10 +80,13 @@ def back_up(data_dir: Path, backup: Path, now: datetime, *, frames: bool = True)
         with lock.exclusive(backup), source.database.reading() as live:
             known_id = _last_backed_up(backup, live)
             with closing(_snapshot(live, backup)) as snapshot:
+                for problem in chain.all_alterations(snapshot):
+                    raise StorageError(f"{problem}, so {data_dir} was not backed up", RESTORE)
                 if not frames:
                     _leave_out_frames(snapshot, source.data_dir, now)
                 updated = _copy_files(snapshot, source.data_dir, backup, known_id)
                 _adopt_removals(snapshot, live)
+                _settle_labels(snapshot, live, backup)
             _put_in_place(backup)
             problems = []
             # After the main database, so that every run which it names is there.
@@ -102,6 +116,8 @@ def restore(backup: Path, data_dir: Path, clock: Callable[[], datetime]) -> Copi
             durable.make_folder(data_dir / INSPECTIONS)
             with closing(_snapshot(saved, data_dir)) as snapshot:
                 updated = _copy_files(snapshot, backup, data_dir, known_id=0)
+                if _is_chained(snapshot):
+                    _settle_labels(snapshot, snapshot, data_dir)
             problems = []
             if has_database(backup / TRIALS) and not has_database(data_dir / TRIALS):
                 problems = restore(backup / TRIALS, data_dir / TRIALS, clock).problems
@@ -110,7 +126,7 @@ def restore(backup: Path, data_dir: Path, clock: Callable[[], datetime]) -> Copi
             _put_in_place(data_dir)
     with Store(data_dir, clock) as store:
         store.audit("cell restore", "restored", backup=str(backup.resolve()))
-        return _check(store.records, updated, problems)
+        return _check(store.records, updated, [*problems, *database_problems(store.records)])
 
 
 def _refuse_nesting(source: Path, target: Path) -> None:
@@ -140,14 +156,25 @@ def _last_backed_up(backup: Path, live: sqlite3.Connection) -> int:
         return 0
     uri = f"{(backup.resolve() / FILE_NAME).as_uri()}?immutable=1"
     with closing(sqlite3.connect(uri, uri=True)) as saved:
-        for table in ("starts", "audit"):
-            newest = f"SELECT rowid, * FROM {table} ORDER BY rowid DESC LIMIT 1"
-            for rowid, *row in saved.execute(newest):
-                same = live.execute(f"SELECT * FROM {table} WHERE rowid = ?", [rowid]).fetchone()
-                if same is None or list(same)[: len(row)] != row:
-                    problem = f"{backup} holds records that this data folder lacks"
-                    raise StorageError(problem, "Keep it, and back up to a new folder")
+        if not _continues(live, saved):
+            problem = f"{backup} holds records that this data folder lacks"
+            raise StorageError(problem, "Keep it, and back up to a new folder")
         return int(saved.execute("SELECT max(inspection_id) FROM outcomes").fetchone()[0] or 0)
+
+
+def _continues(live: sqlite3.Connection, saved: sqlite3.Connection) -> bool:
+    # The chain has no link for a part under way, and an older backup has no chain.
+    for table in ("starts", "audit"):
+        newest = f"SELECT rowid, * FROM {table} ORDER BY rowid DESC LIMIT 1"
+        for rowid, *row in saved.execute(newest):
+            same = live.execute(f"SELECT * FROM {table} WHERE rowid = ?", [rowid]).fetchone()
+            if same is None or list(same)[: len(row)] != row:
+                return False
+    return not _is_chained(saved) or chain.passes_through(live, chain.head(saved))
+
+
+def _is_chained(sql: sqlite3.Connection) -> bool:
+    return bool(sql.execute("PRAGMA user_version").fetchone()[0] >= FIRST_CHAINED_FORMAT)
 
 
 def _snapshot(source: sqlite3.Connection, folder: Path) -> sqlite3.Connection:
@@ -215,6 +242,12 @@ def _adopt_removals(snapshot: sqlite3.Connection, live: sqlite3.Connection) -> N
             )
 
 
+def _settle_labels(snapshot: sqlite3.Connection, live: sqlite3.Connection, target: Path) -> None:
+    """People went on labelling while the files were copied, and copying deletes nothing."""
+    for id_, folder, face in live.execute(_LABELLED_FACES).fetchall():
+        put_back_labels(snapshot, id_, target / folder, face)
+
+
 def _put_in_place(folder: Path) -> None:
     durable.sync(folder / _SNAPSHOT)
     (folder / _SNAPSHOT).replace(folder / FILE_NAME)
@@ -229,10 +262,10 @@ def _drop_removed_frames(copy: Records) -> None:
                 shutil.rmtree(frames)
 
 
-def _check(copy: Records, updated: list[int], of_trials: list[str]) -> Copied:
+def _check(copy: Records, updated: list[int], found: list[str]) -> Copied:
     finished = finished_ids(copy)
     checked = sorted(set(finished).intersection(updated))
-    problems = [*of_trials, *setup_problems(copy)]
+    problems = [*found, *setup_problems(copy)]
     for id_ in checked:
         problems += inspection_problems(copy, id_)
     return Copied(len(finished), len(checked), problems)

@@ -9,17 +9,26 @@ from datetime import UTC, datetime, timedelta, timezone
 from functools import lru_cache
 from pathlib import Path
 
+from cell.records import chain, lock
 from cell.records.errors import RESTORE, StorageError, storage_errors
+from cell.records.label_history import adopt_labels
 
 FILE_NAME = "records.sqlite3"
 MIGRATIONS = sorted((Path(__file__).parent / "migrations").glob("*.sql"))
 LAST_ID = 2**63 - 1
+FIRST_CHAINED_FORMAT = 5
 _APPLICATION_ID = int.from_bytes(b"CELL")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class Database:
-    """One connection, which any thread may use in turn."""
+    """One connection, which any thread may use in turn.
+
+    SQLite up to 3.51.2 can lose a commit that coincides with another connection's checkpoint
+    (sqlite.org/wal.html#walresetbug). A checkpoint follows a commit, once SQLite has freed its
+    write lock, so every write holds `lock.turn` until its commit has returned. The only other
+    checkpoint is made by the last connection as it closes.
+    """
 
     def __init__(self, data_dir: Path, *, writable: bool, owner: bool = False) -> None:
         """Only the owner, who holds the folder's lock, creates or upgrades the database.
@@ -69,13 +78,14 @@ class Database:
             if not (self._path.exists() and os.path.samestat(self._path.stat(), self._opened)):
                 problem = f"{self._path} was removed or replaced while it was open"
                 raise StorageError(problem, f"Stop the daemon. {RESTORE}")
-            self._connection.execute("BEGIN IMMEDIATE")
-            try:
-                yield self._connection
-                self._connection.commit()
-            except BaseException:
-                self._connection.rollback()
-                raise
+            with lock.turn(self._path.parent, writing=True):
+                self._connection.execute("BEGIN IMMEDIATE")
+                try:
+                    yield self._connection
+                    self._connection.commit()
+                except BaseException:
+                    self._connection.rollback()
+                    raise
 
     def _read_mode(self) -> str:
         # Reading in WAL mode creates side files. Without any, the main file is complete, and
@@ -92,14 +102,15 @@ class Database:
                 "Back it up with the release that wrote it, then run `cell migrate`"
             )
         if writable:
-            self._connection.executescript(
-                "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON"
-            )
-            _upgrade(self._connection)
+            with lock.turn(self._path.parent, writing=True):
+                self._connection.executescript(
+                    "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON"
+                )
+                _upgrade(self._connection, self._path.parent)
             self.format_on_disk = len(MIGRATIONS)
         elif is_older:
             uri = f"{self._path.as_uri()}?{self._read_mode()}"
-            self._connection = _upgraded_copy(uri, self._path.stat().st_mtime_ns)
+            self._connection = _upgraded_copy(uri, self._path.parent, self._path.stat().st_mtime_ns)
 
     def _checked_version(self) -> int:
         application, version, tables = self._connection.execute(
@@ -117,22 +128,26 @@ class Database:
         return int(version)
 
 
-def _upgrade(connection: sqlite3.Connection) -> None:
+def _upgrade(connection: sqlite3.Connection, data_dir: Path) -> None:
     (version,) = connection.execute("PRAGMA user_version").fetchone()
     for number, migration in enumerate(MIGRATIONS[version:], version + 1):
         connection.executescript(
             f"BEGIN IMMEDIATE; {migration.read_text(encoding='utf-8')};"
-            f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {number}; COMMIT"
+            f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {number}"
         )
+        if number == FIRST_CHAINED_FORMAT:
+            adopt_labels(connection, data_dir)
+            chain.link_all(connection)
+        connection.execute("COMMIT")
 
 
 @lru_cache(maxsize=1)
-def _upgraded_copy(uri: str, _modified_ns: int) -> sqlite3.Connection:
+def _upgraded_copy(uri: str, data_dir: Path, _modified_ns: int) -> sqlite3.Connection:
     """In a temporary file without a name. It is kept, as some commands open a folder many times."""
     copy = sqlite3.connect("", isolation_level=None, check_same_thread=False)
     with closing(sqlite3.connect(uri, uri=True)) as original:
         original.backup(copy)
-    _upgrade(copy)
+    _upgrade(copy, data_dir)
     copy.execute("PRAGMA query_only = ON")
     copy.row_factory = sqlite3.Row
     return copy

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 FREE_SPACE = "Free some space on that disk"
 RESTORE = "Keep a copy of the data folder as it is, then restore it from a backup"
+CLOSE_WRITER = "Close the other program that is writing to the database"
 CHECK_DISK = "Check the disk, and this user's permissions on the data folder"
 
 
@@ -40,7 +41,7 @@ def _database_remedy(error: Exception) -> str:
         case sqlite3.SQLITE_FULL:
             return FREE_SPACE
         case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_LOCKED:
-            return "Close the other program that is writing to the database"
+            return CLOSE_WRITER
         case sqlite3.SQLITE_IOERR | sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_READONLY:
             return CHECK_DISK
         case _:

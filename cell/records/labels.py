@@ -1,7 +1,8 @@
 """Where the flaws of a stored inspection are: `labels/<face>.json`, and a PNG for each kind."""
 
 import secrets
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
@@ -13,7 +14,9 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, ValidationErro
 
 from cell.records import durable
 from cell.records.errors import StorageError, storage_errors
-from cell.records.layout import LABELS
+from cell.records.label_history import record_labels
+from cell.records.layout import LABELS, locate
+from cell.records.reader import Records
 from models.data.images import DataError, read_mask
 
 
@@ -49,7 +52,7 @@ def write_labels(inspection: Path, face: str, labels: FaceLabels) -> None:
     description = _Description(
         defect=labels.defect, masks=names, mm_per_px=labels.mm_per_px, author=labels.author
     )
-    with storage_errors(f"store the labels of {inspection}"):
+    with _recorded(inspection, face), storage_errors(f"store the labels of {inspection}"):
         folder.mkdir(exist_ok=True)
         durable.sync(inspection)
         replaced = _mask_files(folder / f"{face}.json")
@@ -78,6 +81,21 @@ def read_labels(inspection: Path, face: str) -> FaceLabels | None:
             f"The labels in {path} are unusable: {error}", "Label it again"
         ) from error
     return FaceLabels(stored.defect, masks, stored.mm_per_px, stored.author)
+
+
+@contextmanager
+def _recorded(inspection: Path, face: str) -> Iterator[None]:
+    """Any change to a face's files goes in this block, which adds their new state to the chain."""
+    if (place := locate(inspection)) is None:  # Out of its data folder, it has no database.
+        yield
+        return
+    data_dir, id_ = place
+    with (
+        Records.open(data_dir, writable=True) as records,
+        records.database.transaction("store labels") as sql,
+    ):
+        yield
+        record_labels(sql, id_, inspection, face)
 
 
 def _mask_files(description: Path) -> list[str]:

@@ -8,8 +8,10 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
+from cell.records import chain
 from cell.records.audit import append_audit
 from cell.records.database import Database, from_microseconds, storable, to_microseconds
+from cell.records.errors import RESTORE, StorageError
 
 _PAGE_ROWS = 500
 
@@ -34,6 +36,7 @@ class Message:
     problem: str | None
     """What went wrong on the latest attempt."""
     created_at: datetime
+    inspection_id: int | None = None
 
 
 @dataclass(frozen=True)
@@ -58,11 +61,14 @@ def enqueue(
 ) -> None:
     """Runs in the transaction that stores the fact which the message reports."""
     message = (message_id, topic, json.dumps(payload), inspection_id, to_microseconds(now))
-    sql.executemany(
-        "INSERT INTO outbox (destination, message_id, topic, payload_json, inspection_id, "
-        "created_us) VALUES (?, ?, ?, ?, ?, ?)",
-        [(destination, *message) for destination in destinations],
-    )
+    for destination in destinations:
+        (sequence,) = sql.execute(
+            "INSERT INTO outbox (destination, message_id, topic, payload_json, inspection_id, "
+            "created_us) VALUES (?, ?, ?, ?, ?, ?) RETURNING sequence",
+            (destination, *message),
+        ).fetchone()
+        if inspection_id is not None:
+            chain.link(sql, chain.MESSAGE, sequence)
 
 
 class Outbox:
@@ -71,7 +77,13 @@ class Outbox:
         self._clock = clock
 
     def next_pending(self, destination: str) -> Message | None:
-        return next(iter(self._undelivered(destination, Delivery.PENDING, 1)), None)
+        """Raises StorageError rather than give out word on a part that has been altered."""
+        message = next(iter(self._undelivered(destination, Delivery.PENDING, 1)), None)
+        if message and message.inspection_id is not None:
+            with self._database.reading() as sql:
+                if problem := chain.alteration(sql, chain.MESSAGE, message.sequence):
+                    raise StorageError(problem, f"Stop the daemon. {RESTORE}")
+        return message
 
     def of_inspection(self, inspection_id: int) -> list[Message]:
         return self._select("inspection_id = ? ORDER BY sequence", inspection_id)
@@ -165,6 +177,7 @@ class Outbox:
                     row["attempts"],
                     row["problem"],
                     from_microseconds(row["created_us"]),
+                    row["inspection_id"],
                 )
                 for row in sql.execute(f"SELECT * FROM outbox WHERE {condition}", values)
             ]

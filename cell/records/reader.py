@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from cell.judging.explanation import Explanation
 from cell.judging.judgement import Finding, Verdict
+from cell.records import chain
 from cell.records.database import (
     FILE_NAME,
     LAST_ID,
@@ -91,6 +92,11 @@ class Records:
             pictures = json.loads(sql.execute(query, [record.id]).fetchone()[0])
         return {face: picture["sha256"] for face, picture in pictures.items()}
 
+    def alterations(self, part_id: str) -> list[str]:
+        """Names each of the part's outcomes and reviews that was changed, removed or inserted."""
+        with self.database.reading() as sql:
+            return chain.part_alterations(sql, part_id)
+
     def unfinished(self) -> list[int]:
         """Inspections under way, or cut short by a crash that no daemon has yet seen."""
         with self.database.reading() as sql:
@@ -135,12 +141,13 @@ class Records:
         with self.database.reading() as sql:
             rows = sql.execute(_SELECT_RECORDS, [json.dumps(ids)]).fetchall()
             try:
-                return sorted(map(self._record, rows), key=lambda record: record.id)
+                return sorted(
+                    (self._record(sql, row) for row in rows), key=lambda record: record.id
+                )
             except (LookupError, TypeError, ValueError) as error:
-                # SQLite keeps no checksums, so damage inside a row shows only here.
                 raise sqlite3.DataError(f"a record is damaged ({error})") from error
 
-    def _record(self, row: sqlite3.Row) -> Record:
+    def _record(self, sql: sqlite3.Connection, row: sqlite3.Row) -> Record:
         findings = json.loads(row["findings_json"])
         folder = self.data_dir / row["folder"]
         offset_s = row["utc_offset_s"]
@@ -186,6 +193,10 @@ class Records:
             else from_microseconds(removed_us, offset_s),
             archived_to=row["archived_to"] and Path(row["archived_to"]),
             review=row["review_id"] and review_of(row),
+            altered=bool(
+                chain.alteration(sql, chain.OUTCOME, row["id"])
+                or (row["review_id"] and chain.alteration(sql, chain.REVIEW, row["review_id"]))
+            ),
         )
 
 

@@ -65,6 +65,8 @@ class Record:
     """Where this inspection's folder was copied before its frames were removed."""
     review: Review | None = None
     """The latest decision on this inspection."""
+    altered: bool = False
+    """Its rows or its latest review are not what was stored, so none of this can be trusted."""
 
     @property
     def verdict(self) -> Verdict:
@@ -88,6 +90,7 @@ def record_to_json(record: Record) -> dict[str, Any]:
         "frames_removed_at": record.frames_removed_at and _iso(record.frames_removed_at),
         "archived_to": record.archived_to and str(record.archived_to),
         "review": record.review and review_to_json(record.review),
+        "altered": record.altered,
     }
 
 

@@ -57,7 +57,7 @@ def part_report(records: Records, attempts: Sequence[Record], now: datetime) -> 
     reviews = Reviews(records)
     return _TEMPLATES.get_template("report.html").render(
         latest=attempts[-1],
-        standing=standing_of(attempts),
+        standing=standing_of(records, attempts),
         simulated=any(record.simulated for record in attempts),
         attempts=[
             (record, list(_sheets(records, record)), reviews.history(record.id))

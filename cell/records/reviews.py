@@ -7,8 +7,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
 
+from cell.records import chain
 from cell.records.audit import append_audit
 from cell.records.database import LAST_ID, storable, to_microseconds
+from cell.records.errors import RESTORE
 from cell.records.outbox import enqueue
 from cell.records.reader import Records, Search, review_of
 from cell.records.record import Decision, Record, Review, record_to_message, review_to_json
@@ -55,12 +57,15 @@ class Reviews:
                     f"{record.id}. Overrule that decision to change it"
                 )
             if decision == Decision.ACCEPT:
+                for problem in self._records.alterations(record.part_id):
+                    raise ReviewRefused(f"{problem}, so this part cannot be accepted. {RESTORE}")
                 self._refuse_outdated_acceptance(sql, record)
-            now = self._clock()
+            now, id_ = self._clock(), chain.next_id(sql, chain.REVIEW)
             sql.execute(
-                "INSERT INTO reviews VALUES (NULL, ?, ?, ?, ?, ?)",
-                [record.id, to_microseconds(now), reviewer, decision, reason],
+                "INSERT INTO reviews VALUES (?, ?, ?, ?, ?, ?)",
+                [id_, record.id, to_microseconds(now), reviewer, decision, reason],
             )
+            chain.link(sql, chain.REVIEW, id_)
             details = {"inspection": record.id, "part_id": record.part_id}
             details |= {"verdict": record.verdict, "decision": decision, "reason": reason}
             append_audit(sql, now, reviewer, "review", details)
@@ -102,7 +107,7 @@ class Reviews:
             replace(attempt, review=None) if attempt.id == record.id else attempt
             for attempt in self._records.search(Search(record.part_id))
         ]
-        if attempts[-1].id != record.id and not standing_of(attempts).released:
+        if attempts[-1].id != record.id and not standing_of(self._records, attempts).released:
             raise ReviewRefused(
                 f"This part was inspected again, and inspection {attempts[-1].id} has not "
                 "released it. Accept that one first"

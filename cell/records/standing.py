@@ -13,10 +13,19 @@ class Standing:
     released: bool
     review: Review | None
     """The decision that settles it. Without one, the latest verdict does."""
+    alterations: Sequence[str] = ()
+    """What has changed in the part's records since they were stored. Any bars its release."""
 
 
-def standing_of(attempts: Sequence[Record]) -> Standing:
+def standing_of(records: Records, attempts: Sequence[Record]) -> Standing:
     """`attempts` are all of one part's, oldest first."""
+    if alterations := records.alterations(attempts[-1].part_id):
+        return Standing(False, None, alterations)
+    return stated_standing(attempts)
+
+
+def stated_standing(attempts: Sequence[Record]) -> Standing:
+    """What the records say, taken at their word."""
     latest = attempts[-1]
     rejections = [r.review for r in attempts if r.review and r.review.decision is Decision.REJECT]
     if latest.review:
@@ -32,5 +41,5 @@ def standing_of(attempts: Sequence[Record]) -> Standing:
 def is_rejected(records: Records, part_id: str) -> bool:
     """Whether a person has had the last word on the part, and it was against it."""
     attempts = list(records.search(Search(part_id)))
-    review = standing_of(attempts).review if attempts else None
+    review = stated_standing(attempts).review if attempts else None
     return review is not None and review.decision is Decision.REJECT

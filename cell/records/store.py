@@ -15,7 +15,7 @@ from cell.configuration.calibration import Calibration
 from cell.configuration.production import RetentionSettings
 from cell.configuration.recipe import Recipe
 from cell.judging.judgement import RULES_VERSION, Finding, Judgement, Verdict
-from cell.records import durable, lock
+from cell.records import chain, durable, lock
 from cell.records.appetite import measure_appetite
 from cell.records.audit import append_audit
 from cell.records.database import (
@@ -44,7 +44,6 @@ from cell.records.setups import (
     load_setup,
     unused_bundles,
 )
-from cell.records.verification import attempt_problems
 from cell.records.watermark import marked
 from cell.seeing.capture import CannotInspect, Capture
 from drivers.device import DeviceInfo, Provenance
@@ -97,8 +96,6 @@ class Store:
         self._clock = clock
         self._min_free_mb = min_free_mb
         self._part_id_prefix = part_id_prefix
-        self.trusts_indexes = False
-        """Until someone has checked them, each part's earlier attempts are looked up twice."""
         self._in_use: list[Setup] = []
         self._bundles_turn = threading.Lock()
         with ExitStack() as opened, storage_errors(f"open the data folder {data_dir}"):
@@ -190,12 +187,11 @@ class Store:
                 FREE_SPACE,
             )
         part_id = storable((part_id or "").strip())
-        if part_id and not self.trusts_indexes:
-            for problem in attempt_problems(self.records, part_id):
-                raise StorageError(problem, f"Stop the daemon. {RESTORE}")
+        for problem in self.records.alterations(part_id):
+            raise StorageError(problem, f"Stop the daemon. {RESTORE}")
         now, uid = self._clock(), str(uuid.uuid4())
         with self._database.transaction("record the start of a part") as sql:
-            (id_,) = sql.execute("SELECT coalesce(max(id), 0) + 1 FROM inspections").fetchone()
+            id_ = chain.next_id(sql, chain.OUTCOME)
             # The count, not the time, is what makes a generated ID unique.
             part_id = part_id or f"{self._part_id_prefix}_{now:%Y_%m_%d_%H_%M_%S}_{id_:09d}"
             (attempt,) = sql.execute(
@@ -322,6 +318,10 @@ class Store:
             start = sql.execute(
                 "SELECT * FROM inspections JOIN starts ON inspection_id = id WHERE id = ?", [id_]
             ).fetchone()
+            if judged.verdict is Verdict.OK:
+                # Again, since the retest rule is about to trust the earlier attempts.
+                for problem in self.records.alterations(start["part_id"])[:1]:
+                    judged = Outcome.interruption("storage", f"{problem}. {RESTORE}")
             holding = sql.execute(_HOLDING_ATTEMPT, {"part_id": start["part_id"]}).fetchone()
             held_by = holding and holding["id"]
             outcome, now = judged.after_retest_rule(held_by), self._clock()
@@ -356,6 +356,7 @@ class Store:
                 "FROM inspections WHERE id = ?",
                 [(d.kind, n, d.face, d.x, d.y, id_) for n, d in enumerate(outcome.defects)],
             )
+            chain.link(sql, chain.OUTCOME, id_)
             record = self.records.get(id_)
             assert record is not None
             destinations = json.loads(start["destinations_json"])

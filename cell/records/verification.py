@@ -1,13 +1,16 @@
 """Finds damage in a data folder or a backup, without changing it or stopping the daemon."""
 
+import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
 
+from cell.records import chain, lock
 from cell.records.errors import StorageError
 from cell.records.frames import frame_hashes, read_verified
+from cell.records.label_history import are_as_saved, labelled_faces
 from cell.records.labels import read_labels
 from cell.records.layout import LABELS
-from cell.records.reader import Records, Search
+from cell.records.reader import Records
 from cell.records.record import Record
 from cell.records.setups import NO_BUNDLE, holds_bundle, load_setup
 
@@ -18,28 +21,33 @@ FROM pragma_foreign_key_check
 """
 
 
-def attempt_problems(records: Records, part_id: str) -> Iterator[str]:
-    """Of what a retest of this part consults. It scans one table, far quicker than the whole."""
-    with records.database.reading() as sql:
-        query = "SELECT id FROM inspections NOT INDEXED WHERE part_id = ? ORDER BY id"
-        attempts = [id_ for (id_,) in sql.execute(query, [part_id])]
-    if attempts != [record.id for record in records.search(Search(part_id))]:
-        yield f"The database is damaged: its index and its table disagree about part {part_id}"
-    if attempts:
-        yield from _problems(records, ["PRAGMA integrity_check(reviews)"])
-
-
 def database_problems(records: Records) -> Iterator[str]:
-    return _problems(records, ["PRAGMA integrity_check", _ORPHANS])
+    """Of its structure, then of each row against the chain."""
+    for check in (_structure_problems, chain.all_alterations):
+        found: list[str] = []
+        try:
+            with records.database.reading() as sql:
+                found.extend(check(sql))
+        except StorageError as error:
+            found.append(f"The database is damaged: {error.problem}")
+        yield from found
 
 
-def _problems(records: Records, checks: list[str]) -> Iterator[str]:
-    try:
-        with records.database.reading() as sql:
-            found = [line for check in checks for (line,) in sql.execute(check) if line != "ok"]
-    except StorageError as error:
-        found = [error.problem]
-    yield from (f"The database is damaged: {line}" for line in found)
+def _structure_problems(sql: sqlite3.Connection) -> Iterator[str]:
+    for check in ("PRAGMA integrity_check", _ORPHANS):
+        lines = [line for (line,) in sql.execute(check) if line != "ok"]
+        yield from (f"The database is damaged: {line}" for line in lines)
+
+
+def chain_head(records: Records) -> str:
+    with records.database.reading() as sql:
+        return chain.head(sql).hex()
+
+
+def reaches(records: Records, earlier_head: str) -> bool:
+    """If so, and the chain is sound, nothing stored before that head has changed."""
+    with records.database.reading() as sql:
+        return chain.passes_through(sql, bytes.fromhex(earlier_head))
 
 
 def setup_problems(records: Records) -> Iterator[str]:
@@ -73,7 +81,7 @@ def inspection_problems(records: Records, id_: int, *, archived: bool = False) -
         record = records.get(id_)
         if record is None:
             return [f"Inspection {id_} is missing from the database"]
-        problems = [*_picture_problems(records, record), *_label_problems(record)]
+        problems = [*_picture_problems(records, record), *_label_problems(records, record)]
         if not record.frames_removed_at or (archived and record.archived_to):
             lost = list(_frame_problems(records, record))
             # Retention may have removed them meanwhile.
@@ -93,12 +101,22 @@ def _picture_problems(records: Records, record: Record) -> list[str]:
     ]
 
 
-def _label_problems(record: Record) -> Iterator[str]:
-    for description in (record.path / LABELS).glob("*.json"):
-        try:
-            read_labels(record.path, description.stem)
-        except StorageError as error:
-            yield error.problem
+def _label_problems(records: Records, record: Record) -> list[str]:
+    with records.database.reading() as sql:
+        faces = labelled_faces(sql, record.id, record.path)
+    return [problem for face in faces if (problem := _label_problem(records, record, face))]
+
+
+def _label_problem(records: Records, record: Record, face: str) -> str | None:
+    try:
+        # Not in the middle of a save, when the files are ahead of the database.
+        with records.database.reading() as sql, lock.turn(records.data_dir, writing=False):
+            as_saved = are_as_saved(sql, record.id, record.path, face)
+            read_labels(record.path, face)
+    except StorageError as error:
+        return error.problem
+    path = record.path / LABELS / f"{face}.json"
+    return None if as_saved else f"The labels in {path} are not those that were last saved"
 
 
 def _frame_problems(records: Records, record: Record) -> Iterator[str]:

@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 
 from cell.cli.main import app
 from cell.daemon import damage_watch
-from cell.records import store
+from cell.records import chain
 from cell.records.database import FILE_NAME
 from cell.records.errors import StorageError
 from cell.records.record import Decision
@@ -22,6 +22,7 @@ from cell.records.replay import StoredInspection
 from cell.records.reviews import Reviews
 from cell.records.verification import inspection_problems
 from tests.cell.daemon.examples import EXAMPLES, make_panel_bundle
+from tests.cell.records.parts import alter
 from tests.cell.records.test_durability import files_of
 from tests.end_to_end.program import ROOT
 from tests.reliability.plant import plant_running
@@ -159,7 +160,7 @@ def test_a_flipped_bit_that_hides_a_rejection_is_found_before_the_whole_check_en
     monkeypatch.setattr(damage_watch, "_lasting_problem", never_done)
     assert damage_database(rejected_part, tmp_path / "copy", offset, flipped) == "storage"
     if tree == "inspections_by_part":
-        monkeypatch.setattr(store, "attempt_problems", lambda *_: ())
+        monkeypatch.setattr(chain, "part_alterations", lambda *_: [])
         with pytest.raises(AssertionError, match="OK"):
             damage_database(rejected_part, tmp_path / "unchecked", offset, flipped)
 
@@ -178,15 +179,23 @@ def test_a_flipped_bit_that_hides_a_reviewers_rejection_is_found_too(tmp_path, m
 
 
 @virtually
-async def test_no_part_waits_for_the_check_and_none_is_looked_up_twice_after_it(monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(damage_watch, "_lasting_problem", never_done)
-        async with plant_running(sides=1) as plant:
-            await plant.pass_a_part()
-            assert not plant.daemon.store.trusts_indexes
-    monkeypatch.setattr(store, "attempt_problems", lambda *_: ["looked up twice"])
+async def test_no_part_waits_for_the_check(monkeypatch):
+    monkeypatch.setattr(damage_watch, "_lasting_problem", never_done)
     async with plant_running(sides=1) as plant:
         await plant.pass_a_part()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "UPDATE inspections SET verdict = 'OK'",
+        "DELETE FROM inspections; DELETE FROM outcomes; DELETE FROM starts; DELETE FROM captures;"
+        "DELETE FROM defects; DELETE FROM kept_frames; DELETE FROM outbox; DELETE FROM chain",
+    ],
+)
+def test_a_rejection_that_was_altered_or_wiped_stops_production(rejected_part, tmp_path, change):
+    alter(shutil.copytree(rejected_part, tmp_path / "copy") / "data", change)
+    assert run_virtually(retest_after_damage(tmp_path / "copy")) == "storage"
 
 
 @virtually

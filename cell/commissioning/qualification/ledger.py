@@ -8,11 +8,12 @@ from typing import ClassVar, Literal, TypeVar
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, JsonValue, ValidationError
 
+from cell.records import chain
 from cell.records.audit import append_audit, read_audit
-from cell.records.errors import StorageError
+from cell.records.errors import RESTORE, StorageError
 from cell.records.reader import Records, Search
 from cell.records.record import Record
-from cell.records.standing import standing_of
+from cell.records.standing import stated_standing
 from drivers.device import Provenance
 
 
@@ -91,6 +92,9 @@ class Ledger:
 
     def entries(self, kind: type[Kind], recipe: str) -> Iterator[Kind]:
         """Newest first."""
+        with self.records.database.reading() as sql:
+            for problem in chain.alterations_about(sql, chain.AUDIT_ENTRY, kind.action):
+                raise StorageError(problem, RESTORE)
         for found in read_audit(self.records.database, action=kind.action, newest_first=True):
             if found.details.get("recipe") == recipe:
                 stamp = {"id": found.id, "time": found.time, "actor": found.actor}
@@ -130,5 +134,5 @@ class Ledger:
         for record in self.records.search(Search(recipe=recipe), after_id=after_id):
             if until_id is not None and record.id > until_id:
                 return
-            if standing_of([record]).released:
+            if record.altered or stated_standing([record]).released:
                 yield record

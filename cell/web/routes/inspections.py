@@ -66,15 +66,18 @@ class Message(BaseModel):
 
 class Details(Inspection):
     released: bool = Field(description="Of the part, after all its attempts and reviews.")
+    alterations: list[str] = Field(description="Changes to the part's records. Any bars release.")
     explanation: Explanation
     messages: list[Message]
 
 
 def details_of(records: Records, record: Record) -> Details:
     outbox = Outbox(records.database, lambda: datetime.now().astimezone())
+    standing = standing_of(records, attempts_of(records, record))
     return Details(
         **_fields(record),
-        released=standing_of(attempts_of(records, record)).released,
+        released=standing.released,
+        alterations=list(standing.alterations),
         explanation=record.outcome.explanation,
         messages=list(map(Message.model_validate, outbox.of_inspection(record.id))),
     )
@@ -85,7 +88,7 @@ def attempts_of(records: Records, record: Record) -> list[Record]:
 
 
 def _fields(record: Record) -> dict[str, Any]:
-    return record_to_message(record) | {"review": record.review}
+    return record_to_message(record) | {"review": record.review, "altered": record.altered}
 
 
 @router.get("/inspections")

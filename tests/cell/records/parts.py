@@ -108,3 +108,11 @@ def rewrite_in_format(data_dir, version):
             sql.execute(f"INSERT INTO main.{table} SELECT {columns} FROM today.{table}")
         sql.commit()
     today.unlink()
+
+
+def alter(data_dir, script):
+    """As somebody with an SQL shell would, who puts the triggers back afterwards."""
+    with closing(sqlite3.connect(data_dir / database.FILE_NAME)) as sql:
+        triggers = dict(sql.execute("SELECT name, sql FROM sqlite_schema WHERE type = 'trigger'"))
+        drops = [f"DROP TRIGGER {name}" for name in triggers]
+        sql.executescript(";".join(["BEGIN", *drops, script, *triggers.values(), "COMMIT"]))

@@ -4,18 +4,23 @@ import sqlite3
 import subprocess
 import sys
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 from itertools import count
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from cell.records import database
+from cell.records import database, lock
+from cell.records.audit import append_audit, read_audit
 from cell.records.errors import StorageError
 from cell.records.reader import Records, Search
 from cell.records.replay import StoredInspection
+from cell.records.verification import database_problems
 from tests.cell.records.parts import (
+    MORNING,
     begin,
     make_capture,
     make_judgement,
@@ -216,3 +221,38 @@ def test_a_data_folder_that_is_a_file_is_named_and_left_alone(tmp_path):
     with pytest.raises(StorageError, match="notes is not a folder"):
         open_store(file)
     assert file.read_text() == "mine"
+
+
+def test_nobody_writes_during_the_checkpoint_that_follows_a_commit(store, monkeypatch):
+    """SQLite has freed its own write lock by then, and a commit at that instant can be lost."""
+    refusals = []
+
+    class Checkpointing(sqlite3.Connection):
+        def commit(self):
+            super().commit()
+            with pytest.raises(StorageError, match="locked") as refusal:
+                store.audit("daemon", "reset")
+            refusals.append(refusal)
+
+    monkeypatch.setattr(lock, "TURN_WAIT_S", 0)
+    monkeypatch.setattr(sqlite3, "connect", partial(sqlite3.connect, factory=Checkpointing))
+    with Records.open(store.data_dir, writable=True) as station:
+        with station.database.transaction("sign in"):
+            pass
+        assert refusals
+        store.audit("daemon", "reset")
+
+
+def test_writers_on_connections_of_their_own_wait_in_turn_and_make_one_chain(store):
+    def write(actor):
+        with Records.open(store.data_dir, writable=True) as records:
+            with records.database.reading() as sql:
+                sql.execute("PRAGMA wal_autocheckpoint = 1")
+            for _ in range(10):
+                with records.database.transaction("sign in") as sql:
+                    append_audit(sql, MORNING, actor, "signed_in", {})
+                assert list(database_problems(records)) == []
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(write, "abc"))
+    assert len(list(read_audit(store.records.database))) == 30
