@@ -16,11 +16,21 @@ def unmet_needs(recipe: Recipe, settings: Settings) -> Unmet:
     yield from _axes(recipe, settings)
     yield from _limits(recipe, settings)
     yield from _lights(recipe, settings)
+    yield from _turns(recipe)
     one_exposure = len(recipe.sides) == len(recipe.shots()) == 1
     is_photograph = one_exposure and not recipe.sides[0].has_geometry and len(recipe.faces()) == 1
     if isinstance(settings.camera, ReplayedCamera) and not is_photograph:
         remedy = "Use one view, one white light and a face without an outline"
         yield ("sides",), f"the replay camera serves one photograph for each part. {remedy}"
+
+
+def _turns(recipe: Recipe) -> Unmet:
+    """Without an outline, nothing in the frames proves that a part was turned over."""
+    for index, side in enumerate(recipe.sides[1:], 1):
+        if not (side.has_geometry or side.turning_trusted_because):
+            problem = f"a plain photograph cannot show that side {side.name} was turned up"
+            remedy = "Say in turning_trusted_because what ensures it, or give its faces outlines"
+            yield ("sides", index), f"{problem}. {remedy}"
 
 
 def _axes(recipe: Recipe, settings: Settings) -> Unmet:

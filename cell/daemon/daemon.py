@@ -24,6 +24,7 @@ from cell.line.line import Line
 from cell.machine.faults import SIMULATED_MODELS, FaultError
 from cell.records.purpose import TRIALS, Purpose
 from cell.records.store import Store
+from cell.sequencing.lamp_check import LampHistory
 from cell.sequencing.sequencer import Sequencer
 from cell.sequencing.services import Inference
 from cell.sequencing.status import Status
@@ -142,6 +143,7 @@ def open_daemon(
             switcher.recipes,
             switcher.simulated_models,
             proven_paths,
+            LampHistory(settings),
         )
         Auditor(sequencer, audit)
         duties: tuple[Companion, ...] = ()

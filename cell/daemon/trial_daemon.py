@@ -18,6 +18,7 @@ from cell.line.setup import LineSetup
 from cell.records.purpose import TRIALS, Purpose
 from cell.records.record import Record
 from cell.records.store import Store
+from cell.sequencing.lamp_check import LampHistory
 from cell.sequencing.sequencer import Sequencer
 
 _NO_LINE = {
@@ -65,7 +66,13 @@ def open_trial_daemon(
         storage.trial = trial
         recipes = {name: setup.recipe} | dict(configuration.recipes)
         sequencer = Sequencer(
-            rig.devices, inference, storage, recipes, configuration.simulated_models, paths
+            rig.devices,
+            inference,
+            storage,
+            recipes,
+            configuration.simulated_models,
+            paths,
+            LampHistory(settings),
         )
         sequencer.start_guards.append(lambda: trial.refusal(sequencer.status.current))
         sequencer.status.update(wanted_part=trial.wanted)

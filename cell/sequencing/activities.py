@@ -13,7 +13,6 @@ from cell.machine.states import Machine, Progress, State
 from cell.sequencing.deadlines import attempt_all, deadline
 from cell.sequencing.devices import Devices
 from cell.sequencing.inspection import Inspection, Workplace
-from cell.sequencing.lamp_check import check_lamps
 from cell.sequencing.panel_link import PanelLink
 from cell.sequencing.provenance import admit
 from cell.sequencing.scans import Scans
@@ -207,8 +206,6 @@ class Activities:
     async def _locate(self) -> None:
         assert self._inspection is not None
         await self._inspection.locate(self._panel.inputs.part_present)
-        if self._inspection.side.has_geometry:
-            await check_lamps(self._at.imaging, self._inspection.recipe)
 
     async def _execute(self) -> Progress:
         assert self._inspection is not None

@@ -9,7 +9,7 @@ import structlog
 
 from cell.configuration.recipe import Recipe, RecipeView, Side
 from cell.configuration.settings import Settings
-from cell.judging.judgement import Finding, Judgement
+from cell.judging.judgement import Finding, Judgement, Verdict
 from cell.machine.faults import Fault
 from cell.records.errors import StorageError
 from cell.records.record import Record
@@ -17,11 +17,12 @@ from cell.records.store import Started
 from cell.seeing.capture import CannotInspect, Capture
 from cell.sequencing.deadlines import deadline, faults_of
 from cell.sequencing.imaging import Imaging
+from cell.sequencing.lamp_check import LampHistory, LampLevel, check_lamps, check_lamps_again
 from cell.sequencing.motion import Motion
 from cell.sequencing.proven_paths import ProvenPaths
 from cell.sequencing.services import KILL_MARGIN_S, Inference, Storage
 from cell.sequencing.status import PartProgress, StatusFeed
-from drivers.device import DeviceError
+from drivers.device import DeviceError, Provenance
 from drivers.display.patterns import Pattern
 
 log = structlog.get_logger()
@@ -38,6 +39,7 @@ class Workplace:
     storage: Storage
     feed: StatusFeed
     proven_paths: ProvenPaths | None = None
+    lamp_history: LampHistory | None = None
 
 
 class Inspection:
@@ -49,6 +51,7 @@ class Inspection:
         self._result: Judgement | CannotInspect | Fault | None = None
         self._defects: tuple[Finding, ...] = ()
         self._interruption: Fault | None = None
+        self._lamps_before: list[LampLevel] = []
         status = workplace.feed.current
         assert status.provenance is not None
         self._beginning = asyncio.create_task(
@@ -75,6 +78,15 @@ class Inspection:
             self._result = _NO_PART
         elif self.side.has_geometry and (capture := await self._capture(None, None)):
             await self._process(capture)
+        # Photographs from files were lit when they were taken.
+        if self._at.feed.current.devices["camera"].provenance is not Provenance.REPLAYED:
+            await self._check_lamps()
+
+    async def _check_lamps(self) -> None:
+        self._lamps_before = await check_lamps(self._at.imaging, self.recipe)
+        # Only a part that was found in its place leaves the frame's border to its surroundings.
+        if self._at.lamp_history and self.side.has_geometry and self._result is None:
+            await self._at.lamp_history.require_undimmed(self.recipe, self._lamps_before)
 
     async def inspect_side(self) -> bool:
         """Go round this side's path. Returns whether another side follows."""
@@ -95,6 +107,8 @@ class Inspection:
         if paths and is_new:
             async with deadline("storage", "note the path", self._at.settings.storage.timeout_s):
                 await paths.add(self.recipe, self.side)
+        if self._lamps_before and isinstance(self._result, Judgement | None):
+            await check_lamps_again(self._at.imaging, self.recipe, self._lamps_before)
         if self._result is not None:
             return False
         self._side_index += 1
@@ -175,6 +189,8 @@ class Inspection:
 
     async def _store_early(self, judgement: Judgement) -> None:
         """The way home cannot change what the frames showed, so a stop on it leaves the verdict."""
+        if self._lamps_before and judgement.verdict is not Verdict.NOK:
+            return  # It might release the part, and the lamps have yet to be checked again.
         started = replace(self._beginning.result(), defects=self._defects)
         # If the disk fails, `conclude` tries again and reports it, with the cell parked.
         with suppress(StorageError, DeviceError):

@@ -14,6 +14,7 @@ from cell.sequencing.deadlines import faults_of
 from cell.sequencing.devices import Devices
 from cell.sequencing.imaging import Imaging
 from cell.sequencing.inspection import Workplace
+from cell.sequencing.lamp_check import LampHistory
 from cell.sequencing.motion import Motion
 from cell.sequencing.panel_link import PanelLink
 from cell.sequencing.proven_paths import ProvenPaths
@@ -44,6 +45,7 @@ class Sequencer:
         recipes: Mapping[str, Recipe],
         simulated_models: Collection[str] = (),
         proven_paths: ProvenPaths | None = None,
+        lamp_history: LampHistory | None = None,
     ) -> None:
         max_rejects = devices.settings.production.max_rejects_in_a_row
         self.status = StatusFeed(Status(next(iter(recipes)), max_rejects_in_a_row=max_rejects))
@@ -70,6 +72,7 @@ class Sequencer:
             storage,
             self.status,
             proven_paths,
+            lamp_history,
         )
         self._activities = Activities(
             workplace, devices, self._panel, self.scans, recipes, simulated_models

@@ -37,6 +37,8 @@ class Fault(StrEnum):
     WRONG_LCD_GAMMA = auto()
     DEAD_LAMPS = auto()
     DEAD_CORNER_LAMP = auto()
+    DIM_LAMPS = auto()
+    DIM_CORNER_LAMP = auto()
     SUNLIGHT = auto()
 
     CAPPED_LENS = auto()

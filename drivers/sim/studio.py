@@ -23,6 +23,7 @@ _SUN_RADIANCE = 12.0
 _FLICKER = 0.06
 _EXTRA_NOISE_LEVELS = 6.0
 _WRONG_GAMMA = 1.7
+_DIMMED_TO = 0.7
 _LCD_MOVED_MM = 70.0
 _BLEMISHES: dict[Fault, Smear | Blot | LcdPatch] = {
     Fault.SMEARED_LENS: Smear(),
@@ -124,6 +125,13 @@ def _with_faults(rig: Rig, faults: Set[Fault]) -> Rig:
             rig = rig.blemished(blemish)
     if Fault.MOVED_LCD in faults:
         rig = rig.with_lcd_moved(z_mm=_LCD_MOVED_MM)
+    if Fault.DIM_LAMPS in faults or Fault.DIM_CORNER_LAMP in faults:
+        dimmed = {
+            name: replace(lamp, intensity_mm2=_DIMMED_TO * lamp.intensity_mm2)
+            for name, lamp in rig.lamps.items()
+            if Fault.DIM_LAMPS in faults or name == "corner-2"
+        }
+        rig = replace(rig, lamps=rig.lamps | dimmed)
     if Fault.DEFOCUS in faults:
         rig = replace(rig, lens=replace(rig.lens, focus_mm=80))
     if Fault.WRONG_LCD_GAMMA in faults:

@@ -61,11 +61,13 @@ def short_recipe(sides):
             ],
         }
 
+    # Only without lamps is an OK stored on the way home, so there is a recipe of each sort.
+    ring = {"name": "ring", "kind": "lamps", "lamps": ["ring"]}
     return Recipe(
         name="plate",
         models="bundle",
         load_pose=station(0, 0, 0),
-        lights=[{"name": "ring", "kind": "lamps", "lamps": ["ring"]}],
+        lights=[ring if sides > 1 else {"name": "white", "kind": "white"}],
         sides=[side(face) for face in ("front", "back")[:sides]],
     )
 

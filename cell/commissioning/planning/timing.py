@@ -29,11 +29,11 @@ def view_s(recipe: Recipe, robot: Robot, settings: Settings) -> float:
 
 
 def loading_s(recipe: Recipe, settings: Settings) -> float:
-    """At the load pose: checking each of several lamps, and finding the part."""
+    """At the load pose: finding the part, and checking each lamp before the side and after it."""
     series = [recipe.placement.light.shots()]
     for light in recipe.lights:
-        if isinstance(light, LampLight) and len(light.lamps) > 1:
-            series.append(light.shots() * (1 + len(light.lamps)))
+        if isinstance(light, LampLight):
+            series += [light.shots() * (1 + len(light.lamps))] * 2
     return sum(_lighting_s(settings) + _exposing_s(shots, settings) for shots in series)
 
 

@@ -34,6 +34,20 @@ def test_the_simulated_cell_can_run_both_example_recipes():
     assert list(unmet_needs(plate, configuration.settings)) == []
 
 
+def test_a_second_side_of_plain_photographs_must_say_why_it_is_trusted():
+    settings = Settings(recipes=["recipe"], camera={"driver": "simulated"}, keyboard=True)
+    recipe = load_document(Path("recipes/photographs.yaml"), Recipe).model_dump()
+    back = {"name": "back", "faces": [{"name": "back"}], "views": [{"name": "b", "face": "back"}]}
+
+    def unmet(side):
+        return list(unmet_needs(Recipe(**recipe | {"sides": [*recipe["sides"], side]}), settings))
+
+    [(key, problem)] = unmet(back)
+    assert key == ("sides", 1)
+    assert "turning_trusted_because" in problem
+    assert not unmet(back | {"turning_trusted_because": "a robot turns it"})
+
+
 @pytest.mark.parametrize(
     ("override", "expected"),
     [

@@ -29,6 +29,7 @@ async def test_a_part_is_seen_from_every_view_under_every_light(tmp_path):
         assert targets(bench.motions, "turntable") == [(20,), (0,)]
         assert [(e.joints_deg[:2], e.table_deg, e.pattern, e.lamps) for e in bench.exposures] == [
             ((0, 0), 0, WHITE, set()),
+            *(((0, 0), 0, BLACK, lamps) for lamps in (set(), {"ring"})),
             *(
                 (joints, table, *light)
                 for joints, table in [((8, 8), 0), ((16, 8), 20), ((16, -8), 20)]
@@ -50,7 +51,7 @@ async def test_arm_and_table_move_together_and_settle_before_an_exposure(tmp_pat
         assert arm.time_s == table.time_s
         assert (arm.speed_deg_s, table.speed_deg_s) == pytest.approx((40 * 8 / 20, 40))
         travel_s = 20 / 40 + 40 / 200
-        assert bench.exposures[3].time_s >= table.time_s + travel_s + 0.15
+        assert bench.exposures[5].time_s >= table.time_s + travel_s + 0.15
 
 
 @virtually

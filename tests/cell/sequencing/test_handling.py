@@ -48,11 +48,11 @@ async def test_a_second_side_needs_a_sign_that_the_part_was_handled(
 
 
 @pytest.mark.parametrize(
-    ("fault", "code"), [(None, None), ("dead_corner_lamp", "lamp"), ("dead_lamps", None)]
+    ("fault", "code"), [(None, None), ("dead_corner_lamp", "lamp"), ("dead_lamps", "lamp")]
 )
 @virtually
 async def test_each_lamp_of_several_must_show(tmp_path, fault, code):
-    """With none showing, the frame checks name the cause; the scripted models have none."""
+    """Daylight alone is bright enough for every frame check."""
     light = LampLight(name="lamps", kind="lamps", lamps=["ring", "corner-1", "corner-2"])
     async with running(tmp_path, [make_recipe().model_copy(update={"lights": (light,)})]) as bench:
         capture = bench.cell.camera.capture
@@ -66,4 +66,4 @@ async def test_each_lamp_of_several_must_show(tmp_path, fault, code):
             bench.cell.inject(fault)
         await bench.press("reset", "start")
         assert bench.status.last.outcome.error_code == code
-        assert ("Lamp corner-2 gives" in bench.status.instruction) == (bench.motions == [])
+        assert ("corner-2 gives" in bench.status.instruction) == (bench.motions == [])

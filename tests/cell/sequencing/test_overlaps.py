@@ -14,7 +14,8 @@ EXPOSURE_S, READOUT_S, LCD_S, LAMP_S = 0.008, 0.02, 0.07, 0.02
 
 
 def gaps_within_views_s(exposures):
-    return [b.time_s - a.time_s for a, b in pairwise(exposures) if b.pattern == BLACK]
+    in_views = [each for each in exposures if any(each.joints_deg)]
+    return [b.time_s - a.time_s for a, b in pairwise(in_views) if b.pattern == BLACK]
 
 
 @pytest.mark.parametrize("tells", [True, False])
@@ -29,7 +30,7 @@ async def test_the_light_changes_during_read_out_only_if_the_camera_says_when(tm
         assert gaps_within_views_s(bench.exposures) == pytest.approx([gap_s] * 3)
 
 
-@pytest.mark.parametrize("lost", range(7))
+@pytest.mark.parametrize("lost", range(9))
 @virtually
 async def test_a_frame_lost_in_read_out_is_taken_again_under_its_own_light(tmp_path, lost):
     async with running(tmp_path) as bench:
@@ -44,7 +45,8 @@ async def test_a_frame_lost_in_read_out_is_taken_again_under_its_own_light(tmp_p
 
         bench.cell.camera.capture = losing_one
         await bench.press("reset", "start")
-        due = [(WHITE, set()), *[(WHITE, set()), (BLACK, {"ring"})] * 3]
+        lamp_check = [(BLACK, set()), (BLACK, {"ring"})]
+        due = [(WHITE, set()), *lamp_check, *[(WHITE, set()), (BLACK, {"ring"})] * 3]
         due.insert(lost, due[lost])
         assert [(each.pattern, each.lamps) for each in bench.exposures] == due
         assert bench.records[0].verdict == "OK"
@@ -54,7 +56,7 @@ async def test_a_frame_lost_in_read_out_is_taken_again_under_its_own_light(tmp_p
 async def test_the_first_pattern_settles_while_the_axes_do(tmp_path):
     async with running(tmp_path) as bench:
         await bench.press("reset", "start")
-        table, first = bench.motions[3], bench.exposures[3]
+        table, first = bench.motions[3], bench.exposures[5]
         assert first.pattern == WHITE
         assert first.time_s - table.time_s == pytest.approx(20 / 40 + 40 / 200 + 0.15)
 
