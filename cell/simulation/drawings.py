@@ -44,7 +44,7 @@ def drawings_of(cell: SimulatedCell, stored: StoredInspection) -> list[Drawing]:
 def raw_masks(rig: Rig, part: Part, side: int, capture: Capture) -> Masks:
     """The pixels of a view that truly show each kind of flaw."""
     assert capture.base_from_flange is not None
-    view = (side, capture.base_from_flange, capture.table_deg or 0, False)
+    view = (side, capture.base_from_flange, capture.table_deg or 0)
     if isinstance(part, MeshPart):
         return SolidScene(rig, part, *view).flaw_masks()
     hits, masks = Scene(rig, part, *view).sight.pixels, Masks()
