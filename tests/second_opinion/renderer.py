@@ -35,7 +35,7 @@ _LEVELS_PER_US = 0.028
 _ELECTRONS_PER_LEVEL, _READ_NOISE_LEVELS = 40, 0.4
 _FOCUS_MM, _APERTURE_MM = 250, 1.5
 _LCD_BLACK = 0.001
-_RING_RADIUS_MM, _RING_INTENSITY_MM2 = 35, 5e5
+_RING_RADIUS_MM, _RING_INTENSITY_MM2 = 35, 4.5e5
 _DUST_ALBEDO = 0.5
 _MESH_PITCH_MM = 3
 _SAMPLES, _FLAW_RAYS = 5, 600_000
@@ -256,30 +256,37 @@ class Studio:
         lcd_pose = self._placement @ np.array(stop["part_from_lcd"]) @ self._lcd_error
         files = tuple(shot["lcd"] for shot in stop["shots"])
         blur_px = self._camera.blur_px(self._lens_px, -camera_pose[2, 3] / camera_pose[2, 2])
-        *mirrored, gloss, table, paint, paint_x, paint_y, pale, pale_x, pale_y = (
-            cv2.GaussianBlur(layer, (0, 0), blur_px)
-            for layer in self._trace_frame(camera_pose, lcd_pose, files)
+        *mirrored, gloss, table, paint, paint_x, paint_y, pale, pale_x, pale_y = self._trace_frame(
+            camera_pose, lcd_pose, files
         )
+
+        def blurred(layer):
+            return cv2.GaussianBlur(layer, (0, 0), blur_px)
+
+        def enlarged(light):
+            return cv2.resize(light, self._camera.shape[::-1])
+
+        # Light on the panel is smooth, so one blur of the albedos serves every shot.
         albedos = [
-            self._paint * painted + unpainted
+            self._paint * blurred(painted) + blurred(unpainted)
             for painted, unpainted in ((paint, pale), (paint_x, pale_x), (paint_y, pale_y))
         ]
-        albedos.append(table * self._table_albedo)
+        table *= self._table_albedo
 
         # The LCD casts soft shadows on the table, and the ring lamp sharp ones.
         sources = [(*(self._lcd.patches(files, lcd_pose, n) for n in ((34, 19), (12, 7))), 8)]
         if any(lit := ["ring" in shot["lamps"] for shot in stop["shots"]]):
             sources.append((_ring(camera_pose, lit), _ring(camera_pose, lit), 1))
-        table_mm, scattered = stop["part_from_table"][2][3], []
+        table_mm, on_panel, on_table = stop["part_from_table"][2][3], 0, []
         for fine, coarse, shadow_px in sources:
-            on_panel = self._diffuse(camera_pose, 0, self._coat, 20, *fine)
-            on_table = self._diffuse(camera_pose, table_mm, self._cloth, shadow_px, *coarse)
-            scattered += zip(albedos, [*on_panel, on_table[0]], strict=True)
-        daylight = self._daylight * (gloss + albedos[0] + albedos[3])
+            on_panel += self._diffuse(camera_pose, 0, self._coat, 20, *fine)
+            on_table += [self._diffuse(camera_pose, table_mm, self._cloth, shadow_px, *coarse)[0]]
+        daylight = self._daylight * (blurred(gloss + table) + albedos[0])
         for number, shot in enumerate(stop["shots"]):
-            radiance = mirrored[number] + daylight
-            for albedo, light in scattered:
-                radiance += albedo * cv2.resize(light[..., number], self._camera.shape[::-1])
+            table_light = sum(enlarged(light[..., number]) for light in on_table)
+            radiance = blurred(mirrored[number] + table * table_light) + daylight
+            for albedo, light in zip(albedos, on_panel, strict=True):
+                radiance += albedo * enlarged(light[..., number])
             yield self._expose(radiance, shot["exposure_us"])
 
     def _expose(self, radiance, exposure_us):
