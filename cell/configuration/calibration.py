@@ -1,8 +1,10 @@
 """Where the camera, table and LCD are, what the lens does, and how all that was measured."""
 
-from typing import Literal, Self
+import hashlib
+import json
+from typing import Any, Literal, Self
 
-from pydantic import AwareDatetime, Field, model_validator
+from pydantic import AwareDatetime, Field, ModelWrapValidatorHandler, model_validator
 
 from cell.configuration.schema import Pose, Section
 from models.data.images import MAX_MEGAPIXELS
@@ -90,3 +92,22 @@ class Calibration(Section):
     target: Target | None = None
     measured: dict[Step, Measurement] = Field(default={})
     """The steps whose results still stand."""
+
+    def checksum(self) -> str:
+        """Of the values, so that comments, layout and keys that a release adds do not count."""
+        values = self.model_dump(mode="json", exclude_defaults=True)
+        return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _is_as_saved(cls, content: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        """The checksum belongs to the file, and is no part of the calibration or of its hash."""
+        if not (isinstance(content, dict) and "checksum" in content):
+            return validate(content)
+        calibration = validate({key: value for key, value in content.items() if key != "checksum"})
+        if calibration.checksum() != content["checksum"]:
+            raise ValueError(
+                "a value has changed since `cell calibrate` saved this file, for its checksum"
+                " does not match. Get it back with `cell calibrate history` and `restore`"
+            )
+        return calibration

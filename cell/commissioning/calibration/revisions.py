@@ -1,4 +1,4 @@
-"""A calibration file's revisions. The ones that it replaced lie in a folder beside it."""
+"""A calibration file's revisions. A copy of each lies in a folder beside it."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,7 @@ from cell.commissioning.calibration.errors import CalibrationError
 from cell.commissioning.files import replace_content
 from cell.configuration.calibration import Calibration, Measurement, Step
 from cell.configuration.calibration_standing import failed_check_note
-from cell.configuration.documents import load_document
+from cell.configuration.documents import ConfigError, load_document
 from cell.records import durable
 
 _STEPS: tuple[Step, ...] = ("camera", "hand-eye", "cell", "lcd")
@@ -30,14 +30,21 @@ def with_measurement(
 
 
 def history(path: Path) -> list[Calibration]:
-    """Oldest first, ending with the file itself."""
+    """Oldest first, ending with the file itself unless that is damaged."""
     kept = [load_document(file, Calibration) for file in sorted(_folder(path).glob("*.yaml"))]
-    return [*kept, load_document(path, Calibration)]
+    try:
+        current = load_document(path, Calibration)
+    except ConfigError:
+        if not (kept and path.is_file()):
+            raise
+        return kept
+    return [*(each for each in kept if each != current), current]
 
 
 def open_to_revise(path: Path) -> Calibration:
     """Refuses now what could otherwise be refused only after the measuring."""
-    calibration, folder = history(path)[-1], path.resolve().parent
+    history(path)
+    calibration, folder = load_document(path, Calibration), path.resolve().parent
     if not os.access(folder, os.W_OK):
         raise CalibrationError(f"Cannot write in {folder}. Run this as a user who may")
     return calibration
@@ -45,19 +52,19 @@ def open_to_revise(path: Path) -> Calibration:
 
 def save_revision(path: Path, calibration: Calibration) -> int:
     """Replaces the file in one step, once its old content is safely kept. Returns the revision."""
-    path, folder = path.resolve(), _folder(path)
-    earlier = history(path)
-    revision = max(each.revision for each in earlier) + 1
-    old = path.read_bytes()
-    durable.make_folder(folder)
-    # The hash keeps apart two files that an edit by hand left with one number.
-    replace_content(folder / f"{earlier[-1].revision:05}-{durable.sha256(old)[:8]}.yaml", old)
-    content = calibration.model_copy(update={"revision": revision}).model_dump(
+    path = path.resolve()
+    revision = max(each.revision for each in history(path)) + 1
+    values = calibration.model_copy(update={"revision": revision}).model_dump(
         mode="json", exclude_none=True
     )
+    # The checksum comes first, so that a file which is cut short still has it.
+    content = {"checksum": Calibration.model_validate(values).checksum(), **values}
+    _keep_copy(path)
     replace_content(
         path, yaml.safe_dump(content, sort_keys=False, default_flow_style=None).encode()
     )
+    # At once, or else damage to the file would cost the latest measurement.
+    _keep_copy(path)
     return revision
 
 
@@ -77,6 +84,18 @@ def note_check(path: Path, problems: Sequence[str], now: datetime) -> None:
         )
     else:
         note.unlink(missing_ok=True)
+
+
+def _keep_copy(path: Path) -> None:
+    content, folder = path.read_bytes(), _folder(path)
+    # The hash keeps apart two files that an edit by hand left with one number.
+    tag = durable.sha256(content)[:8]
+    try:
+        name = f"{load_document(path, Calibration).revision:05}-{tag}.yaml"
+    except ConfigError:
+        name = f"{tag}.damaged"
+    durable.make_folder(folder)
+    replace_content(folder / name, content)
 
 
 def _folder(path: Path) -> Path:

@@ -1,9 +1,11 @@
 """Saved calibrations, and which of them the daemon accepts."""
 
+import re
 import shutil
 from datetime import UTC, datetime
 
 import pytest
+import yaml
 
 from cell.commissioning.calibration import revisions
 from cell.configuration.calibration import Calibration
@@ -67,6 +69,40 @@ def test_each_revision_is_kept_and_can_be_restored(file, serial):
 def test_the_daemon_refuses_a_calibration_that_is_partly_measured(file, steps, missing):
     revisions.save_revision(file, measured(*steps))
     assert f"Run `cell calibrate {missing}`" in objections(file)
+
+
+def test_a_changed_digit_in_any_value_is_refused(file):
+    revisions.save_revision(file, measured("cell", "lcd"))
+    saved, sound = file.read_text(), load_document(file, Calibration)
+    numbers = list(re.finditer(r"(?<=[ \[-])\d+", saved))
+    assert len(numbers) > 30
+    for last in (number.end() - 1 for number in numbers):
+        file.write_text(f"{saved[:last]}{int(saved[last]) ^ 1}{saved[last + 1 :]}")
+        with pytest.raises(ConfigError):
+            load_document(file, Calibration)
+    file.write_text(saved[: saved.index("measured:")])
+    with pytest.raises(ConfigError, match="a value has changed since `cell calibrate` saved"):
+        load_configuration(CONFIG / "simulated-cell.yaml", [f"calibration={file}"])
+    file.write_text("# Cell 3\r\n" + yaml.safe_dump(yaml.safe_load(saved), indent=4))
+    assert load_document(file, Calibration) == sound
+
+
+def test_the_checksum_is_no_part_of_a_calibrations_hash(file):
+    revisions.save_revision(file, measured("cell", "lcd"))
+    with_it = load_document(file, Calibration).model_dump_json()
+    file.write_text(re.sub("checksum: .*", "", file.read_text()))
+    assert load_document(file, Calibration).model_dump_json() == with_it
+
+
+def test_the_latest_revision_is_restored_over_a_changed_file_and_not_built_on(file):
+    revisions.save_revision(file, measured("cell", "lcd"))
+    file.write_text(damaged := file.read_text().replace("width_px: 808", "width_px: 809"))
+    with pytest.raises(ConfigError, match="checksum"):
+        revisions.open_to_revise(file)
+    assert [each.revision for each in revisions.history(file)] == [0, 1]
+    assert revisions.restore(file, 1) == 2
+    assert load_document(file, Calibration).camera == NOMINAL.camera
+    assert next(file.parent.glob("*.history/*.damaged")).read_text() == damaged
 
 
 def test_a_failed_check_holds_the_daemon_until_one_passes(file):
