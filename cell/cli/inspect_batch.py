@@ -20,7 +20,7 @@ from cell.configuration.problems import ConfigError
 from cell.configuration.recipe import Recipe
 from cell.judging.compatibility import mismatches
 from cell.judging.inspector import PartInspector, judge_photograph
-from cell.judging.judgement import Verdict
+from cell.judging.judgement import RULES_VERSION, Verdict
 from cell.machine.faults import FaultError
 from cell.records.errors import StorageError
 from cell.records.layout import is_inspection
@@ -235,7 +235,10 @@ def _report(path: Path, judged: _Judged, masks: dict[str, Path], as_json: bool) 
         text = f"{outcome.verdict:6}  {score:>6}  {path}{origin}  {explanation(outcome)}"
         print(printable(text).rstrip(), flush=True)
     if record is not None and record.verdict is not outcome.verdict:
-        tell(printable(f"{path}: {outcome.verdict} now, but {record.verdict} was stored"))
+        note = f"{path}: {outcome.verdict} now, but {record.verdict} was stored"
+        if record.rules_version != RULES_VERSION:
+            note += f" under version {record.rules_version} of the judging rules"
+        tell(printable(note))
     first_mask = next(iter(masks.values()), None)
     if first_mask is not None and first_mask.stem != path.stem:
         tell(printable(f"{path}: another input has this stem, so its mask is {first_mask}"))

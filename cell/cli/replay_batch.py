@@ -8,7 +8,7 @@ from cell.cli.inspect_batch import Judge
 from cell.cli.output import print_json, tell
 from cell.cli.verdict_text import decided_by, explanation, printable
 from cell.configuration.recipe import Recipe
-from cell.judging.judgement import Verdict
+from cell.judging.judgement import RULES_VERSION, Verdict
 from cell.records.errors import StorageError
 from cell.records.outcome import Outcome
 from cell.records.reader import Records
@@ -28,6 +28,7 @@ def replay_all(
     """False if a part was damaged or did not suit the candidate, or if none was compared."""
     compared: Counter[tuple[Verdict, Verdict]] = Counter()
     left_out: Counter[str] = Counter()
+    other_rules: Counter[int] = Counter()
     failed = 0
     for record in found:
         if record.outcome.interrupted:
@@ -44,9 +45,16 @@ def replay_all(
                 failed += 1
                 continue
             compared[record.verdict, outcome.verdict] += 1
+            if record.rules_version != RULES_VERSION:
+                other_rules[record.rules_version] += 1
             if show_all or outcome.verdict is not record.verdict:
                 _print(record, outcome, as_json)
     _summarise(compared, left_out + Counter({"could not be replayed": failed}))
+    for version, count in sorted(other_rules.items()):
+        tell(
+            f"Judged by other rules: {count} stored under version {version} of the judging rules,"
+            f" which are now at version {RULES_VERSION}"
+        )
     return bool(compared) and not failed
 
 
@@ -60,6 +68,8 @@ def _print(record: Record, outcome: Outcome, as_json: bool) -> None:
                 "simulated": record.simulated,
                 "stored_verdict": record.verdict,
                 "stored_score": record.outcome.score,
+                "stored_rules_version": record.rules_version,
+                "rules_version": RULES_VERSION,
                 "review": record.review and review_to_json(record.review),
                 "verdict": outcome.verdict,
                 "score": outcome.score,
@@ -74,6 +84,9 @@ def _print(record: Record, outcome: Outcome, as_json: bool) -> None:
         explanation(outcome)
         or (explanation(record.outcome) and f"was: {explanation(record.outcome)}"),
         decided_by(record),
+        f"stored under rules {record.rules_version}"
+        if record.rules_version != RULES_VERSION
+        else None,
     ]
     change = f"{record.verdict:6} -> {outcome.verdict:6}"
     print(printable(f"{record.id:>7}  {change}  {'; '.join(filter(None, notes))}"), flush=True)

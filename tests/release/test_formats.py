@@ -15,9 +15,11 @@ from cell.configuration.recipe import Recipe
 from cell.configuration.settings import Settings
 from cell.daemon.configuration import load_configuration
 from cell.evaluation.data import read_data
+from cell.judging.judgement import RULES_VERSION
 from cell.records import database
 from cell.web.access.sessions import Sessions
 from models.data.entries import load
+from tests.cell.records.parts import alter
 from tests.release.frozen import PASSWORD, RELEASES, objects, readings, thaw
 
 
@@ -78,6 +80,27 @@ def test_its_verdicts_come_out_again_from_their_frames(cell, folder):
                 assert new[key] == pytest.approx(old[key], abs=0.5)
 
 
+def test_a_replay_names_the_rules_that_it_was_stored_under(cell):
+    (version,) = {part["rules_version"] for part in objects("results", "--data-dir", cell / "data")}
+    done = run("replay", "--all", "--last=1", "--json", "--data-dir", cell / "data")
+    line = json.loads(done.stdout)
+    assert (line["stored_rules_version"], line["rules_version"]) == (version, RULES_VERSION)
+    note = f"1 stored under version {version} of the judging rules"
+    assert (note in done.stderr) == (version != RULES_VERSION)
+
+
+def test_once_migrated_its_chain_names_a_change_and_passes_on_to_a_backup(cell):
+    data = cell / "data"
+    assert run("migrate", "--data-dir", data).exit_code == 0
+    counts = objects("verify", "--data-dir", data)[-1]
+    assert objects("backup", "copy", "--data-dir", data)[-1]["problems"] == 0
+    heads = [f"--head={counts[key]}" for key in ("head", "trials_head")]
+    assert objects("verify", "--data-dir", "copy", *heads)[-1]["problems"] == 0
+    alter(data, "UPDATE reviews SET decision = 'accept'")
+    done = run("verify", "--data-dir", data)
+    assert (done.exit_code, done.stdout) == (2, "Review 1 was altered after it was stored\n")
+
+
 def test_its_settings_labels_accounts_and_ledger_open(cell):
     configuration = load_configuration(cell / "cell.yaml")
     assert configuration.calibration.revision == 1
@@ -90,10 +113,10 @@ def test_its_settings_labels_accounts_and_ledger_open(cell):
     assert Sessions(cell / "data", 1, None).verify("quality", PASSWORD, "").role == "quality"
     (standing,) = objects("qualification", "--config", cell / "cell.yaml")
     assert standing["check"]["passed"]
-    # Or else an upgrade would void every qualification.
+    # Only new judging rules may void a qualification at an upgrade.
     recipe, bundle = configuration.recipes["brushed-plate"], configuration.bundles["brushed-plate"]
     now = fingerprint_of(recipe, configuration.calibration, bundle.sha256)
-    assert now == standing["check"]["fingerprint"]
+    assert now == standing["check"]["fingerprint"] | {"judging rules": str(RULES_VERSION)}
 
 
 def test_its_backup_is_restored(cell, tmp_path):

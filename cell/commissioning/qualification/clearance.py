@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from cell.commissioning.qualification.fingerprint import Fingerprint, changes
+from cell.commissioning.qualification.fingerprint import RULES, Fingerprint, changes
 from cell.commissioning.qualification.ledger import History, Override, Qualified
 from cell.configuration.production import Shift
 from cell.configuration.recipe import Recipe
@@ -48,8 +48,7 @@ def clearance_of(
     if latest and not latest.passed:
         why = f"failed its qualification ({latest.problems[0]})"
     elif latest is None and (passed := next((each for each in counting if each.passed), None)):
-        changed = " and ".join(changes(passed.fingerprint, fingerprint))
-        why = f"lost its qualification when its {changed} changed"
+        why = _why_lost(passed.fingerprint, fingerprint)
     elif latest is None:
         only_rehearsed = history.qualifications and not counting
         why = "is not qualified" + (" with a real camera" if only_rehearsed else "")
@@ -60,6 +59,15 @@ def clearance_of(
         _unchecked(recipe, fingerprint, history, camera, shifts, now),
         _in_force(history.override, fingerprint, max(failures, default=0), now),
     )
+
+
+def _why_lost(before: Fingerprint, now: Fingerprint) -> str:
+    if RULES in (changed := changes(before, now)):
+        return (
+            f"was qualified under version {before.get(RULES, 1)} of the judging rules, and this"
+            f" release has version {now[RULES]}, so it must be qualified again"
+        )
+    return f"lost its qualification when its {' and '.join(changed)} changed"
 
 
 def _speaks_for(qualification: Qualified, fingerprint: Fingerprint) -> bool:

@@ -8,9 +8,13 @@ from pydantic import BaseModel
 
 from cell.configuration.calibration import Calibration
 from cell.configuration.recipe import Recipe
+from cell.judging.judgement import RULES_VERSION
 from cell.records.durable import sha256
 
 Fingerprint = Mapping[str, str]
+
+RULES = "judging rules"
+"""A version, not a hash. Entries that lack it were made under version 1."""
 
 _WITHOUT_EFFECT = {"name", "models", "cad", "qualification"}
 _TUNING = {"pixel_format", "binning", "gain_db", "white_balance", "features"}
@@ -30,6 +34,7 @@ def fingerprint_of(
     tuning = camera and camera.model_dump(mode="json", include=_TUNING, exclude_defaults=True)
     return {
         **({"camera settings": hash_of(tuning)} if tuning else {}),
+        RULES: str(RULES_VERSION),
         "bundle": bundle,
         "calibration": hash_of(calibration and calibration.model_dump(mode="json")),
         "views": hash_of(rest),

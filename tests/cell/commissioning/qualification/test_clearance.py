@@ -11,6 +11,7 @@ from cell.configuration.documents import load_document
 from cell.configuration.production import Shift
 from cell.configuration.qualification import Qualification
 from cell.configuration.recipe import Recipe
+from cell.judging.judgement import RULES_VERSION
 from drivers.camera.genicam.settings import GenICamSettings
 from drivers.device import Provenance
 from tests.cell.daemon.examples import EXAMPLES
@@ -63,6 +64,23 @@ def test_a_change_is_named_by_its_aspect(change, aspect):
         fingerprint_of(load_document(file, Recipe, c), None, "a") for c in ([], [change])
     )
     assert changes(before, after) == [aspect] * bool(aspect)
+
+
+def test_other_judging_rules_ask_for_qualification_again():
+    now = fingerprint_of(RECIPE, None, "a")
+    before = {aspect: value for aspect, value in now.items() if aspect != "judging rules"}
+
+    def refusal_after(fingerprint):
+        kinds = (Qualified, Checked, Override)
+        qualified, *others = (entry(kind, 1, fingerprint=fingerprint) for kind in kinds)
+        history = History((qualified,), *others)
+        return clearance_of(RECIPE, now, history, Provenance.REAL, SHIFTS, SEVEN).refusal
+
+    assert refusal_after(now) is None
+    assert refusal_after(before) == (
+        "Recipe plate was qualified under version 1 of the judging rules, and this release has"
+        f" version {RULES_VERSION}, so it must be qualified again"
+    )
 
 
 def test_tuning_the_camera_is_a_change_and_its_timeouts_are_none():
