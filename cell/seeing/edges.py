@@ -22,6 +22,8 @@ _MIN_STEP_LEVELS = 5
 _MIN_PEAK_OVER_CLUTTER = 3
 _MIN_PEAK_OVER_STEEPEST = 0.25
 _MIN_AGREEING = 0.6
+_MAX_SWELL_PX = 1
+"""A lamp's half-shadow on a pale table makes a dark sheet look larger all round."""
 _STEPS_PX = np.arange(-_REACH_PX, _REACH_PX + _STEP_PX, _STEP_PX)
 _SLOPE_KERNEL = np.arange(-4, 5) * cv2.getGaussianKernel(9, 1).T / _STEP_PX
 
@@ -164,6 +166,12 @@ def _best_motion(profiles: _Profiles, contours: Contours) -> Matrix:
     return in_plane_motion(solution[:2], solution[2] / lever_mm, contours.centre_mm)
 
 
+def _swell_mm(profiles: _Profiles) -> float:
+    """The offset along their normals that all of a face's edges share, which no motion explains."""
+    offsets_mm = (profiles.offset_px * profiles.mm_per_px)[profiles.distinct]
+    return float(np.median(offsets_mm)) if len(offsets_mm) else 0
+
+
 def fit_edges(
     image: Floats,
     in_frame: Mask,
@@ -186,6 +194,15 @@ def fit_edges(
     for _ in range(4 if solid else 2):
         motion = fit.motion @ _best_motion(profiles, contours)
         contours = solid.seen_in(geometry.moved(motion)) if solid else contours
+        profiles = _cross_edges(image, in_frame, geometry.moved(motion), contours)
+        fit = _fit(motion, profiles, contours)
+    if solid is None and not start_is_measured:
+        # Only the placement frame shows opposite edges, which tell a swell from a shift.
+        most_mm = _MAX_SWELL_PX * np.median(np.abs(profiles.mm_per_px))
+        swell_mm = np.clip(_swell_mm(profiles), -most_mm, most_mm)
+        contours = replace(contours, points_mm=contours.points_mm + swell_mm * contours.normals)
+        profiles = replace(profiles, offset_px=profiles.offset_px - swell_mm / profiles.mm_per_px)
+        motion = fit.motion @ _best_motion(profiles, contours)
         profiles = _cross_edges(image, in_frame, geometry.moved(motion), contours)
         fit = _fit(motion, profiles, contours)
     agreeing = np.isfinite(fit.offsets_mm)
