@@ -35,7 +35,7 @@ class InferenceSettings(Section):
     """A bundle to use instead of the one that each recipe names."""
     threads: int | None = Field(default=None, ge=1, le=256)
     providers: tuple[str, ...] | None = Field(default=None, min_length=1, max_length=8)
-    """ONNX Runtime's execution providers, best first."""
+    """ONNX Runtime's execution providers, best first. Each must start."""
     start_timeout_s: float = Field(default=120, gt=0, le=3600)
     timeout_s: float = Field(default=60, gt=0, le=3600)
     """For one view, or for the verdict."""

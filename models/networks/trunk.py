@@ -14,6 +14,13 @@ from models.runtime.bundle import BundleError
 
 BACKBONES = ("resnet50.a1_in1k", "resnet34.a1_in1k", "resnet18.a1_in1k")
 WEIGHTS_FILE = "model.safetensors"
+REVISIONS = {
+    "resnet50.a1_in1k": "767268603ca0cb0bfe326fa87277f19c419566ef",
+    "resnet34.a1_in1k": "0e8757122c4c09b15fb9300c0fd09b3fe89e28bf",
+    "resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+    "inception_v3.tv_in1k": "393d84cc85c467d8fbc0dc81a65c04e87a32572c",
+}
+"""Commits on the hub. A branch can move, and trained heads fit only the weights that they saw."""
 _FULL_SIZE_BLOCKS = 2
 
 
@@ -43,13 +50,10 @@ class Pretrained(nn.Module):
             raise BundleError(f"{path} holds another network. {self._remedy()}") from error
 
     def _download(self) -> Path:
-        repository = f"timm/{self._backbone}"
+        """A commit that is in the hub's cache is taken from there, without a request."""
+        repository, revision = f"timm/{self._backbone}", REVISIONS[self._backbone]
         try:
-            return Path(hf_hub_download(repository, WEIGHTS_FILE, local_files_only=True))
-        except OSError:
-            pass
-        try:
-            return Path(hf_hub_download(repository, WEIGHTS_FILE))
+            return Path(hf_hub_download(repository, WEIGHTS_FILE, revision=revision))
         except Exception as error:  # The hub's client lets its HTTP library's errors through.
             raise BundleError(
                 f"The ImageNet weights could not be downloaded ({type(error).__name__}). "
@@ -58,8 +62,9 @@ class Pretrained(nn.Module):
 
     def _remedy(self) -> str:
         return (
-            f"Fetch {WEIGHTS_FILE} of timm/{self._backbone} from the Hugging Face hub, put it in "
-            "a folder, and name that folder with --trunk-weights."
+            f"Fetch {WEIGHTS_FILE} of timm/{self._backbone} from the Hugging Face hub, at revision "
+            f"{REVISIONS[self._backbone]}, put it in a folder, and name that folder with "
+            "--trunk-weights."
         )
 
 

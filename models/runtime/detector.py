@@ -1,7 +1,9 @@
 """A bundle, run by ONNX Runtime."""
 
 import os
+import sys
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -18,6 +20,11 @@ from models.sample import PHOTOGRAPH_LIGHT
 
 # Wide enough for a GPU's shortened floats, and far below what a wrong weight does.
 _KNOWN_ANSWER_TOLERANCE = 0.05
+_CUDA = "CUDAExecutionProvider"
+_PROVIDER_REMEDY = (
+    "For an NVIDIA card, install its driver and onnxruntime-gpu as docs/installing.md says. "
+    "To run on the CPU, remove `inference.providers`"
+)
 
 
 class Detector(Scorer):
@@ -27,7 +34,14 @@ class Detector(Scorer):
         providers = providers or ["CPUExecutionProvider"]
         available = onnxruntime.get_available_providers()
         if missing := [name for name in providers if name not in available]:
-            raise BundleError(f"ONNX Runtime has no {missing[0]}; it has {', '.join(available)}")
+            raise BundleError(
+                f"ONNX Runtime has no {missing[0]}; it has {', '.join(available)}. "
+                + _PROVIDER_REMEDY
+            )
+        if _CUDA in providers:
+            # pip puts CUDA's libraries where the loader does not look.
+            with redirect_stdout(sys.stderr):
+                onnxruntime.preload_dlls()
         # The runtime's own default counts the machine's cores, not those that we may use.
         threads = threads or len(os.sched_getaffinity(0))
         view_graph, face_graph = (
@@ -76,7 +90,18 @@ class _OnnxGraph:
         options.add_session_config_entry("session.use_env_allocators", "1")
         # Sizes vary from call to call, and a memory plan is kept for each.
         options.enable_mem_pattern = False
-        self._session = onnxruntime.InferenceSession(path, options, providers=list(providers))
+        try:
+            # By default a provider that fails, now or in any run, is swapped for the CPU.
+            self._session = onnxruntime.InferenceSession(
+                path, options, providers=list(providers), enable_fallback=False
+            )
+        except Exception as error:  # The runtime's errors share no narrower base.
+            raise BundleError(f"{path} does not load on {providers[0]}: {error}") from error
+        # One whose libraries do not load is dropped even so, with only a line in the log.
+        if dropped := [name for name in providers if name not in self._session.get_providers()]:
+            raise BundleError(
+                f"{dropped[0]} did not start; ONNX Runtime has logged why. {_PROVIDER_REMEDY}"
+            )
         self._inputs = [entry.name for entry in self._session.get_inputs()]
 
     def __call__(self, inputs: Sequence[NDArray[Any]]) -> list[NDArray[np.float32]]:

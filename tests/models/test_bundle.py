@@ -5,10 +5,14 @@ import sys
 
 import pytest
 import torch
+from onnxruntime.capi.onnxruntime_pybind11_state import EPFail
+from safetensors.torch import save_file
 
 from models.networks import trunk
+from models.runtime.architectures import TILE_CLASSIFIERS
 from models.runtime.bundle import Bundle, BundleError, replacing
 from models.runtime.detector import Detector
+from models.runtime.known_answer import known_answer_error
 from models.training.export import export
 from models.training.heads import assemble_bundle, save_heads
 
@@ -63,6 +67,29 @@ def test_an_absent_provider_is_refused(folder):
         Detector(Bundle.open(folder), providers=["AbacusExecutionProvider"])
 
 
+@pytest.mark.filterwarnings("ignore:Specified provider")
+@pytest.mark.parametrize("name", ["CUDAExecutionProvider", "AbacusExecutionProvider"])
+def test_a_provider_that_does_not_start_is_not_swapped_for_the_cpu(
+    folder, monkeypatch, capsys, name
+):
+    """The runtime drops the first with a warning, and raises for the second and tries again."""
+    monkeypatch.setattr("onnxruntime.get_available_providers", lambda: [name])
+    with pytest.raises(BundleError, match=f"{name} did not start|does not load on {name}"):
+        Detector(Bundle.open(folder), providers=[name])
+    assert capsys.readouterr().out == ""
+
+
+def test_nor_is_one_that_fails_later(folder, monkeypatch, capsys):
+    def fail(*_):
+        raise EPFail("the card has fallen off the bus")
+
+    detector = Detector(Bundle.open(folder))
+    monkeypatch.setattr("onnxruntime.capi._pybind_state.InferenceSession.run", fail)
+    with pytest.raises(EPFail):
+        known_answer_error(folder / "known-answer.npz", detector.bundle.manifest, detector)
+    assert capsys.readouterr().out == ""
+
+
 def test_a_failed_write_leaves_the_old_bundle(folder):
     before = Bundle.open(folder).sha256
     with pytest.raises(ZeroDivisionError), replacing(folder) as staging:
@@ -115,6 +142,21 @@ def test_without_the_weights_the_error_says_how_to_supply_them(monkeypatch, tmp_
     for source in (None, tmp_path):
         with pytest.raises(BundleError, match=r"model\.safetensors of timm/.*--trunk-weights"):
             trunk.Trunk("resnet18.a1_in1k").load_pretrained(source)
+
+
+@pytest.mark.parametrize("backbone", sorted({*trunk.BACKBONES, *TILE_CLASSIFIERS.values()} - {""}))
+def test_the_hubs_weights_stay_the_same_when_its_branch_moves(backbone, monkeypatch, tmp_path):
+    cache = tmp_path / f"models--timm--{backbone}"
+    for revision, value in ((trunk.REVISIONS[backbone], 1.0), ("f" * 40, 2.0)):
+        (snapshot := cache / "snapshots" / revision).mkdir(parents=True)
+        save_file({"weight": torch.tensor([[value]])}, snapshot / trunk.WEIGHTS_FILE)
+    (cache / "refs").mkdir()
+    (cache / "refs/main").write_text("f" * 40)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("socket.socket", None)
+    layer = torch.nn.Linear(1, 1, bias=False)
+    trunk.Pretrained(backbone, layer).load_pretrained(None)
+    assert layer.weight.item() == 1
 
 
 def test_production_imports_stay_light():

@@ -143,7 +143,11 @@ def needs_of(name, request, folder):
     if name in ("demo", "train"):
         from huggingface_hub import hf_hub_download
 
-        return {"trunk": Path(hf_hub_download("timm/resnet50.a1_in1k", "model.safetensors")).parent}
+        from models.networks.trunk import REVISIONS, WEIGHTS_FILE
+
+        backbone = "resnet50.a1_in1k"
+        weights = hf_hub_download(f"timm/{backbone}", WEIGHTS_FILE, revision=REVISIONS[backbone])
+        return {"trunk": Path(weights).parent}
     if name == "bench":
         return {"demo": request.getfixturevalue("bundle")}
     if name == "photographs":

@@ -1,5 +1,6 @@
 """Each way to install, and the procedures of docs/installing.md. They test what is committed."""
 
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -58,7 +59,8 @@ def test_from_a_git_address(source, tmp_path):
 
 def test_from_wheels_with_no_network_on_python_3_12(whole, tmp_path):
     hub = Path(sys.executable).with_name("hf")
-    run(hub, "download", "timm/resnet50.a1_in1k", "model.safetensors", "--local-dir", "weights")
+    manual = (Path(__file__).parents[2] / "docs/installing.md").read_text().replace("\\\n", "")
+    run(hub, *re.search("hf (download .*)", manual)[1].split())
     installed = whole.for_new_user(tmp_path)
     assert "--trunk-weights" in installed.cell("demo", "--parts=1", status=2).stderr
     runs_demo_hil_and_installer(installed, "--trunk-weights=weights")
