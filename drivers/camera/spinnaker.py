@@ -4,8 +4,10 @@ import contextlib
 import gc
 import importlib
 import math
+import os
 import traceback
 from ipaddress import IPv4Address
+from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -17,6 +19,8 @@ from drivers.camera.genicam.settings import GenICamSettings
 from drivers.device import DeviceError
 
 _TIMEOUT_CODE = -1011
+_PRODUCER_VARIABLE = "SPINNAKER_GENTL64_CTI"
+_USUAL_PRODUCER = "/opt/spinnaker/lib/spinnaker-gentl/Spinnaker_GenTL.cti"
 # GenApi's `Verify` and `IgnoreCache`. Its cache would echo a write that the camera ignored.
 _UNCACHED = (False, True)
 
@@ -24,6 +28,8 @@ _UNCACHED = (False, True)
 class PySpinSettings(GenICamSettings):
     driver: Literal["pyspin"]
     address: IPv4Address | None = None
+    gentl_producer: Path | None = None
+    """Spinnaker_GenTL.cti, if the SDK is not in its usual place."""
 
     @model_validator(mode="after")
     def _names_one_camera(self) -> Self:
@@ -39,6 +45,10 @@ class PySpinCamera(GenICamCamera):
 
 class PySpinLink:
     def __init__(self, settings: PySpinSettings) -> None:
+        # The SDK's installer sets this only for log-in shells, so not for a service or `sudo -u`.
+        os.environ[_PRODUCER_VARIABLE] = self._producer = str(
+            settings.gentl_producer or os.environ.get(_PRODUCER_VARIABLE) or _USUAL_PRODUCER
+        )
         try:
             self._sdk = importlib.import_module("PySpin")
         except ImportError as error:
@@ -55,7 +65,15 @@ class PySpinLink:
         self._camera: Any = None
 
     def open(self) -> tuple[str, str]:
-        self._system = self._sdk.System.GetInstance()
+        try:
+            self._system = self._sdk.System.GetInstance()
+        except self.sdk_error as error:
+            problem = f"Spinnaker does not start with the producer {self._producer} ({error})"
+            remedy = (
+                "Install the whole SDK, in the version of its Python wheel. If Spinnaker_GenTL.cti "
+                "is elsewhere, name it in `camera.gentl_producer`"
+            )
+            raise DeviceError("camera", problem, remedy) from None
         self._cameras = self._system.GetCameras()
         self._camera = self._cameras.GetByIndex(self._find())
         try:

@@ -41,12 +41,15 @@ class GigeCameraEmulator:
         """So many of the next frames lose packets."""
         self.ignores_exposure = False
         """Exposure times are acknowledged and not applied. Takes effect at `start`."""
+        self.original_blackfly = False
+        """From `start` on it has that name, is left in HDR mode, and ignores early triggers."""
 
     async def start(self) -> None:
         await self.close()
         frame = await self._expose(_SIZING_EXPOSURE_US)
         shape, pixel_format = frame.pixels.shape, frame.pixel_format
-        sensor = Sensor(self.serial, shape, pixel_format, self._heartbeat_s, self.ignores_exposure)
+        quirks = self.ignores_exposure, self.original_blackfly
+        sensor = Sensor(self.serial, shape, pixel_format, self._heartbeat_s, *quirks)
         async with contextlib.AsyncExitStack() as stack:
             path = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "frames"
             child = ChildProcess("camera emulator", GigeDevice, sensor, path)

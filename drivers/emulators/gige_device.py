@@ -5,10 +5,12 @@ It is called through ctypes, because its frame callback crashes under PyGObject.
 
 import contextlib
 import ctypes
+import itertools
 import os
 import re
 import socket
 import struct
+import time
 from ctypes import c_char_p, c_double, c_int, c_uint32, c_void_p
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +25,17 @@ EXPOSURE_US = LOSS = struct.Struct("d")
 
 _CONTROL_PORT = 3956
 _SENSOR_HEIGHT, _SENSOR_WIDTH, _HEARTBEAT_MS = 0x118, 0x11C, 0x938
+_MODEL_NAME, _HDR_MODE = 0x68, 0x800
+_BLACKFLY_NAME = b"Blackfly BFLY-PGE-05S2C".ljust(32, b"\0")
+_BLACKFLY_TRIGGER_GAP_S = 0.2
+_HDR_EXPOSURES_US = (500, 2000, 8000, 32_000)
+_HDR_FEATURE = f"""
+<Boolean Name="pgrHDRModeEnabled"><pValue>HdrRegister</pValue></Boolean>
+<IntReg Name="HdrRegister">
+  <Address>{_HDR_MODE}</Address><Length>4</Length><AccessMode>RW</AccessMode>
+  <pPort>Device</pPort><Sign>Unsigned</Sign><Endianess>BigEndian</Endianess>
+</IntReg>
+"""
 _FILL = ctypes.CFUNCTYPE(None, c_void_p, c_void_p, c_uint32, c_uint32, c_uint32)
 
 
@@ -33,6 +46,7 @@ class Sensor:
     pixel_format: PixelFormat
     heartbeat_s: float
     ignores_exposure: bool
+    original_blackfly: bool
 
 
 class GigeDevice:
@@ -64,6 +78,13 @@ class GigeDevice:
             (_HEARTBEAT_MS, round(sensor.heartbeat_s * 1000)),
         ):
             self._call("arv_fake_camera_write_register", c_int, camera, register, value)
+        self._trigger_gap_s = self._ready_at = 0.0
+        self._hdr_exposures_us = itertools.cycle(_HDR_EXPOSURES_US)
+        if sensor.original_blackfly:
+            self._trigger_gap_s = _BLACKFLY_TRIGGER_GAP_S
+            name = _MODEL_NAME, len(_BLACKFLY_NAME), _BLACKFLY_NAME
+            self._call("arv_fake_camera_write_memory", c_int, camera, *name)
+            self._call("arv_fake_camera_write_register", c_int, camera, _HDR_MODE, 1)
         self._fill = _FILL(self._expose)  # Kept, or ctypes would free it.
         self._call("arv_fake_camera_set_fill_pattern", None, camera, self._fill, None)
 
@@ -79,17 +100,25 @@ class GigeDevice:
             xml = re.sub(rf'<EnumEntry Name="{name}".*?</EnumEntry>', "", xml, flags=re.DOTALL)
         if sensor.ignores_exposure:
             xml = xml.replace("<FormulaTo>FROM</FormulaTo>", "<FormulaTo>1000</FormulaTo>")
+        if sensor.original_blackfly:
+            xml = xml.replace("</RegisterDescription>", f"{_HDR_FEATURE}</RegisterDescription>")
         return xml
 
     def _expose(self, buffer: int, _: int, exposure_us: int, _gain: int, _format: int) -> None:
+        camera = self._call("arv_gv_fake_camera_get_fake_camera", c_void_p, self._device)
+        hdr = c_uint32()
+        self._call("arv_fake_camera_read_register", c_int, camera, _HDR_MODE, ctypes.byref(hdr))
+        if hdr.value:
+            exposure_us = next(self._hdr_exposures_us)
         reply = b""
-        with contextlib.suppress(OSError):
-            self._parent.sendall(EXPOSURE_US.pack(exposure_us))
-            reply = self._replies.read(LOSS.size + self._size)
+        if time.monotonic() >= self._ready_at:
+            with contextlib.suppress(OSError):
+                self._parent.sendall(EXPOSURE_US.pack(exposure_us))
+                reply = self._replies.read(LOSS.size + self._size)
+            self._ready_at = time.monotonic() + self._trigger_gap_s
         (loss,) = LOSS.unpack_from(reply) if len(reply) == LOSS.size + self._size else (1.0,)
         self._call("g_object_set", None, self._device, b"gvsp-lost-ratio", c_double(loss), None)
         # The client may have chosen a smaller region, or Mono8, and so a smaller buffer.
-        camera = self._call("arv_gv_fake_camera_get_fake_camera", c_void_p, self._device)
         room = self._call("arv_fake_camera_get_payload", ctypes.c_size_t, camera)
         pixels = reply[LOSS.size :][:room]
         data = self._call("arv_buffer_get_data", c_void_p, c_void_p(buffer), None)

@@ -24,6 +24,8 @@ _EXPOSURE_STEP_US = 35.0
 # Frames taken back to back on opening give a reckoned clock its bound.
 _TRIAL_FRAMES = 2
 _STAMP_TRIAL_US = 200_000.0
+# It ignores a trigger that follows a frame too closely. Aravis's own tests wait this long.
+_ORIGINAL_BLACKFLY, _ITS_TRIGGER_GAP_S = "BFLY-", 0.2
 _SHUTTER = "SensorShutterMode"
 _CHECK_CABLE = "Check its cable and power, then press reset"
 _NO_FRAME = "no frame"
@@ -41,6 +43,8 @@ class Acquisition(Generic[S]):
         self._pixel_format, self._shape = PixelFormat.MONO8, (0, 0)
         self._exposure_us: float | None = None
         self._triggers = 0
+        self._trigger_gap_s = settings.trigger_gap_s or 0.0
+        self._ready_at = 0.0
         self._last_camera_id: int | None = None
         self._owed_until = 0.0
         """While a trigger may still be unanswered: the end of its frame's time limit."""
@@ -56,6 +60,8 @@ class Acquisition(Generic[S]):
                 problem = f"has serial number {serial}, not {self._settings.serial}"
                 remedy = "If it was replaced, calibrate again and change `camera.serial`"
                 raise DeviceError("camera", problem, remedy)
+            if self._settings.trigger_gap_s is None and _ORIGINAL_BLACKFLY in model:
+                self._trigger_gap_s = _ITS_TRIGGER_GAP_S
             self._pixel_format = configure(self._link, self._settings)
             self._shape = (int(self._link.read("Height")), int(self._link.read("Width")))
             self._clock = clock_of(self._link) if self._settings.check_timestamps else None
@@ -109,7 +115,7 @@ class Acquisition(Generic[S]):
 
     def _expect_silence(self) -> None:
         # One frame may be left over from an earlier run.
-        if all(self._link.receive(self._settings.trigger_ready_s) for _ in range(2)):
+        if all(self._receive(self._settings.trigger_ready_s) for _ in range(2)):
             problem = "sends frames without being triggered, although its trigger mode reads On"
             raise DeviceError("camera", problem, "Power-cycle the camera, then press reset")
 
@@ -123,7 +129,7 @@ class Acquisition(Generic[S]):
         self._trigger(_STAMP_TRIAL_US)
         time.sleep(_STAMP_TRIAL_US / 2e6)
         clock.mark_end()
-        if isinstance(arrival := self._link.receive(_until(self._owed_until)), Delivery):
+        if isinstance(arrival := self._receive(_until(self._owed_until)), Delivery):
             self._owed_until = 0.0
             self._early = clock, clock.follows_mark(arrival.timestamp)
 
@@ -139,6 +145,7 @@ class Acquisition(Generic[S]):
         self._make_ready()
         problems: list[str] = []
         for _ in range(self._settings.attempts):
+            time.sleep(_until(self._ready_at))  # A retry follows a spoilt frame.
             self._trigger(exposure_us)
             if frame := self._collect(problems, retry_lost):
                 self._setbacks += problems
@@ -151,6 +158,7 @@ class Acquisition(Generic[S]):
         if not self._trusted:
             raise DeviceError("camera", "lost a frame, which could still arrive", _CHECK_CABLE)
         self._drain()
+        time.sleep(_until(self._ready_at))  # Before the mark, which bounds the frame's age.
         if self._clock:
             self._clock.mark()
 
@@ -159,6 +167,11 @@ class Acquisition(Generic[S]):
         self._owed_until = time.monotonic() + exposure_us / 1e6 + self._settings.frame_timeout_s
         self._link.execute("TriggerSoftware")
         self._triggers += 1
+
+    def _receive(self, timeout_s: float) -> Delivery | Incomplete | None:
+        if arrival := self._link.receive(timeout_s):
+            self._ready_at = time.monotonic() + self._trigger_gap_s
+        return arrival
 
     def _collect(self, problems: list[str], retry_lost: bool = False) -> Frame | None:
         arrival = self._await_frame(self._owed_until, problems)
@@ -172,7 +185,7 @@ class Acquisition(Generic[S]):
         return None
 
     def _await_frame(self, deadline: float, problems: list[str]) -> Delivery | Incomplete | None:
-        while isinstance(arrival := self._link.receive(_until(deadline)), Delivery):
+        while isinstance(arrival := self._receive(_until(deadline)), Delivery):
             repeated = arrival.frame_id == self._last_camera_id
             self._last_camera_id = arrival.frame_id
             if not repeated and (not self._clock or self._clock.follows_mark(arrival.timestamp)):
@@ -188,7 +201,7 @@ class Acquisition(Generic[S]):
         A timestamp can mark the exposure's end, so it alone would pass one that is under way.
         """
         give_up = max(self._owed_until, time.monotonic()) + self._settings.frame_timeout_s
-        while self._link.receive(_until(self._owed_until)):
+        while self._receive(_until(self._owed_until)):
             self._setbacks.append(_STALE)
             if not _until(give_up):
                 raise _failure([_STALE])
@@ -215,7 +228,10 @@ def _failure(problems: list[str]) -> DeviceError:
             "set `camera.check_timestamps: false`"
         )
     elif set(problems) == {_NO_FRAME}:
-        remedy = "Check its cable, the firewall, and that the network carries its packet size"
+        remedy = (
+            "Check its cable, the firewall, and that the network carries its packet size. "
+            "If only some frames are lost, raise `camera.trigger_gap_s`"
+        )
     else:
         remedy = (
             "Packets are being lost. Check its cable, set the sysctl net.core.rmem_max to "

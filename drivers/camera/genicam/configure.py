@@ -27,6 +27,7 @@ _UNCAPPED: dict[str, Value] = {
     "pgrExposureCompensationAuto": "Off",
 }
 _UNPROCESSED: dict[str, Value] = {
+    "pgrHDRModeEnabled": False,  # It steps through four exposures and gains of its own.
     "ExposureAuto": "Off",
     "ExposureMode": "Timed",
     "GainAuto": "Off",
@@ -45,6 +46,7 @@ _UNPROCESSED: dict[str, Value] = {
 }
 _GAIN_STEP_DB = 0.1
 _BLACK_LEVEL_STEP = 0.1
+_DELAY_STEP_US = 35.0
 
 
 def configure(link: Link, settings: GenICamSettings) -> PixelFormat:
@@ -71,6 +73,7 @@ def configure(link: Link, settings: GenICamSettings) -> PixelFormat:
     features.set("TriggerSelector", "FrameStart")
     features.set("TriggerSource", "Software")
     features.set("TriggerMode", "On")
+    _remove_trigger_delay(features)
     return pixel_format
 
 
@@ -80,6 +83,14 @@ def _disable_triggers(link: Link, features: Features) -> None:
     for selector in link.choices("TriggerSelector"):
         features.set("TriggerSelector", selector)
         features.set_if_present("TriggerMode", "Off")
+
+
+def _remove_trigger_delay(features: Features) -> None:
+    """The light may change once `trigger_delay_s` is over, which allows for no delay left here."""
+    if switch := features.first("TriggerDelayEnabled"):
+        features.set(switch, False)
+    elif delay := features.first("TriggerDelay", "TriggerDelayAbs"):
+        features.set_nearest(delay, 0, _DELAY_STEP_US)
 
 
 def _set_format(link: Link, features: Features, settings: GenICamSettings) -> PixelFormat:

@@ -28,6 +28,8 @@ class GenICamSettings(DriverSettings):
 
     trigger_ready_s: float = Field(default=1, gt=0, le=10)
     """From enabling the trigger to first using it. The original Blackfly asks for a second."""
+    trigger_gap_s: float | None = Field(default=None, ge=0, le=2)
+    """The least from a frame to the next trigger. By default, what the model is known to need."""
     frame_timeout_s: float = Field(default=3, gt=0, le=30)
     """From the end of an exposure to its frame's arrival."""
     attempts: int = Field(default=3, ge=1, le=10)

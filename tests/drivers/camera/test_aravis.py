@@ -125,6 +125,15 @@ async def test_a_setting_silently_ignored_is_caught(rig):
         await camera.capture(EXPOSURE_US)
 
 
+async def test_an_original_blackfly_loses_no_trigger_and_keeps_to_its_exposure(rig):
+    rig.emulator.original_blackfly = True
+    camera = await rig.connected(attempts=1)
+    for _ in range(3):
+        rig.change_scene()
+        assert await rig.sees_the_scene(camera)
+    assert rig.exposures_us[-3:] == [EXPOSURE_US] * 3
+
+
 async def test_it_reconnects_after_an_unplugging(rig):
     camera = await rig.connected(timeout_s=2)
     await rig.emulator.close()

@@ -1,7 +1,9 @@
 """The child's side of the PySpin driver, and through it the shared GenICam logic."""
 
 import contextlib
+import os
 import sys
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -27,6 +29,15 @@ def camera(request, sdk):
 def quick_collection(monkeypatch):
     """Scanning all of pytest's objects on each close is slow, and the rules are stricter so."""
     monkeypatch.setattr("gc.collect", lambda: 0)
+
+
+@pytest.fixture(autouse=True)
+def sleeps_s(monkeypatch):
+    """Sleeping only puts the clock forward."""
+    sleeps_s, monotonic = [], time.monotonic
+    monkeypatch.setattr(time, "sleep", sleeps_s.append)
+    monkeypatch.setattr(time, "monotonic", lambda: monotonic() + sum(sleeps_s))
+    return sleeps_s
 
 
 def acquisition_with(options):
@@ -118,8 +129,53 @@ def test_a_camera_held_by_a_viewer_is_named(camera):
 
 def test_a_missing_sdk_says_where_to_get_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "PySpin", None)
+    monkeypatch.setenv("SPINNAKER_GENTL64_CTI", "")
     with pytest.raises(DeviceError, match=r"teledynevisionsolutions\.com"):
         acquisition_with({})
+
+
+def test_the_sdk_starts_without_a_log_in_shells_environment(camera, monkeypatch):
+    producer = os.environ.pop("SPINNAKER_GENTL64_CTI")
+    monkeypatch.setattr("drivers.camera.spinnaker._USUAL_PRODUCER", producer, raising=False)
+    with opened() as acquisition:
+        assert light_seen(acquisition, camera, 0.4) == (0.4, [])
+
+
+def test_a_missing_producer_is_not_blamed_on_the_cable_and_the_settings_can_name_it(camera):
+    producer = os.environ["SPINNAKER_GENTL64_CTI"]
+    os.environ["SPINNAKER_GENTL64_CTI"] = "/absent.cti"
+    message = refusal()
+    assert all(words in message for words in ("/absent.cti", "-1012", "camera.gentl_producer"))
+    assert "cable" not in message
+    with opened(gentl_producer=producer) as acquisition:
+        assert light_seen(acquisition, camera, 0.4) == (0.4, [])
+
+
+def test_no_trigger_is_lost_and_only_the_original_blackfly_waits(camera, sleeps_s):
+    with opened(attempts=1) as acquisition:
+        for light in (0.2, 0.9, 0.5):
+            assert light_seen(acquisition, camera, light) == (light, [])
+        assert any(sleeps_s) == (camera.generation == "original")
+        time.sleep(0.2)
+        before_s = sum(sleeps_s)
+        light_seen(acquisition, camera, 0.4)
+        assert sum(sleeps_s) == before_s
+
+
+def test_a_camera_that_needs_a_longer_pause_can_be_given_it(camera):
+    camera.trigger_gap_s = 2
+    assert "raise `camera.trigger_gap_s`" in refusal(attempts=1)
+    time.sleep(2)
+    with opened(attempts=1, trigger_gap_s=2) as acquisition:
+        assert light_seen(acquisition, camera, 0.4) == (0.4, [])
+
+
+def test_a_trigger_delay_left_in_the_camera_is_removed(camera):
+    with opened():
+        if camera.generation == "original":
+            assert not camera["TriggerDelayEnabled"]
+        else:
+            assert camera["TriggerDelay"] == 9
 
 
 @pytest.mark.parametrize(

@@ -44,6 +44,8 @@ def _rule(holds, rule, errorcode=-1002):
 class System:
     @staticmethod
     def GetInstance():
+        if not Path(os.environ.get("SPINNAKER_GENTL64_CTI", "")).is_file():
+            raise SpinnakerException("System instance cannot be acquired", -1012)
         _systems.append(System())
         return _systems[-1]
 
@@ -161,6 +163,7 @@ class CameraPtr:
                 self._camera.arrived.popleft()
         picture = self._camera.next_picture(waiting=timeout_ms > 0)
         if picture is None:
+            self._camera.ready_at -= timeout_ms / 1000  # The SDK would have waited this long.
             raise SpinnakerException("failed waiting for EventData on NEW_BUFFER_DATA", -1011)
         return _Image(self._session, picture)
 

@@ -1,8 +1,9 @@
 """Both Blackfly generations as far as a driver can tell, with the faults that owners report.
 
-Time is counted, never waited for.
+Time is counted, never waited for. Only the pause that a trigger needs is by the PC's clock.
 """
 
+import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -35,7 +36,7 @@ class Picture:
 
 
 class Blackfly:
-    """It starts as a viewer might have left it: automatic, processed, cropped and in Mono8."""
+    """It starts as a viewer might have left it: automatic, processed, cropped, delayed, Mono8."""
 
     def __init__(self, generation, serial="EMULATED-17", address="192.0.2.17", colour=True):
         self.generation, self.serial, self.address, self.colour = (
@@ -62,9 +63,12 @@ class Blackfly:
         self.exposure_lags = False
         self.stamps_in_ticks = False
         self.sends_format = None
+        self.trigger_gap_s = 0.2 if generation == "original" else 0
+        """A trigger that comes sooner after a frame is ignored."""
 
         self._now_ns = 7_000_000_000
         self._frame_id = 65530
+        self.ready_at = 0.0
         self._held = self._last = None
         self._exposing = deque()
         self._exposure_us = 1000.0
@@ -97,6 +101,11 @@ class Blackfly:
             feature.value = value
 
     def next_picture(self, waiting):
+        if picture := self._deliver(waiting):
+            self.ready_at = time.monotonic() + self.trigger_gap_s
+        return picture
+
+    def _deliver(self, waiting):
         self._now_ns += 100_000
         if waiting and self._exposing:
             picture = self._exposing.popleft()
@@ -110,6 +119,8 @@ class Blackfly:
         self._exposure_us = self["ExposureTime"]
         if self["ExposureAuto"] != "Off":
             exposure_us = 10_000
+        if self.generation == "original" and self["pgrHDRModeEnabled"]:
+            exposure_us = (500, 2000, 8000, 32_000)[self._frame_id % 4]
         tile = [[0.8, 0.5], [0.5, 0.2]] if self.colour else [[0.5, 0.5], [0.5, 0.5]]
         light = np.tile(tile, (HEIGHT // 2, WIDTH // 2))[: self["Height"], : self["Width"]]
         light = light * self.light() * exposure_us / 10_000 * 10 ** (self["Gain"] / 20)
@@ -122,6 +133,8 @@ class Blackfly:
         return Picture(pixels, self.sends_format or self["PixelFormat"], self._frame_id, timestamp)
 
     def _trigger(self):
+        if time.monotonic() < self.ready_at:
+            return
         armed = self.streaming and (self["TriggerMode"], self["TriggerSource"]) == (
             "On",
             "Software",
@@ -132,6 +145,8 @@ class Blackfly:
         fate = self.fates.popleft() if self.fates else "ok"
         if fate == "missed" or not armed:
             return
+        if self.generation != "original" or self["TriggerDelayEnabled"]:
+            self._now_ns += round(self["TriggerDelay"] * 1000)
         picture = self.expose()
         if fate == "late" or self.one_behind:
             self._held = picture
@@ -214,6 +229,9 @@ class Blackfly:
             "AcquisitionFrameRateEnabled": Feature(True, available=untriggered),
             "pgrExposureCompensationAuto": Feature("Continuous", AUTOMATIC, lambda: False),
             "OnBoardColorProcessEnabled": Feature(True, writable=self._stopped),
+            "pgrHDRModeEnabled": Feature(True),
+            "TriggerDelayEnabled": Feature(True),
+            "TriggerDelay": Feature(8000.0, (0.0, 10_739.0), lambda: self["TriggerDelayEnabled"]),
             "GammaEnabled": Feature(True),
             "SharpnessEnabled": Feature(True, available=lambda: self["OnBoardColorProcessEnabled"]),
             "GevTimestampValue": Feature(0, writable=lambda: False),
@@ -228,6 +246,7 @@ class Blackfly:
             "PixelFormat": Feature("Mono8", formats, self._stopped),
             "AcquisitionFrameRateEnable": Feature(True),
             "IspEnable": Feature(True, writable=self._stopped),
+            "TriggerDelay": Feature(8000.0, (9.0, 65_520.0)),
             "GammaEnable": Feature(True),
             "SharpeningEnable": Feature(True, available=lambda: self["IspEnable"]),
             "TimestampLatchValue": Feature(0, writable=lambda: False),
