@@ -2,10 +2,12 @@
 
 import os
 import sys
+import syslog
 from collections.abc import Callable
 
 from cell.cli.output import print_json
 from cell.cli.verdict_text import explanation, printable
+from cell.daemon.logs import journal_prefix
 from cell.records.record import Record, record_to_json
 from cell.sequencing.sequencer import Sequencer
 
@@ -17,6 +19,7 @@ def report_outcomes(sequencer: Sequencer, as_json: bool, truth: Truth | None = N
 
     def report(record: Record) -> None:
         try:
+            print(journal_prefix(sys.stdout, syslog.LOG_INFO), end="")
             if as_json:
                 print_json(record_to_json(record) | ({"truth": truth()} if truth else {}))
             else:

@@ -18,7 +18,7 @@ def install(
         typer.Option(metavar="DIR", help="Only write the files, under this folder instead of /."),
     ] = Path("/"),
 ) -> None:
-    """Install and enable the service. Run it again after changing a serial port or the display."""
+    """Install and enable the service. Run it again after changing a port, display or provider."""
     from cell.configuration.documents import ConfigError, load_document
     from cell.configuration.settings import Settings
     from cell.service import install as installer
@@ -34,8 +34,11 @@ def install(
         except OSError as error:
             refuse(f"Cannot write {error.filename}: {error.strerror}. Run this as root")
         print(*written, sep="\n")
-        if live:
-            installer.activate()
+        failures = installer.activate() if live else []
+    for failure in failures:
+        tell(f"warning: {failure}")
+    if failures:
+        tell("The service is enabled. Reboot before you start it, to apply its files.")
     if settings is None:
         tell(f"Describe your cell in {config}, then run this again to admit its serial ports.")
     elif live:

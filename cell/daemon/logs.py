@@ -1,7 +1,11 @@
 """Logs go to standard error: JSON for a service, readable on a terminal."""
 
+import os
 import sys
+import syslog
 from contextlib import suppress
+from functools import partialmethod
+from typing import TextIO
 
 import structlog
 from structlog.typing import Processor
@@ -33,14 +37,29 @@ def configure_logs(level: str) -> None:
     )
 
 
+def journal_prefix(stream: TextIO | None, priority: int) -> str:
+    """What gives a line this priority, if the stream leads straight to systemd's journal."""
+    if stream is None or not (journal := os.environ.get("JOURNAL_STREAM")):
+        return ""
+    try:
+        found = os.fstat(stream.fileno())
+    except OSError:
+        return ""
+    return f"<{priority}>" if journal == f"{found.st_dev}:{found.st_ino}" else ""
+
+
 class _StandardError:
     """A log that nobody reads any more must not keep the cell from stopping."""
 
     def __init__(self, *_: object) -> None:
         pass
 
-    def write(self, line: str) -> None:
+    def _write(self, priority: int, line: str) -> None:
         with suppress(OSError):
-            print(line, file=sys.stderr, flush=True)
+            print(journal_prefix(sys.stderr, priority) + line, file=sys.stderr, flush=True)
 
-    debug = info = warning = error = exception = critical = write
+    debug = partialmethod(_write, syslog.LOG_DEBUG)
+    info = partialmethod(_write, syslog.LOG_INFO)
+    warning = partialmethod(_write, syslog.LOG_WARNING)
+    error = exception = partialmethod(_write, syslog.LOG_ERR)
+    critical = partialmethod(_write, syslog.LOG_CRIT)

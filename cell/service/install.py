@@ -20,12 +20,15 @@ ACTIVATION = (
     ("systemd-sysusers", f"{NAME}.conf"),
     # systemd would make it only at the first start, and commissioning comes before that.
     ("install", "--directory", "--mode=0750", f"--owner={NAME}", f"--group={NAME}", str(STATE_DIR)),
+    ("systemctl", "enable", NAME),
+)
+RELOADS = (
     ("sysctl", "--quiet", "--load", f"/etc/sysctl.d/60-{NAME}.conf"),
     ("udevadm", "control", "--reload"),
     ("udevadm", "trigger", "--subsystem-match=tty", "--subsystem-match=usb"),
     ("systemctl", "daemon-reload"),
-    ("systemctl", "enable", NAME),
 )
+"""What the next boot does anyway. They fail where udev or systemd is not running."""
 
 _FILES = Path(__file__).with_name("files")
 _EXAMPLE = Path(__file__).parents[1] / "examples" / "real-cell.yaml"
@@ -56,6 +59,8 @@ def write_files(root: Path, settings: Settings | None) -> list[Path]:
     )
     if settings and getattr(settings.display, "output", None) == "kms":
         unit = unit.replace("#SupplementaryGroups=", "SupplementaryGroups=")
+    if settings and "CUDAExecutionProvider" in (settings.inference.providers or ()):
+        unit = re.sub(r"^#(?=\w+=.*nvidia)", "", unit, flags=re.MULTILINE)
     contents = {
         f"etc/systemd/system/{NAME}.service": unit,
         f"etc/sysusers.d/{NAME}.conf": _shipped(f"{NAME}.sysusers"),
@@ -76,17 +81,27 @@ def write_files(root: Path, settings: Settings | None) -> list[Path]:
     return [root / name for name in contents]
 
 
-def activate() -> None:
-    """Creates the user and its folder, applies the rules, and enables the service unstarted."""
+def activate() -> list[str]:
+    """Creates the user and its folder, enables the service unstarted, and applies the rules.
+
+    Returns the failures of the steps that can wait for the next boot.
+    """
     for command in ACTIVATION:
-        try:
-            subprocess.run(command, check=True)
-        except (OSError, subprocess.CalledProcessError) as error:
-            raise InstallError(f"`{' '.join(command)}` failed: {error}") from None
+        if failure := _failure_of(command):
+            raise InstallError(failure)
+    return [failure for command in RELOADS if (failure := _failure_of(command))]
 
 
 def under(root: Path, path: Path) -> Path:
     return root / path.relative_to("/")
+
+
+def _failure_of(command: tuple[str, ...]) -> str | None:
+    try:
+        status = subprocess.run(command, check=False).returncode
+    except OSError as error:
+        return f"`{' '.join(command)}` could not be run: {error.strerror}"
+    return f"`{' '.join(command)}` failed with status {status}" if status else None
 
 
 def _bundles(settings: Settings) -> Iterator[Path]:

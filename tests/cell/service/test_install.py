@@ -122,14 +122,69 @@ def test_so_is_a_bundle_that_a_recipe_names(tmp_path):
     assert "cannot see /home/ann/painted-panel" in "\n".join(install.obstacles(settings))
 
 
-def test_its_user_has_a_data_folder_before_the_first_start(monkeypatch):
+@pytest.fixture
+def tools(tmp_path, monkeypatch):
+    """The only programs within reach. Each notes its call, and fails if told to."""
+    monkeypatch.setenv("PATH", str(tmp_path))
+    (calls := tmp_path / "calls").touch()
+
+    def provide(*failing, absent=None):
+        for name in {"systemd-sysusers", "install", "sysctl", "udevadm", "systemctl"} - {absent}:
+            tests = "".join(f'[ "{name} $1" = "{each}" ] && exit 1\n' for each in failing)
+            (tmp_path / name).write_text(f'#!/bin/sh\necho {name} "$@" >>{calls}\n{tests}exit 0\n')
+            (tmp_path / name).chmod(0o755)
+        return lambda: [line.split() for line in calls.read_text().splitlines()]
+
+    return provide
+
+
+def test_its_user_has_a_data_folder_before_the_first_start(tools):
     """`cell check` and calibration come first, and that user may not write to /var/lib."""
-    commands = []
-    monkeypatch.setattr(subprocess, "run", lambda command, check: commands.append(command))
-    install.activate()
+    calls = tools()
+    assert not install.activate()
     (user,), (state,), (mode,) = map(directive, ["User", "StateDirectory", "StateDirectoryMode"])
-    assert [command[0] for command in commands[:2]] == ["systemd-sysusers", "install"]
-    assert {f"--owner={user}", f"--mode={mode}", f"/var/lib/{state}"} < set(commands[1])
+    assert [command[0] for command in calls()[:2]] == ["systemd-sysusers", "install"]
+    assert {f"--owner={user}", f"--mode={mode}", f"/var/lib/{state}"} < set(calls()[1])
+
+
+@pytest.mark.parametrize(
+    "step", ["udevadm control", "udevadm trigger", "sysctl --quiet", "systemctl daemon-reload"]
+)
+def test_a_reload_that_fails_is_named_and_stops_nothing_else(tools, step):
+    calls = tools(step)
+    (failure,) = install.activate()
+    assert step in failure
+    assert ["systemctl", "enable", "inspection-cell"] in calls()
+    assert len(calls()) == 7
+
+
+def test_nor_does_a_pc_without_udev(tools):
+    calls = tools(absent="udevadm")
+    assert "No such file" in install.activate()[0]
+    assert ["systemctl", "enable", "inspection-cell"] in calls()
+
+
+def test_a_service_that_cannot_be_enabled_is_an_error(tools):
+    tools("systemctl enable")
+    with pytest.raises(install.InstallError, match="systemctl enable"):
+        install.activate()
+
+
+def test_failed_starts_never_lock_the_unit():
+    """Without the key, systemd's own limit of five starts would hold."""
+    assert directive("StartLimitIntervalSec") == ["0"]
+
+
+def test_the_nvidia_card_is_admitted_only_if_the_settings_use_it(root):
+    assert "char-nvidia*" not in directive("DeviceAllow", root / INSTALLED)
+    settings = yaml.safe_load((root / CONFIG).read_text())
+    settings["inference"] = {"providers": ["CUDAExecutionProvider"]}
+    (root / CONFIG).write_text(yaml.safe_dump(settings))
+    assert run_install(root).exit_code == 0
+    assert "char-nvidia*" in directive("DeviceAllow", root / INSTALLED)
+    assert "modprobe@nvidia_uvm.service" in directive("After", root / INSTALLED)
+    done = analyze("verify", "--recursive-errors=no", root / INSTALLED)
+    assert (done.returncode, done.stderr) == (0, "")
 
 
 def test_the_service_and_the_hardware_tests_work_from_a_wheel(tmp_path):
