@@ -33,6 +33,7 @@ def _panels(first_seed, defective, good):
 
 
 SETS = {
+    "sample": {3: ("dent", "marginal")},
     "development": _panels(0, 14, 6),
     "wrecks": {20: ("crushed",), 21: ("folded",), 22: ("wholly_bare",)},
     "trial": _panels(1000, 60, 40),
@@ -40,30 +41,33 @@ SETS = {
 """By seed. Nothing is tuned or trained on the trial's."""
 
 
-def cell(*arguments):
-    """What the command prints. It must exit with 0."""
-    command = [sys.executable, "-m", "cell", *map(str, arguments), "--config", str(CONFIG)]
+def _run(module, *arguments):
+    command = [sys.executable, "-m", module, *map(str, arguments)]
     return subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-def _cache(template):
+def _cache(template, name):
     """A folder for what these scenes make of this template."""
     sources = [HERE / "panels.py", HERE / "renderer.py", *sorted(template.rglob("*.*"))]
-    key = hashlib.sha256(SHEET.inspected.wkb + f"{version('mitsuba')} {SETS}".encode())
+    key = hashlib.sha256(SHEET.inspected.wkb + f"{version('mitsuba')} {SETS[name]}".encode())
     for file in filter(Path.is_file, sources):
         key.update(file.read_bytes())
     return Path(os.environ.get("MITSUBA_CACHE", ROOT / ".acceptance/mitsuba"), key.hexdigest()[:12])
 
 
-def rendered(name, folder=None):
-    """The set's captures, each with its truth.json."""
+def rendered(name, *folder):
+    """The set's captures, each with its truth.json. Mitsuba's LLVM stays out of this process."""
+    return list(map(Path, _run("tests.second_opinion.sets", name, *folder).splitlines()))
+
+
+def _render(name, folder=None):
     from tests.second_opinion.renderer import render
 
     captures = []
     with tempfile.TemporaryDirectory() as scratch:
         template = Path(scratch, "template")
-        cell("shots", RECIPE, "--out", template)
-        folder = folder or _cache(template)
+        _run("cell", "shots", RECIPE, "--config", CONFIG, "--out", template)
+        folder = folder or _cache(template, name)
         for seed, flaw in SETS[name].items():
             captures.append(folder / f"{seed:03d}")
             if not captures[-1].exists():
@@ -80,11 +84,11 @@ def truth_of(capture):
 
 
 def judged(captures):
-    lines = cell("inspect", *captures, "--recipe", RECIPE, "--json").splitlines()
-    results = [json.loads(line) for line in lines]
+    printed = _run("cell", "inspect", *captures, "--recipe", RECIPE, "--config", CONFIG, "--json")
+    results = [json.loads(line) for line in printed.splitlines()]
     assert [result["input"] for result in results] == list(map(str, captures))
     return results
 
 
 if __name__ == "__main__":
-    print(*rendered(sys.argv[1], *map(Path, sys.argv[2:])), sep="\n")
+    print(*_render(sys.argv[1], *map(Path, sys.argv[2:])), sep="\n")
