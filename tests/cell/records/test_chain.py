@@ -147,14 +147,6 @@ def test_listings_mark_what_was_altered(data):
         assert [each["id"] for each in found if each["altered"]] == marked
 
 
-def test_an_altered_message_is_not_sent(store, data):
-    assert store.outbox.next_pending("mes").payload["verdict"] == "NOK"
-    alter(data, "UPDATE outbox SET payload_json = replace(payload_json, 'NOK', 'OK')")
-    with pytest.raises(StorageError, match="Message 1 was altered"):
-        store.outbox.next_pending("mes")
-    assert problems(data) == ["Message 1 was altered after it was stored"]
-
-
 @pytest.mark.parametrize(
     "change",
     [

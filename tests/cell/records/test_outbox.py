@@ -4,8 +4,10 @@ import pytest
 
 from cell.records import outbox
 from cell.records.audit import read_audit
+from cell.records.errors import StorageError
 from cell.records.outbox import Delivery, Depth
-from tests.cell.records.parts import MORNING, run_part
+from cell.records.verification import database_problems
+from tests.cell.records.parts import MORNING, alter, run_part
 
 
 @pytest.fixture
@@ -80,3 +82,13 @@ def test_a_message_is_superseded_by_the_latest_delivered_on_its_part(box, store,
     for sequence in (5, 9):
         box.note_attempt(sequence, Delivery.DELIVERED)
     assert [box.superseding(box.get(sequence)) for sequence in (1, 9)] == [9, None]
+
+
+def test_an_altered_message_is_not_sent(store, setup):
+    run_part(store, setup, "NOK", destinations=["mes"])
+    store.outbox.add("mqtt", "state", {"about no part": {}})
+    alter(store.data_dir, "UPDATE outbox SET payload_json = replace(payload_json, 'NOK', 'OK')")
+    with pytest.raises(StorageError, match=r"Message 1 was altered.*Stop the daemon.*backup"):
+        store.outbox.next_pending("mes")
+    store.outbox.note_attempt(store.outbox.next_pending("mqtt").sequence, Delivery.DELIVERED)
+    assert list(database_problems(store.records)) == ["Message 1 was altered after it was stored"]
