@@ -35,10 +35,10 @@ def inputs_at(path: Path, masks: Path | None, complain: Callable[[str], None]) -
 
 
 def captures_at(path: Path, masks: Path | None, complain: Callable[[str], None]) -> list[Path]:
-    """A folder gives its captures at any depth, and among them any that lacks its description."""
+    """A folder gives its captures at any depth, and among them any whose description is lost."""
     if path.name == DESCRIPTION:
         return [_named(path.parent)]
-    found = inputs_at(path, masks, complain) if path.is_dir() else []
+    found = inputs_at(path, masks, complain)
     captures = set(filter(is_capture, found))
     above = {folder for capture in captures for folder in capture.parents}
     for other in set(found) - captures:

@@ -63,7 +63,12 @@ class _Description(_Entry):
 
 
 def is_capture(folder: Path) -> bool:
-    return os.path.lexists(folder / DESCRIPTION)
+    """Camera software may leave a file of the same name among plain photographs."""
+    file = folder / DESCRIPTION
+    try:
+        return file.is_file() and b'"stops"' in read_limited(file, MAX_DESCRIPTION_MB)
+    except (OSError, DataError):
+        return False
 
 
 class CaptureFolder:
@@ -100,6 +105,8 @@ class CaptureFolder:
             for name, file in files.items():
                 frames[name] = Frame(self._pixels(file, planned), self._pixel_format, frame_id)
                 frame_id += 1
+            if len({frame.pixels.shape for frame in frames.values()}) > 1:
+                raise self._wrong(f"the frames of {_named(planned)} differ in size")
             flange = self._plan.base_from_flange(station)
             yield Capture(planned.side, planned.view, frames, flange, station.table_deg)
 
@@ -107,8 +114,9 @@ class CaptureFolder:
         return DataError(f"{self._folder / DESCRIPTION}: {problem}")
 
     def _read_description(self) -> _Description:
-        if not is_capture(self._folder):
-            problem = f"it has no {DESCRIPTION}" if self._folder.is_dir() else "no such folder"
+        if not os.path.lexists(self._folder / DESCRIPTION):
+            exists = os.path.lexists(self._folder)
+            problem = f"it has no {DESCRIPTION}" if exists else "no such folder"
             raise DataError(
                 f"{self._folder} is not a capture: {problem}. `cell shots` writes a template"
             )
@@ -192,8 +200,8 @@ class CaptureFolder:
     def _pixels(self, path: Path, stop: Stop) -> NDArray[np.uint8]:
         """Raw, so nothing is converted or turned. The header is checked before any decoding."""
         calibration, is_rgb = self._plan.calibration, self._pixel_format is PixelFormat.RGB8
-        calibrated = calibration and stop.side in self._plan.part_from_table
-        camera = calibration.camera if calibration and calibrated else None
+        has_geometry = stop.side in self._plan.part_from_table
+        camera = calibration.camera if calibration and has_geometry else None
         megapixels = camera.width_px * camera.height_px / 1e6 if camera else MAX_MEGAPIXELS
         content = read_limited(path, round(3 * megapixels) + _MAX_METADATA_MB)
         if not content.startswith(_PNG_START) or len(content) < len(_PNG_START) + _PNG_HEADER.size:
