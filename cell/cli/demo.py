@@ -139,7 +139,7 @@ def _operate(daemon: "Daemon", services: list["Service"], parts: int | None, as_
     from functools import partial
 
     from cell.cli.live_view import LiveView
-    from cell.cli.reports import report_outcomes
+    from cell.cli.reports import report_outcomes, tell_exclusions
     from cell.cli.serving import loader_of
     from cell.daemon import keyboard
     from cell.daemon.daemon import Companion
@@ -154,7 +154,7 @@ def _operate(daemon: "Daemon", services: list["Service"], parts: int | None, as_
     operator = Operator(daemon, loader, parts, supervised=with_keys or at_station)
     companions: list[Companion] = [operator.work]
     services = [*services, demo_station(daemon, loader, operator, tell)]
-    report_outcomes(sequencer, as_json, truth)
+    report_outcomes(sequencer, as_json, truth, tell_exclusions)
     if on_terminal:
         view = LiveView(sequencer.status, truth, keyboard.KEYS if with_keys else None)
         companions.append(view.show)

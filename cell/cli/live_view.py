@@ -24,6 +24,7 @@ from cell.cli.verdict_text import printable
 from cell.judging.judgement import Finding, Verdict
 from cell.machine.states import FAULTED
 from cell.records.record import Record
+from cell.records.wording import size_text, tolerated_text
 from cell.sequencing.status import Status, StatusFeed
 from drivers.device import Provenance
 
@@ -104,6 +105,9 @@ class LiveView:
             lines.append(Text(printable(record.outcome.reason)))
         if defects:
             lines.append(_defect_table(defects))
+        if tolerated := tolerated_text(record.outcome):
+            lines.append(Text(printable(tolerated)))
+        lines.append(Text(record.inspected.statement))
         if self._planted is not None:
             planted = ", ".join(self._planted) or "nothing beyond the limits"
             lines.append(Text.assemble(("Planted  ", "dim"), planted))
@@ -158,10 +162,9 @@ def _defect_table(defects: tuple[Finding, ...]) -> Table:
     for heading in ("Size", f"At ({defects[0].unit})", "Sure"):
         table.add_column(heading, justify="right")
     for defect in defects[:_DEFECTS_SHOWN]:
-        depth = "" if defect.depth_um is None else f", {defect.depth_um:.0f} µm deep"
         table.add_row(
             Text(printable(defect.kind), _COLOURS[defect.verdict]),
-            f"{defect.size:.1f} {defect.unit}{depth}",
+            size_text(defect),
             f"{defect.x:.0f}, {defect.y:.0f}",
             f"{defect.confidence:.0%}",
         )

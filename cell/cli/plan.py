@@ -121,6 +121,7 @@ def plan(
                     f" {picture}, then accept each with --exclude 'NAME=reason'. NAME may"
                     " hold *, except for a flat face or over a tenth of one"
                 )
+            cad = cad and cad.model_copy(update={"visible_mm2": round(planned.visible_mm2, 1)})
             recipe = planned.recipe.model_copy(update={"cad": cad})
             earlier = write_recipe(
                 recipe, out, "Made by `cell plan`. Plan again after moving a view."

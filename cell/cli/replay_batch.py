@@ -6,7 +6,8 @@ from dataclasses import asdict
 
 from cell.cli.inspect_batch import Judge
 from cell.cli.output import print_json, tell
-from cell.cli.verdict_text import decided_by, explanation, printable
+from cell.cli.verdict_text import decided_by, explanation, printable, share_text
+from cell.configuration.inspected import InspectedSurface, inspected_surface
 from cell.configuration.recipe import Recipe
 from cell.judging.judgement import RULES_VERSION, Verdict
 from cell.records.errors import StorageError
@@ -30,6 +31,7 @@ def replay_all(
     left_out: Counter[str] = Counter()
     other_rules: Counter[int] = Counter()
     failed = 0
+    inspected = inspected_surface(candidate) if candidate else None
     for record in found:
         if record.outcome.interrupted:
             left_out["were interrupted"] += 1
@@ -48,7 +50,7 @@ def replay_all(
             if record.rules_version != RULES_VERSION:
                 other_rules[record.rules_version] += 1
             if show_all or outcome.verdict is not record.verdict:
-                _print(record, outcome, as_json)
+                _print(record, outcome, inspected or record.inspected, as_json)
     _summarise(compared, left_out + Counter({"could not be replayed": failed}))
     for version, count in sorted(other_rules.items()):
         tell(
@@ -58,7 +60,7 @@ def replay_all(
     return bool(compared) and not failed
 
 
-def _print(record: Record, outcome: Outcome, as_json: bool) -> None:
+def _print(record: Record, outcome: Outcome, inspected: InspectedSurface, as_json: bool) -> None:
     if as_json:
         print_json(
             {
@@ -75,14 +77,17 @@ def _print(record: Record, outcome: Outcome, as_json: bool) -> None:
                 "score": outcome.score,
                 "reason": outcome.reason,
                 "defects": [asdict(defect) for defect in outcome.defects],
+                **inspected.to_json(),
             }
         )
         return
+    is_released = outcome.verdict is Verdict.OK and record.verdict is not Verdict.OK
     notes = [
         record.part_id,
         f"[{record.provenance}]" if record.simulated else None,
-        explanation(outcome)
-        or (explanation(record.outcome) and f"was: {explanation(record.outcome)}"),
+        share_text(inspected, outcome.verdict),
+        explanation(outcome),
+        f"was: {explanation(record.outcome)}" if is_released else None,
         decided_by(record),
         f"stored under rules {record.rules_version}"
         if record.rules_version != RULES_VERSION

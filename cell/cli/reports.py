@@ -5,20 +5,41 @@ import sys
 import syslog
 from collections.abc import Callable
 
-from cell.cli.output import print_json
-from cell.cli.verdict_text import explanation, printable
+import structlog
+
+from cell.cli.output import print_json, tell
+from cell.cli.verdict_text import exclusions_text, explanation, printable, share_text
 from cell.daemon.logs import journal_prefix
 from cell.records.record import Record, record_to_json
 from cell.sequencing.sequencer import Sequencer
 
+log = structlog.get_logger()
+
 Truth = Callable[[], list[str]]
 
 
-def report_outcomes(sequencer: Sequencer, as_json: bool, truth: Truth | None = None) -> None:
+def log_exclusions(record: Record) -> None:
+    log.info("recipe_exclusions", recipe=record.recipe, **record.inspected.to_json())
+
+
+def tell_exclusions(record: Record) -> None:
+    tell(exclusions_text(record.recipe, record.inspected))
+
+
+def report_outcomes(
+    sequencer: Sequencer,
+    as_json: bool,
+    truth: Truth | None = None,
+    state_exclusions: Callable[[Record], None] = log_exclusions,
+) -> None:
     """The cell shuts down if the reader goes away, as after `| head`."""
+    stated: set[str] = set()
 
     def report(record: Record) -> None:
         try:
+            if not as_json and record.recipe_sha256 not in stated:
+                stated.add(record.recipe_sha256)
+                state_exclusions(record)
             print(journal_prefix(sys.stdout, syslog.LOG_INFO), end="")
             if as_json:
                 print_json(record_to_json(record) | ({"truth": truth()} if truth else {}))
@@ -35,6 +56,7 @@ def _line(record: Record, truth: Truth | None) -> str:
     notes = [
         record.source or record.part_id,
         f"[{record.provenance}]" if record.simulated else None,
+        share_text(record.inspected, record.verdict),
         explanation(record.outcome),
         f"(planted: {', '.join(truth()) or 'nothing beyond the limits'})" if truth else None,
         *(os.path.relpath(path) for path in record.pictures.values()),

@@ -9,10 +9,11 @@ from cell.cli.options import DEFAULT_DATA_DIR, DataDirOption, JsonOption
 from cell.cli.output import print_json, refusing, tell
 
 if TYPE_CHECKING:
+    from cell.configuration.inspected import InspectedSurface
     from cell.records.record import Record
 
 # Fixed widths, since measuring the columns would mean holding every row.
-_ROW = "{:>7}  {:19}  {:7}  {:34}  {:16}  {:>7}  {}"
+_ROW = "{:>7}  {:19}  {:7}  {:34}  {:16}  {:>7}  {:>9}  {}"
 
 
 def results(
@@ -51,13 +52,19 @@ def print_records(records: Iterable["Record"], as_json: bool) -> None:
 
 
 def _print_table(records: Iterable["Record"]) -> None:
-    from cell.cli.verdict_text import decided_by, explanation, printable
+    from cell.cli.verdict_text import decided_by, exclusions_text, explanation, printable
 
     totals: Counter[str] = Counter()
+    recipes: dict[tuple[str, InspectedSurface], None] = {}
     for record in records:
         if not totals:
-            print(_ROW.format("ID", "Time", "Verdict", "Part", "Recipe", "Cycle", "Notes"))
+            print(
+                _ROW.format(
+                    "ID", "Time", "Verdict", "Part", "Recipe", "Cycle", "Inspected", "Notes"
+                )
+            )
         totals[record.verdict] += 1
+        recipes[record.recipe, record.inspected] = None
         notes = [
             "ALTERED" if record.altered else None,
             record.provenance if record.simulated else None,
@@ -73,8 +80,11 @@ def _print_table(records: Iterable["Record"]) -> None:
             printable(record.part_id),
             record.recipe,
             "-" if record.cycle_s is None else f"{record.cycle_s:.1f} s",
+            "-" if record.verdict == "ERROR" else record.inspected.percent,
             printable("; ".join(filter(None, notes))),
         )
         print(row.rstrip(), flush=True)
+    for name, inspected in recipes:
+        tell(exclusions_text(name, inspected))
     counts = ", ".join(f"{count} {verdict}" for verdict, count in totals.most_common())
     tell(f"{totals.total()} in all: {counts}" if totals else "No stored inspection matches.")

@@ -58,7 +58,7 @@ def review(
         print_json(record_to_json(record))
     tell(
         f"{reviewer} {decision}ed inspection {record.id}, of part {printable(record.part_id)}. "
-        f"Its verdict stays {record.verdict}"
+        f"Its verdict stays {record.verdict}. {record.inspected.statement}"
     )
 
 

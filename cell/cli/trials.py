@@ -12,7 +12,7 @@ import typer
 from cell.cli.output import refuse, refusing, tell
 from cell.cli.serving import loader_of
 from cell.cli.step_report import FAILED
-from cell.cli.verdict_text import explanation, printable
+from cell.cli.verdict_text import explanation, printable, share_text
 from cell.commissioning.qualification.activation import Activations
 from cell.commissioning.qualification.ledger import Ledger
 from cell.configuration.problems import ConfigError, suggest
@@ -132,7 +132,10 @@ def run_trial(
 
 
 def _verdict(record: Record) -> str:
-    return f"{record.judged}  {explanation(replace(record.outcome, verdict=record.judged))}"
+    why = explanation(replace(record.outcome, verdict=record.judged))
+    return "  ".join(
+        filter(None, [record.judged, share_text(record.inspected, record.judged), why])
+    )
 
 
 def _attendants(daemon: Daemon, trial: Trial, judged: bool) -> list[Companion]:

@@ -31,6 +31,8 @@ class Cad(Lie):
     file: str = Field(min_length=1, max_length=1000)
     """Relative to the recipe's file, and text so that moving the two changes neither."""
     sha256: str = Field(pattern="^[0-9a-f]{64}$")
+    visible_mm2: float | None = Field(default=None, gt=0, exclude_if=lambda area: area is None)
+    """Of the surface that neither faces the table nor is enclosed. If absent, it is in no hash."""
 
     def path(self, recipe_file: Path) -> Path:
         return (recipe_file.parent / self.file).resolve()

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -10,18 +11,23 @@ from cell.configuration.faces import Face
 from cell.configuration.recipe import Recipe
 
 __all__ = [
+    "EDGE_MARGIN",
     "UNDERSIDE",
     "UNREACHABLE",
     "Exclusion",
     "InspectedSurface",
+    "exclusions_on",
     "inspected_share",
     "inspected_surface",
 ]
 
+EDGE_MARGIN = "edge-margin"
 UNDERSIDE = "underside"
 """Names the entry of `not_inspected` that faces the table or is enclosed."""
 UNREACHABLE = "unreachable"
 """The planner lists `FACE-unreachable`, and fences it off as zones `unreachable-1` and so on."""
+_OUTLINE_ERROR = 0.01
+"""The most by which the area of a planned outline differs from that of its triangles."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,12 @@ class Exclusion:
     because: str
     visible: bool = True
     """False for what faces the table or is enclosed, which the share leaves out of its total."""
+    face: str | None = None
+    """The inspected face that it lies on, if any. Its name then begins `FACE/`."""
+
+    def __str__(self) -> str:
+        area = "area unknown" if self.area_mm2 is None else f"{self.area_mm2:,.0f} mm²"
+        return f"{self.name} ({area}): {self.because}"
 
 
 @dataclass(frozen=True)
@@ -40,6 +52,25 @@ class InspectedSurface:
     """Of the visible surface, from 0 to 1 and rounded down. None if its area is unknown."""
     exclusions: tuple[Exclusion, ...]
     """Largest first, and the underside last. No area is in two of them."""
+
+    @property
+    def percent(self) -> str:
+        """Rounded down, so that 100% means all."""
+        return "unknown" if self.share is None else f"{round(self.share * 10_000) // 10 / 10:g}%"
+
+    @property
+    def statement(self) -> str:
+        share = "an unknown share" if self.share is None else self.percent
+        return f"The recipe inspects {share} of the part's visible surface"
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "inspected_share": self.share,
+            "exclusions": [
+                vars(each) | {"area_mm2": each.area_mm2 and round(each.area_mm2, 1)}
+                for each in self.exclusions
+            ],
+        }
 
 
 def inspected_share(recipe: Recipe) -> float | None:
@@ -50,27 +81,31 @@ def inspected_surface(recipe: Recipe) -> InspectedSurface:
     """Without a mesh, a part whose faces lie in one plane on each side is taken for a sheet."""
     faces = [face for face in recipe.faces() if face.outline]
     exclusions = [
-        *(exclusion for face in faces for exclusion in _of_face(face)),
+        *(exclusion for face in faces for exclusion in exclusions_on(face)),
         *_of_part(recipe),
         *_unmeasured(recipe),
     ]
-    exclusions.sort(key=lambda each: (not each.visible, -(each.area_mm2 or math.inf)))
     areas_mm2 = [each.area_mm2 for each in exclusions if each.visible]
+    inspected_mm2 = sum(face.inspected().area for face in faces)
+    visible_mm2 = inspected_mm2 + sum(filter(None, areas_mm2))
+    planned_mm2 = (recipe.cad and recipe.cad.visible_mm2) or 0
+    if visible_mm2 < (1 - _OUTLINE_ERROR) * planned_mm2:
+        because = "taken out of the recipe after planning, with no reason given"
+        exclusions.append(Exclusion("unlisted", planned_mm2 - visible_mm2, because))
+        visible_mm2 = planned_mm2
+    exclusions.sort(key=lambda each: (not each.visible, -(each.area_mm2 or math.inf)))
     if None in areas_mm2:
         return InspectedSurface(None, tuple(exclusions))
-    inspected_mm2 = sum(face.inspected().area for face in faces)
-    share = inspected_mm2 / (inspected_mm2 + sum(filter(None, areas_mm2)))
+    share = inspected_mm2 / visible_mm2
     return InspectedSurface(math.floor(share * 10_000) / 10_000, tuple(exclusions))
 
 
-def _of_face(face: Face) -> Iterator[Exclusion]:
+def exclusions_on(face: Face) -> Iterator[Exclusion]:
     rest = face.surface().buffer(-face.edge_margin_mm)
+    areas_mm2: dict[tuple[str, str], float] = {}
     if face.edge_margin_mm:
         because = f"{face.edge_margin_mm:g} mm along the outline and any holes"
-        yield Exclusion(
-            f"{face.name}/edge-margin", _rounded(face.surface().area - rest.area), because
-        )
-    areas_mm2: dict[tuple[str, str], float] = {}
+        areas_mm2[EDGE_MARGIN, because] = face.surface().area - rest.area
     for zone in face.zones:
         if zone.excluded_because:
             name = UNREACHABLE if zone.name.startswith(f"{UNREACHABLE}-") else zone.name
@@ -78,15 +113,20 @@ def _of_face(face: Face) -> Iterator[Exclusion]:
             areas_mm2[key] = areas_mm2.get(key, 0) + rest.intersection(zone.polygon()).area
             rest = rest.difference(zone.polygon())
     for (name, because), area_mm2 in areas_mm2.items():
-        if _rounded(area_mm2):
-            yield Exclusion(f"{face.name}/{name}", _rounded(area_mm2), because)
+        if area_mm2:
+            yield Exclusion(f"{face.name}/{name}", area_mm2, because, face=face.name)
 
 
 def _of_part(recipe: Recipe) -> Iterator[Exclusion]:
     fenced = {f"{face.name}-{UNREACHABLE}" for face in recipe.faces()}
     for each in recipe.not_inspected:
         if each.area_mm2 and each.name not in fenced:
-            yield Exclusion(each.name, each.area_mm2, each.because, each.name != UNDERSIDE)
+            area_mm2 = each.area_mm2
+            if each.name.endswith(f"-{UNREACHABLE}"):
+                # 0.1.0 listed a face wholly out of reach without its margin. Add a square's.
+                side_mm = math.sqrt(area_mm2) + 2 * recipe.faces()[0].edge_margin_mm
+                area_mm2 = side_mm**2
+            yield Exclusion(each.name, area_mm2, each.because, each.name != UNDERSIDE)
 
 
 def _unmeasured(recipe: Recipe) -> Iterator[Exclusion]:
@@ -103,7 +143,3 @@ def _is_sheet(recipe: Recipe) -> bool:
         if side.edges or not all(np.allclose(plane, (1, 0), atol=1e-3) for plane in planes):
             return False
     return True
-
-
-def _rounded(area_mm2: float) -> float:
-    return round(area_mm2, 1)

@@ -89,6 +89,8 @@ class MesSettings(LinkSettings):
     results: ResultCodes = ResultCodes()
     nio_bits: Literal["all", "worst"] = "all"
     data_types: DataTypes = DataTypes()
+    omit_items: tuple[Literal["inspectedShare", "notInspected"], ...] = ()
+    """For an MES that refuses items whose names it does not know."""
     max_defects: int = Field(default=100, ge=0, le=10_000)
     length_includes_prefix: bool = True
     accepted_codes: tuple[int, ...] = Field(default=(0, -2), min_length=1, max_length=50)

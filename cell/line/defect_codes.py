@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from cell.configuration.line import MAX_DEFECT_CODE, DefectCodeSettings
+from cell.judging.judgement import RELIEF_KINDS
 from cell.line.files import SettingError
 from models.data.images import DataError
 from models.data.tables import Row, readings
@@ -14,6 +16,9 @@ _CODE_HEADINGS = ("code", "defect_code", "nio_code")
 _NUMBER = re.compile(r"[+-]?\d+(?:[.,]\d+)?")
 _WHOLE_NUMBER = re.compile(r"\+?(\d{1,9})(?:[.,]0{1,2})?")
 _FILE = ("defect_codes", "file")
+_RELIEF = {*RELIEF_KINDS, "form"}
+_OPTIONAL_KINDS = {*_RELIEF, "gloss", "colour", "unknown"} - {"dent"}
+"""The gauge reports these whatever the models know, and a plant's list need not have them."""
 
 
 @dataclass(frozen=True)
@@ -23,8 +28,12 @@ class DefectCodes:
     )
     other: int | None = None
 
+    def sent_as(self, kind: str) -> str:
+        lacks_code = kind in _RELIEF and kind not in self.by_kind
+        return "dent" if lacks_code and "dent" in self.by_kind else kind
+
     def code(self, kind: str) -> int | None:
-        return self.by_kind.get(kind, self.other)
+        return self.by_kind.get(self.sent_as(kind), self.other)
 
     def bits(self, kinds: Iterable[str]) -> int:
         return sum(1 << code for code in set(map(self.code, kinds)) if code is not None)
@@ -36,19 +45,24 @@ def load_defect_codes(settings: DefectCodeSettings, kinds: Collection[str]) -> D
     if path is None:
         return DefectCodes(other=settings.other)
     listed = _listed_codes(path, settings.column)
-    by_kind = {}
+    by_kind, required = {}, set(kinds) - _OPTIONAL_KINDS
     # Messages that still wait may name kinds that today's models do not.
     for kind in sorted({*kinds, *settings.names, *DefectCodes().by_kind}):
         name = settings.names.get(kind, kind)
         code = _code_of(name, listed, path)
         if code is not None:
             by_kind[kind] = code
-        elif kind in settings.names or (kind in kinds and settings.other is None):
+        elif kind in settings.names or (kind in required and settings.other is None):
             raise SettingError(
                 _FILE,
                 f"{path} has no row named {name}. Add one, or give the file's name for it as "
                 f"defect_codes.names.{kind}",
             )
+    for kind in _OPTIONAL_KINDS - {*kinds, *settings.names}:
+        # Words such as "form" may also name a group of rows, or a defect of another station.
+        with suppress(SettingError):
+            if (code := _code_of(kind, listed, path)) is not None:
+                by_kind[kind] = code
     return DefectCodes(by_kind, settings.other)
 
 

@@ -21,6 +21,7 @@ COLUMNS = (
     *(f"defect_{name}" for name in _OF_DEFECT),
     *(f"review_{name}" for name in _OF_REVIEW),
     *_HASHES,
+    *("defect_height_um", "inspected_share", "exclusions"),
 )
 # Some spreadsheets also take the full-width forms for a formula.
 _FORMULA_SIGNS = (*"=+-@", *"\uff1d\uff0b\uff0d\uff20")
@@ -36,6 +37,7 @@ def as_csv(records: Iterable[Record], *, row_per_defect: bool = False) -> Iterat
         defects, review = fields["defects"], fields["review"] or {}
         kinds = " ".join(dict.fromkeys(defect["kind"] for defect in defects))
         uncovered = fields["uncovered_mm2"]
+        exclusions = "; ".join(map(str, record.inspected.exclusions))
         for defect in (defects if row_per_defect else defects[:1]) or [{}]:
             yield _line(
                 [
@@ -44,6 +46,7 @@ def as_csv(records: Iterable[Record], *, row_per_defect: bool = False) -> Iterat
                     *map(defect.get, _OF_DEFECT),
                     *map(review.get, _OF_REVIEW),
                     *itemgetter(*_HASHES)(fields),
+                    *(defect.get("height_um"), record.inspected.share, exclusions),
                 ]
             )
 

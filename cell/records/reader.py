@@ -8,6 +8,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
 
+from cell.configuration.inspected import Exclusion, InspectedSurface
 from cell.judging.explanation import Explanation
 from cell.judging.judgement import Finding, Verdict
 from cell.records import chain
@@ -23,9 +24,13 @@ from cell.records.database import (
 from cell.records.errors import StorageError, storage_errors
 from cell.records.outcome import Outcome
 from cell.records.record import Decision, Record, Review
+from cell.records.setups import kept_surface
 from drivers.device import Provenance
 
 _PAGE_ROWS = 500
+_OF_DAMAGED_RECIPE = InspectedSurface(
+    None, (Exclusion("unknown", None, "the stored recipe cannot be read"),)
+)
 _SELECT_RECORDS = """
 SELECT *, (SELECT count(view) FROM captures WHERE inspection_id = i.id) AS views,
     v.id AS review_id, v.reason AS review_reason
@@ -56,6 +61,7 @@ class Records:
     def __init__(self, data_dir: Path, database: Database) -> None:
         self.data_dir = data_dir
         self.database = database
+        self._surfaces: dict[str, InspectedSurface] = {}
 
     @classmethod
     def open(cls, data_dir: Path, *, writable: bool = False) -> Self:
@@ -180,6 +186,7 @@ class Records:
             devices=json.loads(row["devices_json"]),
             recipe=row["recipe"],
             recipe_sha256=row["recipe_sha256"],
+            inspected=self._surface(row["recipe_sha256"]),
             calibration_sha256=row["calibration_sha256"],
             bundle_sha256=row["bundle_sha256"],
             rules_version=row["rules_version"],
@@ -198,6 +205,16 @@ class Records:
                 or (row["review_id"] and chain.alteration(sql, chain.REVIEW, row["review_id"]))
             ),
         )
+
+    def _surface(self, recipe_sha256: str) -> InspectedSurface:
+        """A damaged recipe, which `cell verify` names, must keep no verdict from being read."""
+        if recipe_sha256 not in self._surfaces:
+            try:
+                with self.database.reading() as sql:
+                    self._surfaces[recipe_sha256] = kept_surface(sql, recipe_sha256)
+            except StorageError:
+                return _OF_DAMAGED_RECIPE
+        return self._surfaces[recipe_sha256]
 
 
 def review_of(row: sqlite3.Row) -> Review:

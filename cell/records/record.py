@@ -7,6 +7,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
+from cell.configuration.inspected import InspectedSurface
 from cell.judging.judgement import Verdict
 from cell.records.layout import FRAMES
 from cell.records.outcome import Outcome
@@ -53,6 +54,8 @@ class Record:
     devices: Mapping[str, Mapping[str, str]]
     recipe: str
     recipe_sha256: str
+    inspected: InspectedSurface
+    """What that recipe inspects, whether or not this inspection got so far."""
     calibration_sha256: str | None
     bundle_sha256: str
     rules_version: int
@@ -115,6 +118,7 @@ def record_to_message(record: Record) -> dict[str, Any]:
         "defects": [dict(vars(finding)) for finding in outcome.defects],
         "tolerated": [dict(vars(finding)) for finding in outcome.tolerated],
         "uncovered_mm2": dict(outcome.uncovered_mm2),
+        **record.inspected.to_json(),
         "held_by": record.held_by,
         "views": record.views,
         "cycle_s": record.cycle_s,

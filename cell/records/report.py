@@ -12,6 +12,7 @@ import jinja2
 import shapely
 
 from cell.configuration.faces import Face
+from cell.configuration.inspected import EDGE_MARGIN, exclusions_on
 from cell.records.errors import StorageError
 from cell.records.frames import read_verified
 from cell.records.reader import Records
@@ -19,6 +20,7 @@ from cell.records.record import Record
 from cell.records.replay import StoredInspection
 from cell.records.reviews import Reviews
 from cell.records.standing import standing_of
+from cell.records.wording import size_text, tolerated_text
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent),
@@ -27,6 +29,7 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+_TEMPLATES.filters |= {"size": size_text, "tolerated": tolerated_text}
 
 
 @dataclass(frozen=True)
@@ -81,15 +84,11 @@ def gaps_of(face: Face, uncovered_mm2: float | None) -> list[Gap]:
         return [Gap("The whole face", "The inspection ended before it was judged", area_mm2)]
     if face.outline is None:
         return [Gap("Anything outside the photograph", "The recipe has no outline to check", None)]
-    rest = face.surface().buffer(-face.edge_margin_mm)
-    margin = f"{face.edge_margin_mm:g} mm along the outline and any holes"
-    gaps = [Gap("Edge margin", margin, face.surface().area - rest.area)]
-    gaps = gaps if face.edge_margin_mm else []
-    for zone in face.zones:
-        if zone.excluded_because:
-            area_mm2 = rest.intersection(zone.polygon()).area
-            gaps.append(Gap(f"Excluded zone {zone.name}", zone.excluded_because, area_mm2))
-            rest = rest.difference(zone.polygon())
+    gaps = []
+    for each in exclusions_on(face):
+        name = each.name.removeprefix(f"{face.name}/")
+        what = "Edge margin" if name == EDGE_MARGIN else f"Excluded zone {name}"
+        gaps.append(Gap(what, each.because, each.area_mm2))
     if uncovered_mm2:
         gaps.append(Gap("Uncovered", "Not seen usably; magenta in the picture", uncovered_mm2))
     return gaps

@@ -5,10 +5,12 @@ import shutil
 import sqlite3
 import uuid
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from cell.configuration.calibration import Calibration
+from cell.configuration.inspected import InspectedSurface, inspected_surface
 from cell.configuration.recipe import Recipe
 from cell.records import durable
 from cell.records.errors import RESTORE, StorageError
@@ -65,6 +67,15 @@ def load_setup(sql: sqlite3.Connection, data_dir: Path, setup_id: int) -> Setup:
     )
 
 
+def kept_surface(sql: sqlite3.Connection, recipe_sha256: str) -> InspectedSurface:
+    return _surface_of(_kept_text(sql, recipe_sha256))
+
+
+@lru_cache(maxsize=32)
+def _surface_of(recipe_json: str) -> InspectedSurface:
+    return inspected_surface(Recipe.model_validate(json.loads(recipe_json) | {"models": BUNDLES}))
+
+
 def keep_bundle(data_dir: Path, bundle: Bundle) -> None:
     """A copy, not a link, which an edit in place would change too."""
     kept = data_dir / BUNDLES / bundle.sha256
@@ -114,7 +125,11 @@ def _keep_document(sql: sqlite3.Connection, document: dict[str, Any]) -> str:
 
 
 def kept_document(sql: sqlite3.Connection, sha256: str) -> dict[str, Any]:
+    return dict(json.loads(_kept_text(sql, sha256)))
+
+
+def _kept_text(sql: sqlite3.Connection, sha256: str) -> str:
     row = sql.execute("SELECT json FROM documents WHERE sha256 = ?", [sha256]).fetchone()
     if row is None or durable.sha256(row["json"].encode()) != sha256:
         raise StorageError(f"The stored recipe or calibration {sha256[:12]} is damaged", RESTORE)
-    return dict(json.loads(row["json"]))
+    return str(row["json"])

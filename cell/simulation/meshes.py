@@ -29,7 +29,7 @@ def mesh_of(recipe: Recipe, recipe_file: Path) -> SimulatedMesh | None:
     """The part that a recipe was planned for, lying as planned."""
     if recipe.cad is None:
         return None
-    lie = recipe.cad.model_dump(exclude={"file", "sha256"})
+    lie = recipe.cad.model_dump(exclude={"file", "sha256", "visible_mm2"})
     return SimulatedMesh(file=recipe.cad.path(recipe_file), sides=len(recipe.sides), **lie)
 
 

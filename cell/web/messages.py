@@ -7,6 +7,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from cell.configuration.inspected import Exclusion
 from cell.configuration.production import Shift
 from cell.configuration.web import WebSettings
 from cell.judging.judgement import Finding, Verdict
@@ -50,6 +51,10 @@ class Outcome(BaseModel):
     cycle_s: float | None
     defect_count: int
     defects: list[Finding] = Field(description="The worst few.")
+    tolerated: list[Finding] = Field(description="The first few flaws within their limits.")
+    inspected_share: float | None = Field(description="Of the visible surface, by the recipe.")
+    exclusion_count: int
+    exclusions: list[Exclusion] = Field(description="The largest few.")
     faces: list[str] = Field(description="Those with a picture, the worst first.")
 
 

@@ -1,6 +1,7 @@
 """The coverage picture: the part from two corners, then each face with its views."""
 
 import math
+import textwrap
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,6 +12,7 @@ from cell.commissioning.frames import Array, carry, inverse, unit
 from cell.commissioning.planning.face_plan import FacePlan
 from cell.commissioning.planning.planner import Plan
 from cell.commissioning.planning.surfaces import SIDE_NAMES
+from cell.configuration.inspected import inspected_surface
 
 Colour = tuple[int, int, int]
 
@@ -26,6 +28,7 @@ _LEGEND = {
     "rim, excluded or underside": LEFT_OUT,
 }
 _TILE_PX, _CAPTION_PX, _HEADER_PX, _COLUMNS = 480, 34, 76, 3
+_LINE_PX, _LINE_CHARACTERS = 24, 150
 _CORNERS = ((1, -1.3, 1.2), (-1, 1.3, 1.2))
 
 
@@ -36,13 +39,19 @@ def draw_coverage(plan: Plan) -> Image.Image:
         for name, corner in zip(("south-east", "north-west"), _CORNERS, strict=True)
     ]
     for name, face in plan.faces.items():
-        share = face.covered.area / face.face.inspected().area
-        percent = math.floor(1000 * share + 0.01) / 10
-        tiles.append((f"{name}: {percent:g}% in {len(face.views)} views", _face_tile(plan, face)))
+        areas = f"{plan.inspected_mm2(name):,.0f} of {face.face.surface().area:,.0f} sq mm"
+        tiles.append((f"{name}: {areas}, in {len(face.views)} views", _face_tile(plan, face)))
     rows, height_px = math.ceil(len(tiles) / _COLUMNS), _TILE_PX + _CAPTION_PX
-    sheet = Image.new("RGB", (_COLUMNS * _TILE_PX, _HEADER_PX + rows * height_px), _PAPER)
+    inspected, list_top = inspected_surface(plan.recipe), _HEADER_PX + rows * height_px
+    # The built-in font has no superscripts.
+    left_out = [f"Not inspected: {each}".replace("mm²", "sq mm") for each in inspected.exclusions]
+    lines = [line for each in left_out for line in textwrap.wrap(each, _LINE_CHARACTERS)]
+    sheet = Image.new("RGB", (_COLUMNS * _TILE_PX, list_top + _LINE_PX * (len(lines) + 1)), _PAPER)
     pen = ImageDraw.Draw(sheet)
-    title = f"{plan.recipe.name}: {len(plan.views)} views, {plan.cycle_s:.1f} s predicted"
+    title = (
+        f"{plan.recipe.name}: {inspected.percent} of the visible surface,"
+        f" in {len(plan.views)} views and a predicted {plan.cycle_s:.1f} s"
+    )
     pen.text((16, 10), title, _INK, ImageFont.load_default(24))
     font = ImageFont.load_default(17)
     for number, (label, colour) in enumerate(_LEGEND.items()):
@@ -54,6 +63,8 @@ def draw_coverage(plan: Plan) -> Image.Image:
         sheet.paste(
             tile.resize((_TILE_PX, _TILE_PX), Image.Resampling.LANCZOS), (left, top + _CAPTION_PX)
         )
+    for number, line in enumerate(lines):
+        pen.text((16, list_top + _LINE_PX * number), line, _INK, font)
     return sheet
 
 

@@ -30,6 +30,7 @@ from cell.commissioning.planning.surfaces import SIDE_NAMES, Surface, find_surfa
 from cell.commissioning.planning.timing import cycle_s
 from cell.configuration.calibration import Calibration
 from cell.configuration.faces import Face, Limits, Region, Zone
+from cell.configuration.inspected import UNREACHABLE
 from cell.configuration.lights import PhaseShiftLight
 from cell.configuration.recipe import Omission, Placement, Recipe, RecipeView, Side
 from cell.configuration.settings import Settings
@@ -38,7 +39,6 @@ from cell.seeing.turning import confusable_sides
 _MOST_FACES = 32
 _SLIGHT_SHARE = 0.1
 """More of a flat face than this is not given up by a pattern."""
-_UNREACHABLE = "unreachable"
 _OUT_OF_REACH = "hidden by the part, or the head has no room to see it"
 _INHERITED = {"finish", "edge_margin_mm", "limits", "min_views"}
 
@@ -90,6 +90,13 @@ class Plan:
     @property
     def unexcused(self) -> list[Gap]:
         return [gap for gap in self.gaps if gap.excluded_because is None]
+
+    @property
+    def visible_mm2(self) -> float:
+        return sum(each.area_mm2 for each in self.surfaces if each.side is not None)
+
+    def inspected_mm2(self, face: str) -> float:
+        return sum(each.inspected().area for each in self.recipe.faces() if each.name == face)
 
 
 def make_plan(
@@ -183,9 +190,12 @@ class _Planner:
         usual = robot.posture(like.load_pose)
         home = choose_load_pose(self._stages, usual)
         sides = [self._plan_side(number, faces, home) for number, faces in enumerate(wanted)]
+        kept = {face.name for side in sides for face in side.faces}
+        # A face that is wholly out of reach is listed as any other face that is left out.
+        dropped = {f"{name}-{UNREACHABLE}": name for name in self._faces.keys() - kept}
         omissions = [
             Omission(
-                name=gap.name,
+                name=dropped.get(gap.name, gap.name),
                 area_mm2=round(gap.area_mm2),
                 because=gap.excluded_because or gap.obstacle,
             )
@@ -216,7 +226,7 @@ class _Planner:
         names = [surface.name for surface in self._surfaces]
         possible = [
             *names,
-            *(f"{each.name}-{_UNREACHABLE}" for each in self._surfaces if each.face),
+            *(f"{each.name}-{UNREACHABLE}" for each in self._surfaces if each.face),
         ]
         for pattern in self._request.exclusions:
             if not any(fnmatchcase(name, pattern.lower()) for name in possible):
@@ -227,9 +237,7 @@ class _Planner:
         namesake = next((each for each in examples if each.name == face.name), None)
         rules = {name: getattr(namesake or examples[0], name) for name in _INHERITED}
         if namesake:
-            rules["zones"] = [
-                z for z in namesake.zones if not z.name.startswith(f"{_UNREACHABLE}-")
-            ]
+            rules["zones"] = [z for z in namesake.zones if not z.name.startswith(f"{UNREACHABLE}-")]
         return Face.model_validate(dict(face) | rules)
 
     def _placement(self, usual: Array, home: Array) -> Placement:
@@ -307,12 +315,12 @@ class _Planner:
         face, uncovered = plan.face, plan.uncovered
         if uncovered.is_empty:
             return face
-        name = f"{face.name}-{_UNREACHABLE}"
+        name = f"{face.name}-{UNREACHABLE}"
         is_slight = uncovered.area <= _SLIGHT_SHARE * face.inspected().area
         reason = self._request.reason(name) if is_slight or self._request.names(name) else None
         zones = [
             Zone(
-                name=f"{_UNREACHABLE}-{n}",
+                name=f"{UNREACHABLE}-{n}",
                 corners_mm=corners,
                 excluded_because=reason or _OUT_OF_REACH,
             )
@@ -321,7 +329,9 @@ class _Planner:
         fenced = (
             Face.model_validate(dict(face) | {"zones": [*face.zones, *zones]}) if zones else None
         )
-        left_out_mm2 = face.inspected().area - (fenced.inspected().area if fenced else 0)
+        left_out_mm2 = (
+            face.inspected().area - fenced.inspected().area if fenced else face.surface().area
+        )
         self._gaps.append(Gap(name, left_out_mm2, _OUT_OF_REACH, reason))
         return fenced
 

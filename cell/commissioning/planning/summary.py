@@ -6,6 +6,7 @@ from typing import Any
 from cell.commissioning.planning.landmarks import stands_before_table
 from cell.commissioning.planning.planner import Gap, Plan
 from cell.configuration.faces import Limits
+from cell.configuration.inspected import UNREACHABLE, inspected_surface
 
 
 def summary(plan: Plan) -> dict[str, Any]:
@@ -25,18 +26,27 @@ def summary(plan: Plan) -> dict[str, Any]:
         ],
         "smallest": {zone: limits.model_dump() for zone, limits in plan.smallest.items()},
         "not_inspected": [vars(gap) | {"area_mm2": round(gap.area_mm2)} for gap in plan.gaps],
+        **inspected_surface(plan.recipe).to_json(),
     }
 
 
 def describe(plan: Plan) -> Iterator[str]:
-    yield f"{'Face':<16}{'Area mm²':>10}{'Views':>7}{'Covered':>9}"
-    for face in summary(plan)["faces"]:
-        yield f"{face['name']:<16}{face['area_mm2']:>10,}{face['views']:>7}{face['covered']:>9.2%}"
+    inspected = inspected_surface(plan.recipe)
+    yield f"{'Face':<16}{'Area mm²':>10}{'Inspected':>11}{'Views':>7}"
+    for name, face in plan.faces.items():
+        area_mm2, inspected_mm2 = face.face.surface().area, plan.inspected_mm2(name)
+        yield f"{name:<16}{area_mm2:>10,.0f}{inspected_mm2:>11,.0f}{len(face.views):>7}"
     yield "\nSmallest flaws that the optics resolve:"
     yield from (f"  {zone:<22}{_sizes(limits)}" for zone, limits in plan.smallest.items())
     yield "\nNot inspected:"
-    yield from (f"  {_gap(gap)}" for gap in plan.gaps)
-    yield f"\n{len(plan.views)} views; predicted cycle {plan.cycle_s:.1f} s"
+    within_faces = [
+        Gap(each.name, each.area_mm2 or 0, each.because, each.because)
+        for each in inspected.exclusions
+        if each.face and each.name != f"{each.face}/{UNREACHABLE}"
+    ]
+    yield from (f"  {_gap(gap)}" for gap in [*within_faces, *plan.gaps])
+    yield f"\n{inspected.statement}, which is {plan.visible_mm2:,.0f} mm² without the underside"
+    yield f"{len(plan.views)} views; predicted cycle {plan.cycle_s:.1f} s"
     yield f"Plan for {plan.recipe.name}: {'FAIL' if plan.unexcused else 'PASS'}"
 
 

@@ -16,6 +16,7 @@ from cell.commissioning.planning.errors import PlanError
 from cell.commissioning.planning.regions import corners_of
 from cell.commissioning.planning.shape import Shape
 from cell.configuration.faces import Face, Region
+from cell.configuration.inspected import UNDERSIDE
 from cell.configuration.schema import Pose
 
 FLAT_MM = 0.15
@@ -127,7 +128,7 @@ def find_surfaces(lying: Sequence[Shape]) -> list[Surface]:
         triangles = np.concatenate(unseen)
         obstacle = "turned to the table, or enclosed"
         surfaces.append(
-            Surface("underside", triangles, _area(shape, triangles), None, None, obstacle)
+            Surface(UNDERSIDE, triangles, _area(shape, triangles), None, None, obstacle)
         )
     return surfaces
 

@@ -1,13 +1,14 @@
 """An outbox message as an OpCon-style XML telegram. The same message gives the same bytes."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from pydantic.alias_generators import to_camel
 
+from cell.configuration.inspected import Exclusion
 from cell.configuration.line import MesSettings
 from cell.judging.judgement import Verdict
 from cell.line.defect_codes import DefectCodes
@@ -49,6 +50,9 @@ def telegram(message: Message, settings: MesSettings, codes: DefectCodes) -> byt
     for name, value in _items(message).items():
         data_type = types["integer" if isinstance(value, int) else "text"]
         _add(items, "item", {"name": name, "value": value, "dataType": data_type})
+    for name, value, kind in _inspected_items(payload):
+        if name not in settings.omit_items:
+            _add(items, "item", {"name": name, "value": value, "dataType": types[kind]})
     if defects := payload["defects"][: settings.max_defects]:
         _add_defects(body, defects, types, codes)
     xml: bytes = tostring(root, encoding="UTF-8", xml_declaration=True)
@@ -92,6 +96,14 @@ def _items(message: Message) -> dict[str, str | int]:
     return items
 
 
+def _inspected_items(payload: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]:
+    """Name, value and type. Messages that release 0.1.0 queued have neither item."""
+    if (share := payload.get("inspected_share")) is not None:
+        yield "inspectedShare", f"{share:.4f}", "real"
+    if exclusions := payload.get("exclusions"):
+        yield "notInspected", "; ".join(str(Exclusion(**each)) for each in exclusions), "text"
+
+
 def _add_defects(
     body: Element, defects: list[dict[str, Any]], types: Mapping[str, int], codes: DefectCodes
 ) -> None:
@@ -100,8 +112,8 @@ def _add_defects(
     for name, kind in _DEFECT_COLUMNS.items():
         _add(definition, "item", {"name": name, "dataType": types[kind]})
     for defect in defects:
-        code = codes.code(defect["kind"])
-        row = defect | {"name": defect["kind"], "code": -1 if code is None else code}
+        kind, code = codes.sent_as(defect["kind"]), codes.code(defect["kind"])
+        row = defect | {"name": kind, "code": -1 if code is None else code}
         _add(values, "item", {name: row[name] for name in _DEFECT_COLUMNS})
 
 

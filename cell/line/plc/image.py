@@ -62,12 +62,14 @@ class ProcessImage:
         }
         if handshake.result:
             sequence, record = handshake.result
-            bits = setup.codes.bits(defect.kind for defect in record.outcome.defects)
+            kinds = [defect.kind for defect in record.outcome.defects]
             fields |= {
                 Output.RESULT_SEQUENCE: [sequence],
                 Output.VERDICT: [registers.VERDICTS[status.verdict_of(record)]],
-                Output.DEFECT_BITS: registers.double_word(bits),
+                Output.DEFECT_BITS: registers.double_word(setup.codes.bits(kinds)),
                 Output.INSPECTION: registers.double_word(record.id),
+                Output.INSPECTED_SHARE: [registers.share_word(record.inspected.share)],
+                Output.DEFECT_KINDS: [registers.kinds_word(kinds)],
                 Output.PART_ID: registers.text_to_words(
                     record.part_id, registers.TEXT_WORDS, self._swapped
                 ),

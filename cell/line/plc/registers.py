@@ -1,7 +1,7 @@
 """The register map. docs/line.md explains it; a changed meaning needs a new MAP_VERSION."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from enum import IntEnum, IntFlag
 
 from cell.judging.judgement import Verdict
@@ -26,6 +26,8 @@ class Output(IntEnum):
     VERDICT = 9
     DEFECT_BITS = 10
     INSPECTION = 12
+    INSPECTED_SHARE = 14
+    DEFECT_KINDS = 15
     PART_ID = 20
 
 
@@ -80,6 +82,19 @@ class Answer(IntEnum):
 
 
 VERDICTS = {Verdict.OK: 1, Verdict.NOK: 2, Verdict.REVIEW: 3, Verdict.ERROR: 4}
+KIND_BITS = {
+    "scratch": 1,
+    "lack_of_paint": 2,
+    "dent": 3,
+    "bump": 4,
+    "inclusion": 5,
+    "crater": 6,
+    "run": 7,
+    "form": 8,
+    "gloss": 9,
+    "colour": 10,
+}
+"""The cell's own, so that a kind with no code of the plant's still shows. Bit 0 is any other."""
 OTHER_FAULT = 99
 FAULTS = {
     "emergency_stop": 1,
@@ -97,6 +112,15 @@ FAULTS = {
     "storage": 21,
     "simulated_models": 22,
 }
+
+
+def kinds_word(kinds: Iterable[str]) -> int:
+    return sum({1 << KIND_BITS.get(kind, 0) for kind in kinds})
+
+
+def share_word(share: float | None) -> int:
+    """In hundredths of a per cent, or −1 if it is unknown."""
+    return 0xFFFF if share is None else round(share * 10_000)
 
 
 def double_word(value: int) -> list[int]:

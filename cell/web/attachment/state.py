@@ -16,6 +16,7 @@ from cell.web.attachment.orders import Demo, recipe_refusal
 from cell.web.messages import CellState, Health, Outcome
 
 _DEFECTS_SHOWN = 6
+_EXCLUSIONS_SHOWN = 3
 _DISK_WARNING_S = 24 * 3600
 
 
@@ -80,6 +81,10 @@ def _outcome(record: Record) -> Outcome:
         cycle_s=record.cycle_s,
         defect_count=len(defects),
         defects=list(defects[:_DEFECTS_SHOWN]),
+        tolerated=list(record.outcome.tolerated[:_DEFECTS_SHOWN]),
+        inspected_share=record.inspected.share,
+        exclusion_count=len(record.inspected.exclusions),
+        exclusions=list(record.inspected.exclusions[:_EXCLUSIONS_SHOWN]),
         faces=[face for face in faces if face in record.pictures],
     )
 

@@ -9,6 +9,7 @@ from fastapi import APIRouter, Depends, HTTPException, Query, Response
 from fastapi.responses import HTMLResponse, StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field
 
+from cell.configuration.inspected import Exclusion
 from cell.judging.explanation import Explanation
 from cell.judging.judgement import Finding, Verdict
 from cell.records import export
@@ -49,6 +50,8 @@ class Inspection(BaseModel):
     verdict: Verdict
     reason: str
     defects: list[Finding]
+    inspected_share: float | None = Field(description="Of the visible surface, by the recipe.")
+    exclusions: list[Exclusion]
     simulated: bool
     review: Review | None
 

@@ -2,19 +2,20 @@ import { attempt, call } from "./api.js";
 import { showDemo } from "./demo.js";
 import { byId, html, onChange, say, svg } from "./dom.js";
 import { follow } from "./link.js";
-import { describe, signalOf } from "./signal.js";
+import { describe, scopeOf, signalOf } from "./signal.js";
 
 const WORDY_LENGTH = 150;
 const DEFECTS_SHOWN = 3;
 let cell;
 
-const showSignal = onChange(({ look, word, part, text, advice }) => {
+const showSignal = onChange(({ look, word, part, text, scope, advice }) => {
   const wordy = `${text}${advice ?? ""}`.length > WORDY_LENGTH;
   byId("signal").className = `signal ${look} ${wordy ? "wordy" : ""}`;
   byId("signal-shape").setAttribute("href", `#shape-${look}`);
   say("signal-word", word);
   say("signal-part", part);
   say("signal-text", text);
+  say("signal-scope", scope);
   say("signal-advice", advice);
 });
 
@@ -73,7 +74,12 @@ const showLast = onChange(({ last, current, truth }) => {
   byId("defects").replaceChildren(
     ...last.defects.slice(0, DEFECTS_SHOWN).map((each) => html("b", { class: `standing ${each.verdict}` }, describe(each))),
     ...(more > 0 ? [`and ${more} more`] : []),
+    ...last.tolerated.slice(0, last.verdict === "OK" ? 1 : 0).map((each) => `Within limits: ${describe(each)}`),
   );
+  const unlisted = last.exclusion_count - last.exclusions.length;
+  const listed = last.exclusions.map(({ name, because }) => `${name} (${because})`).join("; ");
+  const exclusions = listed && `Not inspected: ${listed}${unlisted ? `; and ${unlisted} more` : ""}`;
+  say("exclusions", [scopeOf(last), exclusions].filter(Boolean).join(". "));
 });
 
 const showCounts = onChange((counts) => {

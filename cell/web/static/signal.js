@@ -2,7 +2,7 @@
 import { words } from "./dom.js";
 
 const ADVICE = {
-  OK: "The part is good",
+  OK: "The part has passed",
   NOK: "Reject the part",
   REVIEW: "Set the part aside for review",
   ERROR: "Not judged. Inspect the part again",
@@ -10,8 +10,16 @@ const ADVICE = {
 const INSPECTING = ["Starting", "Execute", "Holding", "Unholding", "Completing"];
 
 export function describe(defect) {
-  const depth = defect.depth_um === null ? "" : `, ${defect.depth_um.toFixed(0)} µm deep`;
-  return `${words(defect.kind)} ${defect.size.toFixed(1)} ${defect.unit}${depth}`;
+  const height = defect.height_um ?? (defect.depth_um === null ? null : -defect.depth_um);
+  const relief = height === null ? "" : `, ${Math.abs(height).toFixed(0)} µm ${height < 0 ? "deep" : "high"}`;
+  return `${words(defect.kind)} ${defect.size.toFixed(1)} ${defect.unit}${relief}`;
+}
+
+// Rounded down, so that 100% means all. An ERROR vouches for no share.
+export function scopeOf({ verdict, inspected_share: share }) {
+  if (verdict === "ERROR") return "";
+  const percent = share === null ? "An unknown share" : `${Math.floor(Math.round(share * 10000) / 10) / 10}%`;
+  return `${percent} of the visible surface inspected`;
 }
 
 export function signalOf(cell, counts) {
@@ -32,7 +40,7 @@ export function signalOf(cell, counts) {
     const why = last.defects.length && last.verdict !== "ERROR" ? describe(last.defects[0]) : last.reason;
     const next = cell.recovering ? instruction : null;
     const advice = notice ?? cell.hold ?? cell.barred ?? next ?? (last.verdict === "OK" ? instruction : why);
-    return { look: last.verdict, word: last.verdict, part: last.part_id, text: ADVICE[last.verdict], advice };
+    return { look: last.verdict, word: last.verdict, part: last.part_id, text: ADVICE[last.verdict], scope: scopeOf(last), advice };
   }
   const part = cell.part?.part_id ?? cell.scanned;
   const plain = (look, word) => ({ look, word, part, text: instruction, advice: notice });

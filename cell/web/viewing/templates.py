@@ -6,6 +6,7 @@ import jinja2
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
+from cell.records.wording import size_text, tolerated_text
 from cell.web.access.accounts import Account
 from cell.web.access.roles import Role
 from cell.web.viewing import assets
@@ -33,6 +34,8 @@ _TEMPLATES.globals |= {"Axes": Axes, "MAX_DEFECTS": MAX_DEFECTS, "static": asset
 _TEMPLATES.filters |= {
     "words": lambda name: name.replace("_", " "),
     "plainly": _plainly,
+    "size": size_text,
+    "tolerated": tolerated_text,
     "moment": lambda time: f"{time:%Y-%m-%d %H:%M:%S}",
 }
 

@@ -1,6 +1,7 @@
 """`cell plan` and `cell teach`."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -10,6 +11,7 @@ from typer.testing import CliRunner
 from cell.cli.main import app
 from cell.commissioning.planning.picture import COVERED, UNREACHABLE
 from cell.configuration.documents import load_document
+from cell.configuration.inspected import inspected_share
 from cell.configuration.recipe import Recipe
 from tests.cell.commissioning.planning.cells import CONFIG, PANEL
 from tests.cell.commissioning.planning.meshes import cover
@@ -56,6 +58,7 @@ def test_no_recipe_is_written_until_all_that_is_uninspected_is_excluded(tmp_path
     assert (refused.exit_code, out.exists()) == (2, False)
     assert "curved-1, east-unreachable cannot be inspected" in refused.stderr
     assert "Plan for cap: FAIL" in refused.stdout
+    assert re.search(r"top/edge-margin .*inspects 2\d\.?\d?% of the part", refused.stdout, re.S)
     with Image.open(tmp_path / "cap-coverage.png") as picture:
         areas = {colour: count for count, colour in picture.getcolors(10**6)}
     assert min(areas[COVERED], areas[UNREACHABLE]) > 20_000
@@ -64,6 +67,17 @@ def test_no_recipe_is_written_until_all_that_is_uninspected_is_excluded(tmp_path
     recipe = load_document(out, Recipe)
     assert recipe.cad.path(out) == tmp_path / "cap.stl"
     assert {each.name: each.because for each in recipe.not_inspected}["curved-1"] == "rim"
+
+
+def test_the_share_is_of_the_whole_part_with_a_face_that_is_out_of_reach(tmp_path):
+    cover(60, 40, 20).export(tmp_path / "cap.stl")
+    out = tmp_path / "cap.yaml"
+    walls = [f"--exclude={wall}=by eye" for wall in ("north", "south", "west", "east-unreachable")]
+    command = ["plan", tmp_path / "cap.stl", "--units=mm", "--out", out, "--at-focus", *walls]
+    share = json.loads(cell(*command, "--json").stdout)["inspected_share"]
+    assert share == pytest.approx(57 * 37 / (60 * 40 + 200 * 20), abs=1e-4)
+    recipe = load_document(out, Recipe)
+    assert (inspected_share(recipe), recipe.cad.visible_mm2) == (share, 6400)
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import math
 
 import pytest
 
+from cell.configuration.cad import Cad
 from cell.configuration.inspected import inspected_share, inspected_surface
 from tests.cell.records.parts import make_recipe
 
@@ -68,3 +69,16 @@ def test_the_share_is_unknown_where_the_recipe_does_not_describe_the_whole_part(
     assert (
         inspected_share(recipe_of({}, {"name": "tab", "pose": {"position_mm": (200, 0, 0)}})) == 1
     )
+
+
+def test_a_face_that_is_deleted_from_a_plan_does_not_raise_the_share():
+    cad = Cad(units="mm", file="a.stl", sha256="0" * 64, visible_mm2=40_000)
+    recipe = recipe_of({}).model_copy(update={"cad": cad})
+    assert (inspected_share(recipe), areas(recipe)) == (0.25, {"unlisted": 30_000})
+
+
+def test_a_plan_of_the_first_release_keeps_its_hash_and_gains_the_margins_it_left_out():
+    cad = Cad(units="mm", file="a.stl", sha256="0" * 64)
+    assert set(cad.model_dump()) == {"units", "up", "height_mm", "file", "sha256"}
+    recipe = recipe_of({"edge_margin_mm": 2}, omitted=[("east-unreachable", 96**2)])
+    assert inspected_share(recipe) == pytest.approx(96**2 / 20_000, abs=1e-4)

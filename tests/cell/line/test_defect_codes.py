@@ -61,3 +61,15 @@ def test_a_list_in_the_plants_language(load):
 def test_a_doubtful_list_is_refused_with_its_cause(load, content, problem):
     with pytest.raises(SettingError, match=problem):
         load(content)
+
+
+def test_relief_without_a_code_is_a_dent_and_no_list_needs_the_gauges_kinds(load):
+    codes = load(CLEAN + "7,Craters\n8,Gloss", kinds=(*KINDS, "bump", "colour"))
+    kinds = ("bump", "inclusion", "run", "form", "crater", "gloss", "colour", "unknown")
+    assert [codes.code(kind) for kind in kinds] == [30, 30, 30, 30, 7, 8, None, None]
+    assert [load(CLEAN, other=9).code(kind) for kind in ("bump", "colour")] == [30, 9]
+
+
+def test_a_list_stays_valid_if_it_uses_a_gauges_word_for_something_else(load):
+    codes = load(CLEAN + "99,Unknown\n11,warp,Form\n12,twist,Form")
+    assert (codes.code("unknown"), codes.code("form")) == (None, 30)

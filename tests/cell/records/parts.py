@@ -58,6 +58,19 @@ def make_recipe(name="plate", faces=("top",), **changes):
     return Recipe(**{"name": name, "models": "bundle", "lights": lights, "sides": sides} | changes)
 
 
+def make_bottle_recipe():
+    outline = {"corners_mm": [(0, 0), (40, 0), (40, 25), (0, 25)]}
+    face = {"name": "top", "outline": outline, "edge_margin_mm": 0}
+    return make_recipe(
+        "bottle",
+        sides=[{"name": "top", "faces": [face], "views": [{"name": "top", "face": "top"}]}],
+        not_inspected=[
+            {"name": "curved-1", "area_mm2": 99_000, "because": "by <eye>"},
+            {"name": "underside", "area_mm2": 4000, "because": "on the table"},
+        ],
+    )
+
+
 def make_capture(seed=0, face="top", pixels=None):
     if pixels is None:
         pixels = np.random.default_rng(seed).integers(0, 256, (24, 32, 3), np.uint8)

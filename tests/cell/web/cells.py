@@ -47,12 +47,18 @@ def main(render):
         borderline = any(flaw.depth_um == 24 for flaw in part.flaws)
         verdict, kinds = ("REVIEW", ["dent"]) if borderline else ("NOK", part.truth)
         judged = make_judgement(verdict if kinds else "OK", kinds)
+        (bump,) = make_judgement("OK", ["bump"]).defects
+        bump = replace(bump, face="front", model="gauge", height_um=12.0, reason="Under 25 µm")
         return replace(
             judged,
+            tolerated=() if kinds else (bump,),
             defects=tuple(replace(each, face="front", x=-88.0, y=22.0) for each in judged.defects),
             pictures={"front": as_jpeg(np.full((22, 30, 3), 128, np.uint8))},
             explanation=Explanation(
-                (Opinion("front", "mv_unet", 7.25 if kinds else -3, 2, 3),),
+                (
+                    Opinion("front", "mv_unet", 7.25, 2, 3),
+                    Opinion("front", "gauge", 0.48, 0.999, 1),
+                ),
                 tuple(Outline("front", kind, verdict, [OUTLINED_MM]) for kind in kinds),
             ),
         )

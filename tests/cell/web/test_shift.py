@@ -156,6 +156,10 @@ def inspect_parts(shift):
         expect(page.locator("#signal-shape")).to_have_attribute("href", f"#shape-{verdict}")
         expect(page.locator(f"#count-{verdict}")).to_have_text("1")
         expect(page.locator("#picture")).to_be_visible()
+        expect(page.locator("#signal-scope")).to_contain_text("97% of the visible surface")
+        expect(page.locator("#exclusions")).to_contain_text("front/edge-margin (1.5 mm along")
+        if verdict == "OK":
+            expect(page.locator("#defects")).to_have_text("Within limits: bump 7.0 mm, 12 µm high")
         shift.look(f"live-{verdict}")
         shift.unload()
     expect(page.locator("#defects")).to_have_text("dent 7.0 mm")
@@ -300,6 +304,15 @@ def look_back(shift):
     expect(page.locator("#stage")).not_to_have_attribute("viewBox", whole)
     shift.button("Curvature map").tap()
     shift.look("part")
+
+    for path in ("/review/1", "/parts/1"):
+        shift.open(path)
+        for text in ("inspects 97%", "front/edge-margin", "limits: bump, 7.0 mm, 12 µm high"):
+            expect(page.locator("aside")).to_contain_text(text)
+    expect(page.locator("tr", has_text="mv_unet")).to_contain_text("measures within its limit")
+    expect(page.locator("tr", has_text="gauge")).to_contain_text("48%")
+    expect(page.locator("aside .bad")).to_have_count(0)
+    shift.look("part-tolerated")
 
     shift.open("/parts/4")
     expect(page.locator("#stage-note")).to_contain_text("No frame was stored")

@@ -125,3 +125,21 @@ def test_no_text_changes_a_telegrams_shape(text):
         return res_head(root)["result"], [(each.tag, list(each.attrib)) for each in root.iter()]
 
     assert shape(text) == shape("plain")
+
+
+def test_every_kind_is_sent_and_relief_without_a_code_as_a_dent():
+    root = parsed(message("NOK", ["bump", "form", "gloss", "unknown"]))
+    rows = root.findall("body/structArrays/array/values/item")
+    expected = [("dent", "3"), ("dent", "3"), ("gloss", "-1"), ("unknown", "-1")]
+    assert [(row.get("name"), row.get("code")) for row in rows] == expected
+    assert res_head(root)["nioBits"] == "8"
+
+
+def test_share_and_exclusions_only_add_items_which_an_mes_may_be_spared():
+    curve = {"name": "curved-1", "area_mm2": 51663, "because": "by <eye>"}
+    stated = message(inspected_share=0.9996, exclusions=[curve])
+    root = parsed(stated)
+    assert item(root, "inspectedShare") == "0.9996"
+    assert item(root, "notInspected") == "curved-1 (51,663 mm²): by <eye>"
+    spared = parsed(stated, omit_items=["inspectedShare", "notInspected"])
+    assert ElementTree.tostring(spared) == ElementTree.tostring(parsed(message()))

@@ -10,6 +10,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
+from cell.configuration.recipe import Omission
 from cell.line.line import Line
 from cell.line.plc.handshake import Handshake
 from cell.line.plc.image import ProcessImage
@@ -490,3 +491,20 @@ async def test_whatever_happens_a_verdict_is_that_of_the_part_that_was_started(t
                 assert (plc[VERDICT] == 1) == (record.verdict == "OK")
                 checked.add(record.id)
         assert len(checked) >= max(4, len(bench.records) - 1)
+
+
+@virtually
+async def test_a_result_gives_the_inspected_share_and_kinds_that_have_no_code(tmp_path):
+    async def finish():
+        return make_judgement("NOK", ["bump", "gloss", "unknown"])
+
+    recipe = make_recipe()
+    (face,) = recipe.faces()
+    rest = Omission(name="curved-1", area_mm2=9 * face.surface().area, because="by eye")
+    recipe = recipe.model_copy(update={"not_inspected": (rest,)})
+    async with connected(tmp_path, [recipe]) as (bench, plc):
+        bench.inference.finish = finish
+        await plc.reset()
+        await plc.start()
+        assert plc[14] == int(1000 * face.inspected().area / face.surface().area)
+        assert (plc[11], plc[15]) == (2**3, 2**4 + 2**9 + 2**0)
