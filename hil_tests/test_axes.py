@@ -8,9 +8,11 @@ import numpy as np
 import pytest
 
 from cell.commissioning.watch import Halt
+from drivers.axis.profile import travel_time_s
 from hil_tests.bench.bench import Bench
 from hil_tests.bench.eyes import Eyes, shift_px, under_lamps
 from hil_tests.bench.moving import axis_bench, describe, moving
+from hil_tests.bench.results import NotApplicable
 from hil_tests.bench.settling import shortest_wait_s, with_margin_s
 from hil_tests.contracts import arm, turntable
 from hil_tests.contracts.axis import AxisBench
@@ -21,6 +23,8 @@ _CRAWL_S = 25
 _REACTION_S = 12
 _BRAKING_S = 0.7
 _WATCHED_S = 1.5
+_POLL_S = 0.01
+_SHORTEST_MOVE_S = 0.5
 _HALTS = {
     Halt.STOP_BUTTON: ("press stop", "press stop", None),
     Halt.DOOR: ("open the door, and stay outside", "open", ("Close the door", "close")),
@@ -80,6 +84,25 @@ async def test_settling(bench: Bench, role: str) -> None:
     bench.measured("arrived to still", wait_s, "s", f"{role}.settle_s")
     if math.isfinite(wait_s):
         bench.suggest(f"{role}.settle_s", with_margin_s(wait_s))
+
+
+@device("arm")
+async def test_braking_from_full_speed(bench: Bench) -> None:
+    """The contract's stops are too brief to leave the path, or to outlast the arm's watchdog."""
+    async with moving(bench, describe(bench, "arm", "AT FULL SPEED")):
+        axis = await axis_bench(bench, "arm", full_speed=True)
+        travel_deg = await axis.distance_deg(axis.there_deg)
+        if travel_time_s(travel_deg, axis.speed_deg_s, axis.accel_deg_s2) < _SHORTEST_MOVE_S:
+            raise NotApplicable("the recipe's first move is too brief to be stopped")
+        tasks = [asyncio.create_task(axis.move_to(axis.there_deg))]
+        try:
+            while await axis.distance_deg(axis.here_deg) < travel_deg / 8:
+                if (await asyncio.wait(tasks, timeout=_POLL_S))[0]:
+                    await tasks[0]
+            await axis.device.stop()
+        finally:
+            await _end(tasks)
+        await axis.require_stopped_short()
 
 
 @pytest.mark.parametrize("halt", Halt, ids=str)

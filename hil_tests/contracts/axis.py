@@ -46,6 +46,19 @@ class AxisBench(Generic[_Axis]):
         error_deg = await self.distance_deg(target_deg)
         assert error_deg <= self.tolerance_deg, f"it is {error_deg:.3g}° from where it should be"
 
+    async def require_stopped_short(self) -> None:
+        """And on its line, from where it can return."""
+        assert not (await self.device.read()).moving, "it is still moving after a stop"
+        stopped_deg = await self.position_deg()
+        assert await self.distance_deg(self.there_deg) > 1, "it went on to its target"
+        line = np.subtract(self.there_deg, self.here_deg)
+        covered = _apart_deg(stopped_deg, self.here_deg) / np.max(np.abs(line))
+        await asyncio.sleep(0.2)
+        await self.require_still_at(stopped_deg)
+        await self.require_still_at(self.here_deg + covered * line)
+        await self.move_to(self.here_deg)
+        await self.require_still_at(self.here_deg)
+
     @contextlib.asynccontextmanager
     async def under_way(self) -> AsyncIterator[asyncio.Task[None]]:
         """A move to `there_deg` that has visibly begun, slow enough to take three seconds."""
@@ -67,19 +80,6 @@ def _apart_deg(one: Joints | float, other: Joints | float) -> float:
     return float(np.max(np.abs(np.subtract(one, other))))
 
 
-async def _require_stopped_short(bench: AxisBench[Any]) -> None:
-    assert not (await bench.device.read()).moving, "it is still moving after a stop"
-    stopped_deg = await bench.position_deg()
-    assert await bench.distance_deg(bench.there_deg) > 1, "it went on to its target"
-    line = np.subtract(bench.there_deg, bench.here_deg)
-    covered = _apart_deg(stopped_deg, bench.here_deg) / np.max(np.abs(line))
-    await asyncio.sleep(0.2)
-    await bench.require_still_at(stopped_deg)
-    await bench.require_still_at(bench.here_deg + covered * line)
-    await bench.move_to(bench.here_deg)
-    await bench.require_still_at(bench.here_deg)
-
-
 async def check_it_is_there_when_a_move_returns(bench: AxisBench[Any]) -> None:
     for target_deg in (bench.there_deg, bench.there_deg, bench.here_deg):
         await bench.move_to(target_deg)
@@ -93,7 +93,7 @@ async def check_cancelling_stops_it_on_its_line(bench: AxisBench[Any]) -> None:
         if not (await bench.device.read()).moving:
             break
         await asyncio.sleep(0.05)
-    await _require_stopped_short(bench)
+    await bench.require_stopped_short()
 
 
 async def check_a_stop_ends_the_move_for_good(bench: AxisBench[Any]) -> None:
@@ -102,7 +102,7 @@ async def check_a_stop_ends_the_move_for_good(bench: AxisBench[Any]) -> None:
         await bench.device.stop()
         assert not (await bench.device.read()).moving, "stop returned before it was still"
         await require_refusal(move, "a move that was stopped")
-    await _require_stopped_short(bench)
+    await bench.require_stopped_short()
 
 
 async def check_nonsense_moves_nothing(bench: AxisBench[Any]) -> None:

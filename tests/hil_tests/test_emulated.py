@@ -62,6 +62,7 @@ FAULTS = [
     ("arm it must be enabled", "inject fieldbus", "fieldbus"),
     ("arm repeatability", "inject arm_backlash", "returns:"),
     ("arm settling", "inject arm_vibration", "arrived to still"),
+    ("arm braking from full speed", "inject failed_brakes", "went on"),
     ("arm stop in motion by stop", "inject failed_brakes", "after the stop"),
     ("arm stop in motion by door", "inject failed_brakes", "after the stop"),
     ("arm stop in motion by emergency", "inject failed_brakes", "after the stop"),
