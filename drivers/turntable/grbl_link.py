@@ -46,7 +46,7 @@ class Status:
     state: str
     x: float
     """The machine position, once $10 has been set."""
-    pins: str
+    pins: str = ""
     """The inputs that are active now: X for the home switch, D the door, H the feed hold."""
 
 
