@@ -108,6 +108,14 @@ async def test_a_reset_that_waited_out_an_outage_does_nothing_but_the_next_press
 
 
 @virtually
+async def test_nor_does_a_reset_that_is_the_first_write_to_get_through():
+    link = Link(Machine(State.ABORTED), beating=False)
+    async with connection_to(link) as deliver:
+        await asyncio.sleep(30)
+        assert await deliver((100, 1, RESET)) is Answer.NOT_FRESH
+
+
+@virtually
 async def test_a_plc_that_writes_its_command_only_when_it_changes_resets_at_the_first_press():
     link = Link(Machine(State.ABORTED), beating=False)
     async with connection_to(link) as beating, connection_to(link) as commanding:
