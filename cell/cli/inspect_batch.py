@@ -9,13 +9,13 @@ import numpy as np
 from cell.cli.demo import demo_models
 from cell.cli.inspect_files import MaskFolder, captures_at, inputs_at
 from cell.cli.output import print_json, refuse, refusing, tell
-from cell.cli.verdict_text import explanation, printable
+from cell.cli.verdict_text import exclusions_text, explanation, printable, share_text
 from cell.commissioning.captures.folder import CaptureFolder, is_capture
 from cell.commissioning.captures.plan import CapturePlan, load_plan
 from cell.commissioning.planning.errors import PlanError
 from cell.commissioning.qualification.activation import Activations
 from cell.configuration.calibration import Calibration
-from cell.configuration.inspected import inspected_share
+from cell.configuration.inspected import InspectedSurface, inspected_surface
 from cell.configuration.problems import ConfigError
 from cell.configuration.recipe import Recipe
 from cell.judging.compatibility import mismatches
@@ -38,6 +38,7 @@ from models.sample import PHOTOGRAPH_LIGHT
 UNJUDGED_SCORE = 1000.0
 """Worse than any model's, so that a threshold on the score never passes what was not judged."""
 
+_WITHOUT_RECIPE = InspectedSurface(None, ())
 _UNUSABLE = (BundleError, DataError, StorageError)
 
 
@@ -92,6 +93,8 @@ class _Judged:
     """What this kind of input adds to its JSON line."""
     provenance: Provenance = Provenance.REAL
     record: Record | None = None
+    recipe: str | None = None
+    inspected: InspectedSurface = _WITHOUT_RECIPE
 
 
 class _Complaints(list[str]):
@@ -127,7 +130,7 @@ def inspect_all(
         except _UNUSABLE as error:
             result = _unusable(error, complain)
         fields = {"id": record.id, "stored_verdict": record.verdict, "simulated": record.simulated}
-        return _Judged(result, fields, record.provenance, record)
+        return _Judged(result, fields, record.provenance, record, record.recipe, record.inspected)
 
     return _report_each(inputs, judge_one, masks, complain, as_json)
 
@@ -151,6 +154,7 @@ def inspect_captures(
         )
     complain = _Complaints()
     inputs = [found for path in paths for found in captures_at(path, masks, complain)]
+    inspected = inspected_surface(plan.recipe)
 
     def judge_one(path: Path) -> _Judged:
         provenance = Provenance.SIMULATED
@@ -168,10 +172,9 @@ def inspect_captures(
             name: [asdict(each) | {"point_mm": plan.point_mm(each)} for each in findings]
             for name, findings in (("defects", outcome.defects), ("tolerated", outcome.tolerated))
         } | {
-            "inspected_share": inspected_share(plan.recipe),
             "simulated": provenance is not Provenance.REAL,
         }
-        return _Judged(result, fields, provenance)
+        return _Judged(result, fields, provenance, None, plan.recipe.name, inspected)
 
     return _report_each(inputs, judge_one, masks, complain, as_json)
 
@@ -202,6 +205,7 @@ def _report_each(
 ) -> bool:
     with refusing(DataError):
         mask_folder = None if masks is None else MaskFolder(masks, inputs)
+    stated = set()
     for path in inputs:
         mask_files = {}
         try:
@@ -212,6 +216,9 @@ def _report_each(
             mask_files = mask_folder.write(path, judged.result.masks) if mask_folder else {}
         except DataError as error:
             complain(str(error))
+        if judged.recipe and not as_json and (judged.recipe, judged.inspected) not in stated:
+            stated.add((judged.recipe, judged.inspected))
+            tell(exclusions_text(judged.recipe, judged.inspected))
         _report(path, judged, mask_files, as_json)
     return not complain
 
@@ -228,11 +235,15 @@ def _report(path: Path, judged: _Judged, masks: dict[str, Path], as_json: bool) 
             "error_code": outcome.error_code,
             "masks": {face: str(file) for face, file in masks.items()},
         }
-        print_json(line | judged.fields)
+        print_json(line | judged.inspected.to_json() | judged.fields)
     else:
         score = "-" if outcome.score is None else f"{outcome.score:+.1f}"
         origin = "" if judged.provenance is Provenance.REAL else f" ({judged.provenance})"
-        text = f"{outcome.verdict:6}  {score:>6}  {path}{origin}  {explanation(outcome)}"
+        notes = [
+            judged.recipe and share_text(judged.inspected, outcome.verdict),
+            explanation(outcome),
+        ]
+        text = f"{outcome.verdict:6}  {score:>6}  {path}{origin}  {'  '.join(filter(None, notes))}"
         print(printable(text).rstrip(), flush=True)
     if record is not None and record.verdict is not outcome.verdict:
         note = f"{path}: {outcome.verdict} now, but {record.verdict} was stored"

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import sqlite3
 from contextlib import closing
 from dataclasses import replace
@@ -72,3 +73,10 @@ def test_a_damaged_recipe_leaves_the_verdict_readable_and_the_share_unknown(stor
     with Records.open(store.data_dir) as records:
         record = records.get(passed.id)
     assert (record.verdict, record.inspected.share) == (Verdict.OK, None)
+
+
+def test_judging_a_stored_part_again_states_them_too(passed):
+    as_json, as_text = (
+        CliRunner().invoke(app, ["inspect", str(passed.path), *more]) for more in (["--json"], [])
+    )
+    assert (json.loads(as_json.stdout)["inspected_share"], CURVE in as_text.stderr) == (0.01, True)
