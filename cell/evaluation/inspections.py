@@ -9,9 +9,10 @@ import cv2
 import numpy as np
 
 from cell.configuration.faces import Face, Limits
+from cell.judging.judgement import Verdict
 from cell.records.database import FILE_NAME
 from cell.records.errors import StorageError
-from cell.records.labels import read_labels
+from cell.records.labels import UNKNOWN_KIND, read_labels
 from cell.records.layout import INSPECTIONS, is_labelled
 from cell.records.reader import Records, Search
 from cell.records.record import Decision, Record
@@ -65,14 +66,16 @@ class StoredFace:
         if sample.mm_per_px and labels.mm_per_px:
             drawn_shape = grid_shape(self.face, labels.mm_per_px)
             scale = labels.mm_per_px / sample.mm_per_px
-        masks = {}
+        masks: dict[str, Mask] = {}
         for kind, mask in labels.masks.items():
             if mask.shape != drawn_shape:
                 raise DataError(
                     f"{self.stored.record.path}: its {kind} mask is {size_text(mask.shape)},"
                     f" but face {self.face.name} is {size_text(drawn_shape)}"
                 )
-            masks[plain(kind)] = _rescaled(mask, scale, sample.grid_shape)
+            # Two spellings of one kind are one mask.
+            rescaled = _rescaled(mask, scale, sample.grid_shape)
+            masks[plain(kind)] = rescaled | masks.get(plain(kind), False)
         return masks
 
 
@@ -101,7 +104,7 @@ def labelled_inspections(
     data_dir: Path, within: Path
 ) -> tuple[list[LabelledInspection], list[str]]:
     """And what was left out."""
-    found, problems = [], []
+    found, problems, contradicted = [], [], []
     left_out = defaultdict(list)
     within = within.resolve()
     with Records.open(data_dir) as records:
@@ -117,13 +120,16 @@ def labelled_inspections(
                     if inspection := _labelled(StoredInspection.load(records, record)):
                         found.append(inspection)
                     else:
-                        left_out["labels that contradict the review"].append(record.id)
+                        contradicted.append(record.id)
                 except StorageError as error:
                     problems.append(str(error))
     refuse_all(problems, len(problems) + len(found))
     doubts = []
     for why, ids in left_out.items():
         doubts += listing(f"Inspections left out for {why}", ids)
+    doubts += _naming_all(
+        "Inspections left out for labels that contradict the review", contradicted
+    )
     if not found:
         raise DataError("\n  ".join([f"{within} holds no usable labelled inspection.", *doubts]))
     return found, doubts
@@ -131,7 +137,7 @@ def labelled_inspections(
 
 def training_data(inspections: Sequence[LabelledInspection], doubts: Sequence[str]) -> DataSet:
     """One entry for each face. A bundle has one set of lights: the latest inspection's."""
-    entries, other_lights, unmarked = [], [], []
+    entries, other_lights, unmarked, overruled = [], [], [], []
     for inspection in inspections:
         stored, record = inspection.stored, inspection.stored.record
         if _optics(stored) != _optics(inspections[-1].stored):
@@ -144,6 +150,8 @@ def training_data(inspections: Sequence[LabelledInspection], doubts: Sequence[st
                 entries.append(
                     Entry(record.path, None, defect, record.part_id, "train", (), source)
                 )
+                if not defect and _is_sound_against_the_cell(record, face):
+                    overruled.append(f"{record.id} {face.name}")
             else:
                 unmarked.append(f"{record.id} {face.name}")
     return DataSet(
@@ -152,8 +160,26 @@ def training_data(inspections: Sequence[LabelledInspection], doubts: Sequence[st
             *doubts,
             *listing("Inspections left out for other lights than the latest's", other_lights),
             *listing("Faces left out, which may have flaws that nobody marked", unmarked),
+            *_naming_all(
+                "Faces taken as sound, though the cell rejected them and nobody accepted them",
+                overruled,
+            ),
         ],
     )
+
+
+def _naming_all(what: str, names: Sequence[object]) -> list[str]:
+    """For what a person must put right one by one, where a few examples would not do."""
+    return [f"{what} ({len(names)}): {', '.join(map(str, names))}"] if names else []
+
+
+def _is_sound_against_the_cell(record: Record, face: Face) -> bool:
+    if record.review and record.review.decision is Decision.ACCEPT:
+        return False
+    if not any(f.face == face.name and f.verdict is Verdict.NOK for f in record.outcome.defects):
+        return False
+    labels = read_labels(record.path, face.name)
+    return labels is not None and not labels.masks
 
 
 def _labelled(stored: StoredInspection) -> LabelledInspection | None:
@@ -177,7 +203,8 @@ def _labelled(stored: StoredInspection) -> LabelledInspection | None:
         if not unlabelled:
             return None
         findings = [each for each in record.outcome.defects if each.face not in faces]
-        defect, kind_labelled = findings[0].kind if findings else UNNAMED_KIND, False
+        named = findings and findings[0].kind != UNKNOWN_KIND
+        defect, kind_labelled = findings[0].kind if named else UNNAMED_KIND, False
         if len(unlabelled) == 1 or len({each.face for each in findings}) == 1:
             faces[findings[0].face if findings else unlabelled[0].name] = defect
     decided = bool(defect) or len(faces) == len(all_faces)

@@ -1,8 +1,11 @@
 """Where the flaws of a stored inspection are: `labels/<face>.json`, and a PNG for each kind."""
 
+import fcntl
+import os
 import secrets
+import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
@@ -18,6 +21,9 @@ from cell.records.label_history import record_labels
 from cell.records.layout import LABELS, locate
 from cell.records.reader import Records
 from models.data.images import DataError, read_mask
+
+UNKNOWN_KIND = "unknown"
+"""The kind of a finding that the cell could not name. It is no label."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +72,39 @@ def write_labels(inspection: Path, face: str, labels: FaceLabels) -> None:
         durable.sync(folder)
         for name in replaced:
             (folder / name).unlink(missing_ok=True)
+
+
+def remove_labels(inspection: Path, face: str) -> None:
+    """The face is unlabelled again, and with its last face so is the inspection."""
+    folder = inspection / LABELS
+    description = folder / f"{face}.json"
+    with _recorded(inspection, face), storage_errors(f"remove the labels of {inspection}"):
+        masks = _mask_files(description)
+        description.unlink()
+        durable.sync(folder)
+        for name in masks:
+            (folder / name).unlink(missing_ok=True)
+        if not any(folder.glob("*.json")):
+            shutil.rmtree(folder)
+            durable.sync(inspection)
+
+
+@contextmanager
+def holding_labels(inspection: Path) -> Iterator[None]:
+    """No other holder, in any process, changes them between a reading and a writing."""
+    with ExitStack() as stack:
+        with storage_errors(f"open {inspection}"):
+            folder = os.open(inspection, os.O_RDONLY)
+            stack.callback(os.close, folder)
+            fcntl.flock(folder, fcntl.LOCK_EX)
+        yield
+
+
+def revision_of(inspection: Path, face: str) -> str | None:
+    """Changes whenever the face's labels do. None if it has none."""
+    path = inspection / LABELS / f"{face}.json"
+    with storage_errors(f"read {path}"):
+        return durable.sha256(path.read_bytes()) if path.exists() else None
 
 
 def read_labels(inspection: Path, face: str) -> FaceLabels | None:

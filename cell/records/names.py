@@ -17,6 +17,13 @@ WITH RECURSIVE kinds(name) AS (
 )
 SELECT name FROM kinds WHERE name IS NOT NULL
 """
+_LABELLED_KINDS = """
+WITH latest(details) AS (
+    SELECT details_json FROM audit WHERE action = 'labelled' ORDER BY id DESC LIMIT 1000
+)
+SELECT value FROM latest, json_each(details, '$.kinds')
+UNION SELECT json_extract(details, '$.defect') AS kind FROM latest WHERE kind IS NOT NULL
+"""
 _PART_IDS = """
 SELECT DISTINCT part_id FROM inspections
 WHERE part_id > :start AND part_id < :start || char(1114111)
@@ -26,6 +33,11 @@ ORDER BY part_id DESC LIMIT 24
 
 def kinds(records: Records) -> list[str]:
     return _column(records, _KINDS)
+
+
+def labelled_kinds(records: Records) -> list[str]:
+    """Those that people have lately used at the station."""
+    return _column(records, _LABELLED_KINDS)
 
 
 def recipes(records: Records) -> list[str]:

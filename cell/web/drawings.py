@@ -10,12 +10,13 @@ from pydantic import Field
 from cell.configuration.faces import Face
 from cell.judging.explanation import rings_of
 from cell.records.frames import read_capture
-from cell.records.labels import FaceLabels
+from cell.records.labels import UNKNOWN_KIND, FaceLabels
 from cell.records.replay import StoredInspection
 from cell.seeing.grid import DEFAULT_MM_PER_PX, grid_of
 from cell.seeing.pixels import Mask, Matrix, project
 from cell.web.messages import Strict
 from cell.web.viewing.views import grid_from_face
+from models.data.names import defect_named
 
 _SUBPIXEL_BITS = 4
 _MAX_KINDS = 20
@@ -41,25 +42,43 @@ class Shape(Strict):
 class Drawing(Strict):
     defect: Kind | None = Field(description="The kind that makes the face a reject, if any.")
     shapes: list[Shape] = Field(max_length=500, description="Every flaw, within limits or not.")
+    revision: str | None = Field(
+        default=None,
+        description="Of the labels that these replace, as read; null if the face had none. "
+        "Left out, it lets you replace only your own.",
+    )
+
+
+def is_label(kind: str) -> bool:
+    """False of a word for good, and of the cell's word for a flaw that it could not name."""
+    return defect_named(kind) not in (None, UNKNOWN_KIND)
 
 
 def labels_of(drawing: Drawing, stored: StoredInspection, face: Face, author: str) -> FaceLabels:
     kinds = {shape.kind for shape in drawing.shapes}
     if len(kinds) > _MAX_KINDS:
         raise DrawingRefused(f"A face may have {_MAX_KINDS} kinds of flaw at most")
+    for kind in filter(None, [*kinds, drawing.defect]):
+        if not is_label(kind):
+            raise DrawingRefused(f'"{kind}" is no kind of flaw. Name the flaw, or erase it')
     surface = _surface(stored, face)
+    for shape in drawing.shapes:
+        if not _touches(shape, face, surface):
+            (x, y), unit = shape.rings[0][0], "mm" if face.outline else "px"
+            raise DrawingRefused(
+                f"The {shape.kind} drawn at {x:.0f}, {y:.0f} {unit} lies outside face"
+                f" {face.name}. Erase it, and save again"
+            )
     masks = {
         kind: surface & fill([s for s in drawing.shapes if s.kind == kind], face, surface.shape)
         for kind in sorted(kinds)
     }
-    if astray := [kind for kind, mask in masks.items() if not mask.any()]:
-        raise DrawingRefused(f"The {astray[0]} that is drawn lies outside the face")
     if masks and drawing.defect and drawing.defect not in masks:
         raise DrawingRefused(f"Draw the {drawing.defect} that makes this face a reject")
     return FaceLabels(drawing.defect, masks, DEFAULT_MM_PER_PX if face.outline else None, author)
 
 
-def drawing_of(labels: FaceLabels, face: Face) -> Drawing:
+def drawing_of(labels: FaceLabels, face: Face, revision: str | None = None) -> Drawing:
     face_from_grid: Matrix = np.eye(3)
     if labels.mm_per_px:
         face_from_grid = grid_of(face, labels.mm_per_px).face_from_grid
@@ -73,7 +92,7 @@ def drawing_of(labels: FaceLabels, face: Face) -> Drawing:
             found = rings_of(piece, face_from_grid @ grid_from_piece)
             rings = [[(x, y) for x, y in ring] for ring in found]
             shapes.append(Shape.model_construct(kind=kind, rings=rings, width=None))
-    return Drawing.model_construct(defect=labels.defect, shapes=shapes)
+    return Drawing.model_construct(defect=labels.defect, shapes=shapes, revision=revision)
 
 
 def fill(shapes: Sequence[Shape], face: Face, grid_shape: tuple[int, ...]) -> Mask:
@@ -91,6 +110,16 @@ def fill(shapes: Sequence[Shape], face: Face, grid_shape: tuple[int, ...]) -> Ma
             thickness = max(1, round(shape.width * abs(to_grid[0, 0])))
             cv2.polylines(mask, lines, False, (1,), thickness, shift=_SUBPIXEL_BITS)
     return mask.view(np.bool_)
+
+
+def _touches(shape: Shape, face: Face, surface: Mask) -> bool:
+    corners = project(grid_from_face(face), np.concatenate(shape.rings))
+    reach = 2 + (shape.width or 0) * abs(grid_from_face(face)[0, 0])
+    left, top = np.maximum(corners.min(axis=0) - reach, 0).astype(int)
+    right, bottom = np.maximum(corners.max(axis=0) + reach, 0).astype(int)
+    # A face may have millions of cells, and hundreds of shapes.
+    window = np.s_[top:bottom, left:right]
+    return bool((fill([shape], face, surface.shape)[window] & surface[window]).any())
 
 
 def _surface(stored: StoredInspection, face: Face) -> Mask:

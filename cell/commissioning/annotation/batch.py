@@ -15,7 +15,7 @@ from cell.commissioning.collection.folder import usable_parts
 from cell.commissioning.qualification.known_parts import KnownPart
 from cell.commissioning.report import Criterion, Report
 from cell.commissioning.sheets import image_tile, save_picture
-from cell.records.labels import write_labels
+from cell.records.labels import holding_labels, write_labels
 from cell.records.layout import is_labelled
 from cell.records.reader import Records
 from cell.records.replay import StoredInspection
@@ -101,9 +101,10 @@ class Batch:
                         " the recipe's faces. Draw it on the part"
                     )
         known = self._known.get(record.part_id.casefold())
-        labels = labels_of(stored, carried.faces, known, options.author, not options.replace)
-        for face, each in labels.items():
-            write_labels(record.path, face, each)
+        with holding_labels(record.path):
+            labels = labels_of(stored, carried.faces, known, options.author, not options.replace)
+            for face, each in labels.items():
+                write_labels(record.path, face, each)
         defects = sorted({each.defect for each in labels.values() if each.defect})
         self.defective += bool(defects)
         self.good += not defects

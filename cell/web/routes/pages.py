@@ -6,12 +6,14 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Query, Request
 from fastapi.responses import HTMLResponse
 
+from cell.judging.judgement import RELIEF_KINDS
 from cell.records import names
 from cell.records.errors import StorageError
 from cell.records.replay import StoredInspection
 from cell.records.reviews import Reviews
 from cell.web.access.accounts import Accounts
 from cell.web.access.roles import Role
+from cell.web.drawings import is_label
 from cell.web.routes.access import AUDIT_PAGE_ROWS, Before, audit_trail
 from cell.web.routes.context import (
     Anyone,
@@ -85,10 +87,11 @@ def queue(request: Request, account: Anyone, records: TheRecords) -> HTMLRespons
 def review(
     record: TheRecord, request: Request, account: Anyone, records: TheRecords
 ) -> HTMLResponse:
-    reviews, kinds = Reviews(records), names.kinds(records)
+    reviews, kinds = Reviews(records), [*names.kinds(records), *names.labelled_kinds(records)]
     # The decision can still be made, and the viewer says why not more.
     with suppress(StorageError):
         kinds = [*names.trained_kinds(StoredInspection.load(records, record).setup), *kinds]
+    found = [each.kind for each in (*record.outcome.defects, *record.outcome.tolerated)]
     following = reviews.waiting(after_id=record.id, limit=1) or reviews.waiting(limit=1)
     return render(
         request,
@@ -96,7 +99,7 @@ def review(
         "review",
         record=record,
         others=[each for each in attempts_of(records, record) if each.id != record.id],
-        kinds=list(dict.fromkeys([*(each.kind for each in record.outcome.defects), *kinds])),
+        kinds=list(filter(is_label, dict.fromkeys([*found, *kinds, *RELIEF_KINDS]))),
         following=next((each for each in following if each.id != record.id), None),
     )
 

@@ -1,21 +1,27 @@
 """What the quality role adds to the records."""
 
 from datetime import datetime
+from typing import Annotated
 
-from fastapi import APIRouter, Depends, HTTPException
+import structlog
+from fastapi import APIRouter, Depends, HTTPException, Query, Response
 from pydantic import Field
 
 from cell.configuration.faces import Face
-from cell.records.labels import read_labels, write_labels
+from cell.records.errors import StorageError
+from cell.records.labels import holding_labels, read_labels, revision_of
+from cell.records.layout import is_labelled
 from cell.records.outbox import Outbox
 from cell.records.record import Decision
 from cell.records.replay import StoredInspection
 from cell.records.reviews import Reviews
 from cell.web.drawings import Drawing, drawing_of, labels_of
+from cell.web.labelling import follow_review, require_unchanged, store_labels
 from cell.web.messages import Strict
 from cell.web.routes.context import AsQuality, Id, TheInspection, TheStation, may_view
 from cell.web.routes.inspections import Details, details_of
 
+log = structlog.get_logger()
 router = APIRouter(prefix="/api", tags=["Review"], dependencies=[Depends(may_view)])
 
 
@@ -27,38 +33,70 @@ class Judged(Strict):
 
 @router.post("/inspections/{inspection}/review")
 def decide(inspection: Id, judged: Judged, station: TheStation, account: AsQuality) -> Details:
-    """Accept or reject the part. Needs the quality role."""
+    """Accept or reject the part, and make its labels agree. Needs the quality role."""
     with station.records(writable=True) as records:
         before = records.get(inspection)
         overrule = bool(before and before.review and before.review.id == judged.overrules)
         record = Reviews(records).add(
             inspection, judged.decision, account.name, judged.reason, overrule=overrule
         )
+        try:
+            if is_labelled(record.path):
+                follow_review(station, StoredInspection.load(records, record), account.name)
+        except StorageError as error:
+            # The decision stands, and must not look refused. Training names such a part.
+            log.error("labels_not_updated", inspection=record.id, problem=error.problem)
         return details_of(records, record)
 
 
 @router.get("/inspections/{inspection}/labels")
 def get_labels(stored: TheInspection) -> dict[str, Drawing | None]:
     """By face; null where nobody has labelled it."""
-    found = {
-        face: read_labels(stored.record.path, face.name) for face in stored.setup.recipe.faces()
-    }
-    return {face.name: drawing_of(each, face) if each else None for face, each in found.items()}
+    path, found = stored.record.path, dict[str, Drawing | None]()
+    for face in stored.setup.recipe.faces():
+        # The revision first: should a save come between, it is the older, and replaces nothing.
+        revision, labels = revision_of(path, face.name), read_labels(path, face.name)
+        found[face.name] = drawing_of(labels, face, revision) if labels else None
+    return found
 
 
 @router.put("/inspections/{inspection}/labels/{face}", status_code=204)
 def put_labels(
-    face: str, drawing: Drawing, account: AsQuality, stored: TheInspection, station: TheStation
+    face: str,
+    drawing: Drawing,
+    account: AsQuality,
+    stored: TheInspection,
+    station: TheStation,
+    response: Response,
 ) -> None:
-    """Replace a face's labels, which `cell train` reads. Needs the quality role."""
+    """Replace a face's labels, which `cell train` reads. Needs the quality role.
+
+    Refused if they have changed since `revision`. The answer's ETag is the new revision.
+    """
     record = stored.record
     if record.frames_removed_at:
         raise HTTPException(409, "Its frames have been removed, so nothing could learn from it")
     labels = labels_of(drawing, stored, _face(stored, face), account.name)
-    # First, so that no label is ever stored without its entry.
-    details = {"inspection": record.id, "face": face, "defect": labels.defect}
-    station.audit(account.name, "labelled", **details, kinds=list(labels.masks))
-    write_labels(record.path, face, labels)
+    with holding_labels(record.path):
+        if "revision" in drawing.model_fields_set or not _are_own(stored, face, account.name):
+            require_unchanged(record, face, drawing.revision)
+        store_labels(station, record, face, labels, account.name)
+        response.headers["ETag"] = f'"{revision_of(record.path, face)}"'
+
+
+@router.delete("/inspections/{inspection}/labels/{face}", status_code=204)
+def delete_labels(
+    face: str,
+    revision: Annotated[str, Query(description="Of the labels, as read.")],
+    account: AsQuality,
+    stored: TheInspection,
+    station: TheStation,
+) -> None:
+    """Make a face unlabelled again, unless its labels have changed. Needs the quality role."""
+    record, name = stored.record, _face(stored, face).name
+    with holding_labels(record.path):
+        require_unchanged(record, name, revision)
+        store_labels(station, record, name, None, account.name)
 
 
 @router.post("/messages/{sequence}/resend", status_code=204)
@@ -77,3 +115,8 @@ def _face(stored: StoredInspection, name: str) -> Face:
         if face.name == name:
             return face
     raise HTTPException(404, f"This part has no face {name}")
+
+
+def _are_own(stored: StoredInspection, face: str, author: str) -> bool:
+    labels = read_labels(stored.record.path, face)
+    return labels is not None and labels.author == author

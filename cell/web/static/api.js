@@ -16,7 +16,11 @@ export function toast(text) {
   toastTimer = setTimeout(() => say("toast", ""), TOAST_MS);
 }
 
-export async function call(method, path, body) {
+const contentOf = (response) => response.json().catch(() => null);
+
+export const call = async (method, path, body) => contentOf(await send(method, path, body));
+
+export async function send(method, path, body) {
   let response;
   try {
     response = await fetch(`/api${path}`, {
@@ -27,12 +31,12 @@ export async function call(method, path, body) {
   } catch {
     throw new Refusal("The cell does not answer. Use its own buttons");
   }
-  const answer = await response.json().catch(() => null);
-  if (!response.ok) throw new Refusal(answer?.detail ?? response.statusText, response.status);
-  return answer;
+  if (!response.ok) throw new Refusal((await contentOf(response))?.detail ?? response.statusText, response.status);
+  return response;
 }
 
 export function goToSignIn() {
+  dispatchEvent(new Event("signedout"));
   location.assign(`/sign-in?${new URLSearchParams({ next: location.pathname + location.search })}`);
 }
 

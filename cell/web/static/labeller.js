@@ -1,50 +1,54 @@
 // Drawing flaws. Strokes are kept in the face's own units, whichever view they were drawn on.
-import { attempt, call, toast } from "./api.js";
+import { attempt, toast } from "./api.js";
 import { all, byId, say, words } from "./dom.js";
+import { UNKNOWN } from "./drafts.js";
 import { distance, scaleAt } from "./geometry.js";
 
 const LINE_WIDTHS = { mm: [0.5, 1, 2, 4], px: [3, 6, 12, 24] };
 const LEAST_STEP_PX = 0.5;
+/** Storing moves an outline by up to a cell of the face's grid. */
+const STORED_WITHIN = { mm: 0.4, px: 1.5 };
+const ADDED_KINDS = "added-kinds";
+// Values in the list of what a face is. No kind begins with a dash.
+const [GOOD, UNLABELLED, UNDECIDED] = ["", "-unlabelled", "-undecided"];
+
+/** Whether the shapes already mark all of the mask's border. */
+function covers(shapes, mask, slack) {
+  const canvas = new OffscreenCanvas(1, 1).getContext("2d");
+  canvas.lineJoin = canvas.lineCap = "round";
+  const paths = shapes.map(({ rings }) => new Path2D(rings.map((ring) => `M${[...ring, ring[0]].join(" ")}`).join("")));
+  canvas.lineWidth = 2 * slack;
+  const marked = (point) => (path, n) =>
+    !shapes[n].width && (canvas.isPointInPath(path, ...point, "evenodd") || canvas.isPointInStroke(path, ...point));
+  const corners = shapes.flatMap((shape) => shape.rings.flat());
+  // A mask of one cell has no border to stroke.
+  const isCorner = (point) => corners.some((corner) => distance(corner, point) <= slack);
+  return mask.rings.flat().every((point) => paths.some(marked(point)) || isCorner(point));
+}
 
 export class Labeller {
   #viewer;
+  #drafts;
   #tool = "move";
-  #earlier = [];
-  #unsaved = new Set();
+  #kind;
+  /** What the finger is drawing or resting on. Nothing changes until it lifts. */
   #stroke = null;
+  #touched = null;
 
-  constructor(viewer) {
-    this.#viewer = viewer;
-    viewer.onView = () => this.#refresh();
+  constructor(viewer, drafts) {
+    [this.#viewer, this.#drafts] = [viewer, drafts];
+    viewer.onView = () => this.#take(this.#tool);
+    drafts.onChange = () => this.#refresh();
     for (const button of all("[data-tool]")) button.onclick = () => this.#take(button.dataset.tool);
-    byId("undo").onclick = () => this.#undo();
+    byId("undo").onclick = () => drafts.undo(this.#face);
     byId("adopt").onclick = () => this.#adopt();
-    byId("kind").onchange = () => this.#nameKind();
-    byId("defect").onchange = ({ target }) => {
-      const defect = target.value || null;
-      this.#edit((drawing) => (drawing.defect = defect));
-    };
-    byId("save").onclick = attempt(async () => {
-      if (!this.#drawing) this.#edit(() => {});
-      await this.#save();
-      toast("Labels saved");
-    });
-    addEventListener("beforeunload", (event) => this.#unsaved.size && event.preventDefault());
-    this.#refresh();
-  }
-
-  /** Saves what is drawn, so that it agrees with the decision that is about to be made. */
-  async settle(decision) {
-    const drawn = Object.entries(this.#viewer.labels).filter(([, drawing]) => drawing);
-    // A face that is marked good stays good while the reject may lie on another, labelled or not.
-    const mayLieElsewhere = Object.values(this.#viewer.labels).some((drawing) => !drawing || drawing.defect);
-    for (const [face, drawing] of drawn) {
-      const kept = mayLieElsewhere ? drawing.defect : drawing.shapes[0]?.kind ?? null;
-      const defect = decision === "accept" ? null : kept;
-      if (defect !== drawing.defect) this.#unsaved.add(face);
-      drawing.defect = defect;
-    }
-    await this.#save();
+    byId("kind").onchange = ({ target }) => this.#chooseKind(target.value || this.#askForKind());
+    byId("defect").onchange = ({ target: { value } }) =>
+      value === UNLABELLED ? drafts.unlabel(this.#face) : drafts.choose(this.#face, value || null);
+    byId("save").onclick = attempt(() => this.#save());
+    this.#kind = byId("kind").value;
+    drafts.receive(viewer.labels);
+    if (drafts.unsaved.length) toast("Your drawing is as you left it, and not saved yet");
   }
 
   get #face() {
@@ -52,113 +56,114 @@ export class Labeller {
   }
 
   get #drawing() {
-    return this.#viewer.labels[this.#face];
+    return this.#drafts.drawings[this.#face];
+  }
+
+  get #shapes() {
+    return this.#drawing?.shapes ?? [];
   }
 
   async #save() {
-    for (const face of this.#unsaved) {
-      await call("PUT", `${this.#viewer.path}/labels/${face}`, this.#viewer.labels[face]);
-      this.#unsaved.delete(face);
+    if (!this.#drafts.unsaved.length) {
+      return toast(this.#drawing ? "Nothing has changed" : "Nothing to save. Draw a flaw, or choose what this face is");
     }
-    this.#earlier = [];
-    this.#refresh();
-  }
-
-  #edit(change) {
-    this.#earlier.push(structuredClone([this.#viewer.labels, this.#unsaved]));
-    const drawing = (this.#viewer.labels[this.#face] ??= { defect: null, shapes: [] });
-    const before = drawing.shapes.length;
-    change(drawing);
-    const kinds = drawing.shapes.map((shape) => shape.kind);
-    const lostItsShape = before > kinds.length && drawing.defect && !kinds.includes(drawing.defect);
-    if (lostItsShape) drawing.defect = kinds[0] ?? null;
-    this.#unsaved.add(this.#face);
-    this.#refresh();
-  }
-
-  #undo() {
-    if (this.#earlier.length) [this.#viewer.labels, this.#unsaved] = this.#earlier.pop();
-    this.#refresh();
+    await this.#drafts.save();
+    toast(this.#drafts.unsaved.length ? "Not saved: what you changed meanwhile. Save again" : "Labels saved");
   }
 
   #adopt() {
+    const slack = STORED_WITHIN[this.#viewer.view.unit];
     const masks = this.#viewer.masks.filter((mask) => mask.face === this.#face);
-    this.#edit((drawing) => {
-      drawing.shapes.push(...masks.map(({ kind, rings }) => ({ kind, rings, width: null })));
-      drawing.defect ??= masks.find((mask) => mask.verdict !== "OK")?.kind ?? null;
-    });
+    // Of any kind, since the person may have renamed the copy.
+    const fresh = masks.filter((mask) => !covers(this.#shapes, mask, slack));
+    if (!fresh.length) return toast("Every mask is marked already");
+    const copies = fresh.map(({ kind, rings, verdict }) => ({ kind, rings, width: null, tolerated: verdict === "OK" }));
+    this.#drafts.setShapes(this.#face, [...this.#shapes, ...copies]);
+    if (fresh.some((mask) => mask.kind === UNKNOWN)) {
+      toast("The cell could not name every flaw. Choose a kind, then Name, and tap the flaw");
+    }
   }
 
-  /** False if no kind is chosen. */
-  #nameKind() {
-    const kinds = byId("kind");
-    if (kinds.value) return true;
-    const name = prompt("Name the kind of flaw")?.trim().toLowerCase().replace(/\s+/g, "_");
-    const valid = /^[\p{L}\p{N}_][\p{L}\p{N}_-]{0,63}$/u.test(name ?? "");
-    if (valid) kinds.prepend(new Option(words(name), name));
-    else if (name) toast("A kind has up to 64 letters, digits, spaces or dashes");
-    kinds.selectedIndex = 0;
+  #askForKind() {
+    const name = prompt("Name the kind of flaw")?.trim().toLowerCase().replace(/[\s-]+/g, "_");
+    if (name === UNKNOWN) toast("That is no kind of flaw");
+    else if (/^[\p{L}\p{N}_]{1,64}$/u.test(name ?? "")) {
+      sessionStorage.setItem(ADDED_KINDS, JSON.stringify([...this.#addedKinds, name]));
+      return name;
+    } else if (name) toast("A kind has up to 64 letters, digits, spaces or dashes");
+    return this.#kind;
+  }
+
+  /** Once a kind is in a saved label, the station offers it to everyone. */
+  get #addedKinds() {
+    return JSON.parse(sessionStorage.getItem(ADDED_KINDS) ?? "[]");
+  }
+
+  #chooseKind(kind) {
+    this.#kind = kind;
     this.#refresh();
-    return valid;
   }
 
   #take(tool) {
-    if (["outline", "line"].includes(tool) && !this.#nameKind()) return;
     this.#tool = tool;
+    this.#stroke = this.#touched = null;
     this.#refresh();
   }
 
   #pen = {
     begin: (point, target) => {
-      if (this.#tool === "remove") {
-        const number = target.closest("[data-shape]")?.dataset.shape;
-        if (number) this.#edit((drawing) => drawing.shapes.splice(+number, 1));
+      if (["remove", "name"].includes(this.#tool)) {
+        this.#touched = this.#shapes[target.closest("[data-shape]")?.dataset.shape];
         return;
       }
       const width = this.#tool === "line" ? +byId("line-width").value : null;
-      const shape = { kind: byId("kind").value, rings: [[this.#viewer.onFace(point)]], width };
-      this.#stroke = shape;
-      this.#edit((drawing) => {
-        if (!drawing.shapes.length) drawing.defect = shape.kind;
-        drawing.shapes.push(shape);
-      });
+      this.#stroke = { kind: this.#kind, rings: [[this.#viewer.onFace(point)]], width };
+      this.#show();
     },
     extend: (point) => {
       const ring = this.#stroke?.rings[0];
       const next = this.#viewer.onFace(point);
       if (!ring || distance(next, ring.at(-1)) * scaleAt(this.#viewer.geometry, next) < LEAST_STEP_PX) return;
       ring.push(next);
-      this.#viewer.drawShapes();
+      this.#show();
     },
     end: () => {
-      if (this.#stroke && !this.#stroke.width && this.#stroke.rings[0].length < 3) this.#pen.cancel();
-      this.#stroke = null;
+      const [stroke, touched] = [this.#stroke, this.#touched];
+      this.#pen.cancel();
+      if (touched) {
+        const replacement = this.#tool === "name" ? [{ ...touched, kind: this.#kind }] : [];
+        this.#drafts.setShapes(this.#face, this.#shapes.flatMap((shape) => (shape === touched ? replacement : [shape])));
+      } else if (stroke && !stroke.width && stroke.rings[0].length < 3) {
+        toast("Drag around the flaw. For a speck, tap it with Line");
+      } else if (stroke) {
+        this.#drafts.setShapes(this.#face, [...this.#shapes, stroke]);
+      }
     },
     cancel: () => {
-      if (this.#stroke) this.#undo();
-      this.#stroke = null;
+      this.#stroke = this.#touched = null;
+      this.#show();
     },
   };
 
+  #show() {
+    const drawn = this.#stroke && { [this.#face]: { shapes: [...this.#shapes, this.#stroke] } };
+    this.#viewer.labels = { ...this.#drafts.drawings, ...drawn };
+    this.#viewer.drawShapes();
+  }
+
   #refresh() {
     const { geometry, stage, masks } = this.#viewer;
-    const drawing = this.#drawing;
-    byId("drawing").disabled = byId("labelling").disabled = !geometry;
+    byId("drawing").disabled = byId("defect").disabled = !geometry;
+    byId("labelling").disabled = false;
     stage.pen = geometry && this.#tool !== "move" ? this.#pen : null;
     stage.node.classList.toggle("drawing", stage.pen !== null);
     for (const button of all("[data-tool]")) button.setAttribute("aria-pressed", button.dataset.tool === this.#tool);
-    this.#offerWidths();
-    byId("undo").disabled = !this.#earlier.length;
+    byId("undo").disabled = !this.#drafts.canUndo(this.#face);
     byId("adopt").disabled = !masks.some((mask) => mask.face === this.#face);
-    const drawn = drawing?.shapes.map((shape) => shape.kind) ?? [];
-    const offered = drawn.length ? drawn : [...byId("kind").options].map((option) => option.value);
-    const kinds = new Set([...offered, drawing?.defect].filter(Boolean));
-    const options = [...kinds].map((kind) => new Option(`Reject: ${words(kind)}`, kind));
-    byId("defect").replaceChildren(new Option("The face is good", ""), ...options);
-    byId("defect").value = drawing?.defect ?? "";
-    const state = this.#unsaved.size ? "Not saved" : drawing ? "Saved" : "Not labelled";
-    say("label-state", `${state}. Flaws drawn on this face: ${drawn.length}`);
-    this.#viewer.drawShapes();
+    this.#offerWidths();
+    this.#offerDefects(this.#offerKinds());
+    this.#sayState();
+    this.#show();
   }
 
   #offerWidths() {
@@ -168,5 +173,43 @@ export class Labeller {
     if (widths.dataset.unit === unit) return;
     widths.dataset.unit = unit;
     widths.replaceChildren(...LINE_WIDTHS[unit].map((width) => new Option(`${width} ${unit}`, width)));
+  }
+
+  #offerKinds() {
+    const list = byId("kind");
+    const offered = () => [...list.options].map((option) => option.value).filter(Boolean);
+    for (const kind of [...this.#addedKinds, ...this.#shapes.map((shape) => shape.kind)]) {
+      if (kind !== UNKNOWN && !offered().includes(kind)) list.lastElementChild.before(new Option(words(kind), kind));
+    }
+    list.value = this.#kind;
+    return offered();
+  }
+
+  #offerDefects(allKinds) {
+    const drawing = this.#drawing;
+    const drawn = this.#shapes.map((shape) => shape.kind);
+    const kinds = new Set([...(drawn.length ? drawn : allKinds), drawing?.defect].filter(Boolean));
+    kinds.delete(UNKNOWN);
+    const undecided = drawing && drawing.defect === undefined;
+    byId("defect").replaceChildren(
+      ...(undecided ? [Object.assign(new Option("Good, or a reject?", UNDECIDED), { disabled: true })] : []),
+      new Option(drawn.length ? "Remove the labels" : "Not labelled", UNLABELLED),
+      new Option("The face is good", GOOD),
+      ...[...kinds].map((kind) => new Option(`Reject: ${words(kind)}`, kind)),
+    );
+    byId("defect").value = undecided ? UNDECIDED : drawing ? drawing.defect ?? GOOD : UNLABELLED;
+  }
+
+  #sayState() {
+    const { unsaved, drawings } = this.#drafts;
+    const others = unsaved.filter((face) => face !== this.#face).map(words).join(", ");
+    const state = unsaved.length ? `Not saved${others && ` (see face ${others})`}` : this.#drawing ? "Saved" : "Not labelled";
+    say("label-state", `${state}. Flaws drawn on this face: ${this.#shapes.length}`);
+    const defects = Object.values(drawings).map((drawing) => drawing?.defect);
+    const conflict = {
+      accept: defects.some(Boolean) && "This part is accepted, but labelled a reject",
+      reject: defects.every((defect) => defect === null) && "This part is rejected, but labelled good",
+    }[byId("labelling").dataset.decided];
+    say("label-conflict", conflict ? `${conflict}. Training leaves it out until the two agree.` : "");
   }
 }

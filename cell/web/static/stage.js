@@ -17,6 +17,9 @@ export class Stage {
     node.onpointermove = (event) => this.#move(event);
     node.onpointerup = (event) => this.#release(event, "end");
     node.onpointercancel = (event) => this.#release(event, "cancel");
+    new ResizeObserver(() => this.#look(this.#box)).observe(node.parentElement);
+    // Or Chromium takes a quick stroke for a fling, and swallows the next tap to stop it.
+    node.addEventListener("touchstart", (event) => event.preventDefault(), { passive: false });
     node.oncontextmenu = (event) => event.preventDefault();
     node.onwheel = (event) => {
       event.preventDefault();
@@ -58,7 +61,9 @@ export class Stage {
   #look(box) {
     this.#box = box;
     this.node.setAttribute("viewBox", box.join(" "));
-    this.node.classList.toggle("close", this.node.getScreenCTM().a > 10);
+    const magnification = this.node.getScreenCTM().a;
+    this.node.classList.toggle("close", magnification > 10);
+    this.node.style.setProperty("--magnification", magnification);
   }
 
   #at([x, y]) {

@@ -1,10 +1,11 @@
 // An inspection's views. Masks and labels lie on the face, so every view shows the same ones.
 import { call, Refusal } from "./api.js";
-import { all, byId, html, say, svg } from "./dom.js";
+import { all, byId, html, say, svg, words } from "./dom.js";
 import { circleAround, inFront, inverse, project, scaleAt } from "./geometry.js";
 import { Stage } from "./stage.js";
 
 const RING_GAP_PX = 18;
+const HUES = 5;
 const LEGENDS = {
   "Curvature map": "Red is hollow, blue is raised",
   "Coverage map": "Purple was not usable in this view",
@@ -21,6 +22,8 @@ export class Viewer {
   onView = () => {};
   #layer = null;
   #shot = null;
+  /** Of labels, in the order of their first showing, which gives each its hue. */
+  #kinds = new Set();
 
   /** False if there is nothing to show; the stage then says why. */
   async load() {
@@ -70,7 +73,7 @@ export class Viewer {
 
   drawShapes() {
     byId("stage").querySelector("g").replaceChildren(...(this.geometry ? this.#shapes(this.view) : []));
-    all("#views g").forEach((group, n) => group.replaceChildren(...this.#shapes(this.views[n])));
+    all("#views svg > g").forEach((group, n) => group.replaceChildren(...this.#shapes(this.views[n])));
   }
 
   #begin(face) {
@@ -167,7 +170,13 @@ export class Viewer {
       const width = (shape.width ?? 0) * scaleAt(matrix, shape.rings[0][0]);
       const looks = shape.width ? ["label line", "label spine"] : ["label"];
       const paths = [...looks, "reach"].map((look) => svg("path", { d, class: look }));
-      return svg("a", { "data-shape": number, "stroke-width": width }, svg("title", {}, shape.kind), ...paths);
+      const hue = [...this.#kinds.add(shape.kind)].indexOf(shape.kind) % HUES;
+      const points = shape.rings[0].filter((point) => inFront(matrix, point)).map((point) => project(matrix, point));
+      if (!points.length) return "";
+      const [x, y] = points.reduce((top, point) => (point[1] < top[1] ? point : top));
+      const text = svg("text", { class: "kind", y: -8 }, words(shape.kind));
+      const name = svg("g", { transform: `translate(${x} ${y - width / 2})` }, text);
+      return svg("a", { "data-shape": number, "stroke-width": width, class: `hue-${hue}` }, ...paths, name);
     };
     // A ring around each mask, since the mask itself may be a speck.
     const mask = (outline) => {

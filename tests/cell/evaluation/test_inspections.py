@@ -21,7 +21,7 @@ GOOD = FaceLabels(None, {}, None, "quality")
 def inspect(tmp_path, make_bundle):
     with parts.open_store(tmp_path / "data") as store:
 
-        def run(pictures, verdict="REVIEW", decision=None, part_id=None, **labels):
+        def run(pictures, verdict="REVIEW", decision=None, part_id=None, kind="scratch", **labels):
             faces = ["top", "bottom"][: len(pictures)]
             setup = store.keep(
                 parts.make_recipe(faces=faces), None, Bundle.open(tmp_path / "bundle")
@@ -29,7 +29,7 @@ def inspect(tmp_path, make_bundle):
             started = parts.begin(store, setup, part_id)
             for face, pixels in zip(faces, pictures, strict=True):
                 store.add_capture(started, parts.make_capture(face=face, pixels=pixels))
-            kinds = [] if verdict == "OK" else ["scratch"]
+            kinds = [] if verdict == "OK" else [kind]
             record = store.finish(started, parts.make_judgement(verdict, kinds), 1.5)
             if decision:
                 parts.review(store, record, decision)
@@ -61,6 +61,25 @@ def test_people_label_inspections_and_the_cell_does_not(inspect, tmp_path):
         "Inspections left out for labels that contradict the review (1): 5",
         "Faces left out, which may have flaws that nobody marked (1): 4 top",
     ]
+
+
+def test_training_names_every_part_whose_labels_need_a_second_look(inspect, tmp_path):
+    for seed in range(7):
+        inspect([picture(seed)], "NOK", "reject", top=GOOD)
+    inspect([picture(7)], "NOK", top=GOOD)
+    inspect([picture(8)], "NOK", "accept", top=GOOD)
+    assert read_data(tmp_path / "data").warnings() == [
+        "Inspections left out for labels that contradict the review (7): 1, 2, 3, 4, 5, 6, 7",
+        "Faces taken as sound, though the cell rejected them and nobody accepted them (1): 8 top",
+    ]
+
+
+def test_unknown_is_no_kind_to_learn_and_two_spellings_are_one(inspect, tmp_path):
+    inspect([picture(0)], "NOK", "reject", kind="unknown")
+    inspect([picture(1)], top=FaceLabels("dent", {"Dent": ~MASK, "dent": MASK}, None, "ann"))
+    unnamed, twice = read_data(tmp_path / "data").entries
+    assert unnamed.defect == "defect"
+    assert load(twice).masks["dent"].all()
 
 
 def test_inspections_are_judged_again_whole(inspect, evaluate):

@@ -12,7 +12,7 @@ from cell.records import durable, verification
 from cell.records.audit import read_audit
 from cell.records.backup import back_up, restore
 from cell.records.errors import StorageError
-from cell.records.labels import FaceLabels, write_labels
+from cell.records.labels import FaceLabels, read_labels, remove_labels, write_labels
 from cell.records.layout import LABELS
 from cell.records.reader import Records, Search
 from cell.records.record import record_to_message
@@ -87,6 +87,20 @@ def test_a_repeat_copies_what_is_new_and_follows_retention(store, setup, backup,
     next(backup.glob(f"**/{LABELS}/*.png")).unlink()
     (problem,) = problems(backup)
     assert "top.json are unusable" in problem
+
+
+def test_a_removed_label_leaves_the_backup_and_a_lost_one_stays(store, setup, backup):
+    removed, lost = (parts.run_part(store, setup, "NOK") for _ in range(2))
+    for record in (removed, lost):
+        write_labels(record.path, "top", FaceLabels(None, {"dent": np.eye(3) > 0}, None, "ann"))
+    save(store, backup)
+    remove_labels(removed.path, "top")
+    assert problems(store.data_dir) == []
+    (lost.path / LABELS / "top.json").unlink()
+    save(store, backup)
+    with Records.open(backup) as copy:
+        assert not (copy.get(removed.id).path / LABELS).exists()
+        assert read_labels(copy.get(lost.id).path, "top").author == "ann"
 
 
 def test_the_cell_and_its_retention_go_on_during_a_backup(store, setup, backup, clock, monkeypatch):

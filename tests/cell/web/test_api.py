@@ -113,6 +113,7 @@ def test_roles(operator, quality):
     of_admin |= {"patch /api/users/operator", "delete /api/users/operator"}
     of_quality = {"post /api/inspections/1/review", "put /api/inspections/1/labels/top"}
     of_quality |= {"post /api/messages/9/resend", "get /api/audit"}
+    of_quality |= {"delete /api/inspections/1/labels/top"}
     assert refused(operator) == of_admin | of_quality
     assert refused(quality) == of_admin
 
