@@ -22,6 +22,7 @@ COLUMNS = (
     *(f"review_{name}" for name in _OF_REVIEW),
     *_HASHES,
     *("defect_height_um", "inspected_share", "exclusions"),
+    "altered",
 )
 # Some spreadsheets also take the full-width forms for a formula.
 _FORMULA_SIGNS = (*"=+-@", *"\uff1d\uff0b\uff0d\uff20")
@@ -47,6 +48,7 @@ def as_csv(records: Iterable[Record], *, row_per_defect: bool = False) -> Iterat
                     *map(review.get, _OF_REVIEW),
                     *itemgetter(*_HASHES)(fields),
                     *(defect.get("height_um"), record.inspected.share, exclusions),
+                    record.altered,
                 ]
             )
 

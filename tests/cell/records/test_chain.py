@@ -1,5 +1,6 @@
 """Rows that change after they were stored are named, release nothing and clear no retest."""
 
+import csv
 import json
 import shutil
 import sqlite3
@@ -15,6 +16,7 @@ from cell.records import backup as backups
 from cell.records import chain, database
 from cell.records.audit import read_audit
 from cell.records.errors import StorageError
+from cell.records.export import as_csv
 from cell.records.labels import FaceLabels, read_labels, write_labels
 from cell.records.reader import Records, Search
 from cell.records.report import part_report
@@ -137,7 +139,7 @@ def test_a_hidden_rejection_releases_nothing(store, setup, data, part_id, change
     assert parts.run_part(store, setup, part_id="another").verdict == "OK"
 
 
-def test_listings_mark_what_was_altered(data):
+def test_listings_mark_what_was_altered(store, data):
     alter(data, "UPDATE inspections SET verdict = 'OK' WHERE id = 1")
     alter(data, "UPDATE reviews SET reason = ''; UPDATE audit SET actor = 'x' WHERE id = 2")
     for command, marked in (("results", [1, 2]), ("audit", [2])):
@@ -145,6 +147,8 @@ def test_listings_mark_what_was_altered(data):
         assert [int(line.split()[0]) for line in lines if "ALTERED" in line] == marked
         found = map(json.loads, cell(command, "--data-dir", data, "--json").stdout.splitlines())
         assert [each["id"] for each in found if each["altered"]] == marked
+    rows = csv.DictReader(as_csv(store.records.search(Search())))
+    assert [row["altered"] for row in rows] == ["True", "True", "False", "False"]
 
 
 @pytest.mark.parametrize(

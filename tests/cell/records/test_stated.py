@@ -60,7 +60,8 @@ def test_the_export_adds_its_columns_after_those_that_readers_know(passed):
     dent = replace(passed.outcome.tolerated[0], height_um=-30.0, depth_um=30.0)
     failed = replace(passed, outcome=replace(passed.outcome, defects=(dent,)))
     headings, row = csv.reader(io.StringIO("".join(as_csv([failed]))))
-    assert headings[-4:] == ["bundle_sha256", "defect_height_um", "inspected_share", "exclusions"]
+    added = ["defect_height_um", "inspected_share", "exclusions", "altered"]
+    assert headings[-5:] == ["bundle_sha256", *added]
     assert (row[-3:-1], row[-1].startswith(CURVE)) == (["-30.0", "0.01"], True)
 
 
