@@ -62,7 +62,7 @@ def test_the_export_adds_its_columns_after_those_that_readers_know(passed):
     headings, row = csv.reader(io.StringIO("".join(as_csv([failed]))))
     added = ["defect_height_um", "inspected_share", "exclusions", "altered"]
     assert headings[-5:] == ["bundle_sha256", *added]
-    assert (row[-3:-1], row[-1].startswith(CURVE)) == (["-30.0", "0.01"], True)
+    assert (row[-4:-2], row[-2].startswith(CURVE)) == (["-30.0", "0.01"], True)
 
 
 def test_a_damaged_recipe_leaves_the_verdict_readable_and_the_share_unknown(store, passed):
