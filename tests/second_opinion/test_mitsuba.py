@@ -51,6 +51,7 @@ def test_a_small_dent_in_a_black_panel_is_placed_and_measured(tmp_path):
     (capture,) = rendered("sample", tmp_path)
     truth, (result,) = truth_of(capture), judged([capture])
     assert (truth["paint"], result["verdict"]) == ("black", "NOK"), result["reason"]
+    assert result["inspected_share"] == pytest.approx(0.97, abs=0.005)
     (dent,) = result["defects"]
     assert dent["point_mm"] == pytest.approx(truth["flaw"]["point_mm"], abs=1)
     assert dent["depth_um"] == pytest.approx(-truth["flaw"]["height_um"], rel=HEIGHT_TOLERANCE)
