@@ -1,6 +1,6 @@
 """The work of `cell inspect`: one line for every input, whatever is wrong with the others."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -89,7 +89,7 @@ def _require_suited(bundle: Bundle, recipe: Recipe, calibration: Calibration | N
 @dataclass(frozen=True)
 class _Judged:
     result: Replayed
-    fields: dict[str, object] = field(default_factory=dict)
+    fields: Mapping[str, object] = field(default_factory=dict)
     """What this kind of input adds to its JSON line."""
     provenance: Provenance = Provenance.REAL
     record: Record | None = None
@@ -235,7 +235,7 @@ def _report(path: Path, judged: _Judged, masks: dict[str, Path], as_json: bool) 
             "error_code": outcome.error_code,
             "masks": {face: str(file) for face, file in masks.items()},
         }
-        print_json(line | judged.inspected.to_json() | judged.fields)
+        print_json(line | judged.inspected.to_json() | dict(judged.fields))
     else:
         score = "-" if outcome.score is None else f"{outcome.score:+.1f}"
         origin = "" if judged.provenance is Provenance.REAL else f" ({judged.provenance})"

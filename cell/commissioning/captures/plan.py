@@ -144,4 +144,5 @@ def _turned_back(back: Face, front: Face) -> Array:
         laid = shapely.transform(back.surface(), lambda mm: carry(front_from_back, mm)[:, :2])
         return float(shapely.make_valid(laid).intersection(front.surface()).area)
 
-    return about_y if overlap_mm2(about_y) >= _SAME_OVERLAP * overlap_mm2(about_x) else about_x
+    fits_about_y = overlap_mm2(about_y) >= _SAME_OVERLAP * overlap_mm2(about_x)
+    return np.asarray(about_y if fits_about_y else about_x)

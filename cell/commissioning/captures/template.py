@@ -83,9 +83,9 @@ def _part_from_device(
 ) -> Array | None:
     if device is None or plan.calibration is None or stop.side not in plan.part_from_table:
         return None
-    base_from_device = device.pose.matrix()
-    if device.mount == "flange":
-        base_from_device = plan.base_from_flange(stop.station) @ base_from_device
+    base_from_mount = plan.base_from_flange(stop.station) if device.mount == "flange" else np.eye(4)
+    assert base_from_mount is not None  # `load_plan` refuses a flange without an arm.
+    base_from_device = base_from_mount @ device.pose.matrix()
     base_from_table = plan.calibration.table.matrix() @ rigid(stop.station.table_deg or 0)
     return np.asarray(plan.part_from_table[stop.side] @ inverse(base_from_table) @ base_from_device)
 
