@@ -23,6 +23,7 @@ from cell.daemon.logs import configure_logs
 from cell.daemon.rig import Rig
 from cell.demo.models import HEADS
 from cell.judging.judgement import Finding, Judgement, Verdict
+from cell.judging.suspicion import Suspicion
 from cell.machine.faults import FaultError
 from cell.machine.states import Command
 from cell.records.record import Record
@@ -211,6 +212,9 @@ class _NoModels:
 
     async def finish(self) -> Judgement:
         return Judgement(Verdict.OK, "Made up by the benchmark", -1, (), (), {}, {}, {})
+
+    async def suspicion(self) -> Suspicion:
+        return Suspicion()
 
     async def close(self) -> None: ...
 

@@ -6,6 +6,7 @@ from cell.configuration.calibration import Calibration
 from cell.configuration.recipe import Recipe
 from cell.configuration.settings import InferenceSettings
 from cell.judging.judgement import Finding, Judgement
+from cell.judging.suspicion import Suspicion
 from cell.seeing.capture import Capture
 from drivers.process.child import ChildProcess
 
@@ -42,6 +43,10 @@ class ChildInference:
     async def finish(self) -> Judgement:
         judgement: Judgement = await self._child.call("finish", timeout_s=self._settings.timeout_s)
         return judgement
+
+    async def suspicion(self) -> Suspicion:
+        found: Suspicion = await self._child.call("suspicion", timeout_s=self._settings.timeout_s)
+        return found
 
     async def close(self) -> None:
         await self._child.close()

@@ -7,6 +7,7 @@ from cell.configuration.recipe import Recipe
 from cell.configuration.settings import InferenceSettings
 from cell.judging.inspector import PartInspector
 from cell.judging.judgement import Finding, Judgement
+from cell.judging.suspicion import Suspicion
 from cell.seeing.capture import Capture
 from models.runtime.bundle import Bundle
 from models.runtime.detector import Detector
@@ -39,6 +40,9 @@ class Inspectors:
         return self._part.defects
 
     def finish(self) -> Judgement:
-        part, self._part = self._part, None
-        assert part is not None
-        return part.finish()
+        assert self._part is not None
+        return self._part.finish()
+
+    def suspicion(self) -> Suspicion:
+        assert self._part is not None
+        return self._part.suspicion()

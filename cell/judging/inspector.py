@@ -10,6 +10,7 @@ from cell.configuration.recipe import Recipe, RecipeView, Side
 from cell.judging.compatibility import mismatches
 from cell.judging.faces import FaceResult, FaceViews, judge_face, judge_part
 from cell.judging.judgement import Finding, Judgement, Verdict
+from cell.judging.suspicion import Suspicion
 from cell.seeing.capture import CannotInspect, Capture
 from cell.seeing.conditions import Conditions
 from cell.seeing.grid import DEFAULT_MM_PER_PX, grid_of
@@ -45,9 +46,20 @@ class PartInspector:
         self._begun: list[str] = []
         self._results: dict[str, FaceResult] = {}
         self._conditions = Conditions(recipe.lights)
+        self._faulty_optics = False
 
     def add(self, capture: Capture) -> None:
-        """Take a side's placement frame, or one of its views. Raises CannotInspect."""
+        """Take a side's placement frame, or one of its views. Raises CannotInspect.
+
+        The views that follow an unusable one still count towards `suspicion`.
+        """
+        try:
+            self._add(capture)
+        except CannotInspect as error:
+            self._faulty_optics |= error.blames_optics
+            raise
+
+    def _add(self, capture: Capture) -> None:
         sight = self._eyes.see(capture)
         if sight is None:
             return
@@ -67,13 +79,17 @@ class PartInspector:
             view for side in self._recipe.sides for view in side.views if view.face == face.name
         ]
         if len(views.seen) == len(planned):
-            self._results[face.name] = self._judge(face)
+            if self._earlier_part is not None:
+                self._earlier_part[face.name] = scoring.last_views
+            self._judge(face.name)
         elif self._earlier_part is not None:
             scoring.work_ahead(self._earlier_part.get(face.name, {}))
 
     @property
     def defects(self) -> tuple[Finding, ...]:
-        """On the faces judged so far."""
+        """On the faces judged so far. None once the optics are found at fault."""
+        if self._faulty_optics:
+            return ()
         findings = (finding for face in self._results.values() for finding in face.findings)
         return tuple(finding for finding in findings if finding.verdict is not Verdict.OK)
 
@@ -87,6 +103,18 @@ class PartInspector:
         results = {name: self._results[name] for name in self._begun}
         return replace(judge_part(results), conditions=self._conditions.means())
 
+    def suspicion(self) -> Suspicion:
+        """In place of a judgement: judges each unfinished face on the views that it has."""
+        for name in list(self._unfinished):
+            try:
+                self._judge(name)
+            except CannotInspect as error:
+                self._faulty_optics |= error.blames_optics
+        found = Suspicion.of(judge_part(self._results)) if self._results else Suspicion()
+        if self._unfinished:
+            found = replace(found, unjudged=True)
+        return found.through_faulty_optics() if self._faulty_optics else found
+
     def _begin(self, face: Face, first: SeenView) -> None:
         grid = grid_of(face, self._mm_per_px) if face.outline else None
         self._unfinished[face.name] = (
@@ -95,11 +123,12 @@ class PartInspector:
         )
         self._begun.append(face.name)
 
-    def _judge(self, face: Face) -> FaceResult:
-        views, scoring = self._unfinished.pop(face.name)
-        if self._earlier_part is not None:
-            self._earlier_part[face.name] = scoring.last_views
-        return judge_face(face.name, views, scoring.evidence(), self._recipe.kind_confidence)
+    def _judge(self, name: str) -> None:
+        views, scoring = self._unfinished[name]
+        self._results[name] = judge_face(
+            name, views, scoring.evidence(), self._recipe.kind_confidence
+        )
+        del self._unfinished[name]
 
 
 def _too_small(image: Bytes) -> str | None:

@@ -8,7 +8,10 @@ from typing import Self
 
 from cell.judging.explanation import Explanation
 from cell.judging.judgement import Finding, Judgement, Verdict
+from cell.judging.suspicion import Suspicion
 from cell.seeing.capture import CannotInspect
+
+_NOTHING_SEEN = Suspicion()
 
 
 @dataclass(frozen=True)
@@ -23,14 +26,16 @@ class Outcome:
     error_code: str | None = None
     interrupted: bool = False
     """The ERROR came from a stop, fault or crash, and not from what the frames show."""
+    unjudged: bool = False
+    """The ERROR's frames may show a defect that is not listed."""
     explanation: Explanation = field(default=Explanation(), repr=False, compare=False)
     conditions: Mapping[str, float] = field(default_factory=dict, compare=False)
 
     @classmethod
-    def of(cls, result: Judgement | CannotInspect, found: tuple[Finding, ...] = ()) -> Self:
-        """`found` are the defects on the faces that were judged before an inspection failed."""
+    def of(cls, result: Judgement | CannotInspect, found: Suspicion = _NOTHING_SEEN) -> Self:
+        """`found` is what the frames showed before an inspection failed."""
         if isinstance(result, CannotInspect):
-            return cls(Verdict.ERROR, str(result), defects=_finite(found), error_code=result.code)
+            return cls._error(result.code, str(result), found)
         outcome = cls(
             result.verdict,
             result.reason,
@@ -38,6 +43,7 @@ class Outcome:
             result.defects,
             result.tolerated,
             dict(result.uncovered_mm2),
+            unjudged=result.verdict is Verdict.ERROR and Suspicion.of(result).unjudged,
             explanation=result.explanation,
             conditions=dict(result.conditions),
         )
@@ -45,19 +51,32 @@ class Outcome:
             json.dumps(asdict(outcome), allow_nan=False)
         except ValueError:
             reason = "The judgement holds a number that is not finite. Check the model bundle"
-            defects = _finite(result.defects)
-            return cls(Verdict.ERROR, reason, defects=defects, error_code="not_finite")
+            return cls._error("not_finite", reason, Suspicion(result.defects, unjudged=True))
         return outcome
 
     @classmethod
-    def interruption(cls, code: str, reason: str, found: tuple[Finding, ...] = ()) -> Self:
-        return cls(Verdict.ERROR, reason, defects=_finite(found), error_code=code, interrupted=True)
+    def interruption(cls, code: str, reason: str, found: Suspicion = _NOTHING_SEEN) -> Self:
+        return replace(cls._error(code, reason, found), interrupted=True)
 
-    def after_retest_rule(self, held_by: int | None) -> Self:
-        """Retesting never clears a part: only a person can overrule inspection `held_by`."""
+    @classmethod
+    def _error(cls, code: str, reason: str, found: Suspicion) -> Self:
+        defects = _finite(found.defects)
+        unjudged = found.unjudged or len(defects) < len(found.defects)
+        return cls(Verdict.ERROR, reason, defects=defects, error_code=code, unjudged=unjudged)
+
+    def after_retest_rule(self, held_by: int | None, holding: "Outcome | None") -> Self:
+        """Retesting never clears a part: only a person can overrule inspection `held_by`.
+
+        `holding` is that inspection's outcome.
+        """
         if held_by is None or self.verdict is not Verdict.OK:
             return self
         reason = f"Passed this time, but the same part did not pass inspection {held_by}"
+        if holding and holding.unjudged and not holding.defects:
+            reason = (
+                f"Passed this time, but the frames of inspection {held_by} of the same part could"
+                " not be judged, and may show a defect"
+            )
         return replace(self, verdict=Verdict.REVIEW, reason=reason)
 
 

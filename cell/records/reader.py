@@ -142,6 +142,10 @@ class Records:
                 return
             after_id, remaining = ids[-1], remaining - rows
 
+    def outcome_of(self, id_: int | None) -> Outcome | None:
+        record = None if id_ is None else self.get(id_)
+        return record.outcome if record else None
+
     def load(self, ids: list[int]) -> list[Record]:
         """Those that have an outcome, in order of ID."""
         with self.database.reading() as sql:
@@ -175,6 +179,7 @@ class Records:
                 uncovered_mm2=findings["uncovered_mm2"],
                 error_code=row["error_code"],
                 interrupted=bool(row["interrupted"]),
+                unjudged=findings.get("unjudged", False),
                 explanation=Explanation.from_json(findings),
                 conditions=findings.get("conditions", {}),
             ),

@@ -94,6 +94,7 @@ def record_to_json(record: Record) -> dict[str, Any]:
         "archived_to": record.archived_to and str(record.archived_to),
         "review": record.review and review_to_json(record.review),
         "altered": record.altered,
+        "unjudged": record.outcome.unjudged,
     }
 
 

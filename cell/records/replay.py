@@ -1,6 +1,6 @@
 """Judging a stored inspection again, from its raw frames."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol, Self
@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from cell.configuration.lights import Shot
 from cell.configuration.recipe import Recipe, Station
-from cell.judging.judgement import Finding, Judgement
+from cell.judging.judgement import Judgement
+from cell.judging.suspicion import Suspicion
 from cell.records.errors import StorageError
 from cell.records.frames import read_capture
 from cell.records.layout import locate
@@ -26,12 +27,11 @@ class UnfitRecipe(Exception):
 
 
 class Inspector(Protocol):
-    @property
-    def defects(self) -> tuple[Finding, ...]: ...
-
     def add(self, capture: Capture) -> None: ...
 
     def finish(self) -> Judgement: ...
+
+    def suspicion(self) -> Suspicion: ...
 
 
 @dataclass(frozen=True)
@@ -40,12 +40,32 @@ class Replayed:
     masks: Mapping[str, NDArray[np.uint8]] = field(default_factory=dict)
 
 
+def judge_captures(inspector: Inspector, captures: Iterable[Capture], recipe: Recipe) -> Replayed:
+    """As the daemon does: the first unusable capture names the ERROR, and the rest still count."""
+    errors = []
+    for capture in captures:
+        try:
+            inspector.add(capture)
+        except CannotInspect as error:
+            errors.append(error)
+    try:
+        if errors:
+            raise errors[0]
+        judgement = inspector.finish()
+    except CannotInspect as error:
+        return Replayed(Outcome.of(error, inspector.suspicion()))
+    faces = [face.name for face in recipe.faces() if face.name in judgement.masks]
+    return Replayed(Outcome.of(judgement), {face: judgement.masks[face] for face in faces})
+
+
 @dataclass(frozen=True)
 class StoredInspection:
     record: Record
     setup: Setup
     capture_hashes: Mapping[str, str]
     """By file name, in the order that they were taken."""
+    holding: Outcome | None = None
+    """Of the earlier inspection that forbids an OK."""
 
     @classmethod
     def load(cls, records: Records, record: Record) -> Self:
@@ -54,7 +74,9 @@ class StoredInspection:
                 "SELECT setup_id FROM starts WHERE inspection_id = ?", [record.id]
             ).fetchone()
             setup = load_setup(sql, records.data_dir, setup_id)
-        return cls(record, setup, records.capture_hashes(record))
+        return cls(
+            record, setup, records.capture_hashes(record), records.outcome_of(record.held_by)
+        )
 
     @classmethod
     def open(cls, path: Path) -> Self:
@@ -98,19 +120,16 @@ class StoredInspection:
             for _ in self.captures():
                 pass
             return Replayed(self.record.outcome)
-        inspector = None
         try:
             inspector = make_inspector(self.setup)
-            views = {s.name: {None, *(v.name for v in s.views)} for s in self.setup.recipe.sides}
-            for capture in self.captures():
-                if capture.view in views.get(capture.side, ()):
-                    inspector.add(capture)
-            judgement = inspector.finish()
         except CannotInspect as error:
-            return Replayed(Outcome.of(error, inspector.defects if inspector else ()))
-        outcome = Outcome.of(judgement).after_retest_rule(self.record.held_by)
-        faces = [face.name for face in self.setup.recipe.faces() if face.name in judgement.masks]
-        return Replayed(outcome, {face: judgement.masks[face] for face in faces})
+            return Replayed(Outcome.of(error))
+        recipe = self.setup.recipe
+        views = {s.name: {None, *(v.name for v in s.views)} for s in recipe.sides}
+        wanted = (each for each in self.captures() if each.view in views.get(each.side, ()))
+        judged = judge_captures(inspector, wanted, recipe)
+        outcome = judged.outcome.after_retest_rule(self.record.held_by, self.holding)
+        return replace(judged, outcome=outcome)
 
 
 def _exposures(recipe: Recipe) -> set[tuple[str, Shot, tuple[object, ...]]]:

@@ -6,7 +6,7 @@ import threading
 import uuid
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Self
@@ -14,7 +14,8 @@ from typing import Self
 from cell.configuration.calibration import Calibration
 from cell.configuration.production import RetentionSettings
 from cell.configuration.recipe import Recipe
-from cell.judging.judgement import RULES_VERSION, Finding, Judgement, Verdict
+from cell.judging.judgement import RULES_VERSION, Judgement, Verdict
+from cell.judging.suspicion import Suspicion
 from cell.records import chain, durable, lock
 from cell.records.appetite import measure_appetite
 from cell.records.audit import append_audit
@@ -61,7 +62,8 @@ LEFT JOIN reviews r ON r.id = (SELECT max(id) FROM reviews WHERE inspection_id =
 WHERE part_id = :part_id AND (
     verdict = 'NOK' OR decision = 'reject' OR decision IS NULL AND (
         verdict = 'REVIEW'
-        OR verdict = 'ERROR' AND json_array_length(findings_json, '$.defects') > 0))
+        OR verdict = 'ERROR' AND (json_array_length(findings_json, '$.defects') > 0
+            OR json_extract(findings_json, '$.unjudged'))))
 ORDER BY attempt LIMIT 1
 """
 
@@ -76,8 +78,8 @@ class Started:
     started_at: datetime
     path: Path
     setup: Setup
-    defects: tuple[Finding, ...] = ()
-    """Found so far. An ERROR keeps them, so that a retest cannot wash them away."""
+    found: Suspicion = field(default_factory=Suspicion)
+    """So far. An ERROR keeps it, so that a retest cannot wash it away."""
 
 
 class Store:
@@ -239,17 +241,17 @@ class Store:
             )
 
     def note_defects(self, started: Started) -> None:
-        """Keeps `started.defects` for the ERROR that the part gets if the daemon dies."""
+        """Keeps the defects found so far, for the ERROR that the part gets if the daemon dies."""
         with self._database.transaction("store a part's defects") as sql:
             sql.execute(
                 "REPLACE INTO defects_so_far "
                 "SELECT id, ? FROM inspections WHERE id = ? AND verdict IS NULL",
-                [json.dumps([asdict(defect) for defect in started.defects]), started.id],
+                [json.dumps([asdict(defect) for defect in started.found.defects]), started.id],
             )
 
     def finish(self, started: Started, result: Judgement | CannotInspect, cycle_s: float) -> Record:
         """Stores what the frames showed. Show the returned verdict, which may be stricter."""
-        outcome = Outcome.of(result, started.defects)
+        outcome = Outcome.of(result, started.found)
         if started.setup.bundle_sha256 == NO_BUNDLE and outcome.verdict is not Verdict.ERROR:
             outcome = Outcome(Verdict.REVIEW, "Collected, not judged")
         if outcome.verdict is Verdict.OK and not self._has_every_capture(started):
@@ -261,7 +263,7 @@ class Store:
 
     def abort(self, started: Started, code: str, reason: str, cycle_s: float) -> Record:
         """Stores ERROR for a stop or a fault, unless the part already has its outcome."""
-        outcome = Outcome.interruption(code, reason, started.defects)
+        outcome = Outcome.interruption(code, reason, started.found)
         return self._conclude(started.id, outcome, cycle_s, {})
 
     def audit(self, actor: str, action: str, **details: object) -> None:
@@ -293,11 +295,13 @@ class Store:
             for id_ in self.records.unfinished()
         ]
 
-    def _noted(self, id_: int) -> tuple[Finding, ...]:
+    def _noted(self, id_: int) -> Suspicion:
+        """Nobody knows what the frames showed after the last note, or which were never stored."""
         with self._database.reading() as sql:
             query = "SELECT defects_json FROM defects_so_far WHERE inspection_id = ?"
             row = sql.execute(query, [id_]).fetchone()
-            return tuple(map(finding_of, json.loads(row[0]))) if row else ()
+            defects = tuple(map(finding_of, json.loads(row[0]))) if row else ()
+        return Suspicion(defects, unjudged=True)
 
     def _has_every_capture(self, started: Started) -> bool:
         sides = started.setup.recipe.sides
@@ -324,10 +328,12 @@ class Store:
                     judged = Outcome.interruption("storage", f"{problem}. {RESTORE}")
             holding = sql.execute(_HOLDING_ATTEMPT, {"part_id": start["part_id"]}).fetchone()
             held_by = holding and holding["id"]
-            outcome, now = judged.after_retest_rule(held_by), self._clock()
+            outcome = judged.after_retest_rule(held_by, self.records.outcome_of(held_by))
+            now = self._clock()
             findings = {
                 "defects": [asdict(finding) for finding in outcome.defects],
                 "tolerated": [asdict(finding) for finding in outcome.tolerated],
+                "unjudged": outcome.unjudged,
                 "uncovered_mm2": outcome.uncovered_mm2,
                 **asdict(outcome.explanation),
                 "conditions": outcome.conditions,

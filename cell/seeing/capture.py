@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 from drivers.camera.interface import Frame
 
+_OPTICS_CODES = frozenset({"lens_dirty", "lens_smeared", "lcd_marked", "lcd_moved"})
+
 
 @dataclass(frozen=True)
 class Capture:
@@ -29,6 +31,11 @@ class CannotInspect(Exception):
         self.code = code
         self.problem = problem
         self.remedy = remedy
+
+    @property
+    def blames_optics(self) -> bool:
+        """Whether the lens or the LCD is at fault, so that any view may show false flaws."""
+        return self.code in _OPTICS_CODES
 
     def __str__(self) -> str:
         return f"{self.problem}. {self.remedy}"

@@ -219,7 +219,15 @@ class Activities:
     async def _halt(self) -> None:
         # Until every device has answered once, this daemon has set nothing going.
         if self._feed.current.devices:
-            await attempt_all([self._motion.stop(), self._at.imaging.lamps_off(), self.conclude()])
+            stopping = asyncio.create_task(self._motion.stop())
+            await attempt_all(
+                [stopping, self._at.imaging.lamps_off(), self._conclude_after(stopping)]
+            )
+
+    async def _conclude_after(self, stopping: asyncio.Task[None]) -> None:
+        """Judging what is left of a part must take no processor time from the braking."""
+        await asyncio.wait([stopping])
+        await self.conclude()
 
 
 async def _pass_through() -> None:

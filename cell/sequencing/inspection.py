@@ -1,6 +1,7 @@
 """One part, from its durable start to its durable outcome."""
 
 import asyncio
+from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,7 +10,8 @@ import structlog
 
 from cell.configuration.recipe import Recipe, RecipeView, Side
 from cell.configuration.settings import Settings
-from cell.judging.judgement import Finding, Judgement, Verdict
+from cell.judging.judgement import Judgement, Verdict
+from cell.judging.suspicion import Suspicion
 from cell.machine.faults import Fault
 from cell.records.errors import StorageError
 from cell.records.record import Record
@@ -49,7 +51,13 @@ class Inspection:
         self._started_s = asyncio.get_running_loop().time()
         self._side_index = 0
         self._result: Judgement | CannotInspect | Fault | None = None
-        self._defects: tuple[Finding, ...] = ()
+        self._found = Suspicion()
+        self._has_views = False
+        self._waiting: deque[Capture] = deque()
+        """Taken, but not yet handed to storage and inference."""
+        self._handed_over: list[asyncio.Task[None]] = []
+        self._inference_failed = False
+        self._last_look: asyncio.Task[None] | None = None
         self._interruption: Fault | None = None
         self._lamps_before: list[LampLevel] = []
         status = workplace.feed.current
@@ -76,8 +84,8 @@ class Inspection:
         await self._at.motion.confirm_at(self.recipe.load_pose)
         if part_present is False:
             self._result = _NO_PART
-        elif self.side.has_geometry and (capture := await self._capture(None, None)):
-            await self._process(capture)
+        elif self.side.has_geometry and await self._capture(None, None):
+            await self._process_next()
         # Photographs from files were lit when they were taken.
         if self._at.feed.current.devices["camera"].provenance is not Provenance.REPLAYED:
             await self._check_lamps()
@@ -92,17 +100,16 @@ class Inspection:
         """Go round this side's path. Returns whether another side follows."""
         if self._result is not None:
             return False
-        captures: asyncio.Queue[Capture | None] = asyncio.Queue(
-            self._at.settings.inference.queued_views
-        )
+        # True for each capture that waits, and False after the last. When full, it holds the axes.
+        more: asyncio.Queue[bool] = asyncio.Queue(self._at.settings.inference.queued_views)
         paths, speed_fraction = self._at.proven_paths, 1.0
         has_axes = bool(self._at.settings.arm or self._at.settings.turntable)
         is_new = has_axes and paths is not None and not paths.holds(self.recipe, self.side)
         if is_new and (speed_fraction := self._at.settings.first_run.speed_fraction) < 1:
             log.warning("new_path_run_slowly", recipe=self.recipe.name, side=self.side.name)
         async with asyncio.TaskGroup() as group:
-            group.create_task(self._process_all(captures))
-            group.create_task(self._travel(captures, speed_fraction))
+            group.create_task(self._process_all(more))
+            group.create_task(self._travel(more, speed_fraction))
         await self._at.motion.confirm_at(self.recipe.load_pose)
         if paths and is_new:
             async with deadline("storage", "note the path", self._at.settings.storage.timeout_s):
@@ -120,12 +127,17 @@ class Inspection:
         self._interruption = self._interruption or cause
 
     async def conclude(self) -> Record | None:
-        """Store the outcome; safe to repeat. None if it never started, or may not be shown."""
+        """Store the outcome; safe to repeat. None if it never started, or may not be shown.
+
+        Call it only once the axes have stopped, since an ERROR has views left to judge.
+        """
         async with deadline("storage", "record the start", self._at.settings.storage.timeout_s):
             await asyncio.wait([self._beginning])
         if self._beginning.exception():
             return None
-        started = replace(self._beginning.result(), defects=self._defects)
+        self._last_look = self._last_look or asyncio.create_task(self._judge_what_is_left())
+        await asyncio.shield(self._last_look)
+        started = replace(self._beginning.result(), found=self._found)
         result = self._interruption or self._result
         assert result is not None
         async with deadline("storage", "store the outcome", self._at.settings.storage.timeout_s):
@@ -138,7 +150,7 @@ class Inspection:
             await asyncio.wait([self._beginning])
             return self._beginning.result()
 
-    async def _travel(self, captures: asyncio.Queue[Capture | None], speed_fraction: float) -> None:
+    async def _travel(self, more: asyncio.Queue[bool], speed_fraction: float) -> None:
         """After an unusable view the axes still follow the path home, but expose no more."""
         motion, first = self._at.motion, self.recipe.shots()[0].pattern
         await motion.enable()  # Opening the door for loading ends the arm's program.
@@ -149,39 +161,44 @@ class Inspection:
                     await motion.move_to(station, speed_fraction)
                 if self._result is None:
                     await motion.settle()
-            if self._result is None and (capture := await self._capture(view, first)):
-                await captures.put(capture)
+            if self._result is None and await self._capture(view, first):
+                await more.put(True)
                 self._report(captured=self._progress.captured + 1)
-        await captures.put(None)
+        await more.put(False)
         for station in (*self.side.return_via, self.recipe.load_pose):
             await motion.move_to(station, speed_fraction)
 
-    async def _capture(self, view: RecipeView | None, shown: Pattern | None) -> Capture | None:
+    async def _capture(self, view: RecipeView | None, shown: Pattern | None) -> bool:
+        """Returns whether a capture has joined those that wait."""
         shots = self.recipe.shots() if view else self.recipe.placement.light.shots()
         position = await self._at.motion.confirm_at(view or self.recipe.load_pose)
         try:
             frames = await self._at.imaging.expose(shots, shown)
         except CannotInspect as error:
             self._result = self._result or faults_of(error)[0]
-            return None
-        await self._at.motion.confirm_unmoved(position)
-        return Capture(
+            return False
+        capture = Capture(
             self.side.name,
             view.name if view else None,
             frames,
             position.arm.base_from_flange if position.arm else None,
             position.table.angle_deg if position.table else None,
         )
+        # Before the last check, so that a stop during it does not lose what the frames show.
+        self._waiting.append(capture)
+        self._has_views |= view is not None
+        await self._at.motion.confirm_unmoved(position)
+        return True
 
-    async def _process_all(self, captures: asyncio.Queue[Capture | None]) -> None:
-        while capture := await captures.get():
-            await self._process(capture)
+    async def _process_all(self, more: asyncio.Queue[bool]) -> None:
+        while await more.get():
+            await self._process_next()
             self._report(inspected=self._progress.inspected + 1)
         if self._result is None and self._side_index == len(self.recipe.sides) - 1:
             try:
                 async with deadline("inference", "give a verdict", self._inference_timeout_s):
                     self._result = await self._at.inference.finish()
-                self._defects = self._result.defects
+                self._found = Suspicion.of(self._result)
             except CannotInspect as error:
                 self._result = error
         if isinstance(self._result, Judgement) and self._interruption is None:
@@ -191,18 +208,46 @@ class Inspection:
         """The way home cannot change what the frames showed, so a stop on it leaves the verdict."""
         if self._lamps_before and judgement.verdict is not Verdict.NOK:
             return  # It might release the part, and the lamps have yet to be checked again.
-        started = replace(self._beginning.result(), defects=self._defects)
+        started = replace(self._beginning.result(), found=self._found)
         # If the disk fails, `conclude` tries again and reports it, with the cell parked.
         with suppress(StorageError, DeviceError):
             async with deadline("storage", "store it early", self._at.settings.storage.timeout_s):
                 await self._at.storage.finish_early(started, judgement, self._elapsed_s)
             self._report(judged=True)
 
-    async def _process(self, capture: Capture) -> None:
-        async with asyncio.TaskGroup() as group:
-            group.create_task(self._store(capture))
-            if self._result is None:
-                group.create_task(self._infer(capture))
+    async def _process_next(self) -> None:
+        self._hand_over_next()
+        await asyncio.gather(*map(asyncio.shield, self._handed_over))
+
+    def _hand_over_next(self) -> None:
+        """In tasks that outlive a stop, so that each capture is stored and judged exactly once."""
+        capture = self._waiting.popleft()
+        self._handed_over = [asyncio.create_task(self._store(capture))]
+        if not self._inference_failed:
+            self._handed_over.append(asyncio.create_task(self._infer(capture)))
+
+    async def _judge_what_is_left(self) -> None:
+        """Whatever the frames show must hold a retest. No failure here may cost the outcome."""
+        await self._await_handed_over()
+        while self._waiting:
+            self._hand_over_next()
+            await self._await_handed_over()
+        if isinstance(self._result, Judgement) or not self._has_views:
+            return
+        if not self._inference_failed:
+            try:
+                async with deadline("inference", "judge the views", self._inference_timeout_s):
+                    self._found = await self._at.inference.suspicion()
+                return
+            except Exception as error:
+                _log_failure(error)
+                self.interrupt(faults_of(error)[0])
+        self._found = replace(self._found, unjudged=True)
+
+    async def _await_handed_over(self) -> None:
+        for error in await asyncio.gather(*self._handed_over, return_exceptions=True):
+            if error:
+                _log_failure(error)
 
     async def _store(self, capture: Capture) -> None:
         async with deadline("storage", "store a view", self._at.settings.storage.timeout_s):
@@ -213,10 +258,14 @@ class Inspection:
             async with deadline("inference", "inspect a view", self._inference_timeout_s):
                 defects = await self._at.inference.add(capture)
         except CannotInspect as error:
-            self._result = error
-            return
-        if defects != self._defects:
-            self._defects, started = defects, replace(self._beginning.result(), defects=defects)
+            self._result = self._result or error
+            defects = () if error.blames_optics else self._found.defects
+        except DeviceError:
+            self._inference_failed = True
+            raise
+        if defects != self._found.defects:
+            self._found = Suspicion(defects)
+            started = replace(self._beginning.result(), found=self._found)
             async with deadline("storage", "store defects", self._at.settings.storage.timeout_s):
                 await self._at.storage.note_defects(started)
 
@@ -236,3 +285,8 @@ class Inspection:
 
     def _report(self, **changes: Any) -> None:
         self._at.feed.update(part=replace(self._progress, **changes))
+
+
+def _log_failure(error: BaseException) -> None:
+    for fault in faults_of(error):
+        log.error("fault_while_concluding", **vars(fault))

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Protocol
 
 from cell.judging.judgement import Finding, Judgement
+from cell.judging.suspicion import Suspicion
 from cell.machine.faults import Fault
 from cell.records.record import Record
 from cell.records.store import Started
@@ -29,6 +30,9 @@ class Inference(Protocol):
 
     async def finish(self) -> Judgement: ...
 
+    async def suspicion(self) -> Suspicion:
+        """For a part that gets no judgement: what its views showed, on unfinished faces too."""
+
     async def close(self) -> None: ...
 
 
@@ -47,7 +51,7 @@ class Storage(Protocol):
     async def add_capture(self, started: Started, capture: Capture) -> None: ...
 
     async def note_defects(self, started: Started) -> None:
-        """Keep `started.defects`, so that not even a crash lets a retest wash them away."""
+        """Keep the defects found so far, for the ERROR that the part gets if the daemon dies."""
 
     async def finish_early(self, started: Started, judgement: Judgement, cycle_s: float) -> None:
         """Store the outcome before the cell has parked. `finish` or `abort` still follows."""

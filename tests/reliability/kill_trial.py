@@ -199,6 +199,8 @@ class Trial:
         assert self.started <= {record.part_id for record in records}
         passed = {record.part_id for record in records if record.verdict == "OK"}
         assert not passed & self.suspects, "a retest cleared a part on which a defect was found"
+        kept = {record.part_id for record in records if record.outcome.defects}
+        assert self.suspects <= kept, "a crash lost a judged side's defects"
         self.counts.update(record.outcome.error_code or record.verdict for record in records)
 
     def answer_telegram(self):

@@ -19,6 +19,7 @@ from cell.machine.states import HALTED, State
 from cell.records.errors import StorageError
 from cell.records.outbox import Outbox
 from cell.records.reader import Records
+from cell.sequencing.imaging import Imaging
 from drivers.sim.cell import SimulatedCell
 from drivers.sim.optics.rig import Rig as Geometry
 from tests.cell.records.parts import MORNING, make_bundle
@@ -114,6 +115,12 @@ class Plant(LinePromises):
         patch(daemon, "Sweeper", nullcontext)
         for module in (daemon, storage):
             patch(module, "local_time", self.clock)
+
+        async def expose(imaging, *shots, expose=Imaging.expose):
+            self.note_frames(frames := await expose(imaging, *shots))
+            return frames
+
+        patch(Imaging, "expose", expose)
         self.serving = None
 
     def clock(self):

@@ -54,7 +54,8 @@ class Promises(Witness):
         self.shown = {}
         """Each verdict that was announced, by inspection."""
         self.suspects = set()
-        """Parts on which the cell has found a defect."""
+        """Parts of which the cell has taken a usable view that shows a flaw."""
+        self._turned_with_defect = set()
         self.destinations = 1
         self._telegrams = {}
         self._halts_s, self._reset_s = [], -math.inf
@@ -67,12 +68,19 @@ class Promises(Witness):
 
     def forget(self):
         """So that a soak measures the daemon's memory, and not the witness's."""
-        for notes in (self.shown, self.suspects, self._telegrams):
+        for notes in (self.shown, self.suspects, self._turned_with_defect, self._telegrams):
             notes.clear()
 
     def note_halt(self):
         """Someone has asked for a stop, whether or not the daemon hears of it."""
         self._halts_s = [*self._halts_s[-3:], now_s()]
+
+    def note_frames(self, frames):
+        """Of one station, as soon as they are all taken."""
+        if any(map(round, self.exposures[-1].joints_deg)):
+            stamps = [stamp_of(frame) for frame in frames.values()]
+            if all(stamp["flaw"] and "capped_lens" not in stamp["spoilt"] for stamp in stamps):
+                self.suspects.add(self.status.part.part_id)
 
     def tap(self, button):
         super().tap(button)
@@ -116,6 +124,8 @@ class Promises(Witness):
         """Once the faults have ended, and the outbox has had its time."""
         for promise, holds in promises_of_records(self.stored, self.shown, mes.accepted):
             self._require(holds, promise)
+        kept = {record.part_id for record in self.stored.search(Search()) if record.outcome.defects}
+        self._require(self._turned_with_defect <= kept, "2: an ERROR keeps a judged side's defects")
 
     def _check_status(self, status):
         super()._check_status(status)
@@ -127,7 +137,7 @@ class Promises(Witness):
         # Once the cell has asked for the second side, what it found on the first must last.
         piece = self.cell.part
         if status.machine.state is State.HOLDING and piece and piece.flaws[0]:
-            self.suspects.add(status.part.part_id)
+            self._turned_with_defect.add(status.part.part_id)
 
     def _note_reset(self):
         self._reset_s = now_s()
@@ -143,8 +153,6 @@ class Promises(Witness):
         if record.verdict is Verdict.OK:
             self._require(record.part_id not in self.suspects, "1: a retest clears no defect")
             self._require(record.frames_removed_at or self._is_sound(record), _EVERY_FRAME)
-        if record.outcome.defects:
-            self.suspects.add(record.part_id)
 
     def _is_sound(self, record):
         recipe, due = self.recipe, []

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cell.judging.judgement import Finding, Judgement, Verdict
+from cell.judging.suspicion import Suspicion
 from cell.seeing.capture import CannotInspect
 from drivers.camera.interface import Frame, PixelFormat
 from drivers.device import DeviceError
@@ -50,10 +51,13 @@ def stamp_of(frame):
 
 
 class StampInspector:
-    """Blind to a wrong side, pose or light and to a missing view, so that the witness sees them."""
+    """Blind to a wrong side, pose or light and to a missing view, so that the witness sees them.
+
+    Like the real one, it tells of a face's defects only once it has all the face's views.
+    """
 
     def __init__(self):
-        self.defects, self._views, self._dirty = (), 0, False
+        self.defects, self._seen, self._views, self._dirty = (), (), 0, False
 
     def add(self, capture):
         stamp = stamp_of(next(iter(capture.frames.values())))
@@ -63,17 +67,22 @@ class StampInspector:
             raise CannotInspect("dark", "The frame is dark", "Check the lens cap")
         self._dirty |= bool(stamp["spoilt"])
         self._views += capture.view is not None
-        if capture.view and stamp["flaw"] and capture.side not in [d.face for d in self.defects]:
+        if capture.view and stamp["flaw"] and capture.side not in [d.face for d in self._seen]:
             place, verdict = (1.0, 2.0, 7.0, "mm", None, None), Verdict(stamp["flaw"])
-            self.defects += (Finding(capture.side, "scratch", 1.0, *place, "white", verdict, ""),)
+            self._seen += (Finding(capture.side, "scratch", 1.0, *place, "white", verdict, ""),)
+        if capture.view == f"{capture.side}-b":
+            self.defects = self._seen
+
+    def suspicion(self):
+        return Suspicion(self._seen)
 
     def finish(self):
         if self._dirty:
             raise CannotInspect("model_failed", "Nothing could be made out", "Clean the lens")
-        verdicts = [Verdict.OK, *(defect.verdict for defect in self.defects)]
+        verdicts = [Verdict.OK, *(defect.verdict for defect in self._seen)]
         verdict = Verdict.NOK if Verdict.NOK in verdicts else verdicts[-1]
         reason = f"Judged {self._views} views"
-        return Judgement(verdict, reason, 0, self.defects, (), {}, {}, {"front": b"jpeg"})
+        return Judgement(verdict, reason, 0, self._seen, (), {}, {}, {"front": b"jpeg"})
 
 
 class StampInspectors:
@@ -91,6 +100,9 @@ class StampInspectors:
 
     def finish(self):
         return self._part.finish()
+
+    def suspicion(self):
+        return self._part.suspicion()
 
 
 class InProcess:

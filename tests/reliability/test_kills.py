@@ -74,7 +74,7 @@ _FORGETFUL = "from cell.records.store import Store; Store.note_defects = lambda 
     [
         (_ORPHAN, 2, "a child was left behind"),
         (_RESUMING, 2, "it moved before a reset and a start"),
-        (_FORGETFUL, 1, "a retest cleared"),
+        (_FORGETFUL, 1, "a crash lost"),
     ],
     ids=["an orphan", "motion on restart", "defects forgotten"],
 )

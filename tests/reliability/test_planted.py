@@ -18,7 +18,16 @@ from cell.machine import buttons, signals, states
 from cell.machine.states import Command, State
 from cell.records import database, durable, record, retention, store
 from cell.records.outbox import Delivery
-from cell.sequencing import activities, deadlines, imaging, motion, scans, sequencer, status
+from cell.sequencing import (
+    activities,
+    deadlines,
+    imaging,
+    inspection,
+    motion,
+    scans,
+    sequencer,
+    status,
+)
 from tests.reliability.shift import work_shift
 from tests.virtual_time import run_virtually
 
@@ -89,6 +98,16 @@ async def set_off_and_expose(expose, self, *arguments):
         await asyncio.gather(turning, return_exceptions=True)
 
 
+async def drop_waiting_captures(judge, self):
+    self._waiting.clear()
+    await judge(self)
+
+
+async def trust_dead_models(judge, self):
+    await judge(self)
+    self._found = replace(self._found, unjudged=False)
+
+
 def forget_removal(self, candidate, _reason):
     self._delete(candidate.id, candidate.folder)
 
@@ -147,9 +166,13 @@ BUGS = {
         (scans.Scans, "start_refusal", lambda _: None),
     ],
     "1: a retest clears no defect": [
-        (store.Store, "note_defects", lambda *_: None),
+        (inspection.Inspection, "_judge_what_is_left", nothing),
+        wrapped(inspection.Inspection, "_judge_what_is_left", drop_waiting_captures),
+        wrapped(inspection.Inspection, "_judge_what_is_left", trust_dead_models),
+        wrapped(store.Store, "_noted", lambda noted, *of: replace(noted(*of), unjudged=False)),
         (store, "_HOLDING_ATTEMPT", "SELECT 1 WHERE :part_id IS NULL"),
     ],
+    "2: an ERROR keeps a judged side's defects": [(store.Store, "note_defects", lambda *_: None)],
     "1: only an OK passes at the MES": [ALL_PASS],
     "lamp shows the record": [(status.Status, "verdict_of", lambda *_: record.Verdict.OK)],
     "durable before it is shown": [COMMIT_LATE],

@@ -16,9 +16,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from cell.commissioning.captures.plan import DESCRIPTION, FORMAT_VERSION, CapturePlan, Stop
 from cell.configuration.recipe import Station
 from cell.judging.inspector import PartInspector
-from cell.records.outcome import Outcome
-from cell.records.replay import Replayed
-from cell.seeing.capture import CannotInspect, Capture
+from cell.records.replay import Replayed, judge_captures
+from cell.seeing.capture import Capture
 from cell.sequencing.provenance import admit
 from drivers.camera.interface import Frame, PixelFormat
 from drivers.device import DeviceInfo, Provenance
@@ -88,14 +87,7 @@ class CaptureFolder:
         simulated_models = [recipe.name] if detector.bundle.manifest.simulated_only else []
         admit({"camera": DeviceInfo("capture", "", self.provenance)}, simulated_models)
         inspector = PartInspector(recipe, self._plan.calibration, detector)
-        try:
-            for capture in self.captures():
-                inspector.add(capture)
-            judgement = inspector.finish()
-        except CannotInspect as error:
-            return Replayed(Outcome.of(error, inspector.defects))
-        masks = {face.name: judgement.masks[face.name] for face in recipe.faces()}
-        return Replayed(Outcome.of(judgement), masks)
+        return judge_captures(inspector, self.captures(), recipe)
 
     def captures(self) -> Iterator[Capture]:
         """One stop at a time, in the cell's order."""

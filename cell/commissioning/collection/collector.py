@@ -10,6 +10,7 @@ from cell.configuration.settings import InferenceSettings
 from cell.judging.faces import FaceViews
 from cell.judging.judgement import Judgement, Verdict
 from cell.judging.picture import draw_face
+from cell.judging.suspicion import Suspicion
 from cell.seeing.capture import Capture
 from cell.seeing.grid import DEFAULT_MM_PER_PX, grid_of
 from cell.seeing.part import PartEyes
@@ -34,6 +35,9 @@ class Collector:
         if sight := self._eyes.see(capture):
             self._views[sight[0]].append(sight[1])
         return ()
+
+    def suspicion(self) -> Suspicion:
+        return Suspicion(unjudged=bool(self._views))
 
     def finish(self) -> Judgement:
         """Of this, a store without a bundle keeps only the pictures."""

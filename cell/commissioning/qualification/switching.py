@@ -11,6 +11,7 @@ from cell.configuration.recipe import Recipe
 from cell.daemon.configuration import Configuration
 from cell.judging.compatibility import mismatches
 from cell.judging.judgement import Finding, Judgement
+from cell.judging.suspicion import Suspicion
 from cell.machine.faults import FaultError
 from cell.records.errors import StorageError
 from cell.records.setups import Setup
@@ -44,6 +45,9 @@ class SwitchableInference:
 
     async def finish(self) -> Judgement:
         return await self.current.finish()
+
+    async def suspicion(self) -> Suspicion:
+        return await self.current.suspicion()
 
     async def close(self) -> None:
         await self.current.close()

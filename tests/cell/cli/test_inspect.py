@@ -91,7 +91,7 @@ def run_part(store, bundle, *kinds, part_id=None, stop=False):
             store.add_capture(started, capture)
             inspector.add(capture)
     except CannotInspect as error:
-        return store.finish(replace(started, defects=inspector.defects), error, 1)
+        return store.finish(replace(started, found=inspector.suspicion()), error, 1)
     if stop:
         return store.abort(started, "stop", "Stopped", 1)
     return store.finish(started, inspector.finish(), 1)

@@ -9,6 +9,7 @@ import pytest
 from cell.configuration.recipe import Recipe
 from cell.configuration.settings import Settings
 from cell.daemon.storage import ThreadedStorage
+from cell.judging.suspicion import Suspicion
 from cell.machine.states import State
 from cell.records.errors import StorageError
 from cell.sequencing.devices import Devices
@@ -84,7 +85,7 @@ class ScriptedInference:
         """Of the defects that each view finds."""
         self.view_s = 0.1
         self.errors = {}
-        """By view name, None for the placement frame, or `finish`."""
+        """By view name, None for the placement frame, `finish` or `suspicion`."""
         self.seen = []
 
     async def start(self):
@@ -103,6 +104,10 @@ class ScriptedInference:
     async def finish(self):
         await self._work("finish")
         return make_judgement(self.verdict, self.kinds)
+
+    async def suspicion(self):
+        await self._work("suspicion")
+        return Suspicion(make_judgement("NOK", self.kinds).defects)
 
     async def close(self):
         self.running = False
