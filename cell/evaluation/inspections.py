@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from cell.configuration.faces import Face, Limits
-from cell.judging.judgement import Verdict
+from cell.judging.judgement import RELIEF_KINDS, Verdict
 from cell.records.database import FILE_NAME
 from cell.records.errors import StorageError
 from cell.records.labels import UNKNOWN_KIND, read_labels
@@ -213,9 +213,11 @@ def _labelled(stored: StoredInspection) -> LabelledInspection | None:
 
 def _may_tolerate_a_flaw(record: Record, face: Face) -> bool:
     """Accepting a part says that a finding is harmless, not that there is nothing there."""
-    findings = (*record.outcome.defects, *record.outcome.tolerated)
+    outcome = record.outcome
+    findings = [each for each in (*outcome.defects, *outcome.tolerated) if each.face == face.name]
+    measured = any(each.kind in RELIEF_KINDS and each.height_um is not None for each in findings)
     limits = [face.limits, *(zone.limits for zone in face.zones if zone.limits)]
-    return any(each.face == face.name for each in findings) and set(limits) != {Limits()}
+    return measured or (bool(findings) and set(limits) != {Limits()})
 
 
 def _lights(stored: StoredInspection) -> dict[str, str]:

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -80,6 +82,20 @@ def test_unknown_is_no_kind_to_learn_and_two_spellings_are_one(inspect, tmp_path
     unnamed, twice = read_data(tmp_path / "data").entries
     assert unnamed.defect == "defect"
     assert load(twice).masks["dent"].all()
+
+
+def test_an_accepted_face_with_measured_relief_is_not_taken_as_sound(tmp_path):
+    judged = parts.make_judgement("NOK", ["bump"])
+    bump = replace(judged.defects[0], model="gauge", height_um=80.0)
+    with parts.open_store(tmp_path / "data") as store:
+        setup = store.keep(parts.make_recipe(), None, parts.make_bundle(tmp_path / "bundle"))
+        record = store.finish(parts.begin(store, setup), replace(judged, defects=(bump,)), 1.5)
+        parts.review(store, record, "accept")
+    found = read_data(tmp_path / "data")
+    assert found.entries == []
+    assert found.warnings() == [
+        "Faces left out, which may have flaws that nobody marked (1): 1 top"
+    ]
 
 
 def test_inspections_are_judged_again_whole(inspect, evaluate):
