@@ -169,7 +169,7 @@ export class Viewer {
       const d = trace(shape);
       const width = (shape.width ?? 0) * scaleAt(matrix, shape.rings[0][0]);
       const looks = shape.width ? ["label line", "label spine"] : ["label"];
-      const paths = [...looks, "reach"].map((look) => svg("path", { d, class: look }));
+      const paths = ["shade", ...looks, "reach"].map((look) => svg("path", { d, class: look }));
       const hue = [...this.#kinds.add(shape.kind)].indexOf(shape.kind) % HUES;
       const points = shape.rings[0].filter((point) => inFront(matrix, point)).map((point) => project(matrix, point));
       if (!points.length) return "";

@@ -39,7 +39,9 @@ def square(centre, half=6):
 def inspected(store, setup, found):
     """`found` gives each finding's kind, verdict and place."""
     started = parts.begin(store, setup)
-    store.add_capture(started, parts.make_capture(pixels=PHOTOGRAPH))
+    for seed, face in enumerate(setup.recipe.faces()):
+        grain = np.random.default_rng(seed).integers(0, 40, PHOTOGRAPH.shape, np.uint8)
+        store.add_capture(started, parts.make_capture(seed, face.name, PHOTOGRAPH + grain))
     judged = parts.make_judgement("NOK", [kind for kind, verdict, _ in found if verdict != "OK"])
     outlines = tuple(Outline("top", kind, verdict, [square(at)]) for kind, verdict, at in found)
     return store.finish(started, replace(judged, explanation=Explanation((), outlines)), 1.5)
@@ -57,8 +59,11 @@ def cell(tmp_path_factory):
         setup = store.keep(recipe, None, parts.make_bundle(folder / "photographs"))
         unused = {
             name: [inspected(store, setup, found[name]) for _ in range(count)]
-            for name, count in [("dented", 36), ("gauged", 2)]
+            for name, count in [("dented", 26), ("gauged", 2)]
         }
+        recipe = parts.make_recipe(faces=["top", "bottom"])
+        setup = store.keep(recipe, None, parts.make_bundle(folder / "photographs"))
+        unused["turned"] = [inspected(store, setup, found["dented"]) for _ in SCREENS]
     with running(folder, "run", "keyboard=false") as cell:
         cell.unused = unused
         for name in ("ann", "bob"):
@@ -319,8 +324,11 @@ def test_keys_pick_tools_and_never_another_kind_or_label(ann, part):
     ann.sees("crater", "dent")
     hues = "paths => paths.map((path) => getComputedStyle(path).stroke)"
     assert len(set(ann.page.locator("#stage .label").evaluate_all(hues))) == 2
+    name = ann.page.locator("#stage .kind").first
+    height_px = name.bounding_box()["height"]
+    assert height_px > 14
     ann.press("Zoom in")
-    assert 14 < ann.page.locator("#stage .kind").first.bounding_box()["height"] < 30
+    assert name.bounding_box()["height"] == pytest.approx(height_px, abs=3)
 
 
 def test_a_pinch_erases_nothing_and_masks_are_copied_once(ann, part):
@@ -380,6 +388,18 @@ def test_a_flaw_of_unknown_kind_is_copied_but_must_be_named(ann, cell):
     ann.save("whether face top is good")
     ann.decide("Accept")
     assert part.label == (None, {LEFT: "gloss"})
+
+
+def test_each_face_keeps_its_own_choice_through_a_rejection(ann, cell):
+    record = cell.unused["turned"].pop()
+    ann.open(record)
+    ann.choose("This face is", "The face is good")
+    ann.press("bottom")
+    ann.says("#label-state", "Not saved (see face top)")
+    expect(ann.page.get_by_role("button", name="Undo")).to_be_disabled()
+    ann.draw("scratch", LEFT)
+    ann.decide("Reject")
+    assert [read_labels(record.path, f).defect for f in ("top", "bottom")] == [None, "scratch"]
 
 
 def test_a_program_replaces_only_labels_that_it_has_read_or_made(ann, bob, part):
