@@ -4,6 +4,7 @@ import asyncio
 import random
 from collections import Counter
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 
@@ -82,6 +83,26 @@ class Shift:
             operator.cancel()
         self._plant.calls.on_call = lambda _number, _name: None
         self._cell.set_door(closed=True)
+
+    async def cut_short_a_flawed_part(self):
+        """Just after the one view that shows its flaw, while slow models lag behind."""
+        plant = self._plant
+        await plant.pass_a_part()
+        view = self._rng.choice(plant.recipe.sides[0].views)
+        piece = replace(plant.new_piece("NOK"), only_at_table_deg=view.table_deg)
+        end = self._rng.choice([self.stop, self.emergency_stop, self.kill_models, self.crash])
+        call_s, plant.models.call_s = plant.models.call_s, 0.8
+        known = len(plant.suspects)
+        tending = asyncio.create_task(plant.tend(lambda: piece))
+        while len(plant.suspects) == known and not tending.done():  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
+        tending.cancel()
+        await end()
+        await plant.rest()
+        plant.models.call_s = call_s
+
+    async def stop(self):
+        self._plant.tap("stop")
 
     async def retest_suspects(self):
         """Those that never got a verdict, and so have only their defects to hold them."""
@@ -275,6 +296,8 @@ async def work_shift(seed, before=None):
     async with plant_running(sides=rng.choice([1, 2]), before=before, **line) as plant:
         shift = Shift(plant, rng)
         await shift.run()
+        if seed % 5 == 0:
+            await shift.cut_short_a_flawed_part()
         await shift.retest_suspects()
         await plant.pass_a_part()
         await plant.settle_accounts()

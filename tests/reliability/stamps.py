@@ -21,6 +21,11 @@ class Piece:
     code: str
     flaws: tuple[str | None, ...] = (None, None)
     """For each side, the verdict that its flaw deserves."""
+    only_at_table_deg: int | None = None
+    """Where the table must stand for a flaw to show, if that matters."""
+
+    def flaw_at(self, side, table_deg):
+        return self.flaws[side] if self.only_at_table_deg in (None, round(table_deg)) else None
 
 
 class Stamper:
@@ -37,7 +42,7 @@ class Stamper:
         stamp = {
             "code": piece and piece.code,
             "side": subject.side,
-            "flaw": piece and piece.flaws[subject.side],
+            "flaw": piece and piece.flaw_at(subject.side, exposure.table_deg),
             "spoilt": sorted(subject.faults & {"capped_lens", "lens_dirt"}),
             "pose": [round(angle) for angle in (*exposure.joints_deg[:2], exposure.table_deg)],
             "light": [exposure.pattern == WHITE, sorted(exposure.lamps)],
@@ -109,7 +114,7 @@ class InProcess:
     """In place of a ChildProcess, for virtual time."""
 
     def __init__(self, name, factory, *arguments, call_s=0):
-        self._name, self._recipe, self._call_s = name, (factory, arguments), call_s
+        self._name, self._recipe, self.call_s = name, (factory, arguments), call_s
         self._served = None
 
     @property
@@ -121,8 +126,8 @@ class InProcess:
         self._served = self._served or factory(*arguments)
 
     async def call(self, method, *arguments, timeout_s):
-        if self._call_s:
-            await asyncio.sleep(self._call_s)
+        if self.call_s:
+            await asyncio.sleep(self.call_s)
         if not self.running:
             raise DeviceError(self._name, "its process is not running", "Press reset")
         return getattr(self._served, method)(*arguments)
