@@ -46,7 +46,7 @@ class PartInspector:
         self._begun: list[str] = []
         self._results: dict[str, FaceResult] = {}
         self._conditions = Conditions(recipe.lights)
-        self._faulty_optics = False
+        self._faulty_optics = self._view_lost = False
 
     def add(self, capture: Capture) -> None:
         """Take a side's placement frame, or one of its views. Raises CannotInspect.
@@ -57,6 +57,8 @@ class PartInspector:
             self._add(capture)
         except CannotInspect as error:
             self._faulty_optics |= error.blames_optics
+            # One view's blur may show only beside a later, sound one, which is refused for it.
+            self._view_lost |= error.code == "blurred" and capture.view is not None
             raise
 
     def _add(self, capture: Capture) -> None:
@@ -105,15 +107,16 @@ class PartInspector:
 
     def suspicion(self) -> Suspicion:
         """In place of a judgement: judges each unfinished face on the views that it has."""
-        for name in list(self._unfinished):
+        for name in [] if self._faulty_optics else list(self._unfinished):
             try:
                 self._judge(name)
             except CannotInspect as error:
                 self._faulty_optics |= error.blames_optics
+        if self._faulty_optics:
+            # Any flaw may be the optics' own, and any may be the part's.
+            return Suspicion(unjudged=True)
         found = Suspicion.of(judge_part(self._results)) if self._results else Suspicion()
-        if self._unfinished:
-            found = replace(found, unjudged=True)
-        return found.through_faulty_optics() if self._faulty_optics else found
+        return replace(found, unjudged=True) if self._unfinished or self._view_lost else found
 
     def _begin(self, face: Face, first: SeenView) -> None:
         grid = grid_of(face, self._mm_per_px) if face.outline else None

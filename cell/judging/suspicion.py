@@ -19,7 +19,3 @@ class Suspicion:
         hidden = any(judgement.uncovered_mm2.values()) and judgement.score >= 0
         doubted = judgement.verdict is Verdict.REVIEW or hidden
         return cls(judgement.defects, unjudged=doubted and not judgement.defects)
-
-    def through_faulty_optics(self) -> Self:
-        """The defects may be the lens's or the LCD's: they neither count nor are cleared."""
-        return type(self)(unjudged=self.unjudged or bool(self.defects))

@@ -56,8 +56,8 @@ def test_an_unfinished_face_is_judged_on_the_views_that_it_has(inspector, kinds,
 
 
 @pytest.mark.parametrize("code", ["lens_dirty", "lens_smeared", "lcd_marked", "lcd_moved"])
-@pytest.mark.parametrize(("kind", "unjudged"), [("bad", True), ("good", False)])
-def test_faulty_optics_leave_no_defect_and_clear_none(inspector, monkeypatch, code, kind, unjudged):
+@pytest.mark.parametrize("kind", ["bad", "good"])
+def test_faulty_optics_leave_no_defect_and_clear_none(inspector, monkeypatch, code, kind):
     def refuse(*_):
         raise CannotInspect(code, "The optics are unsound", "Mend them")
 
@@ -66,8 +66,18 @@ def test_faulty_optics_leave_no_defect_and_clear_none(inspector, monkeypatch, co
         inspector.add(capture)
     monkeypatch.setattr(inspecting.PartEyes, "see", refuse)
     outcome = judge_captures(inspector, [last], two_views_a_face()).outcome
-    assert (outcome.error_code, outcome.defects, outcome.unjudged) == (code, (), unjudged)
+    assert (outcome.error_code, outcome.defects, outcome.unjudged) == (code, (), True)
     assert inspector.defects == ()
+
+
+def test_a_view_that_is_refused_for_blur_is_not_cleared(inspector, monkeypatch):
+    def refuse(*_):
+        raise CannotInspect("blurred", "An earlier view is blurred", "Focus the lens")
+
+    first, last = captures("good", "bad")
+    inspector.add(first)
+    monkeypatch.setattr(inspecting.PartEyes, "see", refuse)
+    assert judge_captures(inspector, [last], two_views_a_face()).outcome.unjudged
 
 
 @pytest.mark.parametrize(("code", "kept"), [("model_failed", 1), ("lcd_moved", 0)])
