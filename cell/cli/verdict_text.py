@@ -1,6 +1,5 @@
 """Outcomes as one line of terminal text."""
 
-
 from cell.configuration.inspected import InspectedSurface
 from cell.judging.judgement import Verdict
 from cell.records.outcome import Outcome

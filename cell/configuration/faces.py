@@ -12,6 +12,10 @@ MAX_FACE_M2 = 2.5
 
 Point = tuple[Millimetres, Millimetres]
 Corners = Annotated[tuple[Point, ...], Field(min_length=3, max_length=2000)]
+Height = Annotated[
+    Annotated[float, Field(ge=0, le=1000)] | None, Field(exclude_if=lambda um: um is None)
+]
+"""Left out unless given, so that a recipe without it keeps its hash."""
 
 
 class Region(Section):
@@ -42,6 +46,32 @@ class Limits(Section):
     dent_depth_um: float = Field(default=0, ge=0, le=1000)
     scratch_length_mm: float = Field(default=0, ge=0, le=1000)
     lack_of_paint_width_mm: float = Field(default=0, ge=0, le=100)
+    bump_height_um: Height = None
+    inclusion_height_um: Height = None
+    crater_depth_um: Height = None
+    run_height_um: Height = None
+
+    def of(self, kind: str) -> float:
+        """In the kind's own unit. Relief without a limit of its own takes the dent's."""
+        if kind not in _LIMIT_KEYS:
+            return 0
+        own: float | None = getattr(self, _LIMIT_KEYS[kind])
+        return self.dent_depth_um if own is None else own
+
+
+_LIMIT_KEYS = {key.rsplit("_", 2)[0]: key for key in Limits.model_fields}
+
+
+class Floors(Section):
+    """How much good parts vary. The gauge takes nothing smaller for a flaw."""
+
+    waviness_mrad: float = Field(default=1, ge=0.05, le=20)
+    """The slopes of a good part's paint, RMS."""
+    form_mm: float = Field(default=2, gt=0, le=50)
+    """How far from flat the whole face may be, from its lowest point to its highest."""
+    gloss_lost: float = Field(default=0.6, ge=0.1, le=1)
+    colour_change: float = Field(default=0.25, ge=0.02, le=100)
+    """Shares of the gloss, and of the grey, around a patch."""
 
 
 class Zone(Region):
@@ -75,6 +105,7 @@ class Face(Section):
     edge_margin_mm: float = Field(default=1.5, ge=0, le=50)
     """The uninspected rim along the outline and holes, where pixels mix part and background."""
     limits: Limits = Limits()
+    floors: Floors = Field(default=Floors(), exclude_if=lambda floors: floors == Floors())
     zones: tuple[Zone, ...] = Field(default=(), max_length=100)
     min_views: int = Field(default=1, ge=1, le=16)
     """How many views must see a point usably for it to count as covered."""

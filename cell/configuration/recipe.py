@@ -130,8 +130,9 @@ class Recipe(Section):
             if patterned and (face.outline is None or face.finish != "gloss"):
                 raise ValueError(f"fringes need face {face.name} to have an outline and be gloss")
             limits = [face.limits, *(zone.limits for zone in face.zones if zone.limits)]
-            if not measures_depth and any(limit.dent_depth_um for limit in limits):
-                raise ValueError(f"dent_depth_um on face {face.name} needs a phase_shift light")
+            given = {key for each in limits for key, limit in each if limit and key.endswith("_um")}
+            if given and not measures_depth:
+                raise ValueError(f"{min(given)} on face {face.name} needs a phase_shift light")
         return self
 
     def faces(self) -> list[Face]:

@@ -1,4 +1,4 @@
-"""What limits need of a view beyond its images, kept beside a stored sample: depth and coverage."""
+"""What the gauge and coverage need of a view beyond its images, kept beside a stored sample."""
 
 import zipfile
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cell.seeing.exposure import Relief
+from cell.seeing.surface import Finish, Relief
 from cell.seeing.views import SeenView
 from models.data.images import DataError
 from models.sample import View
@@ -24,6 +24,11 @@ def write_measurements(folder: Path, views: Sequence[SeenView]) -> None:
         if seen.relief is not None:
             arrays[f"curvature_per_mm{number}"] = seen.relief.curvature_per_mm
             arrays[f"trusted{number}"] = seen.relief.trusted
+            if seen.relief.hessian_per_mm is not None:
+                arrays[f"hessian_per_mm{number}"] = seen.relief.hessian_per_mm
+        if seen.finish is not None:
+            arrays[f"gloss_lost{number}"] = seen.finish.gloss_lost
+            arrays[f"colour_change{number}"] = seen.finish.colour_change
     np.savez_compressed(folder / _FILE, **arrays)
 
 
@@ -44,9 +49,17 @@ def seen_views(folder: Path, views: Sequence[View]) -> list[SeenView]:
 
 
 def _seen(view: View, arrays: dict[str, Any], number: int) -> SeenView:
-    usable, blur_px, relief = arrays[f"usable{number}"], arrays.get(f"blur_px{number}"), None
+    usable, blur_px = arrays[f"usable{number}"], arrays.get(f"blur_px{number}")
+    relief = finish = None
     if usable.shape != view.valid.shape:
         raise ValueError("it belongs to another sample")
     if f"trusted{number}" in arrays:
-        relief = Relief(arrays[f"curvature_per_mm{number}"], arrays[f"trusted{number}"])
-    return SeenView(view, usable, relief, None if blur_px is None else float(blur_px))
+        # Samples from the first release have zero, not NaN, where a view shows nothing.
+        curvature = np.where(view.valid, arrays[f"curvature_per_mm{number}"], np.nan)
+        hessian = arrays.get(f"hessian_per_mm{number}")
+        relief = Relief(curvature, arrays[f"trusted{number}"], hessian)
+    if f"gloss_lost{number}" in arrays:
+        finish = Finish(arrays[f"gloss_lost{number}"], arrays[f"colour_change{number}"])
+    return SeenView(
+        view, usable, relief, None if blur_px is None else float(blur_px), finish=finish
+    )

@@ -2,17 +2,20 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from cell.judging.coverage import Coverage
+from cell.judging.duplicates import distinct
 from cell.judging.explanation import Explanation, Opinion, Outline, rings_of
 from cell.judging.flaws import Flaw, find_flaws
 from cell.judging.fusion import SEVERITY, Indication, fuse
+from cell.judging.gauge.reading import DOUBT, GAUGE
+from cell.judging.gauge.survey import Gauge, Survey
 from cell.judging.judgement import Finding, Judgement, Verdict
-from cell.judging.limits import FaceRules
+from cell.judging.limits import Assessed, FaceRules
 from cell.judging.mosaic import Mosaic
 from cell.judging.picture import draw_face
 from cell.seeing.capture import CannotInspect
@@ -23,6 +26,8 @@ from models.evidence import UNSEEN_LOGIT, FaceEvidence
 
 _MAX_OUTLINES = 30
 _MAX_OUTLINE_POINTS = 2000
+_GAUGE_DOUBTS_FROM = 1 / DOUBT
+_MOST_GAUGE_SCORE = 100
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,7 @@ class FaceViews:
         self.seen: list[SeenView] = []
         self._picture_light = picture_light
         self._coverage = Coverage(grid) if grid else None
+        self.gauge = Gauge(grid) if grid else None
         for seen in views:
             self.add(seen)
 
@@ -58,10 +64,12 @@ class FaceViews:
         return Mosaic.of_grid(self.shape)
 
     def add(self, seen: SeenView) -> None:
-        self.seen.append(replace(seen, reflection=None))
+        self.seen.append(seen.for_keeping())
         self.mosaic.add(seen, seen.view.images[self._picture_light])
         if self._coverage:
             self._coverage.add(seen)
+        if self.gauge:
+            self.gauge.add(seen)
 
     def uncovered(self, flaws: Sequence[Flaw]) -> Mask:
         return self._coverage.uncovered(flaws) if self._coverage else np.zeros(self.shape, bool)
@@ -73,26 +81,34 @@ def judge_face(
     grid, shape = views.grid, views.shape
     _require_live_models(evidence, shape)
     thresholds = {each.model: each.thresholds for each in evidence.maps}
-    rules = FaceRules(name, grid, views.seen, evidence.kinds, kind_confidence, thresholds)
+    rules = FaceRules(name, grid, evidence.kinds, kind_confidence, thresholds)
+    survey = None
+    if views.gauge:
+        survey = views.gauge.survey(lambda reading: _is_defect(rules.assess_reading(reading)))
     flaws, elsewhere = find_flaws(evidence, shape)
     indications = [
-        Indication(score - thresholds[model].pass_below, -math.inf, 0, math.inf, kind_unsure=True)
-        for model, score in elsewhere.items()
+        _unmeasured(score - thresholds[model].pass_below) for model, score in elsewhere.items()
     ]
+    if survey and not survey.complete:
+        indications.append(_unmeasured(0))
     score = max(indication.past_pass for indication in indications)
-    mask = np.zeros(shape, np.uint8)
-    findings, outlined = [], False
-    for flaw, finding, its_indications in _assessed(flaws, rules):
-        findings.append((finding, flaw))
-        indications += its_indications
-        if finding.verdict is not Verdict.OK:
-            score = max(score, *(indication.past_pass for indication in its_indications))
+    gauged = [rules.assess_reading(reading) for reading in survey.readings] if survey else []
+    assessed = [*_assessed(flaws, rules, survey), *gauged]
+    mask, outlined = np.zeros(shape, np.uint8), False
+    for each in assessed:
+        indications += each.indications
+        if _is_defect(each):
+            score = max(score, *(indication.past_pass for indication in each.indications))
             # Where one model outlines a defect, another's coarse cells would only blur the mask.
-            outlined |= flaw.outlined
-            if flaw.outlined or not outlined:
-                mask[flaw.window][flaw.drawn] = 255
-    findings.sort(key=lambda pair: _worst_first(pair[0]))
-    uncovered = views.uncovered(flaws)
+            outlined |= each.flaw.outlined
+            if each.flaw.outlined or not outlined:
+                mask[each.flaw.window][each.flaw.drawn] = 255
+    findings = [(each.finding, each.flaw) for each in distinct(assessed)]
+    uncovered = views.uncovered([each.flaw for each in assessed])
+    explanation = _explain(name, grid, evidence, findings)
+    if survey:
+        opinions = (*explanation.opinions, _gauge_opinion(name, gauged))
+        explanation = Explanation(opinions, explanation.outlines)
     return FaceResult(
         [finding for finding, _ in findings],
         indications,
@@ -100,7 +116,27 @@ def judge_face(
         float(uncovered.sum()) * (grid.mm_per_px**2 if grid else 0),
         mask,
         draw_face(views.mosaic, uncovered, findings),
-        _explain(name, grid, evidence, findings),
+        explanation,
+    )
+
+
+def _is_defect(assessed: Assessed) -> bool:
+    return assessed.finding.verdict is not Verdict.OK
+
+
+def _unmeasured(past_pass: float) -> Indication:
+    return Indication(past_pass, -math.inf, 0, math.inf, kind_unsure=True)
+
+
+def _gauge_opinion(face: str, gauged: Sequence[Assessed]) -> Opinion:
+    """Its worst reading over the limit. One that only may be past it counts as just short."""
+    shares = [
+        max(indication.least_size, _GAUGE_DOUBTS_FROM * _is_defect(each))
+        for each in gauged
+        for indication in each.indications
+    ]
+    return Opinion(
+        face, GAUGE, min(max(shares, default=0), _MOST_GAUGE_SCORE), _GAUGE_DOUBTS_FROM, 1
     )
 
 
@@ -124,17 +160,12 @@ def _explain(
     return Explanation(tuple(opinions), tuple(outlines))
 
 
-def _assessed(
-    flaws: Sequence[Flaw], rules: FaceRules
-) -> Iterator[tuple[Flaw, Finding, list[Indication]]]:
+def _assessed(flaws: Sequence[Flaw], rules: FaceRules, survey: Survey | None) -> Iterator[Assessed]:
     """A flaw within its own limit excuses nothing of another kind that lies in it."""
     for flaw in flaws:
-        finding, indications = rules.assess(flaw)
-        yield flaw, finding, indications
-        for inclusion in flaw.inclusions if finding.verdict is Verdict.OK else ():
-            finding, indications = rules.assess(inclusion)
-            if finding.verdict is not Verdict.OK:
-                yield inclusion, finding, indications
+        yield (whole := rules.assess(flaw, survey))
+        if not _is_defect(whole):
+            yield from filter(_is_defect, (rules.assess(patch, survey) for patch in flaw.patches))
 
 
 def _worst_first(finding: Finding) -> tuple[int, float]:
@@ -164,12 +195,13 @@ def judge_part(faces: Mapping[str, FaceResult]) -> Judgement:
     )
     findings = sorted((f for face in faces.values() for f in face.findings), key=_worst_first)
     defects = tuple(finding for finding in findings if finding.verdict is not Verdict.OK)
+    tolerated = tuple(finding for finding in findings if finding.verdict is Verdict.OK)
     return Judgement(
         verdict=verdict,
-        reason=_reason(verdict, defects, uncovered_mm2),
+        reason=_reason(verdict, defects, tolerated, uncovered_mm2),
         score=round(max(face.score for face in faces.values()), 4),
         defects=defects,
-        tolerated=tuple(finding for finding in findings if finding.verdict is Verdict.OK),
+        tolerated=tolerated,
         uncovered_mm2=uncovered_mm2,
         masks={name: face.mask for name, face in faces.items()},
         pictures={name: face.picture for name, face in faces.items()},
@@ -178,17 +210,22 @@ def judge_part(faces: Mapping[str, FaceResult]) -> Judgement:
 
 
 def _reason(
-    verdict: Verdict, defects: Sequence[Finding], uncovered_mm2: Mapping[str, float]
+    verdict: Verdict,
+    defects: Sequence[Finding],
+    tolerated: Sequence[Finding],
+    uncovered_mm2: Mapping[str, float],
 ) -> str:
     if verdict is Verdict.OK:
-        return "Every model passed every view"
+        return f"Within limits: {_first_of(tolerated)}" if tolerated else "No flaw was found"
     if verdict is Verdict.ERROR:
         name = max(uncovered_mm2, key=uncovered_mm2.__getitem__)
         return (
             f"{uncovered_mm2[name]:.1f} mm² of face {name} was not seen usably."
             " Clean the part, lens and LCD; the picture marks the area"
         )
-    if not defects:
-        return "There are too many flaws to measure them all"
-    others = f" (and {len(defects) - 1} more)" if len(defects) > 1 else ""
-    return f"{defects[0].kind} on face {defects[0].face}: {defects[0].reason}{others}"
+    return _first_of(defects) if defects else "There are too many flaws to measure them all"
+
+
+def _first_of(findings: Sequence[Finding]) -> str:
+    others = f" (and {len(findings) - 1} more)" if len(findings) > 1 else ""
+    return f"{findings[0].kind} on face {findings[0].face}: {findings[0].reason}{others}"

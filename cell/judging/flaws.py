@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 from scipy.special import expit, softmax
 
-from cell.seeing.pixels import Floats, Mask, Window, bounding_window, dilate
+from cell.seeing.pixels import Floats, Mask, Window, dilate, trimmed
 from models.evidence import UNSEEN_LOGIT, FaceEvidence, ScoreMap
 
 MAX_FLAWS_PER_FACE = 200
@@ -23,9 +23,9 @@ _EXPLAINED_PX = 12
 _SPECK_LOGITS = 2
 _SPECK_SHARE = 0.25
 """A piece of an outline is a speck if it is this faint, and this small beside the largest."""
-_INCLUSION_CHANCE = 0.9
+_PATCH_CHANCE = 0.9
 """How surely a pixel must be of another kind than its flaw to be measured by itself."""
-_MAX_INCLUSIONS_PER_KIND = 5
+_MAX_PATCHES_PER_KIND = 5
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,8 @@ class Flaw:
     kind_chances: NDArray[np.float64]
     scores: Mapping[str, float]
     """By model: its worst logit on the flaw."""
-    inclusions: tuple["Flaw", ...] = ()
-    """Patches of another kind, such as bare metal in a dent, which its mean kind hides."""
+    patches: tuple["Flaw", ...] = ()
+    """Of another kind, such as bare metal in a dent, which its mean kind hides."""
     specks: Mask | None = None
     """Faint crumbs of the core. They count towards its size, but are not worth drawing."""
 
@@ -142,7 +142,7 @@ def _describe(
     chances = softmax(leader.kind_logits[:, *cells], axis=0).repeat(stride, 1).repeat(stride, 2)
     pixels = tuple(map(slice, core.shape))
     specks = _specks(core, here.repeat(stride, 0).repeat(stride, 1)[pixels])
-    return replace(flaw, inclusions=tuple(_inclusions(flaw, chances[:, *pixels])), specks=specks)
+    return replace(flaw, patches=tuple(_patches(flaw, chances[:, *pixels])), specks=specks)
 
 
 def _specks(core: Mask, logits: Floats) -> Mask:
@@ -154,22 +154,18 @@ def _specks(core: Mask, logits: Floats) -> Mask:
     return np.asarray(core & ((firm_areas == 0) & (areas < _SPECK_SHARE * areas.max()))[labels])
 
 
-def _inclusions(flaw: Flaw, kind_chances: Floats) -> Iterator[Flaw]:
+def _patches(flaw: Flaw, kind_chances: Floats) -> Iterator[Flaw]:
     for kind, chances in enumerate(kind_chances):
-        sure = flaw.core & (chances >= _INCLUSION_CHANCE)
+        sure = flaw.core & (chances >= _PATCH_CHANCE)
         if kind == np.argmax(flaw.kind_chances) or not sure.any():
             continue
         _, labels = cv2.connectedComponents(sure.view(np.uint8))
         largest_first = 1 + np.argsort(-np.bincount(labels.ravel())[1:])
-        for label in largest_first[:_MAX_INCLUSIONS_PER_KIND]:
+        for label in largest_first[:_MAX_PATCHES_PER_KIND]:
             patch = labels == label
             mean_chances = kind_chances[:, patch].mean(axis=1, dtype=float)
-            inner = bounding_window(patch)
-            rows, columns = (
-                slice(outer.start + span.start, outer.start + span.stop)
-                for outer, span in zip(flaw.window, inner, strict=True)
-            )
-            yield Flaw((rows, columns), patch[inner], patch[inner], True, mean_chances, flaw.scores)
+            window, patch = trimmed(flaw.window, patch)
+            yield Flaw(window, patch, patch, True, mean_chances, flaw.scores)
 
 
 def _cells_near(window: Window, extent: Mask, source: ScoreMap) -> tuple[Window, Mask]:

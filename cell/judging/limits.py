@@ -1,23 +1,30 @@
-"""A flaw measured, and held against the limits of the zones that it touches."""
+"""A flaw held against the limits of the zones that it touches."""
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-import cv2
 import numpy as np
 
-from cell.configuration.faces import Limits
-from cell.judging.dents import dent_depth_um
 from cell.judging.flaws import Flaw
 from cell.judging.fusion import SEVERITY, Indication, grade
-from cell.judging.judgement import Finding, Verdict
+from cell.judging.gauge.reading import GAUGE, Reading, length_px, width_px
+from cell.judging.gauge.survey import Survey
+from cell.judging.judgement import RELIEF_KINDS, Finding, Verdict
 from cell.seeing.grid import FaceGrid
-from cell.seeing.pixels import Mask, project
-from cell.seeing.views import SeenView
+from cell.seeing.pixels import Mask, Window, project
 from models.evidence import Thresholds
 
 _PLAUSIBLE_CHANCE = 0.05
+
+
+@dataclass(frozen=True)
+class Assessed:
+    flaw: Flaw
+    finding: Finding
+    indications: Sequence[Indication]
+    reading: Reading | None = None
+    """Where its size is the gauge's."""
 
 
 @dataclass(frozen=True)
@@ -27,23 +34,12 @@ class _Measure:
     value: float
     at_most: float
     limit: float
-    words: str
+    unit: str
 
     def over_limit(self) -> tuple[float, float]:
         if self.limit == 0:
             return math.inf, math.inf
         return self.value / self.limit, self.at_most / self.limit
-
-
-def _length_px(mask: Mask) -> float:
-    """The greatest distance across."""
-    hull = cv2.convexHull(np.argwhere(mask).astype(np.int32))[:, 0]
-    return float(np.linalg.norm(hull[:, None] - hull, axis=-1).max()) + 1
-
-
-def _width_px(mask: Mask) -> float:
-    """The diameter of a circle with the same area."""
-    return 2 * math.sqrt(mask.sum() / math.pi)
 
 
 @dataclass(frozen=True)
@@ -52,23 +48,54 @@ class FaceRules:
 
     name: str
     grid: FaceGrid | None
-    views: Sequence[SeenView]
     kinds: Sequence[str]
     kind_confidence: float
     thresholds: Mapping[str, Thresholds]
 
-    def assess(self, flaw: Flaw) -> tuple[Finding, list[Indication]]:
+    def assess_reading(self, reading: Reading) -> Assessed:
+        """No network has a say in what the gauge measured."""
+        measure = self._measure_of(reading)
+        indication = Indication(0, 0, *measure.over_limit(), kind_unsure=False)
+        flaw = Flaw(reading.window, reading.outline, reading.outline, True, np.empty(0), {})
+        x, y = self._place(reading.centre_px)
+        height_um = None if reading.height_um is None else round(reading.height_um, 1)
+        finding = Finding(
+            face=self.name,
+            kind=reading.kind,
+            confidence=1.0,
+            x=x,
+            y=y,
+            size=round(reading.size_mm, 2),
+            unit="mm",
+            depth_um=-height_um if height_um and height_um < 0 else None,
+            zone=self._limit(reading.kind, reading.window, reading.outline)[0],
+            model=GAUGE,
+            verdict=grade(indication),
+            reason=_explain(indication, measure, 1),
+            height_um=height_um,
+        )
+        return Assessed(flaw, finding, [indication], reading)
+
+    def assess(self, flaw: Flaw, survey: Survey | None) -> Assessed:
+        """A network's flaw. The gauge measures it if it is relief, and may dispute its kind."""
         best = int(np.argmax(flaw.kind_chances))
         kind, confidence = self.kinds[best], float(flaw.kind_chances[best])
         unsure = confidence < self.kind_confidence
-        zone, limits = self._strictest_limits(flaw)
         # An unsure flaw is rejected outright only if it is too large for every kind it may be.
         candidates = [
             other
             for other, chance in zip(self.kinds, flaw.kind_chances, strict=True)
             if other == kind or (unsure and chance >= _PLAUSIBLE_CHANCE)
         ]
-        measures = {other: self._measure(flaw, other, limits) for other in candidates}
+        relief = None
+        if survey and flaw.outlined and set(candidates) & set(RELIEF_KINDS):
+            relief = survey.relief_at(flaw.centre_px, length_px(flaw.extent))
+        measures = {other: self._measure(flaw, other, relief) for other in candidates}
+        disputed = (
+            kind == "lack_of_paint"
+            and survey is not None
+            and survey.keeps_its_colour(flaw.window, flaw.core)
+        )
         least, greatest = zip(*(each.over_limit() for each in measures.values()), strict=True)
         indications = {
             model: Indication(
@@ -76,7 +103,7 @@ class FaceRules:
                 score - self.thresholds[model].reject_from,
                 min(least),
                 max(greatest),
-                unsure,
+                unsure or disputed,
             )
             for model, score in flaw.scores.items()
         }
@@ -84,71 +111,84 @@ class FaceRules:
             indications,
             key=lambda m: (SEVERITY.index(grade(indications[m])), indications[m].past_pass),
         )
-        x, y = flaw.centre_px
-        if self.grid is not None:
-            x, y = project(self.grid.face_from_grid, np.array([x, y]))
-        size_px = _length_px(flaw.core) if kind == "scratch" else _width_px(flaw.core)
-        depth_known = kind == "dent" and measures[kind].value > 0
+        reason = _explain(indications[model], measures[kind], confidence)
+        if disputed:
+            kind, reason = "unknown", "it has lost its gloss but not its colour, unlike bare primer"
+        x, y = self._place(flaw.centre_px)
+        size_px = length_px(flaw.core) if kind == "scratch" else width_px(flaw.core)
         finding = Finding(
             face=self.name,
             kind=kind,
             confidence=round(confidence, 3),
-            x=round(float(x), 2),
-            y=round(float(y), 2),
+            x=x,
+            y=y,
             size=round(size_px * (self.grid.mm_per_px if self.grid else 1), 2),
             unit="mm" if self.grid else "px",
-            depth_um=round(measures[kind].value, 1) if depth_known else None,
-            zone=zone,
+            depth_um=None,
+            zone=self._limit(kind, flaw.window, flaw.extent)[0],
             model=model,
             verdict=grade(indications[model]),
-            reason=_explain(indications[model], measures[kind], confidence),
+            reason=reason,
         )
-        return finding, list(indications.values())
+        if relief is None or kind not in RELIEF_KINDS:
+            return Assessed(flaw, finding, list(indications.values()))
+        measured = self.assess_reading(relief).finding
+        finding = replace(
+            finding,
+            kind=measured.kind,
+            size=measured.size,
+            depth_um=measured.depth_um,
+            height_um=measured.height_um,
+        )
+        return Assessed(flaw, finding, list(indications.values()), relief)
 
-    def _strictest_limits(self, flaw: Flaw) -> tuple[str | None, Limits]:
+    def _place(self, point_px: tuple[float, float]) -> tuple[float, float]:
+        x, y = project(self.grid.face_from_grid, np.array(point_px)) if self.grid else point_px
+        return round(float(x), 2), round(float(y), 2)
+
+    def _limit(self, kind: str, window: Window, extent: Mask) -> tuple[str | None, float]:
+        """The first zone that a flaw touches, and the strictest limit of all that it does."""
         if self.grid is None:
-            return None, Limits()
-        touched: list[tuple[str | None, Limits]] = []
-        outside_zones = flaw.extent.copy()
+            return None, 0
+        if kind == "form":
+            return None, self.grid.face.floors.form_mm
+        touched: list[tuple[str | None, float]] = []
+        outside_zones = extent.copy()
         for zone in self.grid.face.zones:
             if zone.limits is not None:
-                inside = self.grid.zone_masks[zone.name][flaw.window]
+                inside = self.grid.zone_masks[zone.name][window]
                 outside_zones &= ~inside
-                if (inside & flaw.extent).any():
-                    touched.append((zone.name, zone.limits))
+                if (inside & extent).any():
+                    touched.append((zone.name, zone.limits.of(kind)))
         if outside_zones.any():
-            touched.append((None, self.grid.face.limits))
-        strictest = {
-            field: min(getattr(limits, field) for _, limits in touched)
-            for field in Limits.model_fields
-        }
-        return touched[0][0], Limits(**strictest)
+            touched.append((None, self.grid.face.limits.of(kind)))
+        return touched[0][0], min(limit for _, limit in touched)
 
-    def _measure(self, flaw: Flaw, kind: str, limits: Limits) -> _Measure:
-        limit = {
-            "scratch": limits.scratch_length_mm,
-            "lack_of_paint": limits.lack_of_paint_width_mm,
-            "dent": limits.dent_depth_um,
-        }.get(kind, 0)
-        if self.grid is None or not flaw.outlined:
+    def _measure_of(self, reading: Reading) -> _Measure:
+        _, limit = self._limit(reading.kind, reading.window, reading.outline)
+        return _Measure(reading.value, reading.at_most, limit, reading.unit)
+
+    def _measure(self, flaw: Flaw, kind: str, relief: Reading | None) -> _Measure:
+        if kind in RELIEF_KINDS and relief:
+            measure = self._measure_of(relief)
+            _, limit = self._limit(relief.kind, flaw.window, flaw.extent)
+            return replace(measure, limit=min(limit, measure.limit))
+        _, limit = self._limit(kind, flaw.window, flaw.extent)
+        if self.grid is None or not flaw.outlined or kind in RELIEF_KINDS:
             return _Measure(0, math.inf, limit, "")
+        size_px, unit = (length_px, "mm long") if kind == "scratch" else (width_px, "mm wide")
         pitch_mm = self.grid.mm_per_px
-        if kind == "dent":
-            width_mm = _length_px(flaw.extent) * pitch_mm
-            depth_um, at_most_um = dent_depth_um(self.views, flaw.centre_px, width_mm, pitch_mm)
-            words = "µm deep" if math.isfinite(at_most_um) else "µm deep or more"
-            return _Measure(depth_um, at_most_um, limit, words)
-        size_px, words = (_length_px, "mm long") if kind == "scratch" else (_width_px, "mm wide")
-        return _Measure(
-            size_px(flaw.core) * pitch_mm, size_px(flaw.extent) * pitch_mm, limit, words
-        )
+        return _Measure(size_px(flaw.core) * pitch_mm, size_px(flaw.extent) * pitch_mm, limit, unit)
 
 
 def _explain(indication: Indication, measure: _Measure, confidence: float) -> str:
+    steep = bool(measure.unit) and math.isinf(measure.at_most)
+    value = f"{measure.value:.3g}" if measure.value < 999 else f"{measure.value:.0f}"
+    measured = f"{value} {measure.unit}{' or more' if steep else ''}"
     if measure.limit == 0:
         size = "none is tolerated"
-    elif measure.words:
-        size = f"{measure.value:.3g} {measure.words} against a limit of {measure.limit:g}"
+    elif measure.unit:
+        size = f"{measured} against a limit of {measure.limit:g}"
     else:
         size = "its size could not be measured"
     if grade(indication) is not Verdict.REVIEW:
@@ -156,5 +196,6 @@ def _explain(indication: Indication, measure: _Measure, confidence: float) -> st
     if indication.kind_unsure and indication.least_size < 1:
         return f"{size}; its kind is only {confidence:.0%} certain"
     if indication.least_size < 1:
-        return f"{size}; too close to call" if measure.words else size
+        doubt = "too steep to measure" if steep else "too close to call"
+        return f"{size}; {doubt}" if measure.unit else size
     return f"{size}; the evidence is between the pass and reject thresholds"

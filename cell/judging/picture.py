@@ -40,8 +40,10 @@ def draw_face(mosaic: Mosaic, uncovered: Mask, findings: Sequence[tuple[Finding,
 
 
 def _caption(finding: Finding) -> str:
-    depth = "" if finding.depth_um is None else f", {finding.depth_um:.0f} um deep"
-    return f"{finding.verdict} {finding.kind} {finding.size:.1f} {finding.unit}{depth}"
+    height = ""
+    if finding.height_um is not None:
+        height = f", {abs(finding.height_um):.0f} um {'deep' if finding.height_um < 0 else 'high'}"
+    return f"{finding.verdict} {finding.kind} {finding.size:.1f} {finding.unit}{height}"
 
 
 def _box(

@@ -41,23 +41,13 @@ class Crop:
 
 
 @dataclass(frozen=True)
-class Relief:
-    """The surface's shape, from phase shifting."""
-
-    curvature_per_mm: Floats
-    """The Laplacian of its height."""
-    trusted: Mask
-    """False where the fringes fade, as they do on a slope too steep to measure."""
-
-
-@dataclass(frozen=True)
 class Reflection:
     """The LCD's fringes as the face mirrors them. Pairs are across the LCD, then down it."""
 
     amplitude: Floats
     """In grey levels."""
     departure_rad: tuple[Floats, Floats]
-    """The finest period's phase less a flat face's, from −π to π."""
+    """The finest period's phase less a flat face's, from −π to π unless coarser ones unwrap it."""
     screen: tuple[Floats, Floats]
     """Where on the LCD a flat face's pixel looks, in fractions of its picture."""
     periods: tuple[float, float]
@@ -70,7 +60,7 @@ class Lit:
 
     image: Bytes
     usable: Mask
-    relief: Relief | None = None
+    unclipped: Mask
     reflection: Reflection | None = None
 
 

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from cell.configuration.lights import PhaseShiftLight, StripeLight
-from cell.seeing.exposure import Crop, Lit, Reflection, Relief, unclipped
+from cell.seeing.exposure import Crop, Lit, Reflection, unclipped
 from cell.seeing.phase import TURN, quadrature, unwrap, wrap
 from cell.seeing.pixels import (
     Bytes,
@@ -18,23 +18,24 @@ from cell.seeing.pixels import (
     blur,
     local_mean,
     photosites,
-    project,
     quantile,
     to_grey,
     to_rgb,
     typical,
 )
+from cell.seeing.shading import Samples, solve
+from cell.seeing.surface import CURVATURE_SMOOTHING_PX, Rates
 from drivers.camera.interface import Frame
 
-CURVATURE_SMOOTHING_PX = 0.6
 _MIN_AMPLITUDE_LEVELS = 4
 _MIN_STRIPE_LEVELS = 2
 _MIN_AMPLITUDE_FRACTION = 0.4
-_TRUSTED_FRACTION = 0.65
 _MAX_PHASE_ERROR_RAD = 0.15
 _MAX_STEP_MISFIT = 0.15
 _MAX_WANDER = 0.3
-_MAX_FLICKER = 0.3
+_MAX_STRAY_LIGHT = 0.3
+_STRAY_LIGHT_OUTLIERS = (0.6, 0.25)
+"""In successive fits, the share by which an amplitude may be off before it is a flaw's."""
 # Curvatures at which the two channels are three-quarters of the way to black or white.
 _FINE_SCALE_PER_MM = 0.03
 _BROAD_SCALE_PER_MM = 0.003
@@ -73,7 +74,7 @@ def _strong(crop: Crop, light: str, amplitude: Floats, least_levels: float) -> M
 
 def read_stripes(crop: Crop, light: StripeLight, frame: Frame) -> Lit:
     """The single sinusoid, in grey, after adaptive binarisation."""
-    usable = unclipped(crop, light.name, [frame])
+    exposed = unclipped(crop, light.name, [frame])
     grey = crop.of(to_grey(to_rgb(frame)))
     expected_rad = TURN * light.stripes * _flat_screen_fractions(crop)[0]
     period_px = _period_px(expected_rad)
@@ -87,18 +88,15 @@ def read_stripes(crop: Crop, light: StripeLight, frame: Frame) -> Lit:
     # A sinusoid's median distance from its mean is 0.71 of its amplitude.
     if typical(amplitude, crop.on_face) < 0.7 * typical(np.abs(swing), crop.on_face):
         raise crop.wrong_light(light.name, f"there are not {light.stripes} stripes")
-    usable &= _strong(crop, light.name, amplitude, _MIN_STRIPE_LEVELS)
+    usable = exposed & _strong(crop, light.name, amplitude, _MIN_STRIPE_LEVELS)
     binary = np.where(swing > 0, np.uint8(255), np.uint8(0))
-    return Lit(np.dstack([binary] * 3), usable)
+    return Lit(np.dstack([binary] * 3), usable, exposed)
 
 
 @dataclass(frozen=True)
 class _Direction:
     amplitude: Floats
     departure_rad: Floats
-    per_column: Floats
-    per_row: Floats
-    """How fast the place seen on the LCD departs from a flat face's, in screen fractions."""
 
 
 def _level_mosaic(cosine: Floats, sine: Floats) -> None:
@@ -114,24 +112,29 @@ def _level_mosaic(cosine: Floats, sine: Floats) -> None:
         sine[row::2] *= along_row
 
 
-def _remove_flicker(cosine: Floats, sine: Floats, on_face: Mask) -> None:
-    """Take out the ripple from daylight that changed between the steps.
+def _remove_stray_light(cosine: Floats, sine: Floats, on_face: Mask) -> None:
+    """Take out light that changed between the steps but is not the LCD's image.
 
-    Such a change adds one constant to cosine and another to sine, which makes the amplitude rise
-    and fall with the phase. Left in, it would read as waves a few micrometres high.
+    Daylight flickers, and pale paint scatters the LCD's own light, more near its edges. Either
+    adds a smooth field to cosine and another to sine, which makes the amplitude rise and fall
+    with the phase. Left in, it would read as waves of up to 15 µm.
     """
-    rows, columns = (6 * index for index in np.nonzero(on_face[::6, ::6]))
-    swings = cosine[rows, columns], sine[rows, columns]
+    samples = Samples(on_face)
+    swings = cosine[samples.at], sine[samples.at]
     amplitude = np.hypot(*swings) + 1e-3
     usual = quantile(amplitude, 0.5)
-    y, x = rows / len(on_face), columns / on_face.shape[1]
-    shading = [np.ones_like(x), x, y, x * x, x * y, y * y]
-    sound = np.abs(amplitude - usual) < usual / 2
-    terms = np.stack([*(swing / amplitude for swing in swings), *shading]) * sound
-    offset = np.linalg.lstsq(terms @ terms.T, terms @ amplitude)[0][:2].astype(np.float32)
-    if np.hypot(*offset) < _MAX_FLICKER * usual:
-        cosine -= offset[0]
-        sine -= offset[1]
+    terms = np.concatenate(
+        [*(samples.terms * (swing / amplitude) for swing in swings), samples.terms]
+    )
+    misfit = amplitude - usual
+    for share in _STRAY_LIGHT_OUTLIERS:
+        weights = np.maximum(1 - (misfit / (share * usual)) ** 2, 0) ** 2
+        fitted = solve(terms, amplitude - usual, weights)
+        misfit = amplitude - usual - fitted @ terms
+    offsets = fitted.reshape(3, -1)[:2]
+    if quantile(np.hypot(*(offsets @ samples.terms)), 0.5) < _MAX_STRAY_LIGHT * usual:
+        cosine -= samples.image(offsets[0])
+        sine -= samples.image(offsets[1])
 
 
 def _check_steps(crop: Crop, light: str, steps: list[Bytes], cosine: Floats, sine: Floats) -> None:
@@ -166,7 +169,7 @@ def _read_direction(
         expected_rad = TURN * np.float32(count) * flat
         # With few periods in view, a ripple cannot be told from shading.
         if np.ptp(expected_rad[::6, ::6]) > 3 * TURN:
-            _remove_flicker(cosine, sine, crop.on_face)
+            _remove_stray_light(cosine, sine, crop.on_face)
         amplitude, phase_rad = (
             np.asarray(plane, np.float32) for plane in cv2.cartToPolar(cosine, sine)
         )
@@ -174,18 +177,7 @@ def _read_direction(
         departures_rad.append(departure_rad)
         strong = _strong(crop, light.name, amplitude, _MIN_AMPLITUDE_LEVELS)
         _check_phase(crop, light.name, departure_rad, strong, expected_rad)
-    departure_rad = unwrap(departures_rad, periods)
-    rates = []
-    for image_axis in (1, 0):
-        step_rad = np.diff(departure_rad, axis=image_axis)
-        # With one period only, neighbours are taken to be less than half a turn apart.
-        step_rad = wrap(step_rad) if len(periods) == 1 else step_rad
-        rows, columns = 1 - image_axis, image_axis
-        padded = cv2.copyMakeBorder(step_rad, rows, rows, columns, columns, cv2.BORDER_CONSTANT)
-        both_sides = padded[:, 1:] + padded[:, :-1] if image_axis else padded[1:] + padded[:-1]
-        both_sides /= 2 * TURN * periods[-1]
-        rates.append(np.asarray(both_sides, np.float32))
-    return _Direction(amplitude, departures_rad[-1], *rates)
+    return _Direction(amplitude, unwrap(departures_rad, periods))
 
 
 def _check_phase(
@@ -203,62 +195,33 @@ def _check_phase(
         raise crop.wrong_light(light, "the fringes do not run as the pattern and geometry predict")
 
 
-def _curvature_per_mm(crop: Crop, across: _Direction, down: _Direction) -> Floats:
-    """The Laplacian of height, from how the reflection departs from a flat face's."""
-    rows, columns = crop.on_face.shape
-    # The geometry varies slowly, so it is worked out on a coarse lattice.
-    lattice = (np.arange(24) + 0.5) / 24
-    pixels = np.stack(np.meshgrid(lattice * columns, lattice * rows), axis=-1)
-    geometry, tilt = crop.geometry, 1e-4
-    flat = geometry.mirrored(pixels)
-    screen_per_slope = np.stack(
-        [(geometry.mirrored(pixels, slope) - flat) / tilt for slope in ((tilt, 0), (0, tilt))],
-        axis=-1,
-    )
-    on_face = project(np.linalg.inv(geometry.view_from_face), pixels)
-    px_per_mm = np.stack(
-        [project(geometry.view_from_face, on_face + step) - pixels for step in np.eye(2)], axis=-1
-    )
-    weights = (px_per_mm @ np.linalg.inv(screen_per_slope)).astype(np.float32)
-    curvature = np.zeros((rows, columns), np.float32)
-    for screen_axis, direction in enumerate((across, down)):
-        for image_axis, rate in enumerate((direction.per_column, direction.per_row)):
-            weight = np.ascontiguousarray(weights[..., image_axis, screen_axis])
-            curvature += rate * np.asarray(cv2.resize(weight, (columns, rows)), np.float32)
-    curvature = (curvature - typical(curvature, crop.on_face)) * crop.on_face
-    return blur(np.asarray(curvature, np.float32), CURVATURE_SMOOTHING_PX)
-
-
 def _compress(values: Matrix, scale: float) -> Bytes:
     return np.asarray(127.5 + 127.5 * values / (np.abs(values) + scale / 3), np.uint8)
 
 
 def read_phase_shift(crop: Crop, light: PhaseShiftLight, frames: Mapping[str, Frame]) -> Lit:
     """Three channels: fine curvature, modulation against its surroundings, broad curvature."""
-    usable = unclipped(crop, light.name, [frames[shot.name] for shot in light.shots()])
+    exposed = unclipped(crop, light.name, [frames[shot.name] for shot in light.shots()])
     flat_x, flat_y = _flat_screen_fractions(crop)
     across = _read_direction(crop, light, frames, "x", flat_x)
     down = _read_direction(crop, light, frames, "y", flat_y)
     amplitude = (across.amplitude + down.amplitude) / 2
     weaker = np.minimum(across.amplitude, down.amplitude)
-    usable &= _strong(crop, light.name, weaker, _MIN_AMPLITUDE_LEVELS)
-    curvature = _curvature_per_mm(crop, across, down)
-    usual = np.maximum(local_mean(amplitude, usable, 24), 1)
-    modulation = amplitude / usual - 1
+    usable = exposed & _strong(crop, light.name, weaker, _MIN_AMPLITUDE_LEVELS)
+    reflection = Reflection(
+        amplitude,
+        (across.departure_rad, down.departure_rad),
+        (flat_x, flat_y),
+        (light.periods_x[-1], light.periods_y[-1]),
+        crop,
+    )
+    curvature = Rates(reflection, reflection.departure_rad).laplacian_per_mm()
+    curvature = (curvature - typical(curvature, crop.on_face)) * crop.on_face
+    curvature = blur(curvature, CURVATURE_SMOOTHING_PX)
+    modulation = amplitude / np.maximum(local_mean(amplitude, usable, 24), 1) - 1
     channels = [
         _compress(curvature, _FINE_SCALE_PER_MM),
         _compress(modulation, 1),
         _compress(blur(curvature, _BROAD_SMOOTHING_PX), _BROAD_SCALE_PER_MM),
     ]
-    return Lit(
-        np.asarray(cv2.merge(channels), np.uint8),
-        usable,
-        Relief(curvature, usable & (weaker > _TRUSTED_FRACTION * usual)),
-        Reflection(
-            amplitude,
-            (across.departure_rad, down.departure_rad),
-            (flat_x, flat_y),
-            (light.periods_x[-1], light.periods_y[-1]),
-            crop,
-        ),
-    )
+    return Lit(np.asarray(cv2.merge(channels), np.uint8), usable, exposed, reflection)

@@ -59,6 +59,18 @@ class ViewGeometry:
         heading = outgoing @ self.screen_from_face[:3, :3].T
         return np.asarray(start[..., :2] - heading[..., :2] * start[..., 2:] / heading[..., 2:])
 
+    def slope_per_screen(self, pixels: Matrix) -> Matrix:
+        """For each pixel, the 2×2 matrix from a reflection's shift to the slope that causes it."""
+        flat, tilt = self.mirrored(pixels), 1e-4
+        shifts = [(self.mirrored(pixels, slope) - flat) / tilt for slope in ((tilt, 0), (0, tilt))]
+        return np.asarray(np.linalg.inv(np.stack(shifts, axis=-1)), np.float64)
+
+    def px_per_mm(self, pixels: Matrix) -> Matrix:
+        """For each pixel, the 2×2 matrix from a step on the face to a step in the view."""
+        on_face = project(np.linalg.inv(self.view_from_face), pixels)
+        steps = [project(self.view_from_face, on_face + step) - pixels for step in np.eye(2)]
+        return np.stack(steps, axis=-1)
+
     def screen_from_view(self, shape: tuple[int, ...]) -> Matrix:
         """A flat mirror shows the LCD through a homography, which four points fix."""
         corners = np.array([[0.0, 0], [1, 0], [1, 1], [0, 1]]) * (shape[1], shape[0])

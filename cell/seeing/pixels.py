@@ -111,6 +111,31 @@ def bounding_window(mask: Mask) -> Window:
     return slice(top, top + height), slice(left, left + width)
 
 
+def trimmed(window: Window, mask: Mask) -> tuple[Window, Mask]:
+    """A mask within a window, in the smallest window that holds it."""
+    inner = bounding_window(mask)
+    rows, columns = (
+        slice(outer.start + span.start, outer.start + span.stop)
+        for outer, span in zip(window, inner, strict=True)
+    )
+    return (rows, columns), mask[inner]
+
+
+def with_margin(
+    window: Window, mask: Mask, margin_px: int, shape: tuple[int, ...]
+) -> tuple[Window, Mask]:
+    """A mask within a window, in a wider window of an image of this shape."""
+    rows, columns = (
+        slice(max(span.start - margin_px, 0), min(span.stop + margin_px, size))
+        for span, size in zip(window, shape, strict=True)
+    )
+    margins = [
+        (span.start - wider.start, wider.stop - span.stop)
+        for span, wider in zip(window, (rows, columns), strict=True)
+    ]
+    return (rows, columns), np.pad(mask, margins)
+
+
 def window_from_image(window: Window) -> Matrix:
     return np.array([[1.0, 0, -window[1].start], [0, 1, -window[0].start], [0, 0, 1]])
 

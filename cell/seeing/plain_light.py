@@ -16,7 +16,8 @@ _MAX_WHITE_RIPPLE = 0.04
 
 
 def read_plain_light(crop: Crop, light: PlainLight, frame: Frame, mirrors_lcd: bool) -> Lit:
-    usable = unclipped(crop, light.name, [frame])
+    exposed = unclipped(crop, light.name, [frame])
+    usable = exposed.copy()
     rgb = np.asarray(crop.lens.undistort(to_rgb(frame), crop.window), np.uint8)
     grey = blur(to_grey(rgb).astype(np.float32), 1)
     level = max(typical(grey, crop.on_face), 1)
@@ -30,4 +31,4 @@ def read_plain_light(crop: Crop, light: PlainLight, frame: Frame, mirrors_lcd: b
         usable &= grey > _MIRRORED_SHADOW_FRACTION * level
     usable &= grey > max(_SHADOW_FRACTION * level, DARK_LEVEL / 2)
     image = np.asarray(cv2.convertScaleAbs(rgb, alpha=_LEVELLED_GREY / level), np.uint8)
-    return Lit(image, usable)
+    return Lit(image, usable, exposed)

@@ -82,7 +82,8 @@ class Turning:
     def add(self, face: Face, seen: SeenView) -> None:
         if grain := self._grains.get(face.name):
             relief, image = seen.relief, seen.view.images[self._light]
-            grain.add(seen, relief.curvature_per_mm if relief else to_grey(image).astype("f4"))
+            detail = np.nan_to_num(relief.curvature_per_mm) if relief else to_grey(image)
+            grain.add(seen, detail.astype(np.float32))
 
     def require_turned(self) -> None:
         for earlier, later in self._pairs:

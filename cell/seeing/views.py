@@ -1,7 +1,7 @@
 """One capture, checked and turned into the view that the models take."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import cv2
@@ -10,11 +10,18 @@ from isal import isal_zlib
 
 from cell.configuration.calibration import Calibration
 from cell.configuration.faces import Face
-from cell.configuration.lights import Light, PhaseShiftLight, Shot, StripeLight, WhiteLight
+from cell.configuration.lights import (
+    LampLight,
+    Light,
+    PhaseShiftLight,
+    Shot,
+    StripeLight,
+    WhiteLight,
+)
 from cell.configuration.recipe import Recipe, RecipeView, Side
 from cell.seeing.capture import CannotInspect, Capture
 from cell.seeing.edges import EdgeFit, SolidEdges, fit_edges
-from cell.seeing.exposure import Crop, Lit, Reflection, Relief
+from cell.seeing.exposure import Crop, Lit, Reflection
 from cell.seeing.focus import MAX_BLUR_PX
 from cell.seeing.fringes import read_phase_shift, read_stripes
 from cell.seeing.geometry import ViewGeometry, view_geometry
@@ -22,6 +29,7 @@ from cell.seeing.grid import FaceGrid
 from cell.seeing.occlusion import hidden_area
 from cell.seeing.pixels import (
     Bytes,
+    Floats,
     Lens,
     Mask,
     Matrix,
@@ -31,10 +39,12 @@ from cell.seeing.pixels import (
     project,
     resample_mask,
     to_rgb,
+    typical,
     wider_than,
     window_from_image,
 )
 from cell.seeing.plain_light import read_plain_light
+from cell.seeing.surface import Finish, Relief, measure_colour, measure_gloss, measure_relief
 from drivers.camera.interface import Frame
 from models.sample import View
 
@@ -45,6 +55,10 @@ _MIN_SIZE_PX = 32
 _MAX_PIXEL_OVER_GRID = 2.5
 _LARGEST_FLAW_PX = 48
 """Unusable patches narrower than this may be the flaws themselves, so the models still see them."""
+_SHADING = 0.6
+"""How much lamps, and the shadows of a solid part, may vary a face's brightness."""
+_MIRROR_DOUBT = 0.2
+"""A steep slope mirrors more of the LCD's white than a flat face does, or less."""
 _BLIND_RIM_PX = 6
 """Beside a wider patch, such as the LCD's edge, the light fades and the fringes bend."""
 
@@ -59,7 +73,11 @@ class SeenView:
     window: Window = (slice(None), slice(None))
     """Where its images lie in the undistorted frame."""
     reflection: Reflection | None = None
-    """For checking the optics on arrival. It is large, so whoever keeps the view drops it."""
+    """For checking the optics on arrival. It is too large to keep."""
+    finish: Finish | None = None
+
+    def for_keeping(self) -> "SeenView":
+        return replace(self, reflection=None)
 
 
 def require_frames(capture: Capture, shots: Sequence[Shot], shape: tuple[int, int] | None) -> None:
@@ -106,17 +124,31 @@ def register_view(
     capture: Capture, recipe: Recipe, calibration: Calibration, face: Face, table_from_part: Matrix
 ) -> tuple[ViewGeometry, EdgeFit]:
     """The geometry that the positions predict, corrected by the part's edges in the frames."""
-    lens = lens_of(calibration.camera)
-    predicted = view_geometry(calibration, capture, face, table_from_part)
+    picture = _plainest_picture(capture, recipe, lens_of(calibration.camera))
+    return _register(picture, capture, recipe, calibration, face, table_from_part)
+
+
+def _plainest_picture(capture: Capture, recipe: Recipe, lens: Lens) -> Floats:
     first, *others = (capture.frames[shot.name] for shot in recipe.plainest_light().shots())
     colours = to_rgb(first).astype(np.float32)
     for frame in others:
         colours += to_rgb(frame)
     colours /= 1 + len(others)
-    image = lens.undistort(colours, lens.whole)
+    return np.asarray(lens.undistort(colours, lens.whole), np.float32)
+
+
+def _register(
+    picture: Floats,
+    capture: Capture,
+    recipe: Recipe,
+    calibration: Calibration,
+    face: Face,
+    table_from_part: Matrix,
+) -> tuple[ViewGeometry, EdgeFit]:
+    predicted = view_geometry(calibration, capture, face, table_from_part)
     edges = _planned(capture, recipe)[1].edges
     solid = None if edges is None else SolidEdges(edges, face.pose.matrix())
-    fit = fit_edges(np.asarray(image, np.float32), lens.in_frame, predicted, face, solid)
+    fit = fit_edges(picture, lens_of(calibration.camera).in_frame, predicted, face, solid)
     return predicted.moved(fit.motion), fit
 
 
@@ -135,7 +167,8 @@ def see_view(
     lens = lens_of(calibration.camera)
     name, face = str(capture.view), grid.face
     side, planned = _planned(capture, recipe)
-    geometry, fit = register_view(capture, recipe, calibration, face, table_from_part)
+    picture = _plainest_picture(capture, recipe, lens)
+    geometry, fit = _register(picture, capture, recipe, calibration, face, table_from_part)
     hidden = hidden_area(side, face, planned, geometry.camera_mm)
     shown = (
         grid.shown if hidden.is_empty else grid.shown & ~grid.fill(hidden & face.surface().envelope)
@@ -172,9 +205,44 @@ def see_view(
         valid,
         crop.geometry.view_from_face @ grid.face_from_grid,
     )
-    relief = next((each.relief for each in lit.values() if each.relief), None)
     reflection = next((each.reflection for each in lit.values() if each.reflection), None)
-    return SeenView(view, usable, relief, fit.blur_px, crop.window, reflection)
+    finish = _finish(crop, picture, lit, recipe, mirrors_lcd and side.edges is None)
+    relief = None
+    if reflection and finish:
+        relief = measure_relief(reflection, finish.gloss_lost, valid)
+    return SeenView(view, usable, relief, fit.blur_px, crop.window, reflection, finish)
+
+
+def _finish(
+    crop: Crop, picture: Floats, lit: dict[str, Lit], recipe: Recipe, evenly_lit: bool
+) -> Finish | None:
+    """Stripes alone show neither gloss nor colour."""
+    plainest = recipe.plainest_light()
+    if isinstance(plainest, StripeLight):
+        return None
+    exposed = reduce(np.logical_and, (each.unclipped for each in lit.values()))
+    rgb, clipped = picture[crop.window], crop.on_face & ~exposed
+    # A small patch that clips may be the flaw itself; sunlight covers more.
+    glaring = clipped & ~_blind(clipped) if clipped.any() else clipped
+    gloss_lost = np.where(exposed, np.float32(0), np.float32(np.nan))
+    darker: Matrix | float = _SHADING
+    lighter = darker
+    for light in recipe.lights:
+        if reflection := lit[light.name].reflection:
+            gloss_lost = measure_gloss(reflection, exposed)
+            exposed = ~np.isnan(gloss_lost)
+            if evenly_lit and not isinstance(plainest, LampLight):
+                # The LCD's image is part of the picture, and goes with the gloss.
+                mirrored = typical(reflection.amplitude, exposed) / light.exposure_us
+                mirrored *= plainest.exposure_us * (2 if isinstance(plainest, WhiteLight) else 1)
+                grey = sum(typical(rgb[..., channel], exposed) for channel in range(3)) / 3
+                share = mirrored / max(grey, 1)
+                # Demosaicing spreads the picture a pixel farther than the fringes.
+                lost_near = cv2.dilate(np.fmax(gloss_lost, 0), np.ones((3, 3), np.uint8))
+                lighter = np.float32(_MIRROR_DOUBT * share) * lost_near
+                darker = lighter + np.float32(share) * lost_near
+            break
+    return Finish(gloss_lost, measure_colour(rgb, exposed | glaring, darker, lighter))
 
 
 def _masked(image: Bytes, mask: Mask) -> Bytes:

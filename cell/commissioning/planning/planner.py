@@ -236,6 +236,8 @@ class _Planner:
         examples = self._request.like.faces()
         namesake = next((each for each in examples if each.name == face.name), None)
         rules = {name: getattr(namesake or examples[0], name) for name in _INHERITED}
+        floors = (namesake or examples[0]).floors.model_dump(exclude_defaults=True)
+        rules["floors"] = {"waviness_mrad": self._settings.workspace.waviness_mrad} | floors
         if namesake:
             rules["zones"] = [z for z in namesake.zones if not z.name.startswith(f"{UNREACHABLE}-")]
         return Face.model_validate(dict(face) | rules)

@@ -31,6 +31,8 @@ def fingerprint_of(
         del side["instruction"]
         for face in side["faces"]:
             limits += [face.pop(key) for key in ("limits", "zones", "edge_margin_mm", "min_views")]
+            if floors := face.pop("floors", None):
+                limits.append(floors)
     tuning = camera and camera.model_dump(mode="json", include=_TUNING, exclude_defaults=True)
     return {
         **({"camera settings": hash_of(tuning)} if tuning else {}),

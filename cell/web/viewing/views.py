@@ -110,7 +110,7 @@ def _layers(seen: SeenView, face: Face) -> dict[str, Bytes]:
         return layers
     plain = next(iter(layers.values()))
     if seen.relief:
-        bent = np.tanh(seen.relief.curvature_per_mm / _CURVATURE_SCALE_PER_MM)
+        bent = np.tanh(np.nan_to_num(seen.relief.curvature_per_mm) / _CURVATURE_SCALE_PER_MM)
         channels = [np.interp(bent, [-1, 0, 1], levels) for levels in _CONVEX_FLAT_CONCAVE.T]
         layers[_CURVATURE] = np.stack(channels, axis=-1).astype(np.uint8)
     layers[_COVERAGE] = np.where(seen.usable[..., None], plain, _UNUSABLE).astype(np.uint8)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from cell.configuration.lights import PhaseShiftLight, StripeLight
-from cell.judging.dents import dent_depth_um
+from cell.judging.faces import FaceViews
 from cell.seeing.capture import CannotInspect
 from cell.seeing.grid import grid_of
 from cell.seeing.part import PartEyes
@@ -49,6 +49,20 @@ def on_grid(recipe, flaw):
     return project(np.linalg.inv(grid.face_from_grid), np.array([flaw.x_mm, flaw.y_mm]))
 
 
+def survey_of(recipe, views):
+    gauge = FaceViews(grid_of(recipe.faces()[0], 0.25), "white", views).gauge
+    return gauge.survey(lambda reading: reading.at_most >= 25)
+
+
+def relief_at(recipe, survey, dent):
+    return survey.relief_at(on_grid(recipe, dent), 0.9 * dent.size_mm / 0.25)
+
+
+@pytest.fixture(scope="module")
+def survey(panel_recipe, views):
+    return survey_of(panel_recipe, views)
+
+
 @pytest.fixture(scope="module")
 def captures(panel_recipe):
     return list(captures_of(STUDIO, PANEL, panel_recipe))
@@ -80,15 +94,15 @@ def test_every_view_puts_a_spot_within_a_pixel_of_its_true_place(panel_recipe, v
 
 
 @pytest.mark.parametrize("dent", DENTS)
-def test_dent_depth_is_measured(panel_recipe, views, dent):
-    depth_um, _ = dent_depth_um(views, on_grid(panel_recipe, dent), 0.9 * dent.size_mm, 0.25)
-    assert depth_um == pytest.approx(dent.depth_um, rel=0.12)
+def test_dent_depth_is_measured(panel_recipe, survey, dent):
+    assert -relief_at(panel_recipe, survey, dent).height_um == pytest.approx(
+        dent.depth_um, rel=0.12
+    )
 
 
 @pytest.mark.parametrize("dent", STEEP)
-def test_a_dent_that_outruns_the_fringes_is_never_called_shallow(panel_recipe, views, dent):
-    _, at_most_um = dent_depth_um(views, on_grid(panel_recipe, dent), 0.9 * dent.size_mm, 0.25)
-    assert at_most_um >= 0.9 * dent.depth_um
+def test_a_dent_that_outruns_the_fringes_is_never_called_shallow(panel_recipe, survey, dent):
+    assert relief_at(panel_recipe, survey, dent).at_most >= 0.9 * dent.depth_um
 
 
 @pytest.mark.parametrize(
@@ -98,8 +112,8 @@ def test_other_phase_sequences_measure_the_same_depth(panel_recipe, calibration,
     light = PhaseShiftLight(**panel_recipe.lights[1].model_dump() | change)
     recipe = with_light(panel_recipe, light)
     seen = see(recipe, calibration, islice(captures_of(STUDIO, PANEL, recipe), 2))
-    depth_um, _ = dent_depth_um(seen, on_grid(recipe, DENTS[1]), 5.4, 0.25)
-    assert depth_um == pytest.approx(DENTS[1].depth_um, rel=0.1)
+    reading = relief_at(recipe, survey_of(recipe, seen), DENTS[1])
+    assert -reading.height_um == pytest.approx(DENTS[1].depth_um, rel=0.1)
 
 
 @pytest.mark.parametrize("stripes", [20, 40])

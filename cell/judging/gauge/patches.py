@@ -1,0 +1,166 @@
+"""Patches that have lost gloss or changed colour, outlined at half their contrast."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from scipy import ndimage
+
+from cell.judging.gauge.merged import Mean, MergedSurface
+from cell.judging.gauge.reading import length_px, width_px
+from cell.seeing.pixels import (
+    Floats,
+    Mask,
+    Window,
+    dilate,
+    local_mean,
+    quantile,
+    trimmed,
+    with_margin,
+)
+from cell.seeing.views import SeenView
+
+MOST_PATCHES = 60
+_MARGIN_PX = 8
+_BLURRED_TO_PX = 6
+"""A patch that is narrower never shows its full contrast."""
+_BROAD_MM = 10
+_BROAD_SHARE = 0.55
+"""Smudges are small, so over a broad area this share of a floor stands out from them."""
+_SPECK_GLOSS_LOST = 0.2
+"""Against the 1.5 mm around it."""
+_DUST_TO_PX = 1.9
+_THINNEST_STAIN_PX = 4
+_LINE_FROM_ASPECT = 2.5
+_LINE_TO_PX = 4.5
+_EVERY_VIEW_SHARE = 0.35
+
+
+@dataclass(frozen=True)
+class Patch:
+    window: Window
+    outline: Mask
+    contrast: float
+    width_px: float
+    """Of a circle of equal area, as it would be without blur."""
+
+    @property
+    def centre_px(self) -> tuple[float, float]:
+        y, x = np.argwhere(self.outline).mean(axis=0).tolist()
+        return x + self.window[1].start, y + self.window[0].start
+
+    @property
+    def is_line(self) -> bool:
+        length = length_px(self.outline)
+        thickness = self.outline.sum() / length
+        shortest = max(_LINE_FROM_ASPECT * thickness, _BLURRED_TO_PX)
+        return bool(thickness <= _LINE_TO_PX and length >= shortest)
+
+    @property
+    def is_dust(self) -> bool:
+        return self.width_px < _DUST_TO_PX
+
+    @property
+    def is_speck(self) -> bool:
+        return self.width_px < _BLURRED_TO_PX
+
+
+class FinishGauge:
+    def __init__(self, surface: MergedSurface) -> None:
+        self._surface, self._floors = surface, surface.grid.face.floors
+        self._gloss, self._colour = (
+            self._inspected(mean) for mean in (surface.gloss_lost, surface.colour_change)
+        )
+
+    def dull(self) -> list[Patch]:
+        """Past the floor, or specks that are fainter only because they are so small."""
+        gloss, floor = self._gloss, self._floors.gloss_lost
+        if not gloss.any():
+            return []
+        around = local_mean(gloss, self._surface.grid.inspected, _BLURRED_TO_PX)
+        seeds = (gloss >= floor) | (gloss - around >= _SPECK_GLOSS_LOST) | self._broad(gloss, floor)
+        return [
+            patch
+            for patch in _patches(gloss, seeds, whole_contrast=0.95)
+            if patch.is_line or self._in_every_view(patch, gloss, _gloss_of)
+        ]
+
+    def stained(self) -> list[Patch]:
+        """Dust and glints are too thin to count."""
+        thinnest = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (_THINNEST_STAIN_PX + 1,) * 2)
+        colour, floor = self._colour, self._floors.colour_change
+        seeds = (cv2.erode(colour, thinnest) >= floor) | self._broad(colour, floor)
+        return [
+            patch
+            for patch in _patches(colour, seeds, whole_contrast=None)
+            if not patch.is_line and self._in_every_view(patch, colour, _colour_of)
+        ]
+
+    def stands_out(self, dull: Patch) -> bool:
+        floor = self._floors.gloss_lost
+        broad = dull.width_px * self._surface.grid.mm_per_px >= 2 * _BROAD_MM
+        return dull.contrast >= floor * (_BROAD_SHARE if broad else 1)
+
+    def colour_change(self, window: Window, outline: Mask) -> float:
+        return float(self._colour[window][outline].mean())
+
+    def gloss_lost(self, window: Window, outline: Mask) -> float:
+        return float(self._gloss[window][outline].mean())
+
+    def _inspected(self, mean: Mean) -> Floats:
+        return np.asarray(mean.mean()[0] * self._surface.grid.inspected, np.float32)
+
+    def _broad(self, contrast: Floats, floor: float) -> Mask:
+        grid = self._surface.grid
+        broad = local_mean(contrast, grid.inspected, _BROAD_MM / grid.mm_per_px)
+        return np.asarray(np.minimum(broad, contrast) >= _BROAD_SHARE * floor)
+
+    def _in_every_view(
+        self, patch: Patch, merged: Floats, measure: Callable[[SeenView], Floats | None]
+    ) -> bool:
+        """A glint, a shadow or a mark on the optics shows from one direction only."""
+        window, near = with_margin(patch.window, patch.outline, _MARGIN_PX, merged.shape)
+        near = dilate(near, 3)
+        for _, contrast in self._surface.in_each_view(window, measure):
+            shown = near & ~np.isnan(contrast)
+            expected = _EVERY_VIEW_SHARE * merged[window][shown].sum()
+            if shown.sum() > near.sum() / 2 and contrast[shown].sum() < expected:
+                return False
+        return True
+
+
+def _gloss_of(seen: SeenView) -> Floats | None:
+    return seen.finish.gloss_lost if seen.finish else None
+
+
+def _colour_of(seen: SeenView) -> Floats | None:
+    return seen.finish.colour_change if seen.finish else None
+
+
+def _patches(contrast: Floats, seeds: Mask, whole_contrast: float | None) -> Iterator[Patch]:
+    """The weightiest first, and one more than may be measured if there are too many."""
+    if not seeds.any():
+        return
+    _, labels = cv2.connectedComponents(dilate(seeds, 2).view(np.uint8))
+    windows = ndimage.find_objects(labels)
+    weights = np.bincount(labels[seeds], contrast[seeds] ** 4)[1:]
+    for number in np.argsort(-weights)[: MOST_PATCHES + 1]:
+        seed = seeds[windows[number]] & (labels[windows[number]] == number + 1)
+        window, seed = with_margin(windows[number], seed, _MARGIN_PX, contrast.shape)
+        here = contrast[window]
+        beside = ~dilate(seed, 4)
+        around = max(quantile(here[beside], 0.5), 0)
+        peak = float(here[seed].max() if seed.sum() < 50 else quantile(here[seed], 0.8))
+        around = min(around, peak / 2)
+        _, pieces = cv2.connectedComponents((here >= (peak + around) / 2).view(np.uint8))
+        outline = np.isin(pieces, pieces[seed]) & (pieces > 0)
+        width = width_px(outline)
+        if width >= _BLURRED_TO_PX:
+            peak = quantile(here[outline], 0.6)  # A smudge is mottled.
+        elif whole_contrast:
+            # Blur spreads a small patch, but keeps its sum.
+            area = (here - around)[dilate(outline, 2)].sum() / (whole_contrast - min(around, 0.5))
+            width = 2 * math.sqrt(max(area, 0) / math.pi)
+        yield Patch(*trimmed(window, outline), peak, width)

@@ -1,0 +1,377 @@
+"""Dents, bumps, inclusions, craters and runs: found at every scale, measured, and named."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+
+import cv2
+import numpy as np
+from scipy import ndimage
+
+from cell.configuration.faces import Floors
+from cell.judging.gauge.form import Form
+from cell.judging.gauge.merged import MergedSurface
+from cell.judging.gauge.mound import HALF_HEIGHT_SIGMAS, REACH_SIGMAS, Curvature, Mound, fit_mound
+from cell.judging.gauge.patches import Patch
+from cell.judging.gauge.reading import DOUBT, Reading, length_px
+from cell.judging.gauge.scales import Level, Peak, ScaleSpace
+from cell.seeing.pixels import (
+    Floats,
+    Mask,
+    Matrix,
+    Window,
+    bounding_window,
+    project,
+    resample,
+    resample_mask,
+    trimmed,
+    with_margin,
+)
+from cell.seeing.surface import CURVATURE_SMOOTHING_PX
+from cell.seeing.views import SeenView
+
+FLOOR_UM_PER_MM = 3.0
+"""Of width at half height, in paint that waves by 1 mrad."""
+_LEAST_FLOOR_UM = 5.0
+_FLOOR_MARGIN = 0.8
+"""Waves add to a flaw's height or take from it, so it counts from this share of the floor."""
+_WIDEST_MM = 60
+_FORM_FROM_MM = 85
+"""Waves add to a width too, so between the two, relief counts only if it is ever higher."""
+_AMONG_WAVES_FROM_MM = 20
+_PEAK_SHARE = 0.5
+"""An oval, or a flaw at an edge, peaks at little more than this share of its height."""
+_BLURRED_TO_MM = 2.4
+"""Blur flattens what is narrower."""
+_WAVES_SHARE = 0.125
+"""Of the floor: how high the paint's own waves usually are."""
+_MOST_FLAWS = 40
+_MOST_FORMS = 3
+_IN_EACH_VIEW_TO_PX = 4
+"""Narrower mounds (σ) are flattened by merging views that are a fraction of a millimetre apart."""
+_EDGE_FINDING_BLUR_PX2 = 0.75
+"""What demosaicing and the edge finder add to the blur of edges, but not to that of the phase."""
+_MIN_TRUSTED_SHARE = 0.95
+_INCLUSION_TO_MM = 1.2
+_FADED_TO_MM = 2.2
+"""The patch in which the widest inclusion loses its fringes."""
+_LEAST_FOOT_PX = 4
+_SLIPS_TO_MM = 6
+_SLIP_SEEN_AT_MM = (3, 6)
+_RIM_SHARE = 0.045
+_RUN_FROM_ASPECT = 3
+_RUN_TO_MM = 10
+_BOWS_FROM_MM = 100
+"""A smaller face has no room for anything as wide as form."""
+
+
+def floor_um(width_mm: float, floors: Floors) -> float:
+    """The least relief of this width that surely stands out from good paint."""
+    return floors.waviness_mrad * max(FLOOR_UM_PER_MM * width_mm, _LEAST_FLOOR_UM)
+
+
+@dataclass(frozen=True)
+class _Measured:
+    """A mound on the face's grid."""
+
+    mound: Mound
+    steep: bool
+    peak: Peak
+
+    def sigmas_from(self, point_px: Matrix, spread_px: float = 0) -> float:
+        offset = point_px - self.mound.centre_px
+        spread = self.mound.covariance_px2 + spread_px**2 * np.eye(2)
+        return math.sqrt(offset @ np.linalg.solve(spread, offset))
+
+
+class ReliefGauge:
+    def __init__(
+        self,
+        surface: MergedSurface,
+        form: Form | None,
+        faded: Sequence[Patch],
+        least_limit_um: float,
+    ) -> None:
+        self._surface, self._grid = surface, surface.grid
+        self._floors, self._least_limit_um = surface.grid.face.floors, least_limit_um
+        curvature, weight = surface.curvature_per_mm.mean()
+        if form:
+            # A dent around a hole shows only in the slopes at the hole's edge.
+            coarse_from_grid = np.diag([1 / surface.coarse_px, 1 / surface.coarse_px, 1])
+            filled = resample_mask(form.enclosed, coarse_from_grid, weight.shape) & (weight == 0)
+            across = resample(form.curvature_per_mm, coarse_from_grid, weight.shape)
+            curvature[filled], weight[filled] = across[filled], 1
+        for patch in faded:
+            _undo_slips(curvature, patch, self._grid.mm_per_px)
+        self._curvature = curvature
+        fine = Level(1, curvature[None], weight[None])
+        self._space = ScaleSpace(fine, _saddle(surface) if form else None, self._grid.mm_per_px)
+        self._bows = max(self._grid.shape) * self._grid.mm_per_px >= _BOWS_FROM_MM
+        if self._bows and weight.any():
+            self._space.remove_curvature(self._space.usual_curvature_per_mm())
+        self._blur_px2 = fmean(_blur_px2(seen, None) for seen in surface.views)
+
+    def find(self, is_defect: Callable[[Reading], bool]) -> tuple[list[Reading], bool]:
+        """Whatever stands out from the paint's waves, and whether all of it was measured."""
+        measured: list[tuple[_Measured, Reading, bool]] = []
+        peaks, forms = self._space.peaks(self._worth_measuring_um), 0
+        while peaks:
+            peak = peaks.pop(0)
+            if any(_explains(*each, peak) for each in measured):
+                continue
+            if len(measured) == _MOST_FLAWS:
+                return [r for each, r, _ in measured if self._stands_out(each)], False
+            found = self._measure_among_waves(peak)
+            if self._width_mm(found.mound) > _FORM_FROM_MM and forms < _MOST_FORMS:
+                mound, forms = found.mound, forms + 1
+                self._space.remove_mound(mound.centre_px, mound.covariance_px2, mound.height_um)
+                peaks = self._space.peaks(self._worth_measuring_um)
+            elif not any(_is_same(each, found) for each, _, _ in measured):
+                reading = self._reading(found)
+                measured.append((found, reading, self._stands_out(found) and is_defect(reading)))
+        return [reading for each, reading, _ in measured if self._stands_out(each)], True
+
+    def measure_at(self, point_px: tuple[float, float], width_px: float) -> Reading:
+        """Whatever relief lies where something else has found a flaw."""
+        widest_mm = 1.5 * width_px * self._grid.mm_per_px + 1
+        peak = self._space.strongest_near(np.array(point_px), widest_mm, self._worth_measuring_um)
+        return self._reading(self._measure(peak))
+
+    def measure_foot(self, faded: Patch, floors: float) -> Reading | None:
+        """Relief so steep that it has lost its fringes, by the slope of the ground around it."""
+        width_mm = faded.width_px * self._grid.mm_per_px
+        reach_px = round(faded.width_px / 2) + _LEAST_FOOT_PX
+        window, _, foot = _foot_of(faded, reach_px, self._grid.shape)
+        # Its slope times its radius, which is less than its height.
+        flux_um = 1000 * self._curvature[window][foot].sum() * self._grid.mm_per_px**2 / math.tau
+        if abs(flux_um) < floors * floor_um(width_mm, self._floors):
+            return None
+        kind = "dent" if flux_um < 0 else "inclusion" if width_mm < _FADED_TO_MM else "bump"
+        place = faded.window, faded.outline, faded.centre_px
+        return _relief(kind, *place, width_mm, float(flux_um), math.inf)
+
+    def _worth_measuring_um(self, width_mm: float) -> float:
+        unblurred = min(width_mm / _BLURRED_TO_MM, 1)
+        return _PEAK_SHARE * max(unblurred * self._least_limit_um, floor_um(width_mm, self._floors))
+
+    def _stands_out(self, found: _Measured) -> bool:
+        width_mm = self._width_mm(found.mound)
+        towards_form = max(width_mm / _WIDEST_MM, 1) ** 2
+        least_um = _FLOOR_MARGIN * towards_form * floor_um(width_mm, self._floors)
+        return width_mm <= _FORM_FROM_MM and abs(found.mound.height_um) >= least_um
+
+    def _width_mm(self, mound: Mound) -> float:
+        narrow_px = math.sqrt(np.linalg.eigvalsh(mound.covariance_px2)[0])
+        return HALF_HEIGHT_SIGMAS * narrow_px * self._grid.mm_per_px
+
+    def _measure_among_waves(self, peak: Peak) -> _Measured:
+        """A flaw and a long wave under it may pass for a wider mound, with a higher floor."""
+        found = self._measure(peak)
+        if self._width_mm(found.mound) < _AMONG_WAVES_FROM_MM or self._stands_out(found):
+            return found
+        narrower = self._measure(self._space.at_half_scale(peak))
+        apart = self._width_mm(narrower.mound) < 0.9 * self._width_mm(found.mound)
+        return narrower if apart and self._stands_out(narrower) else found
+
+    def _measure(self, peak: Peak) -> _Measured:
+        sigma_px = peak.scale.sigma_px
+        core_px = 2 * sigma_px
+        if sigma_px <= _IN_EACH_VIEW_TO_PX and (fits := self._fits_in_views(peak)):
+            mounds = [mound for _, mound in fits]
+            if any(_fades(seen, mound.centre_px, core_px) for seen, mound in fits):
+                return _Measured(max(mounds, key=lambda mound: abs(mound.height_um)), True, peak)
+            return _Measured(_mean_of(mounds), False, peak)
+        level = self._space.level_to_fit(peak.scale)
+        near_px = peak.point_px / level.step_px
+        window = _around(near_px, REACH_SIGMAS * sigma_px / level.step_px, level.total.shape[1:])
+        patch = level.patch(window, self._grid.mm_per_px, self._blur_px2)
+        mound = self._fit(patch, window, level.step_px, peak)
+        fading = (_fades(seen, mound.centre_px, core_px) for seen in self._surface.views)
+        verdicts = [fades for fades in fading if fades is not None]
+        return _Measured(mound, bool(verdicts) and all(verdicts), peak)
+
+    def _fits_in_views(self, peak: Peak) -> list[tuple[SeenView, Mound]]:
+        window = _around(peak.point_px, REACH_SIGMAS * peak.scale.sigma_px, self._grid.shape)
+        patches = list(self._surface.in_each_view(window, _curvature_of))
+        shares = [np.mean(~np.isnan(curvature)) for _, curvature in patches]
+        fits = []
+        for (seen, curvature), share in zip(patches, shares, strict=True):
+            if share >= 0.9 * max(shares):
+                patch = Curvature(
+                    np.nan_to_num(curvature[None]) * (1000 * self._grid.mm_per_px**2),
+                    np.asarray(~np.isnan(curvature[None]), np.float32),
+                    _blur_px2(seen, peak.point_px),
+                )
+                fits.append((seen, self._fit(patch, window, 1, peak)))
+        return fits
+
+    def _fit(self, patch: Curvature, window: Window, step_px: int, peak: Peak) -> Mound:
+        corner_px = np.array([window[1].start, window[0].start])
+        near_px, sigma_px = peak.point_px / step_px - corner_px, peak.scale.sigma_px / step_px
+        mound = fit_mound(patch, near_px, sigma_px, self._bows or step_px == 1)
+        return replace(
+            mound,
+            centre_px=(mound.centre_px + corner_px) * step_px,
+            covariance_px2=mound.covariance_px2 * step_px**2,
+        )
+
+    def _reading(self, found: _Measured) -> Reading:
+        mound, width_mm = found.mound, self._width_mm(found.mound)
+        waves_um = _WAVES_SHARE * floor_um(width_mm, self._floors)
+        # Beside a hole or an edge, or on a ridge, the excess may be no more than a poor guess.
+        height_um = mound.height_um * float(
+            np.clip(1 + mound.excess_um / mound.height_um, 0.65, 1.4)
+        )
+        window, outline = self._half_height(mound)
+        size_mm = width_mm
+        if height_um < 0:
+            has_rim = mound.rim_um > _RIM_SHARE * abs(height_um) + waves_um
+            kind = "crater" if has_rim and not found.steep else "dent"
+        else:
+            kind = "bump" if width_mm >= _INCLUSION_TO_MM else "inclusion"
+        if kind == "bump" and width_mm < _RUN_TO_MM and found.peak.height_um > 4 * waves_um:
+            ridge_window, ridge = self._ridge(found.peak)
+            if (length_mm := length_px(ridge) * self._grid.mm_per_px) > _RUN_FROM_ASPECT * width_mm:
+                kind, window, outline, size_mm = "run", ridge_window, ridge, length_mm
+                # No one Gaussian is both the ridge and the drop that ends it.
+                height_um = max(height_um, min(found.peak.height_um, 1.3 * mound.height_um))
+        at_most_um = math.inf if found.steep else DOUBT * abs(height_um)
+        if kind == "crater":
+            height_um = min(mound.height_past_rim_um, 0.7 * height_um)
+            at_most_um = max(at_most_um / DOUBT, DOUBT * abs(height_um))
+        x, y = np.clip(mound.centre_px, 0, np.subtract(self._grid.shape[::-1], 1)).tolist()
+        return _relief(kind, window, outline, (x, y), size_mm, height_um, at_most_um)
+
+    def _half_height(self, mound: Mound) -> tuple[Window, Mask]:
+        reach_px = HALF_HEIGHT_SIGMAS / 2 * math.sqrt(mound.covariance_px2.diagonal().max())
+        window = _around(mound.centre_px, reach_px, self._grid.shape)
+        y, x = np.ogrid[window]
+        x, y = x - mound.centre_px[0], y - mound.centre_px[1]
+        (a, b), (_, c) = np.linalg.inv(mound.covariance_px2).tolist()
+        sigmas2 = a * x * x + 2 * b * x * y + c * y * y
+        return trimmed(window, sigmas2 <= max((HALF_HEIGHT_SIGMAS / 2) ** 2, sigmas2.min()))
+
+    def _ridge(self, peak: Peak) -> tuple[Window, Mask]:
+        """The raised ground that joins a peak, however far it leads."""
+        step_px = peak.scale.level.step_px
+        x, y = np.rint(peak.point_px / step_px).astype(int)
+        raised = peak.scale.height_um >= 0.2 * abs(peak.height_um)
+        y, x = min(y, raised.shape[0] - 1), min(x, raised.shape[1] - 1)
+        raised[y, x] = True
+        _, labels = cv2.connectedComponents(raised.view(np.uint8))
+        level_from_grid = np.diag([1 / step_px, 1 / step_px, 1])
+        ridge = resample(labels == labels[y, x], level_from_grid, self._grid.shape) >= 0.5
+        ridge[min(y * step_px, len(ridge) - 1), min(x * step_px, ridge.shape[1] - 1)] = True
+        window = bounding_window(ridge)
+        return window, ridge[window]
+
+
+def _relief(
+    kind: str,
+    window: Window,
+    outline: Mask,
+    centre_px: tuple[float, float],
+    size_mm: float,
+    height_um: float,
+    at_most_um: float,
+) -> Reading:
+    unit = "µm deep" if height_um < 0 else "µm high"
+    return Reading(
+        kind, window, outline, centre_px, size_mm, abs(height_um), at_most_um, unit, height_um
+    )
+
+
+def _foot_of(faded: Patch, reach_px: int, shape: tuple[int, ...]) -> tuple[Window, Mask, Mask]:
+    """A window around a patch, and in it all that the patch encloses and the ring around that."""
+    window, outline = with_margin(faded.window, faded.outline, reach_px, shape)
+    inside = ndimage.binary_fill_holes(outline)
+    away_px = cv2.distanceTransform((~inside).view(np.uint8), cv2.DIST_L2, 3)
+    return window, inside, ~inside & (away_px <= reach_px)
+
+
+def _undo_slips(curvature_per_mm: Floats, faded: Patch, mm_per_px: float) -> None:
+    """On a steep flank the phase slips by whole turns, and leaves a slope that never ends."""
+    if max(faded.outline.shape) * mm_per_px > _SLIPS_TO_MM:
+        return
+    fluxes = []
+    for reach_mm in _SLIP_SEEN_AT_MM:
+        window, inside, foot = _foot_of(faded, round(reach_mm / mm_per_px), curvature_per_mm.shape)
+        fluxes.append(curvature_per_mm[window][inside | foot].sum())
+    near, far = fluxes
+    if abs(near - far) < abs(far) / 2:
+        curvature_per_mm[window][inside] -= near / inside.sum()
+
+
+def _saddle(surface: MergedSurface) -> Level:
+    """The grid's rows run towards −y."""
+    xx, xy, yy, views = np.moveaxis(surface.hessian_per_mm, -1, 0)
+    total = np.stack([xx - yy, -2 * xy]) / np.maximum(views, 1)
+    return Level(surface.coarse_px, total, np.stack([np.minimum(views, 1)] * 2))
+
+
+def _explains(flaw: _Measured, reading: Reading, is_defect: bool, peak: Peak) -> bool:
+    """A peak on the flank or at the foot of a defect is no second defect."""
+    sigma_px = peak.scale.sigma_px
+    if is_defect:
+        corner_px = np.array([reading.window[1].start, reading.window[0].start])
+        outline_px = np.argwhere(reading.outline[::2, ::2])[:, ::-1] * 2 + corner_px
+        beside = (np.hypot(*(outline_px - peak.point_px).T) < 3 * sigma_px).any()
+        return bool(beside) or flaw.sigmas_from(peak.point_px, sigma_px) < 4.5
+    alike = 0.5 <= sigma_px / flaw.peak.scale.sigma_px <= 2
+    return alike and flaw.sigmas_from(peak.point_px) < 1
+
+
+def _is_same(one: _Measured, other: _Measured) -> bool:
+    alike = 0.85 < one.mound.height_um / other.mound.height_um < 1.15
+    return alike and one.sigmas_from(other.mound.centre_px) < 1
+
+
+def _curvature_of(seen: SeenView) -> Floats | None:
+    return seen.relief.curvature_per_mm if seen.relief else None
+
+
+def _blur_px2(seen: SeenView, point_px: Matrix | None) -> float:
+    """In the grid's pixels, which are about as large as the view's unless a point says."""
+    view_px2 = max((seen.blur_px or 1.2) ** 2 - _EDGE_FINDING_BLUR_PX2, 0)
+    view_px2 += CURVATURE_SMOOTHING_PX**2
+    if point_px is None:
+        return view_px2
+    here, right, below = project(seen.view.view_from_grid, point_px + np.eye(3, 2, -1))
+    return view_px2 / abs(float(np.linalg.det([right - here, below - here])))
+
+
+def _fades(seen: SeenView, centre_px: Matrix, radius_px: float) -> bool | None:
+    """Whether the fringes are too weak there to measure by. None if the view does not show it."""
+    if seen.relief is None:
+        return None
+    reach = np.linspace(-1, 1, 21)
+    disc = np.hypot(reach, reach[:, None]) <= 1
+    step_px, (left, top) = radius_px / 10, centre_px - radius_px
+    view_from_disc = seen.view.view_from_grid @ [[step_px, 0, left], [0, step_px, top], [0, 0, 1]]
+    shown = disc & resample_mask(seen.view.valid, view_from_disc, disc.shape)
+    if shown.sum() < 0.2 * disc.sum():
+        return None
+    trusted = resample_mask(seen.relief.trusted, view_from_disc, disc.shape)
+    return bool(trusted[shown].mean() < _MIN_TRUSTED_SHARE)
+
+
+def _mean_of(mounds: Sequence[Mound]) -> Mound:
+    return Mound(
+        *(
+            np.mean(values, axis=0)
+            for values in zip(*(vars(m).values() for m in mounds), strict=True)
+        )
+    )
+
+
+def _around(point_px: Matrix, reach_px: float, shape: tuple[int, ...]) -> Window:
+    """Never empty."""
+    rows, columns = (
+        slice(
+            int(np.clip(centre - reach_px, 0, size - 1)),
+            int(np.clip(centre + reach_px + 2, 1, size)),
+        )
+        for centre, size in zip(point_px[::-1], shape, strict=True)
+    )
+    return rows, columns

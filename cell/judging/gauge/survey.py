@@ -1,0 +1,160 @@
+"""One face, gauged: every flaw that stands out, named by what was measured of it."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from cell.judging.gauge.form import Form, integrate_form
+from cell.judging.gauge.merged import MergedSurface
+from cell.judging.gauge.patches import MOST_PATCHES, FinishGauge, Patch
+from cell.judging.gauge.reading import Reading, length_px
+from cell.judging.gauge.relief import ReliefGauge
+from cell.judging.judgement import RELIEF_KINDS
+from cell.seeing.fringe_scale import FringeScale
+from cell.seeing.grid import FaceGrid
+from cell.seeing.pixels import Mask, Window, resample_mask, trimmed
+from cell.seeing.views import SeenView
+
+_BARE_COLOUR_PER_GLOSS = 0.1
+"""Primer differs from paint. Relief that is too steep loses the fringes too, but not its colour."""
+_LEAST_LOST_GLOSS = 0.15
+_STEEP_FROM_UM = 2.5
+"""What still shows of an inclusion's height, and more than noise makes of a speck of dust."""
+_STEEP_TO_MM = 0.9
+_THINS_FRINGES_FROM_UM = 8
+
+
+class Gauge:
+    """Takes a face's views as they arrive."""
+
+    def __init__(self, grid: FaceGrid) -> None:
+        self._surface = MergedSurface(grid)
+        self._fringe_scale = FringeScale(grid)
+
+    def add(self, seen: SeenView) -> None:
+        if seen.reflection and seen.relief:
+            self._fringe_scale.add(seen.reflection, seen.relief.trusted)
+        self._surface.add(seen.for_keeping())
+
+    def survey(self, is_defect: Callable[[Reading], bool]) -> "Survey":
+        """Raises CannotInspect if the LCD has moved."""
+        surface, form = self._surface, None
+        if any(seen.relief for seen in surface.views):
+            step = surface.coarse_px
+            form = integrate_form(
+                surface.hessian_per_mm,
+                surface.grid.inspected[::step, ::step],
+                step * surface.grid.mm_per_px,
+                self._fringe_scale.false_curvature_per_mm(),
+            )
+        return Survey(surface, form, is_defect)
+
+
+class Survey:
+    def __init__(
+        self, surface: MergedSurface, form: Form | None, is_defect: Callable[[Reading], bool]
+    ) -> None:
+        self._grid = grid = surface.grid
+        self._finish = FinishGauge(surface)
+        self._relief = None
+        dull, stained = self._finish.dull(), self._finish.stained()
+        if any(seen.relief for seen in surface.views):
+            limits = [grid.face.limits, *(zone.limits for zone in grid.face.zones if zone.limits)]
+            least_um = min(each.of(kind) for each in limits for kind in RELIEF_KINDS)
+            faded = [each for each in dull if self.keeps_its_colour(each.window, each.outline)]
+            self._relief = ReliefGauge(surface, form, faded, least_um)
+        self.readings = list(filter(None, map(self._name_dull, dull)))
+        self._steep = [each for each in self.readings if each.kind in RELIEF_KINDS]
+        self.complete = max(len(dull), len(stained)) <= MOST_PATCHES
+        """False if there were more flaws than may be measured."""
+        if self._relief:
+            found, all_measured = self._relief.find(is_defect)
+            self.readings += [each for each in found if not self._is_inverted(each)]
+            self.complete &= all_measured
+        self.readings += map(self._name_stained, stained)
+        if form and (reading := self._out_of_form(form, surface.coarse_px)):
+            self.readings.append(reading)
+
+    def relief_at(self, point_px: tuple[float, float], width_px: float) -> Reading | None:
+        """None where no light measures relief."""
+        if self._relief is None:
+            return None
+        reading = self._relief.measure_at(point_px, width_px)
+        steep = (each for each in self._steep if math.dist(each.centre_px, point_px) < width_px / 2)
+        return reading if math.isinf(reading.at_most) else next(steep, reading)
+
+    def keeps_its_colour(self, window: Window, outline: Mask) -> bool:
+        """Whether gloss is lost there though the colour is not, which bare primer cannot do."""
+        lost = self._finish.gloss_lost(window, outline)
+        changed = self._finish.colour_change(window, outline)
+        return lost >= _LEAST_LOST_GLOSS and changed < _BARE_COLOUR_PER_GLOSS * lost
+
+    def _name_dull(self, patch: Patch) -> Reading | None:
+        length = length_px(patch.outline)
+        if patch.is_line:
+            return self._sized(patch, "scratch", length)
+        same_colour = self.keeps_its_colour(patch.window, patch.outline)
+        stands_out = self._finish.stands_out(patch)
+        if patch.is_dust and not stands_out:
+            return None
+        if self._relief and patch.is_speck:
+            # Relief thins the fringes. If it is small enough, it shows little of its height.
+            relief = self._relief.measure_at(patch.centre_px, length)
+            if math.isfinite(relief.at_most):
+                if relief.value >= _THINS_FRINGES_FROM_UM and not stands_out:
+                    return None  # It is measured like any other relief.
+            elif relief.value >= _STEEP_FROM_UM and self._fits_in(relief, length):
+                return relief
+        if not same_colour:
+            return self._sized(patch, "lack_of_paint", patch.width_px) if stands_out else None
+        assert self._relief is not None
+        if not (stands_out or patch.is_speck):
+            return self._relief.measure_foot(patch, floors=2)  # Or else it is a smudge.
+        foot = self._relief.measure_foot(patch, floors=0.15)
+        return foot or self._sized(patch, "gloss", patch.width_px)
+
+    def _fits_in(self, relief: Reading, length_px: float) -> bool:
+        return relief.size_mm <= min(length_px * self._grid.mm_per_px, _STEEP_TO_MM)
+
+    def _is_inverted(self, found: Reading) -> bool:
+        """Without its middle, only the foot of steep relief is left, which curves the other way."""
+        return math.isinf(found.at_most) and any(
+            math.dist(steep.centre_px, found.centre_px) < max(steep.outline.shape)
+            and (steep.height_um or 0) * (found.height_um or 0) < 0
+            and found.size_mm < 4 * steep.size_mm
+            for steep in self._steep
+        )
+
+    def _name_stained(self, patch: Patch) -> Reading:
+        # Without fringes, nothing tells bare primer from a stain.
+        keeps_gloss = self._relief and self._finish.gloss_lost(patch.window, patch.outline) < 0.3
+        return self._sized(patch, "colour" if keeps_gloss else "lack_of_paint", patch.width_px)
+
+    def _sized(self, patch: Patch, kind: str, size_px: float) -> Reading:
+        size_mm = size_px * self._grid.mm_per_px
+        unit = "mm long" if kind == "scratch" else "mm wide"
+        return Reading(
+            kind, patch.window, patch.outline, patch.centre_px, size_mm, size_mm, size_mm, unit
+        )
+
+    def _out_of_form(self, form: Form, step_px: int) -> Reading | None:
+        heights_mm, grid = form.height_mm, self._grid
+        span_mm = float(np.nanmax(heights_mm) - np.nanmin(heights_mm))
+        deepest_mm = max((abs(each.height_um or 0) / 1000 for each in self.readings), default=0)
+        if span_mm <= max(grid.face.floors.form_mm, 1.3 * deepest_mm):
+            return None
+        row, column = np.unravel_index(np.nanargmax(np.abs(heights_mm)), heights_mm.shape)
+        worst_mm = heights_mm[row, column]
+        coarse_from_grid = np.diag([1 / step_px, 1 / step_px, 1])
+        outline = resample_mask(heights_mm / worst_mm >= 0.5, coarse_from_grid, grid.shape)
+        return Reading(
+            "form",
+            *trimmed((slice(0, None), slice(0, None)), outline),
+            (float(column * step_px), float(row * step_px)),
+            max(grid.shape) * grid.mm_per_px,
+            span_mm,
+            span_mm,
+            "mm out of flat",
+            math.copysign(1000 * span_mm, worst_mm),
+        )
