@@ -101,10 +101,8 @@ class FringeScale:
         if error > _MAX_SCALE_ERROR:
             raise CannotInspect(
                 "lcd_moved",
-                f"The fringes on face {self._face} are {error:.0%} off their calibrated scale,"
-                f" as if the LCD had moved {abs(motion[2]):.0f} mm"
-                f" {'away' if motion[2] > 0 else 'closer'}"
-                f" and turned by {math.degrees(np.linalg.norm(motion[3:])):.0f}°",
+                f"The fringes on face {self._face} are {error:.0%} off their calibrated scale:"
+                f" the LCD {_described(motion)}",
                 "Check the LCD's mount and that its picture fills it, then calibrate it again",
             )
         gradients = [
@@ -146,6 +144,12 @@ class FringeScale:
         own = np.zeros((len(x), 2, 2 * len(self._views)))
         own[..., 2 * number : 2 * number + 2] = np.eye(2)
         return np.concatenate([view.per_lcd_motion, form, own, view.measured[..., None]], axis=-1)
+
+
+def _described(motion: Matrix) -> str:
+    away_mm, turn_deg = motion[2], math.degrees(np.linalg.norm(motion[3:]))
+    moved = f"stands {abs(away_mm):.0f} mm {'farther off' if away_mm > 0 else 'closer'}"
+    return moved if abs(away_mm) > 2 * turn_deg else f"has turned by {turn_deg:.0f}°"
 
 
 def _unwrapped(phase_rad: Floats, sound: Mask, screen: Floats) -> tuple[Matrix, float]:

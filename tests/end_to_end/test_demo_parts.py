@@ -58,6 +58,6 @@ def test_a_hundred_unseen_parts():
     print(f"Defective: {dict(bad)}. Good: {dict(good)}.")
     assert len(parts) == 100
     assert min(bad.total(), good.total()) >= 40
-    assert bad["OK"] <= 1
-    assert good["OK"] >= 0.9 * good.total()
+    assert bad["OK"] == 0
+    assert good["OK"] >= 0.98 * good.total()
     assert bad["ERROR"] == good["ERROR"] == 0

@@ -13,7 +13,8 @@ from cell.seeing.pixels import Floats, Matrix
 HALF_HEIGHT_SIGMAS = 2 * math.sqrt(2 * math.log(2))
 REACH_SIGMAS = 5
 """The radius of a patch that holds a mound and some of its surroundings."""
-_FOOT_SIGMAS = 2.8
+_FOOT_SIGMAS = 2.7
+"""Heights are above a ring of this radius."""
 _MAX_BLUR_CORRECTION = 2.0
 _WIDEST_OVER_EXPECTED = 2.5
 _OVAL_COST = 0.05
@@ -137,6 +138,7 @@ def fit_mound(patch: Curvature, near_px: Matrix, sigma_px: float, on_a_bow: bool
     typical_px = math.sqrt(narrow_px * min(long_px, 2 * narrow_px))
     radius_px = np.sqrt(((pixels - found[:2, None, None]) ** 2).sum(axis=0) + 0.16)
     excess_um = _height_above_ring(left, radius_px, 0, _FOOT_SIGMAS * typical_px)
+    excess_um -= seen_um * math.exp(-(_FOOT_SIGMAS**2) / 2)
     whole, far_px = left + seen_um * unit[0], 4.5 * typical_px
     middle_um, *rings_um = (
         _height_above_ring(whole, radius_px, sigmas * typical_px, far_px)

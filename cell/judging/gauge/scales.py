@@ -29,6 +29,8 @@ class Level:
     def patch(self, window: Window, mm_per_px: float, blur_px2: float) -> Curvature:
         weight = self.weight[:, *window]
         per_mm = self.total[:, *window] / np.maximum(weight, 1e-3)
+        # Only the first plane is filled in across holes, and too flatly to fit.
+        weight = np.broadcast_to(weight.min(axis=0), weight.shape)
         # Each halving spreads by one of the finer level's pixels.
         spread_px2 = (blur_px2 + (self.step_px**2 - 1) / 3) / self.step_px**2
         return Curvature(per_mm * (1000 * (self.step_px * mm_per_px) ** 2), weight, spread_px2)

@@ -22,6 +22,7 @@ _LEAST_LOST_GLOSS = 0.15
 _STEEP_FROM_UM = 2.5
 """What still shows of an inclusion's height, and more than noise makes of a speck of dust."""
 _STEEP_TO_MM = 0.9
+_LOSES_ITS_FOOT_TO_MM = 3
 _THINS_FRINGES_FROM_UM = 8
 
 
@@ -111,7 +112,9 @@ class Survey:
         assert self._relief is not None
         if not (stands_out or patch.is_speck):
             return self._relief.measure_foot(patch, floors=2)  # Or else it is a smudge.
-        foot = self._relief.measure_foot(patch, floors=0.15)
+        # It is a defect either way, so the least slope will do to name a small one.
+        small = patch.width_px * self._grid.mm_per_px < _LOSES_ITS_FOOT_TO_MM
+        foot = self._relief.measure_foot(patch, floors=0.15 if small else 1)
         return foot or self._sized(patch, "gloss", patch.width_px)
 
     def _fits_in(self, relief: Reading, length_px: float) -> bool:
