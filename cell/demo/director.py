@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Callable
 from functools import partial
+from typing import get_args
 
 from cell.daemon.daemon import Daemon
 from cell.daemon.services import Service
@@ -15,7 +16,7 @@ from drivers.sim.cell import SimulatedCell
 from drivers.sim.faults import Fault
 
 _PLANTABLE: dict[str, list[Plant]] = {
-    "painted_panel": ["good", "dent", "scratch", "lack_of_paint", "borderline_dent"],
+    "painted_panel": list(get_args(Plant)),
     "brushed_plate": ["good", "scratch"],
 }
 
@@ -64,7 +65,7 @@ class Director:
         if unknown := change.faults.keys() - self._switches.keys():
             return f"No fault is named {min(unknown)}"
         if change.plant and change.plant not in self._plantable:
-            return f"This type of part cannot have a {change.plant}"
+            return f"This type of part cannot have the flaw {change.plant}"
         if change.automatic is not None:
             self._operator.set_automatic(change.automatic)
         if change.plant:

@@ -8,9 +8,9 @@ from cell.simulation.known_parts import known_part, loaded_again
 from cell.web.messages import Plant
 from drivers.sim.cell import SimulatedCell
 from drivers.sim.parts import Part
-from drivers.sim.surface.flaws import Dent
+from drivers.sim.surface.flaws import Dent, Flaw
 
-_MAX_DRAWS = 50
+_MAX_DRAWS = 200
 _BORDERLINE = 0.96
 """Of the limit: too close to call, so that the demo has parts to review."""
 
@@ -67,9 +67,17 @@ class Loader:
             return self._cell.next_part(None if wish is None else False)
         for _ in range(_MAX_DRAWS):
             part = self._cell.next_part(defective=True)
-            if part.truth == [wish.removeprefix("borderline_")]:
-                break
-        if wish == "borderline_dent":
-            dent = next(flaw for flaw in part.flaws if flaw.out_of_limit)
-            return replace(part, flaws=(replace(dent, depth_um=_BORDERLINE * Dent.limit),))
+            if flaws := _as_wished(part, wish):
+                return replace(part, flaws=flaws)
         return part
+
+
+def _as_wished(part: Part, wish: Plant) -> tuple[Flaw, ...]:
+    """The part's flaws, without defects of other kinds. Empty unless it has this one."""
+    if wish == "borderline_dent":
+        # A wide dent as shallow as this would be lost in the paint's waviness.
+        dents = [flaw for flaw in part.flaws if isinstance(flaw, Dent) and flaw.size_mm <= 15]
+        return tuple(replace(dent, depth_um=_BORDERLINE * Dent.limit) for dent in dents[-1:])
+    if wish not in part.truth:
+        return ()
+    return tuple(flaw for flaw in part.flaws if flaw.kind == wish or not flaw.out_of_limit)

@@ -19,7 +19,17 @@ HEARTBEAT_S = 0.4
 PATIENCE_S = 1.5
 """A daemon that is silent for longer counts as lost. static/link.js waits as long."""
 
-Plant = Literal["good", "dent", "scratch", "lack_of_paint", "borderline_dent"]
+Plant = Literal[
+    "good",
+    "dent",
+    "bump",
+    "inclusion",
+    "crater",
+    "run",
+    "scratch",
+    "lack_of_paint",
+    "borderline_dent",
+]
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from drivers.sim.arrays import seeded
 from drivers.sim.surface.designs import OUTLINES, Outline, PartType
 from drivers.sim.surface.finishes import PAINTS, Finish, random_finish
 from drivers.sim.surface.flaws import Dent, Flaw, MissingPaint, Scratch
+from drivers.sim.surface.wider import defective_relief, tolerable_relief
 
 __all__ = ["Part", "PartType", "Placement", "flaw_masks", "make_panel", "make_part"]
 
@@ -21,6 +22,8 @@ KINDS: dict[PartType, tuple[type[Flaw], ...]] = {
 }
 _INSPECTED_SIDES: dict[PartType, int] = {"painted_panel": 1, "brushed_plate": 2}
 _MOST_DEFECTS: dict[PartType, int] = {"painted_panel": 2, "brushed_plate": 5}
+_WIDER_DEFECT_SHARE = 0.3
+_WIDER_TOLERABLE_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -82,7 +85,22 @@ def make_part(
         planted = find_room(rng, flaw, sides[side].outline, flaws, tries=100_000)
         assert planted is not None
         flaws.append(planted)
+    if part_type == "painted_panel":
+        flaws = _with_wider_relief(seeded("wider relief", seed), flaws, sides[0].outline)
     return Part(part_type, seed, colour, sides, tuple(flaws))
+
+
+def _with_wider_relief(rng: np.random.Generator, flaws: list[Flaw], outline: Outline) -> list[Flaw]:
+    """Now and then it takes the place of the last defect, or joins the tolerable flaws."""
+    if not flaws:
+        return flaws
+    defective = flaws[-1].out_of_limit
+    if rng.random() >= (_WIDER_DEFECT_SHARE if defective else _WIDER_TOLERABLE_SHARE):
+        return flaws
+    relief = defective_relief(rng) if defective else tolerable_relief(rng)
+    kept = flaws[:-1] if defective else flaws
+    planted = find_room(rng, relief, outline, kept, tries=500)
+    return [*kept, planted] if planted else flaws
 
 
 def make_panel(colour: str, *flaws: Flaw, seed: int = 0, clean: bool = False) -> Part:

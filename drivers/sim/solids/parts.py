@@ -12,12 +12,13 @@ from drivers.sim.optics.kinematics import inverse, shift, turn
 from drivers.sim.parts import KINDS, Part, PartType, Placement, Side, find_room, make_part
 from drivers.sim.solids.shape import MeshFile, solid_of
 from drivers.sim.surface.finishes import random_finish
-from drivers.sim.surface.flaws import Flaw
+from drivers.sim.surface.flaws import Flaw, Relief
 
 __all__ = ["MeshFile", "MeshPart", "flaw_masks_at", "make_mesh_part"]
 
 _ON_FACE_MM = 0.5
 _TRIES = 300
+_SMALL_RELIEF_MM = 15.0
 _OPEN_SHARE = 0.9
 
 
@@ -66,7 +67,12 @@ def make_mesh_part(
         wanted.append(kind.random(rng, out_of_limit=number % 2 == 0))
     flaws: list[Flaw] = []
     for flaw in wanted:
-        if planted := _plant(rng, flaw, mesh, flaws):
+        planted = _plant(rng, flaw, mesh, flaws)
+        # Relief that is too wide for every face is as much a defect when it is narrower.
+        while not planted and isinstance(flaw, Relief) and flaw.size_mm > _SMALL_RELIEF_MM:
+            flaw = replace(flaw, size_mm=flaw.size_mm / 2)
+            planted = _plant(rng, flaw, mesh, flaws)
+        if planted:
             flaws.append(planted)
     placements = tuple(side.placement for side in sheet.sides)
     return MeshPart(part_type, seed, sheet.colour, sides, tuple(flaws), mesh, placements)

@@ -13,7 +13,7 @@ from drivers.sim.arrays import Field, log_uniform
 Albedo = tuple[float, float, float]
 Profile = Literal["bowl", "gaussian"]
 
-_LIMIT_GAP = 0.25
+LIMIT_GAP = 0.25
 _HALF_HEIGHT_RADII = math.sqrt(1 - 0.5 ** (1 / 3))
 _GAUSSIAN_RADII = 1.8
 """Beyond which a Gaussian has under 1/50,000 of its height."""
@@ -43,8 +43,8 @@ class Flaw(ABC):
     def random(cls, rng: np.random.Generator, out_of_limit: bool) -> Self:
         """A flaw at the origin, clearly on one side of its limit."""
         if out_of_limit:
-            return cls.shaped(rng, log_uniform(rng, cls.limit * (1 + _LIMIT_GAP), cls.span[1]))
-        return cls.shaped(rng, log_uniform(rng, cls.span[0], cls.limit * (1 - _LIMIT_GAP)))
+            return cls.shaped(rng, log_uniform(rng, cls.limit * (1 + LIMIT_GAP), cls.span[1]))
+        return cls.shaped(rng, log_uniform(rng, cls.span[0], cls.limit * (1 - LIMIT_GAP)))
 
     @classmethod
     @abstractmethod

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from drivers.sim.parts import flaw_masks, make_part
 from drivers.sim.surface.finishes import PAINTS
-from drivers.sim.surface.flaws import Dent, MissingPaint, Scratch
+from drivers.sim.surface.flaws import Dent, MissingPaint, Relief, Scratch
+from drivers.sim.surface.wider import defective_relief
 from tests.drivers.sim.shoots import RECIPES, clean_part
 
 SEEDS = st.integers(0, 2**32)
@@ -16,6 +17,12 @@ SEEDS = st.integers(0, 2**32)
 @pytest.fixture(scope="module")
 def panels():
     return [make_part("painted_panel", seed) for seed in range(400)]
+
+
+def is_wider(flaw):
+    """Not one of the small, nearly round bowls."""
+    small_bowl = isinstance(flaw, Dent) and flaw.gentle and flaw.size_mm <= 15
+    return isinstance(flaw, Relief) and not (small_bowl and flaw.roundness >= 0.8)
 
 
 def test_a_seed_fixes_the_part():
@@ -47,7 +54,7 @@ def test_sizes_span_their_range_and_keep_clear_of_the_recipes_limit(
     panels, kind, measure, limit_name, least, most
 ):
     limit = getattr(RECIPES["painted_panel"].faces()[0].limits, limit_name)
-    flaws = [flaw for part in panels for flaw in part.flaws if flaw.kind == kind]
+    flaws = [f for part in panels for f in part.flaws if f.kind == kind and not is_wider(f)]
     sizes = np.array([getattr(flaw, measure) for flaw in flaws])
     assert least <= sizes.min() < 1.1 * least
     assert 0.9 * most < sizes.max() <= most
@@ -55,6 +62,21 @@ def test_sizes_span_their_range_and_keep_clear_of_the_recipes_limit(
     assert [flaw.out_of_limit for flaw in flaws] == list(sizes > limit)
     log_uniform_median = np.sqrt(1.25 * limit * most)
     assert np.median(sizes[sizes > limit]) == pytest.approx(log_uniform_median, rel=0.25)
+
+
+def test_relief_of_every_kind_keeps_clear_of_the_limit_and_the_floor(panels):
+    reliefs = [flaw for part in panels for flaw in part.flaws if isinstance(flaw, Relief)]
+    defects = [each for each in reliefs if each.out_of_limit]
+    tolerable = [each for each in reliefs if not each.out_of_limit]
+    assert {each.kind for each in defects} == {"dent", "bump", "inclusion", "crater", "run"}
+    assert {each.kind for each in tolerable} == {"dent", "bump"}
+    rng = np.random.default_rng(0)
+    defects += [defective_relief(rng) for _ in range(2000)]
+    assert 55 < max(each.width_mm for each in defects) <= 60
+    assert 1800 < max(each.depth_um for each in defects) <= 2000
+    assert all(each.depth_um >= 1.25 * max(25, 3 * each.width_mm) for each in defects)
+    assert all(each.depth_um <= 0.75 * 25 for each in tolerable)
+    assert 0.1 < np.mean([any(map(is_wider, part.flaws)) for part in panels]) < 0.25
 
 
 @pytest.mark.parametrize("part_type", RECIPES)

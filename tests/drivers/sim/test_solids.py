@@ -9,7 +9,7 @@ import trimesh
 from drivers.display.patterns import WHITE, Sinusoid
 from drivers.sim.optics.kinematics import base_from_flange
 from drivers.sim.optics.rig import Rig
-from drivers.sim.parts import Placement
+from drivers.sim.parts import Placement, make_part
 from drivers.sim.solids.parts import MeshFile, flaw_masks_at, make_mesh_part
 from drivers.sim.solids.shape import solid_of
 from drivers.sim.studio import Studio
@@ -74,3 +74,14 @@ def test_flaws_are_planted_only_where_they_can_be_seen(walled):
         downmost = min(normals[flaw.side] for part in parts for flaw in part.flaws)
         assert downmost == pytest.approx(lowest)
     assert parts[3] == make_mesh_part(mesh, "painted_panel", 3, True)
+
+
+def test_relief_too_wide_for_every_face_is_narrowed_and_stays_a_defect(walled):
+    sheets = (make_part("painted_panel", seed, True) for seed in range(500))
+    sheet = next(each for each in sheets if each.flaws[-1].size_mm > 100)
+    wide, planted = (
+        sheet.flaws[-1],
+        make_mesh_part(walled, "painted_panel", sheet.seed, True).flaws[-1],
+    )
+    assert (planted.kind, planted.depth_um) == (wide.kind, wide.depth_um)
+    assert planted.size_mm < wide.size_mm
