@@ -107,6 +107,10 @@ class PartInspector:
 
     def suspicion(self) -> Suspicion:
         """In place of a judgement: judges each unfinished face on the views that it has."""
+        try:
+            self._eyes.require_no_marks()
+        except CannotInspect:
+            self._faulty_optics = True
         for name in [] if self._faulty_optics else list(self._unfinished):
             try:
                 self._judge(name)

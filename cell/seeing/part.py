@@ -4,8 +4,8 @@ from cell.configuration.calibration import Calibration
 from cell.configuration.faces import Face
 from cell.configuration.recipe import Recipe, Side
 from cell.seeing.capture import CannotInspect, Capture
-from cell.seeing.focus import require_focus
 from cell.seeing.grid import grid_of
+from cell.seeing.optics import OpticsCheck
 from cell.seeing.pixels import lens_of, to_rgb
 from cell.seeing.placement import Located, locate_part, require_another_surface
 from cell.seeing.turning import Turning
@@ -28,7 +28,7 @@ class PartEyes:
         }
         self._repeats = RepeatGuard()
         self._turning = Turning(recipe, mm_per_px)
-        self._blurs_px: dict[str, list[float | None]] = {side.name: [] for side in recipe.sides}
+        self._optics = OpticsCheck(recipe, mm_per_px)
 
     def see(self, capture: Capture) -> tuple[Face, SeenView] | None:
         """The view and the face that it shows; nothing for a placement frame."""
@@ -45,16 +45,19 @@ class PartEyes:
             self._see_face(side, face, capture) if side.has_geometry else self._see_whole(capture)
         )
         del self._pending[key]
-        self._blurs_px[side.name].append(seen.blur_px)
+        self._optics.add(side, face, capture, seen)
         self._turning.add(face, seen)
         return face, seen
+
+    def require_no_marks(self) -> None:
+        """For a part that ends early, before a face is judged on only some of its views."""
+        self._optics.require_no_marks()
 
     def require_every_view(self) -> None:
         if self._pending:
             names = ", ".join(view.name for view in self._pending.values())
             raise CannotInspect("view_missing", f"No usable frames for view {names}", _AGAIN)
-        for name, located in self._located.items():
-            require_focus(name, self._blurs_px[name], located.blur_px)
+        self._optics.require_focus_shown()
         self._turning.require_turned()
 
     def _admit(self, capture: Capture, calibration: Calibration | None) -> None:
@@ -77,6 +80,7 @@ class PartEyes:
         for name, earlier in self._located.items():
             require_another_surface(located, earlier, name)
         self._located[side.name] = located
+        self._optics.add_placement(side, capture, self._calibrated(), located)
 
     def _see_face(self, side: Side, face: Face, capture: Capture) -> SeenView:
         if side.name not in self._located:

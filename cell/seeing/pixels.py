@@ -106,6 +106,23 @@ def resample_mask(mask: Mask, mask_from_output: Matrix, shape: tuple[int, ...]) 
     return np.asarray(warped > 0)
 
 
+def shrink(image: NDArray[Any], factor: int) -> Floats:
+    """The means of whole blocks; rows and columns that are left over are dropped."""
+    rows, columns = (size // factor for size in image.shape)
+    blocks = image[: rows * factor, : columns * factor].astype(np.float32, copy=False)
+    return np.asarray(cv2.resize(blocks, (columns, rows), interpolation=cv2.INTER_AREA), np.float32)
+
+
+def shrink_mask(mask: Mask, factor: int) -> Mask:
+    """The blocks that lie wholly in it."""
+    return shrink(mask, factor) > 0.999
+
+
+def enlarging(factor: float) -> Matrix:
+    """The homography from an image to one with so many pixels along each of its own."""
+    return np.array([[factor, 0, (factor - 1) / 2], [0, factor, (factor - 1) / 2], [0, 0, 1]])
+
+
 def bounding_window(mask: Mask) -> Window:
     left, top, width, height = cv2.boundingRect(mask.astype(np.uint8))
     return slice(top, top + height), slice(left, left + width)

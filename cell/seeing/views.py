@@ -22,7 +22,7 @@ from cell.configuration.recipe import Recipe, RecipeView, Side
 from cell.seeing.capture import CannotInspect, Capture
 from cell.seeing.edges import EdgeFit, SolidEdges, fit_edges
 from cell.seeing.exposure import Crop, Lit, Reflection
-from cell.seeing.focus import MAX_BLUR_PX
+from cell.seeing.focus import MAX_BLUR_PX, blurred_view
 from cell.seeing.fringes import read_phase_shift, read_stripes
 from cell.seeing.geometry import ViewGeometry, view_geometry
 from cell.seeing.grid import FaceGrid
@@ -75,9 +75,11 @@ class SeenView:
     reflection: Reflection | None = None
     """For checking the optics on arrival. It is too large to keep."""
     finish: Finish | None = None
+    crop: Crop | None = None
+    """None for a photograph, which has no geometry."""
 
     def for_keeping(self) -> "SeenView":
-        return replace(self, reflection=None)
+        return replace(self, reflection=None, crop=None)
 
 
 def require_frames(capture: Capture, shots: Sequence[Shot], shape: tuple[int, int] | None) -> None:
@@ -191,11 +193,7 @@ def see_view(
             )
     # Only now, since where there is no edge, whatever else is found looks blurred.
     if fit.blur_px is not None and fit.blur_px > MAX_BLUR_PX:
-        raise CannotInspect(
-            "blurred",
-            f"View {name} is blurred: edges are {fit.blur_px:.1f} px wide, above {MAX_BLUR_PX:g}",
-            "Clean and focus the lens, and check that the head has settled",
-        )
+        raise blurred_view(name, f"edges are {fit.blur_px:.1f} px wide, above {MAX_BLUR_PX:g}")
 
     usable = reduce(np.logical_and, (each.usable for each in lit.values()))
     valid = crop.on_face & ~_blind(~usable & crop.on_face)
@@ -210,7 +208,7 @@ def see_view(
     relief = None
     if reflection and finish:
         relief = measure_relief(reflection, finish.gloss_lost, valid)
-    return SeenView(view, usable, relief, fit.blur_px, crop.window, reflection, finish)
+    return SeenView(view, usable, relief, fit.blur_px, crop.window, reflection, finish, crop)
 
 
 def _finish(

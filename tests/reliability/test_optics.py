@@ -35,9 +35,11 @@ PANEL, PLATE = "painted_panel", "brushed_plate"
 _ANY_PART = [
     *("capped_lens", "defocus", "knocked_camera", "sunlight", "stale_frame", "lens_dirt"),
     *("empty_fixture", "wrong_part", "shifted_part", "stuck_table", "slipping_table"),
+    *("thin_lens_dirt", "smeared_lens"),
 ]
+_LCD_MARKS = ["dead_lcd_patch", "dim_lcd_patch"]
 FAULTS = {
-    PANEL: [*_ANY_PART, "frozen_lcd", "dark_lcd", "slow_lcd", "dead_lcd_patch"],
+    PANEL: [*_ANY_PART, "frozen_lcd", "dark_lcd", "slow_lcd", *_LCD_MARKS],
     PLATE: [*_ANY_PART, "dead_lamps", "dead_corner_lamp"],
 }
 _FRAME_CHECKS = {
@@ -45,8 +47,9 @@ _FRAME_CHECKS = {
     *("dark", "saturated", "wrong_light", "blurred", "view_misaligned"),
 }
 _NAMED = {"stale_frame": {"camera"}, "stuck_table": {"turntable"}, "dead_corner_lamp": {"lamp"}}
-_NAMED |= {"lens_dirt": {None}, "dead_lcd_patch": {None}}
-"""None is an area left uncovered."""
+_NAMED |= {fault: {"lcd_marked"} for fault in [*_LCD_MARKS, "dead_lcd_lines"]}
+_NAMED |= {"lens_dirt": {"lens_dirty"}, "thin_lens_dirt": {"lens_dirty"}}
+_NAMED |= {"smeared_lens": {"lens_smeared", "blurred"}}
 _NAMED |= {"slipping_table": {"view_misaligned"}, "defocus": {"wrong_part", "blurred"}}
 _NAMED |= {"knocked_camera": {"wrong_part", "view_misaligned"}}
 _QUICK = {(PANEL, "frozen_lcd", 0), (PLATE, "dead_corner_lamp", 0), (PLATE, "knocked_camera", 0)}
@@ -158,7 +161,7 @@ async def test_a_fault_from_the_start_or_in_the_last_views_never_gives_ok(
         strike(cell.feed.current)
         cell.feed.subscribe(strike)
         record = await cell.inspect(good(part_type))
-    print(f"{part_type} {fault} after {views_before}: {record.outcome.error_code or 'uncovered'}")
+    print(f"{part_type} {fault} after {views_before}: {record.outcome.error_code}")
     assert record.verdict == "ERROR"
     assert record.outcome.error_code in _NAMED.get(fault, _FRAME_CHECKS)
 
@@ -199,7 +202,7 @@ _FLAWS = [
 
 
 @pytest.mark.acceptance
-@pytest.mark.parametrize("fault", ["lens_dirt", "dead_lcd_patch"])
+@pytest.mark.parametrize("fault", ["lens_dirt", "smeared_lens", "dead_lcd_patch"])
 @pytest.mark.parametrize("flaw", _FLAWS, ids=lambda flaw: flaw.func.kind)
 def test_a_defect_behind_a_blind_spot_never_gives_ok(tmp_path, monkeypatch, fault, flaw):
     @virtually
@@ -210,6 +213,21 @@ def test_a_defect_behind_a_blind_spot_never_gives_ok(tmp_path, monkeypatch, faul
             cell.simulation.inject(fault)
             record = await cell.inspect(part)
         print(f"{fault} over a {part.truth}: {record.verdict}, {record.outcome.reason}")
-        assert record.verdict in ("ERROR", "NOK")
+        assert record.verdict == "ERROR"
+        assert record.outcome.error_code in _NAMED[fault]
+
+    inspect(demo_models(None))
+
+
+@pytest.mark.acceptance
+@pytest.mark.parametrize("fault", [*_LCD_MARKS, "dead_lcd_lines", "lens_dirt", "thin_lens_dirt"])
+def test_a_mark_on_the_optics_is_not_held_against_a_good_part(tmp_path, monkeypatch, fault):
+    @virtually
+    async def inspect(models):
+        async with ready(tmp_path, monkeypatch, PANEL, models) as cell:
+            cell.simulation.inject(fault)
+            outcome = (await cell.inspect(good(PANEL))).outcome
+            assert outcome.error_code in _NAMED[fault]
+            assert not outcome.defects
 
     inspect(demo_models(None))

@@ -162,24 +162,28 @@ def test_a_fault_after_placement_is_named(panel_recipe, calibration, captures, f
 
 
 @pytest.mark.parametrize("fault", [None, Fault.LENS_DIRT, Fault.DEAD_LCD_PATCH])
-def test_only_a_blind_patch_leaves_the_face_uncovered(panel_recipe, calibration, fault):
-    captures = captures_of(STUDIO, replace(PANEL, flaws=()), panel_recipe, {fault})
-    seen = see(panel_recipe, calibration, captures)
-    uncovered = uncovered_area(grid_of(panel_recipe.faces()[0], 0.25), seen)
-    assert uncovered.any() == (fault is not None)
+def test_only_a_blind_patch_leaves_the_face_uncovered(
+    panel_recipe, calibration, captures, views, fault
+):
+    """In one view, which is too few to name its cause."""
+    placement, _, *others = captures
+    _, first = islice(captures_of(STUDIO, PANEL, panel_recipe, {fault}), 2)
+    spoilt = see(panel_recipe, calibration, [placement, first, *others])
+    grid = grid_of(panel_recipe.faces()[0], 0.25)
+    assert (uncovered_area(grid, spoilt) & ~uncovered_area(grid, views)).any() == (
+        fault is not None
+    )
 
 
 @pytest.mark.parametrize(("transmission", "covered"), [(0.2, False), (0.7, True)])
-def test_thin_dirt_on_the_lens_uncovers_a_matt_face(
+def test_thick_dirt_uncovers_its_place_in_a_view_of_a_matt_face(
     plate_recipe, calibration, transmission, covered
 ):
-    plate = make_part("brushed_plate", 1)
-    placement, *views = islice(captures_of(STUDIO, plate, plate_recipe), 5)
-    for view in views:
-        behind = view.frames["lamps"].pixels[270:340, 370:440]
-        behind[:] = behind * transmission
-    seen = see(plate_recipe, calibration, [placement, *views])
-    assert uncovered_area(grid_of(plate_recipe.faces()[0], 0.25), seen).any() != covered
+    placement, view = islice(captures_of(STUDIO, make_part("brushed_plate", 1), plate_recipe), 2)
+    behind = view.frames["lamps"].pixels[270:340, 370:440]
+    behind[:] = behind * transmission
+    (seen,) = see(plate_recipe, calibration, [placement, view])
+    assert (seen.usable == seen.crop.on_face).all() == covered
 
 
 def test_a_table_that_reports_a_turn_it_did_not_make(panel_recipe, calibration, captures):
