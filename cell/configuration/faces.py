@@ -9,6 +9,9 @@ from cell.configuration.schema import Millimetres, Name, Pose, Section
 
 MAX_FACE_M2 = 2.5
 """Of its bounding box: 40 megapixels on the usual grid."""
+_FLOOR_UM_PER_MM = 3.0
+_LEAST_FLOOR_UM = 5.0
+"""In paint that waves by 1 mrad."""
 
 Point = tuple[Millimetres, Millimetres]
 Corners = Annotated[tuple[Point, ...], Field(min_length=3, max_length=2000)]
@@ -72,6 +75,13 @@ class Floors(Section):
     gloss_lost: float = Field(default=0.6, ge=0.1, le=1)
     colour_change: float = Field(default=0.25, ge=0.02, le=100)
     """Shares of the gloss, and of the grey, around a patch."""
+
+    def relief_um(self, width_mm: float) -> float:
+        """The least relief, this wide at half height, that stands out from good paint."""
+        return self.waviness_mrad * max(_FLOOR_UM_PER_MM * width_mm, _LEAST_FLOOR_UM)
+
+    def by_width(self) -> str:
+        return ", ".join(f"{self.relief_um(mm):.3g} µm at {mm} mm" for mm in (2, 10, 30, 60))
 
 
 class Zone(Region):

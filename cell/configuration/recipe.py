@@ -125,15 +125,18 @@ class Recipe(Section):
                     if (getattr(station, axis) is None) != (getattr(self.load_pose, axis) is None):
                         raise ValueError(f"give {axis} in the load pose and every view, or in none")
         patterned = any(not isinstance(light, PlainLight) for light in self.lights)
-        measures_depth = any(isinstance(light, PhaseShiftLight) for light in self.lights)
         for face in self.faces():
             if patterned and (face.outline is None or face.finish != "gloss"):
                 raise ValueError(f"fringes need face {face.name} to have an outline and be gloss")
             limits = [face.limits, *(zone.limits for zone in face.zones if zone.limits)]
             given = {key for each in limits for key, limit in each if limit and key.endswith("_um")}
-            if given and not measures_depth:
+            if given and not self.measures_relief:
                 raise ValueError(f"{min(given)} on face {face.name} needs a phase_shift light")
         return self
+
+    @property
+    def measures_relief(self) -> bool:
+        return any(isinstance(light, PhaseShiftLight) for light in self.lights)
 
     def faces(self) -> list[Face]:
         return [face for side in self.sides for face in side.faces]

@@ -57,7 +57,7 @@ async def check_cell(path: Path, overrides: Iterable[str]) -> list[Finding]:
         devices = Rig(settings, configuration.calibration if configuration else None).devices
     except (ConfigError, DeviceError):
         return findings  # Loading the configuration has reported these.
-    findings += _paths(configuration) if configuration else ()
+    findings += [*_paths(configuration), *_floors(configuration)] if configuration else ()
     return findings + await _Checkup(devices, configuration).run()
 
 
@@ -69,6 +69,13 @@ def _paths(configuration: Configuration) -> Iterator[Finding]:
         else:
             doubt = ", judged by its faces: its mesh is missing" * lacks_mesh(recipe, file)
             yield Finding("path", True, f"recipe {recipe.name} keeps its clearance{doubt}")
+
+
+def _floors(configuration: Configuration) -> Iterator[Finding]:
+    for recipe in configuration.recipes.values():
+        floors = {face.floors.by_width() for face in recipe.faces() if recipe.measures_relief}
+        for words in sorted(floors):
+            yield Finding("gauge", True, f"recipe {recipe.name} finds relief from {words} wide")
 
 
 class _Checkup:

@@ -98,7 +98,7 @@ def _central_difference(phase_rad: Floats, axis: int) -> Floats:
 
 
 def _mirrors_lcd(reflection: Reflection) -> Mask:
-    """The pixels in which a flat face would show the LCD."""
+    """The pixels in which fading fringes are the part's doing, and not the LCD's edge."""
     across, down = (np.abs(fraction - 0.5) < 0.5 - _LCD_RIM for fraction in reflection.screen)
     return np.asarray(reflection.crop.on_face & across & down)
 
@@ -132,9 +132,9 @@ def _bridged(phase_rad: Floats, weights: Floats, weak: Mask) -> Floats:
 
 
 def measure_gloss(reflection: Reflection, exposed: Mask) -> Floats:
-    amplitude, lit = reflection.amplitude, exposed & _mirrors_lcd(reflection)
-    lost = 1 - amplitude / Samples(lit).shading(amplitude)
-    lost[~lit] = np.nan
+    amplitude, mirroring = reflection.amplitude, _mirrors_lcd(reflection)
+    lost = 1 - amplitude / Samples(exposed & mirroring).shading(amplitude)
+    lost[~exposed | (~mirroring & (lost > 1 - _TRUSTED_FRACTION))] = np.nan
     return np.asarray(lost, np.float32)
 
 

@@ -208,6 +208,7 @@ def see_view(
     relief = None
     if reflection and finish:
         relief = measure_relief(reflection, finish.gloss_lost, valid)
+        usable &= ~np.isnan(relief.curvature_per_mm)
     return SeenView(view, usable, relief, fit.blur_px, crop.window, reflection, finish, crop)
 
 

@@ -31,7 +31,6 @@ from cell.commissioning.planning.timing import cycle_s
 from cell.configuration.calibration import Calibration
 from cell.configuration.faces import Face, Limits, Region, Zone
 from cell.configuration.inspected import UNREACHABLE
-from cell.configuration.lights import PhaseShiftLight
 from cell.configuration.recipe import Omission, Placement, Recipe, RecipeView, Side
 from cell.configuration.settings import Settings
 from cell.seeing.turning import confusable_sides
@@ -338,10 +337,7 @@ class _Planner:
         return fenced
 
     def _note_smallest(self, stage: Stage, plan: FacePlan) -> None:
-        measures_depth = any(
-            isinstance(each, PhaseShiftLight) for each in self._request.like.lights
-        )
         for zone, pixel_mm in coarsest_pixels_mm(stage, plan).items():
             self._smallest[zone] = smallest_flaws(
-                pixel_mm, self._settings.workspace, measures_depth
+                pixel_mm, self._settings.workspace, self._request.like.measures_relief
             )

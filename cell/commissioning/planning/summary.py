@@ -38,6 +38,9 @@ def describe(plan: Plan) -> Iterator[str]:
         yield f"{name:<16}{area_mm2:>10,.0f}{inspected_mm2:>11,.0f}{len(face.views):>7}"
     yield "\nSmallest flaws that the optics resolve:"
     yield from (f"  {zone:<22}{_sizes(limits)}" for zone, limits in plan.smallest.items())
+    if plan.recipe.measures_relief:
+        floors = sorted({face.floors.by_width() for face in plan.recipe.faces()})
+        yield from (f"  Relief stands out from {words} wide" for words in floors)
     yield "\nNot inspected:"
     within_faces = [
         Gap(each.name, each.area_mm2 or 0, each.because, each.because)

@@ -9,7 +9,6 @@ import cv2
 import numpy as np
 from scipy import ndimage
 
-from cell.configuration.faces import Floors
 from cell.judging.gauge.form import Form
 from cell.judging.gauge.merged import MergedSurface
 from cell.judging.gauge.mound import HALF_HEIGHT_SIGMAS, REACH_SIGMAS, Curvature, Mound, fit_mound
@@ -31,9 +30,6 @@ from cell.seeing.pixels import (
 from cell.seeing.surface import CURVATURE_SMOOTHING_PX
 from cell.seeing.views import SeenView
 
-FLOOR_UM_PER_MM = 3.0
-"""Of width at half height, in paint that waves by 1 mrad."""
-_LEAST_FLOOR_UM = 5.0
 _FLOOR_MARGIN = 0.8
 """Waves add to a flaw's height or take from it, so it counts from this share of the floor."""
 _WIDEST_MM = 60
@@ -64,11 +60,6 @@ _RUN_FROM_ASPECT = 3
 _RUN_TO_MM = 10
 _BOWS_FROM_MM = 100
 """A smaller face has no room for anything as wide as form."""
-
-
-def floor_um(width_mm: float, floors: Floors) -> float:
-    """The least relief of this width that surely stands out from good paint."""
-    return floors.waviness_mrad * max(FLOOR_UM_PER_MM * width_mm, _LEAST_FLOOR_UM)
 
 
 @dataclass(frozen=True)
@@ -145,7 +136,7 @@ class ReliefGauge:
         window, _, foot = _foot_of(faded, reach_px, self._grid.shape)
         # Its slope times its radius, which is less than its height.
         flux_um = 1000 * self._curvature[window][foot].sum() * self._grid.mm_per_px**2 / math.tau
-        if abs(flux_um) < floors * floor_um(width_mm, self._floors):
+        if abs(flux_um) < floors * self._floors.relief_um(width_mm):
             return None
         kind = "dent" if flux_um < 0 else "inclusion" if width_mm < _FADED_TO_MM else "bump"
         place = faded.window, faded.outline, faded.centre_px
@@ -153,12 +144,12 @@ class ReliefGauge:
 
     def _worth_measuring_um(self, width_mm: float) -> float:
         unblurred = min(width_mm / _BLURRED_TO_MM, 1)
-        return _PEAK_SHARE * max(unblurred * self._least_limit_um, floor_um(width_mm, self._floors))
+        return _PEAK_SHARE * max(unblurred * self._least_limit_um, self._floors.relief_um(width_mm))
 
     def _stands_out(self, found: _Measured) -> bool:
         width_mm = self._width_mm(found.mound)
         towards_form = max(width_mm / _WIDEST_MM, 1) ** 2
-        least_um = _FLOOR_MARGIN * towards_form * floor_um(width_mm, self._floors)
+        least_um = _FLOOR_MARGIN * towards_form * self._floors.relief_um(width_mm)
         return width_mm <= _FORM_FROM_MM and abs(found.mound.height_um) >= least_um
 
     def _width_mm(self, mound: Mound) -> float:
@@ -218,7 +209,7 @@ class ReliefGauge:
 
     def _reading(self, found: _Measured) -> Reading:
         mound, width_mm = found.mound, self._width_mm(found.mound)
-        waves_um = _WAVES_SHARE * floor_um(width_mm, self._floors)
+        waves_um = _WAVES_SHARE * self._floors.relief_um(width_mm)
         # Beside a hole or an edge, or on a ridge, the excess may be no more than a poor guess.
         height_um = mound.height_um * float(
             np.clip(1 + mound.excess_um / mound.height_um, 0.65, 1.4)

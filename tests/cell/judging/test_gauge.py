@@ -9,7 +9,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cell.configuration.faces import Face, Floors
-from cell.judging.gauge.relief import floor_um
 from cell.judging.judgement import Verdict
 from cell.seeing.grid import grid_of
 from drivers.sim.parts import make_part
@@ -37,7 +36,7 @@ def judge(panel_recipe):
 
 
 def least_um(width_mm):
-    return max(LIMIT_UM, floor_um(width_mm, Floors()))
+    return max(LIMIT_UM, Floors().relief_um(width_mm))
 
 
 @pytest.mark.parametrize("paint", range(4))
@@ -46,7 +45,7 @@ def test_good_paint_passes(judge, paint):
 
 
 def test_the_demo_paints_floor_is_at_most_three_and_a_half_microns_a_millimetre():
-    assert all(floor_um(width, Floors()) <= 3.5 * width for width in (1.5, 7, 60))
+    assert all(Floors().relief_um(width) <= 3.5 * width for width in (1.5, 7, 60))
 
 
 @pytest.mark.parametrize(

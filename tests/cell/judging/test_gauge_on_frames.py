@@ -11,7 +11,6 @@ import pytest
 from cell.configuration.faces import Floors
 from cell.configuration.schema import Pose
 from cell.judging.faces import FaceViews, judge_face, judge_part
-from cell.judging.gauge.relief import floor_um
 from cell.judging.judgement import Verdict
 from cell.seeing.capture import CannotInspect
 from cell.seeing.grid import grid_of
@@ -153,7 +152,7 @@ def half_past_its_limit(seed):
         flaw = MissingPaint.shaped(rng, 1.5)
     else:
         width_mm = log_uniform(rng, 0.5, 60)
-        height_um = 1.5 * max(25, floor_um(width_mm, Floors()))
+        height_um = 1.5 * max(25, Floors().relief_um(width_mm))
         profile = str(rng.choice(["gaussian", "bowl"]))
         flaw = shape.sized(height_um, width_mm, profile=profile)
     # Only its middle need lie on the face, so that edges and holes cut into wide ones.
@@ -176,7 +175,7 @@ def test_deepening_or_enlarging_a_flaw_on_frames_never_brings_back_ok(verdict_of
     """Steep relief loses its fringes, which a perfect view does not."""
     rng = np.random.default_rng(seed)
     shape, width_mm = (Dent, Bump)[seed % 2], log_uniform(rng, 0.5, 10)
-    height_um = 1.5 * max(25, floor_um(width_mm, Floors()))
+    height_um = 1.5 * max(25, Floors().relief_um(width_mm))
     place = {"x_mm": rng.uniform(-40, 70), "y_mm": rng.uniform(-100, 10)}
     sizes = [(each, width_mm) for each in np.geomspace(height_um, 2000, 5)]
     sizes += [(height_um * each / width_mm, each) for each in np.geomspace(width_mm, 60, 5)[1:]]
