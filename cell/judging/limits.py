@@ -87,15 +87,14 @@ class FaceRules:
             for other, chance in zip(self.kinds, flaw.kind_chances, strict=True)
             if other == kind or (unsure and chance >= _PLAUSIBLE_CHANCE)
         ]
-        relief = None
-        if survey and flaw.outlined and set(candidates) & set(RELIEF_KINDS):
-            relief = survey.relief_at(flaw.centre_px, length_px(flaw.extent))
+        relief, disputed = None, False
+        if survey and flaw.outlined:
+            disputed = kind == "lack_of_paint" and survey.keeps_its_colour(flaw.window, flaw.core)
+            if disputed or set(candidates) & set(RELIEF_KINDS):
+                relief = survey.relief_at(flaw.centre_px, length_px(flaw.extent))
+            if disputed and relief and math.isinf(relief.at_most):
+                kind, candidates, disputed = relief.kind, [relief.kind], False
         measures = {other: self._measure(flaw, other, relief) for other in candidates}
-        disputed = (
-            kind == "lack_of_paint"
-            and survey is not None
-            and survey.keeps_its_colour(flaw.window, flaw.core)
-        )
         least, greatest = zip(*(each.over_limit() for each in measures.values()), strict=True)
         indications = {
             model: Indication(
@@ -133,13 +132,8 @@ class FaceRules:
         if relief is None or kind not in RELIEF_KINDS:
             return Assessed(flaw, finding, list(indications.values()))
         measured = self.assess_reading(relief).finding
-        finding = replace(
-            finding,
-            kind=measured.kind,
-            size=measured.size,
-            depth_um=measured.depth_um,
-            height_um=measured.height_um,
-        )
+        said = {key: getattr(finding, key) for key in ("confidence", "model", "verdict", "reason")}
+        finding = replace(measured, zone=finding.zone, **said)
         return Assessed(flaw, finding, list(indications.values()), relief)
 
     def _place(self, point_px: tuple[float, float]) -> tuple[float, float]:

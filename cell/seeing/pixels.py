@@ -128,6 +128,18 @@ def bounding_window(mask: Mask) -> Window:
     return slice(top, top + height), slice(left, left + width)
 
 
+def around(point_px: Matrix, reach_px: float, shape: tuple[int, ...]) -> Window:
+    """The square around a point (x, y), within an image of this shape. Never empty."""
+    rows, columns = (
+        slice(
+            int(np.clip(centre - reach_px, 0, size - 1)),
+            int(np.clip(centre + reach_px + 2, 1, size)),
+        )
+        for centre, size in zip(point_px[::-1], shape, strict=True)
+    )
+    return rows, columns
+
+
 def trimmed(window: Window, mask: Mask) -> tuple[Window, Mask]:
     """A mask within a window, in the smallest window that holds it."""
     inner = bounding_window(mask)

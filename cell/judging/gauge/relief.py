@@ -20,6 +20,7 @@ from cell.seeing.pixels import (
     Mask,
     Matrix,
     Window,
+    around,
     bounding_window,
     project,
     resample,
@@ -125,8 +126,7 @@ class ReliefGauge:
 
     def measure_at(self, point_px: tuple[float, float], width_px: float) -> Reading:
         """Whatever relief lies where something else has found a flaw."""
-        widest_mm = 1.5 * width_px * self._grid.mm_per_px + 1
-        peak = self._space.strongest_near(np.array(point_px), widest_mm, self._worth_measuring_um)
+        peak = self._space.strongest_near(np.array(point_px), width_px, self._worth_measuring_um)
         return self._reading(self._measure(peak))
 
     def measure_foot(self, faded: Patch, floors: float) -> Reading | None:
@@ -175,7 +175,7 @@ class ReliefGauge:
             return _Measured(_mean_of(mounds), False, peak)
         level = self._space.level_to_fit(peak.scale)
         near_px = peak.point_px / level.step_px
-        window = _around(near_px, REACH_SIGMAS * sigma_px / level.step_px, level.total.shape[1:])
+        window = around(near_px, REACH_SIGMAS * sigma_px / level.step_px, level.total.shape[1:])
         patch = level.patch(window, self._grid.mm_per_px, self._blur_px2)
         mound = self._fit(patch, window, level.step_px, peak)
         fading = (_fades(seen, mound.centre_px, core_px) for seen in self._surface.views)
@@ -183,7 +183,7 @@ class ReliefGauge:
         return _Measured(mound, bool(verdicts) and all(verdicts), peak)
 
     def _fits_in_views(self, peak: Peak) -> list[tuple[SeenView, Mound]]:
-        window = _around(peak.point_px, REACH_SIGMAS * peak.scale.sigma_px, self._grid.shape)
+        window = around(peak.point_px, REACH_SIGMAS * peak.scale.sigma_px, self._grid.shape)
         patches = list(self._surface.in_each_view(window, _curvature_of))
         shares = [np.mean(~np.isnan(curvature)) for _, curvature in patches]
         fits = []
@@ -236,7 +236,7 @@ class ReliefGauge:
 
     def _half_height(self, mound: Mound) -> tuple[Window, Mask]:
         reach_px = HALF_HEIGHT_SIGMAS / 2 * math.sqrt(mound.covariance_px2.diagonal().max())
-        window = _around(mound.centre_px, reach_px, self._grid.shape)
+        window = around(mound.centre_px, reach_px, self._grid.shape)
         y, x = np.ogrid[window]
         x, y = x - mound.centre_px[0], y - mound.centre_px[1]
         (a, b), (_, c) = np.linalg.inv(mound.covariance_px2).tolist()
@@ -354,15 +354,3 @@ def _mean_of(mounds: Sequence[Mound]) -> Mound:
             for values in zip(*(vars(m).values() for m in mounds), strict=True)
         )
     )
-
-
-def _around(point_px: Matrix, reach_px: float, shape: tuple[int, ...]) -> Window:
-    """Never empty."""
-    rows, columns = (
-        slice(
-            int(np.clip(centre - reach_px, 0, size - 1)),
-            int(np.clip(centre + reach_px + 2, 1, size)),
-        )
-        for centre, size in zip(point_px[::-1], shape, strict=True)
-    )
-    return rows, columns

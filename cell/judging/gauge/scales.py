@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from cell.judging.gauge.mound import HALF_HEIGHT_SIGMAS, Curvature, curvature_of
-from cell.seeing.pixels import Floats, Matrix, Window
+from cell.seeing.pixels import Floats, Matrix, Window, around
 
 _WIDEST_SIGMA_MM = 33
 _MIN_COVERED = 0.15
@@ -62,6 +62,17 @@ class Scale:
     def at(self, point_px: Matrix) -> float:
         x, y = (point_px / self.level.step_px).tolist()
         return float(cv2.getRectSubPix(self.height_um, (1, 1), (x, y))[0, 0])
+
+    def highest_near(self, point_px: Matrix, reach_px: float, sign: float | None = None) -> "Peak":
+        step_px = self.level.step_px
+        window = around(point_px / step_px, reach_px / step_px, self.height_um.shape)
+        heights_um = self.height_um[window]
+        pixels = np.mgrid[window][::-1] * float(step_px)
+        away_px = np.hypot(*(pixels - point_px[:, None, None]))
+        sizes_um = np.abs(heights_um) if sign is None else sign * heights_um
+        sizes_um = np.where(away_px <= max(reach_px, away_px.min()), sizes_um, -np.inf)
+        row, column = np.unravel_index(np.argmax(sizes_um), sizes_um.shape)
+        return Peak(pixels[:, row, column], self, float(heights_um[row, column]))
 
 
 @dataclass(frozen=True)
@@ -139,20 +150,19 @@ class ScaleSpace:
         return sorted(peaks, key=lambda peak: -abs(peak.height_um))
 
     def strongest_near(
-        self, point_px: Matrix, widest_mm: float, least_um: Callable[[float], float]
+        self, point_px: Matrix, width_px: float, least_um: Callable[[float], float]
     ) -> Peak:
+        """On a flaw of this width, the place that is furthest past `least_um`."""
+        widest_mm = 1.5 * width_px * self._mm_per_px + 1
         fitting = [scale for scale in self.scales if scale.width_mm <= widest_mm] or self.scales[:1]
-        ratios = [abs(scale.at(point_px)) / least_um(scale.width_mm) for scale in fitting]
-        return self._at_own_scale(point_px, int(np.argmax(ratios)))
+        peaks = [scale.highest_near(point_px, width_px / 2) for scale in fitting]
+        best = np.argmax([abs(peak.height_um) / least_um(peak.scale.width_mm) for peak in peaks])
+        return self._at_own_scale(peaks[best].point_px, int(best))
 
     def at_half_scale(self, peak: Peak) -> Peak:
-        """The highest point of the same sign near a peak, in a filter half as wide."""
         scale = min(self.scales, key=lambda each: abs(each.sigma_px - peak.scale.sigma_px / 2))
-        pixels = np.indices(scale.height_um.shape)[::-1] * scale.level.step_px
-        near = np.hypot(*(pixels - peak.point_px[:, None, None])) <= 1.5 * peak.scale.sigma_px
-        heights_um = np.where(near, scale.height_um * math.copysign(1, peak.height_um), -np.inf)
-        row, column = np.unravel_index(np.argmax(heights_um), heights_um.shape)
-        return Peak(pixels[:, row, column] * 1.0, scale, float(scale.height_um[row, column]))
+        sign = math.copysign(1, peak.height_um)
+        return scale.highest_near(peak.point_px, 1.5 * peak.scale.sigma_px, sign)
 
     def _at_own_scale(self, point_px: Matrix, number: int) -> Peak:
         """Against a floor that grows with width, a mound stands out most at under its own."""
