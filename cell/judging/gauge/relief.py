@@ -57,6 +57,7 @@ _LEAST_FOOT_PX = 4
 _SLIPS_TO_MM = 6
 _SLIP_SEEN_AT_MM = (3, 6)
 _RIM_SHARE = 0.045
+_RIM_SEEN_FROM_MM = 0.9
 _RUN_FROM_ASPECT = 3
 _RUN_TO_MM = 10
 _BOWS_FROM_MM = 100
@@ -144,13 +145,14 @@ class ReliefGauge:
 
     def _worth_measuring_um(self, width_mm: float) -> float:
         unblurred = min(width_mm / _BLURRED_TO_MM, 1)
-        return _PEAK_SHARE * max(unblurred * self._least_limit_um, self._floors.relief_um(width_mm))
+        return _PEAK_SHARE * max(unblurred * self._least_limit_um, self._floor_um(width_mm))
+
+    def _floor_um(self, width_mm: float) -> float:
+        return self._floors.relief_um(width_mm) * max(width_mm / _WIDEST_MM, 1) ** 2
 
     def _stands_out(self, found: _Measured) -> bool:
-        width_mm = self._width_mm(found.mound)
-        towards_form = max(width_mm / _WIDEST_MM, 1) ** 2
-        least_um = _FLOOR_MARGIN * towards_form * self._floors.relief_um(width_mm)
-        return width_mm <= _FORM_FROM_MM and abs(found.mound.height_um) >= least_um
+        width_mm, height_um = self._width_mm(found.mound), abs(found.mound.height_um)
+        return width_mm <= _FORM_FROM_MM and height_um >= _FLOOR_MARGIN * self._floor_um(width_mm)
 
     def _width_mm(self, mound: Mound) -> float:
         narrow_px = math.sqrt(np.linalg.eigvalsh(mound.covariance_px2)[0])
@@ -218,7 +220,7 @@ class ReliefGauge:
         size_mm = width_mm
         if height_um < 0:
             has_rim = mound.rim_um > _RIM_SHARE * abs(height_um) + waves_um
-            kind = "crater" if has_rim and not found.steep else "dent"
+            kind = "crater" if has_rim and width_mm >= _RIM_SEEN_FROM_MM else "dent"
         else:
             kind = "bump" if width_mm >= _INCLUSION_TO_MM else "inclusion"
         if kind == "bump" and width_mm < _RUN_TO_MM and found.peak.height_um > 4 * waves_um:
