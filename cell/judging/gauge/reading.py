@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Self
 
 import cv2
 import numpy as np
@@ -30,6 +31,22 @@ class Reading:
     """As it is said after the value, such as "µm deep"."""
     height_um: float | None = None
     """Of relief: negative for a hollow."""
+
+    @classmethod
+    def of_relief(
+        cls,
+        kind: str,
+        window: Window,
+        outline: Mask,
+        centre_px: tuple[float, float],
+        size_mm: float,
+        height_um: float,
+        at_most_um: float,
+    ) -> Self:
+        unit = "µm deep" if height_um < 0 else "µm high"
+        return cls(
+            kind, window, outline, centre_px, size_mm, abs(height_um), at_most_um, unit, height_um
+        )
 
 
 def length_px(mask: Mask) -> float:

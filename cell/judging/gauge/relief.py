@@ -7,7 +7,6 @@ from statistics import fmean
 
 import cv2
 import numpy as np
-from scipy import ndimage
 
 from cell.judging.gauge.form import Form
 from cell.judging.gauge.merged import MergedSurface
@@ -15,6 +14,7 @@ from cell.judging.gauge.mound import HALF_HEIGHT_SIGMAS, REACH_SIGMAS, Curvature
 from cell.judging.gauge.patches import Patch
 from cell.judging.gauge.reading import DOUBT, Reading, length_px
 from cell.judging.gauge.scales import Level, Peak, ScaleSpace
+from cell.judging.gauge.steep import fades, undo_slips
 from cell.seeing.pixels import (
     Floats,
     Mask,
@@ -26,7 +26,6 @@ from cell.seeing.pixels import (
     resample,
     resample_mask,
     trimmed,
-    with_margin,
 )
 from cell.seeing.surface import CURVATURE_SMOOTHING_PX
 from cell.seeing.views import SeenView
@@ -44,18 +43,18 @@ _BLURRED_TO_MM = 2.4
 _WAVES_SHARE = 0.125
 """Of the floor: how high the paint's own waves usually are."""
 _MOST_FLAWS = 40
+_MM2_PER_CHANCE_PEAK = 2000
 _MOST_FORMS = 3
+_PEEL_TO_MM = 5
+_PEEL_SPREADS = 4.5
+_MOST_FOR_PEEL = 1.5
+"""The factor by which a part's own orange peel may raise the least that is measured."""
 _IN_EACH_VIEW_TO_PX = 4
 """Narrower mounds (σ) are flattened by merging views that are a fraction of a millimetre apart."""
+_MOST_VIEWS_FITTED = 2
 _EDGE_FINDING_BLUR_PX2 = 0.75
 """What demosaicing and the edge finder add to the blur of edges, but not to that of the phase."""
-_MIN_TRUSTED_SHARE = 0.95
 _INCLUSION_TO_MM = 1.2
-_FADED_TO_MM = 2.2
-"""The patch in which the widest inclusion loses its fringes."""
-_LEAST_FOOT_PX = 4
-_SLIPS_TO_MM = 6
-_SLIP_SEEN_AT_MM = (3, 6)
 _RIM_SHARE = 0.045
 _RIM_SEEN_FROM_MM = 0.9
 _RUN_FROM_ASPECT = 3
@@ -96,8 +95,8 @@ class ReliefGauge:
             across = resample(form.curvature_per_mm, coarse_from_grid, weight.shape)
             curvature[filled], weight[filled] = across[filled], 1
         for patch in faded:
-            _undo_slips(curvature, patch, self._grid.mm_per_px)
-        self._curvature = curvature
+            undo_slips(curvature, patch, self._grid.mm_per_px)
+        self.curvature_per_mm = curvature
         fine = Level(1, curvature[None], weight[None])
         self._space = ScaleSpace(fine, _saddle(surface) if form else None, self._grid.mm_per_px)
         self._bows = max(self._grid.shape) * self._grid.mm_per_px >= _BOWS_FROM_MM
@@ -108,13 +107,16 @@ class ReliefGauge:
     def find(self, is_defect: Callable[[Reading], bool]) -> tuple[list[Reading], bool]:
         """Whatever stands out from the paint's waves, and whether all of it was measured."""
         measured: list[tuple[_Measured, Reading, bool]] = []
+        readings: list[Reading] = []
+        area_mm2 = self._grid.face.inspected().area
+        most_peaks = 2 * _MOST_FLAWS + round(area_mm2 / _MM2_PER_CHANCE_PEAK)
         peaks, forms = self._space.peaks(self._worth_measuring_um), 0
         while peaks:
             peak = peaks.pop(0)
             if any(_explains(*each, peak) for each in measured):
                 continue
-            if len(measured) == _MOST_FLAWS:
-                return [r for each, r, _ in measured if self._stands_out(each)], False
+            if len(readings) == _MOST_FLAWS or len(measured) == most_peaks:
+                return readings, False
             found = self._measure_among_waves(peak)
             if self._width_mm(found.mound) > _FORM_FROM_MM and forms < _MOST_FORMS:
                 mound, forms = found.mound, forms + 1
@@ -122,37 +124,36 @@ class ReliefGauge:
                 peaks = self._space.peaks(self._worth_measuring_um)
             elif not any(_is_same(each, found) for each, _, _ in measured):
                 reading = self._reading(found)
-                measured.append((found, reading, self._stands_out(found) and is_defect(reading)))
-        return [reading for each, reading, _ in measured if self._stands_out(each)], True
+                if stands_out := self._stands_out(found):
+                    readings.append(reading)
+                measured.append((found, reading, stands_out and is_defect(reading)))
+        return readings, True
 
     def measure_at(self, point_px: tuple[float, float], width_px: float) -> Reading:
         """Whatever relief lies where something else has found a flaw."""
         peak = self._space.strongest_near(np.array(point_px), width_px, self._worth_measuring_um)
         return self._reading(self._measure(peak))
 
-    def measure_foot(self, faded: Patch, floors: float) -> Reading | None:
-        """Relief so steep that it has lost its fringes, by the slope of the ground around it."""
-        width_mm = faded.width_px * self._grid.mm_per_px
-        reach_px = round(faded.width_px / 2) + _LEAST_FOOT_PX
-        window, _, foot = _foot_of(faded, reach_px, self._grid.shape)
-        # Its slope times its radius, which is less than its height.
-        flux_um = 1000 * self._curvature[window][foot].sum() * self._grid.mm_per_px**2 / math.tau
-        if abs(flux_um) < floors * self._floors.relief_um(width_mm):
-            return None
-        kind = "dent" if flux_um < 0 else "inclusion" if width_mm < _FADED_TO_MM else "bump"
-        place = faded.window, faded.outline, faded.centre_px
-        return _relief(kind, *place, width_mm, float(flux_um), math.inf)
-
     def _worth_measuring_um(self, width_mm: float) -> float:
         unblurred = min(width_mm / _BLURRED_TO_MM, 1)
-        return _PEAK_SHARE * max(unblurred * self._least_limit_um, self._floor_um(width_mm))
+        least_um = _PEAK_SHARE * max(unblurred * self._least_limit_um, self._floor_um(width_mm))
+        return self._above_peel(least_um, width_mm, _PEEL_SPREADS)
+
+    def _above_peel(self, least_um: float, width_mm: float, spreads: float) -> float:
+        if width_mm > _PEEL_TO_MM:
+            return least_um
+        peel_um = spreads * self._space.nearest_scale(width_mm).spread_um
+        return min(max(least_um, peel_um), _MOST_FOR_PEEL * least_um)
 
     def _floor_um(self, width_mm: float) -> float:
         return self._floors.relief_um(width_mm) * max(width_mm / _WIDEST_MM, 1) ** 2
 
     def _stands_out(self, found: _Measured) -> bool:
         width_mm, height_um = self._width_mm(found.mound), abs(found.mound.height_um)
-        return width_mm <= _FORM_FROM_MM and height_um >= _FLOOR_MARGIN * self._floor_um(width_mm)
+        least_um = _FLOOR_MARGIN * self._floor_um(width_mm)
+        # A fit makes more of a chance peak than the filter did.
+        least_um = self._above_peel(least_um, width_mm, 2 * _PEEL_SPREADS)
+        return width_mm <= _FORM_FROM_MM and height_um >= least_um
 
     def _width_mm(self, mound: Mound) -> float:
         narrow_px = math.sqrt(np.linalg.eigvalsh(mound.covariance_px2)[0])
@@ -170,34 +171,35 @@ class ReliefGauge:
     def _measure(self, peak: Peak) -> _Measured:
         sigma_px = peak.scale.sigma_px
         core_px = 2 * sigma_px
-        if sigma_px <= _IN_EACH_VIEW_TO_PX and (fits := self._fits_in_views(peak)):
-            mounds = [mound for _, mound in fits]
-            if any(_fades(seen, mound.centre_px, core_px) for seen, mound in fits):
-                return _Measured(max(mounds, key=lambda mound: abs(mound.height_um)), True, peak)
+        if sigma_px <= _IN_EACH_VIEW_TO_PX and (mounds := self._fit_in_views(peak)):
+            highest = max(mounds, key=lambda mound: abs(mound.height_um))
+            if any(fades(seen, highest.centre_px, core_px) for seen in self._surface.views):
+                return _Measured(highest, True, peak)
             return _Measured(_mean_of(mounds), False, peak)
         level = self._space.level_to_fit(peak.scale)
         near_px = peak.point_px / level.step_px
         window = around(near_px, REACH_SIGMAS * sigma_px / level.step_px, level.total.shape[1:])
         patch = level.patch(window, self._grid.mm_per_px, self._blur_px2)
         mound = self._fit(patch, window, level.step_px, peak)
-        fading = (_fades(seen, mound.centre_px, core_px) for seen in self._surface.views)
-        verdicts = [fades for fades in fading if fades is not None]
+        fading = (fades(seen, mound.centre_px, core_px) for seen in self._surface.views)
+        verdicts = [each for each in fading if each is not None]
         return _Measured(mound, bool(verdicts) and all(verdicts), peak)
 
-    def _fits_in_views(self, peak: Peak) -> list[tuple[SeenView, Mound]]:
+    def _fit_in_views(self, peak: Peak) -> list[Mound]:
+        """In the views that show the most of it, the sharpest first."""
         window = around(peak.point_px, REACH_SIGMAS * peak.scale.sigma_px, self._grid.shape)
-        patches = list(self._surface.in_each_view(window, _curvature_of))
-        shares = [np.mean(~np.isnan(curvature)) for _, curvature in patches]
-        fits = []
-        for (seen, curvature), share in zip(patches, shares, strict=True):
-            if share >= 0.9 * max(shares):
-                patch = Curvature(
-                    np.nan_to_num(curvature[None]) * (1000 * self._grid.mm_per_px**2),
-                    np.asarray(~np.isnan(curvature[None]), np.float32),
-                    _blur_px2(seen, peak.point_px),
-                )
-                fits.append((seen, self._fit(patch, window, 1, peak)))
-        return fits
+        patches = [
+            Curvature(
+                np.nan_to_num(per_mm[None]) * (1000 * self._grid.mm_per_px**2),
+                np.asarray(~np.isnan(per_mm[None]), np.float32),
+                _blur_px2(seen, peak.point_px),
+            )
+            for seen, per_mm in self._surface.in_each_view(window, _curvature_of)
+        ]
+        most = max((patch.weight.sum() for patch in patches), default=0)
+        whole = [patch for patch in patches if patch.weight.sum() >= 0.9 * most]
+        whole.sort(key=lambda patch: patch.blur_px2)
+        return [self._fit(patch, window, 1, peak) for patch in whole[:_MOST_VIEWS_FITTED]]
 
     def _fit(self, patch: Curvature, window: Window, step_px: int, peak: Peak) -> Mound:
         corner_px = np.array([window[1].start, window[0].start])
@@ -234,7 +236,9 @@ class ReliefGauge:
             height_um = min(mound.height_past_rim_um, 0.7 * height_um)
             at_most_um = max(at_most_um / DOUBT, DOUBT * abs(height_um))
         x, y = np.clip(mound.centre_px, 0, np.subtract(self._grid.shape[::-1], 1)).tolist()
-        return _relief(kind, window, outline, (x, y), size_mm, height_um, at_most_um)
+        return Reading.of_relief(
+            kind, window, outline, (x, y), size_mm, float(height_um), float(at_most_um)
+        )
 
     def _half_height(self, mound: Mound) -> tuple[Window, Mask]:
         reach_px = HALF_HEIGHT_SIGMAS / 2 * math.sqrt(mound.covariance_px2.diagonal().max())
@@ -258,42 +262,6 @@ class ReliefGauge:
         ridge[min(y * step_px, len(ridge) - 1), min(x * step_px, ridge.shape[1] - 1)] = True
         window = bounding_window(ridge)
         return window, ridge[window]
-
-
-def _relief(
-    kind: str,
-    window: Window,
-    outline: Mask,
-    centre_px: tuple[float, float],
-    size_mm: float,
-    height_um: float,
-    at_most_um: float,
-) -> Reading:
-    unit = "µm deep" if height_um < 0 else "µm high"
-    return Reading(
-        kind, window, outline, centre_px, size_mm, abs(height_um), at_most_um, unit, height_um
-    )
-
-
-def _foot_of(faded: Patch, reach_px: int, shape: tuple[int, ...]) -> tuple[Window, Mask, Mask]:
-    """A window around a patch, and in it all that the patch encloses and the ring around that."""
-    window, outline = with_margin(faded.window, faded.outline, reach_px, shape)
-    inside = ndimage.binary_fill_holes(outline)
-    away_px = cv2.distanceTransform((~inside).view(np.uint8), cv2.DIST_L2, 3)
-    return window, inside, ~inside & (away_px <= reach_px)
-
-
-def _undo_slips(curvature_per_mm: Floats, faded: Patch, mm_per_px: float) -> None:
-    """On a steep flank the phase slips by whole turns, and leaves a slope that never ends."""
-    if max(faded.outline.shape) * mm_per_px > _SLIPS_TO_MM:
-        return
-    fluxes = []
-    for reach_mm in _SLIP_SEEN_AT_MM:
-        window, inside, foot = _foot_of(faded, round(reach_mm / mm_per_px), curvature_per_mm.shape)
-        fluxes.append(curvature_per_mm[window][inside | foot].sum())
-    near, far = fluxes
-    if abs(near - far) < abs(far) / 2:
-        curvature_per_mm[window][inside] -= near / inside.sum()
 
 
 def _saddle(surface: MergedSurface) -> Level:
@@ -332,21 +300,6 @@ def _blur_px2(seen: SeenView, point_px: Matrix | None) -> float:
         return view_px2
     here, right, below = project(seen.view.view_from_grid, point_px + np.eye(3, 2, -1))
     return view_px2 / abs(float(np.linalg.det([right - here, below - here])))
-
-
-def _fades(seen: SeenView, centre_px: Matrix, radius_px: float) -> bool | None:
-    """Whether the fringes are too weak there to measure by. None if the view does not show it."""
-    if seen.relief is None:
-        return None
-    reach = np.linspace(-1, 1, 21)
-    disc = np.hypot(reach, reach[:, None]) <= 1
-    step_px, (left, top) = radius_px / 10, centre_px - radius_px
-    view_from_disc = seen.view.view_from_grid @ [[step_px, 0, left], [0, step_px, top], [0, 0, 1]]
-    shown = disc & resample_mask(seen.view.valid, view_from_disc, disc.shape)
-    if shown.sum() < 0.2 * disc.sum():
-        return None
-    trusted = resample_mask(seen.relief.trusted, view_from_disc, disc.shape)
-    return bool(trusted[shown].mean() < _MIN_TRUSTED_SHARE)
 
 
 def _mean_of(mounds: Sequence[Mound]) -> Mound:

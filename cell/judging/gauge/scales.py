@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from cell.judging.gauge.mound import HALF_HEIGHT_SIGMAS, Curvature, curvature_of
-from cell.seeing.pixels import Floats, Matrix, Window, around
+from cell.seeing.pixels import Floats, Matrix, Window, around, typical
 
 _WIDEST_SIGMA_MM = 33
 _MIN_COVERED = 0.15
@@ -58,6 +58,11 @@ class Scale:
         gain = -2000 * (self.sigma_px * self.mm_per_px) ** 2
         height = gain * total / np.maximum(covered, _MIN_COVERED) * (self.level.weight[0] > 0.1)
         return np.asarray(height, np.float32)
+
+    @cached_property
+    def spread_um(self) -> float:
+        """The standard deviation of that height, away from flaws."""
+        return 1.48 * typical(np.abs(self.height_um), self.level.weight[0] > 0.9)
 
     def at(self, point_px: Matrix) -> float:
         x, y = (point_px / self.level.step_px).tolist()
@@ -159,8 +164,11 @@ class ScaleSpace:
         best = np.argmax([abs(peak.height_um) / least_um(peak.scale.width_mm) for peak in peaks])
         return self._at_own_scale(peaks[best].point_px, int(best))
 
+    def nearest_scale(self, width_mm: float) -> Scale:
+        return min(self.scales, key=lambda scale: abs(scale.width_mm - width_mm))
+
     def at_half_scale(self, peak: Peak) -> Peak:
-        scale = min(self.scales, key=lambda each: abs(each.sigma_px - peak.scale.sigma_px / 2))
+        scale = self.nearest_scale(peak.scale.width_mm / 2)
         sign = math.copysign(1, peak.height_um)
         return scale.highest_near(peak.point_px, 1.5 * peak.scale.sigma_px, sign)
 

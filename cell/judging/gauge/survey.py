@@ -10,6 +10,7 @@ from cell.judging.gauge.merged import MergedSurface
 from cell.judging.gauge.patches import MOST_PATCHES, FinishGauge, Patch
 from cell.judging.gauge.reading import Reading, length_px
 from cell.judging.gauge.relief import ReliefGauge
+from cell.judging.gauge.steep import measure_foot
 from cell.judging.judgement import RELIEF_KINDS
 from cell.seeing.fringe_scale import FringeScale
 from cell.seeing.grid import FaceGrid
@@ -109,13 +110,18 @@ class Survey:
                 return relief
         if not same_colour:
             return self._sized(patch, "lack_of_paint", patch.width_px) if stands_out else None
-        assert self._relief is not None
         if not (stands_out or patch.is_speck):
-            return self._relief.measure_foot(patch, floors=2)  # Or else it is a smudge.
+            return self._by_its_foot(patch, floors=2)  # Or else it is a smudge.
         # It is a defect either way, so the least slope will do to name a small one.
         small = patch.width_px * self._grid.mm_per_px < _LOSES_ITS_FOOT_TO_MM
-        foot = self._relief.measure_foot(patch, floors=0.15 if small else 1)
+        foot = self._by_its_foot(patch, floors=0.15 if small else 1)
         return foot or self._sized(patch, "gloss", patch.width_px)
+
+    def _by_its_foot(self, patch: Patch, floors: float) -> Reading | None:
+        assert self._relief is not None
+        pitch_mm = self._grid.mm_per_px
+        least_um = floors * self._grid.face.floors.relief_um(patch.width_px * pitch_mm)
+        return measure_foot(self._relief.curvature_per_mm, patch, pitch_mm, least_um)
 
     def _fits_in(self, relief: Reading, length_px: float) -> bool:
         return relief.size_mm <= min(length_px * self._grid.mm_per_px, _STEEP_TO_MM)

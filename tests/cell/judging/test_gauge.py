@@ -1,6 +1,7 @@
 """The gauge alone, on the demo's panel with its paint's own waves and a perfect view of it."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -24,8 +25,9 @@ def judge(panel_recipe):
     demo = panel_recipe.faces()[0].model_copy(update={"min_views": 1})
     x_mm, y_mm = places_mm(grid_of(demo, 0.25))
 
-    def judge(*flaws, paint=0, **changes):
+    def judge(*flaws, paint=0, peel_mrad=None, **changes):
         finish = make_part("painted_panel", paint).sides[0].finish
+        finish = replace(finish, orange_peel_mrad=peel_mrad or finish.orange_peel_mrad)
         slopes = np.array(finish.texture(x_mm, y_mm)[:2])
         for flaw in flaws:
             slopes += flaw.slopes(x_mm, y_mm)
@@ -42,6 +44,13 @@ def least_um(width_mm):
 @pytest.mark.parametrize("paint", range(4))
 def test_good_paint_passes(judge, paint):
     assert judge(paint=paint).reason == "No flaw was found"
+
+
+@pytest.mark.parametrize(("limit_um", "peel_mrad"), [(0, 1), (13, 1.5), (25, 3)])
+def test_orange_peel_is_no_flaw_and_hides_none(judge, limit_um, peel_mrad):
+    rules = {"limits": {"dent_depth_um": limit_um}, "peel_mrad": peel_mrad}
+    assert judge(**rules).verdict is Verdict.OK
+    assert judge(Dent.sized(1.5 * max(limit_um, 8), 1.5), **rules).verdict is Verdict.NOK
 
 
 def test_the_demo_paints_floor_is_at_most_three_and_a_half_microns_a_millimetre():
