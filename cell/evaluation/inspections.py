@@ -11,12 +11,13 @@ import numpy as np
 from cell.configuration.faces import Face, Limits
 from cell.judging.judgement import RELIEF_KINDS, Verdict
 from cell.records.database import FILE_NAME
-from cell.records.errors import StorageError
+from cell.records.errors import RESTORE, StorageError
 from cell.records.labels import UNKNOWN_KIND, read_labels
 from cell.records.layout import INSPECTIONS, is_labelled
 from cell.records.reader import Records, Search
 from cell.records.record import Decision, Record
 from cell.records.replay import StoredInspection
+from cell.records.verification import label_problems
 from cell.seeing.capture import CannotInspect
 from cell.seeing.grid import DEFAULT_MM_PER_PX, grid_shape
 from cell.seeing.part import PartEyes
@@ -111,7 +112,9 @@ def labelled_inspections(
         for record in records.search(Search()):
             if not record.path.is_relative_to(within):
                 continue
-            if not record.review and not is_labelled(record.path):
+            if alterations := _alterations(records, record):
+                problems.append(alterations)
+            elif not record.review and not is_labelled(record.path):
                 left_out["having no review and no labels"].append(record.id)
             elif record.frames_removed_at or record.outcome.error_code:
                 left_out["frames that are removed, incomplete or unusable"].append(record.id)
@@ -133,6 +136,17 @@ def labelled_inspections(
     if not found:
         raise DataError("\n  ".join([f"{within} holds no usable labelled inspection.", *doubts]))
     return found, doubts
+
+
+def _alterations(records: Records, record: Record) -> str | None:
+    """Of what would be learned from it."""
+    if record.frames_removed_at or record.outcome.error_code:
+        return None
+    if record.altered:
+        return f"{record.path}: {'; '.join(records.alterations(record.part_id))}. {RESTORE}"
+    if problems := label_problems(records, record):
+        return f"{'; '.join(problems)}. Label inspection {record.id} again"
+    return None
 
 
 def training_data(inspections: Sequence[LabelledInspection], doubts: Sequence[str]) -> DataSet:

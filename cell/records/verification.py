@@ -81,7 +81,7 @@ def inspection_problems(records: Records, id_: int, *, archived: bool = False) -
         record = records.get(id_)
         if record is None:
             return [f"Inspection {id_} is missing from the database"]
-        problems = [*_picture_problems(records, record), *_label_problems(records, record)]
+        problems = [*_picture_problems(records, record), *label_problems(records, record)]
         if not record.frames_removed_at or (archived and record.archived_to):
             lost = list(_frame_problems(records, record))
             # Retention may have removed them meanwhile.
@@ -101,7 +101,8 @@ def _picture_problems(records: Records, record: Record) -> list[str]:
     ]
 
 
-def _label_problems(records: Records, record: Record) -> list[str]:
+def label_problems(records: Records, record: Record) -> list[str]:
+    """Names each face whose files cannot be read, or differ from those in the chain."""
     with records.database.reading() as sql:
         faces = labelled_faces(sql, record.id, record.path)
     return [problem for face in faces if (problem := _label_problem(records, record, face))]

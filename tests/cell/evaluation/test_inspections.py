@@ -1,3 +1,4 @@
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -162,3 +163,25 @@ def test_a_face_with_limits_needs_masks_which_may_have_another_pitch(tmp_path):
     (entry,) = read_data(tmp_path / "data").entries
     finer = entry.source.masks(Sample([], (96, 140), 0.25))
     np.testing.assert_array_equal(finer["scratch"], MASK.repeat(2, 0).repeat(2, 1))
+
+
+@pytest.mark.parametrize("change", ["edited", "removed"])
+def test_label_files_that_were_not_saved_so_are_refused(inspect, evaluate, tmp_path, change):
+    inspect([picture(0)], decision="accept")
+    record = inspect([picture(1)], top=DENT)
+    if change == "edited":
+        (record.path / "labels/top.json").write_text('{"defect": null, "author": "quality"}')
+    else:
+        shutil.rmtree(record.path / "labels")
+    with pytest.raises(DataError, match=r"top\.json are not those that were last saved"):
+        read_data(tmp_path / "data")
+    assert "last saved" in evaluate("data", status=2)
+    write_labels(record.path, "top", DENT)
+    assert [entry.defect for entry in read_data(tmp_path / "data").entries] == [None, "dent"]
+
+
+def test_a_rejection_that_was_altered_teaches_nothing(inspect, tmp_path):
+    inspect([picture(0)], "NOK", "reject")
+    parts.alter(tmp_path / "data", "UPDATE reviews SET decision = 'accept'")
+    with pytest.raises(DataError, match="Review 1 was altered"):
+        read_data(tmp_path / "data")
