@@ -118,7 +118,8 @@ export class Labeller {
       }
       const width = this.#tool === "line" ? +byId("line-width").value : null;
       this.#stroke = { kind: this.#kind, rings: [[this.#viewer.onFace(point)]], width };
-      this.#show();
+      // Not now: that would remove a shape under the finger before its touchstart reaches the stage.
+      requestAnimationFrame(() => this.#show());
     },
     extend: (point) => {
       const ring = this.#stroke?.rings[0];
