@@ -3,6 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+import structlog
+
+from cell.records.errors import StorageError
 from cell.records.labels import (
     FaceLabels,
     holding_labels,
@@ -16,10 +19,21 @@ from cell.records.replay import StoredInspection
 from cell.web.drawings import DrawingRefused
 from cell.web.station import Station
 
+log = structlog.get_logger()
+
+
+def readable_labels(record: Record, face: str) -> FaceLabels | None:
+    """Damaged files count as none, so that the face can be seen and labelled again."""
+    try:
+        return read_labels(record.path, face)
+    except StorageError as error:
+        log.error("labels_unreadable", inspection=record.id, problem=error.problem)
+        return None
+
 
 def require_unchanged(record: Record, face: str, revision: str | None) -> None:
-    if revision_of(record.path, face) != revision:
-        labels = read_labels(record.path, face)
+    labels = readable_labels(record, face)
+    if (revision_of(record.path, face) if labels else None) != revision:
         change = f"{labels.author} has changed" if labels else "Someone has removed"
         raise DrawingRefused(f"{change} the labels of face {face} meanwhile")
 

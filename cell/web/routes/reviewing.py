@@ -9,14 +9,15 @@ from pydantic import Field
 
 from cell.configuration.faces import Face
 from cell.records.errors import StorageError
-from cell.records.labels import holding_labels, read_labels, revision_of
+from cell.records.labels import holding_labels, revision_of
 from cell.records.layout import is_labelled
 from cell.records.outbox import Outbox
 from cell.records.record import Decision
 from cell.records.replay import StoredInspection
 from cell.records.reviews import Reviews
+from cell.records.verification import label_problems
 from cell.web.drawings import Drawing, drawing_of, labels_of
-from cell.web.labelling import follow_review, require_unchanged, store_labels
+from cell.web.labelling import follow_review, readable_labels, require_unchanged, store_labels
 from cell.web.messages import Strict
 from cell.web.routes.context import AsQuality, Id, TheInspection, TheStation, may_view
 from cell.web.routes.inspections import Details, details_of
@@ -41,6 +42,9 @@ def decide(inspection: Id, judged: Judged, station: TheStation, account: AsQuali
             inspection, judged.decision, account.name, judged.reason, overrule=overrule
         )
         try:
+            # Saving altered files again would put them in the chain under this reviewer's name.
+            for problem in label_problems(records, record):
+                raise StorageError(problem, "Label it again")
             if is_labelled(record.path):
                 follow_review(station, StoredInspection.load(records, record), account.name)
         except StorageError as error:
@@ -51,11 +55,11 @@ def decide(inspection: Id, judged: Judged, station: TheStation, account: AsQuali
 
 @router.get("/inspections/{inspection}/labels")
 def get_labels(stored: TheInspection) -> dict[str, Drawing | None]:
-    """By face; null where nobody has labelled it."""
-    path, found = stored.record.path, dict[str, Drawing | None]()
+    """By face; null where nobody has labelled it, or its files are damaged."""
+    record, found = stored.record, dict[str, Drawing | None]()
     for face in stored.setup.recipe.faces():
         # The revision first: should a save come between, it is the older, and replaces nothing.
-        revision, labels = revision_of(path, face.name), read_labels(path, face.name)
+        revision, labels = revision_of(record.path, face.name), readable_labels(record, face.name)
         found[face.name] = drawing_of(labels, face, revision) if labels else None
     return found
 
@@ -118,5 +122,5 @@ def _face(stored: StoredInspection, name: str) -> Face:
 
 
 def _are_own(stored: StoredInspection, face: str, author: str) -> bool:
-    labels = read_labels(stored.record.path, face)
+    labels = readable_labels(stored.record, face)
     return labels is not None and labels.author == author

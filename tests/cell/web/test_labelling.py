@@ -15,6 +15,7 @@ from cell.judging.explanation import Explanation, Outline
 from cell.records.labels import FaceLabels, read_labels, write_labels
 from cell.records.layout import is_labelled
 from cell.records.record import Record
+from models.data.images import DataError
 from tests.cell.records import parts
 from tests.cell.web.cells import CHANGE, PASSWORD, PATIENCE_S, running
 from tests.peers import require_peer
@@ -59,7 +60,7 @@ def cell(tmp_path_factory):
         setup = store.keep(recipe, None, parts.make_bundle(folder / "photographs"))
         unused = {
             name: [inspected(store, setup, found[name]) for _ in range(count)]
-            for name, count in [("dented", 26), ("gauged", 2)]
+            for name, count in [("dented", 30), ("gauged", 2)]
         }
         recipe = parts.make_recipe(faces=["top", "bottom"])
         setup = store.keep(recipe, None, parts.make_bundle(folder / "photographs"))
@@ -423,3 +424,22 @@ def test_rejecting_makes_the_flaw_that_the_cell_found_the_reject(ann, part):
     ann.api("put", f"inspections/{part.record.id}/labels/top", defect=None, shapes=shapes)
     ann.api("post", f"inspections/{part.record.id}/review", decision="reject", reason="Seen")
     assert part.label == ("dent", {FOUND: "dent", LEFT: "bump"})
+
+
+def test_labels_that_cannot_be_read_can_be_drawn_again(ann, part):
+    write_labels(part.record.path, "top", FaceLabels(None, {}, None, "bob"))
+    (part.record.path / "labels/top.json").write_text("{")
+    ann.open(part.record)
+    ann.says("#label-state", "Not labelled")
+    ann.draw("dent", FOUND)
+    ann.save()
+    assert part.trained_as == ["dent"]
+
+
+def test_a_decision_does_not_vouch_for_label_files_that_were_altered(ann, part):
+    write_labels(part.record.path, "top", FaceLabels(None, {}, None, "bob"))
+    (part.record.path / "labels/top.json").write_text('{"defect": "dent", "author": "bob"}')
+    review = f"inspections/{part.record.id}/review"
+    assert ann.api("post", review, decision="accept", reason="Dust").ok
+    with pytest.raises(DataError, match="last saved"):
+        read_data(part.record.path)
