@@ -19,6 +19,7 @@ from cell.records.labels import holding_labels, write_labels
 from cell.records.layout import is_labelled
 from cell.records.reader import Records
 from cell.records.replay import StoredInspection
+from cell.records.verification import label_problems
 from cell.seeing.pixels import Bytes
 from models.data.images import DataError, refuse_all
 
@@ -102,6 +103,8 @@ class Batch:
                     )
         known = self._known.get(record.part_id.casefold())
         with holding_labels(record.path):
+            for problem in () if options.replace else label_problems(self._records, record):
+                raise DataError(f"{problem}. Use --replace")
             labels = labels_of(stored, carried.faces, known, options.author, not options.replace)
             for face, each in labels.items():
                 write_labels(record.path, face, each)

@@ -115,6 +115,15 @@ def test_a_later_label_adds_to_the_earlier_unless_it_replaces_them(desk):
         assert desk.found() == found
 
 
+def test_label_files_that_were_altered_are_replaced_but_never_added_to(desk):
+    desk.draw("front-0", desk.truth("front-0"))
+    annotate("import parts drawn")
+    (desk.record.path / "labels/back.json").write_text('{"defect": "dent", "author": "x"}')
+    assert "last saved. Use --replace" in annotate("import parts drawn", 1).output
+    annotate("import parts drawn --replace")
+    assert [entry.defect for entry in read_data(Path("parts")).entries] == ["scratch", None]
+
+
 @pytest.mark.parametrize("tool", ["labelme", "coco", "cvat"])
 def test_each_tool_marks_the_same_square(desk, tool):
     name, corners = desk.name("front-45"), [[390, 290], [410, 290], [410, 310], [390, 310]]
