@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from cell.seeing.surface import Finish, Relief
+from cell.seeing.finish import Finish
+from cell.seeing.relief import Relief
 from cell.seeing.views import SeenView
 from models.data.images import DataError
 from models.sample import View

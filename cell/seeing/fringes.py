@@ -23,8 +23,8 @@ from cell.seeing.pixels import (
     to_rgb,
     typical,
 )
+from cell.seeing.relief import CURVATURE_SMOOTHING_PX, Rates
 from cell.seeing.shading import Samples, solve
-from cell.seeing.surface import CURVATURE_SMOOTHING_PX, Rates
 from drivers.camera.interface import Frame
 
 _MIN_AMPLITUDE_LEVELS = 4

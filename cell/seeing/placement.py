@@ -163,7 +163,7 @@ def _require_in_place(motion: Matrix, centre_mm: Matrix, rules: Placement) -> No
             "part_misplaced",
             f"The part lies {shift_mm:.1f} mm and {turn_deg:.1f}° out of place; the recipe allows"
             f" {rules.max_shift_mm:g} mm and {rules.max_turn_deg:g}°",
-            "Seat the part against its stops, then start again",
+            "Seat the part against its stops; if it is seated, the camera may have been knocked",
         )
 
 

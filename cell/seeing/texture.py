@@ -102,6 +102,9 @@ def measure_texture(
         grey = shrink(to_grey(surface), 2)
         contrast = grey / np.maximum(local_mean(grey, sound, 8), 1) - 1
         fine, coarse = _bands(on_face(contrast), _GRAIN_BANDS)
+        # Not even noise shows where the grey levels are too coarse, so nothing is known there.
+        varies = cv2.morphologyEx(to_grey(surface), cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8))
+        measured = measured & (shrink(on_face(shrink(varies, 2)), _SAMPLES) > 0)
         # The coarse band's higher floor makes grain that has vanished altogether read as blurred.
         fine, coarse = fine + _FAINTEST_GRAIN**2, coarse + 2 * _FAINTEST_GRAIN**2
         noise = np.zeros_like(fine)

@@ -11,7 +11,6 @@ from isal import isal_zlib
 from cell.configuration.calibration import Calibration
 from cell.configuration.faces import Face
 from cell.configuration.lights import (
-    LampLight,
     Light,
     PhaseShiftLight,
     Shot,
@@ -22,6 +21,7 @@ from cell.configuration.recipe import Recipe, RecipeView, Side
 from cell.seeing.capture import CannotInspect, Capture
 from cell.seeing.edges import EdgeFit, SolidEdges, fit_edges
 from cell.seeing.exposure import Crop, Lit, Reflection
+from cell.seeing.finish import Finish, Lighting, measure_finish
 from cell.seeing.focus import MAX_BLUR_PX, blurred_view
 from cell.seeing.fringes import read_phase_shift, read_stripes
 from cell.seeing.geometry import ViewGeometry, view_geometry
@@ -39,12 +39,11 @@ from cell.seeing.pixels import (
     project,
     resample_mask,
     to_rgb,
-    typical,
     wider_than,
     window_from_image,
 )
 from cell.seeing.plain_light import read_plain_light
-from cell.seeing.surface import Finish, Relief, measure_colour, measure_gloss, measure_relief
+from cell.seeing.relief import Relief, measure_relief
 from drivers.camera.interface import Frame
 from models.sample import View
 
@@ -55,10 +54,6 @@ _MIN_SIZE_PX = 32
 _MAX_PIXEL_OVER_GRID = 2.5
 _LARGEST_FLAW_PX = 48
 """Unusable patches narrower than this may be the flaws themselves, so the models still see them."""
-_SHADING = 0.6
-"""How much lamps, and the shadows of a solid part, may vary a face's brightness."""
-_MIRROR_DOUBT = 0.2
-"""A steep slope mirrors more of the LCD's white than a flat face does, or less."""
 _BLIND_RIM_PX = 6
 """Beside a wider patch, such as the LCD's edge, the light fades and the fringes bend."""
 
@@ -204,44 +199,17 @@ def see_view(
         crop.geometry.view_from_face @ grid.face_from_grid,
     )
     reflection = next((each.reflection for each in lit.values() if each.reflection), None)
-    finish = _finish(crop, picture, lit, recipe, mirrors_lcd and side.edges is None)
+    exposed = reduce(np.logical_and, (each.unclipped for each in lit.values()))
+    clipped = crop.on_face & ~exposed
+    # A small patch that clips may be the flaw itself; sunlight covers more.
+    in_colour = exposed | (clipped & ~_blind(clipped)) if clipped.any() else exposed
+    lighting = Lighting(recipe, face.finish == "gloss", mirrors_lcd, side.edges is not None)
+    finish = measure_finish(picture[crop.window], reflection, exposed, in_colour, lighting)
     relief = None
     if reflection and finish:
         relief = measure_relief(reflection, finish.gloss_lost, valid)
         usable &= ~np.isnan(relief.curvature_per_mm)
     return SeenView(view, usable, relief, fit.blur_px, crop.window, reflection, finish, crop)
-
-
-def _finish(
-    crop: Crop, picture: Floats, lit: dict[str, Lit], recipe: Recipe, evenly_lit: bool
-) -> Finish | None:
-    """Stripes alone show neither gloss nor colour."""
-    plainest = recipe.plainest_light()
-    if isinstance(plainest, StripeLight):
-        return None
-    exposed = reduce(np.logical_and, (each.unclipped for each in lit.values()))
-    rgb, clipped = picture[crop.window], crop.on_face & ~exposed
-    # A small patch that clips may be the flaw itself; sunlight covers more.
-    glaring = clipped & ~_blind(clipped) if clipped.any() else clipped
-    gloss_lost = np.where(exposed, np.float32(0), np.float32(np.nan))
-    darker: Matrix | float = _SHADING
-    lighter = darker
-    for light in recipe.lights:
-        if reflection := lit[light.name].reflection:
-            gloss_lost = measure_gloss(reflection, exposed)
-            exposed = ~np.isnan(gloss_lost)
-            if evenly_lit and not isinstance(plainest, LampLight):
-                # The LCD's image is part of the picture, and goes with the gloss.
-                mirrored = typical(reflection.amplitude, exposed) / light.exposure_us
-                mirrored *= plainest.exposure_us * (2 if isinstance(plainest, WhiteLight) else 1)
-                grey = sum(typical(rgb[..., channel], exposed) for channel in range(3)) / 3
-                share = mirrored / max(grey, 1)
-                # Demosaicing spreads the picture a pixel farther than the fringes.
-                lost_near = cv2.dilate(np.fmax(gloss_lost, 0), np.ones((3, 3), np.uint8))
-                lighter = np.float32(_MIRROR_DOUBT * share) * lost_near
-                darker = lighter + np.float32(share) * lost_near
-            break
-    return Finish(gloss_lost, measure_colour(rgb, exposed | glaring, darker, lighter))
 
 
 def _masked(image: Bytes, mask: Mask) -> Bytes:

@@ -52,6 +52,7 @@ RECORDS = [
     "calibrate target",
     "calibrate history calibration.yaml",
     "calibrate restore calibration.yaml 0",
+    f"shots recipe.yaml {CELL} --out template",
     "service install --root root",
     f"service make-safe {CELL}",
 ]

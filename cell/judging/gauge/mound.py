@@ -100,7 +100,8 @@ def fit_mound(patch: Curvature, near_px: Matrix, sigma_px: float, on_a_bow: bool
         seen_um = float(fitted @ observed / (fitted @ fitted + 1e-30))
         return unit, seen_um, observed - seen_um * fitted
 
-    beyond_px = cv2.distanceTransform((weight[0] < 0.5).view(np.uint8), cv2.DIST_L2, 3)
+    unmeasured = weight[0] < weight[0].max() / 2
+    beyond_px = cv2.distanceTransform(unmeasured.view(np.uint8), cv2.DIST_L2, 3)
 
     def misfit(unknowns: Matrix) -> Matrix:
         x, y, log_sigma, stretch, shear = unknowns.tolist()

@@ -32,9 +32,13 @@ _BROAD_SHARE = 0.55
 _SPECK_GLOSS_LOST = 0.2
 """Against the 1.5 mm around it."""
 _DUST_TO_PX = 1.9
-_THINNEST_STAIN_PX = 4
 _LINE_FROM_ASPECT = 2.5
-_LINE_TO_PX = 4.5
+_LINE_TO_PX = 5.5
+_DENSEST_LINE = 0.62
+"""A scratch of 0.6 mm takes less of a disc's gloss, and a bare patch of 1.25 mm more."""
+_DISC = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
+_SHORTEST_STREAK_MM = 3
+_KEEPS_GLOSS = 0.15
 _EVERY_VIEW_SHARE = 0.35
 
 
@@ -43,6 +47,8 @@ class Patch:
     window: Window
     outline: Mask
     contrast: float
+    densest: float
+    """The greatest mean contrast in a disc of 5 px, which no thin line fills."""
     width_px: float
     """Of a circle of equal area, as it would be without blur."""
 
@@ -57,6 +63,10 @@ class Patch:
         thickness = self.outline.sum() / length
         shortest = max(_LINE_FROM_ASPECT * thickness, _BLURRED_TO_PX)
         return bool(thickness <= _LINE_TO_PX and length >= shortest)
+
+    @property
+    def is_thin_line(self) -> bool:
+        return self.is_line and self.densest < _DENSEST_LINE
 
     @property
     def is_dust(self) -> bool:
@@ -80,22 +90,33 @@ class FinishGauge:
         if not gloss.any():
             return []
         around = local_mean(gloss, self._surface.grid.inspected, _BLURRED_TO_PX)
-        seeds = (gloss >= floor) | (gloss - around >= _SPECK_GLOSS_LOST) | self._broad(gloss, floor)
+        seeds = (gloss >= floor) | self._broad(gloss, floor)
+        seeds |= gloss - np.maximum(around, 0) >= _SPECK_GLOSS_LOST
         return [
             patch
             for patch in _patches(gloss, seeds, whole_contrast=0.95)
-            if patch.is_line or self._in_every_view(patch, gloss, _gloss_of)
+            if patch.is_line or self._views_showing(patch, gloss, _gloss_of)
         ]
 
+    def glossier(self) -> list[Patch]:
+        """Where most of a view is dull, it is the sound paint that stands out."""
+        gained = np.asarray(np.maximum(-self._gloss, 0) / (1 + np.abs(self._gloss)), np.float32)
+        seeds = self._broad(gained, _BROAD_SHARE * self._floors.gloss_lost)
+        return list(_patches(gained, seeds, whole_contrast=None))
+
     def stained(self) -> list[Patch]:
-        """Dust and glints are too thin to count."""
-        thinnest = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (_THINNEST_STAIN_PX + 1,) * 2)
-        colour, floor = self._colour, self._floors.colour_change
-        seeds = (cv2.erode(colour, thinnest) >= floor) | self._broad(colour, floor)
+        """Dust is too small to count. A streak may be a glint, unless two views show it."""
+        colour, floor, grid = self._colour, self._floors.colour_change, self._surface.grid
+        seeds = (cv2.erode(colour, _DISC) >= floor) | self._broad(colour, floor)
+        if grid.face.finish == "gloss":
+            thin = (colour >= floor) & (cv2.dilate(self._gloss, _DISC) < _KEEPS_GLOSS)
+            seeds |= _longer_than(thin, _SHORTEST_STREAK_MM / grid.mm_per_px)
+        views_for_a_streak = 2 if grid.face.finish == "gloss" else math.inf
         return [
             patch
             for patch in _patches(colour, seeds, whole_contrast=None)
-            if not patch.is_line and self._in_every_view(patch, colour, _colour_of)
+            if self._views_showing(patch, colour, _colour_of)
+            >= (views_for_a_streak if patch.is_line else 1)
         ]
 
     def stands_out(self, dull: Patch) -> bool:
@@ -117,18 +138,25 @@ class FinishGauge:
         broad = local_mean(contrast, grid.inspected, _BROAD_MM / grid.mm_per_px)
         return np.asarray(np.minimum(broad, contrast) >= _BROAD_SHARE * floor)
 
-    def _in_every_view(
+    def _views_showing(
         self, patch: Patch, merged: Floats, measure: Callable[[SeenView], Floats | None]
-    ) -> bool:
-        """A glint, a shadow or a mark on the optics shows from one direction only."""
+    ) -> int:
+        """None do if any does not: a glint or a shadow shows from one direction only."""
         window, near = with_margin(patch.window, patch.outline, _MARGIN_PX, merged.shape)
-        near = dilate(near, 3)
+        near, views = dilate(near, 3), 0
         for _, contrast in self._surface.in_each_view(window, measure):
             shown = near & ~np.isnan(contrast)
-            expected = _EVERY_VIEW_SHARE * merged[window][shown].sum()
-            if shown.sum() > near.sum() / 2 and contrast[shown].sum() < expected:
-                return False
-        return True
+            if shown.sum() > near.sum() / 2:
+                if contrast[shown].sum() < _EVERY_VIEW_SHARE * merged[window][shown].sum():
+                    return 0
+                views += 1
+        return max(views, 1)
+
+
+def _longer_than(mask: Mask, length_px: float) -> Mask:
+    _, labels, boxes, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
+    long = np.hypot(boxes[:, cv2.CC_STAT_WIDTH], boxes[:, cv2.CC_STAT_HEIGHT]) >= length_px
+    return np.asarray(mask & long[labels]) if long[1:].any() else np.zeros_like(mask)
 
 
 def _gloss_of(seen: SeenView) -> Floats | None:
@@ -163,4 +191,5 @@ def _patches(contrast: Floats, seeds: Mask, whole_contrast: float | None) -> Ite
             # Blur spreads a small patch, but keeps its sum.
             area = (here - around)[dilate(outline, 2)].sum() / (whole_contrast - min(around, 0.5))
             width = 2 * math.sqrt(max(area, 0) / math.pi)
-        yield Patch(*trimmed(window, outline), peak, width)
+        densest = float(cv2.filter2D(here, -1, _DISC / _DISC.sum())[outline].max())
+        yield Patch(*trimmed(window, outline), peak, densest, width)

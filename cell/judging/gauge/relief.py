@@ -27,7 +27,7 @@ from cell.seeing.pixels import (
     resample_mask,
     trimmed,
 )
-from cell.seeing.surface import CURVATURE_SMOOTHING_PX
+from cell.seeing.relief import CURVATURE_SMOOTHING_PX
 from cell.seeing.views import SeenView
 
 _FLOOR_MARGIN = 0.8
@@ -58,6 +58,7 @@ _INCLUSION_TO_MM = 1.2
 _RIM_SHARE = 0.045
 _RIM_SEEN_FROM_MM = 0.9
 _RUN_FROM_ASPECT = 3
+_FOOT_TO_SIGMAS = 4.5
 _RUN_TO_MM = 10
 _BOWS_FROM_MM = 100
 """A smaller face has no room for anything as wide as form."""
@@ -70,6 +71,11 @@ class _Measured:
     mound: Mound
     steep: bool
     peak: Peak
+
+    @property
+    def is_long(self) -> bool:
+        narrow_px2, long_px2 = np.linalg.eigvalsh(self.mound.covariance_px2)
+        return bool(long_px2 > _RUN_FROM_ASPECT**2 * narrow_px2)
 
     def sigmas_from(self, point_px: Matrix, spread_px: float = 0) -> float:
         offset = point_px - self.mound.centre_px
@@ -107,7 +113,7 @@ class ReliefGauge:
     def find(self, is_defect: Callable[[Reading], bool]) -> tuple[list[Reading], bool]:
         """Whatever stands out from the paint's waves, and whether all of it was measured."""
         measured: list[tuple[_Measured, Reading, bool]] = []
-        readings: list[Reading] = []
+        readings: list[tuple[_Measured, Reading]] = []
         area_mm2 = self._grid.face.inspected().area
         most_peaks = 2 * _MOST_FLAWS + round(area_mm2 / _MM2_PER_CHANCE_PEAK)
         peaks, forms = self._space.peaks(self._worth_measuring_um), 0
@@ -116,23 +122,34 @@ class ReliefGauge:
             if any(_explains(*each, peak) for each in measured):
                 continue
             if len(readings) == _MOST_FLAWS or len(measured) == most_peaks:
-                return readings, False
+                return _with_steps(readings), False
             found = self._measure_among_waves(peak)
             if self._width_mm(found.mound) > _FORM_FROM_MM and forms < _MOST_FORMS:
-                mound, forms = found.mound, forms + 1
-                self._space.remove_mound(mound.centre_px, mound.covariance_px2, mound.height_um)
-                peaks = self._space.peaks(self._worth_measuring_um)
+                forms += 1
+                peaks = self._peaks_without(found.mound)
             elif not any(_is_same(each, found) for each, _, _ in measured):
-                reading = self._reading(found)
-                if stands_out := self._stands_out(found):
-                    readings.append(reading)
-                measured.append((found, reading, stands_out and is_defect(reading)))
-        return readings, True
+                reading, stands_out = self._reading(found), self._stands_out(found)
+                measured.append((found, reading, defect := stands_out and is_defect(reading)))
+                if stands_out:
+                    readings.append((found, reading))
+                if stands_out and not defect and reading.value > 2 * self._least_limit_um:
+                    # It lies in a lenient zone, and its foot would be a flaw in the next.
+                    peaks = self._peaks_without(found.mound)
+        return _with_steps(readings), True
+
+    def _peaks_without(self, mound: Mound) -> list[Peak]:
+        self._space.remove_mound(mound.centre_px, mound.covariance_px2, mound.height_um)
+        return self._space.peaks(self._worth_measuring_um)
 
     def measure_at(self, point_px: tuple[float, float], width_px: float) -> Reading:
         """Whatever relief lies where something else has found a flaw."""
         peak = self._space.strongest_near(np.array(point_px), width_px, self._worth_measuring_um)
         return self._reading(self._measure(peak))
+
+    def measure_speck(self, point_px: tuple[float, float]) -> Reading:
+        """At the finest scale, since orange peel may be higher than what shows of a speck."""
+        finest, point = self._space.scales[0], np.array(point_px)
+        return self._reading(self._measure(Peak(point, finest, finest.at(point))))
 
     def _worth_measuring_um(self, width_mm: float) -> float:
         unblurred = min(width_mm / _BLURRED_TO_MM, 1)
@@ -233,6 +250,7 @@ class ReliefGauge:
                 height_um = max(height_um, min(found.peak.height_um, 1.3 * mound.height_um))
         at_most_um = math.inf if found.steep else DOUBT * abs(height_um)
         if kind == "crater":
+            # Its depth is below the paint beyond the rim, and at most that below the rim itself.
             height_um = min(mound.height_past_rim_um, 0.7 * height_um)
             at_most_um = max(at_most_um / DOUBT, DOUBT * abs(height_um))
         x, y = np.clip(mound.centre_px, 0, np.subtract(self._grid.shape[::-1], 1)).tolist()
@@ -278,9 +296,25 @@ def _explains(flaw: _Measured, reading: Reading, is_defect: bool, peak: Peak) ->
         corner_px = np.array([reading.window[1].start, reading.window[0].start])
         outline_px = np.argwhere(reading.outline[::2, ::2])[:, ::-1] * 2 + corner_px
         beside = (np.hypot(*(outline_px - peak.point_px).T) < 3 * sigma_px).any()
-        return bool(beside) or flaw.sigmas_from(peak.point_px, sigma_px) < 4.5
+        return bool(beside) or flaw.sigmas_from(peak.point_px, sigma_px) < _FOOT_TO_SIGMAS
     alike = 0.5 <= sigma_px / flaw.peak.scale.sigma_px <= 2
     return alike and flaw.sigmas_from(peak.point_px) < 1
+
+
+def _with_steps(found: Sequence[tuple[_Measured, Reading]]) -> list[Reading]:
+    """A step shows as a ridge beside a trough, and may be as high as both together."""
+    long = [(each, reading) for each, reading in found if each.is_long]
+    readings = []
+    for each, reading in found:
+        beside_um = [
+            its.value
+            for other, its in long
+            if each.is_long
+            and each.mound.height_um * other.mound.height_um < 0
+            and each.sigmas_from(other.mound.centre_px) < _FOOT_TO_SIGMAS
+        ]
+        readings.append(replace(reading, at_most=reading.at_most + max(beside_um, default=0)))
+    return readings
 
 
 def _is_same(one: _Measured, other: _Measured) -> bool:

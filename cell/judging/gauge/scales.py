@@ -129,7 +129,9 @@ class ScaleSpace:
         for level in self._levels:
             pixels = np.indices(level.total.shape[1:])[::-1] * level.step_px
             offsets = pixels - centre_px[:, None, None]
-            per_px2 = curvature_of(offsets, covariance_px2, len(level.total))
+            spread = covariance_px2 + (level.step_px**2 + 2) / 3 * np.eye(2)
+            per_px2 = curvature_of(offsets, spread, len(level.total))
+            per_px2 *= math.sqrt(np.linalg.det(covariance_px2) / np.linalg.det(spread))
             level.total[:] -= height_um / 1000 / self._mm_per_px**2 * per_px2 * level.weight
         self._filter()
 

@@ -66,7 +66,11 @@ class Survey:
             least_um = min(each.of(kind) for each in limits for kind in RELIEF_KINDS)
             faded = [each for each in dull if self.keeps_its_colour(each.window, each.outline)]
             self._relief = ReliefGauge(surface, form, faded, least_um)
-        self.readings = list(filter(None, map(self._name_dull, dull)))
+        # A thick line is held against the limits of both a scratch and a patch.
+        patches = (each for each in dull if not each.is_thin_line)
+        self.readings = list(filter(None, map(self._name_dull, patches)))
+        self.readings += (self._as_scratch(each) for each in dull if each.is_line)
+        self.readings += (self._sized(p, "gloss", p.width_px) for p in self._finish.glossier())
         self._steep = [each for each in self.readings if each.kind in RELIEF_KINDS]
         self.complete = max(len(dull), len(stained)) <= MOST_PATCHES
         """False if there were more flaws than may be measured."""
@@ -94,15 +98,13 @@ class Survey:
 
     def _name_dull(self, patch: Patch) -> Reading | None:
         length = length_px(patch.outline)
-        if patch.is_line:
-            return self._sized(patch, "scratch", length)
         same_colour = self.keeps_its_colour(patch.window, patch.outline)
         stands_out = self._finish.stands_out(patch)
         if patch.is_dust and not stands_out:
             return None
         if self._relief and patch.is_speck:
             # Relief thins the fringes. If it is small enough, it shows little of its height.
-            relief = self._relief.measure_at(patch.centre_px, length)
+            relief = self._relief.measure_speck(patch.centre_px)
             if math.isfinite(relief.at_most):
                 if relief.value >= _THINS_FRINGES_FROM_UM and not stands_out:
                     return None  # It is measured like any other relief.
@@ -135,9 +137,14 @@ class Survey:
             for steep in self._steep
         )
 
+    def _as_scratch(self, patch: Patch) -> Reading:
+        return self._sized(patch, "scratch", length_px(patch.outline))
+
     def _name_stained(self, patch: Patch) -> Reading:
         # Without fringes, nothing tells bare primer from a stain.
         keeps_gloss = self._relief and self._finish.gloss_lost(patch.window, patch.outline) < 0.3
+        if patch.is_line and not keeps_gloss:
+            return self._as_scratch(patch)
         return self._sized(patch, "colour" if keeps_gloss else "lack_of_paint", patch.width_px)
 
     def _sized(self, patch: Patch, kind: str, size_px: float) -> Reading:

@@ -52,7 +52,8 @@ async def test_a_cycle_adds_only_lamps_and_one_read_out_a_station_to_it(tmp_path
         first, last = cell.exposures[0], cell.motions[-1]
         took_s = last.time_s + 20 / 40 + 40 / 200 - first.time_s
         least_s = sum(unavoidable_s(make_recipe(), make_settings()).values())
-        assert took_s == pytest.approx(least_s + 3 * 0.02 + 4 * 0.02, abs=0.005)
+        lamp_check_s = 0.07 + 2 * (0.008 + 0.02)
+        assert took_s == pytest.approx(least_s + lamp_check_s + 3 * 0.02 + 4 * 0.02, abs=0.005)
 
 
 def test_more_views_are_all_different_and_still_a_valid_recipe():

@@ -7,7 +7,7 @@ import yaml
 from PIL import Image
 
 from cell.evaluation.measurements import seen_views, write_measurements
-from cell.seeing.surface import Relief
+from cell.seeing.relief import Relief
 from cell.seeing.views import SeenView
 from models.data.fingerprints import fingerprint
 from models.data.stored import write_sample

@@ -1,16 +1,19 @@
 """Faces of a known shape, handed to the gauge as one perfect view with the optics' usual blur."""
 
+from functools import cache
+
 import cv2
 import numpy as np
 
 from cell.judging.faces import FaceViews, judge_face, judge_part
 from cell.seeing.pixels import project
-from cell.seeing.surface import Relief
+from cell.seeing.relief import Relief
 from cell.seeing.views import SeenView
 from models.evidence import FaceEvidence, ScoreMap, Thresholds
 from models.sample import View
 
 
+@cache
 def places_mm(grid):
     pixels = np.stack(np.indices(grid.shape)[::-1], axis=-1)
     return np.moveaxis(project(grid.face_from_grid, pixels), -1, 0).astype(np.float32)

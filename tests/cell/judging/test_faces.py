@@ -10,7 +10,7 @@ from cell.judging.flaws import MAX_FLAWS_PER_FACE
 from cell.judging.judgement import Verdict
 from cell.seeing.capture import CannotInspect
 from cell.seeing.grid import grid_of
-from cell.seeing.surface import Relief
+from cell.seeing.relief import Relief
 from cell.seeing.views import SeenView
 from models.evidence import UNSEEN_LOGIT, FaceEvidence, ScoreMap, Thresholds
 from models.sample import View

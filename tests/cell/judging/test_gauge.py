@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -23,15 +24,16 @@ LIMIT_UM = 25
 @pytest.fixture(scope="module")
 def judge(panel_recipe):
     demo = panel_recipe.faces()[0].model_copy(update={"min_views": 1})
-    x_mm, y_mm = places_mm(grid_of(demo, 0.25))
 
     def judge(*flaws, paint=0, peel_mrad=None, **changes):
+        grid = grid_of(Face.model_validate(dict(demo) | changes), 0.25)
+        x_mm, y_mm = places_mm(grid)
         finish = make_part("painted_panel", paint).sides[0].finish
         finish = replace(finish, orange_peel_mrad=peel_mrad or finish.orange_peel_mrad)
         slopes = np.array(finish.texture(x_mm, y_mm)[:2])
         for flaw in flaws:
             slopes += flaw.slopes(x_mm, y_mm)
-        return gauged(grid_of(Face.model_validate(dict(demo) | changes), 0.25), *slopes)
+        return gauged(grid, *slopes)
 
     judge.inspected = demo.inspected()
     return judge
@@ -135,6 +137,27 @@ def test_form_has_a_limit_too(judge, shape):
 
 def test_a_crease_is_no_form_however_slight_the_fold(judge):
     assert judge(Fold.by(1.8, x_mm=40)).verdict is Verdict.NOK
+
+
+def test_a_step_is_as_high_as_its_ridge_and_its_trough_together(judge):
+    step = SimpleNamespace(slopes=lambda x, y: (0.04 / 3 * (np.abs(x - 20) < 1.5), 0 * y))
+    assert judge(step).verdict is not Verdict.OK
+
+
+def test_the_foot_of_a_dent_in_a_lenient_zone_is_no_bump_beside_it(judge):
+    zone = {"name": "rear", "centre_mm": (0, -20), "diameter_mm": 30}
+    zones = [zone | {"limits": {"dent_depth_um": 500}}]
+    assert judge(Dent.sized(300, 10, y_mm=-20), zones=zones).verdict is Verdict.OK
+    beside = Bump.sized(50, 4, x_mm=22, y_mm=-20)
+    (bump,) = judge(Dent.sized(300, 10, y_mm=-20), beside, zones=zones).defects
+    assert bump.height_um == pytest.approx(50, rel=0.2)
+
+
+@pytest.mark.parametrize("width_mm", [6, 8, 12])
+def test_a_wide_dent_is_found_on_a_narrow_strip(judge, width_mm):
+    corners_mm = [(-140, 0), (140, 0), (140, width_mm), (-140, width_mm)]
+    strip = {"outline": {"corners_mm": corners_mm}, "holes": ()}
+    assert judge(Dent.sized(900, 45, y_mm=width_mm / 2), **strip).verdict is Verdict.NOK
 
 
 def test_flaws_past_the_measuring_limit_are_not_excused(judge):

@@ -22,7 +22,7 @@ from drivers.sim.optics.rig import Rig
 from drivers.sim.parts import find_room, make_panel
 from drivers.sim.studio import Studio
 from drivers.sim.surface.finishes import PAINTS
-from drivers.sim.surface.flaws import Bump, Dent, DullPatch, Inclusion, MissingPaint, Stain
+from drivers.sim.surface.flaws import Bump, Dent, DullPatch, Inclusion, MissingPaint, Scratch, Stain
 from drivers.sim.surface.whole import Bare, Bow, Crush, Fold
 from models.evidence import FaceEvidence, ScoreMap, Thresholds
 from tests.cell.judging.gauged import passed_by_the_networks, places_mm
@@ -94,6 +94,26 @@ def test_a_network_that_calls_an_inclusion_missing_paint_does_not_excuse_it(spoi
     assert [each.kind for each in found_at(INCLUSION, judgement.defects)] == ["inclusion"]
     assert not found_at(INCLUSION, judgement.tolerated)
     assert [each.kind for each in found_at(SPOT, judgement.tolerated)] == ["lack_of_paint"]
+
+
+def test_a_patch_does_not_take_the_limit_of_a_scratch_through_it(see):
+    place = {"x_mm": -70, "y_mm": 10}
+    flaws = [MissingPaint(size_mm=1.6, **place), Scratch(size_mm=4.2, width_mm=0.5, **place)]
+    judgement = passed_by_the_networks(see(make_panel("red", *flaws), views=2))
+    assert [defect.kind for defect in judgement.defects] == ["lack_of_paint"]
+
+
+def test_a_streak_of_another_colour_is_a_defect_however_thin(see):
+    drops = [
+        Stain(size_mm=1, albedo=PAINTS["yellow"], x_mm=-90 + 0.4 * step, y_mm=10)
+        for step in range(30)
+    ]
+    (streak,) = passed_by_the_networks(see(make_panel("red", *drops))).defects
+    assert streak.kind == "colour"
+
+
+def test_a_panel_that_is_dull_over_most_of_every_view_is_rejected(verdict_of):
+    assert verdict_of(make_panel("red", DullPatch(size_mm=200, gloss_lost=0.4))) is Verdict.NOK
 
 
 def test_white_paint_shows_no_relief_that_black_does_not(see):

@@ -288,6 +288,7 @@ async def test_a_frozen_controller_leaves_the_event_loop_running():
         assert not connecting.done()
         rig.peer.frozen = False
         await connecting
+        await recovers(rig)  # On a busy PC, the freeze outlasts the watchdog.
         assert (await rig.device.read()).joints_deg == pytest.approx(PARKED)
 
 

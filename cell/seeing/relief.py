@@ -1,8 +1,7 @@
-"""What one view measures of the surface, with no network: its curvature, gloss and colour."""
+"""What one view measures of the surface's shape."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
 
 import cv2
 import numpy as np
@@ -10,7 +9,6 @@ import numpy as np
 from cell.seeing.exposure import Reflection
 from cell.seeing.phase import TURN, wrap
 from cell.seeing.pixels import Floats, Mask, Matrix, blur, dilate, local_mean
-from cell.seeing.shading import Samples
 
 CURVATURE_SMOOTHING_PX = 0.6
 _CELL_PX = 8
@@ -19,8 +17,6 @@ _TRUSTED_FRACTION = 0.65
 _PHASE_NOISE_FRACTION = 0.3
 """Of the usual amplitude. In weaker fringes, noise turns the phase by whole turns."""
 _BRIDGE_PX = 2.5
-_LCD_RIM = 0.03
-"""Of its picture. Nearer to its edge, the paint's own waves throw the reflection off it."""
 
 
 @dataclass(frozen=True)
@@ -33,16 +29,6 @@ class Relief:
     """False where the fringes fade, as they do on a slope too steep to measure."""
     hessian_per_mm: Floats | None = None
     """On coarse cells: the height's ∂xx, ∂xy and ∂yy and then 1, times the share measured."""
-
-
-@dataclass(frozen=True)
-class Finish:
-    """Against the surface around each pixel, and NaN where the light does not allow it."""
-
-    gloss_lost: Floats
-    """The share of the fringes' amplitude. Zero under lamps."""
-    colour_change: Floats
-    """Its most changed channel as a share of its grey, beyond what lost gloss explains."""
 
 
 class Rates:
@@ -97,12 +83,6 @@ def _central_difference(phase_rad: Floats, axis: int) -> Floats:
     return np.asarray(both_sides / 2, np.float32)
 
 
-def _mirrors_lcd(reflection: Reflection) -> Mask:
-    """The pixels in which fading fringes are the part's doing, and not the LCD's edge."""
-    across, down = (np.abs(fraction - 0.5) < 0.5 - _LCD_RIM for fraction in reflection.screen)
-    return np.asarray(reflection.crop.on_face & across & down)
-
-
 def measure_relief(reflection: Reflection, gloss_lost: Floats, valid: Mask) -> Relief:
     strength = np.asarray(1 - gloss_lost, np.float32)
     strong = valid & (strength > _PHASE_NOISE_FRACTION)
@@ -129,25 +109,3 @@ def _bridged(phase_rad: Floats, weights: Floats, weak: Mask) -> Floats:
     bridged = phase_rad.copy()
     bridged[weak] = np.arctan2(sine, cosine)
     return bridged
-
-
-def measure_gloss(reflection: Reflection, exposed: Mask) -> Floats:
-    amplitude, mirroring = reflection.amplitude, _mirrors_lcd(reflection)
-    lost = 1 - amplitude / Samples(exposed & mirroring).shading(amplitude)
-    lost[~exposed | (~mirroring & (lost > 1 - _TRUSTED_FRACTION))] = np.nan
-    return np.asarray(lost, np.float32)
-
-
-def measure_colour(
-    rgb: Floats, lit: Mask, darker: Matrix | float, lighter: Matrix | float
-) -> Floats:
-    """All channels together may be `darker` or `lighter` by these shares without counting."""
-    samples = Samples(lit)
-    channels = [np.asarray(channel, np.float32) for channel in cv2.split(rgb)]
-    usual = [samples.shading(channel) for channel in channels]
-    per_grey = 3 / (usual[0] + usual[1] + usual[2])
-    changes = [(now - before) * per_grey for now, before in zip(channels, usual, strict=True)]
-    neutral = np.clip((changes[0] + changes[1] + changes[2]) / 3, -darker, lighter)
-    change = reduce(np.maximum, (np.abs(each - neutral) for each in changes))
-    change[~lit] = np.nan
-    return np.asarray(change, np.float32)
