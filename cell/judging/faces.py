@@ -12,8 +12,9 @@ from cell.judging.duplicates import distinct
 from cell.judging.explanation import Explanation, Opinion, Outline, rings_of
 from cell.judging.flaws import Flaw, find_flaws
 from cell.judging.fusion import SEVERITY, Indication, fuse
+from cell.judging.gauge.merged import MergedSurface
 from cell.judging.gauge.reading import DOUBT, GAUGE
-from cell.judging.gauge.survey import Gauge, Survey
+from cell.judging.gauge.survey import Survey
 from cell.judging.judgement import Finding, Judgement, Verdict
 from cell.judging.limits import Assessed, FaceRules
 from cell.judging.mosaic import Mosaic
@@ -51,7 +52,7 @@ class FaceViews:
         self.seen: list[SeenView] = []
         self._picture_light = picture_light
         self._coverage = Coverage(grid) if grid else None
-        self.gauge = Gauge(grid) if grid else None
+        self.surface = MergedSurface(grid) if grid else None
         for seen in views:
             self.add(seen)
 
@@ -68,8 +69,8 @@ class FaceViews:
         self.mosaic.add(seen, seen.view.images[self._picture_light])
         if self._coverage:
             self._coverage.add(seen)
-        if self.gauge:
-            self.gauge.add(seen)
+        if self.surface:
+            self.surface.add(self.seen[-1])
 
     def uncovered(self, flaws: Sequence[Flaw]) -> Mask:
         return self._coverage.uncovered(flaws) if self._coverage else np.zeros(self.shape, bool)
@@ -83,8 +84,8 @@ def judge_face(
     thresholds = {each.model: each.thresholds for each in evidence.maps}
     rules = FaceRules(name, grid, evidence.kinds, kind_confidence, thresholds)
     survey = None
-    if views.gauge:
-        survey = views.gauge.survey(lambda reading: _is_defect(rules.assess_reading(reading)))
+    if views.surface:
+        survey = Survey(views.surface, lambda reading: _is_defect(rules.assess_reading(reading)))
     flaws, elsewhere = find_flaws(evidence, shape)
     indications = [
         _unmeasured(score - thresholds[model].pass_below) for model, score in elsewhere.items()

@@ -178,9 +178,12 @@ class Marks:
         }
         self._unchecked_views = 0
 
+    @property
+    def is_due(self) -> bool:
+        """Whether they must be checked before another view is added."""
+        return self._unchecked_views >= _CHECKED_EVERY
+
     def add(self, view: Dimming) -> None:
-        if self._unchecked_views == _CHECKED_EVERY:
-            self.require_none()
         self._unchecked_views += 1
         self.sightings["lens"].append(Sighting.of(view, view.on_lens, "lens"))
         if view.on_lcd:

@@ -9,10 +9,11 @@ from cell.seeing.capture import CannotInspect, Capture
 from cell.seeing.dimming import measure_dimming, placement_dimming
 from cell.seeing.fading import require_contrast
 from cell.seeing.focus import MAX_BLUR_PX, FaceFocus
+from cell.seeing.fringe_scale import FringeScale
 from cell.seeing.geometry import view_geometry
 from cell.seeing.grid import grid_of
 from cell.seeing.marks import Marks
-from cell.seeing.pixels import lens_of
+from cell.seeing.pixels import Matrix, lens_of
 from cell.seeing.placement import Located
 from cell.seeing.texture import measure_texture
 from cell.seeing.views import SeenView
@@ -23,6 +24,7 @@ class OpticsCheck:
         self._recipe, self._mm_per_px = recipe, mm_per_px
         self._to_come = Counter(view.face for side in recipe.sides for view in side.views)
         self._focus: dict[str, FaceFocus] = {}
+        self._scales: dict[str, FringeScale] = {}
         self._marks = Marks()
         self._shown_sharp: dict[str, bool] = {}
 
@@ -37,15 +39,23 @@ class OpticsCheck:
             located.blur_px is not None and located.blur_px <= MAX_BLUR_PX
         )
 
-    def add(self, side: Side, face: Face, capture: Capture, seen: SeenView) -> None:
-        """Raises CannotInspect, at the latest with the face's last view."""
+    def add(self, side: Side, face: Face, capture: Capture, seen: SeenView) -> Matrix | None:
+        """Raises CannotInspect, at the latest with the face's last view.
+
+        With that view, it returns the curvature that the LCD's slight misplacement adds to all.
+        """
         if (crop := seen.crop) is None:
-            return
+            return None
         grid = grid_of(face, self._mm_per_px)
         if face.name not in self._focus:
             self._focus[face.name] = FaceFocus(grid, crop.lens.shape)
+            self._scales[face.name] = FringeScale(grid)
         focus = self._focus[face.name]
+        if seen.reflection and seen.relief:
+            self._scales[face.name].add(seen.reflection, seen.relief.trusted)
         if dimming := measure_dimming(self._recipe, side, face, capture, crop, seen.reflection):
+            if self._marks.is_due:
+                self.require_no_marks()
             self._marks.add(dimming)
             # A patch of something else has no texture to lose.
             usable = seen.usable & dimming.plain(crop)
@@ -55,13 +65,19 @@ class OpticsCheck:
         self._shown_sharp[side.name] |= seen.blur_px is not None
 
         self._to_come[face.name] -= 1
-        if not self._to_come[face.name]:
-            del self._focus[face.name]
-            self._marks.require_none()
-            focus.require_sharp()
-            require_contrast(self._marks.sightings["lens"], focus.proven_sharp())
+        if self._to_come[face.name]:
+            return None
+        del self._focus[face.name]
+        false_per_mm = self._scales.pop(face.name).false_curvature_per_mm()
+        self._marks.require_none()
+        focus.require_sharp()
+        require_contrast(self._marks.sightings["lens"], focus.proven_sharp())
+        return false_per_mm
 
     def require_no_marks(self) -> None:
+        # The edge of an LCD that has moved looks like a dead area of it.
+        for scale in self._scales.values():
+            scale.false_curvature_per_mm()
         self._marks.require_none()
 
     def require_focus_shown(self) -> None:

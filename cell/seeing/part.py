@@ -1,5 +1,7 @@
 """Follows one part through its captures, side by side and view by view."""
 
+from dataclasses import replace
+
 from cell.configuration.calibration import Calibration
 from cell.configuration.faces import Face
 from cell.configuration.recipe import Recipe, Side
@@ -45,7 +47,7 @@ class PartEyes:
             self._see_face(side, face, capture) if side.has_geometry else self._see_whole(capture)
         )
         del self._pending[key]
-        self._optics.add(side, face, capture, seen)
+        seen = replace(seen, false_curvature_per_mm=self._optics.add(side, face, capture, seen))
         self._turning.add(face, seen)
         return face, seen
 

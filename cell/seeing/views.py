@@ -72,6 +72,8 @@ class SeenView:
     finish: Finish | None = None
     crop: Crop | None = None
     """None for a photograph, which has no geometry."""
+    false_curvature_per_mm: Matrix | None = None
+    """On a face's last view: the ∂xx, ∂xy and ∂yy that the optics added to all of its views."""
 
     def for_keeping(self) -> "SeenView":
         return replace(self, reflection=None, crop=None)

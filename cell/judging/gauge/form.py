@@ -8,6 +8,7 @@ import numpy as np
 from scipy import ndimage, sparse
 from scipy.sparse.linalg import splu
 
+from cell.judging.gauge.merged import MergedSurface
 from cell.seeing.pixels import Floats, Mask, Matrix
 
 _UNMEASURED_WEIGHT = 1e-3
@@ -24,10 +25,11 @@ class Form:
     """Across holes and blind spots too, as the slopes around them require."""
 
 
-def integrate_form(
-    hessian_per_mm: Floats, inspected: Mask, pitch_mm: float, false_per_mm: Matrix
-) -> Form | None:
-    """`false_per_mm` is the ∂xx, ∂xy and ∂yy that the optics add everywhere."""
+def integrate_form(surface: MergedSurface) -> Form | None:
+    """None where no light measures relief."""
+    hessian_per_mm, step = surface.hessian_per_mm, surface.coarse_px
+    inspected, pitch_mm = surface.grid.inspected[::step, ::step], step * surface.grid.mm_per_px
+    false_per_mm = surface.false_curvature_per_mm
     share = hessian_per_mm[..., 3]
     measured = inspected & (share > _MIN_MEASURED_SHARE)
     if measured.sum() < 9:

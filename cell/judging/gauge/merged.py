@@ -52,6 +52,7 @@ class MergedSurface:
     def __init__(self, grid: FaceGrid) -> None:
         self.grid = grid
         self.views: list[SeenView] = []
+        self.false_curvature_per_mm: Matrix = np.zeros(3)
         self.coarse_px = _FINEST_COARSE_PX
         while np.prod(grid.shape) > _MOST_COARSE_CELLS * self.coarse_px**2:
             self.coarse_px *= 2
@@ -75,6 +76,8 @@ class MergedSurface:
 
     def add(self, seen: SeenView) -> None:
         self.views.append(seen)
+        if seen.false_curvature_per_mm is not None:
+            self.false_curvature_per_mm = seen.false_curvature_per_mm
         view_from_grid = seen.view.view_from_grid
         if seen.finish:
             self.colour_change.add(seen.finish.colour_change, view_from_grid)

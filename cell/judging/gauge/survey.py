@@ -12,10 +12,7 @@ from cell.judging.gauge.reading import Reading, length_px
 from cell.judging.gauge.relief import ReliefGauge
 from cell.judging.gauge.steep import measure_foot
 from cell.judging.judgement import RELIEF_KINDS
-from cell.seeing.fringe_scale import FringeScale
-from cell.seeing.grid import FaceGrid
 from cell.seeing.pixels import Mask, Window, resample_mask, trimmed
-from cell.seeing.views import SeenView
 
 _BARE_COLOUR_PER_GLOSS = 0.1
 """Primer differs from paint. Relief that is too steep loses the fringes too, but not its colour."""
@@ -27,37 +24,10 @@ _LOSES_ITS_FOOT_TO_MM = 3
 _THINS_FRINGES_FROM_UM = 8
 
 
-class Gauge:
-    """Takes a face's views as they arrive."""
-
-    def __init__(self, grid: FaceGrid) -> None:
-        self._surface = MergedSurface(grid)
-        self._fringe_scale = FringeScale(grid)
-
-    def add(self, seen: SeenView) -> None:
-        if seen.reflection and seen.relief:
-            self._fringe_scale.add(seen.reflection, seen.relief.trusted)
-        self._surface.add(seen.for_keeping())
-
-    def survey(self, is_defect: Callable[[Reading], bool]) -> "Survey":
-        """Raises CannotInspect if the LCD has moved."""
-        surface, form = self._surface, None
-        if any(seen.relief for seen in surface.views):
-            step = surface.coarse_px
-            form = integrate_form(
-                surface.hessian_per_mm,
-                surface.grid.inspected[::step, ::step],
-                step * surface.grid.mm_per_px,
-                self._fringe_scale.false_curvature_per_mm(),
-            )
-        return Survey(surface, form, is_defect)
-
-
 class Survey:
-    def __init__(
-        self, surface: MergedSurface, form: Form | None, is_defect: Callable[[Reading], bool]
-    ) -> None:
+    def __init__(self, surface: MergedSurface, is_defect: Callable[[Reading], bool]) -> None:
         self._grid = grid = surface.grid
+        form = integrate_form(surface)
         self._finish = FinishGauge(surface)
         self._relief = None
         dull, stained = self._finish.dull(), self._finish.stained()

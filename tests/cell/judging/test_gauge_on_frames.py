@@ -133,9 +133,8 @@ def test_an_lcd_that_is_not_where_the_calibration_has_it_is_named(see, calibrati
     pose = Pose(position_mm=(-238, 11, 15.8), rotation_deg=(150, 0, 0))
     display = calibration.display.model_copy(update={"pose": pose})
     panel = make_panel("red", Dent.sized(28, 3, x_mm=72, y_mm=-52))
-    views = see(panel, calibration=calibration.model_copy(update={"display": display}))
     with pytest.raises(CannotInspect, match=r"LCD stands 6\d mm closer") as refusal:
-        passed_by_the_networks(views)
+        see(panel, calibration=calibration.model_copy(update={"display": display}))
     assert refusal.value.code == "lcd_moved"
 
 
@@ -149,7 +148,7 @@ def test_a_bowed_panel_under_a_slightly_moved_lcd_is_blamed_for_neither(see):
 def test_a_moved_lcd_is_never_blamed_on_a_good_panel(see, z_mm):
     studio = Studio(2, Rig().as_built(2).with_lcd_moved(z_mm=z_mm))
     with pytest.raises(CannotInspect, match="LCD stands"):
-        passed_by_the_networks(see(make_panel("yellow", seed=2), studio))
+        see(make_panel("yellow", seed=2), studio)
 
 
 @pytest.mark.acceptance

@@ -8,6 +8,7 @@ import pytest
 
 from cell.configuration.lights import PhaseShiftLight, StripeLight
 from cell.judging.faces import FaceViews
+from cell.judging.gauge.survey import Survey
 from cell.seeing.capture import CannotInspect
 from cell.seeing.grid import grid_of
 from cell.seeing.part import PartEyes
@@ -50,8 +51,8 @@ def on_grid(recipe, flaw):
 
 
 def survey_of(recipe, views):
-    gauge = FaceViews(grid_of(recipe.faces()[0], 0.25), "white", views).gauge
-    return gauge.survey(lambda reading: reading.at_most >= 25)
+    surface = FaceViews(grid_of(recipe.faces()[0], 0.25), "white", views).surface
+    return Survey(surface, lambda reading: reading.at_most >= 25)
 
 
 def relief_at(recipe, survey, dent):
