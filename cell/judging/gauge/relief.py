@@ -56,7 +56,6 @@ _EDGE_FINDING_BLUR_PX2 = 0.75
 """What demosaicing and the edge finder add to the blur of edges, but not to that of the phase."""
 _INCLUSION_TO_MM = 1.2
 _RIM_SHARE = 0.045
-_RIM_SEEN_FROM_MM = 0.9
 _RUN_FROM_ASPECT = 3
 _FOOT_TO_SIGMAS = 4.5
 _RUN_TO_MM = 10
@@ -239,7 +238,7 @@ class ReliefGauge:
         size_mm = width_mm
         if height_um < 0:
             has_rim = mound.rim_um > _RIM_SHARE * abs(height_um) + waves_um
-            kind = "crater" if has_rim and width_mm >= _RIM_SEEN_FROM_MM else "dent"
+            kind = "crater" if has_rim and not found.steep else "dent"
         else:
             kind = "bump" if width_mm >= _INCLUSION_TO_MM else "inclusion"
         if kind == "bump" and width_mm < _RUN_TO_MM and found.peak.height_um > 4 * waves_um:

@@ -20,7 +20,7 @@ _LEAST_LOST_GLOSS = 0.15
 _STEEP_FROM_UM = 2.5
 """What still shows of an inclusion's height, and more than noise makes of a speck of dust."""
 _STEEP_TO_MM = 0.9
-_LOSES_ITS_FOOT_TO_MM = 3
+_LOSES_ITS_FOOT_TO_MM = 1.2
 _THINS_FRINGES_FROM_UM = 8
 
 
