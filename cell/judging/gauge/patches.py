@@ -156,7 +156,9 @@ class FinishGauge:
 def _longer_than(mask: Mask, length_px: float) -> Mask:
     _, labels, boxes, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
     long = np.hypot(boxes[:, cv2.CC_STAT_WIDTH], boxes[:, cv2.CC_STAT_HEIGHT]) >= length_px
-    return np.asarray(mask & long[labels]) if long[1:].any() else np.zeros_like(mask)
+    return (
+        np.asarray(mask & long[labels.astype(np.intp)]) if long[1:].any() else np.zeros_like(mask)
+    )
 
 
 def _gloss_of(seen: SeenView) -> Floats | None:
