@@ -1,1 +1,1 @@
-"""What the cell does: sequencing, seeing, verdicts, records and the command line."""
+"""The inspection cell. docs/architecture.md gives its layers."""

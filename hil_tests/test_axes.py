@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pytest
 
-from cell.commissioning.watch import Halt
+from cell.control.interlock_watch import Halt
 from drivers.axis.profile import travel_time_s
 from hil_tests.bench.bench import Bench
-from hil_tests.bench.eyes import Eyes, shift_px, under_lamps
+from hil_tests.bench.camera_probe import CameraProbe, shift_px, under_lamps
 from hil_tests.bench.moving import axis_bench, describe, moving
 from hil_tests.bench.results import NotApplicable
 from hil_tests.bench.settling import shortest_wait_s, with_margin_s
@@ -140,7 +140,7 @@ async def test_stop_in_motion(bench: Bench, role: str, halt: Halt) -> None:
             await _end(tasks)
 
 
-async def _drift_px(eyes: Eyes) -> float:
+async def _drift_px(eyes: CameraProbe) -> float:
     before = await eyes.look()
     await asyncio.sleep(_WATCHED_S)
     return shift_px(before, await eyes.look())
@@ -152,7 +152,7 @@ async def _end(tasks: list[asyncio.Task[None]]) -> None:
     await asyncio.gather(*tasks, return_exceptions=True)
 
 
-async def _at_the_middle(bench: Bench, axis: AxisBench[Any]) -> Eyes:
+async def _at_the_middle(bench: Bench, axis: AxisBench[Any]) -> CameraProbe:
     await axis.move_to(_middle_deg(axis))
     return await under_lamps(bench)
 

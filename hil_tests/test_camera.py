@@ -8,7 +8,7 @@ import numpy as np
 
 from drivers.device import DeviceError
 from hil_tests.bench.bench import Bench
-from hil_tests.bench.eyes import can_switch_light, under_lamps
+from hil_tests.bench.camera_probe import can_switch_light, under_lamps
 from hil_tests.bench.results import NotApplicable
 from hil_tests.contracts import camera as contract
 from hil_tests.marks import Check, device, each_check

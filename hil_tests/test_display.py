@@ -7,7 +7,7 @@ import numpy as np
 
 from drivers.display.patterns import BLACK, WHITE, Uniform
 from hil_tests.bench.bench import Bench
-from hil_tests.bench.eyes import ANY_LCD_S, Eyes, under_lcd
+from hil_tests.bench.camera_probe import ANY_LCD_S, CameraProbe, under_lcd
 from hil_tests.bench.moving import go_slowly, moving
 from hil_tests.bench.results import NotApplicable
 from hil_tests.bench.settling import shortest_wait_s, with_margin_s
@@ -71,7 +71,7 @@ async def test_flicker(bench: Bench) -> None:
     # A short exposure shows the most of a pulsed backlight.
     shots = [shot for shot in bench.recipe.shots() if shot.pattern != BLACK]
     exposure_us = min([eyes.exposure_us, *(shot.exposure_us for shot in shots)])
-    eyes = Eyes(eyes.camera, eyes.set_light, exposure_us)
+    eyes = CameraProbe(eyes.camera, eyes.set_light, exposure_us)
     black, white = await _black_and_white(eyes)
     levels = [await eyes.level() for _ in range(_FLICKER_FRAMES)]
     flicker = 100 * float(np.std(levels, ddof=1)) / (white - black)
@@ -102,7 +102,7 @@ async def _check(bench: Bench, check: Check) -> None:
     await check(contract.DisplayBench(await bench.device("display"), look))
 
 
-async def _black_and_white(eyes: Eyes) -> tuple[float, float]:
+async def _black_and_white(eyes: CameraProbe) -> tuple[float, float]:
     """Leaves the LCD white."""
     levels = []
     for on in (False, True):

@@ -3,13 +3,13 @@
 import asyncio
 
 from cell.cli.verdict_text import explanation
+from cell.control.sequencer import Sequencer
+from cell.control.state_machine import Command, State
+from cell.control.status import Status
 from cell.daemon.daemon import open_daemon
-from cell.daemon.rig import Rig
-from cell.judging.judgement import Verdict
-from cell.machine.states import Command, State
+from cell.daemon.device_factory import DeviceSet
+from cell.inspection.judgement import Verdict
 from cell.records.record import Record
-from cell.sequencing.sequencer import Sequencer
-from cell.sequencing.status import Status
 from hil_tests.bench.bench import Bench
 from hil_tests.marks import device
 
@@ -38,7 +38,7 @@ async def _inspect(bench: Bench, sort: str) -> Record:
     await bench.release()
     # As the daemon builds it: the calibration names the camera, and corrects the LCD.
     settings = configuration.settings.model_copy(update={"scanner": None})
-    rig = Rig(settings, configuration.calibration, bench.rig.simulation)
+    rig = DeviceSet(settings, configuration.calibration, bench.rig.simulation)
     with open_daemon(configuration, rig=rig, in_production=False) as daemon:
         sequencer = daemon.sequencer
         sequencer.status.update(recipe=bench.recipe.name)

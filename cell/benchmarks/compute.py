@@ -16,14 +16,14 @@ from cell.benchmarks.workload import RenderedPart, Workload
 from cell.configuration.recipe import Recipe
 from cell.daemon.inspectors import Inspectors
 from cell.daemon.storage import open_store
-from cell.judging.judgement import Verdict
+from cell.inspection.capture import Capture
+from cell.inspection.grid import DEFAULT_MM_PER_PX
+from cell.inspection.judgement import Verdict
+from cell.inspection.pixels import to_rgb
+from cell.inspection.preprocessing import Preprocessor
 from cell.records.purpose import Purpose
 from cell.records.setups import Setup
 from cell.records.store import Store
-from cell.seeing.capture import Capture
-from cell.seeing.grid import DEFAULT_MM_PER_PX
-from cell.seeing.part import PartEyes
-from cell.seeing.pixels import to_rgb
 from drivers.device import Provenance
 
 if TYPE_CHECKING:
@@ -119,7 +119,7 @@ def _storing_s(captures: Sequence[Capture], store: Store, setup: Setup) -> float
 def _frame_share(workload: Workload, part: RenderedPart) -> Measure:
     configuration = workload.configuration()
     (recipe,) = configuration.recipes.values()
-    eyes, shares = PartEyes(recipe, configuration.calibration, DEFAULT_MM_PER_PX), []
+    eyes, shares = Preprocessor(recipe, configuration.calibration, DEFAULT_MM_PER_PX), []
     for capture in part.captures(recipe):
         rows, columns = next(iter(capture.frames.values())).pixels.shape
         if sight := eyes.see(capture):

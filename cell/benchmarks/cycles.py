@@ -11,13 +11,13 @@ from cell.benchmarks.mechanics import unavoidable_s
 from cell.benchmarks.memory import peaks_mb
 from cell.benchmarks.prerendered import PrerenderedCamera
 from cell.benchmarks.workload import RenderedPart, Workload
+from cell.control.state_machine import Command
+from cell.control.status import Status
 from cell.daemon.daemon import Daemon, open_daemon
+from cell.daemon.device_factory import DeviceSet
 from cell.daemon.logs import configure_logs
-from cell.daemon.rig import Rig
 from cell.daemon.services import SERVICES
-from cell.judging.judgement import Verdict
-from cell.machine.states import Command
-from cell.sequencing.status import Status
+from cell.inspection.judgement import Verdict
 from cell.web.attachment.service import serve_station
 from drivers.process.child import ChildProcess
 from drivers.sim.cell import SimulatedCell
@@ -100,7 +100,7 @@ class _Shift:
         self._seen = Observed()
 
     def work(self) -> Observed:
-        rig = Rig(self._configuration.settings, self._configuration.calibration, self._cell)
+        rig = DeviceSet(self._configuration.settings, self._configuration.calibration, self._cell)
         rig.devices = replace(rig.devices, camera=self._camera)
         with open_daemon(self._configuration, rig=rig) as daemon:
             companions = [lambda: self._operate(daemon), lambda: self._feel_lag(daemon)]

@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-from cell.configuration.recipe import Recipe, Station
+from cell.configuration.recipe import Position, Recipe
 from cell.configuration.settings import Settings
 from drivers.sim.devices.travel import Travel
 
@@ -15,7 +15,7 @@ def unavoidable_s(recipe: Recipe, settings: Settings) -> dict[str, float]:
     assert arm is not None
     assert table is not None
 
-    def move_s(start: Station, end: Station) -> float:
+    def move_s(start: Position, end: Position) -> float:
         spans = [
             (start.joints_deg or (), end.joints_deg or (), arm),
             ((start.table_deg or 0,), (end.table_deg or 0,), table),

@@ -17,17 +17,17 @@ from playwright.async_api import Browser, Page, ViewportSize, async_playwright
 
 from cell.benchmarks.records import make_up
 from cell.benchmarks.workload import CONFIG
+from cell.control.faults import FaultError
+from cell.control.state_machine import Command
 from cell.daemon.configuration import load_configuration
 from cell.daemon.daemon import Daemon, open_daemon
+from cell.daemon.device_factory import DeviceSet
 from cell.daemon.logs import configure_logs
-from cell.daemon.rig import Rig
-from cell.demo.models import HEADS
-from cell.judging.judgement import Finding, Judgement, Verdict
-from cell.judging.suspicion import Suspicion
-from cell.machine.faults import FaultError
-from cell.machine.states import Command
+from cell.inspection.capture import Capture
+from cell.inspection.judgement import Finding, Judgement, Verdict
+from cell.inspection.suspicion import Suspicion
 from cell.records.record import Record
-from cell.seeing.capture import Capture
+from cell.simulation.demo.models import HEADS
 from cell.web.attachment.service import serve_station
 from drivers.sim.cell import SimulatedCell
 from models.runtime import bundle
@@ -73,7 +73,7 @@ def measure(
     configure_logs("error")
     settings = configuration.settings
     cell = SimulatedCell(0, "painted_panel", settings.simulation.time_scale, render=False)
-    rig = Rig(settings, configuration.calibration, cell)
+    rig = DeviceSet(settings, configuration.calibration, cell)
     with open_daemon(configuration, _NoModels(), rig) as daemon:
         trial = _Trial(daemon, chromium, rounds, _paths(inspections, last_day))
         station = partial(serve_station, announce=partial(setattr, trial, "address"))

@@ -8,7 +8,7 @@ from functools import partial
 from itertools import islice, product
 from pathlib import Path
 
-from cell.judging.judgement import Verdict
+from cell.inspection.judgement import Verdict
 from cell.records import chain, trends
 from cell.records.audit import read_audit
 from cell.records.database import to_microseconds
@@ -16,7 +16,7 @@ from cell.records.reader import Search
 from cell.records.store import Store
 
 LIMIT_MS = 200
-_FILL = Path(__file__).with_name("made_up_records.sql")
+_FILL = Path(__file__).with_name("synthetic_records.sql")
 _START = datetime(2027, 3, 4, 6, 7, 8, tzinfo=UTC)
 _CYCLE = timedelta(seconds=15)
 _SHIFT = timedelta(hours=8)

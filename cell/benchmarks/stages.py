@@ -10,7 +10,7 @@ from types import FrameType
 STAGES = ("seeing", "networks", "judging", "storing")
 # The outermost of these on the stack decides. Storing in a thread counts while it is waited for.
 _ENTRANCES = {
-    "cell.seeing.part": "seeing",
+    "cell.inspection.preprocessing": "seeing",
     "models.": "networks",
     "cell.records.": "storing",
     "concurrent.futures.": "storing",

@@ -9,7 +9,7 @@ import numpy as np
 
 from cell.configuration.recipe import Recipe
 from cell.daemon.configuration import Configuration, load_configuration
-from cell.seeing.capture import Capture
+from cell.inspection.capture import Capture
 from cell.simulation.captures import captures_of
 from drivers.camera.interface import Frame, PixelFormat
 from drivers.sim.optics.kinematics import base_from_flange

@@ -84,7 +84,7 @@ def import_labels(
     from cell.cli.verdict_text import printable
     from cell.commissioning.annotation.batch import Batch, Options
     from cell.commissioning.annotation.sources import find_sources
-    from cell.commissioning.qualification.known_parts import read_known_parts
+    from cell.qualification.known_parts import read_known_parts
     from cell.records.reader import Records
 
     if not (labels or parts or rest_good):

@@ -10,15 +10,15 @@ import typer
 
 from cell.cli.output import refuse, refusing, tell
 from cell.cli.verdict_text import printable
-from cell.commissioning.attended import STOPPED, UNCONFIRMED, AttendedSession
+from cell.control.attended import STOPPED, UNCONFIRMED, AttendedSession
+from cell.control.deadlines import faults_of
+from cell.control.faults import FaultError
 from cell.daemon.claims import claim_devices
+from cell.daemon.device_factory import DeviceSet
 from cell.daemon.keyboard import typed_lines
 from cell.daemon.logs import configure_logs
-from cell.daemon.rig import Rig
-from cell.machine.faults import FaultError
 from cell.records import durable, lock
 from cell.records.errors import StorageError, storage_errors
-from cell.sequencing.deadlines import faults_of
 from drivers.device import DeviceError
 from drivers.panel.interface import Button
 
@@ -31,7 +31,7 @@ _SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 class TerminalAttendant:
     """Real axes are confirmed at the panel alone. Only a cell without any takes a typed yes."""
 
-    def __init__(self, rig: Rig, assume_yes: bool) -> None:
+    def __init__(self, rig: DeviceSet, assume_yes: bool) -> None:
         devices, simulation = rig.devices, rig.simulation
         self._simulation = simulation if simulation and devices.panel is simulation.panel else None
         self._has_buttons = devices.panel is not None and self._simulation is None
@@ -56,7 +56,7 @@ class TerminalAttendant:
 
 
 def attend(
-    rig: Rig, work: Callable[[AttendedSession], Awaitable[Result]], assume_yes: bool = False
+    rig: DeviceSet, work: Callable[[AttendedSession], Awaitable[Result]], assume_yes: bool = False
 ) -> Result:
     """Refuses to run beside a daemon. A signal, a stop or a fault brakes, and exits with 1."""
     settings = rig.devices.settings

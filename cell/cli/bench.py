@@ -68,8 +68,8 @@ def inspection(
     from cell.benchmarks.training import require_test_masks
     from cell.cli.demo import demo_models
     from cell.configuration.problems import ConfigError
+    from cell.inspection.capture import CannotInspect
     from cell.records.errors import StorageError
-    from cell.seeing.capture import CannotInspect
     from drivers.device import DeviceError
     from models.data.images import DataError
     from models.runtime.bundle import BundleError

@@ -24,13 +24,13 @@ from cell.commissioning.calibration.boards import (
 from cell.commissioning.calibration.capture import Tour, TourOptions, read_stations
 from cell.commissioning.calibration.errors import CalibrationError
 from cell.commissioning.calibration.lens import Intrinsics
-from cell.commissioning.report import Report
-from cell.commissioning.sheets import save_picture
 from cell.configuration.calibration import Board, Calibration, CameraCalibration, Step
 from cell.configuration.documents import load_document
 from cell.configuration.problems import ConfigError
 from cell.configuration.settings import Settings
-from cell.daemon.rig import Rig
+from cell.daemon.device_factory import DeviceSet
+from cell.reports.contact_sheet import save_picture
+from cell.reports.criteria import Report
 from drivers.camera.replay import list_photographs
 from drivers.device import DeviceError
 from drivers.sim import targets
@@ -166,7 +166,7 @@ class Site:
         self.calibration = revisions.open_to_revise(self.file)
         taught = read_stations(stations, settings) if stations else ()
         self._options = TourOptions(distance_mm, taught, lamps or ())
-        self._rig = Rig(settings, None if any_camera else self.calibration)
+        self._rig = DeviceSet(settings, None if any_camera else self.calibration)
 
     def tour(
         self, board: Board | None, work: Callable[[Tour], Awaitable[Result]], yes: bool

@@ -34,12 +34,12 @@ def collect(
     from cell.cli.step_report import conclude, require_writable
     from cell.commissioning.collection.collector import Collector
     from cell.commissioning.collection.folder import keep_mesh, usable_parts
-    from cell.commissioning.qualification.known_parts import read_known_parts
-    from cell.commissioning.report import Criterion, Report
-    from cell.commissioning.sheets import image_tile
     from cell.daemon.storage import open_store
     from cell.daemon.trial import Trial
+    from cell.qualification.known_parts import read_known_parts
     from cell.records.purpose import Purpose
+    from cell.reports.contact_sheet import image_tile
+    from cell.reports.criteria import Criterion, Report
 
     if (parts is None) == (count is None):
         refuse("give either --parts CSV or --count N")

@@ -55,7 +55,7 @@ def demo(
     from cell.configuration.recipe import Recipe
     from cell.configuration.settings import Settings
     from cell.daemon.services import SERVICES
-    from cell.demo.mes import LoopbackMes
+    from cell.simulation.demo.mes import LoopbackMes
 
     config = EXAMPLES / ("photographs.yaml" if photographs else "simulated-cell.yaml")
     chosen = [f"storage.data_dir={data_dir.absolute()}", "log.level=warning"]
@@ -121,7 +121,7 @@ def _running(recipe: "Recipe", recipe_file: Path) -> list[str]:
 def demo_models(trunk_weights: Path | None) -> Path:
     import asyncio
 
-    from cell.demo import models
+    from cell.simulation.demo import models
     from drivers.device import DeviceError
     from models.runtime.bundle import BundleError
 
@@ -143,8 +143,8 @@ def _operate(daemon: "Daemon", services: list["Service"], parts: int | None, as_
     from cell.cli.serving import loader_of
     from cell.daemon import keyboard
     from cell.daemon.daemon import Companion
-    from cell.demo.director import demo_station
-    from cell.demo.operator import Operator
+    from cell.simulation.demo.director import demo_station
+    from cell.simulation.demo.operator import Operator
 
     sequencer, loader = daemon.sequencer, loader_of(daemon)
     truth = (lambda: loader.truth) if loader else None

@@ -36,8 +36,8 @@ def emulate(
     from cell.configuration.recipe import Recipe
     from cell.daemon.logs import configure_logs
     from cell.daemon.spool import spooled_streams
-    from cell.emulation import session
-    from cell.emulation.rig import EmulatedRig
+    from cell.simulation.emulation import session
+    from cell.simulation.emulation.rig import EmulatedRig
     from drivers.device import DeviceError
     from drivers.sim.cell import SimulatedCell
 
@@ -65,7 +65,7 @@ def emulate(
 
 
 def _show(reply: dict[str, Any]) -> None:
-    from cell.emulation.hands import COMMANDS
+    from cell.simulation.emulation.console import COMMANDS
 
     match reply:
         case {"config": config}:

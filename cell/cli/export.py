@@ -74,7 +74,7 @@ def report(
 
     from cell.records.errors import StorageError
     from cell.records.reader import Records, Search
-    from cell.records.report import part_report, report_file_name
+    from cell.web.part_report import part_report, report_file_name
 
     if (part is None) == (inspection is None):
         refuse("give either a part ID or --id N")

@@ -34,7 +34,7 @@ def import_keras(
     """Turn Keras OK/NOK classifiers into a bundle. Runs no code from their files."""
     from cell.configuration.documents import ConfigError, load_document
     from cell.configuration.recipe import Recipe
-    from cell.seeing.grid import DEFAULT_MM_PER_PX
+    from cell.inspection.grid import DEFAULT_MM_PER_PX
     from models.runtime.bundle import Bundle, BundleError, require_replaceable
     from models.sample import PHOTOGRAPH_LIGHT
 

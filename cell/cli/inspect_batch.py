@@ -12,23 +12,23 @@ from cell.cli.output import print_json, refuse, refusing, tell
 from cell.cli.verdict_text import exclusions_text, explanation, printable, share_text
 from cell.commissioning.captures.folder import CaptureFolder, is_capture
 from cell.commissioning.captures.plan import CapturePlan, load_plan
-from cell.commissioning.planning.errors import PlanError
-from cell.commissioning.qualification.activation import Activations
 from cell.configuration.calibration import Calibration
 from cell.configuration.inspected import InspectedSurface, inspected_surface
 from cell.configuration.problems import ConfigError
 from cell.configuration.recipe import Recipe
-from cell.judging.compatibility import mismatches
-from cell.judging.inspector import PartInspector, judge_photograph
-from cell.judging.judgement import RULES_VERSION, Verdict
-from cell.machine.faults import FaultError
+from cell.control.faults import FaultError
+from cell.control.paths.errors import PlanError
+from cell.inspection.capture import CannotInspect
+from cell.inspection.compatibility import mismatches
+from cell.inspection.inspector import PartInspector, judge_photograph
+from cell.inspection.judgement import RULES_VERSION, Verdict
+from cell.qualification.activation import Activations
 from cell.records.errors import StorageError
 from cell.records.layout import is_inspection
 from cell.records.outcome import Outcome
 from cell.records.record import Record
 from cell.records.replay import Replayed, StoredInspection
 from cell.records.setups import Setup
-from cell.seeing.capture import CannotInspect
 from drivers.device import Provenance
 from models.data.images import DataError, read_rgb
 from models.runtime.bundle import Bundle, BundleError

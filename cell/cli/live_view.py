@@ -21,11 +21,11 @@ from rich.text import Text
 
 from cell.cli.reports import Truth
 from cell.cli.verdict_text import printable
-from cell.judging.judgement import Finding, Verdict
-from cell.machine.states import FAULTED
+from cell.control.state_machine import FAULTED
+from cell.control.status import Status, StatusFeed
+from cell.inspection.judgement import Finding, Verdict
 from cell.records.record import Record
 from cell.records.wording import size_text, tolerated_text
-from cell.sequencing.status import Status, StatusFeed
 from drivers.device import Provenance
 
 _COLOURS = {

@@ -72,14 +72,14 @@ def plan(
     from pydantic import ValidationError
 
     from cell.cli.verdict_text import printable
-    from cell.commissioning.planning.errors import PlanError
     from cell.commissioning.planning.picture import draw_coverage
     from cell.commissioning.planning.planner import Request, make_plan
     from cell.commissioning.planning.recipe_file import write_recipe
-    from cell.commissioning.planning.shape import read_shape, rectangle
     from cell.commissioning.planning.summary import describe, doubts, summary
     from cell.configuration.cad import Cad, Lie
     from cell.configuration.documents import ConfigError
+    from cell.control.paths.errors import PlanError
+    from cell.control.paths.shape import read_shape, rectangle
     from cell.records.durable import sha256
 
     if out.suffix.lower() not in (".yaml", ".yml") or out.resolve() == config.resolve():

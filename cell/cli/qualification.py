@@ -10,10 +10,10 @@ from cell.cli.options import ConfigOption, JsonOption, RecipeOption, SetOption
 from cell.cli.output import print_json, refuse, tell
 
 if TYPE_CHECKING:
-    from cell.commissioning.qualification.clearance import Clearance
-    from cell.commissioning.qualification.ledger import Ledger
     from cell.configuration.recipe import Recipe
     from cell.daemon.configuration import Configuration
+    from cell.qualification.ledger import Ledger
+    from cell.qualification.permit import Permit
     from models.runtime.bundle import Bundle
 
 
@@ -30,8 +30,8 @@ def qualification(
     from cell.cli import trials
     from cell.cli.results import print_records
     from cell.cli.verdict_text import printable
-    from cell.commissioning.qualification.drift import drift_of
-    from cell.sequencing.provenance import vouches_for
+    from cell.control.provenance import vouches_for
+    from cell.qualification.drift import drift_of
     from drivers.device import Provenance
 
     with trials.refusing_bad_input():
@@ -79,10 +79,10 @@ def override(
     """Allow production without a valid qualification or check, in the name of this account."""
     from cell.cli import trials
     from cell.cli.review import system_account
-    from cell.commissioning.qualification.clearance import MAX_OVERRIDE_HOURS
-    from cell.commissioning.qualification.fingerprint import fingerprint_of
-    from cell.commissioning.qualification.ledger import Override
     from cell.daemon.storage import local_time
+    from cell.qualification.fingerprint import fingerprint_of
+    from cell.qualification.ledger import Override
+    from cell.qualification.permit import MAX_OVERRIDE_HOURS
 
     if (hours is None) != end:
         refuse("give either --hours or --end")
@@ -127,8 +127,8 @@ def activate(
     """Make a bundle the one that a recipe runs. A running cell changes over between two parts."""
     from cell.cli import trials
     from cell.cli.review import system_account
-    from cell.commissioning.qualification.activation import Activations
     from cell.daemon.storage import local_time
+    from cell.qualification.activation import Activations
     from cell.records.audit import append_audit
 
     if (folder is None) != roll_back:
@@ -171,10 +171,10 @@ def activate(
 
 def _clearance(
     configuration: "Configuration", recipe: "Recipe", bundle: "Bundle", ledger: "Ledger"
-) -> "Clearance":
-    from cell.commissioning.qualification.clearance import clearance_of
-    from cell.commissioning.qualification.fingerprint import fingerprint_of
+) -> "Permit":
     from cell.daemon.storage import local_time
+    from cell.qualification.fingerprint import fingerprint_of
+    from cell.qualification.permit import clearance_of
 
     fingerprint = fingerprint_of(
         recipe, configuration.calibration, bundle.sha256, configuration.settings.camera

@@ -9,8 +9,8 @@ from cell.cli.options import ConfigOption, JsonOption, RecipeOption, SetOption
 from cell.cli.output import refuse, tell
 
 if TYPE_CHECKING:
-    from cell.commissioning.qualification.study import Study
     from cell.daemon.trial import Trial
+    from cell.qualification.study import Study
     from cell.records.reader import Records
 
 
@@ -36,17 +36,17 @@ def qualify(
     from cell.cli.review import system_account
     from cell.cli.step_report import conclude, require_writable
     from cell.cli.verdict_text import printable
-    from cell.commissioning.qualification.drift import qualified_ranges
-    from cell.commissioning.qualification.fingerprint import fingerprint_of, hash_of
-    from cell.commissioning.qualification.known_parts import read_known_parts
-    from cell.commissioning.qualification.ledger import Qualified
-    from cell.commissioning.qualification.picture import tiles_of
-    from cell.commissioning.qualification.study import Study, missed_parts, running_order
-    from cell.commissioning.qualification.unseen import require_unseen
-    from cell.commissioning.report import Report
     from cell.daemon.storage import local_time
     from cell.daemon.trial import Trial, camera_of
     from cell.daemon.trial_daemon import open_trials
+    from cell.qualification.drift import qualified_ranges
+    from cell.qualification.fingerprint import fingerprint_of, hash_of
+    from cell.qualification.known_parts import read_known_parts
+    from cell.qualification.ledger import Qualified
+    from cell.qualification.picture import tiles_of
+    from cell.qualification.study import Study, missed_parts, running_order
+    from cell.qualification.unseen import require_unseen
+    from cell.reports.criteria import Report
 
     require_writable(picture)
     with trials.refusing_bad_input():
@@ -126,12 +126,12 @@ def reference(
     from cell.cli.results import print_records
     from cell.cli.review import system_account
     from cell.cli.step_report import conclude, require_writable
-    from cell.commissioning.qualification.fingerprint import fingerprint_of
-    from cell.commissioning.qualification.picture import record_tile
-    from cell.commissioning.qualification.reference import judge_check, reference_trial
-    from cell.commissioning.report import Criterion, Report
     from cell.daemon.storage import local_time
     from cell.daemon.trial_daemon import open_trials
+    from cell.qualification.fingerprint import fingerprint_of
+    from cell.qualification.picture import record_tile
+    from cell.qualification.reference import judge_check, reference_trial
+    from cell.reports.criteria import Criterion, Report
 
     require_writable(picture)
     with trials.refusing_bad_input():
@@ -170,9 +170,9 @@ def _resume(trial: "Trial", records: "Records") -> None:
 
 def _print_figures(study: "Study") -> None:
     from cell.cli.verdict_text import printable
-    from cell.commissioning.qualification.statistics import more_parts_for
-    from cell.commissioning.qualification.study import CLAIMS
     from cell.evaluation.figures import bounds, percent
+    from cell.qualification.statistics import more_parts_for
+    from cell.qualification.study import CLAIMS
 
     rates = {
         "Misses": study.misses,

@@ -9,7 +9,7 @@ from cell.cli.output import print_json, tell
 from cell.cli.verdict_text import decided_by, explanation, printable, share_text
 from cell.configuration.inspected import InspectedSurface, inspected_surface
 from cell.configuration.recipe import Recipe
-from cell.judging.judgement import RULES_VERSION, Verdict
+from cell.inspection.judgement import RULES_VERSION, Verdict
 from cell.records.errors import StorageError
 from cell.records.outcome import Outcome
 from cell.records.reader import Records

@@ -9,9 +9,9 @@ import structlog
 
 from cell.cli.output import print_json, tell
 from cell.cli.verdict_text import exclusions_text, explanation, printable, share_text
+from cell.control.sequencer import Sequencer
 from cell.daemon.logs import journal_prefix
 from cell.records.record import Record, record_to_json
-from cell.sequencing.sequencer import Sequencer
 
 log = structlog.get_logger()
 

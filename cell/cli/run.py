@@ -14,7 +14,7 @@ def run(config: ConfigOption, overrides: SetOption = None, as_json: JsonOption =
     from cell.daemon import keyboard
     from cell.daemon.daemon import Companion
     from cell.daemon.services import SERVICES
-    from cell.service.notify import notify_systemd
+    from cell.daemon.systemd.notify import notify_systemd
     from cell.web.attachment.service import serve_station
 
     with opened(config, overrides or ()) as daemon:

@@ -36,7 +36,7 @@ def parse_search(
     kind: str | None,
     recipe: str | None,
 ) -> "Search":
-    from cell.judging.judgement import Verdict
+    from cell.inspection.judgement import Verdict
     from cell.records import names
     from cell.records.reader import Search
 

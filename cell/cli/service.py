@@ -21,7 +21,7 @@ def install(
     """Install and enable the service. Run it again after changing a port, display or provider."""
     from cell.configuration.documents import ConfigError, load_document
     from cell.configuration.settings import Settings
-    from cell.service import install as installer
+    from cell.daemon.systemd import install as installer
 
     root = root.resolve()
     live, config = root == Path("/"), installer.under(root, installer.CONFIG)
@@ -53,9 +53,9 @@ def make_safe(config: ConfigOption, overrides: SetOption = None) -> None:
     from cell.cli.verdict_text import printable
     from cell.configuration.documents import ConfigError, load_document
     from cell.configuration.settings import Settings
+    from cell.control.deadlines import faults_of
     from cell.daemon.logs import configure_logs
-    from cell.sequencing.deadlines import faults_of
-    from cell.service import make_safe as safety
+    from cell.daemon.systemd import make_safe as safety
     from drivers.device import DeviceError
 
     configure_logs("error")

@@ -9,14 +9,14 @@ import typer
 from cell.cli.output import BAD_INPUT, refusing, tell
 from cell.cli.verdict_text import printable
 from cell.configuration.problems import ConfigError
+from cell.control.faults import FaultError
 from cell.daemon.claims import claim_devices
 from cell.daemon.configuration import load_configuration
 from cell.daemon.daemon import Daemon, open_daemon
 from cell.daemon.logs import configure_logs
 from cell.daemon.spool import spooled_streams
-from cell.demo.loader import Loader
-from cell.machine.faults import FaultError
 from cell.records.errors import StorageError
+from cell.simulation.demo.loader import Loader
 from drivers.device import DeviceError
 
 UNFINISHED = 1

@@ -20,8 +20,8 @@ def shots(
     """Write a capture's template: every pose, exposure and LCD picture of a recipe."""
     from cell.commissioning.captures.plan import DESCRIPTION, load_plan
     from cell.commissioning.captures.template import write_template
-    from cell.commissioning.planning.errors import PlanError
     from cell.configuration.problems import ConfigError
+    from cell.control.paths.errors import PlanError
     from models.data.images import DataError
 
     with refusing(ConfigError, PlanError, DataError):

@@ -43,7 +43,7 @@ def simulate(
     from cell.configuration.calibration import Calibration
     from cell.configuration.documents import ConfigError, load_document
     from cell.configuration.recipe import Recipe
-    from cell.seeing.capture import CannotInspect
+    from cell.inspection.capture import CannotInspect
     from cell.simulation.dataset import DataSet
     from cell.simulation.meshes import mesh_file, mesh_of
     from drivers.device import DeviceError

@@ -76,9 +76,9 @@ def simulate_labels(
 def _simulated_cell(config: Path, overrides: list[str] | None) -> "SimulatedCell":
     from cell.configuration.documents import load_document
     from cell.configuration.settings import Settings
-    from cell.daemon.rig import Rig
+    from cell.daemon.device_factory import DeviceSet
 
-    cell = Rig(load_document(config, Settings, overrides or ())).simulation
+    cell = DeviceSet(load_document(config, Settings, overrides or ())).simulation
     if cell is None:
         refuse(f"{config} describes no simulated cell")
     return cell

@@ -7,8 +7,8 @@ import typer
 
 from cell.cli.output import print_json, refuse, tell
 from cell.cli.verdict_text import printable
-from cell.commissioning.report import Report
-from cell.commissioning.sheets import save_picture
+from cell.reports.contact_sheet import save_picture
+from cell.reports.criteria import Report
 
 FAILED = 1
 

@@ -27,13 +27,13 @@ def teach(
 
     from cell.cli.attending import attend
     from cell.cli.plan import calibrated_cell, require_sound
-    from cell.commissioning.attended import AttendedSession
-    from cell.commissioning.planning.errors import PlanError
     from cell.commissioning.planning.recipe_file import write_recipe
     from cell.commissioning.planning.teaching import Lesson
     from cell.configuration.documents import ConfigError, load_document
     from cell.configuration.recipe import Recipe
-    from cell.daemon.rig import Rig
+    from cell.control.attended import AttendedSession
+    from cell.control.paths.errors import PlanError
+    from cell.daemon.device_factory import DeviceSet
     from drivers.device import DeviceError
 
     try:
@@ -42,7 +42,7 @@ def teach(
             recipe = load_document(recipe_file, Recipe)
             require_sound(settings, calibration, recipe)
             lesson = Lesson(recipe, recipe_file, settings, calibration, name, face, after)
-            station = attend(Rig(settings, calibration), AttendedSession.position).station
+            station = attend(DeviceSet(settings, calibration), AttendedSession.position).station
             if settings.turntable and station.table_deg is None:
                 refuse("the table is not homed, so its angle means nothing. Home it, then teach")
             taught = lesson.take(station)

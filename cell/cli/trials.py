@@ -13,11 +13,11 @@ from cell.cli.output import refuse, refusing, tell
 from cell.cli.serving import loader_of
 from cell.cli.step_report import FAILED
 from cell.cli.verdict_text import explanation, printable, share_text
-from cell.commissioning.qualification.activation import Activations
-from cell.commissioning.qualification.ledger import Ledger
 from cell.configuration.problems import ConfigError, suggest
 from cell.configuration.recipe import Recipe
 from cell.configuration.settings import Settings
+from cell.control.faults import FaultError
+from cell.control.status import Status
 from cell.daemon import keyboard
 from cell.daemon.claims import claim_devices
 from cell.daemon.configuration import Configuration, load_configuration
@@ -28,16 +28,16 @@ from cell.daemon.spool import spooled_streams
 from cell.daemon.storage import open_store
 from cell.daemon.trial import Trial
 from cell.daemon.trial_daemon import open_trial_daemon
-from cell.demo.operator import Operator
-from cell.judging.compatibility import mismatches
-from cell.machine.faults import FaultError
+from cell.inspection.compatibility import mismatches
+from cell.qualification.activation import Activations
+from cell.qualification.ledger import Ledger
 from cell.records.database import has_database
 from cell.records.errors import StorageError
 from cell.records.purpose import Purpose, require_purpose
 from cell.records.reader import Records
 from cell.records.record import Record
 from cell.records.store import Store
-from cell.sequencing.status import Status
+from cell.simulation.demo.operator import Operator
 from cell.simulation.known_parts import known_part
 from drivers.device import DeviceError
 from models.data.images import DataError

@@ -1,7 +1,7 @@
 """Outcomes as one line of terminal text."""
 
 from cell.configuration.inspected import InspectedSurface
-from cell.judging.judgement import Verdict
+from cell.inspection.judgement import Verdict
 from cell.records.outcome import Outcome
 from cell.records.record import Record
 from cell.records.wording import size_text, tolerated_text

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from cell.configuration.devices import ReplayedCamera
 from cell.configuration.lights import LampLight, PhaseShiftLight, StripeLight
 from cell.configuration.problems import Key
-from cell.configuration.recipe import Recipe, Station
+from cell.configuration.recipe import Position, Recipe
 from cell.configuration.settings import Settings
 
 Unmet = Iterator[tuple[Key, str]]
@@ -43,7 +43,7 @@ def _axes(recipe: Recipe, settings: Settings) -> Unmet:
             yield ("load_pose", key), f"missing. Say where the cell's {section} must stand"
 
 
-def beyond_limits(station: Station, settings: Settings) -> Iterator[tuple[str, str]]:
+def beyond_limits(station: Position, settings: Settings) -> Iterator[tuple[str, str]]:
     """Each field of the station that the axes may not reach, and why."""
     angles: list[tuple[str, str, float, tuple[float, float]]] = []
     if settings.arm and station.joints_deg:
@@ -63,7 +63,7 @@ def _limits(recipe: Recipe, settings: Settings) -> Unmet:
             yield (*key, name), f"{problem}. Teach another pose"
 
 
-def _stations(recipe: Recipe) -> Iterator[tuple[Key, Station]]:
+def _stations(recipe: Recipe) -> Iterator[tuple[Key, Position]]:
     yield ("load_pose",), recipe.load_pose
     for side_index, side in enumerate(recipe.sides):
         for view_index, view in enumerate(side.views):

@@ -26,17 +26,17 @@ Edges = Annotated[tuple[Edge, ...], Field(max_length=500)]
 """Lines on a solid part that show plainly from one station, in the table's frame."""
 
 
-class Station(Section):
+class Position(Section):
     """Where the arm and the table stand. An axis that the cell lacks is left out."""
 
     joints_deg: JointAngles | None = None
     table_deg: float | None = Field(default=None, ge=-720, le=720)
 
 
-class RecipeView(Station):
+class RecipeView(Position):
     name: Name
     face: Name
-    via: tuple[Station, ...] = Field(default=(), max_length=16)
+    via: tuple[Position, ...] = Field(default=(), max_length=16)
     """Waypoints on the way here from the view before."""
     hidden: tuple[Region, ...] = Field(default=(), max_length=500)
     """Areas of the face that the part itself hides from the camera or the LCD."""
@@ -62,7 +62,7 @@ class Side(Section):
     faces: tuple[Face, ...] = Field(min_length=1, max_length=32)
     """The first face's outline and holes locate the part."""
     views: tuple[RecipeView, ...] = Field(min_length=1, max_length=128)
-    return_via: tuple[Station, ...] = Field(default=(), max_length=16)
+    return_via: tuple[Position, ...] = Field(default=(), max_length=16)
     """Waypoints from the last view back to the load pose."""
     edges: Annotated[Edges, Field(min_length=1)] | None = None
     """What locates a solid part from the load pose, in place of the first face."""
@@ -104,7 +104,7 @@ class Recipe(Section):
     models: Path
     """The bundle's folder, relative to the recipe's file."""
     cad: Cad | None = None
-    load_pose: Station = Station()
+    load_pose: Position = Position()
     placement: Placement = Placement()
     lights: tuple[Light, ...] = Field(min_length=1, max_length=8)
     sides: tuple[Side, ...] = Field(min_length=1, max_length=6)
@@ -149,7 +149,7 @@ class Recipe(Section):
         """The light that best shows the part. Phase steps average to white; stripes do not."""
         return min(self.lights, key=lambda light: (light.kind == "stripes", len(light.shots())))
 
-    def path(self, side: Side) -> list[Station]:
+    def path(self, side: Side) -> list[Position]:
         """Every station of a side in order, from the load pose back to it."""
         outward = [station for view in side.views for station in (*view.via, view)]
         return [self.load_pose, *outward, *side.return_via, self.load_pose]

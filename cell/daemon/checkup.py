@@ -8,74 +8,76 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from cell.commissioning.planning.paths import lacks_mesh
-from cell.commissioning.qualification.clearance import clearance_of
-from cell.commissioning.qualification.fingerprint import fingerprint_of
-from cell.commissioning.qualification.ledger import History, Ledger
 from cell.configuration.documents import load_document
 from cell.configuration.problems import ConfigError
 from cell.configuration.settings import Settings
+from cell.control.deadlines import deadline, faults_of
+from cell.control.devices import Devices
+from cell.control.faults import EMERGENCY_STOP, Fault, FaultError
+from cell.control.motion import Motion
+from cell.control.paths.check import lacks_mesh
+from cell.control.provenance import admit, must_qualify
+from cell.control.services import KILL_MARGIN_S
+from cell.control.way_back import way_back
 from cell.daemon.claims import claim_devices
-from cell.daemon.clear_paths import path_problem, recipes_with_paths
 from cell.daemon.configuration import Configuration, load_configuration
+from cell.daemon.device_factory import DeviceSet
 from cell.daemon.inference import ChildInference
-from cell.daemon.rig import Rig
+from cell.daemon.path_check import path_problem, recipes_with_paths
 from cell.daemon.storage import local_time
 from cell.line.listener import bind
-from cell.machine.faults import EMERGENCY_STOP, Fault, FaultError
+from cell.qualification.fingerprint import fingerprint_of
+from cell.qualification.ledger import History, Ledger
+from cell.qualification.permit import clearance_of
 from cell.records import lock
 from cell.records.database import has_database
 from cell.records.errors import CHECK_DISK, FREE_SPACE, StorageError, storage_errors
 from cell.records.reader import Records
-from cell.sequencing.deadlines import deadline, faults_of
-from cell.sequencing.devices import Devices
-from cell.sequencing.motion import Motion
-from cell.sequencing.provenance import admit, must_qualify
-from cell.sequencing.services import KILL_MARGIN_S
-from cell.sequencing.way_back import way_back
 from cell.web.attachment.service import check_certificate
 from drivers.device import DeviceError, DeviceInfo
 
 
 @dataclass(frozen=True)
-class Finding:
+class CheckResult:
     check: str
     ok: bool
     detail: str
 
 
-async def check_cell(path: Path, overrides: Iterable[str]) -> list[Finding]:
+async def check_cell(path: Path, overrides: Iterable[str]) -> list[CheckResult]:
     """Goes on past each problem, as far as what is left allows."""
     overrides, configuration = list(overrides), None
     try:
         configuration = load_configuration(path, overrides)
-        findings = [Finding("configuration", True, f"recipes: {', '.join(configuration.recipes)}")]
+        findings = [
+            CheckResult("configuration", True, f"recipes: {', '.join(configuration.recipes)}")
+        ]
     except ConfigError as error:
-        findings = [Finding("configuration", False, str(problem)) for problem in error.problems]
+        findings = [CheckResult("configuration", False, str(problem)) for problem in error.problems]
     try:
         settings = load_document(path, Settings, overrides)
-        devices = Rig(settings, configuration.calibration if configuration else None).devices
+        devices = DeviceSet(settings, configuration.calibration if configuration else None).devices
     except (ConfigError, DeviceError):
         return findings  # Loading the configuration has reported these.
     findings += [*_paths(configuration), *_floors(configuration)] if configuration else ()
     return findings + await _Checkup(devices, configuration).run()
 
 
-def _paths(configuration: Configuration) -> Iterator[Finding]:
+def _paths(configuration: Configuration) -> Iterator[CheckResult]:
     """An obstacle may have been declared, or the table moved, since a recipe was planned."""
     for file, recipe in recipes_with_paths(configuration):
         if problem := path_problem(configuration, file, recipe):
-            yield Finding("path", False, str(problem))
+            yield CheckResult("path", False, str(problem))
         else:
             doubt = ", judged by its faces: its mesh is missing" * lacks_mesh(recipe, file)
-            yield Finding("path", True, f"recipe {recipe.name} keeps its clearance{doubt}")
+            yield CheckResult("path", True, f"recipe {recipe.name} keeps its clearance{doubt}")
 
 
-def _floors(configuration: Configuration) -> Iterator[Finding]:
+def _floors(configuration: Configuration) -> Iterator[CheckResult]:
     for recipe in configuration.recipes.values():
         floors = {face.floors.by_width() for face in recipe.faces() if recipe.measures_relief}
         for words in sorted(floors):
-            yield Finding("gauge", True, f"recipe {recipe.name} finds relief from {words} wide")
+            yield CheckResult("gauge", True, f"recipe {recipe.name} finds relief from {words} wide")
 
 
 class _Checkup:
@@ -84,7 +86,7 @@ class _Checkup:
         self._configuration = configuration
         self._infos: dict[str, DeviceInfo] = {}
 
-    async def run(self) -> list[Finding]:
+    async def run(self) -> list[CheckResult]:
         folder = self._settings.storage.data_dir.resolve()
         with ExitStack() as held:
             try:
@@ -93,11 +95,11 @@ class _Checkup:
                         held.enter_context(lock.exclusive(folder))
             except StorageError as error:
                 # Connecting would take the devices from under a running daemon.
-                return [Finding("storage", False, f"{error}. The devices were not checked")]
+                return [CheckResult("storage", False, f"{error}. The devices were not checked")]
             try:
                 held.enter_context(claim_devices(self._settings))
             except DeviceError as error:
-                return [Finding(error.device, False, f"{error}. The devices were not checked")]
+                return [CheckResult(error.device, False, f"{error}. The devices were not checked")]
             findings = await _try("storage", self._storage(folder))
             findings += _listening_problems(self._settings)
             try:
@@ -106,7 +108,7 @@ class _Checkup:
                 closed = await _try("closing", self._devices.close())
             return findings + [finding for finding in closed if not finding.ok]
 
-    async def _try_devices(self) -> list[Finding]:
+    async def _try_devices(self) -> list[CheckResult]:
         attempts = [_try(role, self._connect(role)) for role in self._devices.roles]
         if self._configuration:
             attempts.append(_try("models", self._models(self._configuration)))
@@ -122,7 +124,7 @@ class _Checkup:
             findings += self._qualifications(self._configuration)
         return findings
 
-    def _qualifications(self, configuration: Configuration) -> Iterator[Finding]:
+    def _qualifications(self, configuration: Configuration) -> Iterator[CheckResult]:
         """A reference check that is merely due is no problem: the daemon asks for it."""
         camera, production = self._infos["camera"].provenance, self._settings.production
         if not must_qualify(camera, production.rehearse_qualification):
@@ -131,7 +133,7 @@ class _Checkup:
             try:
                 history = _history(self._settings.storage.data_dir, name)
             except StorageError as error:
-                yield Finding("qualification", False, str(error))
+                yield CheckResult("qualification", False, str(error))
                 return
             bundle = configuration.bundles[name].sha256
             fingerprint = fingerprint_of(
@@ -144,13 +146,15 @@ class _Checkup:
             lack = found.unqualified or failed_check
             if lack and found.override:
                 until = f"{found.override.until:%Y-%m-%d %H:%M}"
-                yield Finding("qualification", True, f"{lack}, which is overridden until {until}")
+                yield CheckResult(
+                    "qualification", True, f"{lack}, which is overridden until {until}"
+                )
             elif lack:
                 command = "qualify" if found.unqualified else "reference"
-                yield Finding("qualification", False, f"{lack}. Run `cell {command}`")
+                yield CheckResult("qualification", False, f"{lack}. Run `cell {command}`")
             else:
                 due = f". {found.unchecked}" if found.unchecked else ""
-                yield Finding("qualification", True, f"recipe {name} is qualified{due}")
+                yield CheckResult("qualification", True, f"recipe {name} is qualified{due}")
 
     async def _storage(self, folder: Path) -> str:
         existing = next(place for place in (folder, *folder.parents) if place.exists())
@@ -212,7 +216,7 @@ def _history(data_dir: Path, recipe: str) -> History:
         return Ledger(records).history(recipe)
 
 
-def _listening_problems(settings: Settings) -> Iterator[Finding]:
+def _listening_problems(settings: Settings) -> Iterator[CheckResult]:
     """What would end the daemon as it starts its servers."""
     for section in ("plc", "metrics", *(["web"] if settings.web.enabled else [])):
         try:
@@ -221,11 +225,11 @@ def _listening_problems(settings: Settings) -> Iterator[Finding]:
             if section == "web":
                 check_certificate(settings.web)
         except ConfigError as error:
-            yield from (Finding(section, False, str(problem)) for problem in error.problems)
+            yield from (CheckResult(section, False, str(problem)) for problem in error.problems)
 
 
-async def _try(check: str, attempt: Awaitable[str | None]) -> list[Finding]:
+async def _try(check: str, attempt: Awaitable[str | None]) -> list[CheckResult]:
     try:
-        return [Finding(check, True, await attempt or "")]
+        return [CheckResult(check, True, await attempt or "")]
     except Exception as error:
-        return [Finding(check, False, str(fault)) for fault in faults_of(error)]
+        return [CheckResult(check, False, str(fault)) for fault in faults_of(error)]

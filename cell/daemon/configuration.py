@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cell.commissioning.qualification.activation import Activation, Activations
 from cell.configuration.calibration import Calibration
 from cell.configuration.calibration_standing import objections
 from cell.configuration.devices import ReplayedCamera
@@ -13,9 +12,10 @@ from cell.configuration.needs import unmet_needs
 from cell.configuration.problems import ConfigError, Problem, suggest
 from cell.configuration.recipe import Recipe
 from cell.configuration.settings import Settings
-from cell.judging.compatibility import mismatches
+from cell.inspection.compatibility import mismatches
 from cell.line.files import SettingError
 from cell.line.setup import LineSetup, load_line
+from cell.qualification.activation import Activation, Activations
 from cell.records.errors import StorageError
 from drivers.camera.replay import list_photographs
 from drivers.device import DeviceError

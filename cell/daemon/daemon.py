@@ -9,25 +9,25 @@ from functools import partial
 
 import structlog
 
-from cell.commissioning.qualification.gate import Gate
-from cell.commissioning.qualification.ledger import Ledger
-from cell.commissioning.qualification.switching import Switcher
 from cell.configuration.settings import Settings
-from cell.daemon.clear_paths import clear_paths
+from cell.control.faults import SIMULATED_MODELS, FaultError
+from cell.control.lamp_check import LampHistory
+from cell.control.sequencer import Sequencer
+from cell.control.services import Inference
+from cell.control.status import Status
 from cell.daemon.configuration import Configuration
+from cell.daemon.device_factory import DeviceSet
 from cell.daemon.inference import ChildInference
-from cell.daemon.rig import Rig
+from cell.daemon.path_check import clear_paths
 from cell.daemon.services import SERVICES, Service
 from cell.daemon.storage import ThreadedStorage, local_time, open_store
 from cell.daemon.upkeep import Auditor, Sweeper
 from cell.line.line import Line
-from cell.machine.faults import SIMULATED_MODELS, FaultError
+from cell.qualification.gate import QualificationGate
+from cell.qualification.ledger import Ledger
+from cell.qualification.switching import Switcher
 from cell.records.purpose import TRIALS, Purpose
 from cell.records.store import Store
-from cell.sequencing.lamp_check import LampHistory
-from cell.sequencing.sequencer import Sequencer
-from cell.sequencing.services import Inference
-from cell.sequencing.status import Status
 
 log = structlog.get_logger()
 
@@ -39,7 +39,7 @@ _SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 @dataclass(frozen=True)
 class Daemon:
-    rig: Rig
+    rig: DeviceSet
     store: Store
     sequencer: Sequencer
     line: Line
@@ -102,7 +102,7 @@ class Daemon:
 def open_daemon(
     configuration: Configuration,
     inference: Inference | None = None,
-    rig: Rig | None = None,
+    rig: DeviceSet | None = None,
     in_production: bool = True,
 ) -> Iterator[Daemon]:
     """Takes the data folder. Raises StorageError, or ConfigError for a path that is not clear.
@@ -125,7 +125,7 @@ def open_daemon(
             trials,
             lambda recipes: inference or ChildInference(recipes, calibration, settings.inference),
         )
-        rig = rig or Rig(settings, calibration)
+        rig = rig or DeviceSet(settings, calibration)
         line = Line(settings, configuration.line, store.outbox)
         storage = ThreadedStorage(store, switcher.setups, line.destinations)
         stack.callback(storage.close)
@@ -135,7 +135,9 @@ def open_daemon(
             stack.callback(trial_storage.close)
             stack.enter_context(Sweeper(trials))
         audit, ledger = storage.audit_soon, Ledger(store.records)
-        gate = Gate(settings, ledger, switcher.setups, local_time, storage, trial_storage, audit)
+        gate = QualificationGate(
+            settings, ledger, switcher.setups, local_time, storage, trial_storage, audit
+        )
         sequencer = Sequencer(
             rig.devices,
             switcher.inference,

@@ -10,12 +10,12 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cell.machine.faults import Fault
+from cell.control.faults import Fault
+from cell.control.sequencer import Sequencer
 from cell.records.errors import RESTORE
 from cell.records.reader import Records
 from cell.records.store import Store
 from cell.records.verification import database_problems
-from cell.sequencing.sequencer import Sequencer
 
 if TYPE_CHECKING:
     from cell.daemon.daemon import Daemon

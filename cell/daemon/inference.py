@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 from cell.configuration.calibration import Calibration
 from cell.configuration.recipe import Recipe
 from cell.configuration.settings import InferenceSettings
-from cell.judging.judgement import Finding, Judgement
-from cell.judging.suspicion import Suspicion
-from cell.seeing.capture import Capture
+from cell.inspection.capture import Capture
+from cell.inspection.judgement import Finding, Judgement
+from cell.inspection.suspicion import Suspicion
 from drivers.process.child import ChildProcess
 
 Serve = Callable[[Mapping[str, Recipe], Calibration | None, InferenceSettings], object]

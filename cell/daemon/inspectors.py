@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from cell.configuration.calibration import Calibration
 from cell.configuration.recipe import Recipe
 from cell.configuration.settings import InferenceSettings
-from cell.judging.inspector import PartInspector
-from cell.judging.judgement import Finding, Judgement
-from cell.judging.suspicion import Suspicion
-from cell.seeing.capture import Capture
+from cell.inspection.capture import Capture
+from cell.inspection.inspector import PartInspector
+from cell.inspection.judgement import Finding, Judgement
+from cell.inspection.suspicion import Suspicion
 from models.runtime.bundle import Bundle
 from models.runtime.detector import Detector
 from models.runtime.scoring import LastViews

@@ -10,9 +10,9 @@ from contextlib import suppress
 
 import structlog
 
-from cell.machine.faults import FaultError
-from cell.machine.states import Command
-from cell.sequencing.sequencer import Sequencer
+from cell.control.faults import FaultError
+from cell.control.sequencer import Sequencer
+from cell.control.state_machine import Command
 
 log = structlog.get_logger()
 

@@ -5,10 +5,10 @@ from contextlib import AbstractAsyncContextManager, suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
+from cell.control.status import StatusFeed
 from cell.records.errors import StorageError
 from cell.records.reader import Records
 from cell.records.standing import is_rejected
-from cell.sequencing.status import StatusFeed
 
 if TYPE_CHECKING:
     from cell.daemon.daemon import Daemon

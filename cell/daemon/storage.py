@@ -11,14 +11,14 @@ from typing import TypeVar
 import structlog
 
 from cell.configuration.settings import Settings
-from cell.judging.judgement import Judgement
-from cell.machine.faults import Fault
+from cell.control.faults import Fault
+from cell.inspection.capture import CannotInspect, Capture
+from cell.inspection.judgement import Judgement
 from cell.records.errors import StorageError
 from cell.records.purpose import Purpose, dedicate, require_purpose
 from cell.records.record import Record
 from cell.records.setups import Setup
 from cell.records.store import Started, Store
-from cell.seeing.capture import CannotInspect, Capture
 from drivers.device import DeviceInfo, Provenance
 
 log = structlog.get_logger()

@@ -3,13 +3,13 @@
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from cell.judging.judgement import Judgement, Verdict
-from cell.machine.faults import Fault
+from cell.control.faults import Fault
+from cell.control.services import Storage
+from cell.control.status import Status
+from cell.inspection.capture import CannotInspect, Capture
+from cell.inspection.judgement import Judgement, Verdict
 from cell.records.record import Record
 from cell.records.store import Started
-from cell.seeing.capture import CannotInspect, Capture
-from cell.sequencing.services import Storage
-from cell.sequencing.status import Status
 from drivers.device import DeviceInfo, Provenance
 
 

@@ -5,11 +5,13 @@ from contextlib import closing, contextmanager
 
 from cell.configuration.line import MesSettings, MetricsSettings, MqttSettings, PlcSettings
 from cell.configuration.settings import Settings
-from cell.daemon.clear_paths import clear_paths
+from cell.control.lamp_check import LampHistory
+from cell.control.sequencer import Sequencer
 from cell.daemon.configuration import Configuration
 from cell.daemon.daemon import Daemon
+from cell.daemon.device_factory import DeviceSet
 from cell.daemon.inference import ChildInference, Serve
-from cell.daemon.rig import Rig
+from cell.daemon.path_check import clear_paths
 from cell.daemon.storage import ThreadedStorage, open_store
 from cell.daemon.trial import Trial, TrialStorage
 from cell.daemon.upkeep import Sweeper
@@ -18,8 +20,6 @@ from cell.line.setup import LineSetup
 from cell.records.purpose import TRIALS, Purpose
 from cell.records.record import Record
 from cell.records.store import Store
-from cell.sequencing.lamp_check import LampHistory
-from cell.sequencing.sequencer import Sequencer
 
 _NO_LINE = {
     "mes": MesSettings(),
@@ -51,7 +51,7 @@ def open_trial_daemon(
     paths = clear_paths(configuration)
     name, calibration = trial.recipe, configuration.calibration
     setup = store.keep(configuration.recipes[name], calibration, configuration.bundles.get(name))
-    rig = Rig(settings, calibration)
+    rig = DeviceSet(settings, calibration)
     inference = ChildInference({name: setup.recipe}, calibration, settings.inference, serve)
 
     async def after_run(record: Record | None) -> None:

@@ -6,11 +6,11 @@ from typing import Self
 
 import structlog
 
-from cell.machine.states import Command
+from cell.control.sequencer import Sequencer
+from cell.control.state_machine import Command
+from cell.control.status import Status
 from cell.records.errors import StorageError
 from cell.records.store import Store
-from cell.sequencing.sequencer import Sequencer
-from cell.sequencing.status import Status
 
 log = structlog.get_logger()
 

@@ -13,10 +13,10 @@ from pathlib import Path
 import cv2
 
 from cell.configuration.recipe import Recipe
+from cell.evaluation.comparison import Comparison
 from cell.evaluation.examiner import Case, Examiner
 from cell.evaluation.inspections import LabelledInspection
 from cell.evaluation.suitability import face_in_recipe, require_suitable
-from cell.evaluation.trial import Trial
 from cell.records.errors import StorageError
 from models.data.entries import load
 from models.data.images import DataError, refuse_all
@@ -33,7 +33,7 @@ def examine_all(
     recipe: Recipe | None,
     jobs: int,
     on_progress: Callable[[int], None],
-) -> list[Trial]:
+) -> list[Comparison]:
     """Names every unusable file before the slow work starts."""
 
     cores = len(os.sched_getaffinity(0))
@@ -41,7 +41,7 @@ def examine_all(
         refuse_all(
             list(filter(None, readers.map(partial(_problem, bundle, recipe), cases))), len(cases)
         )
-    trials: list[Trial] = []
+    trials: list[Comparison] = []
     pictured: dict[int | None, list[int]] = {}
     for trial in _trials(cases, bundle, recipe, min(jobs, len(cases)), cores):
         trials.append(trial)
@@ -72,7 +72,7 @@ def _problem(bundle: Bundle, recipe: Recipe | None, case: Case) -> str | None:
 
 def _trials(
     cases: Sequence[Case], bundle: Bundle, recipe: Recipe | None, jobs: int, cores: int
-) -> Iterator[Trial]:
+) -> Iterator[Comparison]:
     if jobs == 1:
         yield from map(Examiner(bundle, recipe, None).examine, cases)
         return
@@ -91,7 +91,7 @@ def _start_worker() -> None:
     cv2.setNumThreads(1)
 
 
-def _examine(bundle: Path, recipe: Recipe | None, threads: int, case: Case) -> Trial:
+def _examine(bundle: Path, recipe: Recipe | None, threads: int, case: Case) -> Comparison:
     return _examiner(bundle, recipe, threads).examine(case)
 
 

@@ -7,13 +7,13 @@ from typing import Any
 
 from cell.configuration.recipe import Recipe
 from cell.evaluation.batch import examine_all
+from cell.evaluation.comparison import Comparison
 from cell.evaluation.data import read_data
 from cell.evaluation.examiner import Case
 from cell.evaluation.inspections import LabelledInspection, data_folder_of, labelled_inspections
 from cell.evaluation.measurements import has_measurements
 from cell.evaluation.summary import Summary
-from cell.evaluation.trial import Trial
-from cell.judging.compatibility import mismatches
+from cell.inspection.compatibility import mismatches
 from models.data.entries import Entry, listing
 from models.data.fingerprints import Fingerprints, Likeness
 from models.data.images import DataError
@@ -120,7 +120,7 @@ def _limit_warnings(entries: Sequence[Entry], bundle: Bundle, recipe: Recipe | N
     )
 
 
-def _duplicates(trials: Sequence[Trial], known: Sequence[str]) -> dict[str, Likeness]:
+def _duplicates(trials: Sequence[Comparison], known: Sequence[str]) -> dict[str, Likeness]:
     trained_on = Fingerprints(known)
     found = {}
     for trial in trials:
@@ -129,7 +129,7 @@ def _duplicates(trials: Sequence[Trial], known: Sequence[str]) -> dict[str, Like
     return found
 
 
-def _trained_parts(trials: Sequence[Trial], bundle: Bundle) -> list[str]:
+def _trained_parts(trials: Sequence[Comparison], bundle: Bundle) -> list[str]:
     """A part that nobody named goes by its file's name, which other data sets may use too."""
     named = {
         labels.part

@@ -5,17 +5,17 @@ from collections.abc import Mapping
 import numpy as np
 
 from cell.configuration.recipe import Recipe
+from cell.evaluation.comparison import ComparedFace, Comparison, Labels, compare
 from cell.evaluation.inspections import LabelledInspection, StoredFace
 from cell.evaluation.measurements import seen_views
 from cell.evaluation.suitability import face_in_recipe
-from cell.evaluation.trial import ComparedFace, Labels, Trial, compare
-from cell.judging.faces import FaceResult, FaceViews, judge_face, judge_part
-from cell.judging.inspector import PartInspector, judge_photograph
+from cell.inspection.capture import CannotInspect
+from cell.inspection.faces import FaceResult, FaceViews, judge_face, judge_part
+from cell.inspection.grid import grid_of
+from cell.inspection.inspector import PartInspector, judge_photograph
+from cell.inspection.pixels import Mask
+from cell.inspection.views import RegisteredView
 from cell.records.outcome import Outcome
-from cell.seeing.capture import CannotInspect
-from cell.seeing.grid import grid_of
-from cell.seeing.pixels import Mask
-from cell.seeing.views import SeenView
 from models.data.entries import Entry, load
 from models.data.stored import LabelledSample
 from models.evidence import FaceEvidence
@@ -55,7 +55,7 @@ class Examiner:
         self._detector = _Witness(bundle, threads)
         self._recipe = recipe
 
-    def examine(self, case: Case) -> Trial:
+    def examine(self, case: Case) -> Comparison:
         self._detector.forget()
         if isinstance(case, LabelledInspection):
             return self._inspection(case)
@@ -65,7 +65,7 @@ class Examiner:
             return examine_evidence(case, labelled, evidence, self._recipe)
         return self._photograph(case, labelled)
 
-    def _photograph(self, entry: Entry, labelled: LabelledSample) -> Trial:
+    def _photograph(self, entry: Entry, labelled: LabelledSample) -> Comparison:
         sample = labelled.sample
         labels = Labels(str(entry.image), entry.part, entry.defect, labelled.simulated)
         try:
@@ -76,7 +76,7 @@ class Examiner:
         face = ComparedFace(sample, _located(entry.defect, labelled), mask > 0, judgement.defects)
         return compare(labels, Outcome.of(judgement), [face])
 
-    def _inspection(self, case: LabelledInspection) -> Trial:
+    def _inspection(self, case: LabelledInspection) -> Comparison:
         """The retest rule is left out: it says nothing about the models."""
         record, setup = case.stored.record, case.stored.setup
         labels = Labels(
@@ -105,7 +105,7 @@ class Examiner:
 
 def examine_evidence(
     entry: Entry, labelled: LabelledSample, evidence: FaceEvidence, recipe: Recipe | None = None
-) -> Trial:
+) -> Comparison:
     """From any engine's scores for a sample. Without a recipe, no flaw is tolerated."""
     sample = labelled.sample
     face = face_in_recipe(entry, sample, recipe)
@@ -130,7 +130,7 @@ def _located(defect: str | None, labelled: LabelledSample) -> Mapping[str, Mask]
     return None if defect and not labelled.masks else labelled.masks
 
 
-def _unjudged(labels: Labels, labelled: LabelledSample, error: CannotInspect) -> Trial:
+def _unjudged(labels: Labels, labelled: LabelledSample, error: CannotInspect) -> Comparison:
     nothing = np.zeros(labelled.sample.grid_shape, bool)
     face = ComparedFace(labelled.sample, _located(labels.defect, labelled), nothing, ())
     return compare(labels, Outcome.of(error), [face])
@@ -139,6 +139,6 @@ def _unjudged(labels: Labels, labelled: LabelledSample, error: CannotInspect) ->
 def _without_limits(sample: Sample, evidence: FaceEvidence) -> FaceResult:
     """As a photograph of the whole face is judged: in pixels, with no flaw tolerated."""
     whole = np.ones(sample.grid_shape, bool)
-    views = [SeenView(view, whole, None, None) for view in sample.views]
+    views = [RegisteredView(view, whole, None, None) for view in sample.views]
     light = next(iter(sample.views[0].images))
     return judge_face("face", FaceViews(None, light, views), evidence, kind_confidence=0)

@@ -9,7 +9,11 @@ import cv2
 import numpy as np
 
 from cell.configuration.faces import Face, Limits
-from cell.judging.judgement import RELIEF_KINDS, Verdict
+from cell.inspection.capture import CannotInspect
+from cell.inspection.grid import DEFAULT_MM_PER_PX, grid_shape
+from cell.inspection.judgement import RELIEF_KINDS, Verdict
+from cell.inspection.pixels import Mask
+from cell.inspection.preprocessing import Preprocessor
 from cell.records.database import FILE_NAME
 from cell.records.errors import RESTORE, StorageError
 from cell.records.labels import UNKNOWN_KIND, read_labels
@@ -18,10 +22,6 @@ from cell.records.reader import Records, Search
 from cell.records.record import Decision, Record
 from cell.records.replay import StoredInspection
 from cell.records.verification import label_problems
-from cell.seeing.capture import CannotInspect
-from cell.seeing.grid import DEFAULT_MM_PER_PX, grid_shape
-from cell.seeing.part import PartEyes
-from cell.seeing.pixels import Mask
 from models.data.entries import DataSet, Entry, listing
 from models.data.images import DataError, refuse_all, size_text
 from models.data.names import plain
@@ -41,7 +41,7 @@ class StoredFace:
         recipe, path = self.stored.setup.recipe, self.stored.record.path
         side = next(side for side in recipe.sides if self.face in side.faces)
         wanted = {None, *(view.name for view in side.views if view.face == self.face.name)}
-        eyes = PartEyes(recipe, self.stored.setup.calibration, DEFAULT_MM_PER_PX)
+        eyes = Preprocessor(recipe, self.stored.setup.calibration, DEFAULT_MM_PER_PX)
         try:
             sights = [
                 eyes.see(capture)

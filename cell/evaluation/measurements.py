@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from cell.seeing.finish import Finish
-from cell.seeing.relief import Relief
-from cell.seeing.views import SeenView
+from cell.inspection.finish import Finish
+from cell.inspection.relief import Relief
+from cell.inspection.views import RegisteredView
 from models.data.images import DataError
 from models.sample import View
 
 _FILE = "measurements-1.npz"
 
 
-def write_measurements(folder: Path, views: Sequence[SeenView]) -> None:
+def write_measurements(folder: Path, views: Sequence[RegisteredView]) -> None:
     arrays: dict[str, Any] = {}
     for number, seen in enumerate(views):
         arrays[f"usable{number}"] = seen.usable
@@ -37,10 +37,10 @@ def has_measurements(folder: Path) -> bool:
     return (folder / _FILE).is_file()
 
 
-def seen_views(folder: Path, views: Sequence[View]) -> list[SeenView]:
+def seen_views(folder: Path, views: Sequence[View]) -> list[RegisteredView]:
     """Without measurements every valid pixel counts as usable, and no depth is known."""
     if not has_measurements(folder):
-        return [SeenView(view, view.valid, None, None) for view in views]
+        return [RegisteredView(view, view.valid, None, None) for view in views]
     try:
         with (folder / _FILE).open("rb") as file:
             arrays = dict(np.load(file, allow_pickle=False))
@@ -49,7 +49,7 @@ def seen_views(folder: Path, views: Sequence[View]) -> list[SeenView]:
         raise DataError(f"{folder / _FILE}: damaged: {error}") from error
 
 
-def _seen(view: View, arrays: dict[str, Any], number: int) -> SeenView:
+def _seen(view: View, arrays: dict[str, Any], number: int) -> RegisteredView:
     usable, blur_px = arrays[f"usable{number}"], arrays.get(f"blur_px{number}")
     relief = finish = None
     if usable.shape != view.valid.shape:
@@ -61,6 +61,6 @@ def _seen(view: View, arrays: dict[str, Any], number: int) -> SeenView:
         relief = Relief(curvature, arrays[f"trusted{number}"], hessian)
     if f"gloss_lost{number}" in arrays:
         finish = Finish(arrays[f"gloss_lost{number}"], arrays[f"colour_change{number}"])
-    return SeenView(
+    return RegisteredView(
         view, usable, relief, None if blur_px is None else float(blur_px), finish=finish
     )

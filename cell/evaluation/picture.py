@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from cell.seeing.pixels import Bytes, Mask, Matrix, dilate, resample, resample_mask
+from cell.inspection.pixels import Bytes, Mask, Matrix, dilate, resample, resample_mask
 from models.sample import Sample
 
 _SIDE_PX = 420

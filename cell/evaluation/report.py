@@ -9,10 +9,10 @@ from pathlib import Path
 import jinja2
 import numpy as np
 
+from cell.evaluation.comparison import Comparison, Mistake
 from cell.evaluation.evaluate import Evaluation
 from cell.evaluation.figures import bounds, headline, percent, scope
-from cell.evaluation.trial import Mistake, Trial
-from cell.judging.judgement import Verdict
+from cell.inspection.judgement import Verdict
 from models.data.images import DataError
 from models.metrics.ranking import roc_curve
 
@@ -49,7 +49,7 @@ def write_report(evaluation: Evaluation, path: Path) -> None:
         percent=percent, bounds=bounds, base64=lambda content: base64.b64encode(content).decode()
     )
     template = files(__package__).joinpath("report.html").read_text(encoding="utf-8")
-    worst = sorted(summary.trials, key=Trial.badness)
+    worst = sorted(summary.trials, key=Comparison.badness)
     html = environment.from_string(template).render(
         evaluation=evaluation,
         summary=summary,

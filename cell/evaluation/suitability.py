@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from cell.configuration.faces import Face
 from cell.configuration.recipe import Recipe
-from cell.seeing.grid import grid_shape
+from cell.inspection.grid import grid_shape
 from models.data.entries import Entry
 from models.data.images import DataError
 from models.data.stored import LabelledSample

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
-from cell.evaluation.trial import Trial
-from cell.judging.fusion import SEVERITY
-from cell.judging.judgement import Verdict
+from cell.evaluation.comparison import Comparison
+from cell.inspection.judgement import Verdict
+from cell.inspection.verdict_rule import SEVERITY
 from models.metrics.components import ComponentCounts
 from models.metrics.ranking import auroc
 from models.metrics.rates import Rate
@@ -47,7 +47,7 @@ class SizeBand:
 
 
 class Summary:
-    def __init__(self, trials: Sequence[Trial]) -> None:
+    def __init__(self, trials: Sequence[Comparison]) -> None:
         self.trials = trials
         self.simulated = any(trial.labels.simulated for trial in trials)
         decided = [trial for trial in trials if trial.labels.decidable]
@@ -100,12 +100,12 @@ class Summary:
         }
 
 
-def _scores(trials: Iterable[Trial]) -> list[float]:
+def _scores(trials: Iterable[Comparison]) -> list[float]:
     """What no model judged is never passed, so it ranks worst."""
     return [math.inf if trial.score is None else trial.score for trial in trials]
 
 
-def _parts(trials: Sequence[Trial]) -> list[tuple[bool, Verdict]]:
+def _parts(trials: Sequence[Comparison]) -> list[tuple[bool, Verdict]]:
     """A part is as bad as its worst sample, by label and by verdict."""
     by_part = defaultdict(list)
     for trial in trials:
@@ -125,7 +125,7 @@ def _table(pairs: Iterable[tuple[str, str]]) -> dict[str, dict[str, int]]:
     return {row: table[row] for row in sorted(table, key=lambda row: (row != GOOD, row))}
 
 
-def _size_bands(trials: Sequence[Trial]) -> list[SizeBand]:
+def _size_bands(trials: Sequence[Comparison]) -> list[SizeBand]:
     octaves = defaultdict(list)
     for trial in trials:
         for flaw in trial.flaws:

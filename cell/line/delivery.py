@@ -7,9 +7,9 @@ from typing import Any, Protocol
 
 import structlog
 
+from cell.control.deadlines import is_being_cancelled
 from cell.records.errors import StorageError
 from cell.records.outbox import Delivery, Message, Outbox
-from cell.sequencing.deadlines import is_being_cancelled
 
 log = structlog.get_logger()
 

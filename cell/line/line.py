@@ -10,6 +10,9 @@ import structlog
 
 from cell.configuration.line import MesSettings, MqttSettings
 from cell.configuration.settings import Settings
+from cell.control.provenance import may_leave
+from cell.control.sequencer import Sequencer
+from cell.control.status import Status, StatusFeed
 from cell.line.delivery import Courier, Destination, Rejected
 from cell.line.mes.link import MesLink
 from cell.line.plant.mqtt import MqttLink
@@ -17,9 +20,6 @@ from cell.line.plant.states import StateLog, state_to_json
 from cell.line.queues import Queues
 from cell.line.setup import LineSetup
 from cell.records.outbox import Message, Outbox
-from cell.sequencing.provenance import may_leave
-from cell.sequencing.sequencer import Sequencer
-from cell.sequencing.status import Status, StatusFeed
 from drivers.device import Provenance
 
 log = structlog.get_logger()

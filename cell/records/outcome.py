@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Self
 
-from cell.judging.explanation import Explanation
-from cell.judging.judgement import Finding, Judgement, Verdict
-from cell.judging.suspicion import Suspicion
-from cell.seeing.capture import CannotInspect
+from cell.inspection.capture import CannotInspect
+from cell.inspection.explanation import Explanation
+from cell.inspection.judgement import Finding, Judgement, Verdict
+from cell.inspection.suspicion import Suspicion
 
 _NOTHING_SEEN = Suspicion()
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from cell.configuration.inspected import InspectedSurface
-from cell.judging.judgement import Verdict
+from cell.inspection.judgement import Verdict
 from cell.records.layout import FRAMES
 from cell.records.outcome import Outcome
 from drivers.device import Provenance

@@ -9,17 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cell.configuration.lights import Shot
-from cell.configuration.recipe import Recipe, Station
-from cell.judging.judgement import Judgement
-from cell.judging.suspicion import Suspicion
+from cell.configuration.recipe import Position, Recipe
+from cell.inspection.capture import CannotInspect, Capture
+from cell.inspection.judgement import Judgement
+from cell.inspection.suspicion import Suspicion
+from cell.records.capture_files import read_capture
 from cell.records.errors import StorageError
-from cell.records.frames import read_capture
 from cell.records.layout import locate
 from cell.records.outcome import Outcome
 from cell.records.reader import Records
 from cell.records.record import Record
 from cell.records.setups import Setup, load_setup
-from cell.seeing.capture import CannotInspect, Capture
 
 
 class UnfitRecipe(Exception):
@@ -136,7 +136,7 @@ def _exposures(recipe: Recipe) -> set[tuple[str, Shot, tuple[object, ...]]]:
     """Every frame that a recipe takes: of what, under which light, and from where."""
     exposures: set[tuple[str, Shot, tuple[object, ...]]] = set()
     for side in recipe.sides:
-        stations: list[tuple[str, list[Shot], Station]] = [
+        stations: list[tuple[str, list[Shot], Position]] = [
             (f"View {view.name}", recipe.shots(), view) for view in side.views
         ]
         if side.has_geometry:

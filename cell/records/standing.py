@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from cell.judging.judgement import Verdict
+from cell.inspection.judgement import Verdict
 from cell.records.reader import Records, Search
 from cell.records.record import Decision, Record, Review
 

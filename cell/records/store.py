@@ -14,11 +14,12 @@ from typing import Self
 from cell.configuration.calibration import Calibration
 from cell.configuration.production import RetentionSettings
 from cell.configuration.recipe import Recipe
-from cell.judging.judgement import RULES_VERSION, Judgement, Verdict
-from cell.judging.suspicion import Suspicion
+from cell.inspection.capture import CannotInspect, Capture
+from cell.inspection.judgement import RULES_VERSION, Judgement, Verdict
+from cell.inspection.suspicion import Suspicion
 from cell.records import chain, durable, lock
-from cell.records.appetite import measure_appetite
 from cell.records.audit import append_audit
+from cell.records.capture_files import write_capture
 from cell.records.database import (
     FILE_NAME,
     LAST_ID,
@@ -27,8 +28,8 @@ from cell.records.database import (
     storable,
     to_microseconds,
 )
+from cell.records.disk_usage import measure_appetite
 from cell.records.errors import FREE_SPACE, RESTORE, StorageError, storage_errors
-from cell.records.frames import write_capture
 from cell.records.layout import BACKUP_MARKER, FRAMES, INSPECTIONS, inspection_folder
 from cell.records.outbox import Outbox, enqueue
 from cell.records.outcome import Outcome
@@ -46,7 +47,6 @@ from cell.records.setups import (
     unused_bundles,
 )
 from cell.records.watermark import marked
-from cell.seeing.capture import CannotInspect, Capture
 from drivers.device import DeviceInfo, Provenance
 from models.runtime.bundle import Bundle
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from cell.records import chain, lock
+from cell.records.capture_files import frame_hashes, read_verified
 from cell.records.errors import StorageError
-from cell.records.frames import frame_hashes, read_verified
 from cell.records.label_history import are_as_saved, labelled_faces
 from cell.records.labels import read_labels
 from cell.records.layout import LABELS

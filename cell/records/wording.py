@@ -1,6 +1,6 @@
 """Findings and outcomes in words, the same on a page, in a report and on a terminal."""
 
-from cell.judging.judgement import Finding, Verdict
+from cell.inspection.judgement import Finding, Verdict
 from cell.records.outcome import Outcome
 
 

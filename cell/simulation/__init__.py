@@ -1,1 +1,1 @@
-"""Simulated parts photographed without devices, as data for training and for trials."""
+"""The simulated cell as a demo, as data and as an emulated rig."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Set
 
 from cell.configuration.recipe import Recipe
-from cell.seeing.capture import Capture
+from cell.inspection.capture import Capture
 from drivers.sim.faults import Fault
 from drivers.sim.parts import Part
 from drivers.sim.studio import Studio

@@ -12,9 +12,9 @@ import cv2
 from cell.configuration.calibration import Calibration
 from cell.configuration.recipe import Recipe
 from cell.evaluation.measurements import write_measurements
-from cell.seeing.capture import CannotInspect
-from cell.seeing.grid import DEFAULT_MM_PER_PX, grid_of
-from cell.seeing.part import PartEyes
+from cell.inspection.capture import CannotInspect
+from cell.inspection.grid import DEFAULT_MM_PER_PX, grid_of
+from cell.inspection.preprocessing import Preprocessor
 from cell.simulation.captures import captures_of
 from cell.simulation.meshes import defects_on, true_masks
 from drivers.sim.parts import FLAW_SPACING_MM, Part, PartType, make_part
@@ -106,7 +106,7 @@ class DataSet:
 
     def _write_part(self, seed: int) -> list[dict[str, str]]:
         part = self._make_part(seed)
-        eyes = PartEyes(self.recipe, self.calibration, DEFAULT_MM_PER_PX)
+        eyes = Preprocessor(self.recipe, self.calibration, DEFAULT_MM_PER_PX)
         sights = [eyes.see(capture) for capture in captures_of(Studio(seed), part, self.recipe)]
         lights = {light.name: light.signature() for light in self.recipe.lights}
         name = self._name(seed)

@@ -6,15 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from cell.commissioning.annotation.marks import FaceCanvas
-from cell.commissioning.annotation.stage import Drawing, Masks, Stage
+from cell.commissioning.annotation.transfer import Drawing, Masks, RegisteredPart
 from cell.configuration.recipe import Side
+from cell.inspection.capture import Capture
+from cell.inspection.grid import DEFAULT_MM_PER_PX, grid_of
 from cell.records.replay import StoredInspection
-from cell.seeing.capture import Capture
-from cell.seeing.grid import DEFAULT_MM_PER_PX, grid_of
 from cell.simulation.known_parts import known_part
 from cell.simulation.meshes import true_masks
 from drivers.sim.cell import SimulatedCell
-from drivers.sim.optics.rig import Rig
+from drivers.sim.optics.layout import OpticalLayout
 from drivers.sim.optics.scene import Scene
 from drivers.sim.parts import Part
 from drivers.sim.solids.parts import MeshPart
@@ -26,7 +26,7 @@ def drawings_of(cell: SimulatedCell, stored: StoredInspection) -> list[Drawing]:
     part = known_part(cell, stored.record.part_id)
     if not part.flaws:
         return []
-    stage, sides = Stage.of(stored), stored.setup.recipe.sides
+    stage, sides = RegisteredPart.of(stored), stored.setup.recipe.sides
     flaws_by_view = defaultdict(list)
     for flaw in part.flaws:
         for number, side in enumerate(sides):
@@ -41,7 +41,7 @@ def drawings_of(cell: SimulatedCell, stored: StoredInspection) -> list[Drawing]:
     return drawings
 
 
-def raw_masks(rig: Rig, part: Part, side: int, capture: Capture) -> Masks:
+def raw_masks(rig: OpticalLayout, part: Part, side: int, capture: Capture) -> Masks:
     """The pixels of a view that truly show each kind of flaw."""
     assert capture.base_from_flange is not None
     view = (side, capture.base_from_flange, capture.table_deg or 0)
@@ -54,7 +54,7 @@ def raw_masks(rig: Rig, part: Part, side: int, capture: Capture) -> Masks:
     return masks
 
 
-def _best_views(stage: Stage, side: Side, number: int, part: Part) -> list[str]:
+def _best_views(stage: RegisteredPart, side: Side, number: int, part: Part) -> list[str]:
     """More than one only if none shows all of the part's one flaw."""
     chosen = []
     for face in side.faces:

@@ -7,8 +7,8 @@ import numpy as np
 
 from cell.configuration.cad import MM_PER_UNIT, SimulatedMesh
 from cell.configuration.recipe import Recipe
-from cell.seeing.grid import FaceGrid
-from cell.seeing.pixels import Mask, project
+from cell.inspection.grid import FaceGrid
+from cell.inspection.pixels import Mask, project
 from drivers.device import DeviceError
 from drivers.sim.parts import Part, flaw_masks
 from drivers.sim.solids.parts import MeshPart, flaw_masks_at

@@ -14,7 +14,7 @@ from cell.records.database import storable
 from cell.records.errors import StorageError
 from cell.records.reviews import ReviewRefused
 from cell.web.access.accounts import Account, AccountRefused
-from cell.web.access.gate import CHANGE_HEADER, Gate
+from cell.web.access.middleware import CHANGE_HEADER, SecurityMiddleware
 from cell.web.drawings import DrawingRefused
 from cell.web.link import DaemonLost
 from cell.web.routes import access, cell, inspections, pages, reviewing
@@ -61,7 +61,7 @@ def make_app(station: Station) -> FastAPI:
         app.add_exception_handler(kind, _explain)
     settings = station.site.settings
     own_name = [settings.address.host] if settings.address else []
-    app.add_middleware(Gate, host_names=[*settings.host_names, *own_name])
+    app.add_middleware(SecurityMiddleware, host_names=[*settings.host_names, *own_name])
     return app
 
 

@@ -8,12 +8,12 @@ import numpy as np
 from pydantic import Field
 
 from cell.configuration.faces import Face
-from cell.judging.explanation import rings_of
-from cell.records.frames import read_capture
+from cell.inspection.explanation import rings_of
+from cell.inspection.grid import DEFAULT_MM_PER_PX, grid_of
+from cell.inspection.pixels import Mask, Matrix, project
+from cell.records.capture_files import read_capture
 from cell.records.labels import UNKNOWN_KIND, FaceLabels
 from cell.records.replay import StoredInspection
-from cell.seeing.grid import DEFAULT_MM_PER_PX, grid_of
-from cell.seeing.pixels import Mask, Matrix, project
 from cell.web.messages import Strict
 from cell.web.viewing.views import grid_from_face
 from models.data.names import defect_named

@@ -10,9 +10,9 @@ from pydantic import BaseModel, ConfigDict, Field
 from cell.configuration.inspected import Exclusion
 from cell.configuration.production import Shift
 from cell.configuration.web import WebSettings
-from cell.judging.judgement import Finding, Verdict
-from cell.machine.faults import Fault
-from cell.sequencing.status import PartProgress
+from cell.control.faults import Fault
+from cell.control.status import PartProgress
+from cell.inspection.judgement import Finding, Verdict
 
 MAX_LINE_BYTES = 1 << 22
 HEARTBEAT_S = 0.4

@@ -11,7 +11,7 @@ from cell.web.access.sessions import Sessions
 from cell.web.feed import Feed
 from cell.web.link import DaemonLink
 from cell.web.messages import Site
-from cell.web.viewing.darkroom import Darkroom
+from cell.web.viewing.picture_worker import PictureWorker
 
 log = structlog.get_logger()
 
@@ -21,7 +21,7 @@ class Station:
         self.site, self.daemon = site, daemon
         self.feed = Feed(daemon, site.data_dir, site.shifts)
         self.sessions = Sessions(site.data_dir, site.settings.session_hours * 3600, site.ticket)
-        self.darkroom = Darkroom()
+        self.darkroom = PictureWorker()
         # Browsers share cookies among a host's ports, and two cells may run on one PC.
         self.cookie = f"cell-{site.port}"
 

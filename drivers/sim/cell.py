@@ -7,12 +7,12 @@ from drivers.panel.interface import Button, PanelOutputs
 from drivers.process.child import ChildProcess
 from drivers.sim.arrays import seeded
 from drivers.sim.devices.axes import PARKED_JOINTS_DEG, SimulatedArm, SimulatedTurntable
-from drivers.sim.devices.camera import Darkroom, SimulatedCamera
+from drivers.sim.devices.camera import RenderWorker, SimulatedCamera
 from drivers.sim.devices.display import SimulatedDisplay
 from drivers.sim.devices.panel import SimulatedPanel, SimulatedScanner
 from drivers.sim.devices.world import Exposure, Motion, World, now_s
 from drivers.sim.faults import Fault
-from drivers.sim.optics.rig import Rig
+from drivers.sim.optics.layout import OpticalLayout
 from drivers.sim.parts import Part, PartType, make_part
 from drivers.sim.solids.parts import MeshFile, make_mesh_part
 
@@ -28,7 +28,7 @@ class SimulatedCell:
         part_type: PartType,
         time_scale: float = 1.0,
         render: bool = True,
-        rig: Rig | None = None,
+        rig: OpticalLayout | None = None,
         joints_deg: Joints = PARKED_JOINTS_DEG,
         mesh: MeshFile | None = None,
     ) -> None:
@@ -38,11 +38,11 @@ class SimulatedCell:
         """
         self.part_type, self.mesh = part_type, mesh
         self._part_seeds = seeded("batch", seed)
-        rig = self.rig = rig or Rig().as_built(seed)
+        rig = self.rig = rig or OpticalLayout().as_built(seed)
         self.world = World(time_scale)
         """The safety circuit and the injected faults, to which the emulators are wired too."""
         world = self.world
-        darkroom = ChildProcess("camera", Darkroom, seed, rig) if render else None
+        darkroom = ChildProcess("camera", RenderWorker, seed, rig) if render else None
         self.arm = SimulatedArm(world, joints_deg)
         self.turntable = SimulatedTurntable(world)
         self.panel = SimulatedPanel(world, rig.lamps)

@@ -11,8 +11,8 @@ from drivers.sim.arrays import Field, Transform, log_uniform, ramp, seeded
 from drivers.sim.faults import Fault
 from drivers.sim.optics import kinematics
 from drivers.sim.optics.blemishes import Blot, LcdPatch, Smear
+from drivers.sim.optics.layout import OpticalLayout
 from drivers.sim.optics.lcd import Picture
-from drivers.sim.optics.rig import Rig
 from drivers.sim.optics.scene import Scene
 from drivers.sim.optics.sensor import mosaic, read_out
 from drivers.sim.parts import Part
@@ -81,9 +81,9 @@ class Trace:
 
 
 class Studio:
-    def __init__(self, seed: int, rig: Rig | None = None) -> None:
+    def __init__(self, seed: int, rig: OpticalLayout | None = None) -> None:
         """The seed fixes the noise, the daylight and, unless `rig` is given, the true geometry."""
-        self.rig = rig or Rig().as_built(seed)
+        self.rig = rig or OpticalLayout().as_built(seed)
         self._seed = seed
         self._frame_ids = itertools.count(1)
 
@@ -119,7 +119,7 @@ class Studio:
         )
 
 
-def _with_faults(rig: Rig, faults: Set[Fault]) -> Rig:
+def _with_faults(rig: OpticalLayout, faults: Set[Fault]) -> OpticalLayout:
     for fault, blemish in _BLEMISHES.items():
         if fault in faults:
             rig = rig.blemished(blemish)

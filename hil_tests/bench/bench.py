@@ -7,9 +7,9 @@ from typing import Any
 
 from cell.configuration.recipe import Recipe
 from cell.configuration.settings import Settings
+from cell.control.deadlines import attempt_all
 from cell.daemon.configuration import Configuration
-from cell.daemon.rig import Rig
-from cell.sequencing.deadlines import attempt_all
+from cell.daemon.device_factory import DeviceSet
 from drivers.device import DeviceError, DeviceInfo, Provenance
 from drivers.panel.interface import PanelInputs
 from hil_tests.bench.results import Measurement, NotApplicable, Result
@@ -19,7 +19,7 @@ from hil_tests.bench.technician import NotRun, Technician
 class Bench:
     def __init__(
         self,
-        rig: Rig,
+        rig: DeviceSet,
         recipe: Recipe,
         technician: Technician,
         load_for_inspecting: Callable[[], Configuration],
@@ -70,7 +70,7 @@ class Bench:
         )
         usual = self.devices
         await self._close(role)
-        substitute = getattr(Rig(settings).devices, role)
+        substitute = getattr(DeviceSet(settings).devices, role)
         self.devices = replace(usual, settings=settings, **{role: substitute})
         try:
             yield await self.device(role)

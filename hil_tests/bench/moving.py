@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from cell.commissioning.watch import Watch
-from cell.configuration.recipe import Side, Station
-from cell.sequencing.motion import Motion
-from cell.sequencing.way_back import return_slowly
+from cell.configuration.recipe import Position, Side
+from cell.control.interlock_watch import InterlockWatch
+from cell.control.motion import Motion
+from cell.control.way_back import return_slowly
 from hil_tests.bench.bench import Bench
 from hil_tests.bench.results import NotApplicable
 from hil_tests.contracts.axis import AxisBench
@@ -23,7 +23,7 @@ _AGAIN = "Run the test again"
 
 
 @asynccontextmanager
-async def moving(bench: Bench, motion: str) -> AsyncIterator[Watch]:
+async def moving(bench: Bench, motion: str) -> AsyncIterator[InterlockWatch]:
     """Begins and, unless a halt was expected, ends at the load pose."""
     await bench.load()
     panel = await bench.device("panel")
@@ -31,7 +31,7 @@ async def moving(bench: Bench, motion: str) -> AsyncIterator[Watch]:
     if await bench.confirm(f"{motion}. {returning}"):
         bench.reconnect_later(*AXES)  # As at a reset, so that the arm may power up.
         bench.panel_when_confirmed = await panel.read()
-    watch = Watch(panel.read, bench.panel_when_confirmed, _AGAIN)
+    watch = InterlockWatch(panel.read, bench.panel_when_confirmed, _AGAIN)
     async with asyncio.TaskGroup() as group:
         watching = group.create_task(watch.keep(_POLL_S))
         await bench.connect(*AXES)
@@ -45,7 +45,7 @@ async def moving(bench: Bench, motion: str) -> AsyncIterator[Watch]:
         watching.cancel()
 
 
-async def go_slowly(bench: Bench, *stations: Station) -> None:
+async def go_slowly(bench: Bench, *stations: Position) -> None:
     for station in stations:
         await Motion(bench.devices).move_to(station, bench.settings.recovery.speed_fraction)
 
@@ -64,7 +64,7 @@ async def axis_bench(bench: Bench, role: str, full_speed: bool = False) -> AxisB
     if role == "arm":
         first = bench.recipe.path(bench.recipe.sides[0])[1]
         here, there = load_pose.joints_deg, first.joints_deg
-        await go_slowly(bench, Station(table_deg=first.table_deg))
+        await go_slowly(bench, Position(table_deg=first.table_deg))
     else:  # The load pose clears every part, at any angle of the table.
         here = load_pose.table_deg
         ways = (here + _TABLE_TRAVEL_DEG, here - _TABLE_TRAVEL_DEG)

@@ -5,10 +5,10 @@ from pathlib import Path
 from cell.configuration.calibration import Calibration
 from cell.configuration.documents import load_document
 from cell.configuration.problems import ConfigError
-from cell.configuration.recipe import Recipe, Station
+from cell.configuration.recipe import Position, Recipe
 from cell.configuration.settings import Settings
-from cell.daemon.clear_paths import path_problem
 from cell.daemon.configuration import Configuration
+from cell.daemon.path_check import path_problem
 from cell.line.setup import LineSetup
 
 
@@ -26,7 +26,7 @@ def _with_the_arms_stretch(recipe: Recipe) -> Recipe:
     """The arm's tests turn the table first, and then go to the first station by the arm alone."""
     side, load_pose = recipe.sides[0], recipe.load_pose
     first, view = recipe.path(side)[1], side.views[0]
-    turned = Station(joints_deg=load_pose.joints_deg, table_deg=first.table_deg)
+    turned = Position(joints_deg=load_pose.joints_deg, table_deg=first.table_deg)
     view = view.model_copy(update={"via": (turned, first, load_pose, *view.via)})
     side = side.model_copy(update={"views": (view, *side.views[1:])})
     return recipe.model_copy(update={"sides": (side, *recipe.sides[1:])})

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import pytest
 
 from cell.configuration.problems import ConfigError
-from cell.sequencing.deadlines import faults_of
+from cell.control.deadlines import faults_of
 from hil_tests.bench.bench import Bench
 from hil_tests.bench.results import NotApplicable, Outcome, Result
 from hil_tests.bench.technician import NotRun

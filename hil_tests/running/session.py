@@ -19,10 +19,10 @@ from cell.configuration.recipe import Recipe
 from cell.configuration.settings import Settings
 from cell.daemon.claims import claim_devices
 from cell.daemon.configuration import Configuration, load_configuration
-from cell.daemon.rig import Rig
-from cell.emulation.hands import Hands
-from cell.emulation.remote import ask
+from cell.daemon.device_factory import DeviceSet
 from cell.records import lock
+from cell.simulation.emulation.console import Console
+from cell.simulation.emulation.remote import ask
 from hil_tests.bench.bench import Bench
 from hil_tests.bench.technician import Automaton, Person, Technician
 from hil_tests.running import report
@@ -45,7 +45,7 @@ def run_job(job: Job) -> bool:
     if sys.flags.optimize:
         raise JobError("Python's -O switches the tests' assertions off. Unset PYTHONOPTIMIZE")
     settings = load_document(job.config, Settings, job.overrides)
-    recipe, rig = _recipe(job, settings), Rig(settings)
+    recipe, rig = _recipe(job, settings), DeviceSet(settings)
     _check_selection(job, rig)
     started = datetime.now().astimezone()
     folder = (job.out or Path(f"hil-{started:%Y%m%d-%H%M%S}")).resolve()
@@ -96,7 +96,7 @@ def _recipe(job: Job, settings: Settings) -> Recipe:
     raise JobError(f"No recipe is named {job.recipe}. {suggest(job.recipe, names)}")
 
 
-def _check_selection(job: Job, rig: Rig) -> None:
+def _check_selection(job: Job, rig: DeviceSet) -> None:
     if rig.replay:
         raise JobError("These settings replay photographs, so there is no hardware to test")
     present = [name for name in DEVICES if name in (*rig.devices.roles, "parts")]
@@ -115,11 +115,11 @@ def _alone(settings: Settings) -> Iterator[None]:
         yield
 
 
-def _technician(job: Job, rig: Rig, loop: DeviceLoop) -> Technician:
+def _technician(job: Job, rig: DeviceSet, loop: DeviceLoop) -> Technician:
     settings = rig.devices.settings
     drivers = {getattr(settings, role).driver for role in rig.devices.roles}
     if rig.simulation and drivers == {"simulated"}:
-        return Automaton(Hands(rig.simulation).do)
+        return Automaton(Console(rig.simulation).do)
     if not job.emulated:
         return Person()
     folder = job.config.resolve().parent

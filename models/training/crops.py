@@ -19,9 +19,9 @@ from torch.utils.data import Dataset
 from models.runtime.manifest import UNFAMILIAR
 from models.runtime.windows import Window
 from models.training.examples import Example
-from models.training.made_up import make_up_flaw
+from models.training.synthetic_defects import synthesise_defect
 
-Purpose = Literal["flaw", "made_up", "anywhere", "lookalike", "unlocated"]
+Purpose = Literal["flaw", "synthetic", "anywhere", "lookalike", "unlocated"]
 
 _MAX_VIEWS = 8
 _VIEW_DROPOUT = 0.1
@@ -75,8 +75,8 @@ def cut(example: Example, plan: CropPlan, softened_share: float = _SOFTENED_SHAR
     random = np.random.default_rng(plan.seed)
     plain = example.is_photograph
     crop = (_cut_photograph if plain else _cut_views)(example, plan, random)
-    if plan.purpose == "made_up":
-        _add_made_up_flaw(crop, plan.centre, 1 + len(example.kinds), random)
+    if plan.purpose == "synthetic":
+        _add_synthetic_defect(crop, plan.centre, 1 + len(example.kinds), random)
     for piece in crop.views:
         if plain and random.random() < softened_share:
             sigma_px = random.uniform(0.5, 1.5)
@@ -222,14 +222,14 @@ def _moved(
     return np.ascontiguousarray(piece), image_from_piece
 
 
-def _add_made_up_flaw(
+def _add_synthetic_defect(
     crop: Crop, near: tuple[int, int], label: int, random: np.random.Generator
 ) -> None:
     """In every view, under some of the lights: a real flaw seldom shows under all."""
     side_px = len(crop.labels)
     x, y, _ = np.linalg.solve(crop.grid_from_tile, [*near, 1])
     x, y = np.clip([x, y] + random.uniform(-1, 1, 2) * side_px / 4, 0, side_px - 1)
-    flaw = make_up_flaw(side_px, complex(x, y), _on_an_edge(crop, random), random)
+    flaw = synthesise_defect(side_px, complex(x, y), _on_an_edge(crop, random), random)
     crop.labels[flaw.mask] = label
     lights = crop.views[0].shape[2] // 3
     for light in random.permutation(lights)[: random.integers(1, lights + 1)]:

@@ -35,7 +35,7 @@ _DEFAULT_METHOD = Method(
     assess_unlocated=assess_unlocated,
 )
 # Blur would hide the finest made-up flaws, and teach that soft spots are sound.
-_MADE_UP_METHOD = replace(_DEFAULT_METHOD, cut=partial(cut, softened_share=0))
+_SYNTHETIC_METHOD = replace(_DEFAULT_METHOD, cut=partial(cut, softened_share=0))
 _AVERAGE_DECAY = 0.99
 _CHECKPOINT_EVERY_S = 60
 
@@ -52,7 +52,7 @@ class Trainer:
         name = network.architecture.name
         if name == "shared_trunk":
             self._mix = choose_mix(examples, kinds)
-            method = _MADE_UP_METHOD if "made_up" in self._mix else _DEFAULT_METHOD
+            method = _SYNTHETIC_METHOD if "synthetic" in self._mix else _DEFAULT_METHOD
         else:
             self._mix, method = REAL_FLAWS, paper_method(name)
         self._method = method

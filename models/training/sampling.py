@@ -20,8 +20,8 @@ CROP_PX = 128
 # Without a mask, a crop must be large enough to hold the flaw wherever it is.
 _MAX_UNLOCATED_PX = 512
 REAL_FLAWS: Mix = ("flaw", "anywhere", "flaw", "lookalike", "anywhere")
-_MADE_UP_FLAWS: Mix = ("made_up", "anywhere", "made_up", "lookalike", "anywhere")
-_BOTH: Mix = ("flaw", "anywhere", "made_up", "flaw", "lookalike", "anywhere", "flaw", "made_up")
+_SYNTHETIC: Mix = ("synthetic", "anywhere", "synthetic", "lookalike", "anywhere")
+_BOTH: Mix = ("flaw", "anywhere", "synthetic", "flaw", "lookalike", "anywhere", "flaw", "synthetic")
 _ALIGNMENT_PX = 16
 _LOOKALIKE_FROM_LOGIT = -1.5
 _RECENT_CROPS = 1000
@@ -46,7 +46,7 @@ def choose_mix(examples: Sequence[Example], kinds: Sequence[str]) -> Mix:
     limit of its kind, so only models that may call one unfamiliar learn from them.
     """
     if list(kinds) == [UNFAMILIAR]:
-        return _MADE_UP_FLAWS
+        return _SYNTHETIC
     paintable = any(example.is_photograph and not example.entry.defect for example in examples)
     return _BOTH if paintable or UNFAMILIAR in kinds else REAL_FLAWS
 
@@ -125,9 +125,9 @@ class Sampler:
             # It comes back by itself for as long as it fools a network.
             del self._lookalikes[slot]
             return self._near(number, place, purpose)
-        number = self._pick((purpose == "made_up" and self._good) or self._located)
+        number = self._pick((purpose == "synthetic" and self._good) or self._located)
         x, y = self._random.choice(self._examples[number].places).tolist()
-        if purpose == "made_up":
+        if purpose == "synthetic":
             return CropPlan(number, (x, y), self._side_px, purpose, self._seed())
         return self._near(number, (x, y), "anywhere")
 

@@ -6,17 +6,17 @@ from dataclasses import replace
 
 import pytest
 
-from cell.daemon.rig import Rig
-from cell.judging.judgement import Verdict
-from cell.machine.states import State
-from cell.sequencing.proven_paths import ProvenPaths
-from cell.sequencing.sequencer import Sequencer
+from cell.control.proven_paths import ProvenPaths
+from cell.control.sequencer import Sequencer
+from cell.control.state_machine import State
+from cell.daemon.device_factory import DeviceSet
+from cell.inspection.judgement import Verdict
 from drivers.emulators.io_box import IoBoxEmulator
 from drivers.emulators.scanner import ScannerEmulator
 from drivers.panel.interface import Button
 from drivers.sim.cell import Motion, SimulatedCell
+from tests.cell.control import bench
 from tests.cell.records.parts import make_bundle, open_store
-from tests.cell.sequencing import bench
 from tests.drivers.rigs import axis_emulator, patient, serving, stays_still, until
 
 pytestmark = pytest.mark.acceptance
@@ -75,7 +75,7 @@ async def running(table, folder, time_scale, first_run=False):
             await stack.enter_async_context(serving(peer))
         sections = {role: patient(peer.driver_settings) for role, peer in peers.items()}
         sections["camera"] = sections["display"] = {"driver": "simulated", "timeout_s": 10}
-        devices = Rig(bench.make_settings(**sections, storage={"timeout_s": 30})).devices
+        devices = DeviceSet(bench.make_settings(**sections, storage={"timeout_s": 30})).devices
         assert devices.settings.panel.lamps == ("ring",)
         devices = replace(devices, camera=cell.camera, display=cell.display)
         store, recipe = stack.enter_context(open_store(folder / "data")), bench.make_recipe()

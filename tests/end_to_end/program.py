@@ -4,9 +4,8 @@ import hashlib
 import json
 import subprocess
 import sys
-from pathlib import Path
 
-ROOT = Path(__file__).parents[2]
+from tests.paths import ROOT
 
 
 def cell(*arguments, typed=""):

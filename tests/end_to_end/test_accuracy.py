@@ -9,9 +9,9 @@ import pytest
 from cell.configuration.calibration import Calibration
 from cell.configuration.documents import load_document
 from cell.configuration.recipe import Recipe
-from cell.demo.models import HEADS
-from cell.judging.inspector import PartInspector
+from cell.inspection.inspector import PartInspector
 from cell.simulation.captures import captures_of
+from cell.simulation.demo.models import HEADS
 from drivers.sim.parts import make_part
 from drivers.sim.studio import Studio
 from models.runtime.bundle import Bundle

@@ -13,12 +13,12 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 from cell.cli.main import app
-from cell.commissioning.watch import Halt
 from cell.configuration.documents import load_document
-from cell.configuration.recipe import Recipe, Station
+from cell.configuration.recipe import Position, Recipe
 from cell.configuration.settings import Settings
-from cell.daemon.rig import Rig
-from cell.machine.faults import FaultError
+from cell.control.faults import FaultError
+from cell.control.interlock_watch import Halt
+from cell.daemon.device_factory import DeviceSet
 from drivers.camera.interface import Frame, PixelFormat
 from drivers.device import DeviceError, DeviceInfo, Provenance
 from drivers.display.patterns import BLACK, Uniform
@@ -26,7 +26,7 @@ from drivers.panel.interface import Button
 from drivers.sim.cell import Motion
 from hil_tests import test_axes, test_display
 from hil_tests.bench.bench import Bench
-from hil_tests.bench.eyes import shift_px
+from hil_tests.bench.camera_probe import shift_px
 from hil_tests.bench.moving import AXES, moving
 from hil_tests.bench.settling import shortest_wait_s
 from hil_tests.bench.technician import Automaton, NotRun, Person
@@ -47,7 +47,7 @@ async def idle_hands(_):
 
 
 def make_bench(**devices):
-    rig = Rig(load_document(SIMULATED, Settings))
+    rig = DeviceSet(load_document(SIMULATED, Settings))
     rig.devices = replace(rig.devices, **devices)
     recipe = load_document(EXAMPLES / "recipes/painted-panel.yaml", Recipe)
     return Bench(rig, recipe, Automaton(idle_hands), None)
@@ -204,7 +204,7 @@ def test_the_arms_stretch_is_checked_with_the_table_already_turned(monkeypatch):
     monkeypatch.setattr(clearance, "path_problem", lambda _, __, recipe: checked.append(recipe))
     clearance.require_clear_moves(recipe, SIMULATED, load_document(SIMULATED, Settings))
     own = recipe.path(recipe.sides[0])
-    stretch = Station(joints_deg=turned.joints_deg, table_deg=0), own[1]
+    stretch = Position(joints_deg=turned.joints_deg, table_deg=0), own[1]
     places = [
         {(a.joints_deg, a.table_deg, b.joints_deg, b.table_deg) for a, b in moves}
         for moves in (pairwise(checked[0].path(checked[0].sides[0])), [*pairwise(own), stretch])

@@ -14,19 +14,19 @@ from PIL import Image
 from cell.cli.demo import EXAMPLES
 from cell.commissioning.calibration.errors import CalibrationError
 from cell.commissioning.calibration.pose_table import read_poses
-from cell.commissioning.planning.errors import PlanError
-from cell.commissioning.planning.shape import read_shape
-from cell.commissioning.qualification.known_parts import read_known_parts
 from cell.configuration.cad import Lie
 from cell.configuration.calibration import Calibration
 from cell.configuration.documents import ConfigError, load_document
 from cell.configuration.line import DefectCodeSettings
 from cell.configuration.recipe import Recipe
 from cell.configuration.settings import Settings
+from cell.control.paths.errors import PlanError
+from cell.control.paths.shape import read_shape
 from cell.line.defect_codes import load_defect_codes
 from cell.line.delivery import Undelivered
 from cell.line.files import SettingError
 from cell.line.mes.framing import frame, read_frame
+from cell.qualification.known_parts import read_known_parts
 from models.data.images import DataError, read_mask, read_rgb
 from models.data.index import read_table
 from models.data.labels.files import LabelFile

@@ -22,13 +22,13 @@ from cell.cli.demo import EXAMPLES, demo_models
 from cell.configuration.calibration import Calibration
 from cell.configuration.documents import load_document
 from cell.configuration.recipe import Recipe
-from cell.seeing.part import PartEyes
-from cell.seeing.pixels import to_rgb
+from cell.inspection.pixels import to_rgb
+from cell.inspection.preprocessing import Preprocessor
 from cell.simulation.captures import captures_of
 from cell.web.access.pace import BURST, REQUESTS_PER_S, Pace
 from drivers.camera.binning import binned
 from drivers.camera.interface import PixelFormat
-from drivers.sim.optics.rig import Rig
+from drivers.sim.optics.layout import OpticalLayout
 from drivers.sim.parts import make_part
 from drivers.sim.studio import Studio
 from tests.cell.line.peers import free_port
@@ -205,7 +205,7 @@ def test_a_photograph_of_twenty_megapixels_is_judged(capped, tmp_path):
 def test_a_sensor_of_twenty_megapixels_gives_the_same_views_once_binned():
     recipe = load_document(PANEL, Recipe)
     calibration = load_document(EXAMPLES / "sim-calibration.yaml", Calibration)
-    plain, fine = (PartEyes(recipe, calibration, 0.25) for _ in range(2))
+    plain, fine = (Preprocessor(recipe, calibration, 0.25) for _ in range(2))
 
     def through_large_sensor(frame):
         rgb = cv2.resize(to_rgb(frame), TWENTY_MEGAPIXELS, interpolation=cv2.INTER_CUBIC)
@@ -213,7 +213,7 @@ def test_a_sensor_of_twenty_megapixels_gives_the_same_views_once_binned():
         mosaic[::2, ::2], mosaic[1::2, 1::2] = rgb[::2, ::2, 0], rgb[1::2, 1::2, 2]
         return binned(replace(frame, pixels=mosaic, pixel_format=PixelFormat.BAYER_RG8), 7)
 
-    captures = captures_of(Studio(0, Rig()), make_part("painted_panel", 1), recipe)
+    captures = captures_of(Studio(0, OpticalLayout()), make_part("painted_panel", 1), recipe)
     for capture in (next(captures), next(captures)):
         frames = {shot: through_large_sensor(each) for shot, each in capture.frames.items()}
         expected, found = plain.see(capture), fine.see(replace(capture, frames=frames))

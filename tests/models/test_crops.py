@@ -56,7 +56,7 @@ def test_a_made_up_flaw_lies_under_its_label_in_every_view(examples):
     for seed in range(40):
         sound, painted = (
             cut(example, CropPlan(0, (24, 20), 48, purpose, seed), softened_share=0)
-            for purpose in ("anywhere", "made_up")
+            for purpose in ("anywhere", "synthetic")
         )
         assert not sound.labels.any()
         # A seam runs off the tile, and changes all that lies beyond it.
@@ -82,7 +82,7 @@ def test_made_up_flaws_gather_on_a_parts_edge(tmp_path, make_photographs):
     example = prepare(entries[:1], tmp_path, lambda _: None)[0]
     on_edge = 0
     for seed in range(200):
-        crop = cut(example, CropPlan(0, (200, 200), 128, "made_up", seed))
+        crop = cut(example, CropPlan(0, (200, 200), 128, "synthetic", seed))
         if 0 < np.count_nonzero(crop.labels) < 300:
             y, x = np.argwhere(crop.labels).mean(axis=0)
             on_edge += abs((crop.grid_from_tile @ [x, y, 1])[0] - 245) < 6

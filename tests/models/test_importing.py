@@ -5,7 +5,6 @@ import json
 import math
 import warnings
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -20,8 +19,9 @@ from models.importing.vetting import require_plain_model
 from models.networks.papers.classifiers import spread_over_tile
 from models.runtime.bundle import BundleError
 from models.training.export import torch_graph
+from tests.paths import ROOT
 
-PANEL_RECIPE = Path(__file__).parents[2] / "config/recipes/painted-panel.yaml"
+PANEL_RECIPE = ROOT / "config/recipes/painted-panel.yaml"
 DENSE = {"module": "keras.layers", "class_name": "Dense", "registered_name": None, "config": {}}
 
 

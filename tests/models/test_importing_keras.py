@@ -1,7 +1,6 @@
 """`cell import-keras` against TensorFlow itself. Needs the `keras` extra."""
 
 import json
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -14,14 +13,14 @@ from cell.cli.main import app
 from cell.configuration.calibration import Calibration
 from cell.configuration.documents import load_document
 from cell.configuration.recipe import Recipe
-from cell.judging.compatibility import mismatches
+from cell.inspection.compatibility import mismatches
 from models.runtime.bundle import Bundle
 from models.runtime.detector import Detector
 from models.sample import Sample, View
+from tests.paths import CONFIG
 
 # TensorFlow, Keras and the converter warn about each other.
 pytestmark = [pytest.mark.acceptance, pytest.mark.filterwarnings("ignore")]
-CONFIG = Path(__file__).parents[2] / "config"
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from cell.cli.main import app
-from cell.judging.inspector import judge_photograph
+from cell.inspection.inspector import judge_photograph
 from models.data.images import read_rgb
 from models.data.index import load, read_index
 from models.data.split import validation_parts

@@ -15,7 +15,8 @@ from cell.cli.main import app
 from cell.configuration.documents import load_document
 from cell.configuration.settings import Settings
 from tests.cell.cli.test_calibrate import HAND_EYE
-from tests.cell.emulation.test_whole_daemon import operating
+from tests.cell.simulation.emulation.test_whole_daemon import operating
+from tests.paths import ROOT
 from tests.peers import require_peer
 from tests.privacy.tracing import Traffic, tracer, users_environment
 from tests.release.frozen import PASSWORD, thaw
@@ -116,7 +117,7 @@ def traced(loopback_only, tmp_path):
     """Runs a program in a frozen cell's folder, and gives its traffic."""
 
     def run(*words, typed=""):
-        trace, checkout = tmp_path / "trace", str(Path(__file__).parents[2])
+        trace, checkout = tmp_path / "trace", str(ROOT)
         environment = users_environment() | {"PYTHONPATH": checkout, "OMP_NUM_THREADS": "1"}
         done = subprocess.run(
             [*tracer(loopback_only, trace), *words],

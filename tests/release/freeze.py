@@ -135,7 +135,7 @@ def produce():
     # One lamp alone does not show in such coarse levels.
     with (
         patch.object(SimulatedCamera, "capture", compressible),
-        patch("cell.sequencing.inspection.check_lamps", return_value=[]),
+        patch("cell.control.inspection.check_lamps", return_value=[]),
     ):
         own = (
             "--set=calibration=calibration.yaml --set=web.enabled=false --set=storage.min_free_mb=0"

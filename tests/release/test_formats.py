@@ -8,14 +8,14 @@ import pytest
 from typer.testing import CliRunner
 
 from cell.cli.main import app
-from cell.commissioning.qualification.fingerprint import fingerprint_of
 from cell.configuration.calibration import Calibration
 from cell.configuration.documents import load_document
 from cell.configuration.recipe import Recipe
 from cell.configuration.settings import Settings
 from cell.daemon.configuration import load_configuration
 from cell.evaluation.data import read_data
-from cell.judging.judgement import RULES_VERSION
+from cell.inspection.judgement import RULES_VERSION
+from cell.qualification.fingerprint import fingerprint_of
 from cell.records import database
 from cell.web.access.sessions import Sessions
 from models.data.entries import load

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.paths import ROOT
 from tests.release.frozen import thaw
 from tests.release.installing import PLACE, Installation, clone, python, run, wheelhouse
 
@@ -59,7 +60,7 @@ def test_from_a_git_address(source, tmp_path):
 
 def test_from_wheels_with_no_network_on_python_3_12(whole, tmp_path):
     hub = Path(sys.executable).with_name("hf")
-    manual = (Path(__file__).parents[2] / "docs/installing.md").read_text().replace("\\\n", "")
+    manual = (ROOT / "docs/installing.md").read_text().replace("\\\n", "")
     run(hub, *re.search("hf (download .*)", manual)[1].split())
     installed = whole.for_new_user(tmp_path)
     assert "--trunk-weights" in installed.cell("demo", "--parts=1", status=2).stderr

@@ -2,13 +2,12 @@
 
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 
+from tests.paths import ROOT
 from tests.peers import require_peer
 
-ROOT = Path(__file__).parents[2]
 MAKES_A_VENV = """
 if [ "$1" = -m ]; then
     mkdir -p .venv/bin && cd .venv/bin && touch python && chmod +x python

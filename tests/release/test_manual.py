@@ -1,7 +1,6 @@
 """The manual's links lead somewhere, and its commands and settings are the product's."""
 
 import re
-from pathlib import Path
 
 import pytest
 import typer
@@ -11,8 +10,8 @@ from pydantic import TypeAdapter
 from cell.cli.main import app
 from cell.configuration.places import ROLES
 from cell.configuration.settings import Settings
+from tests.paths import ROOT
 
-ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.DOTALL | re.MULTILINE)
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

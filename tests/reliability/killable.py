@@ -11,8 +11,9 @@ from functools import partial
 
 from cell.cli import serving
 from cell.cli.main import main
-from cell.daemon import clear_paths, inference
-from cell.machine.states import State
+from cell.control.state_machine import State
+from cell.daemon import inference
+from cell.daemon import path_check as clear_paths
 from cell.records.store import Store
 from drivers.process.child import ChildProcess
 from drivers.sim import cell as simulator

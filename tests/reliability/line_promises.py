@@ -4,7 +4,7 @@ import asyncio
 import json
 import math
 
-from cell.machine.states import AT_REST, HALTED, State
+from cell.control.state_machine import AT_REST, HALTED, State
 from cell.records.reader import Search
 from tests.reliability.plc import BITS, WATCHDOG_S
 from tests.reliability.promises import REACTION_S, Promises, now_s

@@ -11,20 +11,20 @@ import pytest
 from structlog.testing import capture_logs
 
 from cell.configuration.recipe import Recipe
+from cell.control.imaging import Imaging
+from cell.control.state_machine import HALTED, State
 from cell.daemon import daemon, inference, storage
 from cell.daemon.configuration import Configuration
-from cell.daemon.rig import Rig
+from cell.daemon.device_factory import OpticalLayout
 from cell.line.setup import LineSetup
-from cell.machine.states import HALTED, State
 from cell.records.errors import StorageError
 from cell.records.outbox import Outbox
 from cell.records.reader import Records
-from cell.sequencing.imaging import Imaging
 from drivers.sim.cell import SimulatedCell
-from drivers.sim.optics.rig import Rig as Geometry
+from drivers.sim.optics.layout import OpticalLayout as Geometry
+from tests.cell.control.bench import make_settings, station
 from tests.cell.records.parts import MORNING, make_bundle
 from tests.cell.records.queued import rejected
-from tests.cell.sequencing.bench import make_settings, station
 from tests.reliability.broker import Broker
 from tests.reliability.line_promises import LinePromises
 from tests.reliability.plc import WATCHDOG_S, Plc
@@ -127,7 +127,7 @@ class Plant(LinePromises):
         return MORNING + timedelta(seconds=now_s()) + self.clock_error
 
     def start_daemon(self):
-        self._opened, rig = ExitStack(), Rig(self.settings, simulation=self.cell)
+        self._opened, rig = ExitStack(), OpticalLayout(self.settings, simulation=self.cell)
         self.daemon = self._opened.enter_context(daemon.open_daemon(self._configuration, rig=rig))
         self.stored = self.stored or Records.open(self.daemon.store.data_dir, writable=True)
         self.attend(self.daemon.sequencer)

@@ -3,13 +3,13 @@
 import asyncio
 import math
 
-from cell.judging.judgement import Verdict
-from cell.machine.states import AT_REST, HALTED, State
+from cell.control.state_machine import AT_REST, HALTED, State
+from cell.inspection.judgement import Verdict
 from cell.records.reader import Search
 from cell.records.replay import StoredInspection
 from cell.records.verification import database_problems, inspection_problems, setup_problems
 from drivers.display.patterns import WHITE
-from tests.cell.sequencing.witness import LAMPS, Witness
+from tests.cell.control.witness import LAMPS, Witness
 from tests.reliability.stamps import StampInspector, stamp_of
 
 REACTION_S = 0.6

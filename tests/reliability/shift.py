@@ -8,7 +8,7 @@ from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 
-from cell.machine.states import HALTED, State
+from cell.control.state_machine import HALTED, State
 from cell.records.errors import StorageError
 from cell.records.record import Decision
 from cell.records.reviews import Reviews

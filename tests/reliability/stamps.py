@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cell.judging.judgement import Finding, Judgement, Verdict
-from cell.judging.suspicion import Suspicion
-from cell.seeing.capture import CannotInspect
+from cell.inspection.capture import CannotInspect
+from cell.inspection.judgement import Finding, Judgement, Verdict
+from cell.inspection.suspicion import Suspicion
 from drivers.camera.interface import Frame, PixelFormat
 from drivers.device import DeviceError
 from drivers.display.patterns import WHITE

@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 
-from cell.machine.states import Command, State
+from cell.control.state_machine import Command, State
 from tests.reliability.counts import in_batches
 from tests.reliability.plant import DRIVING_PLC, MQTT, plant_running
 from tests.virtual_time import run_virtually

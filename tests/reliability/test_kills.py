@@ -56,7 +56,7 @@ def fork_sleeper(*_, start=killable.Loader.__init__, **options):
 killable.Loader.__init__, Trial.reap_orphans.__defaults__ = fork_sleeper, (10,)
 """
 _RESUMING = """
-from cell.machine.states import Command, State
+from cell.control.state_machine import Command, State
 from tests.reliability import killable
 def resume(self, status, serve=killable.Loader.serve):
     serve(self, status)

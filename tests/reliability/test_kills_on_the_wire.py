@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.cell.emulation.served import PATIENCE_S, bundle, pose, serve
-from tests.cell.emulation.test_whole_daemon import operating
+from tests.cell.simulation.emulation.served import PATIENCE_S, bundle, pose, serve
+from tests.cell.simulation.emulation.test_whole_daemon import operating
 from tests.drivers.conftest import aravis_network, loopback_only, x_network
 from tests.reliability.kill_trial import children_of
 

@@ -7,15 +7,15 @@ import pytest
 
 from cell.configuration.documents import load_document
 from cell.configuration.recipe import Recipe
-from cell.machine.faults import FaultError
-from cell.machine.states import Command
-from cell.sequencing.lamp_check import LampHistory, check_lamps
+from cell.control.faults import FaultError
+from cell.control.lamp_check import LampHistory, check_lamps
+from cell.control.state_machine import Command
 from drivers.device import DeviceError
 from drivers.sim.faults import Fault
 from drivers.sim.parts import make_part
 from drivers.sim.studio import Studio
+from tests.cell.control.bench import make_recipe, make_settings, running
 from tests.cell.daemon.examples import EXAMPLES
-from tests.cell.sequencing.bench import make_recipe, make_settings, running
 from tests.reliability.test_optics import PLATE, good, ready
 from tests.virtual_time import virtually
 

@@ -10,10 +10,10 @@ from tests.end_to_end.program import ROOT
 from tests.reliability.counts import in_batches
 
 TESTS = {
-    "cell.judging.fusion": "tests/cell/judging/test_fusion.py",
-    "cell.machine.states": "tests/cell/machine/test_states.py",
-    "cell.machine.signals": "tests/cell/machine/test_states.py",
-    "cell.machine.buttons": "tests/cell/machine/test_buttons.py",
+    "cell.inspection.verdict_rule": "tests/cell/inspection/test_verdict_rule.py",
+    "cell.control.state_machine": "tests/cell/control/test_state_machine.py",
+    "cell.control.stack_light": "tests/cell/control/test_state_machine.py",
+    "cell.control.buttons": "tests/cell/control/test_buttons.py",
     "cell.records.outbox": "tests/cell/records/test_outbox.py",
     "cell.line.delivery": "tests/cell/line/test_delivery.py",
     "cell.line.queues": "tests/cell/line/test_queues.py",

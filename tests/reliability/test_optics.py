@@ -14,19 +14,19 @@ import pytest
 from cell.cli.demo import demo_models
 from cell.configuration.documents import load_document
 from cell.configuration.recipe import Recipe
+from cell.control.state_machine import Command, State
 from cell.daemon import inference, inspectors
 from cell.daemon.configuration import load_configuration
 from cell.daemon.daemon import open_daemon
-from cell.machine.states import Command, State
 from drivers.sim import cell as simulator
-from drivers.sim.devices.camera import Darkroom
+from drivers.sim.devices.camera import RenderWorker
 from drivers.sim.parts import make_part
 from drivers.sim.surface.flaws import Dent, MissingPaint, Scratch
 from models.evidence import FaceEvidence, ScoreMap, Thresholds
 from models.runtime.bundle import write_manifest
 from tests.cell.daemon.examples import EXAMPLES
+from tests.cell.inspection.test_turning import rectangle, two_sided
 from tests.cell.records.parts import make_bundle
-from tests.cell.seeing.test_turning import rectangle, two_sided
 from tests.reliability.stamps import InProcess
 from tests.scripted_scoring import ScriptedFace
 from tests.virtual_time import virtually
@@ -65,7 +65,7 @@ class PassesEverything:
         return ScriptedFace(grid_shape, lambda *_: FaceEvidence(["scratch"], [scores]))
 
 
-class RecyclingDarkroom(Darkroom):
+class RecyclingDarkroom(RenderWorker):
     """Keeps faultless frames for the next test."""
 
     _frames = {}  # noqa: RUF012
@@ -104,7 +104,7 @@ class Cell:
 
 @asynccontextmanager
 async def ready(folder, monkeypatch, part_type, models=None, path=None):
-    monkeypatch.setattr(simulator, "Darkroom", RecyclingDarkroom)
+    monkeypatch.setattr(simulator, "RenderWorker", RecyclingDarkroom)
     for module in (simulator, inference):
         monkeypatch.setattr(module, "ChildProcess", InProcess)
     path = path or EXAMPLES / "recipes" / f"{part_type.replace('_', '-')}.yaml"

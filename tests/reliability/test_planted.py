@@ -7,19 +7,9 @@ from dataclasses import replace
 import pytest
 
 from cell.configuration.address import HostPort
-from cell.line import delivery
-from cell.line.mes import link
-from cell.line.plant import mqtt, session
-from cell.line.plant.states import StateLog
-from cell.line.plc import modbus, registers
-from cell.line.plc.handshake import Handshake
-from cell.line.plc.registers import CommandBit
-from cell.machine import buttons, signals, states
-from cell.machine.states import Command, State
-from cell.records import database, durable, record, retention, store
-from cell.records.outbox import Delivery
-from cell.sequencing import (
+from cell.control import (
     activities,
+    buttons,
     deadlines,
     imaging,
     inspection,
@@ -28,6 +18,18 @@ from cell.sequencing import (
     sequencer,
     status,
 )
+from cell.control import stack_light as signals
+from cell.control import state_machine as states
+from cell.control.state_machine import Command, State
+from cell.line import delivery
+from cell.line.mes import link
+from cell.line.plant import mqtt, session
+from cell.line.plant.states import StateLog
+from cell.line.plc import modbus, registers
+from cell.line.plc.handshake import Handshake
+from cell.line.plc.registers import CommandBit
+from cell.records import database, durable, record, retention, store
+from cell.records.outbox import Delivery
 from tests.reliability.shift import work_shift
 from tests.virtual_time import run_virtually
 

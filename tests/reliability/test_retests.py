@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from cell.cli.demo import demo_models
-from cell.machine.states import Command
+from cell.control.state_machine import Command
 from drivers.sim.surface.flaws import Scratch
 from tests.reliability.test_optics import PANEL, good, ready
 from tests.virtual_time import virtually

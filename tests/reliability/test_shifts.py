@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 
-from cell.machine.states import State
+from cell.control.state_machine import State
 from tests.end_to_end.program import ROOT
 from tests.reliability.counts import in_batches
 from tests.reliability.shift import work_shift

@@ -18,12 +18,12 @@ import pytest
 from cell.benchmarks.prerendered import PrerenderedCamera
 from cell.benchmarks.workload import Workload
 from cell.cli.demo import demo_models
+from cell.control.state_machine import Command
 from cell.daemon.daemon import open_daemon
-from cell.daemon.rig import Rig
-from cell.machine.states import Command
+from cell.daemon.device_factory import DeviceSet
 from drivers.sim.cell import SimulatedCell
-from tests.cell.emulation.served import short_recipe
 from tests.cell.records.queued import backlog
+from tests.cell.simulation.emulation.served import short_recipe
 from tests.reliability.counts import in_batches
 from tests.reliability.kill_trial import children_of
 from tests.reliability.plant import plant_running
@@ -162,7 +162,7 @@ def test_two_hundred_parts_leave_nothing_behind_and_scan_no_table():
 async def soak_with_models(workload, rendered, parts):
     configuration = workload.configuration()
     cell, verdicts = SimulatedCell(0, "painted_panel", 0, render=False), defaultdict(set)
-    rig = Rig(configuration.settings, configuration.calibration, cell)
+    rig = DeviceSet(configuration.settings, configuration.calibration, cell)
     camera = PrerenderedCamera(cell, *configuration.recipes.values(), rendered)
     rig.devices = replace(rig.devices, camera=camera)
 

@@ -13,10 +13,10 @@ from importlib.metadata import version
 from itertools import cycle
 from pathlib import Path
 
+from tests.paths import ROOT
 from tests.second_opinion.panels import Sheet, make_panel
 
 HERE = Path(__file__).parent
-ROOT = HERE.parents[1]
 RECIPE = ROOT / "config/recipes/painted-panel.yaml"
 CONFIG = ROOT / "config/simulated-cell.yaml"
 SHEET = Sheet.of_recipe(RECIPE)

@@ -10,17 +10,17 @@ from cell.commissioning.annotation.labelling import labels_of
 from cell.commissioning.annotation.names import picture_name
 from cell.commissioning.annotation.pictures import ringed_views, write_png
 from cell.commissioning.annotation.sources import Source
-from cell.commissioning.annotation.stage import Carried, Drawing, Stage
+from cell.commissioning.annotation.transfer import Drawing, RegisteredPart, Transferred
 from cell.commissioning.collection.folder import usable_parts
-from cell.commissioning.qualification.known_parts import KnownPart
-from cell.commissioning.report import Criterion, Report
-from cell.commissioning.sheets import image_tile, save_picture
+from cell.inspection.pixels import Bytes
+from cell.qualification.known_parts import KnownPart
 from cell.records.labels import holding_labels, write_labels
 from cell.records.layout import is_labelled
 from cell.records.reader import Records
 from cell.records.replay import StoredInspection
 from cell.records.verification import label_problems
-from cell.seeing.pixels import Bytes
+from cell.reports.contact_sheet import image_tile, save_picture
+from cell.reports.criteria import Criterion, Report
 from models.data.images import DataError, refuse_all
 
 _LEAST_ON_FACES = 0.5
@@ -87,9 +87,9 @@ class Batch:
 
     def _label(self, stored: StoredInspection) -> str:
         record, options = stored.record, self._options
-        carried, drawings = Carried({}, {}, ()), list[Drawing]()
+        carried, drawings = Transferred({}, {}, ()), list[Drawing]()
         if sources := self._sources.get(record.path.name):
-            stage = Stage.of(stored, options.mesh)
+            stage = RegisteredPart.of(stored, options.mesh)
             shapes = {name: (len(rgb), rgb.shape[1]) for name, rgb in stage.photographs.items()}
             drawings = [drawing for source in sources for drawing in source.drawings(shapes)]
             if not drawings:
@@ -119,7 +119,11 @@ class Batch:
         return f"{', '.join(defects) or 'good'}; drawn on {len(drawn_on)}, seen in {shown} views"
 
     def _show(
-        self, stored: StoredInspection, stage: Stage, carried: Carried, drawn_on: set[str]
+        self,
+        stored: StoredInspection,
+        stage: RegisteredPart,
+        carried: Transferred,
+        drawn_on: set[str],
     ) -> None:
         record = stored.record
         out, light = self._options.out, stored.setup.recipe.plainest_light().name

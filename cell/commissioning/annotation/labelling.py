@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 
-from cell.commissioning.annotation.stage import Masks, merge
-from cell.commissioning.qualification.known_parts import KnownPart
+from cell.commissioning.annotation.transfer import Masks, merge
 from cell.configuration.faces import Face
 from cell.evaluation.inspections import StoredFace
+from cell.inspection.grid import DEFAULT_MM_PER_PX, grid_of, grid_shape
+from cell.qualification.known_parts import KnownPart
 from cell.records.labels import FaceLabels, read_labels
 from cell.records.replay import StoredInspection
-from cell.seeing.grid import DEFAULT_MM_PER_PX, grid_of, grid_shape
 from models.data.images import DataError
 from models.sample import Sample
 

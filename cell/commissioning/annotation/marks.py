@@ -8,9 +8,9 @@ import numpy as np
 from scipy.ndimage import map_coordinates
 
 from cell.commissioning.annotation.viewpoint import Viewpoint
-from cell.commissioning.frames import Array, carry, inverse, unit
-from cell.seeing.grid import FaceGrid
-from cell.seeing.pixels import Mask, blur, dilate, project, wider_than
+from cell.geometry.transforms import Array, inverse, transform_points, unit
+from cell.inspection.grid import FaceGrid
+from cell.inspection.pixels import Mask, blur, dilate, project, wider_than
 from models.metrics.components import numbered
 
 _BLOCK_PX = 8
@@ -49,12 +49,12 @@ class FaceCanvas:
         self._pose = grid.face.pose.matrix()
 
     def surface_at(self, pixels: Array) -> tuple[Array, Array]:
-        points_mm = carry(self._pose, project(self._grid.face_from_grid, pixels))
+        points_mm = transform_points(self._pose, project(self._grid.face_from_grid, pixels))
         points_mm[~self._grid.surface[pixels[:, 1], pixels[:, 0]]] = np.nan
         return points_mm, np.broadcast_to(self._pose[:3, 2], points_mm.shape)
 
     def pixels_of(self, points_mm: Array, normals: Array) -> Array:
-        local_mm = carry(inverse(self._pose), points_mm)
+        local_mm = transform_points(inverse(self._pose), points_mm)
         pixels = project(np.linalg.inv(self._grid.face_from_grid), local_mm[:, :2])
         on_face = (np.abs(local_mm[:, 2]) < _ON_FACE_MM) & (normals @ self._pose[:3, 2] > 0.5)
         on_face &= ((pixels > -0.5) & (pixels < np.array(self.shape[::-1]) - 0.5)).all(axis=1)

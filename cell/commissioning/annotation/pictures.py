@@ -6,14 +6,14 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from cell.commissioning.annotation.stage import Masks
+from cell.commissioning.annotation.transfer import Masks
 from cell.commissioning.annotation.viewpoint import raw_rays
-from cell.commissioning.sheets import image_tile
+from cell.inspection.capture import CannotInspect
+from cell.inspection.grid import DEFAULT_MM_PER_PX
+from cell.inspection.pixels import Bytes, dilate, lens_of
+from cell.inspection.preprocessing import Preprocessor
 from cell.records.replay import StoredInspection
-from cell.seeing.capture import CannotInspect
-from cell.seeing.grid import DEFAULT_MM_PER_PX
-from cell.seeing.part import PartEyes
-from cell.seeing.pixels import Bytes, dilate, lens_of
+from cell.reports.contact_sheet import image_tile
 from models.data.images import DataError
 
 _COLOURS = ((255, 40, 40), (0, 220, 255), (255, 220, 0), (255, 0, 255), (60, 255, 60))
@@ -23,7 +23,7 @@ _GAP_PX, _RING_PX = 5, 8
 def view_pictures(stored: StoredInspection) -> Iterator[tuple[str, str, Bytes]]:
     """Each view under each light as the models see it, but in the raw frame's pixels."""
     calibration = stored.setup.calibration
-    eyes = PartEyes(stored.setup.recipe, calibration, DEFAULT_MM_PER_PX)
+    eyes = Preprocessor(stored.setup.recipe, calibration, DEFAULT_MM_PER_PX)
     for capture in stored.captures():
         try:
             sight = eyes.see(capture)

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import block_diag
 
-from cell.commissioning.frames import Array, carry, inverse, motion, rigid, unit
 from cell.configuration.calibration import Calibration
 from cell.configuration.recipe import Recipe, Side
-from cell.seeing.capture import Capture
-from cell.seeing.placement import locate_part
-from cell.seeing.views import register_view
+from cell.geometry.transforms import Array, inverse, motion, rigid, transform_points, unit
+from cell.inspection.capture import Capture
+from cell.inspection.registration.placement import locate_part
+from cell.inspection.views import register_view
 
 _EDGE_DOUBT_MM = 0.15
 _MOST_POINTS = 150
@@ -59,12 +59,14 @@ class Poses:
         used = np.flatnonzero(np.isfinite(fit.offsets_mm))
         used = used[:: 1 + len(used) // _MOST_POINTS]
         points_mm, normals = fit.contours.points_mm[used], fit.contours.normals[used]
-        expected_mm = carry(pose, points_mm)
-        seen_mm = carry(pose @ fit.motion, points_mm + fit.offsets_mm[used, None] * normals)
+        expected_mm = transform_points(pose, points_mm)
+        seen_mm = transform_points(
+            pose @ fit.motion, points_mm + fit.offsets_mm[used, None] * normals
+        )
         along = normals[:, ::-1] * (1, -1) @ pose[:3, :2].T
         across = unit(np.cross(along, seen_mm - inverse(camera_from_part)[:3, 3]))
         shifting = across @ frames[:, :3, :3].swapaxes(1, 2)
-        effects = np.dstack([shifting, np.cross(carry(frames, expected_mm), shifting)])
+        effects = np.dstack([shifting, np.cross(transform_points(frames, expected_mm), shifting)])
         self._sightings[str(capture.view)] = _Sighting(
             camera_from_part,
             frames,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cell.commissioning.annotation.names import MASKS, part_and_view
-from cell.commissioning.annotation.stage import Drawing
+from cell.commissioning.annotation.transfer import Drawing
 from models.data.images import IMAGE_SUFFIXES, DataError, read_mask, refuse_all
 from models.data.labels.files import LABEL_SUFFIXES, LabelFile, NotALabelFile
 from models.data.labels.regions import Annotation

@@ -10,8 +10,8 @@ from scipy.ndimage import find_objects, map_coordinates
 
 from cell.commissioning.annotation.marks import Canvas
 from cell.commissioning.annotation.viewpoint import Viewpoint
-from cell.commissioning.frames import Array
-from cell.seeing.pixels import Bytes, Mask
+from cell.geometry.transforms import Array
+from cell.inspection.pixels import Bytes, Mask
 from models.metrics.components import numbered
 
 _WIDEST_PX = 4

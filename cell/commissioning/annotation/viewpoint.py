@@ -5,9 +5,9 @@ from functools import lru_cache
 import numpy as np
 
 from cell.commissioning.calibration.lens import Intrinsics
-from cell.commissioning.frames import Array, carry, inverse, unit
-from cell.commissioning.planning.shape import Shape
 from cell.configuration.calibration import CameraCalibration
+from cell.control.paths.shape import Shape
+from cell.geometry.transforms import Array, inverse, transform_points, unit
 
 _SAME_SURFACE_MM = 0.5
 _GRAZING = 0.05
@@ -56,7 +56,7 @@ class Viewpoint:
         return np.where(seen[:, None], pixels, np.nan)
 
     def _project(self, points_mm: Array) -> Array:
-        local_mm = carry(self._camera_from_part, points_mm)
+        local_mm = transform_points(self._camera_from_part, points_mm)
         x, y, z = local_mm.T
         # Beyond the frame, the lens's polynomial may fold back into it.
         local_mm[~((z > 1) & (x * x + y * y <= 1.05 * self._widest * z * z))] = np.nan

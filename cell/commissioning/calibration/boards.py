@@ -12,7 +12,7 @@ from scipy.spatial import KDTree
 
 from cell.commissioning.calibration.errors import CalibrationError
 from cell.configuration.calibration import Board
-from cell.seeing.pixels import Bytes, Matrix
+from cell.inspection.pixels import Bytes, Matrix
 
 _FEWEST_CORNERS = 8
 _SEARCH_PIXELS = 2.5e6

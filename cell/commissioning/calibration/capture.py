@@ -7,21 +7,21 @@ from pathlib import Path
 
 import numpy as np
 
-from cell.commissioning.attended import AttendedSession
 from cell.commissioning.calibration.boards import CharucoFinder
 from cell.commissioning.calibration.errors import BoardNotSeenError, CalibrationError
 from cell.commissioning.calibration.sightings import Sighting, mount_from_base, sight
 from cell.commissioning.calibration.tour import Aim, TaughtStations, plan_tour
-from cell.commissioning.report import Progress
 from cell.configuration.calibration import Board, Calibration
 from cell.configuration.documents import Document
 from cell.configuration.lights import Shot
 from cell.configuration.needs import beyond_limits
 from cell.configuration.problems import ConfigError
-from cell.configuration.recipe import Station
+from cell.configuration.recipe import Position
 from cell.configuration.settings import Settings
-from cell.seeing.pixels import Bytes, to_grey, to_rgb
-from cell.sequencing.motion import Position
+from cell.control.attended import AttendedSession
+from cell.control.motion import AxisStates
+from cell.inspection.pixels import Bytes, to_grey, to_rgb
+from cell.reports.criteria import Progress
 from drivers.display.patterns import BLACK, WHITE
 
 _EXPOSURE_RANGE_US = (20, 250_000)
@@ -34,13 +34,13 @@ _MOST_MISSES_IN_A_ROW = 3
 @dataclass(frozen=True)
 class TourOptions:
     distance_mm: float = 260
-    taught: Sequence[Station] = ()
+    taught: Sequence[Position] = ()
     """Take the place of planned stations."""
     lamps: Sequence[str] = ()
     """For the target. By default the LCD lights it or, without one, every lamp."""
 
 
-def read_stations(path: Path, settings: Settings) -> tuple[Station, ...]:
+def read_stations(path: Path, settings: Settings) -> tuple[Position, ...]:
     document = Document(path)
     stations = document.validate(TaughtStations).stations
     problems = []
@@ -65,7 +65,7 @@ class Tour:
     ) -> None:
         self.session, self.calibration, self.progress = session, calibration, progress
         self._options, self.taught = options, options.taught
-        self._way_back: list[Station] = []
+        self._way_back: list[Position] = []
         self.exposure_us = 10_000.0
         if calibration.camera.mount == "flange" and session.devices.arm is None:
             raise CalibrationError(
@@ -76,7 +76,7 @@ class Tour:
     @asynccontextmanager
     async def under_way(
         self, instruction: str, aims: Sequence[Aim], height_mm: float
-    ) -> AsyncIterator[Sequence[Station]]:
+    ) -> AsyncIterator[Sequence[Position]]:
         """Gives the stations to `visit`. Returns to the start afterwards, unless stopped."""
         session, options = self.session, self._options
         start = await session.position()
@@ -87,7 +87,7 @@ class Tour:
         async with session.cleared(f"{instruction} {_warning(start, stations, session.settings)}"):
             if start.arm:
                 # The tour was planned from there, and the pendant may have been used since.
-                await session.confirm_at(Station(joints_deg=start.arm.joints_deg))
+                await session.confirm_at(Position(joints_deg=start.arm.joints_deg))
             await session.home_table_if_lost()
             self._way_back = [(await session.position()).station]
             try:
@@ -100,13 +100,13 @@ class Tour:
         if failure:
             raise failure
 
-    async def visit(self, station: Station) -> None:
+    async def visit(self, station: Position) -> None:
         await self.session.move_to(station)
         if self._options.taught:
             # Only the moves between neighbours are known to be clear.
             self._way_back.append(station)
 
-    async def sight_board(self, stations: Sequence[Station], board: Board) -> list[Sighting]:
+    async def sight_board(self, stations: Sequence[Position], board: Board) -> list[Sighting]:
         finder, sightings, misses = CharucoFinder(board), [], 0
         for number, station in enumerate(stations, 1):
             await self.visit(station)
@@ -128,7 +128,7 @@ class Tour:
                 sightings.append(replace(sighting, mount_from_carrier=link, table_deg=table_deg))
         return sightings
 
-    async def expose_well(self, shot: Shot) -> tuple[Bytes, Position]:
+    async def expose_well(self, shot: Shot) -> tuple[Bytes, AxisStates]:
         """Adjusts `exposure_us` until the highlights are bright and not clipped."""
         for _ in range(_EXPOSURE_TRIES):
             frames, position = await self.session.expose(
@@ -152,7 +152,7 @@ class Tour:
         return Shot("board", BLACK if lamps else WHITE, frozenset(lamps), self.exposure_us)
 
 
-def _warning(start: Position, stations: Sequence[Station], settings: Settings) -> str:
+def _warning(start: AxisStates, stations: Sequence[Position], settings: Settings) -> str:
     moves = []
     poses = [station.joints_deg for station in stations if station.joints_deg]
     if start.arm and poses:

@@ -10,8 +10,8 @@ from scipy.optimize import least_squares
 from cell.commissioning.calibration.errors import CalibrationError
 from cell.commissioning.calibration.lens import Intrinsics
 from cell.commissioning.calibration.sightings import Sighting
-from cell.commissioning.frames import carry, motion, rigid
-from cell.seeing.pixels import Matrix
+from cell.geometry.transforms import motion, rigid, transform_points
+from cell.inspection.pixels import Matrix
 
 _STEPS = 29
 
@@ -44,7 +44,9 @@ class Chain:
     def errors(self, sighting: Sighting) -> Matrix:
         """Seen minus predicted, in pixels."""
         points_mm = sighting.corners.points_mm * (*self.print_scale, 1)
-        seen_mm = carry(self.camera_from_table(sighting) @ self.table_from_board, points_mm)
+        seen_mm = transform_points(
+            self.camera_from_table(sighting) @ self.table_from_board, points_mm
+        )
         return sighting.corners.pixels - self.lens.project(seen_mm)
 
     def board_placed_by(self, sighting: Sighting) -> "Chain":

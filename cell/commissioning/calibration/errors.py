@@ -1,6 +1,6 @@
 """Why there is no calibration."""
 
-from cell.commissioning.report import Criterion, unmet
+from cell.reports.criteria import Criterion, unmet
 
 
 class CalibrationError(ValueError):

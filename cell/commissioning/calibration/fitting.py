@@ -9,9 +9,9 @@ from scipy.spatial.transform import Rotation
 from cell.commissioning.calibration.errors import CalibrationError
 from cell.commissioning.calibration.pictures import error_tile
 from cell.commissioning.calibration.sightings import Sighting
-from cell.commissioning.report import Criterion
 from cell.configuration.schema import Pose
-from cell.seeing.pixels import Bytes, Matrix
+from cell.inspection.pixels import Bytes, Matrix
+from cell.reports.criteria import Criterion
 
 View = TypeVar("View")
 Model = TypeVar("Model")

@@ -12,9 +12,9 @@ from cell.commissioning.calibration.chain import Chain, Unknown
 from cell.commissioning.calibration.errors import CalibrationError, require
 from cell.commissioning.calibration.lens import Intrinsics, first_lens
 from cell.commissioning.calibration.sightings import Sighting
-from cell.commissioning.report import Criterion, Report
 from cell.configuration.calibration import Mount
-from cell.seeing.pixels import Matrix
+from cell.inspection.pixels import Matrix
+from cell.reports.criteria import Criterion, Report
 
 _POSE_NAMES = ("x_mm", "y_mm", "z_mm", "rx_deg", "ry_deg", "rz_deg")
 

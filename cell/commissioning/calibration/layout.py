@@ -13,10 +13,10 @@ from cell.commissioning.calibration.hand_eye import pose_figures, turns_about_tw
 from cell.commissioning.calibration.lens import Intrinsics, first_lens
 from cell.commissioning.calibration.sightings import Sighting
 from cell.commissioning.calibration.tour import varied_aims
-from cell.commissioning.frames import motion
-from cell.commissioning.report import Criterion, Report
 from cell.configuration.calibration import Calibration, Target
-from cell.seeing.pixels import Matrix
+from cell.geometry.transforms import motion
+from cell.inspection.pixels import Matrix
+from cell.reports.criteria import Criterion, Report
 
 LAY_THE_TARGET = "Lay the printed target flat in the middle of the table, square to the fixture."
 _AIMS = varied_aims(18, tilt_deg=12, yaw_deg=25, turns_table=True)

@@ -9,9 +9,9 @@ from cell.commissioning.calibration.lcd_pose import FRINGES, decode, solve_lcd_p
 from cell.commissioning.calibration.lcd_response import Photometer
 from cell.commissioning.calibration.lens import Intrinsics
 from cell.commissioning.calibration.tour import varied_aims
-from cell.commissioning.report import Criterion, Report
 from cell.configuration.calibration import Calibration
 from cell.configuration.lights import Shot
+from cell.reports.criteria import Criterion, Report
 from drivers.display.patterns import WHITE
 
 _AIMS = varied_aims(5, tilt_deg=5, yaw_deg=15, turns_table=False)

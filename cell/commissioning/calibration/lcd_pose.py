@@ -13,12 +13,12 @@ from cell.commissioning.calibration.hand_eye import pose_figures
 from cell.commissioning.calibration.lens import Intrinsics
 from cell.commissioning.calibration.pictures import error_tile
 from cell.commissioning.calibration.sightings import mount_from_base
-from cell.commissioning.frames import motion, shifted
-from cell.commissioning.report import Criterion, Report
 from cell.configuration.calibration import Calibration
 from cell.configuration.lights import PhaseShiftLight
-from cell.seeing.phase import TURN, quadrature, unwrap, wrap
-from cell.seeing.pixels import Floats, Mask, Matrix, dilate, photosites
+from cell.geometry.transforms import motion, shifted
+from cell.inspection.phase import TURN, quadrature, unwrap, wrap
+from cell.inspection.pixels import Floats, Mask, Matrix, dilate, photosites
+from cell.reports.criteria import Criterion, Report
 from drivers.camera.interface import Frame
 
 FRINGES = PhaseShiftLight(

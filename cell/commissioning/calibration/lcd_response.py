@@ -7,10 +7,10 @@ import numpy as np
 from cell.commissioning.calibration.capture import Tour
 from cell.commissioning.calibration.errors import CalibrationError, require
 from cell.commissioning.calibration.pictures import graph_tile
-from cell.commissioning.report import Criterion, Report
 from cell.configuration.lights import Shot
-from cell.seeing.pixels import Mask, photosites
-from cell.sequencing.deadlines import deadline
+from cell.control.deadlines import deadline
+from cell.inspection.pixels import Mask, photosites
+from cell.reports.criteria import Criterion, Report
 from drivers.camera.interface import Frame
 from drivers.display.patterns import BLACK, WHITE, Pattern, Uniform
 

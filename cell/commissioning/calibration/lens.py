@@ -10,10 +10,10 @@ from cell.commissioning.calibration import fitting
 from cell.commissioning.calibration.boards import Corners
 from cell.commissioning.calibration.errors import CalibrationError, require
 from cell.commissioning.calibration.sightings import Sighting
-from cell.commissioning.frames import carry, motion
-from cell.commissioning.report import Criterion, Report
 from cell.configuration.calibration import CameraCalibration
-from cell.seeing.pixels import Matrix
+from cell.geometry.transforms import motion, transform_points
+from cell.inspection.pixels import Matrix
+from cell.reports.criteria import Criterion, Report
 
 _NAMES = ("fx", "fy", "cx", "cy", "k1", "k2", "p1", "p2", "k3")
 _TILT = "Tilt the board by 20° to 40°, towards each side in turn"
@@ -143,5 +143,5 @@ def _fit(sightings: Sequence[Sighting]) -> tuple[Intrinsics, float]:
 
 def _errors(lens: Intrinsics, sighting: Sighting) -> Matrix:
     corners = sighting.corners
-    seen_mm = carry(lens.camera_from_board(corners), corners.points_mm)
+    seen_mm = transform_points(lens.camera_from_board(corners), corners.points_mm)
     return corners.pixels - lens.project(seen_mm)

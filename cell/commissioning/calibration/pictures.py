@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from cell.commissioning.sheets import INK, TILE_PX, captioned, write
-from cell.seeing.pixels import Bytes, Matrix
+from cell.inspection.pixels import Bytes, Matrix
+from cell.reports.contact_sheet import INK, TILE_PX, captioned, write
 
 _MOST_ARROWS = 150
 _MARK, _ARROW = (0, 140, 255), (255, 110, 0)

@@ -9,8 +9,8 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from cell.commissioning.calibration.errors import CalibrationError
-from cell.commissioning.frames import motion
-from cell.seeing.pixels import Matrix
+from cell.geometry.transforms import motion
+from cell.inspection.pixels import Matrix
 from models.data.images import DataError
 from models.data.tables import readings
 

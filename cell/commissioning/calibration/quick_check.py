@@ -13,10 +13,10 @@ from cell.commissioning.calibration.layout import LAY_THE_TARGET
 from cell.commissioning.calibration.lens import Intrinsics
 from cell.commissioning.calibration.sightings import Sighting
 from cell.commissioning.calibration.tour import Aim
-from cell.commissioning.frames import motion
-from cell.commissioning.report import Criterion, Report
 from cell.configuration.calibration import Calibration, Target
-from cell.configuration.recipe import Station
+from cell.configuration.recipe import Position
+from cell.geometry.transforms import motion
+from cell.reports.criteria import Criterion, Report
 
 _AIMS = [Aim((0, 0), 0, 1, (0.35 * (-1) ** n, 0), 90 * n) for n in range(4)]
 """Off centre, or a camera turned about its own axis would look like a turned target."""
@@ -42,7 +42,7 @@ async def check_calibration(tour: Tour, most_px: float) -> Report:
     return judge_sightings(sightings, len(stations), tour.calibration, most_px)
 
 
-def _require_variety(stations: Sequence[Station]) -> None:
+def _require_variety(stations: Sequence[Position]) -> None:
     """From one place, a knocked camera looks like a target that lies elsewhere."""
     spans_deg = [
         np.ptp(angles_deg, axis=0).max()

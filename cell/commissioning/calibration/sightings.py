@@ -11,9 +11,9 @@ from PIL import Image
 from cell.commissioning.calibration.boards import Corners, Finder
 from cell.commissioning.calibration.errors import CalibrationError
 from cell.commissioning.calibration.pictures import thumbnail
-from cell.commissioning.report import Progress
 from cell.configuration.calibration import Mount
-from cell.seeing.pixels import Bytes, Matrix
+from cell.inspection.pixels import Bytes, Matrix
+from cell.reports.criteria import Progress
 from models.data.images import MAX_MEGAPIXELS
 
 MAX_PHOTOGRAPHS = 200

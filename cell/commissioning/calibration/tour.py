@@ -8,15 +8,15 @@ from pydantic import Field
 
 from cell.commissioning.calibration.errors import CalibrationError
 from cell.commissioning.calibration.fitting import separation
-from cell.commissioning.frames import motion, rigid
-from cell.commissioning.planning.clearance import NOMINAL_DOUBT_MM, Clearance
-from cell.commissioning.planning.robot import Robot
-from cell.commissioning.planning.shape import SIZES_MM, rectangle
 from cell.configuration.calibration import Calibration
-from cell.configuration.recipe import Station
+from cell.configuration.recipe import Position
 from cell.configuration.schema import Section
 from cell.configuration.settings import Settings
-from cell.sequencing.motion import Position
+from cell.control.motion import AxisStates
+from cell.control.paths.clearance import NOMINAL_DOUBT_MM, Clearance
+from cell.control.paths.kinematics import Robot
+from cell.control.paths.shape import SIZES_MM, rectangle
+from cell.geometry.transforms import motion, rigid
 from drivers.arm.interface import ArmState
 
 _MOST_SWING_DEG = 60
@@ -39,7 +39,7 @@ class Aim:
 
 
 class TaughtStations(Section):
-    stations: tuple[Station, ...] = Field(min_length=1, max_length=200)
+    stations: tuple[Position, ...] = Field(min_length=1, max_length=200)
 
 
 def varied_aims(count: int, tilt_deg: float, yaw_deg: float, turns_table: bool) -> list[Aim]:
@@ -60,13 +60,13 @@ def varied_aims(count: int, tilt_deg: float, yaw_deg: float, turns_table: bool) 
 
 
 def plan_tour(
-    start: Position,
+    start: AxisStates,
     aims: Sequence[Aim],
     nominal: Calibration,
     settings: Settings,
     height_mm: float,
     distance_mm: float,
-) -> list[Station]:
+) -> list[Position]:
     """Each station can be reached from the one before it, and left straight for the start."""
     arm = None
     if start.arm and nominal.camera.mount == "flange":
@@ -76,7 +76,7 @@ def plan_tour(
         joints_deg = arm.reach(aim) if arm else None
         if arm is None or joints_deg:
             stations.append(
-                Station(joints_deg=joints_deg, table_deg=_table_angle(aim.table_deg, settings))
+                Position(joints_deg=joints_deg, table_deg=_table_angle(aim.table_deg, settings))
             )
     if len(stations) < 2 / 3 * len(aims):
         raise CalibrationError(

@@ -14,11 +14,11 @@ from PIL import Image
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from cell.commissioning.captures.plan import DESCRIPTION, FORMAT_VERSION, CapturePlan, Stop
-from cell.configuration.recipe import Station
-from cell.judging.inspector import PartInspector
+from cell.configuration.recipe import Position
+from cell.control.provenance import admit
+from cell.inspection.capture import Capture
+from cell.inspection.inspector import PartInspector
 from cell.records.replay import Replayed, judge_captures
-from cell.seeing.capture import Capture
-from cell.sequencing.provenance import admit
 from drivers.camera.interface import Frame, PixelFormat
 from drivers.device import DeviceInfo, Provenance
 from models.data.images import MAX_MEGAPIXELS, DataError, read_limited
@@ -129,7 +129,7 @@ class CaptureFolder:
             first = error.errors()[0]
             raise self._wrong(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
 
-    def _in_planned_order(self, stops: list[_Stop]) -> list[tuple[Stop, Station, dict[str, Path]]]:
+    def _in_planned_order(self, stops: list[_Stop]) -> list[tuple[Stop, Position, dict[str, Path]]]:
         recipe = self._plan.recipe.name
         planned = {(stop.side, stop.view): stop for stop in self._plan.stops()}
         taken: dict[tuple[str, str | None], _Stop] = {}
@@ -145,7 +145,7 @@ class CaptureFolder:
             for key, stop in planned.items()
         ]
 
-    def _station(self, taken: _Stop, planned: Stop) -> Station:
+    def _station(self, taken: _Stop, planned: Stop) -> Position:
         for axis in ("joints_deg", "table_deg"):
             measured, wanted = getattr(taken, axis), getattr(planned.station, axis)
             if measured is None and wanted is not None:
@@ -159,7 +159,7 @@ class CaptureFolder:
                         f"{axis} of {_named(planned)} is {off_deg:.3g}° from the recipe's, and"
                         f" the limit is {MAX_OFF_PLAN_DEG}°"
                     )
-        return Station.model_construct(joints_deg=taken.joints_deg, table_deg=taken.table_deg)
+        return Position.model_construct(joints_deg=taken.joints_deg, table_deg=taken.table_deg)
 
     def _files(self, taken: _Stop, planned: Stop) -> dict[str, Path]:
         wanted = [shot.name for shot in planned.shots]

@@ -7,9 +7,6 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from cell.commissioning.frames import Array, carry, inverse, shifted
-from cell.commissioning.planning.robot import arm_model_name
-from cell.commissioning.planning.shape import read_cad
 from cell.configuration.calibration import Calibration
 from cell.configuration.calibration_standing import objections
 from cell.configuration.documents import Document, load_document
@@ -17,9 +14,12 @@ from cell.configuration.faces import Face
 from cell.configuration.lights import Shot
 from cell.configuration.needs import unmet_needs
 from cell.configuration.problems import ConfigError, Problem, suggest
-from cell.configuration.recipe import Recipe, Station
+from cell.configuration.recipe import Position, Recipe
 from cell.configuration.settings import Settings
-from cell.judging.judgement import Finding
+from cell.control.paths.kinematics import arm_model_name
+from cell.control.paths.shape import read_cad
+from cell.geometry.transforms import Array, inverse, shifted, transform_points
+from cell.inspection.judgement import Finding
 from drivers.arm.ur_models import MODELS, UrModel
 
 DESCRIPTION = "capture.json"
@@ -35,7 +35,7 @@ class Stop:
     side: str
     view: str | None
     """None for the side's placement."""
-    station: Station
+    station: Position
     shots: Sequence[Shot]
 
 
@@ -56,7 +56,7 @@ class CapturePlan:
                 yield Stop(side.name, None, recipe.load_pose, recipe.placement.light.shots())
             yield from (Stop(side.name, view.name, view, recipe.shots()) for view in side.views)
 
-    def base_from_flange(self, station: Station) -> Array | None:
+    def base_from_flange(self, station: Position) -> Array | None:
         if self.arm is None or station.joints_deg is None:
             return None
         return self.arm.base_from_flange(station.joints_deg)
@@ -134,14 +134,16 @@ def _part_from_table(recipe: Recipe, recipe_file: Path) -> dict[str, Array]:
 def _turned_back(back: Face, front: Face) -> Array:
     """The half turn that lays a sheet's back on its front. Only their shapes can tell which."""
     front_mm, back_mm = (
-        carry(face.pose.matrix(), shapely.get_coordinates(face.surface().centroid))[0]
+        transform_points(face.pose.matrix(), shapely.get_coordinates(face.surface().centroid))[0]
         for face in (front, back)
     )
     about_y, about_x = (shifted(front_mm) @ turn @ shifted(-back_mm) for turn in _HALF_TURNS)
 
     def overlap_mm2(motion: Array) -> float:
         front_from_back = inverse(front.pose.matrix()) @ motion @ back.pose.matrix()
-        laid = shapely.transform(back.surface(), lambda mm: carry(front_from_back, mm)[:, :2])
+        laid = shapely.transform(
+            back.surface(), lambda mm: transform_points(front_from_back, mm)[:, :2]
+        )
         return float(shapely.make_valid(laid).intersection(front.surface()).area)
 
     fits_about_y = overlap_mm2(about_y) >= _SAME_OVERLAP * overlap_mm2(about_x)

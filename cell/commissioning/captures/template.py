@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from cell.commissioning.captures.plan import DESCRIPTION, FORMAT_VERSION, CapturePlan, Stop
-from cell.commissioning.frames import Array, inverse, rigid
 from cell.configuration.calibration import CameraCalibration, DisplayCalibration
+from cell.geometry.transforms import Array, inverse, rigid
 from cell.records.png import encode_png
 from drivers.camera.interface import PixelFormat
 from drivers.device import Provenance

@@ -7,14 +7,14 @@ from cell.configuration.calibration import Calibration
 from cell.configuration.faces import Face
 from cell.configuration.recipe import Recipe
 from cell.configuration.settings import InferenceSettings
-from cell.judging.faces import FaceViews
-from cell.judging.judgement import Judgement, Verdict
-from cell.judging.picture import draw_face
-from cell.judging.suspicion import Suspicion
-from cell.seeing.capture import Capture
-from cell.seeing.grid import DEFAULT_MM_PER_PX, grid_of
-from cell.seeing.part import PartEyes
-from cell.seeing.views import SeenView
+from cell.inspection.capture import Capture
+from cell.inspection.faces import FaceViews
+from cell.inspection.grid import DEFAULT_MM_PER_PX, grid_of
+from cell.inspection.judgement import Judgement, Verdict
+from cell.inspection.picture import draw_face
+from cell.inspection.preprocessing import Preprocessor
+from cell.inspection.suspicion import Suspicion
+from cell.inspection.views import RegisteredView
 
 
 class Collector:
@@ -28,8 +28,8 @@ class Collector:
 
     def begin(self, name: str) -> None:
         self._recipe = self._recipes[name]
-        self._eyes = PartEyes(self._recipe, self._calibration, DEFAULT_MM_PER_PX)
-        self._views: dict[Face, list[SeenView]] = defaultdict(list)
+        self._eyes = Preprocessor(self._recipe, self._calibration, DEFAULT_MM_PER_PX)
+        self._views: dict[Face, list[RegisteredView]] = defaultdict(list)
 
     def add(self, capture: Capture) -> tuple[()]:
         if sight := self._eyes.see(capture):

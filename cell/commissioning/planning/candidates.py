@@ -5,11 +5,11 @@ import math
 import numpy as np
 import shapely
 
-from cell.commissioning.frames import Array, rigid
 from cell.commissioning.planning.horizon import Horizon
+from cell.commissioning.planning.scene import PlanningScene
 from cell.commissioning.planning.sight import face_from_cameras, is_overlooked
-from cell.commissioning.planning.stage import Stage
 from cell.configuration.faces import Face
+from cell.geometry.transforms import Array, rigid
 
 BEARING_STEP_DEG = 15
 _MOST_CELLS = 5000
@@ -32,7 +32,7 @@ def count(bits: Array) -> Array:
 class Cells:
     """The squares that a face's inspected area touches."""
 
-    def __init__(self, stage: Stage, face: Face, pixel_mm: float) -> None:
+    def __init__(self, stage: PlanningScene, face: Face, pixel_mm: float) -> None:
         self._stage, self._face, self._pixel_mm = stage, face, pixel_mm
         area = face.inspected()
         self.envelope = area.envelope

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cell.commissioning.frames import Array
 from cell.commissioning.planning.candidates import BEARING_STEP_DEG, Candidates, count
+from cell.geometry.transforms import Array
 
 _MOST_ROUNDS = 3
 _FEWEST_CELLS = 20

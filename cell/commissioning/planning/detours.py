@@ -5,8 +5,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from cell.commissioning.frames import Array, shifted
-from cell.commissioning.planning.stage import Stage
+from cell.commissioning.planning.scene import PlanningScene
+from cell.geometry.transforms import Array, shifted
 
 MOST_WAYPOINTS = 16
 _RETREATS_MM = (100, 200, 320)
@@ -14,7 +14,7 @@ _TREE_DRAWS = 400
 _BRANCH_DEG = 40
 
 
-def find_way(stage: Stage, start: Array, end: Array, home: Array) -> list[Array] | None:
+def find_way(stage: PlanningScene, start: Array, end: Array, home: Array) -> list[Array] | None:
     """The waypoints of a clear way: none if the straight one is clear."""
     if not stage.clearance.conflict(start, end):
         return []
@@ -28,7 +28,7 @@ def find_way(stage: Stage, start: Array, end: Array, home: Array) -> list[Array]
     return via if via is not None and len(via) <= MOST_WAYPOINTS else None
 
 
-def _retreats(stage: Stage, start: Array, end: Array) -> Iterator[list[Array]]:
+def _retreats(stage: PlanningScene, start: Array, end: Array) -> Iterator[list[Array]]:
     """Ways that draw the head back from the faces first, as a person would."""
     for distance_mm in _RETREATS_MM:
         first, last = (_drawn_back(stage, posture, distance_mm) for posture in (start, end))
@@ -37,14 +37,14 @@ def _retreats(stage: Stage, start: Array, end: Array) -> Iterator[list[Array]]:
                 yield via
 
 
-def _drawn_back(stage: Stage, posture: Array, distance_mm: float) -> Array:
+def _drawn_back(stage: PlanningScene, posture: Array, distance_mm: float) -> Array:
     off_the_face = stage.optics.spot_from_camera[2, :3]
     pose = stage.robot.table_from_camera(posture) @ shifted(distance_mm * off_the_face)
     postures, _ = stage.robot.reaching(pose[None], posture[6], posture)
     return np.asarray(min(postures, key=lambda each: np.abs(each - posture).max(), default=posture))
 
 
-def _search(stage: Stage, start: Array, end: Array, home: Array) -> list[Array] | None:
+def _search(stage: PlanningScene, start: Array, end: Array, home: Array) -> list[Array] | None:
     """Grows a tree of clear moves from each end until they meet (RRT-Connect)."""
     rng = np.random.default_rng(0)
     corners = np.array([start, end, np.append(home[:6], start[6])])
@@ -72,7 +72,7 @@ def _search(stage: Stage, start: Array, end: Array, home: Array) -> list[Array] 
     return None
 
 
-def _straightened(stage: Stage, path: list[Array]) -> list[Array]:
+def _straightened(stage: PlanningScene, path: list[Array]) -> list[Array]:
     kept = [0]
     while kept[-1] < len(path) - 1:
         ahead = range(len(path) - 1, kept[-1] + 1, -1)

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 import shapely
 
-from cell.commissioning.frames import Array, inverse
 from cell.commissioning.planning.candidates import Candidates, Cells
 from cell.commissioning.planning.cover import Cover, choose_views
 from cell.commissioning.planning.detectability import zones_of
-from cell.commissioning.planning.errors import PlanError
+from cell.commissioning.planning.scene import PlanningScene
 from cell.commissioning.planning.sight import footprint, hidden_area
-from cell.commissioning.planning.stage import Stage
 from cell.configuration.faces import Face
+from cell.control.paths.errors import PlanError
+from cell.geometry.transforms import Array, inverse
 
 MOST_VIEWS = 128
 TABLE_STEP_DEG = 15
@@ -48,7 +48,11 @@ class FacePlan:
 
 
 def cover_face(
-    stage: Stage, face: Face, pixel_mm: float, home: Array, spots_from_camera: Sequence[Array]
+    stage: PlanningScene,
+    face: Face,
+    pixel_mm: float,
+    home: Array,
+    spots_from_camera: Sequence[Array],
 ) -> tuple[Cover, list[Array]]:
     """Views that cover what can be covered, and the postures that each may be taken from.
 
@@ -74,7 +78,7 @@ def cover_face(
 
 
 def _cover(
-    stage: Stage, candidates: Candidates, directions: int, home: Array
+    stage: PlanningScene, candidates: Candidates, directions: int, home: Array
 ) -> tuple[Cover, list[Array]]:
     # Nearly every view that the head has room for is in the arm's reach, so that is tried first.
     for has_checked_all in (False, True):
@@ -86,7 +90,7 @@ def _cover(
     return cover, postures
 
 
-def measure_cover(stage: Stage, face: Face, pixel_mm: float, cover: Cover) -> FacePlan:
+def measure_cover(stage: PlanningScene, face: Face, pixel_mm: float, cover: Cover) -> FacePlan:
     """Exactly, where choosing went by cells. The views are in the order of the slots."""
     views, seen = [], defaultdict(list)
     for slot in cover.slots:
@@ -109,7 +113,7 @@ def too_many_views(what: str) -> PlanError:
     )
 
 
-def coarsest_pixels_mm(stage: Stage, plan: FacePlan) -> dict[str, float]:
+def coarsest_pixels_mm(stage: PlanningScene, plan: FacePlan) -> dict[str, float]:
     """For the face and each zone with any area covered: the worst pixel among those relied on."""
     face, found = plan.face, {}
     areas = [plan.covered, *(plan.covered & zone.polygon() for zone in face.zones if zone.limits)]

@@ -7,10 +7,10 @@ import math
 
 import numpy as np
 
-from cell.commissioning.frames import Array, carry
+from cell.commissioning.planning.scene import PlanningScene
 from cell.commissioning.planning.sight import LIFT_MM, MOST_SHADED
-from cell.commissioning.planning.stage import Stage
 from cell.configuration.faces import Face
+from cell.geometry.transforms import Array, transform_points
 
 _AZIMUTHS = 48
 _ZENITH_STEP_DEG = 2.5
@@ -23,14 +23,16 @@ _REACH_OVER_DISTANCE = 0.7
 
 
 class Horizon:
-    def __init__(self, stage: Stage, face: Face, centres_mm: Array, size_mm: Array) -> None:
+    def __init__(self, stage: PlanningScene, face: Face, centres_mm: Array, size_mm: Array) -> None:
         self._centres_mm, self._is_gloss = centres_mm, face.finish == "gloss"
         self._lcd_mm = stage.optics.lcd_points_mm()
         pose, turns_rad = face.pose.matrix(), np.arange(_AZIMUTHS) * math.tau / _AZIMUTHS
         ahead = np.column_stack([np.cos(turns_rad), np.sin(turns_rad)])
         # Each ray leaves from its own side of the cell, which is the first to be hidden.
         starts_mm = centres_mm + (ahead * (size_mm / 2 + _RIM_MM))[:, None]
-        starts_mm = carry(pose, np.dstack([starts_mm, np.full(starts_mm.shape[:2], LIFT_MM)]))
+        starts_mm = transform_points(
+            pose, np.dstack([starts_mm, np.full(starts_mm.shape[:2], LIFT_MM)])
+        )
         self._first_blocked = np.full(starts_mm.shape[:2], _ZENITHS, np.uint8)
         """By azimuth and cell, in steps from the normal."""
         for step in range(_ZENITHS - 1, 0, -1):
@@ -52,7 +54,7 @@ class Horizon:
         if self._is_gloss:
             hidden |= self._blocked((camera_mm - nodes_mm) * (-1, -1, 1))
             shaded = np.zeros(hidden.shape, np.uint8)
-            for lcd_mm in carry(aim_from_camera, self._lcd_mm):
+            for lcd_mm in transform_points(aim_from_camera, self._lcd_mm):
                 shaded += self._blocked(lcd_mm - nodes_mm)
             hidden |= shaded > int(MOST_SHADED * len(self._lcd_mm))
         steps = np.rint((self._centres_mm - aims_mm[:, None]) / pitch_mm).astype(np.intp)

@@ -3,11 +3,11 @@
 import numpy as np
 import shapely
 
-from cell.commissioning.frames import Array, carry, inverse, unit
-from cell.commissioning.planning.stage import Stage
+from cell.commissioning.planning.scene import PlanningScene
 from cell.configuration.faces import Face
 from cell.configuration.recipe import Edges
-from cell.seeing.occlusion import on_plane
+from cell.geometry.transforms import Array, inverse, transform_points, unit
+from cell.inspection.registration.occlusion import on_plane
 
 _PIECE_MM = 2.0
 _SHARP_DEG = 40
@@ -21,7 +21,9 @@ _STRAIGHT_PX = 0.1
 _WIDEST_GAP_DEG = 70
 
 
-def landmarks(stage: Stage, table_from_camera: Array, face: Face | None = None) -> Edges | None:
+def landmarks(
+    stage: PlanningScene, table_from_camera: Array, face: Face | None = None
+) -> Edges | None:
     """Edges against the background or, given a gloss face, any on and around it.
 
     An edge with another close by, such as the foot of a low wall, is left out: the two would be
@@ -32,11 +34,11 @@ def landmarks(stage: Stage, table_from_camera: Array, face: Face | None = None) 
     camera_from_table = inverse(table_from_camera)
     pieces_mm = _pieces(stage, table_from_camera[:3, 3], only_sharp=face is not None)
     middles_mm = pieces_mm.mean(axis=1)
-    wanted = stage.optics.in_frame(carry(camera_from_table, middles_mm))
+    wanted = stage.optics.in_frame(transform_points(camera_from_table, middles_mm))
     # A gloss face stands out by mirroring the LCD. A matt one may look just like the wall below it.
     needs_background = face is None or face.finish == "matt"
     if face:
-        x, y, z = carry(inverse(face.pose.matrix()), middles_mm).T
+        x, y, z = transform_points(inverse(face.pose.matrix()), middles_mm).T
         near = shapely.contains_xy(face.surface().buffer(_NEAR_FACE_MM), x, y)
         wanted &= abs(z) < _IN_FOCUS_MM if needs_background else near & (abs(z) < _NEAR_FACE_MM)
     elif stands_before_table(stage, table_from_camera):
@@ -50,7 +52,7 @@ def landmarks(stage: Stage, table_from_camera: Array, face: Face | None = None) 
 
     # Pieces are joined and straightened in the image, where depth rides along as a third value.
     focal_px = stage.optics.focal_px
-    seen = carry(camera_from_table, pieces_mm.reshape(-1, 3))
+    seen = transform_points(camera_from_table, pieces_mm.reshape(-1, 3))
     seen[:, :2] *= focal_px / seen[:, 2:]
     lines = shapely.line_merge(shapely.multilinestrings(seen.round(4).reshape(-1, 2, 3)))
     edges = []
@@ -59,12 +61,14 @@ def landmarks(stage: Stage, table_from_camera: Array, face: Face | None = None) 
             seen = shapely.get_coordinates(line, include_z=True)
             seen[:, :2] *= seen[:, 2:] / focal_px
             edges.append(
-                tuple(map(tuple, (carry(table_from_camera, seen).round(2) + 0.0).tolist()))
+                tuple(
+                    map(tuple, (transform_points(table_from_camera, seen).round(2) + 0.0).tolist())
+                )
             )
     return tuple(edges)
 
 
-def stands_before_table(stage: Stage, table_from_camera: Array) -> bool:
+def stands_before_table(stage: PlanningScene, table_from_camera: Array) -> bool:
     """On every side. The table's cover is chosen to stand out from parts, and the room is not."""
     behind_mm = on_plane(stage.shape.vertices_mm, table_from_camera[:3, 3])
     outline = shapely.LineString(behind_mm)
@@ -75,12 +79,12 @@ def stands_before_table(stage: Stage, table_from_camera: Array) -> bool:
     return bool(gaps_deg.size and gaps_deg.max() < _WIDEST_GAP_DEG)
 
 
-def _on_table(stage: Stage, points_mm: Array) -> Array:
+def _on_table(stage: PlanningScene, points_mm: Array) -> Array:
     radius_mm = stage.optics.workspace.table_radius_mm
     return np.asarray(np.linalg.norm(points_mm, axis=1) < 0.9 * radius_mm)
 
 
-def _pieces(stage: Stage, camera_mm: Array, only_sharp: bool) -> Array:
+def _pieces(stage: PlanningScene, camera_mm: Array, only_sharp: bool) -> Array:
     """Short pieces, by their two ends, of the mesh's edges that may show."""
     shape = stage.shape
     ends, sides = shape.edges
@@ -102,7 +106,9 @@ def _pieces(stage: Stage, camera_mm: Array, only_sharp: bool) -> Array:
     return np.asarray(starts_mm[edge, None] * (1 - shares) + ends_mm[edge, None] * shares)
 
 
-def _is_plain(stage: Stage, camera_mm: Array, pieces_mm: Array, needs_background: bool) -> Array:
+def _is_plain(
+    stage: PlanningScene, camera_mm: Array, pieces_mm: Array, needs_background: bool
+) -> Array:
     sights_mm = pieces_mm.mean(axis=1) - camera_mm
     across = unit(np.cross(sights_mm, pieces_mm[:, 1] - pieces_mm[:, 0]))
     rays = unit(sights_mm)[:, None] + across[:, None] * _PROBES_PX[:, None] / stage.optics.focal_px

@@ -6,11 +6,11 @@ from itertools import product
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from cell.commissioning.frames import Array, carry, inverse, rigid, shifted
-from cell.commissioning.planning.clearance import NOMINAL_DOUBT_MM
-from cell.commissioning.planning.errors import PlanError
 from cell.commissioning.planning.landmarks import landmarks, stands_before_table
-from cell.commissioning.planning.stage import Stage
+from cell.commissioning.planning.scene import PlanningScene
+from cell.control.paths.clearance import NOMINAL_DOUBT_MM
+from cell.control.paths.errors import PlanError
+from cell.geometry.transforms import Array, inverse, rigid, shifted, transform_points
 
 _LEAST_IN_FRAME = 0.9
 _LEAST_EDGE_MM = 15
@@ -19,7 +19,7 @@ _UPRIGHT_SHARES = (0, 0.3, 0.6)
 _BEARINGS_DEG = (0, 90, -90, 180)
 
 
-def choose_load_pose(stages: Sequence[Stage], usual: Array) -> Array:
+def choose_load_pose(stages: Sequence[PlanningScene], usual: Array) -> Array:
     """The usual one if it serves; otherwise one that is aimed at the part from further off.
 
     A tall part is seen more steeply if that puts the table behind it, and not the room.
@@ -42,7 +42,7 @@ def choose_load_pose(stages: Sequence[Stage], usual: Array) -> Array:
     )
 
 
-def _other_poses(stage: Stage, usual: Array) -> Iterator[tuple[Array, Array]]:
+def _other_poses(stage: PlanningScene, usual: Array) -> Iterator[tuple[Array, Array]]:
     """Camera poses with their postures, first those at the usual bearing and slant."""
     robot = stage.robot
     turn = Rotation.from_matrix(robot.table_from_camera(usual)[:3, :3])
@@ -62,7 +62,7 @@ def _other_poses(stage: Stage, usual: Array) -> Iterator[tuple[Array, Array]]:
             yield pose, posture
 
 
-def _problem(stages: Sequence[Stage], posture: Array) -> str | None:
+def _problem(stages: Sequence[PlanningScene], posture: Array) -> str | None:
     for stage in stages:
         if not stage.robot.within_limits(posture):
             return "an axis is beyond its limits"
@@ -72,7 +72,7 @@ def _problem(stages: Sequence[Stage], posture: Array) -> str | None:
         spread_mm = stage.shape.vertices_mm[:: 1 + len(stage.shape.vertices_mm) // 5000]
         middle_mm = stage.shape.bounds_mm.mean(axis=0)
         inner_mm = middle_mm + _LEAST_IN_FRAME * (spread_mm - middle_mm)
-        if not stage.optics.in_frame(carry(inverse(pose), inner_mm)).all():
+        if not stage.optics.in_frame(transform_points(inverse(pose), inner_mm)).all():
             return "the camera does not see the whole part"
         edges = landmarks(stage, pose)
         if edges is not None:

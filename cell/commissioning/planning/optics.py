@@ -5,11 +5,11 @@ import math
 import numpy as np
 import shapely
 
-from cell.commissioning.frames import Array, carry, inverse, unit
-from cell.commissioning.planning.errors import PlanError
 from cell.configuration.calibration import Calibration
 from cell.configuration.workspace import WorkspaceSettings
-from cell.seeing.pixels import lens_of
+from cell.control.paths.errors import PlanError
+from cell.geometry.transforms import Array, inverse, transform_points, unit
+from cell.inspection.pixels import lens_of
 
 _FRAME_BORDER_PX = 8
 _LCD_BORDER_MM = 8
@@ -40,7 +40,7 @@ class Optics:
             signs = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])
             corners_mm = size_mm / 2 + signs * (size_mm / 2 - _LCD_BORDER_MM)
             camera_from_lcd = inverse(camera.pose.matrix()) @ display.pose.matrix()
-            self._lcd_corners_mm = carry(camera_from_lcd, corners_mm)
+            self._lcd_corners_mm = transform_points(camera_from_lcd, corners_mm)
         self.spots_from_camera = [self._spot(each * workspace.focus_mm) for each in _DISTANCES]
         """The camera over a spot on a face, looking along the spot's y, from each distance."""
         self.spot_from_camera = self.spots_from_camera[0]
@@ -63,7 +63,7 @@ class Optics:
 
     def pixel_mm(self, face_from_camera: Array, points_mm: Array) -> Array:
         """A pixel's longer side on the face."""
-        depths_mm = carry(inverse(face_from_camera), points_mm)[:, 2]
+        depths_mm = transform_points(inverse(face_from_camera), points_mm)[:, 2]
         return np.asarray(depths_mm**2 / (self.focal_px * face_from_camera[2, 3]))
 
     def bounds(self, face_from_camera: Array, coarsest_pixel_mm: float, gloss: bool) -> Array:
@@ -85,7 +85,7 @@ class Optics:
         """The face mirrors the LCD where the camera's own mirror image would see it directly."""
         assert self._lcd_corners_mm is not None
         image_mm = face_from_camera[..., None, :3, 3] * (1, 1, -1)
-        rays = carry(face_from_camera, self._lcd_corners_mm) - image_mm
+        rays = transform_points(face_from_camera, self._lcd_corners_mm) - image_mm
         normals = np.cross(rays, np.roll(rays, 1, axis=-2))
         normals *= np.sign(np.sum(normals * rays.mean(axis=-2, keepdims=True), -1))[..., None]
         normals[..., 2] = -np.sum(normals * image_mm, axis=-1)

@@ -8,11 +8,11 @@ import numpy as np
 import shapely
 from PIL import Image, ImageDraw, ImageFont
 
-from cell.commissioning.frames import Array, carry, inverse, unit
 from cell.commissioning.planning.face_plan import FacePlan
 from cell.commissioning.planning.planner import Plan
 from cell.commissioning.planning.surfaces import SIDE_NAMES
 from cell.configuration.inspected import inspected_surface
+from cell.geometry.transforms import Array, inverse, transform_points, unit
 
 Colour = tuple[int, int, int]
 
@@ -105,7 +105,7 @@ def _overview(plan: Plan, side: int, towards_eye: Array) -> Image.Image:
             points_mm = points_mm if surface.side == side else shape.turned(points_mm)
             face = plan.faces[surface.name]
             colours[here] = _colours(
-                face, *carry(inverse(face.face.pose.matrix()), points_mm).T[:2]
+                face, *transform_points(inverse(face.face.pose.matrix()), points_mm).T[:2]
             )
     light = unit(towards_eye + np.array([0, 0, 1]) + 0.4 * right)
     colours[met] *= 0.6 + 0.4 * np.abs(shape.normals[triangle[met]] @ light)[:, None]

@@ -7,9 +7,7 @@ from fnmatch import fnmatchcase
 import numpy as np
 import shapely
 
-from cell.commissioning.frames import Array
 from cell.commissioning.planning.detectability import coarsest_pixel_mm, smallest_flaws
-from cell.commissioning.planning.errors import PlanError
 from cell.commissioning.planning.face_plan import (
     MOST_VIEWS,
     FacePlan,
@@ -21,11 +19,10 @@ from cell.commissioning.planning.face_plan import (
 )
 from cell.commissioning.planning.landmarks import landmarks
 from cell.commissioning.planning.load_pose import choose_load_pose
-from cell.commissioning.planning.quickening import quick_route
 from cell.commissioning.planning.regions import outlines_around
-from cell.commissioning.planning.shape import Shape
+from cell.commissioning.planning.route_optimisation import quick_route
+from cell.commissioning.planning.scene import PlanningScene
 from cell.commissioning.planning.sight import unlit_area
-from cell.commissioning.planning.stage import Stage
 from cell.commissioning.planning.surfaces import SIDE_NAMES, Surface, find_surfaces
 from cell.commissioning.planning.timing import cycle_s
 from cell.configuration.calibration import Calibration
@@ -33,7 +30,10 @@ from cell.configuration.faces import Face, Limits, Region, Zone
 from cell.configuration.inspected import UNREACHABLE
 from cell.configuration.recipe import Omission, Placement, Recipe, RecipeView, Side
 from cell.configuration.settings import Settings
-from cell.seeing.turning import confusable_sides
+from cell.control.paths.errors import PlanError
+from cell.control.paths.shape import Shape
+from cell.geometry.transforms import Array
+from cell.inspection.registration.turn_over import confusable_sides
 
 _MOST_FACES = 32
 _SLIGHT_SHARE = 0.1
@@ -77,7 +77,7 @@ class Gap:
 class Plan:
     recipe: Recipe
     """Not to be used while any gap lacks its reason."""
-    stages: list[Stage]
+    stages: list[PlanningScene]
     surfaces: list[Surface]
     faces: dict[str, FacePlan]
     views: dict[str, PlannedView]
@@ -108,7 +108,7 @@ def make_plan(
 
 
 def recipe_view(
-    stage: Stage,
+    stage: PlanningScene,
     name: str,
     face: Face,
     posture: Array,
@@ -147,7 +147,7 @@ class _Planner:
         self._request, self._settings, self._report = request, settings, report
         lying = [request.shape, *([request.shape.turned_over()] if request.both_sides else [])]
         self._stages = [
-            Stage(settings, calibration, each, request.like.placement) for each in lying
+            PlanningScene(settings, calibration, each, request.like.placement) for each in lying
         ]
         self._lcd_is_fixed = calibration.display and not self._stages[0].optics.carries_lcd
         self._surfaces = find_surfaces(lying)
@@ -336,7 +336,7 @@ class _Planner:
         self._gaps.append(Gap(name, left_out_mm2, _OUT_OF_REACH, reason))
         return fenced
 
-    def _note_smallest(self, stage: Stage, plan: FacePlan) -> None:
+    def _note_smallest(self, stage: PlanningScene, plan: FacePlan) -> None:
         for zone, pixel_mm in coarsest_pixels_mm(stage, plan).items():
             self._smallest[zone] = smallest_flaws(
                 pixel_mm, self._settings.workspace, self._request.like.measures_relief

@@ -8,9 +8,9 @@ from typing import Any
 import yaml
 
 from cell.commissioning.files import replace_content
-from cell.commissioning.planning.errors import PlanError
 from cell.configuration.documents import ConfigError, load_document
 from cell.configuration.recipe import Recipe
+from cell.control.paths.errors import PlanError
 
 _FIRST, _LAST = ("format_version", "name", "face"), ("hidden", "edges", "not_inspected")
 

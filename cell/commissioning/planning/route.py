@@ -6,10 +6,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from cell.commissioning.frames import Array
 from cell.commissioning.planning.detours import find_way
-from cell.commissioning.planning.errors import PlanError
-from cell.commissioning.planning.stage import Stage
+from cell.commissioning.planning.scene import PlanningScene
+from cell.control.paths.errors import PlanError
+from cell.geometry.transforms import Array
 
 _SHAKES = 40
 _REROUTINGS = 40
@@ -27,7 +27,7 @@ class Stop:
 
 
 def plan_route(
-    stage: Stage, options: Sequence[Array], home: Array, in_order: bool = False
+    stage: PlanningScene, options: Sequence[Array], home: Array, in_order: bool = False
 ) -> list[Stop]:
     """`options` holds each view's possible postures. With `in_order`, only those are chosen."""
     tours = _Tours(stage, options, home)
@@ -66,7 +66,7 @@ def plan_route(
 class _Tours:
     """A tour lists one posture of each view, by its number here."""
 
-    def __init__(self, stage: Stage, options: Sequence[Array], home: Array) -> None:
+    def __init__(self, stage: PlanningScene, options: Sequence[Array], home: Array) -> None:
         self.postures = np.vstack([home, *options])
         self.view = np.repeat(np.arange(-1, len(options)), [1, *map(len, options)])
         self._of_view = [np.flatnonzero(self.view == view) for view in range(len(options))]

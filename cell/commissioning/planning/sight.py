@@ -4,11 +4,11 @@ import cv2
 import numpy as np
 import shapely
 
-from cell.commissioning.frames import Array, carry, inverse
 from cell.commissioning.planning.optics import area_within
-from cell.commissioning.planning.stage import Stage
+from cell.commissioning.planning.scene import PlanningScene
 from cell.commissioning.planning.surfaces import FLAT_MM
 from cell.configuration.faces import Face
+from cell.geometry.transforms import Array, inverse, transform_points
 
 LIFT_MM = 2 * FLAT_MM
 """Rays start this far above a face, so as not to meet it."""
@@ -21,25 +21,25 @@ _SIGHT_MM = 400
 """No frame reaches further from the point under the camera, in usable pixels."""
 
 
-def face_from_cameras(stage: Stage, face: Face, table_from_camera: Array) -> Array:
+def face_from_cameras(stage: PlanningScene, face: Face, table_from_camera: Array) -> Array:
     """With a new axis, before the matrices, for the extremes of placement."""
     return inverse(stage.placements @ face.pose.matrix()) @ table_from_camera[..., None, :, :]
 
 
-def is_overlooked(stage: Stage, face: Face) -> bool:
+def is_overlooked(stage: PlanningScene, face: Face) -> bool:
     """Whether any of the part stands above the face's plane."""
-    heights_mm = carry(inverse(face.pose.matrix()), stage.shape.vertices_mm)[:, 2]
+    heights_mm = transform_points(inverse(face.pose.matrix()), stage.shape.vertices_mm)[:, 2]
     return bool(heights_mm.max() > LIFT_MM)
 
 
 def footprint(
-    stage: Stage, face: Face, table_from_camera: Array, pixel_mm: float
+    stage: PlanningScene, face: Face, table_from_camera: Array, pixel_mm: float
 ) -> shapely.Polygon:
     poses = face_from_cameras(stage, face, table_from_camera)
     return area_within(stage.optics.bounds(poses, pixel_mm, face.finish == "gloss"))
 
 
-def unlit_area(stage: Stage, face: Face, table_from_camera: Array) -> shapely.Geometry:
+def unlit_area(stage: PlanningScene, face: Face, table_from_camera: Array) -> shapely.Geometry:
     """Where a gloss face may mirror the LCD's edge, which the models would take for a flaw."""
     if face.finish != "gloss" or not stage.optics.carries_lcd:
         return shapely.Polygon()
@@ -47,7 +47,7 @@ def unlit_area(stage: Stage, face: Face, table_from_camera: Array) -> shapely.Ge
     return face.surface().envelope - lit.buffer(_SPARE_MM, join_style="mitre")
 
 
-def hidden_area(stage: Stage, face: Face, table_from_camera: Array) -> shapely.Geometry:
+def hidden_area(stage: PlanningScene, face: Face, table_from_camera: Array) -> shapely.Geometry:
     """Where the part hides the face from the camera or, if it is gloss, from the LCD."""
     if not is_overlooked(stage, face):
         return shapely.Polygon()
@@ -58,14 +58,14 @@ def hidden_area(stage: Stage, face: Face, table_from_camera: Array) -> shapely.G
     on_face = shapely.contains_xy(face.surface(), x, y)
     points_mm = np.column_stack([x[on_face], y[on_face], np.full(on_face.sum(), LIFT_MM)])
     pose = face.pose.matrix()
-    starts_mm, hidden = carry(pose, points_mm), np.zeros(x.shape, np.uint8)
+    starts_mm, hidden = transform_points(pose, points_mm), np.zeros(x.shape, np.uint8)
     for camera_mm in cameras_mm:
         for mirror in [(1, 1, 1), (-1, -1, 1)][: 1 + (face.finish == "gloss")]:
             directions = (camera_mm - points_mm) * mirror @ pose[:3, :3].T
             hidden[on_face] |= stage.shape.blocks(starts_mm, directions)
     if face.finish == "gloss" and stage.optics.carries_lcd:
         # Beside a wall the mirrored ray may pass, and yet too little white light arrive.
-        lcd_mm = carry(table_from_camera, stage.optics.lcd_points_mm())
+        lcd_mm = transform_points(table_from_camera, stage.optics.lcd_points_mm())
         shaded = stage.shape.blocks(starts_mm, lcd_mm[:, None] - starts_mm).mean(axis=0)
         hidden[on_face] |= shaded > MOST_SHADED
     # The shadow's true edge lies anywhere up to the next ray.

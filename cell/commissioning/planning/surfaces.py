@@ -11,13 +11,13 @@ import shapely
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from cell.commissioning.frames import Array, carry, inverse, unit, upward_directions
-from cell.commissioning.planning.errors import PlanError
 from cell.commissioning.planning.regions import corners_of
-from cell.commissioning.planning.shape import Shape
 from cell.configuration.faces import Face, Region
 from cell.configuration.inspected import UNDERSIDE
 from cell.configuration.schema import Pose
+from cell.control.paths.errors import PlanError
+from cell.control.paths.shape import Shape
+from cell.geometry.transforms import Array, inverse, transform_points, unit, upward_directions
 
 FLAT_MM = 0.15
 """Further off its plane, a point moves by over half a pixel between slanting views."""
@@ -57,7 +57,7 @@ class _Flat:
     def is_beside(self, other: "_Flat") -> bool:
         """In the same plane, and near enough for one view to show both."""
         from_other = inverse(self.pose) @ other.pose
-        rim_mm = carry(from_other, shapely.get_coordinates(other.outline.exterior))
+        rim_mm = transform_points(from_other, shapely.get_coordinates(other.outline.exterior))
         if self.side != other.side or from_other[2, 2] < 0 or abs(rim_mm[:, 2]).max() > _LEVEL_MM:
             return False
         # One that lies in a hole of the other would be lost with that hole.
@@ -223,7 +223,7 @@ def _outline(shape: Shape, triangles: Array, pose: Pose) -> shapely.Geometry:
     inside[triangles] = True
     first, second = inside[sides.T]
     rim = (first != second) | (first & (sides[:, 0] == sides[:, 1]))
-    rim_mm = carry(inverse(pose.matrix()), shape.vertices_mm[ends[rim].ravel()])[:, :2]
+    rim_mm = transform_points(inverse(pose.matrix()), shape.vertices_mm[ends[rim].ravel()])[:, :2]
     lines = shapely.multilinestrings(rim_mm.round(5).reshape(-1, 2, 2))
     area = shapely.build_area(shapely.node(lines)).buffer(0.01, join_style="mitre")
     area = shapely.set_precision(area.buffer(-0.01, join_style="mitre").simplify(0.02), 0.01)

@@ -5,15 +5,15 @@ from pathlib import Path
 
 from cell.commissioning.planning.detectability import coarsest_pixel_mm
 from cell.commissioning.planning.detours import find_way
-from cell.commissioning.planning.errors import PlanError
-from cell.commissioning.planning.paths import shape_of
 from cell.commissioning.planning.planner import recipe_view
+from cell.commissioning.planning.scene import PlanningScene
 from cell.commissioning.planning.sight import footprint, hidden_area
-from cell.commissioning.planning.stage import Stage
 from cell.commissioning.planning.timing import cycle_s
 from cell.configuration.calibration import Calibration
-from cell.configuration.recipe import Recipe, RecipeView, Side, Station
+from cell.configuration.recipe import Position, Recipe, RecipeView, Side
 from cell.configuration.settings import Settings
+from cell.control.paths.check import shape_of
+from cell.control.paths.errors import PlanError
 
 _LEAST_SEEN_MM = 10
 
@@ -60,10 +60,10 @@ class Lesson:
         else:
             raise PlanError(f"--after must name another view of this side: {', '.join(names)}")
         shape = shape_of(recipe, recipe_file, self._number)
-        self._stage = Stage(settings, calibration, shape, recipe.placement)
+        self._stage = PlanningScene(settings, calibration, shape, recipe.placement)
         self._pixel_mm = coarsest_pixel_mm(self._face, self._stage.optics)
 
-    def take(self, station: Station) -> Taught:
+    def take(self, station: Position) -> Taught:
         stage, face, robot = self._stage, self._face, self._stage.robot
         posture = robot.posture(station).round(2)
         if not robot.within_limits(posture):

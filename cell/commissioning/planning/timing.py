@@ -5,10 +5,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from cell.commissioning.planning.robot import Robot
 from cell.configuration.lights import LampLight, Shot
 from cell.configuration.recipe import Recipe
 from cell.configuration.settings import Settings
+from cell.control.paths.kinematics import Robot
 
 _USUAL_DISPLAY_SETTLE_S = 0.07
 

@@ -10,7 +10,7 @@ from pydantic.alias_generators import to_camel
 
 from cell.configuration.inspected import Exclusion
 from cell.configuration.line import MesSettings
-from cell.judging.judgement import Verdict
+from cell.inspection.judgement import Verdict
 from cell.line.defect_codes import DefectCodes
 from cell.records.outbox import Message
 from cell.records.record import Decision

@@ -9,13 +9,13 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessColl
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from cell.judging.judgement import Verdict
+from cell.control.faults import Fault
+from cell.control.state_machine import State
+from cell.control.status import Status, StatusFeed
+from cell.inspection.judgement import Verdict
 from cell.line.line import Line
-from cell.machine.faults import Fault
-from cell.machine.states import State
 from cell.records.errors import StorageError
 from cell.records.record import Record
-from cell.sequencing.status import Status, StatusFeed
 
 _BUCKETS_S = (0.05, 0.1, 0.25, 0.5, 1, 2, 3, 5, 7.5, 10, 15, 20, 30, 45, 60, 120, 300)
 _STAGES = {

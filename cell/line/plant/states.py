@@ -9,11 +9,11 @@ from datetime import datetime
 import structlog
 
 from cell.configuration.line import MQTT_QUEUE
-from cell.machine.states import AT_REST, State
+from cell.control.provenance import may_leave
+from cell.control.state_machine import AT_REST, State
+from cell.control.status import Status
 from cell.records.errors import StorageError
 from cell.records.outbox import Outbox
-from cell.sequencing.provenance import may_leave
-from cell.sequencing.status import Status
 
 log = structlog.get_logger()
 

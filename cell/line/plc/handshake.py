@@ -14,6 +14,11 @@ from contextlib import suppress
 import structlog
 
 from cell.configuration.line import PlcSettings
+from cell.control.faults import Fault
+from cell.control.provenance import may_leave
+from cell.control.sequencer import Sequencer
+from cell.control.state_machine import WAITING, Command, Machine, State, refusal
+from cell.control.status import Status
 from cell.line.plc.registers import (
     INPUTS,
     MAX_SEQUENCE,
@@ -23,12 +28,7 @@ from cell.line.plc.registers import (
     Input,
     words_to_text,
 )
-from cell.machine.faults import Fault
-from cell.machine.states import WAITING, Command, Machine, State, refusal
 from cell.records.record import Record
-from cell.sequencing.provenance import may_leave
-from cell.sequencing.sequencer import Sequencer
-from cell.sequencing.status import Status
 
 log = structlog.get_logger()
 

@@ -4,14 +4,14 @@ import asyncio
 from collections.abc import Sequence
 
 from cell.configuration.line import PlcSettings
+from cell.control.provenance import may_leave
+from cell.control.state_machine import HALTED, State
+from cell.control.status import Status, StatusFeed
 from cell.line.line import Line
 from cell.line.plc import registers
 from cell.line.plc.handshake import Handshake
 from cell.line.plc.modbus import IllegalAddress
 from cell.line.plc.registers import INPUTS, MESSAGE, OUTPUTS, Flag, Output
-from cell.machine.states import HALTED, State
-from cell.sequencing.provenance import may_leave
-from cell.sequencing.status import Status, StatusFeed
 
 _BEATS_PER_S = 10
 

@@ -4,7 +4,7 @@ import struct
 from collections.abc import Iterable, Sequence
 from enum import IntEnum, IntFlag
 
-from cell.judging.judgement import Verdict
+from cell.inspection.judgement import Verdict
 
 MAP_VERSION = 1
 MAX_SEQUENCE = 32767

@@ -3,8 +3,8 @@
 import time
 from typing import Protocol
 
+from cell.control.state_machine import HALTED, Command, State
 from cell.daemon.daemon import Daemon
-from cell.machine.states import HALTED, Command, State
 from cell.web.messages import PATIENCE_S, Answer, DemoChange, DemoState, Order, Press, RecipeChoice
 
 _PRESS_LIFE_S = 2 * PATIENCE_S

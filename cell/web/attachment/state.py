@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
 
+from cell.control.status import Status
 from cell.daemon.daemon import Daemon
 from cell.records.database import storable
 from cell.records.errors import StorageError, storage_errors
 from cell.records.record import Record
 from cell.records.store import Store
-from cell.sequencing.status import Status
 from cell.web.attachment.orders import Demo, recipe_refusal
 from cell.web.messages import CellState, Health, Outcome
 

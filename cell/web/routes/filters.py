@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, Field, model_validator
 
-from cell.judging.judgement import Verdict
+from cell.inspection.judgement import Verdict
 from cell.records.database import LAST_ID
 from cell.records.reader import Search
 from cell.web.viewing.trends import Span

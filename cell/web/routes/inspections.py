@@ -10,16 +10,16 @@ from fastapi.responses import HTMLResponse, StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field
 
 from cell.configuration.inspected import Exclusion
-from cell.judging.explanation import Explanation
-from cell.judging.judgement import Finding, Verdict
+from cell.inspection.explanation import Explanation
+from cell.inspection.judgement import Finding, Verdict
 from cell.records import export
-from cell.records.frames import read_verified
+from cell.records.capture_files import read_verified
 from cell.records.outbox import Delivery, Outbox
 from cell.records.reader import Records, Search
 from cell.records.record import Record, Review, record_to_message
-from cell.records.report import part_report, report_file_name
 from cell.records.reviews import Reviews
 from cell.records.standing import standing_of
+from cell.web.part_report import part_report, report_file_name
 from cell.web.routes.context import (
     Id,
     TheInspection,

@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Query, Request
 from fastapi.responses import HTMLResponse
 
-from cell.judging.judgement import RELIEF_KINDS
+from cell.inspection.judgement import RELIEF_KINDS
 from cell.records import names
 from cell.records.errors import StorageError
 from cell.records.replay import StoredInspection

@@ -4,10 +4,10 @@ import threading
 from functools import lru_cache
 from pathlib import Path
 
-from cell.records.frames import read_capture, shot_names
+from cell.inspection.pixels import to_rgb
+from cell.records.capture_files import read_capture, shot_names
 from cell.records.layout import FRAMES
 from cell.records.reader import Records
-from cell.seeing.pixels import to_rgb
 from cell.web.viewing.views import as_jpeg
 
 _LATEST = """

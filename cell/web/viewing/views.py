@@ -9,13 +9,13 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from cell.configuration.faces import Face
-from cell.judging.mosaic import merge_views
+from cell.inspection.capture import CannotInspect
+from cell.inspection.grid import DEFAULT_MM_PER_PX, grid_of
+from cell.inspection.mosaic import merge_views
+from cell.inspection.pixels import Bytes, Matrix
+from cell.inspection.preprocessing import Preprocessor
+from cell.inspection.views import RegisteredView
 from cell.records.replay import StoredInspection
-from cell.seeing.capture import CannotInspect
-from cell.seeing.grid import DEFAULT_MM_PER_PX, grid_of
-from cell.seeing.part import PartEyes
-from cell.seeing.pixels import Bytes, Matrix
-from cell.seeing.views import SeenView
 
 _CURVATURE_SCALE_PER_MM = 0.02
 _COVERAGE, _CURVATURE = "Coverage map", "Curvature map"
@@ -66,9 +66,9 @@ def develop(stored: StoredInspection) -> Album:
 
 def _sheets(stored: StoredInspection) -> Iterator[tuple[ViewSheet, dict[str, Bytes]]]:
     recipe = stored.setup.recipe
-    eyes = PartEyes(recipe, stored.setup.calibration, DEFAULT_MM_PER_PX)
+    eyes = Preprocessor(recipe, stored.setup.calibration, DEFAULT_MM_PER_PX)
     face_of = {view.name: view.face for side in recipe.sides for view in side.views}
-    seen_of: dict[Face, list[tuple[SeenView, dict[str, Bytes]]]] = defaultdict(list)
+    seen_of: dict[Face, list[tuple[RegisteredView, dict[str, Bytes]]]] = defaultdict(list)
     for number, capture in enumerate(stored.captures()):
         height, width = next(iter(capture.frames.values())).pixels.shape[:2]
         sheet = ViewSheet(
@@ -104,7 +104,7 @@ def grid_from_face(face: Face) -> Matrix:
     return np.linalg.inv(grid_of(face, DEFAULT_MM_PER_PX).face_from_grid)
 
 
-def _layers(seen: SeenView, face: Face) -> dict[str, Bytes]:
+def _layers(seen: RegisteredView, face: Face) -> dict[str, Bytes]:
     layers = {light.capitalize(): image for light, image in seen.view.images.items()}
     if face.outline is None:
         return layers
@@ -121,7 +121,7 @@ def _layers(seen: SeenView, face: Face) -> dict[str, Bytes]:
 
 
 def _merged(
-    face: Face, views: Sequence[tuple[SeenView, dict[str, Bytes]]]
+    face: Face, views: Sequence[tuple[RegisteredView, dict[str, Bytes]]]
 ) -> tuple[ViewSheet, dict[str, Bytes]]:
     rows, columns = grid_of(face, DEFAULT_MM_PER_PX).shape
     scale = min(1, _LONGEST_MERGED_PX / max(rows, columns))

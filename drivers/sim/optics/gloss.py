@@ -7,8 +7,8 @@ import numpy as np
 from drivers.sim.arrays import Field, Transform
 from drivers.sim.optics.appearance import Appearance
 from drivers.sim.optics.lamps import GROOVE_LOBE, Emitter, glossy
+from drivers.sim.optics.layout import OpticalLayout
 from drivers.sim.optics.lcd import Mirror
-from drivers.sim.optics.rig import Rig
 from drivers.sim.optics.sight import Sight
 from drivers.sim.surface.finishes import Finish
 
@@ -30,7 +30,7 @@ def mirror_in(
     sight: Sight,
     look: Appearance,
     finish: Finish,
-    rig: Rig,
+    rig: OpticalLayout,
     face_from_lcd: Transform,
 ) -> tuple[Mirror, Field]:
     """The LCD's image in the face, and the share of it that each pixel reflects."""

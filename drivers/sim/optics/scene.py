@@ -12,9 +12,9 @@ from drivers.sim.optics.appearance import Appearance
 from drivers.sim.optics.gloss import mirror_in, shine
 from drivers.sim.optics.kinematics import inverse, shift, turn
 from drivers.sim.optics.lamps import Emitter, diffuse
+from drivers.sim.optics.layout import OpticalLayout
 from drivers.sim.optics.lcd import Glow, Mirror, Picture
 from drivers.sim.optics.lens import Blur, Lens, coarse_rays, pixel_rays
-from drivers.sim.optics.rig import Rig
 from drivers.sim.optics.sensor import mosaic
 from drivers.sim.optics.sight import Sight, cast
 from drivers.sim.parts import Part, Placement
@@ -44,7 +44,7 @@ class Scene:
 
     def __init__(
         self,
-        rig: Rig,
+        rig: OpticalLayout,
         part: Part | None,
         side: int,
         base_from_flange: Transform,

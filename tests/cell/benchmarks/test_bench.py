@@ -19,9 +19,9 @@ from cell.cli.main import app
 from cell.daemon.configuration import load_configuration
 from drivers.device import DeviceError
 from drivers.sim.cell import Exposure
+from tests.cell.control.bench import make_recipe, make_settings, running
 from tests.cell.daemon.examples import make_panel_bundle
 from tests.cell.records.parts import make_judgement
-from tests.cell.sequencing.bench import make_recipe, make_settings, running
 from tests.virtual_time import virtually
 
 

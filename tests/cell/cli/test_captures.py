@@ -27,8 +27,8 @@ from models.data.images import DataError
 from models.runtime import bundle as bundles
 from tests.cell.cli.test_inspect import RedSpotter, picture, save
 from tests.cell.records import parts
+from tests.paths import CONFIG
 
-CONFIG = Path(__file__).parents[3] / "config"
 CELL, PHOTOGRAPHS = CONFIG / "simulated-cell.yaml", CONFIG / "photographs.yaml"
 PANEL, PLATE = CONFIG / "recipes/painted-panel.yaml", CONFIG / "recipes/brushed-plate.yaml"
 FRAME = "photograph/photograph/white.png"

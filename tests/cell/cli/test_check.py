@@ -6,12 +6,12 @@ import pytest
 from typer.testing import CliRunner
 
 from cell.cli.main import app
-from cell.daemon import checkup, rig
+from cell.daemon import checkup, device_factory
 from drivers.panel.interface import Button
 from drivers.sim.cell import SimulatedCell
+from tests.cell.control.bench import ScriptedInference
 from tests.cell.daemon.examples import EXAMPLES, make_panel_bundle
 from tests.cell.records.parts import open_store
-from tests.cell.sequencing.bench import ScriptedInference
 
 
 @pytest.fixture(autouse=True)
@@ -19,7 +19,7 @@ def cell(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     make_panel_bundle(tmp_path / "panel")
     cell = SimulatedCell(0, "painted_panel", render=False)
-    monkeypatch.setattr(rig, "SimulatedCell", lambda *_, **__: cell)
+    monkeypatch.setattr(device_factory, "SimulatedCell", lambda *_, **__: cell)
     return cell
 
 

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 from cell.cli import demo, extras, inspect_batch
 from cell.cli.main import app
 from cell.daemon import inference
-from cell.demo import models
+from cell.simulation.demo import models
 from drivers.device import DeviceError
 from drivers.sim.cell import SimulatedCell
 from models.runtime.bundle import Bundle
@@ -142,7 +142,8 @@ def test_a_missing_extra_is_named_by_path(monkeypatch):
 def test_help_and_the_daemon_import_no_more_than_they_need():
     program = (
         "import sys, cell.cli.main; assert not {'numpy', 'pydantic'} & set(sys.modules);"
-        "import cell.cli.serving, cell.cli.live_view, cell.demo.models, cell.daemon.checkup;"
+        "import cell.cli.serving, cell.cli.live_view, cell.daemon.checkup;"
+        "import cell.simulation.demo.models;"
         "assert not {'torch', 'tensorflow', 'onnxruntime'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program], check=True)

@@ -9,9 +9,9 @@ from typer.testing import CliRunner
 
 from cell.cli import inspect_batch
 from cell.cli.main import app
-from cell.judging.inspector import PartInspector
+from cell.inspection.capture import CannotInspect
+from cell.inspection.inspector import PartInspector
 from cell.records.record import record_to_json
-from cell.seeing.capture import CannotInspect
 from models.evidence import FaceEvidence, ScoreMap, Thresholds
 from tests.cell.records import parts
 from tests.scripted_scoring import ScriptedFace

@@ -18,6 +18,7 @@ from models.runtime.bundle import Bundle, write_manifest
 from tests.cell.cli.test_inspect import save
 from tests.cell.daemon.examples import EXAMPLES, make_panel_bundle
 from tests.cell.records.parts import make_bundle
+from tests.paths import ROOT
 
 SCRIPTED = (
     "from tests.cell.daemon.examples import use_script; use_script(setattr);"
@@ -33,7 +34,7 @@ PHOTOGRAPHS = [
 @pytest.fixture(autouse=True)
 def _folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[3]))
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
     make_panel_bundle(tmp_path / "panel")
     make_bundle(tmp_path / "bundle")
     for name in "abc":

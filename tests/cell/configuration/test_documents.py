@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from cell.configuration.documents import MAX_FILE_BYTES, ConfigError, load_document
 from cell.configuration.recipe import Recipe
 from cell.configuration.settings import Settings
+from tests.paths import ROOT
 
 SETTINGS = """\
 recipes: [recipes/plate.yaml]
@@ -51,7 +52,7 @@ def problems(load, tmp_path):
     ],
 )
 def test_another_kind_of_file_is_one_problem(problems, example, model):
-    text = (Path(__file__).parents[3] / f"config/{example}.yaml").read_text()
+    text = (ROOT / f"config/{example}.yaml").read_text()
     (problem,) = problems(text, model=model)
     assert problem.startswith(f"cell.yaml: not a {model.__name__.lower()} file")
 

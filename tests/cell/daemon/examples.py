@@ -4,11 +4,11 @@ from functools import partial
 from pathlib import Path
 
 import cell
-from cell.daemon import daemon, inspectors, rig
+from cell.daemon import daemon, device_factory, inspectors
 from drivers.sim.cell import SimulatedCell
 from models.runtime.bundle import write_manifest
+from tests.cell.control.bench import ScriptedInference
 from tests.cell.records.parts import make_bundle
-from tests.cell.sequencing.bench import ScriptedInference
 
 EXAMPLES = Path(cell.__file__).with_name("examples")
 
@@ -25,7 +25,7 @@ def use_script(patch, view_s=0):
     inference = ScriptedInference()
     inference.view_s = view_s
     patch(daemon, "ChildInference", lambda *_: inference)
-    patch(rig, "SimulatedCell", partial(SimulatedCell, render=False))
+    patch(device_factory, "SimulatedCell", partial(SimulatedCell, render=False))
     return inference
 
 

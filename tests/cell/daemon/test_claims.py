@@ -2,9 +2,9 @@ import pytest
 
 from cell.configuration.documents import load_document
 from cell.configuration.settings import Settings
+from cell.control.devices import Devices
 from cell.daemon.claims import claim_devices
-from cell.daemon.rig import Rig
-from cell.sequencing.devices import Devices
+from cell.daemon.device_factory import DeviceSet
 from drivers.device import DeviceError
 from tests.cell.daemon.examples import EXAMPLES
 
@@ -36,6 +36,6 @@ class Undialled:
 @pytest.mark.parametrize("role", ["camera", "arm", "panel"])
 async def test_the_example_cell_is_valid_and_never_dialled(role):
     settings = load_document(EXAMPLES / "real-cell.yaml", Settings)
-    assert len(Rig(settings).devices.roles) == 6
+    assert len(DeviceSet(settings).devices.roles) == 6
     with pytest.raises(DeviceError, match="example address"):
         await Devices(settings, Undialled(), arm=Undialled(), panel=Undialled()).connect(role)

@@ -1,11 +1,11 @@
 import threading
 
 from cell.configuration.production import RetentionSettings
+from cell.control.state_machine import Command, State
 from cell.daemon import upkeep
-from cell.machine.states import Command, State
 from cell.records.audit import read_audit
+from tests.cell.control.bench import running
 from tests.cell.records import parts
-from tests.cell.sequencing.bench import running
 from tests.virtual_time import run_virtually
 
 

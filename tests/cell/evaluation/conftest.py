@@ -7,7 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from cell.cli.main import app
-from cell.seeing.pixels import resample
+from cell.inspection.pixels import resample
 from models.evidence import FaceEvidence, ScoreMap, Thresholds
 from models.runtime.bundle import write_manifest
 from models.runtime.detector import Detector

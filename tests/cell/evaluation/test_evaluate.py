@@ -7,8 +7,8 @@ import yaml
 from PIL import Image
 
 from cell.evaluation.measurements import seen_views, write_measurements
-from cell.seeing.relief import Relief
-from cell.seeing.views import SeenView
+from cell.inspection.relief import Relief
+from cell.inspection.views import RegisteredView
 from models.data.fingerprints import fingerprint
 from models.data.stored import write_sample
 from models.runtime.manifest import Provenance
@@ -183,7 +183,8 @@ def test_depth_and_coverage_come_back_as_written(tmp_path):
     (view,) = photograph(picture(0)).views
     relief = Relief(np.float32(LONG) / 3, ~SHORT)
     write_measurements(
-        tmp_path, [SeenView(view, ~LONG, relief, 1.25), SeenView(view, LONG, None, None)]
+        tmp_path,
+        [RegisteredView(view, ~LONG, relief, 1.25), RegisteredView(view, LONG, None, None)],
     )
     first, second = seen_views(tmp_path, [view, view])
     assert (first.blur_px, second.blur_px, second.relief) == (1.25, None, None)

@@ -4,13 +4,13 @@ import asyncio
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 
+from cell.control.state_machine import Command
 from cell.daemon.configuration import load_configuration
 from cell.daemon.daemon import open_daemon
-from cell.machine.states import Command
 from cell.records.outbox import Delivery, Message
+from tests.cell.control.bench import any_part
 from tests.cell.daemon.examples import EXAMPLES, make_panel_bundle, use_script
 from tests.cell.line.peers import PATIENCE_S
-from tests.cell.sequencing.bench import any_part
 
 QUICK = ["simulation.time_scale=0", "arm.settle_s=0", "turntable.settle_s=0"]
 

@@ -10,20 +10,20 @@ from types import SimpleNamespace
 import pytest
 
 from cell.configuration.problems import ConfigError
+from cell.control.state_machine import Command, State
+from cell.control.status import Status, StatusFeed
 from cell.daemon.daemon import open_daemon
 from cell.line import line, queues
 from cell.line.setup import LineSetup
-from cell.machine.states import Command, State
 from cell.records.reader import Records, Search
 from cell.records.record import Decision
 from cell.records.reviews import Reviews
-from cell.sequencing.status import Status, StatusFeed
+from tests.cell.control.bench import make_settings
 from tests.cell.daemon.examples import use_script
 from tests.cell.line.cells import command, configure, serving
 from tests.cell.line.peers import PATIENCE_S, Broker, Mbpoll, Mes, item, payloads, res_head, until
 from tests.cell.records.parts import Clock, make_bundle, make_recipe, open_store, run_part
 from tests.cell.records.queued import rejected
-from tests.cell.sequencing.bench import make_settings
 from tests.virtual_time import virtually
 
 READY, RESULT_VALID = 1, 8

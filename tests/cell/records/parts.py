@@ -7,10 +7,10 @@ from datetime import datetime, timedelta, timezone
 import numpy as np
 
 from cell.configuration.recipe import Recipe
-from cell.judging.judgement import Finding, Judgement, Verdict
+from cell.inspection.capture import Capture
+from cell.inspection.judgement import Finding, Judgement, Verdict
 from cell.records import database
 from cell.records.store import Store
-from cell.seeing.capture import Capture
 from drivers.camera.interface import Frame, PixelFormat
 from drivers.device import DeviceInfo, Provenance
 from models.runtime import bundle as bundles

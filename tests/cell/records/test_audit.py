@@ -1,14 +1,14 @@
 from datetime import timedelta
-from pathlib import Path
 
 from cell.configuration.calibration import Calibration
 from cell.configuration.documents import load_document
 from cell.records import audit
 from tests.cell.records.parts import MORNING, make_bundle, make_recipe, run_part
+from tests.paths import ROOT
 
 
 def test_each_change_of_setup_says_what_changed(store, setup, bundle, tmp_path):
-    path = Path(__file__).parents[3] / "config/sim-calibration.yaml"
+    path = ROOT / "config/sim-calibration.yaml"
     calibration, retrained = load_document(path, Calibration), make_bundle(tmp_path / "b", b"new")
     edited = make_recipe(lights=[{"name": "white", "kind": "white", "exposure_us": 500}])
     setups = [

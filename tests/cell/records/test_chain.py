@@ -11,7 +11,7 @@ import pytest
 from typer.testing import CliRunner
 
 from cell.cli.main import app
-from cell.commissioning.qualification.ledger import Checked, Ledger
+from cell.qualification.ledger import Checked, Ledger
 from cell.records import backup as backups
 from cell.records import chain, database
 from cell.records.audit import read_audit
@@ -19,9 +19,9 @@ from cell.records.errors import StorageError
 from cell.records.export import as_csv
 from cell.records.labels import FaceLabels, read_labels, write_labels
 from cell.records.reader import Records, Search
-from cell.records.report import part_report
 from cell.records.reviews import ReviewRefused
 from cell.records.verification import database_problems
+from cell.web.part_report import part_report
 from cell.web.routes.inspections import details_of
 from tests.cell.records import parts
 from tests.cell.records.parts import MORNING, alter

@@ -29,6 +29,7 @@ from tests.cell.records.parts import (
     run_part,
 )
 from tests.cell.records.queued import backlog
+from tests.paths import ROOT
 
 
 def contents(path):
@@ -70,7 +71,7 @@ def test_every_file_and_name_is_synced_before_each_commit(store, bundle, monkeyp
 @pytest.mark.parametrize("kills", [60, pytest.param(1000, marks=pytest.mark.acceptance)])
 def test_kill_9_at_any_moment_leaves_one_outcome_per_part(tmp_path, kills):
     trial = [sys.executable, "-m", "tests.cell.records.crash_trial", tmp_path, str(kills)]
-    subprocess.run(trial, check=True, cwd=Path(__file__).parents[3])
+    subprocess.run(trial, check=True, cwd=ROOT)
     promised = dict(line.split() for line in (tmp_path / "journal").read_text().splitlines())
 
     with open_store(tmp_path / "data") as store:

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cell.judging.judgement import Verdict
+from cell.inspection.judgement import Verdict
 from cell.records import reader
 from cell.records.reader import Records, Search
 from tests.cell.records import parts

@@ -11,10 +11,10 @@ import pytest
 from typer.testing import CliRunner
 
 from cell.cli.main import app
-from cell.judging.judgement import Verdict
+from cell.inspection.judgement import Verdict
 from cell.records.export import as_csv
 from cell.records.reader import Records
-from cell.records.report import part_report
+from cell.web.part_report import part_report
 from tests.cell.records import parts
 
 CURVE = "curved-1 (99,000 mm²): by <eye>"

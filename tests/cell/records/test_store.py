@@ -4,18 +4,17 @@ import shutil
 import sqlite3
 from dataclasses import replace
 from datetime import timedelta
-from pathlib import Path
 
 import pytest
 
 from cell.configuration.calibration import Calibration
 from cell.configuration.documents import load_document
 from cell.configuration.recipe import Recipe
-from cell.judging.judgement import RULES_VERSION
+from cell.inspection.capture import CannotInspect
+from cell.inspection.judgement import RULES_VERSION
 from cell.records.errors import StorageError
 from cell.records.reader import Search
 from cell.records.record import record_to_json
-from cell.seeing.capture import CannotInspect
 from tests.cell.records.parts import (
     begin,
     make_bundle,
@@ -26,6 +25,7 @@ from tests.cell.records.parts import (
     review,
     run_part,
 )
+from tests.paths import ROOT
 
 
 def test_a_record_holds_what_was_judged(store, setup, bundle):
@@ -236,7 +236,7 @@ def test_a_part_is_refused_before_the_disk_is_full(tmp_path, bundle, monkeypatch
 
 @pytest.mark.parametrize("name", ["painted-panel", "brushed-plate"])
 def test_the_example_documents_are_kept_exactly(store, bundle, name):
-    config = Path(__file__).parents[3] / "config"
+    config = ROOT / "config"
     recipe = load_document(config / f"recipes/{name}.yaml", Recipe)
     calibration = load_document(config / "sim-calibration.yaml", Calibration)
     kept = store.keep(recipe, calibration, bundle)

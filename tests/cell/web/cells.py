@@ -15,16 +15,17 @@ import httpx2
 import numpy as np
 import yaml
 
-from cell.daemon import rig
-from cell.demo.operator import Operator
-from cell.judging.explanation import Explanation, Opinion, Outline
+from cell.daemon import device_factory
+from cell.inspection.explanation import Explanation, Opinion, Outline
 from cell.records.reader import Records
+from cell.simulation.demo.operator import Operator
 from cell.web.access.accounts import Accounts
 from cell.web.access.roles import Role
 from cell.web.viewing.views import as_jpeg
 from drivers.sim.cell import SimulatedCell
 from tests.cell.daemon.examples import EXAMPLES, make_panel_bundle, use_script
 from tests.cell.records.parts import make_judgement
+from tests.paths import ROOT
 
 PATIENCE_S = 120
 PASSWORD = "correct horse"
@@ -68,7 +69,7 @@ def main(render):
         operator._feed.subscribe(lambda status: status.result or operator._loader.serve(status))
 
     Operator.work = only_load
-    rig.SimulatedCell, inference.finish = simulate, finish
+    device_factory.SimulatedCell, inference.finish = simulate, finish
     cell()
 
 
@@ -131,7 +132,7 @@ def running(folder, command, *overrides, render=False):
         stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
         text=True,
-        env=os.environ | {"PYTHONPATH": str(Path(__file__).parents[3])},
+        env=os.environ | {"PYTHONPATH": str(ROOT)},
     ) as process:
         cell, log = Cell(process, "", folder / "data", queue.Queue()), []
 

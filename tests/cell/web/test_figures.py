@@ -13,10 +13,10 @@ from hypothesis.extra.numpy import arrays
 
 from cell.configuration.faces import Face
 from cell.configuration.production import WHOLE_DAY
-from cell.judging.faces import FaceViews, judge_face, judge_part
+from cell.inspection.faces import FaceViews, judge_face, judge_part
+from cell.inspection.views import RegisteredView
 from cell.records.labels import FaceLabels
 from cell.records.trends import Totals
-from cell.seeing.views import SeenView
 from cell.web.drawings import Shape, drawing_of, fill
 from cell.web.viewing.charts import Axes
 from cell.web.viewing.trends import Span, p_chart_point, trends_of
@@ -96,7 +96,10 @@ def test_a_record_keeps_what_each_model_said_and_outlined(tmp_path):
     logits[10:14, 20:30] = 6
     scores = ScoreMap("unet", logits, np.zeros((1, 40, 60), np.float32), 1, Thresholds(1, 2), 0)
     (view,) = photograph(np.zeros((40, 60, 3), np.uint8)).views
-    seen, evidence = SeenView(view, view.valid, None, None), FaceEvidence(["scratch"], [scores])
+    seen, evidence = (
+        RegisteredView(view, view.valid, None, None),
+        FaceEvidence(["scratch"], [scores]),
+    )
     judgement = judge_part(
         {"top": judge_face("top", FaceViews(None, "white", [seen]), evidence, 0.9)}
     )

@@ -11,7 +11,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from cell.benchmarks.pages import CHROMIUM_FLAGS
 from cell.evaluation.data import read_data
-from cell.judging.explanation import Explanation, Outline
+from cell.inspection.explanation import Explanation, Outline
 from cell.records.labels import FaceLabels, read_labels, write_labels
 from cell.records.layout import is_labelled
 from cell.records.record import Record

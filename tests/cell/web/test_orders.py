@@ -8,11 +8,11 @@ import pytest
 from cell.cli.serving import loader_of
 from cell.configuration.problems import ConfigError
 from cell.configuration.web import WebSettings
+from cell.control.faults import Fault
+from cell.control.state_machine import State
 from cell.daemon.daemon import open_daemon
-from cell.demo.director import Director
-from cell.demo.operator import Operator
-from cell.machine.faults import Fault
-from cell.machine.states import State
+from cell.simulation.demo.director import Director
+from cell.simulation.demo.operator import Operator
 from cell.web.attachment.orders import obey
 from cell.web.attachment.service import is_for_this_pc_only, serve_station
 from cell.web.attachment.state import disk_health, state_of

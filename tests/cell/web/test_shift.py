@@ -13,9 +13,9 @@ from playwright.sync_api import expect, sync_playwright
 
 from cell.benchmarks.pages import CHROMIUM_FLAGS
 from cell.evaluation.inspections import labelled_inspections, training_data
+from cell.inspection.pixels import project
 from cell.records.audit import read_audit
 from cell.records.reader import Records
-from cell.seeing.pixels import project
 from tests.cell.web.cells import CHANGE, MARKUP, PASSWORD, PATIENCE_S, running
 from tests.peers import require_peer
 

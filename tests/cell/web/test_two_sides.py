@@ -8,10 +8,10 @@ import numpy as np
 from cell.configuration.documents import load_document
 from cell.configuration.recipe import Recipe
 from cell.evaluation.inspections import labelled_inspections, training_data
+from cell.inspection.grid import grid_of
+from cell.inspection.pixels import project
 from cell.records.labels import write_labels
 from cell.records.replay import StoredInspection
-from cell.seeing.grid import grid_of
-from cell.seeing.pixels import project
 from cell.simulation.captures import captures_of
 from cell.simulation.meshes import true_masks
 from cell.web.drawings import Drawing, Shape, labels_of

@@ -1,18 +1,17 @@
 """The example recipes, and frames taken by them."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from cell.configuration.calibration import Calibration
 from cell.configuration.documents import load_document
 from cell.configuration.recipe import Recipe
-from drivers.sim.optics.rig import Rig
+from drivers.sim.optics.layout import OpticalLayout
 from drivers.sim.parts import Placement, make_part
 from drivers.sim.studio import Studio
+from tests.paths import CONFIG
 
-CONFIG = Path(__file__).parents[3] / "config"
 CALIBRATION = load_document(CONFIG / "sim-calibration.yaml", Calibration)
 PANEL = load_document(CONFIG / "recipes" / "painted-panel.yaml", Recipe)
 PLATE = load_document(CONFIG / "recipes" / "brushed-plate.yaml", Recipe)
@@ -31,7 +30,9 @@ def clean_part(*flaws, part_type="painted_panel", colour="black", **marks):
 
 def trace(part, station=NORTH_EAST, **options):
     """With the nominal geometry."""
-    return Studio(0, Rig()).trace(part, 0, station.joints_deg, station.table_deg, **options)
+    return Studio(0, OpticalLayout()).trace(
+        part, 0, station.joints_deg, station.table_deg, **options
+    )
 
 
 def expose(view, shots, noise=False):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from cell.seeing.pixels import to_rgb
+from cell.inspection.pixels import to_rgb
 from drivers.camera.replay import ReplayCamera
 from models.data.entries import Entry, load
 from models.data.images import DataError, read_mask, read_rgb

@@ -13,8 +13,8 @@ from cell.commissioning.collection.collector import Collector
 from cell.configuration.documents import load_document
 from cell.configuration.recipe import Recipe
 from cell.evaluation.data import read_data
+from cell.inspection.grid import grid_of
 from cell.records.labels import read_labels
-from cell.seeing.grid import grid_of
 from cell.simulation.captures import captures_of
 from cell.simulation.drawings import raw_masks
 from cell.simulation.meshes import true_masks
@@ -25,7 +25,7 @@ from models.data.entries import load
 from models.data.images import read_mask, read_rgb
 from models.metrics.components import count_components
 from tests.cell.commissioning.planning.cells import CALIBRATION, CONFIG
-from tests.cell.commissioning.qualification.cells import cell, stored
+from tests.cell.qualification.cells import cell, stored
 from tests.cell.records.parts import begin, open_store
 
 RECIPE = load_document(CONFIG.parent / "recipes/brushed-plate.yaml", Recipe)

@@ -1,12 +1,9 @@
 """An uncalibrated simulated cell in virtual time, and its truth."""
 
 import itertools
-from pathlib import Path
 
 import numpy as np
 
-import cell
-from cell.commissioning.attended import AttendedSession
 from cell.commissioning.calibration.boards import dictionary_of
 from cell.commissioning.calibration.capture import Tour, TourOptions
 from cell.commissioning.calibration.lens import Intrinsics
@@ -14,18 +11,19 @@ from cell.configuration.calibration import Board, Calibration, Target
 from cell.configuration.documents import load_document
 from cell.configuration.recipe import Recipe
 from cell.configuration.settings import Settings
-from cell.seeing.capture import Capture
-from cell.seeing.geometry import view_geometry
-from cell.seeing.pixels import project
-from cell.sequencing.devices import Devices
+from cell.control.attended import AttendedSession
+from cell.control.devices import Devices
+from cell.inspection.capture import Capture
+from cell.inspection.pixels import project
+from cell.inspection.view_geometry import view_geometry
 from drivers.sim import targets
 from drivers.sim.cell import Motion, SimulatedCell
 from drivers.sim.devices.axes import PARKED_JOINTS_DEG
-from drivers.sim.devices.camera import Darkroom
+from drivers.sim.devices.camera import RenderWorker
 from drivers.sim.optics.kinematics import base_from_flange, shift, turn
+from tests.paths import CONFIG
 from tests.virtual_time import run_virtually
 
-CONFIG = Path(cell.__file__).parents[1] / "config"
 NOMINAL = load_document(CONFIG / "sim-calibration.yaml", Calibration)
 RECIPE = load_document(CONFIG / "recipes" / "painted-panel.yaml", Recipe)
 TARGET = Target(board=Board(), height_mm=20)
@@ -61,7 +59,7 @@ def settings_with(*overrides):
 class Site:
     def __init__(self, rig, laid, overrides=(), faults=(), joints_deg=PARKED_JOINTS_DEG):
         self.sim = SimulatedCell(0, "painted_panel", render=False, rig=rig, joints_deg=joints_deg)
-        self.sim.camera._darkroom = InProcess(Darkroom(0, rig))
+        self.sim.camera._darkroom = InProcess(RenderWorker(0, rig))
         self.sim.load_part(laid)
         for fault in faults:
             self.sim.inject(fault)

@@ -11,10 +11,10 @@ from cell.commissioning.calibration import revisions
 from cell.configuration.calibration import Calibration
 from cell.configuration.documents import load_document
 from cell.configuration.problems import ConfigError
+from cell.control.faults import FaultError
+from cell.control.provenance import admit_camera
 from cell.daemon.configuration import load_configuration
-from cell.daemon.rig import Rig
-from cell.machine.faults import FaultError
-from cell.sequencing.provenance import admit_camera
+from cell.daemon.device_factory import DeviceSet
 from drivers.device import DeviceInfo, Provenance
 from tests.cell.commissioning.calibration.simulated import CONFIG, NOMINAL, settings_with
 
@@ -114,7 +114,7 @@ def test_a_failed_check_holds_the_daemon_until_one_passes(file):
 
 
 async def test_connecting_refuses_another_camera():
-    devices = Rig(settings_with(), changed("camera", serial="19283746")).devices
+    devices = DeviceSet(settings_with(), changed("camera", serial="19283746")).devices
     devices.camera._darkroom = None
     with pytest.raises(FaultError, match=r"belongs to camera 19283746.* is SIM-CAMERA"):
         await devices.connect("camera")
@@ -129,7 +129,7 @@ def test_nominal_figures_fit_no_real_camera():
 
 def test_the_measured_gamma_and_latency_reach_the_lcds_driver():
     calibration = changed("display", gamma=1.9, latency_s=0.2)
-    assert Rig(settings_with(), calibration).simulation.rig.driver_gamma == 1.9
+    assert DeviceSet(settings_with(), calibration).simulation.rig.driver_gamma == 1.9
     settings = settings_with("display={driver: pygame, resolution_px: [1920, 1080]}")
-    display = Rig(settings, calibration).devices.settings.display
+    display = DeviceSet(settings, calibration).devices.settings.display
     assert (display.gamma, display.settle_s) == (1.9, 0.2)

@@ -13,8 +13,8 @@ from cell.commissioning.calibration.hand_eye import calibrate_hand_eye
 from cell.commissioning.calibration.layout import solve_layout
 from cell.commissioning.calibration.lens import Intrinsics, calibrate_lens
 from cell.commissioning.calibration.sightings import Sighting
-from cell.commissioning.frames import motion
-from cell.commissioning.report import Criterion, Report, unmet
+from cell.geometry.transforms import motion
+from cell.reports.criteria import Criterion, Report, unmet
 from drivers.sim.optics.kinematics import inverse, shift, turn
 from tests.cell.commissioning.calibration.simulated import NOMINAL, TARGET
 

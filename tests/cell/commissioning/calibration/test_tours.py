@@ -14,16 +14,16 @@ from cell.commissioning.calibration.lcd import measure_lcd
 from cell.commissioning.calibration.quick_check import check_calibration
 from cell.commissioning.calibration.revisions import with_measurement
 from cell.commissioning.calibration.tour import plan_tour, varied_aims
-from cell.commissioning.report import unmet
-from cell.configuration.recipe import Station
-from cell.sequencing.motion import Position
+from cell.configuration.recipe import Position
+from cell.control.motion import AxisStates
+from cell.reports.criteria import unmet
 from drivers.arm.interface import ArmState
 from drivers.sim import targets
 from drivers.sim.cell import Exposure
 from drivers.sim.devices import display
 from drivers.sim.devices.axes import PARKED_JOINTS_DEG
 from drivers.sim.optics.kinematics import base_from_flange, turn
-from drivers.sim.optics.rig import Rig
+from drivers.sim.optics.layout import OpticalLayout
 from tests.cell.commissioning.calibration.simulated import (
     NOMINAL,
     RECIPE,
@@ -35,7 +35,7 @@ from tests.cell.commissioning.calibration.simulated import (
     settings_with,
 )
 
-TRUE = Rig().uncalibrated(0)
+TRUE = OpticalLayout().uncalibrated(0)
 NOW = datetime(2027, 1, 1, tzinfo=UTC)
 VIEW = RECIPE.sides[0].views[0]
 
@@ -89,7 +89,7 @@ def test_the_tour_is_slow_stays_clear_of_the_table_and_ends_where_it_began(toure
 def lowest_lcd_corner_mm(poses_deg):
     corners = np.array([[0, 0, 0, 1], [476, 0, 0, 1], [0, 268, 0, 1], [476, 268, 0, 1]]).T
     return min(
-        (base_from_flange(joints_deg) @ Rig().flange_from_lcd @ corners)[2].min()
+        (base_from_flange(joints_deg) @ OpticalLayout().flange_from_lcd @ corners)[2].min()
         for start_deg, end_deg in pairwise([PARKED_JOINTS_DEG, *poses_deg])
         for joints_deg in np.linspace(start_deg, end_deg, 10)
     )
@@ -97,7 +97,7 @@ def lowest_lcd_corner_mm(poses_deg):
 
 def test_the_tour_keeps_clear_of_a_declared_obstacle():
     def lowest_mm(obstacles):
-        start = Position(
+        start = AxisStates(
             ArmState(PARKED_JOINTS_DEG, base_from_flange(PARKED_JOINTS_DEG), False), None
         )
         settings = settings_with(f"workspace.obstacles=[{obstacles}]")
@@ -147,7 +147,7 @@ def test_the_check_detects_a_camera_turned_by_a_tenth_of_a_degree(calibrated):
 
 def test_taught_stations_are_retraced_on_the_way_back(calibrated):
     views = RECIPE.sides[0].views[1:4]
-    taught = [Station(joints_deg=view.joints_deg, table_deg=view.table_deg) for view in views]
+    taught = [Position(joints_deg=view.joints_deg, table_deg=view.table_deg) for view in views]
     site = Site(TRUE, board())
     assert check(site, calibrated, taught=taught).passed
     first, second, third = (view.joints_deg for view in views)
@@ -157,7 +157,7 @@ def test_taught_stations_are_retraced_on_the_way_back(calibrated):
 
 def test_the_check_is_refused_from_stations_that_could_not_show_a_knock(calibrated):
     view, site = RECIPE.sides[0].views[1], Site(TRUE, board())
-    taught = [Station(joints_deg=view.joints_deg, table_deg=angle) for angle in (0, 5, 10)]
+    taught = [Position(joints_deg=view.joints_deg, table_deg=angle) for angle in (0, 5, 10)]
     with pytest.raises(CalibrationError, match="45°"):
         check(site, calibrated, taught=taught)
     assert not site.motions
@@ -213,7 +213,7 @@ def test_a_fixed_camera_and_lcd_are_calibrated_by_the_table_alone(calibrated):
     nominal = with_measurement(fixed(lens_only, VIEW.joints_deg), "camera", {}, NOW)
     setting = {"overrides": ["arm=null"], "joints_deg": VIEW.joints_deg}
     angles_deg = range(0, 360, 60)
-    taught = [Station(table_deg=angle_deg) for angle_deg in angles_deg]
+    taught = [Position(table_deg=angle_deg) for angle_deg in angles_deg]
     calibration, report = calibrate(
         Site(TRUE, board(scale=(1, 1)), **setting), nominal, taught=taught
     )
@@ -232,7 +232,7 @@ def test_a_fixed_camera_and_lcd_are_calibrated_by_the_table_alone(calibrated):
 @pytest.mark.acceptance
 @pytest.mark.parametrize("seed", range(1, 6))
 def test_any_uncalibrated_cell_is_calibrated(seed):
-    rig = Rig().uncalibrated(seed)
+    rig = OpticalLayout().uncalibrated(seed)
     calibration, report = calibrate(Site(rig, board(seed)))
     calibration, lcd_report = calibrate_lcd(Site(rig, targets.mirror(seed)), calibration)
     before, after = disagreement_px(NOMINAL, rig), disagreement_px(calibration, rig)

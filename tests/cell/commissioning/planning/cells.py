@@ -1,16 +1,15 @@
 """Plans for the simulated cell."""
 
-from pathlib import Path
-
 from cell.cli.plan import calibrated_cell
 from cell.commissioning.planning.planner import Request, make_plan
-from cell.commissioning.planning.shape import read_shape
-from cell.commissioning.planning.stage import Stage
+from cell.commissioning.planning.scene import PlanningScene
 from cell.configuration.cad import Lie
 from cell.configuration.documents import load_document
 from cell.configuration.recipe import Recipe
+from cell.control.paths.shape import read_shape
+from tests.paths import ROOT
 
-CONFIG = Path(__file__).parents[4] / "config/simulated-cell.yaml"
+CONFIG = ROOT / "config/simulated-cell.yaml"
 SETTINGS, CALIBRATION = calibrated_cell(CONFIG, [])
 PANEL = load_document(CONFIG.parent / "recipes/painted-panel.yaml", Recipe)
 
@@ -21,7 +20,7 @@ def shape_of(mesh, file, height_mm=20):
 
 
 def stage_of(shape, *overrides):
-    return Stage(*calibrated_cell(CONFIG, list(overrides)), shape, PANEL.placement)
+    return PlanningScene(*calibrated_cell(CONFIG, list(overrides)), shape, PANEL.placement)
 
 
 def plan_of(shape, *overrides, like=PANEL, **options):

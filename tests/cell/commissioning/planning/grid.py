@@ -9,10 +9,10 @@ from itertools import product
 import numpy as np
 import shapely
 
-from cell.commissioning.frames import rigid
 from cell.commissioning.planning.route import plan_route
 from cell.commissioning.planning.sight import footprint
 from cell.commissioning.planning.timing import loading_s, view_s
+from cell.geometry.transforms import rigid
 from tests.cell.commissioning.planning.cells import SETTINGS
 
 _PIXEL_MM = 0.5

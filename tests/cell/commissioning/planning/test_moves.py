@@ -7,19 +7,19 @@ import numpy as np
 import pytest
 
 from cell.cli.plan import calibrated_cell
-from cell.commissioning.frames import rigid, shifted
 from cell.commissioning.planning.detours import find_way
-from cell.commissioning.planning.errors import PlanError
-from cell.commissioning.planning.paths import require_clear_paths, shape_of
 from cell.commissioning.planning.route import plan_route
-from cell.commissioning.planning.shape import rectangle
-from cell.commissioning.planning.stage import Stage
+from cell.commissioning.planning.scene import PlanningScene
 from cell.configuration.devices import ArmSettings
 from cell.configuration.faces import Face
 from cell.configuration.schema import Pose
-from cell.sequencing.motion import _SLOWEST_FRACTION
+from cell.control.motion import _SLOWEST_FRACTION
+from cell.control.paths.check import require_clear_paths, shape_of
+from cell.control.paths.errors import PlanError
+from cell.control.paths.shape import rectangle
+from cell.geometry.transforms import rigid, shifted
 from drivers.sim.optics import kinematics
-from drivers.sim.optics.rig import Rig
+from drivers.sim.optics.layout import OpticalLayout
 from tests.cell.commissioning.planning.cells import CALIBRATION, CONFIG, PANEL, SETTINGS, stage_of
 from tests.cell.commissioning.planning.rendering import lcd_along
 
@@ -34,7 +34,7 @@ def looking_at(stage, x_mm, y_mm, bearing_deg=0):
 def test_every_posture_puts_the_camera_there_within_the_limits():
     limits = "[[100, 200], [-180, 0], [0, 160], [-200, 0], [-180, 0], [0, 200]]"
     stage = stage_of(SHEET, f"arm.joint_limits_deg={limits}", "turntable.limits_deg=[-90, 90]")
-    wanted, rig = looking_at(stage, 60, -40, 30), Rig()
+    wanted, rig = looking_at(stage, 60, -40, 30), OpticalLayout()
     postures = stage.postures(wanted, HOME, 15)
     assert len(postures) > 2
     for *joints_deg, table_deg in postures:
@@ -81,7 +81,9 @@ def test_a_path_planned_to_the_limit_survives_a_slightly_different_calibration()
         return calibrated_cell(CONFIG, [f"workspace.clearance_mm={clearance_mm}"])
 
     def is_clear_to_the_planner(clearance_mm):
-        stage = Stage(*sheet_cell(clearance_mm), shape_of(PANEL, CONFIG, 0), PANEL.placement)
+        stage = PlanningScene(
+            *sheet_cell(clearance_mm), shape_of(PANEL, CONFIG, 0), PANEL.placement
+        )
         path = map(stage.robot.posture, PANEL.path(PANEL.sides[0]))
         return not any(stage.clearance.conflict(*move) for move in pairwise(path))
 

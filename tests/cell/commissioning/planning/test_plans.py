@@ -7,21 +7,21 @@ import numpy as np
 import pytest
 import shapely
 
-from cell.commissioning.frames import shifted
-from cell.commissioning.planning.clearance import NOMINAL_DOUBT_MM
-from cell.commissioning.planning.errors import PlanError
 from cell.commissioning.planning.landmarks import landmarks
 from cell.commissioning.planning.load_pose import choose_load_pose
 from cell.commissioning.planning.planner import Request, make_plan, recipe_view
 from cell.commissioning.planning.recipe_file import write_recipe
-from cell.commissioning.planning.shape import rectangle
 from cell.commissioning.planning.sight import footprint
 from cell.configuration.faces import Limits, Zone
 from cell.configuration.recipe import Recipe
 from cell.configuration.schema import Pose
-from cell.seeing.capture import CannotInspect
-from cell.seeing.grid import grid_of
-from cell.seeing.placement import locate_part
+from cell.control.paths.clearance import NOMINAL_DOUBT_MM
+from cell.control.paths.errors import PlanError
+from cell.control.paths.shape import rectangle
+from cell.geometry.transforms import shifted
+from cell.inspection.capture import CannotInspect
+from cell.inspection.grid import grid_of
+from cell.inspection.registration.placement import locate_part
 from cell.simulation.captures import captures_of
 from drivers.sim.parts import Placement
 from drivers.sim.studio import Studio
@@ -35,8 +35,8 @@ from tests.cell.commissioning.planning.cells import (
 )
 from tests.cell.commissioning.planning.meshes import bossed, cover
 from tests.cell.commissioning.planning.rendering import clean_part, views_by_face
-from tests.cell.judging.uncovered import uncovered_area
-from tests.cell.sequencing.bench import running
+from tests.cell.control.bench import running
+from tests.cell.inspection.uncovered import uncovered_area
 from tests.virtual_time import virtually
 
 ASKEW = Placement(3.5, -3.5, 2.7)

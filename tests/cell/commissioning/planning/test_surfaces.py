@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import trimesh
 
-from cell.commissioning.planning.errors import PlanError
-from cell.commissioning.planning.shape import read_shape
 from cell.commissioning.planning.surfaces import find_surfaces
 from cell.configuration.cad import Lie
+from cell.control.paths.errors import PlanError
+from cell.control.paths.shape import read_shape
 from tests.cell.commissioning.planning.cells import shape_of
 from tests.cell.commissioning.planning.meshes import bossed, cover, crowned, pocketed
 

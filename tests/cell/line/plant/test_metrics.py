@@ -10,9 +10,9 @@ from prometheus_client.parser import text_string_to_metric_families
 from structlog.testing import capture_logs
 
 from cell.configuration.address import HostPort
+from cell.control.state_machine import State
 from cell.line.listener import bind, listening
 from cell.line.plant import scrapes
-from cell.machine.states import State
 from tests.cell.line.cells import command, serving
 from tests.cell.line.peers import PATIENCE_S, Crowd, Mes, dribble, free_port, reply, until
 from tests.cell.records.queued import rejected

@@ -11,15 +11,15 @@ from contextlib import asynccontextmanager
 import pytest
 
 from cell.configuration.recipe import Omission
+from cell.control.state_machine import Command, State
 from cell.line.line import Line
 from cell.line.plc.handshake import Handshake
 from cell.line.plc.image import ProcessImage
 from cell.line.plc.registers import Answer, Flag
 from cell.line.setup import LineSetup
-from cell.machine.states import Command, State
 from drivers.panel.interface import Button
+from tests.cell.control.bench import make_recipe, running
 from tests.cell.records.parts import make_judgement
-from tests.cell.sequencing.bench import make_recipe, running
 from tests.virtual_time import virtually
 
 START, RESET, STOP = 1, 2, 4

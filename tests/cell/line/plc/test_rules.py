@@ -10,12 +10,12 @@ from unittest.mock import AsyncMock, Mock
 import pytest
 
 from cell.configuration.line import PlcSettings
+from cell.control.state_machine import Interlocks, Machine, State
+from cell.control.status import Status, StatusFeed
 from cell.line.plc.handshake import Handshake
 from cell.line.plc.image import ProcessImage
 from cell.line.plc.modbus import ModbusServer
 from cell.line.plc.registers import MAX_SEQUENCE, TEXT_WORDS, Answer, CommandBit, Input
-from cell.machine.states import Interlocks, Machine, State
-from cell.sequencing.status import Status, StatusFeed
 from drivers.device import Provenance
 from tests.virtual_time import virtually
 

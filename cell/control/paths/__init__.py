@@ -1,0 +1,1 @@
+"""Whether the arm's moves clear everything in the cell."""

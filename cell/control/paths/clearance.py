@@ -1,0 +1,232 @@
+"""Keeps the arm, the camera and the LCD clear of the part, the table, obstacles and each other.
+
+Moving bodies are covered with spheres, and every distance errs on the short side.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from cell.configuration.calibration import Calibration
+from cell.configuration.recipe import Placement
+from cell.configuration.workspace import WorkspaceSettings
+from cell.control.paths.errors import PlanError
+from cell.control.paths.kinematics import Robot
+from cell.control.paths.shape import Shape
+from cell.geometry.transforms import (
+    Array,
+    inverse,
+    rigid,
+    shifted,
+    transform_points,
+    upward_directions,
+)
+
+NOMINAL_DOUBT_MM = 20
+"""What calibration adds to the usual clearance, since the geometry is yet to be measured."""
+_STEP_MM = 10.0
+"""The furthest that anything moves between two checks of a path."""
+_CELL_MM = 40
+_LENS_AHEAD_MM = 15
+_BATCH = 1000
+_ARM_BODIES_MM = {
+    "UR3e": (120, 27, (69, 69, 54, 54)),
+    "UR5e": (138, 7, (85, 85, 65, 67)),
+    "UR10e": (176, 39, (113, 111, 70, 74)),
+}
+"""How far the upper arm and the forearm stand out along the shoulder's axis, and the radii of the
+base, the upper arm, the forearm and the wrist. These hold the shapes in Universal Robots' ROS
+description, with 2 mm to spare."""
+_BASE, _UPPER_ARM, _FOREARM, _WRIST = range(4)
+
+
+def placement_extremes(placement: Placement) -> Array:
+    """The eight worst ways in which an accepted part can lie, as motions on the table."""
+    turn, x, y = (np.indices((2, 2, 2)).reshape(3, -1) * 2 - 1).astype(float)
+    shift_mm = placement.max_shift_mm
+    return rigid(turn * placement.max_turn_deg, x * shift_mm, y * shift_mm)
+
+
+@dataclass(frozen=True, eq=False)
+class _Box:
+    name: str
+    parent_from_middle: Array
+    size_mm: Array
+
+    def distances_mm(self, points_mm: Array) -> Array:
+        outside_mm = (
+            np.abs(transform_points(inverse(self.parent_from_middle), points_mm)) - self.size_mm / 2
+        )
+        return np.asarray(np.linalg.norm(np.maximum(outside_mm, 0), axis=-1))
+
+    def spheres(self) -> tuple[Array, Array]:
+        counts = np.ceil(self.size_mm / _CELL_MM).astype(int)
+        cell_mm = self.size_mm / counts
+        centres_mm = (
+            np.indices(counts.tolist()).reshape(3, -1).T + 0.5
+        ) * cell_mm - self.size_mm / 2
+        radii_mm = np.full(len(centres_mm), np.linalg.norm(cell_mm) / 2)
+        return transform_points(self.parent_from_middle, centres_mm), radii_mm
+
+
+class Clearance:
+    def __init__(
+        self,
+        robot: Robot,
+        calibration: Calibration,
+        workspace: WorkspaceSettings,
+        shape: Shape,
+        placements: Array,
+        step_mm: float = _STEP_MM,
+    ) -> None:
+        self._robot, self._workspace, self._step_mm = robot, workspace, step_mm
+        self._least_mm = workspace.clearance_mm + step_mm / 2
+        self._camera_from_flange = inverse(calibration.camera.pose.matrix())
+        self._fixed = [_Box(o.name, o.matrix(), np.array(o.size_mm)) for o in workspace.obstacles]
+        size_mm = np.array(workspace.camera_size_mm)
+        middle = shifted((0, 0, _LENS_AHEAD_MM - size_mm[2] / 2))
+        self._head: list[_Box] = []
+        box = _Box("camera", calibration.camera.pose.matrix() @ middle, size_mm)
+        (self._head if calibration.camera.mount == "flange" else self._fixed).append(box)
+        if lcd := calibration.display:
+            size_mm = np.array([lcd.width_mm, lcd.height_mm, workspace.lcd_depth_mm])
+            bezel_mm = 2 * workspace.lcd_bezel_mm * np.array([1, 1, 0])
+            box = _Box("LCD", lcd.pose.matrix() @ shifted(size_mm / 2), size_mm + bezel_mm)
+            (self._head if lcd.mount == "flange" else self._fixed).append(box)
+        self._head_mm, self._head_radii_mm = np.empty((0, 3)), np.empty(0)
+        self._names: list[str] = []
+        for box in self._head:
+            centres_mm, radii_mm = box.spheres()
+            self._head_mm = np.vstack([self._head_mm, centres_mm])
+            self._head_radii_mm = np.append(self._head_radii_mm, radii_mm)
+            self._names += [box.name] * len(radii_mm)
+
+        # The part and the stand under it lie behind these planes, however the part is placed.
+        self._normals = upward_directions()
+        self._offsets_mm = np.max(
+            [
+                (transform_points(each, shape.vertices_mm) @ self._normals.T).max(axis=0)
+                for each in placements
+            ],
+            axis=0,
+        )
+        slack_mm = np.linalg.norm(placements[:, :2, 3], axis=1).max()
+        radius_mm = np.linalg.norm(shape.vertices_mm[:, :2], axis=1).max() + slack_mm
+        self._swept_mm = radius_mm, shape.bounds_mm[1, 2]
+        ends_mm, limbs = self._limbs(robot.link_frames(np.zeros((1, 7))))
+        counts = np.ceil(np.linalg.norm(np.diff(ends_mm[0], axis=0), axis=1) / _CELL_MM).astype(int)
+        places = np.concatenate(
+            [n + np.arange(count + 1) / count for n, count in enumerate(counts)]
+        )
+        self._blend = np.maximum(1 - np.abs(places[:, None] - np.arange(len(counts) + 1)), 0)
+        self._limb = np.repeat(limbs, counts + 1)
+        self._arm_radii_mm = np.hypot(_ARM_BODIES_MM[robot.model_name][2], _CELL_MM / 2)[self._limb]
+
+    def require_room_to_turn(self) -> None:
+        """Raises PlanError if the part meets a fixed obstacle in a full turn of the table."""
+        radius_mm, top_mm = self._swept_mm
+        bench_from_base = inverse(self._robot.base_from_bench)
+        for box in self._fixed if self._robot.has_table else ():
+            centres_mm, radii_mm = box.spheres()
+            x_mm, y_mm, z_mm = transform_points(bench_from_base, centres_mm).T
+            beside_mm, above_mm = np.hypot(x_mm, y_mm) - radius_mm, z_mm - top_mm
+            if ((np.maximum(beside_mm, above_mm) < radii_mm) & (z_mm > 0)).any():
+                raise PlanError(
+                    f"The part would strike {box.name} as the table turns. Move one of them"
+                )
+
+    def head_is_clear(self, table_from_camera: Array) -> Array:
+        """Of the part, the table and the bench, which is so at any angle of the table or none."""
+        bench_mm = self._workspace.bench_height_mm - self._robot.base_from_bench[2, 3]
+        clear = [np.empty(0, bool)]
+        for start in range(0, len(table_from_camera), _BATCH):
+            poses = table_from_camera[start : start + _BATCH] @ self._camera_from_flange
+            points_mm = transform_points(poses.astype(np.float32), self._head_mm.astype(np.float32))
+            gaps_mm = np.minimum(self._from_part(points_mm), self._from_table(points_mm))
+            gaps_mm = np.minimum(gaps_mm, points_mm[..., 2] - bench_mm) - self._head_radii_mm
+            clear.append(gaps_mm.min(axis=1) >= self._least_mm)
+        return np.concatenate(clear)
+
+    def is_clear(self, postures: Array, spare_mm: float = 0) -> Array:
+        clear = np.ones(len(postures), bool)
+        for start in range(0, len(postures), _BATCH):
+            for _, _, gaps_mm in self._gaps(postures[start : start + _BATCH]):
+                clear[start : start + _BATCH] &= gaps_mm.min(axis=1) >= self._least_mm + spare_mm
+        return clear
+
+    def conflict(self, start: Array, end: Array) -> str | None:
+        """What comes too near what, on the way between two postures, in either direction."""
+        lines = self._robot.ways_between(start, end)
+        return next(filter(None, (self._conflict_along(*line) for line in lines)), None)
+
+    def _conflict_along(self, start: Array, end: Array) -> str | None:
+        rough = np.linspace(start, end, 17)
+        # Most moves that fail do so plainly, which a few postures show.
+        if found := self._conflict_among(rough[2::3]):
+            return found
+        points_mm = self._spheres(self._robot.link_frames(rough))
+        on_table_mm = transform_points(inverse(self._robot.base_from_table(rough[:, 6])), points_mm)
+        stride_mm = max(
+            np.linalg.norm(np.diff(each, axis=0), axis=-1).max()
+            for each in (points_mm, on_table_mm)
+        )
+        steps = math.ceil(1.1 * 16 * stride_mm / self._step_mm)
+        return self._conflict_among(np.linspace(start, end, steps + 1))
+
+    def _conflict_among(self, postures: Array) -> str | None:
+        for movers, other, gaps_mm in self._gaps(postures):
+            if gaps_mm.min() < self._least_mm:
+                mover = movers[gaps_mm.min(axis=0).argmin()]
+                return f"the {mover} comes within {self._workspace.clearance_mm:g} mm of {other}"
+        return None
+
+    def _gaps(self, postures: Array) -> Iterator[tuple[Array, str, Array]]:
+        """The moving spheres' names, what they must avoid, and their gaps in each posture."""
+        frames = self._robot.link_frames(postures)
+        points_mm = self._spheres(frames)
+        arm_mm, arm_radii_mm = points_mm[:, : len(self._limb)], self._arm_radii_mm
+        names = np.array(["arm"] * len(self._limb) + self._names)
+        radii_mm = np.concatenate([arm_radii_mm, self._head_radii_mm])
+        on_table_mm = transform_points(
+            inverse(self._robot.base_from_table(postures[:, 6])), points_mm
+        )
+        yield names, "the part", self._from_part(on_table_mm) - radii_mm
+        # The base stands where it was built, and the shoulder turns just above it.
+        moving = np.append(self._limb != _BASE, np.ones(len(self._head_mm), bool))
+        movers, points_mm, radii_mm = names[moving], points_mm[:, moving], radii_mm[moving]
+        yield movers, "the table", self._from_table(on_table_mm[:, moving]) - radii_mm
+        yield movers, "the bench", points_mm[..., 2] - self._workspace.bench_height_mm - radii_mm
+        for box in self._fixed:
+            yield movers, box.name, box.distances_mm(points_mm) - radii_mm
+        inner, wrist = self._limb < _WRIST, self._limb == _WRIST
+        on_flange_mm = transform_points(inverse(frames[:, -1]), arm_mm[:, inner])
+        for box in self._head:
+            gaps_mm = box.distances_mm(on_flange_mm) - arm_radii_mm[inner]
+            yield names, f"the {box.name}", gaps_mm
+        root = self._limb < _FOREARM
+        apart_mm = np.linalg.norm(arm_mm[:, wrist, None] - arm_mm[:, None, root], axis=-1)
+        yield names, "itself", (apart_mm - arm_radii_mm[root]).min(axis=2) - arm_radii_mm[wrist]
+
+    def _spheres(self, frames: Array) -> Array:
+        arm_mm = self._blend @ self._limbs(frames)[0]
+        return np.concatenate([arm_mm, transform_points(frames[:, -1], self._head_mm)], axis=1)
+
+    def _limbs(self, frames: Array) -> tuple[Array, list[int]]:
+        """The corners of the arm's centre line, and the limb between each and the next."""
+        upper_mm, fore_mm, _ = _ARM_BODIES_MM[self._robot.model_name]
+        out_mm = np.array([0, 0, upper_mm, upper_mm, fore_mm, fore_mm, 0, 0, 0])[:, None]
+        origins_mm = frames[..., :3, 3][:, [0, 1, 1, 2, 2, 3, 4, 5, 6]]
+        limbs = [_BASE, _BASE, _UPPER_ARM, _UPPER_ARM, _FOREARM, _WRIST, _WRIST, _WRIST]
+        return origins_mm + out_mm * frames[:, None, 1, :3, 2], limbs
+
+    def _from_part(self, points_mm: Array) -> Array:
+        flat_mm = points_mm.reshape(-1, 3)
+        beyond_mm = self._normals.astype(flat_mm.dtype) @ flat_mm.T
+        beyond_mm -= self._offsets_mm[:, None].astype(flat_mm.dtype)
+        return np.asarray(beyond_mm.max(axis=0).reshape(points_mm.shape[:-1]))
+
+    def _from_table(self, points_mm: Array) -> Array:
+        beside_mm = np.hypot(points_mm[..., 0], points_mm[..., 1]) - self._workspace.table_radius_mm
+        return np.asarray(np.hypot(np.maximum(beside_mm, 0), np.maximum(points_mm[..., 2], 0)))

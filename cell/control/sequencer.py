@@ -1,0 +1,264 @@
+"""Feeds events to the state machine, and runs the work of whichever state it is in."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable, Collection, Mapping
+
+import structlog
+
+from cell.configuration.recipe import Recipe
+from cell.control.activities import Activities, Activity
+from cell.control.deadlines import faults_of
+from cell.control.devices import Devices
+from cell.control.faults import SHUT_DOWN, Fault, FaultError
+from cell.control.imaging import Imaging
+from cell.control.inspection import Workplace
+from cell.control.lamp_check import LampHistory
+from cell.control.motion import Motion
+from cell.control.panel_link import PanelLink
+from cell.control.proven_paths import ProvenPaths
+from cell.control.scans import Scans
+from cell.control.services import Inference, Storage
+from cell.control.state_machine import WAITING, Command, Event, Progress, State, refusal, step
+from cell.control.status import Status, StatusFeed
+from drivers.device import DeviceError
+
+log = structlog.get_logger()
+
+_PANEL_RETRY_S = 1.0
+_LATE_S = 1.0
+_CLEARS_THE_LAMP = frozenset({State.STARTING, State.STOPPING, State.ABORTING})
+
+
+class Sequencer:
+    """Its only clock is that of the running event loop.
+
+    A stop or a fault takes effect at once. A state whose work is done is left only after the panel
+    has been written and read again, so nothing moves on an old reading or with safe-to-load on.
+    """
+
+    def __init__(
+        self,
+        devices: Devices,
+        inference: Inference,
+        storage: Storage,
+        recipes: Mapping[str, Recipe],
+        simulated_models: Collection[str] = (),
+        proven_paths: ProvenPaths | None = None,
+        lamp_history: LampHistory | None = None,
+    ) -> None:
+        max_rejects = devices.settings.production.max_rejects_in_a_row
+        self.status = StatusFeed(Status(next(iter(recipes)), max_rejects_in_a_row=max_rejects))
+        self.recipe_names = list(recipes)
+        self._devices, self._inference = devices, inference
+        self._panel = PanelLink(devices)
+        self.scans = Scans(devices, self.status, self._fail)
+        self.start_guards: list[Callable[[], str | None]] = [
+            lambda: self.status.current.hold,
+            self.scans.start_refusal,
+        ]
+        """Each may give a reason not to take a new part."""
+        self.command_observers: list[Callable[[Command, str], None]] = []
+        """Told of each command that is about to take effect, and of its source."""
+        self.stop_observers: list[Callable[[str], None]] = []
+        """Told of the source of every stop, even one that finds the cell halted."""
+        self.command_guards: list[Callable[[str], str | None]] = []
+        """Each may give a reason to refuse a source's reset or start, but never its stop."""
+        workplace = Workplace(
+            devices.settings,
+            Motion(devices, lambda: self.status.current.machine.state is State.EXECUTE),
+            Imaging(devices),
+            inference,
+            storage,
+            self.status,
+            proven_paths,
+            lamp_history,
+        )
+        self._activities = Activities(
+            workplace, devices, self._panel, self.scans, recipes, simulated_models
+        )
+        self._work: asyncio.Task[None] | None = None
+        self._unfinished: set[asyncio.Task[None]] = set()
+        self._progress: Progress | None = None
+        self._wake, self._closing = asyncio.Event(), asyncio.Event()
+        self._poll_due_s: float | None = None
+
+    @property
+    def healthy(self) -> bool:
+        """Whether it still turns: no exchange with the panel has outlived all its deadlines."""
+        due_s = self._poll_due_s
+        return due_s is not None and asyncio.get_running_loop().time() < due_s
+
+    def command(self, command: Command, source: str) -> str | None:
+        """Honour a command now, or return why not. Nothing is queued."""
+        machine = self.status.current.machine
+        ends_hold = command is Command.RESET and self.status.current.hold is not None
+        reason = None if ends_hold and machine.state is State.IDLE else refusal(machine, command)
+        if command is Command.STOP:
+            for stop_observer in self.stop_observers:
+                stop_observer(source)
+        else:
+            reason = next(filter(None, (guard(source) for guard in self.command_guards)), reason)
+        if command is not Command.STOP and self._closing.is_set():
+            reason = "The daemon is shutting down"
+        takes_part = command is Command.START and machine.state is State.IDLE and machine.parked
+        if takes_part and reason is None:
+            reason = next(filter(None, (guard() for guard in self.start_guards)), None)
+        if reason:
+            log.info("command_refused", command=command.name, source=source, reason=reason)
+            self.status.update(notice=reason)
+        elif ends_hold or step(machine, command) != machine:
+            log.info("command", command=command.name, source=source)
+            for observer in self.command_observers:
+                observer(command, source)
+            if ends_hold:
+                self.status.update(rejects_in_a_row=0, notice=None)
+            self._dispatch(command)
+        return reason
+
+    def part_refusal(self) -> str | None:
+        """Why the cell would take no new part, however it were identified."""
+        guards = (guard for guard in self.start_guards if guard != self.scans.start_refusal)
+        return next(filter(None, (guard() for guard in guards)), None)
+
+    def abort(self, fault: Fault) -> None:
+        """Stop for a fault that lies outside the devices."""
+        self._fail(FaultError(fault))
+
+    def shut_down(self, cause: str) -> None:
+        """Stop now. `run` returns once the part has its outcome and the outputs are safe."""
+        if not self._closing.is_set():
+            log.info("shutting_down", cause=cause)
+            self._closing.set()
+            self._activities.interrupt(SHUT_DOWN)
+            # Deferred, since an observer may call this while a change is being published.
+            asyncio.get_running_loop().call_soon(self._stop_for_good, cause)
+
+    async def run(self) -> None:
+        self._begin_work()
+        polling = asyncio.create_task(self._poll_for_ever())
+        polling.add_done_callback(lambda _: self.shut_down("the panel is no longer read"))
+        try:
+            await self._closing.wait()
+        finally:
+            self.shut_down("cancellation")
+            polling.cancel()
+            await asyncio.wait([polling])
+            await self._wind_down()
+        if not polling.cancelled():
+            polling.result()
+
+    def _stop_for_good(self, cause: str) -> None:
+        self._dispatch(Command.STOP)
+        self.status.update(shutdown_cause=cause)
+
+    async def _wind_down(self) -> None:
+        await self._logging_failure(self._panel.switch_off())
+        await self.scans.stop_listening()
+        while self._unfinished:
+            await asyncio.wait(self._unfinished)
+        await self._logging_failure(self._activities.conclude())
+        if self._progress:
+            self._dispatch(self._progress)
+        await self._logging_failure(self._devices.close())
+        await self._logging_failure(self._inference.close())
+
+    async def _poll_for_ever(self) -> None:
+        while True:
+            self._wake.clear()
+            turn_s = self._panel.longest_exchange_s + _PANEL_RETRY_S + _LATE_S
+            self._poll_due_s = asyncio.get_running_loop().time() + turn_s
+            period_s = self._panel.poll_s if await self._poll() else _PANEL_RETRY_S
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(period_s):
+                    await self._wake.wait()
+
+    async def _poll(self) -> bool:
+        """One exchange with the panel, and all that follows from it. False if it failed."""
+        panel, work, progress = self._panel, self._work, self._progress
+        before, answered = panel.inputs, True
+        try:
+            await panel.exchange(self.status.current.outputs)
+        except Exception as error:
+            self._fail(error)
+            answered = False
+        else:
+            self._dispatch(panel.interlocks)
+            self._activities.notice_part(before)
+            for command in panel.buttons.commands(panel.inputs, asyncio.get_running_loop().time()):
+                self.command(command, "panel")
+        if answered != self.status.current.panel_answers:
+            self.status.update(panel_answers=answered)
+        if progress and work is self._work:
+            self._dispatch(progress)
+        panel.buttons.accept_presses()
+        return answered
+
+    def _dispatch(self, event: Event) -> None:
+        status = self.status.current
+        before, after = status.machine, step(status.machine, event)
+        if after == before:
+            return
+        if after.fault and not before.fault and after.fault is not event:
+            log.error("fault", **vars(after.fault))
+        self._panel.buttons.forget_presses()
+        self._wake.set()
+        changed = after.state is not before.state
+        self.status.update(
+            machine=after,
+            state_changes=status.state_changes + changed,
+            result=None if changed and after.state in _CLEARS_THE_LAMP else status.result,
+            notice=status.notice if before.fault and after.fault else None,
+        )
+        if changed:
+            self._begin_work()
+            log.info("state", state=after.state.name, instruction=self.status.current.instruction)
+
+    def _begin_work(self) -> None:
+        if self._work and self._work is not asyncio.current_task():
+            self._work.cancel()
+        self._work = self._progress = None
+        if activity := self._activities.enter(self.status.current.machine):
+            self._work = asyncio.create_task(self._perform(activity))
+            self._unfinished.add(self._work)
+            self._work.add_done_callback(self._unfinished.discard)
+
+    async def _perform(self, activity: Activity) -> None:
+        progress = None
+        try:
+            progress = await activity()
+        except Exception as error:
+            try:
+                if self.status.current.machine.state in WAITING | {State.EXECUTE}:
+                    await self._look_for_safety_stop()
+            finally:
+                # Even if a start has meanwhile cancelled this work.
+                self._fail(error)
+        # A failure while aborting changes no state, and the abort then ends like any other.
+        if self._work is asyncio.current_task():
+            self._progress = progress or Progress.DONE
+            self._wake.set()
+
+    async def _look_for_safety_stop(self) -> None:
+        """An axis feels the safety circuit before the panel is read, but is not the cause."""
+        with contextlib.suppress(DeviceError):
+            await self._panel.exchange(self.status.current.outputs)
+            self._dispatch(self._panel.interlocks)
+
+    def _fail(self, error: Exception) -> None:
+        for fault in faults_of(error):
+            status = self.status.current
+            if fault == status.machine.fault or str(fault) == status.notice:
+                continue
+            trace = {"exc_info": error} if fault.code in ("internal", "inference") else {}
+            log.error("fault", **vars(fault), **trace)
+            if status.machine.fault:
+                self.status.update(notice=str(fault))
+            self._dispatch(fault)
+
+    async def _logging_failure(self, closing: Awaitable[None]) -> None:
+        try:
+            await closing
+        except Exception as error:
+            for fault in faults_of(error):
+                log.error("fault_while_closing", **vars(fault))

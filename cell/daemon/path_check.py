@@ -1,0 +1,55 @@
+"""No path is run that comes too near something in the cell as it is now."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import structlog
+
+from cell.configuration.problems import ConfigError, Problem
+from cell.configuration.recipe import Recipe
+from cell.control.paths.check import lacks_mesh, require_clear_paths
+from cell.control.paths.errors import PlanError
+from cell.control.proven_paths import ProvenPaths
+from cell.daemon.configuration import Configuration
+
+log = structlog.get_logger()
+
+PROVEN_PATHS = "proven-paths"
+
+
+def clear_paths(configuration: Configuration) -> ProvenPaths:
+    """Raises ConfigError. A path that has been run in this very cell was checked before that."""
+    settings, problems = configuration.settings, []
+    proven = ProvenPaths(
+        settings.storage.data_dir / PROVEN_PATHS, settings, configuration.calibration
+    )
+    for file, recipe in recipes_with_paths(configuration):
+        if all(proven.holds(recipe, side) for side in recipe.sides):
+            continue
+        if problem := path_problem(configuration, file, recipe):
+            problems.append(problem)
+        elif lacks_mesh(recipe, file):
+            log.warning("path_checked_without_mesh", recipe=recipe.name)
+    if problems:
+        raise ConfigError(*problems)
+    return proven
+
+
+def recipes_with_paths(configuration: Configuration) -> Iterator[tuple[Path, Recipe]]:
+    """Each with its file; none in a cell that has no arm, or says nothing of where things are."""
+    settings = configuration.settings
+    if settings.arm and (configuration.calibration or settings.workspace.obstacles):
+        yield from zip(settings.recipes, configuration.recipes.values(), strict=True)
+
+
+def path_problem(configuration: Configuration, file: Path, recipe: Recipe) -> Problem | None:
+    try:
+        if configuration.calibration is None:
+            raise PlanError(
+                "Only a calibration tells where the head is among workspace.obstacles."
+                " Calibrate the cell"
+            )
+        require_clear_paths(recipe, file, configuration.settings, configuration.calibration)
+    except PlanError as error:
+        return Problem(str(file), (), f"its path is refused. {error}")
+    return None

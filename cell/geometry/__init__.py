@@ -1,0 +1,1 @@
+"""Transforms, the camera model, meshes and collision, with no knowledge of the cell."""

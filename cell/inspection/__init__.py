@@ -1,0 +1,1 @@
+"""Raw frames in; flaws in millimetres and a verdict out."""

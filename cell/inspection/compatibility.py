@@ -1,0 +1,54 @@
+"""Whether a recipe, a calibration and a bundle can work together."""
+
+import math
+
+from cell.configuration.calibration import Calibration
+from cell.configuration.lights import PhaseShiftLight, StripeLight
+from cell.configuration.recipe import Recipe
+from cell.inspection.grid import grid_shape
+from cell.inspection.registration.turn_over import unprovable_turns
+from models.runtime.manifest import Manifest
+
+MAX_GRID_PIXELS = 40_000_000
+
+
+def mismatches(recipe: Recipe, calibration: Calibration | None, manifest: Manifest) -> list[str]:
+    """Every reason why they may not run; empty if they may."""
+    problems = []
+    supplied = {light.name: light.signature() for light in recipe.lights}
+    if supplied != manifest.lights:
+        problems.append(
+            f"The bundle judges the lights {_listed(manifest.lights)},"
+            f" but recipe {recipe.name} supplies {_listed(supplied)}"
+        )
+    for face in recipe.faces():
+        if face.outline is None:
+            if manifest.mm_per_px is not None:
+                problems.append(
+                    f"The bundle needs calibrated views of a face with an outline,"
+                    f" but face {face.name} is a plain photograph"
+                )
+        elif manifest.mm_per_px is None:
+            problems.append(
+                f"The bundle was trained on plain photographs, but face {face.name} has an outline"
+            )
+        elif math.prod(grid_shape(face, manifest.mm_per_px)) > MAX_GRID_PIXELS:
+            problems.append(
+                f"Face {face.name} is over {MAX_GRID_PIXELS * manifest.mm_per_px**2 / 1e6:g} m²;"
+                " divide it into smaller faces"
+            )
+    if any(side.has_geometry for side in recipe.sides):
+        fringed = any(isinstance(light, PhaseShiftLight | StripeLight) for light in recipe.lights)
+        if calibration is None:
+            problems.append(
+                f"Recipe {recipe.name} has faces with outlines, which need a calibration"
+            )
+        elif fringed and calibration.display is None:
+            problems.append(
+                f"Recipe {recipe.name} shows fringes, but the calibration has no display"
+            )
+    return problems or unprovable_turns(recipe)
+
+
+def _listed(lights: dict[str, str]) -> str:
+    return ", ".join(f"{name} ({signature})" for name, signature in lights.items())

@@ -1,0 +1,40 @@
+"""Which parts of a face no view showed usably."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from cell.inspection.flaws import Flaw
+from cell.inspection.grid import FaceGrid
+from cell.inspection.pixels import Mask, dilate, resample_mask, wider_than
+from cell.inspection.views import RegisteredView
+from models.runtime.windows import shown_by
+
+_SPECK_PX = 3
+"""Dust spoils patches narrower than this, which the models see as well as any pixel."""
+_FLAW_HALO_PX = 4
+_MOST_VIEWS = 255
+
+
+class Coverage:
+    def __init__(self, grid: FaceGrid) -> None:
+        self._grid = grid
+        self._usable, self._voting = np.zeros((2, *grid.shape), np.uint8)
+
+    def add(self, seen: RegisteredView) -> None:
+        window = shown_by(seen.view.view_from_grid, seen.usable.shape, self._grid.shape)
+        view_from_window = seen.view.view_from_grid @ window.image_from_window()
+        for views, mask in ((self._usable, seen.usable), (self._voting, seen.view.valid)):
+            counts = views[window.slices()]
+            counts += resample_mask(mask, view_from_window, counts.shape) & (counts < _MOST_VIEWS)
+
+    def uncovered(self, flaws: Sequence[Flaw]) -> Mask:
+        grid, needed = self._grid, self._grid.face.min_views
+        # A flaw spoils its own pixels, and is judged as a flaw instead.
+        judged = np.zeros(grid.shape, bool)
+        for flaw in flaws:
+            judged[flaw.window] |= flaw.extent
+        spoilt = grid.inspected & (self._usable < needed) & ~dilate(judged, _FLAW_HALO_PX)
+        # The outermost pixels straddle the area's border, and a slanted view may round them away.
+        within = ~dilate(~grid.inspected, 1)
+        return wider_than(spoilt, _SPECK_PX) | (within & (self._voting < needed))

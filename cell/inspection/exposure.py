@@ -1,0 +1,85 @@
+"""Which pixels of a view are exposed well enough to count."""
+
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from cell.inspection.capture import CannotInspect
+from cell.inspection.pixels import SPARSE, Bytes, Floats, Lens, Mask, Window, photosites, quantile
+from cell.inspection.view_geometry import ViewGeometry
+from drivers.camera.interface import Frame
+
+SATURATED_LEVEL = 254
+DARK_LEVEL = 10
+
+
+@dataclass(frozen=True)
+class Crop:
+    """The window of the undistorted frame that holds the face. Its geometry is the window's."""
+
+    view: str
+    lens: Lens
+    window: Window
+    on_face: Mask
+    geometry: ViewGeometry
+
+    def of(self, image: Bytes | Floats) -> Floats:
+        return np.asarray(self.lens.undistort(image, self.window), np.float32)
+
+    def typical_of(self, image: Bytes) -> float:
+        """`typical(self.of(image), self.on_face)`, without the pixels that it would skip."""
+        rows, columns = (slice(span.start, span.stop, SPARSE[0].step) for span in self.window)
+        return quantile(self.lens.undistort(image, (rows, columns))[self.on_face[SPARSE]], 0.5)
+
+    def wrong_light(self, light: str, observed: str) -> CannotInspect:
+        return CannotInspect(
+            "wrong_light",
+            f"View {self.view} does not show light {light}: {observed}",
+            "Check the LCD and lamps, their cables and the display's settling time",
+        )
+
+
+@dataclass(frozen=True)
+class Reflection:
+    """The LCD's fringes as the face mirrors them. Pairs are across the LCD, then down it."""
+
+    amplitude: Floats
+    """In grey levels."""
+    departure_rad: tuple[Floats, Floats]
+    """The finest period's phase less a flat face's, from −π to π unless coarser ones unwrap it."""
+    screen: tuple[Floats, Floats]
+    """Where on the LCD a flat face's pixel looks, in fractions of its picture."""
+    periods: tuple[float, float]
+    crop: Crop
+
+
+@dataclass(frozen=True)
+class Lit:
+    """One light of one view, ready for the models."""
+
+    image: Bytes
+    usable: Mask
+    unclipped: Mask
+    reflection: Reflection | None = None
+
+
+def unclipped(crop: Crop, light: str, frames: list[Frame]) -> Mask:
+    """Pixels that no frame saturates. Refuses a view that is dark or saturated throughout."""
+    brightest = reduce(np.maximum, map(photosites, frames))
+    usable, saturated = crop.on_face.copy(), brightest >= SATURATED_LEVEL
+    if saturated.any():
+        usable &= crop.of(saturated.astype(np.float32)) == 0
+    if 2 * np.count_nonzero(usable) < np.count_nonzero(crop.on_face):
+        raise CannotInspect(
+            "saturated",
+            f"View {crop.view} is saturated under light {light}",
+            "Shade the cell from sunlight, or shorten the light's exposure_us",
+        )
+    if crop.typical_of(brightest) < DARK_LEVEL:
+        raise CannotInspect(
+            "dark",
+            f"View {crop.view} is dark under light {light}",
+            "Check the lens cap, the LCD and the lamps, or lengthen the light's exposure_us",
+        )
+    return usable

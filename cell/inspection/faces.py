@@ -1,0 +1,232 @@
+"""One face's evidence becomes findings, and a part's faces become its judgement."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from cell.inspection.capture import CannotInspect
+from cell.inspection.coverage import Coverage
+from cell.inspection.duplicates import distinct
+from cell.inspection.explanation import Explanation, Opinion, Outline, rings_of
+from cell.inspection.flaws import Flaw, find_flaws
+from cell.inspection.gauge.merged import MergedSurface
+from cell.inspection.gauge.reading import DOUBT, GAUGE
+from cell.inspection.gauge.survey import Survey
+from cell.inspection.grid import FaceGrid
+from cell.inspection.judgement import Finding, Judgement, Verdict
+from cell.inspection.limits import Assessed, FaceRules
+from cell.inspection.mosaic import Mosaic
+from cell.inspection.picture import draw_face
+from cell.inspection.pixels import Bytes, Mask, window_from_image
+from cell.inspection.verdict_rule import SEVERITY, Indication, fuse
+from cell.inspection.views import RegisteredView
+from models.evidence import UNSEEN_LOGIT, FaceEvidence
+
+_MAX_OUTLINES = 30
+_MAX_OUTLINE_POINTS = 2000
+_GAUGE_DOUBTS_FROM = 1 / DOUBT
+_MOST_GAUGE_SCORE = 100
+
+
+@dataclass(frozen=True)
+class FaceResult:
+    findings: Sequence[Finding]
+    indications: Sequence[Indication]
+    score: float
+    uncovered_mm2: float
+    mask: Bytes
+    picture: bytes
+    explanation: Explanation
+
+
+class FaceViews:
+    """A face's views, with as much done on each one's arrival as needs no evidence."""
+
+    def __init__(
+        self, grid: FaceGrid | None, picture_light: str, views: Sequence[RegisteredView] = ()
+    ) -> None:
+        self.grid = grid
+        self.seen: list[RegisteredView] = []
+        self._picture_light = picture_light
+        self._coverage = Coverage(grid) if grid else None
+        self.surface = MergedSurface(grid) if grid else None
+        for seen in views:
+            self.add(seen)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.grid.shape if self.grid else self.seen[0].usable.shape
+
+    @cached_property
+    def mosaic(self) -> Mosaic:
+        return Mosaic.of_grid(self.shape)
+
+    def add(self, seen: RegisteredView) -> None:
+        self.seen.append(seen.for_keeping())
+        self.mosaic.add(seen, seen.view.images[self._picture_light])
+        if self._coverage:
+            self._coverage.add(seen)
+        if self.surface:
+            self.surface.add(self.seen[-1])
+
+    def uncovered(self, flaws: Sequence[Flaw]) -> Mask:
+        return self._coverage.uncovered(flaws) if self._coverage else np.zeros(self.shape, bool)
+
+
+def judge_face(
+    name: str, views: FaceViews, evidence: FaceEvidence, kind_confidence: float
+) -> FaceResult:
+    grid, shape = views.grid, views.shape
+    _require_live_models(evidence, shape)
+    thresholds = {each.model: each.thresholds for each in evidence.maps}
+    rules = FaceRules(name, grid, evidence.kinds, kind_confidence, thresholds)
+    survey = None
+    if views.surface:
+        survey = Survey(views.surface, lambda reading: _is_defect(rules.assess_reading(reading)))
+    flaws, elsewhere = find_flaws(evidence, shape)
+    indications = [
+        _unmeasured(score - thresholds[model].pass_below) for model, score in elsewhere.items()
+    ]
+    if survey and not survey.complete:
+        indications.append(_unmeasured(0))
+    score = max(indication.past_pass for indication in indications)
+    gauged = [rules.assess_reading(reading) for reading in survey.readings] if survey else []
+    assessed = [*_assessed(flaws, rules, survey), *gauged]
+    mask, outlined = np.zeros(shape, np.uint8), False
+    for each in assessed:
+        indications += each.indications
+        if _is_defect(each):
+            score = max(score, *(indication.past_pass for indication in each.indications))
+            # Where one model outlines a defect, another's coarse cells would only blur the mask.
+            outlined |= each.flaw.outlined
+            if each.flaw.outlined or not outlined:
+                mask[each.flaw.window][each.flaw.drawn] = 255
+    findings = [(each.finding, each.flaw) for each in distinct(assessed)]
+    uncovered = views.uncovered([each.flaw for each in assessed])
+    explanation = _explain(name, grid, evidence, findings)
+    if survey:
+        opinions = (*explanation.opinions, _gauge_opinion(name, gauged))
+        explanation = Explanation(opinions, explanation.outlines)
+    return FaceResult(
+        [finding for finding, _ in findings],
+        indications,
+        score,
+        float(uncovered.sum()) * (grid.mm_per_px**2 if grid else 0),
+        mask,
+        draw_face(views.mosaic, uncovered, findings),
+        explanation,
+    )
+
+
+def _is_defect(assessed: Assessed) -> bool:
+    return assessed.finding.verdict is not Verdict.OK
+
+
+def _unmeasured(past_pass: float) -> Indication:
+    return Indication(past_pass, -math.inf, 0, math.inf, kind_unsure=True)
+
+
+def _gauge_opinion(face: str, gauged: Sequence[Assessed]) -> Opinion:
+    """Its worst reading over the limit. One that only may be past it counts as just short."""
+    shares = [
+        max(indication.least_size, _GAUGE_DOUBTS_FROM * _is_defect(each))
+        for each in gauged
+        for indication in each.indications
+    ]
+    return Opinion(
+        face, GAUGE, min(max(shares, default=0), _MOST_GAUGE_SCORE), _GAUGE_DOUBTS_FROM, 1
+    )
+
+
+def _explain(
+    face: str,
+    grid: FaceGrid | None,
+    evidence: FaceEvidence,
+    findings: Sequence[tuple[Finding, Flaw]],
+) -> Explanation:
+    opinions = [
+        Opinion(face, each.model, float(each.logits.max()), **vars(each.thresholds))
+        for each in evidence.maps
+    ]
+    face_from_grid = grid.face_from_grid if grid else np.eye(3)
+    outlines = []
+    for finding, flaw in findings[:_MAX_OUTLINES]:
+        rings = rings_of(flaw.core, face_from_grid @ np.linalg.inv(window_from_image(flaw.window)))
+        # A ruined part's ragged outlines would swell its record.
+        if flaw.outlined and sum(map(len, rings)) <= _MAX_OUTLINE_POINTS:
+            outlines.append(Outline(face, finding.kind, finding.verdict, rings))
+    return Explanation(tuple(opinions), tuple(outlines))
+
+
+def _assessed(flaws: Sequence[Flaw], rules: FaceRules, survey: Survey | None) -> Iterator[Assessed]:
+    """A flaw within its own limit excuses nothing of another kind that lies in it."""
+    for flaw in flaws:
+        yield (whole := rules.assess(flaw, survey))
+        if not _is_defect(whole):
+            yield from filter(_is_defect, (rules.assess(patch, survey) for patch in flaw.patches))
+
+
+def _worst_first(finding: Finding) -> tuple[int, float]:
+    return -SEVERITY.index(finding.verdict), -finding.size
+
+
+def _require_live_models(evidence: FaceEvidence, shape: tuple[int, ...]) -> None:
+    problems = [] if evidence.maps else ["No model gave an answer"]
+    for each in evidence.maps:
+        if each.logits.shape != tuple(math.ceil(size / each.stride_px) for size in shape):
+            problems.append(f"Model {each.model} did not judge the whole face")
+        elif not (np.isfinite(each.logits).all() and np.isfinite(each.kind_logits).all()):
+            problems.append(f"Model {each.model} gave a score that is not a number")
+        elif (each.logits == UNSEEN_LOGIT).all():
+            problems.append(f"Model {each.model} saw nothing of the face")
+    if problems:
+        raise CannotInspect(
+            "model_failed", problems[0], "Reset; if this repeats, restore the bundle"
+        )
+
+
+def judge_part(faces: Mapping[str, FaceResult]) -> Judgement:
+    uncovered_mm2 = {name: face.uncovered_mm2 for name, face in faces.items()}
+    verdict = fuse(
+        [indication for face in faces.values() for indication in face.indications],
+        complete=not any(uncovered_mm2.values()),
+    )
+    findings = sorted((f for face in faces.values() for f in face.findings), key=_worst_first)
+    defects = tuple(finding for finding in findings if finding.verdict is not Verdict.OK)
+    tolerated = tuple(finding for finding in findings if finding.verdict is Verdict.OK)
+    return Judgement(
+        verdict=verdict,
+        reason=_reason(verdict, defects, tolerated, uncovered_mm2),
+        score=round(max(face.score for face in faces.values()), 4),
+        defects=defects,
+        tolerated=tolerated,
+        uncovered_mm2=uncovered_mm2,
+        masks={name: face.mask for name, face in faces.items()},
+        pictures={name: face.picture for name, face in faces.items()},
+        explanation=Explanation.joined(face.explanation for face in faces.values()),
+    )
+
+
+def _reason(
+    verdict: Verdict,
+    defects: Sequence[Finding],
+    tolerated: Sequence[Finding],
+    uncovered_mm2: Mapping[str, float],
+) -> str:
+    if verdict is Verdict.OK:
+        return f"Within limits: {_first_of(tolerated)}" if tolerated else "No flaw was found"
+    if verdict is Verdict.ERROR:
+        name = max(uncovered_mm2, key=uncovered_mm2.__getitem__)
+        return (
+            f"{uncovered_mm2[name]:.1f} mm² of face {name} was not seen usably."
+            " Clean the part, lens and LCD; the picture marks the area"
+        )
+    return _first_of(defects) if defects else "There are too many flaws to measure them all"
+
+
+def _first_of(findings: Sequence[Finding]) -> str:
+    others = f" (and {len(findings) - 1} more)" if len(findings) > 1 else ""
+    return f"{findings[0].kind} on face {findings[0].face}: {findings[0].reason}{others}"

@@ -1,0 +1,227 @@
+"""Fringes mirrored in a gloss face: checked against the commanded pattern, then decoded."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import cv2
+import numpy as np
+
+from cell.configuration.lights import PhaseShiftLight, StripeLight
+from cell.inspection.exposure import Crop, Lit, Reflection, unclipped
+from cell.inspection.phase import TURN, quadrature, unwrap, wrap
+from cell.inspection.pixels import (
+    Bytes,
+    Floats,
+    Mask,
+    Matrix,
+    blur,
+    local_mean,
+    photosites,
+    quantile,
+    to_grey,
+    to_rgb,
+    typical,
+)
+from cell.inspection.relief import CURVATURE_SMOOTHING_PX, Rates
+from cell.inspection.shading import Samples, solve
+from drivers.camera.interface import Frame
+
+_MIN_AMPLITUDE_LEVELS = 4
+_MIN_STRIPE_LEVELS = 2
+_MIN_AMPLITUDE_FRACTION = 0.4
+_MAX_PHASE_ERROR_RAD = 0.15
+_MAX_STEP_MISFIT = 0.15
+_MAX_WANDER = 0.3
+_MAX_STRAY_LIGHT = 0.3
+_STRAY_LIGHT_OUTLIERS = (0.6, 0.25)
+"""In successive fits, the share by which an amplitude may be off before it is a flaw's."""
+# Curvatures at which the two channels are three-quarters of the way to black or white.
+_FINE_SCALE_PER_MM = 0.03
+_BROAD_SCALE_PER_MM = 0.003
+_BROAD_SMOOTHING_PX = 5
+
+
+def _flat_screen_fractions(crop: Crop) -> tuple[Floats, Floats]:
+    """Where on the LCD each pixel would look, were the face perfectly flat."""
+    rows, columns = crop.on_face.shape
+    homography = crop.geometry.screen_from_view((rows, columns)).astype(np.float32)
+    x, y = np.arange(columns, dtype=np.float32), np.arange(rows, dtype=np.float32)[:, None]
+    across, down, scale = (row[0] * x + row[2] + row[1] * y for row in homography)
+    return across / scale, down / scale
+
+
+def _demodulate(
+    signal: Floats, other: Floats, mask: Mask, sigma_px: float
+) -> tuple[Floats, Floats]:
+    """The amplitude and phase of the slowly varying part of signal + i·other."""
+    cosine, sine = local_mean(signal, mask, sigma_px), local_mean(other, mask, sigma_px)
+    return np.hypot(cosine, sine), np.arctan2(sine, cosine)
+
+
+def _period_px(phase_rad: Floats) -> float:
+    row, column = (max(size // 2, 1) - 1 for size in phase_rad.shape)
+    block = phase_rad[row : row + 2, column : column + 2]
+    return float(TURN / max(np.hypot(*(np.ptp(block, axis=axis)[0] for axis in (0, 1))), 0.01))
+
+
+def _strong(crop: Crop, light: str, amplitude: Floats, least_levels: float) -> Mask:
+    usual = typical(amplitude, crop.on_face)
+    if usual < least_levels:
+        raise crop.wrong_light(light, f"the fringes swing by only {usual:.1f} grey levels")
+    return amplitude > _MIN_AMPLITUDE_FRACTION * usual
+
+
+def read_stripes(crop: Crop, light: StripeLight, frame: Frame) -> Lit:
+    """The single sinusoid, in grey, after adaptive binarisation."""
+    exposed = unclipped(crop, light.name, [frame])
+    grey = crop.of(to_grey(to_rgb(frame)))
+    expected_rad = TURN * light.stripes * _flat_screen_fractions(crop)[0]
+    period_px = _period_px(expected_rad)
+    swing = grey - local_mean(grey, crop.on_face, period_px / 2)
+    amplitude, _ = _demodulate(
+        2 * swing * np.cos(expected_rad),
+        2 * swing * np.sin(expected_rad),
+        crop.on_face,
+        period_px / 2,
+    )
+    # A sinusoid's median distance from its mean is 0.71 of its amplitude.
+    if typical(amplitude, crop.on_face) < 0.7 * typical(np.abs(swing), crop.on_face):
+        raise crop.wrong_light(light.name, f"there are not {light.stripes} stripes")
+    usable = exposed & _strong(crop, light.name, amplitude, _MIN_STRIPE_LEVELS)
+    binary = np.where(swing > 0, np.uint8(255), np.uint8(0))
+    return Lit(np.dstack([binary] * 3), usable, exposed)
+
+
+@dataclass(frozen=True)
+class _Direction:
+    amplitude: Floats
+    departure_rad: Floats
+
+
+def _level_mosaic(cosine: Floats, sine: Floats) -> None:
+    """The LCD's reflection is white, so every colour's photosites can measure it at full size."""
+    sites = [(slice(row, None, 2), slice(column, None, 2)) for row in (0, 1) for column in (0, 1)]
+    gains = np.array(
+        [np.hypot(cosine[site][::4, ::4], sine[site][::4, ::4]).mean() for site in sites]
+    )
+    levelling = (gains.mean() / np.maximum(gains, 1e-3)).reshape(2, 2)
+    for row, pair in enumerate(levelling):
+        along_row = np.tile(pair, cosine.shape[1])[: cosine.shape[1]]
+        cosine[row::2] *= along_row
+        sine[row::2] *= along_row
+
+
+def _remove_stray_light(cosine: Floats, sine: Floats, on_face: Mask) -> None:
+    """Take out light that changed between the steps but is not the LCD's image.
+
+    Daylight flickers, and pale paint scatters the LCD's own light, more near its edges. Either
+    adds a smooth field to cosine and another to sine, which makes the amplitude rise and fall
+    with the phase. Left in, it would read as waves of up to 15 µm.
+    """
+    samples = Samples(on_face)
+    swings = cosine[samples.at], sine[samples.at]
+    amplitude = np.hypot(*swings) + 1e-3
+    usual = quantile(amplitude, 0.5)
+    terms = np.concatenate(
+        [*(samples.terms * (swing / amplitude) for swing in swings), samples.terms]
+    )
+    misfit = amplitude - usual
+    for share in _STRAY_LIGHT_OUTLIERS:
+        weights = np.maximum(1 - (misfit / (share * usual)) ** 2, 0) ** 2
+        fitted = solve(terms, amplitude - usual, weights)
+        misfit = amplitude - usual - fitted @ terms
+    offsets = fitted.reshape(3, -1)[:2]
+    if quantile(np.hypot(*(offsets @ samples.terms)), 0.5) < _MAX_STRAY_LIGHT * usual:
+        cosine -= samples.image(offsets[0])
+        sine -= samples.image(offsets[1])
+
+
+def _check_steps(crop: Crop, light: str, steps: list[Bytes], cosine: Floats, sine: Floats) -> None:
+    """Each step must lie on the sinusoid that the steps together fit."""
+    sparse = (slice(None, None, 5),) * 2
+    seen = np.stack([step[sparse] for step in steps], dtype=np.float32)
+    cosine, sine = cosine[sparse].copy(), sine[sparse].copy()
+    shifts_rad = np.linspace(0, TURN, len(steps), endpoint=False, dtype=np.float32)[:, None, None]
+    fitted = seen.mean(0) + cosine * np.cos(shifts_rad) + sine * np.sin(shifts_rad)
+    amplitude = np.hypot(cosine, sine)
+    fringed = amplitude > max(_MIN_AMPLITUDE_LEVELS, 0.5 * quantile(amplitude, 0.95))
+    misfit = np.abs(seen - fitted).max(0)[fringed] / amplitude[fringed]
+    if quantile(misfit, 0.5) > _MAX_STEP_MISFIT:
+        raise crop.wrong_light(light, "one of the phase steps is out of turn")
+
+
+def _read_direction(
+    crop: Crop,
+    light: PhaseShiftLight,
+    frames: Mapping[str, Frame],
+    axis: Literal["x", "y"],
+    flat: Floats,
+) -> _Direction:
+    periods = light.periods(axis)
+    departures_rad = []
+    for level, count in enumerate(periods):
+        steps = [photosites(frames[shot.name]) for shot in light.series(axis, level)]
+        cosine, sine = quadrature(steps)
+        _check_steps(crop, light.name, steps, cosine, sine)
+        _level_mosaic(cosine, sine)
+        cosine, sine = crop.of(cosine), crop.of(sine)
+        expected_rad = TURN * np.float32(count) * flat
+        # With few periods in view, a ripple cannot be told from shading.
+        if np.ptp(expected_rad[::6, ::6]) > 3 * TURN:
+            _remove_stray_light(cosine, sine, crop.on_face)
+        amplitude, phase_rad = (
+            np.asarray(plane, np.float32) for plane in cv2.cartToPolar(cosine, sine)
+        )
+        departure_rad = wrap(phase_rad - expected_rad)
+        departures_rad.append(departure_rad)
+        strong = _strong(crop, light.name, amplitude, _MIN_AMPLITUDE_LEVELS)
+        _check_phase(crop, light.name, departure_rad, strong, expected_rad)
+    return _Direction(amplitude, unwrap(departures_rad, periods))
+
+
+def _check_phase(
+    crop: Crop, light: str, departure_rad: Floats, strong: Mask, expected_rad: Floats
+) -> None:
+    """The fringes must run as the geometry predicts, apart from the part's own gentle bends."""
+    sparse = (slice(None, None, 4),) * 2
+    departure, mask = departure_rad[sparse], (strong & crop.on_face)[sparse]
+    sigma_px = min(_period_px(expected_rad) / 4, 24) / 4
+    coherence, smooth_rad = _demodulate(np.cos(departure), np.sin(departure), mask, sigma_px)
+    if (
+        typical(coherence, mask) < 1 - _MAX_WANDER
+        or typical(np.abs(wrap(departure - smooth_rad)), mask) > _MAX_PHASE_ERROR_RAD
+    ):
+        raise crop.wrong_light(light, "the fringes do not run as the pattern and geometry predict")
+
+
+def _compress(values: Matrix, scale: float) -> Bytes:
+    return np.asarray(127.5 + 127.5 * values / (np.abs(values) + scale / 3), np.uint8)
+
+
+def read_phase_shift(crop: Crop, light: PhaseShiftLight, frames: Mapping[str, Frame]) -> Lit:
+    """Three channels: fine curvature, modulation against its surroundings, broad curvature."""
+    exposed = unclipped(crop, light.name, [frames[shot.name] for shot in light.shots()])
+    flat_x, flat_y = _flat_screen_fractions(crop)
+    across = _read_direction(crop, light, frames, "x", flat_x)
+    down = _read_direction(crop, light, frames, "y", flat_y)
+    amplitude = (across.amplitude + down.amplitude) / 2
+    weaker = np.minimum(across.amplitude, down.amplitude)
+    usable = exposed & _strong(crop, light.name, weaker, _MIN_AMPLITUDE_LEVELS)
+    reflection = Reflection(
+        amplitude,
+        (across.departure_rad, down.departure_rad),
+        (flat_x, flat_y),
+        (light.periods_x[-1], light.periods_y[-1]),
+        crop,
+    )
+    curvature = Rates(reflection, reflection.departure_rad).laplacian_per_mm()
+    curvature = (curvature - typical(curvature, crop.on_face)) * crop.on_face
+    curvature = blur(curvature, CURVATURE_SMOOTHING_PX)
+    modulation = amplitude / np.maximum(local_mean(amplitude, usable, 24), 1) - 1
+    channels = [
+        _compress(curvature, _FINE_SCALE_PER_MM),
+        _compress(modulation, 1),
+        _compress(blur(curvature, _BROAD_SMOOTHING_PX), _BROAD_SCALE_PER_MM),
+    ]
+    return Lit(np.asarray(cv2.merge(channels), np.uint8), usable, exposed, reflection)

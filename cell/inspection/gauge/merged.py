@@ -1,0 +1,117 @@
+"""What a face's views measured, averaged on its grid as each arrives."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from cell.inspection.grid import FaceGrid
+from cell.inspection.pixels import Floats, Matrix, Window, resample, window_from_image
+from cell.inspection.views import RegisteredView
+from models.runtime.windows import shown_by
+
+_MOST_COARSE_CELLS = 20_000
+_FINEST_COARSE_PX = 4
+
+
+class Mean:
+    """Of any number of views, in which NaN marks what was not measured."""
+
+    def __init__(self, shape: tuple[int, int]) -> None:
+        self._total, self._views = np.zeros((2, *shape), np.float32)
+
+    def add(self, image: Floats, view_from_grid: NDArray[np.float64]) -> None:
+        window = shown_by(view_from_grid, image.shape, self._total.shape)
+        shape = (window.rows, window.columns)
+        piece = sample(image, view_from_grid @ window.image_from_window(), shape)
+        self._views[window.slices()] += ~np.isnan(piece)
+        self._total[window.slices()] += cv2.patchNaNs(piece, 0)
+
+    def mean(self) -> tuple[Floats, Floats]:
+        """The mean, and 1 where there is one; both are zero elsewhere."""
+        mean = np.asarray(self._total / np.maximum(self._views, 1), np.float32)
+        return mean, np.minimum(self._views, 1)
+
+
+def sample(image: Floats, image_from_output: Matrix, shape: tuple[int, ...]) -> Floats:
+    """The image on another pixel grid, NaN beyond its edge."""
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    warped = cv2.warpPerspective(
+        image.astype(np.float32, copy=False),
+        image_from_output,
+        shape[::-1],
+        flags=flags,
+        borderValue=np.nan,
+    )
+    return np.asarray(warped, np.float32)
+
+
+class MergedSurface:
+    def __init__(self, grid: FaceGrid) -> None:
+        self.grid = grid
+        self.views: list[RegisteredView] = []
+        self.false_curvature_per_mm: Matrix = np.zeros(3)
+        self.coarse_px = _FINEST_COARSE_PX
+        while np.prod(grid.shape) > _MOST_COARSE_CELLS * self.coarse_px**2:
+            self.coarse_px *= 2
+
+    @cached_property
+    def curvature_per_mm(self) -> Mean:
+        return Mean(self.grid.shape)
+
+    @cached_property
+    def gloss_lost(self) -> Mean:
+        return Mean(self.grid.shape)
+
+    @cached_property
+    def colour_change(self) -> Mean:
+        return Mean(self.grid.shape)
+
+    @cached_property
+    def hessian_per_mm(self) -> Floats:
+        """As a view's, summed. Cell (i, j) lies at grid pixel (i, j) times `coarse_px`."""
+        return np.zeros((*(-(-size // self.coarse_px) for size in self.grid.shape), 4), np.float32)
+
+    def add(self, seen: RegisteredView) -> None:
+        self.views.append(seen)
+        if seen.false_curvature_per_mm is not None:
+            self.false_curvature_per_mm = seen.false_curvature_per_mm
+        view_from_grid = seen.view.view_from_grid
+        if seen.finish:
+            self.colour_change.add(seen.finish.colour_change, view_from_grid)
+        if seen.relief is None:
+            return
+        self.curvature_per_mm.add(seen.relief.curvature_per_mm, view_from_grid)
+        if seen.finish:
+            self.gloss_lost.add(seen.finish.gloss_lost, view_from_grid)
+        if (cells := seen.relief.hessian_per_mm) is not None:
+            rows, columns = np.divide(cells.shape[:2], seen.usable.shape)
+            cells_from_view = np.array(
+                [[columns, 0, (columns - 1) / 2], [0, rows, (rows - 1) / 2], [0, 0, 1]]
+            )
+            grid_from_coarse = np.diag([self.coarse_px, self.coarse_px, 1.0])
+            cells_from_coarse = cells_from_view @ view_from_grid @ grid_from_coarse
+            self.hessian_per_mm[:] += resample(cells, cells_from_coarse, self.hessian_per_mm.shape)
+
+    def in_each_view(
+        self, window: Window, measure: Callable[[RegisteredView], Floats | None]
+    ) -> Iterator[tuple[RegisteredView, Floats]]:
+        """One measure on a window of the grid, from each view that has any of it."""
+        grid_from_window = np.linalg.inv(window_from_image(window))
+        shape = tuple(span.stop - span.start for span in window)
+        for seen in self.views:
+            view_from_window = seen.view.view_from_grid @ grid_from_window
+            if _overlaps(view_from_window, shape, seen) and (image := measure(seen)) is not None:
+                patch = sample(image, view_from_window, shape)
+                if not np.isnan(patch).all():
+                    yield seen, patch
+
+
+def _overlaps(view_from_window: Matrix, shape: tuple[int, ...], seen: RegisteredView) -> bool:
+    corners = np.array([[0, shape[1], 0, shape[1]], [0, 0, shape[0], shape[0]], [1, 1, 1, 1]])
+    x, y, depth = view_from_window @ corners
+    rows, columns = seen.usable.shape
+    beyond = (x < 0, y < 0, x > columns * depth, y > rows * depth)
+    return not any(side.all() for side in beyond)

@@ -1,0 +1,169 @@
+"""From a part's captures to its judgement: the one path for the daemon, replays and photographs."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from cell.configuration.calibration import Calibration
+from cell.configuration.faces import Face
+from cell.configuration.lights import WhiteLight
+from cell.configuration.recipe import Recipe, RecipeView, Side
+from cell.inspection.capture import CannotInspect, Capture
+from cell.inspection.compatibility import mismatches
+from cell.inspection.conditions import Conditions
+from cell.inspection.faces import FaceResult, FaceViews, judge_face, judge_part
+from cell.inspection.grid import DEFAULT_MM_PER_PX, grid_of
+from cell.inspection.judgement import Finding, Judgement, Verdict
+from cell.inspection.pixels import Bytes
+from cell.inspection.preprocessing import Preprocessor
+from cell.inspection.suspicion import Suspicion
+from cell.inspection.views import RegisteredView
+from drivers.camera.interface import Frame, PixelFormat
+from models.runtime.detector import Detector
+from models.runtime.scoring import FaceScoring, LastViews
+from models.sample import PHOTOGRAPH_LIGHT
+
+
+class PartInspector:
+    """Judges one part. Each view is encoded as it arrives, and each face once it is complete."""
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        calibration: Calibration | None,
+        detector: Detector,
+        earlier_part: dict[str, LastViews] | None = None,
+    ) -> None:
+        """Given a place to remember the recipe's last part in, it scores ahead between views."""
+        manifest = detector.bundle.manifest
+        if problems := mismatches(recipe, calibration, manifest):
+            raise CannotInspect("wrong_bundle", problems[0], "Use a bundle trained for this recipe")
+        self._recipe = recipe
+        self._detector = detector
+        self._mm_per_px = manifest.mm_per_px or DEFAULT_MM_PER_PX
+        self._eyes = Preprocessor(recipe, calibration, self._mm_per_px)
+        self._earlier_part = earlier_part
+        self._unfinished: dict[str, tuple[FaceViews, FaceScoring]] = {}
+        self._begun: list[str] = []
+        self._results: dict[str, FaceResult] = {}
+        self._conditions = Conditions(recipe.lights)
+        self._faulty_optics = self._view_lost = False
+
+    def add(self, capture: Capture) -> None:
+        """Take a side's placement frame, or one of its views. Raises CannotInspect.
+
+        The views that follow an unusable one still count towards `suspicion`.
+        """
+        try:
+            self._add(capture)
+        except CannotInspect as error:
+            self._faulty_optics |= error.blames_optics
+            # One view's blur may show only beside a later, sound one, which is refused for it.
+            self._view_lost |= error.code == "blurred" and capture.view is not None
+            raise
+
+    def _add(self, capture: Capture) -> None:
+        sight = self._eyes.see(capture)
+        if sight is None:
+            return
+        face, seen = sight
+        if face.outline is None:
+            for image in seen.view.images.values():
+                if problem := _too_small(image) or self._detector.photograph_problem(image):
+                    remedy = "Check the lighting and focus, or train on photographs like this one"
+                    raise CannotInspect("unusable_photograph", problem, remedy)
+        self._conditions.add(capture, seen)
+        if face.name not in self._unfinished:
+            self._begin(face, seen)
+        views, scoring = self._unfinished[face.name]
+        views.add(seen)
+        scoring.add(seen.view)
+        planned = [
+            view for side in self._recipe.sides for view in side.views if view.face == face.name
+        ]
+        if len(views.seen) == len(planned):
+            if self._earlier_part is not None:
+                self._earlier_part[face.name] = scoring.last_views
+            self._judge(face.name)
+        elif self._earlier_part is not None:
+            scoring.work_ahead(self._earlier_part.get(face.name, {}))
+
+    @property
+    def defects(self) -> tuple[Finding, ...]:
+        """On the faces judged so far. None once the optics are found at fault."""
+        if self._faulty_optics:
+            return ()
+        findings = (finding for face in self._results.values() for finding in face.findings)
+        return tuple(finding for finding in findings if finding.verdict is not Verdict.OK)
+
+    def finish(self) -> Judgement:
+        self._eyes.require_every_view()
+        if missing := [
+            face.name for face in self._recipe.faces() if face.name not in self._results
+        ]:
+            problem = f"Face {missing[0]} was not judged"
+            raise CannotInspect("view_missing", problem, "Inspect the part again")
+        results = {name: self._results[name] for name in self._begun}
+        return replace(judge_part(results), conditions=self._conditions.means())
+
+    def suspicion(self) -> Suspicion:
+        """In place of a judgement: judges each unfinished face on the views that it has."""
+        try:
+            self._eyes.require_no_marks()
+        except CannotInspect:
+            self._faulty_optics = True
+        for name in [] if self._faulty_optics else list(self._unfinished):
+            try:
+                self._judge(name)
+            except CannotInspect as error:
+                self._faulty_optics |= error.blames_optics
+        if self._faulty_optics:
+            # Any flaw may be the optics' own, and any may be the part's.
+            return Suspicion(unjudged=True)
+        found = Suspicion.of(judge_part(self._results)) if self._results else Suspicion()
+        return replace(found, unjudged=True) if self._unfinished or self._view_lost else found
+
+    def _begin(self, face: Face, first: RegisteredView) -> None:
+        grid = grid_of(face, self._mm_per_px) if face.outline else None
+        self._unfinished[face.name] = (
+            FaceViews(grid, self._recipe.plainest_light().name),
+            self._detector.begin_face(grid.shape if grid else first.usable.shape),
+        )
+        self._begun.append(face.name)
+
+    def _judge(self, name: str) -> None:
+        views, scoring = self._unfinished[name]
+        self._results[name] = judge_face(
+            name, views, scoring.evidence(), self._recipe.kind_confidence
+        )
+        del self._unfinished[name]
+
+
+def _too_small(image: Bytes) -> str | None:
+    rows, columns = image.shape[:2]
+    if min(rows, columns) >= _MIN_PHOTOGRAPH_PX:
+        return None
+    return f"too small: it is {columns}×{rows}, and the models need {_MIN_PHOTOGRAPH_PX} px a side"
+
+
+_MIN_PHOTOGRAPH_PX = 32
+_PHOTOGRAPH = "photograph"
+_PHOTOGRAPH_RECIPE = Recipe(
+    name=_PHOTOGRAPH,
+    models=Path(),
+    lights=(WhiteLight(name=PHOTOGRAPH_LIGHT, kind="white"),),
+    sides=(
+        Side(
+            name=_PHOTOGRAPH,
+            faces=(Face(name=_PHOTOGRAPH),),
+            views=(RecipeView(name=_PHOTOGRAPH, face=_PHOTOGRAPH),),
+        ),
+    ),
+)
+
+
+def judge_photograph(rgb: Bytes, detector: Detector) -> Judgement:
+    """As the daemon judges a one-view recipe. Raises CannotInspect."""
+    inspector = PartInspector(_PHOTOGRAPH_RECIPE, None, detector)
+    frames = {PHOTOGRAPH_LIGHT: Frame(rgb, PixelFormat.RGB8, 0)}
+    inspector.add(Capture(_PHOTOGRAPH, _PHOTOGRAPH, frames, None, None))
+    return inspector.finish()

@@ -1,0 +1,1 @@
+"""The lens and the LCD, checked from each part's own frames."""

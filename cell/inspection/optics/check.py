@@ -1,0 +1,92 @@
+"""The lens and the LCD, checked from each part's own frames before its faces are judged."""
+
+from collections import Counter
+
+from cell.configuration.calibration import Calibration
+from cell.configuration.faces import Face
+from cell.configuration.recipe import Recipe, Side
+from cell.inspection.capture import CannotInspect, Capture
+from cell.inspection.grid import grid_of
+from cell.inspection.optics.dimming import measure_dimming, placement_dimming
+from cell.inspection.optics.fading import require_contrast
+from cell.inspection.optics.focus import MAX_BLUR_PX, FaceFocus
+from cell.inspection.optics.fringe_scale import FringeScale
+from cell.inspection.optics.marks import Marks
+from cell.inspection.pixels import Matrix, lens_of
+from cell.inspection.registration.placement import Located
+from cell.inspection.texture import measure_texture
+from cell.inspection.view_geometry import view_geometry
+from cell.inspection.views import RegisteredView
+
+
+class OpticsCheck:
+    def __init__(self, recipe: Recipe, mm_per_px: float) -> None:
+        self._recipe, self._mm_per_px = recipe, mm_per_px
+        self._to_come = Counter(view.face for side in recipe.sides for view in side.views)
+        self._focus: dict[str, FaceFocus] = {}
+        self._scales: dict[str, FringeScale] = {}
+        self._marks = Marks()
+        self._shown_sharp: dict[str, bool] = {}
+
+    def add_placement(
+        self, side: Side, capture: Capture, calibration: Calibration, located: Located
+    ) -> None:
+        face, (frame,) = side.faces[0], capture.frames.values()
+        geometry = view_geometry(calibration, capture, face, located.table_from_part)
+        grid, lens = grid_of(face, self._mm_per_px), lens_of(calibration.camera)
+        self._marks.placement = placement_dimming(frame, lens, geometry, grid)
+        self._shown_sharp[side.name] = (
+            located.blur_px is not None and located.blur_px <= MAX_BLUR_PX
+        )
+
+    def add(self, side: Side, face: Face, capture: Capture, seen: RegisteredView) -> Matrix | None:
+        """Raises CannotInspect, at the latest with the face's last view.
+
+        With that view, it returns the curvature that the LCD's slight misplacement adds to all.
+        """
+        if (crop := seen.crop) is None:
+            return None
+        grid = grid_of(face, self._mm_per_px)
+        if face.name not in self._focus:
+            self._focus[face.name] = FaceFocus(grid, crop.lens.shape)
+            self._scales[face.name] = FringeScale(grid)
+        focus = self._focus[face.name]
+        if seen.reflection and seen.relief:
+            self._scales[face.name].add(seen.reflection, seen.relief.trusted)
+        if dimming := measure_dimming(self._recipe, side, face, capture, crop, seen.reflection):
+            if self._marks.is_due:
+                self.require_no_marks()
+            self._marks.add(dimming)
+            # A patch of something else has no texture to lose.
+            usable = seen.usable & dimming.plain(crop)
+            surface = seen.reflection or seen.view.images[self._recipe.plainest_light().name]
+            if texture := measure_texture(grid, crop, usable, surface):
+                focus.add(crop, texture)
+        self._shown_sharp[side.name] |= seen.blur_px is not None
+
+        self._to_come[face.name] -= 1
+        if self._to_come[face.name]:
+            return None
+        del self._focus[face.name]
+        false_per_mm = self._scales.pop(face.name).false_curvature_per_mm()
+        self._marks.require_none()
+        focus.require_sharp()
+        require_contrast(self._marks.sightings["lens"], focus.proven_sharp())
+        return false_per_mm
+
+    def require_no_marks(self) -> None:
+        # The edge of an LCD that has moved looks like a dead area of it.
+        for scale in self._scales.values():
+            scale.false_curvature_per_mm()
+        self._marks.require_none()
+
+    def require_focus_shown(self) -> None:
+        """Texture finds blur by comparison, so something must show that not all is blurred."""
+        for side, shown in self._shown_sharp.items():
+            if not shown:
+                raise CannotInspect(
+                    "blurred",
+                    f"No view of side {side} shows an edge, and the placement frame's edges are"
+                    " not sharp",
+                    "Clean and focus the lens, or let one view take in an edge or a hole",
+                )

@@ -1,0 +1,1 @@
+"""Where the part lies, and where each view shows it."""

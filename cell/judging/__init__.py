@@ -1,1 +1,0 @@
-"""Evidence in, defects in millimetres and a verdict out."""

@@ -1,0 +1,206 @@
+"""Holds a running cell to its qualifications, and leads it through the reference check."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from datetime import datetime
+
+import structlog
+
+from cell.configuration.settings import Settings
+from cell.control.provenance import must_qualify
+from cell.control.sequencer import Sequencer
+from cell.control.services import Storage
+from cell.control.state_machine import Command, State
+from cell.control.status import Status
+from cell.daemon.trial import TrialStorage
+from cell.qualification.drift import drift_of
+from cell.qualification.fingerprint import Fingerprint, fingerprint_of
+from cell.qualification.ledger import Checked, Ledger
+from cell.qualification.permit import Permit, clearance_of
+from cell.qualification.reference import judge_check, reference_trial
+from cell.records.errors import StorageError
+from cell.records.record import Record
+from cell.records.setups import Setup
+from drivers.device import Provenance
+
+log = structlog.get_logger()
+
+POLL_S = 1.0
+
+
+class QualificationGate:
+    """Other processes write the ledger too, so it is read again whenever it has grown."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        ledger: Ledger,
+        setups: Mapping[str, Setup],
+        clock: Callable[[], datetime],
+        production: Storage,
+        trials: Storage | None,
+        audit: Callable[..., None],
+    ) -> None:
+        """`setups` may change between parts. `audit(actor, action, **details)` must not block."""
+        self._settings, self._ledger, self._setups = settings, ledger, setups
+        self._clock, self._audit = clock, audit
+        self.storage = TrialStorage(trials or production, production, self._after_run)
+        self._fingerprints: dict[int, Fingerprint] = {}
+        self._read_to = ledger.latest_id()
+        self._histories = {name: ledger.history(name) for name in setups}
+        self._reading = asyncio.Lock()
+        self._unreadable: str | None = None
+        self._drift: dict[str, str] = {}
+        self._drift_basis: object = None
+        self._shown_for: object = None
+        self._recording: asyncio.Future[None] | None = None
+        self.other_warnings: dict[str, str] = {}
+
+    def guard(self, sequencer: Sequencer) -> None:
+        self._feed = sequencer.status
+        sequencer.start_guards.append(self._start_refusal)
+        sequencer.command_observers.append(self._notice_command)
+        self._feed.subscribe(self._notice_status)
+
+    async def watch(self) -> None:
+        while True:
+            await self.refresh()
+            await asyncio.sleep(POLL_S)
+
+    async def refresh(self) -> None:
+        async with self._reading:
+            try:
+                await asyncio.to_thread(self._read_ledger)
+                await self._look_for_drift()
+                self._unreadable = None
+            except StorageError as error:
+                self._unreadable = error.problem
+        self.show()
+
+    def show(self) -> None:
+        status = self._feed.current
+        self._shown_for = self._subject(status)
+        clearance, trial = self._clearance(), self.storage.trial
+        if trial and status.at_rest and status.part is None and not self._offers_check(clearance):
+            trial = self.storage.trial = None
+        refusal = self._refusal(clearance) if trial is None else None
+        due = refusal and self._offers_check(clearance)
+        warnings = [*self._drift.values(), *self.other_warnings.values()]
+        override = clearance.override
+        if override and (lack := clearance.unqualified or clearance.unchecked) and self._enforced:
+            warnings.append(f"{lack}. {override.actor} overrode that until {override.until:%H:%M}")
+        watched = clearance.qualification.ranges if clearance.qualification else {}
+        shown = {
+            "barred": None if due else refusal,
+            "check_due": f"{refusal}. Press reset to run the reference parts" if due else None,
+            "wanted_part": trial.wanted if trial else None,
+            "warnings": tuple(warnings),
+            "drifting": {name: name in self._drift for name in watched},
+        }
+        if any(getattr(status, name) != value for name, value in shown.items()):
+            for line in (shown["barred"], shown["check_due"], *warnings):
+                if line and line not in (status.barred, status.check_due, *status.warnings):
+                    log.warning("qualification", recipe=status.recipe, problem=line)
+            self._feed.update(**shown)
+
+    @property
+    def _camera(self) -> Provenance | None:
+        camera = self._feed.current.devices.get("camera")
+        return camera.provenance if camera else None
+
+    @property
+    def _enforced(self) -> bool:
+        return must_qualify(self._camera, self._settings.production.rehearse_qualification)
+
+    def _fingerprint(self, setup: Setup) -> Fingerprint:
+        if setup.id not in self._fingerprints:
+            found = fingerprint_of(
+                setup.recipe, setup.calibration, setup.bundle_sha256, self._settings.camera
+            )
+            self._fingerprints[setup.id] = found
+        return self._fingerprints[setup.id]
+
+    def _clearance(self) -> Permit:
+        name, shifts = self._feed.current.recipe, self._settings.production.shifts
+        setup, history = self._setups[name], self._histories[name]
+        fingerprint = self._fingerprint(setup)
+        return clearance_of(setup.recipe, fingerprint, history, self._camera, shifts, self._clock())
+
+    def _refusal(self, clearance: Permit) -> str | None:
+        if not self._enforced:
+            return None
+        if self._unreadable or clearance.refusal is None or self._offers_check(clearance):
+            return self._unreadable or clearance.refusal
+        parts = self._setups[self._feed.current.recipe].recipe.qualification.reference_parts
+        command = "reference" if parts and not clearance.unqualified else "qualify"
+        return f"{clearance.refusal}. Stop the daemon and run `cell {command}`"
+
+    def _offers_check(self, clearance: Permit) -> bool:
+        """Not to a PLC, which would wait for a result that never comes."""
+        recipe, trial = self._setups[self._feed.current.recipe].recipe, self.storage.trial
+        return bool(
+            clearance.refusal
+            and not (clearance.unqualified or self._unreadable or self._settings.plc.in_control)
+            and recipe.qualification.reference_parts
+            and (trial is None or trial.recipe == recipe.name)
+        )
+
+    def _start_refusal(self) -> str | None:
+        """From the clock and the recipe of this instant, since what is shown may lag them."""
+        if trial := self.storage.trial:
+            return trial.refusal(self._feed.current)
+        return self._refusal(self._clearance()) if self._enforced else None
+
+    def _notice_command(self, command: Command, _source: str) -> None:
+        status = self._feed.current
+        if command is Command.RESET and status.check_due and status.machine.state is State.IDLE:
+            self.storage.trial = reference_trial(self._setups[status.recipe].recipe)
+            self._recording = None
+            self.show()
+
+    def _subject(self, status: Status) -> object:
+        return status.recipe, self._camera, status.machine.state
+
+    def _notice_status(self, status: Status) -> None:
+        if self._subject(self._feed.current) != self._shown_for:
+            self.show()
+
+    async def _after_run(self, record: Record | None) -> None:
+        trial = self.storage.trial
+        if record:
+            log.info("reference_part", part_id=record.part_id, verdict=record.judged.value)
+        if trial and trial.done:
+            setup = self._setups[trial.recipe]
+            check = judge_check(setup.recipe, self._fingerprint(setup), trial.records)
+            if self._recording is None or (self._recording.done() and self._recording.exception()):
+                self._recording = asyncio.ensure_future(asyncio.to_thread(self._record, check))
+            # A stop must neither lose the check nor have it recorded twice.
+            await asyncio.shield(self._recording)
+            await self.refresh()
+            self.storage.trial = None
+        self.show()
+
+    def _record(self, check: Checked) -> None:
+        self._ledger.append(check, "daemon", self._clock())
+        if not check.passed:
+            parts = sum(1 for _ in self._ledger.suspects(check.recipe))
+            log.error(
+                "passed_since_last_good_check", parts=parts, see="cell qualification --suspects"
+            )
+
+    def _read_ledger(self) -> None:
+        if (latest := self._ledger.latest_id()) != self._read_to:
+            self._histories = {name: self._ledger.history(name) for name in self._histories}
+            self._read_to = latest
+
+    async def _look_for_drift(self) -> None:
+        qualification, last = self._clearance().qualification, self._feed.current.last
+        basis = (qualification and qualification.id, last and last.id)
+        if basis == self._drift_basis:
+            return
+        drift = {}
+        if qualification:
+            drift = await asyncio.to_thread(drift_of, self._ledger.records, qualification)
+            for name in drift.keys() - self._drift.keys():
+                self._audit("daemon", "drift", recipe=qualification.recipe, warning=drift[name])
+        self._drift, self._drift_basis = drift, basis

@@ -1,0 +1,1 @@
+"""What HTML reports and pictures are made of."""

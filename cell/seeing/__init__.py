@@ -1,1 +1,0 @@
-"""Raw frames in, checked and registered views out."""

@@ -1,1 +1,0 @@
-"""The asyncio code that acts on the state machine, through what it is handed."""

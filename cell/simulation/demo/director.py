@@ -1,0 +1,83 @@
+"""The demo's panel: what the next part has, what is broken, and who presses the buttons."""
+
+import secrets
+from collections.abc import Callable
+from functools import partial
+from typing import get_args
+
+from cell.control.status import StatusFeed
+from cell.daemon.daemon import Daemon
+from cell.daemon.services import Service
+from cell.simulation.demo.loader import Loader
+from cell.simulation.demo.operator import Operator
+from cell.web.attachment.service import serve_station
+from cell.web.messages import DemoChange, DemoState, Plant
+from drivers.sim.cell import SimulatedCell
+from drivers.sim.faults import Fault
+
+_PLANTABLE: dict[str, list[Plant]] = {
+    "painted_panel": list(get_args(Plant)),
+    "brushed_plate": ["good", "scratch"],
+}
+
+
+def demo_station(
+    daemon: Daemon, loader: Loader | None, operator: Operator, tell: Callable[[str], None]
+) -> Service:
+    """The station with this panel, and with a link that signs in, as there is no password."""
+    cell, ticket = daemon.rig.simulation, secrets.token_urlsafe(16)
+    director = (
+        Director(cell, daemon.sequencer.status, loader, operator) if cell and loader else None
+    )
+
+    def announce(address: str) -> None:
+        tell(f"Operator station: {address}")
+        tell(f"To press its buttons and review, sign in with {address}sign-in#{ticket}")
+
+    return partial(serve_station, announce=announce, demo=director, ticket=ticket)
+
+
+class Director:
+    def __init__(
+        self, cell: SimulatedCell, feed: StatusFeed, loader: Loader, operator: Operator
+    ) -> None:
+        self._feed, self._loader, self._operator = feed, loader, operator
+        self._plantable = _PLANTABLE[cell.part_type]
+        self._switches: dict[str, Callable[[bool], None]] = {
+            "emergency_stop": cell.set_estop,
+            "door_open": operator.hold_door_open,
+            **{fault.value: partial(_switch, cell, fault) for fault in Fault},
+        }
+        self._injected = dict.fromkeys(self._switches, False)
+        self._truth: list[str] | None = None
+        feed.subscribe_to_records(self._remember_truth)
+
+    def state(self) -> DemoState:
+        return DemoState(
+            automatic=self._operator.automatic,
+            plant=self._loader.planted,
+            plantable=self._plantable,
+            faults=self._injected,
+            truth=self._truth,
+        )
+
+    def change(self, change: DemoChange) -> str | None:
+        if unknown := change.faults.keys() - self._switches.keys():
+            return f"No fault is named {min(unknown)}"
+        if change.plant and change.plant not in self._plantable:
+            return f"This type of part cannot have the flaw {change.plant}"
+        if change.automatic is not None:
+            self._operator.set_automatic(change.automatic)
+        if change.plant:
+            self._loader.plant(change.plant, self._feed.current)
+        for name, injected in change.faults.items():
+            self._switches[name](injected)
+            self._injected[name] = injected
+        return None
+
+    def _remember_truth(self, _: object) -> None:
+        self._truth = self._loader.truth
+
+
+def _switch(cell: SimulatedCell, fault: Fault, injected: bool) -> None:
+    (cell.inject if injected else cell.clear)(fault)

@@ -1,0 +1,116 @@
+"""What a person can do to the simulated cell, as typed commands."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from dataclasses import asdict
+from typing import Any
+
+from cell.configuration.problems import suggest
+from drivers.panel.interface import Button
+from drivers.sim.cell import Fault, SimulatedCell
+
+COMMANDS = """\
+press|hold|release start|stop|reset   the buttons
+open, close                           the door
+estop, unlatch                        press and release the emergency stop
+load [good|bad], turn, remove         the part
+scan CODE                             a barcode
+inject|clear FAULT                    `faults` lists them
+unplug|plug DEVICE                    its cable
+look                                  the lights, the axes and the part"""
+
+Switch = Callable[[bool], Awaitable[None]]
+Reply = dict[str, Any]
+
+_SWAPPED = "swapped_samples"
+_NOTICED_S = 0.15
+
+
+class NotUnderstood(Exception):
+    pass
+
+
+class Console:
+    def __init__(
+        self,
+        cell: SimulatedCell,
+        cables: Mapping[str, Switch] | None = None,
+        wiring_faults: Mapping[str, Switch] | None = None,
+    ) -> None:
+        """Each cable is switched on to plug it in, and each fault to inject it."""
+        self._cell, self._world = cell, cell.world
+        self._cables, self._wiring_faults = cables or {}, wiring_faults or {}
+        self._injected: set[str] = set()
+        self._fault_names = sorted([*map(str, Fault), *self._wiring_faults, _SWAPPED])
+
+    async def do(self, line: str) -> Reply:
+        """What there is to see afterwards, or an `error`."""
+        verb, _, argument = line.strip().partition(" ")
+        if verb.lower() == "faults":
+            return {"faults": self._fault_names}
+        try:
+            await self._obey(verb.lower(), argument.strip())
+        except NotUnderstood as error:
+            return {"error": str(error)}
+        return self._look()
+
+    async def _obey(self, verb: str, argument: str) -> None:
+        cell = self._cell
+        match verb, argument:
+            case "look", "":
+                return
+            case "press" | "hold" | "release", _:
+                getattr(cell, verb)(Button(_one_of(argument, Button, "button")))
+            case "open" | "close", "":
+                cell.set_door(closed=verb == "close")
+            case "estop" | "unlatch", "":
+                cell.set_estop(pressed=verb == "estop")
+            case "load", "":
+                cell.load_part(cell.next_part())
+            case "load", _:
+                bad = _one_of(argument, ("good", "bad"), "sort of part") == "bad"
+                cell.load_part(cell.next_part(defective=bad != (_SWAPPED in self._injected)))
+            case "turn", "":
+                cell.turn_part_over()
+                await asyncio.sleep(2 * _NOTICED_S)
+            case "remove", "":
+                cell.remove_part()
+            case "scan", _ if argument:
+                cell.scan(argument)
+            case "inject" | "clear", _:
+                await self._set_fault(
+                    _one_of(argument, self._fault_names, "fault"), verb == "inject"
+                )
+            case "plug" | "unplug", _:
+                await self._cables[_one_of(argument, self._cables, "device")](verb == "plug")
+            case _:
+                raise NotUnderstood(f"The commands are:\n{COMMANDS}")
+        # No hand is instant, and a contact must last long enough to be sampled.
+        await asyncio.sleep(_NOTICED_S)
+
+    async def _set_fault(self, name: str, on: bool) -> None:
+        (self._injected.add if on else self._injected.discard)(name)
+        if name in self._wiring_faults:
+            await self._wiring_faults[name](on)
+        elif name != _SWAPPED:
+            (self._cell.inject if on else self._cell.clear)(name)
+
+    def _look(self) -> Reply:
+        cell = self._cell
+        return {
+            "lit": [name for name, on in asdict(cell.outputs).items() if on] + sorted(cell.lamps),
+            "moving": cell.moving,
+            "joints_deg": [round(angle_deg, 2) for angle_deg in cell.arm.true_joints_deg],
+            "table_deg": round(cell.turntable.true_angle_deg, 2),
+            "door_closed": self._world.door_closed,
+            "estop_pressed": self._world.estop_pressed,
+            "planted": cell.part.truth if cell.part else None,
+            "injected": sorted(self._injected),
+        }
+
+
+def _one_of(typed: str, names: Iterable[str], what: str) -> str:
+    choices = list(map(str, names))
+    if typed.lower() not in choices:
+        raise NotUnderstood(f"There is no {what} {typed!r}. {suggest(typed.lower(), choices)}")
+    return typed.lower()

@@ -1,0 +1,227 @@
+"""Against the simulator's truth, with which the carrying shares no geometry code."""
+
+import time
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from cell.commissioning.annotation.marks import Mark
+from cell.commissioning.annotation.specks import take_specks
+from cell.commissioning.annotation.transfer import Drawing, RegisteredPart
+from cell.commissioning.annotation.viewpoint import Viewpoint
+from cell.configuration.cad import Lie
+from cell.configuration.documents import load_document
+from cell.configuration.faces import Face
+from cell.configuration.recipe import Recipe
+from cell.control.paths.shape import read_shape, rectangle
+from cell.geometry.transforms import transform_points, unit
+from cell.inspection.capture import Capture
+from cell.inspection.view_geometry import view_geometry
+from cell.simulation.captures import captures_of
+from cell.simulation.drawings import raw_masks
+from drivers.sim.optics.kinematics import base_from_flange
+from drivers.sim.optics.layout import OpticalLayout
+from drivers.sim.parts import Placement
+from drivers.sim.solids.parts import MeshFile, make_mesh_part
+from drivers.sim.solids.shape import solid_of
+from drivers.sim.studio import Studio
+from drivers.sim.surface.flaws import Scratch
+from models.metrics.components import ComponentCounts, count_components, numbered
+from tests.cell.commissioning.planning.cells import CALIBRATION, CONFIG, plan_of
+from tests.cell.commissioning.planning.meshes import bossed, lofted
+
+RESOLVED_MM = 0.82
+"""The smallest missing paint that `cell plan` reports for this cell."""
+OVER_THE_MIDDLE = (167.71, -70.3, 104.47, -124.17, -90, -12.29)
+
+
+class Tower:
+    """A plate around a tall block, on the exact nominal cell."""
+
+    def __init__(self, file):
+        lofted([(130, 110, 0), (130, 110, 8), (30, 30, 8), (30, 30, 60)]).export(file)
+        self.shape = read_shape(file, Lie(units="mm"))
+        self.part = make_mesh_part(MeshFile(file, 1, "+z", 20), "painted_panel", 0, False)
+
+    def capture(self, table_deg):
+        return Capture("top", "view", {}, base_from_flange(OVER_THE_MIDDLE), table_deg)
+
+    def viewpoint(self, table_deg, shape=None):
+        geometry = view_geometry(
+            CALIBRATION, self.capture(table_deg), Face(name="table"), np.eye(4)
+        )
+        return Viewpoint(CALIBRATION.camera, geometry.camera_from_face, shape or self.shape)
+
+    def truth(self, flaw, table_deg):
+        part = replace(self.part, flaws=(flaw,)).placed(Placement())
+        return raw_masks(OpticalLayout(), part, 0, self.capture(table_deg))["scratch"]
+
+
+@pytest.fixture(scope="module")
+def tower(tmp_path_factory):
+    return Tower(tmp_path_factory.mktemp("tower") / "tower.stl")
+
+
+def test_a_label_reaches_every_view_but_where_the_part_hides_it(tower):
+    # The plate's upper face is the second largest. The scratch runs past the block.
+    scratch = Scratch(side=1, size_mm=70, width_mm=1.5, y_mm=24)
+    truths = {angle: tower.truth(scratch, angle) for angle in (0, 90, 180, 270)}
+    pieces = {angle: numbered(truth)[0] - 1 for angle, truth in truths.items()}
+    assert 2 in pieces.values()
+    source = max(truths, key=lambda angle: (pieces[angle] == 1, truths[angle].sum()))
+    mark = Mark(tower.viewpoint(source), truths[source])
+    for angle, truth in truths.items():
+        carried = mark.on(tower.viewpoint(angle))
+        assert numbered(carried)[0] - 1 == pieces[angle]
+        assert (carried & truth).sum() / (carried | truth).sum() > 0.7
+
+
+def test_a_label_on_the_block_does_not_mark_the_plate_behind_it(tower):
+    source, other = tower.viewpoint(0), tower.viewpoint(180)
+    (pixel,) = source.pixels_of(np.array([[0, 0, 80.0]]), np.array([[0, 0, 1.0]])).astype(int)
+    mask = np.zeros(source.shape, bool)
+    mask[pixel[1] - 9 : pixel[1] + 9, pixel[0] - 9 : pixel[0] + 9] = True
+    points_mm, _ = other.surface_at(np.argwhere(Mark(source, mask).on(other))[:, ::-1])
+    assert len(points_mm) > 200
+    assert points_mm[:, 2] == pytest.approx(80, abs=0.01)
+
+
+@pytest.mark.parametrize("slope", [0, 0.13, 0.5, 1, -1])
+def test_a_line_one_pixel_wide_stays_whole_and_a_single_pixel_is_kept(tower, slope):
+    sheet = rectangle(200, 200, 20)
+    mask, x = np.zeros((608, 808), bool), np.arange(-90, 90)
+    mask[np.rint(304 + slope * x).astype(int), 404 + x] = mask[160, 404] = True
+    mark = Mark(tower.viewpoint(0, sheet), mask)
+    for angle in (17, 45, 90, 163):
+        carried = mark.on(tower.viewpoint(angle, sheet))
+        assert numbered(carried)[0] - 1 == 2
+        assert carried.sum() < 2.5 * mask.sum()
+
+
+def test_the_blurred_tip_of_a_flaw_beyond_the_frame_is_no_flaw_of_its_own(tower):
+    sheet = rectangle(900, 900, 20)
+    source = tower.viewpoint(0, sheet)
+    mask = np.zeros(source.shape, bool)
+    mask[300:302, 100:200] = True
+
+    def carried(shift_px):
+        camera = CALIBRATION.camera.model_copy(
+            update={"cx_px": CALIBRATION.camera.cx_px - shift_px}
+        )
+        return Mark(source, mask).on(Viewpoint(camera, source._camera_from_part, sheet)).sum()
+
+    assert (carried(198), carried(199), carried(199.7)) == (4, 2, 0)
+
+
+def frame_with_speck(viewpoint, middle_mm, radius_mm, depth=0.5):
+    """Its true mask, and a Bayer frame of it."""
+    pixels = np.argwhere(np.ones(viewpoint.shape, bool)[284:324, 384:424])[:, ::-1] + (384, 284)
+    away_mm = np.full(viewpoint.shape, np.inf)
+    away_mm[pixels[:, 1], pixels[:, 0]] = np.linalg.norm(
+        viewpoint.surface_at(pixels)[0] - middle_mm, axis=1
+    )
+    levels = np.tile([[90, 140], [140, 110]], (304, 404)) * (
+        1 - depth * 0.5 ** (away_mm / 0.25) ** 2
+    )
+    noise = np.random.default_rng(0).normal(0, 1, levels.shape)
+    return away_mm <= radius_mm, (levels + noise).round().astype(np.uint8)
+
+
+@pytest.mark.parametrize("depth", [0.5, -0.5])
+def test_a_speck_lands_where_the_frame_shows_it_although_the_pose_is_a_pixel_out(tower, depth):
+    sheet = rectangle(200, 200, 20)
+    source = tower.viewpoint(0, sheet)
+    (middle_mm,) = source.surface_at(np.array([[404, 304]]))[0] + (0.1, 0.07, 0)
+    (speck,), rest = take_specks(source, *frame_with_speck(source, middle_mm, 0.3, depth))
+    assert not rest.any()
+    assert speck.middle_mm == pytest.approx(middle_mm, abs=0.03)
+    assert speck.radius_mm == pytest.approx(0.3, abs=0.05)
+    truth, frame = frame_with_speck(source, np.add(middle_mm, (0.28, 0, 0)), speck.radius_mm, depth)
+    assert (speck.on(source, frame) == truth).all()
+    assert (speck.on(source) != truth).any()
+
+
+@pytest.mark.parametrize(("depth", "astray_px"), [(0, 0), (0.5, 3)])
+def test_a_speck_that_the_frame_does_not_show_there_stays_as_drawn(tower, depth, astray_px):
+    source = tower.viewpoint(0, rectangle(200, 200, 20))
+    (middle_mm,) = source.surface_at(np.array([[404, 304]]))[0]
+    mask, frame = frame_with_speck(source, middle_mm, 0.3, depth)
+    drawn = np.roll(mask, astray_px, axis=1)
+    specks, rest = take_specks(source, drawn, frame)
+    assert not specks
+    assert (rest == drawn).all()
+
+
+def with_twenty_views(recipe):
+    """The planned ones, and the same again with the table turned a little."""
+    (side,) = recipe.sides
+    views = [
+        view.model_copy(update={"name": f"v{n}", "table_deg": view.table_deg + 4 * lap})
+        for n in range(20)
+        for lap, place in [divmod(n, len(side.views))]
+        for view in [side.views[place]]
+    ]
+    return recipe.model_copy(update={"sides": (side.model_copy(update={"views": tuple(views)}),)})
+
+
+def wholly_shown(stage, part, view, drawable):
+    """The flaws on this view. One is `drawable` if the optics resolve it, at under 70° of slant."""
+    solid, viewpoint, flaws = solid_of(part.mesh), stage.viewpoints[view], []
+    for flaw in part.flaws:
+        pose = solid.table_from_solid(0) @ solid.faces[flaw.side].solid_from_face
+        rim_mm = transform_points(
+            pose, np.array(flaw.footprint().buffer(1).exterior.segmentize(1).coords)
+        )
+        facing = unit(viewpoint.position_mm - rim_mm.mean(axis=0)) @ pose[:3, 2]
+        if drawable and (flaw.size_mm < RESOLVED_MM or facing < np.cos(np.radians(70))):
+            continue
+        if np.isfinite(viewpoint.pixels_of(rim_mm, pose[None, :3, 2])).all():
+            flaws.append(flaw)
+    return tuple(flaws)
+
+
+@pytest.fixture(scope="module", params=["plate_holes", "bossed"])
+def photographed(request, tmp_path_factory):
+    """Through rendered frames, on cells with the errors that a calibration leaves."""
+    file = tmp_path_factory.mktemp("mesh") / "bossed.stl"
+    if request.param == "bossed":
+        bossed().export(file)
+    else:
+        file = request.getfixturevalue("public_data") / "meshes/plate_holes.STL"
+    shape = read_shape(file, Lie(units="mm"))
+    like = load_document(CONFIG.parent / "recipes/brushed-plate.yaml", Recipe)
+    recipe, parts = with_twenty_views(plan_of(shape, like=like).recipe), []
+    for seed in range(40, 44):
+        studio = Studio(seed)
+        part = make_mesh_part(MeshFile(file, 1, "+z", 20), "painted_panel", seed, True, "silver", 8)
+        captures = list(captures_of(studio, part, recipe))
+        began_s = time.process_time()
+        stage = RegisteredPart(recipe, CALIBRATION, captures, shape)
+        parts.append((studio.rig, part, captures[1:], stage, time.process_time() - began_s))
+    return parts
+
+
+@pytest.mark.acceptance
+@pytest.mark.parametrize("drawable", [True, False], ids=["drawable-flaws", "every-flaw"])
+def test_one_label_gives_twenty_views_their_masks(photographed, drawable):
+    counts, broken, scratches, cpu_s = ComponentCounts(), 0, 0, []
+    for rig, part, captures, stage, staging_s in photographed:
+        by_view = {view: wholly_shown(stage, part, view, drawable) for view in stage.viewpoints}
+        drawn_on = max(by_view, key=lambda view: len(by_view[view]))
+        shown = replace(part, flaws=by_view[drawn_on])
+        drawn = raw_masks(rig, shown, 0, next(c for c in captures if c.view == drawn_on))
+        began_s = time.process_time()
+        carried = stage.carry([Drawing(drawn_on, k, m) for k, m in drawn.items() if m.any()])
+        cpu_s.append(round(staging_s + time.process_time() - began_s, 2))
+        for capture in (each for each in captures if each.view != drawn_on):
+            for kind, truth in raw_masks(rig, shown, 0, capture).items():
+                mask = carried.views[capture.view].get(kind, np.zeros_like(truth))
+                counts += count_components(mask, truth)
+                if kind == "scratch":
+                    scratches += numbered(truth)[0] - 1
+                    broken += max(0, numbered(mask)[0] - numbered(truth)[0])
+    print(counts, f"F1 {counts.f1:.3f}, {broken} of {scratches} scratches broken", cpu_s)
+    assert counts.f1 >= 0.95
+    assert scratches
+    assert not broken

@@ -1,3 +1,0 @@
-from tests.cell.seeing.conftest import calibration, panel_recipe, plate_recipe
-
-__all__ = ["calibration", "panel_recipe", "plate_recipe"]

@@ -1,8 +1,0 @@
-from cell.judging.coverage import Coverage
-
-
-def uncovered_area(grid, views):
-    coverage = Coverage(grid)
-    for seen in views:
-        coverage.add(seen)
-    return coverage.uncovered(())

@@ -1,0 +1,105 @@
+import asyncio
+import io
+from dataclasses import replace
+
+import pytest
+from rich.console import Console
+
+from cell.cli.live_view import LiveView
+from cell.cli.serving import loader_of
+from cell.configuration.documents import load_document
+from cell.configuration.recipe import Recipe
+from cell.control.state_machine import Command, State
+from cell.daemon.configuration import load_configuration
+from cell.daemon.daemon import open_daemon
+from cell.simulation.demo.operator import Operator
+from tests.cell.daemon.examples import EXAMPLES, make_panel_bundle, use_script
+from tests.cell.records.parts import make_judgement
+from tests.virtual_time import virtually
+
+
+@pytest.fixture
+def script(monkeypatch):
+    return use_script(monkeypatch.setattr)
+
+
+@pytest.fixture
+def configuration(tmp_path, script):
+    overrides = [
+        f"inference.models={make_panel_bundle(tmp_path / 'panel')}",
+        f"storage.data_dir={tmp_path / 'data'}",
+        "panel.poll_s=0.2",
+    ]
+    return load_configuration(EXAMPLES / "simulated-cell.yaml", overrides)
+
+
+@virtually
+async def test_two_sided_parts_are_turned_over_behind_an_open_door(configuration, monkeypatch):
+    plate = load_document(EXAMPLES / "recipes/brushed-plate.yaml", Recipe)
+    bundles = {plate.name: configuration.bundles["painted-panel"]}
+    configuration = replace(configuration, recipes={plate.name: plate}, bundles=bundles)
+    with open_daemon(configuration) as daemon:
+        feed, turned, turn = daemon.sequencer.status, [], daemon.rig.simulation.turn_part_over
+
+        def note_turn():
+            turned.append(feed.current.machine)
+            turn()
+
+        monkeypatch.setattr(daemon.rig.simulation, "turn_part_over", note_turn)
+        await daemon.serve([Operator(daemon, loader_of(daemon), 2, supervised=False).work])
+    assert [(m.state, m.interlocks.door_closed) for m in turned] == [(State.HELD, False)] * 2
+    assert feed.current.totals["OK"] == 2
+
+
+@virtually
+async def test_after_a_person_s_stop_the_operator_waits_for_their_reset_and_start(configuration):
+    async def person():
+        await feed.wait_for(lambda status: status.part and status.part.captured == 2)
+        for command in (Command.STOP, Command.RESET, Command.START):
+            daemon.sequencer.command(command, "keyboard")
+            await asyncio.sleep(60)
+            states.append(feed.current.machine.state)
+
+    with open_daemon(configuration) as daemon:
+        feed, states = daemon.sequencer.status, []
+        await daemon.serve([Operator(daemon, loader_of(daemon), 2, supervised=True).work, person])
+    assert states == [State.STOPPED, State.IDLE]
+    assert (feed.current.totals["ERROR"], feed.current.totals["OK"]) == (1, 1)
+
+
+@virtually
+async def test_a_person_who_presses_start_sees_the_verdict_even_with_no_waits(configuration):
+    async def person():
+        for state, command in [(State.STOPPED, Command.RESET), (State.IDLE, Command.START)]:
+            await asyncio.sleep(5)
+            assert feed.current.machine.state is state
+            daemon.sequencer.command(command, "keyboard")
+        await feed.wait_for(lambda status: status.result and status.at_rest)
+        await asyncio.sleep(1)
+        shown.append(feed.current.result is not None)
+        daemon.sequencer.shut_down("done")
+
+    fast = configuration.settings.simulation.model_copy(update={"time_scale": 0})
+    settings = configuration.settings.model_copy(update={"simulation": fast})
+    with open_daemon(replace(configuration, settings=settings)) as daemon:
+        feed, shown = daemon.sequencer.status, []
+        operator = Operator(daemon, loader_of(daemon), None, supervised=True)
+        operator.set_automatic(False)
+        await daemon.serve([operator.work, person])
+    assert shown == [True]
+
+
+@pytest.mark.parametrize("columns", [60, 120])
+@virtually
+async def test_the_view_shows_the_verdict_and_keeps_markup_as_text(configuration, script, columns):
+    async def finish():
+        return make_judgement("NOK", ["[bold]scratch\x1b"])
+
+    script.finish = finish
+    with open_daemon(configuration) as daemon:
+        view = LiveView(daemon.sequencer.status, lambda: ["dent"], "q quit")
+        await daemon.serve([Operator(daemon, loader_of(daemon), 1, supervised=False).work])
+    screen = io.StringIO()
+    Console(file=screen, width=columns).print(view.render(columns))
+    for text in ("SIMULATED", "✗ NOK", r"[bold]scratch\x1b", "7.0 mm", "Planted  dent", "Picture"):
+        assert text in screen.getvalue()
