@@ -1,4 +1,4 @@
-"""What a commissioning step found, and whether that is good enough."""
+"""Measured figures with their limits, and the report of a step that is judged by them."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -11,21 +11,38 @@ Progress = Callable[[str], None]
 
 @dataclass(frozen=True)
 class Criterion:
+    """A measured figure with its limits, if any. One that is not finite never meets them."""
+
     name: str
     value: float
-    unit: str
-    remedy: str
+    unit: str = ""
+    remedy: str = ""
+    """What to do if it is not met."""
     least: float = -math.inf
     most: float = math.inf
+    limit_from: str = ""
+    """The setting that holds the limit, if one does."""
 
     @property
     def met(self) -> bool:
         return math.isfinite(self.value) and self.least <= self.value <= self.most
 
+    @property
+    def value_text(self) -> str:
+        return self._with_unit(f"{self.value:.3g}") if math.isfinite(self.value) else "off scale"
+
+    @property
+    def limit_text(self) -> str:
+        limits = (("at least", self.least), ("at most", self.most))
+        return ", ".join(
+            self._with_unit(f"{word} {limit:g}") for word, limit in limits if math.isfinite(limit)
+        )
+
     def __str__(self) -> str:
-        bounds = (("at least", self.least), ("at most", self.most))
-        wanted = [f"{word} {limit:g}{self.unit}" for word, limit in bounds if math.isfinite(limit)]
-        return f"{self.name}: {self.value:.3g}{self.unit} ({', '.join(wanted)})"
+        return f"{self.name}: {self.value_text}" + f" ({self.limit_text})" * bool(self.limit_text)
+
+    def _with_unit(self, number: str) -> str:
+        return number + ("" if self.unit in ("", "%", "°") else " ") + self.unit.strip()
 
 
 @dataclass(frozen=True)

@@ -83,6 +83,19 @@ def read_mask(path: Path, content: bytes | None = None) -> NDArray[np.bool_]:
     return _marked(levels, 128)
 
 
+def encode_jpeg(rgb: NDArray[np.uint8], quality: int = 85, full_colour: bool = False) -> bytes:
+    """JPEG halves the resolution of colour, unless `full_colour` is set."""
+    options = [cv2.IMWRITE_JPEG_QUALITY, quality]
+    if full_colour:
+        options += [cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444]
+    return cv2.imencode(".jpg", rgb[..., ::-1], options)[1].tobytes()
+
+
+def encode_png(pixels: NDArray[np.uint8]) -> bytes:
+    """Of RGB or grey pixels."""
+    return cv2.imencode(".png", pixels[..., ::-1] if pixels.ndim == 3 else pixels)[1].tobytes()
+
+
 def _marked(levels: NDArray[np.integer], half: int) -> NDArray[np.bool_]:
     peak = int(levels.max())
     if peak >= half:
