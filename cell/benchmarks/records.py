@@ -1,4 +1,4 @@
-"""How long the records' queries take among a great many made-up inspections."""
+"""How long the records' queries take among a great many synthetic inspections."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -9,14 +9,13 @@ from itertools import islice, product
 from pathlib import Path
 
 from cell.inspection.judgement import Verdict
-from cell.records import chain, trends
+from cell.records import trends
 from cell.records.audit import read_audit
-from cell.records.database import to_microseconds
 from cell.records.reader import Search
 from cell.records.store import Store
+from cell.records.synthetic import fill_with_synthetic
 
 LIMIT_MS = 200
-_FILL = Path(__file__).with_name("synthetic_records.sql")
 _START = datetime(2027, 3, 4, 6, 7, 8, tzinfo=UTC)
 _CYCLE = timedelta(seconds=15)
 _SHIFT = timedelta(hours=8)
@@ -31,11 +30,11 @@ class Timing:
 
 
 def make_up(data_dir: Path, inspections: int) -> datetime:
-    """Fills the folder on first use. Returns when the last made-up inspection ended."""
+    """Fills the folder on first use. Returns when the last synthetic inspection ended."""
     end = _START + _CYCLE * (inspections + 1)
     with Store(data_dir, lambda: end) as store:
         if store.records.get(1) is None:
-            _fill(store, inspections)
+            fill_with_synthetic(store.records.database, inspections, _START, _CYCLE)
     Store(data_dir, lambda: end).close()  # Back to the write-ahead log.
     return end
 
@@ -52,21 +51,6 @@ def measure(data_dir: Path, inspections: int) -> Iterator[Timing]:
         name = f"50 matches, for the slowest of {len(searches)} combinations of filters"
         timings = [_timed(name, partial(_page, store, search)) for search in searches]
         yield max(timings, key=lambda timing: timing.cpu_ms)
-
-
-def _fill(store: Store, inspections: int) -> None:
-    values = {
-        "inspections": inspections,
-        "start_us": to_microseconds(_START),
-        "cycle_us": _CYCLE // timedelta(microseconds=1),
-    }
-    with store.records.database.reading() as sql:
-        # One transaction this large would take twice the room in the write-ahead log.
-        sql.executescript("PRAGMA journal_mode = DELETE; PRAGMA cache_size = -100000")
-    with store.records.database.transaction("make up inspections") as sql:
-        for statement in _FILL.read_text(encoding="utf-8").split(";"):
-            sql.execute(statement, values)
-        chain.link_all(sql)
 
 
 def _queries(store: Store, part_id: str, end: datetime) -> dict[str, Callable[[], object]]:

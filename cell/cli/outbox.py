@@ -10,7 +10,7 @@ import typer
 
 from cell.cli.options import DEFAULT_DATA_DIR, DataDirOption, JsonOption
 from cell.cli.output import print_json, refuse, refusing, tell
-from cell.cli.review import system_account
+from cell.records.audit import system_account
 
 if TYPE_CHECKING:
     from cell.records.outbox import Message, Outbox

@@ -1,7 +1,5 @@
 """`cell review`: the parts that await a person, and that person's decision."""
 
-import os
-import pwd
 import re
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,9 +7,12 @@ import typer
 
 from cell.cli.options import DEFAULT_DATA_DIR, DataDirOption, JsonOption
 from cell.cli.output import print_json, refuse, refusing, tell
+from cell.records.audit import system_account
 
 if TYPE_CHECKING:
     from cell.records.reader import Records
+
+__all__ = ["review", "system_account"]
 
 
 def review(
@@ -77,11 +78,3 @@ def _inspection_meant(records: "Records", typed: str, part: str | None) -> int:
     if number is None:
         refuse(f"{typed!r} is not an inspection's ID. `cell results` lists them")
     return number
-
-
-def system_account() -> str:
-    # Not from the environment, where anyone can write another's name.
-    try:
-        return pwd.getpwuid(os.getuid()).pw_name
-    except KeyError:
-        return f"uid {os.getuid()}"

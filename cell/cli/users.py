@@ -11,7 +11,7 @@ import typer
 
 from cell.cli.options import DEFAULT_DATA_DIR, DataDirOption, JsonOption
 from cell.cli.output import print_json, refusing, tell
-from cell.cli.review import system_account
+from cell.records.audit import system_account
 from cell.web.access.roles import Role
 
 if TYPE_CHECKING:

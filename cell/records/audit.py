@@ -1,8 +1,10 @@
 """The audit trail: who did what, and when. The database refuses to change or delete an entry."""
 
 import json
+import os
+import pwd
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -41,6 +43,36 @@ def append_audit(
         [id_, to_microseconds(now), storable(actor), action, json.dumps(details)],
     )
     chain.link(sql, chain.AUDIT_ENTRY, id_)
+
+
+def write_audit(
+    database: Database, now: datetime, actor: str, action: str, details: Mapping[str, object]
+) -> None:
+    """In a transaction of its own."""
+    with database.transaction("extend the audit trail") as sql:
+        append_audit(sql, now, actor, action, details)
+
+
+def write_audit_with_last_inspection(
+    database: Database, now: datetime, actor: str, action: str, details: Mapping[str, object]
+) -> None:
+    """Adds `last_inspection` to the details, which places the entry among the parts."""
+    with database.transaction(f"record the {action}") as sql:
+        (last,) = sql.execute("SELECT coalesce(max(id), 0) FROM inspections").fetchone()
+        append_audit(sql, now, actor, action, {**details, "last_inspection": last})
+
+
+def latest_audit_id(database: Database, actions: Sequence[str]) -> int:
+    """Of the newest entry with any of these actions, or 0."""
+    query = "SELECT max((SELECT max(id) FROM audit WHERE action = value)) FROM json_each(?)"
+    with database.reading() as sql:
+        return int(sql.execute(query, [json.dumps(actions)]).fetchone()[0] or 0)
+
+
+def audit_alterations(database: Database, action: str) -> list[str]:
+    """Names each entry of this action that was changed, removed or inserted."""
+    with database.reading() as sql:
+        return chain.alterations_about(sql, chain.AUDIT_ENTRY, action)
 
 
 def read_audit(
@@ -83,3 +115,12 @@ def _entry(sql: sqlite3.Connection, row: sqlite3.Row) -> AuditEntry:
         json.loads(row["details_json"]),
         altered=bool(chain.alteration(sql, chain.AUDIT_ENTRY, row["id"])),
     )
+
+
+def system_account() -> str:
+    """The actor for what is done from the command line."""
+    # Not from the environment, where anyone can write another's name.
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        return f"uid {os.getuid()}"

@@ -159,6 +159,11 @@ def has_database(data_dir: Path) -> bool:
     return path.is_file() and path.stat().st_size > 0
 
 
+def local_time() -> datetime:
+    """Now, with the PC's UTC offset."""
+    return datetime.now().astimezone()
+
+
 def to_microseconds(moment: datetime) -> int:
     return (moment - _EPOCH) // timedelta(microseconds=1)
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from cell.records import chain
 from cell.records.audit import append_audit
-from cell.records.database import Database, from_microseconds, storable, to_microseconds
+from cell.records.database import Database, from_microseconds, local_time, storable, to_microseconds
 from cell.records.errors import RESTORE, StorageError
 
 _PAGE_ROWS = 500
@@ -50,6 +50,13 @@ class Depth:
     oldest_pending_at: datetime | None = None
 
 
+class Superseded(Exception):
+    """A later message on the same part has been delivered, and this one would undo it."""
+
+    def __init__(self, sequence: int, later: int) -> None:
+        super().__init__(f"message {sequence} was followed by {later}")
+
+
 def enqueue(
     sql: sqlite3.Connection,
     destinations: Iterable[str],
@@ -72,7 +79,7 @@ def enqueue(
 
 
 class Outbox:
-    def __init__(self, database: Database, clock: Callable[[], datetime]) -> None:
+    def __init__(self, database: Database, clock: Callable[[], datetime] = local_time) -> None:
         self._database = database
         self._clock = clock
 
@@ -141,6 +148,12 @@ class Outbox:
                 "WHERE sequence = ? AND state = 'delivered' AND +inspection_id IS NULL",
                 [sequence],
             )
+
+    def resend_unless_superseded(self, sequence: int, actor: str) -> bool:
+        """As `resend`, but raises Superseded if that would undo a later message."""
+        if (message := self.get(sequence)) and (later := self.superseding(message)):
+            raise Superseded(sequence, later)
+        return self.resend(sequence, actor)
 
     def resend(self, sequence: int, actor: str = "daemon") -> bool:
         """Puts a rejected message back in its queue, under its old ID. False for any other."""

@@ -22,9 +22,10 @@ from cell.records.database import (
     storable,
 )
 from cell.records.errors import StorageError, storage_errors
+from cell.records.layout import FRAMES
 from cell.records.outcome import Outcome
 from cell.records.record import Decision, Record, Review
-from cell.records.setups import kept_surface
+from cell.records.setups import Setup, kept_surface, load_setup
 from drivers.device import Provenance
 
 _PAGE_ROWS = 500
@@ -41,6 +42,11 @@ JOIN setups ON setups.id = s.setup_id
 LEFT JOIN frame_removals r ON r.inspection_id = i.id
 LEFT JOIN reviews v ON v.id = (SELECT max(id) FROM reviews WHERE inspection_id = i.id)
 WHERE i.id IN (SELECT value FROM json_each(?))
+"""
+_LATEST_CAPTURE = """
+SELECT folder, file, sha256 FROM captures JOIN starts USING (inspection_id)
+WHERE inspection_id = (SELECT max(id) FROM inspections WHERE verdict IS NULL)
+ORDER BY position DESC LIMIT 1
 """
 
 
@@ -84,6 +90,30 @@ class Records:
     def get(self, inspection_id: int) -> Record | None:
         """None until the inspection has an outcome."""
         return next(iter(self.load([inspection_id])), None)
+
+    def attempts(self, part_id: str) -> list[Record]:
+        """The part's finished inspections, oldest first."""
+        return list(self.search(Search(part_id)))
+
+    def from_source(self, source: str) -> list[Record]:
+        """The finished inspections of one photograph or batch, oldest first."""
+        with self.database.reading() as sql:
+            rows = sql.execute("SELECT inspection_id FROM starts WHERE source = ?", [source])
+            return self.load([id_ for (id_,) in rows])
+
+    def latest_capture(self) -> tuple[Path, str] | None:
+        """The file and hash of the newest capture of the part that is being inspected."""
+        with self.database.reading() as sql:
+            row = sql.execute(_LATEST_CAPTURE).fetchone()
+        if row is None:
+            return None
+        return self.data_dir / row["folder"] / FRAMES / row["file"], row["sha256"]
+
+    def latest_setup(self, recipe: str) -> Setup:
+        """Of a recipe that these records name."""
+        with self.database.reading() as sql:
+            (id_,) = sql.execute("SELECT max(id) FROM setups WHERE recipe = ?", [recipe]).fetchone()
+            return load_setup(sql, self.data_dir, id_)
 
     def capture_hashes(self, record: Record) -> dict[str, str]:
         """By file name, in the order that they were taken."""

@@ -9,7 +9,7 @@ from datetime import datetime
 
 from cell.records import chain
 from cell.records.audit import append_audit
-from cell.records.database import LAST_ID, storable, to_microseconds
+from cell.records.database import LAST_ID, local_time, storable, to_microseconds
 from cell.records.errors import RESTORE
 from cell.records.outbox import enqueue
 from cell.records.reader import Records, Search, review_of
@@ -27,9 +27,7 @@ class ReviewRefused(Exception):
 class Reviews:
     """`add` needs `Records.open(..., writable=True)` or a store's records; no daemon lock."""
 
-    def __init__(
-        self, records: Records, clock: Callable[[], datetime] = lambda: datetime.now().astimezone()
-    ) -> None:
+    def __init__(self, records: Records, clock: Callable[[], datetime] = local_time) -> None:
         self._records, self._database, self._clock = records, records.database, clock
 
     def add(

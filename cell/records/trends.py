@@ -36,6 +36,17 @@ SELECT name, (
     AND happened_us >= :since AND happened_us < :until AND {_OF_RECIPE}
 ) FROM names ORDER BY 2 DESC, 1
 """
+# Hops from one face to the next, instead of reading every defect.
+_FACES = """
+WITH RECURSIVE faces(name) AS (
+    SELECT min(face) FROM defects WHERE recipe = :recipe
+    UNION ALL SELECT (SELECT min(face) FROM defects WHERE recipe = :recipe AND face > name)
+    FROM faces WHERE name IS NOT NULL
+)
+SELECT name FROM faces WHERE EXISTS (
+    SELECT 1 FROM defects INDEXED BY defects_by_face
+    WHERE recipe = :recipe AND face = name AND started_us >= :since AND started_us < :until)
+"""
 _POSITIONS = """
 SELECT inspection_id, kind, x, y FROM defects INDEXED BY defects_by_face
 WHERE recipe = :recipe AND face = :face AND started_us >= :since AND started_us < :until
@@ -113,6 +124,14 @@ def pareto(
     with records.database.reading() as sql:
         rows = sql.execute(_PARETO, values | span_in_microseconds(since, until))
         return {name: count for name, count in rows if count}
+
+
+def faces_with_defects(
+    records: Records, recipe: str, since: datetime, until: datetime
+) -> list[str]:
+    with records.database.reading() as sql:
+        values = {"recipe": storable(recipe)} | span_in_microseconds(since, until)
+        return [face for (face,) in sql.execute(_FACES, values)]
 
 
 def defect_positions(
