@@ -15,13 +15,13 @@ from cell.control.imaging import Imaging
 from cell.control.state_machine import HALTED, State
 from cell.daemon import daemon, inference, storage
 from cell.daemon.configuration import Configuration
-from cell.daemon.device_factory import OpticalLayout
+from cell.daemon.device_factory import DeviceSet
 from cell.line.setup import LineSetup
 from cell.records.errors import StorageError
 from cell.records.outbox import Outbox
 from cell.records.reader import Records
 from drivers.sim.cell import SimulatedCell
-from drivers.sim.optics.layout import OpticalLayout as Geometry
+from drivers.sim.optics.layout import OpticalLayout
 from tests.cell.control.bench import make_settings, station
 from tests.cell.records.parts import MORNING, make_bundle
 from tests.cell.records.queued import rejected
@@ -91,7 +91,9 @@ def sections_for(data_dir):
 
 class Plant(LinePromises):
     def __init__(self, folder, sides, patch, changes):
-        cell = SimulatedCell(0, "brushed_plate", render=False, rig=Geometry(), joints_deg=(0,) * 6)
+        cell = SimulatedCell(
+            0, "brushed_plate", render=False, rig=OpticalLayout(), joints_deg=(0,) * 6
+        )
         cell.camera._darkroom = InProcess("camera", Stamper)
         self.settings = make_settings(**sections_for(folder / "data") | changes)
         super().__init__(cell, short_recipe(sides), SPEED_DEG_S / 4, self.settings)
@@ -127,7 +129,7 @@ class Plant(LinePromises):
         return MORNING + timedelta(seconds=now_s()) + self.clock_error
 
     def start_daemon(self):
-        self._opened, rig = ExitStack(), OpticalLayout(self.settings, simulation=self.cell)
+        self._opened, rig = ExitStack(), DeviceSet(self.settings, simulation=self.cell)
         self.daemon = self._opened.enter_context(daemon.open_daemon(self._configuration, rig=rig))
         self.stored = self.stored or Records.open(self.daemon.store.data_dir, writable=True)
         self.attend(self.daemon.sequencer)
