@@ -25,7 +25,7 @@ from drivers.sim.parts import make_part
 from drivers.sim.studio import Studio
 from models.data.images import DataError
 from models.runtime import bundle as bundles
-from tests.cell.cli.test_inspect import RedSpotter, picture, save
+from tests.cell.cli.test_inspect import picture, save, use_red_spotter
 from tests.cell.records import parts
 from tests.paths import CONFIG
 
@@ -36,7 +36,7 @@ FRAME = "photograph/photograph/white.png"
 
 @pytest.fixture(autouse=True)
 def bundle(monkeypatch, tmp_path):
-    monkeypatch.setattr(inspect_batch, "Detector", lambda bundle, *_: RedSpotter(bundle))
+    use_red_spotter(monkeypatch)
     monkeypatch.chdir(tmp_path)
     return parts.make_bundle(tmp_path / "bundle")
 

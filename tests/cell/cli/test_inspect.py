@@ -37,17 +37,22 @@ class RedSpotter:
         return FaceEvidence(["scratch"], [scores])
 
 
-@pytest.fixture(autouse=True)
-def loaded(monkeypatch, tmp_path):
+def use_red_spotter(monkeypatch):
+    """In `cell inspect` and `cell replay`. Returns the hashes of the bundles that they load."""
     hashes = []
 
-    def load(bundle):
+    def load(bundle, *_):
         hashes.append(bundle.sha256)
         return RedSpotter(bundle)
 
     monkeypatch.setattr(inspect_batch, "Detector", load)
-    monkeypatch.chdir(tmp_path)
     return hashes
+
+
+@pytest.fixture(autouse=True)
+def loaded(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    return use_red_spotter(monkeypatch)
 
 
 @pytest.fixture(autouse=True)
