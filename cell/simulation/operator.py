@@ -1,0 +1,244 @@
+"""The scripted operator, who loads simulated parts and works the cell's door and buttons."""
+
+import asyncio
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import replace
+
+from cell.control.faults import Fault, FaultError
+from cell.control.state_machine import HALTED, WAITING, Command, State
+from cell.control.status import Status
+from cell.daemon.daemon import Daemon
+from cell.simulation.known_parts import known_part, loaded_again
+from cell.web.messages import Plant
+from drivers.panel.interface import Button
+from drivers.sim.cell import SimulatedCell
+from drivers.sim.parts import Part
+from drivers.sim.surface.flaws import Dent, Flaw
+
+_READING_THE_VERDICT_S = 1.5
+_HANDLING_S = 1.0
+_PRESS_AGAIN_S = 3.0
+_FAULTS_IN_A_ROW = 3
+_MAX_DRAWS = 200
+_BORDERLINE = 0.96
+"""Of the limit: too close to call, so that the demo has parts to review."""
+
+
+class CommandError(Exception):
+    """The cell refused a command, or was stopped or faulted while it obeyed."""
+
+
+class ScriptedOperator:
+    """Runs part after part by itself in `work`, or takes single steps in `give`."""
+
+    def __init__(
+        self,
+        daemon: Daemon,
+        parts: int | None = None,
+        supervised: bool = False,
+        name: str = "simulated operator",
+    ) -> None:
+        """If `supervised`, a person resets stops and faults. The audit trail gets the `name`."""
+        self._sequencer, self.feed = daemon.sequencer, daemon.sequencer.status
+        self._parts, self._supervised, self._name = parts, supervised, name
+        self.loader = loader_of(daemon)
+        cell, devices = daemon.rig.simulation, daemon.rig.devices
+        self._panel = cell if cell and devices.panel is cell.panel else None
+        in_use = {devices.arm, devices.turntable, devices.panel} - {None}
+        self.may_work_alone = bool(
+            in_use <= {cell.arm, cell.turntable, cell.panel}
+            if cell and self.loader
+            else daemon.rig.replay and not in_use
+        )
+        """No real axis can move, and there is no real panel."""
+        self._time_scale = devices.settings.simulation.time_scale
+        self._in_charge = True
+        self.automatic = True
+        """Otherwise it only loads parts, and leaves the buttons to a person."""
+        self._door_held_open = False
+        self._has_started = False
+        self._faults_in_a_row = 0
+        self._checked_after: int | None = None
+        self.feed.subscribe(self._notice)
+
+    async def give(self, command: Command) -> Status:
+        """Returns once the cell has obeyed, and is idle or held. Raises CommandError otherwise."""
+        await self.feed.wait_for(lambda status: status.at_rest)
+        if refusal := self._sequencer.command(command, self._name):
+            raise CommandError(refusal)
+        status = await self.feed.wait_for(lambda status: status.at_rest)
+        if status.machine.state not in WAITING:
+            raise CommandError(status.instruction)
+        return status
+
+    async def work(self) -> None:
+        """Shuts the cell down after the last part. Raises FaultError if a fault persists."""
+        while True:
+            status = await self.feed.wait_for(lambda status: status.at_rest)
+            if self._parts is not None and sum(status.totals.values()) >= self._parts:
+                self._sequencer.shut_down("the last part has been inspected")
+                return
+            if status.machine.state in HALTED:
+                await self._attend_to_halt(status)
+            else:
+                if not self._supervised:
+                    self._attend_to_hold(status)
+                await self._handle_part(status)
+                await self._press_until_heard(Command.START, status)
+
+    def set_automatic(self, automatic: bool) -> None:
+        self.automatic = self._in_charge = automatic
+
+    def hold_door_open(self, held: bool) -> None:
+        self._door_held_open = held
+        if self._panel:
+            self._panel.set_door(not held)
+
+    def _notice(self, status: Status) -> None:
+        if status.machine.state is State.STARTING:
+            self._in_charge, self._has_started = self.automatic, True
+        if status.machine.state is State.COMPLETE:
+            self._faults_in_a_row = 0
+
+    def _attend_to_hold(self, status: Status) -> None:
+        parts = sum(status.totals.values())
+        if why := status.barred or (parts == self._checked_after and status.check_due):
+            raise FaultError(Fault("unqualified", why, "See `cell qualification`"))
+        if status.check_due:
+            self._checked_after = parts
+        if status.hold:
+            self._sequencer.command(Command.RESET, self._name)
+
+    async def _attend_to_halt(self, status: Status) -> None:
+        fault = status.machine.fault
+        if self._supervised and self._has_started:
+            self._in_charge = False
+        elif fault:
+            self._faults_in_a_row += 1
+            if self._faults_in_a_row >= _FAULTS_IN_A_ROW or not status.devices:
+                raise FaultError(fault)
+        await self._press_until_heard(Command.RESET, status)
+
+    async def _handle_part(self, status: Status) -> None:
+        if self.loader is None or not status.machine.parked:
+            return
+        if status.result:
+            # Even with --fast, a person who pressed start wants to see the verdict.
+            scale = self._time_scale if self.automatic else 1
+            await asyncio.sleep(_READING_THE_VERDICT_S * scale)
+        if self.feed.current.state_changes != status.state_changes:
+            return
+        await self._move_door(closed=False)
+        if status.machine.state is State.IDLE:
+            self.loader.unload()
+        await asyncio.sleep(_HANDLING_S * self._time_scale)
+        self.loader.serve(self.feed.current)
+        await self._move_door(closed=True)
+
+    async def _move_door(self, closed: bool) -> None:
+        if self._panel and not self._door_held_open:
+            self._panel.set_door(closed)
+            await self._await(
+                lambda status: (
+                    status.machine.interlocks.door_closed == closed
+                    or status.machine.state not in WAITING
+                )
+            )
+
+    async def _press_until_heard(self, command: Command, since: Status) -> None:
+        while self.feed.current.state_changes == since.state_changes:
+            held = self.feed.current.hold or self.feed.current.barred
+            if held and command is Command.START and not self._supervised:
+                return
+            if self._in_charge and self._panel:
+                self._panel.press(Button[command.name])
+            elif self._in_charge:
+                self._sequencer.command(command, self._name)
+            await self._await(lambda status: status.state_changes != since.state_changes)
+
+    async def _await(self, condition: Callable[[Status], bool]) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_PRESS_AGAIN_S):
+                await self.feed.wait_for(condition)
+
+
+class Loader:
+    """Puts simulated parts on the table, and knows their flaws. One seed gives the same parts."""
+
+    def __init__(self, cell: SimulatedCell, seed: int, scans: bool) -> None:
+        self._cell, self._seed, self._scans = cell, seed, scans
+        self._part: Part | None = None
+        self._count = 0
+        self.varies_placement = True
+        """Otherwise a known part always lies the same way, so that its truth can be drawn."""
+        self._served: tuple[int, str | None] | None = None
+        self.planted: Plant | None = None
+        """What the next part will have, if someone has chosen."""
+
+    @property
+    def truth(self) -> list[str]:
+        """The kinds of the out-of-limit defects on the part that was loaded last."""
+        return sorted(self._part.truth) if self._part else []
+
+    def plant(self, kind: Plant, status: Status) -> None:
+        """A part that is loaded but not yet started is exchanged."""
+        self.planted = kind
+        if status.machine.state is State.IDLE and self._served == (status.state_changes, None):
+            self._served = None
+            self.serve(status)
+
+    def expect(self, part_ids: Iterable[str | None]) -> None:
+        """Raises DeviceError now, and not in mid-batch, for a name that no simulated part has."""
+        for part_id in filter(None, dict.fromkeys(part_ids)):
+            known_part(self._cell, part_id)
+
+    def unload(self) -> None:
+        self._cell.remove_part()
+
+    def serve(self, status: Status) -> None:
+        """Load the next part or turn this one over, once each time that the cell asks."""
+        asks = status.machine.state in WAITING and status.machine.parked
+        if not asks or (status.state_changes, status.wanted_part) == self._served:
+            return
+        self._served = (status.state_changes, status.wanted_part)
+        if status.machine.state is State.HELD:
+            self._cell.turn_part_over()
+            return
+        self._count += 1
+        if status.wanted_part:
+            part = known_part(self._cell, status.wanted_part)
+            self._part = loaded_again(part, self._count) if self.varies_placement else part
+        else:
+            self._part, self.planted = self._next_part(self.planted), None
+        self._cell.load_part(self._part)
+        if self._scans:
+            self._cell.scan(status.wanted_part or f"SIM-{self._seed}-{self._count}")
+
+    def _next_part(self, kind: Plant | None) -> Part:
+        if kind is None or kind == "good":
+            return self._cell.next_part(None if kind is None else False)
+        for _ in range(_MAX_DRAWS):
+            part = self._cell.next_part(defective=True)
+            if flaws := _flaws_to_plant(part, kind):
+                return replace(part, flaws=flaws)
+        return part
+
+
+def loader_of(daemon: Daemon) -> Loader | None:
+    """None unless the table is simulated."""
+    cell, devices = daemon.rig.simulation, daemon.rig.devices
+    if cell is None or daemon.rig.replay:
+        return None
+    return Loader(cell, devices.settings.simulation.seed, scans=devices.scanner is cell.scanner)
+
+
+def _flaws_to_plant(part: Part, kind: Plant) -> tuple[Flaw, ...]:
+    """The part's flaws, without defects of other kinds. Empty unless it has this one."""
+    if kind == "borderline_dent":
+        # A wide dent as shallow as this would be lost in the paint's waviness.
+        dents = [flaw for flaw in part.flaws if isinstance(flaw, Dent) and flaw.size_mm <= 15]
+        return tuple(replace(dent, depth_um=_BORDERLINE * Dent.limit) for dent in dents[-1:])
+    if kind not in part.truth:
+        return ()
+    return tuple(flaw for flaw in part.flaws if flaw.kind == kind or not flaw.out_of_limit)
