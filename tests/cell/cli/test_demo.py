@@ -8,14 +8,14 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from cell.cli import demo, extras, inspect_batch
+from cell.cli import demo, extras
 from cell.cli.main import app
 from cell.daemon import inference
 from cell.simulation.demo import models
 from drivers.device import DeviceError
 from drivers.sim.cell import SimulatedCell
 from models.runtime.bundle import Bundle
-from tests.cell.cli.test_inspect import RedSpotter, save
+from tests.cell.cli.test_inspect import save, use_red_spotter
 from tests.cell.daemon.examples import make_panel_bundle, serve_red_spotter, use_script
 from tests.cell.records.parts import make_bundle, open_store
 
@@ -85,7 +85,7 @@ def test_bad_input_exits_with_status_2(options, expected):
 
 def test_photographs_get_the_verdicts_that_inspect_gives(monkeypatch):
     monkeypatch.setattr(inference, "_serve", serve_red_spotter)
-    monkeypatch.setattr(inspect_batch, "Detector", RedSpotter)
+    use_red_spotter(monkeypatch)
     make_bundle(Path("bundle"))
     for name, kind, rows in [("a.png", "good", 48), ("b.JPG", "bad", 91), ("d.png", "dark", 48)]:
         save(Path("shots", name), kind, rows)
