@@ -11,11 +11,11 @@ import typer
 
 from cell.cli.options import DEFAULT_DATA_DIR, DataDirOption, JsonOption
 from cell.cli.output import print_json, refusing, tell
+from cell.records.accounts import Role
 from cell.records.audit import system_account
-from cell.web.access.roles import Role
 
 if TYPE_CHECKING:
-    from cell.web.access.accounts import Accounts
+    from cell.records.accounts import Accounts
 
 users = typer.Typer(
     name="users",
@@ -93,11 +93,11 @@ def remove(name: _Name, data_dir: DataDirOption = DEFAULT_DATA_DIR) -> None:
 
 @contextmanager
 def _accounts(data_dir: Path, writable: bool = True, create: bool = False) -> Iterator["Accounts"]:
+    from cell.records.accounts import AccountRefused, Accounts
     from cell.records.database import has_database
     from cell.records.errors import StorageError, storage_errors
     from cell.records.reader import Records
     from cell.records.store import Store
-    from cell.web.access.accounts import AccountRefused, Accounts
 
     with refusing(StorageError, AccountRefused):
         with storage_errors(f"open {data_dir}"):

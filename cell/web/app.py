@@ -10,10 +10,11 @@ from fastapi.responses import JSONResponse, RedirectResponse
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
+from cell.records.accounts import Account, AccountRefused
 from cell.records.database import storable
 from cell.records.errors import StorageError
+from cell.records.outbox import Superseded
 from cell.records.reviews import ReviewRefused
-from cell.web.access.accounts import Account, AccountRefused
 from cell.web.access.middleware import CHANGE_HEADER, SecurityMiddleware
 from cell.web.drawings import DrawingRefused
 from cell.web.link import DaemonLost
@@ -28,6 +29,7 @@ _STATUS_OF: dict[type[Exception], int] = {
     AccountRefused: 409,
     DrawingRefused: 409,
     ReviewRefused: 409,
+    Superseded: 409,
     DaemonLost: 503,
     DeviceError: 503,
     StorageError: 503,
@@ -59,7 +61,7 @@ def make_app(station: Station) -> FastAPI:
     app.mount(assets.ADDRESS, assets.Assets(directory=assets.FOLDER))
     for kind in (HTTPException, RequestValidationError, *_STATUS_OF):
         app.add_exception_handler(kind, _explain)
-    settings = station.site.settings
+    settings = station.config.settings
     own_name = [settings.address.host] if settings.address else []
     app.add_middleware(SecurityMiddleware, host_names=[*settings.host_names, *own_name])
     return app

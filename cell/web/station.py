@@ -1,10 +1,9 @@
 """Everything that the routes share."""
 
-from datetime import datetime
-
 import structlog
 
-from cell.records.audit import append_audit
+from cell.records.audit import write_audit
+from cell.records.database import local_time
 from cell.records.errors import StorageError
 from cell.records.reader import Records
 from cell.web.access.sessions import Sessions
@@ -17,24 +16,23 @@ log = structlog.get_logger()
 
 
 class Station:
-    def __init__(self, site: Site, daemon: DaemonLink) -> None:
-        self.site, self.daemon = site, daemon
-        self.feed = Feed(daemon, site.data_dir, site.shifts)
-        self.sessions = Sessions(site.data_dir, site.settings.session_hours * 3600, site.ticket)
+    def __init__(self, config: Site, daemon: DaemonLink) -> None:
+        self.config, self.daemon = config, daemon
+        self.feed = Feed(daemon, config.data_dir, config.shifts)
+        self.sessions = Sessions(
+            config.data_dir, config.settings.session_hours * 3600, config.ticket
+        )
         self.darkroom = PictureWorker()
         # Browsers share cookies among a host's ports, and two cells may run on one PC.
-        self.cookie = f"cell-{site.port}"
+        self.cookie = f"cell-{config.port}"
 
     def records(self, *, writable: bool = False) -> Records:
         """A connection for one request, so that a long export holds up no other."""
-        return Records.open(self.site.data_dir, writable=writable)
+        return Records.open(self.config.data_dir, writable=writable)
 
     def audit(self, actor: str, action: str, **details: object) -> None:
-        with (
-            self.records(writable=True) as records,
-            records.database.transaction("extend the audit trail") as sql,
-        ):
-            append_audit(sql, datetime.now().astimezone(), actor, action, details)
+        with self.records(writable=True) as records:
+            write_audit(records.database, local_time(), actor, action, details)
 
     def audit_or_log(self, actor: str, action: str, **details: object) -> None:
         """A full disk must not keep people from signing in, or make a stop look refused."""

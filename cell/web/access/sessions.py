@@ -7,10 +7,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from cell.records.accounts import Account, Accounts, Role, password_matches, plain_name
 from cell.records.reader import Records
-from cell.web.access.accounts import Account, Accounts, plain_name
-from cell.web.access.passwords import matches
-from cell.web.access.roles import Role
 from cell.web.access.throttle import Throttle
 
 DEMO_VISITOR = Account("demo visitor", Role.ADMIN)
@@ -53,7 +51,7 @@ class Sessions:
             raise Throttled(wait_s)
         account = self.stored(name)
         with self._hashing:  # One at a time, which leaves the other cores to inspection.
-            if not matches(password, account.password_hash if account else None):
+            if not password_matches(password, account.password_hash if account else None):
                 return None
         self._by_name.forgive(name, all_tries=True)
         self._by_address.forgive(address, all_tries=False)

@@ -8,10 +8,9 @@ from typing import Annotated
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from pydantic import BaseModel, Field
 
+from cell.records.accounts import Account, Accounts, Role, plain_name
 from cell.records.audit import AuditEntry, read_audit
 from cell.records.database import LAST_ID
-from cell.web.access.accounts import Account, Accounts, plain_name
-from cell.web.access.roles import Role
 from cell.web.access.sessions import Throttled
 from cell.web.messages import Strict
 from cell.web.routes.context import Anyone, AsAdmin, AsOperator, AsQuality, TheRecords, TheStation

@@ -58,7 +58,7 @@ async def _answer(socket: WebSocket, station: Station, asked: asyncio.Event) -> 
     with suppress(WebSocketDisconnect):
         while await asked.wait():
             asked.clear()
-            if not station.site.open_viewing and clock() >= check_due_s:
+            if not station.config.open_viewing and clock() >= check_due_s:
                 check_due_s = clock() + _RECHECK_S
                 try:
                     account = await asyncio.to_thread(account_of, socket, station)

@@ -6,12 +6,11 @@ from typing import Annotated
 from fastapi import Depends, HTTPException, Path
 from starlette.requests import HTTPConnection
 
+from cell.records.accounts import Account, Role
 from cell.records.database import LAST_ID
 from cell.records.reader import Records
 from cell.records.record import Record
 from cell.records.replay import StoredInspection
-from cell.web.access.accounts import Account
-from cell.web.access.roles import Role
 from cell.web.station import Station
 
 
@@ -31,7 +30,7 @@ Anyone = Annotated[Account | None, Depends(account_of)]
 
 
 async def may_view(station: TheStation, account: Anyone) -> None:
-    if account is None and not station.site.open_viewing:
+    if account is None and not station.config.open_viewing:
         raise HTTPException(401, "Sign in first")
 
 

@@ -1,7 +1,6 @@
 """Reading the records."""
 
 from collections.abc import Iterator
-from datetime import datetime
 from itertools import islice
 from typing import Annotated, Any
 
@@ -14,8 +13,9 @@ from cell.inspection.explanation import Explanation
 from cell.inspection.judgement import Finding, Verdict
 from cell.records import export
 from cell.records.capture_files import read_verified
+from cell.records.database import local_time
 from cell.records.outbox import Delivery, Outbox
-from cell.records.reader import Records, Search
+from cell.records.reader import Records
 from cell.records.record import Record, Review, record_to_message
 from cell.records.reviews import Reviews
 from cell.records.standing import standing_of
@@ -75,8 +75,8 @@ class Details(Inspection):
 
 
 def details_of(records: Records, record: Record) -> Details:
-    outbox = Outbox(records.database, lambda: datetime.now().astimezone())
-    standing = standing_of(records, attempts_of(records, record))
+    outbox = Outbox(records.database)
+    standing = standing_of(records, records.attempts(record.part_id))
     return Details(
         **_fields(record),
         released=standing.released,
@@ -84,10 +84,6 @@ def details_of(records: Records, record: Record) -> Details:
         explanation=record.outcome.explanation,
         messages=list(map(Message.model_validate, outbox.of_inspection(record.id))),
     )
-
-
-def attempts_of(records: Records, record: Record) -> list[Record]:
-    return list(records.search(Search(record.part_id)))
 
 
 def _fields(record: Record) -> dict[str, Any]:
@@ -118,7 +114,7 @@ def export_inspections(
         while chunk := "".join(islice(rows, _ROWS_PER_CHUNK)):
             yield chunk
 
-    name = f"inspections-{datetime.now().astimezone():%Y-%m-%d-%H%M}.{wanted.format}"
+    name = f"inspections-{local_time():%Y-%m-%d-%H%M}.{wanted.format}"
     media_type = "text/csv" if wanted.format == "csv" else "application/json"
     return StreamingResponse(chunks(), media_type=media_type, headers=_download(name))
 
@@ -132,9 +128,9 @@ def get_inspection(record: TheRecord, records: TheRecords) -> Details:
 @router.get("/inspections/{inspection}/report", response_class=HTMLResponse)
 def get_report(record: TheRecord, records: TheRecords) -> Response:
     """The part's report, as `cell report` writes it."""
-    attempts = attempts_of(records, record)
+    attempts = records.attempts(record.part_id)
     headers = _download(report_file_name(attempts)) | {"Content-Security-Policy": _REPORT_POLICY}
-    return HTMLResponse(part_report(records, attempts, datetime.now().astimezone()), 200, headers)
+    return HTMLResponse(part_report(records, attempts, local_time()), 200, headers)
 
 
 @router.get("/inspections/{inspection}/pictures/{face}", response_class=Response)
@@ -175,7 +171,7 @@ def get_trends(
     wanted: Annotated[TrendFilter, Query()], records: TheRecords, station: TheStation
 ) -> Trends:
     """Yield with its control limits, losses, cycle time, drift and where defects fall."""
-    return trends_of(records, station.site.shifts, **dict(wanted))
+    return trends_of(records, station.config.shifts, **dict(wanted))
 
 
 def _jpeg(content: bytes | None) -> Response:

@@ -8,11 +8,10 @@ from fastapi.responses import HTMLResponse
 
 from cell.inspection.judgement import RELIEF_KINDS
 from cell.records import names
+from cell.records.accounts import Accounts, Role
 from cell.records.errors import StorageError
 from cell.records.replay import StoredInspection
 from cell.records.reviews import Reviews
-from cell.web.access.accounts import Accounts
-from cell.web.access.roles import Role
 from cell.web.drawings import is_label
 from cell.web.routes.access import AUDIT_PAGE_ROWS, Before, audit_trail
 from cell.web.routes.context import (
@@ -24,7 +23,7 @@ from cell.web.routes.context import (
     may_view,
 )
 from cell.web.routes.filters import PageFilter, TrendFilter
-from cell.web.routes.inspections import attempts_of, details_of, get_trends
+from cell.web.routes.inspections import details_of, get_trends
 from cell.web.viewing.templates import render
 
 entrance = APIRouter(include_in_schema=False)
@@ -72,7 +71,7 @@ def part(record: TheRecord, request: Request, account: Anyone, records: TheRecor
         "part",
         record=record,
         details=details_of(records, record),
-        attempts=attempts_of(records, record),
+        attempts=records.attempts(record.part_id),
         reviews=Reviews(records).history(record.id),
     )
 
@@ -98,7 +97,7 @@ def review(
         account,
         "review",
         record=record,
-        others=[each for each in attempts_of(records, record) if each.id != record.id],
+        others=[each for each in records.attempts(record.part_id) if each.id != record.id],
         kinds=list(filter(is_label, dict.fromkeys([*found, *kinds, *RELIEF_KINDS]))),
         following=next((each for each in following if each.id != record.id), None),
     )

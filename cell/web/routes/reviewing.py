@@ -1,6 +1,5 @@
 """What the quality role adds to the records."""
 
-from datetime import datetime
 from typing import Annotated
 
 import structlog
@@ -107,10 +106,7 @@ def delete_labels(
 def resend(sequence: Id, station: TheStation, account: AsQuality) -> None:
     """Queue a rejected message again. Needs the quality role."""
     with station.records(writable=True) as records:
-        outbox = Outbox(records.database, lambda: datetime.now().astimezone())
-        if (message := outbox.get(sequence)) and outbox.superseding(message):
-            raise HTTPException(409, "Later word on this part has arrived, which this would undo")
-        if not outbox.resend(sequence, account.name):
+        if not Outbox(records.database).resend_unless_superseded(sequence, account.name):
             raise HTTPException(409, f"No rejected message has the number {sequence}")
 
 

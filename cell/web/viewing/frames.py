@@ -6,15 +6,9 @@ from pathlib import Path
 
 from cell.inspection.pixels import to_rgb
 from cell.records.capture_files import read_capture, shot_names
-from cell.records.layout import FRAMES
 from cell.records.reader import Records
 from cell.web.viewing.views import as_jpeg
 
-_LATEST = """
-SELECT folder, file, sha256 FROM captures JOIN starts USING (inspection_id)
-WHERE inspection_id = (SELECT max(id) FROM inspections WHERE verdict IS NULL)
-ORDER BY position DESC LIMIT 1
-"""
 _LATEST_TURN = threading.Lock()
 """Every open page asks at once, and the frame should be decoded for only the first."""
 
@@ -29,9 +23,7 @@ def frame_jpeg(capture: Path, sha256: str, shot_number: int) -> bytes | None:
 
 
 def latest_frame_jpeg(records: Records) -> bytes | None:
-    with records.database.reading() as sql:
-        row = sql.execute(_LATEST).fetchone()
-    if row is None:
+    if (latest := records.latest_capture()) is None:
         return None
     with _LATEST_TURN:
-        return frame_jpeg(records.data_dir / row["folder"] / FRAMES / row["file"], row["sha256"], 0)
+        return frame_jpeg(*latest, 0)

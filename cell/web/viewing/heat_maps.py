@@ -2,7 +2,6 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -10,26 +9,13 @@ import shapely
 
 from cell.configuration.faces import Face
 from cell.records import names
-from cell.records.database import span_in_microseconds
 from cell.records.errors import StorageError
 from cell.records.reader import Records
-from cell.records.setups import load_setup
-from cell.records.trends import DefectPosition, defect_positions
+from cell.records.trends import DefectPosition, defect_positions, faces_with_defects
 
 MAX_DEFECTS = 5000
 _MAX_MAPS = 6
 _CELLS_ACROSS = 24
-# Hops from one face to the next, instead of reading every defect.
-_FACES = """
-WITH RECURSIVE faces(name) AS (
-    SELECT min(face) FROM defects WHERE recipe = :recipe
-    UNION ALL SELECT (SELECT min(face) FROM defects WHERE recipe = :recipe AND face > name)
-    FROM faces WHERE name IS NOT NULL
-)
-SELECT name FROM faces WHERE EXISTS (
-    SELECT 1 FROM defects INDEXED BY defects_by_face
-    WHERE recipe = :recipe AND face = name AND started_us >= :since AND started_us < :until)
-"""
 
 
 @dataclass(frozen=True)
@@ -50,7 +36,13 @@ def heat_maps(
 ) -> list[HeatMap]:
     """Of the latest defects. Without a recipe, only the first few faces that have any."""
     maps: list[HeatMap] = []
-    for name, face in _faces(records, since, until, recipe):
+    faces = (
+        (name, face)
+        for name in names.recipes(records)
+        if recipe in (None, name)
+        for face in faces_with_defects(records, name, since, until)
+    )
+    for name, face in faces:
         found = defect_positions(records, name, face, since, until, kind=kind, limit=MAX_DEFECTS)
         if found:
             maps.append(_binned(name, face, found, _latest_face(records, name, face)))
@@ -59,22 +51,9 @@ def heat_maps(
     return maps
 
 
-def _faces(
-    records: Records, since: datetime, until: datetime, recipe: str | None
-) -> Iterator[tuple[str, str]]:
-    for name in names.recipes(records):
-        if recipe in (None, name):
-            with records.database.reading() as sql:
-                values = {"recipe": name} | span_in_microseconds(since, until)
-                faces = sql.execute(_FACES, values).fetchall()
-            yield from ((name, face) for (face,) in faces)
-
-
 def _latest_face(records: Records, recipe: str, name: str) -> Face | None:
     try:
-        with records.database.reading() as sql:
-            (latest,) = sql.execute("SELECT max(id) FROM setups WHERE recipe = ?", [recipe])
-            faces = load_setup(sql, records.data_dir, latest[0]).recipe.faces()
+        faces = records.latest_setup(recipe).recipe.faces()
     except StorageError:
         return None
     return next((face for face in faces if face.name == name and face.outline), None)

@@ -6,9 +6,8 @@ import jinja2
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
+from cell.records.accounts import Account, Role
 from cell.records.wording import size_text, tolerated_text
-from cell.web.access.accounts import Account
-from cell.web.access.roles import Role
 from cell.web.viewing import assets
 from cell.web.viewing.charts import Axes
 from cell.web.viewing.heat_maps import MAX_DEFECTS
@@ -49,13 +48,13 @@ def compile_templates() -> None:
 def render(
     request: Request, account: Account | None, page: str, status: int = 200, **values: object
 ) -> HTMLResponse:
-    site = request.app.state.station.site
+    config = request.app.state.station.config
     html = _TEMPLATES.get_template(f"{page}.html").render(
         page=page,
         request=request,
         account=account,
-        is_demo=site.ticket is not None,
-        may_view=site.open_viewing or account is not None,
+        is_demo=config.ticket is not None,
+        may_view=config.open_viewing or account is not None,
         may_review=account is not None and account.role.includes(Role.QUALITY),
         **values,
     )

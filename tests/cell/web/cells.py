@@ -17,12 +17,11 @@ import yaml
 
 from cell.daemon import device_factory
 from cell.inspection.explanation import Explanation, Opinion, Outline
+from cell.records.accounts import Accounts, Role
 from cell.records.reader import Records
 from cell.simulation.demo.operator import Operator
-from cell.web.access.accounts import Accounts
-from cell.web.access.roles import Role
-from cell.web.viewing.views import as_jpeg
 from drivers.sim.cell import SimulatedCell
+from models.data.images import encode_jpeg
 from tests.cell.daemon.examples import EXAMPLES, make_panel_bundle, use_script
 from tests.cell.records.parts import make_judgement
 from tests.paths import ROOT
@@ -54,7 +53,7 @@ def main(render):
             judged,
             tolerated=() if kinds else (bump,),
             defects=tuple(replace(each, face="front", x=-88.0, y=22.0) for each in judged.defects),
-            pictures={"front": as_jpeg(np.full((22, 30, 3), 128, np.uint8))},
+            pictures={"front": encode_jpeg(np.full((22, 30, 3), 128, np.uint8))},
             explanation=Explanation(
                 (
                     Opinion("front", "mv_unet", 7.25, 2, 3),

@@ -4,9 +4,9 @@ import pytest
 from typer.testing import CliRunner
 
 from cell.cli.main import app
+from cell.records import accounts
 from cell.records.audit import read_audit
 from cell.records.reader import Records
-from cell.web.access import passwords
 from cell.web.access.sessions import Sessions, Throttled
 from cell.web.access.throttle import Throttle
 
@@ -16,7 +16,7 @@ PASSWORD = "caf\u00e9 au lait"
 @pytest.fixture(autouse=True)
 def _folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(passwords, "_COST", (16, 1, 1))
+    monkeypatch.setattr(accounts, "SCRYPT_COST", (16, 1, 1))
 
 
 class Clock:
@@ -75,7 +75,7 @@ def test_a_user_added_where_no_part_was_inspected_gets_a_warning(tmp_path):
 
 
 def test_equal_passwords_get_different_hashes():
-    assert passwords.hash_password(PASSWORD) != passwords.hash_password(PASSWORD)
+    assert accounts.hash_password(PASSWORD) != accounts.hash_password(PASSWORD)
 
 
 def test_a_session_ends_with_its_time_its_password_or_its_user(sessions, clock):

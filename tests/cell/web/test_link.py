@@ -48,7 +48,7 @@ async def test_a_stop_does_not_wait_behind_the_page_s_request_for_a_state():
         accept=lambda: asyncio.sleep(0), receive=receive, cookies={}, client=None
     )
     station = SimpleNamespace(
-        site=SimpleNamespace(open_viewing=True),
+        config=SimpleNamespace(open_viewing=True),
         feed=SimpleNamespace(next=lambda _: asyncio.Event().wait()),
         daemon=SimpleNamespace(ask=ask),
         sessions=SimpleNamespace(name_of=lambda _: None),
