@@ -83,7 +83,7 @@ def camera(
 ) -> None:
     """Solve the lens from photographs of a board."""
     from cell.cli import calibrate_steps as steps
-    from cell.commissioning.calibration.lens import calibrate_lens
+    from cell.commissioning.calibration.lens import calibrate_lens, with_lens
     from cell.commissioning.calibration.sightings import sight_photographs
 
     with steps.refusing_bad_input():
@@ -93,7 +93,7 @@ def camera(
         sightings = sight_photographs(steps.photographs(folder, picture), finder, steps.progress)
         lens, report = calibrate_lens(sightings, most_px)
         steps.judge("camera", report, picture)
-        after = before and before.model_copy(update={"camera": lens.applied_to(before.camera)})
+        after = before and before.model_copy(update={"camera": with_lens(before.camera, lens)})
         steps.conclude("camera", report, as_json, save, after)
 
 
@@ -128,6 +128,7 @@ def hand_eye(
     from cell.cli import calibrate_steps as steps
     from cell.commissioning.calibration.fitting import pose_of
     from cell.commissioning.calibration.hand_eye import calibrate_hand_eye
+    from cell.commissioning.calibration.lens import with_lens
     from cell.commissioning.calibration.pose_table import read_poses
     from cell.commissioning.calibration.sightings import sight_photographs
 
@@ -147,7 +148,7 @@ def hand_eye(
         after = None
         if before:
             placed = {"mount": mount, "pose": pose_of(chain.mount_from_camera)}
-            found = chain.lens.applied_to(before.camera).model_copy(update=placed)
+            found = with_lens(before.camera, chain.lens).model_copy(update=placed)
             kept = before.measured if lens_file == save else {}
             after = before.model_copy(update={"camera": found, "measured": kept})
         steps.conclude("hand-eye", report, as_json, save, after)

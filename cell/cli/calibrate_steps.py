@@ -23,12 +23,13 @@ from cell.commissioning.calibration.boards import (
 )
 from cell.commissioning.calibration.capture import Tour, TourOptions, read_stations
 from cell.commissioning.calibration.errors import CalibrationError
-from cell.commissioning.calibration.lens import Intrinsics
 from cell.configuration.calibration import Board, Calibration, CameraCalibration, Step
 from cell.configuration.documents import load_document
 from cell.configuration.problems import ConfigError
 from cell.configuration.settings import Settings
 from cell.daemon.device_factory import DeviceSet
+from cell.geometry.camera import Lens
+from cell.inspection import pixels
 from cell.reports.contact_sheet import save_picture
 from cell.reports.criteria import Report
 from drivers.camera.replay import list_photographs
@@ -103,11 +104,11 @@ def finder_of(
     return finder
 
 
-def lens_of(file: Path | None, numbers: str | None, size_px: tuple[int, int]) -> Intrinsics | None:
+def lens_of(file: Path | None, numbers: str | None, size_px: tuple[int, int]) -> Lens | None:
     if file and numbers:
         refuse("give --lens or --intrinsics, not both")
     if file:
-        return Intrinsics.of(load_document(file, Calibration).camera)
+        return pixels.lens_of(load_document(file, Calibration).camera)
     if numbers is None:
         return None
     try:
@@ -120,7 +121,7 @@ def lens_of(file: Path | None, numbers: str | None, size_px: tuple[int, int]) ->
         or min(values[:4]) < 10
     ):
         refuse("write --intrinsics in pixels as fx,fy,cx,cy, then any of k1,k2,p1,p2,k3 in order")
-    return Intrinsics(size_px, np.pad(values, (0, 9 - len(values))))
+    return Lens(size_px, np.pad(values, (0, 9 - len(values))))
 
 
 def photographs(folder: Path, picture: Path) -> list[Path]:

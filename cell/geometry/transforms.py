@@ -1,4 +1,8 @@
-"""Rigid transforms in millimetres, one or many at a time."""
+"""Rigid transforms in millimetres, one or many at a time.
+
+`a_from_b` takes points from b's coordinates to a's. Every process loads this module, so it leaves
+SciPy, whose import takes a third of a second, until that is needed.
+"""
 
 from typing import Any
 
@@ -9,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 Array = NDArray[Any]
 
 
-def rigid(turn_deg: ArrayLike = 0, x_mm: ArrayLike = 0, y_mm: ArrayLike = 0) -> Array:
+def planar(turn_deg: ArrayLike = 0, x_mm: ArrayLike = 0, y_mm: ArrayLike = 0) -> Array:
     """A turn about z and then a shift, for each element of the broadcast arguments."""
     turn_rad, x, y = np.broadcast_arrays(np.radians(turn_deg), x_mm, y_mm)
     transforms = np.tile(np.eye(4), (*turn_rad.shape, 1, 1))
@@ -19,14 +23,29 @@ def rigid(turn_deg: ArrayLike = 0, x_mm: ArrayLike = 0, y_mm: ArrayLike = 0) -> 
     return transforms
 
 
-def motion(turn_rad: ArrayLike, shift_mm: ArrayLike = (0, 0, 0)) -> Array:
+def from_rotvec(turn_rad: ArrayLike, shift_mm: ArrayLike = (0, 0, 0)) -> Array:
     """A turn by a rotation vector, and then a shift."""
-    transform = shifted(np.ravel(shift_mm))
+    transform = translation(np.ravel(shift_mm))
     transform[:3, :3] = cv2.Rodrigues(np.asarray(turn_rad, np.float64))[0]
     return transform
 
 
-def shifted(shift_mm: ArrayLike) -> Array:
+def from_euler(rotation_deg: ArrayLike, shift_mm: ArrayLike = (0, 0, 0)) -> Array:
+    """Turns about the fixed x, y and z in that order, and then a shift."""
+    transform = translation(shift_mm)
+    x, y, z = (cv2.Rodrigues(turn)[0] for turn in np.diag(np.radians(rotation_deg)))
+    transform[:3, :3] = z @ y @ x
+    return transform
+
+
+def in_plane_motion(shift_mm: Array, turn_rad: float, pivot_mm: Array) -> Array:
+    """A turn about a pivot in the xy plane, and then a shift in that plane."""
+    transform = planar(np.degrees(turn_rad))
+    transform[:2, 3] = pivot_mm + shift_mm - transform[:2, :2] @ pivot_mm
+    return transform
+
+
+def translation(shift_mm: ArrayLike) -> Array:
     transform = np.eye(4)
     transform[:3, 3] = shift_mm
     return transform
@@ -38,6 +57,15 @@ def inverse(transforms: Array) -> Array:
     inverted[..., :3, 3:] = -turned @ transforms[..., :3, 3:]
     inverted[..., 3, 3] = 1
     return inverted
+
+
+def separation(first: Array, second: Array) -> tuple[float, float]:
+    """How far apart two poses are, in millimetres and in degrees."""
+    from scipy.spatial.transform import Rotation
+
+    between = inverse(first) @ second
+    turn_rad = Rotation.from_matrix(between[:3, :3]).magnitude()
+    return float(np.linalg.norm(between[:3, 3])), float(np.degrees(turn_rad))
 
 
 def transform_points(transforms: Array, points_mm: Array) -> Array:

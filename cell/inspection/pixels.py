@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cell.configuration.calibration import CameraCalibration
+from cell.geometry.camera import Lens as Lens
 from drivers.camera.interface import Frame, PixelFormat
 
 Bytes = NDArray[np.uint8]
@@ -175,41 +176,7 @@ def project(homography: Matrix, points: Matrix) -> Matrix:
     return np.stack([x / depth, y / depth], axis=-1, dtype=np.float64)
 
 
-class Lens:
-    """Turns frames into those of an ideal pinhole camera with the same matrix."""
-
-    def __init__(self, camera: CameraCalibration) -> None:
-        self.matrix = np.array(
-            [[camera.fx_px, 0, camera.cx_px], [0, camera.fy_px, camera.cy_px], [0, 0, 1]]
-        )
-        self.shape = (camera.height_px, camera.width_px)
-        self.whole: Window = (slice(0, camera.height_px), slice(0, camera.width_px))
-        self._source_x, self._source_y = cv2.initUndistortRectifyMap(
-            self.matrix,
-            np.array(camera.distortion),
-            np.eye(3),
-            self.matrix,
-            self.shape[::-1],
-            cv2.CV_32FC1,
-        )
-        # Demosaicing leaves the outermost pixels unreliable.
-        self.in_frame: Mask = (
-            np.abs(self._source_x - camera.width_px / 2) < camera.width_px / 2 - 3
-        ) & (np.abs(self._source_y - camera.height_px / 2) < camera.height_px / 2 - 3)
-
-    def undistort(
-        self, image: NDArray[np.uint8 | np.float32], window: Window
-    ) -> NDArray[np.generic]:
-        """One window of the ideal image. Its slices may have steps."""
-        return cv2.remap(
-            image,
-            self._source_x[window],
-            self._source_y[window],
-            cv2.INTER_LINEAR,
-            borderMode=cv2.BORDER_REPLICATE,
-        )
-
-
 @cache
 def lens_of(camera: CameraCalibration) -> Lens:
-    return Lens(camera)
+    values = (camera.fx_px, camera.fy_px, camera.cx_px, camera.cy_px, *camera.distortion)
+    return Lens((camera.width_px, camera.height_px), np.array(values, float))

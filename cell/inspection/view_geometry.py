@@ -8,19 +8,11 @@ import numpy as np
 from cell.configuration.calibration import Calibration, Mount
 from cell.configuration.faces import Face
 from cell.configuration.schema import Pose
+from cell.geometry.transforms import planar
 from cell.inspection.capture import CannotInspect, Capture
 from cell.inspection.pixels import Matrix, lens_of, project
 
 _PLANE = [0, 1, 3]  # The columns of a pose that act on points with z = 0.
-
-
-def in_plane_motion(shift_mm: Matrix, turn_rad: float, pivot_mm: Matrix) -> Matrix:
-    """The 4×4 transform that turns a face about a pivot on it, then shifts it."""
-    cos, sin = np.cos(turn_rad), np.sin(turn_rad)
-    motion = np.eye(4)
-    motion[:2, :2] = [[cos, -sin], [sin, cos]]
-    motion[:2, 3] = pivot_mm + shift_mm - motion[:2, :2] @ pivot_mm
-    return motion
 
 
 @dataclass(frozen=True)
@@ -85,7 +77,7 @@ def view_geometry(
     calibration: Calibration, capture: Capture, face: Face, table_from_part: Matrix
 ) -> ViewGeometry:
     """From the calibration and the positions measured during the exposure."""
-    turn = Pose(rotation_deg=(0, 0, (capture.table_deg or 0) % 360)).matrix()
+    turn = planar((capture.table_deg or 0) % 360)
     base_from_face = calibration.table.matrix() @ turn @ table_from_part @ face.pose.matrix()
 
     def from_face(mount: Mount, pose: Pose) -> Matrix:

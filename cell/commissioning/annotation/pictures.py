@@ -7,7 +7,6 @@ import cv2
 import numpy as np
 
 from cell.commissioning.annotation.transfer import Masks
-from cell.commissioning.annotation.viewpoint import raw_rays
 from cell.inspection.capture import CannotInspect
 from cell.inspection.grid import DEFAULT_MM_PER_PX
 from cell.inspection.pixels import Bytes, dilate, lens_of
@@ -34,7 +33,8 @@ def view_pictures(stored: StoredInspection) -> Iterator[tuple[str, str, Bytes]]:
         face, seen = sight
         for light, image in seen.view.images.items():
             if calibration and face.outline:
-                ideal = raw_rays(calibration.camera) @ lens_of(calibration.camera).matrix[:2].T
+                lens = lens_of(calibration.camera)
+                ideal = lens.pixel_rays @ lens.matrix[:2].T
                 ideal -= (seen.window[1].start, seen.window[0].start)
                 x, y = np.ascontiguousarray(ideal.transpose(2, 0, 1), np.float32)
                 image = np.asarray(cv2.remap(image, x, y, cv2.INTER_LINEAR), np.uint8)

@@ -11,7 +11,7 @@ from scipy.linalg import block_diag
 
 from cell.configuration.calibration import Calibration
 from cell.configuration.recipe import Recipe, Side
-from cell.geometry.transforms import Array, inverse, motion, rigid, transform_points, unit
+from cell.geometry.transforms import Array, from_rotvec, inverse, planar, transform_points, unit
 from cell.inspection.capture import Capture
 from cell.inspection.registration.placement import locate_part
 from cell.inspection.views import register_view
@@ -53,7 +53,7 @@ class Poses:
         geometry, fit = register_view(capture, self._recipe, self._calibration, face, placed)
         pose = face.pose.matrix()
         camera_from_part = geometry.camera_from_face @ inverse(pose @ fit.motion)
-        bench_from_part = rigid(capture.table_deg or 0) @ placed
+        bench_from_part = planar(capture.table_deg or 0) @ placed
         frames = np.array([np.eye(4), bench_from_part, camera_from_part, inverse(pose)])
 
         used = np.flatnonzero(np.isfinite(fit.offsets_mm))
@@ -85,5 +85,7 @@ class Poses:
         for (view, each), own in zip(self._sightings.items(), errors[3:], strict=True):
             poses[view] = each.camera_from_part
             for frame, error in zip(each.frames, [*errors[:3], own] * _DOUBTS, strict=True):
-                poses[view] = poses[view] @ inverse(frame) @ motion(error[3:], error[:3]) @ frame
+                poses[view] = (
+                    poses[view] @ inverse(frame) @ from_rotvec(error[3:], error[:3]) @ frame
+                )
         return poses

@@ -1,37 +1,27 @@
 """Where the camera was for one view, and which points of the part its raw pixels show."""
 
-from functools import lru_cache
-
 import numpy as np
 
-from cell.commissioning.calibration.lens import Intrinsics
 from cell.configuration.calibration import CameraCalibration
 from cell.control.paths.shape import Shape
 from cell.geometry.transforms import Array, inverse, transform_points, unit
+from cell.inspection.pixels import lens_of
 
 _SAME_SURFACE_MM = 0.5
 _GRAZING = 0.05
 """The cosine of 87°, beyond which the least error of pose hides a surface or shows it."""
 
 
-@lru_cache(maxsize=2)
-def raw_rays(camera: CameraCalibration) -> Array:
-    """Through each pixel of a raw frame, with z = 1."""
-    shape = (camera.height_px, camera.width_px)
-    pixels = np.dstack(list(np.indices(shape, np.float32)[::-1])).reshape(-1, 2)
-    return Intrinsics.of(camera).rays(pixels).reshape(*shape, 3)
-
-
 class Viewpoint:
     """Points are in the table's frame, with the part exactly in place. Pixels are (x, y)."""
 
     def __init__(self, camera: CameraCalibration, camera_from_part: Array, part: Shape) -> None:
-        self._lens = Intrinsics.of(camera)
+        self._lens = lens_of(camera)
         self._camera_from_part, self._part = camera_from_part, part
         self._part_from_camera = inverse(camera_from_part)
         self.position_mm: Array = self._part_from_camera[:3, 3]
         self.shape = (camera.height_px, camera.width_px)
-        self._rays = raw_rays(camera)
+        self._rays = self._lens.pixel_rays
         self._widest = float((self._rays[[0, -1]][..., :2] ** 2).sum(axis=-1).max())
 
     def surface_at(self, pixels: Array) -> tuple[Array, Array]:

@@ -8,9 +8,9 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from cell.commissioning.calibration.errors import CalibrationError
-from cell.commissioning.calibration.lens import Intrinsics
 from cell.commissioning.calibration.sightings import Sighting
-from cell.geometry.transforms import motion, rigid, transform_points
+from cell.geometry.camera import Lens
+from cell.geometry.transforms import from_rotvec, planar, transform_points
 from cell.inspection.pixels import Matrix
 
 _STEPS = 29
@@ -30,7 +30,7 @@ class Unknown(Enum):
 
 @dataclass(frozen=True)
 class Chain:
-    lens: Intrinsics
+    lens: Lens
     mount_from_camera: Matrix
     table_from_board: Matrix
     carrier_from_table: Matrix = field(default_factory=lambda: np.eye(4))
@@ -38,7 +38,7 @@ class Chain:
 
     def camera_from_table(self, sighting: Sighting) -> Matrix:
         mount_from_table = sighting.mount_from_carrier @ self.carrier_from_table
-        turn = rigid(sighting.table_deg)
+        turn = planar(sighting.table_deg)
         return np.asarray(np.linalg.inv(self.mount_from_camera) @ mount_from_table @ turn)
 
     def errors(self, sighting: Sighting) -> Matrix:
@@ -50,7 +50,7 @@ class Chain:
         return sighting.corners.pixels - self.lens.project(seen_mm)
 
     def board_placed_by(self, sighting: Sighting) -> "Chain":
-        camera_from_board = self.lens.camera_from_board(sighting.corners)
+        camera_from_board = sighting.camera_from_board(self.lens)
         board = np.linalg.inv(self.camera_from_table(sighting)) @ camera_from_board
         return replace(self, table_from_board=board)
 
@@ -75,8 +75,8 @@ class Chain:
     def _stepped(self, step: Matrix) -> "Chain":
         return Chain(
             replace(self.lens, values=self.lens.values + step[:9]),
-            self.mount_from_camera @ motion(step[9:12], step[12:15]),
-            self.table_from_board @ motion(step[21:24], step[24:27]),
-            self.carrier_from_table @ motion(step[15:18], step[18:21]),
+            self.mount_from_camera @ from_rotvec(step[9:12], step[12:15]),
+            self.table_from_board @ from_rotvec(step[21:24], step[24:27]),
+            self.carrier_from_table @ from_rotvec(step[15:18], step[18:21]),
             self.print_scale + step[27:],
         )

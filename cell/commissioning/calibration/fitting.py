@@ -10,6 +10,7 @@ from cell.commissioning.calibration.errors import CalibrationError
 from cell.commissioning.calibration.pictures import error_tile
 from cell.commissioning.calibration.sightings import Sighting
 from cell.configuration.schema import Pose
+from cell.geometry.transforms import separation
 from cell.inspection.pixels import Bytes, Matrix
 from cell.reports.criteria import Criterion
 
@@ -22,13 +23,6 @@ _SAME_POSE_DEG = 2
 _SAME_POSE_SHARE = 0.02
 """Of the board's distance from the camera."""
 _MOST_TILES = 23
-
-
-def separation(first: Matrix, second: Matrix) -> tuple[float, float]:
-    """In millimetres and degrees."""
-    between = np.linalg.inv(first) @ second
-    turn_rad = Rotation.from_matrix(between[:3, :3]).magnitude()
-    return float(np.linalg.norm(between[:3, 3])), float(np.degrees(turn_rad))
 
 
 def pose_of(transform: Matrix) -> Pose:

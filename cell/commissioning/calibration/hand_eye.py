@@ -10,9 +10,10 @@ from scipy.spatial.transform import Rotation
 from cell.commissioning.calibration import fitting
 from cell.commissioning.calibration.chain import Chain, Unknown
 from cell.commissioning.calibration.errors import CalibrationError, require
-from cell.commissioning.calibration.lens import Intrinsics, first_lens
+from cell.commissioning.calibration.lens import first_lens, lens_figures, require_size
 from cell.commissioning.calibration.sightings import Sighting
 from cell.configuration.calibration import Mount
+from cell.geometry.camera import Lens
 from cell.inspection.pixels import Matrix
 from cell.reports.criteria import Criterion, Report
 
@@ -23,7 +24,7 @@ def calibrate_hand_eye(
     sightings: Sequence[Sighting],
     base_from_flanges: Mapping[str, Matrix],
     mount: Mount,
-    lens: Intrinsics | None,
+    lens: Lens | None,
     most_px: float,
 ) -> tuple[Chain, Report]:
     """Poses go by the sightings' names. Without `lens`, that is solved too."""
@@ -37,10 +38,8 @@ def calibrate_hand_eye(
         lens, criteria = first_lens(sightings)
         unknowns.append(Unknown.LENS)
     else:
-        lens.require_size(sightings[0].size_px)
-        criteria = require(
-            fitting.enough_poses([lens.camera_from_board(s.corners) for s in sightings])
-        )
+        require_size(lens, sightings[0].size_px)
+        criteria = require(fitting.enough_poses([s.camera_from_board(lens) for s in sightings]))
     criteria += require(turns_about_two_axes(sightings))
     chain = _closed_form(sightings, lens).fitted(sightings, unknowns)
     errors = fitting.held_out_errors(
@@ -52,7 +51,7 @@ def calibrate_hand_eye(
     )
     names = [sighting.name for sighting in sightings]
     criteria += fitting.held_out_criteria(names, errors, most_px, " px", remedy)
-    figures = pose_figures("", chain.mount_from_camera) | chain.lens.figures
+    figures = pose_figures("", chain.mount_from_camera) | lens_figures(chain.lens)
     figures |= {
         "rms_px": fitting.rms([chain.errors(sighting) for sighting in sightings]),
         "held_out_px": fitting.rms(errors),
@@ -76,10 +75,10 @@ def pose_figures(prefix: str, transform: Matrix) -> dict[str, float]:
     return {prefix + name: value for name, value in zip(_POSE_NAMES, values, strict=True)}
 
 
-def _closed_form(sightings: Sequence[Sighting], lens: Intrinsics) -> Chain:
+def _closed_form(sightings: Sequence[Sighting], lens: Lens) -> Chain:
     """Park and Martin's solution, as a start for the least squares."""
     hands = [np.linalg.inv(sighting.mount_from_carrier) for sighting in sightings]
-    eyes = [lens.camera_from_board(sighting.corners) for sighting in sightings]
+    eyes = [sighting.camera_from_board(lens) for sighting in sightings]
     camera = np.eye(4)
     camera[:3, :3], camera[:3, 3:] = cv2.calibrateHandEye(
         [hand[:3, :3] for hand in hands],

@@ -10,12 +10,12 @@ from cell.commissioning.calibration.capture import Tour
 from cell.commissioning.calibration.chain import Chain, Unknown
 from cell.commissioning.calibration.errors import CalibrationError, require
 from cell.commissioning.calibration.hand_eye import pose_figures, turns_about_two_axes
-from cell.commissioning.calibration.lens import Intrinsics, first_lens
+from cell.commissioning.calibration.lens import first_lens, lens_figures, require_size, with_lens
 from cell.commissioning.calibration.sightings import Sighting
 from cell.commissioning.calibration.tour import varied_aims
 from cell.configuration.calibration import Calibration, Target
-from cell.geometry.transforms import motion
-from cell.inspection.pixels import Matrix
+from cell.geometry.transforms import from_rotvec, separation
+from cell.inspection.pixels import Matrix, lens_of
 from cell.reports.criteria import Criterion, Report
 
 LAY_THE_TARGET = "Lay the printed target flat in the middle of the table, square to the fixture."
@@ -47,14 +47,14 @@ def solve_layout(
     most_px: float,
 ) -> tuple[Calibration, Report]:
     """A fixed camera keeps its lens and pose, and the table is placed relative to it."""
-    lens, unknowns = Intrinsics.of(nominal.camera), [Unknown.BOARD]
+    lens, unknowns = lens_of(nominal.camera), [Unknown.BOARD]
     criteria: list[Criterion] = []
     if nominal.camera.mount == "flange":
         lens, criteria = first_lens(sightings)
         criteria += require(turns_about_two_axes(sightings))
         # The arm's moves are a better ruler than a printer.
         unknowns += [Unknown.LENS, Unknown.CAMERA, Unknown.PRINT_SCALE]
-    lens.require_size(sightings[0].size_px)
+    require_size(lens, sightings[0].size_px)
     if has_table:
         criteria += require(*_table_turned(sightings))
         unknowns.append(Unknown.TABLE_AXIS)
@@ -78,12 +78,12 @@ def solve_layout(
 
     table = _table_frame(chain, target.height_mm, has_table)
     criteria += _plausible(chain, unknowns, table, nominal)
-    figures |= chain.lens.figures | pose_figures("camera_", chain.mount_from_camera)
+    figures |= lens_figures(chain.lens) | pose_figures("camera_", chain.mount_from_camera)
     figures |= pose_figures("table_", table)
     report = Report(figures, criteria, fitting.error_tiles(sightings, errors))
     if not report.passed:
         return nominal, report
-    camera = chain.lens.applied_to(nominal.camera)
+    camera = with_lens(nominal.camera, chain.lens)
     found = {
         "camera": camera.model_copy(update={"pose": fitting.pose_of(chain.mount_from_camera)}),
         "table": fitting.pose_of(table),
@@ -111,7 +111,9 @@ def _table_frame(chain: Chain, height_mm: float, has_table: bool) -> Matrix:
         chain = replace(chain, carrier_from_table=chain.carrier_from_table @ board)
         board = np.eye(4)
     turn_rad = np.array([0, 0, np.arctan2(board[1, 0], board[0, 0])])
-    return chain.carrier_from_table @ motion(turn_rad, np.array([0, 0, board[2, 3] - height_mm]))
+    return chain.carrier_from_table @ from_rotvec(
+        turn_rad, np.array([0, 0, board[2, 3] - height_mm])
+    )
 
 
 def _plausible(
@@ -126,7 +128,7 @@ def _plausible(
         tilt_deg = np.degrees(np.arccos(np.clip(chain.table_from_board[2, 2], -1, 1)))
         remedy = "Lay it flat, or level the table top"
         yield Criterion("Tilt of the target on the table", tilt_deg, "°", remedy, most=0.5)
-    shift_mm, turn_deg = fitting.separation(nominal.table.matrix(), table)
+    shift_mm, turn_deg = separation(nominal.table.matrix(), table)
     remedy = "Lay the target with its arrow along the fixture's +x, or correct `table` in the file"
     yield Criterion("Turn of the table from the file's", turn_deg, "°", remedy, most=10)
     remedy = "Check --height-mm, or correct `table` in the file"

@@ -7,10 +7,11 @@ from cell.commissioning.calibration.errors import CalibrationError, require
 from cell.commissioning.calibration.fitting import pose_of
 from cell.commissioning.calibration.lcd_pose import FRINGES, decode, solve_lcd_pose
 from cell.commissioning.calibration.lcd_response import Photometer
-from cell.commissioning.calibration.lens import Intrinsics
+from cell.commissioning.calibration.lens import require_size
 from cell.commissioning.calibration.tour import varied_aims
 from cell.configuration.calibration import Calibration
 from cell.configuration.lights import Shot
+from cell.inspection.pixels import lens_of
 from cell.reports.criteria import Criterion, Report
 from drivers.display.patterns import WHITE
 
@@ -35,7 +36,7 @@ async def measure_lcd(tour: Tour, height_mm: float, most_mm: float) -> tuple[Cal
         for number, station in enumerate(stations, 1):
             await tour.visit(station)
             grey, _ = await tour.expose_well(Shot("white", WHITE, frozenset(), tour.exposure_us))
-            Intrinsics.of(cell.camera).require_size((grey.shape[1], grey.shape[0]))
+            require_size(lens_of(cell.camera), (grey.shape[1], grey.shape[0]))
             shots = [replace(shot, exposure_us=tour.exposure_us) for shot in FRINGES.shots()]
             frames, position = await session.expose(shots)
             flange = position.arm.base_from_flange if position.arm else None

@@ -10,14 +10,13 @@ from scipy.optimize import least_squares
 from cell.commissioning.calibration import fitting
 from cell.commissioning.calibration.boards import Corners
 from cell.commissioning.calibration.hand_eye import pose_figures
-from cell.commissioning.calibration.lens import Intrinsics
 from cell.commissioning.calibration.pictures import error_tile
 from cell.commissioning.calibration.sightings import mount_from_base
 from cell.configuration.calibration import Calibration
 from cell.configuration.lights import PhaseShiftLight
-from cell.geometry.transforms import motion, shifted
+from cell.geometry.transforms import from_rotvec, separation, translation
 from cell.inspection.phase import TURN, quadrature, unwrap, wrap
-from cell.inspection.pixels import Floats, Mask, Matrix, dilate, photosites
+from cell.inspection.pixels import Floats, Mask, Matrix, dilate, lens_of, photosites
 from cell.reports.criteria import Criterion, Report
 from drivers.camera.interface import Frame
 
@@ -83,7 +82,7 @@ def decode(
     return Reflection(
         name,
         Corners(on_lcd_mm, pixels),
-        Intrinsics.of(cell.camera).rays(pixels),
+        lens_of(cell.camera).rays(pixels),
         base_from_mount @ cell.camera.pose.matrix(),
         mount_from_base(cell.display.mount, base_from_flange),
     )
@@ -93,9 +92,10 @@ def solve_lcd_pose(
     views: Sequence[Reflection], cell: Calibration, height_mm: float, most_mm: float
 ) -> tuple[Matrix, Report]:
     assert cell.display is not None
-    plane = cell.table.matrix() @ shifted((0, 0, height_mm))
+    plane = cell.table.matrix() @ translation((0, 0, height_mm))
     # The camera sees the LCD's mirror image as it would see a board.
-    camera_from_image = Intrinsics.of(cell.camera).camera_from_board(views[0].corners)
+    corners = views[0].corners
+    camera_from_image = lens_of(cell.camera).camera_from_points(corners.points_mm, corners.pixels)
     camera = _Setup(np.eye(4), plane).behind_mirror(views[0])
     first = _Setup(camera @ camera_from_image @ _REFLECTION, plane)
     setup = _fitted(first, views)
@@ -108,7 +108,7 @@ def solve_lcd_pose(
         names = [view.name for view in views]
         criteria = fitting.held_out_criteria(names, errors, most_mm, " mm", remedy)
         figures["held_out_mm"] = fitting.rms(errors)
-    off_mm, off_deg = fitting.separation(plane, setup.base_from_mirror)
+    off_mm, off_deg = separation(plane, setup.base_from_mirror)
     remedy = "Lay the mirror flat, and give the height of its reflecting layer as --height-mm"
     criteria += [
         Criterion("Mirror's distance from the stated height", off_mm, " mm", remedy, most=2),
@@ -130,8 +130,8 @@ def _fitted(first: _Setup, views: Sequence[Reflection]) -> _Setup:
     """The mirror stays near its stated plane, unless the views can tell that it is elsewhere."""
 
     def after(step: Matrix) -> _Setup:
-        mirror = motion(np.append(step[6:8], 0), np.append((0, 0), step[8]))
-        lcd = motion(step[:3], step[3:6])
+        mirror = from_rotvec(np.append(step[6:8], 0), np.append((0, 0), step[8]))
+        lcd = from_rotvec(step[:3], step[3:6])
         return _Setup(first.mount_from_lcd @ lcd, first.base_from_mirror @ mirror)
 
     def residuals(step: Matrix) -> Matrix:

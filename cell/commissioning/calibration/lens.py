@@ -1,91 +1,50 @@
 """The camera's intrinsics, from views of a board."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
 from cell.commissioning.calibration import fitting
-from cell.commissioning.calibration.boards import Corners
 from cell.commissioning.calibration.errors import CalibrationError, require
 from cell.commissioning.calibration.sightings import Sighting
 from cell.configuration.calibration import CameraCalibration
-from cell.geometry.transforms import motion, transform_points
+from cell.geometry.camera import Lens
+from cell.geometry.transforms import transform_points
 from cell.inspection.pixels import Matrix
 from cell.reports.criteria import Criterion, Report
 
 _NAMES = ("fx", "fy", "cx", "cy", "k1", "k2", "p1", "p2", "k3")
 _TILT = "Tilt the board by 20° to 40°, towards each side in turn"
-_SETTLED = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 100, 0.005)
-"""OpenCV's own five rounds leave pixels of error in the corners of a wide lens."""
 
 
-@dataclass(frozen=True)
-class Intrinsics:
-    size_px: tuple[int, int]
-    values: Matrix
-    """fx, fy, cx, cy, k1, k2, p1, p2, k3."""
+def with_lens(camera: CameraCalibration, lens: Lens) -> CameraCalibration:
+    names = ("width_px", "height_px", "fx_px", "fy_px", "cx_px", "cy_px", "distortion")
+    values = (*lens.size_px, *lens.values[:4].round(4), lens.values[4:].round(7).tolist())
+    return CameraCalibration(**dict(camera) | dict(zip(names, values, strict=True)))
 
-    @staticmethod
-    def of(camera: CameraCalibration) -> "Intrinsics":
-        values = (camera.fx_px, camera.fy_px, camera.cx_px, camera.cy_px, *camera.distortion)
-        return Intrinsics((camera.width_px, camera.height_px), np.array(values, float))
 
-    def applied_to(self, camera: CameraCalibration) -> CameraCalibration:
-        names = ("width_px", "height_px", "fx_px", "fy_px", "cx_px", "cy_px", "distortion")
-        values = (*self.size_px, *self.values[:4].round(4), self.values[4:].round(7).tolist())
-        return CameraCalibration(**dict(camera) | dict(zip(names, values, strict=True)))
+def lens_figures(lens: Lens) -> dict[str, float]:
+    size = {"width_px": lens.size_px[0], "height_px": lens.size_px[1]}
+    return dict(zip(_NAMES, lens.values.tolist(), strict=True)) | size
 
-    @property
-    def figures(self) -> dict[str, float]:
-        size = {"width_px": self.size_px[0], "height_px": self.size_px[1]}
-        return dict(zip(_NAMES, self.values.tolist(), strict=True)) | size
 
-    @property
-    def matrix(self) -> Matrix:
-        fx, fy, cx, cy = self.values[:4]
-        return np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]])
-
-    def project(self, points_mm: Matrix) -> Matrix:
-        """From the camera's frame to pixels."""
-        k1, k2, p1, p2, k3 = self.values[4:]
-        x, y = (points_mm[:, :2] / points_mm[:, 2:]).T
-        r2 = x * x + y * y
-        radial = 1 + r2 * (k1 + r2 * (k2 + r2 * k3))
-        bent_x = x * radial + 2 * p1 * x * y + p2 * (r2 + 2 * x * x)
-        bent_y = y * radial + 2 * p2 * x * y + p1 * (r2 + 2 * y * y)
-        return np.asarray(np.column_stack([bent_x, bent_y]) * self.values[:2] + self.values[2:4])
-
-    def rays(self, pixels: Matrix) -> Matrix:
-        """The directions (x, y, 1) that pixels see."""
-        ideal = cv2.undistortPoints(
-            pixels[:, None], self.matrix, self.values[4:], criteria=_SETTLED
+def require_size(lens: Lens, size_px: tuple[int, int]) -> None:
+    if size_px != lens.size_px:
+        sizes = ["×".join(map(str, size)) for size in (size_px, lens.size_px)]
+        raise CalibrationError(
+            f"The images are {sizes[0]}, but the lens was calibrated at {sizes[1]}."
+            " Calibrate this camera's lens"
         )
-        return np.column_stack([ideal.reshape(-1, 2), np.ones(len(pixels), pixels.dtype)])
-
-    def camera_from_board(self, corners: Corners) -> Matrix:
-        given = (corners.points_mm, corners.pixels, self.matrix, self.values[4:])
-        _, turn_rad, shift_mm = cv2.solvePnP(*given, flags=cv2.SOLVEPNP_SQPNP)
-        turn_rad, shift_mm = cv2.solvePnPRefineLM(*given, turn_rad, shift_mm)
-        return motion(turn_rad, shift_mm)
-
-    def require_size(self, size_px: tuple[int, int]) -> None:
-        if size_px != self.size_px:
-            sizes = ["×".join(map(str, size)) for size in (size_px, self.size_px)]
-            raise CalibrationError(
-                f"The images are {sizes[0]}, but the lens was calibrated at {sizes[1]}."
-                " Calibrate this camera's lens"
-            )
 
 
-def calibrate_lens(sightings: Sequence[Sighting], most_px: float) -> tuple[Intrinsics, Report]:
+def calibrate_lens(sightings: Sequence[Sighting], most_px: float) -> tuple[Lens, Report]:
     lens, criteria = first_lens(sightings)
     errors = fitting.held_out_errors(sightings, lambda some: _fit(some)[0], _errors)
     remedy = "Keep the board flat, still and in focus, and do not touch the lens between views"
     names = [sighting.name for sighting in sightings]
     criteria += fitting.held_out_criteria(names, errors, most_px, " px", remedy)
-    figures = lens.figures | {
+    figures = lens_figures(lens) | {
         "rms_px": fitting.rms([_errors(lens, sighting) for sighting in sightings]),
         "held_out_px": fitting.rms(errors),
         "views": len(sightings),
@@ -93,16 +52,14 @@ def calibrate_lens(sightings: Sequence[Sighting], most_px: float) -> tuple[Intri
     return lens, Report(figures, criteria, fitting.error_tiles(sightings, errors))
 
 
-def first_lens(sightings: Sequence[Sighting]) -> tuple[Intrinsics, list[Criterion]]:
+def first_lens(sightings: Sequence[Sighting]) -> tuple[Lens, list[Criterion]]:
     """Raises CalibrationError unless the views can pin a lens down."""
     width, height = sightings[0].size_px
     # Judged with a plausible lens, since one fitted to poor views can make them look varied.
-    guess = Intrinsics((width, height), np.array([width, width, width / 2, height / 2, *[0] * 5]))
-    criteria = require(
-        fitting.enough_poses([guess.camera_from_board(s.corners) for s in sightings])
-    )
+    guess = Lens((width, height), np.array([width, width, width / 2, height / 2, *[0] * 5]))
+    criteria = require(fitting.enough_poses([s.camera_from_board(guess) for s in sightings]))
     lens, focal_doubt = _fit(sightings)
-    normals = np.array([lens.camera_from_board(s.corners)[:3, 2] for s in sightings])
+    normals = np.array([s.camera_from_board(lens)[:3, 2] for s in sightings])
     tilt_deg = np.degrees(np.arccos(np.clip((normals @ normals.T).min(), -1, 1)))
     hull = cv2.convexHull(np.concatenate([s.corners.pixels for s in sightings]).astype(np.float32))
     covered = cv2.contourArea(hull) / (width * height)
@@ -121,7 +78,7 @@ def first_lens(sightings: Sequence[Sighting]) -> tuple[Intrinsics, list[Criterio
     )
 
 
-def _fit(sightings: Sequence[Sighting]) -> tuple[Intrinsics, float]:
+def _fit(sightings: Sequence[Sighting]) -> tuple[Lens, float]:
     """With the focal length's relative standard error. k3 stays 0, as it only fits noise."""
     size_px = sightings[0].size_px
     try:
@@ -138,10 +95,10 @@ def _fit(sightings: Sequence[Sighting]) -> tuple[Intrinsics, float]:
     values = np.concatenate([matrix[[0, 1, 0, 1], [0, 1, 2, 2]], distortion.ravel()], dtype=float)
     if not (np.isfinite(values).all() and (values[:2] > 10).all()):
         raise CalibrationError(f"The answer is not a finite focal length. {_TILT}")
-    return Intrinsics(size_px, values), float(np.max(doubts.ravel()[:2] / values[:2]))
+    return Lens(size_px, values), float(np.max(doubts.ravel()[:2] / values[:2]))
 
 
-def _errors(lens: Intrinsics, sighting: Sighting) -> Matrix:
+def _errors(lens: Lens, sighting: Sighting) -> Matrix:
     corners = sighting.corners
-    seen_mm = transform_points(lens.camera_from_board(corners), corners.points_mm)
+    seen_mm = transform_points(sighting.camera_from_board(lens), corners.points_mm)
     return corners.pixels - lens.project(seen_mm)

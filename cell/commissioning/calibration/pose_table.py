@@ -9,7 +9,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from cell.commissioning.calibration.errors import CalibrationError
-from cell.geometry.transforms import motion
+from cell.geometry.transforms import from_rotvec
 from cell.inspection.pixels import Matrix
 from models.data.images import DataError
 from models.data.tables import readings
@@ -37,7 +37,7 @@ def read_poses(path: Path, photographs: Sequence[Path]) -> dict[Path, Matrix]:
                 np.array([_number(row, name) * _UNITS.get(units[name], 1) for name in names])
                 for names in (turn_names, _POSITION)
             )
-            poses[photograph] = motion(_rotation_vector(turn), shift)
+            poses[photograph] = from_rotvec(_rotation_vector(turn), shift)
         except ValueError as error:
             raise CalibrationError(f"{path}, line {line}: {error}") from None
     if not units["x"] and max(np.abs(p[:3, 3]).max() for p in poses.values()) < _LARGEST_IN_METRES:

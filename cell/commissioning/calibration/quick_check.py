@@ -10,12 +10,13 @@ from cell.commissioning.calibration.capture import Tour
 from cell.commissioning.calibration.chain import Chain, Unknown
 from cell.commissioning.calibration.errors import CalibrationError
 from cell.commissioning.calibration.layout import LAY_THE_TARGET
-from cell.commissioning.calibration.lens import Intrinsics
+from cell.commissioning.calibration.lens import require_size
 from cell.commissioning.calibration.sightings import Sighting
 from cell.commissioning.calibration.tour import Aim
 from cell.configuration.calibration import Calibration, Target
 from cell.configuration.recipe import Position
-from cell.geometry.transforms import motion
+from cell.geometry.transforms import from_rotvec
+from cell.inspection.pixels import lens_of
 from cell.reports.criteria import Criterion, Report
 
 _AIMS = [Aim((0, 0), 0, 1, (0.35 * (-1) ** n, 0), 90 * n) for n in range(4)]
@@ -60,8 +61,8 @@ def judge_sightings(
     sightings: Sequence[Sighting], expected: int, calibration: Calibration, most_px: float
 ) -> Report:
     """Only the board's place on the table is fitted; everything else is as calibrated."""
-    target, lens = calibrated_target(calibration), Intrinsics.of(calibration.camera)
-    lens.require_size(sightings[0].size_px)
+    target, lens = calibrated_target(calibration), lens_of(calibration.camera)
+    require_size(lens, sightings[0].size_px)
     chain = Chain(
         lens,
         calibration.camera.pose.matrix(),
@@ -71,7 +72,7 @@ def judge_sightings(
     )
     rough = chain.board_placed_by(sightings[0]).table_from_board
     turn_rad = np.array([0, 0, np.arctan2(rough[1, 0], rough[0, 0])])
-    flat = motion(turn_rad, np.append(rough[:2, 3], target.height_mm))
+    flat = from_rotvec(turn_rad, np.append(rough[:2, 3], target.height_mm))
     chain = replace(chain, table_from_board=flat).fitted(sightings, [Unknown.BOARD_ON_TABLE])
     errors = [chain.errors(sighting) for sighting in sightings]
     worst_px = max(fitting.rms([each]) for each in errors)

@@ -12,6 +12,7 @@ from cell.commissioning.calibration.boards import Corners, Finder
 from cell.commissioning.calibration.errors import CalibrationError
 from cell.commissioning.calibration.pictures import thumbnail
 from cell.configuration.calibration import Mount
+from cell.geometry.camera import Lens
 from cell.inspection.pixels import Bytes, Matrix
 from cell.reports.criteria import Progress
 from models.data.images import MAX_MEGAPIXELS
@@ -28,6 +29,9 @@ class Sighting:
     mount_from_carrier: Matrix = field(default_factory=lambda: np.eye(4))
     """From what carries the board or its table to what carries the camera: base or flange."""
     table_deg: float = 0
+
+    def camera_from_board(self, lens: Lens) -> Matrix:
+        return lens.camera_from_points(self.corners.points_mm, self.corners.pixels)
 
 
 def sight(name: str, grey: Bytes, finder: Finder) -> Sighting | None:

@@ -7,7 +7,6 @@ import numpy as np
 from pydantic import Field
 
 from cell.commissioning.calibration.errors import CalibrationError
-from cell.commissioning.calibration.fitting import separation
 from cell.configuration.calibration import Calibration
 from cell.configuration.recipe import Position
 from cell.configuration.schema import Section
@@ -16,7 +15,7 @@ from cell.control.motion import AxisStates
 from cell.control.paths.clearance import NOMINAL_DOUBT_MM, Clearance
 from cell.control.paths.kinematics import Robot
 from cell.control.paths.shape import SIZES_MM, rectangle
-from cell.geometry.transforms import motion, rigid
+from cell.geometry.transforms import from_rotvec, planar, separation
 from drivers.arm.interface import ArmState
 
 _MOST_SWING_DEG = 60
@@ -121,8 +120,8 @@ class _ArmPlanner:
 
     def reach(self, aim: Aim) -> tuple[float, ...] | None:
         """Backs away along the line of sight until the way is clear."""
-        turn = motion(np.radians([*aim.tilt_deg, 0]))
-        view = rigid(aim.yaw_deg) @ turn @ self._first_view
+        turn = from_rotvec(np.radians([*aim.tilt_deg, 0]))
+        view = planar(aim.yaw_deg) @ turn @ self._first_view
         looked_at_mm = np.append(self._distance_mm * np.array(aim.offset), self._height_mm)
         for retreat_mm in _RETREATS_MM:
             view[:3, 3] = looked_at_mm - view[:3, 2] * (

@@ -18,7 +18,7 @@ from cell.configuration.recipe import Position, Recipe
 from cell.configuration.settings import Settings
 from cell.control.paths.kinematics import arm_model_name
 from cell.control.paths.shape import read_cad
-from cell.geometry.transforms import Array, inverse, shifted, transform_points
+from cell.geometry.transforms import Array, inverse, transform_points, translation
 from cell.inspection.judgement import Finding
 from drivers.arm.ur_models import MODELS, UrModel
 
@@ -137,7 +137,9 @@ def _turned_back(back: Face, front: Face) -> Array:
         transform_points(face.pose.matrix(), shapely.get_coordinates(face.surface().centroid))[0]
         for face in (front, back)
     )
-    about_y, about_x = (shifted(front_mm) @ turn @ shifted(-back_mm) for turn in _HALF_TURNS)
+    about_y, about_x = (
+        translation(front_mm) @ turn @ translation(-back_mm) for turn in _HALF_TURNS
+    )
 
     def overlap_mm2(motion: Array) -> float:
         front_from_back = inverse(front.pose.matrix()) @ motion @ back.pose.matrix()

@@ -8,7 +8,7 @@ import numpy as np
 
 from cell.commissioning.captures.plan import DESCRIPTION, FORMAT_VERSION, CapturePlan, Stop
 from cell.configuration.calibration import CameraCalibration, DisplayCalibration
-from cell.geometry.transforms import Array, inverse, rigid
+from cell.geometry.transforms import Array, inverse, planar
 from cell.records.png import encode_png
 from drivers.camera.interface import PixelFormat
 from drivers.device import Provenance
@@ -86,7 +86,7 @@ def _part_from_device(
     base_from_mount = plan.base_from_flange(stop.station) if device.mount == "flange" else np.eye(4)
     assert base_from_mount is not None  # `load_plan` refuses a flange without an arm.
     base_from_device = base_from_mount @ device.pose.matrix()
-    base_from_table = plan.calibration.table.matrix() @ rigid(stop.station.table_deg or 0)
+    base_from_table = plan.calibration.table.matrix() @ planar(stop.station.table_deg or 0)
     return np.asarray(plan.part_from_table[stop.side] @ inverse(base_from_table) @ base_from_device)
 
 

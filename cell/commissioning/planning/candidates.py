@@ -9,7 +9,7 @@ from cell.commissioning.planning.horizon import Horizon
 from cell.commissioning.planning.scene import PlanningScene
 from cell.commissioning.planning.sight import face_from_cameras, is_overlooked
 from cell.configuration.faces import Face
-from cell.geometry.transforms import Array, rigid
+from cell.geometry.transforms import Array, planar
 
 BEARING_STEP_DEG = 15
 _MOST_CELLS = 5000
@@ -59,7 +59,7 @@ class Cells:
 
     def covered_by(self, aim_from_camera: Array, aims_mm: Array) -> tuple[Array, Array]:
         """The poses at these aims where the head has room, and the cells that each covers."""
-        poses = self._face.pose.matrix() @ rigid(0, *aims_mm.T) @ aim_from_camera
+        poses = self._face.pose.matrix() @ planar(0, *aims_mm.T) @ aim_from_camera
         covered = self._usable(poses)
         if self._horizon:
             covered &= self._horizon.free(aim_from_camera, aims_mm)
@@ -96,7 +96,7 @@ class Candidates:
         lattice = np.meshgrid(_middles(left, right, pitch_mm), _middles(bottom, top, pitch_mm))
         aims_mm, bearings_deg = np.dstack(lattice).reshape(-1, 2), range(0, 360, BEARING_STEP_DEG)
         poses, covered = zip(
-            *(cells.covered_by(rigid(each) @ spot_from_camera, aims_mm) for each in bearings_deg),
+            *(cells.covered_by(planar(each) @ spot_from_camera, aims_mm) for each in bearings_deg),
             strict=True,
         )
         self.table_from_camera, self.covered = np.vstack(poses), np.vstack(covered)

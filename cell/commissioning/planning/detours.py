@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from cell.commissioning.planning.scene import PlanningScene
-from cell.geometry.transforms import Array, shifted
+from cell.geometry.transforms import Array, translation
 
 MOST_WAYPOINTS = 16
 _RETREATS_MM = (100, 200, 320)
@@ -39,7 +39,7 @@ def _retreats(stage: PlanningScene, start: Array, end: Array) -> Iterator[list[A
 
 def _drawn_back(stage: PlanningScene, posture: Array, distance_mm: float) -> Array:
     off_the_face = stage.optics.spot_from_camera[2, :3]
-    pose = stage.robot.table_from_camera(posture) @ shifted(distance_mm * off_the_face)
+    pose = stage.robot.table_from_camera(posture) @ translation(distance_mm * off_the_face)
     postures, _ = stage.robot.reaching(pose[None], posture[6], posture)
     return np.asarray(min(postures, key=lambda each: np.abs(each - posture).max(), default=posture))
 

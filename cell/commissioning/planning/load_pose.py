@@ -10,7 +10,7 @@ from cell.commissioning.planning.landmarks import landmarks, stands_before_table
 from cell.commissioning.planning.scene import PlanningScene
 from cell.control.paths.clearance import NOMINAL_DOUBT_MM
 from cell.control.paths.errors import PlanError
-from cell.geometry.transforms import Array, inverse, rigid, shifted, transform_points
+from cell.geometry.transforms import Array, inverse, planar, transform_points, translation
 
 _LEAST_IN_FRAME = 0.9
 _LEAST_EDGE_MM = 15
@@ -48,12 +48,12 @@ def _other_poses(stage: PlanningScene, usual: Array) -> Iterator[tuple[Array, Ar
     turn = Rotation.from_matrix(robot.table_from_camera(usual)[:3, :3])
     upright = Rotation.align_vectors((0, 0, -1), turn.apply((0, 0, 1)))[0]
     for bearing_deg, share, backing_mm in product(_BEARINGS_DEG, _UPRIGHT_SHARES, _BACKINGS_MM):
-        pose = shifted(stage.shape.bounds_mm.mean(axis=0))
+        pose = translation(stage.shape.bounds_mm.mean(axis=0))
         pose[:3, :3] = (upright**share * turn).as_matrix()
         pose = (
-            rigid(bearing_deg)
+            planar(bearing_deg)
             @ pose
-            @ shifted((0, 0, -2 * stage.optics.workspace.focus_mm - backing_mm))
+            @ translation((0, 0, -2 * stage.optics.workspace.focus_mm - backing_mm))
         )
         postures, _ = robot.reaching(pose[None], usual[6], usual)
         # Calibration starts from the load pose.

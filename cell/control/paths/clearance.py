@@ -18,9 +18,9 @@ from cell.control.paths.shape import Shape
 from cell.geometry.transforms import (
     Array,
     inverse,
-    rigid,
-    shifted,
+    planar,
     transform_points,
+    translation,
     upward_directions,
 )
 
@@ -46,7 +46,7 @@ def placement_extremes(placement: Placement) -> Array:
     """The eight worst ways in which an accepted part can lie, as motions on the table."""
     turn, x, y = (np.indices((2, 2, 2)).reshape(3, -1) * 2 - 1).astype(float)
     shift_mm = placement.max_shift_mm
-    return rigid(turn * placement.max_turn_deg, x * shift_mm, y * shift_mm)
+    return planar(turn * placement.max_turn_deg, x * shift_mm, y * shift_mm)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,14 +86,14 @@ class Clearance:
         self._camera_from_flange = inverse(calibration.camera.pose.matrix())
         self._fixed = [_Box(o.name, o.matrix(), np.array(o.size_mm)) for o in workspace.obstacles]
         size_mm = np.array(workspace.camera_size_mm)
-        middle = shifted((0, 0, _LENS_AHEAD_MM - size_mm[2] / 2))
+        middle = translation((0, 0, _LENS_AHEAD_MM - size_mm[2] / 2))
         self._head: list[_Box] = []
         box = _Box("camera", calibration.camera.pose.matrix() @ middle, size_mm)
         (self._head if calibration.camera.mount == "flange" else self._fixed).append(box)
         if lcd := calibration.display:
             size_mm = np.array([lcd.width_mm, lcd.height_mm, workspace.lcd_depth_mm])
             bezel_mm = 2 * workspace.lcd_bezel_mm * np.array([1, 1, 0])
-            box = _Box("LCD", lcd.pose.matrix() @ shifted(size_mm / 2), size_mm + bezel_mm)
+            box = _Box("LCD", lcd.pose.matrix() @ translation(size_mm / 2), size_mm + bezel_mm)
             (self._head if lcd.mount == "flange" else self._fixed).append(box)
         self._head_mm, self._head_radii_mm = np.empty((0, 3)), np.empty(0)
         self._names: list[str] = []

@@ -11,8 +11,9 @@ from cell.configuration.recipe import Position
 from cell.configuration.settings import Settings
 from cell.configuration.workspace import WorkspaceSettings
 from cell.control.paths.errors import PlanError
-from cell.geometry.transforms import Array, inverse, rigid
+from cell.geometry.transforms import Array, inverse, planar
 from drivers.arm.ur_models import MODELS
+from drivers.axis.profile import synchronised_time_s
 
 _TWISTS_DEG = (90, 0, 0, 90, -90, 0)
 _LIMIT_MARGIN_DEG = 1.0
@@ -40,7 +41,7 @@ class Robot:
         self.model_name = arm_model_name(settings.arm, settings.workspace)
         self._model = MODELS[self.model_name]
         self._links = np.tile(np.eye(4), (6, 1, 1))
-        self._links[:, 1:3, 1:3] = rigid(_TWISTS_DEG)[:, :2, :2]
+        self._links[:, 1:3, 1:3] = planar(_TWISTS_DEG)[:, :2, :2]
         self._links[:, 0, 3], self._links[:, 2, 3] = self._model.lengths_mm, self._model.offsets_mm
         self.base_from_bench = calibration.table.matrix()
         self._flange_from_camera = calibration.camera.pose.matrix()
@@ -58,13 +59,13 @@ class Robot:
     def link_frames(self, postures: Array) -> Array:
         """The Denavit–Hartenberg frames in the base's, from the base to the flange."""
         frames = np.empty((*postures.shape[:-1], 7, 4, 4))
-        frames[..., 0, :, :], steps = np.eye(4), rigid(postures[..., :6]) @ self._links
+        frames[..., 0, :, :], steps = np.eye(4), planar(postures[..., :6]) @ self._links
         for joint in range(6):
             frames[..., joint + 1, :, :] = frames[..., joint, :, :] @ steps[..., joint, :, :]
         return frames
 
     def base_from_table(self, table_deg: Array | float) -> Array:
-        return self.base_from_bench @ rigid(table_deg)
+        return self.base_from_bench @ planar(table_deg)
 
     def table_from_camera(self, posture: Array) -> Array:
         base_from_camera = self.link_frames(posture)[-1] @ self._flange_from_camera
@@ -114,16 +115,10 @@ class Robot:
     def move_s(self, start: Array, end: Array) -> Array:
         """Both axes follow one trapezoid, as they do in production."""
         far_deg = np.abs(end - start)
-        cruise_s = ramp_s2 = np.zeros(far_deg.shape[:-1])
-        for axis, its_deg in (
-            (self._arm, far_deg[..., :6].max(-1)),
-            (self._table, far_deg[..., 6]),
-        ):
-            if axis:
-                cruise_s = np.maximum(cruise_s, its_deg / axis.speed_deg_s)
-                ramp_s2 = np.maximum(ramp_s2, its_deg / axis.accel_deg_s2)
-        at_speed_s = cruise_s + ramp_s2 / np.maximum(cruise_s, 1e-9)
-        return np.where(cruise_s**2 > ramp_s2, at_speed_s, 2 * np.sqrt(ramp_s2))
+        axes = ((self._arm, far_deg[..., :6].max(-1)), (self._table, far_deg[..., 6]))
+        return synchronised_time_s(
+            (its_deg, axis.speed_deg_s, axis.accel_deg_s2) for axis, its_deg in axes if axis
+        )
 
     def ways_between(self, start: Array, end: Array) -> list[tuple[Array, Array]]:
         """The straight way and, where one axis has little to do, the two that enclose its real one.

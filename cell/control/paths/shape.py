@@ -14,7 +14,7 @@ from cell.configuration.cad import MM_PER_UNIT, Cad, Lie
 from cell.configuration.faces import Face
 from cell.configuration.schema import Pose
 from cell.control.paths.errors import PlanError
-from cell.geometry.transforms import Array, shifted, transform_points
+from cell.geometry.transforms import Array, transform_points, translation
 from cell.records.durable import sha256
 from models.data.images import DataError, read_limited
 
@@ -59,7 +59,7 @@ class Shape:
 
     def turned_over(self) -> "Shape":
         """About the table's y axis, and resting as high as before."""
-        turn = shifted(self.turned(np.zeros(3))) @ np.diag([-1, 1, -1, 1])
+        turn = translation(self.turned(np.zeros(3))) @ np.diag([-1, 1, -1, 1])
         vertices_mm = self.turned(self.vertices_mm)
         return Shape(vertices_mm, self.corners, self.is_sheet, turn @ self.table_from_file)
 

@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from cell.configuration.faces import Face
 from cell.configuration.recipe import Edges
+from cell.geometry.transforms import in_plane_motion
 from cell.inspection.pixels import Floats, Mask, Matrix, project
 from cell.inspection.registration.occlusion import on_plane
-from cell.inspection.view_geometry import ViewGeometry, in_plane_motion
+from cell.inspection.view_geometry import ViewGeometry
 
 SPACING_MM = 1.5
 _REACH_PX = 9

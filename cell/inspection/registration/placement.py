@@ -9,6 +9,7 @@ from cell.configuration.calibration import Calibration
 from cell.configuration.faces import Face
 from cell.configuration.recipe import Edges, Placement
 from cell.configuration.schema import Pose
+from cell.geometry.transforms import in_plane_motion
 from cell.inspection.capture import CannotInspect, Capture
 from cell.inspection.exposure import DARK_LEVEL, SATURATED_LEVEL
 from cell.inspection.grid import grid_of
@@ -31,7 +32,7 @@ from cell.inspection.registration.edges import (
     contours_of,
     fit_edges,
 )
-from cell.inspection.view_geometry import ViewGeometry, in_plane_motion, view_geometry
+from cell.inspection.view_geometry import ViewGeometry, view_geometry
 
 _SEARCH_MARGIN = 2.5
 """The search reaches past the allowed placement, to tell a shifted part from a missing one."""

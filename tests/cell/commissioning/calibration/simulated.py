@@ -6,7 +6,6 @@ import numpy as np
 
 from cell.commissioning.calibration.boards import dictionary_of
 from cell.commissioning.calibration.capture import Tour, TourOptions
-from cell.commissioning.calibration.lens import Intrinsics
 from cell.configuration.calibration import Board, Calibration, Target
 from cell.configuration.documents import load_document
 from cell.configuration.recipe import Recipe
@@ -14,7 +13,7 @@ from cell.configuration.settings import Settings
 from cell.control.attended import AttendedSession
 from cell.control.devices import Devices
 from cell.inspection.capture import Capture
-from cell.inspection.pixels import project
+from cell.inspection.pixels import lens_of, project
 from cell.inspection.view_geometry import view_geometry
 from drivers.sim import targets
 from drivers.sim.cell import Motion, SimulatedCell
@@ -107,7 +106,7 @@ def disagreement_px(calibration, rig, stations=None):
     """The farthest apart that two views put any point of the panel, with no edge correction."""
     x, y = np.mgrid[-150:151:10, -110:111:10].reshape(2, -1)
     points_mm = np.column_stack([x, y, np.full(len(x), 20.0)])
-    lens, placed = Intrinsics.of(calibration.camera), []
+    lens, placed = lens_of(calibration.camera), []
     for pose in stations or [(view.joints_deg, view.table_deg) for view in RECIPE.sides[0].views]:
         pixels = true_pixels(rig, *pose, points_mm)
         ideal = (lens.rays(np.nan_to_num(pixels)) @ lens.matrix.T)[:, :2] + 0 * pixels

@@ -8,19 +8,21 @@ import pytest
 
 from cell.commissioning.calibration.boards import Corners
 from cell.commissioning.calibration.errors import CalibrationError
-from cell.commissioning.calibration.fitting import separation
 from cell.commissioning.calibration.hand_eye import calibrate_hand_eye
 from cell.commissioning.calibration.layout import solve_layout
-from cell.commissioning.calibration.lens import Intrinsics, calibrate_lens
+from cell.commissioning.calibration.lens import calibrate_lens
 from cell.commissioning.calibration.sightings import Sighting
-from cell.geometry.transforms import motion
+from cell.geometry.camera import Lens
+from cell.geometry.transforms import from_rotvec, separation
 from cell.reports.criteria import Criterion, Report, unmet
 from drivers.sim.optics.kinematics import inverse, shift, turn
 from tests.cell.commissioning.calibration.simulated import NOMINAL, TARGET
 
-LENS = Intrinsics((808, 608), np.array([1010, 1008, 410, 298, -0.1, 0.05, 0.001, -0.001, 0]))
+LENS = Lens((808, 608), np.array([1010, 1008, 410, 298, -0.1, 0.05, 0.001, -0.001, 0]))
 POINTS_MM = np.array([[x, y, 0.0] for x in range(-80, 81, 20) for y in range(-60, 61, 20)])
-CAMERA = NOMINAL.camera.pose.matrix() @ motion(np.array([0.01, -0.02, 0.01]), np.array([2, -1, 3]))
+CAMERA = NOMINAL.camera.pose.matrix() @ from_rotvec(
+    np.array([0.01, -0.02, 0.01]), np.array([2, -1, 3])
+)
 TABLE = NOMINAL.table.matrix()
 
 
@@ -164,7 +166,7 @@ def test_the_tables_axis_needs_a_range_of_angles():
 
 
 def test_a_pixels_ray_leads_back_to_it_in_the_corner_of_a_wide_lens():
-    lens = Intrinsics((808, 608), np.array([600, 600, 404, 304, -0.3, 0.06, 0, 0, 0]))
+    lens = Lens((808, 608), np.array([600, 600, 404, 304, -0.3, 0.06, 0, 0, 0]))
     pixels = np.array([[0.0, 0], [807, 607], [400, 10]])
     assert lens.project(lens.rays(pixels)) == pytest.approx(pixels, abs=0.02)
 

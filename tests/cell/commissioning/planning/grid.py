@@ -12,7 +12,7 @@ import shapely
 from cell.commissioning.planning.route import plan_route
 from cell.commissioning.planning.sight import footprint
 from cell.commissioning.planning.timing import loading_s, view_s
-from cell.geometry.transforms import rigid
+from cell.geometry.transforms import planar
 from tests.cell.commissioning.planning.cells import SETTINGS
 
 _PIXEL_MM = 0.5
@@ -27,7 +27,7 @@ def _poses(stage, face, spot, columns, rows):
     xs = left + (np.arange(columns) + 0.5) * (right - left) / columns - centre.x
     ys = bottom + (np.arange(rows) + 0.5) * (top - bottom) / rows - centre.y
     nodes = [(x, y) for row, y in enumerate(ys) for x in xs[:: (-1) ** row]]
-    return np.array([face.pose.matrix() @ rigid(0, x, y) @ spot for x, y in nodes])
+    return np.array([face.pose.matrix() @ planar(0, x, y) @ spot for x, y in nodes])
 
 
 def _sparsest(stage, face, spot, home, share, overlap):
@@ -60,7 +60,7 @@ def grid_cycle_s(plan, overlap=0, stands_back=False):
     for planned in sorted(plan.faces.values(), key=lambda each: around.index(each.face.name)):
         share = planned.covered.area / planned.face.inspected().area
         sweeps = {
-            bearing: _sparsest(stage, planned.face, rigid(bearing) @ spot, home, share, overlap)
+            bearing: _sparsest(stage, planned.face, planar(bearing) @ spot, home, share, overlap)
             for bearing in range(0, 360, 15)
         }
         apart = (90, 75, 60)

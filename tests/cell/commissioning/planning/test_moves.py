@@ -17,7 +17,7 @@ from cell.control.motion import _SLOWEST_FRACTION
 from cell.control.paths.check import require_clear_paths, shape_of
 from cell.control.paths.errors import PlanError
 from cell.control.paths.shape import rectangle
-from cell.geometry.transforms import rigid, shifted
+from cell.geometry.transforms import planar, translation
 from drivers.sim.optics import kinematics
 from drivers.sim.optics.layout import OpticalLayout
 from tests.cell.commissioning.planning.cells import CALIBRATION, CONFIG, PANEL, SETTINGS, stage_of
@@ -28,7 +28,7 @@ HOME = np.array([*PANEL.load_pose.joints_deg, 0])
 
 
 def looking_at(stage, x_mm, y_mm, bearing_deg=0):
-    return shifted((0, 0, 20)) @ rigid(bearing_deg, x_mm, y_mm) @ stage.optics.spot_from_camera
+    return translation((0, 0, 20)) @ planar(bearing_deg, x_mm, y_mm) @ stage.optics.spot_from_camera
 
 
 def test_every_posture_puts_the_camera_there_within_the_limits():
@@ -135,7 +135,7 @@ def test_a_move_is_also_checked_with_its_idler_axis_arriving_early():
 
 def test_a_head_too_near_the_part_is_in_conflict():
     stage = stage_of(SHEET)
-    low = shifted((0, 0, -60)) @ looking_at(stage, 0, -150)
+    low = translation((0, 0, -60)) @ looking_at(stage, 0, -150)
     postures, _ = stage.robot.reaching(low[None], 0, HOME)
     posture = min(postures, key=lambda each: np.abs(each - HOME).max())
     assert stage.clearance.conflict(posture, posture) == "the LCD comes within 20 mm of the part"

@@ -18,7 +18,7 @@ from cell.configuration.schema import Pose
 from cell.control.paths.clearance import NOMINAL_DOUBT_MM
 from cell.control.paths.errors import PlanError
 from cell.control.paths.shape import rectangle
-from cell.geometry.transforms import shifted
+from cell.geometry.transforms import translation
 from cell.inspection.capture import CannotInspect
 from cell.inspection.grid import grid_of
 from cell.inspection.registration.placement import locate_part
@@ -133,7 +133,7 @@ def test_standing_back_saves_views_unless_that_is_ruled_out():
 
 def test_what_may_mirror_the_lcds_edge_is_kept_from_the_models(sheet_plan):
     stage, (face,) = sheet_plan.stages[0], sheet_plan.recipe.faces()
-    pose = face.pose.matrix() @ shifted((0, 70, 0)) @ stage.optics.spots_from_camera[-1]
+    pose = face.pose.matrix() @ translation((0, 70, 0)) @ stage.optics.spots_from_camera[-1]
     (posture, *_) = stage.postures(pose, stage.robot.posture(PANEL.load_pose), 90)
     view = recipe_view(stage, "far", face, posture, (), shapely.Polygon())
     masked = shapely.union_all([region.polygon() for region in view.hidden])
