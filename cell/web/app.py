@@ -13,7 +13,6 @@ from starlette.exceptions import HTTPException
 from cell.records.accounts import Account, AccountRefused
 from cell.records.database import storable
 from cell.records.errors import StorageError
-from cell.records.outbox import Superseded
 from cell.records.reviews import ReviewRefused
 from cell.web.access.middleware import CHANGE_HEADER, SecurityMiddleware
 from cell.web.drawings import DrawingRefused
@@ -29,7 +28,6 @@ _STATUS_OF: dict[type[Exception], int] = {
     AccountRefused: 409,
     DrawingRefused: 409,
     ReviewRefused: 409,
-    Superseded: 409,
     DaemonLost: 503,
     DeviceError: 503,
     StorageError: 503,

@@ -10,7 +10,7 @@ from cell.configuration.faces import Face
 from cell.records.errors import StorageError
 from cell.records.labels import holding_labels, revision_of
 from cell.records.layout import is_labelled
-from cell.records.outbox import Outbox
+from cell.records.outbox import Outbox, Superseded
 from cell.records.record import Decision
 from cell.records.replay import StoredInspection
 from cell.records.reviews import Reviews
@@ -105,9 +105,14 @@ def delete_labels(
 @router.post("/messages/{sequence}/resend", status_code=204)
 def resend(sequence: Id, station: TheStation, account: AsQuality) -> None:
     """Queue a rejected message again. Needs the quality role."""
-    with station.records(writable=True) as records:
-        if not Outbox(records.database).resend_unless_superseded(sequence, account.name):
-            raise HTTPException(409, f"No rejected message has the number {sequence}")
+    try:
+        with station.records(writable=True) as records:
+            resent = Outbox(records.database).resend_unless_superseded(sequence, account.name)
+    except Superseded:
+        detail = "Later word on this part has arrived, which this would undo"
+        raise HTTPException(409, detail) from None
+    if not resent:
+        raise HTTPException(409, f"No rejected message has the number {sequence}")
 
 
 def _face(stored: StoredInspection, name: str) -> Face:
