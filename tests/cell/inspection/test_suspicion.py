@@ -64,7 +64,7 @@ def test_faulty_optics_leave_no_defect_and_clear_none(inspector, monkeypatch, co
     *sound, last = captures(kind, kind, kind, kind)
     for capture in sound:
         inspector.add(capture)
-    monkeypatch.setattr(inspecting.PartEyes, "see", refuse)
+    monkeypatch.setattr(inspecting.Preprocessor, "see", refuse)
     outcome = judge_captures(inspector, [last], two_views_a_face()).outcome
     assert (outcome.error_code, outcome.defects, outcome.unjudged) == (code, (), True)
     assert inspector.defects == ()
@@ -76,7 +76,7 @@ def test_a_view_that_is_refused_for_blur_is_not_cleared(inspector, monkeypatch):
 
     first, last = captures("good", "bad")
     inspector.add(first)
-    monkeypatch.setattr(inspecting.PartEyes, "see", refuse)
+    monkeypatch.setattr(inspecting.Preprocessor, "see", refuse)
     assert judge_captures(inspector, [last], two_views_a_face()).outcome.unjudged
 
 
