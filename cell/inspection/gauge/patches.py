@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -34,6 +34,8 @@ _SPECK_GLOSS_LOST = 0.2
 _DUST_TO_PX = 1.9
 _LINE_FROM_ASPECT = 2.5
 _LINE_TO_PX = 5.5
+_FAINT_LINE_TO_PX = 4
+"""Blur weakens no thicker line. One that is under the floor all the same is a smudge's crest."""
 _DENSEST_LINE = 0.62
 """A scratch of 0.6 mm takes less of a disc's gloss, and a bare patch of 1.25 mm more."""
 _DISC = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
@@ -51,6 +53,7 @@ class Patch:
     """The greatest mean contrast in a disc of 5 px, which no thin line fills."""
     width_px: float
     """Of a circle of equal area, as it would be without blur."""
+    thickest_line_px: float = _LINE_TO_PX
 
     @property
     def centre_px(self) -> tuple[float, float]:
@@ -62,7 +65,7 @@ class Patch:
         length = length_px(self.outline)
         thickness = self.outline.sum() / length
         shortest = max(_LINE_FROM_ASPECT * thickness, _BLURRED_TO_PX)
-        return bool(thickness <= _LINE_TO_PX and length >= shortest)
+        return bool(thickness <= self.thickest_line_px and length >= shortest)
 
     @property
     def is_thin_line(self) -> bool:
@@ -92,9 +95,13 @@ class FinishGauge:
         around = local_mean(gloss, self._surface.grid.inspected, _BLURRED_TO_PX)
         seeds = (gloss >= floor) | self._broad(gloss, floor)
         seeds |= gloss - np.maximum(around, 0) >= _SPECK_GLOSS_LOST
+        patches = (
+            replace(patch, thickest_line_px=_FAINT_LINE_TO_PX) if patch.contrast < floor else patch
+            for patch in _patches(gloss, seeds, whole_contrast=0.95)
+        )
         return [
             patch
-            for patch in _patches(gloss, seeds, whole_contrast=0.95)
+            for patch in patches
             if patch.is_line or self._views_showing(patch, gloss, _gloss_of)
         ]
 

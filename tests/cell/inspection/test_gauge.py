@@ -11,12 +11,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cell.configuration.faces import Face, Floors
+from cell.inspection.faces import FaceViews
+from cell.inspection.finish import Finish
 from cell.inspection.grid import grid_of
 from cell.inspection.judgement import Verdict
 from drivers.sim.parts import make_part
 from drivers.sim.surface.flaws import Bump, Crater, Dent, Run
 from drivers.sim.surface.whole import Bow, Fold, Twist
-from tests.cell.inspection.gauged import gauged, places_mm
+from tests.cell.inspection.gauged import gauged, passed_by_the_networks, places_mm, view_of
 
 LIMIT_UM = 25
 
@@ -46,6 +48,21 @@ def least_um(width_mm):
 @pytest.mark.parametrize("paint", range(4))
 def test_good_paint_passes(judge, paint):
     assert judge(paint=paint).reason == "No flaw was found"
+
+
+@pytest.mark.parametrize(
+    ("thickness_mm", "crest_lost", "kinds"),
+    [(1.2, 0.56, []), (0.6, 0.56, ["scratch"]), (1.2, 0.85, ["scratch", "gloss"])],
+)
+def test_the_soft_crest_of_a_smudge_is_no_scratch(panel_recipe, thickness_mm, crest_lost, kinds):
+    grid = grid_of(panel_recipe.faces()[0], 0.25)
+    x_mm, y_mm = places_mm(grid)
+    crest = (np.abs(x_mm + 70.125) < thickness_mm / 2) & (np.abs(y_mm - 10) < 4)
+    lost = np.where(crest, crest_lost, 0.25 * (np.hypot(x_mm + 70, y_mm - 10) < 8))
+    flat = np.zeros(grid.shape, np.float32)
+    view = replace(view_of(grid, flat, flat), finish=Finish(np.float32(lost), flat))
+    judgement = passed_by_the_networks(FaceViews(grid, "white", [view] * grid.face.min_views))
+    assert [defect.kind for defect in judgement.defects] == kinds
 
 
 @pytest.mark.parametrize(("limit_um", "peel_mrad"), [(0, 1), (13, 1.5), (25, 3)])
