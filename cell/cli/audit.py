@@ -9,6 +9,8 @@ import typer
 from cell.cli import searching
 from cell.cli.options import DEFAULT_DATA_DIR, DataDirOption, JsonOption
 from cell.cli.output import print_json, refusing, tell
+from cell.records.audit import read_audit
+from cell.records.errors import StorageError
 
 
 def audit(
@@ -24,8 +26,6 @@ def audit(
 ) -> None:
     """List the audit trail, oldest first. Works while the cell runs."""
     from cell.cli.verdict_text import printable
-    from cell.records.audit import read_audit
-    from cell.records.errors import StorageError
     from cell.records.reader import Records
 
     start, end = searching.parse_span(since, until)

@@ -1,7 +1,6 @@
 """`cell export` and `cell report`: records as files for other people and programs."""
 
 import sys
-from collections.abc import Iterable
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -11,6 +10,8 @@ import typer
 from cell.cli import searching
 from cell.cli.options import DEFAULT_DATA_DIR, DataDirOption
 from cell.cli.output import refuse, refusing, tell
+from cell.records.database import local_time
+from cell.records.errors import StorageError
 
 
 class Format(StrEnum):
@@ -40,19 +41,19 @@ def export(
     last: searching.LastOption = None,
 ) -> None:
     """Write stored inspections as CSV or JSON. Works while the cell runs."""
-    from cell.records.errors import StorageError
-    from cell.records.export import as_csv, as_json
+    from cell.records.export import ExportRefused, as_csv, as_json, write_whole
     from cell.records.reader import Records
 
     chosen = format_ or (out.suffix.lower().removeprefix(".") if out else Format.CSV)
     if chosen not in list(Format):
         refuse(f"{out} ends in neither .csv nor .json. Rename it, or add --format")
-    with refusing(StorageError), Records.open(data_dir) as records:
+    with refusing(StorageError, ExportRefused), Records.open(data_dir) as records:
         search = searching.parse_search(records, part, since, until, verdict, kind, recipe)
         found = records.search(search, newest_first=last is not None, limit=last)
         pieces = as_csv(found, row_per_defect=per_defect) if chosen == "csv" else as_json(found)
         if out:
-            _write_whole(out, pieces, records.data_dir)
+            write_whole(out, pieces, records.data_dir)
+            tell(f"Wrote {out}")
         else:
             sys.stdout.buffer.writelines(piece.encode() for piece in pieces)
 
@@ -70,20 +71,18 @@ def report(
     data_dir: DataDirOption = DEFAULT_DATA_DIR,
 ) -> None:
     """Write one part's attempts, pictures and reviews as a self-contained HTML file."""
-    from datetime import datetime
-
-    from cell.records.errors import StorageError
-    from cell.records.reader import Records, Search
+    from cell.records.export import ExportRefused, write_whole
+    from cell.records.reader import Records
     from cell.web.part_report import part_report, report_file_name
 
     if (part is None) == (inspection is None):
         refuse("give either a part ID or --id N")
     if not out.is_dir() and out.suffix.lower() not in {".html", ".htm"}:
         refuse(f"{out} is neither a folder nor the name of an .html file")
-    with refusing(StorageError), Records.open(data_dir) as records:
+    with refusing(StorageError, ExportRefused), Records.open(data_dir) as records:
         if inspection is not None and (record := records.get(inspection)):
             part = record.part_id
-        attempts = [] if part is None else list(records.search(Search(part.strip())))
+        attempts = [] if part is None else records.attempts(part.strip())
         if not attempts:
             missing = f"inspection {inspection}" if part is None else f"part {part!r}"
             advice = "`cell results` lists what it holds"
@@ -91,24 +90,6 @@ def report(
                 advice = f"For the inspection of that number, write --id {part}"
             refuse(f"{data_dir} holds no verdict on {missing}. {advice}")
         file = out / report_file_name(attempts) if out.is_dir() else out
-        page = part_report(records, attempts, datetime.now().astimezone())
-        _write_whole(file, [page], records.data_dir)
-
-
-def _write_whole(file: Path, pieces: Iterable[str], data_dir: Path) -> None:
-    """A file that stopped halfway would pass for a complete one."""
-    from tempfile import TemporaryDirectory
-
-    if file.resolve().is_relative_to(data_dir):
-        refuse(f"{file} is inside the data folder. Choose another place with --out")
-    if file.exists() and not file.is_file():
-        refuse(f"{file} is not a plain file")
-    try:
-        with TemporaryDirectory(prefix=".partial-", dir=file.parent) as scratch:
-            partial = Path(scratch, "file")
-            with partial.open("w", encoding="utf-8", newline="") as stream:
-                stream.writelines(pieces)
-            partial.replace(file)
-    except OSError as error:
-        refuse(f"cannot write {file}: {error.strerror}")
+        page = part_report(records, attempts, local_time())
+        write_whole(file, [page], records.data_dir)
     tell(f"Wrote {file}")

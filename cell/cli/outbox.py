@@ -1,19 +1,17 @@
 """`cell outbox`: messages that the MES or the broker has not received."""
 
 from collections.abc import Iterable, Iterator
-from datetime import datetime
-from itertools import chain
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from cell.cli.options import DEFAULT_DATA_DIR, DataDirOption, JsonOption
 from cell.cli.output import print_json, refuse, refusing, tell
 from cell.records.audit import system_account
-
-if TYPE_CHECKING:
-    from cell.records.outbox import Message, Outbox
+from cell.records.errors import StorageError
+from cell.records.outbox import Delivery, Message, Outbox, Superseded
 
 _ROW = "{:>7}  {:19}  {:8}  {:8}  {:6}  {:34}  {:>5}  {}"
 
@@ -39,18 +37,12 @@ def outbox(
     as_json: JsonOption = False,
 ) -> None:
     """List undelivered messages, or resend rejected ones. Works while the cell runs."""
-    from cell.records.errors import StorageError
-    from cell.records.outbox import Delivery, Outbox
     from cell.records.reader import Records
 
     resending = bool(resend or resend_all)
     with refusing(StorageError), Records.open(data_dir, writable=resending) as records:
-        box = Outbox(records.database, lambda: datetime.now().astimezone())
-        only_rejected = rejected or resending
-        states = [Delivery.REJECTED] if only_rejected else [Delivery.REJECTED, Delivery.PENDING]
-        found: Iterable[Message] = chain.from_iterable(
-            box.each(name, state) for state in states for name in box.depths()
-        )
+        box = Outbox(records.database)
+        found: Iterable[Message] = box.undelivered(only_rejected=rejected or resending)
         if resend:
             named = [_rejected(box, number, data_dir) for number in sorted(set(resend))]
             found = found if resend_all else named
@@ -64,9 +56,7 @@ def outbox(
         )
 
 
-def _rejected(box: "Outbox", number: int, data_dir: Path) -> "Message":
-    from cell.records.outbox import Delivery
-
+def _rejected(box: Outbox, number: int, data_dir: Path) -> Message:
     message = box.get(number)
     if message is None:
         refuse(f"{data_dir} has no message {number}. `cell outbox` lists their numbers")
@@ -76,20 +66,18 @@ def _rejected(box: "Outbox", number: int, data_dir: Path) -> "Message":
 
 
 def _resent(
-    box: "Outbox", messages: Iterable["Message"], outdated: bool, skipped: list[str]
-) -> Iterator["Message"]:
-    from dataclasses import replace
-
-    from cell.records.outbox import Delivery
-
+    box: Outbox, messages: Iterable[Message], outdated: bool, skipped: list[str]
+) -> Iterator[Message]:
+    resend = box.resend if outdated else box.resend_unless_superseded
     for message in messages:
-        if not outdated and (later := box.superseding(message)):
-            skipped.append(f"message {message.sequence} was followed by {later}")
-        elif box.resend(message.sequence, system_account()):
-            yield replace(message, state=Delivery.PENDING)
+        try:
+            if resend(message.sequence, system_account()):
+                yield replace(message, state=Delivery.PENDING)
+        except Superseded as error:
+            skipped.append(str(error))
 
 
-def _print(messages: Iterable["Message"], as_json: bool) -> None:
+def _print(messages: Iterable[Message], as_json: bool) -> None:
     from cell.cli.verdict_text import printable
 
     for index, message in enumerate(messages):
@@ -113,7 +101,7 @@ def _print(messages: Iterable["Message"], as_json: bool) -> None:
         print(row.rstrip(), flush=True)
 
 
-def _summarise(box: "Outbox") -> None:
+def _summarise(box: Outbox) -> None:
     lines = [
         f"{name}: {depth.pending} pending, {depth.rejected} rejected"
         for name, depth in box.depths().items()

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from cell.cli import searching
 from cell.cli.options import DEFAULT_DATA_DIR, DataDirOption, JsonOption
 from cell.cli.output import print_json, refusing, tell
+from cell.records.errors import StorageError
 
 if TYPE_CHECKING:
     from cell.configuration.inspected import InspectedSurface
@@ -28,7 +29,6 @@ def results(
     as_json: JsonOption = False,
 ) -> None:
     """List stored inspections, oldest first. Works while the cell runs."""
-    from cell.records.errors import StorageError
     from cell.records.reader import Records
 
     with refusing(StorageError), Records.open(data_dir) as records:

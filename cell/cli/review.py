@@ -1,16 +1,13 @@
 """`cell review`: the parts that await a person, and that person's decision."""
 
-import re
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from cell.cli.options import DEFAULT_DATA_DIR, DataDirOption, JsonOption
 from cell.cli.output import print_json, refuse, refusing, tell
 from cell.records.audit import system_account
-
-if TYPE_CHECKING:
-    from cell.records.reader import Records
+from cell.records.errors import StorageError
 
 __all__ = ["review", "system_account"]
 
@@ -34,7 +31,6 @@ def review(
     """Accept or reject a part, in the name of this account. Works while the cell runs."""
     from cell.cli.results import print_records
     from cell.cli.verdict_text import printable
-    from cell.records.errors import StorageError
     from cell.records.reader import Records
     from cell.records.record import Decision, record_to_json
     from cell.records.reviews import ReviewRefused, Reviews
@@ -53,7 +49,7 @@ def review(
                 tell("No part awaits review.")
             return
         decision = Decision.REJECT if accept is None else Decision.ACCEPT
-        number, reviewer = _inspection_meant(records, inspection.strip(), part), system_account()
+        number, reviewer = reviews.identify(inspection.strip(), part), system_account()
         record = reviews.add(number, decision, reviewer, accept or reject or "", overrule=overrule)
     if as_json:
         print_json(record_to_json(record))
@@ -61,20 +57,3 @@ def review(
         f"{reviewer} {decision}ed inspection {record.id}, of part {printable(record.part_id)}. "
         f"Its verdict stays {record.verdict}. {record.inspected.statement}"
     )
-
-
-def _inspection_meant(records: "Records", typed: str, part: str | None) -> int:
-    """A part's serial number, taken for an inspection's, would release some other part."""
-    from cell.records.reader import Search
-
-    number = int(typed) if re.fullmatch(r"[0-9]{1,18}", typed) else None
-    record = None if number is None else records.get(number)
-    if record and part is not None and record.part_id != part.strip():
-        refuse(f"inspection {number} is of part {record.part_id!r}, not of {part!r}")
-    confirmed = record and (part is not None or record.part_id == typed)
-    if not confirmed and (attempts := [str(each.id) for each in records.search(Search(typed))]):
-        advice = f". If you do mean inspection {number}, name its part with --part" * bool(record)
-        refuse(f"{typed!r} is a part's ID. Give its inspection: {' or '.join(attempts)}{advice}")
-    if number is None:
-        refuse(f"{typed!r} is not an inspection's ID. `cell results` lists them")
-    return number

@@ -53,17 +53,15 @@ def parse_search(
 
 
 def as_stored(what: str, typed: str, stored: list[str]) -> str:
-    """A slip must not pass for "there were none", as in a count of dents."""
+    """Warns of an unknown name, so that a typing error does not pass for "there were none"."""
     from cell.cli.verdict_text import printable
     from cell.configuration.problems import suggest
-    from models.data.names import plain
+    from cell.records.names import stored_spelling
 
-    alike = [name for name in stored if plain(name) == plain(typed)]
-    if len(alike) == 1:
-        return alike[0]
-    if typed not in stored:
-        advice = f". {suggest(typed, stored)}" if stored else ""
-        tell(printable(f"warning: no stored inspection has the {what} {typed!r}{advice}"))
+    if (name := stored_spelling(typed, stored)) is not None:
+        return name
+    advice = f". {suggest(typed, stored)}" if stored else ""
+    tell(printable(f"warning: no stored inspection has the {what} {typed!r}{advice}"))
     return typed
 
 

@@ -1,6 +1,6 @@
 """`cell yield`: first-pass yield by shift."""
 
-from datetime import datetime, timedelta
+from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,6 +9,8 @@ import typer
 from cell.cli import searching
 from cell.cli.options import DEFAULT_DATA_DIR, JsonOption, SetOption
 from cell.cli.output import print_json, refuse, refusing, tell
+from cell.records.database import local_time
+from cell.records.errors import StorageError
 
 if TYPE_CHECKING:
     from cell.records.shifts import Period
@@ -39,16 +41,13 @@ def shift_yield(
     from cell.configuration.production import ProductionSettings
     from cell.configuration.settings import Settings
     from cell.records import names
-    from cell.records.errors import StorageError
-    from cell.records.purpose import Purpose, require_purpose
     from cell.records.reader import Records
-    from cell.records.shifts import shift_periods
-    from cell.records.trends import totals
+    from cell.records.trends import totals_by_shift
 
     start, end = searching.parse_span(since, until)
     if any(moment and moment.year not in _YEARS for moment in (start, end)):
         refuse(f"--since and --until must lie in the years {_YEARS[0]} to {_YEARS[-1]}")
-    end = end or datetime.now().astimezone()
+    end = end or local_time()
     if overrides and not config:
         refuse("--set needs --config FILE")
     shifts = ProductionSettings().shifts
@@ -58,12 +57,9 @@ def shift_yield(
         shifts, data_dir = settings.production.shifts, data_dir or settings.storage.data_dir
     printed = False
     with refusing(StorageError), Records.open(data_dir or DEFAULT_DATA_DIR) as records:
-        require_purpose(records.data_dir, Purpose.PRODUCTION)
         recipe = recipe and searching.as_stored("recipe", recipe, names.recipes(records))
-        for period in shift_periods(shifts, start or end - _DEFAULT_SPAN, end):
-            total = totals(records, period.since, period.until, recipe)
-            if not total.inspections:
-                continue
+        start = start or end - _DEFAULT_SPAN
+        for period, total in totals_by_shift(records, shifts, start, end, recipe):
             if as_json:
                 print_json(_fields(period, total))
             else:

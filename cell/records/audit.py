@@ -19,7 +19,7 @@ from cell.records.database import (
     to_microseconds,
 )
 
-_PAGE_ROWS = 500
+PAGE_ROWS = 500
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ def read_audit(
         f"SELECT * FROM audit WHERE id {beyond} :after "
         "AND happened_us >= :since AND happened_us < :until "
         f"{''.join(f'AND {name} = :{name} ' for name in equal)}"
-        f"ORDER BY id {direction} LIMIT {_PAGE_ROWS}"
+        f"ORDER BY id {direction} LIMIT {PAGE_ROWS}"
     )
     values = {**equal, **span_in_microseconds(since, until)}
     values["after"] = first if after_id is None else after_id
@@ -101,7 +101,7 @@ def read_audit(
         with database.reading() as sql:
             page = [_entry(sql, row) for row in sql.execute(query, values)]
         yield from page
-        if len(page) < _PAGE_ROWS:
+        if len(page) < PAGE_ROWS:
             return
         values["after"] = page[-1].id
 

@@ -1,4 +1,4 @@
-"""Backing up a data folder while the cell runs, and restoring it.
+"""Backing up a data folder while the cell runs, restoring it, and migrating its format.
 
 A backup is a data folder with a marker. Its database is replaced last, in one step, so a backup
 that is cut short leaves the one before it whole.
@@ -7,7 +7,7 @@ that is cut short leaves the one before it whole.
 import json
 import shutil
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime
@@ -33,6 +33,7 @@ from cell.records.verification import (
     finished_ids,
     inspection_problems,
     setup_problems,
+    with_trials,
 )
 
 FORMAT_VERSION = 1
@@ -57,7 +58,7 @@ _LABELLED_FACES = (
 
 
 @dataclass(frozen=True)
-class Copied:
+class CopyResult:
     inspections: int
     """In the copy, all told."""
     updated: int
@@ -66,7 +67,7 @@ class Copied:
     """What is damaged or missing in the copy."""
 
 
-def back_up(data_dir: Path, backup: Path, now: datetime, *, frames: bool = True) -> Copied:
+def back_up(data_dir: Path, backup: Path, now: datetime, *, frames: bool = True) -> CopyResult:
     """Makes `backup`, or brings it up to date. Frames that retention removed leave it too.
 
     Without `frames`, it takes only those of parts that await review or are labelled.
@@ -97,7 +98,7 @@ def back_up(data_dir: Path, backup: Path, now: datetime, *, frames: bool = True)
                 return _check(copy, updated, problems)
 
 
-def restore(backup: Path, data_dir: Path, clock: Callable[[], datetime]) -> Copied:
+def restore(backup: Path, data_dir: Path, clock: Callable[[], datetime]) -> CopyResult:
     """Into a new or empty folder. Repeating a restore that was cut short completes it."""
     with storage_errors(f"restore {backup} to {data_dir}"):
         if not ((backup / BACKUP_MARKER).is_file() and has_database(backup)):
@@ -127,6 +128,18 @@ def restore(backup: Path, data_dir: Path, clock: Callable[[], datetime]) -> Copi
     with Store(data_dir, clock) as store:
         store.audit("cell restore", "restored", backup=str(backup.resolve()))
         return _check(store.records, updated, [*problems, *database_problems(store.records)])
+
+
+def migrate(data_dir: Path, clock: Callable[[], datetime]) -> Iterator[tuple[Path, int, int]]:
+    """Upgrades each database in turn, and gives its folder and its format before and after."""
+    latest = len(MIGRATIONS)
+    for folder in with_trials(data_dir):
+        with Records.open(folder) as records:
+            before = records.database.format_on_disk
+        if before < latest:
+            with Store(folder, clock) as store:
+                store.audit("cell migrate", "migrated", **{"from": before, "to": latest})
+        yield folder, before, latest
 
 
 def _refuse_nesting(source: Path, target: Path) -> None:
@@ -262,10 +275,10 @@ def _drop_removed_frames(copy: Records) -> None:
                 shutil.rmtree(frames)
 
 
-def _check(copy: Records, updated: list[int], found: list[str]) -> Copied:
+def _check(copy: Records, updated: list[int], found: list[str]) -> CopyResult:
     finished = finished_ids(copy)
     checked = sorted(set(finished).intersection(updated))
     problems = [*found, *setup_problems(copy)]
     for id_ in checked:
         problems += inspection_problems(copy, id_)
-    return Copied(len(finished), len(checked), problems)
+    return CopyResult(len(finished), len(checked), problems)

@@ -5,6 +5,8 @@ import io
 import json
 from collections.abc import Iterable, Iterator
 from operator import itemgetter
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from cell.records.record import Record, record_to_json
 
@@ -28,6 +30,10 @@ COLUMNS = (
 _FORMULA_SIGNS = (*"=+-@", *"\uff1d\uff0b\uff0d\uff20")
 _BYTE_ORDER_MARK = "\ufeff"
 """Without it, Excel does not read the file as UTF-8."""
+
+
+class ExportRefused(Exception):
+    """No file was written. The message says why."""
 
 
 def as_csv(records: Iterable[Record], *, row_per_defect: bool = False) -> Iterator[str]:
@@ -58,6 +64,22 @@ def as_json(records: Iterable[Record]) -> Iterator[str]:
     for number, record in enumerate(records):
         yield (",\n" if number else "\n") + json.dumps(record_to_json(record))
     yield "\n]\n"
+
+
+def write_whole(file: Path, pieces: Iterable[str], data_dir: Path) -> None:
+    """Whole or not at all, since a file that stopped halfway would pass for a complete one."""
+    if file.resolve().is_relative_to(data_dir):
+        raise ExportRefused(f"{file} is inside the data folder. Choose another place with --out")
+    if file.exists() and not file.is_file():
+        raise ExportRefused(f"{file} is not a plain file")
+    try:
+        with TemporaryDirectory(prefix=".partial-", dir=file.parent) as scratch:
+            partial = Path(scratch, "file")
+            with partial.open("w", encoding="utf-8", newline="") as stream:
+                stream.writelines(pieces)
+            partial.replace(file)
+    except OSError as error:
+        raise ExportRefused(f"cannot write {file}: {error.strerror}") from error
 
 
 def _line(cells: Iterable[object]) -> str:

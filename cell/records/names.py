@@ -1,10 +1,11 @@
-"""The names in the records, which a person may choose among."""
+"""The defect kinds, recipes and part IDs in the records, to search by."""
 
 from pydantic import ValidationError
 
 from cell.records.database import storable
 from cell.records.reader import Records
 from cell.records.setups import Setup
+from models.data.names import plain
 from models.runtime.bundle import MANIFEST
 from models.runtime.manifest import Manifest
 
@@ -54,6 +55,14 @@ def trained_kinds(setup: Setup) -> list[str]:
     except (OSError, ValidationError):
         return []
     return list(manifest.kinds)
+
+
+def stored_spelling(typed: str, stored: list[str]) -> str | None:
+    """The stored name that differs from `typed` at most in case, spaces and dashes."""
+    alike = [name for name in stored if plain(name) == plain(typed)]
+    if len(alike) == 1:
+        return alike[0]
+    return typed if typed in stored else None
 
 
 def _column(records: Records, query: str, **values: str) -> list[str]:

@@ -13,7 +13,8 @@ from cell.records.audit import append_audit
 from cell.records.database import Database, from_microseconds, local_time, storable, to_microseconds
 from cell.records.errors import RESTORE, StorageError
 
-_PAGE_ROWS = 500
+# Harmless mutant: another page size.
+PAGE_ROWS = 500
 
 
 class Delivery(StrEnum):
@@ -84,8 +85,9 @@ class Outbox:
         self._clock = clock
 
     def next_pending(self, destination: str) -> Message | None:
-        """Raises StorageError rather than give out word on a part that has been altered."""
-        message = next(iter(self._undelivered(destination, Delivery.PENDING, 1)), None)
+        """Raises StorageError rather than give out a message that has been altered."""
+        # Harmless mutant: a second row is read and not used.
+        message = next(iter(self._page(destination, Delivery.PENDING, 1)), None)
         if message and message.inspection_id is not None:
             with self._database.reading() as sql:
                 if problem := chain.alteration(sql, chain.MESSAGE, message.sequence):
@@ -115,9 +117,16 @@ class Outbox:
     def each(self, destination: str, state: Delivery) -> Iterator[Message]:
         """The pending or the rejected messages, oldest first, a page at a time."""
         after = 0
-        while page := self._undelivered(destination, state, _PAGE_ROWS, after):
+        while page := self._page(destination, state, PAGE_ROWS, after):
             yield from page
             after = page[-1].sequence
+
+    def undelivered(self, *, only_rejected: bool = False) -> Iterator[Message]:
+        """For every destination: the rejected messages, then the pending ones."""
+        states = [Delivery.REJECTED] if only_rejected else [Delivery.REJECTED, Delivery.PENDING]
+        for state in states:
+            for destination in self.depths():
+                yield from self.each(destination, state)
 
     def superseding(self, message: Message) -> int | None:
         """A later message on the same part, which this one would arrive after if it were resent."""
@@ -164,9 +173,7 @@ class Outbox:
             append_audit(sql, self._clock(), actor, "message_resent", {"message": sequence})
             return True
 
-    def _undelivered(
-        self, destination: str, state: Delivery, limit: int, after: int = 0
-    ) -> list[Message]:
+    def _page(self, destination: str, state: Delivery, limit: int, after: int = 0) -> list[Message]:
         # SQLite uses a partial index only where the query repeats its condition.
         return self._select(
             "state != 'delivered' AND destination = ? AND state = ? AND sequence > ? "

@@ -1,6 +1,7 @@
 """A person's decision on a part. It stands beside the machine's verdict, which never changes."""
 
 import json
+import re
 import sqlite3
 import uuid
 from collections.abc import Callable
@@ -12,7 +13,7 @@ from cell.records.audit import append_audit
 from cell.records.database import LAST_ID, local_time, storable, to_microseconds
 from cell.records.errors import RESTORE
 from cell.records.outbox import enqueue
-from cell.records.reader import Records, Search, review_of
+from cell.records.reader import Records, review_of
 from cell.records.record import Decision, Record, Review, record_to_message, review_to_json
 from cell.records.standing import standing_of
 
@@ -72,6 +73,28 @@ class Reviews:
             _announce(sql, reviewed, now)
             return reviewed
 
+    def identify(self, typed: str, part_id: str | None = None) -> int:
+        """The inspection's ID that a person typed, who may have named its part too.
+
+        A part's serial number, taken for an inspection's ID, would release some other part.
+        """
+        number = int(typed) if re.fullmatch(r"[0-9]{1,18}", typed) else None
+        record = None if number is None else self._records.get(number)
+        if record and part_id is not None and record.part_id != part_id.strip():
+            raise ReviewRefused(
+                f"inspection {number} is of part {record.part_id!r}, not of {part_id!r}"
+            )
+        confirmed = record and (part_id is not None or record.part_id == typed)
+        if not confirmed and (attempts := self._records.attempts(typed)):
+            ids = " or ".join(str(attempt.id) for attempt in attempts)
+            advice = f". If you do mean inspection {number}, name its part with --part"
+            raise ReviewRefused(
+                f"{typed!r} is a part's ID. Give its inspection: {ids}{advice if record else ''}"
+            )
+        if number is None:
+            raise ReviewRefused(f"{typed!r} is not an inspection's ID. `cell results` lists them")
+        return number
+
     def history(self, inspection_id: int) -> list[Review]:
         """Oldest first."""
         with self._database.reading() as sql:
@@ -103,7 +126,7 @@ class Reviews:
             raise ReviewRefused("This part is being inspected again. Wait for that verdict")
         attempts = [
             replace(attempt, review=None) if attempt.id == record.id else attempt
-            for attempt in self._records.search(Search(record.part_id))
+            for attempt in self._records.attempts(record.part_id)
         ]
         if attempts[-1].id != record.id and not standing_of(self._records, attempts).released:
             raise ReviewRefused(

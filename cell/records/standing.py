@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cell.inspection.judgement import Verdict
-from cell.records.reader import Records, Search
+from cell.records.reader import Records
 from cell.records.record import Decision, Record, Review
 
 
@@ -40,6 +40,6 @@ def stated_standing(attempts: Sequence[Record]) -> Standing:
 
 def is_rejected(records: Records, part_id: str) -> bool:
     """Whether a person has had the last word on the part, and it was against it."""
-    attempts = list(records.search(Search(part_id)))
+    attempts = records.attempts(part_id)
     review = stated_standing(attempts).review if attempts else None
     return review is not None and review.decision is Decision.REJECT

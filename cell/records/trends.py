@@ -1,11 +1,15 @@
 """Totals, Pareto counts and defect positions. Each reads a roll-up or a bounded window."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
+from cell.configuration.production import Shift
 from cell.records.database import span_in_microseconds, storable, to_microseconds
+from cell.records.purpose import Purpose, require_purpose
 from cell.records.reader import Records
+from cell.records.shifts import Period, shift_periods
 
 _QUARTER_US = 15 * 60 * 1_000_000
 _OF_RECIPE = "(:recipe IS NULL OR +recipe = :recipe)"
@@ -110,6 +114,21 @@ def totals(records: Records, since: datetime, until: datetime, recipe: str | Non
     with records.database.reading() as sql:
         row = sql.execute(_TOTALS, values | {"recipe": recipe and storable(recipe)}).fetchone()
     return Totals(*row)
+
+
+def totals_by_shift(
+    records: Records,
+    shifts: Sequence[Shift],
+    since: datetime,
+    until: datetime,
+    recipe: str | None = None,
+) -> Iterator[tuple[Period, Totals]]:
+    """Of each whole shift or break that overlaps the span and has parts. Only production counts."""
+    require_purpose(records.data_dir, Purpose.PRODUCTION)
+    for period in shift_periods(shifts, since, until):
+        total = totals(records, period.since, period.until, recipe)
+        if total.inspections:
+            yield period, total
 
 
 def pareto(

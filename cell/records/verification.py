@@ -1,15 +1,19 @@
 """Finds damage in a data folder or a backup, without changing it or stopping the daemon."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from cell.records import chain, lock
 from cell.records.capture_files import frame_hashes, read_verified
+from cell.records.database import FIRST_CHAINED_FORMAT, has_database
 from cell.records.errors import StorageError
 from cell.records.label_history import are_as_saved, labelled_faces
 from cell.records.labels import read_labels
 from cell.records.layout import LABELS
+from cell.records.purpose import TRIALS
 from cell.records.reader import Records
 from cell.records.record import Record
 from cell.records.setups import NO_BUNDLE, holds_bundle, load_setup
@@ -19,6 +23,54 @@ _ORPHANS = """
 SELECT DISTINCT 'rows of ' || "table" || ' refer to missing ' || parent
 FROM pragma_foreign_key_check
 """
+
+
+@dataclass(frozen=True)
+class Verification:
+    inspections: int
+    heads: dict[Path, str | None]
+    """The head of each folder's chain of hashes; None for a format that has no chain."""
+    problems: Iterator[str]
+    """Reads the rows and files as it goes."""
+
+
+@contextmanager
+def verifying(
+    data_dir: Path, *, last: int | None = None, archived: bool = False, heads: Sequence[str] = ()
+) -> Iterator[Verification]:
+    """Checks each database, and the files of all its inspections or only the `last` few.
+
+    `heads` are from earlier verifications. If a sound chain still passes through one, nothing
+    stored before it has changed.
+    """
+    checks: list[tuple[Records, list[int]]] = []
+    found: dict[Path, str | None] = {}
+    lost = list(heads)
+
+    def problems() -> Iterator[str]:
+        for records, ids in checks:
+            yield from database_problems(records)
+            yield from setup_problems(records)
+            for id_ in ids:
+                yield from inspection_problems(records, id_, archived=archived)
+        for head in lost:
+            yield f"The chain lacks the head {head}: it was cut off or rewritten since"
+
+    with ExitStack() as stack:
+        for folder in with_trials(data_dir):
+            records = stack.enter_context(Records.open(folder))
+            checks.append((records, finished_ids(records)[::-1][:last]))
+            found[folder] = None
+            if records.database.format_on_disk >= FIRST_CHAINED_FORMAT:
+                with records.database.reading() as sql:
+                    found[folder] = chain.head(sql).hex()
+                    lost = [h for h in lost if not chain.passes_through(sql, bytes.fromhex(h))]
+        yield Verification(sum(len(ids) for _, ids in checks), found, problems())
+
+
+def with_trials(data_dir: Path) -> list[Path]:
+    """The data folder, and the one for batches inside it if that holds records."""
+    return [data_dir, *filter(has_database, [data_dir / TRIALS])]
 
 
 def database_problems(records: Records) -> Iterator[str]:
@@ -37,17 +89,6 @@ def _structure_problems(sql: sqlite3.Connection) -> Iterator[str]:
     for check in ("PRAGMA integrity_check", _ORPHANS):
         lines = [line for (line,) in sql.execute(check) if line != "ok"]
         yield from (f"The database is damaged: {line}" for line in lines)
-
-
-def chain_head(records: Records) -> str:
-    with records.database.reading() as sql:
-        return chain.head(sql).hex()
-
-
-def reaches(records: Records, earlier_head: str) -> bool:
-    """If so, and the chain is sound, nothing stored before that head has changed."""
-    with records.database.reading() as sql:
-        return chain.passes_through(sql, bytes.fromhex(earlier_head))
 
 
 def setup_problems(records: Records) -> Iterator[str]:

@@ -14,7 +14,7 @@ from cell.line.connections import Connections
 
 MAX_CONNECTIONS, MAX_CONNECTIONS_PER_PEER = 32, 8
 _SCRAPE_GAP_S = 0.1
-_SCRAPE_TIMEOUT_S = 5
+SCRAPE_TIMEOUT_S = 5
 """For the whole request, and again for taking the whole reply."""
 
 
@@ -22,7 +22,7 @@ class ScrapeServer:
     def __init__(self, registry: CollectorRegistry) -> None:
         self._app = make_wsgi_app(registry)
         self._connections = Connections(
-            "metrics", MAX_CONNECTIONS, MAX_CONNECTIONS_PER_PEER, _SCRAPE_TIMEOUT_S
+            "metrics", MAX_CONNECTIONS, MAX_CONNECTIONS_PER_PEER, SCRAPE_TIMEOUT_S
         )
         self._turn = asyncio.Lock()
 
@@ -31,7 +31,7 @@ class ScrapeServer:
             self._connections.holding(writer) as connection,
             suppress(ValueError, HTTPException, asyncio.LimitOverrunError),
         ):
-            async with asyncio.timeout(_SCRAPE_TIMEOUT_S):
+            async with asyncio.timeout(SCRAPE_TIMEOUT_S):
                 environment = _environment_of(await reader.readuntil(b"\r\n\r\n"))
             connection.mark_served()
             # Scrapes share the daemon's process with inspection, so they go singly and spaced.
@@ -39,7 +39,7 @@ class ScrapeServer:
                 await asyncio.sleep(_SCRAPE_GAP_S)
                 writer.write(await asyncio.to_thread(self._reply, environment))
             writer.transport.set_write_buffer_limits(0)
-            async with asyncio.timeout(_SCRAPE_TIMEOUT_S):
+            async with asyncio.timeout(SCRAPE_TIMEOUT_S):
                 await writer.drain()
 
     def _reply(self, environment: dict[str, str]) -> bytes:

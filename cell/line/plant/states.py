@@ -4,7 +4,6 @@ import asyncio
 import uuid
 from collections import deque
 from collections.abc import Callable
-from datetime import datetime
 
 import structlog
 
@@ -12,6 +11,7 @@ from cell.configuration.line import MQTT_QUEUE
 from cell.control.provenance import may_leave
 from cell.control.state_machine import AT_REST, State
 from cell.control.status import Status
+from cell.records.database import local_time
 from cell.records.errors import StorageError
 from cell.records.outbox import Outbox
 
@@ -47,7 +47,7 @@ class StateLog:
         before, self._state = self._state, status.machine.state
         allowed = may_leave(status.provenance, self._send_simulated)
         if self._state is not before and self._state in _LASTING and allowed:
-            time = datetime.now().astimezone().isoformat(timespec="microseconds")
+            time = local_time().isoformat(timespec="microseconds")
             # The ID is given here, since a commit that reports failure may still have happened.
             self._unstored.append((str(uuid.uuid4()), {"time": time, **state_to_json(status)}))
             self._noticed.set()

@@ -41,6 +41,7 @@ _NEEDS_NO_PLC = frozenset(
     {State.CLEARING, State.STOPPING, State.STOPPED, State.ABORTING, State.ABORTED}
 )
 _EDGES = CommandBit.START | CommandBit.RESET
+# Harmless mutant: another rate of polling.
 _CHECKS_PER_WATCHDOG = 10
 
 
@@ -85,6 +86,7 @@ class Handshake:
     @property
     def alive(self) -> bool:
         now_s = asyncio.get_running_loop().time()
+        # Harmless mutant: `<` differs for one instant.
         return self._beat_s is not None and now_s - self._beat_s <= self._settings.watchdog_s
 
     @property
@@ -284,6 +286,7 @@ class Handshake:
 
 
 def _sets(bit: CommandBit, address: int, values: Sequence[int]) -> bool:
+    # Harmless mutant: a default of 1 is the start bit, which no caller asks for.
     return bool(dict(enumerate(values, address)).get(Input.COMMAND, 0) & bit)
 
 

@@ -21,7 +21,7 @@ from cell.line.connections import Connections, peer_of
 log = structlog.get_logger()
 
 MAX_CONNECTIONS, MAX_CONNECTIONS_PER_PEER = 32, 8
-_LIVE_S = 10
+LIVE_S = 10
 _IDLE_S = 600
 _BACKLOG_S = 1
 """After an outage, TCP delivers all that has queued up within this time."""
@@ -93,7 +93,7 @@ class _InOrder:
 class ModbusServer:
     def __init__(self, registers: Bank, settings: PlcSettings) -> None:
         self._registers, self._settings = registers, settings
-        live_s = max(_LIVE_S, settings.watchdog_s)
+        live_s = max(LIVE_S, settings.watchdog_s)
         # Apart, so that those who only read can never take the PLC's place.
         self._writers, self._readers = (
             Connections("plc", MAX_CONNECTIONS, MAX_CONNECTIONS_PER_PEER, live_s) for _ in range(2)

@@ -40,7 +40,7 @@ def test_each_change_of_setup_says_what_changed(store, setup, bundle, tmp_path):
 
 
 def test_filters_hold_across_pages(store, clock, monkeypatch):
-    monkeypatch.setattr(audit, "_PAGE_ROWS", 2)
+    monkeypatch.setattr(audit, "PAGE_ROWS", 2)
     for hour in range(7):
         clock.now = MORNING + timedelta(hours=hour)
         store.audit("panel" if hour % 3 else "ann", "reset" if hour != 4 else "log_in")

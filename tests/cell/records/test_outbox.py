@@ -26,7 +26,7 @@ def sequences(messages):
 
 
 def test_each_destination_has_its_own_queue_oldest_first(box, monkeypatch):
-    monkeypatch.setattr(outbox, "_PAGE_ROWS", 3)
+    monkeypatch.setattr(outbox, "PAGE_ROWS", 3)
     assert sequences([box.next_pending("mes"), box.next_pending("mqtt")]) == [5, 2]
     assert sequences(box.each("mqtt", Delivery.PENDING)) == [2, 4, 6, 8]
     assert sequences(box.each("mes", Delivery.REJECTED)) == [3]
@@ -92,3 +92,25 @@ def test_an_altered_message_is_not_sent(store, setup):
         store.outbox.next_pending("mes")
     store.outbox.note_attempt(store.outbox.next_pending("mqtt").sequence, Delivery.DELIVERED)
     assert list(database_problems(store.records)) == ["Message 1 was altered after it was stored"]
+
+
+def test_undelivered_messages_are_listed_with_the_rejected_first(box):
+    listed = list(box.undelivered())
+    rejected = list(box.undelivered(only_rejected=True))
+    assert {message.state for message in rejected} == {Delivery.REJECTED}
+    assert listed[: len(rejected)] == rejected
+    assert {message.state for message in listed[len(rejected) :]} == {Delivery.PENDING}
+
+
+def test_a_superseded_message_is_resent_only_on_purpose(store, setup):
+    for _ in range(2):
+        run_part(store, setup, part_id="A", destinations=["mes"])
+    box = store.outbox
+    box.note_attempt(1, Delivery.REJECTED)
+    assert box.resend_unless_superseded(1, "ann")
+    box.note_attempt(1, Delivery.REJECTED)
+    box.note_attempt(2, Delivery.DELIVERED)
+    with pytest.raises(outbox.Superseded, match="message 1 was followed by 2"):
+        box.resend_unless_superseded(1, "ann")
+    assert not box.resend_unless_superseded(3, "ann")
+    assert box.resend(1, "ann")

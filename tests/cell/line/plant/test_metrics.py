@@ -60,7 +60,7 @@ async def test_metrics_count_what_happened(tmp_path, monkeypatch):
 
 
 async def test_a_client_that_says_nothing_is_hung_up_on(tmp_path, monkeypatch):
-    monkeypatch.setattr(scrapes, "_SCRAPE_TIMEOUT_S", 0.05)
+    monkeypatch.setattr(scrapes, "SCRAPE_TIMEOUT_S", 0.05)
     port = free_port()
     async with serving(tmp_path, monkeypatch, f"metrics.address=127.0.0.1:{port}"):
         reader, writer = await asyncio.open_connection("127.0.0.1", port)
@@ -71,7 +71,7 @@ async def test_a_client_that_says_nothing_is_hung_up_on(tmp_path, monkeypatch):
 async def test_slow_clients_take_no_threads_few_descriptors_and_no_scrapers_place(
     tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(scrapes, "_SCRAPE_TIMEOUT_S", PATIENCE_S * 2)
+    monkeypatch.setattr(scrapes, "SCRAPE_TIMEOUT_S", PATIENCE_S * 2)
     port = free_port()
     async with serving(tmp_path, monkeypatch, f"metrics.address=127.0.0.1:{port}"):
         threads = threading.active_count()
@@ -103,7 +103,7 @@ async def ask(port, request):
 
 
 async def test_a_request_that_never_ends_is_hung_up_on(port, monkeypatch):
-    monkeypatch.setattr(scrapes, "_SCRAPE_TIMEOUT_S", 0.2)
+    monkeypatch.setattr(scrapes, "SCRAPE_TIMEOUT_S", 0.2)
     await dribble(port, b"GET /metrics HTTP/1.1\r\nAccept: ")
 
 

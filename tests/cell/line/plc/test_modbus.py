@@ -98,7 +98,7 @@ async def test_dead_connections_do_not_lock_a_restarted_plc_out():
 
 @pytest.mark.parametrize("words", [b"", READ_ONE[:9], READ_ONE], ids=["silent", "slow", "asking"])
 async def test_a_crowd_from_its_own_address_does_not_evict_a_live_plc(words, monkeypatch):
-    monkeypatch.setattr(modbus, "_LIVE_S", 600, raising=False)
+    monkeypatch.setattr(modbus, "LIVE_S", 600)
     async with serving() as (mbpoll, _), Crowd(mbpoll.port) as crowd:
         reader, writer = await asyncio.open_connection("127.0.0.1", mbpoll.port)
         for size in (0, 200):
