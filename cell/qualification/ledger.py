@@ -1,6 +1,5 @@
 """A recipe's qualifications, checks and overrides. They are entries of the audit trail."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -8,8 +7,12 @@ from typing import ClassVar, Literal, TypeVar
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, JsonValue, ValidationError
 
-from cell.records import chain
-from cell.records.audit import append_audit, read_audit
+from cell.records.audit import (
+    audit_alterations,
+    latest_audit_id,
+    read_audit,
+    write_audit_with_last_inspection,
+)
 from cell.records.errors import RESTORE, StorageError
 from cell.records.reader import Records, Search
 from cell.records.record import Record
@@ -86,15 +89,12 @@ class Ledger:
 
     def append(self, entry: Entry, actor: str, now: datetime) -> None:
         details = entry.model_dump(mode="json", exclude={"id", "time", "actor"})
-        with self.records.database.transaction(f"record the {entry.action}") as sql:
-            (last,) = sql.execute("SELECT coalesce(max(id), 0) FROM inspections").fetchone()
-            append_audit(sql, now, actor, entry.action, details | {"last_inspection": last})
+        write_audit_with_last_inspection(self.records.database, now, actor, entry.action, details)
 
     def entries(self, kind: type[Kind], recipe: str) -> Iterator[Kind]:
         """Newest first."""
-        with self.records.database.reading() as sql:
-            for problem in chain.alterations_about(sql, chain.AUDIT_ENTRY, kind.action):
-                raise StorageError(problem, RESTORE)
+        for problem in audit_alterations(self.records.database, kind.action):
+            raise StorageError(problem, RESTORE)
         for found in read_audit(self.records.database, action=kind.action, newest_first=True):
             if found.details.get("recipe") == recipe:
                 stamp = {"id": found.id, "time": found.time, "actor": found.actor}
@@ -113,10 +113,8 @@ class Ledger:
 
     def latest_id(self) -> int:
         """Changes whenever any history does."""
-        actions = json.dumps([kind.action for kind in (Qualified, Checked, Override)])
-        with self.records.database.reading() as sql:
-            query = "SELECT max((SELECT max(id) FROM audit WHERE action = value)) FROM json_each(?)"
-            return int(sql.execute(query, [actions]).fetchone()[0] or 0)
+        actions = [kind.action for kind in (Qualified, Checked, Override)]
+        return latest_audit_id(self.records.database, actions)
 
     def suspects(self, recipe: str) -> Iterator[Record]:
         """The parts released between the good checks on either side of the latest failed one."""

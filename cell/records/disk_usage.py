@@ -17,7 +17,7 @@ class DiskUsage:
     seconds_per_part: float
 
 
-def measure_appetite(records: Records) -> DiskUsage | None:
+def measure_disk_usage(records: Records) -> DiskUsage | None:
     """None until a part has been judged whose frames are still here."""
     latest = records.search(Search(), newest_first=True, limit=_PARTS_MEASURED)
     whole = [r for r in latest if r.verdict is not Verdict.ERROR and not r.frames_removed_at]

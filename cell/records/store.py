@@ -18,7 +18,7 @@ from cell.inspection.capture import CannotInspect, Capture
 from cell.inspection.judgement import RULES_VERSION, Judgement, Verdict
 from cell.inspection.suspicion import Suspicion
 from cell.records import chain, durable, lock
-from cell.records.audit import append_audit
+from cell.records.audit import append_audit, write_audit
 from cell.records.capture_files import write_capture
 from cell.records.database import (
     FILE_NAME,
@@ -28,7 +28,7 @@ from cell.records.database import (
     storable,
     to_microseconds,
 )
-from cell.records.disk_usage import measure_appetite
+from cell.records.disk_usage import measure_disk_usage
 from cell.records.errors import FREE_SPACE, RESTORE, StorageError, storage_errors
 from cell.records.layout import BACKUP_MARKER, FRAMES, INSPECTIONS, inspection_folder
 from cell.records.outbox import Outbox, enqueue
@@ -163,10 +163,10 @@ class Store:
 
     def disk_time_left_s(self) -> float | None:
         """At the latest parts' pace, counting what retention may remove. None before any part."""
-        if (appetite := measure_appetite(self.records)) is None:
+        if (usage := measure_disk_usage(self.records)) is None:
             return None
-        parts = self._spare_bytes() / appetite.bytes_per_part + self.retention.count_removable()
-        return parts * appetite.seconds_per_part
+        parts = self._spare_bytes() / usage.bytes_per_part + self.retention.count_removable()
+        return parts * usage.seconds_per_part
 
     def begin(
         self,
@@ -267,8 +267,7 @@ class Store:
         return self._conclude(started.id, outcome, cycle_s, {})
 
     def audit(self, actor: str, action: str, **details: object) -> None:
-        with self._database.transaction("extend the audit trail") as sql:
-            append_audit(sql, self._clock(), actor, action, details)
+        write_audit(self._database, self._clock(), actor, action, details)
 
     def _spare_bytes(self) -> float:
         with storage_errors(f"measure the free space in {self.data_dir}"):

@@ -10,9 +10,8 @@ import pytest
 import yaml
 from typer.testing import CliRunner
 
-from cell.cli import inspect_batch
 from cell.cli.main import app
-from tests.cell.cli.test_inspect import RedSpotter, run_part
+from tests.cell.cli.test_inspect import run_part, use_red_spotter
 from tests.cell.records import parts
 
 SHIFTS = """
@@ -31,7 +30,7 @@ production:
 def store(tmp_path, monkeypatch):
     """Held as by a running daemon, with parts at 06:07, 15:07, 00:07 and 09:07."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(inspect_batch, "Detector", RedSpotter)
+    use_red_spotter(monkeypatch)
     clock, bundle = parts.Clock(), parts.make_bundle(tmp_path / "bundle")
     with parts.open_store(Path("cell-data"), clock) as store, pytest.MonkeyPatch.context() as env:
         env.setenv("TZ", "CET-1")
