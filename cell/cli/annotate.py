@@ -78,13 +78,13 @@ def import_labels(
     as_json: JsonOption = False,
 ) -> None:
     """Carry what is drawn on any view to all the others, and store it for `cell train`."""
-    from cell.cli.review import system_account
     from cell.cli.step_report import conclude
     from cell.cli.trials import refusing_bad_input
     from cell.cli.verdict_text import printable
     from cell.commissioning.annotation.batch import Batch, Options
     from cell.commissioning.annotation.sources import find_sources
     from cell.qualification.known_parts import read_known_parts
+    from cell.records.audit import system_account
     from cell.records.reader import Records
 
     if not (labels or parts or rest_good):

@@ -78,8 +78,8 @@ def plan(
     from cell.commissioning.planning.summary import describe, doubts, summary
     from cell.configuration.cad import Cad, Lie
     from cell.configuration.documents import ConfigError
-    from cell.control.paths.errors import PlanError
-    from cell.control.paths.shape import read_shape, rectangle
+    from cell.control.paths import PlanError, read_part
+    from cell.geometry.mesh import MeshError, rectangle
     from cell.records.durable import sha256
 
     if out.suffix.lower() not in (".yaml", ".yml") or out.resolve() == config.resolve():
@@ -88,7 +88,7 @@ def plan(
         refuse("the recipe is named after --out: use letters, digits, - and _ there")
     picture = out.with_name(f"{out.stem}-coverage.png")
     try:
-        with refusing(ConfigError, PlanError, OSError):
+        with refusing(ConfigError, MeshError, PlanError, OSError):
             settings, calibration = calibrated_cell(config, overrides)
             like = like or (out if out.exists() else None)
             example = _example(like, settings, limits or [], min_views)
@@ -102,7 +102,7 @@ def plan(
                 refuse("a mesh does not say what its numbers mean. Give --units mm, cm, m or inch")
             else:
                 lie, mesh = Lie(units=units, up=up, height_mm=height_mm), Path(part)
-                shape = read_shape(mesh, lie)
+                shape = read_part(mesh, lie)
                 file = os.path.relpath(mesh.resolve(), out.resolve().parent)
                 cad = Cad(**dict(lie), file=file, sha256=sha256(mesh.read_bytes()))
             out.parent.mkdir(parents=True, exist_ok=True)

@@ -21,7 +21,7 @@ def shots(
     from cell.commissioning.captures.plan import DESCRIPTION, load_plan
     from cell.commissioning.captures.template import write_template
     from cell.configuration.problems import ConfigError
-    from cell.control.paths.errors import PlanError
+    from cell.control.paths import PlanError
     from models.data.images import DataError
 
     with refusing(ConfigError, PlanError, DataError):

@@ -32,7 +32,7 @@ def teach(
     from cell.configuration.documents import ConfigError, load_document
     from cell.configuration.recipe import Recipe
     from cell.control.attended import AttendedSession
-    from cell.control.paths.errors import PlanError
+    from cell.control.paths import PlanError
     from cell.daemon.device_factory import DeviceSet
     from drivers.device import DeviceError
 

@@ -16,8 +16,8 @@ from cell.commissioning.collection.folder import kept_mesh
 from cell.configuration.cad import Cad
 from cell.configuration.calibration import Calibration
 from cell.configuration.recipe import Recipe, Side
-from cell.control.paths.errors import PlanError
-from cell.control.paths.shape import Shape, read_cad, sheets_of
+from cell.control.paths import PlanError, read_cad, sheets_of
+from cell.geometry.mesh import Mesh
 from cell.inspection.capture import CannotInspect, Capture
 from cell.inspection.grid import DEFAULT_MM_PER_PX, grid_of
 from cell.inspection.pixels import Bytes, Mask, photosites, to_rgb
@@ -51,7 +51,7 @@ class RegisteredPart:
         recipe: Recipe,
         calibration: Calibration | None,
         captures: Iterable[Capture],
-        mesh: Shape | None,
+        mesh: Mesh | None,
     ) -> None:
         """Without a mesh, the recipe's faces are the whole part. Raises CannotInspect."""
         self.recipe = recipe
@@ -143,7 +143,7 @@ def merge(masks: Masks, kind: str, mask: Mask) -> None:
 
 
 @lru_cache(maxsize=2)
-def _mesh(file: Path, cad: Cad) -> Shape:
+def _mesh(file: Path, cad: Cad) -> Mesh:
     if not file.is_file():
         raise DataError(f"The part's mesh is not at {file}. Give --mesh {Path(cad.file).name}")
     try:

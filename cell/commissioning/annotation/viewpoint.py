@@ -3,7 +3,7 @@
 import numpy as np
 
 from cell.configuration.calibration import CameraCalibration
-from cell.control.paths.shape import Shape
+from cell.geometry.mesh import Mesh
 from cell.geometry.transforms import Array, inverse, transform_points, unit
 from cell.inspection.pixels import lens_of
 
@@ -15,7 +15,7 @@ _GRAZING = 0.05
 class Viewpoint:
     """Points are in the table's frame, with the part exactly in place. Pixels are (x, y)."""
 
-    def __init__(self, camera: CameraCalibration, camera_from_part: Array, part: Shape) -> None:
+    def __init__(self, camera: CameraCalibration, camera_from_part: Array, part: Mesh) -> None:
         self._lens = lens_of(camera)
         self._camera_from_part, self._part = camera_from_part, part
         self._part_from_camera = inverse(camera_from_part)

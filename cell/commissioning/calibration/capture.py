@@ -84,7 +84,9 @@ class Tour:
             start, aims, self.calibration, session.settings, height_mm, options.distance_mm
         )
         failure = None
-        async with session.cleared(f"{instruction} {_warning(start, stations, session.settings)}"):
+        async with session.confirmed(
+            f"{instruction} {_warning(start, stations, session.settings)}"
+        ):
             if start.arm:
                 # The tour was planned from there, and the pendant may have been used since.
                 await session.confirm_at(Position(joints_deg=start.arm.joints_deg))

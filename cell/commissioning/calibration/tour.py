@@ -12,9 +12,8 @@ from cell.configuration.recipe import Position
 from cell.configuration.schema import Section
 from cell.configuration.settings import Settings
 from cell.control.motion import AxisStates
-from cell.control.paths.clearance import NOMINAL_DOUBT_MM, Clearance
-from cell.control.paths.kinematics import Robot
-from cell.control.paths.shape import SIZES_MM, rectangle
+from cell.control.paths import NOMINAL_MARGIN_MM, PathChecker, Robot
+from cell.geometry.mesh import SIZES_MM, rectangle
 from cell.geometry.transforms import from_rotvec, planar, separation
 from drivers.arm.interface import ArmState
 
@@ -111,10 +110,10 @@ class _ArmPlanner:
         )
         self._start = self._last = np.array([*start.joints_deg, _table_angle(0, settings) or 0])
         room = settings.workspace
-        room = room.model_copy(update={"clearance_mm": room.clearance_mm + NOMINAL_DOUBT_MM})
+        room = room.model_copy(update={"clearance_mm": room.clearance_mm + NOMINAL_MARGIN_MM})
         side_mm = float(np.clip(2 * room.table_radius_mm, *SIZES_MM))
         target = rectangle(side_mm, side_mm, height_mm)
-        self._clearance = Clearance(self._robot, nominal, room, target, np.eye(4)[None])
+        self._clearance = PathChecker(self._robot, nominal, room, target, np.eye(4)[None])
         self._first_view = self._robot.table_from_camera(self._start)
         self._require_sound_start(start)
 

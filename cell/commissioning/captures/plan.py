@@ -16,8 +16,7 @@ from cell.configuration.needs import unmet_needs
 from cell.configuration.problems import ConfigError, Problem, suggest
 from cell.configuration.recipe import Position, Recipe
 from cell.configuration.settings import Settings
-from cell.control.paths.kinematics import arm_model_name
-from cell.control.paths.shape import read_cad
+from cell.control.paths import arm_model_name, read_cad
 from cell.geometry.transforms import Array, inverse, transform_points, translation
 from cell.inspection.judgement import Finding
 from drivers.arm.ur_models import MODELS, UrModel

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from cell.commissioning.planning.optics import Optics
 from cell.configuration.faces import Face, Limits
 from cell.configuration.workspace import WorkspaceSettings
-from cell.control.paths.errors import PlanError
+from cell.control.paths import PlanError
 
 _PIXELS_NEEDED = {"scratch_length_mm": 8, "lack_of_paint_width_mm": 2}
 _COARSEST_PIXEL_MM = 0.55

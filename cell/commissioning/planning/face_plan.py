@@ -13,7 +13,7 @@ from cell.commissioning.planning.detectability import zones_of
 from cell.commissioning.planning.scene import PlanningScene
 from cell.commissioning.planning.sight import footprint, hidden_area
 from cell.configuration.faces import Face
-from cell.control.paths.errors import PlanError
+from cell.control.paths import PlanError
 from cell.geometry.transforms import Array, inverse
 
 MOST_VIEWS = 128

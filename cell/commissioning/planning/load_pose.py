@@ -8,8 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from cell.commissioning.planning.landmarks import landmarks, stands_before_table
 from cell.commissioning.planning.scene import PlanningScene
-from cell.control.paths.clearance import NOMINAL_DOUBT_MM
-from cell.control.paths.errors import PlanError
+from cell.control.paths import NOMINAL_MARGIN_MM, PlanError
 from cell.geometry.transforms import Array, inverse, planar, transform_points, translation
 
 _LEAST_IN_FRAME = 0.9
@@ -57,7 +56,7 @@ def _other_poses(stage: PlanningScene, usual: Array) -> Iterator[tuple[Array, Ar
         )
         postures, _ = robot.reaching(pose[None], usual[6], usual)
         # Calibration starts from the load pose.
-        postures = postures[stage.clearance.is_clear(postures, NOMINAL_DOUBT_MM)]
+        postures = postures[stage.clearance.is_clear(postures, NOMINAL_MARGIN_MM)]
         for posture in sorted(postures, key=lambda each: np.abs(each - usual).sum()):
             yield pose, posture
 

@@ -7,7 +7,7 @@ import shapely
 
 from cell.configuration.calibration import Calibration
 from cell.configuration.workspace import WorkspaceSettings
-from cell.control.paths.errors import PlanError
+from cell.control.paths import PlanError
 from cell.geometry.transforms import Array, inverse, transform_points, unit
 from cell.inspection.pixels import lens_of
 

@@ -30,8 +30,8 @@ from cell.configuration.faces import Face, Limits, Region, Zone
 from cell.configuration.inspected import UNREACHABLE
 from cell.configuration.recipe import Omission, Placement, Recipe, RecipeView, Side
 from cell.configuration.settings import Settings
-from cell.control.paths.errors import PlanError
-from cell.control.paths.shape import Shape
+from cell.control.paths import PlanError
+from cell.geometry.mesh import Mesh
 from cell.geometry.transforms import Array
 from cell.inspection.registration.turn_over import confusable_sides
 
@@ -44,7 +44,7 @@ _INHERITED = {"finish", "edge_margin_mm", "limits", "min_views"}
 
 @dataclass(frozen=True)
 class Request:
-    shape: Shape
+    shape: Mesh
     like: Recipe
     """Gives the lights, the load pose and a face's rules: its namesake's, or the first face's."""
     both_sides: bool = False
@@ -120,8 +120,8 @@ def recipe_view(
     return RecipeView(
         name=name,
         face=face.name,
-        **dict(stage.robot.station(posture)),
-        via=tuple(map(stage.robot.station, via)),
+        **dict(stage.robot.position(posture)),
+        via=tuple(map(stage.robot.position, via)),
         hidden=tuple(Region(corners_mm=corners) for corners in outlines),
         edges=landmarks(stage, pose, face),
     )
@@ -202,7 +202,7 @@ class _Planner:
         ]
         changes = {
             "cad": None,
-            "load_pose": robot.station(home),
+            "load_pose": robot.position(home),
             "placement": self._placement(usual, home),
             "sides": sides,
             "not_inspected": omissions,
@@ -307,7 +307,7 @@ class _Planner:
             **({"instruction": "Turn the part over, left to right"} if number else {}),
             faces=tuple(sorted(faces, key=lambda face: face.pose.rotation_deg[0])),
             views=tuple(views),
-            return_via=tuple(map(stage.robot.station, last.via)),
+            return_via=tuple(map(stage.robot.position, last.via)),
             edges=landmarks(stage, stage.robot.table_from_camera(home)),
         )
 

@@ -10,7 +10,7 @@ import yaml
 from cell.commissioning.files import replace_content
 from cell.configuration.documents import ConfigError, load_document
 from cell.configuration.recipe import Recipe
-from cell.control.paths.errors import PlanError
+from cell.control.paths import PlanError
 
 _FIRST, _LAST = ("format_version", "name", "face"), ("hidden", "edges", "not_inspected")
 

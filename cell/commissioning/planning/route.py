@@ -8,7 +8,7 @@ import numpy as np
 
 from cell.commissioning.planning.detours import find_way
 from cell.commissioning.planning.scene import PlanningScene
-from cell.control.paths.errors import PlanError
+from cell.control.paths import PlanError
 from cell.geometry.transforms import Array
 
 _SHAKES = 40

@@ -9,7 +9,7 @@ from cell.commissioning.planning.cover import Slot
 from cell.commissioning.planning.face_plan import TABLE_STEP_DEG
 from cell.commissioning.planning.route import Stop, plan_route
 from cell.commissioning.planning.scene import PlanningScene
-from cell.control.paths.errors import PlanError
+from cell.control.paths import PlanError
 from cell.geometry.transforms import Array
 
 _PASSES = 6

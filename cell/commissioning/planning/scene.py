@@ -6,9 +6,8 @@ from cell.commissioning.planning.optics import Optics
 from cell.configuration.calibration import Calibration
 from cell.configuration.recipe import Placement
 from cell.configuration.settings import Settings
-from cell.control.paths.clearance import Clearance, placement_extremes
-from cell.control.paths.kinematics import Robot
-from cell.control.paths.shape import Shape
+from cell.control.paths import PathChecker, Robot, placement_extremes
+from cell.geometry.mesh import Mesh
 from cell.geometry.transforms import Array
 
 _FEW_ANGLES_DEG = 30
@@ -16,13 +15,13 @@ _FEW_ANGLES_DEG = 30
 
 class PlanningScene:
     def __init__(
-        self, settings: Settings, calibration: Calibration, shape: Shape, placement: Placement
+        self, settings: Settings, calibration: Calibration, shape: Mesh, placement: Placement
     ) -> None:
         self.shape = shape
         self.robot = Robot(settings, calibration)
         self.optics = Optics(calibration, settings.workspace)
         self.placements = placement_extremes(placement)
-        self.clearance = Clearance(
+        self.clearance = PathChecker(
             self.robot, calibration, settings.workspace, shape, self.placements
         )
         self.clearance.require_room_to_turn()

@@ -15,8 +15,8 @@ from cell.commissioning.planning.regions import corners_of
 from cell.configuration.faces import Face, Region
 from cell.configuration.inspected import UNDERSIDE
 from cell.configuration.schema import Pose
-from cell.control.paths.errors import PlanError
-from cell.control.paths.shape import Shape
+from cell.control.paths import PlanError
+from cell.geometry.mesh import Mesh
 from cell.geometry.transforms import Array, inverse, transform_points, unit, upward_directions
 
 FLAT_MM = 0.15
@@ -65,7 +65,7 @@ class _Flat:
         return bool(0 < shapely.distance(*filled) < _BESIDE_MM)
 
 
-def find_surfaces(lying: Sequence[Shape]) -> list[Surface]:
+def find_surfaces(lying: Sequence[Mesh]) -> list[Surface]:
     """`lying` is the same mesh on each of its sides. Every triangle is in one surface."""
     shape = lying[0]
     left = np.ones(len(shape.corners), bool)
@@ -133,23 +133,23 @@ def find_surfaces(lying: Sequence[Shape]) -> list[Surface]:
     return surfaces
 
 
-def _area(shape: Shape, triangles: Array) -> float:
+def _area(shape: Mesh, triangles: Array) -> float:
     return float(shape.areas_mm2[triangles].sum())
 
 
-def _groups(shape: Shape, joining_edges: Array) -> Array:
+def _groups(shape: Mesh, joining_edges: Array) -> Array:
     pairs = shape.edges[1][joining_edges]
     links = coo_array((np.ones(len(pairs)), pairs.T), shape=(len(shape.corners),) * 2)
     return np.asarray(connected_components(links, directed=False)[1])
 
 
-def _largest(shape: Shape, group: Array, among: Array, least_mm2: float = 1) -> list[int]:
+def _largest(shape: Mesh, group: Array, among: Array, least_mm2: float = 1) -> list[int]:
     areas_mm2 = np.bincount(group, shape.areas_mm2 * among).round(1)
     order = np.argsort(-areas_mm2, kind="stable")
     return list(order[areas_mm2[order] >= least_mm2].tolist())
 
 
-def _flat_pieces(shape: Shape) -> list[Array]:
+def _flat_pieces(shape: Mesh) -> list[Array]:
     """Smooth patches that are flat as a whole, and flat faces that run out into rounded edges."""
     has_area = (shape.areas_mm2[shape.edges[1]] > 1e-9).all(axis=1)
     smooth = has_area & (shape.bends_deg < _SMOOTH_DEG)
@@ -166,7 +166,7 @@ def _flat_pieces(shape: Shape) -> list[Array]:
     return sorted(pieces, key=lambda triangles: -round(_area(shape, triangles), 1))
 
 
-def _stands_out(shape: Shape, facet: Array, smooth: Array) -> Array:
+def _stands_out(shape: Mesh, facet: Array, smooth: Array) -> Array:
     """A facet that is about as wide as a smooth neighbour is part of a curve, however flat."""
     ends, sides = shape.edges
     lengths_mm = np.linalg.norm(np.subtract(*shape.vertices_mm[ends.T]), axis=1)
@@ -181,7 +181,7 @@ def _stands_out(shape: Shape, facet: Array, smooth: Array) -> Array:
     return np.asarray(widths_mm > _WIDER_THAN_FACETS * widest_beside_mm)
 
 
-def _unflatness(shape: Shape, triangles: Array) -> tuple[float, float]:
+def _unflatness(shape: Mesh, triangles: Array) -> tuple[float, float]:
     """How far the triangles lie from their best plane, and how far they lean (RMS, in degrees)."""
     points_mm = shape.vertices_mm[np.unique(shape.corners[triangles])]
     normal = np.linalg.eigh(np.cov(points_mm.T))[1][:, 0]
@@ -190,7 +190,7 @@ def _unflatness(shape: Shape, triangles: Array) -> tuple[float, float]:
     return float(np.ptp(points_mm @ normal)) / 2, math.degrees(math.sqrt(lean))
 
 
-def _open_side(lying: Sequence[Shape], triangles: Array, behind: bool = False) -> int | None:
+def _open_side(lying: Sequence[Mesh], triangles: Array, behind: bool = False) -> int | None:
     """The side on which the most lines of sight reach these triangles from above the table."""
     running_mm2 = np.cumsum(lying[0].areas_mm2[triangles])
     marks_mm2 = (np.arange(_OPENNESS_SAMPLES) + 0.5) / _OPENNESS_SAMPLES * running_mm2[-1]
@@ -205,7 +205,7 @@ def _open_side(lying: Sequence[Shape], triangles: Array, behind: bool = False) -
     return int(np.argmax(sights)) if any(sights) else None
 
 
-def _pose_of(shape: Shape, triangles: Array) -> Pose:
+def _pose_of(shape: Mesh, triangles: Array) -> Pose:
     """A level face has the table's x and y; any other has y uphill. The origin is its middle."""
     normal = unit(shape.areas_mm2[triangles] @ shape.normals[triangles])
     tilt_deg = round(math.degrees(math.atan2(math.hypot(*normal[:2]), normal[2])), 3)
@@ -217,7 +217,7 @@ def _pose_of(shape: Shape, triangles: Array) -> Pose:
     return Pose(position_mm=middle_mm.tolist(), rotation_deg=rotation_deg)
 
 
-def _outline(shape: Shape, triangles: Array, pose: Pose) -> shapely.Geometry:
+def _outline(shape: Mesh, triangles: Array, pose: Pose) -> shapely.Geometry:
     ends, sides = shape.edges
     inside = np.zeros(len(shape.corners), bool)
     inside[triangles] = True

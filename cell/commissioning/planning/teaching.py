@@ -12,8 +12,7 @@ from cell.commissioning.planning.timing import cycle_s
 from cell.configuration.calibration import Calibration
 from cell.configuration.recipe import Position, Recipe, RecipeView, Side
 from cell.configuration.settings import Settings
-from cell.control.paths.check import shape_of
-from cell.control.paths.errors import PlanError
+from cell.control.paths import PlanError, mesh_of
 
 _LEAST_SEEN_MM = 10
 
@@ -59,7 +58,7 @@ class Lesson:
             self._place = [view.name for view in self._others].index(after) + 1
         else:
             raise PlanError(f"--after must name another view of this side: {', '.join(names)}")
-        shape = shape_of(recipe, recipe_file, self._number)
+        shape = mesh_of(recipe, recipe_file, self._number)
         self._stage = PlanningScene(settings, calibration, shape, recipe.placement)
         self._pixel_mm = coarsest_pixel_mm(self._face, self._stage.optics)
 
@@ -108,7 +107,7 @@ class Lesson:
                     raise PlanError(
                         f"No clear way leads to this view: {conflict}. Try --after another view"
                     )
-                kept[move] = tuple(map(robot.station, way))
+                kept[move] = tuple(map(robot.position, way))
                 waypoints += len(way)
             vias.append(kept[move])
         joined = [

@@ -8,7 +8,7 @@ import numpy as np
 from cell.configuration.lights import LampLight, Shot
 from cell.configuration.recipe import Recipe
 from cell.configuration.settings import Settings
-from cell.control.paths.kinematics import Robot
+from cell.control.paths import Robot
 
 _USUAL_DISPLAY_SETTLE_S = 0.07
 

@@ -1,5 +1,5 @@
-"""Why there is no plan."""
+"""Moved."""
 
+from cell.control.paths import PlanError
 
-class PlanError(Exception):
-    """The message names the cause and the remedy."""
+__all__ = ["PlanError"]

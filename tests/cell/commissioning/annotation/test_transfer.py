@@ -14,7 +14,8 @@ from cell.configuration.cad import Lie
 from cell.configuration.documents import load_document
 from cell.configuration.faces import Face
 from cell.configuration.recipe import Recipe
-from cell.control.paths.shape import read_shape, rectangle
+from cell.control.paths import read_part
+from cell.geometry.mesh import rectangle
 from cell.geometry.transforms import transform_points, unit
 from cell.inspection.capture import Capture
 from cell.inspection.view_geometry import view_geometry
@@ -41,7 +42,7 @@ class Tower:
 
     def __init__(self, file):
         lofted([(130, 110, 0), (130, 110, 8), (30, 30, 8), (30, 30, 60)]).export(file)
-        self.shape = read_shape(file, Lie(units="mm"))
+        self.shape = read_part(file, Lie(units="mm"))
         self.part = make_mesh_part(MeshFile(file, 1, "+z", 20), "painted_panel", 0, False)
 
     def capture(self, table_deg):
@@ -189,7 +190,7 @@ def photographed(request, tmp_path_factory):
         bossed().export(file)
     else:
         file = request.getfixturevalue("public_data") / "meshes/plate_holes.STL"
-    shape = read_shape(file, Lie(units="mm"))
+    shape = read_part(file, Lie(units="mm"))
     like = load_document(CONFIG.parent / "recipes/brushed-plate.yaml", Recipe)
     recipe, parts = with_twenty_views(plan_of(shape, like=like).recipe), []
     for seed in range(40, 44):

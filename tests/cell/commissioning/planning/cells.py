@@ -6,7 +6,7 @@ from cell.commissioning.planning.scene import PlanningScene
 from cell.configuration.cad import Lie
 from cell.configuration.documents import load_document
 from cell.configuration.recipe import Recipe
-from cell.control.paths.shape import read_shape
+from cell.control.paths import read_part
 from tests.paths import ROOT
 
 CONFIG = ROOT / "config/simulated-cell.yaml"
@@ -16,7 +16,7 @@ PANEL = load_document(CONFIG.parent / "recipes/painted-panel.yaml", Recipe)
 
 def shape_of(mesh, file, height_mm=20):
     mesh.export(file)
-    return read_shape(file, Lie(units="mm", height_mm=height_mm))
+    return read_part(file, Lie(units="mm", height_mm=height_mm))
 
 
 def stage_of(shape, *overrides):

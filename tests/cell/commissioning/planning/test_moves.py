@@ -14,9 +14,8 @@ from cell.configuration.devices import ArmSettings
 from cell.configuration.faces import Face
 from cell.configuration.schema import Pose
 from cell.control.motion import _SLOWEST_FRACTION
-from cell.control.paths.check import require_clear_paths, shape_of
-from cell.control.paths.errors import PlanError
-from cell.control.paths.shape import rectangle
+from cell.control.paths import PlanError, mesh_of, require_clear_paths
+from cell.geometry.mesh import rectangle
 from cell.geometry.transforms import planar, translation
 from drivers.sim.optics import kinematics
 from drivers.sim.optics.layout import OpticalLayout
@@ -81,9 +80,7 @@ def test_a_path_planned_to_the_limit_survives_a_slightly_different_calibration()
         return calibrated_cell(CONFIG, [f"workspace.clearance_mm={clearance_mm}"])
 
     def is_clear_to_the_planner(clearance_mm):
-        stage = PlanningScene(
-            *sheet_cell(clearance_mm), shape_of(PANEL, CONFIG, 0), PANEL.placement
-        )
+        stage = PlanningScene(*sheet_cell(clearance_mm), mesh_of(PANEL, CONFIG, 0), PANEL.placement)
         path = map(stage.robot.posture, PANEL.path(PANEL.sides[0]))
         return not any(stage.clearance.conflict(*move) for move in pairwise(path))
 

@@ -15,9 +15,8 @@ from cell.commissioning.planning.sight import footprint
 from cell.configuration.faces import Limits, Zone
 from cell.configuration.recipe import Recipe
 from cell.configuration.schema import Pose
-from cell.control.paths.clearance import NOMINAL_DOUBT_MM
-from cell.control.paths.errors import PlanError
-from cell.control.paths.shape import rectangle
+from cell.control.paths import NOMINAL_MARGIN_MM, PlanError
+from cell.geometry.mesh import rectangle
 from cell.geometry.transforms import translation
 from cell.inspection.capture import CannotInspect
 from cell.inspection.grid import grid_of
@@ -144,8 +143,8 @@ def test_what_may_mirror_the_lcds_edge_is_kept_from_the_models(sheet_plan):
 def test_a_black_cover_on_a_stand_is_found_against_the_table_on_every_side(tmp_path):
     stage = stage_of(shape_of(cover(), tmp_path / "cover.stl", 200))
     home = choose_load_pose([stage], stage.robot.posture(PANEL.load_pose))
-    recipe = PANEL.model_copy(update={"load_pose": stage.robot.station(home)})
-    assert stage.clearance.is_clear(home[None], NOMINAL_DOUBT_MM).all()
+    recipe = PANEL.model_copy(update={"load_pose": stage.robot.position(home)})
+    assert stage.clearance.is_clear(home[None], NOMINAL_MARGIN_MM).all()
     edges = landmarks(stage, stage.robot.table_from_camera(home))
 
     def locate(file):

@@ -6,8 +6,7 @@ import trimesh
 
 from cell.commissioning.planning.surfaces import find_surfaces
 from cell.configuration.cad import Lie
-from cell.control.paths.errors import PlanError
-from cell.control.paths.shape import read_shape
+from cell.control.paths import PlanError, read_part
 from tests.cell.commissioning.planning.cells import shape_of
 from tests.cell.commissioning.planning.meshes import bossed, cover, crowned, pocketed
 
@@ -29,7 +28,7 @@ def faces_of(*lying):
 )
 def test_every_format_and_unit_gives_the_same_five_faces(tmp_path, name, file_type, units, scale):
     cover().apply_translation((500, -40, 7)).apply_scale(scale).export(tmp_path / name, file_type)
-    faces = faces_of(read_shape(tmp_path / name, Lie(units=units)))
+    faces = faces_of(read_part(tmp_path / name, Lie(units=units)))
     areas = {name: face.surface().area for name, face in faces.items()}
     expected = {"top": 56000, "north": 25200, "south": 25200, "east": 18000, "west": 18000}
     assert areas == pytest.approx(expected, rel=1e-3)
@@ -87,7 +86,7 @@ def test_floors_in_one_plane_are_one_face_if_a_view_can_show_several(tmp_path, p
 
 
 def test_the_public_plate_has_a_face_with_five_holes_on_each_side(public_data):
-    shape = read_shape(public_data / "meshes/plate_holes.STL", MM)
+    shape = read_part(public_data / "meshes/plate_holes.STL", MM)
     faces = faces_of(shape, shape.turned_over())
     assert {name: len(face.holes) for name, face in faces.items()} == {"top": 5, "back-top": 5}
 
@@ -105,7 +104,7 @@ def test_the_public_plate_has_a_face_with_five_holes_on_each_side(public_data):
 def test_a_bad_file_is_refused_with_its_cause(tmp_path, name, content, cause):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(PlanError, match=cause):
-        read_shape(tmp_path / name, MM)
+        read_part(tmp_path / name, MM)
 
 
 @pytest.mark.parametrize(("triangles", "cause"), [(10**6 + 1, "1,000,000"), (10**8, "200 MB")])
@@ -115,4 +114,4 @@ def test_too_large_a_mesh_is_refused_unread(tmp_path, monkeypatch, triangles, ca
         file.write(bytes(80) + triangles.to_bytes(4, "little"))
         file.truncate(84 + 50 * triangles)
     with pytest.raises(PlanError, match=cause):
-        read_shape(tmp_path / "a.stl", MM)
+        read_part(tmp_path / "a.stl", MM)

@@ -4,32 +4,21 @@ Moving bodies are covered with spheres, and every distance errs on the short sid
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from cell.configuration.calibration import Calibration
-from cell.configuration.recipe import Placement
-from cell.configuration.workspace import WorkspaceSettings
-from cell.control.paths.errors import PlanError
-from cell.control.paths.kinematics import Robot
-from cell.control.paths.shape import Shape
+from cell.geometry.kinematics import Kinematics
+from cell.geometry.mesh import Mesh
 from cell.geometry.transforms import (
     Array,
     inverse,
-    planar,
     transform_points,
-    translation,
     upward_directions,
 )
 
-NOMINAL_DOUBT_MM = 20
-"""What calibration adds to the usual clearance, since the geometry is yet to be measured."""
-_STEP_MM = 10.0
-"""The furthest that anything moves between two checks of a path."""
 _CELL_MM = 40
-_LENS_AHEAD_MM = 15
 _BATCH = 1000
 _ARM_BODIES_MM = {
     "UR3e": (120, 27, (69, 69, 54, 54)),
@@ -42,15 +31,8 @@ description, with 2 mm to spare."""
 _BASE, _UPPER_ARM, _FOREARM, _WRIST = range(4)
 
 
-def placement_extremes(placement: Placement) -> Array:
-    """The eight worst ways in which an accepted part can lie, as motions on the table."""
-    turn, x, y = (np.indices((2, 2, 2)).reshape(3, -1) * 2 - 1).astype(float)
-    shift_mm = placement.max_shift_mm
-    return planar(turn * placement.max_turn_deg, x * shift_mm, y * shift_mm)
-
-
 @dataclass(frozen=True, eq=False)
-class _Box:
+class Box:
     name: str
     parent_from_middle: Array
     size_mm: Array
@@ -71,33 +53,36 @@ class _Box:
         return transform_points(self.parent_from_middle, centres_mm), radii_mm
 
 
-class Clearance:
+@dataclass(frozen=True, eq=False)
+class Workcell:
+    """All that is solid, apart from the arm and the part."""
+
+    head: Sequence[Box]
+    """On the flange."""
+    fixed: Sequence[Box]
+    """In the base's coordinates, as is the bench's height."""
+    bench_height_mm: float
+    table_radius_mm: float
+
+
+class CollisionModel:
     def __init__(
         self,
-        robot: Robot,
-        calibration: Calibration,
-        workspace: WorkspaceSettings,
-        shape: Shape,
+        robot: Kinematics,
+        workcell: Workcell,
+        part: Mesh,
         placements: Array,
-        step_mm: float = _STEP_MM,
+        clearance_mm: float,
+        step_mm: float,
     ) -> None:
-        self._robot, self._workspace, self._step_mm = robot, workspace, step_mm
-        self._least_mm = workspace.clearance_mm + step_mm / 2
-        self._camera_from_flange = inverse(calibration.camera.pose.matrix())
-        self._fixed = [_Box(o.name, o.matrix(), np.array(o.size_mm)) for o in workspace.obstacles]
-        size_mm = np.array(workspace.camera_size_mm)
-        middle = translation((0, 0, _LENS_AHEAD_MM - size_mm[2] / 2))
-        self._head: list[_Box] = []
-        box = _Box("camera", calibration.camera.pose.matrix() @ middle, size_mm)
-        (self._head if calibration.camera.mount == "flange" else self._fixed).append(box)
-        if lcd := calibration.display:
-            size_mm = np.array([lcd.width_mm, lcd.height_mm, workspace.lcd_depth_mm])
-            bezel_mm = 2 * workspace.lcd_bezel_mm * np.array([1, 1, 0])
-            box = _Box("LCD", lcd.pose.matrix() @ translation(size_mm / 2), size_mm + bezel_mm)
-            (self._head if lcd.mount == "flange" else self._fixed).append(box)
+        """The part may lie in any of the placements. Nothing moves over a step between checks."""
+        self._robot, self._workcell = robot, workcell
+        self._clearance_mm, self._step_mm = clearance_mm, step_mm
+        self._least_mm = clearance_mm + step_mm / 2
+        self._camera_from_flange = inverse(robot.flange_from_camera)
         self._head_mm, self._head_radii_mm = np.empty((0, 3)), np.empty(0)
         self._names: list[str] = []
-        for box in self._head:
+        for box in self._workcell.head:
             centres_mm, radii_mm = box.spheres()
             self._head_mm = np.vstack([self._head_mm, centres_mm])
             self._head_radii_mm = np.append(self._head_radii_mm, radii_mm)
@@ -107,14 +92,14 @@ class Clearance:
         self._normals = upward_directions()
         self._offsets_mm = np.max(
             [
-                (transform_points(each, shape.vertices_mm) @ self._normals.T).max(axis=0)
+                (transform_points(each, part.vertices_mm) @ self._normals.T).max(axis=0)
                 for each in placements
             ],
             axis=0,
         )
         slack_mm = np.linalg.norm(placements[:, :2, 3], axis=1).max()
-        radius_mm = np.linalg.norm(shape.vertices_mm[:, :2], axis=1).max() + slack_mm
-        self._swept_mm = radius_mm, shape.bounds_mm[1, 2]
+        radius_mm = np.linalg.norm(part.vertices_mm[:, :2], axis=1).max() + slack_mm
+        self._swept_mm = radius_mm, part.bounds_mm[1, 2]
         ends_mm, limbs = self._limbs(robot.link_frames(np.zeros((1, 7))))
         counts = np.ceil(np.linalg.norm(np.diff(ends_mm[0], axis=0), axis=1) / _CELL_MM).astype(int)
         places = np.concatenate(
@@ -124,22 +109,21 @@ class Clearance:
         self._limb = np.repeat(limbs, counts + 1)
         self._arm_radii_mm = np.hypot(_ARM_BODIES_MM[robot.model_name][2], _CELL_MM / 2)[self._limb]
 
-    def require_room_to_turn(self) -> None:
-        """Raises PlanError if the part meets a fixed obstacle in a full turn of the table."""
+    def struck_by_turning(self) -> str | None:
+        """The fixed obstacle, if any, that the part meets in a full turn of the table."""
         radius_mm, top_mm = self._swept_mm
         bench_from_base = inverse(self._robot.base_from_bench)
-        for box in self._fixed if self._robot.has_table else ():
+        for box in self._workcell.fixed if self._robot.has_table else ():
             centres_mm, radii_mm = box.spheres()
             x_mm, y_mm, z_mm = transform_points(bench_from_base, centres_mm).T
             beside_mm, above_mm = np.hypot(x_mm, y_mm) - radius_mm, z_mm - top_mm
             if ((np.maximum(beside_mm, above_mm) < radii_mm) & (z_mm > 0)).any():
-                raise PlanError(
-                    f"The part would strike {box.name} as the table turns. Move one of them"
-                )
+                return box.name
+        return None
 
     def head_is_clear(self, table_from_camera: Array) -> Array:
         """Of the part, the table and the bench, which is so at any angle of the table or none."""
-        bench_mm = self._workspace.bench_height_mm - self._robot.base_from_bench[2, 3]
+        bench_mm = self._workcell.bench_height_mm - self._robot.base_from_bench[2, 3]
         clear = [np.empty(0, bool)]
         for start in range(0, len(table_from_camera), _BATCH):
             poses = table_from_camera[start : start + _BATCH] @ self._camera_from_flange
@@ -156,12 +140,8 @@ class Clearance:
                 clear[start : start + _BATCH] &= gaps_mm.min(axis=1) >= self._least_mm + spare_mm
         return clear
 
-    def conflict(self, start: Array, end: Array) -> str | None:
-        """What comes too near what, on the way between two postures, in either direction."""
-        lines = self._robot.ways_between(start, end)
-        return next(filter(None, (self._conflict_along(*line) for line in lines)), None)
-
-    def _conflict_along(self, start: Array, end: Array) -> str | None:
+    def conflict_along(self, start: Array, end: Array) -> str | None:
+        """What comes too near what, on the straight line between two postures."""
         rough = np.linspace(start, end, 17)
         # Most moves that fail do so plainly, which a few postures show.
         if found := self._conflict_among(rough[2::3]):
@@ -179,7 +159,7 @@ class Clearance:
         for movers, other, gaps_mm in self._gaps(postures):
             if gaps_mm.min() < self._least_mm:
                 mover = movers[gaps_mm.min(axis=0).argmin()]
-                return f"the {mover} comes within {self._workspace.clearance_mm:g} mm of {other}"
+                return f"the {mover} comes within {self._clearance_mm:g} mm of {other}"
         return None
 
     def _gaps(self, postures: Array) -> Iterator[tuple[Array, str, Array]]:
@@ -197,12 +177,12 @@ class Clearance:
         moving = np.append(self._limb != _BASE, np.ones(len(self._head_mm), bool))
         movers, points_mm, radii_mm = names[moving], points_mm[:, moving], radii_mm[moving]
         yield movers, "the table", self._from_table(on_table_mm[:, moving]) - radii_mm
-        yield movers, "the bench", points_mm[..., 2] - self._workspace.bench_height_mm - radii_mm
-        for box in self._fixed:
+        yield movers, "the bench", points_mm[..., 2] - self._workcell.bench_height_mm - radii_mm
+        for box in self._workcell.fixed:
             yield movers, box.name, box.distances_mm(points_mm) - radii_mm
         inner, wrist = self._limb < _WRIST, self._limb == _WRIST
         on_flange_mm = transform_points(inverse(frames[:, -1]), arm_mm[:, inner])
-        for box in self._head:
+        for box in self._workcell.head:
             gaps_mm = box.distances_mm(on_flange_mm) - arm_radii_mm[inner]
             yield names, f"the {box.name}", gaps_mm
         root = self._limb < _FOREARM
@@ -228,5 +208,5 @@ class Clearance:
         return np.asarray(beyond_mm.max(axis=0).reshape(points_mm.shape[:-1]))
 
     def _from_table(self, points_mm: Array) -> Array:
-        beside_mm = np.hypot(points_mm[..., 0], points_mm[..., 1]) - self._workspace.table_radius_mm
+        beside_mm = np.hypot(points_mm[..., 0], points_mm[..., 1]) - self._workcell.table_radius_mm
         return np.asarray(np.hypot(np.maximum(beside_mm, 0), np.maximum(points_mm[..., 2], 0)))
