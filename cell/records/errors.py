@@ -1,4 +1,4 @@
-"""The one error that storage raises, whatever failed underneath."""
+"""The errors that storage raises, whatever failed underneath."""
 
 import errno
 import json
@@ -22,6 +22,10 @@ class StorageError(Exception):
 
     def __str__(self) -> str:
         return f"{self.problem}. {self.remedy}"
+
+
+class FolderInUseError(StorageError):
+    """Another daemon holds the data folder."""
 
 
 @contextmanager

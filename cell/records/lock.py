@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from cell.records.errors import CLOSE_WRITER, StorageError
+from cell.records.errors import CLOSE_WRITER, FolderInUseError, StorageError
 
 FILE_NAME = "daemon.lock"
 TURN_WAIT_S = 5.0
@@ -23,7 +23,7 @@ def exclusive(data_dir: Path) -> Iterator[None]:
         except BlockingIOError:
             file.seek(0)
             holder = file.read(16).decode(errors="replace") or "unknown"
-            raise StorageError(
+            raise FolderInUseError(
                 f"{data_dir} is in use by another daemon (process {holder})",
                 "Stop that one, or give this one a data folder of its own",
             ) from None
