@@ -1,4 +1,4 @@
-"""The default models against their targets. docs/accuracy.md holds what these measure."""
+"""The default models against their targets. docs/figures.md holds what these measure."""
 
 import json
 import math
