@@ -1,12 +1,24 @@
 """`cell calibrate`: its commands and their options."""
 
+import math
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from cell.cli.options import ConfigOption, JsonOption, SetOption
-from cell.cli.output import print_json
+from cell.cli.output import print_json, refuse, refusing, tell
+
+if TYPE_CHECKING:
+    from cell.commissioning.calibration.boards import Finder
+    from cell.commissioning.calibration.workflow import StepResult
+    from cell.configuration.calibration import Board
+    from cell.reports.criteria import Report
+
+_SIZE = re.compile(r"\s*([0-9]{1,3})\s*[xX×*,]\s*([0-9]{1,3})\s*")
 
 calibrate = typer.Typer(
     name="calibrate",
@@ -39,7 +51,7 @@ Save = Annotated[
 ]
 Serial = Annotated[str | None, _option("--serial", "TEXT", "The camera's serial, for --save.")]
 Distance = Annotated[float, _option("--distance-mm", "MM", "The camera's working distance.")]
-Stations = Annotated[
+Taught = Annotated[
     Path | None, _option("--stations", "FILE", "Taught poses to visit instead of planned ones.")
 ]
 Lamps = Annotated[
@@ -59,11 +71,10 @@ def target(
     dictionary: Dictionary = None,
 ) -> None:
     """Write a ChArUco target to print at true scale."""
-    from cell.cli import calibrate_steps as steps
-    from cell.commissioning.calibration.printing import write_target
+    from cell.commissioning.calibration.boards import write_target
 
-    with steps.refusing_bad_input():
-        write_target(steps.board_of(charuco, square_mm, marker_mm, dictionary), paper, out)
+    with _refusing_bad_input():
+        write_target(_board(charuco, square_mm, marker_mm, dictionary), paper, out)
     print(f"Wrote {out}. Print it at actual size, and glue it to a flat, stiff plate.")
 
 
@@ -82,19 +93,13 @@ def camera(
     as_json: JsonOption = False,
 ) -> None:
     """Solve the lens from photographs of a board."""
-    from cell.cli import calibrate_steps as steps
-    from cell.commissioning.calibration.lens import calibrate_lens, with_lens
-    from cell.commissioning.calibration.sightings import sight_photographs
+    from cell.commissioning.calibration.workflow import PhotographSteps
 
-    with steps.refusing_bad_input():
-        steps.require_positive(max_error_px=most_px)
-        finder = steps.finder_of(chessboard, charuco, square_mm, marker_mm, dictionary)
-        before = steps.to_be_revised(save, serial)
-        sightings = sight_photographs(steps.photographs(folder, picture), finder, steps.progress)
-        lens, report = calibrate_lens(sightings, most_px)
-        steps.judge("camera", report, picture)
-        after = before and before.model_copy(update={"camera": with_lens(before.camera, lens)})
-        steps.conclude("camera", report, as_json, save, after)
+    with _refusing_bad_input():
+        _require_positive(max_error_px=most_px)
+        finder = _finder(chessboard, charuco, square_mm, marker_mm, dictionary)
+        steps = PhotographSteps(folder, finder, picture, _progress, save, serial)
+        _conclude(steps.camera(most_px), picture, as_json)
 
 
 @calibrate.command("hand-eye")
@@ -125,33 +130,18 @@ def hand_eye(
     as_json: JsonOption = False,
 ) -> None:
     """Solve the camera's pose from photographs of a board and the arm's pose for each."""
-    from cell.cli import calibrate_steps as steps
-    from cell.commissioning.calibration.fitting import pose_of
-    from cell.commissioning.calibration.hand_eye import calibrate_hand_eye
-    from cell.commissioning.calibration.lens import with_lens
-    from cell.commissioning.calibration.pose_table import read_poses
-    from cell.commissioning.calibration.sightings import sight_photographs
+    from cell.commissioning.calibration.workflow import PhotographSteps
 
-    with steps.refusing_bad_input():
-        steps.require_positive(max_error_px=most_px)
-        finder = steps.finder_of(chessboard, charuco, square_mm, marker_mm, dictionary, posed=True)
-        before = steps.to_be_revised(save, serial)
-        files = steps.photographs(folder, picture)
-        flanges = read_poses(poses or folder / "poses.csv", files)
-        for file in sorted(set(files) - set(flanges)):
-            steps.progress(f"{file.name}: no pose, left out")
-        sightings = sight_photographs(sorted(flanges), finder, steps.progress)
-        lens = steps.lens_of(lens_file, intrinsics, sightings[0].size_px)
-        by_name = {file.name: flange for file, flange in flanges.items()}
-        chain, report = calibrate_hand_eye(sightings, by_name, mount, lens, most_px)
-        steps.judge("hand-eye", report, picture)
-        after = None
-        if before:
-            placed = {"mount": mount, "pose": pose_of(chain.mount_from_camera)}
-            found = with_lens(before.camera, chain.lens).model_copy(update=placed)
-            kept = before.measured if lens_file == save else {}
-            after = before.model_copy(update={"camera": found, "measured": kept})
-        steps.conclude("hand-eye", report, as_json, save, after)
+    with _refusing_bad_input():
+        _require_positive(max_error_px=most_px)
+        finder = _finder(chessboard, charuco, square_mm, marker_mm, dictionary)
+        if chessboard and square_mm is None:
+            refuse("give the chessboard's --square-mm")
+        if lens_file and intrinsics:
+            refuse("give --lens or --intrinsics, not both")
+        lens = lens_file or (None if intrinsics is None else _lens_values(intrinsics))
+        steps = PhotographSteps(folder, finder, picture, _progress, save, serial)
+        _conclude(steps.hand_eye(mount, poses, lens, most_px), picture, as_json)
 
 
 @calibrate.command()
@@ -165,7 +155,7 @@ def cell(
     marker_mm: Marker = None,
     dictionary: Dictionary = None,
     distance_mm: Distance = 260,
-    stations: Stations = None,
+    taught: Taught = None,
     lamps: Lamps = None,
     most_px: MostPixels = 1,
     picture: Picture = Path("calibration-cell.png"),
@@ -174,19 +164,15 @@ def cell(
     as_json: JsonOption = False,
 ) -> None:
     """Photograph the target automatically; solve the lens, camera pose and table axis. Moves."""
-    from cell.cli import calibrate_steps as steps
-    from cell.commissioning.calibration.layout import measure_layout
+    from cell.cli.attending import attend
+    from cell.commissioning.calibration.workflow import MovingSteps
     from cell.configuration.calibration import Target
 
-    with steps.refusing_bad_input():
-        steps.require_positive(max_error_px=most_px)
-        board = steps.board_of(charuco, square_mm, marker_mm, dictionary)
-        laid = Target(board=board, height_mm=height_mm)
-        site = steps.Site(config, overrides, distance_mm, stations, lamps, any_camera=True)
-        after, report = site.tour(board, lambda tour: measure_layout(tour, laid, most_px), yes)
-        steps.judge("cell", report, picture)
-        steps.conclude("cell", report, as_json, site.file, after)
-        site.note_check([])
+    with _refusing_bad_input():
+        _require_positive(max_error_px=most_px, distance_mm=distance_mm)
+        laid = Target(board=_board(charuco, square_mm, marker_mm, dictionary), height_mm=height_mm)
+        steps = MovingSteps(config, overrides or (), _progress, distance_mm, taught, lamps or ())
+        _conclude(attend(*steps.layout(laid, most_px), yes), picture, as_json)
 
 
 @calibrate.command()
@@ -196,7 +182,7 @@ def lcd(
         float, _option("--height-mm", "MM", "Of the mirror's silvering above the table top.")
     ],
     distance_mm: Distance = 260,
-    stations: Stations = None,
+    taught: Taught = None,
     most_mm: Annotated[float, _option("--max-error-mm", "MM", "Fail above this RMS error.")] = 1,
     picture: Picture = Path("calibration-lcd.png"),
     yes: Yes = False,
@@ -204,24 +190,20 @@ def lcd(
     as_json: JsonOption = False,
 ) -> None:
     """Measure the LCD's pose, gamma and latency in a mirror on the table. Moves."""
-    from cell.cli import calibrate_steps as steps
-    from cell.commissioning.calibration.lcd import measure_lcd
-    from cell.commissioning.calibration.quick_check import calibrated_target
+    from cell.cli.attending import attend
+    from cell.commissioning.calibration.workflow import MovingSteps
 
-    with steps.refusing_bad_input():
-        steps.require_positive(max_error_mm=most_mm, height_mm=height_mm)
-        site = steps.Site(config, overrides, distance_mm, stations)
-        calibrated_target(site.calibration)
-        after, report = site.tour(None, lambda tour: measure_lcd(tour, height_mm, most_mm), yes)
-        steps.judge("lcd", report, picture)
-        steps.conclude("lcd", report, as_json, site.file, after)
+    with _refusing_bad_input():
+        _require_positive(max_error_mm=most_mm, height_mm=height_mm, distance_mm=distance_mm)
+        steps = MovingSteps(config, overrides or (), _progress, distance_mm, taught)
+        _conclude(attend(*steps.lcd(height_mm, most_mm), yes), picture, as_json)
 
 
 @calibrate.command()
 def check(
     config: ConfigOption,
     distance_mm: Distance = 260,
-    stations: Stations = None,
+    taught: Taught = None,
     lamps: Lamps = None,
     most_px: MostPixels = 1,
     picture: Picture = Path("calibration-check.png"),
@@ -230,33 +212,24 @@ def check(
     as_json: JsonOption = False,
 ) -> None:
     """Tell from four views of the target whether the camera has been knocked. Moves."""
-    from cell.cli import calibrate_steps as steps
-    from cell.commissioning.calibration.errors import BoardNotSeenError
-    from cell.commissioning.calibration.quick_check import calibrated_target, check_calibration
+    from cell.cli.attending import attend
+    from cell.commissioning.calibration.workflow import MovingSteps
 
-    with steps.refusing_bad_input():
-        steps.require_positive(max_error_px=most_px)
-        site = steps.Site(config, overrides, distance_mm, stations, lamps)
-        board = calibrated_target(site.calibration).board
-        try:
-            report = site.tour(board, lambda tour: check_calibration(tour, most_px), yes)
-        except BoardNotSeenError as error:
-            # A hard enough knock turns the camera away from the target.
-            site.note_check([str(error)])
-            raise
-        site.note_check(report.problems)
-        steps.judge("check", report, picture)
-        steps.show(report.figures, as_json)
+    with _refusing_bad_input():
+        _require_positive(max_error_px=most_px, distance_mm=distance_mm)
+        steps = MovingSteps(config, overrides or (), _progress, distance_mm, taught, lamps or ())
+        report = attend(*steps.check(most_px), yes)
+        _show_report("check", report, picture)
+        _show_figures(report.figures, as_json)
 
 
 @calibrate.command()
 def history(file: CalibrationFile, as_json: JsonOption = False) -> None:
     """List a calibration's revisions, oldest first."""
-    from cell.cli import calibrate_steps as steps
     from cell.cli.verdict_text import printable
     from cell.commissioning.calibration import revisions
 
-    with steps.refusing_bad_input():
+    with _refusing_bad_input():
         kept = revisions.history(file)
     for each in kept:
         times = {step: done.time.isoformat() for step, done in each.measured.items()}
@@ -272,8 +245,133 @@ def restore(
     file: CalibrationFile, revision: Annotated[int, typer.Argument(help="From `history`.")]
 ) -> None:
     """Save an earlier revision as the next one."""
-    from cell.cli import calibrate_steps as steps
     from cell.commissioning.calibration import revisions
 
-    with steps.refusing_bad_input():
+    with _refusing_bad_input():
         print(f"Revision {revision} is now also revision {revisions.restore(file, revision)}.")
+
+
+@contextmanager
+def _refusing_bad_input() -> Iterator[None]:
+    from pydantic import ValidationError
+
+    from cell.cli.verdict_text import printable
+    from cell.commissioning.calibration import CalibrationError
+    from cell.configuration.problems import ConfigError
+    from drivers.device import DeviceError
+
+    with refusing(ConfigError, DeviceError):
+        try:
+            yield
+        except CalibrationError as error:
+            refuse(printable(str(error)))
+        except ValidationError as error:
+            found = (
+                f"{'.'.join(map(str, e['loc'])) or 'board'}: {e['msg']}" for e in error.errors()
+            )
+            refuse("; ".join(found))
+        except OSError as error:
+            refuse(printable(f"{error.filename}: {error.strerror}"))
+
+
+def _progress(line: str) -> None:
+    from cell.cli.verdict_text import printable
+
+    tell(printable(line))
+
+
+def _require_positive(**options: float) -> None:
+    for name, value in options.items():
+        if not 0 < value < 1e4:
+            refuse(f"--{name.replace('_', '-')} must lie between 0 and 10000, but is {value:g}")
+
+
+def _board(
+    size: str | None, square_mm: float | None, marker_mm: float | None, dictionary: str | None
+) -> "Board":
+    from cell.commissioning.calibration.boards import dictionary_of
+    from cell.configuration.calibration import Board
+
+    if size and _size(size) != (Board().columns, Board().rows) and not (square_mm and marker_mm):
+        refuse("give this board's --square-mm and --marker-mm too")
+    columns, rows = _size(size) if size else (None, None)
+    given = {"columns": columns, "rows": rows, "square_mm": square_mm, "marker_mm": marker_mm}
+    fields = given | {"dictionary": dictionary}
+    board = Board.model_validate({key: value for key, value in fields.items() if value is not None})
+    dictionary_of(board)
+    return board
+
+
+def _finder(
+    chessboard: str | None,
+    charuco: str | None,
+    square_mm: float | None,
+    marker_mm: float | None,
+    dictionary: str | None,
+) -> "Finder":
+    from cell.commissioning.calibration.boards import CharucoFinder, ChessboardFinder
+    from cell.configuration.calibration import Board
+
+    if chessboard is None:
+        return CharucoFinder(_board(charuco, square_mm, marker_mm, dictionary))
+    if charuco or marker_mm or dictionary:
+        refuse("--chessboard goes with none of --charuco, --marker-mm and --dictionary")
+    square_mm = Board().square_mm if square_mm is None else square_mm
+    _require_positive(square_mm=square_mm)
+    return ChessboardFinder(*_size(chessboard), square_mm)
+
+
+def _size(text: str) -> tuple[int, int]:
+    match = _SIZE.fullmatch(text)
+    if match is None or min(map(int, match.groups())) < 3:
+        refuse(f"write a board's size as columns x rows, each at least 3: 18x23, not {text!r}")
+    return int(match[1]), int(match[2])
+
+
+def _lens_values(text: str) -> list[float]:
+    try:
+        values = [float(word) for word in re.split(r"[,;\s]+", text.strip())]
+    except ValueError:
+        values = []
+    if (
+        len(values) not in (4, 6, 8, 9)
+        or not all(map(math.isfinite, values))
+        or min(values[:4]) < 10
+    ):
+        refuse("write --intrinsics in pixels as fx,fy,cx,cy, then any of k1,k2,p1,p2,k3 in order")
+    return values
+
+
+def _show_report(step: str, report: "Report", picture: Path) -> None:
+    """Ends the command unless the step has passed."""
+    from cell.cli.verdict_text import printable
+    from cell.reports.contact_sheet import save_picture
+
+    for criterion in report.criteria:
+        _progress(f"{'ok' if criterion.met else 'FAIL':5}{criterion}")
+    try:
+        save_picture(picture, f"cell calibrate {step}", report)
+        _progress(f"Picture: {picture}")
+    except OSError as error:
+        _progress(f"warning: cannot write {picture} ({error.strerror}). Choose another --picture")
+    if not report.passed:
+        refuse("\n  ".join(["FAIL", *map(printable, report.problems)]))
+    tell("PASS")
+
+
+def _conclude(result: "StepResult", picture: Path, as_json: bool) -> None:
+    _show_report(result.step, result.report, picture)
+    figures = dict(result.report.figures)
+    if revision := result.save():
+        figures["revision"] = revision
+        _progress(f"Saved {result.file} as revision {revision}")
+        if result.next_step:
+            tell(f"Next: cell calibrate {result.next_step}")
+    _show_figures(figures, as_json)
+
+
+def _show_figures(figures: Mapping[str, float], as_json: bool) -> None:
+    if as_json:
+        print_json(figures)
+    else:
+        print("\n".join(f"{name:15}{value:.6g}" for name, value in figures.items()))

@@ -12,7 +12,7 @@ import trimesh
 from PIL import Image
 
 from cell.cli.demo import EXAMPLES
-from cell.commissioning.calibration.errors import CalibrationError
+from cell.commissioning.calibration import CalibrationError
 from cell.commissioning.calibration.pose_table import read_poses
 from cell.configuration.cad import Lie
 from cell.configuration.calibration import Calibration
@@ -20,8 +20,7 @@ from cell.configuration.documents import ConfigError, load_document
 from cell.configuration.line import DefectCodeSettings
 from cell.configuration.recipe import Recipe
 from cell.configuration.settings import Settings
-from cell.control.paths.errors import PlanError
-from cell.control.paths.shape import read_shape
+from cell.control.paths import PlanError, read_part
 from cell.line.defect_codes import load_defect_codes
 from cell.line.delivery import Undelivered
 from cell.line.files import SettingError
@@ -92,7 +91,7 @@ def pixels(path):
 
 
 def mesh(path):
-    return read_shape(path, Lie(units="mm"))
+    return read_part(path, Lie(units="mm"))
 
 
 def reply(path):

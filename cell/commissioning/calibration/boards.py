@@ -1,22 +1,43 @@
-"""Finds a board's corners in an image.
+"""Calibration boards: printing one, and finding its corners in photographs.
 
-A board's frame has its origin in the middle of its face, x to the right, y up and z out of it.
+A board's origin is in the middle of its face, with x to the right, y up and z out of it.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Protocol
 
 import cv2
 import numpy as np
+from PIL import Image, ImageDraw, ImageFont
 from scipy.spatial import KDTree
 
-from cell.commissioning.calibration.errors import CalibrationError
-from cell.configuration.calibration import Board
+from cell.commissioning.calibration import CalibrationError, Progress
+from cell.configuration.calibration import Board, Mount
+from cell.geometry.camera import Lens
 from cell.inspection.pixels import Bytes, Matrix
+from cell.reports.contact_sheet import TILE_PX
+from models.data.images import MAX_MEGAPIXELS
 
 _FEWEST_CORNERS = 8
 _SEARCH_PIXELS = 2.5e6
 """Larger images are searched at reduced size; corners are always refined at full size."""
+MAX_PHOTOGRAPHS = 200
+PAPERS_MM = {
+    "a4": (297, 210),
+    "letter": (279.4, 215.9),
+    "a3": (420, 297),
+    "tabloid": (431.8, 279.4),
+    "a2": (594, 420),
+}
+_DOTS_PER_MM = 20
+_MARGINS_MM = (3.5, 15)
+_RULER_MM = 100
+
+
+class BoardNotSeenError(CalibrationError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -133,3 +154,111 @@ def _refined(grey: Bytes, rough: Matrix, factor: int, reach: float) -> Matrix:
     start = np.ascontiguousarray(pixels, np.float32)
     refined = cv2.cornerSubPix(grey, start, (half_px, half_px), (-1, -1), stop)
     return np.asarray(refined, np.float64).reshape(-1, 2)
+
+
+@dataclass(frozen=True)
+class BoardView:
+    name: str
+    size_px: tuple[int, int]
+    thumbnail: Bytes
+    corners: Corners
+    mount_from_carrier: Matrix = field(default_factory=lambda: np.eye(4))
+    """From what carries the board or its table to what carries the camera: base or flange."""
+    table_deg: float = 0
+
+    def camera_from_board(self, lens: Lens) -> Matrix:
+        return lens.camera_from_points(self.corners.points_mm, self.corners.pixels)
+
+
+def board_view(name: str, grey: Bytes, finder: Finder) -> BoardView | None:
+    corners = finder.find(grey)
+    if corners is None:
+        return None
+    thumbnail = np.asarray(cv2.resize(grey, TILE_PX, interpolation=cv2.INTER_AREA), np.uint8)
+    return BoardView(name, (grey.shape[1], grey.shape[0]), thumbnail, corners)
+
+
+def mount_from_base(mount: Mount, base_from_flange: Matrix | None) -> Matrix:
+    if mount == "base":
+        return np.eye(4)
+    assert base_from_flange is not None
+    return np.linalg.inv(base_from_flange)
+
+
+def read_board_views(files: Sequence[Path], finder: Finder, progress: Progress) -> list[BoardView]:
+    """Photographs that do not show the board are named and left out."""
+    if len(files) > MAX_PHOTOGRAPHS:
+        raise CalibrationError(f"{len(files)} photographs, but the limit is {MAX_PHOTOGRAPHS}")
+    views: list[BoardView] = []
+    for number, file in enumerate(files, 1):
+        view = board_view(file.name, _read_grey(file), finder)
+        found = f"{len(view.corners.pixels)} corners" if view else "no board, left out"
+        progress(f"{number}/{len(files)} {file.name}: {found}")
+        if view is None:
+            continue
+        views.append(view)
+        if view.size_px != views[0].size_px:
+            sizes = [
+                f"{each.name} is {each.size_px[0]}×{each.size_px[1]}" for each in (views[0], view)
+            ]
+            raise CalibrationError(f"{' but '.join(sizes)}. Use one camera, at one size")
+    if not views:
+        raise CalibrationError(f"No photograph shows a {finder.description}. {finder.advice}")
+    return views
+
+
+def _read_grey(file: Path) -> Bytes:
+    """As the sensor saw it: turning it by its orientation tag would move the principal point."""
+    try:
+        with Image.open(file) as image:
+            if image.width * image.height > MAX_MEGAPIXELS * 1e6:
+                raise ValueError(f"it has more than {MAX_MEGAPIXELS} megapixels")
+            levels = np.asarray(image.convert("F"))
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise CalibrationError(f"{file}: not a usable image: {error}") from error
+    return np.asarray(cv2.convertScaleAbs(levels, alpha=255 / max(levels.max(), 1e-6)), np.uint8)
+
+
+def write_target(board: Board, paper: str, path: Path) -> None:
+    """A one-page PDF with the board in its middle, a ruler and the x direction."""
+    if path.suffix.lower() != ".pdf":
+        raise CalibrationError(f"{path}: the target is a PDF, which keeps its scale. Name it *.pdf")
+    page = draw_target(board, paper)
+    page.save(path, resolution=_DOTS_PER_MM * 25.4, title="Calibration target")
+
+
+def draw_target(board: Board, paper: str) -> Image.Image:
+    if paper.lower() not in PAPERS_MM:
+        raise CalibrationError(f"No paper {paper!r}. Use one of {', '.join(PAPERS_MM)}")
+    page_mm = np.array(PAPERS_MM[paper.lower()])
+    board_mm = np.array([board.columns, board.rows]) * board.square_mm
+    room_mm = page_mm - 2 * np.array(_MARGINS_MM)
+    if (board_mm > room_mm).any():
+        raise CalibrationError(
+            f"The board is {board_mm[0]:g}×{board_mm[1]:g} mm, but {paper} has room for"
+            f" {room_mm[0]:g}×{room_mm[1]:g} mm. Use a larger --paper, or fewer or smaller squares"
+        )
+    page = Image.new("1", _dots(*page_mm), 1)
+    pattern = Image.fromarray(opencv_board(board).generateImage(_dots(*board_mm)) > 127)
+    left, top = (page_mm - board_mm) / 2
+    page.paste(pattern, _dots(left, top))
+
+    pen, font = ImageDraw.Draw(page), ImageFont.load_default(3 * _DOTS_PER_MM)
+    start, below = (page_mm[0] - _RULER_MM) / 2, top + board_mm[1] + 6
+    caption = (
+        f"ChArUco {board.columns}x{board.rows}, squares {board.square_mm:g} mm,"
+        f" markers {board.marker_mm:g} mm, {board.dictionary}"
+        "      Lay this edge towards the fixture's +y"
+    )
+    pen.text(_dots(page_mm[0] / 2, top - 7), caption, font=font, anchor="mm")
+    pen.line([_dots(start, below), _dots(start + _RULER_MM, below)], width=4)
+    for x in np.arange(start, start + _RULER_MM + 1, 10):
+        pen.line([_dots(x, below), _dots(x, below + 3)], width=4)
+    advice = f"Print at actual size: this is {_RULER_MM} mm"
+    pen.text(_dots(start - 3, below + 1), advice, font=font, anchor="rm")
+    pen.text(_dots(start + _RULER_MM + 3, below + 1), "--> +x", font=font, anchor="lm")
+    return page
+
+
+def _dots(x_mm: float, y_mm: float) -> tuple[int, int]:
+    return round(x_mm * _DOTS_PER_MM), round(y_mm * _DOTS_PER_MM)

@@ -8,7 +8,7 @@ from pathlib import Path, PureWindowsPath
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from cell.commissioning.calibration.errors import CalibrationError
+from cell.commissioning.calibration import CalibrationError
 from cell.geometry.transforms import from_rotvec
 from cell.inspection.pixels import Matrix
 from models.data.images import DataError

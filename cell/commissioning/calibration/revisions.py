@@ -7,7 +7,7 @@ from pathlib import Path
 
 import yaml
 
-from cell.commissioning.calibration.errors import CalibrationError
+from cell.commissioning.calibration import CalibrationError
 from cell.commissioning.files import replace_content
 from cell.configuration.calibration import Calibration, Measurement, Step
 from cell.configuration.calibration_standing import failed_check_note

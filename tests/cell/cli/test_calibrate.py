@@ -127,7 +127,7 @@ def test_nothing_moves_without_a_yes():
 
 
 @pytest.mark.acceptance
-def test_a_signal_stops_the_tour_and_saves_nothing(file):
+def test_a_signal_stops_the_moves_and_saves_nothing(file):
     before = file.read_bytes()
     with started(f"cell {SIMULATED} --height-mm 20 --yes") as program:
         next(line for line in program.stderr if line.startswith("1/"))

@@ -4,8 +4,8 @@ import itertools
 
 import numpy as np
 
+from cell.commissioning.calibration.acquisition import Acquisition, AcquisitionOptions
 from cell.commissioning.calibration.boards import dictionary_of
-from cell.commissioning.calibration.capture import Tour, TourOptions
 from cell.configuration.calibration import Board, Calibration, Target
 from cell.configuration.documents import load_document
 from cell.configuration.recipe import Recipe
@@ -55,10 +55,12 @@ def settings_with(*overrides):
     return load_document(CONFIG / "simulated-cell.yaml", Settings, overrides)
 
 
-class Site:
-    def __init__(self, rig, laid, overrides=(), faults=(), joints_deg=PARKED_JOINTS_DEG):
-        self.sim = SimulatedCell(0, "painted_panel", render=False, rig=rig, joints_deg=joints_deg)
-        self.sim.camera._darkroom = InProcess(RenderWorker(0, rig))
+class SimulatedBench:
+    def __init__(self, layout, laid, overrides=(), faults=(), joints_deg=PARKED_JOINTS_DEG):
+        self.sim = SimulatedCell(
+            0, "painted_panel", render=False, rig=layout, joints_deg=joints_deg
+        )
+        self.sim.camera._darkroom = InProcess(RenderWorker(0, layout))
         self.sim.load_part(laid)
         for fault in faults:
             self.sim.inject(fault)
@@ -82,18 +84,20 @@ class Site:
 
         async def attend():
             async with session.connected():
-                return await work(Tour(session, calibration, TourOptions(**options), print))
+                return await work(
+                    Acquisition(session, calibration, AcquisitionOptions(**options), print)
+                )
 
         return run_virtually(attend())
 
 
-def true_pixels(rig, joints_deg, table_deg, points_mm):
+def true_pixels(layout, joints_deg, table_deg, points_mm):
     """By the simulator's geometry, for points on the table. NaN where out of view."""
-    camera = base_from_flange(joints_deg) @ rig.flange_from_camera
-    camera_from_table = np.linalg.inv(camera) @ rig.base_from_table @ turn("z", table_deg)
+    camera = base_from_flange(joints_deg) @ layout.flange_from_camera
+    camera_from_table = np.linalg.inv(camera) @ layout.base_from_table @ turn("z", table_deg)
     x, y, z = (points_mm @ camera_from_table[:3, :3].T + camera_from_table[:3, 3]).T
-    pixels = np.column_stack(rig.lens.pixel(x / z, y / z))
-    inside = (pixels >= 0) & (pixels < (rig.lens.width_px, rig.lens.height_px))
+    pixels = np.column_stack(layout.lens.pixel(x / z, y / z))
+    inside = (pixels >= 0) & (pixels < (layout.lens.width_px, layout.lens.height_px))
     return np.where(inside.all(axis=1)[:, None], pixels, np.nan)
 
 
@@ -102,13 +106,13 @@ def _geometry(calibration, joints_deg, table_deg):
     return view_geometry(calibration, capture, RECIPE.faces()[0], np.eye(4))
 
 
-def disagreement_px(calibration, rig, stations=None):
+def disagreement_px(calibration, layout, positions=None):
     """The farthest apart that two views put any point of the panel, with no edge correction."""
     x, y = np.mgrid[-150:151:10, -110:111:10].reshape(2, -1)
     points_mm = np.column_stack([x, y, np.full(len(x), 20.0)])
     lens, placed = lens_of(calibration.camera), []
-    for pose in stations or [(view.joints_deg, view.table_deg) for view in RECIPE.sides[0].views]:
-        pixels = true_pixels(rig, *pose, points_mm)
+    for pose in positions or [(view.joints_deg, view.table_deg) for view in RECIPE.sides[0].views]:
+        pixels = true_pixels(layout, *pose, points_mm)
         ideal = (lens.rays(np.nan_to_num(pixels)) @ lens.matrix.T)[:, :2] + 0 * pixels
         placed.append(project(np.linalg.inv(_geometry(calibration, *pose).view_from_face), ideal))
     gaps_mm = [np.linalg.norm(a - b, axis=1) for a, b in itertools.combinations(placed, 2)]
@@ -116,8 +120,8 @@ def disagreement_px(calibration, rig, stations=None):
     return np.nanmax(gaps_mm) / MM_PER_PX
 
 
-def lcd_error_mm(calibration, rig):
+def lcd_error_mm(calibration, layout):
     """At the worst corner of the picture."""
     corners = [shift(u * 476, v * 268, 0)[:, 3] for u in (0, 1) for v in (0, 1)]
     found = calibration.display.pose.matrix()
-    return max(np.linalg.norm((found - rig.flange_from_lcd) @ corner) for corner in corners)
+    return max(np.linalg.norm((found - layout.flange_from_lcd) @ corner) for corner in corners)

@@ -5,10 +5,15 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from cell.commissioning.calibration.boards import CharucoFinder, ChessboardFinder, opencv_board
-from cell.commissioning.calibration.errors import CalibrationError
-from cell.commissioning.calibration.printing import draw_target, write_target
-from cell.commissioning.calibration.sightings import sight_photographs
+from cell.commissioning.calibration import CalibrationError
+from cell.commissioning.calibration.boards import (
+    CharucoFinder,
+    ChessboardFinder,
+    draw_target,
+    opencv_board,
+    read_board_views,
+    write_target,
+)
 from cell.configuration.calibration import Board
 
 
@@ -65,8 +70,8 @@ def test_twelve_bit_colour_and_tagged_photographs_give_the_same_corners(tmp_path
     Image.fromarray(image).convert("P").save(tmp_path / "c.png")
     Image.new("L", (64, 64)).save(tmp_path / "d.png")
     told = []
-    found = sight_photographs(sorted(tmp_path.iterdir()), ChessboardFinder(6, 5, 10), told.append)
-    assert [s.corners.pixels[0].round(1).tolist() for s in found] == [[79.5, 79.5]] * 3
+    found = read_board_views(sorted(tmp_path.iterdir()), ChessboardFinder(6, 5, 10), told.append)
+    assert [view.corners.pixels[0].round(1).tolist() for view in found] == [[79.5, 79.5]] * 3
     assert told[-1] == "4/4 d.png: no board, left out"
 
 
@@ -74,4 +79,4 @@ def test_photographs_of_two_sizes_are_refused(tmp_path):
     Image.fromarray(chessboard()).save(tmp_path / "a.png")
     Image.fromarray(chessboard()[10:]).save(tmp_path / "b.png")
     with pytest.raises(CalibrationError, match=r"a\.png is 310×280 but b\.png is 310×270"):
-        sight_photographs(sorted(tmp_path.iterdir()), ChessboardFinder(6, 5, 10), print)
+        read_board_views(sorted(tmp_path.iterdir()), ChessboardFinder(6, 5, 10), print)

@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from cell.commissioning.calibration.errors import CalibrationError
+from cell.commissioning.calibration import CalibrationError
 from cell.commissioning.calibration.pose_table import read_poses
 
 PHOTOGRAPHS = [Path("a.png"), Path("b.png")]

@@ -6,12 +6,10 @@ import cv2
 import numpy as np
 import pytest
 
-from cell.commissioning.calibration.boards import Corners
-from cell.commissioning.calibration.errors import CalibrationError
-from cell.commissioning.calibration.hand_eye import calibrate_hand_eye
+from cell.commissioning.calibration import CalibrationError
+from cell.commissioning.calibration.boards import BoardView, Corners
+from cell.commissioning.calibration.camera import calibrate_hand_eye, calibrate_lens
 from cell.commissioning.calibration.layout import solve_layout
-from cell.commissioning.calibration.lens import calibrate_lens
-from cell.commissioning.calibration.sightings import Sighting
 from cell.geometry.camera import Lens
 from cell.geometry.transforms import from_rotvec, separation
 from cell.reports.criteria import Criterion, Report, unmet
@@ -39,7 +37,7 @@ def board_poses(tilt_deg=25, count=10, distance_mm=330, seed=0):
 
 
 def seen(poses, points_mm=POINTS_MM):
-    rng, sightings = np.random.default_rng(1), []
+    rng, views = np.random.default_rng(1), []
     for number, pose in enumerate(poses):
         turn_rad = cv2.Rodrigues(pose[:3, :3])[0]
         pixels = cv2.projectPoints(points_mm, turn_rad, pose[:3, 3], LENS.matrix, LENS.values[4:])[
@@ -48,10 +46,8 @@ def seen(poses, points_mm=POINTS_MM):
         corners = Corners(
             POINTS_MM, pixels.reshape(-1, 2) + rng.normal(0, 0.05, (len(POINTS_MM), 2))
         )
-        sightings.append(
-            Sighting(f"{number}.png", LENS.size_px, np.zeros((300, 400), "u1"), corners)
-        )
-    return sightings
+        views.append(BoardView(f"{number}.png", LENS.size_px, np.zeros((300, 400), "u1"), corners))
+    return views
 
 
 def test_the_lens_is_recovered():
@@ -78,10 +74,10 @@ def test_views_that_cannot_give_a_lens_are_refused(poses, cause):
 
 def test_one_view_of_a_bent_board_fails_and_is_named():
     poses = board_poses(count=16)
-    sightings = seen(poses)
+    views = seen(poses)
     bent_mm = POINTS_MM + np.outer(POINTS_MM[:, 0] ** 2 / 400, (0, 0, 1))
-    sightings[3] = seen(poses, bent_mm)[3]
-    _, report = calibrate_lens(sightings, most_px=1)
+    views[3] = seen(poses, bent_mm)[3]
+    _, report = calibrate_lens(views, most_px=1)
     assert not report.passed
     assert "worst view, 3.png" in unmet(report.criteria)[-1]
 
@@ -92,15 +88,15 @@ def hand_eye_views(mount, poses):
         flanges = [board @ inverse(pose) @ inverse(CAMERA) for pose in poses]
     else:
         flanges = [CAMERA @ pose @ inverse(shift(10, 20, 60) @ turn("x", 70)) for pose in poses]
-    sightings = seen(poses)
-    return sightings, {s.name: flange for s, flange in zip(sightings, flanges, strict=True)}
+    views = seen(poses)
+    return views, {s.name: flange for s, flange in zip(views, flanges, strict=True)}
 
 
 @pytest.mark.parametrize("lens", [LENS, None])
 @pytest.mark.parametrize("mount", ["flange", "base"])
 def test_the_camera_is_found_on_the_arm_or_fixed(mount, lens):
-    chain, report = calibrate_hand_eye(*hand_eye_views(mount, board_poses()), mount, lens, 1)
-    mm, degrees = separation(chain.mount_from_camera, CAMERA)
+    model, report = calibrate_hand_eye(*hand_eye_views(mount, board_poses()), mount, lens, 1)
+    mm, degrees = separation(model.mount_from_camera, CAMERA)
     assert report.passed
     assert mm < 0.2
     assert degrees < 0.05
@@ -114,16 +110,16 @@ def fails(solve):
 
 
 def test_the_wrong_mount_swapped_rows_or_the_wrong_unit_never_pass():
-    sightings, flanges = hand_eye_views("flange", board_poses())
+    views, flanges = hand_eye_views("flange", board_poses())
     swapped = flanges | {"1.png": flanges["2.png"], "2.png": flanges["1.png"]}
     scaled = {
         name: np.diag([25.4] * 3 + [1]) @ f @ np.diag([1 / 25.4] * 3 + [1])
         for name, f in flanges.items()
     }
-    assert not fails(lambda: calibrate_hand_eye(sightings, flanges, "flange", LENS, 5))
-    assert fails(lambda: calibrate_hand_eye(sightings, flanges, "base", LENS, 5))
-    assert fails(lambda: calibrate_hand_eye(sightings, swapped, "flange", LENS, 5))
-    assert fails(lambda: calibrate_hand_eye(sightings, scaled, "flange", LENS, 5))
+    assert not fails(lambda: calibrate_hand_eye(views, flanges, "flange", LENS, 5))
+    assert fails(lambda: calibrate_hand_eye(views, flanges, "base", LENS, 5))
+    assert fails(lambda: calibrate_hand_eye(views, swapped, "flange", LENS, 5))
+    assert fails(lambda: calibrate_hand_eye(views, scaled, "flange", LENS, 5))
 
 
 def test_turns_about_one_axis_are_refused():
@@ -133,17 +129,17 @@ def test_turns_about_one_axis_are_refused():
 
 def layout_report(board=None, reported=1.0, print_scale=1.0, step_deg=36):
     poses, board = board_poses(), shift(3, -2, 20) if board is None else shift(3, -2, 20) @ board
-    sightings = [
+    views = [
         replace(
-            sighting,
+            view,
             table_deg=reported * n * step_deg,
             mount_from_carrier=CAMERA @ pose @ inverse(TABLE @ turn("z", n * step_deg) @ board),
         )
-        for n, (pose, sighting) in enumerate(
+        for n, (pose, view) in enumerate(
             zip(poses, seen(poses, POINTS_MM * print_scale), strict=True)
         )
     ]
-    return solve_layout(sightings, NOMINAL, TARGET, has_table=True, most_px=1)[1]
+    return solve_layout(views, NOMINAL, TARGET, has_table=True, most_px=1)[1]
 
 
 @pytest.mark.parametrize(

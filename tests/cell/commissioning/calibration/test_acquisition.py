@@ -7,13 +7,12 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from cell.commissioning.calibration.errors import CalibrationError
+from cell.commissioning.calibration import CalibrationError
+from cell.commissioning.calibration.acquisition import plan_positions, varied_aims
 from cell.commissioning.calibration.fitting import pose_of
-from cell.commissioning.calibration.layout import measure_layout
+from cell.commissioning.calibration.layout import check_calibration, measure_layout
 from cell.commissioning.calibration.lcd import measure_lcd
-from cell.commissioning.calibration.quick_check import check_calibration
 from cell.commissioning.calibration.revisions import with_measurement
-from cell.commissioning.calibration.tour import plan_tour, varied_aims
 from cell.configuration.recipe import Position
 from cell.control.motion import AxisStates
 from cell.reports.criteria import unmet
@@ -28,7 +27,7 @@ from tests.cell.commissioning.calibration.simulated import (
     NOMINAL,
     RECIPE,
     TARGET,
-    Site,
+    SimulatedBench,
     board,
     disagreement_px,
     lcd_error_mm,
@@ -40,32 +39,36 @@ NOW = datetime(2027, 1, 1, tzinfo=UTC)
 VIEW = RECIPE.sides[0].views[0]
 
 
-def calibrate(site, nominal=NOMINAL, **options):
-    found, report = site.run(nominal, lambda tour: measure_layout(tour, TARGET, 1), **options)
+def calibrate(bench, nominal=NOMINAL, **options):
+    found, report = bench.run(
+        nominal, lambda acquisition: measure_layout(acquisition, TARGET, 1), **options
+    )
     return with_measurement(found, "cell", report.figures, NOW), report
 
 
-def calibrate_lcd(site, calibration, height_mm=20, **options):
-    return site.run(calibration, lambda tour: measure_lcd(tour, height_mm, 1), **options)
+def calibrate_lcd(bench, calibration, height_mm=20, **options):
+    return bench.run(
+        calibration, lambda acquisition: measure_lcd(acquisition, height_mm, 1), **options
+    )
 
 
-def check(site, calibration, **options):
-    return site.run(calibration, lambda tour: check_calibration(tour, 1), **options)
+def check(bench, calibration, **options):
+    return bench.run(calibration, lambda acquisition: check_calibration(acquisition, 1), **options)
 
 
 @pytest.fixture(scope="module")
-def toured():
-    site = Site(TRUE, board(), faults=["table_not_homed"])
-    return site, *calibrate(site)
+def acquired():
+    bench = SimulatedBench(TRUE, board(), faults=["table_not_homed"])
+    return bench, *calibrate(bench)
 
 
 @pytest.fixture
-def calibrated(toured):
-    return toured[1]
+def calibrated(acquired):
+    return acquired[1]
 
 
-def test_views_of_a_face_agree_within_a_pixel_from_a_wrong_nominal_geometry(toured):
-    _, calibration, report = toured
+def test_views_of_a_face_agree_within_a_pixel_from_a_wrong_nominal_geometry(acquired):
+    _, calibration, report = acquired
     assert report.passed
     assert disagreement_px(NOMINAL, TRUE) > 20
     assert disagreement_px(calibration, TRUE) < 1
@@ -76,13 +79,13 @@ def test_views_of_a_face_agree_within_a_pixel_from_a_wrong_nominal_geometry(tour
     )
 
 
-def test_the_tour_is_slow_stays_clear_of_the_table_and_ends_where_it_began(toured):
-    site = toured[0]
-    moves = [motion for motion in site.motions if motion.device == "arm"]
+def test_the_tour_is_slow_stays_clear_of_the_table_and_ends_where_it_began(acquired):
+    bench = acquired[0]
+    moves = [motion for motion in bench.motions if motion.device == "arm"]
     assert max(move.speed_deg_s for move in moves) <= 60 / 4
     assert moves[-1].target_deg == PARKED_JOINTS_DEG
-    assert not any(entry.moving for entry in site.sim.log if isinstance(entry, Exposure))
-    assert "home" in site.instruction
+    assert not any(entry.moving for entry in bench.sim.log if isinstance(entry, Exposure))
+    assert "home" in bench.instruction
     assert lowest_lcd_corner_mm([move.target_deg for move in moves]) >= 20 + 40
 
 
@@ -101,8 +104,8 @@ def test_the_tour_keeps_clear_of_a_declared_obstacle():
             ArmState(PARKED_JOINTS_DEG, base_from_flange(PARKED_JOINTS_DEG), False), None
         )
         settings = settings_with(f"workspace.obstacles=[{obstacles}]")
-        stations = plan_tour(start, varied_aims(4, 5, 15, True), NOMINAL, settings, 20, 260)
-        return lowest_lcd_corner_mm([station.joints_deg for station in stations])
+        positions = plan_positions(start, varied_aims(4, 5, 15, True), NOMINAL, settings, 20, 260)
+        return lowest_lcd_corner_mm([position.joints_deg for position in positions])
 
     slab = "{name: slab, position_mm: [850, 0, 140], size_mm: [700, 700, 40]}"
     assert lowest_mm("") < 160
@@ -110,7 +113,9 @@ def test_the_tour_keeps_clear_of_a_declared_obstacle():
 
 
 def test_the_lcds_pose_gamma_and_latency_are_found(calibrated):
-    calibration, report = calibrate_lcd(Site(TRUE, targets.mirror()), calibrated, height_mm=20.3)
+    calibration, report = calibrate_lcd(
+        SimulatedBench(TRUE, targets.mirror()), calibrated, height_mm=20.3
+    )
     assert report.passed
     assert lcd_error_mm(NOMINAL, TRUE) > 5
     assert lcd_error_mm(calibration, TRUE) < 0.7
@@ -123,52 +128,52 @@ def test_an_lcd_slower_than_its_settling_time_is_refused_with_the_time_to_set(
 ):
     monkeypatch.setattr(display, "_LATENCY_S", 0.115)
     with pytest.raises(CalibrationError, match=r"Set display\.settle_s to 0\.15"):
-        calibrate_lcd(Site(TRUE, targets.mirror()), calibrated)
+        calibrate_lcd(SimulatedBench(TRUE, targets.mirror()), calibrated)
 
 
 def test_a_frozen_lcd_is_refused_and_the_arm_returns(calibrated):
-    site = Site(TRUE, targets.mirror(), faults=["frozen_lcd"])
+    bench = SimulatedBench(TRUE, targets.mirror(), faults=["frozen_lcd"])
     with pytest.raises(CalibrationError, match=r"too dark|does not see the LCD change"):
-        calibrate_lcd(site, calibrated)
-    assert site.sim.arm.true_joints_deg == PARKED_JOINTS_DEG
+        calibrate_lcd(bench, calibrated)
+    assert bench.sim.arm.true_joints_deg == PARKED_JOINTS_DEG
 
 
 def test_the_check_passes_with_the_target_laid_elsewhere(calibrated):
-    report = check(Site(TRUE, board(seed=5)), calibrated, lamps=["ring"])
+    report = check(SimulatedBench(TRUE, board(seed=5)), calibrated, lamps=["ring"])
     assert report.passed
     assert report.figures["worst_view_px"] < 0.3
 
 
 def test_the_check_detects_a_camera_turned_by_a_tenth_of_a_degree(calibrated):
     knocked = replace(TRUE, flange_from_camera=TRUE.flange_from_camera @ turn("y", 0.1))
-    [problem] = unmet(check(Site(knocked, board()), calibrated).criteria)
+    [problem] = unmet(check(SimulatedBench(knocked, board()), calibrated).criteria)
     assert "the camera, lens or table has moved" in problem
 
 
-def test_taught_stations_are_retraced_on_the_way_back(calibrated):
+def test_taught_positions_are_retraced_on_the_way_back(calibrated):
     views = RECIPE.sides[0].views[1:4]
     taught = [Position(joints_deg=view.joints_deg, table_deg=view.table_deg) for view in views]
-    site = Site(TRUE, board())
-    assert check(site, calibrated, taught=taught).passed
+    bench = SimulatedBench(TRUE, board())
+    assert check(bench, calibrated, taught=taught).passed
     first, second, third = (view.joints_deg for view in views)
-    visited = [motion.target_deg for motion in site.motions if motion.device == "arm"]
+    visited = [motion.target_deg for motion in bench.motions if motion.device == "arm"]
     assert visited == [first, second, third, second, first, PARKED_JOINTS_DEG]
 
 
-def test_the_check_is_refused_from_stations_that_could_not_show_a_knock(calibrated):
-    view, site = RECIPE.sides[0].views[1], Site(TRUE, board())
+def test_the_check_is_refused_from_positions_that_could_not_show_a_knock(calibrated):
+    view, bench = RECIPE.sides[0].views[1], SimulatedBench(TRUE, board())
     taught = [Position(joints_deg=view.joints_deg, table_deg=angle) for angle in (0, 5, 10)]
     with pytest.raises(CalibrationError, match="45°"):
-        check(site, calibrated, taught=taught)
-    assert not site.motions
+        check(bench, calibrated, taught=taught)
+    assert not bench.motions
 
 
 def test_a_missing_target_ends_the_tour_early():
-    site = Site(TRUE, None)
+    bench = SimulatedBench(TRUE, None)
     with pytest.raises(CalibrationError, match="does not see a ChArUco board"):
-        calibrate(site)
-    assert len([motion for motion in site.motions if motion.device == "arm"]) == 4
-    assert site.sim.arm.true_joints_deg == PARKED_JOINTS_DEG
+        calibrate(bench)
+    assert len([motion for motion in bench.motions if motion.device == "arm"]) == 4
+    assert bench.sim.arm.true_joints_deg == PARKED_JOINTS_DEG
 
 
 @pytest.mark.parametrize(
@@ -179,11 +184,11 @@ def test_a_missing_target_ends_the_tour_early():
         ({"overrides": ["arm=null"]}, "the cell has none"),
     ],
 )
-def test_nothing_moves_without_a_safe_plan(site, cause):
-    site = Site(TRUE, board(), **site)
+def test_nothing_moves_without_a_safe_plan(bench, cause):
+    bench = SimulatedBench(TRUE, board(), **bench)
     with pytest.raises(CalibrationError, match=cause):
-        calibrate(site)
-    assert not site.motions
+        calibrate(bench)
+    assert not bench.motions
 
 
 def fixed(calibration, joints_deg):
@@ -201,9 +206,9 @@ def fixed(calibration, joints_deg):
 
 
 def test_a_fixed_camera_needs_its_lens_first():
-    site = Site(TRUE, board(), ["arm=null"])
+    bench = SimulatedBench(TRUE, board(), ["arm=null"])
     with pytest.raises(CalibrationError, match="cell calibrate camera DIR"):
-        calibrate(site, fixed(NOMINAL, PARKED_JOINTS_DEG))
+        calibrate(bench, fixed(NOMINAL, PARKED_JOINTS_DEG))
 
 
 @pytest.mark.acceptance
@@ -215,14 +220,14 @@ def test_a_fixed_camera_and_lcd_are_calibrated_by_the_table_alone(calibrated):
     angles_deg = range(0, 360, 60)
     taught = [Position(table_deg=angle_deg) for angle_deg in angles_deg]
     calibration, report = calibrate(
-        Site(TRUE, board(scale=(1, 1)), **setting), nominal, taught=taught
+        SimulatedBench(TRUE, board(scale=(1, 1)), **setting), nominal, taught=taught
     )
-    stations = [(VIEW.joints_deg, angle_deg) for angle_deg in angles_deg]
+    positions = [(VIEW.joints_deg, angle_deg) for angle_deg in angles_deg]
     assert report.passed
-    assert disagreement_px(nominal, TRUE, stations) > 20
-    assert disagreement_px(calibration, TRUE, stations) < 1
+    assert disagreement_px(nominal, TRUE, positions) > 20
+    assert disagreement_px(calibration, TRUE, positions) < 1
 
-    found, report = calibrate_lcd(Site(TRUE, targets.mirror(), **setting), calibration)
+    found, report = calibrate_lcd(SimulatedBench(TRUE, targets.mirror(), **setting), calibration)
     camera_from_lcd = np.linalg.inv(found.camera.pose.matrix()) @ found.display.pose.matrix()
     true = np.linalg.inv(TRUE.flange_from_camera) @ TRUE.flange_from_lcd
     assert report.passed
@@ -232,12 +237,14 @@ def test_a_fixed_camera_and_lcd_are_calibrated_by_the_table_alone(calibrated):
 @pytest.mark.acceptance
 @pytest.mark.parametrize("seed", range(1, 6))
 def test_any_uncalibrated_cell_is_calibrated(seed):
-    rig = OpticalLayout().uncalibrated(seed)
-    calibration, report = calibrate(Site(rig, board(seed)))
-    calibration, lcd_report = calibrate_lcd(Site(rig, targets.mirror(seed)), calibration)
-    before, after = disagreement_px(NOMINAL, rig), disagreement_px(calibration, rig)
-    gamma_error = abs(calibration.display.gamma - rig.lcd_gamma)
-    lcd_mm = lcd_error_mm(calibration, rig)
+    layout = OpticalLayout().uncalibrated(seed)
+    calibration, report = calibrate(SimulatedBench(layout, board(seed)))
+    calibration, lcd_report = calibrate_lcd(
+        SimulatedBench(layout, targets.mirror(seed)), calibration
+    )
+    before, after = disagreement_px(NOMINAL, layout), disagreement_px(calibration, layout)
+    gamma_error = abs(calibration.display.gamma - layout.lcd_gamma)
+    lcd_mm = lcd_error_mm(calibration, layout)
     print(f"FIGURES {before:.1f} px, then {after:.2f} px; LCD {lcd_mm:.2f} mm, {gamma_error:.3f}")
     assert report.passed
     assert lcd_report.passed
@@ -250,6 +257,6 @@ def test_any_uncalibrated_cell_is_calibrated(seed):
 @pytest.mark.parametrize("axis", "xyz")
 def test_the_check_detects_a_knock_about_any_axis(calibrated, axis):
     knocked = replace(TRUE, flange_from_camera=TRUE.flange_from_camera @ turn(axis, 0.3))
-    report = check(Site(knocked, board()), calibrated)
+    report = check(SimulatedBench(knocked, board()), calibrated)
     print(f"FIGURES 0.3° about {axis}: {report.figures['worst_view_px']:.2f} px")
     assert not report.passed

@@ -1,0 +1,180 @@
+"""The camera's lens and its pose, from views of a board.
+
+The pose is on the flange, or in the base's coordinates if the arm carries the board.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import cv2
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from cell.commissioning.calibration import CalibrationError, fitting, require
+from cell.commissioning.calibration.boards import BoardView
+from cell.commissioning.calibration.fitting import ProjectionModel, Unknown, pose_figures
+from cell.configuration.calibration import CameraCalibration, Mount
+from cell.geometry.camera import Lens
+from cell.geometry.transforms import transform_points
+from cell.inspection.pixels import Matrix
+from cell.reports.criteria import Criterion, Report
+
+_NAMES = ("fx", "fy", "cx", "cy", "k1", "k2", "p1", "p2", "k3")
+_TILT = "Tilt the board by 20° to 40°, towards each side in turn"
+
+
+def with_lens(camera: CameraCalibration, lens: Lens) -> CameraCalibration:
+    names = ("width_px", "height_px", "fx_px", "fy_px", "cx_px", "cy_px", "distortion")
+    values = (*lens.size_px, *lens.values[:4].round(4), lens.values[4:].round(7).tolist())
+    return CameraCalibration(**dict(camera) | dict(zip(names, values, strict=True)))
+
+
+def lens_figures(lens: Lens) -> dict[str, float]:
+    size = {"width_px": lens.size_px[0], "height_px": lens.size_px[1]}
+    return dict(zip(_NAMES, lens.values.tolist(), strict=True)) | size
+
+
+def require_size(lens: Lens, size_px: tuple[int, int]) -> None:
+    if size_px != lens.size_px:
+        sizes = ["×".join(map(str, size)) for size in (size_px, lens.size_px)]
+        raise CalibrationError(
+            f"The images are {sizes[0]}, but the lens was calibrated at {sizes[1]}."
+            " Calibrate this camera's lens"
+        )
+
+
+def calibrate_lens(views: Sequence[BoardView], most_px: float) -> tuple[Lens, Report]:
+    lens, criteria = first_lens(views)
+    errors = fitting.held_out_errors(views, lambda some: _fit(some)[0], _errors)
+    remedy = "Keep the board flat, still and in focus, and do not touch the lens between views"
+    names = [view.name for view in views]
+    criteria += fitting.held_out_criteria(names, errors, most_px, "px", remedy)
+    figures = lens_figures(lens) | {
+        "rms_px": fitting.rms([_errors(lens, view) for view in views]),
+        "held_out_px": fitting.rms(errors),
+        "views": len(views),
+    }
+    return lens, Report(figures, criteria, fitting.error_tiles(views, errors))
+
+
+def first_lens(views: Sequence[BoardView]) -> tuple[Lens, list[Criterion]]:
+    """Raises CalibrationError unless the views can pin a lens down."""
+    width, height = views[0].size_px
+    # Judged with a plausible lens, since one fitted to poor views can make them look varied.
+    guess = Lens((width, height), np.array([width, width, width / 2, height / 2, *[0] * 5]))
+    criteria = require(fitting.enough_poses([view.camera_from_board(guess) for view in views]))
+    lens, focal_doubt = _fit(views)
+    normals = np.array([view.camera_from_board(lens)[:3, 2] for view in views])
+    tilt_deg = np.degrees(np.arccos(np.clip((normals @ normals.T).min(), -1, 1)))
+    hull = cv2.convexHull(
+        np.concatenate([view.corners.pixels for view in views]).astype(np.float32)
+    )
+    covered = cv2.contourArea(hull) / (width * height)
+    off_centre = np.abs(lens.values[2:4] / (width, height) - 0.5).max()
+    return lens, criteria + require(
+        Criterion("Range of tilts", tilt_deg, "°", _TILT, least=15),
+        Criterion(
+            "Share of the image covered",
+            100 * covered,
+            "%",
+            "Come closer, and show the board near each corner of the image",
+            least=30,
+        ),
+        Criterion("Uncertainty of the focal length", 100 * focal_doubt, "%", _TILT, most=1),
+        Criterion("Principal point's offset", 100 * off_centre, "%", _TILT, most=25),
+    )
+
+
+def _fit(views: Sequence[BoardView]) -> tuple[Lens, float]:
+    """With the focal length's relative standard error. k3 stays 0, as it only fits noise."""
+    size_px = views[0].size_px
+    try:
+        _, matrix, distortion, _, _, doubts, _, _ = cv2.calibrateCameraExtended(
+            [view.corners.points_mm.astype(np.float32) for view in views],
+            [view.corners.pixels.astype(np.float32) for view in views],
+            size_px,
+            np.eye(3),
+            np.zeros(5),
+            flags=cv2.CALIB_FIX_K3,
+        )
+    except cv2.error:
+        raise CalibrationError(f"No lens fits these views. {_TILT}") from None
+    values = np.concatenate([matrix[[0, 1, 0, 1], [0, 1, 2, 2]], distortion.ravel()], dtype=float)
+    if not (np.isfinite(values).all() and (values[:2] > 10).all()):
+        raise CalibrationError(f"The answer is not a finite focal length. {_TILT}")
+    return Lens(size_px, values), float(np.max(doubts.ravel()[:2] / values[:2]))
+
+
+def _errors(lens: Lens, view: BoardView) -> Matrix:
+    corners = view.corners
+    seen_mm = transform_points(view.camera_from_board(lens), corners.points_mm)
+    return corners.pixels - lens.project(seen_mm)
+
+
+def calibrate_hand_eye(
+    views: Sequence[BoardView],
+    base_from_flanges: Mapping[str, Matrix],
+    mount: Mount,
+    lens: Lens | None,
+    most_px: float,
+) -> tuple[ProjectionModel, Report]:
+    """Poses go by the views' names. Without `lens`, that is solved too."""
+    poses = [base_from_flanges[view.name] for view in views]
+    views = [
+        replace(view, mount_from_carrier=pose if mount == "base" else np.linalg.inv(pose))
+        for view, pose in zip(views, poses, strict=True)
+    ]
+    unknowns = [Unknown.CAMERA, Unknown.BOARD]
+    if lens is None:
+        lens, criteria = first_lens(views)
+        unknowns.append(Unknown.LENS)
+    else:
+        require_size(lens, views[0].size_px)
+        criteria = require(fitting.enough_poses([view.camera_from_board(lens) for view in views]))
+    criteria += require(turns_about_two_axes(views))
+    model = _closed_form(views, lens).fitted(views, unknowns)
+    errors = fitting.held_out_errors(
+        views, lambda some: model.fitted(some, unknowns), ProjectionModel.errors
+    )
+    remedy = (
+        f"Check that the camera is on the {mount} (--mount), the square's size, and that each"
+        " row gives the flange's pose in the base frame for its own photograph"
+    )
+    names = [view.name for view in views]
+    criteria += fitting.held_out_criteria(names, errors, most_px, "px", remedy)
+    figures = pose_figures("", model.mount_from_camera) | lens_figures(model.lens)
+    figures |= {
+        "rms_px": fitting.rms([model.errors(view) for view in views]),
+        "held_out_px": fitting.rms(errors),
+        "views": len(views),
+    }
+    return model, Report(figures, criteria, fitting.error_tiles(views, errors))
+
+
+def turns_about_two_axes(views: Sequence[BoardView]) -> Criterion:
+    """Turns about one axis alone leave the camera's place along that axis unknown."""
+    rotations = Rotation.from_matrix([view.mount_from_carrier[:3, :3] for view in views])
+    turns_deg = (rotations * rotations.mean().inv()).as_rotvec(degrees=True)
+    second_deg = np.linalg.svd(turns_deg, compute_uv=False)[1] / np.sqrt(len(views))
+    remedy = "Turn the wrist by 15° or more about two different axes"
+    return Criterion("Spread of the wrist's turns about a second axis", second_deg, "°", remedy, 3)
+
+
+def _closed_form(views: Sequence[BoardView], lens: Lens) -> ProjectionModel:
+    """Park and Martin's solution, as a start for the least squares."""
+    hands = [np.linalg.inv(view.mount_from_carrier) for view in views]
+    eyes = [view.camera_from_board(lens) for view in views]
+    camera = np.eye(4)
+    camera[:3, :3], camera[:3, 3:] = cv2.calibrateHandEye(
+        [hand[:3, :3] for hand in hands],
+        [hand[:3, 3] for hand in hands],
+        [eye[:3, :3] for eye in eyes],
+        [eye[:3, 3] for eye in eyes],
+        method=cv2.CALIB_HAND_EYE_PARK,
+    )
+    if not np.isfinite(camera).all() or np.linalg.det(camera) < 0.5:
+        raise CalibrationError(
+            "No finite camera pose fits these poses. Check --mount, and that each row gives the"
+            " flange's pose in the base frame for its own photograph"
+        )
+    return ProjectionModel(lens, camera, np.eye(4)).board_placed_by(views[0])
