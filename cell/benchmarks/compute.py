@@ -1,17 +1,22 @@
 """A part's whole computation, from raw frames to a stored verdict, in turn with the papers'."""
 
+import concurrent.futures
 import os
+import signal
 import time
+import traceback
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from statistics import fmean, median
+from types import FrameType
 from typing import TYPE_CHECKING
 
+import models
+from cell import records
 from cell.benchmarks.measures import BenchmarkError, Measure, Target
-from cell.benchmarks.stages import STAGES, seconds_by_stage
 from cell.benchmarks.workload import RenderedPart, Workload
 from cell.configuration.recipe import Recipe
 from cell.daemon.inspectors import Inspectors
@@ -36,6 +41,17 @@ _KINDS = ("good", "defective")
 
 Timings = dict[str, list[dict[str, float]]]
 """By kind of part or by engine: for each part, its seconds by stage."""
+STAGES = ("seeing", "networks", "judging", "storing")
+"""As the report's keys spell them. The first is preprocessing."""
+# The outermost of these on the stack decides. Storing in a thread counts while it is waited for.
+# They are named through imports, so that a move or a rename cannot leave a stage with no time.
+_STAGE_BY_PREFIX = {
+    f"{Preprocessor.__module__}.{Preprocessor.__qualname__}.": "seeing",
+    f"{models.__name__}.": "networks",
+    f"{records.__name__}.": "storing",
+    f"{concurrent.futures.__name__}.": "storing",
+}
+_SAMPLING_PERIOD_S = 0.003
 
 
 def has_torch() -> bool:
@@ -95,7 +111,7 @@ def _inspect(
     """As in the daemon, a view is stored while it is inspected, and the next waits for both."""
     started = store.begin(setup, part_id=None, provenance=Provenance.SIMULATED, devices={})
     inspectors.begin(setup.recipe.name)
-    with ThreadPoolExecutor(1) as storage:
+    with concurrent.futures.ThreadPoolExecutor(1) as storage:
         for capture in captures:
             storing = storage.submit(store.add_capture, started, capture)
             inspectors.add(capture)
@@ -119,11 +135,11 @@ def _storing_s(captures: Sequence[Capture], store: Store, setup: Setup) -> float
 def _frame_share(workload: Workload, part: RenderedPart) -> Measure:
     configuration = workload.configuration()
     (recipe,) = configuration.recipes.values()
-    eyes, shares = Preprocessor(recipe, configuration.calibration, DEFAULT_MM_PER_PX), []
+    preprocessor, shares = Preprocessor(recipe, configuration.calibration, DEFAULT_MM_PER_PX), []
     for capture in part.captures(recipe):
         rows, columns = next(iter(capture.frames.values())).pixels.shape
-        if sight := eyes.see(capture):
-            shares.append(100 * sight[1].view.valid.sum() / (rows * columns))
+        if found := preprocessor.see(capture):
+            shares.append(100 * found[1].view.valid.sum() / (rows * columns))
     name = f"of each {columns}×{rows} frame is inspected surface"
     return Measure("frame_share", name, "%", fmean(shares))
 
@@ -165,3 +181,34 @@ def _against(timings: Timings, engine: str, why_not: str) -> Iterator[Measure]:
 
 def _totals(parts: Sequence[dict[str, float]]) -> list[float]:
     return [sum(seconds.values()) for seconds in parts]
+
+
+@contextmanager
+def seconds_by_stage() -> Iterator[dict[str, float]]:
+    """Samples the main thread's stack. Once the block ends, the values sum to its time."""
+    seconds = dict.fromkeys(STAGES, 0.0)
+    since_s = time.perf_counter()
+
+    # A signal is handled as soon as a library call returns, so a long one is charged to its caller.
+    def charge(_number: int, frame: FrameType | None) -> None:
+        nonlocal since_s
+        now_s = time.perf_counter()
+        since_s, spent_s = now_s, now_s - since_s
+        seconds[_stage_of(frame)] += spent_s
+
+    previous = signal.signal(signal.SIGALRM, charge)
+    signal.setitimer(signal.ITIMER_REAL, _SAMPLING_PERIOD_S, _SAMPLING_PERIOD_S)
+    try:
+        yield seconds
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
+        charge(0, None)
+
+
+def _stage_of(innermost: FrameType | None) -> str:
+    stage = "judging"
+    for frame, _ in traceback.walk_stack(innermost) if innermost else ():
+        function = f"{frame.f_globals.get('__name__')}.{frame.f_code.co_qualname}"
+        stage = next((s for at, s in _STAGE_BY_PREFIX.items() if function.startswith(at)), stage)
+    return stage

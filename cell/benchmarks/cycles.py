@@ -2,15 +2,18 @@
 
 import asyncio
 import os
+import re
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from pathlib import Path
 
 from cell.benchmarks.measures import BenchmarkError, Measure, Target
-from cell.benchmarks.mechanics import unavoidable_s
-from cell.benchmarks.memory import peaks_mb
 from cell.benchmarks.prerendered import PrerenderedCamera
 from cell.benchmarks.workload import RenderedPart, Workload
+from cell.configuration.recipe import Position, Recipe
+from cell.configuration.settings import Settings
 from cell.control.state_machine import Command
 from cell.control.status import Status
 from cell.daemon.daemon import Daemon, open_daemon
@@ -18,9 +21,11 @@ from cell.daemon.device_factory import DeviceSet
 from cell.daemon.logs import configure_logs
 from cell.daemon.services import SERVICES
 from cell.inspection.judgement import Verdict
+from cell.simulation.operator import ScriptedOperator
 from cell.web.attachment.service import serve_station
 from drivers.process.child import ChildProcess
 from drivers.sim.cell import SimulatedCell
+from drivers.sim.devices.travel import Travel
 
 _CYCLE = Target(1.10, 1.03)
 _VERDICT_S = Target(0.8, 0.4)
@@ -29,10 +34,11 @@ _MEMORY_GB = Target(1.5, 0.8)
 _TICK_S = 0.01
 _START_TIMEOUT_S = 120
 _PART_TIMEOUT_S = 600
+_LCD_SETTLING_S = 0.07
 
 
 @dataclass
-class Observed:
+class _Observations:
     cycles_s: list[float] = field(default_factory=list)
     """From the start command until the cell is at rest and would take the next part."""
     verdicts_s: list[float] = field(default_factory=list)
@@ -78,18 +84,18 @@ def measure(workload: Workload, count: int) -> Iterator[Measure]:
     )
 
 
-async def _observe_in_child(workload: Workload, parts: Sequence[RenderedPart]) -> Observed:
+async def _observe_in_child(workload: Workload, parts: Sequence[RenderedPart]) -> _Observations:
     """In a process of its own, which holds nothing but what a daemon holds."""
-    child = ChildProcess("benchmark", _Shift, workload, parts)
+    child = ChildProcess("benchmark", _TimedDaemon, workload, parts)
     try:
         await child.start(_START_TIMEOUT_S)
-        seen: Observed = await child.call("work", timeout_s=_PART_TIMEOUT_S * len(parts))
+        seen: _Observations = await child.call("work", timeout_s=_PART_TIMEOUT_S * len(parts))
         return seen
     finally:
         await child.close()
 
 
-class _Shift:
+class _TimedDaemon:
     def __init__(self, workload: Workload, parts: Sequence[RenderedPart]) -> None:
         configure_logs("error")
         self._configuration, self._parts = workload.configuration(), parts
@@ -97,27 +103,27 @@ class _Shift:
         world = self._configuration.settings.simulation
         self._cell = SimulatedCell(world.seed, world.part_type, world.time_scale, render=False)
         self._camera = PrerenderedCamera(self._cell, recipe, parts)
-        self._seen = Observed()
+        self._seen = _Observations()
 
-    def work(self) -> Observed:
+    def work(self) -> _Observations:
         rig = DeviceSet(self._configuration.settings, self._configuration.calibration, self._cell)
         rig.devices = replace(rig.devices, camera=self._camera)
         with open_daemon(self._configuration, rig=rig) as daemon:
-            companions = [lambda: self._operate(daemon), lambda: self._feel_lag(daemon)]
+            companions = [lambda: self._operate(daemon), lambda: self._measure_lag(daemon)]
             asyncio.run(daemon.serve(companions, [*SERVICES, serve_station]))
         return self._seen
 
     async def _operate(self, daemon: Daemon) -> None:
         daemon.sequencer.status.subscribe(self._note_verdict)
-        await _obey(daemon, Command.RESET)
+        operator = ScriptedOperator(daemon, name="benchmark")
+        await operator.give(Command.RESET)
         for number, rendered in enumerate(self._parts):
-            self._camera.tells_exposures_end = number > 0
+            self._camera.signals_end_of_exposure = number > 0
             self._cell.load_part(rendered.part)
             await asyncio.sleep(0.1)  # For the part sensor to be read.
             started_s = time.monotonic()
-            await _obey(daemon, Command.START)
+            record = (await operator.give(Command.START)).last
             self._seen.cycles_s.append(time.monotonic() - started_s)
-            record = daemon.sequencer.status.current.last
             assert record is not None
             if record.verdict is Verdict.ERROR:
                 raise BenchmarkError(f"a part was not judged: {record.outcome.reason}")
@@ -129,7 +135,7 @@ class _Shift:
         if status.part and status.part.judged and len(seen.verdicts_s) == len(seen.cycles_s):
             seen.verdicts_s.append(time.monotonic() - self._camera.last_frame_s)
 
-    async def _feel_lag(self, daemon: Daemon) -> None:
+    async def _measure_lag(self, daemon: Daemon) -> None:
         """How late a short sleep ends, from placement to verdict, unless inference is idle."""
         while True:
             part, due_s = daemon.sequencer.status.current.part, time.monotonic() + _TICK_S
@@ -138,12 +144,41 @@ class _Shift:
                 self._seen.lags_ms.append(1000 * (time.monotonic() - due_s))
 
 
-async def _obey(daemon: Daemon, command: Command) -> None:
-    sequencer = daemon.sequencer
-    status = await sequencer.status.wait_for(lambda status: status.at_rest)
-    if not status.machine.fault:
-        if refusal := sequencer.command(command, "benchmark"):
-            raise BenchmarkError(refusal)
-        status = await sequencer.status.wait_for(lambda status: status.at_rest)
-    if status.machine.fault:
-        raise BenchmarkError(str(status.machine.fault))
+def unavoidable_s(recipe: Recipe, settings: Settings) -> dict[str, float]:
+    """The part of the simulated cell's cycle that no software could shorten.
+
+    The camera's read-out does not count, nor a view's first pattern: both could overlap.
+    """
+    (side,), shots, arm, table = recipe.sides, recipe.shots(), settings.arm, settings.turntable
+    assert arm is not None
+    assert table is not None
+
+    def move_s(start: Position, end: Position) -> float:
+        spans = [
+            (start.joints_deg or (), end.joints_deg or (), arm),
+            ((start.table_deg or 0,), (end.table_deg or 0,), table),
+        ]
+        return max(
+            Travel.between(here, there, axis.speed_deg_s, axis.accel_deg_s2).duration_s
+            for here, there, axis in spans
+        )
+
+    changes = sum(before.pattern != after.pattern for before, after in pairwise(shots))
+    exposed = [*recipe.placement.light.shots(), *shots * len(side.views)]
+    scale = settings.simulation.time_scale
+    return {
+        "motion": scale * sum(move_s(*move) for move in pairwise(recipe.path(side))),
+        "settling of the axes": len(side.views) * max(arm.settle_s, table.settle_s),
+        "settling of the LCD": scale * len(side.views) * changes * _LCD_SETTLING_S,
+        "exposure": scale * sum(shot.exposure_us for shot in exposed) / 1e6,
+    }
+
+
+def peaks_mb(pid: int) -> Iterator[float]:
+    """Peak resident sets of a process and its descendants. Each counts the shared libraries."""
+    process = Path("/proc", str(pid))
+    if peak := re.search(r"VmHWM:\s*(\d+) kB", (process / "status").read_text()):
+        yield int(peak[1]) * 1024 / 1e6
+    for children in process.glob("task/*/children"):
+        for child in children.read_text().split():
+            yield from peaks_mb(int(child))

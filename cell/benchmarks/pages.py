@@ -7,7 +7,6 @@ give blank frames, and no model runs, so that the cycle is steady enough to show
 import asyncio
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass
 from datetime import date
 from functools import partial
 from pathlib import Path
@@ -17,7 +16,6 @@ from playwright.async_api import Browser, Page, ViewportSize, async_playwright
 
 from cell.benchmarks.records import make_up
 from cell.benchmarks.workload import CONFIG
-from cell.control.faults import FaultError
 from cell.control.state_machine import Command
 from cell.daemon.configuration import load_configuration
 from cell.daemon.daemon import Daemon, open_daemon
@@ -27,7 +25,9 @@ from cell.inspection.capture import Capture
 from cell.inspection.judgement import Finding, Judgement, Verdict
 from cell.inspection.suspicion import Suspicion
 from cell.records.record import Record
+from cell.reports.criteria import Criterion
 from cell.simulation.demo.models import HEADS
+from cell.simulation.operator import ScriptedOperator
 from cell.web.attachment.service import serve_station
 from drivers.sim.cell import SimulatedCell
 from models.runtime import bundle
@@ -51,23 +51,11 @@ _PAINTED_MS = """(wanted) => { window.painted = new Promise((resolve) => {
 }) }"""
 
 
-@dataclass(frozen=True)
-class Figure:
-    name: str
-    value: float
-    unit: str
-    limit: float | None = None
-
-    @property
-    def within_limit(self) -> bool:
-        return self.limit is None or self.value < self.limit
-
-
 def measure(
     data_dir: Path, inspections: int, rounds: int, chromium: str, overrides: Iterable[str] = ()
-) -> list[Figure]:
+) -> list[Criterion]:
     last_day = make_up(data_dir, inspections).date()
-    models = _hollow_bundle(data_dir / "hollow-bundle")
+    models = _empty_bundle(data_dir / "hollow-bundle")
     chosen = [f"storage.data_dir={data_dir}", f"inference.models={models}", *overrides]
     configuration = load_configuration(CONFIG, chosen)
     configure_logs("error")
@@ -75,10 +63,10 @@ def measure(
     cell = SimulatedCell(0, "painted_panel", settings.simulation.time_scale, render=False)
     rig = DeviceSet(settings, configuration.calibration, cell)
     with open_daemon(configuration, _NoModels(), rig) as daemon:
-        trial = _Trial(daemon, chromium, rounds, _paths(inspections, last_day))
-        station = partial(serve_station, announce=partial(setattr, trial, "address"))
-        asyncio.run(daemon.serve([trial.run], [station]))
-    return trial.figures
+        timer = _PageTimer(daemon, chromium, rounds, _paths(inspections, last_day))
+        station = partial(serve_station, announce=partial(setattr, timer, "address"))
+        asyncio.run(daemon.serve([timer.run], [station]))
+    return timer.criteria
 
 
 def _paths(inspections: int, last_day: date) -> list[str]:
@@ -91,11 +79,12 @@ def _paths(inspections: int, last_day: date) -> list[str]:
     ]
 
 
-class _Trial:
+class _PageTimer:
     def __init__(self, daemon: Daemon, chromium: str, rounds: int, paths: list[str]) -> None:
         self._daemon, self._chromium, self._rounds, self._paths = daemon, chromium, rounds, paths
+        self._operator = ScriptedOperator(daemon, name="benchmark")
         self.address = ""
-        self.figures: list[Figure] = []
+        self.criteria: list[Criterion] = []
         self._announced_s = 0.0
         daemon.sequencer.status.subscribe_to_records(self._note_announcement)
 
@@ -103,7 +92,7 @@ class _Trial:
         cell = self._daemon.rig.simulation
         assert cell is not None
         cell.load_part(cell.next_part())
-        await self._command(Command.RESET)
+        await self._operator.give(Command.RESET)
         async with async_playwright() as playwright:
             launch = playwright.chromium.launch
             async with await launch(executable_path=self._chromium, args=CHROMIUM_FLAGS) as browser:
@@ -122,8 +111,8 @@ class _Trial:
             answer = await page.goto(self.address + path)
             assert answer is not None
             assert answer.ok, f"/{path} answered {answer.status}"
-            self.figures.append(
-                Figure(f"to load /{path}", await page.evaluate(_LOAD_MS), "ms", 500)
+            self.criteria.append(
+                Criterion(f"to load /{path}", await page.evaluate(_LOAD_MS), "ms", most=500)
             )
         await page.context.close()
 
@@ -146,14 +135,17 @@ class _Trial:
             lone_delays_ms += (await self._watched_cycle(pages))[1]
             await pages[0].context.close()
         longer = 100 * (mean(watched_s) / mean(alone_s) - 1)
-        self.figures += [
-            Figure(
-                "from announced to painted on one page, at worst", max(lone_delays_ms), "ms", 250
+        self.criteria += [
+            Criterion(
+                "from announced to painted on one page, at worst",
+                max(lone_delays_ms),
+                "ms",
+                most=250,
             ),
-            Figure("the same on nine pages, on average", mean(delays_ms), "ms"),
-            Figure("the same on nine pages, at worst", max(delays_ms), "ms", 250),
-            Figure("for a cycle with no page open", mean(alone_s), "s"),
-            Figure(f"longer with {_OPEN_PAGES} pages, one of them stalled", longer, "%", 2),
+            Criterion("the same on nine pages, on average", mean(delays_ms), "ms"),
+            Criterion("the same on nine pages, at worst", max(delays_ms), "ms", most=250),
+            Criterion("for a cycle with no page open", mean(alone_s), "s"),
+            Criterion(f"longer with {_OPEN_PAGES} pages, one of them stalled", longer, "%", most=2),
         ]
 
     async def _watched_cycle(self, pages: list[Page]) -> tuple[float, list[float]]:
@@ -172,7 +164,7 @@ class _Trial:
         time.sleep(_HANG_S)  # noqa: ASYNC251 (the daemon is meant to hang)
         async with asyncio.timeout(_PATIENCE_MS / 1000):
             delay_ms = await page.evaluate("window.painted") - 1000 * hung_s
-        self.figures.append(Figure("to say that the daemon hangs", delay_ms, "ms", 2000))
+        self.criteria.append(Criterion("to say that the daemon hangs", delay_ms, "ms", most=2000))
 
     async def _open(self, browser: Browser, count: int) -> list[Page]:
         """Each in a window of its own: Chromium paints a tab behind another only once a second."""
@@ -187,17 +179,8 @@ class _Trial:
     async def _cycle(self) -> float:
         """Its seconds, until the cell is at rest."""
         started_s = time.monotonic()
-        await self._command(Command.START)
+        await self._operator.give(Command.START)
         return time.monotonic() - started_s
-
-    async def _command(self, command: Command) -> None:
-        sequencer = self._daemon.sequencer
-        await sequencer.status.wait_for(lambda status: status.at_rest)
-        refusal = sequencer.command(command, "benchmark")
-        assert refusal is None, refusal
-        status = await sequencer.status.wait_for(lambda status: status.at_rest)
-        if status.machine.fault:
-            raise FaultError(status.machine.fault)
 
 
 class _NoModels:
@@ -211,7 +194,7 @@ class _NoModels:
         return ()
 
     async def finish(self) -> Judgement:
-        return Judgement(Verdict.OK, "Made up by the benchmark", -1, (), (), {}, {}, {})
+        return Judgement(Verdict.OK, "Synthetic, from the benchmark", -1, (), (), {}, {}, {})
 
     async def suspicion(self) -> Suspicion:
         return Suspicion()
@@ -219,7 +202,7 @@ class _NoModels:
     async def close(self) -> None: ...
 
 
-def _hollow_bundle(folder: Path) -> Path:
+def _empty_bundle(folder: Path) -> Path:
     """Fits the demo's recipe, but could not be run."""
     folder.mkdir(exist_ok=True)
     for name in (bundle.VIEW_GRAPH, bundle.FACE_GRAPH, bundle.KNOWN_ANSWER):

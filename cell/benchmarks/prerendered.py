@@ -19,33 +19,33 @@ class PrerenderedCamera:
 
     def __init__(self, cell: SimulatedCell, recipe: Recipe, parts: Sequence[RenderedPart]) -> None:
         self._cell, self._camera = cell, cell.camera
-        self._shelf = ChildProcess("camera", Shelf, recipe, parts)
+        self._frames = ChildProcess("camera", FrameServer, recipe, parts)
         self.last_frame_s = 0.0
-        self.tells_exposures_end = True
+        self.signals_end_of_exposure = True
 
     async def connect(self) -> DeviceInfo:
-        await self._shelf.start(_TIMEOUT_S)
+        await self._frames.start(_TIMEOUT_S)
         return await self._camera.connect()
 
     async def close(self) -> None:
         await self._camera.close()
-        await self._shelf.close()
+        await self._frames.close()
 
     async def capture(
         self, exposure_us: float, on_exposed: Callable[[], None] = lambda: None
     ) -> Frame:
-        tell = on_exposed if self.tells_exposures_end else lambda: None
+        tell = on_exposed if self.signals_end_of_exposure else lambda: None
         blank = await self._camera.capture(exposure_us, tell)
         assert self._cell.part is not None
         exposure = next(each for each in reversed(self._cell.log) if isinstance(each, Exposure))
-        frame: Frame = await self._shelf.call(
+        frame: Frame = await self._frames.call(
             "fetch", self._cell.part.seed, exposure, timeout_s=_TIMEOUT_S
         )
         self.last_frame_s = asyncio.get_running_loop().time()
         return replace(frame, frame_id=blank.frame_id)
 
 
-class Shelf:
+class FrameServer:
     """Finds a frame by where the axes truly stood and what light truly shone."""
 
     def __init__(self, recipe: Recipe, parts: Sequence[RenderedPart]) -> None:

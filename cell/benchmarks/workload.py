@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from cell import EXAMPLES
 from cell.configuration.recipe import Recipe
 from cell.daemon.configuration import Configuration, load_configuration
 from cell.inspection.capture import Capture
@@ -16,7 +17,7 @@ from drivers.sim.optics.kinematics import base_from_flange
 from drivers.sim.parts import Part, make_part
 from drivers.sim.studio import Studio
 
-CONFIG = Path(__file__).parents[1] / "examples" / "simulated-cell.yaml"
+CONFIG = EXAMPLES / "simulated-cell.yaml"
 _FIRST_SEED = 8_000_000
 _EXTRA_TURN_DEG = 3
 
@@ -36,11 +37,14 @@ class RenderedPart:
     def captures(self, recipe: Recipe) -> Iterator[Capture]:
         (side,) = recipe.sides
         placement = (None, recipe.load_pose, recipe.placement.light.shots())
-        for view, station, shots in [placement, *((v.name, v, recipe.shots()) for v in side.views)]:
-            assert station.joints_deg is not None
+        for view, position, shots in [
+            placement,
+            *((v.name, v, recipe.shots()) for v in side.views),
+        ]:
+            assert position.joints_deg is not None
             frames = {shot.name: self.frame(view, shot.name) for shot in shots}
-            flange = base_from_flange(station.joints_deg)
-            yield Capture(side.name, view, frames, flange, station.table_deg)
+            flange = base_from_flange(position.joints_deg)
+            yield Capture(side.name, view, frames, flange, position.table_deg)
 
 
 @dataclass(frozen=True)
@@ -48,12 +52,12 @@ class Workload:
     overrides: Sequence[str]
     """Of the simulated cell's settings. They name the bundle and a scratch data folder."""
     frames_dir: Path
-    views_per_station: int = 1
+    views_per_position: int = 1
 
     def configuration(self) -> Configuration:
         configuration = load_configuration(CONFIG, self.overrides)
         recipes = {
-            name: with_more_views(recipe, self.views_per_station)
+            name: with_more_views(recipe, self.views_per_position)
             for name, recipe in configuration.recipes.items()
         }
         return replace(configuration, recipes=recipes)
@@ -74,7 +78,7 @@ class Workload:
         return parts
 
 
-def with_more_views(recipe: Recipe, per_station: int) -> Recipe:
+def with_more_views(recipe: Recipe, per_position: int) -> Recipe:
     """Each view is followed by others, the table a little further on.
 
     Their moves are short, so inference has less time between views than in a planned recipe.
@@ -88,7 +92,7 @@ def with_more_views(recipe: Recipe, per_station: int) -> Recipe:
             }
         )
         for view in side.views
-        for step in range(per_station)
+        for step in range(per_position)
     ]
     return recipe.model_copy(update={"sides": (side.model_copy(update={"views": tuple(views)}),)})
 

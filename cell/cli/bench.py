@@ -2,6 +2,7 @@
 
 from enum import StrEnum
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
@@ -10,6 +11,14 @@ from cell.cli.options import JsonOption, SetOption
 from cell.cli.output import print_json, refuse, refusing, tell
 
 MISSED_TARGET = 1
+
+InspectionsOption = Annotated[
+    int, typer.Option(metavar="N", min=100, max=20_000_000, help="About 1 GB a million.")
+]
+FolderOption = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="Keep the synthetic records here, and reuse them."),
+]
 
 bench = typer.Typer(name="bench")
 
@@ -61,27 +70,29 @@ def inspection(
             refuse(f"give the options after `{context.invoked_subcommand}`")
         return
 
-    from tempfile import TemporaryDirectory
-
     from cell.benchmarks.measures import BenchmarkError
-    from cell.benchmarks.suite import Plan, run
+    from cell.benchmarks.suite import BenchmarkOptions, run
     from cell.benchmarks.training import require_test_masks
     from cell.cli.demo import demo_models
     from cell.configuration.problems import ConfigError
     from cell.inspection.capture import CannotInspect
     from cell.records.errors import StorageError
+    from cell.simulation.operator import CommandError
     from drivers.device import DeviceError
     from models.data.images import DataError
     from models.runtime.bundle import BundleError
 
     sections = set(only or Section)
-    errors = (BenchmarkError, BundleError, CannotInspect, ConfigError, DataError, DeviceError)
-    with refusing(*errors, StorageError, OSError), TemporaryDirectory(prefix="cell-bench-") as here:
+    with (
+        refusing(BenchmarkError, BundleError, CannotInspect, CommandError, ConfigError),
+        refusing(DataError, DeviceError, StorageError, OSError),
+        TemporaryDirectory(prefix="cell-bench-") as here,
+    ):
         if training_data:
             require_test_masks(training_data)
         if sections != {Section.TRAINING}:
             models = models.absolute() if models else demo_models(None)
-        plan = Plan(
+        plan = BenchmarkOptions(
             sections,
             parts,
             with_reference,
@@ -100,17 +111,11 @@ def inspection(
 
 @bench.command()
 def records(
-    inspections: Annotated[
-        int, typer.Option(metavar="N", min=100, max=20_000_000, help="About 1 GB a million.")
-    ] = 1_000_000,
-    folder: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="Keep the made-up records here, and reuse them."),
-    ] = None,
+    inspections: InspectionsOption = 1_000_000,
+    folder: FolderOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Time the records' queries among made-up inspections."""
-    from tempfile import TemporaryDirectory
+    """Time the records' queries among synthetic inspections."""
 
     from cell.benchmarks.records import LIMIT_MS, measure
     from cell.records.errors import StorageError
@@ -118,7 +123,7 @@ def records(
     missed = False
     with refusing(StorageError), TemporaryDirectory(prefix="cell-bench-") as scratch:
         tell(
-            f"Preparing {inspections:,} made-up inspections. The limit is {LIMIT_MS} ms of CPU time"
+            f"Preparing {inspections:,} synthetic inspections. The limit is {LIMIT_MS} ms of CPU time"
         )
         for timing in measure(Path(folder or scratch, f"made-up-{inspections}"), inspections):
             missed |= (late := timing.cpu_ms >= LIMIT_MS)
@@ -133,23 +138,17 @@ def records(
 
 @bench.command()
 def pages(
-    inspections: Annotated[
-        int, typer.Option(metavar="N", min=100, max=20_000_000, help="About 1 GB a million.")
-    ] = 1_000_000,
+    inspections: InspectionsOption = 1_000_000,
     rounds: Annotated[
         int, typer.Option(metavar="N", min=1, max=100, help="Cycles with pages, and without.")
     ] = 5,
-    folder: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="Keep the made-up records here, and reuse them."),
-    ] = None,
+    folder: FolderOption = None,
     overrides: SetOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Time the operator station in Chromium, on the simulated cell."""
     import shutil
     from importlib.util import find_spec
-    from tempfile import TemporaryDirectory
 
     if not (find_spec("playwright") and (chromium := shutil.which("chromium"))):
         refuse("this needs `chromium` on the PATH, and the `dev` extra")
@@ -159,14 +158,16 @@ def pages(
     from cell.records.errors import StorageError
 
     with refusing(StorageError, ConfigError), TemporaryDirectory(prefix="cell-bench-") as scratch:
-        tell(f"Preparing {inspections:,} made-up inspections")
+        tell(f"Preparing {inspections:,} synthetic inspections")
         data_dir = Path(folder or scratch, f"pages-{inspections}").absolute()
-        figures = measure(data_dir, inspections, rounds, chromium, overrides or ())
-    for figure in figures:
+        criteria = measure(data_dir, inspections, rounds, chromium, overrides or ())
+    for each in criteria:
         if as_json:
-            print_json(vars(figure) | {"within_limit": figure.within_limit})
+            limit = each.most if each.limit_text else None
+            figure = {"name": each.name, "value": each.value, "unit": each.unit}
+            print_json(figure | {"limit": limit, "within_limit": each.met})
         else:
-            missed = "" if figure.within_limit else f"  OVER THE LIMIT OF {figure.limit:g}"
-            print(f"{figure.value:8.1f} {figure.unit:2}  {figure.name}{missed}")
-    if not all(figure.within_limit for figure in figures):
+            missed = "" if each.met else f"  OVER THE LIMIT OF {each.most:g}"
+            print(f"{each.value:8.1f} {each.unit:2}  {each.name}{missed}")
+    if not all(each.met for each in criteria):
         raise typer.Exit(MISSED_TARGET)

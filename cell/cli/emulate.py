@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from cell.cli.demo import EXAMPLES, demo_models
+from cell import EXAMPLES
+from cell.cli.demo import demo_models
 from cell.cli.options import JsonOption
 from cell.cli.output import print_json, refuse, refusing, tell
 
@@ -29,15 +30,11 @@ def emulate(
     as_json: JsonOption = False,
 ) -> None:
     """Serve the simulated cell on its wire protocols, on loopback, for the real drivers."""
-    import asyncio
-
     from cell.cli.verdict_text import printable
-    from cell.configuration.documents import ConfigError, load_document
-    from cell.configuration.recipe import Recipe
+    from cell.configuration.documents import ConfigError
     from cell.daemon.logs import configure_logs
     from cell.daemon.spool import spooled_streams
-    from cell.simulation.emulation import session
-    from cell.simulation.emulation.rig import EmulatedRig
+    from cell.simulation import emulation
     from drivers.device import DeviceError
     from drivers.sim.cell import SimulatedCell
 
@@ -45,27 +42,16 @@ def emulate(
     if models is None and recipe is None and part_type == "painted_panel":
         models = demo_models(None)
     recipe = (recipe or EXAMPLES / "recipes" / f"{part_type.replace('_', '-')}.yaml").resolve()
-    folder = folder.resolve()
-    settings: dict[str, Any] = {
-        "format_version": 1,
-        "recipes": [str(recipe)],
-        "calibration": str((EXAMPLES / "sim-calibration.yaml").resolve()),
-        "storage": {"data_dir": "data"},
-        "first_run": {"speed_fraction": 1},
-        **({"inference": {"models": str(models.resolve())}} if models else {}),
-    }
-    with refusing(ConfigError, DeviceError, session.FolderError), spooled_streams():
-        load_document(recipe, Recipe)
-        rig = EmulatedRig(SimulatedCell(seed, part_type), folder, table)
+    cell, show = SimulatedCell(seed, part_type), print_json if as_json else _show
+    with refusing(ConfigError, DeviceError, emulation.FolderError), spooled_streams():
         try:
-            with session.holding(folder) as config:
-                asyncio.run(session.serve(rig, config, settings, print_json if as_json else _show))
+            emulation.emulate(folder.resolve(), cell, table, recipe, models, show)
         except OSError as error:
             refuse(printable(f"{error}. Check the folder, and that no other rig is being served"))
 
 
 def _show(reply: dict[str, Any]) -> None:
-    from cell.simulation.emulation.console import COMMANDS
+    from cell.simulation.console import COMMANDS
 
     match reply:
         case {"config": config}:

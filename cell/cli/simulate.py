@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from cell.cli.demo import EXAMPLES
+from cell import EXAMPLES
 from cell.cli.options import SetOption
 from cell.cli.output import refusing, tell
 

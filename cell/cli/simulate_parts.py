@@ -23,25 +23,12 @@ def simulate_parts(
     overrides: SetOption = None,
 ) -> None:
     """List known parts of the simulated cell, for `cell collect` and `cell qualify`."""
-    import csv
-
     from cell.cli.trials import refusing_bad_input
-    from cell.simulation.known_parts import known_part, known_part_id
+    from cell.simulation.known_parts import write_part_list
 
     with refusing_bad_input():
-        cell, rows = _simulated_cell(config, overrides), []
-        for bad, count in ((False, good), (True, defective)):
-            for part_id in (known_part_id(first + number, bad) for number in range(count)):
-                defects = [flaw for flaw in known_part(cell, part_id).flaws if flaw.out_of_limit]
-                worst = max(defects, key=lambda flaw: flaw.size_mm, default=None)
-                rows.append(
-                    (part_id, worst.kind, f"{worst.size_mm:.1f}")
-                    if worst
-                    else (part_id, "good", "")
-                )
-        with out.open("w", encoding="utf-8", newline="") as file:
-            csv.writer(file).writerows([("part", "label", "size_mm"), *rows])
-    tell(f"Listed {len(rows)} parts in {out}")
+        write_part_list(_simulated_cell(config, overrides), out, good, defective, first)
+    tell(f"Listed {good + defective} parts in {out}")
 
 
 def simulate_labels(
@@ -51,26 +38,13 @@ def simulate_labels(
     overrides: SetOption = None,
 ) -> None:
     """Draw each flaw of simulated known parts on one view, as a person would."""
-    import numpy as np
-
     from cell.cli.trials import refusing_bad_input
-    from cell.commissioning.annotation.names import MASKS, picture_name
-    from cell.commissioning.annotation.pictures import write_png
-    from cell.commissioning.collection.folder import usable_parts
     from cell.records.reader import Records
-    from cell.records.replay import StoredInspection
-    from cell.simulation.drawings import drawings_of
+    from cell.simulation.drawings import draw_collection
 
     with refusing_bad_input(), Records.open(collection) as records:
-        cell = _simulated_cell(config, overrides)
-        for record in usable_parts(records):
-            stored = StoredInspection.load(records, record)
-            drawings = drawings_of(cell, stored)
-            for drawing in drawings:
-                light = stored.setup.recipe.plainest_light().name
-                file = out / MASKS / drawing.kind / picture_name(record, drawing.view, light)
-                write_png(file, drawing.mask * np.uint8(255))
-            tell(f"{record.part_id}: drawn on {len({each.view for each in drawings})} view(s)")
+        for part_id, views in draw_collection(_simulated_cell(config, overrides), records, out):
+            tell(f"{part_id}: drawn on {views} view(s)")
 
 
 def _simulated_cell(config: Path, overrides: list[str] | None) -> "SimulatedCell":

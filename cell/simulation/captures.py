@@ -14,10 +14,13 @@ def captures_of(
 ) -> Iterator[Capture]:
     for number, side in enumerate(recipe.sides):
         placement = (None, recipe.load_pose, recipe.placement.light.shots())
-        for name, station, shots in [placement, *((v.name, v, recipe.shots()) for v in side.views)]:
-            if station.joints_deg is None or station.table_deg is None:
+        for name, position, shots in [
+            placement,
+            *((v.name, v, recipe.shots()) for v in side.views),
+        ]:
+            if position.joints_deg is None or position.table_deg is None:
                 raise ValueError("the simulated cell needs joints_deg and table_deg in every view")
-            trace = studio.trace(part, number, station.joints_deg, station.table_deg, faults)
+            trace = studio.trace(part, number, position.joints_deg, position.table_deg, faults)
             frames = {
                 shot.name: trace.expose(shot.pattern, shot.lamps, shot.exposure_us)
                 for shot in shots

@@ -106,15 +106,17 @@ class DataSet:
 
     def _write_part(self, seed: int) -> list[dict[str, str]]:
         part = self._make_part(seed)
-        eyes = Preprocessor(self.recipe, self.calibration, DEFAULT_MM_PER_PX)
-        sights = [eyes.see(capture) for capture in captures_of(Studio(seed), part, self.recipe)]
+        preprocessor = Preprocessor(self.recipe, self.calibration, DEFAULT_MM_PER_PX)
+        registered = [
+            preprocessor.see(capture) for capture in captures_of(Studio(seed), part, self.recipe)
+        ]
         lights = {light.name: light.signature() for light in self.recipe.lights}
         name = self._name(seed)
         rows = []
         faces = [(n, face) for n, side in enumerate(self.recipe.sides) for face in side.faces]
         for number, face in faces:
             grid = grid_of(face, DEFAULT_MM_PER_PX)
-            seen = [sight[1] for sight in sights if sight and sight[0] == face]
+            seen = [found[1] for found in registered if found and found[0] == face]
             masks = true_masks(part, number, grid)
             sample = f"samples/{name}-{face.name}"
             write_sample(

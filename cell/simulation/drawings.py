@@ -1,15 +1,21 @@
 """What a careful person would draw: each flaw once, on the view that shows it best."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 from cell.commissioning.annotation.marks import FaceCanvas
+from cell.commissioning.annotation.names import MASKS, picture_name
+from cell.commissioning.annotation.pictures import write_png
 from cell.commissioning.annotation.transfer import Drawing, Masks, RegisteredPart
+from cell.commissioning.collection.folder import usable_parts
 from cell.configuration.recipe import Side
 from cell.inspection.capture import Capture
 from cell.inspection.grid import DEFAULT_MM_PER_PX, grid_of
+from cell.records.reader import Records
 from cell.records.replay import StoredInspection
 from cell.simulation.known_parts import known_part
 from cell.simulation.meshes import true_masks
@@ -21,16 +27,28 @@ from drivers.sim.solids.parts import MeshPart
 from drivers.sim.solids.scene import SolidScene
 
 
-def drawings_of(cell: SimulatedCell, stored: StoredInspection) -> list[Drawing]:
+def draw_collection(cell: SimulatedCell, records: Records, out: Path) -> Iterator[tuple[str, int]]:
+    """Writes masks for `cell annotate`. Yields each part's ID, and how many views were drawn on."""
+    for record in usable_parts(records):
+        stored = StoredInspection.load(records, record)
+        drawings = _drawings_of(cell, stored)
+        for drawing in drawings:
+            light = stored.setup.recipe.plainest_light().name
+            file = out / MASKS / drawing.kind / picture_name(record, drawing.view, light)
+            write_png(file, drawing.mask * np.uint8(255))
+        yield record.part_id, len({drawing.view for drawing in drawings})
+
+
+def _drawings_of(cell: SimulatedCell, stored: StoredInspection) -> list[Drawing]:
     """The cell's own geometry only picks the views. The pixels are the simulator's."""
     part = known_part(cell, stored.record.part_id)
     if not part.flaws:
         return []
-    stage, sides = RegisteredPart.of(stored), stored.setup.recipe.sides
+    registered, sides = RegisteredPart.of(stored), stored.setup.recipe.sides
     flaws_by_view = defaultdict(list)
     for flaw in part.flaws:
         for number, side in enumerate(sides):
-            for view in _best_views(stage, side, number, replace(part, flaws=(flaw,))):
+            for view in _best_views(registered, side, number, replace(part, flaws=(flaw,))):
                 flaws_by_view[view].append(flaw)
     drawings = []
     for capture in stored.captures():
@@ -41,20 +59,20 @@ def drawings_of(cell: SimulatedCell, stored: StoredInspection) -> list[Drawing]:
     return drawings
 
 
-def raw_masks(rig: OpticalLayout, part: Part, side: int, capture: Capture) -> Masks:
+def raw_masks(layout: OpticalLayout, part: Part, side: int, capture: Capture) -> Masks:
     """The pixels of a view that truly show each kind of flaw."""
     assert capture.base_from_flange is not None
     view = (side, capture.base_from_flange, capture.table_deg or 0)
     if isinstance(part, MeshPart):
-        return SolidScene(rig, part, *view).flaw_masks()
-    hits, masks = Scene(rig, part, *view).sight.pixels, Masks()
+        return SolidScene(layout, part, *view).flaw_masks()
+    hits, masks = Scene(layout, part, *view).sight.pixels, Masks()
     for flaw in (flaw for flaw in part.flaws if flaw.side == side):
-        mask = flaw.mask(hits.x_mm, hits.y_mm, rig.lens.focus_mm / rig.lens.fx_px)
+        mask = flaw.mask(hits.x_mm, hits.y_mm, layout.lens.focus_mm / layout.lens.fx_px)
         masks[flaw.kind] = masks.get(flaw.kind, mask) | mask
     return masks
 
 
-def _best_views(stage: RegisteredPart, side: Side, number: int, part: Part) -> list[str]:
+def _best_views(registered: RegisteredPart, side: Side, number: int, part: Part) -> list[str]:
     """More than one only if none shows all of the part's one flaw."""
     chosen = []
     for face in side.faces:
@@ -62,7 +80,7 @@ def _best_views(stage: RegisteredPart, side: Side, number: int, part: Part) -> l
         pixels = np.argwhere(true_masks(part, number, grid)[part.flaws[0].kind])[:, ::-1]
         surface = FaceCanvas(grid).surface_at(pixels)
         shown = {
-            view.name: np.isfinite(stage.viewpoints[view.name].pixels_of(*surface)[:, 0])
+            view.name: np.isfinite(registered.viewpoints[view.name].pixels_of(*surface)[:, 0])
             for view in side.views
         }
         while counts := {name: seen.sum() for name, seen in shown.items() if seen.any()}:

@@ -1,6 +1,8 @@
 """Simulated parts that can be asked for by name, as often as a real one can."""
 
+import csv
 import re
+from pathlib import Path
 
 import numpy as np
 
@@ -10,12 +12,8 @@ from drivers.sim.parts import Part, Placement, make_part
 from drivers.sim.solids.parts import make_mesh_part
 
 _PART_ID = re.compile(r"SIM-(good|bad)-([0-9]{1,15})", re.IGNORECASE)
-_ASTRAY = 2.0
+_PLACEMENT_SPREAD = 2.0
 """Millimetres and degrees, as for any simulated part."""
-
-
-def known_part_id(number: int, defective: bool) -> str:
-    return f"SIM-{'bad' if defective else 'good'}-{number}"
 
 
 def known_part(cell: SimulatedCell, part_id: str) -> Part:
@@ -33,5 +31,21 @@ def known_part(cell: SimulatedCell, part_id: str) -> Part:
 
 def loaded_again(part: Part, loading: int) -> Part:
     """Nobody puts a part down in the same place twice."""
-    astray = np.random.default_rng([part.seed, loading]).uniform(-_ASTRAY, _ASTRAY, 3)
-    return part.placed(Placement(*astray.tolist()))
+    offsets = np.random.default_rng([part.seed, loading]).uniform(
+        -_PLACEMENT_SPREAD, _PLACEMENT_SPREAD, 3
+    )
+    return part.placed(Placement(*offsets.tolist()))
+
+
+def write_part_list(cell: SimulatedCell, out: Path, good: int, defective: int, first: int) -> None:
+    """As `cell collect` and `cell qualify` read it. Each part is labelled by its largest defect."""
+    rows = [("part", "label", "size_mm")]
+    for sort, count in (("good", good), ("bad", defective)):
+        for part_id in (f"SIM-{sort}-{number}" for number in range(first, first + count)):
+            defects = [flaw for flaw in known_part(cell, part_id).flaws if flaw.out_of_limit]
+            worst = max(defects, key=lambda flaw: flaw.size_mm, default=None)
+            rows.append(
+                (part_id, worst.kind, f"{worst.size_mm:.1f}") if worst else (part_id, "good", "")
+            )
+    with out.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows(rows)

@@ -9,7 +9,7 @@ from typing import Protocol
 
 from cell.cli.output import tell
 from cell.daemon.keyboard import raw_lines
-from cell.simulation.emulation.console import Reply
+from cell.simulation.console import Reply
 
 
 class NotRun(Exception):

@@ -21,8 +21,7 @@ from cell.daemon.claims import claim_devices
 from cell.daemon.configuration import Configuration, load_configuration
 from cell.daemon.device_factory import DeviceSet
 from cell.records import lock
-from cell.simulation.emulation.console import Console
-from cell.simulation.emulation.remote import ask
+from cell.simulation.console import Console, send
 from hil_tests.bench.bench import Bench
 from hil_tests.bench.technician import Automaton, Person, Technician
 from hil_tests.running import report
@@ -124,10 +123,10 @@ def _technician(job: Job, rig: DeviceSet, loop: DeviceLoop) -> Technician:
         return Person()
     folder = job.config.resolve().parent
     try:
-        loop.run(ask(folder, "look"))
+        loop.run(send(folder, "look"))
     except OSError:
         raise JobError(f"--emulated needs `cell emulate --dir {folder}` to be running") from None
-    return Automaton(partial(ask, folder))
+    return Automaton(partial(send, folder))
 
 
 def _make_folder(folder: Path) -> None:

@@ -10,13 +10,14 @@ import pytest
 from typer.testing import CliRunner
 
 from cell.benchmarks import compute, training
-from cell.benchmarks.mechanics import unavoidable_s
-from cell.benchmarks.memory import peaks_mb
-from cell.benchmarks.prerendered import Shelf
-from cell.benchmarks.stages import seconds_by_stage
+from cell.benchmarks.compute import seconds_by_stage
+from cell.benchmarks.cycles import peaks_mb, unavoidable_s
+from cell.benchmarks.prerendered import FrameServer
 from cell.benchmarks.workload import CONFIG, Workload, with_more_views
 from cell.cli.main import app
 from cell.daemon.configuration import load_configuration
+from cell.inspection.grid import DEFAULT_MM_PER_PX
+from cell.inspection.preprocessing import Preprocessor
 from drivers.device import DeviceError
 from drivers.sim.cell import Exposure
 from tests.cell.control.bench import make_recipe, make_settings, running
@@ -45,7 +46,7 @@ def test_the_unavoidable_time_is_motion_settling_and_exposure():
 
 
 @virtually
-async def test_a_cycle_adds_only_lamps_and_one_read_out_a_station_to_it(tmp_path):
+async def test_a_cycle_adds_only_lamps_and_one_read_out_a_position_to_it(tmp_path):
     async with running(tmp_path) as cell:
         cell.inference.view_s = cell.storage.write_s = 0
         await cell.press("reset", "start")
@@ -62,16 +63,16 @@ def test_more_views_are_all_different_and_still_a_valid_recipe():
     assert len({(view.joints_deg, view.table_deg) for view in longer.sides[0].views}) == 32
 
 
-def test_the_shelf_serves_a_frame_only_for_the_true_pose_and_light(workload):
+def test_a_frame_is_served_only_for_the_true_pose_and_light(workload):
     (recipe,) = workload.configuration().recipes.values()
     (rendered,), view, shot = workload.parts(1), recipe.sides[0].views[2], recipe.shots()[3]
-    shelf = Shelf(recipe, [rendered])
+    server = FrameServer(recipe, [rendered])
     exposure = Exposure(0, view.joints_deg, view.table_deg, shot.pattern, shot.lamps, 1, False)
-    frame = shelf.fetch(rendered.part.seed, exposure)
+    frame = server.fetch(rendered.part.seed, exposure)
     assert (frame.pixels == list(rendered.captures(recipe))[3].frames[shot.name].pixels).all()
     for wrong in ({"moving": True}, {"table_deg": 1}, {"lamps": frozenset({"ring"})}):
         with pytest.raises(DeviceError, match="wrong light"):
-            shelf.fetch(rendered.part.seed, replace(exposure, **wrong))
+            server.fetch(rendered.part.seed, replace(exposure, **wrong))
 
 
 def test_time_goes_to_the_outermost_stage_on_the_stack():
@@ -83,6 +84,17 @@ def test_time_goes_to_the_outermost_stage_on_the_stack():
         defined_in("models.runtime.scoring", inner)()
     assert seconds["networks"] > 0
     assert seconds["storing"] == seconds["seeing"] == 0
+
+
+def test_real_preprocessing_is_charged_to_its_own_stage(workload):
+    configuration = workload.configuration()
+    (recipe,) = configuration.recipes.values()
+    placement, view, *_ = workload.parts(1)[0].captures(recipe)
+    preprocessor = Preprocessor(recipe, configuration.calibration, DEFAULT_MM_PER_PX)
+    with seconds_by_stage() as seconds:
+        preprocessor.see(placement)
+        preprocessor.see(view)
+    assert max(seconds, key=seconds.get) == "seeing"
 
 
 def test_memory_counts_the_peak_of_a_grandchild():

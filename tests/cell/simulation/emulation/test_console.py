@@ -2,22 +2,22 @@ import pytest
 from typer.testing import CliRunner
 
 from cell.cli.main import app
-from cell.simulation.emulation.console import Console
+from cell.simulation.console import Console
 from drivers.sim.cell import SimulatedCell
 from tests.virtual_time import virtually
 
 
-def hands():
+def make_console():
     return Console(SimulatedCell(0, "painted_panel", render=False))
 
 
 @virtually
 async def test_commands_are_taken_as_people_type_them():
-    mine = hands()
-    assert (await mine.do("  LOAD  Bad "))["planted"]
-    assert (await mine.do("load good"))["planted"] == []
-    assert (await mine.do("Inject Defocus"))["injected"] == ["defocus"]
-    assert (await mine.do("open"))["door_closed"] is False
+    console = make_console()
+    assert (await console.do("  LOAD  Bad "))["planted"]
+    assert (await console.do("load good"))["planted"] == []
+    assert (await console.do("Inject Defocus"))["injected"] == ["defocus"]
+    assert (await console.do("open"))["door_closed"] is False
 
 
 @pytest.mark.parametrize(
@@ -32,10 +32,10 @@ async def test_commands_are_taken_as_people_type_them():
 )
 @virtually
 async def test_a_mistyped_command_does_nothing(line, advice):
-    mine = hands()
-    before = await mine.do("look")
-    assert advice in (await mine.do(line))["error"]
-    assert await mine.do("look") == before
+    console = make_console()
+    before = await console.do("look")
+    assert advice in (await console.do(line))["error"]
+    assert await console.do("look") == before
 
 
 def test_a_persons_own_settings_are_not_overwritten(tmp_path):

@@ -1,8 +1,12 @@
-"""What a person can do to the simulated cell, as typed commands."""
+"""What a person can do to the simulated cell, as commands that are typed or sent to a socket."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+import json
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from cell.configuration.problems import suggest
@@ -24,9 +28,10 @@ Reply = dict[str, Any]
 
 _SWAPPED = "swapped_samples"
 _NOTICED_S = 0.15
+_SOCKET = "console.sock"
 
 
-class NotUnderstood(Exception):
+class _BadCommand(Exception):
     pass
 
 
@@ -44,13 +49,13 @@ class Console:
         self._fault_names = sorted([*map(str, Fault), *self._wiring_faults, _SWAPPED])
 
     async def do(self, line: str) -> Reply:
-        """What there is to see afterwards, or an `error`."""
+        """The state of the cell afterwards, or an `error`."""
         verb, _, argument = line.strip().partition(" ")
         if verb.lower() == "faults":
             return {"faults": self._fault_names}
         try:
             await self._obey(verb.lower(), argument.strip())
-        except NotUnderstood as error:
+        except _BadCommand as error:
             return {"error": str(error)}
         return self._look()
 
@@ -84,8 +89,8 @@ class Console:
             case "plug" | "unplug", _:
                 await self._cables[_one_of(argument, self._cables, "device")](verb == "plug")
             case _:
-                raise NotUnderstood(f"The commands are:\n{COMMANDS}")
-        # No hand is instant, and a contact must last long enough to be sampled.
+                raise _BadCommand(f"The commands are:\n{COMMANDS}")
+        # A contact must last long enough to be sampled.
         await asyncio.sleep(_NOTICED_S)
 
     async def _set_fault(self, name: str, on: bool) -> None:
@@ -112,5 +117,50 @@ class Console:
 def _one_of(typed: str, names: Iterable[str], what: str) -> str:
     choices = list(map(str, names))
     if typed.lower() not in choices:
-        raise NotUnderstood(f"There is no {what} {typed!r}. {suggest(typed.lower(), choices)}")
+        raise _BadCommand(f"There is no {what} {typed!r}. {suggest(typed.lower(), choices)}")
     return typed.lower()
+
+
+@asynccontextmanager
+async def listening(console: Console, folder: Path) -> AsyncIterator[None]:
+    """Serves the console on a socket in the folder: one command and one JSON reply a connection."""
+
+    async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        try:
+            with suppress(ConnectionError, ValueError):
+                reply = await console.do((await reader.readline()).decode(errors="replace"))
+                writer.write(json.dumps(reply).encode() + b"\n")
+        finally:
+            writer.close()
+
+    with _short_path(folder) as path:
+        server = await asyncio.start_unix_server(answer, path)
+    try:
+        yield
+    finally:
+        server.close()
+        (folder / _SOCKET).unlink(missing_ok=True)
+
+
+async def send(folder: Path, command: str) -> Reply:
+    """Raises OSError if no rig is served from this folder."""
+    with _short_path(folder) as path:
+        reader, writer = await asyncio.open_unix_connection(path)
+    try:
+        writer.write(f"{command}\n".encode())
+        if not (line := await reader.readline()):
+            raise ConnectionResetError("the emulated rig has ended")
+    finally:
+        writer.close()
+    reply: Reply = json.loads(line)
+    return reply
+
+
+@contextmanager
+def _short_path(folder: Path) -> Iterator[str]:
+    """A socket's address holds only 107 bytes, which a folder's path can exceed."""
+    descriptor = os.open(folder, os.O_PATH)
+    try:
+        yield f"/proc/self/fd/{descriptor}/{_SOCKET}"
+    finally:
+        os.close(descriptor)

@@ -1,12 +1,22 @@
-"""Every emulator around one simulated cell, and the settings that reach them."""
+"""The rig of `cell emulate`: every emulator around one simulated cell, and its settings file."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+import asyncio
+import fcntl
+import json
+import signal
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-from cell.simulation.emulation.console import Console, Switch
+import yaml
+
+from cell import EXAMPLES
+from cell.configuration.documents import load_document
+from cell.configuration.recipe import Recipe
+from cell.daemon.keyboard import raw_lines
+from cell.simulation.console import Console, Reply, Switch, listening
 from drivers.emulators.grbl import GrblEmulator
 from drivers.emulators.icl_rs import IclRsEmulator
 from drivers.emulators.io_box import IoBoxEmulator
@@ -31,7 +41,7 @@ _IO_BOX = {
     "output_count": 16,
 }
 # The emulators, the renderer and the models share one PC, so every device may answer late.
-_PATIENCE: dict[str, dict[str, Any]] = {
+_OVERRIDES: dict[str, dict[str, Any]] = {
     "camera": {"connect_timeout_s": 120},
     "display": {"connect_timeout_s": 120, "timeout_s": 20},
     "arm": {"speed_deg_s": 60, "accel_deg_s2": 150, "stale_s": 3, "watchdog_s": 3},
@@ -41,6 +51,9 @@ _PATIENCE: dict[str, dict[str, Any]] = {
 }
 _GUARDED = {"timeout_s": 10, "connect_timeout_s": 120, "heartbeat_timeout_s": 3}
 _REPLY_TIMEOUT_S = 2
+_HEADER = "# Written by `cell emulate`, afresh at each start. Use --set to change a value.\n"
+# A frame is rendered on demand, on a PC that is busy with everything else.
+_HARDWARE_TESTS = {"frames": 20, "dropped_percent": 10, "frame_delay_s": 1.5, "returns": 2}
 
 
 class EmulatedRig:
@@ -55,7 +68,7 @@ class EmulatedRig:
         self._scanner = ScannerEmulator(cell, folder)
         self._wired: dict[str, UrEmulator | GrblEmulator | IclRsEmulator | IoBoxEmulator]
         self._wired = {"arm": self._arm, "turntable": self._table, "panel": self._box}
-        self.hands = Console(cell, self._cables(), self._wiring_faults())
+        self.console = Console(cell, self._cables(), self._wiring_faults())
 
     @asynccontextmanager
     async def serving(self) -> AsyncIterator[None]:
@@ -76,7 +89,7 @@ class EmulatedRig:
             if "link" in sections[role]:
                 sections[role]["link"]["reply_timeout_s"] = _REPLY_TIMEOUT_S
         sections["scanner"] = self._scanner.driver_settings
-        return {role: section | _PATIENCE[role] for role, section in sections.items()}
+        return {role: section | _OVERRIDES[role] for role, section in sections.items()}
 
     def _cables(self) -> dict[str, Switch]:
         camera, screen = self._optics.camera, self._optics.screen
@@ -129,3 +142,76 @@ async def _either(
 
 async def _include(members: set[Any], member: object, on: bool) -> None:
     (members.add if on else members.discard)(member)
+
+
+class FolderError(Exception):
+    pass
+
+
+@contextmanager
+def _settings_file(folder: Path) -> Iterator[Path]:
+    """Locks the folder. Refuses to overwrite a settings file that a person wrote."""
+    config = folder / "cell.yaml"
+    folder.mkdir(parents=True, exist_ok=True)
+    if config.exists() and not config.read_bytes().startswith(_HEADER.encode()):
+        raise FolderError(f"{config} was not written by `cell emulate`. Choose another --dir")
+    with (folder / "emulator.lock").open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise FolderError(f"{folder} is in use by another `cell emulate`") from None
+        yield config
+
+
+def emulate(
+    folder: Path,
+    cell: SimulatedCell,
+    table: TableDriver,
+    recipe: Path,
+    models: Path | None,
+    show: Callable[[Reply], None],
+) -> None:
+    """Serves the rig, and obeys standard input, until a signal or `quit`."""
+    load_document(recipe, Recipe)
+    settings: dict[str, Any] = {
+        "format_version": 1,
+        "recipes": [str(recipe)],
+        "calibration": str((EXAMPLES / "sim-calibration.yaml").resolve()),
+        "storage": {"data_dir": "data"},
+        "first_run": {"speed_fraction": 1},
+        **({"inference": {"models": str(models.resolve())}} if models else {}),
+    }
+    rig = EmulatedRig(cell, folder, table)
+    with _settings_file(folder) as config:
+        asyncio.run(_serve(rig, config, settings, show))
+
+
+async def _serve(
+    rig: EmulatedRig, config: Path, settings: dict[str, Any], show: Callable[[Reply], None]
+) -> None:
+    ending = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        asyncio.get_running_loop().add_signal_handler(number, ending.set)
+    async with rig.serving(), listening(rig.console, config.parent):
+        _write(config, settings | rig.device_settings() | {"hardware_tests": _HARDWARE_TESTS})
+        show({"config": str(config)})
+        async with asyncio.TaskGroup() as group:
+            typing = group.create_task(_obey_typing(rig.console, show, ending))
+            await ending.wait()
+            typing.cancel()
+
+
+def _write(config: Path, settings: dict[str, Any]) -> None:
+    unshared = json.loads(json.dumps(settings))  # A list that is used twice would become an alias.
+    text = yaml.safe_dump(unshared, sort_keys=False, default_flow_style=None, width=100)
+    config.write_text(_HEADER + text)
+
+
+async def _obey_typing(
+    console: Console, show: Callable[[Reply], None], ending: asyncio.Event
+) -> None:
+    async for line in raw_lines():
+        if line.lower() == "quit":
+            ending.set()
+            return
+        show(await console.do(line or "look"))

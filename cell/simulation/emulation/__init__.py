@@ -1,1 +1,0 @@
-"""The simulated cell behind its wire protocols, for the real drivers to be run against."""
