@@ -9,6 +9,8 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
 
+import numpy as np
+
 from cell.benchmarks.measures import BenchmarkError, Measure, Target
 from cell.benchmarks.prerendered import PrerenderedCamera
 from cell.benchmarks.workload import RenderedPart, Workload
@@ -23,9 +25,9 @@ from cell.daemon.services import SERVICES
 from cell.inspection.judgement import Verdict
 from cell.simulation.operator import ScriptedOperator
 from cell.web.attachment.service import serve_station
+from drivers.axis.profile import travel_time_s
 from drivers.process.child import ChildProcess
 from drivers.sim.cell import SimulatedCell
-from drivers.sim.devices.travel import Travel
 
 _CYCLE = Target(1.10, 1.03)
 _VERDICT_S = Target(0.8, 0.4)
@@ -154,13 +156,11 @@ def unavoidable_s(recipe: Recipe, settings: Settings) -> dict[str, float]:
     assert table is not None
 
     def move_s(start: Position, end: Position) -> float:
-        spans = [
-            (start.joints_deg or (), end.joints_deg or (), arm),
-            ((start.table_deg or 0,), (end.table_deg or 0,), table),
-        ]
+        joints_deg = np.abs(np.subtract(end.joints_deg or 0, start.joints_deg or 0)).max()
+        table_deg = abs((end.table_deg or 0) - (start.table_deg or 0))
         return max(
-            Travel.between(here, there, axis.speed_deg_s, axis.accel_deg_s2).duration_s
-            for here, there, axis in spans
+            travel_time_s(float(joints_deg), arm.speed_deg_s, arm.accel_deg_s2),
+            travel_time_s(table_deg, table.speed_deg_s, table.accel_deg_s2),
         )
 
     changes = sum(before.pattern != after.pattern for before, after in pairwise(shots))

@@ -37,10 +37,8 @@ class RenderedPart:
     def captures(self, recipe: Recipe) -> Iterator[Capture]:
         (side,) = recipe.sides
         placement = (None, recipe.load_pose, recipe.placement.light.shots())
-        for view, position, shots in [
-            placement,
-            *((v.name, v, recipe.shots()) for v in side.views),
-        ]:
+        views = [(view.name, view, recipe.shots()) for view in side.views]
+        for view, position, shots in [placement, *views]:
             assert position.joints_deg is not None
             frames = {shot.name: self.frame(view, shot.name) for shot in shots}
             flange = base_from_flange(position.joints_deg)

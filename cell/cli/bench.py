@@ -83,16 +83,13 @@ def inspection(
     from models.runtime.bundle import BundleError
 
     sections = set(only or Section)
-    with (
-        refusing(BenchmarkError, BundleError, CannotInspect, CommandError, ConfigError),
-        refusing(DataError, DeviceError, StorageError, OSError),
-        TemporaryDirectory(prefix="cell-bench-") as here,
-    ):
+    errors = (BenchmarkError, BundleError, CannotInspect, CommandError, ConfigError, DataError)
+    with refusing(*errors, DeviceError, StorageError, OSError), _scratch() as here:
         if training_data:
             require_test_masks(training_data)
         if sections != {Section.TRAINING}:
             models = models.absolute() if models else demo_models(None)
-        plan = BenchmarkOptions(
+        options = BenchmarkOptions(
             sections,
             parts,
             with_reference,
@@ -102,7 +99,7 @@ def inspection(
             training_data,
             unet_minutes,
         )
-        for measure in run(plan, Path(here), tell):
+        for measure in run(options, Path(here), tell):
             if as_json:
                 print_json(measure.to_json())
             else:
@@ -121,10 +118,9 @@ def records(
     from cell.records.errors import StorageError
 
     missed = False
-    with refusing(StorageError), TemporaryDirectory(prefix="cell-bench-") as scratch:
-        tell(
-            f"Preparing {inspections:,} synthetic inspections. The limit is {LIMIT_MS} ms of CPU time"
-        )
+    with refusing(StorageError), _scratch() as scratch:
+        limit = f"The limit is {LIMIT_MS} ms of CPU time"
+        tell(f"Preparing {inspections:,} synthetic inspections. {limit}")
         for timing in measure(Path(folder or scratch, f"made-up-{inspections}"), inspections):
             missed |= (late := timing.cpu_ms >= LIMIT_MS)
             if as_json:
@@ -157,7 +153,7 @@ def pages(
     from cell.configuration.problems import ConfigError
     from cell.records.errors import StorageError
 
-    with refusing(StorageError, ConfigError), TemporaryDirectory(prefix="cell-bench-") as scratch:
+    with refusing(StorageError, ConfigError), _scratch() as scratch:
         tell(f"Preparing {inspections:,} synthetic inspections")
         data_dir = Path(folder or scratch, f"pages-{inspections}").absolute()
         criteria = measure(data_dir, inspections, rounds, chromium, overrides or ())
@@ -171,3 +167,7 @@ def pages(
             print(f"{each.value:8.1f} {each.unit:2}  {each.name}{missed}")
     if not all(each.met for each in criteria):
         raise typer.Exit(MISSED_TARGET)
+
+
+def _scratch() -> TemporaryDirectory[str]:
+    return TemporaryDirectory(prefix="cell-bench-")

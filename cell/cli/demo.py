@@ -7,18 +7,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from cell import EXAMPLES
 from cell.cli.extras import require_extra
 from cell.cli.options import DEFAULT_DATA_DIR, DataDirOption, JsonOption, SetOption
-from cell.cli.output import refuse, refusing, tell
+from cell.cli.output import refusing, tell
 
 if TYPE_CHECKING:
-    from cell.configuration.recipe import Recipe
     from cell.daemon.daemon import Daemon
     from cell.daemon.services import Service
-
-EXAMPLES = Path(__file__).parents[1] / "examples"
-DELIVERY_WAIT_S = 10
-_WITHOUT_WAITS = ("simulation.time_scale=0", "arm.settle_s=0", "turntable.settle_s=0")
 
 
 def demo(
@@ -51,71 +47,36 @@ def demo(
     """Run the daemon on the simulated cell, or on a folder of photographs."""
     from cell.cli.serving import opened
     from cell.cli.verdict_text import printable
-    from cell.configuration.documents import ConfigError, load_document
-    from cell.configuration.recipe import Recipe
-    from cell.configuration.settings import Settings
+    from cell.configuration.documents import ConfigError
     from cell.daemon.services import SERVICES
     from cell.simulation.demo.mes import LoopbackMes
+    from cell.simulation.demo.settings import DemoError, demo_settings
 
     config = EXAMPLES / ("photographs.yaml" if photographs else "simulated-cell.yaml")
-    chosen = [f"storage.data_dir={data_dir.absolute()}", "log.level=warning"]
-    # Not in the example settings, where a real cell copied from them would inherit it.
-    chosen.append("web.allow_start=true")
-    if photographs:
-        chosen.append(f"camera.photographs={photographs.absolute()}")
-    else:
-        chosen += [
-            f"simulation.seed={seed}",
-            "first_run.speed_fraction=1",
-            *(_WITHOUT_WAITS if fast else ()),
-        ]
-    own_models = None
-    if recipe:
-        with refusing(ConfigError):
-            served = load_document(recipe, Recipe)
-            chosen += _running(served, recipe)
-        own_models = served.models
-    if models:
-        chosen.append(f"inference.models={models.absolute()}")
-    if parts or photographs:
-        chosen.append(f"outbox.drain_s={DELIVERY_WAIT_S}")
-    # The demo's settings name no endpoint, so any address was given on purpose.
-    chosen += [f"{link}.send_simulated=true" for link in ("mes", "mqtt", "plc")]
-    chosen += overrides or ()
-    with refusing(ConfigError):
-        settings = load_document(config, Settings, chosen)
-    if settings.plc.in_control:
-        refuse(f"the demo's operator holds control. For a PLC, use `cell run --config {config}`")
-    has_models = settings.inference.models or (own_models and own_models.exists())
-    if photographs and not has_models:
-        refuse("--photographs needs --models BUNDLE, trained on such photographs by `cell train`")
-    if not has_models:
-        if own_models:
-            tell(f"The recipe's models, {own_models}, are missing, so the demo's stand in")
+    with refusing(ConfigError, DemoError):
+        asked = demo_settings(
+            config,
+            data_dir=data_dir,
+            seed=seed,
+            fast=fast,
+            parts=parts,
+            photographs=photographs,
+            models=models,
+            recipe_file=recipe,
+            overrides=overrides or (),
+        )
+    chosen = list(asked.overrides)
+    if asked.needs_models:
+        if asked.recipe_models:
+            tell(f"The recipe's models, {asked.recipe_models}, are missing, so the demo's stand in")
         chosen.append(f"inference.models={demo_models(trunk_weights)}")
     with ExitStack() as stack:
         services = list(SERVICES)
-        if settings.mes.address is None:
+        if asked.needs_mes:
             mes = stack.enter_context(closing(LoopbackMes(lambda line: tell(printable(line)))))
             chosen += mes.overrides
             services.insert(0, mes.serve)
         _operate(stack.enter_context(opened(config, chosen)), services, parts, as_json)
-
-
-def _running(recipe: "Recipe", recipe_file: Path) -> list[str]:
-    """The overrides that give the simulated cell this recipe's part and load pose."""
-    import json
-
-    from cell.simulation.meshes import mesh_of
-
-    chosen = [f"recipes={json.dumps([str(recipe_file.absolute())], ensure_ascii=False)}"]
-    if recipe.load_pose.joints_deg:
-        chosen.append(f"simulation.joints_deg={list(recipe.load_pose.joints_deg)}")
-    if recipe.faces()[0].finish == "matt":
-        chosen.append("simulation.part_type=brushed_plate")
-    if mesh := mesh_of(recipe, recipe_file):
-        chosen.append(f"simulation.mesh={mesh.model_dump_json()}")
-    return chosen
 
 
 def demo_models(trunk_weights: Path | None) -> Path:
@@ -140,20 +101,20 @@ def _operate(daemon: "Daemon", services: list["Service"], parts: int | None, as_
 
     from cell.cli.live_view import LiveView
     from cell.cli.reports import report_outcomes, tell_exclusions
-    from cell.cli.serving import loader_of
     from cell.daemon import keyboard
     from cell.daemon.daemon import Companion
-    from cell.simulation.demo.director import demo_station
-    from cell.simulation.demo.operator import Operator
+    from cell.simulation.demo.controls import demo_station
+    from cell.simulation.operator import ScriptedOperator
 
-    sequencer, loader = daemon.sequencer, loader_of(daemon)
+    sequencer, operator = daemon.sequencer, ScriptedOperator(daemon, parts)
+    loader = operator.loader
     truth = (lambda: loader.truth) if loader else None
     on_terminal = sys.stderr.isatty()
     with_keys = on_terminal and parts is None and keyboard.has_terminal()
     at_station = daemon.settings.web.enabled and parts is None and loader is not None
-    operator = Operator(daemon, loader, parts, supervised=with_keys or at_station)
+    operator.supervised = with_keys or at_station
     companions: list[Companion] = [operator.work]
-    services = [*services, demo_station(daemon, loader, operator, tell)]
+    services = [*services, demo_station(daemon, operator, tell)]
     report_outcomes(sequencer, as_json, truth, tell_exclusions)
     if on_terminal:
         view = LiveView(sequencer.status, truth, keyboard.KEYS if with_keys else None)

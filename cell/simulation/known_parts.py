@@ -31,9 +31,8 @@ def known_part(cell: SimulatedCell, part_id: str) -> Part:
 
 def loaded_again(part: Part, loading: int) -> Part:
     """Nobody puts a part down in the same place twice."""
-    offsets = np.random.default_rng([part.seed, loading]).uniform(
-        -_PLACEMENT_SPREAD, _PLACEMENT_SPREAD, 3
-    )
+    rng = np.random.default_rng([part.seed, loading])
+    offsets = rng.uniform(-_PLACEMENT_SPREAD, _PLACEMENT_SPREAD, 3)
     return part.placed(Placement(*offsets.tolist()))
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from cell.configuration.cad import MM_PER_UNIT, SimulatedMesh
 from cell.configuration.recipe import Recipe
+from cell.geometry.transforms import transform_points
 from cell.inspection.grid import FaceGrid
 from cell.inspection.pixels import Mask, project
 from drivers.device import DeviceError
@@ -38,8 +39,8 @@ def true_masks(part: Part, side: int, grid: FaceGrid) -> dict[str, Mask]:
     if not isinstance(part, MeshPart):
         return flaw_masks(part, side, grid.top_left_mm, grid.shape, grid.mm_per_px)
     face_mm = project(grid.face_from_grid, np.indices(grid.shape, float)[::-1].transpose(1, 2, 0))
-    pose = grid.face.pose.matrix()
-    return flaw_masks_at(part, side, face_mm @ pose[:3, :2].T + pose[:3, 3], grid.mm_per_px)
+    part_mm = transform_points(grid.face.pose.matrix(), face_mm)
+    return flaw_masks_at(part, side, part_mm, grid.mm_per_px)
 
 
 def defects_on(part: Part, side: int, grid: FaceGrid) -> list[str]:

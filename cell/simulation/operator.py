@@ -41,7 +41,7 @@ class ScriptedOperator:
     ) -> None:
         """If `supervised`, a person resets stops and faults. The audit trail gets the `name`."""
         self._sequencer, self.feed = daemon.sequencer, daemon.sequencer.status
-        self._parts, self._supervised, self._name = parts, supervised, name
+        self._parts, self.supervised, self._name = parts, supervised, name
         self.loader = loader_of(daemon)
         cell, devices = daemon.rig.simulation, daemon.rig.devices
         self._panel = cell if cell and devices.panel is cell.panel else None
@@ -82,7 +82,7 @@ class ScriptedOperator:
             if status.machine.state in HALTED:
                 await self._attend_to_halt(status)
             else:
-                if not self._supervised:
+                if not self.supervised:
                     self._attend_to_hold(status)
                 await self._handle_part(status)
                 await self._press_until_heard(Command.START, status)
@@ -112,7 +112,7 @@ class ScriptedOperator:
 
     async def _attend_to_halt(self, status: Status) -> None:
         fault = status.machine.fault
-        if self._supervised and self._has_started:
+        if self.supervised and self._has_started:
             self._in_charge = False
         elif fault:
             self._faults_in_a_row += 1
@@ -149,7 +149,7 @@ class ScriptedOperator:
     async def _press_until_heard(self, command: Command, since: Status) -> None:
         while self.feed.current.state_changes == since.state_changes:
             held = self.feed.current.hold or self.feed.current.barred
-            if held and command is Command.START and not self._supervised:
+            if held and command is Command.START and not self.supervised:
                 return
             if self._in_charge and self._panel:
                 self._panel.press(Button[command.name])

@@ -1,1 +1,1 @@
-"""The daemon with a simulated operator, and a live view of it."""
+"""What `cell demo` adds to the daemon: its settings, models, MES and controls."""

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
+from cell import EXAMPLES
 from cell.cli import demo, extras
 from cell.cli.main import app
 from cell.daemon import inference
@@ -126,7 +127,7 @@ def test_a_recipe_is_judged_by_its_own_models_once_they_exist(script, monkeypatc
         return part["bundle_sha256"]
 
     monkeypatch.setattr(demo, "demo_models", lambda _: tmp_path / "panel")
-    example = (demo.EXAMPLES / "recipes/painted-panel.yaml").read_text()
+    example = (EXAMPLES / "recipes/painted-panel.yaml").read_text()
     Path("mine.yaml").write_text(example.replace("../bundles/painted-panel", "mine"))
     assert judged_by() == Bundle.open(Path("panel")).sha256
     shutil.move("panel", "mine")

@@ -19,7 +19,7 @@ from cell.daemon import device_factory
 from cell.inspection.explanation import Explanation, Opinion, Outline
 from cell.records.accounts import Accounts, Role
 from cell.records.reader import Records
-from cell.simulation.demo.operator import Operator
+from cell.simulation.operator import ScriptedOperator
 from drivers.sim.cell import SimulatedCell
 from models.data.images import encode_jpeg
 from tests.cell.daemon.examples import EXAMPLES, make_panel_bundle, use_script
@@ -65,9 +65,9 @@ def main(render):
 
     async def only_load(operator):
         """Presses nothing, and leaves each part and its verdict in place until a stop."""
-        operator._feed.subscribe(lambda status: status.result or operator._loader.serve(status))
+        operator.feed.subscribe(lambda status: status.result or operator.loader.serve(status))
 
-    Operator.work = only_load
+    ScriptedOperator.work = only_load
     device_factory.SimulatedCell, inference.finish = simulate, finish
     cell()
 

@@ -5,14 +5,13 @@ import time
 
 import pytest
 
-from cell.cli.serving import loader_of
 from cell.configuration.problems import ConfigError
 from cell.configuration.web import WebSettings
 from cell.control.faults import Fault
 from cell.control.state_machine import State
 from cell.daemon.daemon import open_daemon
-from cell.simulation.demo.director import Director
-from cell.simulation.demo.operator import Operator
+from cell.simulation.demo.controls import DemoControls
+from cell.simulation.operator import ScriptedOperator
 from cell.web.attachment.orders import obey
 from cell.web.attachment.service import is_for_this_pc_only, serve_station
 from cell.web.attachment.state import disk_health, state_of
@@ -79,19 +78,19 @@ async def test_with_automatic_off_the_operator_loads_what_is_planted_and_waits(
     tmp_path, monkeypatch
 ):
     async with serving(tmp_path, monkeypatch) as (daemon, _):
-        cell, feed, loader = daemon.rig.simulation, daemon.sequencer.status, loader_of(daemon)
-        operator = Operator(daemon, loader, None, supervised=True)
-        director = Director(cell, feed, loader, operator)
-        assert director.change(DemoChange(automatic=False, plant="lack_of_paint")) is None
-        assert "No fault" in director.change(DemoChange(faults={"gremlins": True}))
+        cell, feed = daemon.rig.simulation, daemon.sequencer.status
+        operator = ScriptedOperator(daemon, supervised=True)
+        controls = DemoControls(cell, operator.loader, operator)
+        assert controls.change(DemoChange(automatic=False, plant="lack_of_paint")) is None
+        assert "No fault" in controls.change(DemoChange(faults={"gremlins": True}))
         await command(daemon, "reset")
         async with daemon.running(operator.work):
             await feed.wait_for(lambda status: not status.machine.interlocks.door_closed)
             await feed.wait_for(lambda status: status.machine.interlocks.door_closed)
             assert (cell.part.truth, feed.current.machine.state) == (["lack_of_paint"], State.IDLE)
-            director.change(DemoChange(plant="dent", automatic=True))
+            controls.change(DemoChange(plant="dent", automatic=True))
             await feed.wait_for(lambda status: status.last)
-            assert director.state().truth == ["dent"]
+            assert controls.state().truth == ["dent"]
 
 
 @pytest.mark.parametrize(

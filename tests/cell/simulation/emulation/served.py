@@ -11,7 +11,8 @@ from contextlib import ExitStack, contextmanager
 import pytest
 import yaml
 
-from cell.cli.demo import EXAMPLES, demo_models
+from cell import EXAMPLES
+from cell.cli.demo import demo_models
 
 PATIENCE_S = 180
 SEED = 32

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from cell.cli.demo import EXAMPLES
+from cell import EXAMPLES
 from cell.cli.main import app
 from cell.configuration.documents import load_document
 from cell.configuration.settings import Settings

@@ -1,15 +1,13 @@
-"""The demo's panel: what the next part has, what is broken, and who presses the buttons."""
+"""The station's demo controls: the next part's flaw, injected faults, and who presses start."""
 
 import secrets
 from collections.abc import Callable
 from functools import partial
 from typing import get_args
 
-from cell.control.status import StatusFeed
 from cell.daemon.daemon import Daemon
 from cell.daemon.services import Service
-from cell.simulation.demo.loader import Loader
-from cell.simulation.demo.operator import Operator
+from cell.simulation.operator import Loader, ScriptedOperator
 from cell.web.attachment.service import serve_station
 from cell.web.messages import DemoChange, DemoState, Plant
 from drivers.sim.cell import SimulatedCell
@@ -22,26 +20,22 @@ _PLANTABLE: dict[str, list[Plant]] = {
 
 
 def demo_station(
-    daemon: Daemon, loader: Loader | None, operator: Operator, tell: Callable[[str], None]
+    daemon: Daemon, operator: ScriptedOperator, tell: Callable[[str], None]
 ) -> Service:
-    """The station with this panel, and with a link that signs in, as there is no password."""
-    cell, ticket = daemon.rig.simulation, secrets.token_urlsafe(16)
-    director = (
-        Director(cell, daemon.sequencer.status, loader, operator) if cell and loader else None
-    )
+    """The station with these controls, and with a link that signs in, as there is no password."""
+    cell, loader, ticket = daemon.rig.simulation, operator.loader, secrets.token_urlsafe(16)
+    controls = DemoControls(cell, loader, operator) if cell and loader else None
 
     def announce(address: str) -> None:
         tell(f"Operator station: {address}")
         tell(f"To press its buttons and review, sign in with {address}sign-in#{ticket}")
 
-    return partial(serve_station, announce=announce, demo=director, ticket=ticket)
+    return partial(serve_station, announce=announce, demo=controls, ticket=ticket)
 
 
-class Director:
-    def __init__(
-        self, cell: SimulatedCell, feed: StatusFeed, loader: Loader, operator: Operator
-    ) -> None:
-        self._feed, self._loader, self._operator = feed, loader, operator
+class DemoControls:
+    def __init__(self, cell: SimulatedCell, loader: Loader, operator: ScriptedOperator) -> None:
+        self._loader, self._operator = loader, operator
         self._plantable = _PLANTABLE[cell.part_type]
         self._switches: dict[str, Callable[[bool], None]] = {
             "emergency_stop": cell.set_estop,
@@ -50,7 +44,7 @@ class Director:
         }
         self._injected = dict.fromkeys(self._switches, False)
         self._truth: list[str] | None = None
-        feed.subscribe_to_records(self._remember_truth)
+        operator.feed.subscribe_to_records(self._remember_truth)
 
     def state(self) -> DemoState:
         return DemoState(
@@ -69,7 +63,7 @@ class Director:
         if change.automatic is not None:
             self._operator.set_automatic(change.automatic)
         if change.plant:
-            self._loader.plant(change.plant, self._feed.current)
+            self._loader.plant(change.plant, self._operator.feed.current)
         for name, injected in change.faults.items():
             self._switches[name](injected)
             self._injected[name] = injected

@@ -1,18 +1,21 @@
 import asyncio
 import io
 from dataclasses import replace
+from types import SimpleNamespace
+from typing import get_args
 
 import pytest
 from rich.console import Console
 
 from cell.cli.live_view import LiveView
-from cell.cli.serving import loader_of
 from cell.configuration.documents import load_document
 from cell.configuration.recipe import Recipe
 from cell.control.state_machine import Command, State
 from cell.daemon.configuration import load_configuration
 from cell.daemon.daemon import open_daemon
-from cell.simulation.demo.operator import Operator
+from cell.simulation.operator import CommandError, Loader, ScriptedOperator
+from cell.web.messages import Plant
+from drivers.sim.cell import SimulatedCell
 from tests.cell.daemon.examples import EXAMPLES, make_panel_bundle, use_script
 from tests.cell.records.parts import make_judgement
 from tests.virtual_time import virtually
@@ -46,7 +49,7 @@ async def test_two_sided_parts_are_turned_over_behind_an_open_door(configuration
             turn()
 
         monkeypatch.setattr(daemon.rig.simulation, "turn_part_over", note_turn)
-        await daemon.serve([Operator(daemon, loader_of(daemon), 2, supervised=False).work])
+        await daemon.serve([ScriptedOperator(daemon, 2).work])
     assert [(m.state, m.interlocks.door_closed) for m in turned] == [(State.HELD, False)] * 2
     assert feed.current.totals["OK"] == 2
 
@@ -62,7 +65,7 @@ async def test_after_a_person_s_stop_the_operator_waits_for_their_reset_and_star
 
     with open_daemon(configuration) as daemon:
         feed, states = daemon.sequencer.status, []
-        await daemon.serve([Operator(daemon, loader_of(daemon), 2, supervised=True).work, person])
+        await daemon.serve([ScriptedOperator(daemon, 2, supervised=True).work, person])
     assert states == [State.STOPPED, State.IDLE]
     assert (feed.current.totals["ERROR"], feed.current.totals["OK"]) == (1, 1)
 
@@ -83,7 +86,7 @@ async def test_a_person_who_presses_start_sees_the_verdict_even_with_no_waits(co
     settings = configuration.settings.model_copy(update={"simulation": fast})
     with open_daemon(replace(configuration, settings=settings)) as daemon:
         feed, shown = daemon.sequencer.status, []
-        operator = Operator(daemon, loader_of(daemon), None, supervised=True)
+        operator = ScriptedOperator(daemon, supervised=True)
         operator.set_automatic(False)
         await daemon.serve([operator.work, person])
     assert shown == [True]
@@ -98,8 +101,40 @@ async def test_the_view_shows_the_verdict_and_keeps_markup_as_text(configuration
     script.finish = finish
     with open_daemon(configuration) as daemon:
         view = LiveView(daemon.sequencer.status, lambda: ["dent"], "q quit")
-        await daemon.serve([Operator(daemon, loader_of(daemon), 1, supervised=False).work])
+        await daemon.serve([ScriptedOperator(daemon, 1).work])
     screen = io.StringIO()
     Console(file=screen, width=columns).print(view.render(columns))
     for text in ("SIMULATED", "✗ NOK", r"[bold]scratch\x1b", "7.0 mm", "Planted  dent", "Picture"):
         assert text in screen.getvalue()
+
+
+@virtually
+async def test_a_single_command_returns_at_rest_or_says_why_not(configuration):
+    async def steps():
+        with pytest.raises(CommandError, match="reset"):
+            await operator.give(Command.START)
+        operator.loader.serve(await operator.give(Command.RESET))
+        await asyncio.sleep(1)
+        assert (await operator.give(Command.START)).totals["OK"] == 1
+        daemon.rig.simulation.inject("arm_error")
+        with pytest.raises(CommandError, match="arm"):
+            await operator.give(Command.START)
+        daemon.sequencer.shut_down("done")
+
+    with open_daemon(configuration) as daemon:
+        operator = ScriptedOperator(daemon)
+        await daemon.serve([steps])
+
+
+@pytest.mark.parametrize("kind", get_args(Plant))
+def test_the_next_part_has_the_chosen_defect_and_no_other(kind):
+    cell = SimulatedCell(1, "painted_panel", render=False)
+    loader = Loader(cell, 1, scans=False)
+    machine = SimpleNamespace(state=State.IDLE, parked=True)
+    status = SimpleNamespace(machine=machine, state_changes=0, wanted_part=None)
+    loader.plant(kind, status)
+    loader.serve(status)
+    assert loader.truth == ([] if kind in ("good", "borderline_dent") else [kind])
+    if kind == "borderline_dent":
+        [dent] = cell.part.flaws
+        assert dent.depth_um == 24 > 3 * dent.width_mm

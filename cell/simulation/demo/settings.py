@@ -1,0 +1,85 @@
+"""The demo's settings: a shipped example, with overrides for what was asked."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from cell.configuration.documents import load_document
+from cell.configuration.recipe import Recipe
+from cell.configuration.settings import Settings
+from cell.simulation.meshes import mesh_of
+
+_DELIVERY_WAIT_S = 10
+_WITHOUT_WAITS = ("simulation.time_scale=0", "arm.settle_s=0", "turntable.settle_s=0")
+
+
+class DemoError(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class DemoSettings:
+    overrides: list[str]
+    needs_mes: bool
+    needs_models: bool
+    recipe_models: Path | None
+    """The bundle that a recipe of the user's own names, which may not exist yet."""
+
+
+def demo_settings(
+    config: Path,
+    *,
+    data_dir: Path,
+    seed: int,
+    fast: bool,
+    parts: int | None,
+    photographs: Path | None,
+    models: Path | None,
+    recipe_file: Path | None,
+    overrides: Iterable[str],
+) -> DemoSettings:
+    """Raises ConfigError or DemoError."""
+    chosen = [f"storage.data_dir={data_dir.absolute()}", "log.level=warning"]
+    # Not in the example settings, where a real cell copied from them would inherit it.
+    chosen.append("web.allow_start=true")
+    if photographs:
+        chosen.append(f"camera.photographs={photographs.absolute()}")
+    else:
+        chosen += [f"simulation.seed={seed}", "first_run.speed_fraction=1"]
+        chosen += _WITHOUT_WAITS if fast else ()
+    recipe_models = None
+    if recipe_file:
+        recipe = load_document(recipe_file, Recipe)
+        chosen += _overrides_for(recipe, recipe_file)
+        recipe_models = recipe.models
+    if models:
+        chosen.append(f"inference.models={models.absolute()}")
+    if parts or photographs:
+        chosen.append(f"outbox.drain_s={_DELIVERY_WAIT_S}")
+    # The demo's settings name no endpoint, so any address was given on purpose.
+    chosen += [f"{link}.send_simulated=true" for link in ("mes", "mqtt", "plc")]
+    chosen += overrides
+    settings = load_document(config, Settings, chosen)
+    if settings.plc.in_control:
+        raise DemoError(
+            f"the demo's operator holds control. For a PLC, use `cell run --config {config}`"
+        )
+    has_models = settings.inference.models or (recipe_models and recipe_models.exists())
+    if photographs and not has_models:
+        raise DemoError(
+            "--photographs needs --models BUNDLE, trained on such photographs by `cell train`"
+        )
+    return DemoSettings(chosen, settings.mes.address is None, not has_models, recipe_models)
+
+
+def _overrides_for(recipe: Recipe, recipe_file: Path) -> list[str]:
+    """Gives the simulated cell this recipe's part and load pose."""
+    chosen = [f"recipes={json.dumps([str(recipe_file.absolute())], ensure_ascii=False)}"]
+    if recipe.load_pose.joints_deg:
+        chosen.append(f"simulation.joints_deg={list(recipe.load_pose.joints_deg)}")
+    if recipe.faces()[0].finish == "matt":
+        chosen.append("simulation.part_type=brushed_plate")
+    if mesh := mesh_of(recipe, recipe_file):
+        chosen.append(f"simulation.mesh={mesh.model_dump_json()}")
+    return chosen
