@@ -32,7 +32,7 @@ def outbox(
     ] = False,
     outdated: Annotated[
         bool,
-        typer.Option("--outdated", help="Resend even if later word on that part has arrived."),
+        typer.Option("--outdated", help="Resend even if a later message on that part has arrived."),
     ] = False,
     as_json: JsonOption = False,
 ) -> None:

@@ -3,19 +3,18 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from cell.cli.options import DEFAULT_DATA_DIR, DataDirOption, JsonOption
 from cell.cli.output import print_json, refusing, tell
-from cell.records.accounts import Role
+from cell.records.accounts import AccountRefused, Accounts, Role
 from cell.records.audit import system_account
-
-if TYPE_CHECKING:
-    from cell.records.accounts import Accounts
+from cell.records.database import has_database, local_time
+from cell.records.errors import StorageError, storage_errors
+from cell.records.layout import INSPECTIONS
 
 users = typer.Typer(
     name="users",
@@ -47,8 +46,6 @@ def add(
     data_dir: DataDirOption = DEFAULT_DATA_DIR,
 ) -> None:
     """Add a user. The password is asked for, or is the first line of standard input."""
-    from cell.records.layout import INSPECTIONS
-
     with _accounts(data_dir, create=True) as accounts:
         accounts.require_free(name)
         accounts.add(name, role, _read_password(), system_account())
@@ -92,17 +89,14 @@ def remove(name: _Name, data_dir: DataDirOption = DEFAULT_DATA_DIR) -> None:
 
 
 @contextmanager
-def _accounts(data_dir: Path, writable: bool = True, create: bool = False) -> Iterator["Accounts"]:
-    from cell.records.accounts import AccountRefused, Accounts
-    from cell.records.database import has_database
-    from cell.records.errors import StorageError, storage_errors
+def _accounts(data_dir: Path, writable: bool = True, create: bool = False) -> Iterator[Accounts]:
     from cell.records.reader import Records
     from cell.records.store import Store
 
     with refusing(StorageError, AccountRefused):
         with storage_errors(f"open {data_dir}"):
             if create and not has_database(data_dir):
-                Store(data_dir, lambda: datetime.now().astimezone()).close()
+                Store(data_dir, local_time).close()
         with Records.open(data_dir, writable=writable) as records:
             yield Accounts(records.database)
 

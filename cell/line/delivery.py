@@ -30,6 +30,8 @@ class Destination(Protocol):
 
 
 class Courier:
+    """Sends one destination's messages, and retries with a growing pause."""
+
     def __init__(
         self,
         outbox: Outbox,
@@ -63,7 +65,7 @@ class Courier:
             self._pause.cancel()
 
     def hurry(self) -> None:
-        """Backs off no more, since time is short."""
+        """Retries at the shortest interval from now on, as the daemon is shutting down."""
         self._longest_retry_s = self._first_retry_s
         self.retry_now()
 
@@ -99,13 +101,13 @@ class Courier:
         self._woken.clear()
         message = await self._in_thread(self._outbox.next_pending, self._destination.name)
         if message is None:
-            await self._rest()
+            await self._wait_for_message()
             return None
         state, problem = await self._send(message)
         await self._in_thread(self._outbox.note_attempt, message.sequence, state, problem)
         return problem if state is Delivery.PENDING else None
 
-    async def _rest(self) -> None:
+    async def _wait_for_message(self) -> None:
         if not self._woken.is_set():
             self._empty.set()
         # The timeout finds messages that another program put back, or that nobody announced.

@@ -12,6 +12,8 @@ COUNT_PERIOD_S = 2.0
 
 
 class Queues:
+    """A recent count of the outbox, which anything may read without waiting for the disk."""
+
     def __init__(self, outbox: Outbox, destinations: Collection[str], max_backlog: int) -> None:
         self._outbox, self._destinations, self._max_backlog = outbox, destinations, max_backlog
         self._stale = asyncio.Event()

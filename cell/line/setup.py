@@ -12,6 +12,8 @@ from cell.line.plant.access import BrokerAccess, load_access
 
 @dataclass(frozen=True)
 class LineSetup:
+    """What the line's settings name, loaded and checked."""
+
     codes: DefectCodes = field(default_factory=DefectCodes)
     broker: BrokerAccess = field(default_factory=BrokerAccess)
     recipe_numbers: Mapping[int, str] = field(default_factory=dict)

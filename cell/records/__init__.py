@@ -1,1 +1,1 @@
-"""What the cell remembers: verdicts, raw frames, and the messages that it still owes."""
+"""Storage, with all SQL: verdicts, raw frames, reviews, the audit trail, users and the outbox."""

@@ -60,7 +60,7 @@ _LABELLED_FACES = (
 @dataclass(frozen=True)
 class CopyResult:
     inspections: int
-    """In the copy, all told."""
+    """How many the copy holds."""
     updated: int
     """Those whose files were copied and checked this time."""
     problems: list[str]

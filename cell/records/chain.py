@@ -18,7 +18,7 @@ _UNLINKED = "is not in the chain: it was inserted, or its link was removed"
 
 
 @dataclass(frozen=True)
-class Subject:
+class ChainSubject:
     """A kind of row. Stored hashes rest on `name` and on what `content` selects: change neither."""
 
     name: str
@@ -28,11 +28,11 @@ class Subject:
     """Queries by ID. The first gives one row, which begins with what the row is about."""
     final: str = "TRUE"
     """Which of the table's rows have a link."""
-    of_topic: str = ""
+    ids_about: str = ""
     """The IDs of those about `:about`, by the indexes that the rest of the program reads."""
 
 
-OUTCOME = Subject(
+OUTCOME = ChainSubject(
     "outcome",
     "Inspection",
     "inspections",
@@ -53,10 +53,10 @@ OUTCOME = Subject(
         "WHERE inspection_id = ? ORDER BY position, kind",
     ),
     final="verdict IS NOT NULL",
-    of_topic="SELECT id FROM inspections INDEXED BY inspections_by_part "
+    ids_about="SELECT id FROM inspections INDEXED BY inspections_by_part "
     "WHERE part_id = :about AND verdict IS NOT NULL",
 )
-REVIEW = Subject(
+REVIEW = ChainSubject(
     "review",
     "Review",
     "reviews",
@@ -64,23 +64,23 @@ REVIEW = Subject(
         "SELECT (SELECT part_id FROM inspections WHERE id = inspection_id), "
         "inspection_id, reviewed_us, reviewer, decision, reason FROM reviews WHERE id = ?",
     ),
-    of_topic="SELECT r.id FROM inspections i INDEXED BY inspections_by_part "
+    ids_about="SELECT r.id FROM inspections i INDEXED BY inspections_by_part "
     "CROSS JOIN reviews r ON inspection_id = i.id WHERE part_id = :about",
 )
-LABELLING = Subject(
+LABELLING = ChainSubject(
     "labelling",
     "Labelling",
     "labels",
     ("SELECT NULL, inspection_id, face, files_json FROM labels WHERE id = ?",),
 )
-AUDIT_ENTRY = Subject(
+AUDIT_ENTRY = ChainSubject(
     "audit",
     "Audit entry",
     "audit",
     ("SELECT action, happened_us, actor, details_json FROM audit WHERE id = ?",),
-    of_topic="SELECT id FROM audit WHERE action = :about",
+    ids_about="SELECT id FROM audit WHERE action = :about",
 )
-MESSAGE = Subject(
+MESSAGE = ChainSubject(
     "message",
     "Message",
     "outbox",
@@ -92,7 +92,7 @@ MESSAGE = Subject(
 )
 _SUBJECTS = {each.name: each for each in (OUTCOME, REVIEW, LABELLING, AUDIT_ENTRY, MESSAGE)}
 
-# The chain vouches for older rows only since they were linked. This holds of them all along.
+# Rows older than the chain may have changed before they were linked, but this rule always held.
 _CONTRADICTED = """
 SELECT 1 FROM inspections JOIN outcomes ON inspection_id = id WHERE id = ?
     AND verdict IS NOT iif(judged = 'OK' AND held_by IS NOT NULL, 'REVIEW', judged)
@@ -103,7 +103,7 @@ SELECT max(coalesce((SELECT max(id) FROM chain), 0),
 """
 
 
-def next_id(sql: sqlite3.Connection, subject: Subject) -> int:
+def next_id(sql: sqlite3.Connection, subject: ChainSubject) -> int:
     """Never that of a removed row, whose link goes on naming it."""
     query = (
         f"SELECT (SELECT max(rowid) FROM {subject.table}), "
@@ -112,7 +112,7 @@ def next_id(sql: sqlite3.Connection, subject: Subject) -> int:
     return 1 + max(int(last or 0) for last in sql.execute(query, [subject.name]).fetchone())
 
 
-def link(sql: sqlite3.Connection, subject: Subject, row_id: int) -> None:
+def link(sql: sqlite3.Connection, subject: ChainSubject, row_id: int) -> None:
     """Runs in the transaction that stores the row, once the row is complete."""
     content = _content(sql, subject, row_id)
     about = content[0][0][0] if content[0] else None
@@ -141,7 +141,7 @@ def passes_through(sql: sqlite3.Connection, earlier_head: bytes) -> bool:
     return earlier_head == _FIRST or sql.execute(query, [earlier_head]).fetchone() is not None
 
 
-def alteration(sql: sqlite3.Connection, subject: Subject, row_id: int) -> str | None:
+def alteration(sql: sqlite3.Connection, subject: ChainSubject, row_id: int) -> str | None:
     """How a row differs from what was stored, if it does."""
     query = "SELECT row_sha256 FROM chain WHERE subject = ? AND row_id = ?"
     linked = sql.execute(query, [subject.name, row_id]).fetchone()
@@ -150,11 +150,11 @@ def alteration(sql: sqlite3.Connection, subject: Subject, row_id: int) -> str | 
     return _difference(sql, subject, row_id, linked[0])
 
 
-def alterations_about(sql: sqlite3.Connection, subject: Subject, about: str) -> list[str]:
+def alterations_about(sql: sqlite3.Connection, subject: ChainSubject, about: str) -> list[str]:
     """Of one part's outcomes or reviews, or of one action's audit entries."""
     # One statement, so that both lists are of one moment.
     rows = sql.execute(
-        f"SELECT id, max(listed) FROM (SELECT id, TRUE AS listed FROM ({subject.of_topic}) "
+        f"SELECT id, max(listed) FROM (SELECT id, TRUE AS listed FROM ({subject.ids_about}) "
         "UNION ALL SELECT row_id, FALSE FROM chain INDEXED BY chain_by_about "
         "WHERE subject = :subject AND about = :about) GROUP BY id",
         {"subject": subject.name, "about": about},
@@ -204,7 +204,7 @@ def _gap(first_id: int, last_id: int) -> str:
 
 
 def _difference(
-    sql: sqlite3.Connection, subject: Subject, row_id: int, row_sha256: bytes
+    sql: sqlite3.Connection, subject: ChainSubject, row_id: int, row_sha256: bytes
 ) -> str | None:
     content = _content(sql, subject, row_id)
     if not content[0]:
@@ -216,7 +216,9 @@ def _difference(
     return None
 
 
-def _content(sql: sqlite3.Connection, subject: Subject, row_id: int) -> list[list[tuple[Any, ...]]]:
+def _content(
+    sql: sqlite3.Connection, subject: ChainSubject, row_id: int
+) -> list[list[tuple[Any, ...]]]:
     return [list(map(tuple, sql.execute(query, [row_id]))) for query in subject.content]
 
 

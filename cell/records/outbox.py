@@ -1,4 +1,4 @@
-"""Messages owed to other systems: one queue per destination, in the records' database."""
+"""Messages for other systems: one queue per destination, in the records' database."""
 
 import json
 import sqlite3

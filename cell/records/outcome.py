@@ -16,6 +16,8 @@ _NOTHING_SEEN = Suspicion()
 
 @dataclass(frozen=True)
 class Outcome:
+    """How an inspection ended. Storing and replaying both decide here."""
+
     verdict: Verdict
     reason: str
     score: float | None = None

@@ -103,7 +103,7 @@ def review_to_json(review: Review) -> dict[str, Any]:
 
 
 def record_to_message(record: Record) -> dict[str, Any]:
-    """The facts that never change and mean something off this PC."""
+    """What other systems are sent: the fields that never change, without local paths."""
     outcome = record.outcome
     return {
         "id": record.id,

@@ -136,14 +136,14 @@ def _exposures(recipe: Recipe) -> set[tuple[str, Shot, tuple[object, ...]]]:
     """Every frame that a recipe takes: of what, under which light, and from where."""
     exposures: set[tuple[str, Shot, tuple[object, ...]]] = set()
     for side in recipe.sides:
-        stations: list[tuple[str, list[Shot], Position]] = [
+        positions: list[tuple[str, list[Shot], Position]] = [
             (f"View {view.name}", recipe.shots(), view) for view in side.views
         ]
         if side.has_geometry:
-            stations.append(("The placement", recipe.placement.light.shots(), recipe.load_pose))
+            positions.append(("The placement", recipe.placement.light.shots(), recipe.load_pose))
         exposures |= {
-            (f"{name} of side {side.name}", shot, (station.joints_deg, station.table_deg))
-            for name, shots, station in stations
+            (f"{name} of side {side.name}", shot, (position.joints_deg, position.table_deg))
+            for name, shots, position in positions
             for shot in shots
         }
     return exposures

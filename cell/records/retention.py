@@ -1,17 +1,20 @@
-"""Removes raw frames by age and for room. Verdicts, messages, pictures and labels all stay."""
+"""Disk usage, and removing raw frames by age and for room. Everything else is kept."""
 
 import shutil
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from itertools import pairwise
 from pathlib import Path
+from statistics import fmean, median
 
 from cell.configuration.production import FrameAges, RetentionSettings
+from cell.inspection.judgement import Verdict
 from cell.records import durable
 from cell.records.database import LAST_ID, storable, to_microseconds
 from cell.records.errors import StorageError, storage_errors
 from cell.records.layout import FRAMES, is_labelled
-from cell.records.reader import Records
+from cell.records.reader import Records, Search
 
 _OLD = "passed = :passed AND started_us < :before"
 _NEXT_REMOVABLE = f"""
@@ -28,6 +31,7 @@ _HALF_REMOVED = """
 SELECT inspection_id, folder FROM kept_frames
 CROSS JOIN frame_removals USING (inspection_id) CROSS JOIN starts USING (inspection_id)
 """
+_PARTS_MEASURED = 20
 
 
 @dataclass(frozen=True)
@@ -144,3 +148,25 @@ def _require_usable(archive: Path, data_dir: Path, *, to_make_room: bool) -> Non
             f"The archive {archive} is on the data folder's disk, so it makes no room",
             "Mount its disk, or choose another",
         )
+
+
+@dataclass(frozen=True)
+class DiskUsage:
+    """How fast the cell fills its disk while it works, measured on the latest parts."""
+
+    bytes_per_part: float
+    seconds_per_part: float
+
+
+def measure_disk_usage(records: Records) -> DiskUsage | None:
+    """None until a part has been judged whose frames are still here."""
+    latest = records.search(Search(), newest_first=True, limit=_PARTS_MEASURED)
+    whole = [r for r in latest if r.verdict is not Verdict.ERROR and not r.frames_removed_at]
+    with storage_errors(f"measure the latest parts in {records.data_dir}"):
+        sizes = [sum(file.stat().st_size for file in r.path.rglob("*.*")) for r in whole]
+    if not any(sizes):
+        return None
+    # The median ignores breaks, and the cycle time stands in where the clock stepped back.
+    gaps_s = [(b.started_at - a.started_at).total_seconds() for b, a in pairwise(whole)]
+    cycle_s = median(record.cycle_s or 0 for record in whole)
+    return DiskUsage(fmean(sizes), max(cycle_s, median(gaps_s or [0])))

@@ -1,9 +1,10 @@
-"""Recipes, calibrations and bundles, kept by hash so that their originals may change."""
+"""Recipes, calibrations and bundles, kept by hash, and how they change from part to part."""
 
 import json
 import shutil
 import sqlite3
 import uuid
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -19,6 +20,13 @@ from models.runtime.bundle import MANIFEST, Bundle, BundleError
 BUNDLES = "bundles"
 NO_BUNDLE = "none"
 """In place of the hash, for parts that are only collected."""
+_LAST_SETUP = (
+    "SELECT * FROM starts JOIN setups ON id = setup_id ORDER BY inspection_id DESC LIMIT 1"
+)
+_LAST_SETUP_OF_RECIPE = """
+SELECT * FROM starts JOIN setups ON id = setup_id
+WHERE inspection_id = (SELECT max(id) FROM inspections WHERE recipe = ?)
+"""
 
 
 @dataclass(frozen=True)
@@ -133,3 +141,41 @@ def _kept_text(sql: sqlite3.Connection, sha256: str) -> str:
     if row is None or durable.sha256(row["json"].encode()) != sha256:
         raise StorageError(f"The stored recipe or calibration {sha256[:12]} is damaged", RESTORE)
     return str(row["json"])
+
+
+def setup_changes(sql: sqlite3.Connection, setup_id: int) -> Iterator[tuple[str, dict[str, Any]]]:
+    """How a part's setup differs from what ran before, as audit entries. Call before storing it.
+
+    A recipe and its models are compared with that recipe's last run.
+    """
+    last = sql.execute(_LAST_SETUP).fetchone()
+    if last and last["id"] == setup_id:
+        return
+    new = sql.execute("SELECT * FROM setups WHERE id = ?", [setup_id]).fetchone()
+    recipe = new["recipe"]
+    if last and last["recipe"] != recipe:
+        yield "recipe_selected", {"from": last["recipe"], "to": recipe}
+    last_of_recipe = sql.execute(_LAST_SETUP_OF_RECIPE, [recipe]).fetchone()
+    for action, column, old in [
+        ("recipe_changed", "recipe_sha256", last_of_recipe),
+        ("calibration_changed", "calibration_sha256", last),
+        ("models_changed", "bundle_sha256", last_of_recipe),
+    ]:
+        before, after = old and old[column], new[column]
+        if before == after:
+            continue
+        details = {"recipe": recipe, "from": before, "to": after}
+        if before and after and column != "bundle_sha256":
+            documents = kept_document(sql, before), kept_document(sql, after)
+            details["values"] = dict(_differences(*documents))
+        yield action, details
+
+
+def _differences(old: Any, new: Any, key: str = "") -> Iterator[tuple[str, list[Any]]]:
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        old, new = dict(enumerate(old)), dict(enumerate(new))
+    if isinstance(old, dict) and isinstance(new, dict):
+        for name in old | new:
+            yield from _differences(old.get(name), new.get(name), f"{key}.{name}".lstrip("."))
+    elif old != new:
+        yield key, [old, new]

@@ -33,7 +33,7 @@ def shift_periods(
             if WEEKDAYS[day.weekday()] not in shift.days:
                 continue
             end_day = day if shift.end > shift.start else day + _DAY
-            # A time that the clock skips falls after the ones that follow it on the dial.
+            # A time that the clock skips would otherwise fall after a later time of day.
             start = max(reached, _moment(day, shift.start, zone))
             end = max(start, _moment(end_day, shift.end, zone))
             for period in (Period(None, reached, start), Period(shift.name, start, end)):
@@ -47,7 +47,7 @@ def shift_at(shifts: Sequence[Shift], moment: datetime, zone: tzinfo | None = No
 
 
 def _moment(day: date, at: time, zone: tzinfo | None) -> datetime:
-    # With a fixed offset: Python compares two times of one zone by the dial alone.
+    # With a fixed offset: Python compares two times of one zone by wall-clock time alone.
     timestamp = datetime.combine(day, at, zone).timestamp()
     local = datetime.fromtimestamp(timestamp, zone)
     return local.astimezone(timezone(local.utcoffset() or timedelta()) if zone else None)

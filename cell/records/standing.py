@@ -10,6 +10,8 @@ from cell.records.record import Decision, Record, Review
 
 @dataclass(frozen=True)
 class Standing:
+    """Whether a part is released, after all its attempts and the decisions on them."""
+
     released: bool
     review: Review | None
     """The decision that settles it. Without one, the latest verdict does."""
@@ -25,13 +27,13 @@ def standing_of(records: Records, attempts: Sequence[Record]) -> Standing:
 
 
 def stated_standing(attempts: Sequence[Record]) -> Standing:
-    """What the records say, taken at their word."""
+    """What the records say, without checking them against the chain of hashes."""
     latest = attempts[-1]
     rejections = [r.review for r in attempts if r.review and r.review.decision is Decision.REJECT]
     if latest.review:
         later = [rejection for rejection in rejections if rejection.id > latest.review.id]
-        last_word = later[0] if later else latest.review
-        return Standing(last_word.decision is Decision.ACCEPT, last_word)
+        deciding = later[0] if later else latest.review
+        return Standing(deciding.decision is Decision.ACCEPT, deciding)
     # The retest rule allows no OK after a rejection, so any rejection came after this OK.
     if latest.verdict is Verdict.OK and rejections:
         return Standing(False, rejections[0])
@@ -39,7 +41,7 @@ def stated_standing(attempts: Sequence[Record]) -> Standing:
 
 
 def is_rejected(records: Records, part_id: str) -> bool:
-    """Whether a person has had the last word on the part, and it was against it."""
+    """Whether the decision that settles the part is a rejection."""
     attempts = records.attempts(part_id)
     review = stated_standing(attempts).review if attempts else None
     return review is not None and review.decision is Decision.REJECT

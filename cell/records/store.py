@@ -28,22 +28,21 @@ from cell.records.database import (
     storable,
     to_microseconds,
 )
-from cell.records.disk_usage import measure_disk_usage
 from cell.records.errors import FREE_SPACE, RESTORE, StorageError, storage_errors
 from cell.records.layout import BACKUP_MARKER, FRAMES, INSPECTIONS, inspection_folder
 from cell.records.outbox import Outbox, enqueue
 from cell.records.outcome import Outcome
 from cell.records.reader import Records, finding_of
 from cell.records.record import Record, record_to_message
-from cell.records.retention import Retention
+from cell.records.retention import Retention, measure_disk_usage
 from cell.records.reviews import Reviews
-from cell.records.setup_changes import setup_changes
 from cell.records.setups import (
     NO_BUNDLE,
     Setup,
     keep_bundle,
     keep_setup,
     load_setup,
+    setup_changes,
     unused_bundles,
 )
 from cell.records.watermark import marked
@@ -53,8 +52,8 @@ from models.runtime.bundle import Bundle
 _UNCALIBRATED_FRAME_PX = 24_000_000
 """Without a calibration the frames' size is unknown, so room is left for a large photograph."""
 
-# Earlier attempts that a retest may not wash away: a NOK, whatever became of it; one that a
-# person rejected; and suspicion, even on a part that ended in ERROR, that nobody has cleared.
+# Earlier attempts that forbid an OK on a retest: any NOK; one that a person rejected; and a
+# REVIEW, or an ERROR with defects or unjudged frames, on which nobody has decided.
 _HOLDING_ATTEMPT = """
 SELECT i.id FROM inspections i INDEXED BY inspections_by_part
 JOIN outcomes o ON o.inspection_id = i.id
@@ -70,7 +69,7 @@ ORDER BY attempt LIMIT 1
 
 @dataclass(frozen=True)
 class Started:
-    """An inspection that is owed an outcome."""
+    """An inspection that has begun, and has no outcome yet."""
 
     id: int
     part_id: str
@@ -79,7 +78,7 @@ class Started:
     path: Path
     setup: Setup
     found: Suspicion = field(default_factory=Suspicion)
-    """So far. An ERROR keeps it, so that a retest cannot wash it away."""
+    """So far. An ERROR keeps it, so that a retest cannot clear the part."""
 
 
 class Store:

@@ -25,7 +25,7 @@ INSERT INTO defects SELECT
 FROM inspections WHERE verdict = 'NOK';
 
 INSERT INTO outcomes SELECT id, started_us + :cycle_us, 12 + id % 7 / 10.0, verdict, NULL, 0,
-    iif(verdict = 'ERROR', 'code_' || (id % 8), NULL), id % 11 - 12, 'A made-up inspection',
+    iif(verdict = 'ERROR', 'code_' || (id % 8), NULL), id % 11 - 12, 'A synthetic inspection',
     json_object(
         'defects', json((
             SELECT json_group_array(json_object(
@@ -38,7 +38,7 @@ INSERT INTO outcomes SELECT id, started_us + :cycle_us, 12 + id % 7 / 10.0, verd
     json_object('front', json_object('file', 'front.jpg', 'sha256', printf('%064d', id)))
 FROM inspections;
 
-INSERT INTO reviews SELECT NULL, id, started_us, 'quality', 'accept', 'Made up'
+INSERT INTO reviews SELECT NULL, id, started_us, 'quality', 'accept', 'Synthetic'
 FROM inspections WHERE verdict = 'REVIEW' AND id % 500 != 50;
 
 INSERT INTO audit SELECT NULL, started_us, 'daemon', 'fault',

@@ -11,6 +11,7 @@ _PREFIX_BYTES = 4
 
 
 def frame(xml: bytes, includes_prefix: bool) -> bytes:
+    """The XML behind its length, as four big-endian bytes."""
     return (len(xml) + _PREFIX_BYTES * includes_prefix).to_bytes(_PREFIX_BYTES) + xml
 
 

@@ -19,6 +19,8 @@ _MAX_REMARK_LENGTH = 500
 
 
 class MesLink:
+    """Sends one telegram on each connection, so that a late reply can never answer another."""
+
     def __init__(self, settings: MesSettings, codes: DefectCodes) -> None:
         assert settings.address is not None
         self.name = settings.queue

@@ -30,6 +30,7 @@ _DEFECT_COLUMNS = {
 
 
 def telegram(message: Message, settings: MesSettings, codes: DefectCodes) -> bytes:
+    """The same message always gives the same bytes."""
     payload, root = message.payload, Element("root")
     review = payload.get("review")
     moment = datetime.fromisoformat(review["time"] if review else payload["finished_at"])

@@ -4,8 +4,10 @@ import ssl
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from cell.configuration.documents import MAX_FILE_BYTES
 from cell.configuration.line import MqttSettings
-from cell.line.files import SettingError, read_text
+from cell.configuration.problems import Key
+from cell.line.files import SettingError
 
 _CREDENTIALS = ("mqtt", "credentials_file")
 _MAX_FIELD_BYTES = 65_535
@@ -13,6 +15,8 @@ _MAX_FIELD_BYTES = 65_535
 
 @dataclass(frozen=True)
 class BrokerAccess:
+    """The certificates and password for the broker."""
+
     tls: ssl.SSLContext | None = None
     username: str | None = None
     password: str | None = field(default=None, repr=False)
@@ -38,7 +42,7 @@ def load_access(settings: MqttSettings) -> BrokerAccess:
 
 
 def _credentials(path: Path) -> tuple[str, str]:
-    lines = [line for line in read_text(path, _CREDENTIALS).split("\n") if line.strip()]
+    lines = [line for line in _read_text(path, _CREDENTIALS).split("\n") if line.strip()]
     if len(lines) != 2 or any(len(line.encode()) > _MAX_FIELD_BYTES for line in lines):
         raise SettingError(
             _CREDENTIALS, f"{path} needs two lines: the user name, then the password"
@@ -64,3 +68,16 @@ def _tls_context(settings: MqttSettings) -> ssl.SSLContext:
         ) from None
     context.sslsocket_class = _SelfClosingSocket
     return context
+
+
+def _read_text(path: Path, key: Key) -> str:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise SettingError(key, f"cannot read {path} ({error.strerror}). Check the path") from None
+    except UnicodeDecodeError:
+        raise SettingError(key, f"{path} is not UTF-8 text. Save it as UTF-8") from None
+    if len(text) > MAX_FILE_BYTES:
+        raise SettingError(key, f"{path} is larger than the limit, {MAX_FILE_BYTES} characters")
+    return text

@@ -20,6 +20,8 @@ _FIRST_RETRY_S, _LONGEST_RETRY_S = 0.25, 5.0
 
 
 class MqttLink:
+    """Keeps a connection to the broker, for the outbox's messages and the status."""
+
     name = MQTT_QUEUE
 
     def __init__(self, settings: MqttSettings, access: BrokerAccess) -> None:

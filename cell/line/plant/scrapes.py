@@ -19,6 +19,8 @@ SCRAPE_TIMEOUT_S = 5
 
 
 class ScrapeServer:
+    """Answers Prometheus over HTTP. A client takes no thread until its whole request is in."""
+
     def __init__(self, registry: CollectorRegistry) -> None:
         self._app = make_wsgi_app(registry)
         self._connections = Connections(

@@ -24,6 +24,8 @@ _TICK_S = 1.0
 
 
 class Session:
+    """One connection to the broker, driven by the event loop. Retrying is the outbox's job."""
+
     def __init__(self, settings: MqttSettings, access: BrokerAccess, will: tuple[str, str]) -> None:
         """`will` is the topic and text that the broker publishes if the cell vanishes."""
         self._settings, self._loop = settings, asyncio.get_running_loop()
