@@ -17,10 +17,18 @@ def write(path: Path, content: bytes) -> str:
     return sha256(content)
 
 
-def replace(path: Path, content: bytes) -> None:
-    """Whole or not at all."""
+def replace(path: Path, content: bytes, *, keep_owner: bool = False) -> None:
+    """Whole or not at all.
+
+    `keep_owner` keeps the file's owner, mode and any link to it, for a daemon of another user.
+    """
+    path = path.resolve() if keep_owner else path
     partial = path.with_name(f"{path.name}.partial")
     write(partial, content)
+    if keep_owner:
+        with suppress(FileNotFoundError, PermissionError):
+            shutil.copymode(path, partial)
+            os.chown(partial, path.stat().st_uid, path.stat().st_gid)
     partial.replace(path)
     sync(path.parent)
 
