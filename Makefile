@@ -4,7 +4,7 @@ INSTALLED := .venv/installed
 # PyGObject compiles against system libraries, so its extra is installed only where they are.
 ARAVIS := $(shell pkg-config --exists gobject-introspection-1.0 cairo 2>/dev/null && echo ,aravis)
 
-.PHONY: demo test lint acceptance
+.PHONY: demo test lint acceptance reference
 
 demo: $(INSTALLED)
 	$(BIN)/cell demo $(ARGS)
@@ -21,6 +21,10 @@ lint: $(INSTALLED)
 
 acceptance: $(INSTALLED)
 	$(BIN)/pytest -m acceptance -s $(ARGS)
+
+# The tables of keys in docs/settings.md and docs/recipes.md.
+reference: $(INSTALLED)
+	$(BIN)/python -m tests.release.reference
 
 $(INSTALLED): pyproject.toml constraints.txt | $(BIN)/pip
 	@echo 'Installing into .venv. The first time, that is 6.5 GB and some minutes.'

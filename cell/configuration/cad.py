@@ -19,20 +19,28 @@ class Lie(Section):
     """
 
     units: Units
+    """Of the mesh."""
     up: Axis = "+z"
     """The mesh's axis that points upwards."""
     height_mm: float = Field(default=20, ge=0, le=1000)
-    """Of the part's lowest point above the table top."""
+    """Of the part's lowest point above the table."""
 
 
 class Cad(Lie):
     """The mesh that a recipe was planned from. Inspection never reads it."""
 
     file: str = Field(min_length=1, max_length=1000)
-    """Relative to the recipe's file, and text so that moving the two changes neither."""
+    """Relative to the recipe.
+
+    Text, so that moving the two changes neither.
+    """
     sha256: str = Field(pattern="^[0-9a-f]{64}$")
+    """Of that file."""
     visible_mm2: float | None = Field(default=None, gt=0, exclude_if=lambda area: area is None)
-    """Of the surface that neither faces the table nor is enclosed. If absent, it is in no hash."""
+    """The surface that neither faces the table nor is enclosed.
+
+    If absent, it is in no hash.
+    """
 
     def path(self, recipe_file: Path) -> Path:
         return (recipe_file.parent / self.file).resolve()
@@ -40,5 +48,6 @@ class Cad(Lie):
 
 class SimulatedMesh(Lie):
     file: Path
+    """STL, OBJ or PLY."""
     sides: int = Field(default=1, ge=1, le=2)
-    """Two if the part is turned over, so that its underside gets flaws too."""
+    """With 2, the underside gets flaws too."""

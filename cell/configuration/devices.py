@@ -18,21 +18,24 @@ from drivers.turntable.settings import GrblSettings, IclRsSettings
 
 class DeviceSettings(Section):
     connect_timeout_s: float = Field(default=30, gt=0, le=600)
+    """For connecting, powering up and closing."""
     timeout_s: float = Field(default=2, gt=0, le=600)
-    """For any answer; added to the time that a move or an exposure should take."""
+    """For any answer, beyond the time that it should take."""
 
 
 class AxisSettings(DeviceSettings):
     speed_deg_s: float = Field(default=30, gt=0, le=180)
+    """The most. Axes are slowed to arrive together."""
     accel_deg_s2: float = Field(default=60, gt=0, le=800)
+    """The most, also for braking."""
     settle_s: float = Field(default=0.15, ge=0, le=10)
-    """Between arriving and the first exposure, for vibration to die away."""
+    """From arrival to the first exposure."""
     tolerance_deg: float = Field(default=0.1, gt=0, le=2)
-    """How near its target the measured position must be."""
+    """Between target and measured position."""
     still_tolerance_deg: float = Field(default=0.02, gt=0, le=0.5)
-    """How far the measured position may drift during one view's exposures."""
+    """Drift allowed during one view."""
     path_tolerance_deg: float = Field(default=1, gt=0, le=5)
-    """How far from the recipe's path a recovery may begin."""
+    """How far from the path a recovery may begin."""
 
 
 class ArmSettings(AxisSettings):
@@ -41,51 +44,62 @@ class ArmSettings(AxisSettings):
     joint_limits_deg: tuple[AngleRange, ...] = Field(
         default=((-360, 360),) * 6, min_length=6, max_length=6
     )
+    """Six `[low, high]` pairs. Recipes beyond them are refused."""
 
 
 class TurntableSettings(AxisSettings):
     limits_deg: AngleRange = (-720, 720)
+    """Recipes beyond them are refused."""
     home_timeout_s: float = Field(default=90, gt=0, le=600)
+    """For homing."""
 
 
 class PanelSettings(DeviceSettings):
     timeout_s: float = Field(default=0.5, gt=0, le=30)
     poll_s: float = Field(default=0.02, ge=0.005, le=0.2)
+    """Between the daemon's readings."""
     max_press_s: float = Field(default=3, ge=0.5, le=10)
-    """Start or reset held for longer than this counts as stuck."""
+    """Start or reset held for longer is stuck."""
     lamps: tuple[Name, ...] = Field(default=(), max_length=32)
-    """The inspection lamps that the panel can switch."""
+    """The lamps that recipes may name. `modbus` takes them from `lamp_outputs`."""
 
 
 class ScannerSettings(DeviceSettings):
     required: bool = True
-    """Otherwise a part that was not scanned gets a generated ID."""
+    """Otherwise an unscanned part gets a generated ID."""
     valid_s: float = Field(default=120, gt=0, le=3600)
+    """How long a scan waits for its start."""
     recipe_by_code: dict[str, Name] = Field(default={}, max_length=1000)
-    """Patterns with * and ?, tried in order. If any are given, a code must match one."""
+    """Such as `{"PP-*": painted-panel}`. The first match wins; a code without one is refused."""
 
 
 class SimulatedArm(ArmSettings):
     default_model: ClassVar[str | None] = "UR10e"
     driver: Literal["simulated"]
+    """A simulated UR10e."""
 
 
 class SimulatedTurntable(TurntableSettings):
     driver: Literal["simulated"]
+    """Simulated."""
 
 
 class SimulatedDisplay(DeviceSettings):
     driver: Literal["simulated"]
+    """Simulated."""
     gamma: float = Field(default=2.2, ge=1, le=3.5)
+    """The LCD's. A calibrated one takes its place."""
     resolution_px: ClassVar[tuple[int, int]] = (1920, 1080)
 
 
 class SimulatedCamera(DeviceSettings):
     driver: Literal["simulated"]
+    """Simulated."""
 
 
 class ReplayedCamera(DeviceSettings):
     driver: Literal["replay"]
+    """Stored photographs, one for each part."""
     photographs: tuple[Path, ...] = Field(min_length=1, max_length=100_000)
     """Files and folders."""
     timeout_s: float = Field(default=30, gt=0, le=600)
@@ -98,10 +112,12 @@ class ReplayedCamera(DeviceSettings):
 
 class SimulatedPanel(PanelSettings):
     driver: Literal["simulated"]
+    """Simulated."""
 
 
 class SimulatedScanner(ScannerSettings):
     driver: Literal["simulated"]
+    """Simulated."""
 
 
 class UniversalRobotsArm(UrSettings, ArmSettings):

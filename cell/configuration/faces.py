@@ -25,8 +25,11 @@ class Region(Section):
     """A polygon or a circle, in the face's frame."""
 
     corners_mm: Corners | None = None
+    """A polygon's corners, in order."""
     centre_mm: Point | None = None
+    """Or a circle's centre."""
     diameter_mm: float | None = Field(default=None, gt=0, le=5000)
+    """The circle's diameter."""
 
     @model_validator(mode="after")
     def _one_shape(self) -> Self:
@@ -44,15 +47,20 @@ class Region(Section):
 
 
 class Limits(Section):
-    """The size from which a flaw is a defect. Zero, or no entry, tolerates none of that kind."""
-
     dent_depth_um: float = Field(default=0, ge=0, le=1000)
+    """Needs a `phase_shift` light, like all relief."""
     scratch_length_mm: float = Field(default=0, ge=0, le=1000)
+    """A scratch's length."""
     lack_of_paint_width_mm: float = Field(default=0, ge=0, le=100)
+    """A bare patch's width."""
     bump_height_um: Height = None
+    """By default, the dent's limit."""
     inclusion_height_um: Height = None
+    """By default, the dent's limit."""
     crater_depth_um: Height = None
+    """By default, the dent's limit."""
     run_height_um: Height = None
+    """By default, the dent's limit."""
 
     def of(self, kind: str) -> float:
         """In the kind's own unit. Relief without a limit of its own takes the dent's."""
@@ -66,15 +74,14 @@ _LIMIT_KEYS = {key.rsplit("_", 2)[0]: key for key in Limits.model_fields}
 
 
 class Floors(Section):
-    """How much good parts vary. The gauge takes nothing smaller for a flaw."""
-
     waviness_mrad: float = Field(default=1, ge=0.05, le=20)
-    """The slopes of a good part's paint, RMS."""
+    """The RMS slope of good paint."""
     form_mm: float = Field(default=2, gt=0, le=50)
-    """How far from flat the whole face may be, from its lowest point to its highest."""
+    """From the face's lowest point to its highest."""
     gloss_lost: float = Field(default=0.6, ge=0.1, le=1)
+    """Share of its gloss that a patch has lost."""
     colour_change: float = Field(default=0.25, ge=0.02, le=100)
-    """Shares of the gloss, and of the grey, around a patch."""
+    """Change of any one channel, as a share of the grey."""
 
     def relief_um(self, width_mm: float) -> float:
         """The least relief, this wide at half height, that stands out from good paint."""
@@ -88,8 +95,11 @@ class Zone(Region):
     """Part of a face with limits of its own, or left uninspected for a stated reason."""
 
     name: Name
+    """Unique on the face."""
     limits: Limits | None = None
+    """Replace the face's: a kind that is left out is not tolerated."""
     excluded_because: str | None = Field(default=None, min_length=1, max_length=200)
+    """Or why the zone is not inspected."""
 
     @model_validator(mode="after")
     def _limited_or_excluded(self) -> Self:
@@ -99,26 +109,31 @@ class Zone(Region):
 
 
 class Face(Section):
-    """A face lies in the z = 0 plane of its own frame, and z points out of the part.
-
-    A face without an outline is a plain photograph: the whole frame, measured in pixels.
-    """
-
     name: Name
+    """Unique in the recipe."""
     finish: Literal["gloss", "matt"] = "matt"
+    """Fringes need `gloss`."""
     pose: Pose = Pose()
-    """In the table's frame, with the part loaded exactly in place."""
+    """In the table's frame. The face is its own z = 0 plane; z points out of the part."""
     outline: Region | None = None
+    """Without one, the face is a plain photograph, measured in pixels."""
     islands: tuple[Region, ...] = Field(default=(), max_length=500)
-    """Further outlines in the same plane, such as the floors of pockets, which share its views."""
+    """Further outlines in the same plane, which share its views."""
     holes: tuple[Region, ...] = Field(default=(), max_length=500)
+    """Inside the outline."""
     edge_margin_mm: float = Field(default=1.5, ge=0, le=50)
-    """The uninspected rim along the outline and holes, where pixels mix part and background."""
+    """The rim along outline and holes that is not inspected.
+
+    Its pixels mix part and background.
+    """
     limits: Limits = Limits()
+    """The size from which a flaw is a defect. Zero tolerates none."""
     floors: Floors = Field(default=Floors(), exclude_if=lambda floors: floors == Floors())
+    """How much good parts vary. The gauge takes nothing smaller for a flaw."""
     zones: tuple[Zone, ...] = Field(default=(), max_length=100)
+    """Areas with limits of their own, or left out."""
     min_views: int = Field(default=1, ge=1, le=16)
-    """How many views must see a point usably for it to count as covered."""
+    """How many views must see each point."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

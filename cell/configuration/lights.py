@@ -23,7 +23,9 @@ class Shot:
 
 class _Light(Section):
     name: Name
+    """Unique among the lights."""
     exposure_us: float = Field(default=8000, ge=10, le=1_000_000)
+    """Of each frame."""
 
     def _shot(self, pattern: Pattern, suffix: str = "", lamps: tuple[str, ...] = ()) -> Shot:
         return Shot(self.name + suffix, pattern, frozenset(lamps), self.exposure_us)
@@ -34,7 +36,7 @@ GreyLevel = Annotated[int, Field(ge=0, le=255)]
 
 class PlainLight(_Light):
     grey_levels: tuple[GreyLevel, GreyLevel] = (0, 255)
-    """The range of the face's median grey. A plain light has no other way to show a failed lamp."""
+    """A view is refused if the face's median grey is outside this range."""
 
     @field_validator("grey_levels")
     @classmethod
@@ -48,6 +50,7 @@ class WhiteLight(PlainLight):
     """The LCD all white; in a cell without one, whatever light there is."""
 
     kind: Literal["white"]
+    """The LCD all white, which reveals missing paint."""
 
     def shots(self) -> list[Shot]:
         return [self._shot(WHITE)]
@@ -59,7 +62,9 @@ class WhiteLight(PlainLight):
 
 class LampLight(PlainLight):
     kind: Literal["lamps"]
+    """Lamps, with the LCD black."""
     lamps: tuple[Name, ...] = Field(min_length=1)
+    """From `panel.lamps`."""
 
     def shots(self) -> list[Shot]:
         return [self._shot(BLACK, lamps=self.lamps)]
@@ -72,7 +77,9 @@ class StripeLight(_Light):
     """One sinusoid across the LCD, judged after adaptive binarisation."""
 
     kind: Literal["stripes"]
+    """One sinusoid."""
     stripes: int = Field(default=20, ge=4, le=200)
+    """Across the LCD."""
 
     def shots(self) -> list[Shot]:
         return [self._shot(Sinusoid("x", self.stripes))]
@@ -94,9 +101,13 @@ class PhaseShiftLight(_Light):
     """
 
     kind: Literal["phase_shift"]
+    """Shifted sinusoids in two directions, which measure relief and gloss."""
     steps: int = Field(default=4, ge=3, le=16)
+    """Frames for each period and direction."""
     periods_x: Periods = (12,)
+    """Across the LCD, coarse to fine, each at most five times the last."""
     periods_y: Periods = (7,)
+    """The same, down the LCD."""
 
     @field_validator("periods_x", "periods_y")
     @classmethod

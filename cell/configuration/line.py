@@ -24,43 +24,57 @@ class DefectCodeSettings(Section):
     file: Path | None = None
     """The plant's CSV. Without it, scratch is 1, lack of paint 2 and dent 3."""
     column: Text | None = None
-    """The heading of the codes, if it is not `code` or `defect code`."""
+    """The heading of the codes, if not `code`, `defect code` or `nio code`."""
     names: dict[str, Text] = Field(default={}, max_length=100)
-    """What the file calls a kind, where that is not the kind's own name."""
+    """What the file calls a kind: `{scratch: Risco}`."""
     other: int | None = Field(default=None, ge=0, le=MAX_DEFECT_CODE)
-    """For kinds that have no code of their own."""
+    """For kinds without a code."""
 
 
 class OutboxSettings(Section):
     max_backlog: int = Field(default=10_000, ge=1, le=100_000)
-    """With this many results waiting for one destination, the cell takes no new part."""
+    """With this many results waiting for one destination, no part is taken."""
     drain_s: float = Field(default=2, ge=0, le=60)
-    """How long a daemon that is shutting down goes on delivering."""
+    """How long delivery goes on at shutdown."""
 
 
 class LinkSettings(Section):
     address: Address | None = None
+    """The link is off without one."""
     send_simulated: bool = False
-    """Also pass on results that came from a simulated or replayed device."""
+    """Also send results from simulated or replayed devices."""
 
 
 class Location(Section):
     line_no: _Number = 1
+    """`lineNo`."""
     stat_no: _Number = 1
+    """`statNo`."""
     stat_idx: _Number = 1
+    """`statIdx`."""
     fu_no: int = Field(default=1, ge=0, le=9)
+    """`fuNo`."""
     work_pos: _Number = 1
+    """`workPos`."""
     tool_pos: _Number = 1
+    """`toolPos`."""
     application: Text = "PLC"
+    """`application`."""
     process_name: Text = "Defect_detection"
+    """`processName`."""
     process_no: int = Field(default=1, ge=0, le=2**31 - 1)
+    """`processNo`."""
 
 
 class ResultCodes(Section):
     ok: int = 1
+    """For `OK` alone."""
     nok: int = 2
+    """For `NOK`."""
     review: int = 2
+    """For `REVIEW`."""
     error: int = 2
+    """For `ERROR`."""
 
     @model_validator(mode="after")
     def _only_ok_passes(self) -> Self:
@@ -71,32 +85,48 @@ class ResultCodes(Section):
 
 class DataTypes(Section):
     text: int = 8
+    """For text."""
     integer: int = 3
+    """For integers."""
     real: int = 4
+    """For reals."""
 
 
 class MesSettings(LinkSettings):
     queue: Name = "mes"
-    """The name that its messages wait under in the outbox."""
+    """Its queue in the outbox. The demo's own MES uses `demo-mes`."""
     timeout_s: float = Field(default=5, gt=0, le=600)
+    """From connecting to the end of the reply."""
     location: Location = Location()
+    """Sent as these attributes of `<location>`."""
     event_name: XmlName = "partProcessed"
+    """The header's `eventName`."""
     header: dict[XmlName, Text | None] = Field(default={}, max_length=50)
+    """Attributes to add or replace: `{machineID: M4}`; `null` omits one."""
     res_head: dict[XmlName, Text | None] = Field(default={}, max_length=50)
-    """Attributes to add or replace; an empty one is left out."""
+    """The same, for `<resHead>`."""
     type_no: dict[Name, Text] = Field(default={}, max_length=200)
-    """By recipe. The default is the recipe's name."""
+    """`typeNo` by recipe; by default its name."""
     results: ResultCodes = ResultCodes()
+    """The `result` that is sent."""
     nio_bits: Literal["all", "worst"] = "all"
+    """Which defects set their bits."""
     data_types: DataTypes = DataTypes()
+    """The items' `dataType`."""
     omit_items: tuple[Literal["inspectedShare", "notInspected"], ...] = ()
-    """For an MES that refuses items whose names it does not know."""
+    """For an MES that refuses unknown items."""
     max_defects: int = Field(default=100, ge=0, le=10_000)
+    """Rows in the array. `nioBits` and `defectCount` still cover all."""
     length_includes_prefix: bool = True
+    """The length counts its own four bytes."""
     accepted_codes: tuple[int, ...] = Field(default=(0, -2), min_length=1, max_length=50)
+    """Return codes that confirm receipt. All but the first log a warning."""
     retry_codes: tuple[int, ...] = Field(default=(), max_length=50)
+    """Those that mean "try later". Any other is a rejection."""
     echoes_event_id: bool = True
+    """A reply that names another `eventId` confirms nothing."""
     max_reply_bytes: int = Field(default=65_536, ge=256, le=1_000_000)
+    """A longer reply confirms nothing."""
 
     @field_validator("queue")
     @classmethod
@@ -117,18 +147,27 @@ class MqttSettings(LinkSettings):
     topic_prefix: str = Field(
         default="inspection-cell", pattern=rf"^{_TOPIC_LEVEL}(/{_TOPIC_LEVEL}){{0,8}}$"
     )
+    """Begins every topic."""
     cell: str = Field(default_factory=socket.gethostname, pattern=rf"^{_TOPIC_LEVEL}$")
-    """Unique among the broker's cells."""
+    """Unique on the broker. By default, the PC's name."""
     protocol: Literal["5", "3.1.1"] = "5"
+    """Under 3.1.1, a broker confirms even what its access rules discard."""
     credentials_file: Path | None = None
+    """Two lines: user name, then password. Only TLS encrypts them."""
     tls: bool = False
+    """The broker's certificate and name are always verified."""
     ca_file: Path | None = None
+    """PEM. By default, the system's."""
     certificate_file: Path | None = None
+    """The cell's own certificate."""
     key_file: Path | None = None
+    """Its unencrypted key."""
     max_message_bytes: int | None = Field(default=None, ge=1000)
-    """For a broker that does not announce its limit, and hangs up on a larger message."""
+    """For a broker that hangs up on larger messages, and announces no limit."""
     keepalive_s: int = Field(default=15, ge=2, le=600)
+    """MQTT's keep-alive."""
     timeout_s: float = Field(default=10, gt=0, le=600)
+    """For the broker's answers."""
 
     @field_validator("protocol", mode="before")
     @classmethod
@@ -145,17 +184,24 @@ class MqttSettings(LinkSettings):
 
 
 class PlcSettings(LinkSettings):
+    address: Address | None = None
+    """One IP address of this PC, and a port. The link is off without one."""
     allow: tuple[IPvAnyNetwork, ...] = Field(default=(), max_length=64)
+    """Addresses or networks that may read and write. Modbus has no passwords."""
     allow_reading: tuple[IPvAnyNetwork, ...] = Field(default=(), max_length=64)
+    """Those that may only read."""
     control: Literal["panel", "plc"] = "panel"
     """Who may reset and start. Either may always stop."""
     resets_after_people: bool = False
-    """The PLC may also reset after a stop at the cell, an open door or an emergency stop."""
+    """The PLC may reset after a stop at the cell, an open door or an emergency stop."""
     watchdog_s: float = Field(default=2, ge=0.2, le=600)
+    """The longest pause in the PLC's heartbeat."""
     recipes: dict[Annotated[int, Field(ge=1, le=32767)], Name] = Field(default={}, max_length=1000)
-    """By number. The default counts the cell's recipes from 1."""
+    """By number: `{10: painted-panel}`. By default, counted from 1."""
     part_id_required: bool = False
+    """Otherwise a part with no ID or scan gets a generated one."""
     swap_text_bytes: bool = False
+    """Put each pair's first byte in the register's low half."""
 
     @property
     def in_control(self) -> bool:
@@ -183,6 +229,7 @@ class PlcSettings(LinkSettings):
 
 class MetricsSettings(Section):
     address: Address | None = None
+    """Off without one."""
 
 
 def _names_one_interface(host: str) -> bool:

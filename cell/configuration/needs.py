@@ -43,14 +43,14 @@ def _axes(recipe: Recipe, settings: Settings) -> Unmet:
             yield ("load_pose", key), f"missing. Say where the cell's {section} must stand"
 
 
-def beyond_limits(station: Position, settings: Settings) -> Iterator[tuple[str, str]]:
-    """Each field of the station that the axes may not reach, and why."""
+def beyond_limits(position: Position, settings: Settings) -> Iterator[tuple[str, str]]:
+    """Each field of the position that the axes may not reach, and why."""
     angles: list[tuple[str, str, float, tuple[float, float]]] = []
-    if settings.arm and station.joints_deg:
-        pairs = zip(station.joints_deg, settings.arm.joint_limits_deg, strict=True)
+    if settings.arm and position.joints_deg:
+        pairs = zip(position.joints_deg, settings.arm.joint_limits_deg, strict=True)
         angles += [("joints_deg", f"joint {n}", *pair) for n, pair in enumerate(pairs, 1)]
-    if settings.turntable and station.table_deg is not None:
-        angles += [("table_deg", "the table", station.table_deg, settings.turntable.limits_deg)]
+    if settings.turntable and position.table_deg is not None:
+        angles += [("table_deg", "the table", position.table_deg, settings.turntable.limits_deg)]
     for name, axis, angle_deg, (low_deg, high_deg) in angles:
         if not low_deg <= angle_deg <= high_deg:
             beyond = f"{angle_deg:g}° is beyond its limits, {low_deg:g}° to {high_deg:g}°"
@@ -58,12 +58,12 @@ def beyond_limits(station: Position, settings: Settings) -> Iterator[tuple[str, 
 
 
 def _limits(recipe: Recipe, settings: Settings) -> Unmet:
-    for key, station in _stations(recipe):
-        for name, problem in beyond_limits(station, settings):
+    for key, position in _positions(recipe):
+        for name, problem in beyond_limits(position, settings):
             yield (*key, name), f"{problem}. Teach another pose"
 
 
-def _stations(recipe: Recipe) -> Iterator[tuple[Key, Position]]:
+def _positions(recipe: Recipe) -> Iterator[tuple[Key, Position]]:
     yield ("load_pose",), recipe.load_pose
     for side_index, side in enumerate(recipe.sides):
         for view_index, view in enumerate(side.views):

@@ -30,9 +30,11 @@ _AnyCaseWeekday = Annotated[Weekday, BeforeValidator(lambda day: str(day).lower(
 
 class Shift(Section):
     name: str = Field(min_length=1, max_length=64)
+    """Shown with its yield."""
     start: TimeOfDay
+    """Such as `06:00`."""
     end: TimeOfDay
-    """On the next day, unless it is later than `start`."""
+    """On the next day, unless later than `start`."""
     days: tuple[_AnyCaseWeekday, ...] = Field(default=WEEKDAYS, min_length=1, max_length=7)
     """On which it starts."""
 
@@ -51,10 +53,11 @@ WHOLE_DAY = Shift(name="day", start=time(0), end=time(0))
 
 class ProductionSettings(Section):
     shifts: tuple[Shift, ...] = Field(default=(WHOLE_DAY,), min_length=1, max_length=28)
+    """They must not overlap. By default, one for each calendar day."""
     max_rejects_in_a_row: int | None = Field(default=None, ge=1, le=1000)
-    """After this many, the cell takes no part until someone presses reset."""
+    """After this many, the cell waits for reset."""
     rehearse_qualification: bool = False
-    """Refuse unqualified production without a real camera too."""
+    """Demand a qualification without a real camera too."""
 
     @model_validator(mode="after")
     def _shifts_are_apart(self) -> Self:
@@ -67,9 +70,9 @@ class ProductionSettings(Section):
 
 class FrameAges(Section):
     min_days: float = Field(default=30, ge=0, le=36500)
-    """Younger frames are not removed to make room: the cell refuses parts instead."""
+    """Younger frames are never removed to make room."""
     max_days: float | None = Field(default=None, ge=0, le=36500)
-    """Older frames are removed, however much room there is."""
+    """Older frames are always removed."""
 
 
 class PassedFrameAges(FrameAges):
@@ -78,8 +81,10 @@ class PassedFrameAges(FrameAges):
 
 class RetentionSettings(Section):
     ok: PassedFrameAges = PassedFrameAges()
+    """Passed parts."""
     other: FrameAges = FrameAges()
+    """`NOK`, `ERROR`, a decided `REVIEW`, and an `OK` that a person rejected."""
     room_for_parts: int = Field(default=50, ge=1, le=1_000_000)
-    """Frames are removed, oldest first, until this many more parts fit."""
+    """Room is made until this many more parts fit."""
     archive_dir: Path | None = None
-    """An existing folder, to which frames are copied before they are removed."""
+    """An existing folder, which gets frames before they are removed."""

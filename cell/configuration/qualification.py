@@ -9,30 +9,33 @@ from cell.configuration.schema import Section
 
 class ReferencePart(Section):
     part_id: str = Field(pattern=r"^\S(.{0,126}\S)?$")
+    """As it is marked or scanned."""
     verdict: Literal["OK", "NOK"]
+    """What it must get."""
 
 
 class Criteria(Section):
-    """No defective part may ever pass, so misses have no allowance."""
-
     min_parts: int = Field(default=10, ge=2, le=100_000)
-    """Good ones, and as many defective ones."""
+    """Good parts, and as many defective ones."""
     runs: int = Field(default=3, ge=2, le=30)
+    """Of each part."""
     max_false_rejects: float = Field(default=0.05, ge=0, le=1)
-    """The share of good parts that were ever NOK."""
+    """Share of good parts that were ever `NOK`."""
     max_good_held: float = Field(default=0.2, ge=0, lt=1)
-    """The share of good parts that were ever anything but OK."""
+    """Share of good parts that were ever not `OK`."""
     max_errors: float = Field(default=0.05, ge=0, le=1)
-    """The share of all runs."""
+    """Share of runs that ended in `ERROR`."""
     min_kappa: float = Field(default=0.75, ge=0, le=1)
+    """The least agreement, as kappa."""
     max_miss_bound: float = Field(default=1, gt=0, le=1)
-    """The upper 95% bound of the miss rate, which only more parts can lower."""
+    """The miss rate's upper 95% bound, which only more parts can lower."""
 
 
 class Qualification(Section):
     criteria: Criteria = Criteria()
+    """No defective part may ever pass, whatever these say."""
     reference_parts: tuple[ReferencePart, ...] = Field(default=(), max_length=20)
-    """If there are any, each shift begins with them."""
+    """If any, each shift begins with them. One must be `NOK`."""
 
     @model_validator(mode="after")
     def _check_can_fail(self) -> Self:

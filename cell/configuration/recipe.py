@@ -23,25 +23,29 @@ from cell.configuration.schema import Degrees, Millimetres, Name, Section
 JointAngles = Annotated[tuple[Degrees, ...], Field(min_length=6, max_length=6)]
 Edge = Annotated[tuple[tuple[Millimetres, Millimetres, Millimetres], ...], Field(min_length=2)]
 Edges = Annotated[tuple[Edge, ...], Field(max_length=500)]
-"""Lines on a solid part that show plainly from one station, in the table's frame."""
+"""Lines on a solid part that show plainly from one position, in the table's frame."""
 
 
 class Position(Section):
     """Where the arm and the table stand. An axis that the cell lacks is left out."""
 
     joints_deg: JointAngles | None = None
+    """From the base to wrist 3. Leave out without an arm."""
     table_deg: float | None = Field(default=None, ge=-720, le=720)
+    """Leave out without a turntable."""
 
 
 class RecipeView(Position):
     name: Name
+    """Unique in the recipe."""
     face: Name
+    """The face that it inspects."""
     via: tuple[Position, ...] = Field(default=(), max_length=16)
-    """Waypoints on the way here from the view before."""
+    """Waypoints on the way here. Moves are straight lines in joint space."""
     hidden: tuple[Region, ...] = Field(default=(), max_length=500)
-    """Areas of the face that the part itself hides from the camera or the LCD."""
+    """Areas that the part hides from the camera or the LCD."""
     edges: Edges | None = None
-    """What aligns the view, if not the face's outline and holes."""
+    """Lines in the table's frame that align the view, in place of the outline."""
 
 
 class Placement(Section):
@@ -50,24 +54,30 @@ class Placement(Section):
     light: Annotated[WhiteLight | LampLight, Field(discriminator="kind")] = WhiteLight(
         name="placement", kind="white"
     )
+    """`white`, by default, or `lamps`."""
     max_shift_mm: float = Field(default=4, gt=0, le=20)
+    """How far the part may lie out of place."""
     max_turn_deg: float = Field(default=3, gt=0, le=10)
+    """How far it may be turned."""
 
 
 class Side(Section):
     """One loading of the part. Before each side but the first, the operator turns the part over."""
 
     name: Name
+    """Unique in the recipe."""
     instruction: str = Field(default="Turn the part over", min_length=1, max_length=200)
+    """Shown while the cell waits for this side."""
     faces: tuple[Face, ...] = Field(min_length=1, max_length=32)
-    """The first face's outline and holes locate the part."""
+    """Flat faces. The first locates the part."""
     views: tuple[RecipeView, ...] = Field(min_length=1, max_length=128)
+    """Visited in order."""
     return_via: tuple[Position, ...] = Field(default=(), max_length=16)
-    """Waypoints from the last view back to the load pose."""
+    """Waypoints back to the load pose."""
     edges: Annotated[Edges, Field(min_length=1)] | None = None
-    """What locates a solid part from the load pose, in place of the first face."""
+    """Lines in the table's frame that locate a solid part from the load pose."""
     turning_trusted_because: str | None = Field(default=None, min_length=1, max_length=200)
-    """Lets a side pass that neither outline nor surface tells from an earlier one."""
+    """Needed if the frames cannot tell this side from an earlier one."""
 
     @model_validator(mode="after")
     def _views_match_faces(self) -> Self:
@@ -91,27 +101,37 @@ class Side(Section):
 
 
 class Omission(Section):
-    """A surface of the part that no view inspects."""
-
     name: Name
+    """Of the surface."""
     area_mm2: float = Field(ge=0)
+    """Its area."""
     because: str = Field(min_length=1, max_length=200)
+    """Stated with every verdict."""
 
 
 class Recipe(Section):
     format_version: Literal[1] = 1
+    """Of this file."""
     name: Name
+    """Of the part type."""
     models: Path
-    """The bundle's folder, relative to the recipe's file."""
+    """The bundle, trained under the same lights by the same names."""
     cad: Cad | None = None
+    """The mesh that it was planned from."""
     load_pose: Position = Position()
+    """Where each cycle starts and ends. The camera must see the whole part."""
     placement: Placement = Placement()
+    """How the part is found, before anything moves."""
     lights: tuple[Light, ...] = Field(min_length=1, max_length=8)
+    """Shown at every view."""
     sides: tuple[Side, ...] = Field(min_length=1, max_length=6)
+    """Loadings of the part, in order."""
     not_inspected: tuple[Omission, ...] = Field(default=(), max_length=1000)
+    """Surfaces that no view inspects."""
     kind_confidence: float = Field(default=0.9, ge=0.5, le=1)
-    """A flaw whose kind is less certain than this is never passed as within that kind's limit."""
+    """How sure a flaw's kind must be for that kind's limit to apply."""
     qualification: Qualification = Qualification()
+    """What the recipe must show before production."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -120,9 +140,9 @@ class Recipe(Section):
         _require_unique("face", (face.name for face in self.faces()))
         _require_unique("view", (view.name for side in self.sides for view in side.views))
         for side in self.sides:
-            for station in self.path(side):
+            for position in self.path(side):
                 for axis in ("joints_deg", "table_deg"):
-                    if (getattr(station, axis) is None) != (getattr(self.load_pose, axis) is None):
+                    if (getattr(position, axis) is None) != (getattr(self.load_pose, axis) is None):
                         raise ValueError(f"give {axis} in the load pose and every view, or in none")
         patterned = any(not isinstance(light, PlainLight) for light in self.lights)
         for face in self.faces():
@@ -150,8 +170,8 @@ class Recipe(Section):
         return min(self.lights, key=lambda light: (light.kind == "stripes", len(light.shots())))
 
     def path(self, side: Side) -> list[Position]:
-        """Every station of a side in order, from the load pose back to it."""
-        outward = [station for view in side.views for station in (*view.via, view)]
+        """Every position of a side in order, from the load pose back to it."""
+        outward = [position for view in side.views for position in (*view.via, view)]
         return [self.load_pose, *outward, *side.return_via, self.load_pose]
 
 

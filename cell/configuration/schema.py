@@ -9,6 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 
 class Section(BaseModel):
+    """The first paragraph of each field's docstring is its line in the manual: `make reference`."""
+
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True
     )
@@ -25,7 +27,9 @@ class Pose(Section):
     """A frame's place in its parent: turned about the parent's x, y and z in turn, then shifted."""
 
     position_mm: tuple[Millimetres, Millimetres, Millimetres] = (0, 0, 0)
+    """The shift, after turning."""
     rotation_deg: tuple[Degrees, Degrees, Degrees] = (0, 0, 0)
+    """About the parent's x, y and z in turn."""
 
     def matrix(self) -> NDArray[np.float64]:
         """The 4×4 transform from this frame to its parent."""

@@ -14,7 +14,6 @@ from cell.configuration.devices import (
     ScannerDriver,
     TurntableDriver,
 )
-from cell.configuration.hardware_tests import HardwareTestSettings
 from cell.configuration.line import (
     DefectCodeSettings,
     MesSettings,
@@ -32,84 +31,138 @@ from cell.configuration.workspace import WorkspaceSettings
 
 class InferenceSettings(Section):
     models: Path | None = None
-    """A bundle to use instead of the one that each recipe names."""
+    """One bundle for all recipes, in place of their own."""
     threads: int | None = Field(default=None, ge=1, le=256)
+    """Every core by default."""
     providers: tuple[str, ...] | None = Field(default=None, min_length=1, max_length=8)
-    """ONNX Runtime's execution providers, best first. Each must start."""
+    """ONNX Runtime's execution providers, best first. The CPU by default."""
     start_timeout_s: float = Field(default=120, gt=0, le=3600)
+    """For loading the models."""
     timeout_s: float = Field(default=60, gt=0, le=3600)
     """For one view, or for the verdict."""
     queued_views: int = Field(default=4, ge=1, le=64)
-    """How far the camera may run ahead of inference and storage before the cell waits."""
+    """How far the camera may run ahead before the cell waits."""
 
 
 class StorageSettings(Section):
     data_dir: Path = Path("cell-data")
+    """The data folder."""
     min_free_mb: float = Field(default=500, ge=0, le=10_000_000)
-    """A part is refused if its frames might leave less than this."""
+    """A part is refused if its frames might leave less."""
     part_id_prefix: Name = "8370"
-    """Of the IDs that the cell makes up for parts that come without one."""
+    """Begins generated part IDs. Give each cell its own."""
     timeout_s: float = Field(default=30, gt=0, le=600)
+    """For one write."""
 
 
 class RecoverySettings(Section):
     speed_fraction: float = Field(default=0.25, ge=0.01, le=0.5)
+    """Share of each axis's speed."""
 
 
 class FirstRunSettings(Section):
     speed_fraction: float = Field(default=0.25, ge=0.01, le=1)
-    """Of each axis's speed, until a new or changed path has been run to its end once."""
+    """Share of each axis's speed."""
+
+
+class HardwareTestSettings(Section):
+    frames: int = Field(default=100, ge=10, le=100_000)
+    """Frames taken to count dropped ones."""
+    dropped_percent: float = Field(default=1, ge=0, le=100)
+    """Frames that may need another try."""
+    frame_delay_s: float = Field(default=0.25, gt=0, le=30)
+    """Median time for a frame, beyond its exposure."""
+    noise_levels: float = Field(default=3, gt=0, le=50)
+    """A pixel's standard deviation between frames."""
+    gamma_error: float = Field(default=0.15, gt=0, le=1)
+    """Between measured and set gamma."""
+    flicker_percent: float = Field(default=1, gt=0, le=50)
+    """Spread of brightness between white frames."""
+    returns: int = Field(default=6, ge=2, le=1000)
+    """Arrivals at one position, from alternate sides."""
+    repeatability_px: float = Field(default=1, gt=0, le=50)
+    """The picture's shift between those arrivals."""
+    still_px: float = Field(default=0.5, gt=0, le=50)
+    """A picture that moves less is still."""
+    stopped_px: float = Field(default=2, gt=0, le=50)
+    """The picture's creep after a stop."""
 
 
 class SimulationSettings(Section):
-    """Read only when a device's driver is `simulated`."""
-
     seed: int = Field(default=0, ge=0, le=2**63 - 1)
+    """The same seed gives the same parts."""
     part_type: Literal["painted_panel", "brushed_plate"] = "painted_panel"
+    """The simulated parts."""
     mesh: SimulatedMesh | None = None
-    """Parts have this shape, and only their finish and flaws from `part_type`."""
+    """A CAD shape for the parts; `part_type` still gives finish and flaws."""
     joints_deg: JointAngles | None = None
-    """Where the arm starts, if not at the example recipes' load pose."""
+    """Where the arm starts; by default, the examples' load pose."""
     time_scale: float = Field(default=1, ge=0, le=100)
-    """Multiplies the time that devices take; 0 skips their waits."""
+    """Multiplies the devices' waits."""
     uncalibrated: bool = False
-    """Build the cell millimetres and degrees off its nominal geometry, alike for every seed."""
+    """Build the cell off its drawings, alike for every seed, to try calibration."""
 
 
 class LogSettings(Section):
     level: Literal["debug", "info", "warning", "error"] = "info"
+    """The lowest level shown."""
 
 
 class Settings(Section):
     format_version: Literal[1] = 1
+    """Of this file."""
     recipes: tuple[Path, ...] = Field(min_length=1, max_length=200)
-    """The first is selected at start-up."""
+    """They must share one load pose. The first is selected at start-up."""
     calibration: Path | None = None
+    """Needed by faces with an outline."""
     keyboard: bool = False
-    """Take reset, start and stop from standard input as well."""
+    """Take commands from standard input too. Refused with real axes."""
     camera: CameraDriver
+    """The only device that every cell needs."""
     arm: ArmDriver | None = None
+    """Recipes give angles for exactly the axes that the cell has."""
     turntable: TurntableDriver | None = None
+    """Turns the part."""
     display: DisplayDriver | None = None
+    """The pattern LCD."""
     panel: PanelDriver | None = None
+    """Buttons, interlocks and lights. Needed unless a cell without axes has `keyboard` or a PLC."""
     scanner: ScannerDriver | None = None
+    """Reads part IDs from barcodes."""
     inference: InferenceSettings = InferenceSettings()
+    """How the models run."""
     storage: StorageSettings = StorageSettings()
+    """Where inspections are kept."""
     retention: RetentionSettings = RetentionSettings()
+    """How long frames are kept."""
     production: ProductionSettings = ProductionSettings()
+    """Shifts, and when the cell takes no part."""
     recovery: RecoverySettings = RecoverySettings()
+    """The way back after a stop."""
     first_run: FirstRunSettings = FirstRunSettings()
+    """The first run of a new or changed path."""
     workspace: WorkspaceSettings = WorkspaceSettings()
+    """What planning and collision checks must know."""
     hardware_tests: HardwareTestSettings = HardwareTestSettings()
+    """The limits of `cell hil`. The defaults were not measured on hardware."""
     web: WebSettings = WebSettings()
+    """The operator station."""
     mes: MesSettings = MesSettings()
+    """XML telegrams to the MES."""
     plc: PlcSettings = PlcSettings()
+    """The Modbus TCP server for a PLC."""
     mqtt: MqttSettings = MqttSettings()
+    """Messages to the plant's broker."""
     metrics: MetricsSettings = MetricsSettings()
+    """For Prometheus."""
     outbox: OutboxSettings = OutboxSettings()
+    """Messages that wait for delivery."""
     defect_codes: DefectCodeSettings = DefectCodeSettings()
+    """The codes sent to the MES and the PLC."""
     simulation: SimulationSettings = SimulationSettings()
+    """Read only by `simulated` drivers."""
     log: LogSettings = LogSettings()
+    """For the log."""
 
     @model_validator(mode="after")
     def _can_be_operated(self) -> Self:

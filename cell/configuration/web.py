@@ -13,15 +13,19 @@ _HostName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,253}$")]
 
 class WebSettings(Section):
     enabled: bool = True
+    """Serve it."""
     address: Address | None = None
-    """Without one: loopback, on the usual port or else any free one."""
+    """By default 127.0.0.1:8370, or else a free port. A named port must be free."""
     host_names: tuple[_HostName, ...] = Field(default=(), max_length=32)
-    """Other names under which browsers reach this PC."""
+    """Other names of this PC or its proxy."""
     tls_certificate: Path | None = None
+    """PEM. Without it, passwords travel unencrypted."""
     tls_key: Path | None = None
+    """Its key."""
     allow_start: bool = False
-    """Take reset and start from a browser, whose user may not see the cell."""
+    """Let any signed-in browser reset and start, in sight of the cell or not."""
     session_hours: float = Field(default=12, gt=0, le=24 * 365)
+    """How long a sign-in lasts."""
 
     @model_validator(mode="after")
     def _tls_is_whole(self) -> Self:

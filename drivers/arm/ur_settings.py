@@ -14,21 +14,25 @@ class UrSettings(AxisLimits):
     """What depends on the sensor head has no default, since a guess could damage it."""
 
     driver: Literal["universal_robots"]
+    """A Universal Robots e-Series arm."""
     host: str = Field(min_length=1, max_length=253)
+    """The controller's address."""
     model: Literal["UR3e", "UR5e", "UR10e"]
+    """Checked against the controller's."""
     payload_kg: float = Field(gt=0, le=50)
+    """The whole sensor head."""
     centre_of_gravity_mm: tuple[_Offset, _Offset, _Offset]
     """Of the payload, in the flange's frame."""
     tool_offset_mm: tuple[_Offset, _Offset, _Offset]
-    """The point of the head to which the controller applies its speed limits and safety planes."""
+    """Where the controller applies its speed limits and safety planes."""
     joint_limits_deg: tuple[AngleRange, ...] = Field(min_length=6, max_length=6)
     """What the head's cables allow, from the base to wrist 3."""
     connect_timeout_s: float = Field(default=60, gt=0, le=600)
-    """Also for powering up."""
+    """For connecting and powering up."""
     stale_s: float = Field(default=0.5, ge=0.05, le=10)
-    """A controller that sends nothing for this long counts as lost."""
+    """A controller that is silent this long is a fault."""
     watchdog_s: float = Field(default=0.3, ge=0.1, le=10)
-    """The controller makes a protective stop if the PC sends nothing for this long."""
+    """The controller makes a protective stop if the PC is silent this long."""
 
     @model_validator(mode="after")
     def _suits_the_model(self) -> Self:

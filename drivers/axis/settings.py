@@ -21,7 +21,7 @@ class AxisLimits(GuardedSettings):
     speed_deg_s: float = Field(default=30, gt=0, le=180)
     accel_deg_s2: float = Field(default=60, gt=0, le=800)
     tolerance_deg: float = Field(default=0.1, gt=0, le=2)
-    """How near its target the measured position must be."""
+    """Between target and measured position."""
 
     @property
     def stop_timeout_s(self) -> float:

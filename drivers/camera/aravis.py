@@ -23,7 +23,9 @@ _CONTROL_RETRY_S = 0.5
 
 class AravisSettings(GenICamSettings):
     driver: Literal["aravis"]
+    """Any GigE Vision camera."""
     address: IPv4Address
+    """The camera's IPv4 address."""
 
     @field_validator("address")
     @classmethod

@@ -27,9 +27,11 @@ _UNCACHED = (False, True)
 
 class PySpinSettings(GenICamSettings):
     driver: Literal["pyspin"]
+    """A Blackfly or Blackfly S."""
     address: IPv4Address | None = None
+    """For a USB model, give `serial` instead."""
     gentl_producer: Path | None = None
-    """Spinnaker_GenTL.cti, if the SDK is not in its usual place."""
+    """`Spinnaker_GenTL.cti`, if not at `$SPINNAKER_GENTL64_CTI` or in `/opt/spinnaker`."""
 
     @model_validator(mode="after")
     def _names_one_camera(self) -> Self:

@@ -9,18 +9,22 @@ _Pixels = Annotated[int, Field(ge=64, le=8192)]
 
 class PygameSettings(DriverSettings):
     driver: Literal["pygame"]
+    """A monitor of this PC."""
     output: Literal["x11", "kms"] = "x11"
+    """`kms` needs a graphics card without a desktop."""
     x_display: str | None = Field(default=None, pattern=r"^:\d{1,5}(\.\d{1,2})?$")
-    """Such as `:0`. By default, the DISPLAY variable."""
+    """Such as `":0"`. By default, `$DISPLAY`."""
     kms_card: int | None = Field(default=None, ge=0, le=63)
-    """N of /dev/dri/cardN. By default, the first with a monitor."""
+    """N of `/dev/dri/cardN`. By default, the first with a monitor."""
     monitor: str | None = Field(default=None, min_length=1, max_length=128)
-    """A number, or the start of a name. Required where there are several."""
+    """The start of a name, or a number, which shifts on unplugging. Needed with several."""
     resolution_px: tuple[_Pixels, _Pixels]
-    """The panel's native width and height. Any other mode would be scaled, and is refused."""
+    """The LCD's native width and height. Any other mode is refused."""
     gamma: float = Field(default=2.2, ge=1, le=3.5)
+    """The LCD's. A calibrated one takes its place."""
     settle_s: float = Field(default=0.15, ge=0, le=2)
-    """From drawing a pattern until the panel shows it fully."""
+    """From drawing a pattern until it shows fully."""
     connect_timeout_s: float = Field(default=30, gt=0, le=600)
+    """For connecting, powering up and closing."""
     timeout_s: float = Field(default=5, gt=0, le=600)
     """For drawing and settling."""

@@ -18,17 +18,23 @@ class BoxLayout(DriverSettings):
     """Addresses are those on the wire, from 0."""
 
     name: str = Field(default="Modbus I/O", max_length=64)
+    """Of the box."""
     input_table: Literal["coils", "discrete_inputs"]
+    """Where inputs are read."""
     first_input: _Address
+    """Input 0's address."""
     input_count: int = Field(ge=1, le=256)
+    """Inputs in all."""
     first_output: _Address
+    """Output 0's coil."""
     output_count: int = Field(ge=1, le=256)
+    """Outputs in all."""
     first_readback: _Address | None = None
-    """Where outputs are read back, if not where they are written."""
+    """If outputs are read back elsewhere."""
     closed_reads: int = Field(default=1, ge=0, le=1)
-    """What an input reads while its contact is closed."""
+    """What a closed contact reads."""
     watchdog_clear_coil: _Address | None = None
-    """Set on connecting, for a box that holds its outputs after its watchdog has tripped."""
+    """Set on connecting, to clear the box's tripped watchdog."""
 
 
 LAYOUTS = {
@@ -60,34 +66,50 @@ class InputChannels(DriverSettings):
     """
 
     start: _Channel
+    """Normally open."""
     stop: _Channel
+    """Normally closed."""
     reset: _Channel
+    """Normally open."""
     door_closed: _Channel
+    """Closed with the door."""
     estop_released: _Channel
+    """Closed while released."""
     part_present: _Channel | None = None
+    """Closed with a part."""
 
 
 class OutputChannels(DriverSettings):
     green: _Channel
+    """`OK`."""
     amber: _Channel
+    """`REVIEW`."""
     red: _Channel
+    """`NOK`."""
     safe_to_load: _Channel
+    """Parked and still."""
 
 
 class ModbusPanelSettings(GuardedSettings):
     driver: Literal["modbus"]
+    """A Modbus I/O box."""
     link: ModbusSettings
+    """Where the box is."""
     layout: BoxLayout
-    """Or the name of a known box."""
+    """`adam-6060`, `iologik-e1212`, or these addresses, as on the wire, from 0."""
     inputs: InputChannels
+    """Each contact's channel."""
     outputs: OutputChannels
+    """Each light's channel."""
     lamp_outputs: dict[_LampName, _Channel] = Field(default={}, max_length=32)
+    """Each inspection lamp's name and channel."""
     timeout_s: float = Field(default=1, gt=0, le=30)
     sample_s: float = Field(default=0.01, ge=0.002, le=0.1)
-    """The pause between readings of the inputs."""
+    """Between the driver's readings of the inputs."""
     debounce_s: float = Field(default=0.02, ge=0, le=0.5)
+    """Stop, door and emergency stop count at once; only their return is debounced."""
     lamp_settle_s: float = Field(default=0.05, ge=0, le=5)
-    """For a relay to close and a lamp to reach full brightness."""
+    """From switching a lamp to exposing."""
 
     @field_validator("layout", mode="before")
     @classmethod

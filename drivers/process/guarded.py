@@ -20,7 +20,7 @@ class GuardedSettings(DriverSettings):
     connect_timeout_s: float = Field(default=30, gt=0, le=600)
     timeout_s: float = Field(default=2, gt=0, le=600)
     heartbeat_timeout_s: float = Field(default=1, ge=0.1, le=30)
-    """The device is made safe if the daemon's event loop is silent for this long."""
+    """The device is made safe if the daemon is silent this long."""
 
 
 class GuardedDriver:

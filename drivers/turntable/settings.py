@@ -17,8 +17,9 @@ class TableSettings(AxisLimits):
     limits_deg: AngleRange = (-720, 720)
     home_timeout_s: float = Field(default=90, gt=0, le=600)
     home_speed_deg_s: float = Field(default=10, gt=0, le=90)
+    """Towards the switch. The final approach is a tenth of it."""
     reverse: bool = False
-    """Set if the drive's positive direction turns the table clockwise, seen from above."""
+    """Set if the drive's positive direction is clockwise, seen from above."""
 
     @property
     def direction(self) -> int:
@@ -27,12 +28,15 @@ class TableSettings(AxisLimits):
 
 class GrblSettings(TableSettings):
     driver: Literal["grbl"]
+    """A GRBL board."""
     serial_port: str = Field(pattern=r"^/", max_length=4096)
+    """Under `/dev/serial/by-id/`, it survives replugging."""
     baud: int = Field(default=115200, ge=9600, le=921600)
+    """As built into the firmware."""
     steps_per_deg: float = Field(ge=1, le=10_000)
     """Microsteps for one degree of the table, gearing included."""
     boot_s: float = Field(default=2.5, ge=0, le=20)
-    """How long the board may take to restart when its port is opened."""
+    """For the board to restart when its port is opened."""
 
     @model_validator(mode="after")
     def _can_be_stepped(self) -> Self:
@@ -45,15 +49,17 @@ class GrblSettings(TableSettings):
 
 class IclRsSettings(TableSettings):
     driver: Literal["icl_rs"]
+    """A Leadshine iCL-RS drive."""
     link: ModbusSettings
+    """Where the drive is."""
     gear_ratio: float = Field(ge=1, le=1000)
-    """Turns of the motor for one turn of the table."""
+    """Motor turns for one turn of the table."""
     pulses_per_turn: int = Field(default=10_000, ge=200, le=51_200)
-    """Of the motor. Must be what the drive has stored."""
+    """Must match the drive's Pr0.00."""
     home_direction: Literal["cw", "ccw"] = "ccw"
-    """Of the motor, as the drive's manual names them."""
+    """Of the motor."""
     quick_stop_s: float = Field(default=0.1, ge=0.01, le=2)
-    """A stop takes this long from any speed, so a long one can carry the table past its target."""
+    """Braking time from any speed. A long one can overshoot the target."""
 
     @model_validator(mode="after")
     def _can_be_driven(self) -> Self:

@@ -5,12 +5,13 @@ import re
 import pytest
 import typer
 import yaml
-from pydantic import TypeAdapter
+from pydantic import BaseModel, TypeAdapter
 
 from cell.cli.main import app
 from cell.configuration.places import ROLES
 from cell.configuration.settings import Settings
 from tests.paths import ROOT
+from tests.release import reference
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.DOTALL | re.MULTILINE)
@@ -86,3 +87,18 @@ def test_every_example_of_settings_is_valid_and_every_driver_has_one():
                 TypeAdapter(Settings.model_fields[name].annotation).validate_python(section)
         drivers |= {example[role]["driver"] for role in ROLES if role in example}
     assert drivers >= {"aravis", "pygame", "universal_robots", "grbl", "icl_rs", "modbus", "serial"}
+
+
+@pytest.mark.parametrize("page", reference.PAGES, ids=lambda page: page.name)
+def test_the_reference_is_up_to_date_and_describes_every_key(page):
+    assert page.read_text() == reference.up_to_date(page), "run `make reference`"
+
+
+def test_a_key_without_a_description_is_refused():
+    class Lamp(BaseModel):
+        name: str
+        """Described."""
+        power_w: float
+
+    with pytest.raises(reference.UndescribedKeyError, match=r"Lamp\.power_w"):
+        reference.keys_of(Lamp)
