@@ -2,11 +2,14 @@
 
 import hashlib
 import json
+from functools import cache
 from typing import Any, Literal, Self
 
+import numpy as np
 from pydantic import AwareDatetime, Field, ModelWrapValidatorHandler, model_validator
 
 from cell.configuration.schema import Pose, Section
+from cell.geometry.camera import Lens
 from models.data.images import MAX_MEGAPIXELS
 
 Mount = Literal["flange", "base"]
@@ -111,3 +114,10 @@ class Calibration(Section):
                 " does not match. Get it back with `cell calibrate history` and `restore`"
             )
         return calibration
+
+
+@cache
+def lens_of(camera: CameraCalibration) -> Lens:
+    """Cached, because a lens keeps its undistortion maps."""
+    values = (camera.fx_px, camera.fy_px, camera.cx_px, camera.cy_px, *camera.distortion)
+    return Lens((camera.width_px, camera.height_px), np.array(values, float))

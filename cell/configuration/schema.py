@@ -2,10 +2,11 @@
 
 from typing import Annotated
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
+
+from cell.geometry.transforms import from_euler
 
 
 class Section(BaseModel):
@@ -33,9 +34,4 @@ class Pose(Section):
 
     def matrix(self) -> NDArray[np.float64]:
         """The 4×4 transform from this frame to its parent."""
-        transform = np.eye(4)
-        # Not SciPy, whose import would cost every process a third of a second.
-        x, y, z = (cv2.Rodrigues(turn)[0] for turn in np.diag(np.radians(self.rotation_deg)))
-        transform[:3, :3] = z @ y @ x
-        transform[:3, 3] = self.position_mm
-        return transform
+        return from_euler(self.rotation_deg, self.position_mm)
