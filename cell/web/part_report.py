@@ -1,14 +1,11 @@
 """One part's history as an HTML page that needs no other file and runs no script."""
 
-import base64
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from importlib.metadata import version
 from pathlib import Path
 
-import jinja2
 import shapely
 
 from cell.configuration.faces import Face
@@ -21,19 +18,13 @@ from cell.records.replay import StoredInspection
 from cell.records.reviews import Reviews
 from cell.records.standing import standing_of
 from cell.records.wording import size_text, tolerated_text
+from cell.reports.html import templates
 
-_TEMPLATES = jinja2.Environment(
-    loader=jinja2.FileSystemLoader(Path(__file__).parent),
-    autoescape=True,
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
-_TEMPLATES.filters |= {"size": size_text, "tolerated": tolerated_text}
+_TEMPLATES = templates(Path(__file__).parent, size=size_text, tolerated=tolerated_text)
 
 
 @dataclass(frozen=True)
-class Gap:
+class UninspectedArea:
     """Surface that the verdict says nothing about."""
 
     what: str
@@ -43,11 +34,11 @@ class Gap:
 
 
 @dataclass(frozen=True)
-class _FaceSheet:
+class _FaceSection:
     name: str
     surface_mm2: float | None
-    gaps: list[Gap]
-    jpeg_base64: str | None
+    gaps: list[UninspectedArea]
+    jpeg: bytes | None
     picture_problem: str | None
     bounds_mm: tuple[float, float, float, float] | None
     """Left, bottom, right and top, which are the picture's edges too."""
@@ -63,11 +54,10 @@ def part_report(records: Records, attempts: Sequence[Record], now: datetime) -> 
         standing=standing_of(records, attempts),
         simulated=any(record.simulated for record in attempts),
         attempts=[
-            (record, list(_sheets(records, record)), reviews.history(record.id))
+            (record, list(_face_sections(records, record)), reviews.history(record.id))
             for record in reversed(attempts)
         ],
         now=now,
-        version=version("inspection-cell"),
     )
 
 
@@ -77,24 +67,32 @@ def report_file_name(attempts: Sequence[Record]) -> str:
     return f"part-{re.sub(r'[^A-Za-z0-9_-]+', '_', first.part_id)[:64]}-{first.uid[:8]}.html"
 
 
-def gaps_of(face: Face, uncovered_mm2: float | None) -> list[Gap]:
+def gaps_of(face: Face, uncovered_mm2: float | None) -> list[UninspectedArea]:
     """No area is counted twice. `uncovered_mm2` is None for a face that was not judged."""
     if uncovered_mm2 is None:
         area_mm2 = face.surface().area if face.outline else None
-        return [Gap("The whole face", "The inspection ended before it was judged", area_mm2)]
+        return [
+            UninspectedArea("The whole face", "The inspection ended before it was judged", area_mm2)
+        ]
     if face.outline is None:
-        return [Gap("Anything outside the photograph", "The recipe has no outline to check", None)]
+        return [
+            UninspectedArea(
+                "Anything outside the photograph", "The recipe has no outline to check", None
+            )
+        ]
     gaps = []
     for each in exclusions_on(face):
         name = each.name.removeprefix(f"{face.name}/")
         what = "Edge margin" if name == EDGE_MARGIN else f"Excluded zone {name}"
-        gaps.append(Gap(what, each.because, each.area_mm2))
+        gaps.append(UninspectedArea(what, each.because, each.area_mm2))
     if uncovered_mm2:
-        gaps.append(Gap("Uncovered", "Not seen usably; magenta in the picture", uncovered_mm2))
+        gaps.append(
+            UninspectedArea("Uncovered", "Not seen usably; magenta in the picture", uncovered_mm2)
+        )
     return gaps
 
 
-def _sheets(records: Records, record: Record) -> Iterator[_FaceSheet]:
+def _face_sections(records: Records, record: Record) -> Iterator[_FaceSection]:
     hashes = records.picture_hashes(record)
     for face in StoredInspection.load(records, record).setup.recipe.faces():
         jpeg, problem = None, None
@@ -104,11 +102,11 @@ def _sheets(records: Records, record: Record) -> Iterator[_FaceSheet]:
         except StorageError:
             problem = "The stored picture is missing or damaged."
         surface = face.surface() if face.outline else None
-        yield _FaceSheet(
+        yield _FaceSection(
             face.name,
             surface and surface.area,
             gaps_of(face, record.outcome.uncovered_mm2.get(face.name)),
-            base64.b64encode(jpeg).decode() if jpeg else None,
+            jpeg,
             problem,
             surface and surface.bounds,
             _svg_path(surface.difference(face.inspected())) if surface else "",

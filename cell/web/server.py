@@ -1,62 +1,91 @@
-"""The station's process. It lives as long as its link to the daemon."""
+"""The station's process, which lives as long as its link to the daemon, and its web app."""
 
 import asyncio
 import os
 import socket
 import threading
+from collections.abc import Mapping
+from importlib.metadata import version
 from pathlib import Path
+from urllib.parse import urlencode
 
 import cv2
 import structlog
 import uvicorn
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse, RedirectResponse
+from pydantic import BaseModel
+from starlette.exceptions import HTTPException
 
 from cell.daemon.logs import configure_logs
 from cell.line.listener import BACKLOG
-from cell.web.app import make_app
-from cell.web.link import DaemonLink
+from cell.records.accounts import Account, AccountRefused
+from cell.records.database import storable
+from cell.records.errors import StorageError
+from cell.records.reviews import ReviewRefused
+from cell.web.access.middleware import CHANGE_HEADER, SecurityMiddleware
+from cell.web.labelling import LabelsRefused
+from cell.web.link import DaemonLink, DaemonLost
 from cell.web.messages import MAX_LINE_BYTES, Site
 from cell.web.port import Port
+from cell.web.rendering import STATIC_ADDRESS, StaticAssets, compile_templates, render
+from cell.web.routes import access, cell, inspections, pages, reviewing
+from cell.web.routes.parameters import account_of
 from cell.web.station import Station
-from cell.web.viewing.templates import compile_templates
+from drivers.device import DeviceError
 
 log = structlog.get_logger()
 
 _NICENESS = 5
 """Inspection comes first, but a stop must still get through on a busy PC."""
 
+_STATUS_OF: dict[type[Exception], int] = {
+    AccountRefused: 409,
+    LabelsRefused: 409,
+    ReviewRefused: 409,
+    DaemonLost: 503,
+    DeviceError: 503,
+    StorageError: 503,
+}
+_DESCRIPTION = (
+    "Sign in with POST /api/session, and send its cookie back. Every request but GET needs the "
+    f'header "{CHANGE_HEADER}: 1". A failure is answered with {{"detail": "what to do about it"}}.'
+)
 
-def start(site: Site, link_path: Path) -> None:
+
+def start(config: Site, link_path: Path) -> None:
     """Returns once the daemon may connect to `link_path` and hand over the listening socket."""
     configure_logs("warning")
     cv2.setNumThreads(1)
-    doorway = socket.socket(socket.AF_UNIX)
-    doorway.bind(str(link_path))
-    doorway.listen()
-    threading.Thread(target=_run, args=[site, doorway], daemon=True).start()
+    link_listener = socket.socket(socket.AF_UNIX)
+    link_listener.bind(str(link_path))
+    link_listener.listen()
+    threading.Thread(target=_run, args=[config, link_listener], daemon=True).start()
 
 
-def _run(site: Site, doorway: socket.socket) -> None:
+def _run(config: Site, link_listener: socket.socket) -> None:
     try:
         os.nice(_NICENESS)
-        with doorway:
-            link, _ = doorway.accept()
+        with link_listener:
+            link, _ = link_listener.accept()
         _, (listener,), _, _ = socket.recv_fds(link, 1, 1)
-        asyncio.run(_serve(site, link, Port(listener)))
+        asyncio.run(_serve(config, link, Port(listener)))
     except Exception:
         log.exception("station_crashed")
     finally:
         os._exit(1)  # The daemon sees the link close, and starts another process.
 
 
-async def _serve(site: Site, link: socket.socket, port: Port) -> None:
+async def _serve(config: Site, link: socket.socket, port: Port) -> None:
     daemon = DaemonLink(*await asyncio.open_unix_connection(sock=link, limit=MAX_LINE_BYTES))
-    station = Station(site, daemon)
+    station = Station(config, daemon)
     compile_templates()
-    config = uvicorn.Config(
-        port.guarding(make_app(station)),
+    options = uvicorn.Config(
+        port.guarding(_make_app(station)),
         backlog=BACKLOG,
-        ssl_certfile=site.settings.tls_certificate,
-        ssl_keyfile=site.settings.tls_key,
+        ssl_certfile=config.settings.tls_certificate,
+        ssl_keyfile=config.settings.tls_key,
         ws="websockets-sansio",
         ws_max_size=1024,
         ws_per_message_deflate=False,
@@ -67,7 +96,61 @@ async def _serve(site: Site, link: socket.socket, port: Port) -> None:
         proxy_headers=False,
         server_header=False,
     )
-    jobs = [daemon.listen(), station.feed.count(), uvicorn.Server(config).serve([port])]
+    jobs = [daemon.listen(), station.feed.count(), uvicorn.Server(options).serve([port])]
     done, _ = await asyncio.wait(map(asyncio.create_task, jobs), return_when="FIRST_COMPLETED")
     done.pop().result()
     os._exit(0)  # At once: pages must see that the daemon has gone.
+
+
+class Failure(BaseModel):
+    detail: str
+
+
+def _make_app(station: Station) -> FastAPI:
+    app = FastAPI(
+        title="Inspection cell",
+        version=version("inspection-cell"),
+        description=_DESCRIPTION,
+        # FastAPI's own pages load scripts from the internet, and need no log-in.
+        openapi_url=None,
+        telemetry={"auto_configure": False, "tracing": False, "metrics": False, "logs": False},
+        responses={"4XX": {"model": Failure, "description": "Refused"}},
+    )
+    app.state.station = station
+    for module in (cell, inspections, reviewing, access, pages):
+        app.include_router(module.router)
+    app.include_router(pages.public_router)
+    app.mount(STATIC_ADDRESS, StaticAssets())
+    for kind in (HTTPException, RequestValidationError, *_STATUS_OF):
+        app.add_exception_handler(kind, _explain)
+    settings = station.config.settings
+    own_name = [settings.address.host] if settings.address else []
+    app.add_middleware(SecurityMiddleware, host_names=[*settings.host_names, *own_name])
+    return app
+
+
+def _explain(request: Request, error: Exception) -> Response:
+    """How each kind of failure is answered."""
+    headers: Mapping[str, str] | None = None
+    if isinstance(error, HTTPException):
+        status, detail, headers = error.status_code, error.detail, error.headers
+    elif isinstance(error, RequestValidationError):
+        # Not FastAPI's answer, which repeats what was sent, passwords too.
+        first = error.errors()[0]
+        status, detail = 422, f"{'.'.join(map(str, first['loc'][1:])) or 'body'}: {first['msg']}"
+    else:
+        status = next(code for kind, code in _STATUS_OF.items() if isinstance(error, kind))
+        detail = str(error)
+    if request.url.path.startswith("/api/"):
+        return JSONResponse({"detail": storable(detail)}, status, headers)
+    if status == 401:
+        wanted = f"{request.url.path}?{request.url.query}".removesuffix("?")
+        return RedirectResponse(f"/sign-in?{urlencode({'next': wanted})}", 303)
+    return render(request, _account_if_known(request), "error", status, detail=storable(detail))
+
+
+def _account_if_known(request: Request) -> Account | None:
+    try:
+        return account_of(request, request.app.state.station)
+    except StorageError:
+        return None

@@ -1,28 +1,95 @@
-"""Everything that the routes share."""
+"""What the routes share, with the live feed that every open page follows."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
 
 import structlog
+from pydantic import BaseModel, Field
 
+from cell.configuration.production import Shift
 from cell.records.audit import write_audit
 from cell.records.database import local_time
 from cell.records.errors import StorageError
 from cell.records.reader import Records
+from cell.records.reviews import Reviews
+from cell.records.shifts import shift_at
+from cell.records.standing import is_rejected
+from cell.records.trends import Totals, totals
 from cell.web.access.sessions import Sessions
-from cell.web.feed import Feed
 from cell.web.link import DaemonLink
-from cell.web.messages import Site
-from cell.web.viewing.picture_worker import PictureWorker
+from cell.web.messages import CellState, Outcome, Site
+from cell.web.view_pictures import PictureWorker
+
+_RECOUNT_PERIOD_S = 3
 
 log = structlog.get_logger()
+
+
+class ShiftCounts(BaseModel):
+    shift: str | None = Field(description="None between shifts.")
+    since: datetime
+    totals: Totals
+    first_pass_yield: float | None
+    awaiting_review: int
+    rejected_id: int | None = Field(
+        description="The last outcome's, if a reviewer has rejected it."
+    )
+
+
+class LiveState(BaseModel):
+    cell: CellState
+    counts: ShiftCounts | None = Field(description="None while the records cannot be read.")
+
+
+class LiveFeed:
+    """Counting runs apart, so that a verdict never waits for the database."""
+
+    def __init__(self, daemon: DaemonLink, data_dir: Path, shifts: Sequence[Shift]) -> None:
+        self._daemon, self._data_dir, self._shifts = daemon, data_dir, shifts
+        self._counts: ShiftCounts | None = None
+
+    async def next(self, after: LiveState | None = None) -> LiveState:
+        state = await self._daemon.state(after.cell if after else None)
+        return LiveState(cell=state, counts=self._counts)
+
+    async def count(self) -> None:
+        state = await self._daemon.state()
+        while True:
+            counted, due_s = state.last, time.monotonic() + _RECOUNT_PERIOD_S
+            self._counts = await asyncio.to_thread(self._count, state.time, state.last)
+            while state.last == counted and time.monotonic() < due_s:
+                state = await self._daemon.state(state)
+
+    def _count(self, now: datetime, last: Outcome | None) -> ShiftCounts | None:
+        period = shift_at(self._shifts, now)
+        try:
+            with Records.open(self._data_dir) as records:
+                counted = totals(records, period.since, period.until)
+                waiting = Reviews(records).count_waiting()
+                rejected_id = last.id if last and is_rejected(records, last.part_id) else None
+        except StorageError:
+            return None
+        return ShiftCounts(
+            shift=period.shift,
+            since=period.since,
+            totals=counted,
+            first_pass_yield=counted.first_pass_yield,
+            awaiting_review=waiting,
+            rejected_id=rejected_id,
+        )
 
 
 class Station:
     def __init__(self, config: Site, daemon: DaemonLink) -> None:
         self.config, self.daemon = config, daemon
-        self.feed = Feed(daemon, config.data_dir, config.shifts)
+        self.feed = LiveFeed(daemon, config.data_dir, config.shifts)
         self.sessions = Sessions(
             config.data_dir, config.settings.session_hours * 3600, config.ticket
         )
-        self.darkroom = PictureWorker()
+        self.picture_worker = PictureWorker()
         # Browsers share cookies among a host's ports, and two cells may run on one PC.
         self.cookie = f"cell-{config.port}"
 

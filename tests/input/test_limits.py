@@ -25,7 +25,7 @@ from cell.configuration.recipe import Recipe
 from cell.inspection.pixels import to_rgb
 from cell.inspection.preprocessing import Preprocessor
 from cell.simulation.captures import captures_of
-from cell.web.access.pace import BURST, REQUESTS_PER_S, Pace
+from cell.web.access.middleware import BURST, REQUESTS_PER_S, RateLimiter
 from drivers.camera.binning import binned
 from drivers.camera.interface import PixelFormat
 from drivers.sim.optics.layout import OpticalLayout
@@ -298,10 +298,10 @@ def overload(address):
 
 def test_an_address_gets_its_burst_and_then_its_rate_whatever_others_do():
     now_s = 0
-    pace = Pace(lambda: now_s)
+    limiter = RateLimiter(lambda: now_s)
 
     def admitted(address):
-        return sum(pace.admits(address) for _ in range(2 * BURST))
+        return sum(limiter.admits(address) for _ in range(2 * BURST))
 
     assert admitted("a") == admitted("b") == pytest.approx(BURST, abs=1)
     now_s = 1

@@ -1,6 +1,7 @@
 """Checks that every request passes before any route sees it, and headers on every answer."""
 
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers, MutableHeaders
@@ -8,7 +9,9 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
-from cell.web.access.pace import REQUESTS_PER_S, Pace
+REQUESTS_PER_S = 100
+BURST = 1000
+"""The page of a part with many views asks for all their pictures at once."""
 
 CHANGE_HEADER = "X-Cell-Station"
 """A page of another site cannot send a header of our choosing, since we grant no CORS request."""
@@ -26,11 +29,31 @@ _ANSWER_HEADERS = {
 }
 
 
+class RateLimiter:
+    """Keeps one runaway script from taking the station away from everyone else."""
+
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
+        self._paid_until_s: dict[str, float] = {}
+        self._tidy_at_s = 0.0
+
+    def admits(self, address: str) -> bool:
+        now_s, credit_s = self._clock(), BURST / REQUESTS_PER_S
+        if now_s >= self._tidy_at_s:
+            self._tidy_at_s = now_s + credit_s
+            self._paid_until_s = {a: s for a, s in self._paid_until_s.items() if s > now_s}
+        until_s = max(now_s, self._paid_until_s.get(address, now_s)) + 1 / REQUESTS_PER_S
+        if until_s - now_s > credit_s:
+            return False
+        self._paid_until_s[address] = until_s
+        return True
+
+
 class SecurityMiddleware:
     def __init__(self, app: ASGIApp, host_names: Iterable[str]) -> None:
         self._app = app
         self._host_names = {"localhost", *(name.lower().rstrip(".") for name in host_names)}
-        self._pace = Pace()
+        self._limiter = RateLimiter()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -52,7 +75,7 @@ class SecurityMiddleware:
         host = headers.get("host", "").lower()
         if _name_in(host) not in {*self._host_names, scope["server"][0]}:
             return 400, "This cell does not go by that name. Add it to web.host_names"
-        if scope["path"] != _STOP and not self._pace.admits(scope["client"][0]):
+        if scope["path"] != _STOP and not self._limiter.admits(scope["client"][0]):
             return 429, f"An address may make {REQUESTS_PER_S} requests a second at most"
         if scope.get("method") in ("GET", "HEAD"):
             # Another site may link here, but not keep this PC busy with pictures and exports.

@@ -13,7 +13,14 @@ from cell.records.audit import AuditEntry, read_audit
 from cell.records.database import LAST_ID
 from cell.web.access.sessions import Throttled
 from cell.web.messages import Strict
-from cell.web.routes.context import Anyone, AsAdmin, AsOperator, AsQuality, TheRecords, TheStation
+from cell.web.routes.parameters import (
+    Anyone,
+    AsAdmin,
+    AsOperator,
+    AsQuality,
+    TheRecords,
+    TheStation,
+)
 from cell.web.station import Station
 
 router = APIRouter(prefix="/api", tags=["Access"])

@@ -9,12 +9,11 @@ from pydantic import Field
 from starlette.requests import HTTPConnection
 
 from cell.records.errors import StorageError
-from cell.web.feed import Live
 from cell.web.link import DaemonLost
 from cell.web.messages import PATIENCE_S, DemoChange, Press, RecipeChoice, Strict
-from cell.web.routes.context import AsOperator, TheRecords, TheStation, account_of, may_view
-from cell.web.station import Station
-from cell.web.viewing.frames import latest_frame_jpeg
+from cell.web.routes.parameters import AsOperator, TheRecords, TheStation, account_of, may_view
+from cell.web.station import LiveState, Station
+from cell.web.view_pictures import latest_frame_jpeg
 
 router = APIRouter(prefix="/api", tags=["Cell"])
 
@@ -22,13 +21,13 @@ _RECHECK_S = 5
 _SIGNED_OUT = 4401
 
 
-class Turn(Strict):
+class SeenState(Strict):
     turn: int = Field(description="From the state that the person saw. An older one is refused.")
     stamp_s: float = Field(description="From the same state. It is good for 3 s.")
 
 
 @router.get("/live", dependencies=[Depends(may_view)])
-async def live_state(station: TheStation) -> Live:
+async def live_state(station: TheStation) -> LiveState:
     """The cell now. A WebSocket at this address answers each "next" with the next state."""
     try:
         return await asyncio.wait_for(station.feed.next(), PATIENCE_S)
@@ -91,7 +90,7 @@ async def stop(station: TheStation, request: HTTPConnection) -> None:
 
 @router.post("/commands/{command}", status_code=204)
 async def reset_or_start(
-    command: Literal["reset", "start"], seen: Turn, station: TheStation, account: AsOperator
+    command: Literal["reset", "start"], seen: SeenState, station: TheStation, account: AsOperator
 ) -> None:
     """Reset or start. Needs the operator role, and the setting `web.allow_start`."""
     # The daemon audits every reset, wherever it comes from.

@@ -20,18 +20,19 @@ from cell.records.record import Record, Review, record_to_message
 from cell.records.reviews import Reviews
 from cell.records.standing import standing_of
 from cell.web.part_report import part_report, report_file_name
-from cell.web.routes.context import (
+from cell.web.routes.parameters import (
+    ExportFilter,
     Id,
+    PageFilter,
     TheInspection,
     TheRecord,
     TheRecords,
     TheStation,
+    TrendFilter,
     may_view,
 )
-from cell.web.routes.filters import ExportFilter, PageFilter, TrendFilter
-from cell.web.viewing.frames import frame_jpeg
-from cell.web.viewing.trends import Trends, trends_of
-from cell.web.viewing.views import ViewSheet
+from cell.web.trends import Trends, trends_of
+from cell.web.view_pictures import ViewInfo, frame_jpeg
 
 router = APIRouter(prefix="/api", tags=["Records"], dependencies=[Depends(may_view)])
 
@@ -39,7 +40,7 @@ _ROWS_PER_CHUNK = 200
 _REPORT_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; sandbox"
 
 
-class Inspection(BaseModel):
+class InspectionSummary(BaseModel):
     """With the other keys of `cell results --json`, but for paths."""
 
     model_config = ConfigDict(extra="allow")
@@ -56,7 +57,7 @@ class Inspection(BaseModel):
     review: Review | None
 
 
-class Message(BaseModel):
+class MessageStatus(BaseModel):
     model_config = ConfigDict(from_attributes=True)
 
     sequence: int
@@ -67,22 +68,22 @@ class Message(BaseModel):
     problem: str | None
 
 
-class Details(Inspection):
+class InspectionDetails(InspectionSummary):
     released: bool = Field(description="Of the part, after all its attempts and reviews.")
     alterations: list[str] = Field(description="Changes to the part's records. Any bars release.")
     explanation: Explanation
-    messages: list[Message]
+    messages: list[MessageStatus]
 
 
-def details_of(records: Records, record: Record) -> Details:
+def details_of(records: Records, record: Record) -> InspectionDetails:
     outbox = Outbox(records.database)
     standing = standing_of(records, records.attempts(record.part_id))
-    return Details(
+    return InspectionDetails(
         **_fields(record),
         released=standing.released,
         alterations=list(standing.alterations),
         explanation=record.outcome.explanation,
-        messages=list(map(Message.model_validate, outbox.of_inspection(record.id))),
+        messages=list(map(MessageStatus.model_validate, outbox.of_inspection(record.id))),
     )
 
 
@@ -93,12 +94,12 @@ def _fields(record: Record) -> dict[str, Any]:
 @router.get("/inspections")
 def search_inspections(
     wanted: Annotated[PageFilter, Query()], records: TheRecords
-) -> list[Inspection]:
+) -> list[InspectionSummary]:
     """The inspections that match, newest first."""
     found = records.search(
         wanted.search(), newest_first=True, after_id=wanted.before, limit=wanted.limit
     )
-    return [Inspection(**_fields(record)) for record in found]
+    return [InspectionSummary(**_fields(record)) for record in found]
 
 
 @router.get("/export", response_class=StreamingResponse)
@@ -120,7 +121,7 @@ def export_inspections(
 
 
 @router.get("/inspections/{inspection}")
-def get_inspection(record: TheRecord, records: TheRecords) -> Details:
+def get_inspection(record: TheRecord, records: TheRecords) -> InspectionDetails:
     """With each model's score, the flaws' outlines, and the state of its messages."""
     return details_of(records, record)
 
@@ -141,15 +142,15 @@ def get_picture(face: str, record: TheRecord, records: TheRecords) -> Response:
 
 
 @router.get("/inspections/{inspection}/views")
-async def list_views(stored: TheInspection, station: TheStation) -> list[ViewSheet]:
+async def list_views(stored: TheInspection, station: TheStation) -> list[ViewInfo]:
     """Computed from the raw frames, which takes some seconds the first time."""
-    return (await station.darkroom.album(stored)).views
+    return (await station.picture_worker.render(stored)).views
 
 
 @router.get("/inspections/{inspection}/views/{view}/{layer}", response_class=Response)
 async def get_layer(view: Id, layer: Id, stored: TheInspection, station: TheStation) -> Response:
     """A JPEG. Views and layers count from 0, as they are listed."""
-    return _jpeg((await station.darkroom.album(stored)).jpegs.get((view, layer)))
+    return _jpeg((await station.picture_worker.render(stored)).jpegs.get((view, layer)))
 
 
 @router.get("/inspections/{inspection}/frames/{capture}/{shot}", response_class=Response)
@@ -161,9 +162,9 @@ def get_frame(capture: Id, shot: Id, record: TheRecord, records: TheRecords) -> 
 
 
 @router.get("/reviews")
-def awaiting_review(records: TheRecords) -> list[Inspection]:
+def awaiting_review(records: TheRecords) -> list[InspectionSummary]:
     """The oldest 50 that nobody has decided on."""
-    return [Inspection(**_fields(record)) for record in Reviews(records).waiting()]
+    return [InspectionSummary(**_fields(record)) for record in Reviews(records).waiting()]
 
 
 @router.get("/trends")

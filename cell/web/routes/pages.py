@@ -12,25 +12,26 @@ from cell.records.accounts import Accounts, Role
 from cell.records.errors import StorageError
 from cell.records.replay import StoredInspection
 from cell.records.reviews import Reviews
-from cell.web.drawings import is_label
+from cell.web.labelling import is_label
+from cell.web.rendering import render
 from cell.web.routes.access import AUDIT_PAGE_ROWS, Before, audit_trail
-from cell.web.routes.context import (
+from cell.web.routes.inspections import details_of, get_trends
+from cell.web.routes.parameters import (
     Anyone,
     AsOperator,
+    PageFilter,
     TheRecord,
     TheRecords,
     TheStation,
+    TrendFilter,
     may_view,
 )
-from cell.web.routes.filters import PageFilter, TrendFilter
-from cell.web.routes.inspections import details_of, get_trends
-from cell.web.viewing.templates import render
 
-entrance = APIRouter(include_in_schema=False)
+public_router = APIRouter(include_in_schema=False)
 router = APIRouter(include_in_schema=False, dependencies=[Depends(may_view)])
 
 
-@entrance.get("/sign-in")
+@public_router.get("/sign-in")
 def sign_in(request: Request, account: Anyone, records: TheRecords) -> HTMLResponse:
     return render(request, account, "sign-in", has_users=bool(Accounts(records.database).all()))
 

@@ -15,30 +15,39 @@ from cell.records.record import Decision
 from cell.records.replay import StoredInspection
 from cell.records.reviews import Reviews
 from cell.records.verification import label_problems
-from cell.web.drawings import Drawing, drawing_of, labels_of
-from cell.web.labelling import follow_review, readable_labels, require_unchanged, store_labels
+from cell.web.labelling import (
+    DrawnLabels,
+    drawing_of,
+    follow_review,
+    labels_of,
+    readable_labels,
+    require_unchanged,
+    store_labels,
+)
 from cell.web.messages import Strict
-from cell.web.routes.context import AsQuality, Id, TheInspection, TheStation, may_view
-from cell.web.routes.inspections import Details, details_of
+from cell.web.routes.inspections import InspectionDetails, details_of
+from cell.web.routes.parameters import AsQuality, Id, TheInspection, TheStation, may_view
 
 log = structlog.get_logger()
 router = APIRouter(prefix="/api", tags=["Review"], dependencies=[Depends(may_view)])
 
 
-class Judged(Strict):
+class ReviewRequest(Strict):
     decision: Decision
     reason: str
     overrules: int | None = Field(default=None, description="The ID of the review to replace.")
 
 
 @router.post("/inspections/{inspection}/review")
-def decide(inspection: Id, judged: Judged, station: TheStation, account: AsQuality) -> Details:
+def decide(
+    inspection: Id, review: ReviewRequest, station: TheStation, account: AsQuality
+) -> InspectionDetails:
     """Accept or reject the part, and make its labels agree. Needs the quality role."""
     with station.records(writable=True) as records:
         before = records.get(inspection)
-        overrule = bool(before and before.review and before.review.id == judged.overrules)
+        overrule = bool(before and before.review and before.review.id == review.overrules)
         record = Reviews(records).add(
-            inspection, judged.decision, account.name, judged.reason, overrule=overrule
+            inspection, review.decision, account.name, review.reason, overrule=overrule
         )
         try:
             # Saving altered files again would put them in the chain under this reviewer's name.
@@ -53,9 +62,9 @@ def decide(inspection: Id, judged: Judged, station: TheStation, account: AsQuali
 
 
 @router.get("/inspections/{inspection}/labels")
-def get_labels(stored: TheInspection) -> dict[str, Drawing | None]:
+def get_labels(stored: TheInspection) -> dict[str, DrawnLabels | None]:
     """By face; null where nobody has labelled it, or its files are damaged."""
-    record, found = stored.record, dict[str, Drawing | None]()
+    record, found = stored.record, dict[str, DrawnLabels | None]()
     for face in stored.setup.recipe.faces():
         # The revision first: should a save come between, it is the older, and replaces nothing.
         revision, labels = revision_of(record.path, face.name), readable_labels(record, face.name)
@@ -66,7 +75,7 @@ def get_labels(stored: TheInspection) -> dict[str, Drawing | None]:
 @router.put("/inspections/{inspection}/labels/{face}", status_code=204)
 def put_labels(
     face: str,
-    drawing: Drawing,
+    drawing: DrawnLabels,
     account: AsQuality,
     stored: TheInspection,
     station: TheStation,

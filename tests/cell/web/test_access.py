@@ -7,8 +7,7 @@ from cell.cli.main import app
 from cell.records import accounts
 from cell.records.audit import read_audit
 from cell.records.reader import Records
-from cell.web.access.sessions import Sessions, Throttled
-from cell.web.access.throttle import Throttle
+from cell.web.access.sessions import Sessions, Throttle, Throttled
 
 PASSWORD = "caf\u00e9 au lait"
 

@@ -17,9 +17,8 @@ from cell.inspection.faces import FaceViews, judge_face, judge_part
 from cell.inspection.views import RegisteredView
 from cell.records.labels import FaceLabels
 from cell.records.trends import Totals
-from cell.web.drawings import Shape, drawing_of, fill
-from cell.web.viewing.charts import Axes
-from cell.web.viewing.trends import Span, p_chart_point, trends_of
+from cell.web.labelling import DrawnFlaw, drawing_of, fill
+from cell.web.trends import Axes, Span, p_chart_point, trends_of
 from models.evidence import FaceEvidence, ScoreMap, Thresholds
 from models.sample import photograph
 from tests.cell.records.parts import (
@@ -86,9 +85,9 @@ def test_labels_that_are_opened_and_saved_again_keep_every_pixel(mask):
 
 
 def test_a_line_has_its_width_in_millimetres_and_a_tap_is_a_dot():
-    line = Shape(kind="scratch", rings=[[(1.125, 3.375), (4.875, 3.375)]], width=0.25)
+    line = DrawnFlaw(kind="scratch", rings=[[(1.125, 3.375), (4.875, 3.375)]], width=0.25)
     assert np.argwhere(fill([line], TILE, (12, 16))).tolist() == [[2, n] for n in range(16)]
-    assert fill([Shape(kind="dent", rings=[[(3, 2)]], width=1)], TILE, (12, 16)).sum() > 9
+    assert fill([DrawnFlaw(kind="dent", rings=[[(3, 2)]], width=1)], TILE, (12, 16)).sum() > 9
 
 
 def test_a_record_keeps_what_each_model_said_and_outlined(tmp_path):

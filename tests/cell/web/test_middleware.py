@@ -2,12 +2,12 @@ import httpx2
 from starlette.responses import Response
 
 from cell.web.access import middleware
-from cell.web.access.pace import BURST, Pace
+from cell.web.access.middleware import BURST, RateLimiter
 
 
 async def test_a_flood_is_refused_but_never_a_stop(monkeypatch):
-    pace = Pace(lambda: 0)
-    monkeypatch.setattr(middleware, "Pace", lambda: pace)
+    limiter = RateLimiter(lambda: 0)
+    monkeypatch.setattr(middleware, "RateLimiter", lambda: limiter)
     transport = httpx2.ASGITransport(
         middleware.SecurityMiddleware(Response(), []), client=("127.0.0.7", 1)
     )
@@ -15,7 +15,7 @@ async def test_a_flood_is_refused_but_never_a_stop(monkeypatch):
     async with httpx2.AsyncClient(transport=transport, **options) as client:
         assert (await client.get("/api/live")).status_code == 200
         for _ in range(BURST):
-            pace.admits("127.0.0.7")
+            limiter.admits("127.0.0.7")
         refused = await client.get("/api/live")
         assert (refused.status_code, refused.headers["retry-after"]) == (429, "1")
         assert (await client.post("/api/commands/start")).status_code == 429

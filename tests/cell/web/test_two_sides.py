@@ -14,8 +14,8 @@ from cell.records.labels import write_labels
 from cell.records.replay import StoredInspection
 from cell.simulation.captures import captures_of
 from cell.simulation.meshes import true_masks
-from cell.web.drawings import Drawing, Shape, labels_of
-from cell.web.viewing.views import develop
+from cell.web.labelling import DrawnFlaw, DrawnLabels, labels_of
+from cell.web.view_pictures import render_views
 from drivers.sim.parts import make_part
 from drivers.sim.studio import Studio
 from drivers.sim.surface.flaws import Scratch
@@ -39,14 +39,14 @@ def test_a_flaw_on_the_back_is_shown_and_learnt_where_it_is(tmp_path):
     truth = true_masks(PART, 1, grid)["scratch"]
     true_mm = project(grid.face_from_grid, np.argwhere(truth)[:, ::-1].astype(float))
 
-    album = develop(stored)
-    shown = {sheet.name: (number, sheet) for number, sheet in enumerate(album.views)}
-    assert {sheet.face for _, sheet in shown.values()} == {None, "front", "back"}
+    pictures = render_views(stored)
+    shown = {info.name: (number, info) for number, info in enumerate(pictures.views)}
+    assert {info.face for _, info in shown.values()} == {None, "front", "back"}
 
     def contrast(name):
-        number, sheet = shown[name]
-        grey = cv2.imdecode(np.frombuffer(album.jpegs[number, 0], "u1"), cv2.IMREAD_GRAYSCALE)
-        matrix = np.array(sheet.image_from_face)
+        number, info = shown[name]
+        grey = cv2.imdecode(np.frombuffer(pictures.jpegs[number, 0], "u1"), cv2.IMREAD_GRAYSCALE)
+        matrix = np.array(info.image_from_face)
         on, beside = (project(matrix, np.add(true_mm, (0, y))).round().astype(int) for y in (0, 4))
         return abs(grey[on[:, 1], on[:, 0]].mean() - grey[beside[:, 1], beside[:, 0]].mean())
 
@@ -55,7 +55,9 @@ def test_a_flaw_on_the_back_is_shown_and_learnt_where_it_is(tmp_path):
     assert max(on_back) > 3 * max(on_front), (on_back, on_front)
 
     ends = [tuple(true_mm[pick(true_mm[:, 0])]) for pick in (np.argmin, np.argmax)]
-    drawing = Drawing(defect="scratch", shapes=[Shape(kind="scratch", rings=[ends], width=2)])
+    drawing = DrawnLabels(
+        defect="scratch", shapes=[DrawnFlaw(kind="scratch", rings=[ends], width=2)]
+    )
     write_labels(record.path, "back", labels_of(drawing, stored, back, "ann"))
     (entry,) = training_data(*labelled_inspections(tmp_path, tmp_path)).entries
     assert (entry.source.face, entry.defect) == (back, "scratch")

@@ -1,1 +1,0 @@
-"""Records turned into pictures, charts and tables."""
