@@ -1,21 +1,15 @@
 """`cell evaluate`: how a bundle does on labelled data."""
 
-import os
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from cell.cli.options import JsonOption
 from cell.cli.output import print_json, refusing, tell
 
-if TYPE_CHECKING:
-    from cell.evaluation.evaluate import Evaluation
-
 _TELL_EVERY_S = 10
-# Each process holds the models and a whole sample.
-_DEFAULT_JOBS_AT_MOST = 4
 
 
 def evaluate(
@@ -42,7 +36,7 @@ def evaluate(
     from cell.configuration.problems import ConfigError
     from cell.configuration.recipe import Recipe
     from cell.evaluation.evaluate import evaluate as run
-    from cell.evaluation.report import require_writable, write_report
+    from cell.evaluation.report import headline, require_writable, scope, write_report
     from cell.records.errors import StorageError
     from models.data.images import DataError
     from models.runtime.bundle import Bundle, BundleError
@@ -53,7 +47,7 @@ def evaluate(
             data,
             Bundle.open(models),
             load_document(recipe, Recipe) if recipe else None,
-            jobs or min(len(os.sched_getaffinity(0)), _DEFAULT_JOBS_AT_MOST),
+            jobs,
             _Progress(),
         )
         for warning in evaluation.warnings:
@@ -61,7 +55,9 @@ def evaluate(
         if as_json:
             print_json(evaluation.to_json() | {"report": str(report)})
         else:
-            _print(evaluation)
+            print(f"{scope(evaluation)}{', SIMULATED' * evaluation.summary.simulated}")
+            for name, value, detail in headline(evaluation.summary):
+                print(f"  {name:<15}{value:>7}  {detail}")
         write_report(evaluation, report)
     tell(printable(f"Wrote {report}"))
 
@@ -76,11 +72,3 @@ class _Progress:
             self._told_s = now_s
             left_s = (now_s - self._started_s) * (total - done) / done
             tell(f"Judged {done} of {total}, {left_s:.0f} s left")
-
-
-def _print(evaluation: "Evaluation") -> None:
-    from cell.evaluation.figures import headline, scope
-
-    print(f"{scope(evaluation)}{', SIMULATED' * evaluation.summary.simulated}")
-    for figure in headline(evaluation.summary):
-        print(f"  {figure.name:<15}{figure.value:>7}  {figure.detail}")

@@ -6,11 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from cell.configuration.recipe import Recipe
-from cell.evaluation.batch import examine_all
 from cell.evaluation.comparison import Comparison
 from cell.evaluation.data import read_data
-from cell.evaluation.examiner import Case
 from cell.evaluation.inspections import LabelledInspection, data_folder_of, labelled_inspections
+from cell.evaluation.judging import Case, compare_all
 from cell.evaluation.measurements import has_measurements
 from cell.evaluation.summary import Summary
 from cell.inspection.compatibility import mismatches
@@ -49,9 +48,10 @@ def evaluate(
     data: Path,
     bundle: Bundle,
     recipe: Recipe | None = None,
-    jobs: int = 1,
+    jobs: int | None = 1,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Evaluation:
+    """`jobs` is the number of processes. None takes one for each core, up to a few."""
     cases: Sequence[Case]
     tests: list[Entry] = []
     if data_dir := data_folder_of(data):
@@ -63,10 +63,12 @@ def evaluate(
         tests = [entry for entry in found.entries if entry.split == "test"]
         cases = entries = tests or found.entries
         warnings = found.warnings() + _limit_warnings(entries, bundle, recipe)
-    trials = examine_all(cases, bundle, recipe, jobs, lambda done: on_progress(done, len(cases)))
-    summary = Summary(trials)
+    comparisons = compare_all(
+        cases, bundle, recipe, jobs, lambda done: on_progress(done, len(cases))
+    )
+    summary = Summary(comparisons)
     known = bundle.manifest.provenance.fingerprints if bundle.manifest.provenance else ()
-    duplicates = _duplicates(trials, known)
+    duplicates = _duplicates(comparisons, known)
     for likeness, words in (("exact", "Copies"), ("near", "Near copies")):
         warnings += listing(
             f"{words} of data that the bundle was trained on, which flatter these figures",
@@ -74,7 +76,10 @@ def evaluate(
         )
     warnings += listing(
         "Parts that the bundle was trained on, which flatter these figures",
-        _trained_parts([trial for trial in trials if trial.labels.name not in duplicates], bundle),
+        _trained_parts(
+            [comparison for comparison in comparisons if comparison.labels.name not in duplicates],
+            bundle,
+        ),
     )
     if not known:
         warnings.append("The bundle does not say what it was trained on, which may be this data")
@@ -86,7 +91,7 @@ def evaluate(
 def _inspections(
     data_dir: Path, within: Path, bundle: Bundle
 ) -> tuple[list[LabelledInspection], list[str]]:
-    inspections, doubts = labelled_inspections(data_dir, within)
+    inspections, warnings = labelled_inspections(data_dir, within)
     cases, undecided = [], []
     unsuited: dict[str, list[int]] = {}
     for each in inspections:
@@ -97,12 +102,14 @@ def _inspections(
             undecided.append(each.stored.record.id)
         else:
             cases.append(each)
-    doubts += listing("Inspections left out, with only some faces labelled", undecided)
+    warnings += listing("Inspections left out, with only some faces labelled", undecided)
     for problem, ids in unsuited.items():
-        doubts += listing(f"{problem}. Inspections left out", ids)
+        warnings += listing(f"{problem}. Inspections left out", ids)
     if not cases:
-        raise DataError("\n  ".join([f"{within} holds nothing to score this bundle on.", *doubts]))
-    return cases, doubts
+        raise DataError(
+            "\n  ".join([f"{within} holds nothing to score this bundle on.", *warnings])
+        )
+    return cases, warnings
 
 
 def _limit_warnings(entries: Sequence[Entry], bundle: Bundle, recipe: Recipe | None) -> list[str]:
@@ -120,20 +127,20 @@ def _limit_warnings(entries: Sequence[Entry], bundle: Bundle, recipe: Recipe | N
     )
 
 
-def _duplicates(trials: Sequence[Comparison], known: Sequence[str]) -> dict[str, Likeness]:
+def _duplicates(comparisons: Sequence[Comparison], known: Sequence[str]) -> dict[str, Likeness]:
     trained_on = Fingerprints(known)
     found = {}
-    for trial in trials:
-        if matches := list(filter(None, map(trained_on.find, trial.fingerprints))):
-            found[trial.labels.name] = min(likeness for _, likeness in matches)
+    for comparison in comparisons:
+        if matches := list(filter(None, map(trained_on.find, comparison.fingerprints))):
+            found[comparison.labels.name] = min(likeness for _, likeness in matches)
     return found
 
 
-def _trained_parts(trials: Sequence[Comparison], bundle: Bundle) -> list[str]:
+def _trained_parts(comparisons: Sequence[Comparison], bundle: Bundle) -> list[str]:
     """A part that nobody named goes by its file's name, which other data sets may use too."""
     named = {
         labels.part
-        for labels in (trial.labels for trial in trials)
+        for labels in (comparison.labels for comparison in comparisons)
         if Path(labels.part).name != Path(labels.name).name
     }
     provenance = bundle.manifest.provenance
@@ -147,6 +154,8 @@ def _label_warnings(summary: Summary, bundle: Bundle) -> list[str]:
             f"Good samples with flaws within limits ({summary.undecided}) count only in the"
             " component and size figures. Give --recipe to judge them by its limits"
         )
-    labels = [trial.labels for trial in summary.trials if trial.labels.kind_labelled]
+    labels = [
+        comparison.labels for comparison in summary.comparisons if comparison.labels.kind_labelled
+    ]
     kinds = {each.defect for each in labels if each.defect} - set(bundle.manifest.kinds)
     return warnings + listing("Labels that the bundle cannot name", sorted(kinds))

@@ -41,16 +41,16 @@ class StoredFace:
         recipe, path = self.stored.setup.recipe, self.stored.record.path
         side = next(side for side in recipe.sides if self.face in side.faces)
         wanted = {None, *(view.name for view in side.views if view.face == self.face.name)}
-        eyes = Preprocessor(recipe, self.stored.setup.calibration, DEFAULT_MM_PER_PX)
+        preprocessor = Preprocessor(recipe, self.stored.setup.calibration, DEFAULT_MM_PER_PX)
         try:
-            sights = [
-                eyes.see(capture)
+            registered = [
+                preprocessor.see(capture)
                 for capture in self.stored.captures()
                 if capture.side == side.name and capture.view in wanted
             ]
         except (CannotInspect, StorageError) as error:
             raise DataError(f"{path}: {error}") from error
-        views = [sight[1].view for sight in sights if sight]
+        views = [each[1].view for each in registered if each]
         sample = Sample(views, views[0].valid.shape, None)
         if self.face.outline:
             sample = Sample(views, grid_shape(self.face, DEFAULT_MM_PER_PX), DEFAULT_MM_PER_PX)
@@ -127,15 +127,15 @@ def labelled_inspections(
                 except StorageError as error:
                     problems.append(str(error))
     refuse_all(problems, len(problems) + len(found))
-    doubts = []
+    warnings = []
     for why, ids in left_out.items():
-        doubts += listing(f"Inspections left out for {why}", ids)
-    doubts += _naming_all(
+        warnings += listing(f"Inspections left out for {why}", ids)
+    warnings += _naming_all(
         "Inspections left out for labels that contradict the review", contradicted
     )
     if not found:
-        raise DataError("\n  ".join([f"{within} holds no usable labelled inspection.", *doubts]))
-    return found, doubts
+        raise DataError("\n  ".join([f"{within} holds no usable labelled inspection.", *warnings]))
+    return found, warnings
 
 
 def _alterations(records: Records, record: Record) -> str | None:
@@ -149,7 +149,7 @@ def _alterations(records: Records, record: Record) -> str | None:
     return None
 
 
-def training_data(inspections: Sequence[LabelledInspection], doubts: Sequence[str]) -> DataSet:
+def training_data(inspections: Sequence[LabelledInspection], warnings: Sequence[str]) -> DataSet:
     """One entry for each face. A bundle has one set of lights: the latest inspection's."""
     entries, other_lights, unmarked, overruled = [], [], [], []
     for inspection in inspections:
@@ -171,7 +171,7 @@ def training_data(inspections: Sequence[LabelledInspection], doubts: Sequence[st
     return DataSet(
         entries,
         [
-            *doubts,
+            *warnings,
             *listing("Inspections left out for other lights than the latest's", other_lights),
             *listing("Faces left out, which may have flaws that nobody marked", unmarked),
             *_naming_all(

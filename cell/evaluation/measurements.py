@@ -18,18 +18,18 @@ _FILE = "measurements-1.npz"
 
 def write_measurements(folder: Path, views: Sequence[RegisteredView]) -> None:
     arrays: dict[str, Any] = {}
-    for number, seen in enumerate(views):
-        arrays[f"usable{number}"] = seen.usable
-        if seen.blur_px is not None:
-            arrays[f"blur_px{number}"] = seen.blur_px
-        if seen.relief is not None:
-            arrays[f"curvature_per_mm{number}"] = seen.relief.curvature_per_mm
-            arrays[f"trusted{number}"] = seen.relief.trusted
-            if seen.relief.hessian_per_mm is not None:
-                arrays[f"hessian_per_mm{number}"] = seen.relief.hessian_per_mm
-        if seen.finish is not None:
-            arrays[f"gloss_lost{number}"] = seen.finish.gloss_lost
-            arrays[f"colour_change{number}"] = seen.finish.colour_change
+    for number, view in enumerate(views):
+        arrays[f"usable{number}"] = view.usable
+        if view.blur_px is not None:
+            arrays[f"blur_px{number}"] = view.blur_px
+        if view.relief is not None:
+            arrays[f"curvature_per_mm{number}"] = view.relief.curvature_per_mm
+            arrays[f"trusted{number}"] = view.relief.trusted
+            if view.relief.hessian_per_mm is not None:
+                arrays[f"hessian_per_mm{number}"] = view.relief.hessian_per_mm
+        if view.finish is not None:
+            arrays[f"gloss_lost{number}"] = view.finish.gloss_lost
+            arrays[f"colour_change{number}"] = view.finish.colour_change
     np.savez_compressed(folder / _FILE, **arrays)
 
 
@@ -37,19 +37,19 @@ def has_measurements(folder: Path) -> bool:
     return (folder / _FILE).is_file()
 
 
-def seen_views(folder: Path, views: Sequence[View]) -> list[RegisteredView]:
+def read_measurements(folder: Path, views: Sequence[View]) -> list[RegisteredView]:
     """Without measurements every valid pixel counts as usable, and no depth is known."""
     if not has_measurements(folder):
         return [RegisteredView(view, view.valid, None, None) for view in views]
     try:
         with (folder / _FILE).open("rb") as file:
             arrays = dict(np.load(file, allow_pickle=False))
-        return [_seen(view, arrays, number) for number, view in enumerate(views)]
+        return [_registered(view, arrays, number) for number, view in enumerate(views)]
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
         raise DataError(f"{folder / _FILE}: damaged: {error}") from error
 
 
-def _seen(view: View, arrays: dict[str, Any], number: int) -> RegisteredView:
+def _registered(view: View, arrays: dict[str, Any], number: int) -> RegisteredView:
     usable, blur_px = arrays[f"usable{number}"], arrays.get(f"blur_px{number}")
     relief = finish = None
     if usable.shape != view.valid.shape:

@@ -1,21 +1,21 @@
-"""One HTML file that needs no other, no script and no network."""
+"""An evaluation's main figures in words, and its report as one HTML file."""
 
-import base64
 import os
 from datetime import datetime
-from importlib.resources import files
 from pathlib import Path
 
-import jinja2
 import numpy as np
 
 from cell.evaluation.comparison import Comparison, Mistake
 from cell.evaluation.evaluate import Evaluation
-from cell.evaluation.figures import bounds, headline, percent, scope
+from cell.evaluation.summary import Summary
 from cell.inspection.judgement import Verdict
+from cell.reports.html import templates
 from models.data.images import DataError
 from models.metrics.ranking import roc_curve
+from models.metrics.rates import Rate
 
+_NONE = "–"
 _MARK = '<meta name="generator" content="cell evaluate">'
 _MISTAKES = {
     Mistake.MISS: "Misses",
@@ -42,15 +42,9 @@ def require_writable(path: Path) -> None:
 
 def write_report(evaluation: Evaluation, path: Path) -> None:
     summary = evaluation.summary
-    environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    environment.filters.update(
-        percent=percent, bounds=bounds, base64=lambda content: base64.b64encode(content).decode()
-    )
-    template = files(__package__).joinpath("report.html").read_text(encoding="utf-8")
-    worst = sorted(summary.trials, key=Comparison.badness)
-    html = environment.from_string(template).render(
+    worst = sorted(summary.comparisons, key=Comparison.badness)
+    environment = templates(Path(__file__).parent, percent=percent, bounds=bounds)
+    html = environment.get_template("report.html").render(
         evaluation=evaluation,
         summary=summary,
         data_name=evaluation.data.resolve().name,
@@ -63,11 +57,64 @@ def write_report(evaluation: Evaluation, path: Path) -> None:
         mistakes={
             title: alike
             for mistake, title in _MISTAKES.items()
-            if (alike := [trial for trial in worst if trial.mistake is mistake])
+            if (alike := [comparison for comparison in worst if comparison.mistake is mistake])
         },
     )
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(html, encoding="utf-8", errors="replace")
+
+
+def scope(evaluation: Evaluation) -> str:
+    comparisons = evaluation.summary.comparisons
+    rows = (
+        "The test split" if evaluation.rows == "test" else "All the data, as it has no test split"
+    )
+    parts = {each.labels.part for each in comparisons}
+    return f"{rows}: {len(comparisons)} samples of {len(parts)} parts"
+
+
+def headline(summary: Summary) -> list[tuple[str, str, str]]:
+    """The name, value and detail of each main figure, for the terminal and the report alike."""
+    rates, counts = summary.samples, summary.components
+    ranking = ("Image AUROC", _NONE, "needs good and defective samples")
+    if summary.auroc is not None:
+        ranking = ("Image AUROC", f"{summary.auroc:.3f}", "1 ranks every defect above all good")
+    outlines = ("Component F1", _NONE, "needs masks")
+    if counts.labelled:
+        outlines = (
+            "Component F1",
+            f"{counts.f1:.3f}",
+            f"precision {counts.precision or 0:.3f} ({counts.correct} of {counts.predicted}),"
+            f" recall {counts.recall:.3f} ({counts.found} of {counts.labelled})",
+        )
+    return [
+        _rate("Misses", rates.misses, "defective given OK"),
+        _rate("False rejects", rates.false_rejects, "good given NOK"),
+        _rate("Reviews", rates.reviews, "given REVIEW"),
+        _rate("Good passed", rates.good_passed, "good given OK"),
+        *([_rate("Not judged", rates.errors, "given ERROR")] if rates.errors.count else []),
+        ranking,
+        outlines,
+        _rate("Kind accuracy", summary.kind_accuracy, "caught defects named rightly"),
+    ]
+
+
+def percent(share: float | None) -> str:
+    """Never rounds a rare event to none, or to all."""
+    if share is None:
+        return _NONE
+    return f"{share:.3%}" if 0 < min(share, 1 - share) < 0.001 else f"{share:.1%}"
+
+
+def bounds(rate: Rate) -> str:
+    return f"{percent(rate.low)} to {percent(rate.high)}"
+
+
+def _rate(name: str, rate: Rate, words: str) -> tuple[str, str, str]:
+    if not rate.total:
+        return (name, _NONE, "no such samples")
+    detail = f"{rate.count} of {rate.total} {words}; 95% bounds {bounds(rate)}"
+    return (name, percent(rate.share), detail)
 
 
 def _roc(evaluation: Evaluation) -> list[list[float]]:

@@ -1,4 +1,4 @@
-"""A data set's trials, as figures."""
+"""A data set's comparisons, as figures."""
 
 import math
 from collections import Counter, defaultdict
@@ -47,24 +47,32 @@ class SizeBand:
 
 
 class Summary:
-    def __init__(self, trials: Sequence[Comparison]) -> None:
-        self.trials = trials
-        self.simulated = any(trial.labels.simulated for trial in trials)
-        decided = [trial for trial in trials if trial.labels.decidable]
-        self.undecided = len(trials) - len(decided)
-        self.samples = VerdictRates.of([(bool(t.labels.defect), t.verdict) for t in decided])
-        self.parts = VerdictRates.of(_parts(trials))
-        self.good_scores = _scores(trial for trial in decided if not trial.labels.defect)
-        self.defective_scores = _scores(trial for trial in decided if trial.labels.defect)
+    def __init__(self, comparisons: Sequence[Comparison]) -> None:
+        self.comparisons = comparisons
+        self.simulated = any(each.labels.simulated for each in comparisons)
+        decided = [each for each in comparisons if each.labels.decidable]
+        self.undecided = len(comparisons) - len(decided)
+        self.samples = VerdictRates.of(
+            [(bool(each.labels.defect), each.verdict) for each in decided]
+        )
+        self.parts = VerdictRates.of(_parts(comparisons))
+        self.good_scores = _scores(each for each in decided if not each.labels.defect)
+        self.defective_scores = _scores(each for each in decided if each.labels.defect)
         self.auroc = auroc(self.good_scores, self.defective_scores)
-        self.components = sum((t.components for t in trials if t.components), ComponentCounts())
-        named = [t for t in trials if t.labels.defect and t.labels.kind_labelled and t.named_kind]
-        self.kind_accuracy = Rate.of(trial.named_kind == trial.labels.defect for trial in named)
-        self.verdicts = _table((t.labels.defect or GOOD, t.verdict.value) for t in decided)
-        self.kinds = _table((t.labels.defect or GOOD, t.named_kind or "") for t in named)
-        self.unit = "mm" if any(trial.unit == "mm" for trial in trials) else "px"
-        self.sizes = _size_bands(trials)
-        flaws = [flaw for trial in trials for flaw in trial.flaws]
+        self.components = sum(
+            (each.components for each in comparisons if each.components), ComponentCounts()
+        )
+        named = [
+            each
+            for each in comparisons
+            if each.labels.defect and each.labels.kind_labelled and each.named_kind
+        ]
+        self.kind_accuracy = Rate.of(each.named_kind == each.labels.defect for each in named)
+        self.verdicts = _table((each.labels.defect or GOOD, each.verdict.value) for each in decided)
+        self.kinds = _table((each.labels.defect or GOOD, each.named_kind or "") for each in named)
+        self.unit = "mm" if any(each.unit == "mm" for each in comparisons) else "px"
+        self.sizes = _size_bands(comparisons)
+        flaws = [flaw for each in comparisons for flaw in each.flaws]
         self.detected_kinds = {
             kind: Rate.of(flaw.detected for flaw in flaws if flaw.kind == kind)
             for kind in sorted({flaw.kind for flaw in flaws})
@@ -78,7 +86,7 @@ class Summary:
             "f1": counts.f1,
         }
         return {
-            "samples": len(self.trials),
+            "samples": len(self.comparisons),
             "simulated": self.simulated,
             "undecided": self.undecided,
             **_rates_json(self.samples),
@@ -100,21 +108,23 @@ class Summary:
         }
 
 
-def _scores(trials: Iterable[Comparison]) -> list[float]:
+def _scores(comparisons: Iterable[Comparison]) -> list[float]:
     """What no model judged is never passed, so it ranks worst."""
-    return [math.inf if trial.score is None else trial.score for trial in trials]
+    return [math.inf if each.score is None else each.score for each in comparisons]
 
 
-def _parts(trials: Sequence[Comparison]) -> list[tuple[bool, Verdict]]:
+def _parts(comparisons: Sequence[Comparison]) -> list[tuple[bool, Verdict]]:
     """A part is as bad as its worst sample, by label and by verdict."""
     by_part = defaultdict(list)
-    for trial in trials:
-        by_part[trial.labels.part].append(trial)
+    for each in comparisons:
+        by_part[each.labels.part].append(each)
     cases = []
-    for its_trials in by_part.values():
-        defective = any(trial.labels.defect for trial in its_trials)
-        if defective or all(trial.labels.decidable for trial in its_trials):
-            cases.append((defective, max((t.verdict for t in its_trials), key=SEVERITY.index)))
+    for its_samples in by_part.values():
+        defective = any(each.labels.defect for each in its_samples)
+        if defective or all(each.labels.decidable for each in its_samples):
+            cases.append(
+                (defective, max((each.verdict for each in its_samples), key=SEVERITY.index))
+            )
     return cases
 
 
@@ -125,10 +135,10 @@ def _table(pairs: Iterable[tuple[str, str]]) -> dict[str, dict[str, int]]:
     return {row: table[row] for row in sorted(table, key=lambda row: (row != GOOD, row))}
 
 
-def _size_bands(trials: Sequence[Comparison]) -> list[SizeBand]:
+def _size_bands(comparisons: Sequence[Comparison]) -> list[SizeBand]:
     octaves = defaultdict(list)
-    for trial in trials:
-        for flaw in trial.flaws:
+    for each in comparisons:
+        for flaw in each.flaws:
             octaves[math.floor(math.log2(flaw.size))].append(flaw.detected)
     return [SizeBand(2.0**n, 2.0 ** (n + 1), Rate.of(octaves[n])) for n in sorted(octaves)]
 

@@ -10,6 +10,7 @@ from cell.inspection.flaws import Flaw
 from cell.inspection.judgement import Finding, Verdict
 from cell.inspection.mosaic import Mosaic
 from cell.inspection.pixels import Bytes, Mask, Window, resample_mask
+from models.data.images import encode_jpeg
 
 _FULL_PEN_SIDE_PX = 1200
 _UNCOVERED = (200, 60, 220)
@@ -35,8 +36,7 @@ def draw_face(mosaic: Mosaic, uncovered: Mask, findings: Sequence[tuple[Finding,
     for rank, (finding, flaw) in reversed(list(enumerate(findings))):
         text = _caption(finding) if rank < _MAX_LABELS else None
         _box(picture, flaw.window, scale, _COLOURS[finding.verdict], text)
-    _, jpeg = cv2.imencode(".jpg", picture[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 85])
-    return jpeg.tobytes()
+    return encode_jpeg(picture)
 
 
 def _caption(finding: Finding) -> str:

@@ -6,7 +6,7 @@ import pytest
 import yaml
 from PIL import Image
 
-from cell.evaluation.measurements import seen_views, write_measurements
+from cell.evaluation.measurements import read_measurements, write_measurements
 from cell.inspection.relief import Relief
 from cell.inspection.views import RegisteredView
 from models.data.fingerprints import fingerprint
@@ -186,7 +186,7 @@ def test_depth_and_coverage_come_back_as_written(tmp_path):
         tmp_path,
         [RegisteredView(view, ~LONG, relief, 1.25), RegisteredView(view, LONG, None, None)],
     )
-    first, second = seen_views(tmp_path, [view, view])
+    first, second = read_measurements(tmp_path, [view, view])
     assert (first.blur_px, second.blur_px, second.relief) == (1.25, None, None)
     np.testing.assert_array_equal(first.relief.curvature_per_mm, relief.curvature_per_mm)
     np.testing.assert_array_equal([first.usable, first.relief.trusted], [~LONG, ~SHORT])
