@@ -1,13 +1,20 @@
 """`cell replay`: what a candidate recipe or bundle would have said of stored parts."""
 
+from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from cell.cli import searching
 from cell.cli.options import DEFAULT_DATA_DIR, DataDirOption, JsonOption
-from cell.cli.output import BAD_INPUT, refuse, refusing
+from cell.cli.output import BAD_INPUT, print_json, refuse, refusing, tell
+
+if TYPE_CHECKING:
+    from cell.configuration.inspected import InspectedSurface
+    from cell.evaluation.offline import CandidateReplay
+    from cell.records.outcome import Outcome
+    from cell.records.record import Record
 
 
 def replay(
@@ -33,10 +40,11 @@ def replay(
     as_json: JsonOption = False,
 ) -> None:
     """Judge stored parts with a candidate recipe or bundle, and list the verdicts that flip."""
-    from cell.cli.inspect_batch import Judge
-    from cell.cli.replay_batch import replay_all
+    from cell.cli.verdict_text import printable
     from cell.configuration.documents import ConfigError, load_document
+    from cell.configuration.inspected import inspected_surface
     from cell.configuration.recipe import Recipe
+    from cell.evaluation.offline import CandidateReplay
     from cell.records.errors import StorageError
     from cell.records.reader import Records
     from models.runtime.bundle import BundleError
@@ -47,13 +55,75 @@ def replay(
         candidate = load_document(recipe, Recipe) if recipe else None
         name = stored_recipe or (candidate.name if candidate else None)
         search = searching.parse_search(records, part, since, until, verdict, kind, name)
-        if candidate and not (models or stored_models):
-            models = candidate.models
-            if not models.exists():
-                refuse(
-                    f"the recipe's models, {models}, are missing. Add --models or --stored-models"
-                )
+        replayed = CandidateReplay(candidate, models, stored_models)
+        inspected = inspected_surface(candidate) if candidate else None
         found = records.search(search, newest_first=last is not None, limit=last)
-        complete = replay_all(records, found, candidate, Judge(models), show_all, as_json)
-    if not complete:
+        outcomes = replayed.run(records, found, lambda text: tell(printable(f"error: {text}")))
+        for record, outcome in outcomes:
+            if show_all or outcome.verdict is not record.verdict:
+                _print(record, outcome, inspected or record.inspected, as_json)
+    _summarise(replayed)
+    if not replayed.complete:
         raise typer.Exit(BAD_INPUT)
+
+
+def _print(
+    record: "Record", outcome: "Outcome", inspected: "InspectedSurface", as_json: bool
+) -> None:
+    from cell.cli.verdict_text import decided_by, explanation, printable, share_text
+    from cell.inspection.judgement import RULES_VERSION, Verdict
+    from cell.records.record import review_to_json
+
+    if as_json:
+        print_json(
+            {
+                "id": record.id,
+                "part_id": record.part_id,
+                "path": str(record.path),
+                "simulated": record.simulated,
+                "stored_verdict": record.verdict,
+                "stored_score": record.outcome.score,
+                "stored_rules_version": record.rules_version,
+                "rules_version": RULES_VERSION,
+                "review": record.review and review_to_json(record.review),
+                "verdict": outcome.verdict,
+                "score": outcome.score,
+                "reason": outcome.reason,
+                "defects": [asdict(defect) for defect in outcome.defects],
+                **inspected.to_json(),
+            }
+        )
+        return
+    is_released = outcome.verdict is Verdict.OK and record.verdict is not Verdict.OK
+    notes = [
+        record.part_id,
+        f"[{record.provenance}]" if record.simulated else None,
+        share_text(inspected, outcome.verdict),
+        explanation(outcome),
+        f"was: {explanation(record.outcome)}" if is_released else None,
+        decided_by(record),
+        f"stored under rules {record.rules_version}"
+        if record.rules_version != RULES_VERSION
+        else None,
+    ]
+    change = f"{record.verdict:6} -> {outcome.verdict:6}"
+    print(printable(f"{record.id:>7}  {change}  {'; '.join(filter(None, notes))}"), flush=True)
+
+
+def _summarise(replayed: "CandidateReplay") -> None:
+    from cell.inspection.judgement import RULES_VERSION, Verdict
+
+    if replayed.compared:
+        tell(f"{sum(replayed.flips.values())} of {replayed.compared.total()} verdicts would flip")
+    else:
+        tell("error: no stored part could be compared")
+    for (old, new), count in replayed.flips.items():
+        warning = ": would now be released, so look at each" if new is Verdict.OK else ""
+        tell(f"  {count} {old} -> {new}{warning}")
+    for why, count in replayed.left_out.items():
+        tell(f"Left out: {count} that {why}")
+    for version, count in sorted(replayed.other_rules.items()):
+        tell(
+            f"Judged by other rules: {count} stored under version {version} of the judging rules,"
+            f" which are now at version {RULES_VERSION}"
+        )

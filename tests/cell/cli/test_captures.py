@@ -16,7 +16,7 @@ import trimesh
 import yaml
 from typer.testing import CliRunner
 
-from cell.cli import inspect_batch
+from cell.cli import demo
 from cell.cli.main import app
 from cell.commissioning.captures.folder import CaptureFolder
 from cell.commissioning.captures.plan import load_plan
@@ -231,7 +231,7 @@ def test_the_demos_models_stand_in_but_not_for_a_real_capture(monkeypatch, bundl
 
     manifest = bundle.manifest.model_copy(update={"simulated_only": True})
     bundles.write_manifest(bundle.folder, manifest)
-    monkeypatch.setattr(inspect_batch, "demo_models", lambda _: bundle.folder)
+    monkeypatch.setattr(demo, "demo_models", lambda _: bundle.folder)
     result, (line,) = inspect("part", models=())
     assert "the demo's stand in" in result.stderr
     assert (result.exit_code, line["verdict"], line["error_code"]) == (

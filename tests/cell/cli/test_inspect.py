@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from cell.cli import inspect_batch
 from cell.cli.main import app
+from cell.evaluation import offline
 from cell.inspection.capture import CannotInspect
 from cell.inspection.inspector import PartInspector
 from cell.records.record import record_to_json
@@ -45,7 +45,7 @@ def use_red_spotter(monkeypatch):
         hashes.append(bundle.sha256)
         return RedSpotter(bundle)
 
-    monkeypatch.setattr(inspect_batch, "Detector", load)
+    monkeypatch.setattr(offline, "Detector", load)
     return hashes
 
 
