@@ -12,6 +12,22 @@ from tests.cell.records import parts
 MARKUP = '../<script>alert("{{ 7*7 }}")</script>'
 
 
+@pytest.fixture
+def bundle(tmp_path):
+    return parts.make_bundle(tmp_path / "bundle")
+
+
+@pytest.fixture
+def store(tmp_path):
+    with parts.open_store(tmp_path / "data", parts.Clock()) as store:
+        yield store
+
+
+@pytest.fixture
+def setup(store, bundle):
+    return store.keep(parts.make_recipe(), None, bundle)
+
+
 def square(left, bottom, side):
     right, top = left + side, bottom + side
     return {"corners_mm": [(left, bottom), (right, bottom), (right, top), (left, top)]}
