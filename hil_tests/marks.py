@@ -5,7 +5,7 @@ from typing import Any
 
 import pytest
 
-from hil_tests.bench.moving import AXES
+from hil_tests.moving import AXES
 
 Check = Callable[[Any], Awaitable[None]]
 

@@ -7,16 +7,14 @@ from typing import Any
 import numpy as np
 import pytest
 
-from cell.control.interlock_watch import Halt
+from cell.control.attended import Halt
 from drivers.axis.profile import travel_time_s
-from hil_tests.bench.bench import Bench
-from hil_tests.bench.camera_probe import CameraProbe, shift_px, under_lamps
-from hil_tests.bench.moving import axis_bench, describe, moving
-from hil_tests.bench.results import NotApplicable
-from hil_tests.bench.settling import shortest_wait_s, with_margin_s
+from hil_tests.bench import Bench, NotApplicable
 from hil_tests.contracts import arm, turntable
 from hil_tests.contracts.axis import AxisBench
+from hil_tests.gauges import CameraProbe, shift_px, shortest_wait_s, under_lamps, with_margin_s
 from hil_tests.marks import Check, device, each_axis, each_check
+from hil_tests.moving import axis_bench, describe, moving
 
 _AT_REST_S = 1.5
 _CRAWL_S = 25
@@ -54,11 +52,11 @@ async def test_turntable_contract(bench: Bench, check: Check) -> None:
 async def test_repeatability(bench: Bench, role: str) -> None:
     async with moving(bench, describe(bench, role, "AT FULL SPEED")):
         axis = await axis_bench(bench, role, full_speed=True)
-        eyes, pictures = await _at_the_middle(bench, axis), []
+        probe, pictures = await _at_the_middle(bench, axis), []
         for count in range(bench.limits.returns):
             await _come_back(axis, count)
             await asyncio.sleep(_AT_REST_S)
-            pictures.append(await eyes.look())
+            pictures.append(await probe.look())
     worst_px = max(shift_px(pictures[0], picture) for picture in pictures[1:])
     bench.measured(f"worst of {len(pictures)} returns", worst_px, "px", "repeatability_px")
 
@@ -70,16 +68,16 @@ async def test_settling(bench: Bench, role: str) -> None:
             await _come_back(axis, side)
             await asyncio.sleep(wait_s)
             # Several, since one frame can catch a swing as it passes through the middle.
-            first, *later = [await eyes.look() for _ in range(3)]
+            first, *later = [await probe.look() for _ in range(3)]
             await asyncio.sleep(_AT_REST_S / 2)
-            later.append(await eyes.look())
+            later.append(await probe.look())
             if max(shift_px(first, picture) for picture in later) > bench.limits.still_px:
                 return False
         return True
 
     async with moving(bench, describe(bench, role, "AT FULL SPEED")):
         axis = await axis_bench(bench, role, full_speed=True)
-        eyes = await _at_the_middle(bench, axis)
+        probe = await _at_the_middle(bench, axis)
         wait_s = await shortest_wait_s(suffices, getattr(bench.settings, role).settle_s)
     bench.measured("arrived to still", wait_s, "s", f"{role}.settle_s")
     if math.isfinite(wait_s):
@@ -111,13 +109,13 @@ async def test_stop_in_motion(bench: Bench, role: str, halt: Halt) -> None:
     instruction, command, undo = _HALTS[halt]
     motion = f"{describe(bench, role, 'very slowly')}. When told to, {instruction}"
     async with moving(bench, motion) as watch:
-        axis, eyes = await axis_bench(bench, role), await under_lamps(bench)
+        axis, probe = await axis_bench(bench, role), await under_lamps(bench)
         travel_deg = float(np.max(np.abs(np.subtract(axis.there_deg, axis.here_deg))))
         speed_deg_s = min(travel_deg / _CRAWL_S, axis.speed_deg_s)
         tasks = [asyncio.create_task(axis.move_to(axis.there_deg, speed_deg_s))]
         try:
             await asyncio.sleep(_BRAKING_S)
-            seen_px = await _drift_px(eyes)
+            seen_px = await _drift_px(probe)
             if tasks[0].done():
                 await tasks[0]
             assert seen_px > bench.limits.stopped_px, f"the camera does not see the {role} move"
@@ -130,20 +128,20 @@ async def test_stop_in_motion(bench: Bench, role: str, halt: Halt) -> None:
             if halt is Halt.STOP_BUTTON:  # The others must work without being asked to.
                 tasks.append(asyncio.create_task(axis.device.stop()))
             await asyncio.sleep(_BRAKING_S)
-            bench.measured("motion after the stop", await _drift_px(eyes), "px", "stopped_px")
-            if not bench.result.measurements[-1].ok:
+            bench.measured("motion after the stop", await _drift_px(probe), "px", "stopped_px")
+            if not bench.result.measurements[-1].met:
                 await _end(tasks)  # Nobody is sent to a cell that is still moving.
             if undo:
                 await bench.act(f"{undo[0]}, and reset the safety circuit", undo[1])
-                bench.measured("motion once cleared", await _drift_px(eyes), "px", "stopped_px")
+                bench.measured("motion once cleared", await _drift_px(probe), "px", "stopped_px")
         finally:
             await _end(tasks)
 
 
-async def _drift_px(eyes: CameraProbe) -> float:
-    before = await eyes.look()
+async def _drift_px(probe: CameraProbe) -> float:
+    before = await probe.look()
     await asyncio.sleep(_WATCHED_S)
-    return shift_px(before, await eyes.look())
+    return shift_px(before, await probe.look())
 
 
 async def _end(tasks: list[asyncio.Task[None]]) -> None:

@@ -7,10 +7,9 @@ import time
 import numpy as np
 
 from drivers.device import DeviceError
-from hil_tests.bench.bench import Bench
-from hil_tests.bench.camera_probe import can_switch_light, under_lamps
-from hil_tests.bench.results import NotApplicable
+from hil_tests.bench import Bench, NotApplicable
 from hil_tests.contracts import camera as contract
+from hil_tests.gauges import can_switch_light, under_lamps
 from hil_tests.marks import Check, device, each_check
 
 pytestmark = device("camera")
@@ -53,8 +52,8 @@ async def test_dropped_frames(bench: Bench) -> None:
 
 
 async def test_noise(bench: Bench) -> None:
-    eyes = await under_lamps(bench)
-    one, two, three = [(await eyes.look()).astype(np.float32) for _ in range(3)]
+    probe = await under_lamps(bench)
+    one, two, three = [(await probe.look()).astype(np.float32) for _ in range(3)]
     # Chosen in a frame of their own, since choosing by a noisy level would bias that noise.
     chosen = (one > _WELL_EXPOSED[0]) & (one < _WELL_EXPOSED[1])
     assert chosen.mean() > 0.01, "too few pixels are well exposed"
@@ -82,5 +81,5 @@ async def test_exposure_lag(bench: Bench) -> None:
 async def test_contract(bench: Bench, check: Check) -> None:
     if not can_switch_light(bench):
         raise NotApplicable("the cell has no light that can be switched")
-    eyes = await under_lamps(bench)
-    await check(contract.CameraBench(eyes.camera, eyes.set_light, eyes.exposure_us))
+    probe = await under_lamps(bench)
+    await check(contract.CameraBench(probe.camera, probe.set_light, probe.exposure_us))

@@ -6,13 +6,11 @@ import math
 import numpy as np
 
 from drivers.display.patterns import BLACK, WHITE, Uniform
-from hil_tests.bench.bench import Bench
-from hil_tests.bench.camera_probe import ANY_LCD_S, CameraProbe, under_lcd
-from hil_tests.bench.moving import go_slowly, moving
-from hil_tests.bench.results import NotApplicable
-from hil_tests.bench.settling import shortest_wait_s, with_margin_s
+from hil_tests.bench import Bench, NotApplicable
 from hil_tests.contracts import display as contract
+from hil_tests.gauges import ANY_LCD_S, CameraProbe, shortest_wait_s, under_lcd, with_margin_s
 from hil_tests.marks import Check, device, each_check
+from hil_tests.moving import go_slowly, moving
 
 pytestmark = device("display")
 
@@ -28,15 +26,15 @@ _FLICKER_FRAMES = 16
 
 async def test_latency(bench: Bench) -> None:
     async with bench.adjusted("display", settle_s=0) as display:
-        eyes = await under_lcd(bench)
-        black, white = await _black_and_white(eyes)
+        probe = await under_lcd(bench)
+        black, white = await _black_and_white(probe)
 
         async def suffices(wait_s: float) -> bool:
             for pattern, level in [(BLACK, black), (WHITE, white)] * _SWITCHES:
                 await display.show(pattern)
                 await asyncio.sleep(wait_s)
-                if abs(await eyes.level() - level) > _SETTLED * (white - black):
-                    await eyes.set_light(True)
+                if abs(await probe.level() - level) > _SETTLED * (white - black):
+                    await probe.set_light(True)
                     return False
             return True
 
@@ -47,13 +45,13 @@ async def test_latency(bench: Bench) -> None:
 
 
 async def test_gamma(bench: Bench) -> None:
-    eyes, display = await under_lcd(bench), await bench.device("display")
-    unsaturated = await eyes.look() < 240
+    probe, display = await under_lcd(bench), await bench.device("display")
+    unsaturated = await probe.look() < 240
     levels = []
     for grey in (0, *_GREYS, 1):
         await display.show(Uniform(grey))
         await asyncio.sleep(ANY_LCD_S)
-        levels.append((await eyes.look())[unsaturated].mean())
+        levels.append((await probe.look())[unsaturated].mean())
     black, *greys, white = levels
     _require_span(black, white)
     shares = (np.array(greys) - black) / (white - black)
@@ -67,13 +65,13 @@ async def test_gamma(bench: Bench) -> None:
 
 
 async def test_flicker(bench: Bench) -> None:
-    eyes = await under_lcd(bench)
+    probe = await under_lcd(bench)
     # A short exposure shows the most of a pulsed backlight.
     shots = [shot for shot in bench.recipe.shots() if shot.pattern != BLACK]
-    exposure_us = min([eyes.exposure_us, *(shot.exposure_us for shot in shots)])
-    eyes = CameraProbe(eyes.camera, eyes.set_light, exposure_us)
-    black, white = await _black_and_white(eyes)
-    levels = [await eyes.level() for _ in range(_FLICKER_FRAMES)]
+    exposure_us = min([probe.exposure_us, *(shot.exposure_us for shot in shots)])
+    probe = CameraProbe(probe.camera, probe.set_light, exposure_us)
+    black, white = await _black_and_white(probe)
+    levels = [await probe.level() for _ in range(_FLICKER_FRAMES)]
     flicker = 100 * float(np.std(levels, ddof=1)) / (white - black)
     bench.measured(f"flicker at {exposure_us / 1000:g} ms", flicker, "%", "flicker_percent")
 
@@ -97,18 +95,18 @@ async def test_fringes(bench: Bench) -> None:
 
 
 async def _check(bench: Bench, check: Check) -> None:
-    eyes = await under_lcd(bench)
-    look = contract.seen_by(eyes.camera, eyes.exposure_us)
+    probe = await under_lcd(bench)
+    look = contract.seen_by(probe.camera, probe.exposure_us)
     await check(contract.DisplayBench(await bench.device("display"), look))
 
 
-async def _black_and_white(eyes: CameraProbe) -> tuple[float, float]:
+async def _black_and_white(probe: CameraProbe) -> tuple[float, float]:
     """Leaves the LCD white."""
     levels = []
     for on in (False, True):
-        await eyes.set_light(on)
-        await eyes.look()  # Some sensors apply an exposure time a frame late.
-        levels.append(await eyes.level())
+        await probe.set_light(on)
+        await probe.look()  # Some sensors apply an exposure time a frame late.
+        levels.append(await probe.level())
     _require_span(*levels)
     return levels[0], levels[1]
 

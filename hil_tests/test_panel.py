@@ -3,8 +3,7 @@
 from dataclasses import fields
 
 from drivers.panel.interface import Button, PanelOutputs
-from hil_tests.bench.bench import Bench
-from hil_tests.bench.results import NotApplicable
+from hil_tests.bench import Bench, NotApplicable
 from hil_tests.contracts import panel as panel_contract
 from hil_tests.contracts import scanner as scanner_contract
 from hil_tests.marks import Check, device, each_check

@@ -3,14 +3,13 @@
 import asyncio
 
 from cell.cli.verdict_text import explanation
-from cell.control.sequencer import Sequencer
 from cell.control.state_machine import Command, State
-from cell.control.status import Status
 from cell.daemon.daemon import open_daemon
 from cell.daemon.device_factory import DeviceSet
 from cell.inspection.judgement import Verdict
 from cell.records.record import Record
-from hil_tests.bench.bench import Bench
+from cell.simulation.operator import ScriptedOperator
+from hil_tests.bench import Bench
 from hil_tests.marks import device
 
 pytestmark = device("parts")
@@ -38,42 +37,33 @@ async def _inspect(bench: Bench, sort: str) -> Record:
     await bench.release()
     # As the daemon builds it: the calibration names the camera, and corrects the LCD.
     settings = configuration.settings.model_copy(update={"scanner": None})
-    rig = DeviceSet(settings, configuration.calibration, bench.rig.simulation)
-    with open_daemon(configuration, rig=rig, in_production=False) as daemon:
+    device_set = DeviceSet(settings, configuration.calibration, bench.device_set.simulation)
+    with open_daemon(configuration, rig=device_set, in_production=False) as daemon:
         sequencer = daemon.sequencer
         sequencer.status.update(recipe=bench.recipe.name)
         running = asyncio.create_task(sequencer.run())
         try:
-            return await _one_cycle(bench, sequencer)
+            return await _one_cycle(bench, ScriptedOperator(daemon, name="hardware test"))
         finally:
             sequencer.shut_down("the test is over")
             await running
-            bench.withdraw_confirmation()
+            bench.confirmation.withdraw()
 
 
-async def _one_cycle(bench: Bench, sequencer: Sequencer) -> Record:
-    status = await sequencer.status.wait_for(lambda status: status.at_rest)
+async def _one_cycle(bench: Bench, operator: ScriptedOperator) -> Record:
+    status = await operator.feed.wait_for(lambda status: status.at_rest)
     assert status.machine.state is State.STOPPED, status.instruction
     for role, info in status.devices.items():
         bench.admit(role, info)
     # Asked only now: a stop or an opened door while the models loaded would go unheeded.
-    await bench.confirm(_MOTION)
-    if (await _give(sequencer, Command.RESET)).machine.recovering:
-        await _give(sequencer, Command.START)
-    status = await _give(sequencer, Command.START)
+    await bench.confirmation.require(_MOTION)
+    if (await operator.give(Command.RESET)).machine.recovering:
+        await operator.give(Command.START)
+    status = await operator.give(Command.START)
     while status.machine.state is State.HELD and status.part:
         bench.part = None
         await bench.act(f"{status.part.next_instruction}, and close the door", "turn")
-        await bench.confirm("The cell will inspect this side at up to FULL SPEED")
-        status = await _give(sequencer, Command.START)
+        await bench.confirmation.require("The cell will inspect this side at up to FULL SPEED")
+        status = await operator.give(Command.START)
     assert status.last is not None, status.instruction
     return status.last
-
-
-async def _give(sequencer: Sequencer, command: Command) -> Status:
-    changes = sequencer.status.current.state_changes
-    refusal = sequencer.command(command, "hardware test")
-    assert refusal is None, refusal
-    status = await sequencer.status.wait_for(lambda s: s.state_changes > changes and s.at_rest)
-    assert status.machine.state in (State.IDLE, State.HELD), status.instruction
-    return status

@@ -38,8 +38,8 @@ _SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 class TerminalAttendant:
     """Real axes are confirmed at the panel alone. Only a cell without any takes a typed yes."""
 
-    def __init__(self, rig: DeviceSet, assume_yes: bool) -> None:
-        devices, simulation = rig.devices, rig.simulation
+    def __init__(self, device_set: DeviceSet, assume_yes: bool) -> None:
+        devices, simulation = device_set.devices, device_set.simulation
         self._simulation = simulation if simulation and devices.panel is simulation.panel else None
         self._has_buttons = devices.panel is not None and self._simulation is None
         self._assume_yes, self._typed = assume_yes, keyboard.typed_lines()
@@ -140,12 +140,14 @@ def batch_attendants(
 
 
 def attend(
-    rig: DeviceSet, work: Callable[[AttendedSession], Awaitable[Result]], assume_yes: bool = False
+    device_set: DeviceSet,
+    work: Callable[[AttendedSession], Awaitable[Result]],
+    assume_yes: bool = False,
 ) -> Result:
     """Refuses to run beside a daemon. A signal, a stop or a fault brakes, and exits with 1."""
-    settings = rig.devices.settings
+    settings = device_set.devices.settings
     configure_logs("warning")
-    session = AttendedSession(rig.devices, TerminalAttendant(rig, assume_yes))
+    session = AttendedSession(device_set.devices, TerminalAttendant(device_set, assume_yes))
     folder = settings.storage.data_dir.resolve()
     with ExitStack() as held:
         with refusing(StorageError), storage_errors(f"open the data folder {folder}"):

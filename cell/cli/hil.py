@@ -1,13 +1,17 @@
 """`cell hil`."""
 
+import math
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from cell.cli.extras import require_extra
 from cell.cli.options import ConfigOption, JsonOption, SetOption
-from cell.cli.output import refusing
+from cell.cli.output import print_json, refusing, tell
+
+if TYPE_CHECKING:
+    from hil_tests.bench import CheckResult
 
 _NOT_PASSED = 1
 
@@ -41,16 +45,47 @@ def hil(
     """Test the hardware, with a technician at the cell. Nothing moves without confirmation."""
     require_extra("hil", "pytest")
 
+    from cell.cli.attending import TerminalTechnician
     from cell.configuration.problems import ConfigError
     from cell.daemon.logs import configure_logs
     from cell.records.errors import StorageError
     from drivers.device import DeviceError
-    from hil_tests.running.job import Job, JobError
-    from hil_tests.running.session import run_job
+    from hil_tests.plugin import Job, JobError
+    from hil_tests.runner import PASSED, run_job
 
     configure_logs("error")
-    job = Job(config, overrides or [], devices or [], only or [], recipe, out, emulated, as_json)
+    job = Job(config, overrides or [], devices or [], only or [], recipe, out, emulated)
     with refusing(ConfigError, DeviceError, JobError, StorageError):
-        passed = run_job(job)
-    if not passed:
+        run = run_job(job, TerminalTechnician(), _print_json if as_json else _print_line)
+    say = tell if as_json else print
+    if run.suggestions:
+        say(f"\nSuggested settings:\n{run.suggestions}")
+    say(f"\n{run.conclusion}{' on simulated devices' if run.simulated else ''}: {run.summary}")
+    say(f"Reports: {run.page} and junit.xml")
+    if run.conclusion != PASSED:
         raise typer.Exit(_NOT_PASSED)
+
+
+def _print_json(result: "CheckResult") -> None:
+    measurements = [
+        {
+            "name": each.name,
+            "value": each.value if math.isfinite(each.value) else None,
+            "unit": each.unit,
+            "at_most": each.most,
+            "limit_from": each.limit_from,
+            "ok": each.met,
+        }
+        for each in result.measurements
+    ]
+    print_json(vars(result) | {"measurements": measurements})
+
+
+def _print_line(result: "CheckResult") -> None:
+    from cell.cli.verdict_text import printable
+    from hil_tests.bench import CheckOutcome
+
+    detail = result.message or "; ".join(map(str, result.measurements))
+    outcome = "FAILED" if result.outcome is CheckOutcome.FAILED else result.outcome
+    line = f"{outcome:15}{result.device:10}{result.test}{f' - {detail}' if detail else ''}"
+    print(printable(line), flush=True)

@@ -58,6 +58,8 @@ class InterlockWatch:
         self._stops_before = confirmed.presses.get(Button.STOP, 0)
         self.expected: Halt | None = None
         self.seen = asyncio.Event()
+        """Set by the expected halt."""
+        self.halted = False
 
     async def look(self) -> None:
         inputs = await self._read()
@@ -68,6 +70,7 @@ class InterlockWatch:
             Halt.EMERGENCY_STOP: not inputs.estop_released,
         }
         for halt in filter(active.get, _CAUSES):
+            self.halted = True
             if halt is not self.expected:
                 raise FaultError(Fault(*_CAUSES[halt], self._remedy))
             self.seen.set()
@@ -114,7 +117,7 @@ class Confirmation:
         """The block in which to move. `panel_then` is the reading that confirmed it, if one did.
 
         The door, the emergency stop or the stop button ends the block with a FaultError, in an
-        ExceptionGroup like any other failure. Any halt or failure withdraws the confirmation.
+        ExceptionGroup like any other failure. It also withdraws the confirmation.
         """
         if self._motion is None:
             raise RuntimeError("motion needs a confirmation: call `require` first")
@@ -134,11 +137,9 @@ class Confirmation:
                 finally:
                     self.watching = False
                 looking.cancel()
-        except BaseException:
-            self.withdraw()
-            raise
-        if watch.expected:
-            self.withdraw()
+        finally:
+            if watch.halted or watch.expected:
+                self.withdraw()
 
 
 class Attendant(Protocol):

@@ -3,9 +3,8 @@
 import numpy as np
 
 from drivers.arm.interface import Arm
-from hil_tests.contracts import axis
+from hil_tests.contracts import axis, require_refusal
 from hil_tests.contracts.axis import AxisBench
-from hil_tests.contracts.refusals import require_refusal
 
 _KINEMATIC_TOLERANCE_MM = 5
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from drivers.arm.interface import Arm, ArmState, Joints
 from drivers.turntable.interface import Turntable
-from hil_tests.contracts.refusals import require_refusal
+from hil_tests.contracts import require_refusal
 
 _Axis = TypeVar("_Axis", Arm, Turntable)
 _PATIENCE_S = 30

@@ -6,11 +6,11 @@ from dataclasses import dataclass, fields
 from typing import Protocol
 
 from drivers.panel.interface import Button, Panel, PanelInputs, PanelOutputs
-from hil_tests.contracts.refusals import require_refusal
+from hil_tests.contracts import require_refusal
 
 
-class Operator(Protocol):
-    """A technician who is prompted, or a simulator's hands. Each action returns once done."""
+class PanelOperator(Protocol):
+    """A technician who is prompted, or the simulated cell. Each action returns once done."""
 
     async def press(self, button: Button) -> None:
         """Press briefly, and let go."""
@@ -30,7 +30,7 @@ class Operator(Protocol):
 @dataclass(frozen=True)
 class PanelBench:
     panel: Panel
-    operator: Operator
+    operator: PanelOperator
     lamps: tuple[str, ...] = ()
     patience_s: float = 10
 

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from drivers.scanner.interface import Scanner
-from hil_tests.contracts.refusals import require_refusal
+from hil_tests.contracts import require_refusal
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,8 @@
 import asyncio
 
 from drivers.turntable.interface import Turntable
-from hil_tests.contracts import axis
+from hil_tests.contracts import axis, require_refusal
 from hil_tests.contracts.axis import AxisBench
-from hil_tests.contracts.refusals import require_refusal
 
 
 async def check_an_interrupted_homing_is_no_home(bench: AxisBench[Turntable]) -> None:

@@ -12,12 +12,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from typer.testing import CliRunner
 
+from cell.cli.attending import TerminalTechnician
 from cell.cli.main import app
 from cell.configuration.documents import load_document
 from cell.configuration.recipe import Position, Recipe
 from cell.configuration.settings import Settings
+from cell.control.attended import Halt, UnconfirmedError
 from cell.control.faults import FaultError
-from cell.control.interlock_watch import Halt
 from cell.daemon.device_factory import DeviceSet
 from drivers.camera.interface import Frame, PixelFormat
 from drivers.device import DeviceError, DeviceInfo, Provenance
@@ -25,14 +26,12 @@ from drivers.display.patterns import BLACK, Uniform
 from drivers.panel.interface import Button
 from drivers.sim.cell import Motion
 from hil_tests import test_axes, test_display
-from hil_tests.bench.bench import Bench
-from hil_tests.bench.camera_probe import shift_px
-from hil_tests.bench.moving import AXES, moving
-from hil_tests.bench.settling import shortest_wait_s
-from hil_tests.bench.technician import Automaton, NotRun, Person
+from hil_tests.bench import Bench, ConsoleTechnician
 from hil_tests.contracts.axis import check_it_is_there_when_a_move_returns
-from hil_tests.running import clearance, session
-from hil_tests.running.job import Job
+from hil_tests.gauges import shift_px, shortest_wait_s
+from hil_tests.moving import AXES, moving, require_clear_moves
+from hil_tests.plugin import Job
+from hil_tests.runner import inspecting_configuration, recipe_to_test
 from tests.cell.daemon.examples import EXAMPLES
 from tests.cell.records.parts import open_store
 from tests.release.frozen import thaw
@@ -42,15 +41,20 @@ SIMULATED = EXAMPLES / "simulated-cell.yaml"
 POST = "workspace.obstacles=[{name: post, position_mm: [850, 0, 300], size_mm: [9, 9, 9]}]"
 
 
-async def idle_hands(_):
+async def idle_console(_):
     return {}
 
 
-def make_bench(**devices):
-    rig = DeviceSet(load_document(SIMULATED, Settings))
-    rig.devices = replace(rig.devices, **devices)
+class Declining(ConsoleTechnician):
+    async def confirm(self, motion):
+        raise UnconfirmedError
+
+
+def make_bench(technician=ConsoleTechnician, **devices):
+    device_set = DeviceSet(load_document(SIMULATED, Settings))
+    device_set.devices = replace(device_set.devices, **devices)
     recipe = load_document(EXAMPLES / "recipes/painted-panel.yaml", Recipe)
-    return Bench(rig, recipe, Automaton(idle_hands), None)
+    return Bench(device_set, recipe, technician(idle_console), None)
 
 
 class SlowScreen:
@@ -116,16 +120,12 @@ async def test_a_real_device_needs_a_person():
 
 
 def has_moved(bench):
-    return any(isinstance(entry, Motion) for entry in bench.rig.simulation.log)
+    return any(isinstance(entry, Motion) for entry in bench.device_set.simulation.log)
 
 
 @virtually
-async def test_no_test_moves_an_axis_after_a_no(monkeypatch):
-    async def no(motion):
-        return False
-
-    bench, check = make_bench(), check_it_is_there_when_a_move_returns
-    monkeypatch.setattr(bench.technician, "confirm", no)
+async def test_no_test_moves_an_axis_after_a_no():
+    bench, check = make_bench(Declining), check_it_is_there_when_a_move_returns
     tests = [
         (test_axes.test_arm_contract, check),
         (test_axes.test_turntable_contract, check),
@@ -135,7 +135,7 @@ async def test_no_test_moves_an_axis_after_a_no(monkeypatch):
         (test_display.test_fringes,),
     ]
     for test, *parameters in tests:
-        with pytest.raises(NotRun):
+        with pytest.raises(UnconfirmedError):
             await test(bench, *parameters)
     assert not has_moved(bench)
 
@@ -148,12 +148,32 @@ async def test_a_stop_while_the_axes_connect_takes_the_yes_back(monkeypatch):
         return await connect()
 
     bench = make_bench()
-    cell, connect = bench.rig.simulation, bench.devices.arm.connect
+    cell, connect = bench.device_set.simulation, bench.devices.arm.connect
     monkeypatch.setattr(cell.arm, "connect", connect_slowly)
     with pytest.RaisesGroup(pytest.RaisesExc(FaultError, match="Stopped on request")):
         async with moving(bench, "The table will turn"):
             await cell.turntable.move_to(10, 10, 10)
     assert not has_moved(bench)
+
+
+@virtually
+async def test_a_yes_stands_for_the_same_motion_until_the_door_opens():
+    class Counting(ConsoleTechnician):
+        async def confirm(self, motion):
+            asked.append(motion)
+
+    bench, asked = make_bench(Counting), []
+    for motion in ("Turn", "Turn", "Reach"):
+        async with moving(bench, motion):
+            pass
+    assert len(asked) == 2
+    bench.device_set.simulation.set_door(closed=False)
+    with pytest.raises(ExceptionGroup):
+        async with moving(bench, "Reach"):
+            pass
+    bench.device_set.simulation.set_door(closed=True)
+    async with moving(bench, "Reach"):
+        assert len(asked) == 3
 
 
 async def test_a_person_is_understood_or_asked_again(monkeypatch):
@@ -162,11 +182,11 @@ async def test_a_person_is_understood_or_asked_again(monkeypatch):
     os.close(writing)
     with os.fdopen(reading) as typed:
         monkeypatch.setattr(sys, "stdin", typed)
-        person, names = Person(), ["green", "red", "safe_to_load", "Ring"]
+        person, names = TerminalTechnician(), ["green", "red", "safe_to_load", "Ring"]
         assert await person.lit(names) == {"red", "safe_to_load", "Ring"}
         assert await person.lit(names) == set()
         assert await person.label() == "Ab-1"
-        with pytest.raises(NotRun):
+        with pytest.raises(UnconfirmedError):
             await person.act("Open the door")
 
 
@@ -192,8 +212,8 @@ def test_bad_input_is_refused_before_any_test(option, words, tmp_path, monkeypat
 
 
 def test_an_obstacle_does_not_prevent_tests_that_move_nothing():
-    job = Job(SIMULATED, [], ["Camera", "panel"], [], None, None, False, False)
-    assert session._recipe(job, load_document(SIMULATED, Settings, [POST])).name == "painted-panel"
+    job = Job(SIMULATED, [], ["Camera", "panel"], [], None, None, False)
+    assert recipe_to_test(job, load_document(SIMULATED, Settings, [POST])).name == "painted-panel"
 
 
 def test_the_arms_stretch_is_checked_with_the_table_already_turned(monkeypatch):
@@ -201,8 +221,10 @@ def test_the_arms_stretch_is_checked_with_the_table_already_turned(monkeypatch):
     turned = recipe.load_pose.model_copy(update={"table_deg": 90})
     recipe = recipe.model_copy(update={"load_pose": turned})
     checked = []
-    monkeypatch.setattr(clearance, "path_problem", lambda _, __, recipe: checked.append(recipe))
-    clearance.require_clear_moves(recipe, SIMULATED, load_document(SIMULATED, Settings))
+    monkeypatch.setattr(
+        "hil_tests.moving.path_problem", lambda _, __, recipe: checked.append(recipe)
+    )
+    require_clear_moves(recipe, SIMULATED, load_document(SIMULATED, Settings))
     own = recipe.path(recipe.sides[0])
     stretch = Position(joints_deg=turned.joints_deg, table_deg=0), own[1]
     places = [
@@ -213,7 +235,7 @@ def test_the_arms_stretch_is_checked_with_the_table_already_turned(monkeypatch):
 
 
 def test_parts_are_judged_by_the_activated_bundle_and_stored_elsewhere(tmp_path):
-    job = Job(thaw(tmp_path) / "cell.yaml", [], [], [], None, None, False, False)
-    configuration = session._for_inspecting(job, tmp_path / "report")
+    job = Job(thaw(tmp_path) / "cell.yaml", [], [], [], None, None, False)
+    configuration = inspecting_configuration(job, tmp_path / "report")
     assert configuration.bundles["brushed-plate"].folder.is_relative_to(tmp_path / "data")
     assert configuration.settings.storage.data_dir == tmp_path / "report"

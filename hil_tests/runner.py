@@ -2,10 +2,12 @@
 
 import os
 import signal
+import socket
 import sys
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -21,15 +23,16 @@ from cell.daemon.claims import claim_devices
 from cell.daemon.configuration import Configuration, load_configuration
 from cell.daemon.device_factory import DeviceSet
 from cell.records import lock
+from cell.reports.html import templates
 from cell.simulation.console import Console, send
-from hil_tests.bench.bench import Bench
-from hil_tests.bench.technician import Automaton, Person, Technician
-from hil_tests.running import report
-from hil_tests.running.clearance import require_clear_moves
-from hil_tests.running.job import DEVICES, Job, JobError
-from hil_tests.running.plugin import DeviceLoop, Plugin, device_loop
+from drivers.device import Provenance
+from hil_tests.bench import Bench, CheckOutcome, CheckResult, ConsoleTechnician, Technician
+from hil_tests.moving import require_clear_moves
+from hil_tests.plugin import DEVICES, DeviceLoop, Job, JobError, Plugin, device_loop
 
-_SUITE = Path(__file__).parents[1]
+_HTML = "report.html"
+PASSED, FAILED, INCOMPLETE = "PASSED", "FAILED", "INCOMPLETE"
+_SUITE = Path(__file__).parent
 _JUNIT = "junit.xml"
 # The suite runs alike from any folder, whatever pytest settings and plugins are about.
 _PYTEST_OPTIONS = (
@@ -39,22 +42,66 @@ _PYTEST_OPTIONS = (
 )
 
 
-def run_job(job: Job) -> bool:
-    """Whether every test that applies has passed."""
+@dataclass(frozen=True)
+class Run:
+    job: Job
+    started: datetime
+    bench: Bench
+    results: list[CheckResult]
+    page: Path
+
+    @property
+    def counts(self) -> Counter[CheckOutcome]:
+        return Counter(result.outcome for result in self.results)
+
+    @property
+    def conclusion(self) -> str:
+        if self.counts[CheckOutcome.FAILED]:
+            return FAILED
+        complete = self.counts[CheckOutcome.PASSED] and not self.counts[CheckOutcome.NOT_RUN]
+        return PASSED if complete else INCOMPLETE
+
+    @property
+    def summary(self) -> str:
+        counts = ", ".join(f"{self.counts[it]} {it}" for it in CheckOutcome if self.counts[it])
+        selection = ", ".join(self.job.devices + self.job.only)
+        return f"{counts} (only: {selection})" if selection else counts
+
+    @property
+    def simulated(self) -> bool:
+        return any(info.provenance is not Provenance.REAL for info in self.bench.infos.values())
+
+    @property
+    def suggestions(self) -> str:
+        """As lines for the settings file."""
+        sections: dict[str, list[str]] = {}
+        for result in self.results:
+            for setting, value in result.suggestions.items():
+                section, key = setting.split(".")
+                now = getattr(getattr(self.bench.settings, section), key)
+                sections.setdefault(section, []).append(f"  {f'{key}: {value:g}':28}# now {now:g}")
+        return "\n".join(line for name, lines in sections.items() for line in (f"{name}:", *lines))
+
+
+def run_job(job: Job, person: Technician, announce: Callable[[CheckResult], None]) -> Run:
+    """The `person` is asked unless the cell is simulated or emulated. Writes both reports."""
     if sys.flags.optimize:
         raise JobError("Python's -O switches the tests' assertions off. Unset PYTHONOPTIMIZE")
     settings = load_document(job.config, Settings, job.overrides)
-    recipe, rig = _recipe(job, settings), DeviceSet(settings)
-    _check_selection(job, rig)
+    recipe, device_set = recipe_to_test(job, settings), DeviceSet(settings)
+    _check_selection(job, device_set)
     started = datetime.now().astimezone()
     folder = (job.out or Path(f"hil-{started:%Y%m%d-%H%M%S}")).resolve()
     with _alone(settings), device_loop() as loop:
-        technician = _technician(job, rig, loop)
+        technician = _console_technician(job, device_set, loop) or person
         _make_folder(folder)
         bench = Bench(
-            rig, recipe, technician, partial(_for_inspecting, job, folder / "inspections")
+            device_set,
+            recipe,
+            technician,
+            partial(inspecting_configuration, job, folder / "inspections"),
         )
-        plugin = Plugin(job, bench, loop, partial(report.announce, as_json=job.as_json))
+        plugin = Plugin(job, bench, loop, announce)
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, signal.default_int_handler)
         os.environ.pop("PYTEST_ADDOPTS", None)
@@ -68,19 +115,20 @@ def run_job(job: Job) -> bool:
         with suppress(OSError):
             folder.rmdir()
         raise JobError("\n".join(plugin.broken) or "No test's name contains what --only says")
-    run = report.Run(job, started, bench, [*plugin.results.values()])
-    report.conclude(run, folder, job.as_json)
-    return run.verdict == report.PASSED
+    run = Run(job, started, bench, [*plugin.results.values()], folder / _HTML)
+    template = templates(_SUITE).get_template(_HTML)
+    run.page.write_text(template.render(run=run, host=socket.gethostname()), "utf-8", "replace")
+    return run
 
 
-def _for_inspecting(job: Job, data_dir: Path) -> Configuration:
+def inspecting_configuration(job: Job, data_dir: Path) -> Configuration:
     """With the bundles that production's data folder has activated, but storing elsewhere."""
     configuration = load_configuration(job.config, job.overrides)
     settings = load_document(job.config, Settings, [*job.overrides, f"storage.data_dir={data_dir}"])
     return replace(configuration, settings=settings, activations={})
 
 
-def _recipe(job: Job, settings: Settings) -> Recipe:
+def recipe_to_test(job: Job, settings: Settings) -> Recipe:
     names = []
     for path in settings.recipes:
         document = Document(path)
@@ -95,10 +143,10 @@ def _recipe(job: Job, settings: Settings) -> Recipe:
     raise JobError(f"No recipe is named {job.recipe}. {suggest(job.recipe, names)}")
 
 
-def _check_selection(job: Job, rig: DeviceSet) -> None:
-    if rig.replay:
+def _check_selection(job: Job, device_set: DeviceSet) -> None:
+    if device_set.replay:
         raise JobError("These settings replay photographs, so there is no hardware to test")
-    present = [name for name in DEVICES if name in (*rig.devices.roles, "parts")]
+    present = [name for name in DEVICES if name in (*device_set.devices.roles, "parts")]
     for name in job.devices:
         if name.lower() not in present:
             raise JobError(f"This cell has no device {name!r}. {suggest(name, present)}")
@@ -109,28 +157,28 @@ def _alone(settings: Settings) -> Iterator[None]:
     with ExitStack() as held:
         held.enter_context(claim_devices(settings))
         # Never created here: a lock that belongs to another user would keep the daemon out.
-        if os.access(settings.storage.data_dir / "daemon.lock", os.R_OK | os.W_OK):
+        if os.access(settings.storage.data_dir / lock.FILE_NAME, os.R_OK | os.W_OK):
             held.enter_context(lock.exclusive(settings.storage.data_dir))
         yield
 
 
-def _technician(job: Job, rig: DeviceSet, loop: DeviceLoop) -> Technician:
-    settings = rig.devices.settings
-    drivers = {getattr(settings, role).driver for role in rig.devices.roles}
-    if rig.simulation and drivers == {"simulated"}:
-        return Automaton(Console(rig.simulation).do)
+def _console_technician(job: Job, device_set: DeviceSet, loop: DeviceLoop) -> Technician | None:
+    settings = device_set.devices.settings
+    drivers = {getattr(settings, role).driver for role in device_set.devices.roles}
+    if device_set.simulation and drivers == {"simulated"}:
+        return ConsoleTechnician(Console(device_set.simulation).do)
     if not job.emulated:
-        return Person()
+        return None
     folder = job.config.resolve().parent
     try:
         loop.run(send(folder, "look"))
     except OSError:
         raise JobError(f"--emulated needs `cell emulate --dir {folder}` to be running") from None
-    return Automaton(partial(send, folder))
+    return ConsoleTechnician(partial(send, folder))
 
 
 def _make_folder(folder: Path) -> None:
-    if any((folder / name).exists() for name in (_JUNIT, report.HTML)):
+    if any((folder / name).exists() for name in (_JUNIT, _HTML)):
         raise JobError(f"{folder} already holds a report. Choose another --out")
     try:
         folder.mkdir(parents=True, exist_ok=True)

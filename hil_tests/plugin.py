@@ -5,18 +5,50 @@ import threading
 import time
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TypeVar
 
 import pytest
 
 from cell.configuration.problems import ConfigError
+from cell.control.attended import UnconfirmedError
 from cell.control.deadlines import faults_of
-from hil_tests.bench.bench import Bench
-from hil_tests.bench.results import NotApplicable, Outcome, Result
-from hil_tests.bench.technician import NotRun
-from hil_tests.running.job import DEVICES, Job
+from cell.simulation.operator import CommandError
+from hil_tests.bench import Bench, CheckOutcome, CheckResult, NotApplicable
 
+DEVICES = ("camera", "display", "panel", "scanner", "turntable", "arm", "parts")
+"""In the order of testing: the gauge first, and the interlocks before the axes that they guard."""
+_TESTED_AT_REST = frozenset({"camera", "panel", "scanner"})
 Value = TypeVar("Value")
+
+
+class JobError(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Job:
+    """What the technician asked for."""
+
+    config: Path
+    overrides: list[str]
+    devices: list[str]
+    only: list[str]
+    recipe: str | None
+    out: Path | None
+    emulated: bool
+
+    @property
+    def may_move(self) -> bool:
+        return not _TESTED_AT_REST.issuperset(map(str.lower, self.devices or DEVICES))
+
+    def selects(self, device: str, test: str) -> bool:
+        name = f"{device} {test}".lower()
+        wanted = [text.lower().replace("_", " ") for text in self.only]
+        return device in ([each.lower() for each in self.devices] or DEVICES) and (
+            not wanted or any(text in name for text in wanted)
+        )
 
 
 class DeviceLoop:
@@ -59,10 +91,10 @@ def device_loop() -> Iterator[DeviceLoop]:
 
 class Plugin:
     def __init__(
-        self, job: Job, bench: Bench, loop: DeviceLoop, announce: Callable[[Result], None]
+        self, job: Job, bench: Bench, loop: DeviceLoop, announce: Callable[[CheckResult], None]
     ) -> None:
         self._job, self._bench, self._loop, self._announce = job, bench, loop, announce
-        self.results: dict[str, Result] = {}
+        self.results: dict[str, CheckResult] = {}
         self.broken: list[str] = []
         """Why tests could not even be collected."""
 
@@ -99,27 +131,29 @@ class Plugin:
         result.duration_s = time.monotonic() - started_s
         properties = pyfuncitem.user_properties
         properties += [(it.name, it.value_text) for it in result.measurements]
-        properties += [(it.limit_from, f"at most {it.limit_text}") for it in result.measurements]
+        properties += [(it.limit_from, it.limit_text) for it in result.measurements]
         properties += [(f"suggested {key}", value) for key, value in result.suggestions.items()]
         self._announce(result)
-        if result.outcome is Outcome.FAILED:
+        if result.outcome is CheckOutcome.FAILED:
             pytest.fail(result.message, pytrace=False)
-        if result.outcome is not Outcome.PASSED:
+        if result.outcome is not CheckOutcome.PASSED:
             pytest.skip(f"{result.outcome}: {result.message}")
         return True
 
-    async def _attempt(self, item: pytest.Function, result: Result) -> tuple[Outcome, str]:
+    async def _attempt(
+        self, item: pytest.Function, result: CheckResult
+    ) -> tuple[CheckOutcome, str]:
         bench = self._bench
         if result.device != "parts" and result.device not in bench.devices.roles:
-            return Outcome.NOT_APPLICABLE, f"the cell has no {result.device}"
+            return CheckOutcome.NOT_APPLICABLE, f"the cell has no {result.device}"
         try:
             await item.obj(bench, **_parameters(item))
         except Exception as error:
             outcome, message = _explain(error)
         else:
-            beyond = "; ".join(str(it) for it in result.measurements if not it.ok)
-            outcome, message = Outcome.FAILED if beyond else Outcome.PASSED, beyond
-        if outcome in (Outcome.FAILED, Outcome.NOT_RUN):
+            beyond = "; ".join(str(it) for it in result.measurements if not it.met)
+            outcome, message = CheckOutcome.FAILED if beyond else CheckOutcome.PASSED, beyond
+        if outcome in (CheckOutcome.FAILED, CheckOutcome.NOT_RUN):
             with suppress(ExceptionGroup):  # The first cause is the one to report.
                 await bench.release()
         return outcome, message
@@ -129,7 +163,7 @@ def _parameters(item: pytest.Function) -> dict[str, object]:
     return item.callspec.params if hasattr(item, "callspec") else {}
 
 
-def _blank_result(item: pytest.Function) -> Result:
+def _blank_result(item: pytest.Function) -> CheckResult:
     marker = item.get_closest_marker("device")
     assert marker is not None, f"{item.name} names no device"
     parameters = _parameters(item)
@@ -138,20 +172,20 @@ def _blank_result(item: pytest.Function) -> Result:
     else:
         words = [item.originalname.removeprefix("test_")]
         words += [f"by {value}" for key, value in parameters.items() if key != "role"]
-    return Result(marker.args[0], " ".join(words).replace("_", " "))
+    return CheckResult(marker.args[0], " ".join(words).replace("_", " "))
 
 
-def _explain(error: BaseException) -> tuple[Outcome, str]:
+def _explain(error: BaseException) -> tuple[CheckOutcome, str]:
     match error:
         case BaseExceptionGroup():
             explained = [_explain(each) for each in error.exceptions]
             return explained[0][0], "; ".join(dict.fromkeys(text for _, text in explained))
         case NotApplicable():
-            return Outcome.NOT_APPLICABLE, str(error)
-        case NotRun():
-            return Outcome.NOT_RUN, str(error)
-        case AssertionError() | ConfigError():
-            return Outcome.FAILED, str(error) or "a check failed"
+            return CheckOutcome.NOT_APPLICABLE, str(error)
+        case UnconfirmedError():
+            return CheckOutcome.NOT_RUN, error.why
+        case AssertionError() | CommandError() | ConfigError():
+            return CheckOutcome.FAILED, str(error) or "a check failed"
         case TimeoutError():
-            return Outcome.FAILED, "the device did not do it in time"
-    return Outcome.FAILED, str(faults_of(error)[0])
+            return CheckOutcome.FAILED, "the device did not do it in time"
+    return CheckOutcome.FAILED, str(faults_of(error)[0])

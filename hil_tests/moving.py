@@ -1,25 +1,30 @@
-"""Motion for a test: confirmed first, watched throughout, and only along the recipe's path."""
+"""Motion for a test: checked, confirmed, watched, and only along the recipe's path."""
 
-import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from cell.configuration.recipe import Position, Side
-from cell.control.interlock_watch import InterlockWatch
+from cell.configuration.calibration import Calibration
+from cell.configuration.documents import load_document
+from cell.configuration.problems import ConfigError
+from cell.configuration.recipe import Position, Recipe, Side
+from cell.configuration.settings import Settings
+from cell.control.attended import InterlockWatch
 from cell.control.motion import Motion
 from cell.control.way_back import return_slowly
-from hil_tests.bench.bench import Bench
-from hil_tests.bench.results import NotApplicable
+from cell.daemon.configuration import Configuration
+from cell.daemon.path_check import path_problem
+from cell.line.setup import LineSetup
+from hil_tests.bench import Bench, NotApplicable
 from hil_tests.contracts.axis import AxisBench
 
 AXES = ("arm", "turntable")
 _TABLE_TRAVEL_DEG = 40
 _LEAST_TRAVEL_DEG = 5
 _POLL_S = 0.02
-_AGAIN = "Run the test again"
 
 
 @asynccontextmanager
@@ -28,31 +33,25 @@ async def moving(bench: Bench, motion: str) -> AsyncIterator[InterlockWatch]:
     await bench.load()
     panel = await bench.device("panel")
     returning = "First the cell returns slowly to its load pose, and homes the table if need be"
-    if await bench.confirm(f"{motion}. {returning}"):
+    if await bench.confirmation.require(f"{motion}. {returning}"):
         bench.reconnect_later(*AXES)  # As at a reset, so that the arm may power up.
-        bench.panel_when_confirmed = await panel.read()
-    watch = InterlockWatch(panel.read, bench.panel_when_confirmed, _AGAIN)
-    async with asyncio.TaskGroup() as group:
-        watching = group.create_task(watch.keep(_POLL_S))
+    async with bench.confirmation.watched(panel.read, _POLL_S) as watch:
         await bench.connect(*AXES)
         await watch.look()
         await _return_to_load_pose(bench, bench.recipe.sides)
         yield watch
-        if watch.expected:
-            bench.withdraw_confirmation()
-        else:
+        if not watch.expected:
             await _return_to_load_pose(bench, bench.recipe.sides[:1])
-        watching.cancel()
 
 
-async def go_slowly(bench: Bench, *stations: Position) -> None:
-    for station in stations:
-        await Motion(bench.devices).move_to(station, bench.settings.recovery.speed_fraction)
+async def go_slowly(bench: Bench, *positions: Position) -> None:
+    for position in positions:
+        await Motion(bench.devices).move_to(position, bench.settings.recovery.speed_fraction)
 
 
 def describe(bench: Bench, role: str, speed: str) -> str:
     if role == "arm":
-        return f"The arm will move {speed}, between the load pose and the recipe's first station"
+        return f"The arm will move {speed}, between the load pose and the recipe's first position"
     return f"The table will turn {speed}, by {_TABLE_TRAVEL_DEG}° and to its home switch"
 
 
@@ -79,3 +78,23 @@ async def axis_bench(bench: Bench, role: str, full_speed: bool = False) -> AxisB
 async def _return_to_load_pose(bench: Bench, sides: tuple[Side, ...]) -> None:
     paths = [(bench.recipe, side) for side in sides]
     await return_slowly(Motion(bench.devices), paths, bench.settings, bench.recipe.load_pose)
+
+
+def require_clear_moves(recipe: Recipe, file: Path, settings: Settings) -> None:
+    """The tests keep the same clearance as the daemon. Raises ConfigError."""
+    if not (settings.arm and (settings.calibration or settings.workspace.obstacles)):
+        return
+    calibration = load_document(settings.calibration, Calibration) if settings.calibration else None
+    configuration = Configuration(settings, calibration, {}, {}, LineSetup())
+    if problem := path_problem(configuration, file, _with_the_arms_stretch(recipe)):
+        raise ConfigError(problem)
+
+
+def _with_the_arms_stretch(recipe: Recipe) -> Recipe:
+    """The arm's tests turn the table first, and then go to the first position by the arm alone."""
+    side, load_pose = recipe.sides[0], recipe.load_pose
+    first, view = recipe.path(side)[1], side.views[0]
+    turned = Position(joints_deg=load_pose.joints_deg, table_deg=first.table_deg)
+    view = view.model_copy(update={"via": (turned, first, load_pose, *view.via)})
+    side = side.model_copy(update={"views": (view, *side.views[1:])})
+    return recipe.model_copy(update={"sides": (side, *recipe.sides[1:])})

@@ -1,42 +1,116 @@
-"""The cell under test. Devices are connected when a test first needs them."""
+"""The cell under test, the technician at it, and what each test finds."""
 
-from collections.abc import AsyncIterator, Callable
+import itertools
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from contextlib import asynccontextmanager
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from typing import Any, Protocol
 
 from cell.configuration.recipe import Recipe
 from cell.configuration.settings import Settings
+from cell.control.attended import Confirmation
 from cell.control.deadlines import attempt_all
 from cell.daemon.configuration import Configuration
 from cell.daemon.device_factory import DeviceSet
+from cell.reports.criteria import Criterion
+from cell.simulation.console import Reply
 from drivers.device import DeviceError, DeviceInfo, Provenance
-from drivers.panel.interface import PanelInputs
-from hil_tests.bench.results import Measurement, NotApplicable, Result
-from hil_tests.bench.technician import NotRun, Technician
+
+
+class CheckOutcome(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    NOT_RUN = "not run"
+    NOT_APPLICABLE = "not applicable"
+
+
+class NotApplicable(Exception):
+    """This cell lacks what the test is about."""
+
+
+@dataclass
+class CheckResult:
+    device: str
+    test: str
+    outcome: CheckOutcome = CheckOutcome.NOT_RUN
+    message: str = "the run ended first"
+    measurements: list[Criterion] = field(default_factory=list)
+    suggestions: dict[str, float] = field(default_factory=dict)
+    """By setting, as `section.key`."""
+    duration_s: float = 0
+
+
+class Technician(Protocol):
+    """Who acts at the cell. Each instruction comes with the console `command` that does it."""
+
+    present: bool
+
+    async def confirm(self, motion: str) -> None:
+        """Raises UnconfirmedError on a no. Any question raises it if nobody answers."""
+
+    async def act(self, instruction: str, command: str = "look") -> None:
+        """Returns once it has been done."""
+
+    async def cue(self, instruction: str, command: str) -> None:
+        """For what must be done at once. The devices show when it has been."""
+
+    async def lit(self, names: Collection[str]) -> frozenset[str]: ...
+
+    async def label(self) -> str:
+        """The text of a barcode that is at hand."""
+
+
+class ConsoleTechnician:
+    """Follows the instructions on a simulated or emulated cell, through its console."""
+
+    present = False
+
+    def __init__(self, do: Callable[[str], Awaitable[Reply]]) -> None:
+        self._do = do
+        self._numbers = itertools.count(1)
+
+    async def confirm(self, motion: str) -> None:
+        """Nothing real is there to move: `Bench.admit` sees to that."""
+
+    async def act(self, instruction: str, command: str = "look") -> None:
+        reply = await self._do(command)
+        assert "error" not in reply, reply["error"]
+
+    async def cue(self, instruction: str, command: str) -> None:
+        await self.act(instruction, command)
+
+    async def lit(self, names: Collection[str]) -> frozenset[str]:
+        return frozenset((await self._do("look"))["lit"])
+
+    async def label(self) -> str:
+        return f"HIL-{next(self._numbers)}"
 
 
 class Bench:
+    """Devices are connected when a test first needs them."""
+
     def __init__(
         self,
-        rig: DeviceSet,
+        device_set: DeviceSet,
         recipe: Recipe,
         technician: Technician,
         load_for_inspecting: Callable[[], Configuration],
     ) -> None:
         """The models are loaded only to inspect, so hardware can be tested before any exist."""
-        self.rig, self.devices, self.settings = rig, rig.devices, rig.devices.settings
+        self.device_set, self.devices, self.settings = (
+            device_set,
+            device_set.devices,
+            device_set.devices.settings,
+        )
         self.recipe, self.technician = recipe, technician
         self.load_for_inspecting = load_for_inspecting
         self.limits = self.settings.hardware_tests
         self.infos: dict[str, DeviceInfo] = {}
-        self.result = Result("", "")
+        self.result = CheckResult("", "")
         """Of the test that is running."""
         self._connected: set[str] = set()
-        self._confirmed: str | None = None
-        self._declined: set[str] = set()
-        self.panel_when_confirmed = PanelInputs({}, frozenset(), True, True, None)
-        """A later press of stop takes the confirmation back."""
+        self.confirmation = Confirmation(technician.confirm, "Run the test again")
         self.part: str | None = None
         """The sort of part on the table, if known."""
 
@@ -78,23 +152,9 @@ class Bench:
             await self._close(role)
             self.devices = usual
 
-    async def confirm(self, motion: str) -> bool:
-        """Raises NotRun if declined. Returns False if an earlier confirmation still stands."""
-        if motion == self._confirmed:
-            return False
-        self._confirmed = None
-        if motion in self._declined or not await self.technician.confirm(motion):
-            self._declined.add(motion)
-            raise NotRun("the motion was not confirmed")
-        self._confirmed = motion
-        return True
-
-    def withdraw_confirmation(self) -> None:
-        self._confirmed = None
-
     async def act(self, instruction: str, command: str = "look") -> None:
         """Someone may now be in the cell, so any motion must be confirmed again."""
-        self.withdraw_confirmation()
+        self.confirmation.withdraw()
         await self.technician.act(instruction, command)
 
     async def load(self, sort: str = "good") -> None:
@@ -108,7 +168,7 @@ class Bench:
 
     async def release(self) -> None:
         """Stop everything and switch it off. The next test starts afresh."""
-        self.withdraw_confirmation()
+        self.confirmation.withdraw()
         self._connected.clear()
         await self.devices.close()
 
@@ -117,7 +177,9 @@ class Bench:
         limit = limit if "." in limit else f"hardware_tests.{limit}"
         section, key = limit.split(".")
         at_most = getattr(getattr(self.settings, section), key, 0)
-        self.result.measurements.append(Measurement(name, float(value), unit, at_most, limit))
+        self.result.measurements.append(
+            Criterion(name, float(value), unit, most=at_most, limit_from=limit)
+        )
 
     def suggest(self, setting: str, value: float) -> None:
         section, key = setting.split(".")

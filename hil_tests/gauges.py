@@ -1,4 +1,4 @@
-"""The camera as a gauge: of light, and of how far the picture has moved."""
+"""The camera as a gauge of light and of movement, and the search for a settling time."""
 
 import asyncio
 import math
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from cell.configuration.lights import LampLight
 from drivers.camera.interface import Camera
 from drivers.display.patterns import BLACK, WHITE
-from hil_tests.bench.bench import Bench
+from hil_tests.bench import Bench
 
 Pixels = NDArray[np.uint8]
 SetLight = Callable[[bool], Awaitable[None]]
@@ -23,6 +23,8 @@ ANY_LCD_S = 0.7
 """References must be true even where `display.settle_s` is too short."""
 _LEAST_FEATURES = 6
 _ROUND_TRIP_PX = 0.5
+_WAITS_S = (0, 0.02, 0.04, 0.07, 0.1, 0.15, 0.25, 0.4, 0.7, 1.2, 2)
+_MARGIN, _MARGIN_S = 1.25, 0.03
 
 
 @dataclass(frozen=True)
@@ -118,3 +120,24 @@ def _grey(pixels: Pixels) -> Pixels:
     """At half size, which averages a Bayer mosaic away."""
     grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY) if pixels.ndim == 3 else pixels
     return np.asarray(cv2.resize(grey, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA))
+
+
+async def shortest_wait_s(suffices: Callable[[float], Awaitable[bool]], in_use_s: float) -> float:
+    """Each wait gets a trial of its own, so the camera's frame rate does not blur the answer.
+
+    Infinite if none suffices. The wait in use is always among those tried.
+    """
+    waits_s = sorted({*_WAITS_S, in_use_s})
+    enough, short = len(waits_s), -1
+    trial = 0
+    while enough - short > 1:
+        if await suffices(waits_s[trial]):
+            enough = trial
+        else:
+            short = trial
+        trial = (short + enough + 1) // 2
+    return waits_s[enough] if enough < len(waits_s) else math.inf
+
+
+def with_margin_s(wait_s: float) -> float:
+    return wait_s * _MARGIN + _MARGIN_S

@@ -1,1 +1,0 @@
-"""What the tests work with: the devices, the technician, the camera as a gauge, and motion."""

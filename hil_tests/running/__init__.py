@@ -1,1 +1,0 @@
-"""How `cell hil` selects, runs and reports the tests."""
