@@ -1,6 +1,7 @@
 """Run as a program, with a module and its tests: prints which small changes to it go unnoticed.
 
-ONLY_MUTANTS, a regular expression in the environment, selects some by their description.
+A comment `# Harmless mutant: REASON` in the module lets one mutant of the statement below it
+survive. ONLY_MUTANTS, a regular expression in the environment, selects some by their description.
 """
 
 import ast
@@ -11,10 +12,14 @@ import os
 import re
 import signal
 import sys
+from collections import Counter
 from pathlib import Path
 from types import ModuleType
 
 import pytest
+
+from cell.inspection.judgement import Verdict
+from cell.records.outbox import Delivery
 
 _OPERATORS = {
     ast.Lt: [ast.LtE, ast.GtE],
@@ -36,6 +41,10 @@ _OPERATORS = {
     ast.Mult: [ast.Add],
 }
 _NAMES = {"min": "max", "max": "min", "any": "all", "all": "any"}
+_BEST_AND_OTHER = {
+    Verdict.__name__: (Verdict.OK.name, Verdict.REVIEW.name),
+    Delivery.__name__: (Delivery.DELIVERED.name, Delivery.PENDING.name),
+}
 _SQL = {
     " = ": " != ",
     " != ": " = ",
@@ -48,6 +57,7 @@ _SQL |= {" + 1": " + 0", "ORDER BY sequence": "ORDER BY -sequence", "IS NULL": "
 _IS_SQL = re.compile(r"\b(SELECT|UPDATE|WHERE|ORDER BY|FILTER)\b|= \?")
 _NOT_LOGIC = {"annotation", "returns", "decorator_list", "pattern"}
 _PROJECT = ("cell.", "tests.")
+_MARKER = "# Harmless mutant: "
 
 
 def changed(node, **fields):
@@ -77,8 +87,8 @@ def variants(node):
             return [changed(node, elts=elements) for elements in without_each(node.elts)]
         case ast.Name(id=name) if name in _NAMES:
             return [changed(node, id=_NAMES[name])]
-        case ast.Attribute(value=ast.Name(id="Verdict" | "Delivery" as enum), attr=member):
-            best, other = ("OK", "REVIEW") if enum == "Verdict" else ("DELIVERED", "PENDING")
+        case ast.Attribute(value=ast.Name(id=enum), attr=member) if enum in _BEST_AND_OTHER:
+            best, other = _BEST_AND_OTHER[enum]
             return [changed(node, attr=other if member == best else best)]
         case ast.Constant(value=bool(value)):
             return [ast.Constant(not value)]
@@ -97,23 +107,41 @@ def variants(node):
     return []
 
 
-def mutants_of(node, where="module"):
-    """Each one's description, and the node as it then is. Docstrings and logging are left alone."""
+def mutants_of(node, where="module", line=0):
+    """Each one's statement's line and description, and the node as it then is.
+
+    Docstrings and logging are left alone.
+    """
     if isinstance(node, ast.Expr) and re.match(r"""log\.|['"]""", ast.unparse(node)):
         return
     where = node.name if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) else where
+    line = node.lineno if isinstance(node, ast.stmt) else line
     for variant in variants(node):
         before, after = (ast.unparse(each).partition("\n")[0] for each in (node, variant))
-        yield f"{where}: {before} → {after}", variant
+        yield (line, f"{where}: {before} → {after}"), variant
     for field, value in ast.iter_fields(node):
         if isinstance(value, ast.AST) and field not in _NOT_LOGIC:
-            for name, mutant in mutants_of(value, where):
+            for name, mutant in mutants_of(value, where, line):
                 yield name, changed(node, **{field: mutant})
         elif isinstance(value, list) and field not in _NOT_LOGIC:
             for index, child in enumerate(value):
-                for name, mutant in mutants_of(child, where) if isinstance(child, ast.AST) else ():
+                is_node = isinstance(child, ast.AST)
+                for name, mutant in mutants_of(child, where, line) if is_node else ():
                     children = [*value[:index], mutant, *value[index + 1 :]]
                     yield name, changed(node, **{field: children})
+
+
+def marked_lines(source):
+    lines = enumerate(source.splitlines(), 1)
+    return {number + 1 for number, text in lines if text.lstrip().startswith(_MARKER)}
+
+
+def unexplained(survivors, marked):
+    """Each marker must account for exactly one survivor."""
+    counts = Counter(line for line, _ in survivors)
+    harmless = {line for line in marked if counts[line] == 1}
+    idle = [f"line {line}: the marker excuses no mutant" for line in marked if not counts[line]]
+    return [f"line {line}, {said}" for line, said in survivors if line not in harmless] + idle
 
 
 def install(name, tree):
@@ -147,13 +175,14 @@ def main(name, *tests):
     for module in ("cell.configuration.settings", "drivers.sim.cell", name):
         importlib.import_module(module)
     pytest.main([*tests, "--collect-only", "-qqq", "-p", "no:cacheprovider"])
-    tree = ast.parse(Path(sys.modules[name].__file__).read_text())
+    tree = ast.parse(source := Path(sys.modules[name].__file__).read_text())
     assert passes(name, tree, tests, 600), "the tests fail without any mutation"
     cpu_s = 1 + 3 * (os.times().children_user + os.times().children_system)
     only = os.environ.get("ONLY_MUTANTS", "")
-    mutants = [(said, mutant) for said, mutant in mutants_of(tree) if re.search(only, said)]
-    survivors = [said for said, mutant in mutants if passes(name, mutant, tests, cpu_s)]
-    print(json.dumps({"mutants": len(mutants), "survivors": survivors}))
+    mutants = [(which, mutant) for which, mutant in mutants_of(tree) if re.search(only, which[1])]
+    survivors = [which for which, mutant in mutants if passes(name, mutant, tests, cpu_s)]
+    problems = unexplained(survivors, marked_lines(source))
+    print(json.dumps({"mutants": len(mutants), "survivors": len(survivors), "problems": problems}))
 
 
 if __name__ == "__main__":

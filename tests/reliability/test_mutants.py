@@ -1,5 +1,8 @@
-"""Every small change to the fusion, interlock and outbox code must fail one of its tests."""
+"""Every small change to the verdict rule, interlocks and outbox must fail one of its tests."""
 
+import ast
+import importlib
+import inspect
 import json
 import subprocess
 import sys
@@ -8,6 +11,7 @@ import pytest
 
 from tests.end_to_end.program import ROOT
 from tests.reliability.counts import in_batches
+from tests.reliability.mutants import marked_lines, mutants_of, unexplained
 
 TESTS = {
     "cell.inspection.verdict_rule": "tests/cell/inspection/test_verdict_rule.py",
@@ -20,26 +24,31 @@ TESTS = {
     "cell.line.plc.handshake": "tests/cell/line/plc/test_rules.py"
     " tests/cell/line/plc/test_handshake.py",
 }
-HARMLESS = {
-    "cell.records.outbox": ["module: 500 → 501", "next_pending: 1 → 2"],
-    "cell.line.plc.handshake": [
-        "module: 10 → 11",
-        "_sets: 0 → 1",
-        "alive: now_s - self._beat_s <= self._settings.watchdog_s"
-        " → now_s - self._beat_s < self._settings.watchdog_s",
-    ],
-}
-"""Survivors that change only a page size, a rate of polling, an unread bit or one instant."""
 
 
 def mutate(module):
     program = [sys.executable, "-m", "tests.reliability.mutants", module, *TESTS[module].split()]
     found = json.loads(subprocess.check_output(program, cwd=ROOT).splitlines()[-1])
-    assert set(found["survivors"]) == set(HARMLESS.get(module, ()))
-    return {"mutants": found["mutants"], "harmless": len(found["survivors"])}
+    assert found["problems"] == []
+    return {"mutants": found["mutants"], "harmless": found["survivors"]}
 
 
 @pytest.mark.acceptance
 @pytest.mark.parametrize("module", TESTS)
 def test_no_mutant_survives(module):
     assert in_batches(f"mutants-{module}", [module], mutate)["mutants"] >= 15
+
+
+@pytest.mark.parametrize("module", TESTS)
+def test_the_module_its_tests_and_its_marked_statements_exist(module):
+    source = inspect.getsource(importlib.import_module(module))
+    assert all((ROOT / file).is_file() for file in TESTS[module].split())
+    assert marked_lines(source) <= {line for (line, _), _ in mutants_of(ast.parse(source))}
+
+
+def test_a_marker_excuses_exactly_one_survivor_of_its_statement():
+    marked = marked_lines("# Harmless mutant: a page size.\nROWS = 500\nCOLUMNS = 2\n")
+    assert not unexplained([(2, "one")], marked)
+    assert unexplained([(2, "one"), (2, "another")], marked) == ["line 2, one", "line 2, another"]
+    assert unexplained([(2, "one"), (3, "another")], marked) == ["line 3, another"]
+    assert unexplained([], marked) == ["line 2: the marker excuses no mutant"]

@@ -1,61 +1,143 @@
-"""Each check can fail: a bug is planted in the daemon, and some shift must name the promise."""
+"""Each check can fail: a bug is planted in the daemon, and some shift must name the promise.
+
+A bug wraps a public function, method or property, which is given as an object and not by name.
+"""
 
 import asyncio
+import shutil
+import sys
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from datetime import timedelta
 
 import pytest
 
 from cell.configuration.address import HostPort
-from cell.control import (
-    activities,
-    buttons,
-    deadlines,
-    imaging,
-    inspection,
-    motion,
-    scans,
-    sequencer,
-    status,
-)
-from cell.control import stack_light as signals
-from cell.control import state_machine as states
-from cell.control.state_machine import Command, State
-from cell.line import delivery
-from cell.line.mes import link
-from cell.line.plant import mqtt, session
+from cell.control.buttons import Buttons
+from cell.control.deadlines import faults_of
+from cell.control.imaging import Imaging
+from cell.control.motion import Motion
+from cell.control.scans import Scans
+from cell.control.sequencer import Sequencer
+from cell.control.stack_light import stack_light
+from cell.control.state_machine import Command, State, step
+from cell.control.status import Status, StatusFeed
+from cell.inspection.judgement import Verdict
+from cell.line.delivery import Undelivered
+from cell.line.mes.link import MesLink
+from cell.line.plant.mqtt import MqttLink
+from cell.line.plant.session import Session
 from cell.line.plant.states import StateLog
-from cell.line.plc import modbus, registers
-from cell.line.plc.handshake import Handshake
-from cell.line.plc.registers import CommandBit
-from cell.records import database, durable, record, retention, store
-from cell.records.outbox import Delivery
+from cell.line.plc.handshake import SOURCE, Handshake
+from cell.line.plc.image import ProcessImage
+from cell.line.plc.registers import CommandBit, Input
+from cell.records import durable
+from cell.records.database import Database
+from cell.records.outbox import Delivery, Outbox, enqueue
+from cell.records.outcome import Outcome
+from cell.records.reader import Records
+from cell.records.record import Record, record_to_message
+from cell.records.retention import Retention
+from cell.records.store import Store
+from drivers.sim.devices.panel import SimulatedPanel
 from tests.reliability.shift import work_shift
+from tests.reliability.stamps import StampInspectors
 from tests.virtual_time import run_virtually
 
-_SEEDS = 300
+_SEEDS, _SEEDS_TO_REACH = 300, 100
+_DECORATORS = (property, classmethod)
+_VERDICT_REGISTER = 9
+_AFTER_A_CRASH = {"daemon_died", "outcome_not_stored"}
+
+plant = None
+"""Of the shift that is running."""
 
 
-def wrapped(owner, name, wrapper):
-    """`wrapper` is given the original, then its arguments."""
-    original = getattr(owner, name)
-    return owner, name, lambda *arguments, **options: wrapper(original, *arguments, **options)
+def plant_bug(monkeypatch, target, bug):
+    """`bug` is given the original, then its arguments. Returns a list that its first call fills."""
+    original, reached = getattr(target, "fget", getattr(target, "__func__", target)), []
+
+    def wrapper(*arguments, **options):
+        reached[:] = [True]
+        return bug(original, *arguments, **options)
+
+    owner, _, name = original.__qualname__.rpartition(".")
+    assert name == "__init__" or not name.startswith("_"), f"{name} is private"
+    if owner:
+        owner = getattr(sys.modules[original.__module__], owner)
+        kind = type(vars(owner)[name])
+        monkeypatch.setattr(owner, name, kind(wrapper) if kind in _DECORATORS else wrapper)
+    else:
+        for module_name, module in list(sys.modules.items()):
+            if module_name.startswith("cell.") and vars(module).get(name) is original:
+                monkeypatch.setattr(module, name, wrapper)
+    return reached
 
 
-async def nothing(*_):
+def ignore(*_):
     pass
 
 
+async def skip(*_):
+    pass
+
+
+async def take_the_part_for_turned(read, panel):
+    return replace(await read(panel), part_lifted=True)
+
+
+def forget_findings(interruption, cls, code, reason, found):
+    kept = [found] if code in _AFTER_A_CRASH else []
+    return interruption(cls, code, reason, *kept)
+
+
+def drop_waiting_captures(add, inspectors, capture):
+    if plant.state in (State.STOPPING, State.ABORTING):
+        return ()
+    return add(inspectors, capture)
+
+
+def trust_dead_models(interruption, cls, code, reason, found):
+    unjudged = found.unjudged and code in _AFTER_A_CRASH
+    return interruption(cls, code, reason, replace(found, unjudged=unjudged))
+
+
+def trust_a_dead_daemon(interruption, cls, code, reason, found):
+    unjudged = found.unjudged and code not in _AFTER_A_CRASH
+    return interruption(cls, code, reason, replace(found, unjudged=unjudged))
+
+
+def forget_earlier_attempts(_rule, outcome, *_):
+    return outcome
+
+
+def pass_every_part(to_message, record):
+    return to_message(record) | {"verdict": "OK"}
+
+
+def show_ok(*_):
+    return Verdict.OK
+
+
 @contextmanager
-def commit_late(transaction, self, action):
-    if self._connection.in_transaction:
-        self._connection.commit()
-    if action != "store a verdict":
-        with transaction(self, action) as sql:
+def commit_outcomes_late(_transaction, database, *_):
+    count = "SELECT count(*) FROM outcomes"
+    with database.reading() as sql:
+        if sql.in_transaction:
+            sql.commit()
+        sql.execute("BEGIN")
+        try:
+            (before,) = sql.execute(count).fetchone()
             yield sql
-    else:
-        self._connection.execute("BEGIN")
-        yield self._connection
+            if sql.execute(count).fetchone()[0] == before:
+                sql.commit()
+        except BaseException:
+            sql.rollback()
+            raise
+
+
+def hide_from_the_daemon(unfinished, records):
+    return unfinished(records) if records is plant.stored else []
 
 
 def enqueue_apart(enqueue, sql, *message):
@@ -64,18 +146,21 @@ def enqueue_apart(enqueue, sql, *message):
     enqueue(sql, *message)
 
 
-async def never_retry(send, *arguments):
-    await send(*arguments)
-    return Delivery.DELIVERED, None
+def enqueue_for_one(enqueue, sql, destinations, *message):
+    enqueue(sql, list(destinations)[:1], *message)
 
 
-def renumber(send, self, message):
-    return send(self, replace(message, sequence=message.sequence + 1000 * message.attempts))
+def never_retry(note_attempt, outbox, sequence, *_):
+    note_attempt(outbox, sequence, Delivery.DELIVERED)
 
 
-def dial_elsewhere(make, self, settings, codes):
-    make(self, settings, codes)
-    self._address = HostPort(self._address.host, self._address.port + 1)
+def renumber(send, link, message):
+    return send(link, replace(message, sequence=message.sequence + 1000 * message.attempts))
+
+
+def dial_elsewhere(make, link, settings, *rest):
+    address = HostPort(settings.address.host, settings.address.port + 1)
+    make(link, settings.model_copy(update={"address": address}), *rest)
 
 
 def reset_by_itself(step, machine, event):
@@ -83,175 +168,203 @@ def reset_by_itself(step, machine, event):
     return step(after, Command.RESET) if after.state is State.STOPPED else after
 
 
+def accept_long_presses(make, buttons, _max_press_s):
+    make(buttons, 99)
+
+
 def deaf_to_stop(commands, *arguments):
     return [command for command in commands(*arguments) if command is not Command.STOP]
 
 
-def always_safe_to_load(*arguments):
-    return replace(signals.stack_light(*arguments), safe_to_load=True)
+def always_safe_to_load(stack_light, *arguments):
+    return replace(stack_light(*arguments), safe_to_load=True)
 
 
-async def set_off_and_expose(expose, self, *arguments):
-    turning = asyncio.create_task(self._devices.turntable.move_to(90, 160, 800))
+def move_at_full_speed(move_to, motion, position, *_):
+    return move_to(motion, position)
+
+
+async def set_off_and_expose(expose, *arguments):
+    turning = asyncio.create_task(plant.cell.turntable.move_to(90, 160, 800))
     try:
-        return await expose(self, *arguments)
+        return await expose(*arguments)
     finally:
         turning.cancel()
         await asyncio.gather(turning, return_exceptions=True)
 
 
-async def drop_waiting_captures(judge, self):
-    self._waiting.clear()
-    await judge(self)
+def remove_unrecorded(*_):
+    for record in plant.records:
+        if plant.clock() - record.started_at > timedelta(days=30):
+            shutil.rmtree(record.path / "frames", ignore_errors=True)
+            yield record.id
 
 
-async def trust_dead_models(judge, self):
-    await judge(self)
-    self._found = replace(self._found, unjudged=False)
+def garble_the_hash(write, *arguments):
+    return write(*arguments)[::-1]
 
 
-def forget_removal(self, candidate, _reason):
-    self._delete(candidate.id, candidate.folder)
+def name_nothing(faults_of, error):
+    return faults_of(RuntimeError(error))
 
 
-def name_nothing(error):
-    return deadlines.faults_of(RuntimeError(error))
+def show_the_latest_result(_result, handshake):
+    return plant.status.last and (handshake.inputs[Input.SEQUENCE], plant.status.last)
 
 
-def beginning_with(**state):
-    def make_anew(make, self, *arguments):
-        make(self, *arguments)
-        vars(self).update(state)
-
-    return wrapped(Handshake, "__init__", make_anew)
+def pass_a_review(read, image, address, count):
+    words = dict(enumerate(read(image, address, count), address))
+    return [1 if (at, word) == (_VERDICT_REGISTER, 3) else word for at, word in words.items()]
 
 
-def act_on_levels(take, self, bits):
-    self._seen_clear = CommandBit.START | CommandBit.RESET
-    take(self, bits)
+def acknowledge_by_itself(write, handshake, *request):
+    write(handshake, *request)
+    if handshake.result:
+        write(handshake, Input.ACKNOWLEDGE, [handshake.result[0]])
 
 
-def overlook_the_door(notice, self, status):
-    closed = replace(status.machine.interlocks, door_closed=True)
-    notice(self, replace(status, machine=replace(status.machine, interlocks=closed)))
+def act_on_levels(write, handshake, address, values):
+    if Input.COMMAND in range(address, address + len(values)):
+        write(handshake, Input.COMMAND, [0])
+    write(handshake, address, values)
 
 
-def acknowledge_by_itself(write, self, *arguments):
-    write(self, *arguments)
-    self._unacknowledged = None
+def obey_late_requests(_write_overtaken, handshake, *request):
+    handshake.write(*request)
 
 
-def latest_result(self):
-    return self._feed.current.last and (self._part_sequence, self._feed.current.last)
+def begin_with_clear_bits(make, handshake, *arguments, **options):
+    make(handshake, *arguments, **options)
+    handshake.write(Input.COMMAND, [0])
 
 
-def rename(send, self, message):
-    return send(self, replace(message, id=message.id + "+" * message.attempts))
+def begin_with_nobody_inside(make, handshake, *arguments, **options):
+    make(handshake, *arguments, **options)
+    handshake.awaits_person = False
+
+
+def credit_stops_to_the_plc(command, sequencer, given, source):
+    return command(sequencer, given, SOURCE if given is Command.STOP else source)
+
+
+def hide_the_door_from_the_plc(subscribe, feed, observer):
+    def with_door_closed(status):
+        closed = replace(status.machine.interlocks, door_closed=True)
+        observer(replace(status, machine=replace(status.machine, interlocks=closed)))
+
+    is_handshake = isinstance(getattr(observer, "__self__", None), Handshake)
+    subscribe(feed, with_door_closed if is_handshake else observer)
+
+
+def drop_the_stop_bit(write, handshake, address, values):
+    words = dict(enumerate(values, address))
+    if Input.COMMAND in words:
+        words[Input.COMMAND] &= ~int(CommandBit.STOP)
+    write(handshake, address, list(words.values()))
+
+
+def always(*_):
+    return True
+
+
+def rename(send, link, message):
+    return send(link, replace(message, id=message.id + "+" * message.attempts))
 
 
 async def send_and_forget(send, *arguments):
-    with suppress(delivery.Undelivered):
+    with suppress(Undelivered):
         await send(*arguments)
 
 
-def leave_no_will(make, self, *arguments):
-    make(self, *arguments)
-    self._client.will_set("status", '{"online": true}')
+def leave_no_will(make, session, settings, access, will):
+    make(session, settings, access, (will[0], '{"online": true}'))
 
 
-ALL_PASS = wrapped(store, "record_to_message", lambda of, it: of(it) | {"verdict": "OK"})
-COMMIT_LATE = wrapped(database.Database, "transaction", commit_late)
 BUGS = {
     "1: an OK rests on every frame": [
-        (imaging.Imaging, "_switch_lamps", nothing),
-        (activities.Activities, "_part_may_be_turned", lambda _: True),
-        (scans.Scans, "start_refusal", lambda _: None),
+        (SimulatedPanel.set_lamps, skip),
+        (SimulatedPanel.read, take_the_part_for_turned),
+        (Scans.start_refusal, ignore),
     ],
     "1: a retest clears no defect": [
-        (inspection.Inspection, "_judge_what_is_left", nothing),
-        wrapped(inspection.Inspection, "_judge_what_is_left", drop_waiting_captures),
-        wrapped(inspection.Inspection, "_judge_what_is_left", trust_dead_models),
-        wrapped(store.Store, "_noted", lambda noted, *of: replace(noted(*of), unjudged=False)),
-        (store, "_HOLDING_ATTEMPT", "SELECT 1 WHERE :part_id IS NULL"),
+        (Outcome.interruption, forget_findings),
+        (StampInspectors.add, drop_waiting_captures),
+        (Outcome.interruption, trust_dead_models),
+        (Outcome.interruption, trust_a_dead_daemon),
+        (Outcome.after_retest_rule, forget_earlier_attempts),
     ],
-    "2: an ERROR keeps a judged side's defects": [(store.Store, "note_defects", lambda *_: None)],
-    "1: only an OK passes at the MES": [ALL_PASS],
-    "lamp shows the record": [(status.Status, "verdict_of", lambda *_: record.Verdict.OK)],
-    "durable before it is shown": [COMMIT_LATE],
-    "2: every started part has its outcome": [(store.Store, "_abort_unfinished", lambda *_: [])],
+    "2: an ERROR keeps a judged side's defects": [(Store.note_defects, ignore)],
+    "1: only an OK passes at the MES": [(record_to_message, pass_every_part)],
+    "lamp shows the record": [(Status.verdict_of, show_ok)],
+    "durable before it is shown": [(Database.transaction, commit_outcomes_late)],
+    "2: every started part has its outcome": [(Records.unfinished, hide_from_the_daemon)],
     "3: an outcome commits with its messages": [
-        wrapped(store, "enqueue", enqueue_apart),
-        wrapped(store, "enqueue", lambda enqueue, sql, _to, *rest: enqueue(sql, ["mes"], *rest)),
+        (enqueue, enqueue_apart),
+        (enqueue, enqueue_for_one),
     ],
-    "3: every outcome reaches the MES": [wrapped(delivery.Courier, "_send", never_retry)],
-    "3: every message arrives, under its own ID": [wrapped(link.MesLink, "send", renumber)],
-    "reset and then start before any motion": [
-        (sequencer, "step", lambda *arguments: reset_by_itself(states.step, *arguments)),
-    ],
-    "4: each step takes a fresh press": [
-        wrapped(buttons.Buttons, "__init__", lambda make, self, _max_press_s: make(self, 99)),
-    ],
-    "4: a stop": [wrapped(buttons.Buttons, "commands", deaf_to_stop)],
-    "safe-to-load": [(status, "stack_light", always_safe_to_load)],
-    "recorded, or a slow recovery": [
-        wrapped(motion.Motion, "move_to", lambda move, self, station, *_: move(self, station))
-    ],
-    "4: no exposure during motion": [wrapped(imaging.Imaging, "expose", set_off_and_expose)],
+    "3: every outcome reaches the MES": [(Outbox.note_attempt, never_retry)],
+    "3: every message arrives, under its own ID": [(MesLink.send, renumber)],
+    "reset and then start before any motion": [(step, reset_by_itself)],
+    "4: each step takes a fresh press": [(Buttons.__init__, accept_long_presses)],
+    "4: a stop": [(Buttons.commands, deaf_to_stop)],
+    "safe-to-load": [(stack_light, always_safe_to_load)],
+    "recorded, or a slow recovery": [(Motion.move_to, move_at_full_speed)],
+    "4: no exposure during motion": [(Imaging.expose, set_off_and_expose)],
     "5: what a record refers to is kept": [
-        (retention.Retention, "_remove", forget_removal),
-        wrapped(durable, "write", lambda write, path, content: write(path, content)[::-1]),
+        (Retention.sweep, remove_unrecorded),
+        (durable.write, garble_the_hash),
     ],
-    "6: a simulated result is marked": [(record.Record, "simulated", False)],
-    "6: only configured endpoints": [wrapped(link.MesLink, "__init__", dial_elsewhere)],
-    "every fault has a name": [(sequencer, "faults_of", name_nothing)],
-    "does not work again": [(motion.Motion, "home_if_lost", nothing)],
-    "1: the PLC reads OK only for the part": [(Handshake, "result", property(latest_result))],
-    "2: a verdict comes under the number": [(Handshake, "result", property(latest_result))],
-    "2: durable before the PLC has it": [COMMIT_LATE],
-    "2: the PLC reads the stored verdict": [
-        (registers, "VERDICTS", registers.VERDICTS | {record.Verdict.REVIEW: 1})
-    ],
-    "2: a verdict waits": [wrapped(Handshake, "write", acknowledge_by_itself)],
+    "6: a simulated result is marked": [(Record.simulated, ignore)],
+    "6: only configured endpoints": [(MesLink.__init__, dial_elsewhere)],
+    "every fault has a name": [(faults_of, name_nothing)],
+    "does not work again": [(Motion.home_if_lost, skip)],
+    "1: the PLC reads OK only for the part": [(Handshake.result, show_the_latest_result)],
+    "2: a verdict comes under the number": [(Handshake.result, show_the_latest_result)],
+    "2: durable before the PLC has it": [(Database.transaction, commit_outcomes_late)],
+    "2: the PLC reads the stored verdict": [(ProcessImage.read, pass_a_review)],
+    "2: a verdict waits": [(Handshake.write, acknowledge_by_itself)],
     "4: a held or late bit": [
-        wrapped(Handshake, "_take", act_on_levels),
-        (modbus._InOrder, "write", lambda self, *write: self.bank.write(*write)),
+        (Handshake.write, act_on_levels),
+        (Handshake.write_overtaken, obey_late_requests),
     ],
-    "4: a bit that is held across a restart": [
-        beginning_with(_seen_clear=CommandBit.START | CommandBit.RESET)
-    ],
+    "4: a bit that is held across a restart": [(Handshake.__init__, begin_with_clear_bits)],
     "4: a stop holds until a reset": [
-        beginning_with(awaits_person=False),
-        (Handshake, "_notice_stop", lambda *_: None),
-        wrapped(Handshake, "_notice", overlook_the_door),
+        (Handshake.__init__, begin_with_nobody_inside),
+        (Sequencer.command, credit_stops_to_the_plc),
+        (StatusFeed.subscribe, hide_the_door_from_the_plc),
     ],
-    "4: the PLC's stop acts at once": [
-        wrapped(Handshake, "_take", lambda take, self, bits: take(self, bits & ~CommandBit.STOP))
-    ],
-    "4: nothing moves without the PLC's heartbeat": [(Handshake, "alive", True)],
-    "2: the broker gets only the stored verdict": [ALL_PASS],
-    "3: the broker gets a message under one ID": [wrapped(mqtt.MqttLink, "send", rename)],
-    "3: every message reaches the broker": [wrapped(mqtt.MqttLink, "send", send_and_forget)],
-    "3: each state is sent once": [(StateLog, "store", nothing)],
+    "4: the PLC's stop acts at once": [(Handshake.write, drop_the_stop_bit)],
+    "4: nothing moves without the PLC's heartbeat": [(Handshake.alive, always)],
+    "2: the broker gets only the stored verdict": [(record_to_message, pass_every_part)],
+    "3: the broker gets a message under one ID": [(MqttLink.send, rename)],
+    "3: every message reaches the broker": [(MqttLink.send, send_and_forget)],
+    "3: each state is sent once": [(StateLog.store, skip)],
     "the broker's status is the present one": [
-        (mqtt.MqttLink, "show", lambda *_: None),
-        wrapped(session.Session, "__init__", leave_no_will),
+        (MqttLink.show, ignore),
+        (Session.__init__, leave_no_will),
     ],
 }
 PLANTED = [
-    pytest.param(promise, bug, id=f"{promise} {bug[1]}", marks=[pytest.mark.acceptance] * (n > 0))
-    for n, (promise, bug) in enumerate((p, bug) for p, bugs in BUGS.items() for bug in bugs)
+    pytest.param(p, *bug, id=f"{p} {bug[1].__name__}", marks=[pytest.mark.acceptance] * (n > 0))
+    for n, (p, bug) in enumerate((p, bug) for p, bugs in BUGS.items() for bug in bugs)
 ]
 
 
-@pytest.mark.parametrize(("promise", "bug"), PLANTED)
-def test_a_planted_bug_breaks_its_promise(monkeypatch, promise, bug):
-    monkeypatch.setattr(*bug)
+@pytest.mark.parametrize(("promise", "target", "bug"), PLANTED)
+def test_a_planted_bug_breaks_its_promise(monkeypatch, promise, target, bug):
+    reached = plant_bug(monkeypatch, target, bug)
+
+    def note_plant(new):
+        monkeypatch.setitem(globals(), "plant", new)
+
     for seed in range(_SEEDS):
-        plants = []
         try:
-            run_virtually(work_shift(seed, plants.append))
+            run_virtually(work_shift(seed, note_plant))
         except (Exception, pytest.fail.Exception) as error:
-            if promise in f"{plants[0].violations} {error}":
+            if not reached:
+                raise
+            if promise in f"{plant.violations} {error}":
                 print(f"found by seed {seed}")
                 return
+        assert reached or seed < _SEEDS_TO_REACH, "the bug was not planted: nothing calls it"
     pytest.fail(f"{_SEEDS} shifts did not notice")
