@@ -167,7 +167,7 @@ class _Reporter:
 
 
 def _summarise(bundle: "Bundle", elapsed_s: float, as_json: bool) -> None:
-    from models.training.thresholds import NEVER, parts_to_support
+    from models.training.validation import NEVER, parts_to_support
 
     manifest, found = bundle.manifest, bundle.manifest.validation
     assert found is not None

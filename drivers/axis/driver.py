@@ -3,11 +3,12 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Callable
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Protocol
 
-from drivers.axis.hardware import AxisHardware, Progress
 from drivers.axis.settings import AxisLimits
 from drivers.device import DeviceError
+from drivers.process.guard import Hardware
 from drivers.process.guarded import GuardedDriver
 
 _FAST_POLL_S = 0.02
@@ -15,6 +16,28 @@ _STALLED_S = 0.5
 """How long a device may say that it is idle while it is still away from the target."""
 _ROUNDING = 1 + 1e-9
 _BLOCKED = "Check its drive's power and that nothing blocks it, then press reset"
+
+
+@dataclass(frozen=True)
+class Progress:
+    remaining_deg: float
+    """From the measured position to the target."""
+    busy: bool
+
+
+class AxisHardware(Hardware, Protocol):
+    """The blocking half of an axis, which runs in a child process."""
+
+    def begin_move(self, target_deg: Any, speed_deg_s: float, accel_deg_s2: float) -> float:
+        """Start a move, and return the seconds that it should take."""
+
+    def progress(self) -> Progress:
+        """Raises DeviceError if the move was interrupted."""
+
+    def brake(self) -> None:
+        """Start braking, and forget the move."""
+
+    def is_still(self) -> bool: ...
 
 
 class AxisDriver(GuardedDriver):

@@ -5,9 +5,7 @@ import struct
 from pathlib import Path
 from typing import Any
 
-from drivers.emulators.serial_line import OPENED, SerialLine
-from drivers.emulators.tasks import Tasks
-from drivers.emulators.tcp_port import TcpPort
+from drivers.emulators.tcp_port import OPENED, SerialLine, Tasks, TcpPort
 from drivers.modbus.link import SIGNATURE_ADDRESS, SIGNATURE_WORDS
 
 ILLEGAL_FUNCTION, ILLEGAL_ADDRESS, ILLEGAL_VALUE = 1, 2, 3

@@ -4,8 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from drivers.device import DeviceError
-from drivers.emulators.serial_line import SerialLine
-from drivers.emulators.tasks import Tasks
+from drivers.emulators.tcp_port import SerialLine, Tasks
 from drivers.identity import EMULATED_SERIAL_PREFIX
 from drivers.sim.cell import SimulatedCell
 

@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from drivers.device import DeviceError
-from drivers.process.serve import EXIT_GRACE_S
-from drivers.process.wire import Incoming, Pieces, pack
+from drivers.process.serve import EXIT_GRACE_S, Incoming, Pieces, pack
 
 _REMEDY = "Press reset to restart it; if this repeats, see the log"
 _STEP_BYTES = 1 << 18

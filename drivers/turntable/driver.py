@@ -4,8 +4,7 @@ import asyncio
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from drivers.axis.driver import AxisDriver
-from drivers.axis.hardware import AxisHardware
+from drivers.axis.driver import AxisDriver, AxisHardware
 from drivers.device import DeviceError
 from drivers.turntable.interface import TableState
 from drivers.turntable.settings import TableSettings

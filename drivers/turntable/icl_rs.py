@@ -6,7 +6,7 @@ import struct
 import time
 from enum import IntEnum, IntFlag
 
-from drivers.axis.hardware import Progress
+from drivers.axis.driver import Progress
 from drivers.axis.profile import travel_time_s
 from drivers.device import DeviceError, DeviceInfo
 from drivers.modbus.link import ModbusLink

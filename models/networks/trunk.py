@@ -1,5 +1,6 @@
 """The first stages of an ImageNet ResNet, which every head shares."""
 
+from itertools import pairwise
 from pathlib import Path
 
 import timm
@@ -8,8 +9,8 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from models.networks.simplifying import simplify
 from models.runtime.bundle import BundleError
 
 BACKBONES = ("resnet50.a1_in1k", "resnet34.a1_in1k", "resnet18.a1_in1k")
@@ -22,6 +23,10 @@ REVISIONS = {
 }
 """Commits on the hub. A branch can move, and trained heads fit only the weights that they saw."""
 _FULL_SIZE_BLOCKS = 2
+# Weight decay left some published channels with weights a million times smaller than the rest.
+_UNUSED_SHARE = 1e-5
+# The runtimes work on this many channels at once, so fewer would be no quicker.
+_CHANNELS_AT_ONCE = 8
 
 
 class Pretrained(nn.Module):
@@ -101,3 +106,30 @@ class Trunk(Pretrained):
             detail = block(detail)
         _, *context = self.stages(functional.avg_pool2d(images, 3, 2, 1))
         return [stem, detail, *context]
+
+
+def simplify(resnet: nn.Module) -> None:
+    """Gives a frozen ResNet the same outputs for less arithmetic."""
+    for block in list(resnet.modules()):
+        _fold_batch_norms(block)
+        chain = [layer for layer in block.children() if isinstance(layer, nn.Conv2d)]
+        for first, second in pairwise(chain):
+            _drop_unused_channels(first, second)
+
+
+def _fold_batch_norms(block: nn.Module) -> None:
+    for (name, layer), (next_name, following) in pairwise(list(block.named_children())):
+        if isinstance(layer, nn.Conv2d) and isinstance(following, nn.BatchNorm2d):
+            setattr(block, name, fuse_conv_bn_eval(layer, following).requires_grad_(False))
+            setattr(block, next_name, nn.Identity())
+
+
+def _drop_unused_channels(first: nn.Conv2d, second: nn.Conv2d) -> None:
+    assert first.bias is not None
+    size = first.weight.flatten(1).norm(dim=1) + first.bias.relu()
+    effect = size * second.weight.transpose(0, 1).flatten(1).norm(dim=1)
+    unused = int((effect < _UNUSED_SHARE * effect.max()).sum())
+    kept = effect.argsort()[unused // _CHANNELS_AT_ONCE * _CHANNELS_AT_ONCE :].sort().values
+    first.weight.data, first.bias.data = first.weight[kept], first.bias[kept]
+    second.weight.data = second.weight[:, kept]
+    first.out_channels = second.in_channels = len(kept)

@@ -10,10 +10,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from models.runtime.fixed_windows import overlapping_windows, worst_of_windows
 from models.runtime.manifest import Manifest, Tiling
 from models.runtime.warping import Floats, Scale
-from models.runtime.windows import Window, facing_forward, round_up, tiles
+from models.runtime.windows import (
+    Window,
+    facing_forward,
+    overlapping_windows,
+    round_up,
+    tiles,
+    worst_of_windows,
+)
 from models.sample import View
 
 Graph = Callable[[Sequence[NDArray[Any]]], Sequence[Floats]]

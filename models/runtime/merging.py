@@ -1,8 +1,6 @@
-"""Views merged on the face's grid as they arrive, so that their number costs no memory or delay.
+"""The two ways in which a face's views are merged on its grid."""
 
-The view graph gives the classifiers' logits, then MV-UNet's scales. The face graph takes the mean
-and the maximum of each scale, and gives MV-UNet's logits.
-"""
+from typing import Any
 
 import cv2
 import numpy as np
@@ -12,7 +10,7 @@ from models.evidence import UNSEEN_LOGIT
 from models.runtime.encoding import EncodedView, Graph
 from models.runtime.manifest import Manifest
 from models.runtime.warping import CHANNELS_AT_ONCE, Floats, Scale
-from models.runtime.windows import Window, shown_by
+from models.runtime.windows import Window, footprint, shown_by
 
 # The exponential of more than this would overflow a sum.
 _MAX_LOGIT = 600
@@ -94,6 +92,12 @@ class _Area:
 
 
 class MergedViews:
+    """Merged as they arrive, so that their number costs no memory or delay.
+
+    The view graph gives the classifiers' logits, then MV-UNet's scales. The face graph takes the
+    mean and the maximum of each scale, and gives MV-UNet's logits.
+    """
+
     def __init__(self, manifest: Manifest, graph: Graph, face: Window) -> None:
         self._manifest, self._graph, self._face = manifest, graph, face
         # A lone view is merged tile by tile, to spare a large photograph most of its memory.
@@ -120,3 +124,50 @@ class MergedViews:
             outline[0],
             *merged.worst.maps(window),
         ]
+
+
+class KeptViews:
+    """Kept whole for a face graph that warps and merges them itself, as all do in training.
+
+    The graph takes the view graph's maps of every view, `view_from_tile` and the tile's pixel
+    coordinates. It gives `seen`, then each model's defect logit and kind logits.
+    """
+
+    def __init__(self, graph: Graph, alignment_px: int) -> None:
+        self._graph, self._step_px = graph, alignment_px
+        self._views: list[EncodedView] = []
+
+    def add(self, view: EncodedView) -> None:
+        self._views.append(view)
+
+    def score(self, tile: Window) -> list[Floats]:
+        """How well each pixel is seen, then each model's logits."""
+        in_sight = [
+            (view, window)
+            for view in self._views
+            if (window := footprint(tile, view.view_from_grid, view.shape, self._step_px))
+        ]
+        rows = max(window.rows for _, window in in_sight)
+        columns = max(window.columns for _, window in in_sight)
+        inputs: list[NDArray[Any]] = []
+        first = self._views[0]
+        for level, features in enumerate(first.features):
+            stride = first.shape[0] // features.shape[1]
+            shape = (len(in_sight), len(features), rows // stride, columns // stride)
+            stack = np.zeros(shape, np.float32)
+            for slot, (view, window) in zip(stack, in_sight, strict=True):
+                piece = view.features[level][:, *window.slices(stride)]
+                slot[:, : piece.shape[1], : piece.shape[2]] = piece
+            inputs.append(stack[None])
+        view_from_tile = [
+            np.linalg.inv(window.image_from_window())
+            @ view.view_from_grid
+            @ tile.image_from_window()
+            for view, window in in_sight
+        ]
+        inputs += [
+            np.array([view_from_tile], np.float32),
+            np.arange(tile.rows, dtype=np.float32),
+            np.arange(tile.columns, dtype=np.float32),
+        ]
+        return [output[0] for output in self._graph(inputs)]

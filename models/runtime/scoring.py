@@ -6,9 +6,8 @@ import numpy as np
 
 from models.evidence import UNSEEN_LOGIT, FaceEvidence, ScoreMap
 from models.runtime.encoding import Graph, encode
-from models.runtime.kept_views import KeptViews
 from models.runtime.manifest import Manifest
-from models.runtime.merging import MergedViews
+from models.runtime.merging import KeptViews, MergedViews
 from models.runtime.windows import Window, footprint, round_up, tiles
 from models.sample import Sample, View
 

@@ -1,7 +1,7 @@
 """Rectangles of pixels, and the homographies between them."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -107,3 +107,32 @@ def shown_by(
     grid_from_view = np.asarray(np.linalg.inv(facing_forward(view_from_grid, view_shape)), float)
     shown = footprint(reach, grid_from_view, (grid_shape[0], grid_shape[1]), step_px)
     return shown or Window(0, 0, step_px, step_px)
+
+
+def overlapping_windows(shape: tuple[int, ...], window_px: tuple[int, int]) -> list[Window]:
+    """The fewest that cover the shape, evenly spread: four of 450×450 for an 808×608 frame."""
+    tops, lefts = (
+        np.linspace(0, max(length - side, 0), math.ceil(length / side)).round().astype(int).tolist()
+        for length, side in zip(shape, window_px, strict=True)
+    )
+    return [Window(top, left, *window_px) for top in tops for left in lefts]
+
+
+def worst_of_windows(
+    run: Callable[[Window], Sequence[NDArray[np.float32]]],
+    windows: Sequence[Window],
+    shape: tuple[int, int],
+) -> NDArray[np.float32]:
+    """For a view graph that takes one size only.
+
+    It gives one map, at full size and never negative. A NaN in it is kept.
+    """
+    whole = None
+    for window in windows:
+        ((piece,),) = run(window)
+        if whole is None:
+            whole = np.zeros((len(piece), *shape), np.float32)
+        covered = whole[:, *window.slices()]
+        np.maximum(covered, piece[:, : covered.shape[1], : covered.shape[2]], out=covered)
+    assert whole is not None
+    return whole

@@ -2,13 +2,13 @@
 
 from typing import Literal
 
-from models.runtime.architectures import (
+from models.runtime.bundle import BundleError
+from models.runtime.manifest import (
     PAPER_SEGMENTERS,
     SEGMENTER_BACKBONES,
     TILE_CLASSIFIERS,
+    Architecture,
 )
-from models.runtime.bundle import BundleError
-from models.runtime.manifest import Architecture
 
 DEFAULT_MODEL = "default"
 

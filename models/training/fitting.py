@@ -1,5 +1,6 @@
 """The training loop."""
 
+import math
 import os
 import time
 from collections.abc import Callable, Sequence
@@ -19,10 +20,11 @@ from models.training.crops import Batch, Batches, cut
 from models.training.examples import Example
 from models.training.losses import Assessment, assess_located, assess_unlocated
 from models.training.method import Method
-from models.training.papers.methods import paper_method
+from models.training.papers import paper_method
 from models.training.sampling import CROP_PX, REAL_FLAWS, CropResult, Sampler, choose_mix
-from models.training.schedule import Schedule
 
+_WARM_UP_STEPS = 20
+_COOL_DOWN_SHARE = 0.5
 _DEFAULT_METHOD = Method(
     head_rate=3e-3,
     trunk_rate=1e-4,
@@ -38,6 +40,31 @@ _DEFAULT_METHOD = Method(
 _SYNTHETIC_METHOD = replace(_DEFAULT_METHOD, cut=partial(cut, softened_share=0))
 _AVERAGE_DECAY = 0.99
 _CHECKPOINT_EVERY_S = 60
+
+
+class Schedule:
+    """A learning rate that has run its course when the steps or the time run out."""
+
+    def __init__(self, steps: float, duration_s: float, step: int = 0, progress: float = 0) -> None:
+        """Either limit may be infinite. A resumed run spends only its remaining share of time."""
+        self.steps = steps
+        self.step = step
+        self.progress = progress
+        self._duration_s = duration_s
+        self._resumed_at = progress
+
+    def advance(self, elapsed_s: float) -> None:
+        self.step += 1
+        by_time = self._resumed_at + elapsed_s / self._duration_s
+        self.progress = min(max(self.progress, self.step / self.steps, by_time), 1)
+
+    def wind_down(self) -> None:
+        """Ends after half as many steps again."""
+        self.steps = min(self.steps, math.ceil(1.5 * self.step))
+
+    def rate(self) -> float:
+        """As a share of the peak."""
+        return min((self.step + 1) / _WARM_UP_STEPS, 1, (1 - self.progress) / _COOL_DOWN_SHARE)
 
 
 class Trainer:

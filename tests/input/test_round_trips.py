@@ -24,7 +24,7 @@ from cell.line.mes.framing import frame, read_frame
 from cell.line.plc.registers import text_to_words, words_to_text
 from drivers.scanner.serial_port import SerialScanner
 from drivers.scanner.settings import SerialScannerSettings
-from drivers.turntable.grbl_link import GrblLink, Status
+from drivers.turntable.grbl import GrblLink, Status
 from models.data.labels.files import LabelFile
 from models.data.tables import read_rows
 

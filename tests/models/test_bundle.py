@@ -9,10 +9,10 @@ from onnxruntime.capi.onnxruntime_pybind11_state import EPFail
 from safetensors.torch import save_file
 
 from models.networks import trunk
-from models.runtime.architectures import TILE_CLASSIFIERS
 from models.runtime.bundle import Bundle, BundleError, replacing
 from models.runtime.detector import Detector
 from models.runtime.known_answer import known_answer_error
+from models.runtime.manifest import TILE_CLASSIFIERS
 from models.training.export import export
 from models.training.heads import assemble_bundle, save_heads
 

@@ -8,11 +8,11 @@ from safetensors.torch import save_file
 
 from models.evidence import UNSEEN_LOGIT
 from models.networks.network import Network
-from models.networks.papers.reference import reference_frame
+from models.networks.papers.mv_unet import reference_frame
 from models.networks.tblock import Tile
 from models.runtime.bundle import BundleError
-from models.runtime.fixed_windows import overlapping_windows
 from models.runtime.manifest import Manifest
+from models.runtime.windows import overlapping_windows
 from models.sample import Sample, View
 from models.training.architecture import choose_architecture
 from models.training.export import export, probe, torch_scorer

@@ -16,8 +16,7 @@ from models.runtime.bundle import Bundle
 from models.runtime.detector import Detector
 from models.training.crops import CropPlan
 from models.training.examples import prepare
-from models.training.papers.augmentation import cut_tile, cut_views
-from models.training.papers.losses import assess_pixels, assess_tiles
+from models.training.papers import assess_pixels, assess_tiles, cut_tile, cut_views
 
 
 @pytest.fixture(scope="module")

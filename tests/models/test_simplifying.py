@@ -4,7 +4,7 @@ import pytest
 import timm
 import torch
 
-from models.networks.simplifying import simplify
+from models.networks.trunk import simplify
 
 
 @pytest.mark.parametrize("backbone", ["resnet18", "resnet50"])

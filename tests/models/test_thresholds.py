@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from models.training.schedule import Schedule
-from models.training.thresholds import (
+from models.training.fitting import Schedule
+from models.training.validation import (
     choose_thresholds,
     far_above_the_rest,
     miss_rate_bound,

@@ -41,7 +41,7 @@ from cell.records.retention import Retention
 from cell.records.store import Store
 from drivers.sim.devices.panel import SimulatedPanel
 from tests.reliability.shift import work_shift
-from tests.reliability.stamps import StampInspectors
+from tests.reliability.stamps import InProcess
 from tests.virtual_time import run_virtually
 
 _SEEDS, _SEEDS_TO_REACH = 300, 100
@@ -91,10 +91,10 @@ def forget_findings(interruption, cls, code, reason, found):
     return interruption(cls, code, reason, *kept)
 
 
-def drop_waiting_captures(add, inspectors, capture):
-    if plant.state in (State.STOPPING, State.ABORTING):
-        return ()
-    return add(inspectors, capture)
+async def drop_waiting_captures(call, child, method, *arguments, **options):
+    if method == "add" and plant.state in (State.STOPPING, State.ABORTING):
+        return (await call(child, "suspicion", **options)).defects
+    return await call(child, method, *arguments, **options)
 
 
 def trust_dead_models(interruption, cls, code, reason, found):
@@ -288,7 +288,7 @@ BUGS = {
     ],
     "1: a retest clears no defect": [
         (Outcome.interruption, forget_findings),
-        (StampInspectors.add, drop_waiting_captures),
+        (InProcess.call, drop_waiting_captures),
         (Outcome.interruption, trust_dead_models),
         (Outcome.interruption, trust_a_dead_daemon),
         (Outcome.after_retest_rule, forget_earlier_attempts),

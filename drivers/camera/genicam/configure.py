@@ -3,13 +3,28 @@
 Where generations spell a feature differently, the original Blackfly's name comes first.
 """
 
-from drivers.camera.genicam.features import Features
-from drivers.camera.genicam.formats import choose_format, spellings
-from drivers.camera.genicam.link import Link, Value
+import contextlib
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from drivers.camera.genicam.link import Delivery, Link, Value
 from drivers.camera.genicam.settings import GenICamSettings
 from drivers.camera.interface import PixelFormat
 from drivers.device import DeviceError
 
+_REMEDY = "Power-cycle the camera; if this repeats, load its factory settings in the maker's viewer"
+# Cameras round to what the sensor can do.
+_RELATIVE_TOLERANCE = 0.02
+_CODES = {
+    PixelFormat.MONO8: 0x01080001,
+    PixelFormat.BAYER_GR8: 0x01080008,
+    PixelFormat.BAYER_RG8: 0x01080009,
+    PixelFormat.BAYER_GB8: 0x0108000A,
+    PixelFormat.BAYER_BG8: 0x0108000B,
+    PixelFormat.RGB8: 0x02180014,
+}
 _WHOLE_SENSOR: dict[str, Value] = {
     "VideoMode": "Mode0",
     "BinningVertical": 1,
@@ -47,6 +62,131 @@ _UNPROCESSED: dict[str, Value] = {
 _GAIN_STEP_DB = 0.1
 _BLACK_LEVEL_STEP = 0.1
 _DELAY_STEP_US = 35.0
+
+
+class Features:
+    """Writes features and reads each back, since cameras accept writes that they then ignore."""
+
+    def __init__(self, link: Link) -> None:
+        self._link = link
+
+    def first(self, *spellings: str) -> str | None:
+        return next((name for name in spellings if self._link.has(name)), None)
+
+    def set(self, name: str, wanted: Value, tolerance: float = 0.0) -> None:
+        if not self._link.has(name):
+            problem = f"has no feature {name}, or not in its present mode"
+            raise DeviceError("camera", problem, "Check the name, and the camera's manual")
+        present = self._link.read(name)
+        wanted = _as_kind_of(present, wanted, name)
+        # A locked feature that is already right is no fault.
+        if present == wanted:
+            return
+        self._check_allowed(name, wanted)
+        try:
+            self._link.write(name, wanted)
+        except self._link.sdk_error as error:
+            if _agree(self._link.read(name), wanted, tolerance):
+                return
+            raise DeviceError("camera", f"refused {name} = {wanted} ({error})", _REMEDY) from None
+        if not _agree(found := self._link.read(name), wanted, tolerance):
+            raise DeviceError("camera", f"ignored {name} = {wanted}: it reads {found}", _REMEDY)
+
+    def set_if_present(self, name: str, wanted: Value, tolerance: float = 0.0) -> None:
+        if self._link.has(name):
+            self.set(name, wanted, tolerance)
+
+    def prefer(self, name: str, wanted: Value) -> None:
+        """For features that cannot change a frame unnoticed, and that some modes lock."""
+        with contextlib.suppress(DeviceError):
+            self.set(name, wanted)
+
+    def set_nearest(self, name: str, wanted: float, tolerance: float = 0.0) -> None:
+        low, high = self._link.bounds(name)
+        self.set(name, min(max(wanted, low), high), tolerance)
+
+    def _check_allowed(self, name: str, wanted: Value) -> None:
+        if isinstance(wanted, bool):
+            return
+        if isinstance(wanted, str):
+            choices = self._link.choices(name)
+            if choices and wanted not in choices:
+                problem = f"has no {name} called {wanted}"
+                raise DeviceError("camera", problem, f"It offers {', '.join(choices)}")
+            return
+        low, high = self._link.bounds(name)
+        if not low <= wanted <= high:
+            problem = f"cannot set {name} to {wanted:g}"
+            raise DeviceError("camera", problem, f"Choose a value from {low:g} to {high:g}")
+
+
+def _as_kind_of(present: Value, wanted: Value, name: str) -> Value:
+    """Makers disagree on whether a switch is a Boolean, an integer or an enumeration."""
+    if isinstance(present, str) and isinstance(wanted, bool):
+        return "On" if wanted else "Off"
+    if isinstance(present, str):
+        return str(wanted)
+    if isinstance(present, bool) and wanted in ("On", "Off"):
+        return wanted == "On"
+    if isinstance(wanted, str) or type(present)(wanted) != wanted:
+        problem = f"cannot set {name} to {wanted!r}"
+        raise DeviceError("camera", problem, f"Give a value of the same kind as {present!r}")
+    return type(present)(wanted)
+
+
+def _agree(found: Value, wanted: Value, tolerance: float) -> bool:
+    if isinstance(found, float) and isinstance(wanted, float):
+        return math.isclose(found, wanted, rel_tol=_RELATIVE_TOLERANCE, abs_tol=tolerance)
+    return found == wanted
+
+
+def spellings(pixel_format: PixelFormat) -> tuple[str, ...]:
+    """GigE Vision 1 had its own name for RGB8."""
+    return ("RGB8", "RGB8Packed") if pixel_format is PixelFormat.RGB8 else (pixel_format.value,)
+
+
+def choose_format(link: Link, asked: PixelFormat | None) -> PixelFormat:
+    choices = link.choices("PixelFormat")
+    offered = [each for each in PixelFormat if set(spellings(each)) & set(choices)]
+    if any(name.startswith("Bayer") for name in choices) and PixelFormat.MONO8 in offered:
+        # With its processing off, a colour camera's Mono8 can be the raw mosaic.
+        offered.remove(PixelFormat.MONO8)
+        if asked is PixelFormat.MONO8:
+            problem = "has a colour sensor, whose Bayer mosaic would be taken for grey in Mono8"
+            raise DeviceError("camera", problem, "Remove `camera.pixel_format`")
+    if asked in offered:
+        return asked
+    if asked is None and len(native := _native(link, offered)) == 1:
+        return native[0]
+    if not offered:
+        problem = f"offers only {', '.join(choices)}"
+        raise DeviceError("camera", problem, "Use a camera with an 8-bit Bayer, RGB or grey format")
+    problem = f"does not offer {asked}" if asked else "does not say which format is its sensor's"
+    raise DeviceError("camera", problem, f"Set `camera.pixel_format` to {' or '.join(offered)}")
+
+
+def _native(link: Link, offered: list[PixelFormat]) -> list[PixelFormat]:
+    """The formats that could be the sensor's own."""
+    mosaics = [each for each in offered if each.startswith("Bayer")]
+    if len(mosaics) > 1 and link.has("PixelColorFilter"):
+        return [each for each in mosaics if each == f"{link.read('PixelColorFilter')}8"]
+    return mosaics or [each for each in offered if each is PixelFormat.RGB8] or offered
+
+
+def pixels_of(
+    delivery: Delivery, pixel_format: PixelFormat, shape: tuple[int, int]
+) -> NDArray[np.uint8]:
+    declared = delivery.pixel_format_code
+    full_shape = (*shape, 3) if pixel_format is PixelFormat.RGB8 else shape
+    if declared not in (_CODES[pixel_format], *spellings(pixel_format)):
+        name = next((each for each, code in _CODES.items() if code == declared), declared)
+        problem = f"was set to {pixel_format} but sent {name}"
+    elif delivery.shape != shape or delivery.data.size != np.prod(full_shape):
+        sent = f"{delivery.shape[1]}×{delivery.shape[0]} in {delivery.data.size} bytes"
+        problem = f"was set to {shape[1]}×{shape[0]} pixels but sent {sent}"
+    else:
+        return delivery.data.reshape(full_shape)
+    raise DeviceError("camera", problem, "Power-cycle the camera, then press reset")
 
 
 def configure(link: Link, settings: GenICamSettings) -> PixelFormat:

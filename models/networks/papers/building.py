@@ -9,8 +9,7 @@ from models.networks.papers import mv_unet
 from models.networks.papers.classifiers import TILE_PX, TileClassifiers
 from models.networks.papers.merging import FirstView, MeanOfViews, WorstView, classifier_models
 from models.networks.papers.mono import ViewSegmenter
-from models.runtime.architectures import TILE_CLASSIFIERS
-from models.runtime.manifest import Architecture, Model, Tiling
+from models.runtime.manifest import TILE_CLASSIFIERS, Architecture, Model, Tiling
 
 PaperView = ViewSegmenter | mv_unet.Encoder | TileClassifiers
 _EVEN_ODDS = Thresholds(0, 0)

@@ -6,8 +6,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from models.evidence import UNSEEN_LOGIT
-from models.networks.papers.pixels import half_precision_in_training, normalised
-from models.networks.papers.pretrained import TrunkPerLight
+from models.networks.papers.imagenet import TrunkPerLight, half_precision_in_training, normalised
 
 TILE_PX = 450
 _CNN_FILTERS = 32

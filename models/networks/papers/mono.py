@@ -4,8 +4,11 @@ import segmentation_models_pytorch as smp
 from segmentation_models_pytorch.decoders.deeplabv3.decoder import ASPPSeparableConv
 from torch import Tensor, nn
 
-from models.networks.papers.pixels import half_precision_in_training, normalised
-from models.networks.papers.pretrained import StackedLightsEncoder
+from models.networks.papers.imagenet import (
+    StackedLightsEncoder,
+    half_precision_in_training,
+    normalised,
+)
 from models.networks.tblock import with_validity
 
 _LIBRARY_MODELS = {"unet": smp.Unet, "fpn": smp.FPN, "deeplabv3plus": smp.DeepLabV3Plus}

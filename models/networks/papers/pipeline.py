@@ -15,9 +15,8 @@ from torch import Tensor, nn
 
 from models.networks.papers import mv_unet
 from models.networks.papers.classifiers import TILE_PX, TileClassifiers
-from models.runtime.architectures import SEGMENTER_BACKBONES, TILE_CLASSIFIERS
-from models.runtime.fixed_windows import overlapping_windows
-from models.runtime.windows import Window, round_up
+from models.runtime.manifest import SEGMENTER_BACKBONES, TILE_CLASSIFIERS
+from models.runtime.windows import Window, overlapping_windows, round_up
 
 GROUP_VIEWS = 4
 _LIGHTS = 2

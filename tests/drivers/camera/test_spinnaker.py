@@ -11,7 +11,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from drivers.camera.genicam.acquisition import Acquisition
+from drivers.camera.genicam.driver import Acquisition
 from drivers.camera.interface import PixelFormat
 from drivers.camera.spinnaker import PySpinLink, PySpinSettings
 from drivers.device import DeviceError
@@ -352,7 +352,7 @@ def test_an_exposure_that_began_late_is_refused_whichever_end_is_stamped(
         return picture
 
     camera.expose, camera.next_picture = expose_in_time, arrive_in_time
-    monkeypatch.setattr("drivers.camera.genicam.acquisition.time.sleep", pass_time)
+    monkeypatch.setattr("drivers.camera.genicam.driver.time.sleep", pass_time)
     with opened(trigger_delay_s=0.001) as acquisition:
         delays_us.append(late_us)
         assert acquisition.expose(EXPOSURE_US)

@@ -1,7 +1,7 @@
 import pytest
 
 from drivers.device import DeviceError
-from drivers.display.monitors import Monitor, choose_monitor
+from drivers.display.lcd import Monitor, choose_monitor
 from drivers.display.settings import PygameSettings
 
 OPERATOR = Monitor(0, 'Touch 15"', (1280, 800))

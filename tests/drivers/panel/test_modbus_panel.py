@@ -8,9 +8,8 @@ from pydantic import ValidationError
 
 from drivers.device import DeviceError
 from drivers.emulators.io_box import IoBoxEmulator
-from drivers.panel.contact import Contact
 from drivers.panel.interface import Button, PanelOutputs
-from drivers.panel.modbus import IoBox
+from drivers.panel.modbus import Contact, IoBox
 from drivers.panel.modbus_settings import ModbusPanelSettings
 from tests.drivers.rigs import build, new_cell, patient, rigged, serving, until
 

@@ -1,16 +1,33 @@
-"""The papers' augmentation. Every move of a picture is also made to its homography."""
+"""How the two papers train their networks: optimiser, augmentation and plain cross-entropy.
+
+Every move of a picture is also made to its homography.
+"""
 
 import math
+from collections.abc import Sequence
+from functools import partial
 
 import cv2
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional
 
+from models.evidence import UNSEEN_LOGIT
 from models.networks.papers.classifiers import TILE_PX
+from models.runtime.manifest import MONO_VIEW, TILE_CLASSIFIERS, Model
 from models.runtime.windows import Window, round_up
 from models.training.crops import EXPOSED_LIGHTS, OUT_OF_SIGHT, Crop, CropPlan, window_around
 from models.training.examples import Example
+from models.training.losses import FLAW_REACH_PX, Assessment, assess_unlocated
+from models.training.method import Method
 
+_SEGMENTER_RATE = 5e-4
+_MOST_VIEWS = 8
+# These two pool over their whole input, so their crops are the size of a view. Trained on less,
+# FPN draws every outline too thick.
+_WIDE_CROPS = ("fpn", "deeplabv3plus")
 Matrix = NDArray[np.float64]
 Pixels = NDArray[np.uint8]
 
@@ -24,6 +41,34 @@ _TILE_TURN_DEG = 5
 _TILE_SHIFT_PX = 1.5
 _TILE_ZOOM = 0.7
 _TILE_SHEAR_DEG = 0.2
+
+
+def paper_method(name: str) -> Method:
+    if name in TILE_CLASSIFIERS:
+        # The paper names no optimiser. The CNN's dense layer has 93,312 inputs, so it steps gently.
+        return Method(
+            head_rate=1e-4 if name == "cnn" else 1e-3,
+            trunk_rate=1e-4,
+            weight_decay=0,
+            crop_px=TILE_PX,
+            gpu_crops=16,
+            cpu_crops=8,
+            cut=cut_tile,
+            assess_located=assess_tiles,
+            assess_unlocated=assess_unlocated_tiles,
+        )
+    wide = name in _WIDE_CROPS
+    return Method(
+        head_rate=_SEGMENTER_RATE,
+        trunk_rate=_SEGMENTER_RATE,
+        weight_decay=0.01,
+        crop_px=640 if wide else 128,
+        gpu_crops=6 if wide else 64 if name in MONO_VIEW else 32,
+        cpu_crops=4 if wide else 10,
+        cut=partial(cut_views, most_views=1 if name in MONO_VIEW else _MOST_VIEWS),
+        assess_located=assess_pixels,
+        assess_unlocated=assess_unlocated,
+    )
 
 
 def cut_views(example: Example, plan: CropPlan, most_views: int) -> Crop:
@@ -132,3 +177,61 @@ def _remove_background_badly(piece: Pixels, random: np.random.Generator) -> None
     else:
         rim = cv2.dilate(face, kernel) > face
         piece[rim] = [*random.integers(0, 256, piece.shape[2] - 1), 1]
+
+
+def assess_pixels(
+    _models: Sequence[Model], outputs: Sequence[Tensor], seen: Tensor, labels: Tensor
+) -> Assessment:
+    (output,) = outputs
+    defect, flaw = output[:, :1], seen & (labels > 0)
+    errors = functional.binary_cross_entropy_with_logits(defect, flaw.float(), reduction="none")
+    errors = errors + _naming(output, labels) * flaw
+    loss = (errors * seen).sum() / seen.sum().clamp(min=1)
+    size, reach = 2 * FLAW_REACH_PX + 1, FLAW_REACH_PX
+    near = functional.max_pool2d(flaw.float(), (1, size), 1, (0, reach))
+    near = functional.max_pool2d(near, (size, 1), 1, (reach, 0)) > 0
+    alarms = defect.detach().masked_fill(near | ~seen, UNSEEN_LOGIT)
+    missed = _any(flaw) & ~_any(flaw & (defect > 0))
+    return Assessment(loss, alarms, missed | _any(alarms > 0))
+
+
+def assess_tiles(
+    _models: Sequence[Model], outputs: Sequence[Tensor], seen: Tensor, labels: Tensor
+) -> Assessment:
+    """A tile is NOK if it shows any pixel of a flaw."""
+    return _assess_each_light(outputs, seen, (labels * seen).flatten(1).amax(dim=1))
+
+
+def assess_unlocated_tiles(
+    _model: Model, output: Tensor, seen: Tensor, defects: Tensor
+) -> Assessment:
+    """Without a mask, a tile takes its photograph's label."""
+    return _assess_each_light([output], seen, defects)
+
+
+def _assess_each_light(outputs: Sequence[Tensor], seen: Tensor, labels: Tensor) -> Assessment:
+    shown = _any(seen)
+    area = seen.sum(dim=(2, 3)).clamp(min=1)
+    defective = labels > 0
+    losses, peaks = [], []
+    for output in outputs:
+        scores = (output * seen).sum(dim=(2, 3)) / area
+        errors = functional.binary_cross_entropy_with_logits(
+            scores[:, 0], defective.float(), reduction="none"
+        )
+        losses.append((errors + _naming(scores, labels[:, None])[:, 0] * defective) * shown)
+        peaks.append(scores[:, 0])
+    wrong = (torch.stack(peaks).amax(dim=0) > 0) != defective
+    # One answer for a whole tile points at no place to crop again.
+    no_alarms = torch.full_like(outputs[0][:, :1], UNSEEN_LOGIT)
+    return Assessment(torch.stack(losses).sum(dim=0).mean(), no_alarms, wrong)
+
+
+def _naming(output: Tensor, labels: Tensor) -> Tensor:
+    """Zero where the data has one kind, as in the papers."""
+    kinds = (labels[:, 0].long() - 1).clamp(min=0)
+    return functional.cross_entropy(output[:, 1:], kinds, reduction="none")[:, None]
+
+
+def _any(mask: Tensor) -> Tensor:
+    return mask.flatten(1).any(dim=1)

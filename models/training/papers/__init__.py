@@ -1,1 +1,0 @@
-"""How the two papers train their networks."""
