@@ -16,9 +16,22 @@ def _default_logging():
     structlog.reset_defaults()
 
 
+class PublicData:
+    """`public_data / "name"` is the path of a set or a file, which must be there."""
+
+    def __init__(self, folder):
+        self._folder = folder
+
+    def __truediv__(self, name):
+        path = self._folder / name
+        if not (path.is_file() or any(each.is_file() for each in path.rglob("*"))):
+            pytest.fail(f"the public test data in {self._folder} lacks {name}")
+        return path
+
+
 @pytest.fixture(scope="session")
 def public_data():
     folder = Path(__file__).parents[2] / "shared" / "data"
     if not folder.is_dir():
         pytest.skip("the public test data is not beside the checkout, in ../shared/data")
-    return folder
+    return PublicData(folder)

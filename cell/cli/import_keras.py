@@ -1,6 +1,5 @@
 """`cell import-keras`: a classifier trained in Keras becomes a bundle."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +7,7 @@ import typer
 
 from cell.cli.extras import require_extra
 from cell.cli.options import JsonOption
-from cell.cli.output import print_json, refuse, refusing, tell
+from cell.cli.output import print_json, refusing, tell
 from models.importing.conventions import Classes, ClassesError, Pixels
 
 
@@ -32,33 +31,14 @@ def import_keras(
     as_json: JsonOption = False,
 ) -> None:
     """Turn Keras OK/NOK classifiers into a bundle. Runs no code from their files."""
-    from cell.configuration.documents import ConfigError, load_document
-    from cell.configuration.recipe import Recipe
-    from cell.inspection.grid import DEFAULT_MM_PER_PX
-    from models.runtime.bundle import Bundle, BundleError, require_replaceable
-    from models.sample import PHOTOGRAPH_LIGHT
+    from cell.commissioning.keras_import import KerasImport
+    from cell.configuration.documents import ConfigError
+    from models.runtime.bundle import Bundle, BundleError
 
     with refusing(BundleError, ConfigError, OSError, ClassesError):
-        named = Classes.parse(classes)
-        require_replaceable(out)
-        lights, mm_per_px = {PHOTOGRAPH_LIGHT: "white"}, None
-        if recipe:
-            served = load_document(recipe, Recipe)
-            lights = {light.name: light.signature() for light in served.lights}
-            mm_per_px = DEFAULT_MM_PER_PX if served.sides[0].has_geometry else None
-        if len(files) != len(lights):
-            refuse(f"give one model for each light ({', '.join(lights)}), not {len(files)}")
+        job = KerasImport(files, Classes.parse(classes), pixels, recipe, out)
         require_extra("keras", "tensorflow", "tf2onnx", "tf_keras", "torch")
-        os.environ["KERAS_BACKEND"] = "tensorflow"
-        # A GPU's shortened floats are no reference for the converted graph.
-        os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
-        os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-
-        from models.importing.bundling import write_imported
-        from models.importing.keras_graph import KerasGraph
-
-        graph = KerasGraph(files, named, pixels)
-        difference = write_imported(graph, lights, named.kinds, mm_per_px, out)
+        difference = job.run()
         sha256 = Bundle.open(out).sha256
     tell("warning: its thresholds, 50% and 90%, are untested. Check them with `cell evaluate`.")
     if as_json:

@@ -20,7 +20,7 @@ from rich.progress import (
 
 from cell.cli.extras import require_extra
 from cell.cli.options import JsonOption
-from cell.cli.output import print_json, refuse, refusing, tell
+from cell.cli.output import print_json, refusing, tell
 
 if TYPE_CHECKING:
     from models.runtime.bundle import Bundle
@@ -89,20 +89,13 @@ def train(
 ) -> None:
     """Train models, set their thresholds and export them as a bundle."""
     started_s = time.monotonic()
-    if minutes is not None and not 0 < minutes <= 10_000:
-        refuse("--minutes must be above 0 and at most 10000")
-    if miss_rate is not None and good_only:
-        refuse("--miss-rate needs defective parts to count misses on, so not --good-only")
-    if miss_rate is not None and not 0 < miss_rate <= 0.5:
-        refuse("--miss-rate is a share above 0 and at most 0.5, such as 0.02")
-    require_extra("train", "torch", "timm", "onnx")
 
     from cell.evaluation.data import read_data
     from models.data.images import DataError
     from models.runtime.bundle import BundleError
-    from models.training import run
+    from models.training.architecture import TrainingOptions
 
-    options = run.TrainingOptions(
+    options = TrainingOptions(
         minutes,
         steps,
         seed,
@@ -115,6 +108,12 @@ def train(
         good_only,
         unfamiliar,
     )
+    with refusing(BundleError):
+        options.check()
+    require_extra("train", "torch", "timm", "onnx")
+
+    from models.training import run
+
     on_terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with refusing(DataError, BundleError, OSError), _Bars() as bars:
@@ -167,28 +166,13 @@ class _Reporter:
 
 
 def _summarise(bundle: "Bundle", elapsed_s: float, as_json: bool) -> None:
-    from models.training.validation import NEVER, parts_to_support
+    from models.training.validation import NEVER, validation_warnings
 
     manifest, found = bundle.manifest, bundle.manifest.validation
     assert found is not None
     assert manifest.provenance is not None
-    if not found.defective_parts:
-        tell("warning: no real defect was seen, so the miss rate is unknown. Run `cell evaluate`.")
-    elif found.missed_parts and found.miss_rate_bound > found.stated_miss_rate:
-        tell(
-            f"warning: {found.missed_parts} of {found.defective_parts} defective validation parts "
-            f"pass, so the miss rate could be up to {found.miss_rate_bound:.0%} (95% confidence). "
-            "Catching them would block many good parts; state a --miss-rate to do so anyway."
-        )
-    elif found.miss_rate_bound > found.stated_miss_rate:
-        tell(
-            f"warning: too few defective validation parts ({found.defective_parts}) to support a "
-            f"miss rate of {100 * found.stated_miss_rate:g}%: it could be up to "
-            f"{found.miss_rate_bound:.0%} (95% confidence). That takes at least "
-            f"{parts_to_support(found.stated_miss_rate)}, none of them missed."
-        )
-    if found.blocked_clean_samples > 0.15 * found.clean_samples:
-        tell("warning: many sound parts will not pass. Train for longer, or check the labels.")
+    for warning in validation_warnings(found):
+        tell(f"warning: {warning}")
     if as_json:
         print_json(
             {

@@ -23,14 +23,14 @@ from drivers.arm.ur_links import (
     SAFEGUARD_STOPS,
     RemoteControlWatch,
     RobotMode,
-    Sample,
+    RtdeSample,
     UrDashboard,
     UrStream,
     UrWatchdog,
 )
 from drivers.arm.ur_models import MODELS, transform
 from drivers.arm.ur_settings import UrSettings
-from drivers.axis.driver import AxisDriver, Progress
+from drivers.axis.driver import AxisDriver, MoveProgress
 from drivers.axis.profile import travel_time_s
 from drivers.device import DeviceError, DeviceInfo
 
@@ -194,7 +194,7 @@ class UrController:
             self._require_done("start a move", program.commands.moveJ(target_rad, *profile, True))
         return travel_time_s(self._remaining_deg(sample), speed_deg_s, accel_deg_s2)
 
-    def progress(self) -> Progress:
+    def progress(self) -> MoveProgress:
         with self._ending_on_failure():
             # Until the controller has begun this move, the register describes the previous one.
             operation = _operation(self._require_program(self._stream.latest()))
@@ -203,7 +203,7 @@ class UrController:
             self._require_program(sample)
         self._require_pace(sample)
         busy = not begun or operation.isAsyncOperationRunning() or sample.moving
-        progress = Progress(self._remaining_deg(sample), busy)
+        progress = MoveProgress(self._remaining_deg(sample), busy)
         if not busy and progress.remaining_deg <= self._settings.tolerance_deg:
             self._target_deg = ()
         return progress
@@ -240,7 +240,7 @@ class UrController:
         self._links = UrDashboard(self._settings.host, self._settings.timeout_s), self._stream
         return self._dashboard
 
-    def _power_up(self, sample: Sample) -> str | None:
+    def _power_up(self, sample: RtdeSample) -> str | None:
         if sample.safety_mode == PROTECTIVE_STOP:
             self._command("unlock protective stop")  # Refused for the first five seconds.
             return "leave its protective stop"
@@ -292,7 +292,7 @@ class UrController:
         if not np.allclose(sent, found, rtol=0, atol=1e-4):
             raise DeviceError("arm", f"reports the {what} {found}, not {sent}", _SEE_PENDANT)
 
-    def _require_program(self, sample: Sample) -> _Program:
+    def _require_program(self, sample: RtdeSample) -> _Program:
         if self._program is None:
             raise self._why_no_program.with_traceback(None)
         if stop := self._safety_stop(sample):
@@ -305,7 +305,7 @@ class UrController:
             raise DeviceError("arm", "its robot program was paused or stopped", _SEE_PENDANT)
         return self._program
 
-    def _safety_stop(self, sample: Sample) -> DeviceError | None:
+    def _safety_stop(self, sample: RtdeSample) -> DeviceError | None:
         if sample.safety_mode != PROTECTIVE_STOP:
             return sample.safety_stop
         self._starved |= self._program is not None and self._program.watchdog.starved()
@@ -315,7 +315,7 @@ class UrController:
         problem = f"was halted by a protective stop, because {silence}"
         return DeviceError("arm", problem, "Check the PC's load, then press reset")
 
-    def _require_pace(self, sample: Sample) -> None:
+    def _require_pace(self, sample: RtdeSample) -> None:
         """Time lost is added up, since a moment's dip in speed leaves the table hardly ahead."""
         if (pace := sample.speed_fraction * sample.speed_scaling) < _FULL_SPEED:
             self._lag_s += (1 - pace) * (sample.time_s - self._lag_counted_to_s)
@@ -323,7 +323,7 @@ class UrController:
         if self._lag_s > _MOST_LAG_S:
             raise _slowed(sample)
 
-    def _remaining_deg(self, sample: Sample) -> float:
+    def _remaining_deg(self, sample: RtdeSample) -> float:
         return float(np.max(np.abs(np.subtract(self._target_deg, sample.joints_deg))))
 
     @contextlib.contextmanager
@@ -355,7 +355,7 @@ def _operation(program: _Program) -> Any:
     return program.commands.getAsyncOperationProgressEx()
 
 
-def _slowed(sample: Sample) -> DeviceError:
+def _slowed(sample: RtdeSample) -> DeviceError:
     if sample.speed_fraction < _FULL_SPEED:
         problem = f"the pendant's speed slider is at {sample.speed_fraction:.0%}"
         remedy = "Set it to 100%, to keep pace with the table; lower `speed_deg_s` instead"

@@ -57,7 +57,7 @@ _SAFETY_STOPS = {
 
 
 @dataclass(frozen=True)
-class Sample:
+class RtdeSample:
     time_s: float
     """By the controller's clock."""
     joints_deg: tuple[float, ...]
@@ -98,11 +98,11 @@ class UrStream:
     def close(self) -> None:
         self._receiver.disconnect()
 
-    def latest(self) -> Sample:
+    def latest(self) -> RtdeSample:
         self._advanced()
         return self._sample()
 
-    def next(self) -> Sample:
+    def next(self) -> RtdeSample:
         """A packet that arrives after this call."""
         self._advanced()
         while not self._advanced():
@@ -119,12 +119,12 @@ class UrStream:
             raise DeviceError("arm", problem, CHECK_NETWORK)
         return False
 
-    def _sample(self) -> Sample:
+    def _sample(self) -> RtdeSample:
         receiver = self._receiver
         # Speeds first: a position that is read after "still" is the final one.
         commanded = any(abs(speed) > 1e-6 for speed in receiver.getTargetQd())
         fastest_deg_s = math.degrees(max(map(abs, receiver.getActualQd())))
-        return Sample(
+        return RtdeSample(
             time_s=self._stamp,
             joints_deg=tuple(map(math.degrees, receiver.getActualQ())),
             tool_pose=receiver.getActualTCPPose(),

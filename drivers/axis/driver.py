@@ -19,7 +19,7 @@ _BLOCKED = "Check its drive's power and that nothing blocks it, then press reset
 
 
 @dataclass(frozen=True)
-class Progress:
+class MoveProgress:
     remaining_deg: float
     """From the measured position to the target."""
     busy: bool
@@ -31,7 +31,7 @@ class AxisHardware(Hardware, Protocol):
     def begin_move(self, target_deg: Any, speed_deg_s: float, accel_deg_s2: float) -> float:
         """Start a move, and return the seconds that it should take."""
 
-    def progress(self) -> Progress:
+    def progress(self) -> MoveProgress:
         """Raises DeviceError if the move was interrupted."""
 
     def brake(self) -> None:
@@ -115,7 +115,7 @@ class AxisDriver(GuardedDriver):
         due_s = busy_at_s + expected_s
         while True:
             asked_s = _now_s()
-            progress: Progress = await self._poll("progress")
+            progress: MoveProgress = await self._poll("progress")
             short = f"{progress.remaining_deg:.3g}° from its target"
             if progress.busy:
                 busy_at_s = _now_s()

@@ -62,7 +62,7 @@ class UrRobot:
         self._executed = False
         self._blocked = False
         """By a blocking stop, until which the program reads no command."""
-        self._watchdog_s: float | None = None
+        self.watchdog_s: float | None = None
         self._fed_s = self._set_off_s = 0.0
         self._previous = (-1.0, np.array(self._arm.state.joints_deg))
         self._speeds_rad_s = np.zeros(6)
@@ -103,7 +103,7 @@ class UrRobot:
 
     def end_program(self) -> None:
         self.program, self.tool = STOPPED, _INSTALLED_TOOL
-        self._move = self._watchdog_s = None
+        self._move = self.watchdog_s = None
         self._executed = self._blocked = False
         self._loading.interrupt()
         self._motion.interrupt()
@@ -117,7 +117,7 @@ class UrRobot:
     def tick(self) -> dict[str, Any]:
         """Advance one control cycle, and return the outputs."""
         tick_s = now_s()
-        if self.program == PLAYING and tick_s - self._fed_s > (self._watchdog_s or math.inf):
+        if self.program == PLAYING and tick_s - self._fed_s > (self.watchdog_s or math.inf):
             self.end_program()
             self.bump()  # C207A0, as users of real arms report it.
         state = self._arm.state
@@ -207,7 +207,7 @@ class UrRobot:
         elif command == _GET_TOOL:
             self._registers |= {f"output_double_register_{n}": x for n, x in enumerate(self.tool)}
         elif command == _SET_WATCHDOG:
-            self._watchdog_s = 1 / numbers[0]
+            self.watchdog_s = 1 / numbers[0]
         elif command == _IS_WITHIN_LIMITS:
             within = math.degrees(max(map(abs, numbers[:6]))) <= self.safety_limit_deg
             self._registers["output_int_register_1"] = int(within)

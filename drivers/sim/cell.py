@@ -1,4 +1,4 @@
-"""A whole simulated cell: its devices, and the operator's hands."""
+"""A whole simulated cell: its devices, and what an operator can do to it."""
 
 from collections import deque
 
@@ -38,17 +38,17 @@ class SimulatedCell:
         """
         self.part_type, self.mesh = part_type, mesh
         self._part_seeds = seeded("batch", seed)
-        rig = self.rig = rig or OpticalLayout().as_built(seed)
+        layout = self.rig = rig or OpticalLayout().as_built(seed)
         self.world = World(time_scale)
         """The safety circuit and the injected faults, to which the emulators are wired too."""
         world = self.world
-        darkroom = ChildProcess("camera", RenderWorker, seed, rig) if render else None
+        renderer = ChildProcess("camera", RenderWorker, seed, layout) if render else None
         self.arm = SimulatedArm(world, joints_deg)
         self.turntable = SimulatedTurntable(world)
-        self.panel = SimulatedPanel(world, rig.lamps)
+        self.panel = SimulatedPanel(world, layout.lamps)
         self.scanner = SimulatedScanner(world)
         self.display = SimulatedDisplay(world)
-        self.camera = SimulatedCamera(world, self._observe, darkroom)
+        self.camera = SimulatedCamera(world, self._observe, renderer)
 
     @property
     def part(self) -> Part | None:

@@ -97,11 +97,13 @@ class Studio:
         take: int = 0,
     ) -> Trace:
         """The same arguments give the same frames; another `take` has other noise and daylight."""
-        rig = _with_faults(self.rig, faults)
+        layout = _with_faults(self.rig, faults)
         base_from_flange = kinematics.base_from_flange(joints_deg)
         view = (side, base_from_flange, table_deg)
         scene = (
-            SolidScene(rig, part, *view) if isinstance(part, MeshPart) else Scene(rig, part, *view)
+            SolidScene(layout, part, *view)
+            if isinstance(part, MeshPart)
+            else Scene(layout, part, *view)
         )
 
         loading = (self._seed, part.seed if part else None)
@@ -110,33 +112,40 @@ class Studio:
         weather = seeded("weather", *loading)
         level = log_uniform(weather, 0.005, 0.04) * rng.uniform(0.8, 1.2)
         warmth = weather.uniform(-0.2, 0.2)
-        daylight = mosaic(rig.lens, (level * (1 + warmth), level, level * (1 - warmth)))
+        daylight = mosaic(layout.lens, (level * (1 + warmth), level, level * (1 - warmth)))
         if Fault.SUNLIGHT in faults:
             hits = scene.sight.pixels
             daylight += _SUN_RADIANCE * ramp(70 - np.abs(hits.x_mm + 0.4 * hits.y_mm), 6)
         return Trace(
-            scene, base_from_flange, table_deg, daylight, rig.on_lens, rng, self._frame_ids, faults
+            scene,
+            base_from_flange,
+            table_deg,
+            daylight,
+            layout.on_lens,
+            rng,
+            self._frame_ids,
+            faults,
         )
 
 
-def _with_faults(rig: OpticalLayout, faults: Set[Fault]) -> OpticalLayout:
+def _with_faults(layout: OpticalLayout, faults: Set[Fault]) -> OpticalLayout:
     for fault, blemish in _BLEMISHES.items():
         if fault in faults:
-            rig = rig.blemished(blemish)
+            layout = layout.blemished(blemish)
     if Fault.MOVED_LCD in faults:
-        rig = rig.with_lcd_moved(z_mm=_LCD_MOVED_MM)
+        layout = layout.with_lcd_moved(z_mm=_LCD_MOVED_MM)
     if Fault.DIM_LAMPS in faults or Fault.DIM_CORNER_LAMP in faults:
         dimmed = {
             name: replace(lamp, intensity_mm2=_DIMMED_TO * lamp.intensity_mm2)
-            for name, lamp in rig.lamps.items()
+            for name, lamp in layout.lamps.items()
             if Fault.DIM_LAMPS in faults or name == "corner-2"
         }
-        rig = replace(rig, lamps=rig.lamps | dimmed)
+        layout = replace(layout, lamps=layout.lamps | dimmed)
     if Fault.DEFOCUS in faults:
-        rig = replace(rig, lens=replace(rig.lens, focus_mm=80))
+        layout = replace(layout, lens=replace(layout.lens, focus_mm=80))
     if Fault.WRONG_LCD_GAMMA in faults:
-        rig = replace(rig, lcd_gamma=_WRONG_GAMMA)
+        layout = replace(layout, lcd_gamma=_WRONG_GAMMA)
     if Fault.KNOCKED_CAMERA in faults:
         knock = kinematics.turn("x", 0.8) @ kinematics.turn("y", -1.2) @ kinematics.turn("z", 0.7)
-        rig = replace(rig, flange_from_camera=rig.flange_from_camera @ knock)
-    return rig
+        layout = replace(layout, flange_from_camera=layout.flange_from_camera @ knock)
+    return layout

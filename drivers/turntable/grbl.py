@@ -16,7 +16,7 @@ from enum import Enum, auto
 
 import serial
 
-from drivers.axis.driver import Progress
+from drivers.axis.driver import MoveProgress
 from drivers.axis.profile import cruise_speed_deg_s, travel_time_s
 from drivers.device import DeviceError, DeviceInfo
 from drivers.identity import identify
@@ -59,7 +59,7 @@ _CAM_STEP_DEG, _WIDEST_CAM_DEG = 5, 45
 
 
 @dataclass(frozen=True)
-class Status:
+class GrblStatus:
     state: str
     x: float
     """The machine position, once $10 has been set."""
@@ -78,7 +78,7 @@ class GrblLink:
         self.failed = False
         """After a failure, replies may be out of step with requests."""
         self._received = b""
-        self._status: Status | None = None
+        self._status: GrblStatus | None = None
         self._reply: str | None = None
         self._lines: list[str] = []
         self._sent = ""
@@ -108,7 +108,7 @@ class GrblLink:
         with self._port_errors():
             self._port.write(data)
 
-    def status(self) -> Status:
+    def status(self) -> GrblStatus:
         self.listen()
         self._status = None
         give_up_s = time.monotonic() + self._timeout_s
@@ -153,7 +153,7 @@ class GrblLink:
     def _take(self, line: str) -> None:
         kind, _, code = line.partition(":")
         if status := _STATUS.fullmatch(line):
-            self._status = Status(status[1], float(status[2]), status[3] or "")
+            self._status = GrblStatus(status[1], float(status[2]), status[3] or "")
         elif banner := _BANNER.search(line):  # A reset may cut the previous line short.
             self.version = banner[1]
             self._interrupt("it was reset")
@@ -298,11 +298,11 @@ class GrblBoard:
         self._jog(feed)
         return time_s
 
-    def progress(self) -> Progress:
+    def progress(self) -> MoveProgress:
         status = self._status()
         self._require_undisturbed()
         self._require_released(status)
-        return Progress(abs(self._target_x - status.x), busy=status.state not in _STILL)
+        return MoveProgress(abs(self._target_x - status.x), busy=status.state not in _STILL)
 
     def brake(self) -> None:
         if self._open_link is None:
@@ -325,7 +325,7 @@ class GrblBoard:
             raise _not_connected()
         return self._open_link
 
-    def _status(self) -> Status:
+    def _status(self) -> GrblStatus:
         status = self._link.status()
         if self._link.upset or status.state in ("Alarm", "Sleep"):
             self._home_x = None
@@ -334,7 +334,7 @@ class GrblBoard:
     def _jog(self, feed: float) -> None:
         self._link.command(f"$J=G90 G21 G53 X{self._target_x:.3f} F{max(feed, 1):.1f}")
 
-    def _go_homewards(self, status: Status) -> None:
+    def _go_homewards(self, status: GrblStatus) -> None:
         if "X" not in status.pins:
             self._homing = _Homing.SEEKING
             self._link.send("$H")
@@ -350,7 +350,7 @@ class GrblBoard:
         self._target_x = status.x + self._off_cam_sign * _CAM_STEP_DEG
         self._jog(60 * self._settings.home_speed_deg_s)
 
-    def _ready(self) -> Status:
+    def _ready(self) -> GrblStatus:
         status = self._status()
         # The door opens for every part. Nothing is queued, so resuming moves nothing.
         if status.state == _DOOR_CLOSED_AGAIN and "H" not in status.pins:
@@ -362,7 +362,7 @@ class GrblBoard:
         self._require_released(status)
         return status
 
-    def _require_released(self, status: Status) -> None:
+    def _require_released(self, status: GrblStatus) -> None:
         """The state is not enough: GRBL acts on a hold's edge, and on neither input when locked."""
         held = "H" in status.pins or status.state.startswith("Hold")
         if held or "D" in status.pins or status.state.startswith("Door"):

@@ -6,7 +6,7 @@ import struct
 import time
 from enum import IntEnum, IntFlag
 
-from drivers.axis.driver import Progress
+from drivers.axis.driver import MoveProgress
 from drivers.axis.profile import travel_time_s
 from drivers.device import DeviceError, DeviceInfo
 from drivers.modbus.link import ModbusLink
@@ -151,13 +151,13 @@ class IclRsDrive:
         self._start(_RUN_PATH)
         return travel_time_s(abs(target_deg - state.angle_deg), rpm / settings.rpm(1), accel_deg_s2)
 
-    def progress(self) -> Progress:
+    def progress(self) -> MoveProgress:
         state, status = self._measure()
         self._require_enabled(status)
         if not state.homed:
             remedy = "Check its power supply; press reset, then start"
             raise DeviceError("turntable", "the drive restarted and lost its position", remedy)
-        return Progress(abs(self._target_deg - state.angle_deg), busy=state.moving)
+        return MoveProgress(abs(self._target_deg - state.angle_deg), busy=state.moving)
 
     def brake(self) -> None:
         self._repeat_stop_s = time.monotonic() + 2 * self._settings.quick_stop_s

@@ -1,4 +1,4 @@
-"""T-blocks: carry each view's features into a tile of the face's grid, and merge them."""
+"""T-blocks: warp each view's features into a tile of the face's grid, and merge them."""
 
 from dataclasses import dataclass
 

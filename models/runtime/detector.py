@@ -45,8 +45,7 @@ class Detector(Scorer):
         # The runtime's own default counts the machine's cores, not those that we may use.
         threads = threads or len(os.sched_getaffinity(0))
         view_graph, face_graph = (
-            _OnnxGraph(bundle.folder / name, threads, providers)
-            for name in (VIEW_GRAPH, FACE_GRAPH)
+            OnnxGraph(bundle.folder / name, threads, providers) for name in (VIEW_GRAPH, FACE_GRAPH)
         )
         super().__init__(bundle.manifest, view_graph, face_graph, threads)
         self.bundle = bundle
@@ -79,7 +78,7 @@ def _share_working_memory() -> None:
     onnxruntime.create_and_register_allocator(memory, onnxruntime.OrtArenaCfg({}))
 
 
-class _OnnxGraph:
+class OnnxGraph:
     def __init__(self, path: Path, threads: int, providers: Sequence[str]) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads

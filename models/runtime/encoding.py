@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from models.runtime.manifest import Manifest, Tiling
-from models.runtime.warping import Floats, Scale
+from models.runtime.warping import FeatureScale, Floats
 from models.runtime.windows import (
     Window,
     facing_forward,
@@ -32,7 +32,7 @@ VIEW_TILE_PX = 1280
 class EncodedView:
     features: Sequence[Floats]
     """For the face graph to warp: channels × rows × columns, at strides that divide the shape."""
-    scales: Sequence[Scale]
+    scales: Sequence[FeatureScale]
     """Or the same, to be merged before the face graph."""
     shape: tuple[int, int]
     view_from_grid: NDArray[np.float64]
@@ -62,7 +62,7 @@ def encode(view: View, manifest: Manifest, graph: Graph) -> EncodedView:
     while tiling.premerged and features:
         # One at a time, so that a large frame's features are not held twice.
         whole = features.pop(0)
-        scales.append(Scale.of(whole, rows // whole.shape[1]))
+        scales.append(FeatureScale.of(whole, rows // whole.shape[1]))
     return EncodedView(features, scales, (rows, columns), view_from_grid, finite)
 
 

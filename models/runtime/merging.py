@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from models.evidence import UNSEEN_LOGIT
 from models.runtime.encoding import EncodedView, Graph
 from models.runtime.manifest import Manifest
-from models.runtime.warping import CHANNELS_AT_ONCE, Floats, Scale
+from models.runtime.warping import CHANNELS_AT_ONCE, FeatureScale, Floats
 from models.runtime.windows import Window, footprint, shown_by
 
 # The exponential of more than this would overflow a sum.
@@ -17,13 +17,13 @@ _MAX_LOGIT = 600
 
 
 class MeanAndMaximum:
-    def __init__(self, like: Scale, area: Window) -> None:
+    def __init__(self, like: FeatureScale, area: Window) -> None:
         self._stride_px = like.stride_px
         shape = (area.rows // like.stride_px, area.columns // like.stride_px)
         self.seen, self._votes = np.zeros((2, *shape), np.float32)
         self._sums = np.zeros((2, len(like.groups), *shape, CHANNELS_AT_ONCE), np.float32)
 
-    def add(self, scale: Scale, view_from_area: NDArray[np.float64], shown: Window) -> None:
+    def add(self, scale: FeatureScale, view_from_area: NDArray[np.float64], shown: Window) -> None:
         cells = shown.slices(self._stride_px)
         warped = scale.warp(view_from_area, shown, self._stride_px)
         np.maximum(self.seen[cells], warped.weight, out=self.seen[cells])
@@ -52,7 +52,7 @@ class WorstViews:
         self._say = np.zeros(self._worst.shape)
         self._kinds = np.zeros((classifiers, kinds, *shape))
 
-    def add(self, scale: Scale, view_from_area: NDArray[np.float64], shown: Window) -> None:
+    def add(self, scale: FeatureScale, view_from_area: NDArray[np.float64], shown: Window) -> None:
         cells = (..., *shown.slices(self._cell_px))
         warped = scale.warp(view_from_area, shown, self._cell_px)
         classifiers, kinds = self._kinds.shape[:2]

@@ -30,7 +30,7 @@ class Warped(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Scale:
+class FeatureScale:
     """One view's features at one stride. Cell i is centred on pixel i·stride."""
 
     stride_px: int

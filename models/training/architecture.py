@@ -1,5 +1,7 @@
-"""Which network the user's options ask for."""
+"""The options of a training run, and the network that they ask for. Needs no torch."""
 
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 from models.runtime.bundle import BundleError
@@ -11,6 +13,37 @@ from models.runtime.manifest import (
 )
 
 DEFAULT_MODEL = "default"
+
+
+@dataclass(frozen=True)
+class TrainingOptions:
+    minutes: float | None = None
+    """For the whole run. With neither this nor `steps`, an easy set ends before the default."""
+    steps: int | None = None
+    seed: int = 0
+    miss_rate: float | None = None
+    backbone: str | None = None
+    trunk: Literal["frozen", "tuned"] | None = None
+    """Without these two, the model's own."""
+    trunk_weights: Path | None = None
+    model: str = DEFAULT_MODEL
+    lights: tuple[str, ...] = ()
+    """Those of the data's lights to learn from, if not all."""
+    good_only: bool = False
+    """Learn from the good parts alone, with synthetic flaws."""
+    unfamiliar: bool = False
+    """Beside the labelled kinds, send flaws of any other kind to review."""
+
+    def check(self) -> None:
+        """Raises BundleError."""
+        if self.minutes is not None and not 0 < self.minutes <= 10_000:
+            raise BundleError("--minutes must be above 0 and at most 10000")
+        if self.miss_rate is not None and self.good_only:
+            raise BundleError(
+                "--miss-rate needs defective parts to count misses on, so not --good-only"
+            )
+        if self.miss_rate is not None and not 0 < self.miss_rate <= 0.5:
+            raise BundleError("--miss-rate is a share above 0 and at most 0.5, such as 0.02")
 
 
 def choose_architecture(

@@ -44,16 +44,16 @@ class CropPlan:
 
 
 @dataclass(frozen=True)
-class Crop:
+class TrainingCrop:
     views: list[NDArray[np.uint8]]
     """Laid out as `Example.view`."""
     view_from_tile: list[NDArray[np.float64]]
     labels: NDArray[np.uint8]
-    """Numbered as `Example.labels`; the next number marks a made-up flaw."""
+    """Numbered as `Example.labels`; the next number marks a synthetic flaw."""
     grid_from_tile: NDArray[np.float64]
 
 
-class Batch(NamedTuple):
+class CropBatch(NamedTuple):
     plans: list[CropPlan]
     images: Tensor
     valid: Tensor
@@ -65,13 +65,13 @@ class Batch(NamedTuple):
     labels: Tensor
     """Crops × 1 × side × side: 0 for a sound pixel, else 1 + the kind's index.
 
-    A made-up flaw has the number after the last, unless it is learned as a kind.
+    A synthetic flaw has the number after the last, unless it is learned as a kind.
     """
     defects: Tensor
     """The label of each crop's whole example, numbered likewise."""
 
 
-def cut(example: Example, plan: CropPlan, softened_share: float = _SOFTENED_SHARE) -> Crop:
+def cut(example: Example, plan: CropPlan, softened_share: float = _SOFTENED_SHARE) -> TrainingCrop:
     random = np.random.default_rng(plan.seed)
     plain = example.is_photograph
     crop = (_cut_photograph if plain else _cut_views)(example, plan, random)
@@ -85,7 +85,7 @@ def cut(example: Example, plan: CropPlan, softened_share: float = _SOFTENED_SHAR
     return crop
 
 
-def _cut_photograph(example: Example, plan: CropPlan, random: np.random.Generator) -> Crop:
+def _cut_photograph(example: Example, plan: CropPlan, random: np.random.Generator) -> TrainingCrop:
     moves = np.diag(random.choice([-1.0, 1.0], 2))
     if not example.upright and random.random() < 0.5:
         moves = moves[::-1]
@@ -111,10 +111,10 @@ def _cut_photograph(example: Example, plan: CropPlan, random: np.random.Generato
     # Interpolating 0 and 1 rounds to the true outline; between other numbers lie other kinds.
     method = cv2.INTER_LINEAR if len(example.kinds) == 1 else cv2.INTER_NEAREST
     labels = resampled(example.labels(), method, cv2.BORDER_CONSTANT)
-    return Crop([piece], [np.eye(3)], labels, grid_from_tile)
+    return TrainingCrop([piece], [np.eye(3)], labels, grid_from_tile)
 
 
-def _cut_views(example: Example, plan: CropPlan, random: np.random.Generator) -> Crop:
+def _cut_views(example: Example, plan: CropPlan, random: np.random.Generator) -> TrainingCrop:
     window = window_around(plan.centre, plan.side_px, example.grid_shape)
     tile_moves = random.random(3) < 0.5
     labels, grid_from_tile = _moved(example.labels(), window, tile_moves)
@@ -138,24 +138,24 @@ def _cut_views(example: Example, plan: CropPlan, random: np.random.Generator) ->
     if not views:
         views = [np.zeros((*labels.shape, 3 * len(example.lights) + 1), np.uint8)]
         view_from_tile = [OUT_OF_SIGHT]
-    return Crop(views, view_from_tile, labels, grid_from_tile)
+    return TrainingCrop(views, view_from_tile, labels, grid_from_tile)
 
 
-class Batches(Dataset[Batch]):
+class Batches(Dataset[CropBatch]):
     """Indexed by plans, which are drawn in the training process and cut in any."""
 
     def __init__(
         self,
         examples: Sequence[Example],
         kinds: Sequence[str],
-        cut: Callable[[Example, CropPlan], Crop] = cut,
+        cut: Callable[[Example, CropPlan], TrainingCrop] = cut,
     ) -> None:
         self._cut = cut
         self._examples = examples
         self._numbers = {None: 0, UNFAMILIAR: 1 + len(kinds)}
         self._numbers |= {kind: number for number, kind in enumerate(kinds, 1)}
 
-    def __getitem__(self, plans: list[CropPlan]) -> Batch:
+    def __getitem__(self, plans: list[CropPlan]) -> CropBatch:
         examples = [self._examples[plan.example] for plan in plans]
         crops = [self._cut(example, plan) for example, plan in zip(examples, plans, strict=True)]
         slots = np.zeros((len(crops), max(len(crop.views) for crop in crops)), np.int64)
@@ -170,7 +170,7 @@ class Batches(Dataset[Batch]):
             np.array(self._numbering(example), np.uint8)[crop.labels]
             for example, crop in zip(examples, crops, strict=True)
         ]
-        return Batch(
+        return CropBatch(
             plans=plans,
             images=torch.stack(torch.split(planes[..., :-1], 3, dim=-1), dim=1),
             valid=planes[..., -1] > 0,
@@ -223,7 +223,7 @@ def _moved(
 
 
 def _add_synthetic_defect(
-    crop: Crop, near: tuple[int, int], label: int, random: np.random.Generator
+    crop: TrainingCrop, near: tuple[int, int], label: int, random: np.random.Generator
 ) -> None:
     """In every view, under some of the lights: a real flaw seldom shows under all."""
     side_px = len(crop.labels)
@@ -238,7 +238,7 @@ def _add_synthetic_defect(
             image[:] = flaw.paint(image, piece[..., -1], view_from_tile)
 
 
-def _on_an_edge(crop: Crop, random: np.random.Generator) -> complex:
+def _on_an_edge(crop: TrainingCrop, random: np.random.Generator) -> complex:
     """A place on the tile, the likelier the more the brightness steps there."""
     piece, shape = crop.views[0], crop.labels.shape
     flags = cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP

@@ -33,7 +33,7 @@ _CLEAR_GRAIN = 0.15
 
 
 @dataclass(frozen=True)
-class Flaw:
+class LabelledFlaw:
     kind: str
     places: NDArray[np.int64]
     """Some of its pixels, as (x, y) on the grid."""
@@ -53,7 +53,7 @@ class Example:
     """Over all views and lights."""
     kinds: list[str]
     """Those that its labels mark."""
-    flaws: list[Flaw]
+    flaws: list[LabelledFlaw]
     places: NDArray[np.int64]
     """Some grid pixels that a view sees."""
     quality: Quality | None
@@ -219,12 +219,14 @@ def _seen(sample: Sample) -> NDArray[np.bool_]:
     return seen
 
 
-def _flaws(kind: str, mask: NDArray[np.bool_]) -> list[Flaw]:
+def _flaws(kind: str, mask: NDArray[np.bool_]) -> list[LabelledFlaw]:
     _, numbers, boxes, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8))
     flaws = []
     for number, (left, top, width, height, _) in enumerate(boxes[1:].tolist(), 1):
         inside = numbers[top : top + height, left : left + width] == number
-        flaws.append(Flaw(kind, _some_places(inside, _PLACES_PER_FLAW) + np.array([left, top])))
+        flaws.append(
+            LabelledFlaw(kind, _some_places(inside, _PLACES_PER_FLAW) + np.array([left, top]))
+        )
     return flaws
 
 

@@ -81,7 +81,7 @@ def torch_graph(module: nn.Module) -> Graph:
 def probe(
     lights: Sequence[str], views: int, view_shape: tuple[int, int], grid_shape: tuple[int, int]
 ) -> Sample:
-    """Made-up views of texture, in perspective and with holes. No product's picture gets out."""
+    """Synthetic views of texture, in perspective and with holes. No product's picture gets out."""
     random = np.random.default_rng(0)
     made = []
     for _ in range(views):

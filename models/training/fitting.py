@@ -16,7 +16,7 @@ from torch.utils.data import DataLoader
 from models.data.images import DataError
 from models.networks.network import Network
 from models.runtime.scoring import SEEN_FROM
-from models.training.crops import Batch, Batches, cut
+from models.training.crops import Batches, CropBatch, cut
 from models.training.examples import Example
 from models.training.losses import Assessment, assess_located, assess_unlocated
 from models.training.method import Method
@@ -36,7 +36,7 @@ _DEFAULT_METHOD = Method(
     assess_located=assess_located,
     assess_unlocated=assess_unlocated,
 )
-# Blur would hide the finest made-up flaws, and teach that soft spots are sound.
+# Blur would hide the finest synthetic flaws, and teach that soft spots are sound.
 _SYNTHETIC_METHOD = replace(_DEFAULT_METHOD, cut=partial(cut, softened_share=0))
 _AVERAGE_DECAY = 0.99
 _CHECKPOINT_EVERY_S = 60
@@ -101,7 +101,7 @@ class Trainer:
         self._averages = [weights.clone() for weights in self._live]
 
     def resume(self, checkpoint: Path, job: str, steps: float, duration_s: float) -> Schedule:
-        """Carries on from the checkpoint if it is of this very job, else starts afresh."""
+        """Resumes from the checkpoint if it is of this very job, else starts afresh."""
         if not checkpoint.exists():
             return Schedule(steps, duration_s)
         try:
@@ -157,7 +157,7 @@ class Trainer:
         for live, average in zip(self._live, self._averages, strict=True):
             live.copy_(average)
 
-    def _step(self, batch: Batch, sampler: Sampler, schedule: Schedule) -> float:
+    def _step(self, batch: CropBatch, sampler: Sampler, schedule: Schedule) -> float:
         for group in self._optimiser.param_groups:
             group["lr"] = group["peak"] * schedule.rate()
         assessment = self._assess(batch)
@@ -171,7 +171,7 @@ class Trainer:
             sampler.learn(plan, result)
         return assessment.loss.item()
 
-    def _assess(self, batch: Batch) -> Assessment:
+    def _assess(self, batch: CropBatch) -> Assessment:
         images, valid, slots, view_from_tile, labels, defects = (
             tensor.to(self.device)
             for tensor in (
@@ -208,7 +208,7 @@ def _by_crop(features: Tensor, slots: Tensor) -> Tensor:
     return features.index_select(0, slots.flatten()).view(*slots.shape, *features.shape[1:])
 
 
-def _results(batch: Batch, assessment: Assessment) -> list[CropResult]:
+def _results(batch: CropBatch, assessment: Assessment) -> list[CropResult]:
     side_px = assessment.alarms.shape[-1]
     alarms, flat = (values.cpu() for values in assessment.alarms.flatten(1).max(dim=1))
     in_tile = torch.stack([flat % side_px, flat // side_px, torch.ones_like(flat)], dim=1)

@@ -37,7 +37,7 @@ def assess_located(
     away_cells = functional.avg_pool2d(away.float(), stride) == 1
     loss = torch.zeros(len(labels), device=labels.device)
     if seekers:
-        # They give every flaw the last kind. The other models are not taught made-up flaws.
+        # They give every flaw the last kind. The other models are not taught synthetic flaws.
         last_kind = outputs[0].shape[1] - 1
         loss = _classifying(seekers, last_kind * labels.clamp(max=1), away_cells, stride)
         seen = seen & (labels != last_kind)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from models.runtime.manifest import Model
-from models.training.crops import Crop, CropPlan
+from models.training.crops import CropPlan, TrainingCrop
 from models.training.examples import Example
 from models.training.losses import Assessment
 
@@ -21,6 +21,6 @@ class Method:
     gpu_crops: int
     cpu_crops: int
     """In a batch. On a CPU, crops with several views come in half the number."""
-    cut: Callable[[Example, CropPlan], Crop]
+    cut: Callable[[Example, CropPlan], TrainingCrop]
     assess_located: Callable[[Sequence[Model], Sequence[Tensor], Tensor, Tensor], Assessment]
     assess_unlocated: Callable[[Model, Tensor, Tensor, Tensor], Assessment]

@@ -18,7 +18,13 @@ from models.evidence import UNSEEN_LOGIT
 from models.networks.papers.classifiers import TILE_PX
 from models.runtime.manifest import MONO_VIEW, TILE_CLASSIFIERS, Model
 from models.runtime.windows import Window, round_up
-from models.training.crops import EXPOSED_LIGHTS, OUT_OF_SIGHT, Crop, CropPlan, window_around
+from models.training.crops import (
+    EXPOSED_LIGHTS,
+    OUT_OF_SIGHT,
+    CropPlan,
+    TrainingCrop,
+    window_around,
+)
 from models.training.examples import Example
 from models.training.losses import FLAW_REACH_PX, Assessment, assess_unlocated
 from models.training.method import Method
@@ -71,7 +77,7 @@ def paper_method(name: str) -> Method:
     )
 
 
-def cut_views(example: Example, plan: CropPlan, most_views: int) -> Crop:
+def cut_views(example: Example, plan: CropPlan, most_views: int) -> TrainingCrop:
     """For a segmenter. The labels stay on the grid, so only the pictures are resampled."""
     random = np.random.default_rng(plan.seed)
     side_px = round_up(plan.side_px, _ALIGNMENT_PX)
@@ -103,10 +109,10 @@ def cut_views(example: Example, plan: CropPlan, most_views: int) -> Crop:
         views = [np.zeros((side_px, side_px, 3 * len(example.lights) + 1), np.uint8)]
         view_from_tile = [OUT_OF_SIGHT]
     labels = _resampled(example.labels(), grid_from_tile, side_px, cv2.INTER_NEAREST)
-    return Crop(views, view_from_tile, labels, grid_from_tile)
+    return TrainingCrop(views, view_from_tile, labels, grid_from_tile)
 
 
-def cut_tile(example: Example, plan: CropPlan) -> Crop:
+def cut_tile(example: Example, plan: CropPlan) -> TrainingCrop:
     """For a classifier: one tile of one view. The labels follow it, to tell if it holds a flaw."""
     random = np.random.default_rng(plan.seed)
     order = random.permutation(len(example.view_from_grid)).tolist()
@@ -127,7 +133,7 @@ def cut_tile(example: Example, plan: CropPlan) -> Crop:
     grid_from_tile = np.linalg.inv(view_from_grid) @ view_from_tile
     piece = _resampled(pixels, view_from_tile, TILE_PX, cv2.INTER_LINEAR)
     labels = _resampled(example.labels(), grid_from_tile, TILE_PX, cv2.INTER_NEAREST)
-    return Crop([piece], [np.eye(3)], labels, grid_from_tile)
+    return TrainingCrop([piece], [np.eye(3)], labels, grid_from_tile)
 
 
 def _shows(example: Example, view: int, place: tuple[int, int]) -> bool:

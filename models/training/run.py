@@ -4,10 +4,10 @@ import hashlib
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Literal, Protocol
+from typing import Protocol
 
 import torch
 
@@ -26,7 +26,7 @@ from models.runtime.bundle import (
 )
 from models.runtime.manifest import UNFAMILIAR, Architecture, Manifest, Provenance
 from models.runtime.photographs import quality_problem, quality_range
-from models.training.architecture import DEFAULT_MODEL, choose_architecture
+from models.training.architecture import TrainingOptions, choose_architecture
 from models.training.examples import Example, prepare
 from models.training.export import export, probe, torch_scorer
 from models.training.fitting import Trainer
@@ -35,26 +35,6 @@ from models.training.validation import validate
 DEFAULT_MINUTES = 15
 _EXPORT_S = 8
 _MIN_FITTING_S = 2
-
-
-@dataclass(frozen=True)
-class TrainingOptions:
-    minutes: float | None = None
-    """For the whole run. With neither this nor `steps`, an easy set ends before the default."""
-    steps: int | None = None
-    seed: int = 0
-    miss_rate: float | None = None
-    backbone: str | None = None
-    trunk: Literal["frozen", "tuned"] | None = None
-    """Without these two, the model's own."""
-    trunk_weights: Path | None = None
-    model: str = DEFAULT_MODEL
-    lights: tuple[str, ...] = ()
-    """Those of the data's lights to learn from, if not all."""
-    good_only: bool = False
-    """Learn from the good parts alone, with made-up flaws."""
-    unfamiliar: bool = False
-    """Beside the labelled kinds, send flaws of any other kind to review."""
 
 
 class Reporter(Protocol):
@@ -75,6 +55,7 @@ def train(
     read: Callable[[Path], DataSet] = read_layout,
 ) -> Bundle:
     """`spent_s` is what the caller has already used of the time allowed."""
+    options.check()
     minutes = options.minutes or (math.inf if options.steps else DEFAULT_MINUTES)
     deadline_s = time.monotonic() - spent_s + 60 * minutes
     architecture = choose_architecture(options.model, options.backbone, options.trunk)
@@ -234,10 +215,10 @@ def _finishing_s(network: Network, manifest: Manifest, validating: Sequence[Exam
     side_px = 384
     sample = probe(list(manifest.lights), 1, (side_px, side_px), (side_px, side_px))
     scorer = torch_scorer(network.eval(), manifest)
-    trials_s = []
+    durations_s = []
     for _ in range(2):
         started_s = time.monotonic()
         scorer.score(sample)
-        trials_s.append(time.monotonic() - started_s)
-    pixel_s = min(trials_s) / (len(manifest.lights) * side_px**2)
+        durations_s.append(time.monotonic() - started_s)
+    pixel_s = min(durations_s) / (len(manifest.lights) * side_px**2)
     return _EXPORT_S + 1.2 * pixel_s * sum(example.pixels for example in validating)

@@ -1,4 +1,4 @@
-"""Made-up flaws, painted on sound surfaces, from which a network learns what does not belong.
+"""Synthetic flaws, painted on sound surfaces, from which a network learns what does not belong.
 
 They imitate no product's defects: they are the ways in which any surface can stop being itself.
 """

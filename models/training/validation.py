@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
@@ -33,6 +33,7 @@ _FALSE_ALARM_RATE = 0.02
 _UNFAMILIAR_ALARM_RATE = 0.05
 # The share of sound samples that may be blocked for caution's sake alone.
 _BEARABLE_ALARM_RATE = 0.12
+_WARN_ABOVE_ALARM_RATE = 0.15
 _FORGIVABLE_MISS_RATE = 0.05
 _FAR_SPREADS = 5
 # In logits.
@@ -65,7 +66,7 @@ def validate(
     scored = []
     # One sample cannot keep many cores busy.
     with ThreadPoolExecutor(min(len(os.sched_getaffinity(0)) // 2 or 1, _MAX_SCORERS)) as pool:
-        for scores in pool.map(partial(_score, detector), entries):
+        for scores in pool.map(partial(score_entry, detector), entries):
             scored.append(scores)
             on_progress(len(scored) / len(entries))
     clean = [scores for scores in scored if scores.sound]
@@ -137,7 +138,7 @@ def _from_good(
     return thresholds_from_good(sound[~far], len(parts))
 
 
-def _score(detector: Detector, entry: Entry) -> _Scores:
+def score_entry(detector: Detector, entry: Entry) -> _Scores:
     labelled = load(entry)
     maps = detector.score(labelled.sample).maps
     if not all(np.isfinite(scores.logits).all() for scores in maps):
@@ -232,6 +233,27 @@ def without_strong_evidence(sound: NDArray[np.float64]) -> NDArray[np.float64]:
 def miss_rate_bound(missed: int, parts: int) -> float:
     """Clopper and Pearson's upper bound."""
     return 1.0 if missed == parts else float(beta.ppf(_CONFIDENCE, missed + 1, parts - missed))
+
+
+def validation_warnings(found: Validation) -> Iterator[str]:
+    """What the validation parts leave unproven about the thresholds."""
+    bound = f"could be up to {found.miss_rate_bound:.0%} (95% confidence)"
+    if not found.defective_parts:
+        yield "no real defect was seen, so the miss rate is unknown. Run `cell evaluate`."
+    elif found.missed_parts and found.miss_rate_bound > found.stated_miss_rate:
+        yield (
+            f"{found.missed_parts} of {found.defective_parts} defective validation parts pass, so "
+            f"the miss rate {bound}. Catching them would block many good parts; state a "
+            "--miss-rate to do so anyway."
+        )
+    elif found.miss_rate_bound > found.stated_miss_rate:
+        yield (
+            f"too few defective validation parts ({found.defective_parts}) to support a miss rate "
+            f"of {100 * found.stated_miss_rate:g}%: it {bound}. That takes at least "
+            f"{parts_to_support(found.stated_miss_rate)}, none of them missed."
+        )
+    if found.blocked_clean_samples > _WARN_ABOVE_ALARM_RATE * found.clean_samples:
+        yield "many sound parts will not pass. Train for longer, or check the labels."
 
 
 def parts_to_support(miss_rate: float) -> int:

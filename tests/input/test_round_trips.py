@@ -24,7 +24,7 @@ from cell.line.mes.framing import frame, read_frame
 from cell.line.plc.registers import text_to_words, words_to_text
 from drivers.scanner.serial_port import SerialScanner
 from drivers.scanner.settings import SerialScannerSettings
-from drivers.turntable.grbl import GrblLink, Status
+from drivers.turntable.grbl import GrblLink, GrblStatus
 from models.data.labels.files import LabelFile
 from models.data.tables import read_rows
 
@@ -206,4 +206,4 @@ def test_a_grbl_status_after_any_noise(terminal, noise, millidegrees, size):
     with closing(GrblLink(terminal[1], 115200, timeout_s=30)) as link:
         waiting = pieces(noise + report, size)
         link.write = lambda _: [os.write(terminal[0], waiting.pop(0)) for _ in list(waiting)]
-        assert link.status() == Status("Hold:1", millidegrees / 1000)
+        assert link.status() == GrblStatus("Hold:1", millidegrees / 1000)

@@ -11,12 +11,12 @@ from models.evidence import UNSEEN_LOGIT
 from models.networks import tblock
 from models.networks.tblock import with_validity
 from models.runtime import encoding, scoring
-from models.runtime.bundle import Bundle
-from models.runtime.detector import Detector
+from models.runtime.bundle import FACE_GRAPH, VIEW_GRAPH, Bundle
+from models.runtime.detector import Detector, OnnxGraph
 from models.runtime.known_answer import disagreement, flatten
 from models.runtime.merging import MeanAndMaximum
 from models.runtime.photographs import measure_quality, quality_problem, quality_range
-from models.runtime.warping import Scale
+from models.runtime.warping import FeatureScale
 from models.runtime.windows import Window, facing_forward, shown_by
 from models.sample import Sample, View
 from models.training.export import probe
@@ -27,6 +27,11 @@ LIGHTS = ["white", "fringes"]
 @pytest.fixture(scope="module")
 def detector(untrained_bundle):
     return Detector(Bundle.open(untrained_bundle), threads=1)
+
+
+def graphs_of(detector):
+    files = (detector.bundle.folder / name for name in (VIEW_GRAPH, FACE_GRAPH))
+    return [OnnxGraph(file, 1, ["CPUExecutionProvider"]) for file in files]
 
 
 def difference(first, second):
@@ -99,9 +104,11 @@ def test_a_part_like_the_last_has_each_tile_scored_once_and_most_before_its_end(
     earlier = detector.begin_face((40, 960))
     for view in views:
         earlier.add(view)
-    calls, graph = [], detector._face_graph
-    monkeypatch.setattr(detector, "_face_graph", lambda inputs: calls.append(1) or graph(inputs))
-    face = detector.begin_face((40, 960))
+    calls, (view_graph, face_graph) = [], graphs_of(detector)
+    counting = scoring.Scorer(
+        detector.bundle.manifest, view_graph, lambda inputs: calls.append(1) or face_graph(inputs)
+    )
+    face = counting.begin_face((40, 960))
     for view in views[:-1]:
         face.add(view)
         face.work_ahead(earlier.last_views)
@@ -124,7 +131,7 @@ def test_merging_agrees_with_training_at_any_angle_and_behind_the_camera(seed):
         turn = cv2.getRotationMatrix2D((40, 30), random.uniform(0, 360), random.uniform(0.4, 2))
         slanted = np.vstack([turn, [*random.normal(0, 0.012 * (seed % 2), 2), 1]])
         homographies.append(facing_forward(slanted, (48, 64)))
-    scales = [Scale.of(view.numpy(), stride) for view in planes]
+    scales = [FeatureScale.of(view.numpy(), stride) for view in planes]
     merged = MeanAndMaximum(scales[0], tile)
     for scale, matrix in zip(scales, homographies, strict=True):
         merged.add(scale, matrix, shown_by(matrix, (48, 64), (64, 96), 16))
@@ -159,16 +166,16 @@ def test_a_classifier_reports_its_worst_view(detector):
     np.testing.assert_allclose(together.logits, np.maximum(*(m.logits for m in alone)), atol=1e-4)
 
 
-def test_a_nan_feature_reaches_every_map(detector, monkeypatch):
-    sound_graph = detector._view_graph
+def test_a_nan_feature_reaches_every_map(detector):
+    sound_graph, face_graph = graphs_of(detector)
 
     def faulty_graph(inputs):
         features = sound_graph(inputs)
         features[-1][0, 1, 0, 0] = np.nan
         return features
 
-    monkeypatch.setattr(detector, "_view_graph", faulty_graph)
-    evidence = detector.score(probe(LIGHTS, 2, (30, 30), (30, 30)))
+    faulty = scoring.Scorer(detector.bundle.manifest, faulty_graph, face_graph)
+    evidence = faulty.score(probe(LIGHTS, 2, (30, 30), (30, 30)))
     assert all(np.isnan(scores.logits).all() for scores in evidence.maps)
 
 

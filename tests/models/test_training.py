@@ -195,7 +195,7 @@ def test_seeing_a_short_scratch_does_not_catch_a_part_with_a_long_one(monkeypatc
     sample = SimpleNamespace(grid_shape=short.shape, mm_per_px=0.25)
     labelled = SimpleNamespace(sample=sample, masks={"scratch": short | long})
     monkeypatch.setattr(validation, "load", lambda entry: labelled)
-    assert validation._score(detector, SimpleNamespace(defect="scratch")).defect == [-9]
+    assert validation.score_entry(detector, SimpleNamespace(defect="scratch")).defect == [-9]
 
 
 def test_every_broken_file_is_named_before_training(tmp_path, make_photographs, cell_train):

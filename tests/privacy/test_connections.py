@@ -85,8 +85,8 @@ LONG = {
         f"calibrate check {TOUR}",
     ],
     "photographs": [
-        "calibrate camera {public}/chessboards --chessboard 18x23",
-        "calibrate hand-eye {public}/hand-eye --mount base " + HAND_EYE,
+        "calibrate camera {chessboards} --chessboard 18x23",
+        "calibrate hand-eye {hand_eye} --mount base " + HAND_EYE,
     ],
     "bench": [
         "bench --only compute --parts 1 --no-reference --models {demo}",
@@ -153,7 +153,8 @@ def needs_of(name, request, folder):
     if name == "bench":
         return {"demo": request.getfixturevalue("bundle")}
     if name == "photographs":
-        return {"public": request.getfixturevalue("public_data")}
+        public_data = request.getfixturevalue("public_data")
+        return {"chessboards": public_data / "chessboards", "hand_eye": public_data / "hand-eye"}
     if name == "keras":
         if importlib.util.find_spec("keras") is None:
             pytest.skip("needs the keras extra")

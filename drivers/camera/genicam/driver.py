@@ -25,8 +25,8 @@ _FIRST_EXPOSURE_US = 1000.0
 # A sensor counts exposure in line times.
 _EXPOSURE_STEP_US = 35.0
 # Frames taken back to back on opening give a reckoned clock its bound.
-_TRIAL_FRAMES = 2
-_STAMP_TRIAL_US = 200_000.0
+_TEST_FRAMES = 2
+_STAMP_TEST_US = 200_000.0
 # It ignores a trigger that follows a frame too closely. Aravis's own tests wait this long.
 _ORIGINAL_BLACKFLY, _ITS_TRIGGER_GAP_S = "BFLY-", 0.2
 _SHUTTER = "SensorShutterMode"
@@ -117,7 +117,7 @@ class Acquisition(Generic[S]):
             self._expect_silence()
             # Some cameras miss the first trigger after starting.
             self._acquire(_FIRST_EXPOSURE_US, retry_lost=True)
-            for _ in range(_TRIAL_FRAMES):
+            for _ in range(_TEST_FRAMES):
                 self._acquire(_FIRST_EXPOSURE_US)
             if self._settings.trigger_delay_s is not None and isinstance(self._clock, LatchedClock):
                 self._allow_early_light(self._clock)
@@ -170,10 +170,10 @@ class Acquisition(Generic[S]):
         # A rolling shutter is still exposing its last rows while the first are read out.
         if self._link.has(_SHUTTER) and self._link.read(_SHUTTER) != "Global":
             return
-        self._set_exposure(_STAMP_TRIAL_US)
+        self._set_exposure(_STAMP_TEST_US)
         self._make_ready()
-        self._trigger(_STAMP_TRIAL_US)
-        time.sleep(_STAMP_TRIAL_US / 2e6)
+        self._trigger(_STAMP_TEST_US)
+        time.sleep(_STAMP_TEST_US / 2e6)
         clock.mark_end()
         if isinstance(arrival := self._receive(_until(self._owed_until)), Delivery):
             self._owed_until = 0.0

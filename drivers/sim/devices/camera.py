@@ -25,7 +25,7 @@ _OUT_OF_PLACE = Placement(x_mm=11, y_mm=-7, turn_deg=5)
 
 
 @dataclass(frozen=True)
-class Subject:
+class RenderSubject:
     """What lies on the table, and what ails the cell."""
 
     part: Part | None
@@ -37,12 +37,12 @@ class Subject:
 class RenderWorker:
     """Runs in the child, and traces again only when something has moved or changed."""
 
-    def __init__(self, seed: int, rig: OpticalLayout) -> None:
+    def __init__(self, seed: int, layout: OpticalLayout) -> None:
         cv2.setNumThreads(1)
-        self._studio = Studio(seed, rig)
+        self._studio = Studio(seed, layout)
         self._traced: tuple[object, Trace] | None = None
 
-    def develop(self, subject: Subject, exposure: Exposure) -> Frame:
+    def develop(self, subject: RenderSubject, exposure: Exposure) -> Frame:
         pose = exposure.joints_deg, exposure.table_deg
         if self._traced is None or self._traced[0] != (subject, pose):
             # A table that starts to slip shows one pose twice, but noise never repeats.
@@ -52,7 +52,7 @@ class RenderWorker:
         return self._traced[1].expose(exposure.pattern, exposure.lamps, exposure.exposure_us)
 
 
-def _as_seen(subject: Subject) -> Part | None:
+def _as_seen(subject: RenderSubject) -> Part | None:
     part = subject.part
     if part is None or Fault.EMPTY_FIXTURE in subject.faults:
         return None
@@ -64,25 +64,29 @@ def _as_seen(subject: Subject) -> Part | None:
 
 class SimulatedCamera(SimulatedDevice):
     def __init__(
-        self, world: World, observe: Callable[[float], Exposure], darkroom: ChildProcess | None
+        self, world: World, observe: Callable[[float], Exposure], renderer: ChildProcess | None
     ) -> None:
         """`observe` tells where everything is, for an exposure of so many microseconds."""
         super().__init__(world, "camera", "colour camera")
-        self._observe, self._darkroom = observe, darkroom
+        self._observe = observe
+        self.renderer = renderer
+        """Serves a RenderWorker. Without one, frames are tiny and blank."""
         self._last: Frame | None = None
         self._last_exposure_us: float | None = None
 
+    _darkroom = property(None, lambda self, child: setattr(self, "renderer", child))
+
     async def connect(self) -> DeviceInfo:
         info = await super().connect()
-        if self._darkroom:
-            await self._darkroom.start(_RENDER_TIMEOUT_S)
+        if self.renderer:
+            await self.renderer.start(_RENDER_TIMEOUT_S)
         self._last = None
         return info
 
     async def close(self) -> None:
         await super().close()
-        if self._darkroom:
-            await self._darkroom.close()
+        if self.renderer:
+            await self.renderer.close()
 
     async def capture(
         self, exposure_us: float, on_exposed: Callable[[], None] = lambda: None
@@ -97,7 +101,7 @@ class SimulatedCamera(SimulatedDevice):
         previous_us, self._last_exposure_us = self._last_exposure_us, exposure_us
         if Fault.LATE_EXPOSURE in world.faults and previous_us:
             exposure_us = previous_us
-        subject = Subject(world.part, world.side, world.loadings, frozenset(world.faults))
+        subject = RenderSubject(world.part, world.side, world.loadings, frozenset(world.faults))
         exposure = self._observe(exposure_us)
         try:
             await world.wait(exposure_us / 1e6)
@@ -110,8 +114,8 @@ class SimulatedCamera(SimulatedDevice):
         if Fault.STALE_FRAME in world.faults and self._last:
             return self._last
         frame = Frame(np.zeros(_BLANK_SHAPE, np.uint8), PixelFormat.BAYER_RG8, 0)
-        if self._darkroom:
-            frame = await self._darkroom.call(
+        if self.renderer:
+            frame = await self.renderer.call(
                 "develop", subject, exposure, timeout_s=_RENDER_TIMEOUT_S
             )
         self._last = replace(frame, frame_id=self._last.frame_id + 1 if self._last else 1)

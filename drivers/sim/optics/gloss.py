@@ -30,12 +30,12 @@ def mirror_in(
     sight: Sight,
     look: Appearance,
     finish: Finish,
-    rig: OpticalLayout,
+    layout: OpticalLayout,
     face_from_lcd: Transform,
 ) -> tuple[Mirror, Field]:
     """The LCD's image in the face, and the share of it that each pixel reflects."""
     hits, slopes = sight.pixels, (look.slope_x, look.slope_y)
-    mirror = Mirror(rig, face_from_lcd, hits, slopes, finish.mirror_blur_mm, look.details)
+    mirror = Mirror(layout, face_from_lcd, hits, slopes, finish.mirror_blur_mm, look.details)
     # Schlick's approximation to Fresnel's reflectance.
     slant, head_on = 1 - hits.to_camera[2], finish.lobe.reflectance
     return mirror, look.gloss * (head_on + (1 - head_on) * slant * (slant * slant) ** 2)

@@ -37,14 +37,14 @@ class Mirror:
 
     def __init__(
         self,
-        rig: OpticalLayout,
+        layout: OpticalLayout,
         face_from_lcd: Transform,
         hits: Hits,
         slopes: tuple[Field, Field],
         blur_mm: float,
         details: Sequence[Detail] = (),
     ) -> None:
-        self._rig = rig
+        self._layout = layout
         view_x, view_y, view_z = hits.to_camera
         slope_x, slope_y = slopes
         # Reflect about the normal (−slope_x, −slope_y, 1).
@@ -60,12 +60,13 @@ class Mirror:
         self._cells = [self._table_cells(axis, blur_mm) for axis in (0, 1)]
         # An LCD dims when it is seen at a slant.
         brightness = squareness * (distance_mm > 0)
-        for patch in rig.lcd_patches:
-            brightness *= patch.light_at(self.landing_mm, rig.lcd_size_mm)
+        for patch in layout.lcd_patches:
+            brightness *= patch.light_at(self.landing_mm, layout.lcd_size_mm)
         on_picture = [self._along(axis, WHITE) for axis in (0, 1)]
         self._across = [brightness * on_picture[1], brightness * on_picture[0]]
         self._details = [
-            (each, Mirror(rig, face_from_lcd, each.hits, each.slopes, blur_mm)) for each in details
+            (each, Mirror(layout, face_from_lcd, each.hits, each.slopes, blur_mm))
+            for each in details
         ]
 
     def radiance(self, pattern: Picture) -> Field:
@@ -76,9 +77,13 @@ class Mirror:
         return radiance
 
     def _along(self, axis: int, pattern: Picture) -> Field:
-        rig = self._rig
+        layout = self._layout
         table = _blurred_profiles(
-            pattern, rig.lcd_size_px[axis], rig.lcd_size_mm[axis], rig.lcd_gamma, rig.driver_gamma
+            pattern,
+            layout.lcd_size_px[axis],
+            layout.lcd_size_mm[axis],
+            layout.lcd_gamma,
+            layout.driver_gamma,
         )
         return look_up(table, *self._cells[axis])
 
@@ -87,28 +92,28 @@ class Mirror:
         landing_mm = np.clip(self.landing_mm[axis], -1e4, 1e4)
         per_row, per_column = np.gradient(landing_mm)
         variance = (blur_mm**2 + (per_row**2 + per_column**2) / 12) / _SHARPEST_MM**2
-        count_px = self._rig.lcd_size_px[axis]
-        column = (landing_mm / self._rig.lcd_size_mm[axis] + 0.5) * count_px - 0.5
+        count_px = self._layout.lcd_size_px[axis]
+        column = (landing_mm / self._layout.lcd_size_mm[axis] + 0.5) * count_px - 0.5
         return column, np.log(variance) * (_LEVELS_PER_OCTAVE / math.log(4))
 
 
 class Glow:
     """The light that the LCD sheds on the face, as the radiance of white card lying there."""
 
-    def __init__(self, rig: OpticalLayout, face_from_lcd: Transform, coarse: Hits) -> None:
-        self._rig = rig
+    def __init__(self, layout: OpticalLayout, face_from_lcd: Transform, coarse: Hits) -> None:
+        self._layout = layout
         self._per_strip = [self._strips(axis, face_from_lcd, coarse) for axis in (0, 1)]
 
     def radiance(self, pattern: Picture) -> Field:
         axis = _axis(pattern)
-        rig = self._rig
-        profile = _profile(pattern, rig.lcd_size_px[axis], rig.lcd_gamma, rig.driver_gamma)
+        layout = self._layout
+        profile = _profile(pattern, layout.lcd_size_px[axis], layout.lcd_gamma, layout.driver_gamma)
         strips = cv2.resize(profile[None], (_STRIPS, 1), interpolation=cv2.INTER_AREA)[0]
         radiance: Field = np.einsum("rcs,s->rc", self._per_strip[axis], strips)
         return radiance
 
     def _strips(self, axis: int, face_from_lcd: Transform, coarse: Hits) -> Field:
-        width_mm, height_mm = self._rig.lcd_size_mm
+        width_mm, height_mm = self._layout.lcd_size_mm
         pieces = 5
         along, across = ((np.arange(n, dtype=np.float32) + 0.5) / n for n in (_STRIPS, pieces))
         fractions = (along[None, :], across[:, None])
@@ -125,10 +130,10 @@ class Glow:
         return strips
 
 
-def mean_light(rig: OpticalLayout, pattern: Picture) -> float:
+def mean_light(layout: OpticalLayout, pattern: Picture) -> float:
     """As a share of the white LCD's."""
-    count_px = rig.lcd_size_px[_axis(pattern)]
-    return float(_profile(pattern, count_px, rig.lcd_gamma, rig.driver_gamma).mean())
+    count_px = layout.lcd_size_px[_axis(pattern)]
+    return float(_profile(pattern, count_px, layout.lcd_gamma, layout.driver_gamma).mean())
 
 
 def _axis(pattern: Picture) -> int:

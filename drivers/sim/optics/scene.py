@@ -44,46 +44,50 @@ class Scene:
 
     def __init__(
         self,
-        rig: OpticalLayout,
+        layout: OpticalLayout,
         part: Part | None,
         side: int,
         base_from_flange: Transform,
         table_deg: float,
     ) -> None:
-        self._rig = rig
+        self._layout = layout
         self._side = part.sides[side] if part else None
         placement = self._side.placement if self._side else Placement()
         table_from_face = shift(placement.x_mm, placement.y_mm, FACE_HEIGHT_MM) @ turn(
             "z", placement.turn_deg
         )
         self._face_from_bench = inverse(turn("z", table_deg) @ table_from_face)
-        face_from_flange = self._face_from_bench @ inverse(rig.base_from_table) @ base_from_flange
-        self.face_from_camera = face_from_flange @ rig.flange_from_camera
-        self._face_from_lcd = face_from_flange @ rig.flange_from_lcd
+        face_from_flange = (
+            self._face_from_bench @ inverse(layout.base_from_table) @ base_from_flange
+        )
+        self.face_from_camera = face_from_flange @ layout.flange_from_camera
+        self._face_from_lcd = face_from_flange @ layout.flange_from_lcd
 
         flaws = [flaw for flaw in part.flaws if flaw.side == side] if part else []
-        self.sight = Sight(rig.lens, self.face_from_camera, flaws)
+        self.sight = Sight(layout.lens, self.face_from_camera, flaws)
         self._below = cast(
-            shift(0, 0, FACE_HEIGHT_MM) @ self.face_from_camera, coarse_rays(rig.lens)
+            shift(0, 0, FACE_HEIGHT_MM) @ self.face_from_camera, coarse_rays(layout.lens)
         )
-        self._blur = Blur(rig.lens, self.sight.coarse.depth_mm)
+        self._blur = Blur(layout.lens, self.sight.coarse.depth_mm)
         self._fixture = fixture_albedo(
-            rig.lens, table_from_face @ self.face_from_camera, self._blur
+            layout.lens, table_from_face @ self.face_from_camera, self._blur
         )
         self._face: Field = np.zeros_like(self._fixture)
         self._look = None
         if self._side:
             look = self._look = Appearance(self.sight, self._side.outline, self._side.finish, flaws)
-            colour = mosaic(rig.lens, self._side.finish.albedo)
+            colour = mosaic(layout.lens, self._side.finish.albedo)
             self._face = self._blur(look.coloured) * colour + self._blur(look.grey)
             for stained, albedo in look.stains:
-                self._face += self._blur(stained) * mosaic(rig.lens, albedo)
+                self._face += self._blur(stained) * mosaic(layout.lens, albedo)
             self._fixture *= 1 - self._blur(look.filled)
 
     def under_daylight(self, radiance: Field) -> Field:
         """Lit from all around by a sky of this radiance."""
         overhead = np.array([0, 0, 1e4])
-        albedo = self._face + self._fixture * self._rig.lens.enlarge(self._unshaded(overhead, 60))
+        albedo = self._face + self._fixture * self._layout.lens.enlarge(
+            self._unshaded(overhead, 60)
+        )
         if not self._look:
             return np.asarray(albedo * radiance)
         return np.asarray(albedo * radiance + self._blur(self._look.stray))
@@ -111,7 +115,7 @@ class Scene:
         return self._diffuse(np.asarray(on_face), np.asarray(on_fixture)) + self._shine(emitters)
 
     def _diffuse(self, on_face: Field, on_fixture: Field) -> Field:
-        enlarge = self._rig.lens.enlarge
+        enlarge = self._layout.lens.enlarge
         return np.asarray(self._face * enlarge(on_face) + self._fixture * enlarge(on_fixture))
 
     def _shine(self, emitters: Sequence[Emitter]) -> Field | float:
@@ -120,7 +124,7 @@ class Scene:
         return self._blur(shine(self.sight, self._look, self._side.finish, emitters))
 
     def _emitters(self, name: str) -> list[Emitter]:
-        return self._rig.lamps[name].emitters(self.face_from_camera, self._face_from_bench)
+        return self._layout.lamps[name].emitters(self.face_from_camera, self._face_from_bench)
 
     def _unshaded(self, source_mm: Field, penumbra_mm: float) -> Field:
         """The share of a source's light that gets past the part to the fixture."""
@@ -135,15 +139,17 @@ class Scene:
 
     @cached_property
     def _unshaded_from_lcd(self) -> Field:
-        width_mm, height_mm = self._rig.lcd_size_mm
+        width_mm, height_mm = self._layout.lcd_size_mm
         return self._unshaded(self._face_from_lcd @ (width_mm / 2, height_mm / 2, 0, 1), 40)
 
     @cached_property
     def _glow(self) -> Glow:
-        return Glow(self._rig, self._face_from_lcd, self.sight.coarse)
+        return Glow(self._layout, self._face_from_lcd, self.sight.coarse)
 
     @cached_property
     def _mirror(self) -> tuple[Mirror, Field] | None:
         if not (self._look and self._side):
             return None
-        return mirror_in(self.sight, self._look, self._side.finish, self._rig, self._face_from_lcd)
+        return mirror_in(
+            self.sight, self._look, self._side.finish, self._layout, self._face_from_lcd
+        )

@@ -75,7 +75,7 @@ class _Plane:
 class _SeenFace:
     def __init__(
         self,
-        rig: OpticalLayout,
+        layout: OpticalLayout,
         part: MeshPart,
         number: int,
         solid_from_camera: Transform,
@@ -85,7 +85,7 @@ class _SeenFace:
         solid_from_face = solid.faces[number].solid_from_face
         self.finish = side.finish
         flaws = [flaw for flaw in part.flaws if flaw.side == number]
-        self.sight = Sight(rig.lens, inverse(solid_from_face) @ solid_from_camera, flaws)
+        self.sight = Sight(layout.lens, inverse(solid_from_face) @ solid_from_camera, flaws)
         self.plane = _Plane(solid, solid_from_face, self.sight.coarse)
         self.look = Appearance(self.sight, side.outline, side.finish, flaws)
         self.visible = (depth_mm > self.sight.pixels.depth_mm - _SAME_DEPTH_MM).astype(np.float32)
@@ -96,19 +96,19 @@ class SolidScene:
 
     def __init__(
         self,
-        rig: OpticalLayout,
+        layout: OpticalLayout,
         part: MeshPart,
         side: int,
         base_from_flange: Transform,
         table_deg: float,
     ) -> None:
-        self._rig, self._part, self._side = rig, part, side
-        lens, solid = rig.lens, solid_of(part.mesh)
+        self._layout, self._part, self._side = layout, part, side
+        lens, solid = layout.lens, solid_of(part.mesh)
         solid_from_table = inverse(part.table_from_solid(side))
         self._from_bench = solid_from_table @ turn("z", -table_deg)
-        from_flange = self._from_bench @ inverse(rig.base_from_table) @ base_from_flange
-        self._from_camera = from_flange @ rig.flange_from_camera
-        self._from_lcd = from_flange @ rig.flange_from_lcd
+        from_flange = self._from_bench @ inverse(layout.base_from_table) @ base_from_flange
+        self._from_camera = from_flange @ layout.flange_from_camera
+        self._from_lcd = from_flange @ layout.flange_from_lcd
 
         table_from_camera = inverse(solid_from_table) @ self._from_camera
         self.sight = Sight(lens, table_from_camera)
@@ -123,7 +123,7 @@ class SolidScene:
 
         face_number = np.where(met, solid.face_of_triangle[triangle], -1)
         self._faces = [
-            _SeenFace(rig, part, number, self._from_camera, np.where(met, depth_mm, np.inf))
+            _SeenFace(layout, part, number, self._from_camera, np.where(met, depth_mm, np.inf))
             for number in np.flatnonzero(np.bincount(face_number.ravel() + 1)[1:]).tolist()
         ]
         on_faces = sum(
@@ -146,7 +146,7 @@ class SolidScene:
     def flaw_masks(self) -> dict[str, NDArray[np.bool_]]:
         """The pixels of the raw frame that show each kind of flaw, tolerable ones too."""
         in_place = solid_of(self._part.mesh).table_from_solid(self._side)
-        pixel_mm = self._rig.lens.focus_mm / self._rig.lens.fx_px
+        pixel_mm = self._layout.lens.focus_mm / self._layout.lens.fx_px
         masks = flaw_masks_at(self._part, self._side, _moved(in_place, self._points_mm), pixel_mm)
         return {kind: mask & self._met for kind, mask in masks.items()}
 
@@ -167,7 +167,7 @@ class SolidScene:
         if pattern == BLACK:
             return 0.0
         *lights, on_table = (glow.radiance(pattern) * share for glow, share in self._glows)
-        on_body = self._lcd_on_body * mean_light(self._rig, pattern)
+        on_body = self._lcd_on_body * mean_light(self._layout, pattern)
         images = [mirror.radiance(pattern) * reflectance for mirror, reflectance in self._mirrors]
         return self._compose(lights, on_body, on_table, images)
 
@@ -175,7 +175,7 @@ class SolidScene:
         emitters = [
             emitter
             for name in sorted(names)
-            for emitter in self._rig.lamps[name].emitters(self._from_camera, self._from_bench)
+            for emitter in self._layout.lamps[name].emitters(self._from_camera, self._from_bench)
         ]
         if not emitters:
             return 0.0
@@ -183,7 +183,7 @@ class SolidScene:
         for face in self._faces:
             its_emitters = [(face.plane.from_solid @ place, power) for place, power in emitters]
             lit = face.plane.unshaded([place for place, _ in emitters])
-            share = lit if isinstance(lit, float) else self._rig.lens.enlarge(lit)
+            share = lit if isinstance(lit, float) else self._layout.lens.enlarge(lit)
             shines.append(shine(face.sight, face.look, face.finish, its_emitters) * share)
         lights = [face.plane.under(emitters) for face in self._faces]
         on_body = np.asarray(sum(self._on_body_from(emitter) for emitter in emitters))
@@ -193,7 +193,7 @@ class SolidScene:
         self, lights: Sequence[Field], on_body: Field, on_table: Field, glosses: Sequence[Field]
     ) -> Field:
         """From the light that falls on each face, the body and the table, and each face's gloss."""
-        enlarge = self._rig.lens.enlarge
+        enlarge = self._layout.lens.enlarge
         coloured, grey = np.zeros((2, *self._met.shape), np.float32)
         coloured[self._on_body] = self._body_share * on_body
         stains = []
@@ -206,7 +206,7 @@ class SolidScene:
             grey += gloss * face.visible
         part = self._blur(coloured) * self._colour + self._blur(grey)
         for stained, albedo in stains:
-            part += self._blur(stained) * mosaic(self._rig.lens, albedo)
+            part += self._blur(stained) * mosaic(self._layout.lens, albedo)
         return np.asarray(part + self._fixture * enlarge(on_table))
 
     def _directions(self, rays: tuple[Field, Field]) -> Field:
@@ -218,7 +218,7 @@ class SolidScene:
         """Beside the part it is the part's, whose edges are blurred by their own distance."""
         from scipy.ndimage import distance_transform_edt  # Slow, and flat parts need none of it.
 
-        directions = self._directions(coarse_rays(self._rig.lens))
+        directions = self._directions(coarse_rays(self._layout.lens))
         triangle, depth_mm = solid.cast(self._from_camera[:3, 3], directions)
         if (triangle < 0).all():
             return self.sight.coarse.depth_mm
@@ -235,7 +235,7 @@ class SolidScene:
 
     @cached_property
     def _lcd_pieces(self) -> list[Field]:
-        width_mm, height_mm = self._rig.lcd_size_mm
+        width_mm, height_mm = self._layout.lcd_size_mm
         return [
             self._from_lcd @ ((column + 0.5) / 5 * width_mm, (row + 0.5) / 3 * height_mm, 0, 1)
             for column in range(5)
@@ -244,7 +244,7 @@ class SolidScene:
 
     @cached_property
     def _lcd_on_body(self) -> Field:
-        intensity = float(np.prod(self._rig.lcd_size_mm)) / len(self._lcd_pieces) / np.pi
+        intensity = float(np.prod(self._layout.lcd_size_mm)) / len(self._lcd_pieces) / np.pi
         facing = self._from_lcd[:3, 2]
         return np.asarray(
             sum(self._on_body_from((at, intensity), facing) for at in self._lcd_pieces)
@@ -256,7 +256,7 @@ class SolidScene:
         planes = [*((face.plane, face.sight) for face in self._faces), (self._table, self.sight)]
         return [
             (
-                Glow(self._rig, plane.from_solid @ self._from_lcd, sight.coarse),
+                Glow(self._layout, plane.from_solid @ self._from_lcd, sight.coarse),
                 plane.unshaded(self._lcd_pieces),
             )
             for plane, sight in planes
@@ -268,7 +268,7 @@ class SolidScene:
         for face in self._faces:
             face_from_lcd = face.plane.from_solid @ self._from_lcd
             mirror, reflectance = mirror_in(
-                face.sight, face.look, face.finish, self._rig, face_from_lcd
+                face.sight, face.look, face.finish, self._layout, face_from_lcd
             )
             mirrors.append((mirror, reflectance * face.plane.mirrors_freely(face.sight.pixels)))
         return mirrors

@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import BaseModel, Field
 
 from models.data.labels import regions
-from models.data.labels.regions import Annotation, Patch, Region
+from models.data.labels.regions import Annotation, Bitmap, Region
 from models.data.names import defect_named
 
 
@@ -62,5 +62,5 @@ def _region(shape: _Shape) -> Region:
         case ("point" | "points", _):
             return Region(shape.label, regions.dots(points))
         case ("mask", [(left, top), _]) if shape.mask:
-            return Region(shape.label, Patch(base64.b64decode(shape.mask), int(left), int(top)))
+            return Region(shape.label, Bitmap(base64.b64decode(shape.mask), int(left), int(top)))
     raise ValueError(f"a {shape.shape_type} of {len(points)} points cannot be drawn")

@@ -71,7 +71,7 @@ class Runs:
 
 
 @dataclass(frozen=True)
-class Patch:
+class Bitmap:
     png: bytes
     left: int
     top: int
@@ -83,7 +83,7 @@ class Patch:
 @dataclass(frozen=True)
 class Region:
     label: str
-    extent: Area | Runs | Patch
+    extent: Area | Runs | Bitmap
     is_box: bool = False
 
     @property

@@ -219,7 +219,7 @@ async def test_a_long_stop_keeps_to_the_joint_path_and_trips_no_watchdog():
         assert covered_deg == pytest.approx(line_deg * covered_deg[0] / line_deg[0], abs=0.01)
         assert covered_deg[0] > -140
         assert (rig.peer.robot.safety_mode, rig.peer.robot.program) == (NORMAL, PLAYING)
-        assert rig.peer.robot._watchdog_s == pytest.approx(1)
+        assert rig.peer.robot.watchdog_s == pytest.approx(1)
 
 
 async def test_a_move_that_the_controller_slows_fails_before_the_arm_is_at_rest():

@@ -6,7 +6,7 @@ from pydantic import ValidationError
 
 from drivers.device import DeviceError
 from drivers.sim.cell import Fault
-from drivers.turntable.grbl import GrblBoard
+from drivers.turntable.grbl import GrblBoard, GrblLink
 from drivers.turntable.icl_rs import IclRsDrive
 from drivers.turntable.settings import GrblSettings, IclRsSettings
 from tests.drivers.rigs import (
@@ -236,7 +236,7 @@ async def blocking_half(driver, folder, **changes):
 
 
 @pytest.mark.parametrize("moment", ["before the check", "after the check"])
-async def test_a_jog_never_waits_in_a_suspended_board(moment, tmp_path):
+async def test_a_jog_never_waits_in_a_suspended_board(moment, tmp_path, monkeypatch):
     """GRBL would run it at the next cycle start."""
     async with blocking_half("grbl", tmp_path, timeout_s=1) as (cell, peer, board):
         await asyncio.to_thread(board.connect)
@@ -246,8 +246,10 @@ async def test_a_jog_never_waits_in_a_suspended_board(moment, tmp_path):
         if moment == "before the check":
             cell.set_door(closed=False)
         else:
-            send = board._link.send
-            board._link.send = lambda line: (board._link.write(b"!"), send(line))
+            send = GrblLink.send
+            monkeypatch.setattr(
+                GrblLink, "send", lambda link, line: (link.write(b"!"), send(link, line))
+            )
         with pytest.raises(DeviceError, match=r"door input|did not answer \$J"):
             await asyncio.to_thread(board.begin_move, 700, 10, ACCEL)
         await asyncio.sleep(0.1)
