@@ -18,7 +18,7 @@ from cell.simulation.console import Reply
 from drivers.device import DeviceError, DeviceInfo, Provenance
 
 
-class CheckOutcome(StrEnum):
+class ResultStatus(StrEnum):
     PASSED = "passed"
     FAILED = "failed"
     NOT_RUN = "not run"
@@ -30,10 +30,10 @@ class NotApplicable(Exception):
 
 
 @dataclass
-class CheckResult:
+class HardwareResult:
     device: str
     test: str
-    outcome: CheckOutcome = CheckOutcome.NOT_RUN
+    outcome: ResultStatus = ResultStatus.NOT_RUN
     message: str = "the run ended first"
     measurements: list[Criterion] = field(default_factory=list)
     suggestions: dict[str, float] = field(default_factory=dict)
@@ -107,7 +107,7 @@ class Bench:
         self.load_for_inspecting = load_for_inspecting
         self.limits = self.settings.hardware_tests
         self.infos: dict[str, DeviceInfo] = {}
-        self.result = CheckResult("", "")
+        self.result = HardwareResult("", "")
         """Of the test that is running."""
         self._connected: set[str] = set()
         self.confirmation = Confirmation(technician.confirm, "Run the test again")

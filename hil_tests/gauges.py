@@ -123,19 +123,19 @@ def _grey(pixels: Pixels) -> Pixels:
 
 
 async def shortest_wait_s(suffices: Callable[[float], Awaitable[bool]], in_use_s: float) -> float:
-    """Each wait gets a trial of its own, so the camera's frame rate does not blur the answer.
+    """Each wait is tried by itself, so the camera's frame rate does not blur the answer.
 
     Infinite if none suffices. The wait in use is always among those tried.
     """
     waits_s = sorted({*_WAITS_S, in_use_s})
     enough, short = len(waits_s), -1
-    trial = 0
+    index = 0
     while enough - short > 1:
-        if await suffices(waits_s[trial]):
-            enough = trial
+        if await suffices(waits_s[index]):
+            enough = index
         else:
-            short = trial
-        trial = (short + enough + 1) // 2
+            short = index
+        index = (short + enough + 1) // 2
     return waits_s[enough] if enough < len(waits_s) else math.inf
 
 

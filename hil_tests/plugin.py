@@ -15,7 +15,7 @@ from cell.configuration.problems import ConfigError
 from cell.control.attended import UnconfirmedError
 from cell.control.deadlines import faults_of
 from cell.simulation.operator import CommandError
-from hil_tests.bench import Bench, CheckOutcome, CheckResult, NotApplicable
+from hil_tests.bench import Bench, HardwareResult, NotApplicable, ResultStatus
 
 DEVICES = ("camera", "display", "panel", "scanner", "turntable", "arm", "parts")
 """In the order of testing: the gauge first, and the interlocks before the axes that they guard."""
@@ -91,10 +91,10 @@ def device_loop() -> Iterator[DeviceLoop]:
 
 class Plugin:
     def __init__(
-        self, job: Job, bench: Bench, loop: DeviceLoop, announce: Callable[[CheckResult], None]
+        self, job: Job, bench: Bench, loop: DeviceLoop, announce: Callable[[HardwareResult], None]
     ) -> None:
         self._job, self._bench, self._loop, self._announce = job, bench, loop, announce
-        self.results: dict[str, CheckResult] = {}
+        self.results: dict[str, HardwareResult] = {}
         self.broken: list[str] = []
         """Why tests could not even be collected."""
 
@@ -134,26 +134,26 @@ class Plugin:
         properties += [(it.limit_from, it.limit_text) for it in result.measurements]
         properties += [(f"suggested {key}", value) for key, value in result.suggestions.items()]
         self._announce(result)
-        if result.outcome is CheckOutcome.FAILED:
+        if result.outcome is ResultStatus.FAILED:
             pytest.fail(result.message, pytrace=False)
-        if result.outcome is not CheckOutcome.PASSED:
+        if result.outcome is not ResultStatus.PASSED:
             pytest.skip(f"{result.outcome}: {result.message}")
         return True
 
     async def _attempt(
-        self, item: pytest.Function, result: CheckResult
-    ) -> tuple[CheckOutcome, str]:
+        self, item: pytest.Function, result: HardwareResult
+    ) -> tuple[ResultStatus, str]:
         bench = self._bench
         if result.device != "parts" and result.device not in bench.devices.roles:
-            return CheckOutcome.NOT_APPLICABLE, f"the cell has no {result.device}"
+            return ResultStatus.NOT_APPLICABLE, f"the cell has no {result.device}"
         try:
             await item.obj(bench, **_parameters(item))
         except Exception as error:
             outcome, message = _explain(error)
         else:
             beyond = "; ".join(str(it) for it in result.measurements if not it.met)
-            outcome, message = CheckOutcome.FAILED if beyond else CheckOutcome.PASSED, beyond
-        if outcome in (CheckOutcome.FAILED, CheckOutcome.NOT_RUN):
+            outcome, message = ResultStatus.FAILED if beyond else ResultStatus.PASSED, beyond
+        if outcome in (ResultStatus.FAILED, ResultStatus.NOT_RUN):
             with suppress(ExceptionGroup):  # The first cause is the one to report.
                 await bench.release()
         return outcome, message
@@ -163,7 +163,7 @@ def _parameters(item: pytest.Function) -> dict[str, object]:
     return item.callspec.params if hasattr(item, "callspec") else {}
 
 
-def _blank_result(item: pytest.Function) -> CheckResult:
+def _blank_result(item: pytest.Function) -> HardwareResult:
     marker = item.get_closest_marker("device")
     assert marker is not None, f"{item.name} names no device"
     parameters = _parameters(item)
@@ -172,20 +172,20 @@ def _blank_result(item: pytest.Function) -> CheckResult:
     else:
         words = [item.originalname.removeprefix("test_")]
         words += [f"by {value}" for key, value in parameters.items() if key != "role"]
-    return CheckResult(marker.args[0], " ".join(words).replace("_", " "))
+    return HardwareResult(marker.args[0], " ".join(words).replace("_", " "))
 
 
-def _explain(error: BaseException) -> tuple[CheckOutcome, str]:
+def _explain(error: BaseException) -> tuple[ResultStatus, str]:
     match error:
         case BaseExceptionGroup():
             explained = [_explain(each) for each in error.exceptions]
             return explained[0][0], "; ".join(dict.fromkeys(text for _, text in explained))
         case NotApplicable():
-            return CheckOutcome.NOT_APPLICABLE, str(error)
+            return ResultStatus.NOT_APPLICABLE, str(error)
         case UnconfirmedError():
-            return CheckOutcome.NOT_RUN, error.why
+            return ResultStatus.NOT_RUN, error.why
         case AssertionError() | CommandError() | ConfigError():
-            return CheckOutcome.FAILED, str(error) or "a check failed"
+            return ResultStatus.FAILED, str(error) or "a check failed"
         case TimeoutError():
-            return CheckOutcome.FAILED, "the device did not do it in time"
-    return CheckOutcome.FAILED, str(faults_of(error)[0])
+            return ResultStatus.FAILED, "the device did not do it in time"
+    return ResultStatus.FAILED, str(faults_of(error)[0])

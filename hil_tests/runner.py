@@ -26,7 +26,7 @@ from cell.records import lock
 from cell.reports.html import templates
 from cell.simulation.console import Console, send
 from drivers.device import Provenance
-from hil_tests.bench import Bench, CheckOutcome, CheckResult, ConsoleTechnician, Technician
+from hil_tests.bench import Bench, ConsoleTechnician, HardwareResult, ResultStatus, Technician
 from hil_tests.moving import require_clear_moves
 from hil_tests.plugin import DEVICES, DeviceLoop, Job, JobError, Plugin, device_loop
 
@@ -43,27 +43,27 @@ _PYTEST_OPTIONS = (
 
 
 @dataclass(frozen=True)
-class Run:
+class HardwareRun:
     job: Job
     started: datetime
     bench: Bench
-    results: list[CheckResult]
+    results: list[HardwareResult]
     page: Path
 
     @property
-    def counts(self) -> Counter[CheckOutcome]:
+    def counts(self) -> Counter[ResultStatus]:
         return Counter(result.outcome for result in self.results)
 
     @property
     def conclusion(self) -> str:
-        if self.counts[CheckOutcome.FAILED]:
+        if self.counts[ResultStatus.FAILED]:
             return FAILED
-        complete = self.counts[CheckOutcome.PASSED] and not self.counts[CheckOutcome.NOT_RUN]
+        complete = self.counts[ResultStatus.PASSED] and not self.counts[ResultStatus.NOT_RUN]
         return PASSED if complete else INCOMPLETE
 
     @property
     def summary(self) -> str:
-        counts = ", ".join(f"{self.counts[it]} {it}" for it in CheckOutcome if self.counts[it])
+        counts = ", ".join(f"{self.counts[it]} {it}" for it in ResultStatus if self.counts[it])
         selection = ", ".join(self.job.devices + self.job.only)
         return f"{counts} (only: {selection})" if selection else counts
 
@@ -83,7 +83,9 @@ class Run:
         return "\n".join(line for name, lines in sections.items() for line in (f"{name}:", *lines))
 
 
-def run_job(job: Job, person: Technician, announce: Callable[[CheckResult], None]) -> Run:
+def run_job(
+    job: Job, person: Technician, announce: Callable[[HardwareResult], None]
+) -> HardwareRun:
     """The `person` is asked unless the cell is simulated or emulated. Writes both reports."""
     if sys.flags.optimize:
         raise JobError("Python's -O switches the tests' assertions off. Unset PYTHONOPTIMIZE")
@@ -115,7 +117,7 @@ def run_job(job: Job, person: Technician, announce: Callable[[CheckResult], None
         with suppress(OSError):
             folder.rmdir()
         raise JobError("\n".join(plugin.broken) or "No test's name contains what --only says")
-    run = Run(job, started, bench, [*plugin.results.values()], folder / _HTML)
+    run = HardwareRun(job, started, bench, [*plugin.results.values()], folder / _HTML)
     template = templates(_SUITE).get_template(_HTML)
     run.page.write_text(template.render(run=run, host=socket.gethostname()), "utf-8", "replace")
     return run

@@ -29,13 +29,13 @@ def require_test_masks(data: Path) -> None:
 
 
 def measure(data: Path, unet_minutes: float, scratch: Path) -> Iterator[Measure]:
-    unet_s, unet_f1 = _train_and_score(data, "unet", unet_minutes, scratch / "unet")
+    unet_s, unet_f1 = train_and_score(data, "unet", unet_minutes, scratch / "unet")
     yield Measure("unet_f1", f"F1 of the paper's UNet, after {unet_s:.0f} s", "", unet_f1)
     if not unet_f1:
         yield replace(NOT_MEASURED, note="the UNet learnt nothing: give it longer")
         return
     for number, share in enumerate(_SHARES_OF_UNET_TIME):
-        took_s, f1 = _train_and_score(data, "default", share * unet_s / 60, scratch / "default")
+        took_s, f1 = train_and_score(data, "default", share * unet_s / 60, scratch / "default")
         name = f"F1 of the default model, after {took_s:.0f} s"
         yield Measure(f"default_f1_{number}", name, "", f1)
         if f1 >= unet_f1:
@@ -44,7 +44,7 @@ def measure(data: Path, unet_minutes: float, scratch: Path) -> Iterator[Measure]
     yield replace(NOT_MEASURED, value=0.0, note="not reached in the UNet's own time")
 
 
-def _train_and_score(data: Path, model: str, minutes: float, out: Path) -> tuple[float, float]:
+def train_and_score(data: Path, model: str, minutes: float, out: Path) -> tuple[float, float]:
     started_s = time.monotonic()
     _cell("train", data.absolute(), f"--out={out}", f"--model={model}", f"--minutes={minutes}")
     took_s = time.monotonic() - started_s

@@ -23,7 +23,7 @@ FolderOption = Annotated[
 bench = typer.Typer(name="bench")
 
 
-class Section(StrEnum):
+class BenchmarkSection(StrEnum):
     COMPUTE = "compute"
     CYCLE = "cycle"
     LONG_CYCLE = "long-cycle"
@@ -35,7 +35,7 @@ class Section(StrEnum):
 def inspection(
     context: typer.Context,
     only: Annotated[
-        list[Section] | None,
+        list[BenchmarkSection] | None,
         typer.Option(case_sensitive=False, help="Run this section alone. Repeatable."),
     ] = None,
     parts: Annotated[
@@ -82,12 +82,12 @@ def inspection(
     from models.data.images import DataError
     from models.runtime.bundle import BundleError
 
-    sections = set(only or Section)
+    sections = set(only or BenchmarkSection)
     errors = (BenchmarkError, BundleError, CannotInspect, CommandError, ConfigError, DataError)
     with refusing(*errors, DeviceError, StorageError, OSError), _scratch() as here:
         if training_data:
             require_test_masks(training_data)
-        if sections != {Section.TRAINING}:
+        if sections != {BenchmarkSection.TRAINING}:
             models = models.absolute() if models else demo_models(None)
         options = BenchmarkOptions(
             sections,

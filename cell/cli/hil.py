@@ -11,7 +11,7 @@ from cell.cli.options import ConfigOption, JsonOption, SetOption
 from cell.cli.output import print_json, refusing, tell
 
 if TYPE_CHECKING:
-    from hil_tests.bench import CheckResult
+    from hil_tests.bench import HardwareResult
 
 _NOT_PASSED = 1
 
@@ -66,7 +66,7 @@ def hil(
         raise typer.Exit(_NOT_PASSED)
 
 
-def _print_json(result: "CheckResult") -> None:
+def _print_json(result: "HardwareResult") -> None:
     measurements = [
         {
             "name": each.name,
@@ -81,11 +81,11 @@ def _print_json(result: "CheckResult") -> None:
     print_json(vars(result) | {"measurements": measurements})
 
 
-def _print_line(result: "CheckResult") -> None:
+def _print_line(result: "HardwareResult") -> None:
     from cell.cli.verdict_text import printable
-    from hil_tests.bench import CheckOutcome
+    from hil_tests.bench import ResultStatus
 
     detail = result.message or "; ".join(map(str, result.measurements))
-    outcome = "FAILED" if result.outcome is CheckOutcome.FAILED else result.outcome
+    outcome = "FAILED" if result.outcome is ResultStatus.FAILED else result.outcome
     line = f"{outcome:15}{result.device:10}{result.test}{f' - {detail}' if detail else ''}"
     print(printable(line), flush=True)

@@ -44,7 +44,7 @@ def simulate(
     from cell.configuration.documents import ConfigError, load_document
     from cell.configuration.recipe import Recipe
     from cell.inspection.capture import CannotInspect
-    from cell.simulation.dataset import DataSet
+    from cell.simulation.dataset import DataSetWriter
     from cell.simulation.meshes import mesh_file, mesh_of
     from drivers.device import DeviceError
 
@@ -52,7 +52,7 @@ def simulate(
         recipe = recipe or EXAMPLES / "recipes" / f"{part_type}.yaml"
         views = load_document(recipe, Recipe, overrides or ())
         mesh = mesh_of(views, recipe)
-        data = DataSet(
+        data = DataSetWriter(
             out,
             "painted_panel" if part_type is SimulatedPart.PANEL else "brushed_plate",
             views,

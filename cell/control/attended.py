@@ -195,8 +195,6 @@ class AttendedSession:
             raise
         await self._make_safe()
 
-    cleared = confirmed
-
     async def position(self) -> AxisStates:
         return await self._motion.measure_still()
 

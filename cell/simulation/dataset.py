@@ -30,7 +30,7 @@ _DONORS_PER_PART = 1000
 
 
 @dataclass(frozen=True)
-class DataSet:
+class DataSetWriter:
     folder: Path
     part_type: PartType
     recipe: Recipe

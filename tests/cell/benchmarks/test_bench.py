@@ -142,7 +142,7 @@ def test_training_counts_the_first_budget_that_reaches_the_unet(
     def train_and_score(data, model, minutes, out):
         return 60 * minutes, 0.8 if model == "unet" or 60 * minutes >= needed_s else 0.79
 
-    monkeypatch.setattr(training, "_train_and_score", train_and_score)
+    monkeypatch.setattr(training, "train_and_score", train_and_score)
     *_, row = training.measure(tmp_path, 9, tmp_path)
     assert (row.value, row.standing) == (pytest.approx(speedup), standing)
 

@@ -35,10 +35,10 @@ class Bench:
     def prompt(self, button):
         self.prompts.append(button)
 
-    async def begin(self, station=AWAY):
+    async def begin(self, position=AWAY):
         async def work():
-            async with self.session.connected(), self.session.cleared("It will move"):
-                await self.session.move_to(station)
+            async with self.session.connected(), self.session.confirmed("It will move"):
+                await self.session.move_to(position)
 
         self.task = asyncio.create_task(work())
         await asyncio.sleep(1)
@@ -131,7 +131,7 @@ async def test_cancelling_brakes_both_axes():
 
 
 @virtually
-async def test_a_station_beyond_the_limits_is_refused():
+async def test_a_position_beyond_the_limits_is_refused():
     bench = Bench()
     await bench.begin(Position.model_construct(joints_deg=None, table_deg=721))
     await bench.press(Button.RESET, Button.START)
