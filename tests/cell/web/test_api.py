@@ -1,5 +1,6 @@
 """The API of a cell that others can reach: behind a name of its own, with TLS and no buttons."""
 
+import asyncio
 import os
 import re
 import shutil
@@ -10,8 +11,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from websockets.asyncio.client import connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus
-from websockets.sync.client import connect
 
 from cell.records.audit import read_audit
 from cell.records.reader import Records
@@ -75,6 +76,7 @@ def audited(cell, action):
 
 
 def follow(cell, client, origin=None):
+    """Not the threaded client: its request can be lost while TLS 1.3 session tickets arrive."""
     cookies = "; ".join(f"{name}={value}" for name, value in client.cookies.items())
     address = cell.address.replace("http", "ws") + "/api/live"
     headers = {"Cookie": cookies}
@@ -88,20 +90,21 @@ def operations(client):
         yield from ((method, address) for method in methods)
 
 
-def test_nothing_but_stop_works_without_signing_in(cell, stranger, operator):
+async def test_nothing_but_stop_works_without_signing_in(cell, stranger, operator):
     answers = {f"{m} {at}": stranger.request(m, at).status_code for m, at in operations(operator)}
     assert len(answers) > 25
     assert {name for name, status in answers.items() if status != 401} == OPEN_TO_ALL
     for path in PAGES:
         assert stranger.get(path).headers["location"].startswith("/sign-in?next=")
     assert stranger.get("/api/openapi.json").status_code == 401
-    with follow(cell, stranger) as feed, pytest.raises(ConnectionClosed, match="4401"):
-        ask(feed)
+    async with follow(cell, stranger) as feed:
+        with pytest.raises(ConnectionClosed, match="4401"):
+            await ask(feed)
 
 
-def ask(feed):
-    feed.send("next")
-    return feed.recv(PATIENCE_S)
+async def ask(feed):
+    await feed.send("next")
+    return await asyncio.wait_for(feed.recv(), PATIENCE_S)
 
 
 def test_roles(operator, quality):
@@ -126,7 +129,7 @@ def test_a_browser_starts_nothing_by_default(operator):
     assert operator.patch("/api/demo", json={}).status_code == 409
 
 
-def test_other_sites_and_names_are_refused(cell, operator):
+async def test_other_sites_and_names_are_refused(cell, operator):
     choice = {"json": {"recipe": "door"}}
     for origin in ("https://other.example", "null", "https://127.0.0.1:1"):
         assert operator.put("/api/recipe", headers={"Origin": origin}, **choice).status_code == 403
@@ -134,7 +137,7 @@ def test_other_sites_and_names_are_refused(cell, operator):
     del plain.headers["X-Cell-Station"]
     assert operator.send(plain).status_code == 403
     with pytest.raises(InvalidStatus, match="403"):
-        follow(cell, operator, "https://other.example")
+        await follow(cell, operator, "https://other.example")
     for host, status in [("other.example", 400), ("[", 400), ("CELL.example:443", 200)]:
         assert operator.get("/sign-in", headers={"Host": host}).status_code == status
     assert operator.put("/api/recipe", content=b" " * 2_000_001).status_code == 413
@@ -248,11 +251,11 @@ def test_a_rejected_message_is_sent_again_once(quality):
     assert quality.get("/api/inspections/1").json()["messages"][0]["state"] == "pending"
 
 
-def test_a_page_that_asks_for_nothing_is_sent_nothing(cell, operator):
-    with follow(cell, operator) as stalled, follow(cell, operator) as lively:
-        assert len({ask(lively) for _ in range(3)}) == 3
+async def test_a_page_that_asks_for_nothing_is_sent_nothing(cell, operator):
+    async with follow(cell, operator) as stalled, follow(cell, operator) as lively:
+        assert len({await ask(lively) for _ in range(3)}) == 3
         with pytest.raises(TimeoutError):
-            stalled.recv(0)
+            await asyncio.wait_for(stalled.recv(), 0.1)
 
 
 def test_stops_that_change_nothing_cannot_fill_the_audit_trail(cell, stranger, operator):
