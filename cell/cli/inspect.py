@@ -48,7 +48,7 @@ def inspect(
     from cell.commissioning.captures.plan import load_plan
     from cell.commissioning.inspect_files import inspect_captures, inspect_files, production_models
     from cell.configuration.problems import ConfigError
-    from cell.control.paths.errors import PlanError
+    from cell.control.paths import PlanError
     from cell.records.errors import StorageError
     from models.data.images import DataError
     from models.runtime.bundle import BundleError

@@ -8,7 +8,7 @@ from cell.inspection.judgement import Verdict
 from cell.inspection.pixels import Bytes
 from cell.qualification.study import Study, Subject
 from cell.records.record import Record
-from cell.reports.contact_sheet import CAPTION_PX, INK, blank_tile, image_tile, write
+from cell.reports.contact_sheet import BAD, CAPTION_PX, INK, blank_tile, image_tile, write
 from models.metrics.rates import Rate
 
 _ROWS, _ROW_PX = 12, 22
@@ -19,7 +19,7 @@ _COLOURS = {
     Verdict.NOK: (255, 130, 120),
     Verdict.ERROR: (215, 150, 230),
 }
-_WRONG, _BAR = (215, 30, 30), (0, 110, 220)
+_BAR = (0, 110, 220)
 
 
 def tiles_of(study: Study) -> list[Bytes]:
@@ -56,7 +56,7 @@ def _verdicts(subjects: Sequence[Subject]) -> Bytes:
     for row, subject in enumerate(subjects):
         top, part = CAPTION_PX + 4 + row * _ROW_PX, subject.part
         name = f"{part.part_id[-14:]} {(part.defect or 'good')[:9]}"
-        write(tile, name, 4, top + 15, INK if _is_right(subject) else _WRONG)
+        write(tile, name, 4, top + 15, INK if _is_right(subject) else BAD)
         width = min(64, 190 // len(subject.records))
         for column, verdict in enumerate(subject.verdicts):
             left = 200 + column * width

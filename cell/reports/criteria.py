@@ -1,12 +1,10 @@
 """Measured figures with their limits, and the report of a step that is judged by them."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from cell.inspection.pixels import Bytes
-
-Progress = Callable[[str], None]
 
 
 @dataclass(frozen=True)

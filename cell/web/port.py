@@ -12,7 +12,7 @@ from cell.line.connections import Connection, Connections
 
 MAX_CONNECTIONS, MAX_CONNECTIONS_PER_PEER = 200, 100
 _LIVE_S = 10
-_PATIENCE_S = 60
+CLIENT_TIMEOUT_S = 60
 """For a request's head, for its body, and for taking each piece of an answer."""
 
 
@@ -68,7 +68,7 @@ class _Client:
 
     def await_request(self) -> None:
         if not self.gone:
-            self._idle = self._loop.call_later(_PATIENCE_S, self._hang_up)
+            self._idle = self._loop.call_later(CLIENT_TIMEOUT_S, self._hang_up)
 
     def stop_waiting(self) -> None:
         if self._idle:
@@ -76,7 +76,7 @@ class _Client:
 
     async def serve(self, app: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
         """The time that `app` itself takes is not held against the client."""
-        body_due_s = self._loop.time() + _PATIENCE_S
+        body_due_s = self._loop.time() + CLIENT_TIMEOUT_S
         owes_body = scope["type"] == "http"
 
         async def receive_in_time() -> Message:
@@ -89,7 +89,7 @@ class _Client:
             return message
 
         async def send_in_time(message: Message) -> None:
-            with self._hanging_up_at(self._loop.time() + _PATIENCE_S):
+            with self._hanging_up_at(self._loop.time() + CLIENT_TIMEOUT_S):
                 await send(message)
             self.connection.mark_served()
 

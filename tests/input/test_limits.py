@@ -18,7 +18,8 @@ import yaml
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
-from cell.cli.demo import EXAMPLES, demo_models
+from cell import EXAMPLES
+from cell.cli.demo import demo_models
 from cell.configuration.calibration import Calibration
 from cell.configuration.documents import load_document
 from cell.configuration.recipe import Recipe

@@ -61,7 +61,7 @@ async def serving():
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr(web_port, "_PATIENCE_S", SHORT_S)
+    monkeypatch.setattr(web_port, "CLIENT_TIMEOUT_S", SHORT_S)
 
 
 @pytest.mark.parametrize(
