@@ -15,13 +15,11 @@ def check(config: ConfigOption, overrides: SetOption = None, as_json: JsonOption
     from cell.daemon.logs import configure_logs
 
     configure_logs("warning")
-    findings = asyncio.run(check_cell(config, overrides or ()))
-    for finding in findings:
+    results = asyncio.run(check_cell(config, overrides or ()))
+    for result in results:
         if as_json:
-            print_json(asdict(finding))
+            print_json(asdict(result))
         else:
-            print(
-                f"{'ok' if finding.ok else 'FAIL':5}{finding.check:15}{printable(finding.detail)}"
-            )
-    if failed := sum(not finding.ok for finding in findings):
+            print(f"{'ok' if result.ok else 'FAIL':5}{result.check:15}{printable(result.detail)}")
+    if failed := sum(not result.ok for result in results):
         refuse(f"{failed} problem(s) found")

@@ -22,8 +22,7 @@ from cell.cli.import_keras import import_keras
 from cell.cli.inspect import inspect
 from cell.cli.outbox import outbox
 from cell.cli.plan import plan
-from cell.cli.qualification import activate, override, qualification
-from cell.cli.qualify import qualify, reference
+from cell.cli.qualify import activate, override, qualification, qualify, reference
 from cell.cli.replay import replay
 from cell.cli.results import results
 from cell.cli.review import review

@@ -1,4 +1,4 @@
-"""`cell qualify` and `cell reference`: running known parts."""
+"""`cell qualify` and `reference` run known parts; the others work while the cell runs."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -6,12 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cell.cli.options import ConfigOption, JsonOption, RecipeOption, SetOption
-from cell.cli.output import refuse, tell
+from cell.cli.output import print_json, refuse, tell
 
 if TYPE_CHECKING:
-    from cell.daemon.trial import Trial
     from cell.qualification.study import Study
-    from cell.records.reader import Records
 
 
 def qualify(
@@ -32,85 +30,21 @@ def qualify(
     as_json: JsonOption = False,
 ) -> None:
     """Run known parts several times each, and record whether the recipe may run production."""
-    from cell.cli import trials
-    from cell.cli.review import system_account
     from cell.cli.step_report import conclude, require_writable
-    from cell.cli.verdict_text import printable
-    from cell.daemon.storage import local_time
-    from cell.daemon.trial import Trial, camera_of
-    from cell.daemon.trial_daemon import open_trials
-    from cell.qualification.drift import qualified_ranges
-    from cell.qualification.fingerprint import fingerprint_of, hash_of
-    from cell.qualification.known_parts import read_known_parts
-    from cell.qualification.ledger import Qualified
-    from cell.qualification.picture import tiles_of
-    from cell.qualification.study import Study, missed_parts, running_order
-    from cell.qualification.unseen import require_unseen
-    from cell.reports.criteria import Report
+    from cell.cli.trials import TerminalHost, chosen_recipe
+    from cell.commissioning import qualifying
+    from cell.records.audit import system_account
 
     require_writable(picture)
-    with trials.refusing_bad_input():
-        configuration, recipe = trials.chosen_recipe(config, overrides, recipe_name)
-        settings, wanted = configuration.settings, recipe.qualification.criteria
-        parts = read_known_parts(parts_file)
-        defective = sum(part.defect is not None for part in parts)
-        if min(defective, len(parts) - defective) < wanted.min_parts:
-            refuse(
-                f"{parts_file} lists {len(parts) - defective} good and {defective} defective parts."
-                f" The recipe's criteria.min_parts asks for {wanted.min_parts} of each"
-            )
-        bundle = trials.bundle_of(configuration, recipe, models)
-        unnamed = require_unseen(parts, bundle.manifest, unseen)
-        fingerprint = fingerprint_of(
-            recipe, configuration.calibration, bundle.sha256, settings.camera
+    with chosen_recipe(config, overrides, recipe_name) as (configuration, recipe):
+        entry, study, report = qualifying.qualify(
+            configuration, recipe, parts_file, system_account(), TerminalHost(), models, unseen
         )
-        order = running_order(parts, wanted.runs)
-        with trials.cell_to_ourselves(settings) as ledger, open_trials(settings) as store:
-            # Stopping and starting again goes on with the same runs, so none can be thrown away.
-            earlier = [each.id for each in ledger.history(recipe.name).qualifications]
-            tag = hash_of([recipe.name, fingerprint, order, earlier, settings.camera.driver])
-            trial = Trial(recipe.name, f"qualification {tag[:12]}", order)
-            _resume(trial, store.records)
-            tell(
-                f"{len(parts)} parts, {wanted.runs} runs each; {len(trial.records)} runs are done."
-            )
-            try:
-                trials.run_trial(trials.judging(configuration, recipe, bundle), store, trial)
-            finally:
-                # One miss settles it, however the list is changed before the next attempt.
-                if not trial.done and (missed := missed_parts(parts, trial.records)):
-                    failure = Qualified(
-                        recipe=recipe.name,
-                        fingerprint=dict(fingerprint),
-                        passed=False,
-                        problems=[f"Defective parts that passed: {', '.join(missed)}"],
-                        camera=camera_of(trial.records),
-                        runs=[record.id for record in trial.records],
-                        figures={"misses": {"count": len(missed)}},
-                        ranges={},
-                    )
-                    ledger.append(failure, system_account(), local_time())
-                    tell(printable(f"It is recorded as failed. {failure.problems[0]}"))
-            study = Study(parts, trial.records)
-            criteria, good = study.criteria(wanted), {each.part.part_id for each in study.good}
-            entry = Qualified(
-                recipe=recipe.name,
-                fingerprint=dict(fingerprint),
-                passed=all(each.met for each in criteria),
-                problems=[str(each) for each in criteria if not each.met],
-                camera=camera_of(trial.records),
-                runs=[record.id for record in trial.records],
-                figures=study.figures() | {"training_parts_vouched_for": unnamed},
-                ranges=qualified_ranges(r for r in trial.records if r.part_id in good),
-            )
-            ledger.append(entry, system_account(), local_time())
-            report = Report({}, criteria, tiles_of(study))
         if not as_json:
             _print_figures(study)
-        simulated = any(record.simulated for record in trial.records)
         fields = entry.model_dump(mode="json", include={"recipe", "fingerprint", "ranges", "runs"})
-        fields |= entry.figures | {"simulated": simulated}
-        title = f"Qualification of {recipe.name}" + " (simulated)" * simulated
+        fields |= entry.figures | {"simulated": study.simulated}
+        title = f"Qualification of {recipe.name}" + " (simulated)" * study.simulated
         conclude(title, report, picture, fields, as_json)
 
 
@@ -122,57 +56,131 @@ def reference(
     as_json: JsonOption = False,
 ) -> None:
     """Check the recipe's reference parts, with the daemon stopped. A running one asks by itself."""
-    from cell.cli import trials
     from cell.cli.results import print_records
-    from cell.cli.review import system_account
     from cell.cli.step_report import conclude, require_writable
-    from cell.daemon.storage import local_time
-    from cell.daemon.trial_daemon import open_trials
-    from cell.qualification.fingerprint import fingerprint_of
-    from cell.qualification.picture import record_tile
-    from cell.qualification.reference import judge_check, reference_trial
-    from cell.reports.criteria import Criterion, Report
+    from cell.cli.trials import TerminalHost, chosen_recipe
+    from cell.commissioning import qualifying
+    from cell.records.audit import system_account
 
     require_writable(picture)
-    with trials.refusing_bad_input():
-        configuration, recipe = trials.chosen_recipe(config, overrides, recipe_name)
-        settings, trial = configuration.settings, reference_trial(recipe)
-        if trial.done:
-            refuse(f"recipe {recipe.name} lists no qualification.reference_parts")
-        bundle = trials.bundle_of(configuration, recipe, None)
-        fingerprint = fingerprint_of(
-            recipe, configuration.calibration, bundle.sha256, settings.camera
+    with chosen_recipe(config, overrides, recipe_name) as (configuration, recipe):
+        check, suspects, report = qualifying.check_reference_parts(
+            configuration, recipe, system_account(), TerminalHost()
         )
-        with trials.cell_to_ourselves(settings) as ledger, open_trials(settings) as store:
-            trials.run_trial(trials.judging(configuration, recipe, bundle), store, trial)
-            check = judge_check(recipe, fingerprint, trial.records)
-            ledger.append(check, system_account(), local_time())
-            suspects = [] if check.passed else list(ledger.suspects(recipe.name))
         if not check.passed and not as_json:
             print(f"{len(suspects)} parts were released since the last good check.")
             if suspects:
                 print_records(suspects, as_json=False)
-        remedy = f"{'; '.join(check.problems)}. Find the cause, and inspect the suspects again"
-        wrong = Criterion("Reference parts judged wrongly", len(check.problems), "", remedy, most=0)
-        report = Report({}, [wrong], [record_tile(record) for record in trial.records])
         listed = [{"id": record.id, "part_id": record.part_id} for record in suspects]
         fields = {"recipe": recipe.name, "runs": check.runs, "suspects": listed}
         conclude(f"Reference check of {recipe.name}", report, picture, fields, as_json)
 
 
-def _resume(trial: "Trial", records: "Records") -> None:
-    with records.database.reading() as sql:
-        rows = sql.execute("SELECT inspection_id FROM starts WHERE source = ?", [trial.name])
-        ids = [id_ for (id_,) in rows]
-    for record in records.load(ids):
-        trial.take(record)
+def qualification(
+    config: ConfigOption,
+    recipe_name: RecipeOption = None,
+    suspects: Annotated[
+        bool, typer.Option("--suspects", help="List the parts that a failed check puts in doubt.")
+    ] = False,
+    overrides: SetOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show a recipe's qualification, reference check, override and drift."""
+    from cell.cli.results import print_records
+    from cell.cli.trials import chosen_recipe
+    from cell.cli.verdict_text import printable
+    from cell.commissioning import qualifying
+    from cell.control.provenance import vouches_for
+    from drivers.device import Provenance
+
+    with chosen_recipe(config, overrides, recipe_name) as (configuration, recipe):
+        if suspects:
+            with qualifying.open_ledger(configuration.settings, writable=False) as ledger:
+                print_records(ledger.suspects(recipe.name), as_json)
+            return
+        status = qualifying.status_of(configuration, recipe)
+    permit, check, sha256 = status.permit, status.check, status.bundle_sha256
+    held = permit.qualification
+    if as_json:
+        entries = {"qualification": held, "check": check, "override": permit.override}
+        print_json(
+            {"recipe": recipe.name, "bundle_sha256": sha256, "refusal": permit.refusal}
+            | {name: entry and entry.model_dump(mode="json") for name, entry in entries.items()}
+            | {"drift": status.drift}
+        )
+        return
+    lines = [f"Recipe {recipe.name}, bundle {sha256[:12]}", permit.unqualified]
+    if held:
+        lines.append(f"Qualified by {held.actor} on {held.time:%Y-%m-%d %H:%M}")
+        if not vouches_for(held.camera, Provenance.REAL):
+            lines.append(f"The camera was {held.camera}, so this does not count with a real one")
+    if check and not permit.unchecked:
+        lines.append(f"Reference parts checked on {check.time:%Y-%m-%d %H:%M}")
+    lines.append(permit.unchecked)
+    if given := permit.override:
+        lines.append(
+            f"Overridden by {given.actor} until {given.until:%Y-%m-%d %H:%M}: {given.reason}"
+        )
+    for line in filter(None, (*lines, *status.drift)):
+        print(printable(line))
+
+
+def override(
+    reason: Annotated[str, typer.Argument(metavar="REASON", help="For the audit trail.")],
+    config: ConfigOption,
+    hours: Annotated[float | None, typer.Option(help="How long it lasts: at most 24.")] = None,
+    end: Annotated[bool, typer.Option("--end", help="End the override now.")] = False,
+    recipe_name: RecipeOption = None,
+    overrides: SetOption = None,
+) -> None:
+    """Allow production without a valid qualification or check, in the name of this account."""
+    from cell.cli.trials import chosen_recipe
+    from cell.commissioning import qualifying
+    from cell.records.audit import system_account
+
+    if (hours is None) != end:
+        refuse("give either --hours or --end")
+    with chosen_recipe(config, overrides, recipe_name) as (configuration, recipe):
+        entry = qualifying.override(configuration, recipe, reason, hours, system_account())
+    if entry.until:
+        tell(f"Recipe {recipe.name} may run as it is until {entry.until:%Y-%m-%d %H:%M}.")
+    else:
+        tell(f"No override is in force for recipe {recipe.name}.")
+
+
+def activate(
+    config: ConfigOption,
+    folder: Annotated[Path | None, typer.Argument(metavar="[BUNDLE]")] = None,
+    roll_back: Annotated[
+        bool, typer.Option("--roll-back", help="Return to the bundle before the active one.")
+    ] = False,
+    unqualified: Annotated[
+        bool, typer.Option("--unqualified", help="Even though a real cell will then take no part.")
+    ] = False,
+    recipe_name: RecipeOption = None,
+    overrides: SetOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Make a bundle the one that a recipe runs. A running cell changes over between two parts."""
+    from cell.cli.trials import chosen_recipe
+    from cell.commissioning import qualifying
+    from cell.records.audit import system_account
+
+    if (folder is None) != roll_back:
+        refuse("give either a BUNDLE or --roll-back")
+    with chosen_recipe(config, overrides, recipe_name) as (configuration, recipe):
+        change = qualifying.activate(configuration, recipe, folder, system_account(), unqualified)
+    if as_json:
+        print_json(change.details | {"qualified": not change.unqualified})
+    tell(f"Recipe {recipe.name} runs bundle {change.bundle_sha256[:12]} from its next part on.")
+    if change.unqualified:
+        tell(f"warning: {change.unqualified}")
 
 
 def _print_figures(study: "Study") -> None:
     from cell.cli.verdict_text import printable
     from cell.evaluation.figures import bounds, percent
-    from cell.qualification.statistics import more_parts_for
-    from cell.qualification.study import CLAIMS
+    from cell.qualification.study import CLAIMS, more_parts_for
 
     rates = {
         "Misses": study.misses,

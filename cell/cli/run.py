@@ -10,24 +10,21 @@ def run(config: ConfigOption, overrides: SetOption = None, as_json: JsonOption =
     from functools import partial
 
     from cell.cli.reports import report_outcomes
-    from cell.cli.serving import loader_of, opened
+    from cell.cli.serving import opened
     from cell.daemon import keyboard
-    from cell.daemon.daemon import Companion
-    from cell.daemon.services import SERVICES
     from cell.daemon.systemd.notify import notify_systemd
+    from cell.simulation.operator import loader_of
     from cell.web.attachment.service import serve_station
 
     with opened(config, overrides or ()) as daemon:
-        sequencer, settings = daemon.sequencer, daemon.rig.devices.settings
+        sequencer, settings = daemon.sequencer, daemon.settings
         report_outcomes(sequencer, as_json)
         if loader := loader_of(daemon):
             sequencer.status.subscribe(loader.serve)
-        companions: list[Companion] = [
-            partial(notify_systemd, sequencer.status, lambda: sequencer.healthy)
-        ]
+        work = [partial(notify_systemd, sequencer.status, lambda: sequencer.healthy)]
         if settings.keyboard and keyboard.has_terminal():
             tell(f"Keys: {keyboard.KEYS}")
-            companions.append(partial(keyboard.take_keys, sequencer))
+            work.append(partial(keyboard.take_keys, sequencer))
         elif settings.keyboard:
-            companions.append(partial(keyboard.take_lines, sequencer, last=settings.panel is None))
-        asyncio.run(daemon.serve(companions, [*SERVICES, serve_station]))
+            work.append(partial(keyboard.take_lines, sequencer, last=settings.panel is None))
+        asyncio.run(daemon.serve(serve_station(daemon), *map(daemon.running, work)))

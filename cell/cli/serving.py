@@ -16,7 +16,6 @@ from cell.daemon.daemon import Daemon, open_daemon
 from cell.daemon.logs import configure_logs
 from cell.daemon.spool import spooled_streams
 from cell.records.errors import StorageError
-from cell.simulation.demo.loader import Loader
 from drivers.device import DeviceError
 
 UNFINISHED = 1
@@ -34,11 +33,3 @@ def opened(config: Path, overrides: Iterable[str]) -> Iterator[Daemon]:
                 tell(f"error: {printable(str(error.fault))}")
                 never_worked = daemon.sequencer.status.current.last is None
                 raise typer.Exit(BAD_INPUT if never_worked else UNFINISHED) from None
-
-
-def loader_of(daemon: Daemon) -> Loader | None:
-    """A simulated table needs simulated parts."""
-    cell, devices = daemon.rig.simulation, daemon.rig.devices
-    if cell is None or daemon.rig.replay:
-        return None
-    return Loader(cell, devices.settings.simulation.seed, scans=devices.scanner is cell.scanner)

@@ -1,7 +1,7 @@
 """The work of each state."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Collection, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 
 import structlog
@@ -10,11 +10,10 @@ from cell.configuration.recipe import Recipe, Side
 from cell.control.deadlines import attempt_all, deadline
 from cell.control.devices import Devices
 from cell.control.faults import NOT_TURNED_OVER, STOP_REQUESTED, Fault
-from cell.control.inspection import Inspection, Workplace
+from cell.control.inspection import KILL_MARGIN_S, Inspection, Workplace
 from cell.control.panel_link import PanelLink
 from cell.control.provenance import admit
 from cell.control.scans import Scans
-from cell.control.services import KILL_MARGIN_S
 from cell.control.state_machine import Machine, Progress, State
 from cell.control.way_back import return_slowly, way_back
 from cell.inspection.judgement import Verdict
@@ -37,11 +36,10 @@ class Activities:
         panel: PanelLink,
         scans: Scans,
         recipes: Mapping[str, Recipe],
-        simulated_models: Collection[str],
     ) -> None:
         self._at, self._feed, self._motion = workplace, workplace.feed, workplace.motion
         self._devices, self._panel, self._scans = devices, panel, scans
-        self._recipes, self._simulated_models = recipes, simulated_models
+        self._recipes = recipes
         self._load_pose = next(iter(recipes.values())).load_pose
         self._connected = False
         self._inspection: Inspection | None = None
@@ -101,11 +99,11 @@ class Activities:
 
     async def conclude(self) -> None:
         """Store the outcome that is owed, if any, and only then publish it."""
-        if self._inspection is None:
+        if (inspection := self._inspection) is None:
             return
-        record = await self._inspection.conclude()
+        record = await inspection.conclude()
         self._inspection = None
-        if record is None:
+        if record is None or not inspection.purpose.shows_verdict:
             self._feed.update(part=None)
             return
         status = self._feed.current
@@ -156,7 +154,8 @@ class Activities:
 
         await self._scans.stop_listening()
         await attempt_all(connect(role) for role in self._devices.roles)
-        self._feed.update(devices=infos, provenance=admit(infos, self._simulated_models))
+        provenance = admit(infos, self._at.policy.simulated_models)
+        self._feed.update(devices=infos, provenance=provenance)
         self._at.imaging.forget_connection()
         await self._at.imaging.lamps_off()
         self._scans.listen()

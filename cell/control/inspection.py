@@ -2,9 +2,10 @@
 
 import asyncio
 from collections import deque
-from contextlib import suppress
+from collections.abc import Mapping
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 import structlog
 
@@ -13,15 +14,16 @@ from cell.configuration.settings import Settings
 from cell.control.deadlines import deadline, faults_of
 from cell.control.faults import Fault
 from cell.control.imaging import Imaging
-from cell.control.lamp_check import LampHistory, LampLevel, check_lamps, check_lamps_again
+from cell.control.lamp_check import LampLevel, check_lamps, check_lamps_again
 from cell.control.motion import Motion
-from cell.control.proven_paths import ProvenPaths
-from cell.control.services import KILL_MARGIN_S, Inference, Storage
+from cell.control.policy import Policy
 from cell.control.status import PartProgress, StatusFeed
+from cell.control.storage import Storage
 from cell.inspection.capture import CannotInspect, Capture
-from cell.inspection.judgement import Judgement, Verdict
+from cell.inspection.judgement import Finding, Judgement, Verdict
 from cell.inspection.suspicion import Suspicion
 from cell.records.errors import StorageError
+from cell.records.purpose import Purpose
 from cell.records.record import Record
 from cell.records.store import Started
 from drivers.device import DeviceError, Provenance
@@ -29,25 +31,53 @@ from drivers.display.patterns import Pattern
 
 log = structlog.get_logger()
 
+KILL_MARGIN_S = 5
+"""Inference gets the first chance to end its own process when it is late."""
 _NO_PART = Fault("no_part", "The part sensor sees no part", "Load a part, then press start")
 
 
-@dataclass(frozen=True)
+class Inference(Protocol):
+    """What a part needs of the models. The caller sets the deadlines."""
+
+    @property
+    def running(self) -> bool: ...
+
+    async def start(self) -> None:
+        """Load the models, unless they are running."""
+
+    async def begin(self, recipe: str) -> None:
+        """Forget any earlier part."""
+
+    async def add(self, capture: Capture) -> tuple[Finding, ...]:
+        """The defects on the faces judged so far. Raises CannotInspect, like `finish`."""
+
+    async def finish(self) -> Judgement: ...
+
+    async def suspicion(self) -> Suspicion:
+        """For a part that gets no judgement: what its views showed, on unfinished faces too."""
+
+    async def close(self) -> None: ...
+
+
+@dataclass
 class Workplace:
     settings: Settings
     motion: Motion
     imaging: Imaging
     inference: Inference
-    storage: Storage
+    """Replaced, between two parts, when another bundle is activated."""
+    storages: Mapping[Purpose, Storage]
     feed: StatusFeed
-    proven_paths: ProvenPaths | None = None
-    lamp_history: LampHistory | None = None
+    policy: Policy
 
 
 class Inspection:
     def __init__(self, workplace: Workplace, recipe: Recipe, source: str | None) -> None:
         """Starts the record, in a task that outlives a stop, so that no part goes unanswered."""
         self._at, self.recipe = workplace, recipe
+        self._batch = batch = workplace.policy.schedule.batch
+        self.purpose = batch.purpose if batch else workplace.policy.purpose
+        self._storage = storage = workplace.storages[self.purpose]
         self._started_s = asyncio.get_running_loop().time()
         self._side_index = 0
         self._result: Judgement | CannotInspect | Fault | None = None
@@ -63,8 +93,14 @@ class Inspection:
         status = workplace.feed.current
         assert status.provenance is not None
         self._beginning = asyncio.create_task(
-            workplace.storage.begin(
-                recipe.name, status.scanned, source, status.provenance, status.devices
+            storage.call(
+                storage.store.begin,
+                storage.setups[recipe.name],
+                part_id=(batch.wanted if batch else None) or status.scanned,
+                provenance=status.provenance,
+                devices=status.devices,
+                destinations=storage.destinations(status.provenance),
+                source=batch.name if batch else source,
             )
         )
 
@@ -73,7 +109,9 @@ class Inspection:
         return self.recipe.sides[self._side_index]
 
     async def begin(self) -> None:
-        started = await self._started()
+        async with self._storage_deadline("record the start"):
+            await asyncio.wait([self._beginning])
+            started = self._beginning.result()
         views = sum(len(side.views) for side in self.recipe.sides)
         self._at.feed.update(part=PartProgress(started.part_id, views))
         async with deadline("inference", "take a new part", self._inference_timeout_s):
@@ -93,8 +131,9 @@ class Inspection:
     async def _check_lamps(self) -> None:
         self._lamps_before = await check_lamps(self._at.imaging, self.recipe)
         # Only a part that was found in its place leaves the frame's border to its surroundings.
-        if self._at.lamp_history and self.side.has_geometry and self._result is None:
-            await self._at.lamp_history.require_undimmed(self.recipe, self._lamps_before)
+        history = self._at.policy.lamp_history
+        if history and self.side.has_geometry and self._result is None:
+            await history.require_undimmed(self.recipe, self._lamps_before)
 
     async def inspect_side(self) -> bool:
         """Go round this side's path. Returns whether another side follows."""
@@ -102,7 +141,7 @@ class Inspection:
             return False
         # True for each capture that waits, and False after the last. When full, it holds the axes.
         more: asyncio.Queue[bool] = asyncio.Queue(self._at.settings.inference.queued_views)
-        paths, speed_fraction = self._at.proven_paths, 1.0
+        paths, speed_fraction = self._at.policy.proven_paths, 1.0
         has_axes = bool(self._at.settings.arm or self._at.settings.turntable)
         is_new = has_axes and paths is not None and not paths.holds(self.recipe, self.side)
         if is_new and (speed_fraction := self._at.settings.first_run.speed_fraction) < 1:
@@ -112,7 +151,7 @@ class Inspection:
             group.create_task(self._travel(more, speed_fraction))
         await self._at.motion.confirm_at(self.recipe.load_pose)
         if paths and is_new:
-            async with deadline("storage", "note the path", self._at.settings.storage.timeout_s):
+            async with self._storage_deadline("note the path"):
                 await paths.add(self.recipe, self.side)
         if self._lamps_before and isinstance(self._result, Judgement | None):
             await check_lamps_again(self._at.imaging, self.recipe, self._lamps_before)
@@ -127,28 +166,29 @@ class Inspection:
         self._interruption = self._interruption or cause
 
     async def conclude(self) -> Record | None:
-        """Store the outcome; safe to repeat. None if it never started, or may not be shown.
+        """Store the outcome; safe to repeat. None if the start was never recorded.
 
         Call it only once the axes have stopped, since an ERROR has views left to judge.
         """
-        async with deadline("storage", "record the start", self._at.settings.storage.timeout_s):
+        async with self._storage_deadline("record the start"):
             await asyncio.wait([self._beginning])
         if self._beginning.exception():
             return None
         self._last_look = self._last_look or asyncio.create_task(self._judge_what_is_left())
         await asyncio.shield(self._last_look)
-        started = replace(self._beginning.result(), found=self._found)
-        result = self._interruption or self._result
+        storage, result = self._storage, self._interruption or self._result
         assert result is not None
-        async with deadline("storage", "store the outcome", self._at.settings.storage.timeout_s):
+        async with self._storage_deadline("store the outcome"):
             if isinstance(result, Fault):
-                return await self._at.storage.abort(started, result, self._elapsed_s)
-            return await self._at.storage.finish(started, result, self._elapsed_s)
-
-    async def _started(self) -> Started:
-        async with deadline("storage", "record the start", self._at.settings.storage.timeout_s):
-            await asyncio.wait([self._beginning])
-            return self._beginning.result()
+                record = await storage.call(
+                    storage.store.abort, self._started, result.code, str(result), self._elapsed_s
+                )
+            else:
+                record = await self._store_result(result)
+            if self._batch:
+                self._batch.take(record)
+                await self._at.policy.schedule.after_run()
+        return record
 
     async def _travel(self, more: asyncio.Queue[bool], speed_fraction: float) -> None:
         """After an unusable view the axes still follow the path home, but expose no more."""
@@ -208,12 +248,16 @@ class Inspection:
         """The way home cannot change what the frames showed, so a stop on it leaves the verdict."""
         if self._lamps_before and judgement.verdict is not Verdict.NOK:
             return  # It might release the part, and the lamps have yet to be checked again.
-        started = replace(self._beginning.result(), found=self._found)
         # If the disk fails, `conclude` tries again and reports it, with the cell parked.
         with suppress(StorageError, DeviceError):
-            async with deadline("storage", "store it early", self._at.settings.storage.timeout_s):
-                await self._at.storage.finish_early(started, judgement, self._elapsed_s)
+            async with self._storage_deadline("store it early"):
+                await self._store_result(judgement)
             self._report(judged=True)
+
+    async def _store_result(self, result: Judgement | CannotInspect) -> Record:
+        """A part's first outcome stands, and is returned again."""
+        storage = self._storage
+        return await storage.call(storage.store.finish, self._started, result, self._elapsed_s)
 
     async def _process_next(self) -> None:
         self._hand_over_next()
@@ -250,8 +294,8 @@ class Inspection:
                 _log_failure(error)
 
     async def _store(self, capture: Capture) -> None:
-        async with deadline("storage", "store a view", self._at.settings.storage.timeout_s):
-            await self._at.storage.add_capture(self._beginning.result(), capture)
+        async with self._storage_deadline("store a view"):
+            await self._storage.call(self._storage.store.add_capture, self._started, capture)
 
     async def _infer(self, capture: Capture) -> None:
         try:
@@ -265,9 +309,16 @@ class Inspection:
             raise
         if defects != self._found.defects:
             self._found = Suspicion(defects)
-            started = replace(self._beginning.result(), found=self._found)
-            async with deadline("storage", "store defects", self._at.settings.storage.timeout_s):
-                await self._at.storage.note_defects(started)
+            async with self._storage_deadline("store defects"):
+                await self._storage.call(self._storage.store.note_defects, self._started)
+
+    def _storage_deadline(self, action: str) -> AbstractAsyncContextManager[None]:
+        return deadline("storage", action, self._at.settings.storage.timeout_s)
+
+    @property
+    def _started(self) -> Started:
+        """With what has been found so far, which an ERROR keeps."""
+        return replace(self._beginning.result(), found=self._found)
 
     @property
     def _elapsed_s(self) -> float:

@@ -12,12 +12,11 @@ from cell.configuration.recipe import Position
 from cell.control.deadlines import attempt_all, deadline
 from cell.control.devices import Devices
 from drivers.arm.interface import ArmState
+from drivers.axis.profile import synchronised_profiles
 from drivers.device import DeviceError
 from drivers.turntable.interface import TableState
 
 _SETTLING_POLL_S = 0.01
-_SLOWEST_FRACTION = 0.02
-"""An axis with little to do is slowed to keep pace with the other, but never to a crawl."""
 _REMEDY = "Check that nothing blocks or moves it, then press reset"
 
 
@@ -44,7 +43,7 @@ class AxisStates:
 class _Axis:
     name: str
     key: str
-    """Its field of a Station."""
+    """Its field of a Position."""
     settings: AxisSettings
     move_to: Callable[..., Awaitable[None]]
     stop: Callable[[], Awaitable[None]]
@@ -57,10 +56,6 @@ class _Axis:
         if start is None or not np.isfinite(start).all():
             return math.inf
         return float(np.max(np.abs(np.subtract(end, start))))
-
-
-def _within(value: float, limit: float) -> float:
-    return min(max(value, _SLOWEST_FRACTION * limit), limit)
 
 
 class Motion:
@@ -94,19 +89,19 @@ class Motion:
         return AxisStates(arm, table)
 
     async def measure_still(self) -> AxisStates:
-        position = await self.measure()
-        if position.moving:
-            raise DeviceError(position.moving[0], "is moving, and should be still", _REMEDY)
-        return position
+        states = await self.measure()
+        if states.moving:
+            raise DeviceError(states.moving[0], "is moving, and should be still", _REMEDY)
+        return states
 
-    def is_at(self, position: AxisStates, station: Position) -> bool:
-        return not self._astray(position, station)
+    def is_at(self, states: AxisStates, target: Position) -> bool:
+        return not self._astray(states, target)
 
-    async def confirm_at(self, station: Position) -> AxisStates:
-        position = await self.measure_still()
-        for axis in self._astray(position, station):
-            raise self._misplaced(axis, position, station)
-        return position
+    async def confirm_at(self, target: Position) -> AxisStates:
+        states = await self.measure_still()
+        for axis in self._astray(states, target):
+            raise self._misplaced(axis, states, target)
+        return states
 
     async def confirm_unmoved(self, before: AxisStates) -> None:
         after = await self.measure_still()
@@ -116,26 +111,26 @@ class Motion:
                 problem = f"moved {drift_deg:.3g}° during the exposures"
                 raise DeviceError(axis.name, problem, _REMEDY)
 
-    async def move_to(self, station: Position, speed_fraction: float = 1) -> None:
-        """Return once every axis is measured at the station, and still."""
-        position = await self.measure_still()
-        moves = [(axis, axis.distance_deg(position.station, station)) for axis in self._axes]
+    async def move_to(self, target: Position, speed_fraction: float = 1) -> None:
+        """Return once every axis is measured at the target, and still."""
+        states = await self.measure_still()
+        moves = [(axis, axis.distance_deg(states.station, target)) for axis in self._axes]
         for axis, distance_deg in moves:
             if math.isinf(distance_deg):
-                raise self._misplaced(axis, position, station)
+                raise self._misplaced(axis, states, target)
         moves = [(axis, far) for axis, far in moves if far > axis.settings.tolerance_deg / 2]
         if not moves:
             return
-        # One profile for both keeps the pair on the straight line between the taught stations.
-        rate = min(axis.settings.speed_deg_s / far for axis, far in moves)
-        gain = min(axis.settings.accel_deg_s2 / far for axis, far in moves)
+        # One profile for both keeps the pair on the straight line between the taught positions.
+        limits = [
+            (far, axis.settings.speed_deg_s, axis.settings.accel_deg_s2) for axis, far in moves
+        ]
+        profiles = synchronised_profiles(limits)
         async with asyncio.TaskGroup() as group:
-            for axis, far in moves:
-                speed = _within(rate * far, axis.settings.speed_deg_s)
-                accel = _within(gain * far, axis.settings.accel_deg_s2)
+            for (axis, far), (speed, accel) in zip(moves, profiles, strict=True):
                 profile = (speed * speed_fraction, accel * speed_fraction)
-                group.create_task(self._move(axis, station, far, *profile))
-        await self._await_arrival(station)
+                group.create_task(self._move(axis, target, far, *profile))
+        await self._await_arrival(target)
 
     async def settle(self) -> None:
         await asyncio.sleep(max((axis.settings.settle_s for axis in self._axes), default=0))
@@ -153,39 +148,42 @@ class Motion:
         await attempt_all(self._stop(axis) for axis in self._axes)
 
     async def _move(
-        self, axis: _Axis, station: Position, far_deg: float, speed: float, accel: float
+        self, axis: _Axis, target: Position, far_deg: float, speed: float, accel: float
     ) -> None:
         if not self._may_move():
             return
         expected_s = far_deg / speed + speed / accel
         async with deadline(axis.name, "arrive", expected_s + axis.settings.timeout_s):
-            await axis.move_to(getattr(station, axis.key), speed, accel)
+            await axis.move_to(getattr(target, axis.key), speed, accel)
 
     async def _stop(self, axis: _Axis) -> None:
         braking_s = axis.settings.speed_deg_s / axis.settings.accel_deg_s2
         async with deadline(axis.name, "stop", braking_s + axis.settings.timeout_s):
             await axis.stop()
 
-    async def _await_arrival(self, station: Position) -> None:
+    async def _await_arrival(self, target: Position) -> None:
         """A driver's word is not enough, but its measurements may lag it a little."""
         now_s = asyncio.get_running_loop().time
         give_up_s = now_s() + max(axis.settings.timeout_s for axis in self._axes)
         while now_s() < give_up_s:
-            position = await self.measure()
-            if not position.moving and self.is_at(position, station):
+            states = await self.measure()
+            if not states.moving and self.is_at(states, target):
                 return
             await asyncio.sleep(_SETTLING_POLL_S)
-        await self.confirm_at(station)
+        await self.confirm_at(target)
 
-    def _astray(self, position: AxisStates, station: Position) -> list[_Axis]:
+    def _astray(self, states: AxisStates, target: Position) -> list[_Axis]:
         return [
             axis
             for axis in self._axes
-            if axis.distance_deg(position.station, station) > axis.settings.tolerance_deg
+            if axis.distance_deg(states.station, target) > axis.settings.tolerance_deg
         ]
 
-    def _misplaced(self, axis: _Axis, position: AxisStates, station: Position) -> DeviceError:
-        error_deg = axis.distance_deg(position.station, station)
+    def _misplaced(self, axis: _Axis, states: AxisStates, target: Position) -> DeviceError:
+        error_deg = axis.distance_deg(states.station, target)
         if math.isinf(error_deg):
             return DeviceError(axis.name, "has lost its position", "Press reset, then start")
         return DeviceError(axis.name, f"is {error_deg:.3g}° from where it should be", _REMEDY)
+
+
+_SLOWEST_FRACTION = 0.02  # TRANSITION

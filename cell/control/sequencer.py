@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable, Collection, Mapping
+from collections.abc import Awaitable, Mapping
 
 import structlog
 
@@ -12,15 +12,15 @@ from cell.control.deadlines import faults_of
 from cell.control.devices import Devices
 from cell.control.faults import SHUT_DOWN, Fault, FaultError
 from cell.control.imaging import Imaging
-from cell.control.inspection import Workplace
-from cell.control.lamp_check import LampHistory
+from cell.control.inspection import Inference, Workplace
 from cell.control.motion import Motion
 from cell.control.panel_link import PanelLink
-from cell.control.proven_paths import ProvenPaths
+from cell.control.policy import Policy
 from cell.control.scans import Scans
-from cell.control.services import Inference, Storage
 from cell.control.state_machine import WAITING, Command, Event, Progress, State, refusal, step
-from cell.control.status import Status, StatusFeed
+from cell.control.status import StatusFeed
+from cell.control.storage import Storage
+from cell.records.purpose import Purpose
 from drivers.device import DeviceError
 
 log = structlog.get_logger()
@@ -40,43 +40,21 @@ class Sequencer:
     def __init__(
         self,
         devices: Devices,
+        feed: StatusFeed,
         inference: Inference,
-        storage: Storage,
+        storages: Mapping[Purpose, Storage],
         recipes: Mapping[str, Recipe],
-        simulated_models: Collection[str] = (),
-        proven_paths: ProvenPaths | None = None,
-        lamp_history: LampHistory | None = None,
+        policy: Policy,
     ) -> None:
-        max_rejects = devices.settings.production.max_rejects_in_a_row
-        self.status = StatusFeed(Status(next(iter(recipes)), max_rejects_in_a_row=max_rejects))
-        self.recipe_names = list(recipes)
-        self._devices, self._inference = devices, inference
-        self._panel = PanelLink(devices)
-        self.scans = Scans(devices, self.status, self._fail)
-        self.start_guards: list[Callable[[], str | None]] = [
-            lambda: self.status.current.hold,
-            self.scans.start_refusal,
-        ]
-        """Each may give a reason not to take a new part."""
-        self.command_observers: list[Callable[[Command, str], None]] = []
-        """Told of each command that is about to take effect, and of its source."""
-        self.stop_observers: list[Callable[[str], None]] = []
-        """Told of the source of every stop, even one that finds the cell halted."""
-        self.command_guards: list[Callable[[str], str | None]] = []
-        """Each may give a reason to refuse a source's reset or start, but never its stop."""
-        workplace = Workplace(
-            devices.settings,
-            Motion(devices, lambda: self.status.current.machine.state is State.EXECUTE),
-            Imaging(devices),
-            inference,
-            storage,
-            self.status,
-            proven_paths,
-            lamp_history,
+        self.status, self.policy, self.recipe_names = feed, policy, list(recipes)
+        self._devices, self._panel = devices, PanelLink(devices)
+        self.scans = Scans(devices, feed, self._fail)
+        motion = Motion(devices, lambda: feed.current.machine.state is State.EXECUTE)
+        self._workplace = Workplace(
+            devices.settings, motion, Imaging(devices), inference, storages, feed, policy
         )
-        self._activities = Activities(
-            workplace, devices, self._panel, self.scans, recipes, simulated_models
-        )
+        self._activities = Activities(self._workplace, devices, self._panel, self.scans, recipes)
+        self._lock_out: str | None = None
         self._work: asyncio.Task[None] | None = None
         self._unfinished: set[asyncio.Task[None]] = set()
         self._progress: Progress | None = None
@@ -91,26 +69,24 @@ class Sequencer:
 
     def command(self, command: Command, source: str) -> str | None:
         """Honour a command now, or return why not. Nothing is queued."""
-        machine = self.status.current.machine
-        ends_hold = command is Command.RESET and self.status.current.hold is not None
+        status, policy = self.status.current, self.policy
+        machine = status.machine
+        ends_hold = command is Command.RESET and status.hold is not None
         reason = None if ends_hold and machine.state is State.IDLE else refusal(machine, command)
-        if command is Command.STOP:
-            for stop_observer in self.stop_observers:
-                stop_observer(source)
-        else:
-            reason = next(filter(None, (guard(source) for guard in self.command_guards)), reason)
-        if command is not Command.STOP and self._closing.is_set():
-            reason = "The daemon is shutting down"
+        if command is not Command.STOP:
+            reason = self._source_refusal(source) or reason
+        elif policy.plc:
+            policy.plc.notice_stop(source)
         takes_part = command is Command.START and machine.state is State.IDLE and machine.parked
         if takes_part and reason is None:
-            reason = next(filter(None, (guard() for guard in self.start_guards)), None)
+            reason = status.hold or self.scans.start_refusal() or self.part_refusal()
         if reason:
             log.info("command_refused", command=command.name, source=source, reason=reason)
             self.status.update(notice=reason)
         elif ends_hold or step(machine, command) != machine:
             log.info("command", command=command.name, source=source)
-            for observer in self.command_observers:
-                observer(command, source)
+            if command is Command.RESET:
+                self._announce_reset(source)
             if ends_hold:
                 self.status.update(rejects_in_a_row=0, notice=None)
             self._dispatch(command)
@@ -118,12 +94,24 @@ class Sequencer:
 
     def part_refusal(self) -> str | None:
         """Why the cell would take no new part, however it were identified."""
-        guards = (guard for guard in self.start_guards if guard != self.scans.start_refusal)
-        return next(filter(None, (guard() for guard in guards)), None)
+        policy = self.policy
+        return (
+            self.status.current.hold or policy.schedule.start_refusal() or policy.backlog_refusal()
+        )
 
     def abort(self, fault: Fault) -> None:
         """Stop for a fault that lies outside the devices."""
         self._fail(FaultError(fault))
+
+    def lock_out(self, fault: Fault) -> None:
+        """Abort, and refuse every reset and start from now on."""
+        self._lock_out = str(fault)
+        self.abort(fault)
+
+    def swap_inference(self, inference: Inference) -> Inference:
+        """Call only between two parts. Returns the old one, for the caller to close."""
+        old, self._workplace.inference = self._workplace.inference, inference
+        return old
 
     def shut_down(self, cause: str) -> None:
         """Stop now. `run` returns once the part has its outcome and the outputs are safe."""
@@ -148,6 +136,20 @@ class Sequencer:
         if not polling.cancelled():
             polling.result()
 
+    def _source_refusal(self, source: str) -> str | None:
+        """Why this source may neither reset nor start, whatever the state."""
+        if self._closing.is_set():
+            return "The daemon is shutting down"
+        plc = self.policy.plc
+        return (plc.command_refusal(source) if plc else None) or self._lock_out
+
+    def _announce_reset(self, source: str) -> None:
+        if self.policy.auditor:
+            self.policy.auditor.notice_reset(source)
+        self.policy.schedule.notice_reset()
+        if self.policy.plc:
+            self.policy.plc.notice_reset()
+
     def _stop_for_good(self, cause: str) -> None:
         self._dispatch(Command.STOP)
         self.status.update(shutdown_cause=cause)
@@ -161,7 +163,7 @@ class Sequencer:
         if self._progress:
             self._dispatch(self._progress)
         await self._logging_failure(self._devices.close())
-        await self._logging_failure(self._inference.close())
+        await self._logging_failure(self._workplace.inference.close())
 
     async def _poll_for_ever(self) -> None:
         while True:

@@ -3,37 +3,35 @@
 import asyncio
 import os
 import shutil
+import ssl
 from collections.abc import Awaitable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
 from cell.configuration.documents import load_document
-from cell.configuration.problems import ConfigError
+from cell.configuration.problems import ConfigError, Problem
 from cell.configuration.settings import Settings
+from cell.configuration.web import WebSettings
 from cell.control.deadlines import deadline, faults_of
 from cell.control.devices import Devices
 from cell.control.faults import EMERGENCY_STOP, Fault, FaultError
+from cell.control.inspection import KILL_MARGIN_S
 from cell.control.motion import Motion
-from cell.control.paths.check import lacks_mesh
+from cell.control.paths import lacks_mesh
 from cell.control.provenance import admit, must_qualify
-from cell.control.services import KILL_MARGIN_S
 from cell.control.way_back import way_back
 from cell.daemon.claims import claim_devices
 from cell.daemon.configuration import Configuration, load_configuration
 from cell.daemon.device_factory import DeviceSet
 from cell.daemon.inference import ChildInference
 from cell.daemon.path_check import path_problem, recipes_with_paths
-from cell.daemon.storage import local_time
 from cell.line.listener import bind
-from cell.qualification.fingerprint import fingerprint_of
 from cell.qualification.ledger import History, Ledger
-from cell.qualification.permit import clearance_of
 from cell.records import lock
 from cell.records.database import has_database
 from cell.records.errors import CHECK_DISK, FREE_SPACE, StorageError, storage_errors
 from cell.records.reader import Records
-from cell.web.attachment.service import check_certificate
 from drivers.device import DeviceError, DeviceInfo
 
 
@@ -49,18 +47,18 @@ async def check_cell(path: Path, overrides: Iterable[str]) -> list[CheckResult]:
     overrides, configuration = list(overrides), None
     try:
         configuration = load_configuration(path, overrides)
-        findings = [
+        results = [
             CheckResult("configuration", True, f"recipes: {', '.join(configuration.recipes)}")
         ]
     except ConfigError as error:
-        findings = [CheckResult("configuration", False, str(problem)) for problem in error.problems]
+        results = [CheckResult("configuration", False, str(problem)) for problem in error.problems]
     try:
         settings = load_document(path, Settings, overrides)
         devices = DeviceSet(settings, configuration.calibration if configuration else None).devices
     except (ConfigError, DeviceError):
-        return findings  # Loading the configuration has reported these.
-    findings += [*_paths(configuration), *_floors(configuration)] if configuration else ()
-    return findings + await _Checkup(devices, configuration).run()
+        return results  # Loading the configuration has reported these.
+    results += [*_paths(configuration), *_floors(configuration)] if configuration else ()
+    return results + await _Checkup(devices, configuration).run()
 
 
 def _paths(configuration: Configuration) -> Iterator[CheckResult]:
@@ -100,29 +98,29 @@ class _Checkup:
                 held.enter_context(claim_devices(self._settings))
             except DeviceError as error:
                 return [CheckResult(error.device, False, f"{error}. The devices were not checked")]
-            findings = await _try("storage", self._storage(folder))
-            findings += _listening_problems(self._settings)
+            results = await _try("storage", self._storage(folder))
+            results += _listening_problems(self._settings)
             try:
-                findings += await self._try_devices()
+                results += await self._try_devices()
             finally:
                 closed = await _try("closing", self._devices.close())
-            return findings + [finding for finding in closed if not finding.ok]
+            return results + [result for result in closed if not result.ok]
 
     async def _try_devices(self) -> list[CheckResult]:
         attempts = [_try(role, self._connect(role)) for role in self._devices.roles]
         if self._configuration:
             attempts.append(_try("models", self._models(self._configuration)))
-        findings = [finding for found in await asyncio.gather(*attempts) for finding in found]
+        results = [result for found in await asyncio.gather(*attempts) for result in found]
         missing = set(self._devices.roles) - set(self._infos)
         if "panel" in self._infos:
-            findings += await _try("interlocks", self._interlocks())
+            results += await _try("interlocks", self._interlocks())
         if self._configuration and not missing:
-            findings += await _try("provenance", self._provenance(self._configuration))
+            results += await _try("provenance", self._provenance(self._configuration))
             if self._devices.arm or self._devices.turntable:
-                findings += await _try("position", self._position(self._configuration))
+                results += await _try("position", self._position(self._configuration))
         if self._configuration and "camera" in self._infos:
-            findings += self._qualifications(self._configuration)
-        return findings
+            results += self._qualifications(self._configuration)
+        return results
 
     def _qualifications(self, configuration: Configuration) -> Iterator[CheckResult]:
         """A reference check that is merely due is no problem: the daemon asks for it."""
@@ -135,13 +133,7 @@ class _Checkup:
             except StorageError as error:
                 yield CheckResult("qualification", False, str(error))
                 return
-            bundle = configuration.bundles[name].sha256
-            fingerprint = fingerprint_of(
-                recipe, configuration.calibration, bundle, self._settings.camera
-            )
-            found = clearance_of(
-                recipe, fingerprint, history, camera, production.shifts, local_time()
-            )
+            found = configuration.permit(recipe, configuration.bundles[name], history, camera)
             failed_check = history.check and not history.check.passed and found.unchecked
             lack = found.unqualified or failed_check
             if lack and found.override:
@@ -226,6 +218,20 @@ def _listening_problems(settings: Settings) -> Iterator[CheckResult]:
                 check_certificate(settings.web)
         except ConfigError as error:
             yield from (CheckResult(section, False, str(problem)) for problem in error.problems)
+
+
+def check_certificate(settings: WebSettings) -> None:
+    if settings.tls_certificate is None:
+        return
+    try:
+        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        context.load_cert_chain(settings.tls_certificate, settings.tls_key, password="")
+    except OSError as error:
+        message = (
+            f"cannot load it with web.tls_key ({error.strerror}). "
+            "Name a PEM certificate and its unencrypted key, which this user may read"
+        )
+        raise ConfigError(Problem("", ("web", "tls_certificate"), message)) from None
 
 
 async def _try(check: str, attempt: Awaitable[str | None]) -> list[CheckResult]:

@@ -16,10 +16,20 @@ from cell.inspection.compatibility import mismatches
 from cell.line.files import SettingError
 from cell.line.setup import LineSetup, load_line
 from cell.qualification.activation import Activation, Activations
+from cell.qualification.fingerprint import Fingerprint, fingerprint_of
+from cell.qualification.ledger import History
+from cell.qualification.permit import Permit, permit_of
+from cell.records.database import local_time
 from cell.records.errors import StorageError
+from cell.records.setups import Setup
+from cell.records.store import Store
 from drivers.camera.replay import list_photographs
-from drivers.device import DeviceError
+from drivers.device import DeviceError, Provenance
 from models.runtime.bundle import Bundle, BundleError
+
+
+class RequestError(Exception):
+    """What was asked of this cell cannot be done. The message says why, and what to do."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +46,39 @@ class Configuration:
     @property
     def simulated_models(self) -> list[str]:
         return [name for name, bundle in self.bundles.items() if bundle.manifest.simulated_only]
+
+    def recipe_named(self, name: str | None) -> Recipe:
+        """A cell with one recipe needs no name. Raises RequestError."""
+        names = list(self.recipes)
+        if name is None and len(names) > 1:
+            raise RequestError(f"name one of the cell's recipes with --recipe: {', '.join(names)}")
+        name = name or names[0]
+        if name not in names:
+            raise RequestError(f"no recipe is named {name}. {suggest(name, names)}")
+        return self.recipes[name]
+
+    def open_bundle(self, recipe: Recipe, candidate: Path | None = None) -> Bundle:
+        """The candidate, or else the one that production would use. Raises BundleError."""
+        folder = candidate or self.settings.inference.models
+        activations = Activations(self.settings.storage.data_dir)
+        bundle = Bundle.open(folder or activations.models_of(recipe))
+        if problems := mismatches(recipe, self.calibration, bundle.manifest):
+            raise BundleError(problems[0])
+        return bundle
+
+    def keep(self, store: Store, name: str, bundle: Bundle | None = None) -> Setup:
+        """Stores a recipe with the calibration, and with this bundle or else its own."""
+        return store.keep(self.recipes[name], self.calibration, bundle or self.bundles.get(name))
+
+    def fingerprint(self, recipe: Recipe, bundle: Bundle) -> Fingerprint:
+        return fingerprint_of(recipe, self.calibration, bundle.sha256, self.settings.camera)
+
+    def permit(
+        self, recipe: Recipe, bundle: Bundle, history: History, camera: Provenance | None = None
+    ) -> Permit:
+        """As of now."""
+        fingerprint, shifts = self.fingerprint(recipe, bundle), self.settings.production.shifts
+        return permit_of(recipe, fingerprint, history, camera, shifts, local_time())
 
 
 def load_configuration(

@@ -1,75 +1,115 @@
-"""The running cell: a sequencer with its rig, inference and store, until a signal ends it."""
+"""Builds one cell from its configuration, and runs it with its services until a signal ends it."""
 
 import asyncio
 import signal
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
-from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from contextlib import (
+    AbstractAsyncContextManager,
+    AsyncExitStack,
+    ExitStack,
+    asynccontextmanager,
+    closing,
+    contextmanager,
+)
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import structlog
 
+from cell.configuration.line import MesSettings, MetricsSettings, MqttSettings, PlcSettings
+from cell.configuration.recipe import Recipe
 from cell.configuration.settings import Settings
 from cell.control.faults import SIMULATED_MODELS, FaultError
+from cell.control.inspection import Inference
 from cell.control.lamp_check import LampHistory
+from cell.control.policy import Auditor, Batch, Policy, Schedule
 from cell.control.sequencer import Sequencer
-from cell.control.services import Inference
-from cell.control.status import Status
+from cell.control.status import Status, StatusFeed
+from cell.control.storage import Storage
 from cell.daemon.configuration import Configuration
 from cell.daemon.device_factory import DeviceSet
 from cell.daemon.inference import ChildInference
 from cell.daemon.path_check import clear_paths
-from cell.daemon.services import SERVICES, Service
-from cell.daemon.storage import ThreadedStorage, local_time, open_store
-from cell.daemon.upkeep import Auditor, Sweeper
+from cell.daemon.storage import Sweeper, check_for_damage, open_store, watch_reviews
+from cell.daemon.switching import BundleSwitcher
 from cell.line.line import Line
+from cell.line.services import serve_line
+from cell.line.setup import LineSetup
 from cell.qualification.gate import QualificationGate
 from cell.qualification.ledger import Ledger
-from cell.qualification.switching import Switcher
+from cell.records.database import local_time
 from cell.records.purpose import TRIALS, Purpose
 from cell.records.store import Store
 
 log = structlog.get_logger()
 
-Companion = Callable[[], Awaitable[None]]
-"""Runs beside the sequencer. It is cancelled once the cell is safe; if it fails, the cell stops."""
+Service = AbstractAsyncContextManager[None]
+"""Entered in order before any device is touched, and left in reverse once the cell is safe.
+
+It raises ConfigError if it cannot start. `Daemon.running` makes one of any coroutine function.
+"""
+Companion = Callable[[], Awaitable[None]]  # TRANSITION
 
 _SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+_NO_LINE = {
+    "mes": MesSettings(),
+    "mqtt": MqttSettings(),
+    "plc": PlcSettings(),
+    "metrics": MetricsSettings(),
+}
 
 
 @dataclass(frozen=True)
 class Daemon:
-    rig: DeviceSet
+    device_set: DeviceSet
     store: Store
     sequencer: Sequencer
     line: Line
-    duties: tuple[Companion, ...] = ()
-    """Companions that it always has."""
+    gate: QualificationGate | None
+    switcher: BundleSwitcher | None
+    """Only production has these two."""
+
+    @property
+    def rig(self) -> DeviceSet:  # TRANSITION
+        return self.device_set
 
     @property
     def settings(self) -> Settings:
-        return self.rig.devices.settings
+        return self.device_set.devices.settings
 
-    async def serve(
-        self, companions: Iterable[Companion] = (), services: Iterable[Service] = SERVICES
-    ) -> None:
-        """Returns after a signal, `sequencer.shut_down()`, or the last replayed photograph."""
+    async def serve(self, *services: Any, **old: Any) -> None:
+        """Runs these beside its own, until a signal, `sequencer.shut_down()` or the last part."""
+        first: list[Any] = []  # TRANSITION
+        if old or (services and isinstance(services[0], list)):
+            companions = services[0] if services else []
+            made = list(services[1] if len(services) > 1 else old.get("services", ()))
+            at = made.index(None) if None in made else 0
+            first = [each(self) for each in made[:at]]
+            later = [each(self) for each in made[at:] if each]
+            services = (*later, *map(self.running, companions))
         loop = asyncio.get_running_loop()
-        self.sequencer.status.subscribe(self._end_after_last_photograph)
+        self.sequencer.status.subscribe(self._end_after_last_part)
         async with AsyncExitStack() as stack:
             for number in _SIGNALS:
                 loop.add_signal_handler(number, self.sequencer.shut_down, number.name)
                 stack.callback(loop.remove_signal_handler, number)
-            for service in services:
-                await stack.enter_async_context(service(self))
-            for companion in (self._refuse_simulated_models, *self.duties, *companions):
-                await stack.enter_async_context(self.running(companion))
+            for service in (*first, *self._own_services(), *services):
+                await stack.enter_async_context(service)
             await self.sequencer.run()
 
     @asynccontextmanager
-    async def running(self, companion: Companion) -> AsyncIterator[None]:
-        """Runs it for the length of the block, whose end raises its error, if any."""
-        task = asyncio.create_task(self._accompany(companion))
+    async def running(self, work: Callable[[], Awaitable[None]]) -> AsyncIterator[None]:
+        """Runs it for the length of the block. Its error stops the cell, and is raised after."""
+
+        async def stop_cell_on_error() -> None:
+            try:
+                await work()
+            except Exception:
+                self.sequencer.shut_down("an error")
+                raise
+
+        task = asyncio.create_task(stop_cell_on_error())
         try:
             yield
         finally:
@@ -78,12 +118,15 @@ class Daemon:
             if not task.cancelled():
                 task.result()
 
-    async def _accompany(self, companion: Companion) -> None:
-        try:
-            await companion()
-        except Exception:
-            self.sequencer.shut_down("an error")
-            raise
+    def _own_services(self) -> Iterator[Service]:
+        sequencer, store = self.sequencer, self.store
+        if self.gate and self.switcher:
+            yield self.running(partial(check_for_damage, sequencer, store.data_dir))
+            yield self.running(partial(watch_reviews, sequencer.status, store.records))
+            yield serve_line(self.line, self.settings, sequencer, store, self.running)
+            yield self.running(self.gate.watch)
+            yield self.running(self.switcher.watch)
+        yield self.running(self._refuse_simulated_models)
 
     async def _refuse_simulated_models(self) -> None:
         """Only the connected camera shows that they are unfit, and no reset can mend that."""
@@ -93,63 +136,102 @@ class Daemon:
         assert status.machine.fault is not None
         raise FaultError(status.machine.fault)
 
-    def _end_after_last_photograph(self, status: Status) -> None:
-        if self.rig.replay and not self.rig.replay.remaining and status.at_rest:
+    def _end_after_last_part(self, status: Status) -> None:
+        policy, replay = self.sequencer.policy, self.device_set.replay
+        batch = policy.schedule.batch
+        # Production goes on after a reference check.
+        if batch and batch.done and policy.purpose is not Purpose.PRODUCTION:
+            self.sequencer.shut_down("the last part has been run")
+        elif replay and not replay.remaining and status.at_rest:
             self.sequencer.shut_down("every photograph has been inspected")
 
 
 @contextmanager
 def open_daemon(
     configuration: Configuration,
+    purpose: Any = Purpose.PRODUCTION,
+    *old: Any,
+    batch: Batch | None = None,
+    store: Store | None = None,
     inference: Inference | None = None,
+    device_set: DeviceSet | None = None,
     rig: DeviceSet | None = None,
     in_production: bool = True,
 ) -> Iterator[Daemon]:
-    """Takes the data folder. Raises StorageError, or ConfigError for a path that is not clear.
+    """Raises StorageError, or ConfigError for a path that is not clear. Touches no device.
 
-    No device is touched until `serve`. Hardware tests come before qualification, so they are not
-    `in_production`.
+    Only production has a line, passes the qualification gate and follows activations. With a
+    `batch`, it runs just that and ends. Without a `store`, it takes the data folder.
     """
+    if not isinstance(purpose, Purpose):  # TRANSITION
+        purpose, inference, rig = Purpose.PRODUCTION, purpose, old[0]
+    device_set = device_set or rig
+    purpose = purpose if in_production else Purpose.HARDWARE_TEST
+    if purpose is not Purpose.PRODUCTION:
+        settings = configuration.settings.model_copy(update=_NO_LINE)
+        configuration = replace(configuration, settings=settings, line=LineSetup())
     settings, calibration = configuration.settings, configuration.calibration
-    data_dir, proven_paths = settings.storage.data_dir, clear_paths(configuration)
+    proven_paths = clear_paths(configuration)
+    names = [batch.recipe] if batch else list(configuration.bundles)
+
+    def make_inference(recipes: Mapping[str, Recipe]) -> Inference:
+        judging = purpose is not Purpose.COLLECTION
+        return inference or ChildInference(recipes, calibration, settings.inference, judging)
+
     with ExitStack() as stack:
-        store = stack.enter_context(open_store(settings, data_dir, Purpose.PRODUCTION))
-        for record in store.recovered:
-            log.warning("unfinished_part_stored_as_error", id=record.id, part_id=record.part_id)
-        trials = trial_storage = None
-        if any(each.qualification.reference_parts for each in configuration.recipes.values()):
-            trials = stack.enter_context(open_store(settings, data_dir / TRIALS, Purpose.TRIALS))
-        switcher = Switcher(
-            configuration,
-            store,
-            trials,
-            lambda recipes: inference or ChildInference(recipes, calibration, settings.inference),
+        stores = {purpose: store} if store else _open_stores(configuration, purpose, stack)
+        line = Line(settings, configuration.line, stores[purpose].outbox)
+        storages = {}
+        for its_purpose, its_store in stores.items():
+            setups = {name: configuration.keep(its_store, name) for name in names}
+            storages[its_purpose] = stack.enter_context(closing(Storage(its_store, setups)))
+            if store is None:
+                stack.enter_context(Sweeper(its_store))
+        storage = storages[purpose]
+        storage.destinations = line.destinations  # A reference check's go nowhere.
+        kept = {name: setup.recipe for name, setup in storage.setups.items()}
+        status = Status(
+            names[0],
+            max_rejects_in_a_row=settings.production.max_rejects_in_a_row,
+            wanted_part=batch.wanted if batch else None,
         )
-        rig = rig or DeviceSet(settings, calibration)
-        line = Line(settings, configuration.line, store.outbox)
-        storage = ThreadedStorage(store, switcher.setups, line.destinations)
-        stack.callback(storage.close)
-        stack.enter_context(Sweeper(store))
-        if trials:
-            trial_storage = ThreadedStorage(trials, switcher.trial_setups)
-            stack.callback(trial_storage.close)
-            stack.enter_context(Sweeper(trials))
-        audit, ledger = storage.audit_soon, Ledger(store.records)
-        gate = QualificationGate(
-            settings, ledger, switcher.setups, local_time, storage, trial_storage, audit
+        feed, audit, gate = StatusFeed(status), storage.audit_soon, None
+        if purpose is Purpose.PRODUCTION:
+            ledger = Ledger(storage.store.records)
+            gate = QualificationGate(feed, settings, ledger, storage.setups, local_time, audit)
+        policy = Policy(
+            schedule=gate or Schedule(feed, batch),
+            purpose=purpose,
+            simulated_models=configuration.simulated_models,
+            proven_paths=proven_paths,
+            lamp_history=LampHistory(settings),
+            backlog_refusal=line.queues.start_refusal,
+            auditor=None if batch else Auditor(feed, audit),
         )
+        device_set = device_set or DeviceSet(settings, calibration)
+        # A batch needs the other recipes too, for their ways back.
+        recipes = {**configuration.recipes, **kept}
         sequencer = Sequencer(
-            rig.devices,
-            switcher.inference,
-            gate.storage,
-            switcher.recipes,
-            switcher.simulated_models,
-            proven_paths,
-            LampHistory(settings),
+            device_set.devices, feed, make_inference(kept), storages, recipes, policy
         )
-        Auditor(sequencer, audit)
-        duties: tuple[Companion, ...] = ()
-        if in_production:
-            gate.guard(sequencer)
-            duties = (gate.watch, partial(switcher.watch, sequencer.status, gate, audit))
-        yield Daemon(rig, store, sequencer, line, duties)
+        switcher = None
+        if gate:
+            switcher = BundleSwitcher(configuration, sequencer, storages, gate, make_inference)
+        yield Daemon(device_set, storage.store, sequencer, line, gate, switcher)
+
+
+def _open_stores(
+    configuration: Configuration, purpose: Purpose, stack: ExitStack
+) -> dict[Purpose, Store]:
+    settings = configuration.settings
+    folders = {purpose: settings.storage.data_dir}
+    recipes = configuration.recipes.values()
+    if purpose is Purpose.PRODUCTION and any(r.qualification.reference_parts for r in recipes):
+        folders[Purpose.REFERENCE_CHECK] = settings.storage.data_dir / TRIALS
+    stores = {
+        each: stack.enter_context(open_store(settings, folder, each))
+        for each, folder in folders.items()
+    }
+    for record in stores[purpose].recovered:
+        log.warning("unfinished_part_stored_as_error", id=record.id, part_id=record.part_id)
+    return stores

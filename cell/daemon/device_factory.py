@@ -7,17 +7,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cell.configuration import devices as drivers
+from cell.configuration.cad import MM_PER_UNIT, SimulatedMesh
 from cell.configuration.calibration import Calibration
 from cell.configuration.settings import Settings
 from cell.control.devices import Devices
 from cell.inspection.capture import CannotInspect
-from cell.simulation.meshes import mesh_file
 from drivers.arm.interface import Arm
 from drivers.arm.ur import UrArm
 from drivers.camera.aravis import AravisCamera, AravisSettings
 from drivers.camera.interface import Camera
 from drivers.camera.replay import ReplayCamera, list_photographs
 from drivers.camera.spinnaker import PySpinCamera, PySpinSettings
+from drivers.device import DeviceError
 from drivers.display.interface import Display
 from drivers.display.lcd import PygameDisplay
 from drivers.display.settings import PygameSettings
@@ -28,6 +29,7 @@ from drivers.scanner.serial_port import SerialScanner
 from drivers.sim.cell import SimulatedCell
 from drivers.sim.devices.axes import PARKED_JOINTS_DEG
 from drivers.sim.optics.layout import OpticalLayout
+from drivers.sim.solids.shape import MeshFile, solid_of
 from drivers.turntable.grbl import GrblTurntable
 from drivers.turntable.icl_rs import IclRsTurntable
 from drivers.turntable.interface import Turntable
@@ -125,6 +127,16 @@ class DeviceSet:
                 mesh=mesh_file(world.mesh) if world.mesh else None,
             )
         return self.simulation
+
+
+def mesh_file(mesh: SimulatedMesh) -> MeshFile:
+    """Reads it now, so that a bad file raises DeviceError before the first part."""
+    file = MeshFile(mesh.file, MM_PER_UNIT[mesh.units], mesh.up, mesh.height_mm, mesh.sides)
+    try:
+        solid_of(file)
+    except ValueError as error:
+        raise DeviceError("simulator", str(error), "Name an STL, OBJ or PLY file") from error
+    return file
 
 
 def _with_measured_lcd(settings: Settings, calibration: Calibration | None) -> Settings:

@@ -1,6 +1,6 @@
 """Runs the inspector in a child process, where it can neither stall nor crash the daemon."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 from cell.configuration.calibration import Calibration
 from cell.configuration.recipe import Recipe
@@ -10,9 +10,6 @@ from cell.inspection.judgement import Finding, Judgement
 from cell.inspection.suspicion import Suspicion
 from drivers.process.child import ChildProcess
 
-Serve = Callable[[Mapping[str, Recipe], Calibration | None, InferenceSettings], object]
-"""Makes what the child serves in place of the inspectors."""
-
 
 class ChildInference:
     def __init__(
@@ -20,11 +17,12 @@ class ChildInference:
         recipes: Mapping[str, Recipe],
         calibration: Calibration | None,
         settings: InferenceSettings,
-        serve: Serve | None = None,
+        judging: bool = True,
     ) -> None:
+        """Without `judging` it needs no bundle, and only checks that the frames are usable."""
         self._settings = settings
         self._child = ChildProcess(
-            "inference", serve or _serve, dict(recipes), calibration, settings
+            "inference", _serve if judging else _collect, dict(recipes), calibration, settings
         )
 
     @property
@@ -59,3 +57,11 @@ def _serve(
     from cell.daemon.inspectors import Inspectors
 
     return Inspectors(recipes, calibration, settings)
+
+
+def _collect(
+    recipes: Mapping[str, Recipe], calibration: Calibration | None, _: InferenceSettings
+) -> object:
+    from cell.inspection.collector import Collector
+
+    return Collector(recipes, calibration)

@@ -7,8 +7,7 @@ import structlog
 
 from cell.configuration.problems import ConfigError, Problem
 from cell.configuration.recipe import Recipe
-from cell.control.paths.check import lacks_mesh, require_clear_paths
-from cell.control.paths.errors import PlanError
+from cell.control.paths import PlanError, lacks_mesh, require_clear_paths
 from cell.control.proven_paths import ProvenPaths
 from cell.daemon.configuration import Configuration
 

@@ -1,40 +1,33 @@
-"""Runs the store in one worker thread, which keeps its writes in order and off the event loop."""
+"""Opens a data folder, and looks after it between verdicts: retention, reviews and damage."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from datetime import datetime
-from functools import partial
+import threading
+from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Self
 
 import structlog
 
 from cell.configuration.settings import Settings
 from cell.control.faults import Fault
-from cell.inspection.capture import CannotInspect, Capture
-from cell.inspection.judgement import Judgement
-from cell.records.errors import StorageError
-from cell.records.purpose import Purpose, dedicate, require_purpose
-from cell.records.record import Record
-from cell.records.setups import Setup
-from cell.records.store import Started, Store
-from drivers.device import DeviceInfo, Provenance
+from cell.control.sequencer import Sequencer
+from cell.control.status import StatusFeed
+from cell.records.database import local_time
+from cell.records.errors import RESTORE, StorageError
+from cell.records.purpose import Purpose, dedicate
+from cell.records.reader import Records
+from cell.records.standing import is_rejected
+from cell.records.store import Store
+from cell.records.verification import database_problems
 
 log = structlog.get_logger()
 
-Result = TypeVar("Result")
-
-
-def local_time() -> datetime:
-    return datetime.now().astimezone()
+SWEEP_PERIOD_S = 60
+REVIEW_POLL_S = 0.5
 
 
 def open_store(settings: Settings, folder: Path, purpose: Purpose) -> Store:
-    if purpose is Purpose.PRODUCTION:
-        require_purpose(folder, purpose)
-    else:
-        dedicate(folder, purpose)
+    dedicate(folder, purpose)
     return Store(
         folder,
         local_time,
@@ -44,66 +37,72 @@ def open_store(settings: Settings, folder: Path, purpose: Purpose) -> Store:
     )
 
 
-class ThreadedStorage:
-    def __init__(
-        self,
-        store: Store,
-        setups: Mapping[str, Setup],
-        destinations: Callable[[Provenance], Iterable[str]] = lambda _: (),
-    ) -> None:
-        self._store, self._setups, self._destinations = store, setups, destinations
-        self._worker = ThreadPoolExecutor(max_workers=1, thread_name_prefix="storage")
+class Sweeper:
+    """Runs retention in a thread of its own, so that a slow archive delays no part."""
 
-    async def begin(
-        self,
-        recipe: str,
-        part_id: str | None,
-        source: str | None,
-        provenance: Provenance,
-        devices: Mapping[str, DeviceInfo],
-    ) -> Started:
-        return await self._run(
-            partial(
-                self._store.begin,
-                self._setups[recipe],
-                part_id=part_id,
-                provenance=provenance,
-                devices=devices,
-                destinations=self._destinations(provenance),
-                source=source,
-            )
-        )
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="retention")
 
-    async def add_capture(self, started: Started, capture: Capture) -> None:
-        await self._run(partial(self._store.add_capture, started, capture))
+    def __enter__(self) -> Self:
+        self._thread.start()
+        return self
 
-    async def note_defects(self, started: Started) -> None:
-        await self._run(partial(self._store.note_defects, started))
+    def __exit__(self, *_: object) -> None:
+        self._closing.set()
+        self._thread.join()
 
-    async def finish_early(self, started: Started, judgement: Judgement, cycle_s: float) -> None:
-        await self.finish(started, judgement, cycle_s)
-
-    async def finish(
-        self, started: Started, result: Judgement | CannotInspect, cycle_s: float
-    ) -> Record:
-        return await self._run(partial(self._store.finish, started, result, cycle_s))
-
-    async def abort(self, started: Started, cause: Fault, cycle_s: float) -> Record:
-        return await self._run(partial(self._store.abort, started, cause.code, str(cause), cycle_s))
-
-    def audit_soon(self, actor: str, action: str, **details: object) -> None:
-        """Returns at once. The entry is written before any later part starts."""
-
-        def write() -> None:
+    def _run(self) -> None:
+        while True:
             try:
-                self._store.audit(actor, action, **details)
+                self._sweep()
+                self._store.retention.problem = None
             except StorageError as error:
-                log.error("not_audited", actor=actor, action=action, problem=error.problem)
+                if str(error) != self._store.retention.problem:
+                    log.error("retention_stalled", problem=error.problem, remedy=error.remedy)
+                self._store.retention.problem = str(error)
+            if self._closing.wait(SWEEP_PERIOD_S):
+                return
 
-        self._worker.submit(write)
+    def _sweep(self) -> None:
+        self._store.release_bundles()
+        removed = 0
+        for _ in self._store.retention.sweep():
+            removed += 1
+            if self._closing.is_set():
+                break
+        if removed:
+            log.info("frames_removed", parts=removed)
 
-    def close(self) -> None:
-        self._worker.shutdown()
 
-    async def _run(self, call: Callable[[], Result]) -> Result:
-        return await asyncio.get_running_loop().run_in_executor(self._worker, call)
+async def watch_reviews(feed: StatusFeed, records: Records) -> None:
+    """Turns the lamp and the PLC's verdict to NOK when a reviewer rejects the part on the table.
+
+    Other processes store the reviews, so they are polled for.
+    """
+    while True:
+        await asyncio.sleep(REVIEW_POLL_S)
+        if (last := feed.current.last) and feed.current.at_rest:
+            # The sequencer reports a failing disk.
+            with suppress(StorageError):
+                rejected = await asyncio.to_thread(is_rejected, records, last.part_id)
+                if (rejected_id := last.id if rejected else None) != feed.current.rejected_id:
+                    feed.update(rejected_id=rejected_id)
+
+
+async def check_for_damage(sequencer: Sequencer, data_dir: Path) -> None:
+    """SQLite notices only the damage that a query meets, so the whole database is read once.
+
+    That takes longer with every part stored, so the cell does not wait for it. Meanwhile the store
+    checks what each part's retest rule rests on.
+    """
+    # On a connection of its own, and twice, since a read that fails once is no damage.
+    with Records.open(data_dir) as records:
+        try:
+            problem = await asyncio.to_thread(next, database_problems(records), None)
+            problem = problem and await asyncio.to_thread(next, database_problems(records), None)
+        finally:
+            records.database.interrupt()
+    if problem:
+        sequencer.lock_out(Fault("storage", problem, f"Stop the daemon. {RESTORE}"))

@@ -72,7 +72,6 @@ class Line:
     @asynccontextmanager
     async def delivering(self, sequencer: Sequencer, running: Running) -> AsyncIterator[None]:
         feed = sequencer.status
-        sequencer.start_guards.append(self.queues.start_refusal)
         feed.subscribe(self._warn_of_withheld_results)
         feed.subscribe_to_records(lambda _: self.queues.recount())
         feed.subscribe(self._send_early_verdict)

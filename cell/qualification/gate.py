@@ -6,19 +6,18 @@ from datetime import datetime
 
 import structlog
 
+from cell.configuration.recipe import Recipe
 from cell.configuration.settings import Settings
+from cell.control.policy import MISLOADINGS, Audit, Batch, Schedule
 from cell.control.provenance import must_qualify
-from cell.control.sequencer import Sequencer
-from cell.control.services import Storage
-from cell.control.state_machine import Command, State
-from cell.control.status import Status
-from cell.daemon.trial import TrialStorage
+from cell.control.state_machine import State
+from cell.control.status import Status, StatusFeed
 from cell.qualification.drift import drift_of
 from cell.qualification.fingerprint import Fingerprint, fingerprint_of
 from cell.qualification.ledger import Checked, Ledger
-from cell.qualification.permit import Permit, clearance_of
-from cell.qualification.reference import judge_check, reference_trial
+from cell.qualification.permit import Permit, permit_of, reference_verdicts
 from cell.records.errors import StorageError
+from cell.records.purpose import Purpose
 from cell.records.record import Record
 from cell.records.setups import Setup
 from drivers.device import Provenance
@@ -28,23 +27,52 @@ log = structlog.get_logger()
 POLL_S = 1.0
 
 
-class QualificationGate:
+def reference_batch(recipe: Recipe) -> Batch:
+    """It ends at the first wrong verdict, which a stop or a restart could otherwise lose."""
+    wanted = reference_verdicts(recipe)
+
+    def is_wrong(record: Record) -> bool:
+        return record.judged.value != wanted[record.part_id]
+
+    purpose = Purpose.REFERENCE_CHECK
+    return Batch(purpose, recipe.name, "reference check", list(wanted), MISLOADINGS, is_wrong)
+
+
+def judge_check(recipe: Recipe, fingerprint: Fingerprint, batch: Batch) -> Checked:
+    wanted = reference_verdicts(recipe)
+    given = {record.part_id: record.judged.value for record in batch.records}
+    problems = [
+        f"{part_id} was {given[part_id]}, not {verdict}"
+        for part_id, verdict in wanted.items()
+        if given.get(part_id, verdict) != verdict
+    ]
+    return Checked(
+        recipe=recipe.name,
+        fingerprint=dict(fingerprint),
+        passed=given == wanted,
+        problems=problems,
+        camera=batch.camera,
+        runs=[record.id for record in batch.records],
+        reference_parts=wanted,
+    )
+
+
+class QualificationGate(Schedule):
     """Other processes write the ledger too, so it is read again whenever it has grown."""
 
     def __init__(
         self,
+        feed: StatusFeed,
         settings: Settings,
         ledger: Ledger,
         setups: Mapping[str, Setup],
         clock: Callable[[], datetime],
-        production: Storage,
-        trials: Storage | None,
-        audit: Callable[..., None],
+        audit: Audit,
     ) -> None:
-        """`setups` may change between parts. `audit(actor, action, **details)` must not block."""
+        """`setups` may change between parts."""
+        super().__init__(feed)
         self._settings, self._ledger, self._setups = settings, ledger, setups
         self._clock, self._audit = clock, audit
-        self.storage = TrialStorage(trials or production, production, self._after_run)
         self._fingerprints: dict[int, Fingerprint] = {}
         self._read_to = ledger.latest_id()
         self._histories = {name: ledger.history(name) for name in setups}
@@ -55,12 +83,33 @@ class QualificationGate:
         self._shown_for: object = None
         self._recording: asyncio.Future[None] | None = None
         self.other_warnings: dict[str, str] = {}
+        feed.subscribe(self._notice_status)
 
-    def guard(self, sequencer: Sequencer) -> None:
-        self._feed = sequencer.status
-        sequencer.start_guards.append(self._start_refusal)
-        sequencer.command_observers.append(self._notice_command)
-        self._feed.subscribe(self._notice_status)
+    def start_refusal(self) -> str | None:
+        """From the clock and the recipe of this instant, since what is shown may lag them."""
+        if self.batch:
+            return super().start_refusal()
+        return self._refusal(self._permit()) if self._enforced else None
+
+    def notice_reset(self) -> None:
+        status = self._feed.current
+        if status.check_due and status.machine.state is State.IDLE:
+            self.batch = reference_batch(self._setups[status.recipe].recipe)
+            self.batch.report = _log_reference_part
+            self._recording = None
+            self.show()
+
+    async def after_run(self) -> None:
+        if (batch := self.batch) and batch.done:
+            setup = self._setups[batch.recipe]
+            check = judge_check(setup.recipe, self._fingerprint(setup), batch)
+            if self._recording is None or (self._recording.done() and self._recording.exception()):
+                self._recording = asyncio.ensure_future(asyncio.to_thread(self._record, check))
+            # A stop must neither lose the check nor have it recorded twice.
+            await asyncio.shield(self._recording)
+            await self.refresh()
+            self.batch = None
+        self.show()
 
     async def watch(self) -> None:
         while True:
@@ -80,20 +129,20 @@ class QualificationGate:
     def show(self) -> None:
         status = self._feed.current
         self._shown_for = self._subject(status)
-        clearance, trial = self._clearance(), self.storage.trial
-        if trial and status.at_rest and status.part is None and not self._offers_check(clearance):
-            trial = self.storage.trial = None
-        refusal = self._refusal(clearance) if trial is None else None
-        due = refusal and self._offers_check(clearance)
+        permit, batch = self._permit(), self.batch
+        if batch and status.at_rest and status.part is None and not self._offers_check(permit):
+            batch = self.batch = None
+        refusal = self._refusal(permit) if batch is None else None
+        due = refusal and self._offers_check(permit)
         warnings = [*self._drift.values(), *self.other_warnings.values()]
-        override = clearance.override
-        if override and (lack := clearance.unqualified or clearance.unchecked) and self._enforced:
+        override = permit.override
+        if override and (lack := permit.unqualified or permit.unchecked) and self._enforced:
             warnings.append(f"{lack}. {override.actor} overrode that until {override.until:%H:%M}")
-        watched = clearance.qualification.ranges if clearance.qualification else {}
+        watched = permit.qualification.ranges if permit.qualification else {}
         shown = {
             "barred": None if due else refusal,
             "check_due": f"{refusal}. Press reset to run the reference parts" if due else None,
-            "wanted_part": trial.wanted if trial else None,
+            "wanted_part": batch.wanted if batch else None,
             "warnings": tuple(warnings),
             "drifting": {name: name in self._drift for name in watched},
         }
@@ -120,43 +169,30 @@ class QualificationGate:
             self._fingerprints[setup.id] = found
         return self._fingerprints[setup.id]
 
-    def _clearance(self) -> Permit:
+    def _permit(self) -> Permit:
         name, shifts = self._feed.current.recipe, self._settings.production.shifts
         setup, history = self._setups[name], self._histories[name]
         fingerprint = self._fingerprint(setup)
-        return clearance_of(setup.recipe, fingerprint, history, self._camera, shifts, self._clock())
+        return permit_of(setup.recipe, fingerprint, history, self._camera, shifts, self._clock())
 
-    def _refusal(self, clearance: Permit) -> str | None:
+    def _refusal(self, permit: Permit) -> str | None:
         if not self._enforced:
             return None
-        if self._unreadable or clearance.refusal is None or self._offers_check(clearance):
-            return self._unreadable or clearance.refusal
+        if self._unreadable or permit.refusal is None or self._offers_check(permit):
+            return self._unreadable or permit.refusal
         parts = self._setups[self._feed.current.recipe].recipe.qualification.reference_parts
-        command = "reference" if parts and not clearance.unqualified else "qualify"
-        return f"{clearance.refusal}. Stop the daemon and run `cell {command}`"
+        command = "reference" if parts and not permit.unqualified else "qualify"
+        return f"{permit.refusal}. Stop the daemon and run `cell {command}`"
 
-    def _offers_check(self, clearance: Permit) -> bool:
+    def _offers_check(self, permit: Permit) -> bool:
         """Not to a PLC, which would wait for a result that never comes."""
-        recipe, trial = self._setups[self._feed.current.recipe].recipe, self.storage.trial
+        recipe, batch = self._setups[self._feed.current.recipe].recipe, self.batch
         return bool(
-            clearance.refusal
-            and not (clearance.unqualified or self._unreadable or self._settings.plc.in_control)
+            permit.refusal
+            and not (permit.unqualified or self._unreadable or self._settings.plc.in_control)
             and recipe.qualification.reference_parts
-            and (trial is None or trial.recipe == recipe.name)
+            and (batch is None or batch.recipe == recipe.name)
         )
-
-    def _start_refusal(self) -> str | None:
-        """From the clock and the recipe of this instant, since what is shown may lag them."""
-        if trial := self.storage.trial:
-            return trial.refusal(self._feed.current)
-        return self._refusal(self._clearance()) if self._enforced else None
-
-    def _notice_command(self, command: Command, _source: str) -> None:
-        status = self._feed.current
-        if command is Command.RESET and status.check_due and status.machine.state is State.IDLE:
-            self.storage.trial = reference_trial(self._setups[status.recipe].recipe)
-            self._recording = None
-            self.show()
 
     def _subject(self, status: Status) -> object:
         return status.recipe, self._camera, status.machine.state
@@ -164,21 +200,6 @@ class QualificationGate:
     def _notice_status(self, status: Status) -> None:
         if self._subject(self._feed.current) != self._shown_for:
             self.show()
-
-    async def _after_run(self, record: Record | None) -> None:
-        trial = self.storage.trial
-        if record:
-            log.info("reference_part", part_id=record.part_id, verdict=record.judged.value)
-        if trial and trial.done:
-            setup = self._setups[trial.recipe]
-            check = judge_check(setup.recipe, self._fingerprint(setup), trial.records)
-            if self._recording is None or (self._recording.done() and self._recording.exception()):
-                self._recording = asyncio.ensure_future(asyncio.to_thread(self._record, check))
-            # A stop must neither lose the check nor have it recorded twice.
-            await asyncio.shield(self._recording)
-            await self.refresh()
-            self.storage.trial = None
-        self.show()
 
     def _record(self, check: Checked) -> None:
         self._ledger.append(check, "daemon", self._clock())
@@ -194,7 +215,7 @@ class QualificationGate:
             self._read_to = latest
 
     async def _look_for_drift(self) -> None:
-        qualification, last = self._clearance().qualification, self._feed.current.last
+        qualification, last = self._permit().qualification, self._feed.current.last
         basis = (qualification and qualification.id, last and last.id)
         if basis == self._drift_basis:
             return
@@ -204,3 +225,7 @@ class QualificationGate:
             for name in drift.keys() - self._drift.keys():
                 self._audit("daemon", "drift", recipe=qualification.recipe, warning=drift[name])
         self._drift, self._drift_basis = drift, basis
+
+
+def _log_reference_part(record: Record) -> None:
+    log.info("reference_part", part_id=record.part_id, verdict=record.judged.value)

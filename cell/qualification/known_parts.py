@@ -1,15 +1,20 @@
 """A list of parts whose condition a person has established."""
 
 import math
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from cell.control.scans import MAX_CODE_LENGTH
-from models.data.images import DataError, refuse_all
+from models.data.entries import listing
+from models.data.images import IMAGE_SUFFIXES, DataError, refuse_all
 from models.data.names import defect_named, is_ambiguous, may_mean_good
 from models.data.tables import read_rows
+from models.runtime.manifest import Manifest
 
 MAX_PARTS = 10_000
+_GENERATED_ID = re.compile(r".*_\d{4}(_\d\d){5}_\d{9,}")
 _COLUMNS = {
     "part": ("parts", "part_id", "id", "serial"),
     "label": ("labels", "class", "kind", "defect"),
@@ -63,3 +68,27 @@ def _part(row: dict[str, str]) -> KnownPart:
     if not 0 < size_mm < 1e4:
         raise DataError(f"size_mm is {row['size_mm']!r}; write a number of millimetres above 0")
     return KnownPart(part_id, defect, size_mm)
+
+
+def require_unseen(parts: Sequence[KnownPart], manifest: Manifest, vouched: bool) -> int:
+    """Raises DataError for parts that taught the bundle, since those prove nothing.
+
+    Returns how many of the bundle's parts have no ID, so that only a person can rule them out.
+    """
+    taught = {part.casefold() for part in manifest.provenance.parts} if manifest.provenance else ()
+    if seen := [part.part_id for part in parts if part.part_id.casefold() in taught]:
+        (listed,) = listing("The bundle was trained or validated on these parts", seen)
+        raise DataError(f"{listed}. Qualify it with others")
+    unnamed = sum(map(_names_no_part, taught))
+    if unnamed and not vouched:
+        raise DataError(
+            f"The bundle was trained or validated on {unnamed} part(s) without IDs of their own,"
+            " which would flatter it under the IDs listed here. If none of the listed parts was"
+            " among them, say so with --unseen"
+        )
+    return unnamed
+
+
+def _names_no_part(part: str) -> bool:
+    """An unscanned part gets a new ID in every run, and a loose photograph goes by its file."""
+    return bool(_GENERATED_ID.fullmatch(part)) or PurePath(part).suffix in IMAGE_SUFFIXES

@@ -12,8 +12,6 @@ from cell.qualification.ledger import History, Override, Qualified
 from cell.records.shifts import shift_at
 from drivers.device import Provenance
 
-MAX_OVERRIDE_HOURS = 24
-
 
 @dataclass(frozen=True)
 class Permit:
@@ -33,7 +31,7 @@ def reference_verdicts(recipe: Recipe) -> dict[str, str]:
     return {part.part_id: part.verdict for part in recipe.qualification.reference_parts}
 
 
-def clearance_of(
+def permit_of(
     recipe: Recipe,
     fingerprint: Fingerprint,
     history: History,

@@ -2,21 +2,30 @@
 
 import math
 import random
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from cell.configuration.qualification import Criteria
+from cell.control.policy import Batch
 from cell.inspection.judgement import Verdict
+from cell.qualification.drift import qualified_ranges
+from cell.qualification.fingerprint import Fingerprint
 from cell.qualification.known_parts import KnownPart
-from cell.qualification.statistics import fleiss_kappa, kappa_bounds, more_parts_for
+from cell.qualification.ledger import Qualified
 from cell.records.record import Record
 from cell.reports.criteria import Criterion
 from models.metrics.rates import Rate
 
 CLAIMS = (0.1, 0.05, 0.02, 0.01)
 _SIZES_MM = (0, 0.5, 1, 2, 5, 10, 20, 50, math.inf)
+_RESAMPLES = 2000
+_MOST_PARTS = 10**9
 
 
 def running_order(parts: Sequence[KnownPart], runs: int) -> list[str]:
@@ -25,9 +34,24 @@ def running_order(parts: Sequence[KnownPart], runs: int) -> list[str]:
     return [part_id for _ in range(runs) for part_id in rng.sample(ids, len(ids))]
 
 
-def missed_parts(parts: Sequence[KnownPart], records: Sequence[Record]) -> list[str]:
-    passed = {record.part_id for record in records if record.judged is Verdict.OK}
-    return [part.part_id for part in parts if part.defect and part.part_id in passed]
+def failure_by_miss(
+    parts: Sequence[KnownPart], batch: Batch, fingerprint: Fingerprint
+) -> Qualified | None:
+    """One miss fails an unfinished qualification, however the list is changed afterwards."""
+    passed = {record.part_id for record in batch.records if record.judged is Verdict.OK}
+    missed = [part.part_id for part in parts if part.defect and part.part_id in passed]
+    if not missed:
+        return None
+    return Qualified(
+        recipe=batch.recipe,
+        fingerprint=dict(fingerprint),
+        passed=False,
+        problems=[f"Defective parts that passed: {', '.join(missed)}"],
+        camera=batch.camera,
+        runs=[record.id for record in batch.records],
+        figures={"misses": {"count": len(missed)}},
+        ranges={},
+    )
 
 
 @dataclass(frozen=True)
@@ -58,6 +82,7 @@ class Study:
             for each in self.subjects
             if each.part.defect and set(each.verdicts) != {Verdict.ERROR}
         ]
+        self.simulated = any(record.simulated for record in records)
         self.misses = Rate.of(Verdict.OK in each.verdicts for each in self.defective)
         self.false_rejects = Rate.of(Verdict.NOK in each.verdicts for each in self.good)
         self.good_held = Rate.of(set(each.verdicts) != {Verdict.OK} for each in self.good)
@@ -103,6 +128,22 @@ class Study:
             found.append(share("Miss rate's bound", self.misses.high, wanted.max_miss_bound, more))
         return found
 
+    def entry(
+        self, wanted: Criteria, batch: Batch, fingerprint: Fingerprint, parts_vouched_for: int
+    ) -> Qualified:
+        """For the ledger. `batch` is the one that was studied."""
+        problems = [str(each) for each in self.criteria(wanted) if not each.met]
+        return Qualified(
+            recipe=batch.recipe,
+            fingerprint=dict(fingerprint),
+            passed=not problems,
+            problems=problems,
+            camera=batch.camera,
+            runs=[record.id for record in batch.records],
+            figures=self.figures() | {"training_parts_vouched_for": parts_vouched_for},
+            ranges=qualified_ranges(record for each in self.good for record in each.records),
+        )
+
     def figures(self) -> dict[str, Any]:
         rates = ("misses", "false_rejects", "good_held", "errors", "repeated")
         return {
@@ -124,3 +165,38 @@ def _detected(subjects: Sequence[Subject]) -> Rate:
 
 def _to_json(rate: Rate) -> dict[str, float | None]:
     return vars(rate) | {"rate": rate.share, "low": rate.low, "high": rate.high}
+
+
+def fleiss_kappa(ratings: Sequence[Sequence[Hashable]]) -> float | None:
+    """Each subject has the same number of ratings. None if they are all alike."""
+    kappa = _kappa(_counts(ratings))
+    return float(kappa) if np.isfinite(kappa) else None
+
+
+def kappa_bounds(ratings: Sequence[Sequence[Hashable]]) -> tuple[float, float] | None:
+    """The middle 95% over resampled subjects. None without a disagreement to resample."""
+    if all(len(set(subject)) == 1 for subject in ratings):
+        return None
+    counts, rng = _counts(ratings), np.random.default_rng(0)
+    kappas = [_kappa(rng.choice(counts, len(counts))) for _ in range(_RESAMPLES)]
+    low, high = np.nanquantile(kappas, (0.025, 0.975))
+    return float(low), float(high)
+
+
+def more_parts_for(rate: Rate, claim: float) -> int:
+    """Further parts, none of them wrong, that bring the upper bound down to the claim."""
+    return bisect_left(
+        range(_MOST_PARTS), True, key=lambda more: Rate(rate.count, rate.total + more).high <= claim
+    )
+
+
+def _counts(ratings: Sequence[Sequence[Hashable]]) -> NDArray[np.float64]:
+    categories = list(dict.fromkeys(rating for subject in ratings for rating in subject))
+    return np.array([[subject.count(each) for each in categories] for subject in ratings], float)
+
+
+def _kappa(counts: NDArray[np.float64]) -> float:
+    raters = counts[0].sum()
+    observed = (counts * (counts - 1)).sum(axis=1).mean() / (raters * (raters - 1))
+    by_chance = ((counts.sum(axis=0) / counts.sum()) ** 2).sum()
+    return float((observed - by_chance) / (1 - by_chance)) if by_chance < 1 else np.nan

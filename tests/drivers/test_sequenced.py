@@ -7,7 +7,6 @@ from dataclasses import replace
 import pytest
 
 from cell.control.proven_paths import ProvenPaths
-from cell.control.sequencer import Sequencer
 from cell.control.state_machine import State
 from cell.daemon.device_factory import DeviceSet
 from cell.inspection.judgement import Verdict
@@ -83,8 +82,7 @@ async def running(table, folder, time_scale, first_run=False):
         storage = stack.enter_context(contextlib.closing(bench.SlowStorage(store, setups)))
         inference = bench.ScriptedInference()
         paths = ProvenPaths(folder / "proven", devices.settings, None) if first_run else None
-        recipes = {recipe.name: recipe}
-        sequencer = Sequencer(devices, inference, storage, recipes, [*recipes], proven_paths=paths)
+        sequencer = bench.make_sequencer(devices, inference, storage, [recipe], proven_paths=paths)
         run = asyncio.create_task(sequencer.run())
         try:
             station = Station(cell, sequencer, peers["arm"].robot)

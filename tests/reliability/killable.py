@@ -9,12 +9,12 @@ import signal
 import sys
 from functools import partial
 
-from cell.cli import serving
 from cell.cli.main import main
 from cell.control.state_machine import State
 from cell.daemon import inference
 from cell.daemon import path_check as clear_paths
 from cell.records.store import Store
+from cell.simulation import operator
 from drivers.process.child import ChildProcess
 from drivers.sim import cell as simulator
 from tests.cell.records.crash_trial import die_at_line
@@ -25,7 +25,7 @@ class Loader:
     """Loads a retest of `suspect`, if any, and then parts of which every other one is flawed."""
 
     def __init__(self, daemon, note, run, suspect):
-        self._cell, self._scans = daemon.rig.simulation, daemon.sequencer.scans
+        self._cell, self._scans = daemon.device_set.simulation, daemon.sequencer.scans
         self._note, self._state_changes = note, None
         self._pieces = self._each_piece(run, suspect)
         daemon.sequencer.status.subscribe_to_records(
@@ -85,12 +85,12 @@ def run_daemon(arguments, journal, run, suspect, camera_child, fatal_line, fatal
             note("child", child._name, child._link.process.pid)
 
     Store._abort_unfinished, ChildProcess.start = recover, start_child
-    simulator.Darkroom, inference._serve = Stamper, StampInspectors
+    simulator.RenderWorker, inference._serve = Stamper, StampInspectors
     # The short recipe's poses only label its frames, and would fit no real cell.
     clear_paths.path_problem = lambda *_: None
     if not camera_child:
         simulator.ChildProcess = InProcess
-    serving.loader_of = partial(Loader, note=note, run=run, suspect=suspect)
+    operator.loader_of = partial(Loader, note=note, run=run, suspect=suspect)
     sys.argv = ["cell", "run", "--json", *map(str, arguments)]
     try:
         main()

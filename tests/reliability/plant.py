@@ -11,6 +11,7 @@ import pytest
 from structlog.testing import capture_logs
 
 from cell.configuration.recipe import Recipe
+from cell.control import storage as worker
 from cell.control.imaging import Imaging
 from cell.control.state_machine import HALTED, State
 from cell.daemon import daemon, inference, storage
@@ -112,7 +113,7 @@ class Plant(LinePromises):
             self.calls.intercept(role, getattr(cell, role), *methods)
         self.calls.intercept("inference", self.models, ["start", "call"])
         patch(inference, "ChildProcess", lambda *_, **__: self.models)
-        patch(storage, "ThreadPoolExecutor", self.disk.pool)
+        patch(worker, "ThreadPoolExecutor", self.disk.pool)
         # Retention has a thread and a clock of its own, so `sweep` stands in for it.
         patch(daemon, "Sweeper", nullcontext)
         for module in (daemon, storage):
@@ -129,8 +130,9 @@ class Plant(LinePromises):
         return MORNING + timedelta(seconds=now_s()) + self.clock_error
 
     def start_daemon(self):
-        self._opened, rig = ExitStack(), DeviceSet(self.settings, simulation=self.cell)
-        self.daemon = self._opened.enter_context(daemon.open_daemon(self._configuration, rig=rig))
+        self._opened, devices = ExitStack(), DeviceSet(self.settings, simulation=self.cell)
+        opening = daemon.open_daemon(self._configuration, device_set=devices)
+        self.daemon = self._opened.enter_context(opening)
         self.stored = self.stored or Records.open(self.daemon.store.data_dir, writable=True)
         self.attend(self.daemon.sequencer)
         self.serving = asyncio.create_task(self.daemon.serve())

@@ -13,7 +13,7 @@ import pytest
 from typer.testing import CliRunner
 
 from cell.cli.main import app
-from cell.daemon import damage_watch
+from cell.daemon import daemon
 from cell.records import chain
 from cell.records.database import FILE_NAME
 from cell.records.errors import StorageError
@@ -131,7 +131,7 @@ def test_any_lost_page_of_the_database_stops_production(rejected_part, tmp_path,
     assert refusals.keys() == {"storage", "did not start"}
 
 
-async def never_done(_data_dir):
+async def never_done(*_):
     """As in a large database, whose check is still running when the first part comes."""
     await asyncio.Event().wait()
 
@@ -157,7 +157,7 @@ def test_a_flipped_bit_that_hides_a_rejection_is_found_before_the_whole_check_en
     rejected_part, tmp_path, monkeypatch, tree, sound, flipped
 ):
     offset = offset_in(rejected_part, tree, sound)
-    monkeypatch.setattr(damage_watch, "_lasting_problem", never_done)
+    monkeypatch.setattr(daemon, "check_for_damage", never_done)
     assert damage_database(rejected_part, tmp_path / "copy", offset, flipped) == "storage"
     if tree == "inspections_by_part":
         monkeypatch.setattr(chain, "part_alterations", lambda *_: [])
@@ -174,13 +174,13 @@ def test_a_flipped_bit_that_hides_a_reviewers_rejection_is_found_too(tmp_path, m
     run_virtually(pass_and_reject())
     # The entry's header: two integers that are both 1. The first turns to 0.
     offset = offset_in(tmp_path / "sound", "reviews_by_inspection", b"\x03\x09\x09")
-    monkeypatch.setattr(damage_watch, "_lasting_problem", never_done)
+    monkeypatch.setattr(daemon, "check_for_damage", never_done)
     assert damage_database(tmp_path / "sound", tmp_path / "copy", offset, b"\x03\x08") == "storage"
 
 
 @virtually
 async def test_no_part_waits_for_the_check(monkeypatch):
-    monkeypatch.setattr(damage_watch, "_lasting_problem", never_done)
+    monkeypatch.setattr(daemon, "check_for_damage", never_done)
     async with plant_running(sides=1) as plant:
         await plant.pass_a_part()
 

@@ -81,7 +81,7 @@ class RecyclingDarkroom(RenderWorker):
 
 class Cell:
     def __init__(self, daemon):
-        self.simulation, self._sequencer = daemon.rig.simulation, daemon.sequencer
+        self.simulation, self._sequencer = daemon.device_set.simulation, daemon.sequencer
         self.feed = daemon.sequencer.status
 
     async def press(self, command):

@@ -162,9 +162,9 @@ def test_two_hundred_parts_leave_nothing_behind_and_scan_no_table():
 async def soak_with_models(workload, rendered, parts):
     configuration = workload.configuration()
     cell, verdicts = SimulatedCell(0, "painted_panel", 0, render=False), defaultdict(set)
-    rig = DeviceSet(configuration.settings, configuration.calibration, cell)
+    device_set = DeviceSet(configuration.settings, configuration.calibration, cell)
     camera = PrerenderedCamera(cell, *configuration.recipes.values(), rendered)
-    rig.devices = replace(rig.devices, camera=camera)
+    device_set.devices = replace(device_set.devices, camera=camera)
 
     waits_s = []
 
@@ -181,7 +181,7 @@ async def soak_with_models(workload, rendered, parts):
         waits_s.append(time.monotonic() - camera.last_frame_s)
         verdicts[cell.part.seed].add(outcome.verdict)
 
-    with open_daemon(configuration, rig=rig) as daemon:
+    with open_daemon(configuration, device_set=device_set) as daemon:
         serving, feed = asyncio.create_task(daemon.serve()), daemon.sequencer.status
         try:
             await obey(Command.RESET)

@@ -1,51 +1,5 @@
-"""Takes the place of the models: it checks that a part's frames are usable, and judges nothing."""
+"""TRANSITION"""
 
-from collections import defaultdict
-from collections.abc import Mapping
+from cell.inspection.collector import Collector
 
-from cell.configuration.calibration import Calibration
-from cell.configuration.faces import Face
-from cell.configuration.recipe import Recipe
-from cell.configuration.settings import InferenceSettings
-from cell.inspection.capture import Capture
-from cell.inspection.faces import FaceViews
-from cell.inspection.grid import DEFAULT_MM_PER_PX, grid_of
-from cell.inspection.judgement import Judgement, Verdict
-from cell.inspection.picture import draw_face
-from cell.inspection.preprocessing import Preprocessor
-from cell.inspection.suspicion import Suspicion
-from cell.inspection.views import RegisteredView
-
-
-class Collector:
-    def __init__(
-        self,
-        recipes: Mapping[str, Recipe],
-        calibration: Calibration | None,
-        _settings: InferenceSettings | None = None,
-    ) -> None:
-        self._recipes, self._calibration = recipes, calibration
-
-    def begin(self, name: str) -> None:
-        self._recipe = self._recipes[name]
-        self._eyes = Preprocessor(self._recipe, self._calibration, DEFAULT_MM_PER_PX)
-        self._views: dict[Face, list[RegisteredView]] = defaultdict(list)
-
-    def add(self, capture: Capture) -> tuple[()]:
-        if sight := self._eyes.see(capture):
-            self._views[sight[0]].append(sight[1])
-        return ()
-
-    def suspicion(self) -> Suspicion:
-        return Suspicion(unjudged=bool(self._views))
-
-    def finish(self) -> Judgement:
-        """Of this, a store without a bundle keeps only the pictures."""
-        self._eyes.require_every_view()
-        light, pictures = self._recipe.plainest_light().name, {}
-        for face, views in self._views.items():
-            grid = grid_of(face, DEFAULT_MM_PER_PX) if face.outline else None
-            merged = FaceViews(grid, light, views)
-            unseen = merged.uncovered(()) if grid else ~views[0].usable
-            pictures[face.name] = draw_face(merged.mosaic, unseen, ())
-        return Judgement(Verdict.REVIEW, "", 0, (), (), {}, {}, pictures)
+__all__ = ["Collector"]

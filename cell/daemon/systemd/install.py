@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from cell import EXAMPLES
 from cell.configuration.documents import ConfigError, load_document
 from cell.configuration.places import serial_ports
 from cell.configuration.recipe import Recipe
@@ -31,7 +32,7 @@ RELOADS = (
 """What the next boot does anyway. They fail where udev or systemd is not running."""
 
 _FILES = Path(__file__).with_name("files")
-_EXAMPLE = Path(__file__).parents[2] / "examples" / "real-cell.yaml"
+_EXAMPLE = EXAMPLES / "real-cell.yaml"
 _HIDDEN_FROM_SERVICE = ("/home", "/root", "/run/user", "/tmp", "/var/tmp")
 _PLAIN_PATH = re.compile(r"[\w/.+:,@=#-]+", re.ASCII)
 

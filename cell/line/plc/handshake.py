@@ -77,11 +77,9 @@ class Handshake:
 
         They hold control until they reset at the cell.
         """
-        sequencer.stop_observers.append(self._notice_stop)
-        sequencer.command_observers.append(self._notice_command)
         self._feed.subscribe(self._notice)
         self._feed.subscribe_to_records(self._latch)
-        sequencer.command_guards.append(self._refuse_others)
+        sequencer.policy.plc = self
 
     @property
     def alive(self) -> bool:
@@ -129,6 +127,17 @@ class Handshake:
         if _sets(CommandBit.RESET, address, values) and self._reset_cleared_s >= resumed_s:
             self._seen_clear &= ~CommandBit.RESET
         self.write(address, values)
+
+    def command_refusal(self, source: str) -> str | None:
+        if self._settings.in_control and source != SOURCE and not self.awaits_person:
+            return "The PLC holds control. Only stop works here"
+        return "The PLC is holding its stop" if self._stop_held else None
+
+    def notice_stop(self, source: str) -> None:
+        self.awaits_person |= self._yields and source != SOURCE
+
+    def notice_reset(self) -> None:
+        self.awaits_person = False
 
     async def watch(self) -> None:
         while True:
@@ -251,17 +260,6 @@ class Handshake:
     @property
     def _stop_held(self) -> bool:
         return self.alive and bool(self.inputs[Input.COMMAND] & CommandBit.STOP)
-
-    def _refuse_others(self, source: str) -> str | None:
-        if self._settings.in_control and source != SOURCE and not self.awaits_person:
-            return "The PLC holds control. Only stop works here"
-        return "The PLC is holding its stop" if self._stop_held else None
-
-    def _notice_stop(self, source: str) -> None:
-        self.awaits_person |= self._yields and source != SOURCE
-
-    def _notice_command(self, command: Command, _source: str) -> None:
-        self.awaits_person &= command is not Command.RESET
 
     def _notice(self, status: Status) -> None:
         before, self._machine = self._machine, status.machine

@@ -2,7 +2,6 @@
 
 import asyncio
 import socket
-import ssl
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from ipaddress import ip_address
@@ -12,8 +11,9 @@ from tempfile import TemporaryDirectory
 import structlog
 
 from cell.configuration.address import HostPort
-from cell.configuration.problems import ConfigError, Problem
+from cell.configuration.problems import ConfigError
 from cell.configuration.web import WebSettings
+from cell.daemon.checkup import check_certificate
 from cell.daemon.daemon import Daemon
 from cell.line.listener import bind
 from cell.web.attachment.orders import Demo, obey
@@ -77,20 +77,6 @@ def _address(settings: WebSettings, host: str, port: int) -> str:
     elif settings.address:
         host = settings.address.host
     return f"{'https' if settings.tls_key else 'http'}://{HostPort(host, port)}/"
-
-
-def check_certificate(settings: WebSettings) -> None:
-    if settings.tls_certificate is None:
-        return
-    try:
-        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-        context.load_cert_chain(settings.tls_certificate, settings.tls_key, password="")
-    except OSError as error:
-        message = (
-            f"cannot load it with web.tls_key ({error.strerror}). "
-            "Name a PEM certificate and its unencrypted key, which this user may read"
-        )
-        raise ConfigError(Problem("", ("web", "tls_certificate"), message)) from None
 
 
 class _Supervisor:

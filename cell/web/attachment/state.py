@@ -91,7 +91,7 @@ def _outcome(record: Record) -> Outcome:
 
 def _devices(daemon: Daemon, status: Status) -> Iterator[Health]:
     fault, interlocks = status.machine.fault, status.machine.interlocks
-    for role in daemon.rig.devices.roles:
+    for role in daemon.device_set.devices.roles:
         name = role.title()
         if fault and fault.code == role:
             yield Health(name=name, level="bad", text="Fault")

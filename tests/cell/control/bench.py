@@ -9,11 +9,14 @@ import pytest
 from cell.configuration.recipe import Recipe
 from cell.configuration.settings import Settings
 from cell.control.devices import Devices
+from cell.control.policy import Policy, Schedule
 from cell.control.sequencer import Sequencer
 from cell.control.state_machine import State
-from cell.daemon.storage import ThreadedStorage
+from cell.control.status import Status, StatusFeed
+from cell.control.storage import Storage
 from cell.inspection.suspicion import Suspicion
 from cell.records.errors import StorageError
+from cell.records.purpose import Purpose
 from drivers.device import DeviceError
 from drivers.sim.cell import SimulatedCell
 from drivers.sim.parts import make_part
@@ -120,7 +123,7 @@ class ScriptedInference:
             raise self.errors[step]
 
 
-class SlowStorage(ThreadedStorage):
+class SlowStorage(Storage):
     """Takes time before and after each write, so that a stop can land on either side of it."""
 
     def __init__(self, store, setups):
@@ -128,13 +131,22 @@ class SlowStorage(ThreadedStorage):
         self.write_s = 0.02
         self.failing = set()
 
-    async def _run(self, call):
+    async def call(self, write, *args, **kwargs):
         await asyncio.sleep(self.write_s)
-        if call.func.__name__ in self.failing:
+        if write.__name__ in self.failing:
             raise StorageError("Cannot write: the disk is full", "Free some space")
-        result = call()
+        result = write(*args, **kwargs)
         await asyncio.sleep(self.write_s)
         return result
+
+
+def make_sequencer(devices, inference, storage, recipes, **policy):
+    """For production, with models of the first recipe that know only simulated parts."""
+    max_rejects = devices.settings.production.max_rejects_in_a_row
+    feed = StatusFeed(Status(recipes[0].name, max_rejects_in_a_row=max_rejects))
+    policy = Policy(Schedule(feed), simulated_models=[recipes[0].name], **policy)
+    by_name = {recipe.name: recipe for recipe in recipes}
+    return Sequencer(devices, feed, inference, {Purpose.PRODUCTION: storage}, by_name, policy)
 
 
 class Bench(Witness):
@@ -145,13 +157,8 @@ class Bench(Witness):
         self.storage = SlowStorage(store, {r.name: store.keep(r, None, bundle) for r in recipes})
         roles = ("camera", "arm", "turntable", "display", "panel", "scanner")
         fitted = {role: getattr(self.cell, role) for role in roles if getattr(settings, role)}
-        sequencer = Sequencer(
-            Devices(settings, **fitted),
-            self.inference,
-            self.storage,
-            {recipe.name: recipe for recipe in recipes},
-            simulated_models=[recipes[0].name],
-        )
+        devices = Devices(settings, **fitted)
+        sequencer = make_sequencer(devices, self.inference, self.storage, recipes)
         self.attend(sequencer)
         self.turns_parts, self._owes_turn = True, False
         sequencer.status.subscribe(self._turn_over)

@@ -239,9 +239,9 @@ async def test_commands_come_from_any_source_and_guards_can_refuse_a_part(tmp_pa
         bench.pressed += ["reset", "start"]
         assert bench.sequencer.command(Command.RESET, "plc") is None
         await bench.rest()
-        bench.sequencer.start_guards.append(lambda: "The line is blocked")
+        bench.sequencer.policy.backlog_refusal = lambda: "The line is blocked"
         assert bench.sequencer.command(Command.START, "plc") == "The line is blocked"
-        bench.sequencer.start_guards.pop()
+        bench.sequencer.policy.backlog_refusal = lambda: None
         bench.sequencer.status.subscribe(lambda status: status.result and 1 / 0)
         assert bench.sequencer.command(Command.START, "plc") is None
         await bench.rest()

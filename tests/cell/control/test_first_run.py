@@ -1,14 +1,12 @@
 """A new or changed path is run slowly, until it has been run to its end."""
 
 import asyncio
-from functools import partial
 
 import pytest
 
 from cell.cli.plan import calibrated_cell
 from cell.configuration.recipe import Recipe
 from cell.control.proven_paths import ProvenPaths
-from cell.control.sequencer import Sequencer
 from cell.control.state_machine import State
 from tests.cell.commissioning.planning.cells import CONFIG
 from tests.cell.control.bench import SPEED_DEG_S, make_recipe, running
@@ -18,13 +16,15 @@ SLOW_DEG_S = SPEED_DEG_S / 4
 
 
 @pytest.fixture
-def restarted(tmp_path, monkeypatch):
+def restarted(tmp_path):
     def restart(recipe=None, *changes, **sections):
         paths = ProvenPaths(tmp_path / "proven", *calibrated_cell(CONFIG, list(changes)))
-        sequencer = partial(Sequencer, proven_paths=paths)
-        monkeypatch.setattr("tests.cell.control.bench.Sequencer", sequencer)
+
+        def before(bench):
+            bench.sequencer.policy.proven_paths = paths
+
         folder = tmp_path / str(len(list(tmp_path.iterdir())))
-        return running(folder, recipe and [recipe], **sections)
+        return running(folder, recipe and [recipe], before=before, **sections)
 
     return restart
 

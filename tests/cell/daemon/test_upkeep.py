@@ -1,8 +1,9 @@
 import threading
 
 from cell.configuration.production import RetentionSettings
+from cell.control.policy import Auditor
 from cell.control.state_machine import Command, State
-from cell.daemon import upkeep
+from cell.daemon import storage
 from cell.records.audit import read_audit
 from tests.cell.control.bench import running
 from tests.cell.records import parts
@@ -10,7 +11,7 @@ from tests.virtual_time import run_virtually
 
 
 def audit(bench):
-    upkeep.Auditor(bench.sequencer, bench.store.audit)
+    bench.sequencer.policy.auditor = Auditor(bench.sequencer.status, bench.store.audit)
 
 
 def trail(bench, *actions):
@@ -63,16 +64,16 @@ def test_faults_and_honoured_resets_are_audited_once(tmp_path):
 
 
 def test_retention_reports_a_missing_archive_and_goes_on_once_it_is_back(tmp_path, monkeypatch):
-    monkeypatch.setattr(upkeep, "SWEEP_PERIOD_S", 0.01)
+    monkeypatch.setattr(storage, "SWEEP_PERIOD_S", 0.01)
     stalled, removed, clock = threading.Event(), threading.Event(), parts.Clock()
-    monkeypatch.setattr(upkeep.log, "error", lambda *_, **__: stalled.set(), raising=False)
-    monkeypatch.setattr(upkeep.log, "info", lambda *_, **__: removed.set(), raising=False)
+    monkeypatch.setattr(storage.log, "error", lambda *_, **__: stalled.set(), raising=False)
+    monkeypatch.setattr(storage.log, "info", lambda *_, **__: removed.set(), raising=False)
     retention = RetentionSettings(ok={"max_days": 1}, archive_dir=tmp_path / "archive")
     with parts.open_store(tmp_path / "data", clock, retention=retention) as store:
         setup = store.keep(parts.make_recipe(), None, parts.make_bundle(tmp_path / "bundle"))
         record = parts.run_part(store, setup)
         clock.now = clock.now.replace(year=2028)
-        with upkeep.Sweeper(store):
+        with storage.Sweeper(store):
             assert stalled.wait(30)
             assert (record.path / "frames").exists()
             retention.archive_dir.mkdir()

@@ -28,7 +28,7 @@ async def serving(folder, monkeypatch, *overrides):
     """Yields the daemon, once it waits for its reset, and its scripted inference."""
     inference = use_script(monkeypatch.setattr)
     with open_daemon(configure(folder, *overrides)) as daemon:
-        daemon.rig.simulation.load_part(any_part())
+        daemon.device_set.simulation.load_part(any_part())
         async with asyncio.TaskGroup() as group:
             group.create_task(daemon.serve())
             try:

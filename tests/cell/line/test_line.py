@@ -192,7 +192,7 @@ async def test_nothing_is_lost_in_a_day_of_outage_with_a_restart(
         with open_store(tmp_path / "data", clock) as store:
             setup = store.keep(make_recipe(), None, make_bundle(tmp_path / "bundle"))
             links = line.Line(settings, LineSetup(), store.outbox)
-            sequencer = SimpleNamespace(status=StatusFeed(Status("plate")), start_guards=[])
+            sequencer = SimpleNamespace(status=StatusFeed(Status("plate")))
             async with links.delivering(sequencer, running):
                 for _ in range(parts // 2):
                     assert links.queues.start_refusal() is None

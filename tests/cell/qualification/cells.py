@@ -13,11 +13,12 @@ import yaml
 from typer.testing import CliRunner
 
 from cell.cli.main import app
-from cell.daemon import checkup, daemon, device_factory, trial_daemon
+from cell.daemon import checkup, daemon, device_factory
 from cell.daemon.configuration import load_configuration
 from cell.records.audit import read_audit
 from cell.records.reader import Records, Search
-from cell.simulation.demo import loader
+from cell.simulation import operator
+from cell.simulation.known_parts import known_part
 from drivers.device import Provenance
 from drivers.sim.cell import SimulatedCell
 from drivers.sim.devices.camera import SimulatedCamera
@@ -78,10 +79,10 @@ class Plant:
         Path("cell.yaml").write_text(yaml.safe_dump(settings))
         Path("known.csv").write_text(KNOWN)
         self._patch = patch
-        for module in (checkup, daemon, trial_daemon):
+        for module in (checkup, daemon):
             patch(module, "ChildInference", lambda recipes, *_: Models(self, recipes))
         patch(device_factory, "SimulatedCell", partial(SimulatedCell, render=False))
-        patch(loader, "known_part", self._load)
+        patch(operator, "known_part", self._load)
 
     async def before_verdict(self, models):
         pass
@@ -109,7 +110,9 @@ class Plant:
 
         self._patch(SimulatedCamera, "connect", connect_as_real)
 
-    def _load(self, _cell, part_id):
+    def _load(self, simulation, part_id):
+        if not part_id.startswith("SIM-"):
+            return known_part(simulation, part_id)
         self.loaded = part_id
         return any_part()
 
@@ -138,9 +141,9 @@ def audited(action):
 @asynccontextmanager
 async def serving(*overrides):
     with daemon.open_daemon(load_configuration(Path("cell.yaml"), overrides)) as running:
-        running.rig.simulation.load_part(any_part())
+        running.device_set.simulation.load_part(any_part())
         async with asyncio.TaskGroup() as group:
-            group.create_task(running.serve(services=()))
+            group.create_task(running.serve())
             try:
                 await rest(running)
                 yield running

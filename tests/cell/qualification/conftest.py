@@ -2,7 +2,8 @@ import socket
 
 import pytest
 
-from cell.qualification import gate, switching
+from cell.daemon import switching
+from cell.qualification import gate
 from models.runtime import detector
 from tests.cell.qualification.cells import Plant
 

@@ -94,7 +94,7 @@ async def test_an_override_is_audited_shown_and_expires(plant, clock):
 
 async def test_each_shift_begins_with_reference_parts_that_are_no_production(qualified, clock, mes):
     address = f"mes.address=127.0.0.1:{mes.getsockname()[1]}"
-    async with serving(address, "mes.send_simulated=true") as running:
+    async with serving(address, "mes.send_simulated=true", "outbox.drain_s=0") as running:
         await command(running, "reset")
         assert "is due" in start_refusal(running)
         status = await check(running, qualified)
@@ -132,7 +132,7 @@ async def test_a_failed_check_holds_the_cell_and_lists_what_passed_since_a_good_
 async def test_a_check_takes_only_the_scan_of_the_wanted_part(qualified):
     async with serving("scanner.driver=simulated") as running:
         await command(running, "reset", "reset")
-        running.rig.simulation.scan("P-77")
+        running.device_set.simulation.scan("P-77")
         await until(running, lambda status: status.scanned)
         assert "Load and scan part SIM-good-9" in start_refusal(running)
 

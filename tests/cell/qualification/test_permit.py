@@ -11,7 +11,7 @@ from cell.configuration.recipe import Recipe
 from cell.inspection.judgement import RULES_VERSION
 from cell.qualification.fingerprint import changes, fingerprint_of
 from cell.qualification.ledger import Checked, History, Override, Qualified
-from cell.qualification.permit import clearance_of
+from cell.qualification.permit import permit_of
 from drivers.camera.genicam.settings import GenICamSettings
 from drivers.device import Provenance
 from tests.cell.daemon.examples import EXAMPLES
@@ -36,7 +36,7 @@ def entry(kind, id_, passed=True, **changes):
 
 def refusal(qualifications, check=None, override=None, hours=1, recipe=RECIPE):
     history, now = History(tuple(qualifications), check, override), SEVEN + timedelta(hours=hours)
-    return clearance_of(recipe, NOW, history, Provenance.REAL, SHIFTS, now).refusal
+    return permit_of(recipe, NOW, history, Provenance.REAL, SHIFTS, now).refusal
 
 
 GOOD, CHECK = entry(Qualified, 1), entry(Checked, 2)
@@ -74,7 +74,7 @@ def test_other_judging_rules_ask_for_qualification_again():
         kinds = (Qualified, Checked, Override)
         qualified, *others = (entry(kind, 1, fingerprint=fingerprint) for kind in kinds)
         history = History((qualified,), *others)
-        return clearance_of(RECIPE, now, history, Provenance.REAL, SHIFTS, SEVEN).refusal
+        return permit_of(RECIPE, now, history, Provenance.REAL, SHIFTS, SEVEN).refusal
 
     assert refusal_after(now) is None
     assert refusal_after(before) == (

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cell.qualification.known_parts import KnownPart, read_known_parts
-from cell.qualification.statistics import fleiss_kappa, kappa_bounds, more_parts_for
+from cell.qualification.study import fleiss_kappa, kappa_bounds, more_parts_for
 from models.data.images import DataError
 from models.metrics.rates import Rate
 

@@ -2,6 +2,7 @@
 
 import socket
 import time
+from unittest.mock import Mock
 
 import pytest
 
@@ -60,7 +61,7 @@ async def test_a_fault_that_names_an_undecodable_file_is_still_shown(tmp_path, m
 
 async def test_a_user_named_plc_is_not_the_plc(tmp_path, monkeypatch):
     async with serving(tmp_path, monkeypatch, MAY_START) as (daemon, _):
-        daemon.sequencer.command_guards.append(lambda source: source != "plc" and "PLC only")
+        daemon.sequencer.policy.plc = Mock(command_refusal=lambda by: by != "plc" and "PLC only")
         assert refusal(daemon, press(daemon, "reset")) == "PLC only"
 
 
@@ -78,7 +79,7 @@ async def test_with_automatic_off_the_operator_loads_what_is_planted_and_waits(
     tmp_path, monkeypatch
 ):
     async with serving(tmp_path, monkeypatch) as (daemon, _):
-        cell, feed = daemon.rig.simulation, daemon.sequencer.status
+        cell, feed = daemon.device_set.simulation, daemon.sequencer.status
         operator = ScriptedOperator(daemon, supervised=True)
         controls = DemoControls(cell, operator.loader, operator)
         assert controls.change(DemoChange(automatic=False, plant="lack_of_paint")) is None
@@ -111,4 +112,4 @@ async def test_a_named_port_that_is_taken_or_a_bad_certificate_is_refused(tmp_pa
                 open_daemon(configure(tmp_path, *settings)) as daemon,
                 pytest.raises(ConfigError, match=message),
             ):
-                await daemon.serve(services=[serve_station])
+                await daemon.serve(serve_station(daemon))

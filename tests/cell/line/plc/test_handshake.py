@@ -404,8 +404,8 @@ async def test_the_recipe_and_part_id_must_be_beyond_doubt(tmp_path):
 @virtually
 async def test_a_recipe_that_is_barred_does_not_lock_the_plc_out_of_the_others(tmp_path):
     async with connected(tmp_path, [make_recipe(), make_recipe("lid")]) as (bench, plc):
-        bench.sequencer.start_guards.append(
-            lambda: "Not qualified" if bench.status.recipe == "plate" else None
+        bench.sequencer.policy.backlog_refusal = lambda: (
+            "Not qualified" if bench.status.recipe == "plate" else None
         )
         await plc.reset()
         for plc.recipe, ready in [(1, False), (2, True), (1, False), (2, True)]:

@@ -1,0 +1,215 @@
+"""What decides whether a recipe may produce: qualifying, checking, overriding and activating.
+
+Each takes a configuration that was loaded without bundles, and raises RequestError if it refuses.
+The first two need the devices. The others work beside a running daemon.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from pathlib import Path
+
+from cell.configuration.recipe import Recipe
+from cell.configuration.settings import Settings
+from cell.control.policy import Batch
+from cell.daemon.batches import BatchHost, cell_to_ourselves, run_batch
+from cell.daemon.configuration import Configuration, RequestError
+from cell.daemon.storage import Sweeper, open_store
+from cell.line.defect_codes import load_defect_codes
+from cell.line.files import SettingError
+from cell.qualification.activation import Activations
+from cell.qualification.drift import drift_of
+from cell.qualification.fingerprint import hash_of
+from cell.qualification.gate import judge_check, reference_batch
+from cell.qualification.known_parts import read_known_parts, require_unseen
+from cell.qualification.ledger import Checked, Ledger, Override, Qualified
+from cell.qualification.permit import Permit
+from cell.qualification.picture import record_tile, tiles_of
+from cell.qualification.study import Study, failure_by_miss, running_order
+from cell.records.audit import write_audit
+from cell.records.database import has_database, local_time
+from cell.records.purpose import TRIALS, Purpose, require_purpose
+from cell.records.reader import Records
+from cell.records.record import Record
+from cell.records.store import Store
+from cell.reports.criteria import Criterion, Report
+from models.runtime.bundle import Bundle
+
+_MAX_OVERRIDE_HOURS = 24
+_MAX_REASON_CHARS = 500
+
+
+@dataclass(frozen=True)
+class QualificationStatus:
+    bundle_sha256: str
+    permit: Permit
+    check: Checked | None
+    """The latest."""
+    drift: list[str]
+
+
+@dataclass(frozen=True)
+class BundleChange:
+    details: dict[str, str | None]
+    """As the audit trail has them: `recipe`, `from` and `to`."""
+    bundle_sha256: str
+    unqualified: str | None
+
+
+def qualify(
+    configuration: Configuration,
+    recipe: Recipe,
+    parts_file: Path,
+    actor: str,
+    host: BatchHost,
+    candidate: Path | None = None,
+    vouched_unseen: bool = False,
+) -> tuple[Qualified, Study, Report]:
+    """Runs each known part several times, and records the result."""
+    settings, wanted = configuration.settings, recipe.qualification.criteria
+    parts = read_known_parts(parts_file)
+    defective = sum(part.defect is not None for part in parts)
+    if min(defective, len(parts) - defective) < wanted.min_parts:
+        raise RequestError(
+            f"{parts_file} lists {len(parts) - defective} good and {defective} defective parts."
+            f" The recipe's criteria.min_parts asks for {wanted.min_parts} of each"
+        )
+    bundle = configuration.open_bundle(recipe, candidate)
+    unnamed = require_unseen(parts, bundle.manifest, vouched_unseen)
+    fingerprint = configuration.fingerprint(recipe, bundle)
+    order = running_order(parts, wanted.runs)
+    with _cell_and_store(settings, Purpose.QUALIFICATION) as (ledger, store):
+        # Stopping and starting again goes on with the same runs, so none can be thrown away.
+        earlier = [each.id for each in ledger.history(recipe.name).qualifications]
+        tag = hash_of([recipe.name, fingerprint, order, earlier, settings.camera.driver])
+        batch = Batch(Purpose.QUALIFICATION, recipe.name, f"qualification {tag[:12]}", order)
+        for record in store.records.from_source(batch.name):
+            batch.take(record)
+        host.tell(
+            f"{len(parts)} parts, {wanted.runs} runs each; {len(batch.records)} runs are done."
+        )
+        try:
+            run_batch(replace(configuration, bundles={recipe.name: bundle}), store, batch, host)
+        finally:
+            if not batch.done and (failure := failure_by_miss(parts, batch, fingerprint)):
+                ledger.append(failure, actor, local_time())
+                host.tell(f"It is recorded as failed. {failure.problems[0]}")
+        study = Study(parts, batch.records)
+        entry = study.entry(wanted, batch, fingerprint, unnamed)
+        ledger.append(entry, actor, local_time())
+        return entry, study, Report({}, study.criteria(wanted), tiles_of(study))
+
+
+def check_reference_parts(
+    configuration: Configuration, recipe: Recipe, actor: str, host: BatchHost
+) -> tuple[Checked, list[Record], Report]:
+    """Records the check. The list holds the released parts that its failure puts in doubt."""
+    batch = reference_batch(recipe)
+    if batch.done:
+        raise RequestError(f"recipe {recipe.name} lists no qualification.reference_parts")
+    bundle = configuration.open_bundle(recipe)
+    with _cell_and_store(configuration.settings, batch.purpose) as (ledger, store):
+        run_batch(replace(configuration, bundles={recipe.name: bundle}), store, batch, host)
+        check = judge_check(recipe, configuration.fingerprint(recipe, bundle), batch)
+        ledger.append(check, actor, local_time())
+        suspects = [] if check.passed else list(ledger.suspects(recipe.name))
+    remedy = f"{'; '.join(check.problems)}. Find the cause, and inspect the suspects again"
+    wrong = Criterion("Reference parts judged wrongly", len(check.problems), "", remedy, most=0)
+    return check, suspects, Report({}, [wrong], [record_tile(record) for record in batch.records])
+
+
+def status_of(configuration: Configuration, recipe: Recipe) -> QualificationStatus:
+    with open_ledger(configuration.settings, writable=False) as ledger:
+        bundle, history = configuration.open_bundle(recipe), ledger.history(recipe.name)
+        permit = configuration.permit(recipe, bundle, history)
+        drift = drift_of(ledger.records, permit.qualification) if permit.qualification else {}
+    return QualificationStatus(bundle.sha256, permit, history.check, list(drift.values()))
+
+
+def override(
+    configuration: Configuration, recipe: Recipe, reason: str, hours: float | None, actor: str
+) -> Override:
+    """Allows production without a valid qualification or check. Without `hours`, ends that."""
+    if hours is not None and not 0 < hours <= _MAX_OVERRIDE_HOURS:
+        raise RequestError(f"--hours must be above 0 and at most {_MAX_OVERRIDE_HOURS}")
+    if not 0 < len(reason.strip()) <= _MAX_REASON_CHARS:
+        raise RequestError(f"give a reason of 1 to {_MAX_REASON_CHARS} characters")
+    bundle, now = configuration.open_bundle(recipe), local_time()
+    entry = Override(
+        recipe=recipe.name,
+        fingerprint=dict(configuration.fingerprint(recipe, bundle)),
+        reason=reason.strip().encode(errors="replace").decode(),
+        until=now + timedelta(hours=hours) if hours else None,
+    )
+    with open_ledger(configuration.settings) as ledger:
+        ledger.append(entry, actor, now)
+    return entry
+
+
+def activate(
+    configuration: Configuration,
+    recipe: Recipe,
+    folder: Path | None,
+    actor: str,
+    even_unqualified: bool = False,
+) -> BundleChange:
+    """Makes a bundle the one that the recipe runs. Without a `folder`, rolls back to the last."""
+    settings = configuration.settings
+    if settings.inference.models:
+        raise RequestError("the setting inference.models fixes every recipe's bundle. Remove it")
+    activations = Activations(settings.storage.data_dir)
+    with open_ledger(settings) as ledger, activations.changing():
+        before = activations.so_far(recipe)
+        if folder is None and len(before) < 2:
+            raise RequestError(f"recipe {recipe.name} has no earlier bundle to go back to")
+        bundle = configuration.open_bundle(recipe, folder or activations.folder_of(before[-2]))
+        lack = configuration.permit(recipe, bundle, ledger.history(recipe.name)).unqualified
+        if lack and folder and not even_unqualified:
+            remedy = f"Run `cell qualify --models {folder}` first"
+            raise RequestError(f"with this bundle: {lack}. {remedy}")
+        _require_runnable(settings, recipe, bundle)
+        active = next(reversed(before), None)
+        if folder is None:
+            action, after = "bundle_rolled_back", before[:-1]
+        else:
+            kept = activations.keep(bundle)
+            action, after = "bundle_activated", before if kept == active else (*before, kept)
+        details = {"recipe": recipe.name, "from": active, "to": bundle.sha256}
+        write_audit(ledger.records.database, local_time(), actor, action, details)
+        activations.write(recipe, after)
+    return BundleChange(details, bundle.sha256, lack)
+
+
+@contextmanager
+def open_ledger(settings: Settings, writable: bool = True) -> Iterator[Ledger]:
+    """Production's, whether or not its daemon runs."""
+    data_dir = settings.storage.data_dir
+    require_purpose(data_dir, Purpose.PRODUCTION)
+    if not has_database(data_dir):
+        open_store(settings, data_dir, Purpose.PRODUCTION).close()
+    with Records.open(data_dir, writable=writable) as records:
+        yield Ledger(records)
+
+
+@contextmanager
+def _cell_and_store(settings: Settings, purpose: Purpose) -> Iterator[tuple[Ledger, Store]]:
+    with (
+        cell_to_ourselves(settings) as ledger,
+        open_store(settings, settings.storage.data_dir / TRIALS, purpose) as store,
+        Sweeper(store),
+    ):
+        yield ledger, store
+
+
+def _require_runnable(settings: Settings, recipe: Recipe, bundle: Bundle) -> None:
+    """Or else the daemon's next start would fail."""
+    # Imported here, so that nothing else loads ONNX Runtime.
+    from models.runtime.detector import Detector
+
+    try:
+        load_defect_codes(settings.defect_codes, bundle.manifest.kinds)
+    except SettingError as error:
+        problem = f"recipe {recipe.name} could not report this bundle's defects: {error}"
+        raise RequestError(problem) from None
+    Detector(bundle, 1, settings.inference.providers)

@@ -1,0 +1,107 @@
+"""Gives a running cell the bundles that are activated, between two parts."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+
+import structlog
+
+from cell.configuration.recipe import Recipe
+from cell.control.faults import FaultError
+from cell.control.inspection import Inference
+from cell.control.provenance import admit
+from cell.control.sequencer import Sequencer
+from cell.control.storage import Storage
+from cell.daemon.configuration import Configuration
+from cell.inspection.compatibility import mismatches
+from cell.qualification.activation import Activations
+from cell.qualification.gate import POLL_S, QualificationGate
+from cell.records.errors import StorageError
+from cell.records.purpose import Purpose
+from drivers.device import DeviceError
+from models.runtime.bundle import Bundle, BundleError
+
+log = structlog.get_logger()
+
+
+class BundleSwitcher:
+    """The old models go on judging until the new ones have loaded and proved their known answer."""
+
+    def __init__(
+        self,
+        configuration: Configuration,
+        sequencer: Sequencer,
+        storages: Mapping[Purpose, Storage],
+        gate: QualificationGate,
+        make_inference: Callable[[Mapping[str, Recipe]], Inference],
+    ) -> None:
+        self._configuration, self._sequencer, self._gate = configuration, sequencer, gate
+        self._storages, self._make_inference = list(storages.values()), make_inference
+        self._production = storages[Purpose.PRODUCTION]
+        self._activations = Activations(self._production.store.data_dir)
+        self._followed = dict(configuration.activations)
+
+    async def watch(self) -> None:
+        warnings, audit = self._gate.other_warnings, self._production.audit_soon
+        while True:
+            await asyncio.sleep(POLL_S)
+            for name in self._followed:
+                try:
+                    await self._follow(name)
+                except (StorageError, BundleError, DeviceError, FaultError) as error:
+                    cause = error.fault.problem if isinstance(error, FaultError) else str(error)
+                    warning = f"Recipe {name} keeps the bundle that it had: {cause}"
+                    if warnings.get(name) != warning:
+                        warnings[name] = warning
+                        audit("daemon", "bundle_refused", recipe=name, problem=cause)
+
+    async def _follow(self, name: str) -> None:
+        activation = await asyncio.to_thread(self._activations.read, name)
+        if activation is None or activation == self._followed[name]:
+            return
+        self._followed[name], sha256 = activation, activation.bundles[-1]
+        self._gate.other_warnings.pop(name, None)
+        if sha256 == self._production.setups[name].bundle_sha256:
+            return
+        bundle = await asyncio.to_thread(Bundle.open, self._activations.folder_of(sha256))
+        self._require_fit(name, bundle)
+        kept = {
+            storage: await asyncio.to_thread(self._configuration.keep, storage.store, name, bundle)
+            for storage in self._storages
+        }
+        setups = self._production.setups | {name: kept[self._production]}
+        spare = self._make_inference({each: setup.recipe for each, setup in setups.items()})
+        feed, policy = self._sequencer.status, self._sequencer.policy
+        try:
+            await spare.start()
+            # One check is of one bundle. The wait may also end on a status that is already past.
+            while feed.current.part or feed.current.wanted_part or not feed.current.at_rest:
+                await feed.wait_for(lambda s: s.at_rest and not s.part and not s.wanted_part)
+            if feed.current.shutdown_cause:
+                return
+            simulated = {name} if bundle.manifest.simulated_only else set()
+            if feed.current.devices:
+                admit(feed.current.devices, simulated)
+            # Nothing is awaited from here on, so no part can start with half of the change.
+            spare = self._sequencer.swap_inference(spare)
+            for storage, setup in kept.items():
+                storage.setups[name] = setup
+            policy.simulated_models = {*policy.simulated_models} - {name} | simulated
+            self._gate.show()
+            self._production.audit_soon(
+                "daemon", "bundle_in_use", recipe=name, bundle_sha256=sha256
+            )
+            log.info("bundle_in_use", recipe=name, bundle_sha256=sha256)
+        finally:
+            await spare.close()
+
+    def _require_fit(self, name: str, bundle: Bundle) -> None:
+        configuration = self._configuration
+        found = mismatches(configuration.recipes[name], configuration.calibration, bundle.manifest)
+        if configuration.settings.defect_codes.file:
+            found += [
+                f"No defect code is loaded for {kind}. Restart the daemon"
+                for kind in bundle.manifest.kinds
+                if configuration.line.codes.code(kind) is None
+            ]
+        if found:
+            raise BundleError(found[0])
