@@ -134,7 +134,7 @@ class _ArmPlanner:
         room = room.model_copy(update={"clearance_mm": room.clearance_mm + NOMINAL_MARGIN_MM})
         side_mm = float(np.clip(2 * room.table_radius_mm, *SIZES_MM))
         target = rectangle(side_mm, side_mm, height_mm)
-        self._clearance = PathChecker(self._robot, nominal, room, target, np.eye(4)[None])
+        self._checker = PathChecker(self._robot, nominal, room, target, np.eye(4)[None])
         self._first_view = self._robot.table_from_camera(self._start)
         self._require_sound_start(start)
 
@@ -149,9 +149,9 @@ class _ArmPlanner:
             )
             postures, _ = self._robot.reaching(view[None], self._start[6:], self._start)
             near = postures[np.abs(postures - self._start).max(axis=1) <= _MOST_SWING_DEG]
-            for posture in near[self._clearance.is_clear(near)]:
+            for posture in near[self._checker.is_clear(near)]:
                 if not any(
-                    self._clearance.conflict(posture, end) for end in (self._last, self._start)
+                    self._checker.conflict(posture, end) for end in (self._last, self._start)
                 ):
                     self._last = posture
                     return tuple(posture[:6].tolist())
@@ -165,7 +165,7 @@ class _ArmPlanner:
                 f" planned. Check the arm's model, {_TEACH}"
             )
         axis, place_mm = self._first_view[:3, 2], self._first_view[:3, 3] - (0, 0, self._height_mm)
-        problem = self._clearance.conflict(self._start, self._start)
+        problem = self._checker.conflict(self._start, self._start)
         if -axis @ place_mm < np.cos(np.radians(_MOST_AIM_ERROR_DEG)) * np.linalg.norm(place_mm):
             problem = "the camera does not look at the table"
         if problem:

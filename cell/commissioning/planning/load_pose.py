@@ -18,18 +18,18 @@ _UPRIGHT_SHARES = (0, 0.3, 0.6)
 _BEARINGS_DEG = (0, 90, -90, 180)
 
 
-def choose_load_pose(stages: Sequence[PlanningScene], usual: Array) -> Array:
+def choose_load_pose(scenes: Sequence[PlanningScene], usual: Array) -> Array:
     """The usual one if it serves; otherwise one that is aimed at the part from further off.
 
     A tall part is seen more steeply if that puts the table behind it, and not the room.
     """
-    problem = _problem(stages, usual)
+    problem = _problem(scenes, usual)
     if problem is None:
         return usual
     fallback = None
-    for pose, posture in _other_poses(stages[0], usual):
-        stands_out = all(stands_before_table(stage, pose) for stage in stages)
-        if (stands_out or fallback is None) and _problem(stages, posture) is None:
+    for pose, posture in _other_poses(scenes[0], usual):
+        stands_out = all(stands_before_table(scene, pose) for scene in scenes)
+        if (stands_out or fallback is None) and _problem(scenes, posture) is None:
             if stands_out:
                 return posture
             fallback = posture
@@ -41,39 +41,39 @@ def choose_load_pose(stages: Sequence[PlanningScene], usual: Array) -> Array:
     )
 
 
-def _other_poses(stage: PlanningScene, usual: Array) -> Iterator[tuple[Array, Array]]:
+def _other_poses(scene: PlanningScene, usual: Array) -> Iterator[tuple[Array, Array]]:
     """Camera poses with their postures, first those at the usual bearing and slant."""
-    robot = stage.robot
+    robot = scene.robot
     turn = Rotation.from_matrix(robot.table_from_camera(usual)[:3, :3])
     upright = Rotation.align_vectors((0, 0, -1), turn.apply((0, 0, 1)))[0]
     for bearing_deg, share, backing_mm in product(_BEARINGS_DEG, _UPRIGHT_SHARES, _BACKINGS_MM):
-        pose = translation(stage.shape.bounds_mm.mean(axis=0))
+        pose = translation(scene.mesh.bounds_mm.mean(axis=0))
         pose[:3, :3] = (upright**share * turn).as_matrix()
         pose = (
             planar(bearing_deg)
             @ pose
-            @ translation((0, 0, -2 * stage.optics.workspace.focus_mm - backing_mm))
+            @ translation((0, 0, -2 * scene.optics.workspace.focus_mm - backing_mm))
         )
         postures, _ = robot.reaching(pose[None], usual[6], usual)
         # Calibration starts from the load pose.
-        postures = postures[stage.clearance.is_clear(postures, NOMINAL_MARGIN_MM)]
+        postures = postures[scene.checker.is_clear(postures, NOMINAL_MARGIN_MM)]
         for posture in sorted(postures, key=lambda each: np.abs(each - usual).sum()):
             yield pose, posture
 
 
-def _problem(stages: Sequence[PlanningScene], posture: Array) -> str | None:
-    for stage in stages:
-        if not stage.robot.within_limits(posture):
+def _problem(scenes: Sequence[PlanningScene], posture: Array) -> str | None:
+    for scene in scenes:
+        if not scene.robot.within_limits(posture):
             return "an axis is beyond its limits"
-        if conflict := stage.clearance.conflict(*stage.robot.whole_turn(posture)):
+        if conflict := scene.checker.conflict(*scene.robot.whole_turn(posture)):
             return conflict
-        pose = stage.robot.table_from_camera(posture)
-        spread_mm = stage.shape.vertices_mm[:: 1 + len(stage.shape.vertices_mm) // 5000]
-        middle_mm = stage.shape.bounds_mm.mean(axis=0)
+        pose = scene.robot.table_from_camera(posture)
+        spread_mm = scene.mesh.vertices_mm[:: 1 + len(scene.mesh.vertices_mm) // 5000]
+        middle_mm = scene.mesh.bounds_mm.mean(axis=0)
         inner_mm = middle_mm + _LEAST_IN_FRAME * (spread_mm - middle_mm)
-        if not stage.optics.in_frame(transform_points(inverse(pose), inner_mm)).all():
+        if not scene.optics.in_frame(transform_points(inverse(pose), inner_mm)).all():
             return "the camera does not see the whole part"
-        edges = landmarks(stage, pose)
+        edges = landmarks(scene, pose)
         if edges is not None:
             runs_mm = np.vstack([np.zeros((1, 3)), *(np.diff(edge, axis=0) for edge in edges)])[
                 :, :2

@@ -1,4 +1,4 @@
-"""From a shape and an example recipe to a plan for the whole part."""
+"""From a mesh and an example recipe to a plan for the whole part."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,8 +7,7 @@ from fnmatch import fnmatchcase
 import numpy as np
 import shapely
 
-from cell.commissioning.planning.detectability import coarsest_pixel_mm, smallest_flaws
-from cell.commissioning.planning.face_plan import (
+from cell.commissioning.planning.cover import (
     MOST_VIEWS,
     FacePlan,
     PlannedView,
@@ -19,12 +18,14 @@ from cell.commissioning.planning.face_plan import (
 )
 from cell.commissioning.planning.landmarks import landmarks
 from cell.commissioning.planning.load_pose import choose_load_pose
-from cell.commissioning.planning.regions import outlines_around
-from cell.commissioning.planning.route_optimisation import quick_route
-from cell.commissioning.planning.scene import PlanningScene
-from cell.commissioning.planning.sight import unlit_area
-from cell.commissioning.planning.surfaces import SIDE_NAMES, Surface, find_surfaces
-from cell.commissioning.planning.timing import cycle_s
+from cell.commissioning.planning.route import cycle_s, optimised_route
+from cell.commissioning.planning.scene import (
+    PlanningScene,
+    coarsest_pixel_mm,
+    smallest_flaws,
+    unlit_area,
+)
+from cell.commissioning.planning.surfaces import SIDE_NAMES, Surface, find_surfaces, outlines_around
 from cell.configuration.calibration import Calibration
 from cell.configuration.faces import Face, Limits, Region, Zone
 from cell.configuration.inspected import UNREACHABLE
@@ -43,8 +44,8 @@ _INHERITED = {"finish", "edge_margin_mm", "limits", "min_views"}
 
 
 @dataclass(frozen=True)
-class Request:
-    shape: Mesh
+class PlanRequest:
+    mesh: Mesh
     like: Recipe
     """Gives the lights, the load pose and a face's rules: its namesake's, or the first face's."""
     both_sides: bool = False
@@ -64,7 +65,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Gap:
+class UninspectedArea:
     """Surface that the plan does not inspect."""
 
     name: str
@@ -74,21 +75,21 @@ class Gap:
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class ViewPlan:
     recipe: Recipe
-    """Not to be used while any gap lacks its reason."""
-    stages: list[PlanningScene]
+    """Not to be used while any uninspected area lacks its reason."""
+    scenes: list[PlanningScene]
     surfaces: list[Surface]
     faces: dict[str, FacePlan]
     views: dict[str, PlannedView]
-    gaps: list[Gap]
+    uninspected: list[UninspectedArea]
     smallest: dict[str, Limits]
     """By face, and by face/zone."""
     cycle_s: float
 
     @property
-    def unexcused(self) -> list[Gap]:
-        return [gap for gap in self.gaps if gap.excluded_because is None]
+    def unexcused(self) -> list[UninspectedArea]:
+        return [area for area in self.uninspected if area.excluded_because is None]
 
     @property
     def visible_mm2(self) -> float:
@@ -99,31 +100,31 @@ class Plan:
 
 
 def make_plan(
-    request: Request,
+    request: PlanRequest,
     settings: Settings,
     calibration: Calibration,
     report: Callable[[str], None] = lambda _: None,
-) -> Plan:
+) -> ViewPlan:
     return _Planner(request, settings, calibration, report).plan()
 
 
 def recipe_view(
-    stage: PlanningScene,
+    scene: PlanningScene,
     name: str,
     face: Face,
     posture: Array,
     via: Sequence[Array],
     hidden: shapely.Geometry,
 ) -> RecipeView:
-    pose = stage.robot.table_from_camera(posture)
-    outlines = [*outlines_around(hidden), *outlines_around(unlit_area(stage, face, pose))]
+    pose = scene.robot.table_from_camera(posture)
+    outlines = [*outlines_around(hidden), *outlines_around(unlit_area(scene, face, pose))]
     return RecipeView(
         name=name,
         face=face.name,
-        **dict(stage.robot.position(posture)),
-        via=tuple(map(stage.robot.position, via)),
+        **dict(scene.robot.position(posture)),
+        via=tuple(map(scene.robot.position, via)),
         hidden=tuple(Region(corners_mm=corners) for corners in outlines),
-        edges=landmarks(stage, pose, face),
+        edges=landmarks(scene, pose, face),
     )
 
 
@@ -139,27 +140,27 @@ def _require_provable_turn(recipe: Recipe) -> None:
 class _Planner:
     def __init__(
         self,
-        request: Request,
+        request: PlanRequest,
         settings: Settings,
         calibration: Calibration,
         report: Callable[[str], None],
     ) -> None:
         self._request, self._settings, self._report = request, settings, report
-        lying = [request.shape, *([request.shape.turned_over()] if request.both_sides else [])]
-        self._stages = [
+        lying = [request.mesh, *([request.mesh.turned_over()] if request.both_sides else [])]
+        self._scenes = [
             PlanningScene(settings, calibration, each, request.like.placement) for each in lying
         ]
-        self._lcd_is_fixed = calibration.display and not self._stages[0].optics.carries_lcd
+        self._lcd_is_fixed = calibration.display and not self._scenes[0].optics.carries_lcd
         self._surfaces = find_surfaces(lying)
         self._faces: dict[str, FacePlan] = {}
         self._views: dict[str, PlannedView] = {}
-        self._gaps: list[Gap] = []
+        self._uninspected: list[UninspectedArea] = []
         self._smallest: dict[str, Limits] = {}
 
-    def plan(self) -> Plan:
-        like, robot = self._request.like, self._stages[0].robot
+    def plan(self) -> ViewPlan:
+        like, robot = self._request.like, self._scenes[0].robot
         self._require_known_names()
-        wanted: list[list[tuple[Face, float]]] = [[] for _ in self._stages]
+        wanted: list[list[tuple[Face, float]]] = [[] for _ in self._scenes]
         for surface in self._surfaces:
             reason = self._request.reason(surface.name)
             # A pattern excuses what cannot be inspected. A sound face must be named in full.
@@ -171,15 +172,17 @@ class _Planner:
                         f"Gloss face {face.name} needs the LCD on the arm to be planned."
                         " Use `cell teach`"
                     )
-                wanted[surface.side].append((face, coarsest_pixel_mm(face, self._stages[0].optics)))
+                wanted[surface.side].append((face, coarsest_pixel_mm(face, self._scenes[0].optics)))
             else:
                 reason = surface.obstacle if surface.side is None else reason
-                self._gaps.append(
-                    Gap(surface.name, surface.area_mm2, surface.obstacle or "flat", reason)
+                self._uninspected.append(
+                    UninspectedArea(
+                        surface.name, surface.area_mm2, surface.obstacle or "flat", reason
+                    )
                 )
         for name, faces in zip(SIDE_NAMES, wanted, strict=False):
             if not faces:
-                found = "; ".join(f"{gap.name}: {gap.obstacle}" for gap in self._gaps[:5])
+                found = "; ".join(f"{area.name}: {area.obstacle}" for area in self._uninspected[:5])
                 raise PlanError(
                     f"The {name} has no flat face to inspect ({found}). Check --up and --units"
                 )
@@ -187,18 +190,18 @@ class _Planner:
                 smallest = ", ".join(face.name for face, _ in faces[_MOST_FACES:])
                 raise PlanError(f"A side has at most {_MOST_FACES} faces. Exclude {smallest}")
         usual = robot.posture(like.load_pose)
-        home = choose_load_pose(self._stages, usual)
+        home = choose_load_pose(self._scenes, usual)
         sides = [self._plan_side(number, faces, home) for number, faces in enumerate(wanted)]
         kept = {face.name for side in sides for face in side.faces}
         # A face that is wholly out of reach is listed as any other face that is left out.
         dropped = {f"{name}-{UNREACHABLE}": name for name in self._faces.keys() - kept}
         omissions = [
             Omission(
-                name=dropped.get(gap.name, gap.name),
-                area_mm2=round(gap.area_mm2),
-                because=gap.excluded_because or gap.obstacle,
+                name=dropped.get(area.name, area.name),
+                area_mm2=round(area.area_mm2),
+                because=area.excluded_because or area.obstacle,
             )
-            for gap in self._gaps
+            for area in self._uninspected
         ]
         changes = {
             "cad": None,
@@ -210,13 +213,13 @@ class _Planner:
         recipe = Recipe.model_validate(dict(like) | changes)
         _require_provable_turn(recipe)
         took_s = cycle_s(recipe, robot, self._settings)
-        return Plan(
+        return ViewPlan(
             recipe,
-            self._stages,
+            self._scenes,
             self._surfaces,
             self._faces,
             self._views,
-            self._gaps,
+            self._uninspected,
             self._smallest,
             took_s,
         )
@@ -243,15 +246,15 @@ class _Planner:
 
     def _placement(self, usual: Array, home: Array) -> Placement:
         """From another load pose, the exposure follows the square of the distance to the part."""
-        placement, stage = self._request.like.placement, self._stages[0]
+        placement, scene = self._request.like.placement, self._scenes[0]
         if np.array_equal(usual, home):
             return placement
         tops_mm = (
             self._request.like.faces()[0].pose.position_mm,
-            (0, 0, stage.shape.bounds_mm[1, 2]),
+            (0, 0, scene.mesh.bounds_mm[1, 2]),
         )
         before_mm, now_mm = (
-            np.linalg.norm(stage.robot.table_from_camera(posture)[:3, 3] - top_mm)
+            np.linalg.norm(scene.robot.table_from_camera(posture)[:3, 3] - top_mm)
             for posture, top_mm in zip((usual, home), tops_mm, strict=True)
         )
         exposure_us = min(
@@ -261,12 +264,12 @@ class _Planner:
         return placement.model_copy(update={"light": light})
 
     def _plan_side(self, number: int, wanted: list[tuple[Face, float]], home: Array) -> Side:
-        stage, name = self._stages[number], SIDE_NAMES[number]
-        spots = stage.optics.spots_from_camera[: 1 if self._request.at_focus else None]
+        scene, name = self._scenes[number], SIDE_NAMES[number]
+        spots = scene.optics.spots_from_camera[: 1 if self._request.at_focus else None]
         covers, postures = [], []
         for face, pixel_mm in wanted:
             self._report(f"Choosing views of {face.name}")
-            cover, its_postures = cover_face(stage, face, pixel_mm, home, spots)
+            cover, its_postures = cover_face(scene, face, pixel_mm, home, spots)
             covers.append(cover)
             postures += its_postures
             if len(postures) > MOST_VIEWS:
@@ -278,23 +281,23 @@ class _Planner:
             )
         self._report(f"Ordering {len(postures)} views")
         slots = [slot for cover in covers for slot in cover.slots]
-        *stops, last = quick_route(stage, slots, postures, home)
+        *stops, last = optimised_route(scene, slots, postures, home)
 
         faces: list[Face] = []
         planned: list[tuple[Face, PlannedView]] = []
         for (face, pixel_mm), cover in zip(wanted, covers, strict=True):
-            plan = self._faces[face.name] = measure_cover(stage, face, pixel_mm, cover)
+            plan = self._faces[face.name] = measure_cover(scene, face, pixel_mm, cover)
             planned += [(face, view) for view in plan.views]
-            if (fenced := self._fenced(plan)) is not None:
-                faces.append(fenced)
-                self._note_smallest(stage, plan)
+            if (narrowed := self._with_excluded_zones(plan)) is not None:
+                faces.append(narrowed)
+                self._note_smallest(scene, plan)
         views = []
         for stop in stops:
             assert stop.view is not None
             face, view = planned[stop.view]
             view_name = f"{len(self._views) + 1:02}-{face.name}"
             self._views[view_name] = view
-            views.append(recipe_view(stage, view_name, face, stop.posture, stop.via, view.hidden))
+            views.append(recipe_view(scene, view_name, face, stop.posture, stop.via, view.hidden))
         if all(view.edges == () for view in views):
             raise PlanError(
                 f"No view of the {name} shows a sharp edge or a hole, so that a lens out of focus"
@@ -307,11 +310,11 @@ class _Planner:
             **({"instruction": "Turn the part over, left to right"} if number else {}),
             faces=tuple(sorted(faces, key=lambda face: face.pose.rotation_deg[0])),
             views=tuple(views),
-            return_via=tuple(map(stage.robot.position, last.via)),
-            edges=landmarks(stage, stage.robot.table_from_camera(home)),
+            return_via=tuple(map(scene.robot.position, last.via)),
+            edges=landmarks(scene, scene.robot.table_from_camera(home)),
         )
 
-    def _fenced(self, plan: FacePlan) -> Face | None:
+    def _with_excluded_zones(self, plan: FacePlan) -> Face | None:
         """The face with what is uncovered set aside as excluded zones, unless that is all of it."""
         face, uncovered = plan.face, plan.uncovered
         if uncovered.is_empty:
@@ -327,17 +330,17 @@ class _Planner:
             )
             for n, corners in enumerate(outlines_around(uncovered) if plan.views else (), 1)
         ]
-        fenced = (
+        narrowed = (
             Face.model_validate(dict(face) | {"zones": [*face.zones, *zones]}) if zones else None
         )
         left_out_mm2 = (
-            face.inspected().area - fenced.inspected().area if fenced else face.surface().area
+            face.inspected().area - narrowed.inspected().area if narrowed else face.surface().area
         )
-        self._gaps.append(Gap(name, left_out_mm2, _OUT_OF_REACH, reason))
-        return fenced
+        self._uninspected.append(UninspectedArea(name, left_out_mm2, _OUT_OF_REACH, reason))
+        return narrowed
 
-    def _note_smallest(self, stage: PlanningScene, plan: FacePlan) -> None:
-        for zone, pixel_mm in coarsest_pixels_mm(stage, plan).items():
+    def _note_smallest(self, scene: PlanningScene, plan: FacePlan) -> None:
+        for zone, pixel_mm in coarsest_pixels_mm(scene, plan).items():
             self._smallest[zone] = smallest_flaws(
                 pixel_mm, self._settings.workspace, self._request.like.measures_relief
             )

@@ -1,25 +1,41 @@
-"""A quick order for the views, a posture for each, and clear ways between them."""
+"""A quick order for the views, a posture for each, clear ways between them, and the cycle time."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
-from cell.commissioning.planning.detours import find_way
+from cell.commissioning.planning.cover import TABLE_STEP_DEG, Slot
 from cell.commissioning.planning.scene import PlanningScene
-from cell.control.paths import PlanError
-from cell.geometry.transforms import Array
+from cell.configuration.lights import LampLight, Shot
+from cell.configuration.recipe import Recipe
+from cell.configuration.settings import Settings
+from cell.control.paths import PlanError, Robot
+from cell.geometry.transforms import Array, translation
 
 _SHAKES = 40
 _REROUTINGS = 40
 _NO_WAY_S = 1e4
 _USUAL_DETOUR_S = 1.5
 _HOME = 0
+_PASSES = 6
+_POSES_TRIED = 40
+_ANGLES_TRIED = 6
+_ANGLE_SPREAD_DEG = 20
+_PLACES_CHECKED = 4
+_PULLS_TRIED, _PULLS_CHECKED = 60, 12
+_WORTHWHILE_S = 0.005
+MOST_WAYPOINTS = 16
+_RETREATS_MM = (100, 200, 320)
+_TREE_DRAWS = 400
+_BRANCH_DEG = 40
+_USUAL_DISPLAY_SETTLE_S = 0.07
 
 
 @dataclass(frozen=True, eq=False)
-class Stop:
+class RouteStop:
     view: int | None
     """None for the load pose, where the route ends."""
     posture: Array
@@ -27,51 +43,55 @@ class Stop:
 
 
 def plan_route(
-    stage: PlanningScene, options: Sequence[Array], home: Array, in_order: bool = False
-) -> list[Stop]:
+    scene: PlanningScene, options: Sequence[Array], home: Array, in_order: bool = False
+) -> list[RouteStop]:
     """`options` holds each view's possible postures. With `in_order`, only those are chosen."""
-    tours = _Tours(stage, options, home)
-    tour = tours.best_postures(list(range(len(options))))
-    tour = tour if in_order else tours.shaken(tour)
+    routes = _Routes(scene, options, home)
+    route = routes.best_postures(list(range(len(options))))
+    route = route if in_order else routes.shaken(route)
     ways: dict[tuple[int, int], list[Array] | None] = {}
     checked: list[list[int]] = []
     for _ in range(_REROUTINGS):
-        # Collisions are dear to check, so only the moves of the best tour so far are.
+        # Collisions are costly to check, so only the moves of the best route so far are.
         surprised = False
-        for leg in pairwise([_HOME, *tour, _HOME]):
+        for leg in pairwise([_HOME, *route, _HOME]):
             if leg not in ways:
-                start, end = tours.postures[list(leg)]
-                via = ways[leg] = find_way(stage, start, end, home)
+                start, end = routes.postures[list(leg)]
+                via = ways[leg] = find_way(scene, start, end, home)
                 ways[leg[::-1]] = via and via[::-1]
                 path = np.array([start, *(via or ()), end])
-                took_s = stage.robot.move_s(path[:-1], path[1:]).sum() + _NO_WAY_S * (via is None)
-                tours.learn(leg, float(took_s))
+                took_s = scene.robot.move_s(path[:-1], path[1:]).sum() + _NO_WAY_S * (via is None)
+                routes.learn(leg, float(took_s))
                 surprised |= via is None or len(via) > 0
-        checked.append(tour)
+        checked.append(route)
         if not surprised:
             break
-        tour = tours.best_postures(tours.view[tour].tolist()) if in_order else tours.improved(tour)
+        route = (
+            routes.best_postures(routes.view[route].tolist())
+            if in_order
+            else routes.improved(route)
+        )
     stops = []
-    for leg in pairwise([_HOME, *min(checked, key=tours.time_s), _HOME]):
-        start, end = tours.postures[list(leg)]
+    for leg in pairwise([_HOME, *min(checked, key=routes.time_s), _HOME]):
+        start, end = routes.postures[list(leg)]
         if (via := ways[leg]) is None:
             raise PlanError(
-                f"No clear way joins two views: {stage.clearance.conflict(start, end)}."
+                f"No clear way joins two views: {scene.checker.conflict(start, end)}."
                 " Raise the part with --height-mm, move what is in the way, or exclude a face"
             )
-        stops.append(Stop(None if leg[1] == _HOME else int(tours.view[leg[1]]), end, via))
+        stops.append(RouteStop(None if leg[1] == _HOME else int(routes.view[leg[1]]), end, via))
     return stops
 
 
-class _Tours:
-    """A tour lists one posture of each view, by its number here."""
+class _Routes:
+    """A route lists one posture of each view, by its number here."""
 
-    def __init__(self, stage: PlanningScene, options: Sequence[Array], home: Array) -> None:
+    def __init__(self, scene: PlanningScene, options: Sequence[Array], home: Array) -> None:
         self.postures = np.vstack([home, *options])
         self.view = np.repeat(np.arange(-1, len(options)), [1, *map(len, options)])
         self._of_view = [np.flatnonzero(self.view == view) for view in range(len(options))]
         rows = [
-            stage.robot.move_s(each, self.postures).astype(np.float32) for each in self.postures
+            scene.robot.move_s(each, self.postures).astype(np.float32) for each in self.postures
         ]
         self.times_s = np.array(rows)
         self._known = np.zeros(self.times_s.shape, bool)
@@ -86,8 +106,8 @@ class _Tours:
         self.times_s[leg] = self.times_s[leg[::-1]] = took_s
         self._known[leg] = self._known[leg[::-1]] = True
 
-    def time_s(self, tour: list[int]) -> float:
-        return float(self.times_s[[_HOME, *tour], [*tour, _HOME]].sum())
+    def time_s(self, route: list[int]) -> float:
+        return float(self.times_s[[_HOME, *route], [*route, _HOME]].sum())
 
     def best_postures(self, views: list[int]) -> list[int]:
         """For this order, by dynamic programming."""
@@ -97,15 +117,15 @@ class _Tours:
             through_s = so_far_s[:, None] + self.times_s[np.ix_(before, after)]
             so_far_s = through_s.min(axis=0)
             came_from.append(through_s.argmin(axis=0))
-        tour, choice = [], 0
+        route, choice = [], 0
         for layer, origins in zip(layers[-2:0:-1], came_from[:0:-1], strict=True):
             choice = origins[choice]
-            tour.append(int(layer[choice]))
-        return tour[::-1]
+            route.append(int(layer[choice]))
+        return route[::-1]
 
-    def shaken(self, tour: list[int]) -> list[int]:
+    def shaken(self, route: list[int]) -> list[int]:
         """Takes some views out and puts them back, many times, and keeps the best."""
-        rng, best = np.random.default_rng(0), self.improved(tour)
+        rng, best = np.random.default_rng(0), self.improved(route)
         for _ in range(_SHAKES):
             out = rng.permutation(best)[: rng.integers(1, len(best) + 1)].tolist()
             trial = [posture for posture in best if posture not in out]
@@ -115,27 +135,228 @@ class _Tours:
             best = min(best, self.improved(trial), key=self.time_s)
         return best
 
-    def improved(self, tour: list[int]) -> list[int]:
+    def improved(self, route: list[int]) -> list[int]:
         while True:
-            before_s = self.time_s(tour)
-            for view in self.view[tour]:
-                tour = self._with([each for each in tour if self.view[each] != view], view)
-            tour = self.best_postures(self.view[self._uncrossed(tour)].tolist())
-            if self.time_s(tour) > before_s - 1e-3:
-                return tour
+            before_s = self.time_s(route)
+            for view in self.view[route]:
+                route = self._with([each for each in route if self.view[each] != view], view)
+            route = self.best_postures(self.view[self._uncrossed(route)].tolist())
+            if self.time_s(route) > before_s - 1e-3:
+                return route
 
-    def _with(self, tour: list[int], view: int) -> list[int]:
-        befores, afters, its = [_HOME, *tour], [*tour, _HOME], self._of_view[view]
+    def _with(self, route: list[int], view: int) -> list[int]:
+        befores, afters, its = [_HOME, *route], [*route, _HOME], self._of_view[view]
         added_s = self.times_s[np.c_[befores], its] + self.times_s[np.c_[afters], its]
         added_s -= self.times_s[befores, afters][:, None]
         place, choice = np.unravel_index(added_s.argmin(), added_s.shape)
-        return [*tour[:place], int(its[choice]), *tour[place:]]
+        return [*route[:place], int(its[choice]), *route[place:]]
 
-    def _uncrossed(self, tour: list[int]) -> list[int]:
+    def _uncrossed(self, route: list[int]) -> list[int]:
         """With the one stretch reversed that saves most."""
-        befores, afters = [_HOME, *tour], [*tour, _HOME]
+        befores, afters = [_HOME, *route], [*route, _HOME]
         legs_s = self.times_s[befores, afters]
         swapped_s = self.times_s[np.ix_(befores, befores)] + self.times_s[np.ix_(afters, afters)]
         saved_s = np.triu(legs_s[:, None] + legs_s - swapped_s, 1)
         first, last = np.unravel_index(saved_s.argmax(), saved_s.shape)
-        return [*tour[:first], *tour[first:last][::-1], *tour[last:]]
+        return [*route[:first], *route[first:last][::-1], *route[last:]]
+
+
+def route_s(scene: PlanningScene, stops: Sequence[RouteStop]) -> float:
+    home = stops[-1].posture
+    path = np.array([home, *(each for stop in stops for each in (*stop.via, stop.posture))])
+    return float(scene.robot.move_s(path[:-1], path[1:]).sum())
+
+
+def optimised_route(
+    scene: PlanningScene, slots: Sequence[Slot], options: Sequence[Array], home: Array
+) -> list[RouteStop]:
+    """Changes the slots' views to match. Traded views may suit another order, which is tried."""
+    first = _shortened(scene, slots, plan_route(scene, options, home))
+    views, taken = [slot.view for slot in slots], {stop.view: stop.posture for stop in first}
+    options = [
+        np.vstack([taken[number], scene.postures(slot.poses[slot.view], home, TABLE_STEP_DEG)])
+        for number, slot in enumerate(slots)
+    ]
+    with suppress(PlanError):
+        second = _shortened(scene, slots, plan_route(scene, options, home))
+        if route_s(scene, second) < route_s(scene, first):
+            return second
+    for slot, view in zip(slots, views, strict=True):
+        slot.take(view)
+    return first
+
+
+def _shortened(
+    scene: PlanningScene, slots: Sequence[Slot], stops: list[RouteStop]
+) -> list[RouteStop]:
+    """Every move that it makes is straight, and checked."""
+    rng = np.random.default_rng(0)
+    for _ in range(_PASSES):
+        for view, slot in enumerate(slots):
+            stops = _traded(scene, slot, view, stops, rng) or stops
+        starts = [stop.posture for stop in (stops[-1], *stops[:-1])]
+        stops = [_with_corners_cut(scene, *leg, rng) for leg in zip(starts, stops, strict=True)]
+    return stops
+
+
+def _with_corners_cut(
+    scene: PlanningScene, start: Array, stop: RouteStop, rng: np.random.Generator
+) -> RouteStop:
+    """Drops each waypoint or draws it towards the straight way, as far as stays clear."""
+    path, place = [start, *stop.via, stop.posture], 1
+    while place < len(path) - 1:
+        before, here, after = path[place - 1 : place + 2]
+        if not scene.checker.conflict(before, after):
+            del path[place]
+            continue
+        straight = before + rng.random((_PULLS_TRIED, 1)) * (after - before)
+        pulled = (here + rng.random((_PULLS_TRIED, 7)) ** 2 * (straight - here)).round(2)
+        took_s = scene.robot.move_s(before, pulled) + scene.robot.move_s(pulled, after)
+        to_beat_s = scene.robot.move_s(before, here) + scene.robot.move_s(here, after)
+        better = np.flatnonzero(took_s < to_beat_s - _WORTHWHILE_S)
+        better = better[scene.checker.is_clear(pulled[better])]
+        for waypoint in pulled[better[np.argsort(took_s[better])]][::4][:_PULLS_CHECKED]:
+            if not any(scene.checker.conflict(end, waypoint) for end in (before, after)):
+                path[place] = waypoint
+                break
+        place += 1
+    return RouteStop(stop.view, stop.posture, path[1:-1])
+
+
+def _traded(
+    scene: PlanningScene, slot: Slot, view: int, stops: list[RouteStop], rng: np.random.Generator
+) -> list[RouteStop] | None:
+    robot, home = scene.robot, stops[-1].posture
+    place = next(n for n, stop in enumerate(stops) if stop.view == view)
+    rest = [
+        *stops[:place],
+        RouteStop(stops[place + 1].view, stops[place + 1].posture, []),
+        *stops[place + 2 :],
+    ]
+    ends = np.array([stop.posture for stop in rest])
+    starts = np.roll(ends, 1, axis=0)
+
+    able = np.append(rng.permutation(slot.stand_ins())[:_POSES_TRIED], slot.view)
+    able = able.repeat(_ANGLES_TRIED)
+    low_deg, high_deg = sorted((starts[place, 6], ends[place, 6]))
+    angles_deg = rng.uniform(low_deg, high_deg, len(able))
+    angles_deg += rng.normal(0, _ANGLE_SPREAD_DEG, len(able)) * robot.has_table
+    postures, served = robot.reaching(slot.poses[able], angles_deg.round(), home)
+    added_s = robot.move_s(starts[:, None], postures) + robot.move_s(postures, ends[:, None])
+    added_s -= robot.move_s(starts, ends)[:, None]
+
+    to_beat_s = route_s(scene, stops) - _WORTHWHILE_S
+    for best in np.argsort(added_s, axis=None)[:_PLACES_CHECKED]:
+        at, choice = divmod(int(best), len(postures))
+        posture, after = postures[choice], RouteStop(rest[at].view, rest[at].posture, [])
+        trial = [*rest[:at], RouteStop(view, posture, []), after, *rest[at + 1 :]]
+        moves = [(starts[at], posture), (posture, ends[at])]
+        moves += [(starts[place], ends[place])] * (at != place)
+        if route_s(scene, trial) < to_beat_s and not any(scene.checker.conflict(*m) for m in moves):
+            slot.take(int(able[served[choice]]))
+            return trial
+    return None
+
+
+def find_way(scene: PlanningScene, start: Array, end: Array, home: Array) -> list[Array] | None:
+    """The waypoints of a clear way: none if the straight one is clear."""
+    if not scene.checker.conflict(start, end):
+        return []
+    robot = scene.robot
+    paths = [np.array([start, *via, end]) for via in _retreats(scene, start, end)]
+    for path in sorted(paths, key=lambda path: robot.move_s(path[:-1], path[1:]).sum()):
+        if not any(scene.checker.conflict(a, b) for a, b in pairwise(path)):
+            return list(path[1:-1])
+    found = _search(scene, start, end, home)
+    via = _straightened(scene, found)[1:-1] if found else None
+    return via if via is not None and len(via) <= MOST_WAYPOINTS else None
+
+
+def _retreats(scene: PlanningScene, start: Array, end: Array) -> Iterator[list[Array]]:
+    """Ways that draw the head back from the faces first, as a person would."""
+    for distance_mm in _RETREATS_MM:
+        first, last = (_drawn_back(scene, posture, distance_mm) for posture in (start, end))
+        for via in ([((first + last) / 2).round(2)], [first], [last], [first, last]):
+            if scene.checker.is_clear(np.array(via)).all():
+                yield via
+
+
+def _drawn_back(scene: PlanningScene, posture: Array, distance_mm: float) -> Array:
+    off_the_face = scene.optics.spot_from_camera[2, :3]
+    pose = scene.robot.table_from_camera(posture) @ translation(distance_mm * off_the_face)
+    postures, _ = scene.robot.reaching(pose[None], posture[6], posture)
+    return np.asarray(min(postures, key=lambda each: np.abs(each - posture).max(), default=posture))
+
+
+def _search(scene: PlanningScene, start: Array, end: Array, home: Array) -> list[Array] | None:
+    """Grows a tree of clear moves from each end until they meet (RRT-Connect)."""
+    rng = np.random.default_rng(0)
+    corners = np.array([start, end, np.append(home[:6], start[6])])
+    low, high = corners.min(axis=0) - _BRANCH_DEG, corners.max(axis=0) + _BRANCH_DEG
+    if not scene.robot.has_table:
+        low[6] = high[6] = 0
+    trees = [[start]], [[end]]
+
+    def grow(tree: list[list[Array]], target: Array, most_deg: float) -> list[Array] | None:
+        branch = min(tree, key=lambda branch: np.abs(branch[-1] - target).max())
+        step = target - branch[-1]
+        tip = (branch[-1] + step * min(1, most_deg / max(np.abs(step).max(), 1e-9))).round(2)
+        if not scene.robot.within_limits(tip) or scene.checker.conflict(branch[-1], tip):
+            return None
+        tree.append([*branch, tip])
+        return tree[-1]
+
+    for draw in range(_TREE_DRAWS):
+        ours, theirs = trees[draw % 2], trees[1 - draw % 2]
+        if (out := grow(ours, rng.uniform(low, high), _BRANCH_DEG)) and (
+            back := grow(theirs, out[-1], np.inf)
+        ):
+            path = [*out, *back[-2::-1]]
+            return path[::-1] if draw % 2 else path
+    return None
+
+
+def _straightened(scene: PlanningScene, path: list[Array]) -> list[Array]:
+    kept = [0]
+    while kept[-1] < len(path) - 1:
+        ahead = range(len(path) - 1, kept[-1] + 1, -1)
+        clear = (n for n in ahead if not scene.checker.conflict(path[kept[-1]], path[n]))
+        kept.append(next(clear, kept[-1] + 1))
+    return [path[n] for n in kept]
+
+
+def cycle_s(recipe: Recipe, robot: Robot, settings: Settings) -> float:
+    """From start until parked, without the operator's handling or any wait for the models."""
+    total_s = 0.0
+    for side in recipe.sides:
+        path = np.array([robot.posture(position) for position in recipe.path(side)])
+        total_s += robot.move_s(path[:-1], path[1:]).sum()
+        total_s += loading_s(recipe, settings) + len(side.views) * view_s(recipe, robot, settings)
+    return float(total_s)
+
+
+def view_s(recipe: Recipe, robot: Robot, settings: Settings) -> float:
+    """Standing at one view. The LCD shows its first pattern on the way there."""
+    return robot.settle_s + _exposing_s(recipe.shots(), settings)
+
+
+def loading_s(recipe: Recipe, settings: Settings) -> float:
+    """At the load pose: finding the part, and checking each lamp before the side and after it."""
+    series = [recipe.placement.light.shots()]
+    for light in recipe.lights:
+        if isinstance(light, LampLight):
+            series += [light.shots() * (1 + len(light.lamps))] * 2
+    return sum(_lighting_s(settings) + _exposing_s(shots, settings) for shots in series)
+
+
+def _lighting_s(settings: Settings) -> float:
+    return getattr(settings.display, "settle_s", _USUAL_DISPLAY_SETTLE_S) if settings.display else 0
+
+
+def _exposing_s(shots: Sequence[Shot], settings: Settings) -> float:
+    """A camera that says when its exposure ends lets the LCD change during the read-out."""
+    lighting_s, readout_s = _lighting_s(settings), settings.workspace.readout_s
+    if getattr(settings.camera, "trigger_delay_s", 0) is not None:
+        lighting_s = max(lighting_s - readout_s, 0)
+    changes = sum(one.pattern != other.pattern for one, other in pairwise(shots))
+    return changes * lighting_s + sum(readout_s + shot.exposure_us / 1e6 for shot in shots)

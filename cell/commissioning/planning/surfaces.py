@@ -11,8 +11,7 @@ import shapely
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from cell.commissioning.planning.regions import corners_of
-from cell.configuration.faces import Face, Region
+from cell.configuration.faces import Face, Point, Region
 from cell.configuration.inspected import UNDERSIDE
 from cell.configuration.schema import Pose
 from cell.control.paths import PlanError
@@ -67,8 +66,8 @@ class _Flat:
 
 def find_surfaces(lying: Sequence[Mesh]) -> list[Surface]:
     """`lying` is the same mesh on each of its sides. Every triangle is in one surface."""
-    shape = lying[0]
-    left = np.ones(len(shape.corners), bool)
+    mesh = lying[0]
+    left = np.ones(len(mesh.corners), bool)
     names: Counter[str] = Counter()
     surfaces, unseen = [], []
 
@@ -79,15 +78,15 @@ def find_surfaces(lying: Sequence[Mesh]) -> list[Surface]:
             return
         names[stem] += 1
         name = f"{stem}-{names[stem]}" if numbered else stem
-        surfaces.append(Surface(name, triangles, _area(shape, triangles), side, None, obstacle))
+        surfaces.append(Surface(name, triangles, _area(mesh, triangles), side, None, obstacle))
 
     flats: list[list[_Flat]] = []
-    for triangles in _flat_pieces(shape):
+    for triangles in _flat_pieces(mesh):
         side = _open_side(lying, triangles)
         if side is None:
-            if not shape.is_sheet and _open_side(lying, triangles, behind=True) is not None:
+            if not mesh.is_sheet and _open_side(lying, triangles, behind=True) is not None:
                 raise PlanError(
-                    f"The flat face around {_pose_of(shape, triangles).position_mm} mm shows only"
+                    f"The flat face around {_pose_of(mesh, triangles).position_mm} mm shows only"
                     " its back. Repair the mesh, or export it as a closed solid"
                 )
             left[triangles] = False
@@ -100,7 +99,7 @@ def find_surfaces(lying: Sequence[Mesh]) -> list[Surface]:
             flats = [group for group in flats if group not in beside]
             flats.append([*chain(*beside), flat])
             left[triangles] = False
-    flats.sort(key=lambda group: -round(sum(_area(shape, each.triangles) for each in group), 1))
+    flats.sort(key=lambda group: -round(sum(_area(mesh, each.triangles) for each in group), 1))
     for group in flats:
         side, triangles = group[0].side, np.concatenate([each.triangles for each in group])
         pose = _pose_of(lying[side], triangles)
@@ -108,17 +107,17 @@ def find_surfaces(lying: Sequence[Mesh]) -> list[Surface]:
         names[stem] += 1
         outlines = [_outline(lying[side], each.triangles, pose) for each in group]
         face = _face(stem if names[stem] == 1 else f"{stem}-{names[stem]}", pose, outlines)
-        surfaces.append(Surface(face.name, triangles, _area(shape, triangles), side, face))
+        surfaces.append(Surface(face.name, triangles, _area(mesh, triangles), side, face))
 
-    smooth = shape.bends_deg < _SMOOTH_DEG
+    smooth = mesh.bends_deg < _SMOOTH_DEG
     bent = np.zeros_like(left)
-    bent[shape.edges[1][smooth & (shape.bends_deg > 0.001)]] = True
-    patch = _groups(shape, smooth & left[shape.edges[1]].all(axis=1))
+    bent[mesh.edges[1][smooth & (mesh.bends_deg > 0.001)]] = True
+    patch = _groups(mesh, smooth & left[mesh.edges[1]].all(axis=1))
     curved = left & np.isin(patch, patch[bent & left])
-    together = _groups(shape, np.logical_and(*curved[shape.edges[1].T]))
-    for number in _largest(shape, together, curved)[:_MOST_CURVED_NAMES]:
+    together = _groups(mesh, np.logical_and(*curved[mesh.edges[1].T]))
+    for number in _largest(mesh, together, curved)[:_MOST_CURVED_NAMES]:
         triangles = np.flatnonzero(together == number)
-        off_mm = _unflatness(shape, triangles)[0]
+        off_mm = _unflatness(mesh, triangles)[0]
         add("curved", triangles, f"not flat: up to {off_mm:.2g} mm off a plane", numbered=True)
     if (curved & left).any():
         add("curved-rest", np.flatnonzero(curved & left), "small pieces that are not flat")
@@ -127,66 +126,64 @@ def find_surfaces(lying: Sequence[Mesh]) -> list[Surface]:
     if unseen:
         triangles = np.concatenate(unseen)
         obstacle = "turned to the table, or enclosed"
-        surfaces.append(
-            Surface(UNDERSIDE, triangles, _area(shape, triangles), None, None, obstacle)
-        )
+        surfaces.append(Surface(UNDERSIDE, triangles, _area(mesh, triangles), None, None, obstacle))
     return surfaces
 
 
-def _area(shape: Mesh, triangles: Array) -> float:
-    return float(shape.areas_mm2[triangles].sum())
+def _area(mesh: Mesh, triangles: Array) -> float:
+    return float(mesh.areas_mm2[triangles].sum())
 
 
-def _groups(shape: Mesh, joining_edges: Array) -> Array:
-    pairs = shape.edges[1][joining_edges]
-    links = coo_array((np.ones(len(pairs)), pairs.T), shape=(len(shape.corners),) * 2)
+def _groups(mesh: Mesh, joining_edges: Array) -> Array:
+    pairs = mesh.edges[1][joining_edges]
+    links = coo_array((np.ones(len(pairs)), pairs.T), shape=(len(mesh.corners),) * 2)
     return np.asarray(connected_components(links, directed=False)[1])
 
 
-def _largest(shape: Mesh, group: Array, among: Array, least_mm2: float = 1) -> list[int]:
-    areas_mm2 = np.bincount(group, shape.areas_mm2 * among).round(1)
+def _largest(mesh: Mesh, group: Array, among: Array, least_mm2: float = 1) -> list[int]:
+    areas_mm2 = np.bincount(group, mesh.areas_mm2 * among).round(1)
     order = np.argsort(-areas_mm2, kind="stable")
     return list(order[areas_mm2[order] >= least_mm2].tolist())
 
 
-def _flat_pieces(shape: Mesh) -> list[Array]:
+def _flat_pieces(mesh: Mesh) -> list[Array]:
     """Smooth patches that are flat as a whole, and flat faces that run out into rounded edges."""
-    has_area = (shape.areas_mm2[shape.edges[1]] > 1e-9).all(axis=1)
-    smooth = has_area & (shape.bends_deg < _SMOOTH_DEG)
-    patch = _groups(shape, smooth)
-    facet = _groups(shape, has_area & (shape.bends_deg < _COPLANAR_DEG))
+    has_area = (mesh.areas_mm2[mesh.edges[1]] > 1e-9).all(axis=1)
+    smooth = has_area & (mesh.bends_deg < _SMOOTH_DEG)
+    patch = _groups(mesh, smooth)
+    facet = _groups(mesh, has_area & (mesh.bends_deg < _COPLANAR_DEG))
     pieces, left = [], np.ones(len(patch), bool)
-    for group, eligible in ((patch, left), (facet, _stands_out(shape, facet, smooth)[facet])):
-        for number in _largest(shape, group, eligible & left, NARROWEST_MM**2 * math.pi / 4):
+    for group, eligible in ((patch, left), (facet, _stands_out(mesh, facet, smooth)[facet])):
+        for number in _largest(mesh, group, eligible & left, NARROWEST_MM**2 * math.pi / 4):
             triangles = np.flatnonzero(group == number)
-            off_mm, off_deg = _unflatness(shape, triangles)
+            off_mm, off_deg = _unflatness(mesh, triangles)
             if off_mm <= FLAT_MM and off_deg <= _FLAT_DEG:
                 pieces.append(triangles)
                 left[triangles] = False
-    return sorted(pieces, key=lambda triangles: -round(_area(shape, triangles), 1))
+    return sorted(pieces, key=lambda triangles: -round(_area(mesh, triangles), 1))
 
 
-def _stands_out(shape: Mesh, facet: Array, smooth: Array) -> Array:
+def _stands_out(mesh: Mesh, facet: Array, smooth: Array) -> Array:
     """A facet that is about as wide as a smooth neighbour is part of a curve, however flat."""
-    ends, sides = shape.edges
-    lengths_mm = np.linalg.norm(np.subtract(*shape.vertices_mm[ends.T]), axis=1)
+    ends, sides = mesh.edges
+    lengths_mm = np.linalg.norm(np.subtract(*mesh.vertices_mm[ends.T]), axis=1)
     pairs = facet[sides]
     on_rim = (pairs[:, 0] != pairs[:, 1]) | (sides[:, 0] == sides[:, 1])
     count = facet.max() + 1
     rims_mm = np.bincount(pairs[on_rim].ravel(), lengths_mm[on_rim].repeat(2), count)
-    widths_mm = 2 * np.bincount(facet, shape.areas_mm2) / np.maximum(rims_mm, 1e-9)
+    widths_mm = 2 * np.bincount(facet, mesh.areas_mm2) / np.maximum(rims_mm, 1e-9)
     pairs = pairs[smooth & (pairs[:, 0] != pairs[:, 1])]
     widest_beside_mm = np.zeros(count)
     np.maximum.at(widest_beside_mm, pairs.ravel(), widths_mm[pairs[:, ::-1].ravel()])
     return np.asarray(widths_mm > _WIDER_THAN_FACETS * widest_beside_mm)
 
 
-def _unflatness(shape: Mesh, triangles: Array) -> tuple[float, float]:
+def _unflatness(mesh: Mesh, triangles: Array) -> tuple[float, float]:
     """How far the triangles lie from their best plane, and how far they lean (RMS, in degrees)."""
-    points_mm = shape.vertices_mm[np.unique(shape.corners[triangles])]
+    points_mm = mesh.vertices_mm[np.unique(mesh.corners[triangles])]
     normal = np.linalg.eigh(np.cov(points_mm.T))[1][:, 0]
-    cosines = shape.normals[triangles] @ normal
-    lean = np.average(np.maximum(1 - cosines**2, 0), weights=shape.areas_mm2[triangles] + 1e-12)
+    cosines = mesh.normals[triangles] @ normal
+    lean = np.average(np.maximum(1 - cosines**2, 0), weights=mesh.areas_mm2[triangles] + 1e-12)
     return float(np.ptp(points_mm @ normal)) / 2, math.degrees(math.sqrt(lean))
 
 
@@ -197,38 +194,38 @@ def _open_side(lying: Sequence[Mesh], triangles: Array, behind: bool = False) ->
     sample = triangles[np.searchsorted(running_mm2, marks_mm2)]
     weights = np.random.default_rng(0).dirichlet((1, 1, 1), _OPENNESS_SAMPLES)
     directions, sights = upward_directions(), []
-    for shape in lying:
-        normals = shape.normals[sample] * (-1 if behind else 1)
-        starts_mm = np.einsum("nk,nkc->nc", weights, shape.triangles_mm[sample]) + 0.05 * normals
-        free = ~shape.blocks(starts_mm[:, None], directions) & (normals @ directions.T > 0.3)
+    for mesh in lying:
+        normals = mesh.normals[sample] * (-1 if behind else 1)
+        starts_mm = np.einsum("nk,nkc->nc", weights, mesh.triangles_mm[sample]) + 0.05 * normals
+        free = ~mesh.blocks(starts_mm[:, None], directions) & (normals @ directions.T > 0.3)
         sights.append(int(free.sum()))
     return int(np.argmax(sights)) if any(sights) else None
 
 
-def _pose_of(shape: Mesh, triangles: Array) -> Pose:
+def _pose_of(mesh: Mesh, triangles: Array) -> Pose:
     """A level face has the table's x and y; any other has y uphill. The origin is its middle."""
-    normal = unit(shape.areas_mm2[triangles] @ shape.normals[triangles])
+    normal = unit(mesh.areas_mm2[triangles] @ mesh.normals[triangles])
     tilt_deg = round(math.degrees(math.atan2(math.hypot(*normal[:2]), normal[2])), 3)
     turn_deg = round(math.degrees(math.atan2(normal[0], -normal[1])), 3) if tilt_deg > 0.01 else 0
     rotation_deg = (tilt_deg if tilt_deg > 0.01 else 0, 0, turn_deg + 0.0)
     axes = Pose(rotation_deg=rotation_deg).matrix()[:3, :3]
-    local_mm = shape.vertices_mm[np.unique(shape.corners[triangles])] @ axes
+    local_mm = mesh.vertices_mm[np.unique(mesh.corners[triangles])] @ axes
     middle_mm = (axes @ (local_mm.min(axis=0) + local_mm.max(axis=0)) / 2).round(3) + 0.0
     return Pose(position_mm=middle_mm.tolist(), rotation_deg=rotation_deg)
 
 
-def _outline(shape: Mesh, triangles: Array, pose: Pose) -> shapely.Geometry:
-    ends, sides = shape.edges
-    inside = np.zeros(len(shape.corners), bool)
+def _outline(mesh: Mesh, triangles: Array, pose: Pose) -> shapely.Geometry:
+    ends, sides = mesh.edges
+    inside = np.zeros(len(mesh.corners), bool)
     inside[triangles] = True
     first, second = inside[sides.T]
     rim = (first != second) | (first & (sides[:, 0] == sides[:, 1]))
-    rim_mm = transform_points(inverse(pose.matrix()), shape.vertices_mm[ends[rim].ravel()])[:, :2]
+    rim_mm = transform_points(inverse(pose.matrix()), mesh.vertices_mm[ends[rim].ravel()])[:, :2]
     lines = shapely.multilinestrings(rim_mm.round(5).reshape(-1, 2, 2))
     area = shapely.build_area(shapely.node(lines)).buffer(0.01, join_style="mitre")
     area = shapely.set_precision(area.buffer(-0.01, join_style="mitre").simplify(0.02), 0.01)
     largest = max(shapely.get_parts(area), key=lambda part: part.area, default=area)
-    if not math.isclose(largest.area, _area(shape, triangles), rel_tol=0.01, abs_tol=20):
+    if not math.isclose(largest.area, _area(mesh, triangles), rel_tol=0.01, abs_tol=20):
         raise PlanError(
             f"The triangles of the flat face around {pose.position_mm} mm overlap or are torn."
             " Repair the mesh, or export it again"
@@ -255,3 +252,31 @@ def _bearing_name(normal: Array) -> str:
     if normal[2] > math.sqrt(0.5):
         return "top"
     return _COMPASS[round(math.atan2(normal[1], normal[0]) / (math.pi / 2)) % 4]
+
+
+def corners_of(ring: shapely.LinearRing) -> tuple[Point, ...]:
+    return tuple(
+        (x + 0.0, y + 0.0) for x, y in shapely.get_coordinates(ring)[:-1].round(2).tolist()
+    )
+
+
+def outlines_around(area: shapely.Geometry) -> list[tuple[Point, ...]]:
+    """Plain polygons that together hold the area, and little more."""
+    return [
+        corners_of(piece.exterior) for piece in _without_holes(area.buffer(0.5, 2).simplify(0.45))
+    ]
+
+
+def _without_holes(area: shapely.Geometry) -> list[shapely.Polygon]:
+    pieces = []
+    for part in shapely.get_parts(shapely.set_precision(area, 0.01)):
+        if part.area < 0.01:
+            continue
+        if not part.interiors:
+            pieces.append(part)
+            continue
+        left, bottom, right, top = part.bounds
+        cut = shapely.Polygon(part.interiors[0]).representative_point().x
+        for low, high in ((left, cut), (cut, right)):
+            pieces += _without_holes(part.intersection(shapely.box(low, bottom, high, top)))
+    return pieces

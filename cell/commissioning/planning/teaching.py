@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from cell.commissioning.planning.detectability import coarsest_pixel_mm
-from cell.commissioning.planning.detours import find_way
 from cell.commissioning.planning.planner import recipe_view
-from cell.commissioning.planning.scene import PlanningScene
-from cell.commissioning.planning.sight import footprint, hidden_area
-from cell.commissioning.planning.timing import cycle_s
+from cell.commissioning.planning.route import cycle_s, find_way
+from cell.commissioning.planning.scene import (
+    PlanningScene,
+    coarsest_pixel_mm,
+    footprint,
+    hidden_area,
+)
 from cell.configuration.calibration import Calibration
 from cell.configuration.recipe import Position, Recipe, RecipeView, Side
 from cell.configuration.settings import Settings
@@ -18,14 +20,14 @@ _LEAST_SEEN_MM = 10
 
 
 @dataclass(frozen=True)
-class Taught:
+class TaughtView:
     recipe: Recipe
     share_seen: float
     waypoints: int
     cycle_s: float
 
 
-class Lesson:
+class ViewTeacher:
     """Checks all that it can before the arm's pose is read."""
 
     def __init__(
@@ -58,42 +60,42 @@ class Lesson:
             self._place = [view.name for view in self._others].index(after) + 1
         else:
             raise PlanError(f"--after must name another view of this side: {', '.join(names)}")
-        shape = mesh_of(recipe, recipe_file, self._number)
-        self._stage = PlanningScene(settings, calibration, shape, recipe.placement)
-        self._pixel_mm = coarsest_pixel_mm(self._face, self._stage.optics)
+        mesh = mesh_of(recipe, recipe_file, self._number)
+        self._scene = PlanningScene(settings, calibration, mesh, recipe.placement)
+        self._pixel_mm = coarsest_pixel_mm(self._face, self._scene.optics)
 
-    def take(self, station: Position) -> Taught:
-        stage, face, robot = self._stage, self._face, self._stage.robot
-        posture = robot.posture(station).round(2)
+    def take(self, position: Position) -> TaughtView:
+        scene, face, robot = self._scene, self._face, self._scene.robot
+        posture = robot.posture(position).round(2)
         if not robot.within_limits(posture):
             raise PlanError("This pose is beyond the limits of an axis. Move it back")
-        if conflict := stage.clearance.conflict(posture, posture):
+        if conflict := scene.checker.conflict(posture, posture):
             raise PlanError(f"In this pose {conflict}. Move it further away")
         pose = robot.table_from_camera(posture)
-        hidden = hidden_area(stage, face, pose)
-        seen = (footprint(stage, face, pose, self._pixel_mm) - hidden) & face.inspected()
+        hidden = hidden_area(scene, face, pose)
+        seen = (footprint(scene, face, pose, self._pixel_mm) - hidden) & face.inspected()
         if seen.buffer(-_LEAST_SEEN_MM / 2).is_empty:
             mirroring = ", mirroring the LCD" if face.finish == "gloss" else ""
             raise PlanError(
                 f"From this pose no part of face {face.name} is in view and in focus{mirroring}."
-                f" Aim at it from {stage.optics.workspace.focus_mm:g} mm"
+                f" Aim at it from {scene.optics.workspace.focus_mm:g} mm"
             )
         views = list(self._others)
-        views.insert(self._place, recipe_view(stage, self._name, face, posture, (), hidden))
+        views.insert(self._place, recipe_view(scene, self._name, face, posture, (), hidden))
         sides = list(self._recipe.sides)
         sides[self._number], waypoints = self._joined(views)
         recipe = Recipe.model_validate(
             self._recipe.model_dump(exclude_unset=True) | {"sides": sides}
         )
         share = seen.area / face.inspected().area
-        return Taught(recipe, share, waypoints, cycle_s(recipe, robot, self._settings))
+        return TaughtView(recipe, share, waypoints, cycle_s(recipe, robot, self._settings))
 
     def _joined(self, views: list[RecipeView]) -> tuple[Side, int]:
         """Finds a clear way for each move that is new, and keeps the other moves as they were."""
         side, load_pose, robot = (
             self._recipe.sides[self._number],
             self._recipe.load_pose,
-            self._stage.robot,
+            self._scene.robot,
         )
         old_starts, old_ends = (load_pose, *side.views), (*side.views, load_pose)
         old_vias = (*(view.via for view in side.views), side.return_via)
@@ -102,8 +104,8 @@ class Lesson:
         for move in zip((load_pose, *views), (*views, load_pose), strict=True):
             if move not in kept:
                 start, end = map(robot.posture, move)
-                if (way := find_way(self._stage, start, end, robot.posture(load_pose))) is None:
-                    conflict = self._stage.clearance.conflict(start, end)
+                if (way := find_way(self._scene, start, end, robot.posture(load_pose))) is None:
+                    conflict = self._scene.checker.conflict(start, end)
                     raise PlanError(
                         f"No clear way leads to this view: {conflict}. Try --after another view"
                     )

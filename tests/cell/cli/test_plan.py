@@ -9,7 +9,7 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from cell.cli.main import app
-from cell.commissioning.planning.picture import COVERED, UNREACHABLE
+from cell.commissioning.planning.report import COVERED, OUT_OF_REACH
 from cell.configuration.documents import load_document
 from cell.configuration.inspected import inspected_share
 from cell.configuration.recipe import Recipe
@@ -61,7 +61,7 @@ def test_no_recipe_is_written_until_all_that_is_uninspected_is_excluded(tmp_path
     assert re.search(r"top/edge-margin .*inspects 2\d\.?\d?% of the part", refused.stdout, re.S)
     with Image.open(tmp_path / "cap-coverage.png") as picture:
         areas = {colour: count for count, colour in picture.getcolors(10**6)}
-    assert min(areas[COVERED], areas[UNREACHABLE]) > 20_000
+    assert min(areas[COVERED], areas[OUT_OF_REACH]) > 20_000
 
     assert cell(*command, "--exclude=Curved-*=rim", "--exclude=east=no room").exit_code == 0
     recipe = load_document(out, Recipe)

@@ -9,9 +9,8 @@ from itertools import product
 import numpy as np
 import shapely
 
-from cell.commissioning.planning.route import plan_route
-from cell.commissioning.planning.sight import footprint
-from cell.commissioning.planning.timing import loading_s, view_s
+from cell.commissioning.planning.route import loading_s, plan_route, view_s
+from cell.commissioning.planning.scene import footprint
 from cell.geometry.transforms import planar
 from tests.cell.commissioning.planning.cells import SETTINGS
 
@@ -20,9 +19,9 @@ _MOST_NODES = 8
 _MOST_SPARE = 3
 
 
-def _poses(stage, face, spot, columns, rows):
+def _poses(scene, face, spot, columns, rows):
     """Each footprint is centred on its node."""
-    centre = footprint(stage, face, face.pose.matrix() @ spot, _PIXEL_MM).centroid
+    centre = footprint(scene, face, face.pose.matrix() @ spot, _PIXEL_MM).centroid
     left, bottom, right, top = face.inspected().bounds
     xs = left + (np.arange(columns) + 0.5) * (right - left) / columns - centre.x
     ys = bottom + (np.arange(rows) + 0.5) * (top - bottom) / rows - centre.y
@@ -30,8 +29,8 @@ def _poses(stage, face, spot, columns, rows):
     return np.array([face.pose.matrix() @ planar(0, x, y) @ spot for x, y in nodes])
 
 
-def _sparsest(stage, face, spot, home, share, overlap):
-    pitch_mm = footprint(stage, face, face.pose.matrix() @ spot, _PIXEL_MM).area ** 0.5
+def _sparsest(scene, face, spot, home, share, overlap):
+    pitch_mm = footprint(scene, face, face.pose.matrix() @ spot, _PIXEL_MM).area ** 0.5
     pitch_mm *= 1 - overlap
     least = np.ceil(np.ptp(np.reshape(face.inspected().bounds, (2, 2)), axis=0) / pitch_mm)
     for counts in sorted(product(range(1, _MOST_NODES + 1), repeat=2), key=np.prod):
@@ -39,13 +38,13 @@ def _sparsest(stage, face, spot, home, share, overlap):
             continue
         if np.prod(counts) > _MOST_SPARE * least.prod():
             break
-        poses = _poses(stage, face, spot, *counts)
-        poses = poses[stage.clearance.head_is_clear(poses)]
+        poses = _poses(scene, face, spot, *counts)
+        poses = poses[scene.checker.head_is_clear(poses)]
         if not len(poses):
             continue
-        seen = shapely.union_all([footprint(stage, face, pose, _PIXEL_MM) for pose in poses])
+        seen = shapely.union_all([footprint(scene, face, pose, _PIXEL_MM) for pose in poses])
         if seen.intersection(face.inspected()).area >= (share - 1e-6) * face.inspected().area:
-            return list(poses) if stage.reachable(poses, home).all() else None
+            return list(poses) if scene.reachable(poses, home).all() else None
     return None
 
 
@@ -53,14 +52,14 @@ def grid_cycle_s(plan, overlap=0, stands_back=False):
     """Views and seconds. With no `overlap`, the grid is the sparsest, at the best bearings, that
     covers as much as the plan. With one, its pitch leaves that share of a footprint overlapping.
     It is at the focused distance, unless it `stands_back` as far as a plan may."""
-    stage = plan.stages[0]
-    home, poses = stage.robot.posture(plan.recipe.load_pose), []
-    spot = stage.optics.spots_from_camera[-1 if stands_back else 0]
+    scene = plan.scenes[0]
+    home, poses = scene.robot.posture(plan.recipe.load_pose), []
+    spot = scene.optics.spots_from_camera[-1 if stands_back else 0]
     around = ("top", "south", "east", "north", "west")
     for planned in sorted(plan.faces.values(), key=lambda each: around.index(each.face.name)):
         share = planned.covered.area / planned.face.inspected().area
         sweeps = {
-            bearing: _sparsest(stage, planned.face, planar(bearing) @ spot, home, share, overlap)
+            bearing: _sparsest(scene, planned.face, planar(bearing) @ spot, home, share, overlap)
             for bearing in range(0, 360, 15)
         }
         apart = (90, 75, 60)
@@ -68,8 +67,8 @@ def grid_cycle_s(plan, overlap=0, stands_back=False):
             (sweeps[first], sweeps[(first + turn) % 360]) for turn in apart for first in sweeps
         ]
         poses += min((one + other[::-1] for one, other in pairs if one and other), key=len)
-    stops = plan_route(stage, [stage.postures(pose, home, 15) for pose in poses], home, True)
+    stops = plan_route(scene, [scene.postures(pose, home, 15) for pose in poses], home, True)
     path = np.array([home, *(each for stop in stops for each in (*stop.via, stop.posture))])
-    standing_s = len(poses) * view_s(plan.recipe, stage.robot, SETTINGS)
-    moving_s = stage.robot.move_s(path[:-1], path[1:]).sum()
+    standing_s = len(poses) * view_s(plan.recipe, scene.robot, SETTINGS)
+    moving_s = scene.robot.move_s(path[:-1], path[1:]).sum()
     return len(poses), loading_s(plan.recipe, SETTINGS) + standing_s + moving_s

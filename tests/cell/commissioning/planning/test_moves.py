@@ -6,10 +6,9 @@ from itertools import pairwise, permutations
 import numpy as np
 import pytest
 
-from cell.cli.plan import calibrated_cell
-from cell.commissioning.planning.detours import find_way
-from cell.commissioning.planning.route import plan_route
+from cell.commissioning.planning.route import find_way, plan_route
 from cell.commissioning.planning.scene import PlanningScene
+from cell.commissioning.planning.workflow import calibrated_cell
 from cell.configuration.devices import ArmSettings
 from cell.configuration.faces import Face
 from cell.configuration.schema import Pose
@@ -19,22 +18,22 @@ from cell.geometry.mesh import rectangle
 from cell.geometry.transforms import planar, translation
 from drivers.sim.optics import kinematics
 from drivers.sim.optics.layout import OpticalLayout
-from tests.cell.commissioning.planning.cells import CALIBRATION, CONFIG, PANEL, SETTINGS, stage_of
+from tests.cell.commissioning.planning.cells import CALIBRATION, CONFIG, PANEL, SETTINGS, scene_of
 from tests.cell.commissioning.planning.rendering import lcd_along
 
 SHEET = rectangle(300, 220, 20)
 HOME = np.array([*PANEL.load_pose.joints_deg, 0])
 
 
-def looking_at(stage, x_mm, y_mm, bearing_deg=0):
-    return translation((0, 0, 20)) @ planar(bearing_deg, x_mm, y_mm) @ stage.optics.spot_from_camera
+def looking_at(scene, x_mm, y_mm, bearing_deg=0):
+    return translation((0, 0, 20)) @ planar(bearing_deg, x_mm, y_mm) @ scene.optics.spot_from_camera
 
 
 def test_every_posture_puts_the_camera_there_within_the_limits():
     limits = "[[100, 200], [-180, 0], [0, 160], [-200, 0], [-180, 0], [0, 200]]"
-    stage = stage_of(SHEET, f"arm.joint_limits_deg={limits}", "turntable.limits_deg=[-90, 90]")
-    wanted, rig = looking_at(stage, 60, -40, 30), OpticalLayout()
-    postures = stage.postures(wanted, HOME, 15)
+    scene = scene_of(SHEET, f"arm.joint_limits_deg={limits}", "turntable.limits_deg=[-90, 90]")
+    wanted, rig = looking_at(scene, 60, -40, 30), OpticalLayout()
+    postures = scene.postures(wanted, HOME, 15)
     assert len(postures) > 2
     for *joints_deg, table_deg in postures:
         assert 0 < joints_deg[5] < 200
@@ -45,8 +44,8 @@ def test_every_posture_puts_the_camera_there_within_the_limits():
 
 
 def test_a_pose_beyond_the_arms_reach_has_no_posture():
-    stage = stage_of(SHEET, "workspace.arm_model=UR3e")
-    assert not len(stage.postures(looking_at(stage, 0, 0), HOME, 15))
+    scene = scene_of(SHEET, "workspace.arm_model=UR3e")
+    assert not len(scene.postures(looking_at(scene, 0, 0), HOME, 15))
 
 
 class OtherArm(ArmSettings):
@@ -63,9 +62,9 @@ def test_an_arm_of_unknown_shape_is_not_checked_as_another(arm, message):
 
 
 def test_the_example_recipes_path_is_clear():
-    stage = stage_of(SHEET)
-    path = map(stage.robot.posture, PANEL.path(PANEL.sides[0]))
-    assert [stage.clearance.conflict(*move) for move in pairwise(path)] == [None] * 9
+    scene = scene_of(SHEET)
+    path = map(scene.robot.posture, PANEL.path(PANEL.sides[0]))
+    assert [scene.checker.conflict(*move) for move in pairwise(path)] == [None] * 9
 
 
 def test_an_obstacle_declared_later_is_found_on_a_finished_path():
@@ -80,9 +79,9 @@ def test_a_path_planned_to_the_limit_survives_a_slightly_different_calibration()
         return calibrated_cell(CONFIG, [f"workspace.clearance_mm={clearance_mm}"])
 
     def is_clear_to_the_planner(clearance_mm):
-        stage = PlanningScene(*sheet_cell(clearance_mm), mesh_of(PANEL, CONFIG, 0), PANEL.placement)
-        path = map(stage.robot.posture, PANEL.path(PANEL.sides[0]))
-        return not any(stage.clearance.conflict(*move) for move in pairwise(path))
+        scene = PlanningScene(*sheet_cell(clearance_mm), mesh_of(PANEL, CONFIG, 0), PANEL.placement)
+        path = map(scene.robot.posture, PANEL.path(PANEL.sides[0]))
+        return not any(scene.checker.conflict(*move) for move in pairwise(path))
 
     too_much_mm = 20 + bisect(range(20, 84), False, key=lambda mm: not is_clear_to_the_planner(mm))
     require_clear_paths(PANEL, CONFIG, *sheet_cell(too_much_mm + 2))
@@ -109,19 +108,19 @@ def test_a_fixed_camera_is_an_obstacle_and_a_photographed_part_still_has_a_path(
 
 @pytest.mark.parametrize(("limits", "ends"), [([-40, 70], [-40, 70]), ([-720, 720], [-720, -360])])
 def test_the_load_pose_is_checked_at_every_angle_of_the_table(limits, ends):
-    robot = stage_of(SHEET, f"turntable.limits_deg={limits}").robot
+    robot = scene_of(SHEET, f"turntable.limits_deg={limits}").robot
     assert [end[6] for end in robot.whole_turn(HOME)] == ends
 
 
 def test_a_part_that_would_sweep_the_arms_base_is_in_conflict():
-    stage = stage_of(rectangle(100, 1490, 20), "workspace.obstacles=[]")
+    scene = scene_of(rectangle(100, 1490, 20), "workspace.obstacles=[]")
     aside = np.array([0, -90, 0, -90, 0, 0, 0])
-    assert stage.clearance.conflict(aside, aside) == "the arm comes within 20 mm of the part"
-    assert stage.clearance.is_clear(np.append(aside[:6], 90)[None]).all()
+    assert scene.checker.conflict(aside, aside) == "the arm comes within 20 mm of the part"
+    assert scene.checker.is_clear(np.append(aside[:6], 90)[None]).all()
 
 
 def test_a_move_is_also_checked_with_its_idler_axis_arriving_early():
-    robot = stage_of(SHEET).robot
+    robot = scene_of(SHEET).robot
     for arm_deg, table_deg in np.random.default_rng(0).uniform(0, 1, (300, 2)) ** 4 * (180, 360):
         end = HOME + np.array([arm_deg, 0, 0, 0, 0, 0, table_deg])
         shares = arm_deg / 60, table_deg / 120
@@ -131,11 +130,11 @@ def test_a_move_is_also_checked_with_its_idler_axis_arriving_early():
 
 
 def test_a_head_too_near_the_part_is_in_conflict():
-    stage = stage_of(SHEET)
-    low = translation((0, 0, -60)) @ looking_at(stage, 0, -150)
-    postures, _ = stage.robot.reaching(low[None], 0, HOME)
+    scene = scene_of(SHEET)
+    low = translation((0, 0, -60)) @ looking_at(scene, 0, -150)
+    postures, _ = scene.robot.reaching(low[None], 0, HOME)
     posture = min(postures, key=lambda each: np.abs(each - HOME).max())
-    assert stage.clearance.conflict(posture, posture) == "the LCD comes within 20 mm of the part"
+    assert scene.checker.conflict(posture, posture) == "the LCD comes within 20 mm of the part"
 
 
 @pytest.mark.parametrize(
@@ -153,43 +152,43 @@ def test_the_arms_body_holds_the_outermost_corners_of_the_real_arm(model, corner
     pin_mm = (corner_mm + 19 * away / np.linalg.norm(away)).tolist()
     pin = f"{{name: pin, position_mm: {pin_mm}, size_mm: [0.1, 0.1, 0.1]}}"
     room = "workspace.bench_height_mm=-900", f"workspace.obstacles=[{pin}]"
-    stage = stage_of(SHEET, f"workspace.arm_model={model}", *room)
-    assert stage.clearance.conflict(np.zeros(7), np.zeros(7)).endswith(
+    scene = scene_of(SHEET, f"workspace.arm_model={model}", *room)
+    assert scene.checker.conflict(np.zeros(7), np.zeros(7)).endswith(
         "arm comes within 20 mm of pin"
     )
 
 
 def test_a_move_between_clear_postures_goes_round_a_thin_obstacle():
     post = "{name: post, position_mm: [850, 0, 210], size_mm: [4, 4, 4]}"
-    stage = stage_of(SHEET, f"workspace.obstacles=[{post}]")
+    scene = scene_of(SHEET, f"workspace.obstacles=[{post}]")
     start, end = (np.array([base, -70.3, 104.47, -124.17, -90, -12.29, 0]) for base in (140, 195))
     start[1:4] = end[1:4] = -66, 103, -127
-    assert stage.clearance.is_clear(np.array([start, end])).all()
-    assert "post" in stage.clearance.conflict(start, end)
+    assert scene.checker.is_clear(np.array([start, end])).all()
+    assert "post" in scene.checker.conflict(start, end)
 
     def nearest_mm(*path):
         base_mm, _ = lcd_along(path)
         return np.linalg.norm(base_mm - (850, 0, 210), axis=-1).min()
 
     assert nearest_mm(start, end) < 20
-    assert nearest_mm(start, *find_way(stage, start, end, HOME), end) > 20
+    assert nearest_mm(start, *find_way(scene, start, end, HOME), end) > 20
 
 
 def test_an_obstacle_that_the_turning_part_would_strike_is_refused():
     post = "{name: post, position_mm: [1025, 0, 50], size_mm: [10, 10, 100]}"
     with pytest.raises(PlanError, match="would strike post"):
-        stage_of(SHEET, f"workspace.obstacles=[{post}]")
+        scene_of(SHEET, f"workspace.obstacles=[{post}]")
 
 
 def test_the_route_is_as_quick_as_the_best_of_every_order():
-    stage = stage_of(SHEET)
+    scene = scene_of(SHEET)
     aims = np.random.default_rng(1).uniform((-100, -80, 0), (100, 80, 360), (4, 3))
-    options = [stage.postures(looking_at(stage, *aim), HOME, 60) for aim in aims]
+    options = [scene.postures(looking_at(scene, *aim), HOME, 60) for aim in aims]
 
     def took_s(stops):
         path = np.array([HOME, *(each for stop in stops for each in (*stop.via, stop.posture))])
-        return stage.robot.move_s(path[:-1], path[1:]).sum()
+        return scene.robot.move_s(path[:-1], path[1:]).sum()
 
-    every_order_s = [took_s(plan_route(stage, each, HOME, True)) for each in permutations(options)]
+    every_order_s = [took_s(plan_route(scene, each, HOME, True)) for each in permutations(options)]
     assert max(every_order_s) > 1.1 * min(every_order_s)
-    assert took_s(plan_route(stage, options, HOME)) == pytest.approx(min(every_order_s), rel=1e-3)
+    assert took_s(plan_route(scene, options, HOME)) == pytest.approx(min(every_order_s), rel=1e-3)

@@ -9,9 +9,9 @@ import shapely
 
 from cell.commissioning.planning.landmarks import landmarks
 from cell.commissioning.planning.load_pose import choose_load_pose
-from cell.commissioning.planning.planner import Request, make_plan, recipe_view
-from cell.commissioning.planning.recipe_file import write_recipe
-from cell.commissioning.planning.sight import footprint
+from cell.commissioning.planning.planner import PlanRequest, make_plan, recipe_view
+from cell.commissioning.planning.scene import footprint
+from cell.commissioning.planning.workflow import write_recipe
 from cell.configuration.faces import Limits, Zone
 from cell.configuration.recipe import Recipe
 from cell.configuration.schema import Pose
@@ -28,9 +28,9 @@ from tests.cell.commissioning.planning.cells import (
     CALIBRATION,
     PANEL,
     SETTINGS,
+    mesh_from,
     plan_of,
-    shape_of,
-    stage_of,
+    scene_of,
 )
 from tests.cell.commissioning.planning.meshes import bossed, cover
 from tests.cell.commissioning.planning.rendering import clean_part, views_by_face
@@ -56,7 +56,7 @@ def sheet_plan():
 @pytest.fixture(scope="module")
 def boss(tmp_path_factory):
     file = tmp_path_factory.mktemp("boss") / "boss.stl"
-    return file, plan_of(shape_of(bossed(), file), exclusions={"*": "hidden", "top-2": "glued"})
+    return file, plan_of(mesh_from(bossed(), file), exclusions={"*": "hidden", "top-2": "glued"})
 
 
 def test_every_point_is_seen_from_two_directions_at_least_60_degrees_apart(sheet_plan):
@@ -91,8 +91,8 @@ async def test_the_predicted_cycle_is_what_the_sequencer_takes(tmp_path, sheet_p
     # The bench's witness knows one parked pose. Shifting every joint alike changes no time.
     content = sheet_plan.recipe.model_dump()
     side, home_deg = content["sides"][0], np.array(content["load_pose"]["joints_deg"])
-    for station in (content["load_pose"], *side["views"]):
-        station["joints_deg"] = (station["joints_deg"] - home_deg).tolist()
+    for position in (content["load_pose"], *side["views"]):
+        position["joints_deg"] = (position["joints_deg"] - home_deg).tolist()
     axes = {"arm": SETTINGS.arm, "turntable": SETTINGS.turntable}
     async with running(tmp_path, [Recipe(**content)], **axes) as bench:
         bench.inference.view_s = bench.storage.write_s = 0
@@ -131,21 +131,21 @@ def test_standing_back_saves_views_unless_that_is_ruled_out():
 
 
 def test_what_may_mirror_the_lcds_edge_is_kept_from_the_models(sheet_plan):
-    stage, (face,) = sheet_plan.stages[0], sheet_plan.recipe.faces()
-    pose = face.pose.matrix() @ translation((0, 70, 0)) @ stage.optics.spots_from_camera[-1]
-    (posture, *_) = stage.postures(pose, stage.robot.posture(PANEL.load_pose), 90)
-    view = recipe_view(stage, "far", face, posture, (), shapely.Polygon())
+    scene, (face,) = sheet_plan.scenes[0], sheet_plan.recipe.faces()
+    pose = face.pose.matrix() @ translation((0, 70, 0)) @ scene.optics.spots_from_camera[-1]
+    (posture, *_) = scene.postures(pose, scene.robot.posture(PANEL.load_pose), 90)
+    view = recipe_view(scene, "far", face, posture, (), shapely.Polygon())
     masked = shapely.union_all([region.polygon() for region in view.hidden])
     assert masked.contains(shapely.box(-90, -59, 90, -10))
-    assert not masked.intersects(footprint(stage, face, pose, 0.5))
+    assert not masked.intersects(footprint(scene, face, pose, 0.5))
 
 
 def test_a_black_cover_on_a_stand_is_found_against_the_table_on_every_side(tmp_path):
-    stage = stage_of(shape_of(cover(), tmp_path / "cover.stl", 200))
-    home = choose_load_pose([stage], stage.robot.posture(PANEL.load_pose))
-    recipe = PANEL.model_copy(update={"load_pose": stage.robot.position(home)})
-    assert stage.clearance.is_clear(home[None], NOMINAL_MARGIN_MM).all()
-    edges = landmarks(stage, stage.robot.table_from_camera(home))
+    scene = scene_of(mesh_from(cover(), tmp_path / "cover.stl", 200))
+    home = choose_load_pose([scene], scene.robot.posture(PANEL.load_pose))
+    recipe = PANEL.model_copy(update={"load_pose": scene.robot.position(home)})
+    assert scene.checker.is_clear(home[None], NOMINAL_MARGIN_MM).all()
+    edges = landmarks(scene, scene.robot.table_from_camera(home))
 
     def locate(file):
         capture = next(captures_of(Studio(2), clean_part(file, 2, "black", ASKEW, 200), recipe))
@@ -191,7 +191,7 @@ def test_no_gloss_face_is_planned_under_a_fixed_lcd_though_the_first_is_matt():
     fixed = {"mount": "base", "pose": Pose(position_mm=(850, 0, 2000))}
     cell = CALIBRATION.model_copy(update={"display": CALIBRATION.display.model_copy(update=fixed)})
     with pytest.raises(PlanError, match="Gloss face top needs the LCD on the arm"):
-        make_plan(Request(rectangle(100, 100, 20), like), SETTINGS, cell)
+        make_plan(PlanRequest(rectangle(100, 100, 20), like), SETTINGS, cell)
 
 
 def test_a_rewritten_recipe_keeps_its_mode_and_the_link_to_it(tmp_path):

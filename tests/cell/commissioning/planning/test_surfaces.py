@@ -7,7 +7,7 @@ import trimesh
 from cell.commissioning.planning.surfaces import find_surfaces
 from cell.configuration.cad import Lie
 from cell.control.paths import PlanError, read_part
-from tests.cell.commissioning.planning.cells import shape_of
+from tests.cell.commissioning.planning.cells import mesh_from
 from tests.cell.commissioning.planning.meshes import bossed, cover, crowned, pocketed
 
 MM = Lie(units="mm")
@@ -41,13 +41,13 @@ def test_every_format_and_unit_gives_the_same_five_faces(tmp_path, name, file_ty
 def test_a_mesh_that_is_inside_out_is_put_right(tmp_path):
     mesh = cover()
     mesh.invert()
-    assert faces_of(shape_of(mesh, tmp_path / "a.stl"))["top"].pose.position_mm[2] == 110
+    assert faces_of(mesh_from(mesh, tmp_path / "a.stl"))["top"].pose.position_mm[2] == 110
 
 
 @pytest.mark.parametrize("rise_mm", [0.5, 8])
 @pytest.mark.parametrize("facets", [4, 9, 300])
 def test_a_crowned_face_is_named_and_never_taken_as_flat(tmp_path, rise_mm, facets):
-    surfaces = find_surfaces([shape_of(crowned(rise_mm, facets), tmp_path / "a.stl")])
+    surfaces = find_surfaces([mesh_from(crowned(rise_mm, facets), tmp_path / "a.stl")])
     assert not [each for each in surfaces if each.face and each.name.startswith("top")]
     (crown,) = [each for each in surfaces if each.name == "curved-1"]
     assert crown.area_mm2 == pytest.approx(24000, rel=0.01)
@@ -59,19 +59,19 @@ def test_a_face_that_is_turned_inwards_is_not_taken_for_the_underside(tmp_path):
     corners = np.array(mesh.faces)
     corners[2:4] = corners[2:4, ::-1]
     with pytest.raises(PlanError, match="face inwards"):
-        shape_of(trimesh.Trimesh(mesh.vertices, corners), tmp_path / "a.stl")
+        mesh_from(trimesh.Trimesh(mesh.vertices, corners), tmp_path / "a.stl")
     loose = mesh.submesh([[2, 3]])[0].apply_translation((0, 0, 5))
     loose.invert()
     with pytest.raises(PlanError, match="only its back"):
-        faces_of(shape_of(mesh + loose, tmp_path / "b.stl"))
+        faces_of(mesh_from(mesh + loose, tmp_path / "b.stl"))
 
 
 def test_a_crown_within_the_tolerance_is_flat(tmp_path):
-    assert "top" in faces_of(shape_of(crowned(0.2, 50), tmp_path / "a.stl"))
+    assert "top" in faces_of(mesh_from(crowned(0.2, 50), tmp_path / "a.stl"))
 
 
 def test_faces_end_where_rounded_edges_begin_and_no_triangle_is_lost(tmp_path):
-    shape = shape_of(cover(radius=5), tmp_path / "a.stl")
+    shape = mesh_from(cover(radius=5), tmp_path / "a.stl")
     assert faces_of(shape)["top"].surface().bounds == (-135, -95, 135, 95)
     owned = np.concatenate([each.triangles for each in find_surfaces([shape])])
     assert sorted(owned) == list(range(len(shape.corners)))
@@ -79,7 +79,7 @@ def test_faces_end_where_rounded_edges_begin_and_no_triangle_is_lost(tmp_path):
 
 @pytest.mark.parametrize(("pitch", "islands"), [(50, [2]), (120, [0, 0, 0])])
 def test_floors_in_one_plane_are_one_face_if_a_view_can_show_several(tmp_path, pitch, islands):
-    found = faces_of(shape_of(pocketed(pitch), tmp_path / "a.stl"))
+    found = faces_of(mesh_from(pocketed(pitch), tmp_path / "a.stl"))
     faces = [face for name, face in found.items() if name.startswith("top")]
     assert [len(face.islands) for face in faces] == islands
     assert sum(face.surface().area for face in faces) == pytest.approx(3 * 40 * 40)

@@ -1,4 +1,4 @@
-"""The figures in docs/planning.md. Run with -s to see them."""
+"""The figures in docs/figures.md. Run with -s to see them."""
 
 import time
 
@@ -7,7 +7,7 @@ import pytest
 import trimesh
 
 from drivers.sim.parts import Placement
-from tests.cell.commissioning.planning.cells import CALIBRATION, plan_of, shape_of
+from tests.cell.commissioning.planning.cells import CALIBRATION, mesh_from, plan_of
 from tests.cell.commissioning.planning.grid import grid_cycle_s
 from tests.cell.commissioning.planning.meshes import cover
 from tests.cell.commissioning.planning.rendering import clean_part, lcd_along, rendered_cover_mm2
@@ -20,8 +20,8 @@ def planned(request, tmp_path_factory):
     file = tmp_path_factory.mktemp("part") / "part.stl"
     if request.param == "plate":
         mesh = trimesh.load_mesh(request.getfixturevalue("public_data") / "meshes/plate_holes.STL")
-        return file, 20, plan_of(shape_of(mesh, file))
-    return file, 200, plan_of(shape_of(cover(radius=5 * ("round" in request.param)), file, 200))
+        return file, 20, plan_of(mesh_from(mesh, file))
+    return file, 200, plan_of(mesh_from(cover(radius=5 * ("round" in request.param)), file, 200))
 
 
 @pytest.mark.parametrize(("colour", "sign"), [("white", 1), ("red", -1), ("black", -1)])
@@ -37,9 +37,9 @@ def test_rendering_confirms_99_percent_of_every_flat_face(planned, colour, sign)
 
 def test_the_lcd_keeps_clear_along_every_move(planned):
     _, _, plan = planned
-    stage = plan.stages[0]
-    _, lcd_mm = lcd_along([stage.robot.posture(s) for s in plan.recipe.path(plan.recipe.sides[0])])
-    beyond_mm = np.maximum(np.abs(lcd_mm) - stage.shape.bounds_mm[1], 0)
+    scene = plan.scenes[0]
+    _, lcd_mm = lcd_along([scene.robot.posture(s) for s in plan.recipe.path(plan.recipe.sides[0])])
+    beyond_mm = np.maximum(np.abs(lcd_mm) - scene.mesh.bounds_mm[1], 0)
     assert np.linalg.norm(beyond_mm, axis=-1).min() > 20
     assert lcd_mm[..., 2].min() > 20
 
@@ -61,13 +61,13 @@ def test_the_plan_is_quicker_than_a_grid_that_stands_back_too(planned):
 
 def test_half_a_million_triangles_give_the_same_plan(public_data, tmp_path):
     mesh = trimesh.load_mesh(public_data / "meshes/plate_holes.STL")
-    coarse = plan_of(shape_of(mesh, tmp_path / "coarse.stl"))
+    coarse = plan_of(mesh_from(mesh, tmp_path / "coarse.stl"))
     for _ in range(4):
         mesh = mesh.subdivide()
     mesh = mesh.subdivide(np.flatnonzero(mesh.face_normals[:, 2] > -0.2))
     assert len(mesh.faces) >= 500_000
     started_s = time.process_time()
-    fine = plan_of(shape_of(mesh, tmp_path / "fine.stl"))
+    fine = plan_of(mesh_from(mesh, tmp_path / "fine.stl"))
     print(f"{len(mesh.faces)} triangles: {time.process_time() - started_s:.0f} s of CPU")
     assert len(fine.views) == len(coarse.views)
     assert fine.faces["top"].covered.area == pytest.approx(coarse.faces["top"].covered.area, 1e-3)

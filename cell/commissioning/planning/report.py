@@ -1,29 +1,31 @@
-"""The coverage picture: the part from two corners, then each face with its views."""
+"""What a plan comes to: as JSON, as text, and as a coverage picture."""
 
 import math
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import shapely
 from PIL import Image, ImageDraw, ImageFont
 
-from cell.commissioning.planning.face_plan import FacePlan
-from cell.commissioning.planning.planner import Plan
+from cell.commissioning.planning.cover import FacePlan
+from cell.commissioning.planning.landmarks import stands_before_table
+from cell.commissioning.planning.planner import UninspectedArea, ViewPlan
 from cell.commissioning.planning.surfaces import SIDE_NAMES
-from cell.configuration.inspected import inspected_surface
+from cell.configuration.faces import Limits
+from cell.configuration.inspected import UNREACHABLE, inspected_surface
 from cell.geometry.transforms import Array, inverse, transform_points, unit
-
-Colour = tuple[int, int, int]
+from cell.reports.contact_sheet import Colour
 
 COVERED: Colour = (120, 190, 170)
-UNREACHABLE: Colour = (170, 60, 170)
+OUT_OF_REACH: Colour = (170, 60, 170)
 NOT_FLAT: Colour = (240, 160, 50)
 LEFT_OUT: Colour = (185, 185, 185)
 _INK, _PAPER = (25, 35, 60), (255, 255, 255)
 _LEGEND = {
     "covered": COVERED,
-    "out of reach or hidden": UNREACHABLE,
+    "out of reach or hidden": OUT_OF_REACH,
     "not flat, or narrow": NOT_FLAT,
     "rim, excluded or underside": LEFT_OUT,
 }
@@ -32,10 +34,84 @@ _LINE_PX, _LINE_CHARACTERS = 24, 150
 _CORNERS = ((1, -1.3, 1.2), (-1, 1.3, 1.2))
 
 
-def draw_coverage(plan: Plan) -> Image.Image:
+def summary(plan: ViewPlan) -> dict[str, Any]:
+    return {
+        "views": len(plan.views),
+        "cycle_s": round(plan.cycle_s, 2),
+        "faces": [
+            {
+                "name": name,
+                "area_mm2": round(area_mm2),
+                "views": len(face.views),
+                "reachable": round(face.reachable_share, 4),
+                "covered": round(face.covered.area / area_mm2, 4),
+            }
+            for name, face in plan.faces.items()
+            for area_mm2 in [face.face.inspected().area]
+        ],
+        "smallest": {zone: limits.model_dump() for zone, limits in plan.smallest.items()},
+        "not_inspected": [
+            vars(area) | {"area_mm2": round(area.area_mm2)} for area in plan.uninspected
+        ],
+        **inspected_surface(plan.recipe).to_json(),
+    }
+
+
+def describe(plan: ViewPlan) -> Iterator[str]:
+    inspected = inspected_surface(plan.recipe)
+    yield f"{'Face':<16}{'Area mm²':>10}{'Inspected':>11}{'Views':>7}"
+    for name, face in plan.faces.items():
+        area_mm2, inspected_mm2 = face.face.surface().area, plan.inspected_mm2(name)
+        yield f"{name:<16}{area_mm2:>10,.0f}{inspected_mm2:>11,.0f}{len(face.views):>7}"
+    yield "\nSmallest flaws that the optics resolve:"
+    yield from (f"  {zone:<22}{_sizes(limits)}" for zone, limits in plan.smallest.items())
+    if plan.recipe.measures_relief:
+        floors = sorted({face.floors.by_width() for face in plan.recipe.faces()})
+        yield from (f"  Relief stands out from {words} wide" for words in floors)
+    yield "\nNot inspected:"
+    within_faces = [
+        UninspectedArea(each.name, each.area_mm2 or 0, each.because, each.because)
+        for each in inspected.exclusions
+        if each.face and each.name != f"{each.face}/{UNREACHABLE}"
+    ]
+    yield from (f"  {_area_text(area)}" for area in [*within_faces, *plan.uninspected])
+    yield f"\n{inspected.statement}, which is {plan.visible_mm2:,.0f} mm² without the underside"
+    yield f"{len(plan.views)} views; predicted cycle {plan.cycle_s:.1f} s"
+    yield f"Plan for {plan.recipe.name}: {'FAIL' if plan.unexcused else 'PASS'}"
+
+
+def warnings(plan: ViewPlan) -> Iterator[str]:
+    """What may go wrong on the cell, though the plan is sound."""
+    robot = plan.scenes[0].robot
+    pose = robot.table_from_camera(robot.posture(plan.recipe.load_pose))
+    if not all(stands_before_table(scene, pose) for scene in plan.scenes):
+        yield (
+            "From the load pose, one side of the part is seen against the room and not the table."
+            " A part of the room's colour will be refused as wrong_part: collect every colour"
+        )
+
+
+def _sizes(limits: Limits) -> str:
+    dent = f", dent {limits.dent_depth_um:g} µm deep" if limits.dent_depth_um else ""
+    return (
+        f"scratch {limits.scratch_length_mm:g} mm long,"
+        f" missing paint {limits.lack_of_paint_width_mm:g} mm wide{dent}"
+    )
+
+
+def _area_text(area: UninspectedArea) -> str:
+    reason = (
+        ""
+        if area.excluded_because in (None, area.obstacle)
+        else f" (excluded: {area.excluded_because})"
+    )
+    return f"{area.name:<22}{area.area_mm2:>9,.0f} mm²  {area.obstacle}{reason}"
+
+
+def draw_coverage(plan: ViewPlan) -> Image.Image:
     tiles = [
         (f"{SIDE_NAMES[side]}, from the {name}", _overview(plan, side, unit(np.array(corner))))
-        for side in range(len(plan.stages))
+        for side in range(len(plan.scenes))
         for name, corner in zip(("south-east", "north-west"), _CORNERS, strict=True)
     ]
     for name, face in plan.faces.items():
@@ -78,12 +154,12 @@ def _lattice(size_mm: float) -> tuple[Array, Array]:
 def _colours(plan: FacePlan, x_mm: Array, y_mm: Array) -> Array:
     colours = np.full((*x_mm.shape, 3), LEFT_OUT)
     colours[shapely.contains_xy(plan.face.inspected(), x_mm, y_mm)] = COVERED
-    colours[shapely.contains_xy(plan.uncovered, x_mm, y_mm)] = UNREACHABLE
+    colours[shapely.contains_xy(plan.uncovered, x_mm, y_mm)] = OUT_OF_REACH
     return colours
 
 
-def _overview(plan: Plan, side: int, towards_eye: Array) -> Image.Image:
-    shape = plan.stages[side].shape
+def _overview(plan: ViewPlan, side: int, towards_eye: Array) -> Image.Image:
+    shape = plan.scenes[side].mesh
     size_mm = 1.05 * float(np.linalg.norm(np.ptp(shape.bounds_mm, axis=0)))
     right = unit(np.cross((0, 0, 1), towards_eye))
     x, y = _lattice(size_mm)
@@ -112,7 +188,7 @@ def _overview(plan: Plan, side: int, towards_eye: Array) -> Image.Image:
     return Image.fromarray(colours.astype(np.uint8))
 
 
-def _face_tile(plan: Plan, face: FacePlan) -> Image.Image:
+def _face_tile(plan: ViewPlan, face: FacePlan) -> Image.Image:
     surface = face.face.surface()
     size_mm = 2.25 * float(np.abs(surface.bounds).max())
     x, y = _lattice(size_mm)

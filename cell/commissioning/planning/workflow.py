@@ -1,0 +1,262 @@
+"""Planning a part's recipe and teaching a view, from the cell's files to the recipe's."""
+
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from cell import EXAMPLES
+from cell.commissioning.files import replace_content
+from cell.commissioning.planning.planner import PlanRequest, ViewPlan, make_plan
+from cell.commissioning.planning.report import draw_coverage
+from cell.commissioning.planning.teaching import TaughtView, ViewTeacher
+from cell.configuration.cad import Axis, Cad, Lie, Units
+from cell.configuration.calibration import Calibration
+from cell.configuration.calibration_standing import objections
+from cell.configuration.documents import ConfigError, load_document
+from cell.configuration.needs import unmet_needs
+from cell.configuration.recipe import Recipe
+from cell.configuration.settings import Settings
+from cell.control.motion import AxisStates
+from cell.control.paths import PlanError, read_part
+from cell.daemon.device_factory import DeviceSet
+from cell.geometry.mesh import Mesh, MeshError, rectangle
+from cell.records.durable import sha256
+
+_EXAMPLE = EXAMPLES / "recipes/painted-panel.yaml"
+_FIRST, _LAST = ("format_version", "name", "face"), ("hidden", "edges", "not_inspected")
+
+
+@dataclass(frozen=True)
+class Sheet:
+    width_mm: float
+    length_mm: float
+    height_mm: float
+
+    def read(self, recipe_file: Path) -> tuple[Mesh, None]:
+        return rectangle(self.width_mm, self.length_mm, self.height_mm), None
+
+
+@dataclass(frozen=True)
+class MeshFile:
+    path: Path
+    units: Units
+    up: Axis
+    height_mm: float
+
+    def read(self, recipe_file: Path) -> tuple[Mesh, Cad]:
+        lie = Lie(units=self.units, up=self.up, height_mm=self.height_mm)
+        mesh = read_part(self.path, lie)
+        file = os.path.relpath(self.path.resolve(), recipe_file.resolve().parent)
+        return mesh, Cad(**dict(lie), file=file, sha256=sha256(self.path.read_bytes()))
+
+
+@dataclass(frozen=True)
+class PlanOptions:
+    """Those of `cell plan`."""
+
+    both_sides: bool = False
+    like: Path | None = None
+    limits: Sequence[str] = ()
+    min_views: int | None = None
+    at_focus: bool = False
+    exclusions: Mapping[str, str] = field(default_factory=dict)
+    models: Path | None = None
+
+
+@dataclass(frozen=True)
+class DraftRecipe:
+    plan: ViewPlan
+    cad: Cad | None
+    out: Path
+    picture: Path
+    needs_new_load_pose: bool
+
+    def save(self) -> Path | None:
+        """Only if all that is not inspected has its reason. Returns the earlier recipe's copy."""
+        if self.plan.unexcused:
+            names = ", ".join(area.name for area in self.plan.unexcused)
+            raise PlanError(
+                f"no recipe was written, because {names} cannot be inspected. Look at"
+                f" {self.picture}, then accept each with --exclude 'NAME=reason'. NAME may"
+                " hold *, except for a flat face or over a tenth of one"
+            )
+        visible = {"visible_mm2": round(self.plan.visible_mm2, 1)}
+        cad = self.cad and self.cad.model_copy(update=visible)
+        recipe = self.plan.recipe.model_copy(update={"cad": cad})
+        return write_recipe(
+            recipe, self.out, "Made by `cell plan`. Plan again after moving a view."
+        )
+
+
+def plan_part(
+    part: Sheet | MeshFile,
+    config: Path,
+    overrides: Sequence[str],
+    out: Path,
+    options: PlanOptions,
+    progress: Callable[[str], None],
+) -> DraftRecipe:
+    """Writes only the coverage picture. Raises ConfigError, PlanError or OSError."""
+    if out.suffix.lower() not in (".yaml", ".yml") or out.resolve() == config.resolve():
+        raise PlanError("--out must name the recipe's own file, ending in .yaml")
+    if not re.fullmatch(r"[A-Za-z0-9][\w-]{0,63}", out.stem, re.ASCII):
+        raise PlanError("the recipe is named after --out: use letters, digits, - and _ there")
+    settings, calibration = calibrated_cell(config, overrides)
+    like = options.like or (out if out.exists() else None)
+    example = _example(like, settings, options.limits, options.min_views)
+    _require_sound(settings, calibration, example)
+    bundle = options.models.resolve() if options.models else example.models
+    example = example.model_copy(update={"name": out.stem, "models": bundle})
+    try:
+        mesh, cad = part.read(out)
+        out.parent.mkdir(parents=True, exist_ok=True)
+        request = PlanRequest(
+            mesh, example, options.both_sides, options.exclusions, options.at_focus
+        )
+        plan = make_plan(request, settings, calibration, progress)
+    except MeshError as error:
+        raise PlanError(str(error)) from None
+    except ValidationError as error:
+        raise PlanError(f"the plan does not fit in a recipe: {error.errors()[0]['msg']}") from None
+    if like and like.resolve() == out.resolve():
+        _require_zones_kept(example, plan.recipe)
+    picture = out.with_name(f"{out.stem}-coverage.png")
+    draw_coverage(plan).save(picture)
+    return DraftRecipe(plan, cad, out, picture, plan.recipe.load_pose != example.load_pose)
+
+
+def teach_view(
+    recipe_file: Path,
+    config: Path,
+    overrides: Sequence[str],
+    name: str,
+    face: str | None,
+    after: str | None,
+    measure: Callable[[DeviceSet], AxisStates],
+) -> tuple[TaughtView, Path | None]:
+    """Makes the measured position a view of the recipe. Also returns the earlier recipe's copy."""
+    settings, calibration = calibrated_cell(config, overrides)
+    recipe = load_document(recipe_file, Recipe)
+    _require_sound(settings, calibration, recipe)
+    teacher = ViewTeacher(recipe, recipe_file, settings, calibration, name, face, after)
+    position = measure(DeviceSet(settings, calibration)).station
+    if settings.turntable and position.table_deg is None:
+        raise PlanError("the table is not homed, so its angle means nothing. Home it, then teach")
+    try:
+        taught = teacher.take(position)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        key = ".".join(map(str, problem["loc"]))
+        raise PlanError(f"the recipe cannot take this view: {key} {problem['msg']}") from None
+    return taught, write_recipe(taught.recipe, recipe_file, f"View {name} is from `cell teach`.")
+
+
+def calibrated_cell(config: Path, overrides: Sequence[str]) -> tuple[Settings, Calibration]:
+    settings = load_document(config, Settings, overrides)
+    if settings.calibration is None:
+        raise PlanError(f"{config} names no calibration. Calibrate the cell first")
+    return settings, load_document(settings.calibration, Calibration)
+
+
+def _require_sound(settings: Settings, calibration: Calibration, recipe: Recipe) -> None:
+    """Clearances rest on the calibration."""
+    for objection in objections(settings, calibration, [recipe]):
+        raise PlanError(f"{settings.calibration} {objection}")
+
+
+def _require_zones_kept(earlier: Recipe, recipe: Recipe) -> None:
+    names = {face.name for face in recipe.faces()}
+    for face in earlier.faces():
+        if face.name not in names and any(zone.limits for zone in face.zones):
+            raise PlanError(
+                f"the new plan has no face {face.name}, so the limits of its zones would be lost."
+                f" Rename it to one of {', '.join(sorted(names))}, or delete its zones"
+            )
+
+
+def _example(
+    like: Path | None, settings: Settings, limits: Sequence[str], min_views: int | None
+) -> Recipe:
+    """Unless one is named, the cell's first recipe that exists, or else the demo's."""
+    path = like or next((each for each in settings.recipes if each.exists()), _EXAMPLE)
+    recipe = load_document(path, Recipe)
+    if not recipe.sides[0].has_geometry:
+        raise PlanError(
+            f"{path} is for plain photographs. Give --like a recipe whose faces have outlines"
+        )
+    for key, problem in unmet_needs(recipe, settings):
+        if key[0] != "sides":
+            raise PlanError(f"{path} does not suit this cell: {problem}. Or give another to --like")
+    changes = [
+        f"sides.{number}.faces.{place}.limits.{limit}"
+        for number, side in enumerate(recipe.sides)
+        for place in range(len(side.faces))
+        for limit in limits
+    ]
+    recipe = load_document(path, Recipe, changes)
+    # A recipe that nobody named is another part's, and so are its zones and reference parts.
+    rules: dict[str, object] = {} if like else {"zones": ()}
+    if min_views:
+        rules["min_views"] = min_views
+    sides = [
+        side.model_copy(update={"faces": [face.model_copy(update=rules) for face in side.faces]})
+        for side in recipe.sides
+    ]
+    rules_only = recipe.qualification.model_copy(update={"reference_parts": ()})
+    qualification = recipe.qualification if like else rules_only
+    return recipe.model_copy(update={"sides": sides, "qualification": qualification})
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_list(self, data: Any) -> yaml.SequenceNode:
+        """Numbers and points run along the line."""
+        is_edges = data and isinstance(data[0], list) and isinstance(data[0][0], list)
+        flows = not is_edges and not any(isinstance(item, dict) for item in data)
+        return self.represent_sequence("tag:yaml.org,2002:seq", data, flow_style=flows)
+
+
+_Dumper.add_representer(list, _Dumper.represent_list)
+
+
+def write_recipe(recipe: Recipe, path: Path, heading: str) -> Path | None:
+    """Replaces the file in one step. Returns where the earlier one is kept, if there was one."""
+    content = {"format_version": 1} | recipe.model_dump(mode="json", exclude_unset=True)
+    content["models"] = os.path.relpath(recipe.models, path.resolve().parent)
+    text = yaml.dump(
+        _tidied(content), Dumper=_Dumper, sort_keys=False, width=100, allow_unicode=True
+    )
+    data, trial = f"# {heading}\n{text}".encode(), path.with_name(f".{path.name}.trial")
+    try:
+        trial.write_bytes(data)
+        load_document(trial, Recipe)
+    except ConfigError as error:
+        raise PlanError(f"The recipe would not load, so it was not written: {error}") from None
+    finally:
+        trial.unlink(missing_ok=True)
+    earlier = None
+    if path.exists():
+        names = (path.with_name(f"{path.name}.{n}.bak") for n in count(1))
+        earlier = next(name for name in names if not name.exists())
+        replace_content(earlier, path.read_bytes())
+    replace_content(path, data)
+    return earlier
+
+
+def _tidied(value: Any) -> Any:
+    """Names first and bulky geometry last. No edges is not the same as none stated."""
+    if isinstance(value, list):
+        return [_tidied(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    keys = [
+        key for key, item in value.items() if item is not None and (item != [] or key == "edges")
+    ]
+    keys.sort(key=lambda key: (key in _LAST) - (key in _FIRST))
+    return {key: _tidied(value[key]) for key in keys}
