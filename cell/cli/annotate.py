@@ -29,27 +29,12 @@ def export(
     """Write each view under each light as a picture to draw on."""
     from cell.cli.trials import refusing_bad_input
     from cell.cli.verdict_text import printable
-    from cell.commissioning.annotation.names import picture_name
-    from cell.commissioning.annotation.pictures import view_pictures, write_png
-    from cell.commissioning.collection.folder import usable_parts
-    from cell.records.layout import is_labelled
+    from cell.commissioning.annotation.pictures import export_pictures
     from cell.records.reader import Records
-    from cell.records.replay import StoredInspection
 
-    wanted = {part_id.casefold() for part_id in part_ids or ()}
     with refusing_bad_input(), Records.open(collection) as records:
-        chosen = [
-            record
-            for record in usable_parts(records)
-            if (record.part_id.casefold() in wanted if wanted else not is_labelled(record.path))
-        ]
-        if missing := wanted - {record.part_id.casefold() for record in chosen}:
-            refuse(printable(f"{collection} has no usable frames of {', '.join(sorted(missing))}"))
-        for number, record in enumerate(chosen, 1):
-            for view, light, image in view_pictures(StoredInspection.load(records, record)):
-                write_png(out / picture_name(record, view, light), image)
-            tell(printable(f"[{number}/{len(chosen)}] {record.part_id}: {record.path.name}.*.png"))
-    tell(printable(f"Wrote the views of {len(chosen)} parts to {out}"))
+        count = export_pictures(records, part_ids or (), out, lambda line: tell(printable(line)))
+    tell(printable(f"Wrote the views of {count} parts to {out}"))
 
 
 @annotate.command("import")
@@ -77,28 +62,20 @@ def import_labels(
     ] = Path("annotated"),
     as_json: JsonOption = False,
 ) -> None:
-    """Carry what is drawn on any view to all the others, and store it for `cell train`."""
+    """Transfer what is drawn on any view to all the others, and store it for `cell train`."""
     from cell.cli.step_report import conclude
     from cell.cli.trials import refusing_bad_input
     from cell.cli.verdict_text import printable
-    from cell.commissioning.annotation.batch import Batch, Options
-    from cell.commissioning.annotation.sources import find_sources
-    from cell.qualification.known_parts import read_known_parts
+    from cell.commissioning.annotation.labelling import ImportOptions, LabelImport
     from cell.records.audit import system_account
     from cell.records.reader import Records
 
     if not (labels or parts or rest_good):
         refuse("give LABELS, --parts or --rest-good")
+    options = ImportOptions(system_account(), out, kind, mesh, replace, rest_good)
     with refusing_bad_input(), Records.open(collection) as records:
-        sources = find_sources(labels or (), kind)
-        if labels and not sources:
-            refuse("nothing is drawn in LABELS. Masks in a folder must lie in masks/<kind>/")
-        known = read_known_parts(parts) if parts else []
-        out.mkdir(parents=True, exist_ok=True)
-        batch = Batch(
-            records, sources, known, Options(system_account(), out, mesh, replace, rest_good)
-        )
-        for line in batch.run():
+        job = LabelImport(records, labels or (), parts, options)
+        for line in job.run():
             tell(printable(line))
-        fields = {"good": batch.good, "defective": batch.defective, "view_masks": batch.view_masks}
-        conclude("Annotation", batch.report(), out / "annotation.png", fields, as_json)
+        fields = {"good": job.good, "defective": job.defective, "view_masks": job.view_masks}
+        conclude("Annotation", job.report(), out / "annotation.png", fields, as_json)

@@ -18,8 +18,7 @@ def shots(
     overrides: SetOption = None,
 ) -> None:
     """Write a capture's template: every pose, exposure and LCD picture of a recipe."""
-    from cell.commissioning.captures.plan import DESCRIPTION, load_plan
-    from cell.commissioning.captures.template import write_template
+    from cell.commissioning.captures.plan import DESCRIPTION, load_plan, write_template
     from cell.configuration.problems import ConfigError
     from cell.control.paths import PlanError
     from models.data.images import DataError

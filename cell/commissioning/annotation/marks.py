@@ -1,18 +1,23 @@
 """A mask on one view, as a mark on the part's surface that any other picture of it can show."""
 
+from dataclasses import dataclass
 from functools import cache
 from typing import Protocol
 
 import cv2
 import numpy as np
-from scipy.ndimage import map_coordinates
+from scipy.ndimage import find_objects, map_coordinates
 
-from cell.commissioning.annotation.viewpoint import Viewpoint
+from cell.configuration.calibration import CameraCalibration
+from cell.geometry.mesh import Mesh
 from cell.geometry.transforms import Array, inverse, transform_points, unit
 from cell.inspection.grid import FaceGrid
-from cell.inspection.pixels import Mask, blur, dilate, project, wider_than
+from cell.inspection.pixels import Bytes, Mask, blur, dilate, lens_of, project, wider_than
 from models.metrics.components import numbered
 
+_SAME_SURFACE_MM = 0.5
+_GRAZING = 0.05
+"""The cosine of 87°, beyond which the least error of pose hides a surface or shows it."""
 _BLOCK_PX = 8
 _SMOOTHING_PX = 0.5
 """Takes the stairs out of a drawn line."""
@@ -29,6 +34,59 @@ _STEPS_BETWEEN = 4
 _LONGEST_STEP_MM = 3.0
 """Neighbouring pixels that land further apart show different surfaces."""
 _ON_FACE_MM = 0.5
+_WIDEST_SPECK_PX = 4
+_SPECK_REACH_PX = 5
+_Y, _X = np.mgrid[-_SPECK_REACH_PX : _SPECK_REACH_PX + 1, -_SPECK_REACH_PX : _SPECK_REACH_PX + 1]
+_AROUND = np.column_stack([_X.ravel(), _Y.ravel()])
+_MOSAIC = (_AROUND % 2) @ (1, 2)
+_IS_BACKDROP = np.abs(_AROUND).max(axis=1) > 3
+_WINDOW_PX = 1.2
+_LEAST_CONTRAST = 5
+"""In standard deviations of the backdrop. A slope or an edge in that raises the bar."""
+_FURTHEST_PX = 1.5
+_LEAST_ROUNDNESS = 0.75
+"""The nearest pixel left out of the drawing, over the furthest one in it."""
+
+
+class Viewpoint:
+    """Points are in the table's coordinates, with the part exactly in place. Pixels are (x, y)."""
+
+    def __init__(self, camera: CameraCalibration, camera_from_part: Array, part: Mesh) -> None:
+        self._lens = lens_of(camera)
+        self._camera_from_part, self._part = camera_from_part, part
+        self._part_from_camera = inverse(camera_from_part)
+        self.position_mm: Array = self._part_from_camera[:3, 3]
+        self.shape = (camera.height_px, camera.width_px)
+        self._rays = self._lens.pixel_rays
+        self._widest = float((self._rays[[0, -1]][..., :2] ** 2).sum(axis=-1).max())
+
+    def surface_at(self, pixels: Array) -> tuple[Array, Array]:
+        """The points that whole pixels show, NaN off the part, and their normals this way."""
+        directions = self._rays[pixels[:, 1], pixels[:, 0]] @ self._part_from_camera[:3, :3].T
+        triangle, distance = self._part.cast(self.position_mm, directions)
+        reach = np.where(triangle >= 0, distance, np.nan)[:, None]
+        normals = self._part.normals[triangle]
+        facing = -np.sign((normals * directions).sum(axis=1, keepdims=True))
+        return self.position_mm + directions * reach, normals * facing
+
+    def pixels_of(self, points_mm: Array, normals: Array) -> Array:
+        """NaN for a point that is out of the frame, turned away or hidden."""
+        pixels = self._project(points_mm)
+        towards = points_mm - self.position_mm
+        inside = ((pixels > -0.5) & (pixels < np.array(self.shape[::-1]) - 0.5)).all(axis=1)
+        seen = inside & (np.vecdot(unit(towards), normals) < -_GRAZING)
+        if seen.any():
+            triangle, share = self._part.cast(self.position_mm, towards[seen])
+            short_mm = (1 - np.minimum(share, 1)) * np.linalg.norm(towards[seen], axis=1)
+            seen[seen] = (triangle < 0) | (short_mm < _SAME_SURFACE_MM)
+        return np.where(seen[:, None], pixels, np.nan)
+
+    def _project(self, points_mm: Array) -> Array:
+        local_mm = transform_points(self._camera_from_part, points_mm)
+        x, y, z = local_mm.T
+        # Beyond the frame, the lens's polynomial may fold back into it.
+        local_mm[~((z > 1) & (x * x + y * y <= 1.05 * self._widest * z * z))] = np.nan
+        return self._lens.project(local_mm)
 
 
 class Canvas(Protocol):
@@ -163,3 +221,89 @@ def _is_link(three_by_three: bytes) -> bool:
     around = np.frombuffer(three_by_three, bool).reshape(3, 3).copy()
     around[1, 1] = False
     return numbered(around)[0] > 2
+
+
+@dataclass(frozen=True, eq=False)
+class Speck:
+    """A flaw of a few pixels, as a disc on the part.
+
+    A drawing gives its place only to half a pixel, which is its radius, so the frames place it.
+    """
+
+    middle_mm: Array
+    normal: Array
+    radius_mm: float
+
+    def on(self, canvas: Canvas, photosites: Bytes | None = None) -> Mask:
+        """Where the canvas's own frame shows it, if it does, which cancels the pose's error."""
+        mask = np.zeros(canvas.shape, bool)
+        (landed,) = canvas.pixels_of(self.middle_mm[None], self.normal[None])
+        if np.isnan(landed).any():
+            return mask
+        pixels = np.clip(np.rint(landed).astype(int) + _AROUND, 0, np.array(canvas.shape[::-1]) - 1)
+        points_mm, _ = canvas.surface_at(pixels)
+        seen_mm = None if photosites is None else _seen_at_mm(photosites, landed, points_mm)
+        middle_mm = self.middle_mm if seen_mm is None else seen_mm
+        distances_mm = np.linalg.norm(points_mm - middle_mm, axis=1)
+        # It is kept in a view that shows it smaller than a pixel, unless that pixel is elsewhere.
+        nearest_mm = min(np.fmin.reduce(distances_mm), 2 * self.radius_mm)
+        x, y = pixels[distances_mm <= max(self.radius_mm, nearest_mm)].T
+        mask[y, x] = True
+        return mask
+
+
+def take_specks(source: Viewpoint, mask: Mask, photosites: Bytes) -> tuple[list[Speck], Mask]:
+    """Those that the frame shows plainly where they are drawn, and the rest of the mask."""
+    specks, rest, (_, numbers) = [], mask.copy(), numbered(mask)
+    for number, box in enumerate(find_objects(numbers), 1):
+        drawn = numbers[box] == number
+        if max(drawn.shape) > _WIDEST_SPECK_PX:
+            continue
+        middle = (np.argwhere(drawn).mean(axis=0) + [span.start for span in box])[::-1]
+        if not _has_room(middle, source.shape):
+            continue
+        pixels = np.rint(middle).astype(int) + _AROUND
+        points_mm, normals = source.surface_at(pixels)
+        if (middle_mm := _seen_at_mm(photosites, middle, points_mm)) is None:
+            continue
+        distances_mm = np.linalg.norm(points_mm - middle_mm, axis=1)
+        inside = numbers[pixels[:, 1], pixels[:, 0]] == number
+        inner_mm, outer_mm = distances_mm[inside].max(), np.nanmin(distances_mm[~inside])
+        if outer_mm >= _LEAST_ROUNDNESS * inner_mm:
+            specks.append(Speck(middle_mm, normals[len(pixels) // 2], (inner_mm + outer_mm) / 2))
+            rest[box][drawn] = False
+    return specks, rest
+
+
+def _has_room(pixel: Array, shape: tuple[int, ...]) -> bool:
+    return bool(
+        (pixel > _SPECK_REACH_PX).all() and (pixel + _SPECK_REACH_PX + 1 < shape[::-1]).all()
+    )
+
+
+def _seen_at_mm(photosites: Bytes, expected: Array, points_mm: Array) -> Array | None:
+    """The middle of a dark or bright spot near a pixel, among the points around that."""
+    if not _has_room(expected, photosites.shape):
+        return None
+    nearest = np.rint(expected).astype(int)
+    x, y = (nearest + _AROUND).T
+    levels = photosites[y, x] + 1.0
+    backdrop = np.array(
+        [np.median(levels[_IS_BACKDROP & (colour == _MOSAIC)]) for colour in range(4)]
+    )
+    contrast = levels / backdrop[_MOSAIC] - 1
+    place = start = expected - nearest
+    contrast *= np.sign(_window(start) @ contrast)
+    for _ in range(10):
+        weights = _window(place) * np.maximum(contrast, 0)
+        place = weights @ _AROUND / max(weights.sum(), 1e-9)
+    is_plain = weights.max() > _LEAST_CONTRAST * contrast[_IS_BACKDROP].std()
+    if not is_plain or np.linalg.norm(place - start) > _FURTHEST_PX:
+        return None
+    at = (place[::-1] + _SPECK_REACH_PX)[:, None]
+    seen_mm = np.hstack([map_coordinates(c.reshape(_X.shape), at, order=1) for c in points_mm.T])
+    return seen_mm if np.isfinite(seen_mm).all() else None
+
+
+def _window(place: Array) -> Array:
+    return np.asarray(np.exp(-((_AROUND - place) ** 2).sum(axis=1) / (2 * _WINDOW_PX**2)))

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from cell.commissioning.annotation.names import MASKS, part_and_view
-from cell.commissioning.annotation.transfer import Drawing
+from cell.commissioning.annotation.pictures import MASKS, part_and_view
+from cell.commissioning.annotation.transfer import ViewMask
 from models.data.images import IMAGE_SUFFIXES, DataError, read_mask, refuse_all
 from models.data.labels.files import LABEL_SUFFIXES, LabelFile, NotALabelFile
 from models.data.labels.regions import Annotation
@@ -14,7 +14,7 @@ from models.data.names import defect_named
 
 
 @dataclass(frozen=True)
-class Source:
+class LabelSource:
     """One view's label, not yet drawn."""
 
     file: Path
@@ -22,17 +22,17 @@ class Source:
     content: Annotation | str
     """Or the kind that a mask file marks."""
 
-    def drawings(self, shapes: Mapping[str, tuple[int, int]]) -> list[Drawing]:
+    def drawings(self, shapes: Mapping[str, tuple[int, int]]) -> list[ViewMask]:
         if self.view not in shapes:
             raise DataError(f"{self.file}: this part has no view {self.view}")
         if isinstance(self.content, Annotation):
             masks = self.content.masks(shapes[self.view])
         else:
             masks = {self.content: read_mask(self.file)}
-        return [Drawing(self.view, kind, mask) for kind, mask in masks.items() if mask.any()]
+        return [ViewMask(self.view, kind, mask) for kind, mask in masks.items() if mask.any()]
 
 
-def find_sources(places: Sequence[Path], kind: str | None) -> dict[str, list[Source]]:
+def find_sources(places: Sequence[Path], kind: str | None) -> dict[str, list[LabelSource]]:
     """By the name of the inspection's folder. `kind` is that of the masks that are named singly."""
     found, problems = defaultdict(list), []
     for place in places:
@@ -45,7 +45,7 @@ def find_sources(places: Sequence[Path], kind: str | None) -> dict[str, list[Sou
                         raise DataError(
                             f"{file}: {name} is not named like a picture of `cell annotate export`"
                         )
-                    found[where[0]].append(Source(file, where[1], content))
+                    found[where[0]].append(LabelSource(file, where[1], content))
             except DataError as error:
                 if file == place or not isinstance(error, NotALabelFile):
                     problems.append(str(error))

@@ -1,4 +1,4 @@
-"""One stored part with all its views in place around its mesh."""
+"""Registers a stored part's views around its mesh, and transfers masks from one to the others."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,29 +7,109 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
+from scipy.linalg import block_diag
 
-from cell.commissioning.annotation.marks import Canvas, FaceCanvas, Mark
-from cell.commissioning.annotation.poses import Poses
-from cell.commissioning.annotation.specks import take_specks
-from cell.commissioning.annotation.viewpoint import Viewpoint
+from cell.commissioning.annotation.marks import Canvas, FaceCanvas, Mark, Viewpoint, take_specks
 from cell.commissioning.collection.folder import kept_mesh
 from cell.configuration.cad import Cad
 from cell.configuration.calibration import Calibration
 from cell.configuration.recipe import Recipe, Side
 from cell.control.paths import PlanError, read_cad, sheets_of
 from cell.geometry.mesh import Mesh
+from cell.geometry.transforms import Array, from_rotvec, inverse, planar, transform_points, unit
 from cell.inspection.capture import CannotInspect, Capture
 from cell.inspection.grid import DEFAULT_MM_PER_PX, grid_of
 from cell.inspection.pixels import Bytes, Mask, photosites, to_rgb
+from cell.inspection.registration.placement import locate_part
+from cell.inspection.views import register_view
 from cell.records.replay import StoredInspection
 from models.data.images import DataError, size_text
 
+_EDGE_DOUBT_MM = 0.15
+_MOST_POINTS = 150
+# How far each may be off: along x, y and z in mm, then about them in radians.
+_PART_DOUBT = (1, 1, 0.2, 5e-4, 5e-4, 5e-3)
+_MOUNT_DOUBT = (0.2, 0.2, 0.2, 5e-4, 5e-4, 5e-4)
+_VIEW_DOUBT = (0.05, 0.05, 0, 0, 0, 2e-4)
+_DOUBTS = np.array([_PART_DOUBT, _MOUNT_DOUBT, _MOUNT_DOUBT, _VIEW_DOUBT])
 Masks = dict[str, Mask]
 """By kind."""
 
 
 @dataclass(frozen=True)
-class Drawing:
+class _ViewEdges:
+    camera_from_part: Array
+    """As the measured axes have it."""
+    frames: Array
+    """From the part to where errors arise: itself, the table's mount, the camera and the face."""
+    effects: Array
+    """By edge point and frame: how far each of its six errors moves the point across its edge."""
+    offsets_mm: Array
+
+
+class PoseRefinement:
+    """Where the camera was, relative to the part, in each view of one loading.
+
+    What a calibration and the placement leave wrong is alike in every view. So the edges of all
+    views are fitted together, and one that shows one straight edge, or none, gains from the others.
+    """
+
+    def __init__(
+        self, recipe: Recipe, calibration: Calibration, side: Side, placement: Capture
+    ) -> None:
+        """Raises CannotInspect."""
+        self._recipe, self._calibration = recipe, calibration
+        faces = {face.name: face for face in side.faces}
+        self._faces = {view.name: faces[view.face] for view in side.views}
+        located = locate_part(calibration, placement, side.faces[0], recipe.placement, side.edges)
+        self._table_from_part = located.table_from_part
+        self._views: dict[str, _ViewEdges] = {}
+
+    def add(self, capture: Capture) -> None:
+        face, placed = self._faces[str(capture.view)], self._table_from_part
+        geometry, fit = register_view(capture, self._recipe, self._calibration, face, placed)
+        pose = face.pose.matrix()
+        camera_from_part = geometry.camera_from_face @ inverse(pose @ fit.motion)
+        bench_from_part = planar(capture.table_deg or 0) @ placed
+        frames = np.array([np.eye(4), bench_from_part, camera_from_part, inverse(pose)])
+
+        used = np.flatnonzero(np.isfinite(fit.offsets_mm))
+        used = used[:: 1 + len(used) // _MOST_POINTS]
+        points_mm, normals = fit.contours.points_mm[used], fit.contours.normals[used]
+        expected_mm = transform_points(pose, points_mm)
+        seen_mm = transform_points(
+            pose @ fit.motion, points_mm + fit.offsets_mm[used, None] * normals
+        )
+        along = normals[:, ::-1] * (1, -1) @ pose[:3, :2].T
+        across = unit(np.cross(along, seen_mm - inverse(camera_from_part)[:3, 3]))
+        shifting = across @ frames[:, :3, :3].swapaxes(1, 2)
+        effects = np.dstack([shifting, np.cross(transform_points(frames, expected_mm), shifting)])
+        self._views[str(capture.view)] = _ViewEdges(
+            camera_from_part,
+            frames,
+            effects.swapaxes(0, 1) * _DOUBTS,
+            np.vecdot(across, seen_mm - expected_mm),
+        )
+
+    def cameras_from_part(self) -> dict[str, Array]:
+        views = self._views.values()
+        shared = np.vstack([each.effects[:, :3].reshape(-1, 18) for each in views])
+        effects = np.hstack([shared, block_diag(*(each.effects[:, 3] for each in views))])
+        offsets_mm = np.concatenate([each.offsets_mm for each in views])
+        normal = effects.T @ effects + _EDGE_DOUBT_MM**2 * np.eye(effects.shape[1])
+        errors = np.linalg.solve(normal, effects.T @ offsets_mm).reshape(-1, 6)
+        poses = {}
+        for (view, each), own in zip(self._views.items(), errors[3:], strict=True):
+            poses[view] = each.camera_from_part
+            for frame, error in zip(each.frames, [*errors[:3], own] * _DOUBTS, strict=True):
+                poses[view] = (
+                    poses[view] @ inverse(frame) @ from_rotvec(error[3:], error[:3]) @ frame
+                )
+        return poses
+
+
+@dataclass(frozen=True)
+class ViewMask:
     view: str
     kind: str
     mask: Mask
@@ -61,7 +141,9 @@ class RegisteredPart:
         sides, poses = {side.name: side for side in recipe.sides}, {}
         for capture in captures:
             if capture.view is None and calibration:
-                poses[capture.side] = Poses(recipe, calibration, sides[capture.side], capture)
+                poses[capture.side] = PoseRefinement(
+                    recipe, calibration, sides[capture.side], capture
+                )
             elif capture.view:
                 frame = capture.frames[recipe.plainest_light().shots()[0].name]
                 self.photographs[capture.view] = to_rgb(frame)
@@ -85,7 +167,7 @@ class RegisteredPart:
         except CannotInspect as error:
             raise DataError(f"{path}: {error}") from error
 
-    def carry(self, drawings: Sequence[Drawing]) -> Transferred:
+    def transfer(self, drawings: Sequence[ViewMask]) -> Transferred:
         """Drawings of one kind merge. None reaches a view of another loading of the part."""
         faces: dict[str, Masks] = {face.name: {} for face in self.recipe.faces()}
         views: dict[str, Masks] = {name: {} for name in self.photographs}
@@ -117,7 +199,7 @@ class RegisteredPart:
                     merge(masks, kind, speck.on(canvas, frame))
         return Transferred(faces, views, on_faces)
 
-    def _side_of(self, drawing: Drawing) -> Side:
+    def _side_of(self, drawing: ViewMask) -> Side:
         if drawing.view not in self.photographs:
             raise DataError(f"Recipe {self.recipe.name} has no view {drawing.view}")
         shape = self.photographs[drawing.view].shape[:2]
@@ -150,3 +232,6 @@ def _mesh(file: Path, cad: Cad) -> Mesh:
         return read_cad(file, cad)
     except PlanError as error:
         raise DataError(str(error)) from error
+
+
+Drawing = ViewMask

@@ -8,7 +8,6 @@ from pathlib import Path
 import yaml
 
 from cell.commissioning.calibration import CalibrationError
-from cell.commissioning.files import replace_content
 from cell.configuration.calibration import Calibration, Measurement, Step
 from cell.configuration.calibration_standing import failed_check_note
 from cell.configuration.documents import ConfigError, load_document
@@ -60,8 +59,10 @@ def save_revision(path: Path, calibration: Calibration) -> int:
     # The checksum comes first, so that a file which is cut short still has it.
     content = {"checksum": Calibration.model_validate(values).checksum(), **values}
     _keep_copy(path)
-    replace_content(
-        path, yaml.safe_dump(content, sort_keys=False, default_flow_style=None).encode()
+    durable.replace(
+        path,
+        yaml.safe_dump(content, sort_keys=False, default_flow_style=None).encode(),
+        keep_owner=True,
     )
     # At once, or else damage to the file would cost the latest measurement.
     _keep_copy(path)
@@ -79,8 +80,10 @@ def note_check(path: Path, problems: Sequence[str], now: datetime) -> None:
     """Problems keep the daemon from starting, until there are none."""
     note = failed_check_note(path)
     if problems:
-        replace_content(
-            note, "\n".join([now.isoformat(timespec="seconds"), *problems, ""]).encode()
+        durable.replace(
+            note,
+            "\n".join([now.isoformat(timespec="seconds"), *problems, ""]).encode(),
+            keep_owner=True,
         )
     else:
         note.unlink(missing_ok=True)
@@ -95,7 +98,7 @@ def _keep_copy(path: Path) -> None:
     except ConfigError:
         name = f"{tag}.damaged"
     durable.make_folder(folder)
-    replace_content(folder / name, content)
+    durable.replace(folder / name, content, keep_owner=True)
 
 
 def _folder(path: Path) -> Path:

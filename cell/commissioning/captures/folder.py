@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from cell.commissioning.captures.plan import DESCRIPTION, FORMAT_VERSION, CapturePlan, Stop
+from cell.commissioning.captures.plan import DESCRIPTION, FORMAT_VERSION, CapturePlan, CaptureStop
 from cell.configuration.recipe import Position
 from cell.control.provenance import admit
 from cell.inspection.capture import Capture
@@ -92,15 +92,15 @@ class CaptureFolder:
     def captures(self) -> Iterator[Capture]:
         """One stop at a time, in the cell's order."""
         frame_id = 0
-        for planned, station, files in self._stops:
+        for planned, position, files in self._stops:
             frames = {}
             for name, file in files.items():
                 frames[name] = Frame(self._pixels(file, planned), self._pixel_format, frame_id)
                 frame_id += 1
             if len({frame.pixels.shape for frame in frames.values()}) > 1:
                 raise self._wrong(f"the frames of {_named(planned)} differ in size")
-            flange = self._plan.base_from_flange(station)
-            yield Capture(planned.side, planned.view, frames, flange, station.table_deg)
+            flange = self._plan.base_from_flange(position)
+            yield Capture(planned.side, planned.view, frames, flange, position.table_deg)
 
     def _wrong(self, problem: str) -> DataError:
         return DataError(f"{self._folder / DESCRIPTION}: {problem}")
@@ -129,7 +129,9 @@ class CaptureFolder:
             first = error.errors()[0]
             raise self._wrong(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
 
-    def _in_planned_order(self, stops: list[_Stop]) -> list[tuple[Stop, Position, dict[str, Path]]]:
+    def _in_planned_order(
+        self, stops: list[_Stop]
+    ) -> list[tuple[CaptureStop, Position, dict[str, Path]]]:
         recipe = self._plan.recipe.name
         planned = {(stop.side, stop.view): stop for stop in self._plan.stops()}
         taken: dict[tuple[str, str | None], _Stop] = {}
@@ -141,13 +143,13 @@ class CaptureFolder:
         if missing := [stop for key, stop in planned.items() if key not in taken]:
             raise self._wrong(f"it lacks {_named(missing[0])}, which recipe {recipe} needs")
         return [
-            (stop, self._station(taken[key], stop), self._files(taken[key], stop))
+            (stop, self._position(taken[key], stop), self._files(taken[key], stop))
             for key, stop in planned.items()
         ]
 
-    def _station(self, taken: _Stop, planned: Stop) -> Position:
+    def _position(self, taken: _Stop, planned: CaptureStop) -> Position:
         for axis in ("joints_deg", "table_deg"):
-            measured, wanted = getattr(taken, axis), getattr(planned.station, axis)
+            measured, wanted = getattr(taken, axis), getattr(planned.position, axis)
             if measured is None and wanted is not None:
                 raise self._wrong(f"{_named(planned)} lacks {axis}")
             if wanted is None and measured is not None:
@@ -161,7 +163,7 @@ class CaptureFolder:
                     )
         return Position.model_construct(joints_deg=taken.joints_deg, table_deg=taken.table_deg)
 
-    def _files(self, taken: _Stop, planned: Stop) -> dict[str, Path]:
+    def _files(self, taken: _Stop, planned: CaptureStop) -> dict[str, Path]:
         wanted = [shot.name for shot in planned.shots]
         files: dict[str, str] = {}
         for shot in taken.shots:
@@ -189,7 +191,7 @@ class CaptureFolder:
             raise DataError(f"{path}: {error.strerror}") from error
         return path
 
-    def _pixels(self, path: Path, stop: Stop) -> NDArray[np.uint8]:
+    def _pixels(self, path: Path, stop: CaptureStop) -> NDArray[np.uint8]:
         """Raw, so nothing is converted or turned. The header is checked before any decoding."""
         calibration, is_rgb = self._plan.calibration, self._pixel_format is PixelFormat.RGB8
         has_geometry = stop.side in self._plan.part_from_table
@@ -217,6 +219,6 @@ class CaptureFolder:
             raise DataError(f"{path}: damaged or cut short. Copy it again") from None
 
 
-def _named(stop: Stop | _Stop) -> str:
+def _named(stop: CaptureStop | _Stop) -> str:
     where = "the placement" if stop.view is None else f"view {stop.view:.80}"
     return f"{where} of side {stop.side:.80}"

@@ -12,7 +12,6 @@ import yaml
 from pydantic import ValidationError
 
 from cell import EXAMPLES
-from cell.commissioning.files import replace_content
 from cell.commissioning.planning.planner import PlanRequest, ViewPlan, make_plan
 from cell.commissioning.planning.report import draw_coverage
 from cell.commissioning.planning.teaching import TaughtView, ViewTeacher
@@ -27,7 +26,7 @@ from cell.control.motion import AxisStates
 from cell.control.paths import PlanError, read_part
 from cell.daemon.device_factory import DeviceSet
 from cell.geometry.mesh import Mesh, MeshError, rectangle
-from cell.records.durable import sha256
+from cell.records import durable
 
 _EXAMPLE = EXAMPLES / "recipes/painted-panel.yaml"
 _FIRST, _LAST = ("format_version", "name", "face"), ("hidden", "edges", "not_inspected")
@@ -54,7 +53,7 @@ class MeshFile:
         lie = Lie(units=self.units, up=self.up, height_mm=self.height_mm)
         mesh = read_part(self.path, lie)
         file = os.path.relpath(self.path.resolve(), recipe_file.resolve().parent)
-        return mesh, Cad(**dict(lie), file=file, sha256=sha256(self.path.read_bytes()))
+        return mesh, Cad(**dict(lie), file=file, sha256=durable.sha256(self.path.read_bytes()))
 
 
 @dataclass(frozen=True)
@@ -244,8 +243,8 @@ def write_recipe(recipe: Recipe, path: Path, heading: str) -> Path | None:
     if path.exists():
         names = (path.with_name(f"{path.name}.{n}.bak") for n in count(1))
         earlier = next(name for name in names if not name.exists())
-        replace_content(earlier, path.read_bytes())
-    replace_content(path, data)
+        durable.replace(earlier, path.read_bytes(), keep_owner=True)
+    durable.replace(path, data, keep_owner=True)
     return earlier
 
 

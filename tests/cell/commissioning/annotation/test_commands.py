@@ -100,8 +100,8 @@ def test_labels_from_two_views_merge_and_feed_training(desk):
     desk.draw("front-0", desk.truth("front-0", SCRATCHES[:1]))
     desk.draw("front-90", desk.truth("front-90", SCRATCHES[1:]))
     assert json.loads(annotate("import parts drawn --json").stdout)["view_masks"] == 4
-    carried = read_mask(Path("annotated/carried/scratch", desk.name("front-45")))
-    assert (count_components(carried, desk.truth("front-45")).f1, desk.found()) == (1, 2)
+    transferred = read_mask(Path("annotated/carried/scratch", desk.name("front-45")))
+    assert (count_components(transferred, desk.truth("front-45")).f1, desk.found()) == (1, 2)
     front, back = read_data(Path("parts")).entries
     assert (front.defect, back.defect) == ("scratch", None)
     assert (load(front).masks["scratch"] == desk.labels().masks["scratch"]).all()

@@ -1,4 +1,4 @@
-"""Against the simulator's truth, with which the carrying shares no geometry code."""
+"""Against the simulator's truth, with which the transfer shares no geometry code."""
 
 import time
 from dataclasses import replace
@@ -6,10 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from cell.commissioning.annotation.marks import Mark
-from cell.commissioning.annotation.specks import take_specks
-from cell.commissioning.annotation.transfer import Drawing, RegisteredPart
-from cell.commissioning.annotation.viewpoint import Viewpoint
+from cell.commissioning.annotation.marks import Mark, Viewpoint, take_specks
+from cell.commissioning.annotation.transfer import RegisteredPart, ViewMask
 from cell.configuration.cad import Lie
 from cell.configuration.documents import load_document
 from cell.configuration.faces import Face
@@ -73,9 +71,9 @@ def test_a_label_reaches_every_view_but_where_the_part_hides_it(tower):
     source = max(truths, key=lambda angle: (pieces[angle] == 1, truths[angle].sum()))
     mark = Mark(tower.viewpoint(source), truths[source])
     for angle, truth in truths.items():
-        carried = mark.on(tower.viewpoint(angle))
-        assert numbered(carried)[0] - 1 == pieces[angle]
-        assert (carried & truth).sum() / (carried | truth).sum() > 0.7
+        transferred = mark.on(tower.viewpoint(angle))
+        assert numbered(transferred)[0] - 1 == pieces[angle]
+        assert (transferred & truth).sum() / (transferred | truth).sum() > 0.7
 
 
 def test_a_label_on_the_block_does_not_mark_the_plate_behind_it(tower):
@@ -95,9 +93,9 @@ def test_a_line_one_pixel_wide_stays_whole_and_a_single_pixel_is_kept(tower, slo
     mask[np.rint(304 + slope * x).astype(int), 404 + x] = mask[160, 404] = True
     mark = Mark(tower.viewpoint(0, sheet), mask)
     for angle in (17, 45, 90, 163):
-        carried = mark.on(tower.viewpoint(angle, sheet))
-        assert numbered(carried)[0] - 1 == 2
-        assert carried.sum() < 2.5 * mask.sum()
+        transferred = mark.on(tower.viewpoint(angle, sheet))
+        assert numbered(transferred)[0] - 1 == 2
+        assert transferred.sum() < 2.5 * mask.sum()
 
 
 def test_the_blurred_tip_of_a_flaw_beyond_the_frame_is_no_flaw_of_its_own(tower):
@@ -106,13 +104,13 @@ def test_the_blurred_tip_of_a_flaw_beyond_the_frame_is_no_flaw_of_its_own(tower)
     mask = np.zeros(source.shape, bool)
     mask[300:302, 100:200] = True
 
-    def carried(shift_px):
+    def transferred(shift_px):
         camera = CALIBRATION.camera.model_copy(
             update={"cx_px": CALIBRATION.camera.cx_px - shift_px}
         )
         return Mark(source, mask).on(Viewpoint(camera, source._camera_from_part, sheet)).sum()
 
-    assert (carried(198), carried(199), carried(199.7)) == (4, 2, 0)
+    assert (transferred(198), transferred(199), transferred(199.7)) == (4, 2, 0)
 
 
 def frame_with_speck(viewpoint, middle_mm, radius_mm, depth=0.5):
@@ -166,9 +164,9 @@ def with_twenty_views(recipe):
     return recipe.model_copy(update={"sides": (side.model_copy(update={"views": tuple(views)}),)})
 
 
-def wholly_shown(stage, part, view, drawable):
+def wholly_shown(registered, part, view, drawable):
     """The flaws on this view. One is `drawable` if the optics resolve it, at under 70° of slant."""
-    solid, viewpoint, flaws = solid_of(part.mesh), stage.viewpoints[view], []
+    solid, viewpoint, flaws = solid_of(part.mesh), registered.viewpoints[view], []
     for flaw in part.flaws:
         pose = solid.table_from_solid(0) @ solid.faces[flaw.side].solid_from_face
         rim_mm = transform_points(
@@ -198,8 +196,8 @@ def photographed(request, tmp_path_factory):
         part = make_mesh_part(MeshFile(file, 1, "+z", 20), "painted_panel", seed, True, "silver", 8)
         captures = list(captures_of(studio, part, recipe))
         began_s = time.process_time()
-        stage = RegisteredPart(recipe, CALIBRATION, captures, shape)
-        parts.append((studio.rig, part, captures[1:], stage, time.process_time() - began_s))
+        registered = RegisteredPart(recipe, CALIBRATION, captures, shape)
+        parts.append((studio.rig, part, captures[1:], registered, time.process_time() - began_s))
     return parts
 
 
@@ -207,17 +205,21 @@ def photographed(request, tmp_path_factory):
 @pytest.mark.parametrize("drawable", [True, False], ids=["drawable-flaws", "every-flaw"])
 def test_one_label_gives_twenty_views_their_masks(photographed, drawable):
     counts, broken, scratches, cpu_s = ComponentCounts(), 0, 0, []
-    for rig, part, captures, stage, staging_s in photographed:
-        by_view = {view: wholly_shown(stage, part, view, drawable) for view in stage.viewpoints}
+    for layout, part, captures, registered, registering_s in photographed:
+        by_view = {
+            view: wholly_shown(registered, part, view, drawable) for view in registered.viewpoints
+        }
         drawn_on = max(by_view, key=lambda view: len(by_view[view]))
         shown = replace(part, flaws=by_view[drawn_on])
-        drawn = raw_masks(rig, shown, 0, next(c for c in captures if c.view == drawn_on))
+        drawn = raw_masks(layout, shown, 0, next(c for c in captures if c.view == drawn_on))
         began_s = time.process_time()
-        carried = stage.carry([Drawing(drawn_on, k, m) for k, m in drawn.items() if m.any()])
-        cpu_s.append(round(staging_s + time.process_time() - began_s, 2))
+        transferred = registered.transfer(
+            [ViewMask(drawn_on, k, m) for k, m in drawn.items() if m.any()]
+        )
+        cpu_s.append(round(registering_s + time.process_time() - began_s, 2))
         for capture in (each for each in captures if each.view != drawn_on):
-            for kind, truth in raw_masks(rig, shown, 0, capture).items():
-                mask = carried.views[capture.view].get(kind, np.zeros_like(truth))
+            for kind, truth in raw_masks(layout, shown, 0, capture).items():
+                mask = transferred.views[capture.view].get(kind, np.zeros_like(truth))
                 counts += count_components(mask, truth)
                 if kind == "scratch":
                     scratches += numbered(truth)[0] - 1
