@@ -1,13 +1,12 @@
-"""Raw frames as colour and grey images, and the lens that bent them."""
+"""Raw frames as colour and grey images, and the masks, windows and warps for them."""
 
-from functools import cache
 from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from cell.configuration.calibration import CameraCalibration
+from cell.configuration.calibration import lens_of as lens_of
 from cell.geometry.camera import Lens as Lens
 from drivers.camera.interface import Frame, PixelFormat
 
@@ -174,9 +173,3 @@ def project(homography: Matrix, points: Matrix) -> Matrix:
     """Apply a homography to points whose last axis is (x, y)."""
     x, y, depth = (row[0] * points[..., 0] + row[1] * points[..., 1] + row[2] for row in homography)
     return np.stack([x / depth, y / depth], axis=-1, dtype=np.float64)
-
-
-@cache
-def lens_of(camera: CameraCalibration) -> Lens:
-    values = (camera.fx_px, camera.fy_px, camera.cx_px, camera.cy_px, *camera.distortion)
-    return Lens((camera.width_px, camera.height_px), np.array(values, float))

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from cell.configuration.calibration import Calibration, Mount
+from cell.configuration.calibration import Calibration, Mount, lens_of
 from cell.configuration.faces import Face
 from cell.configuration.schema import Pose
 from cell.geometry.transforms import planar
 from cell.inspection.capture import CannotInspect, Capture
-from cell.inspection.pixels import Matrix, lens_of, project
+from cell.inspection.pixels import Matrix, project
 
 _PLANE = [0, 1, 3]  # The columns of a pose that act on points with z = 0.
 

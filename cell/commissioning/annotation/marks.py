@@ -8,11 +8,11 @@ import cv2
 import numpy as np
 from scipy.ndimage import find_objects, map_coordinates
 
-from cell.configuration.calibration import CameraCalibration
+from cell.configuration.calibration import CameraCalibration, lens_of
 from cell.geometry.mesh import Mesh
 from cell.geometry.transforms import Array, inverse, transform_points, unit
 from cell.inspection.grid import FaceGrid
-from cell.inspection.pixels import Bytes, Mask, blur, dilate, lens_of, project, wider_than
+from cell.inspection.pixels import Bytes, Mask, blur, dilate, project, wider_than
 from models.metrics.components import numbered
 
 _SAME_SURFACE_MM = 0.5
@@ -53,7 +53,7 @@ class Viewpoint:
 
     def __init__(self, camera: CameraCalibration, camera_from_part: Array, part: Mesh) -> None:
         self._lens = lens_of(camera)
-        self._camera_from_part, self._part = camera_from_part, part
+        self.camera_from_part, self._part = camera_from_part, part
         self._part_from_camera = inverse(camera_from_part)
         self.position_mm: Array = self._part_from_camera[:3, 3]
         self.shape = (camera.height_px, camera.width_px)
@@ -82,7 +82,7 @@ class Viewpoint:
         return np.where(seen[:, None], pixels, np.nan)
 
     def _project(self, points_mm: Array) -> Array:
-        local_mm = transform_points(self._camera_from_part, points_mm)
+        local_mm = transform_points(self.camera_from_part, points_mm)
         x, y, z = local_mm.T
         # Beyond the frame, the lens's polynomial may fold back into it.
         local_mm[~((z > 1) & (x * x + y * y <= 1.05 * self._widest * z * z))] = np.nan

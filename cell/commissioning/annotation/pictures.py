@@ -9,9 +9,10 @@ import numpy as np
 
 from cell.commissioning.annotation.transfer import Masks
 from cell.commissioning.collection.folder import usable_parts
+from cell.configuration.calibration import lens_of
 from cell.inspection.capture import CannotInspect
 from cell.inspection.grid import DEFAULT_MM_PER_PX
-from cell.inspection.pixels import Bytes, dilate, lens_of
+from cell.inspection.pixels import Bytes, dilate
 from cell.inspection.preprocessing import Preprocessor
 from cell.records.layout import is_labelled
 from cell.records.reader import Records

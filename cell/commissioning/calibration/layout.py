@@ -19,10 +19,10 @@ from cell.commissioning.calibration.camera import (
     with_lens,
 )
 from cell.commissioning.calibration.fitting import ProjectionModel, Unknown, pose_figures
-from cell.configuration.calibration import Calibration, Target
+from cell.configuration.calibration import Calibration, Target, lens_of
 from cell.configuration.recipe import Position
 from cell.geometry.transforms import from_rotvec, separation
-from cell.inspection.pixels import Matrix, lens_of
+from cell.inspection.pixels import Matrix
 from cell.reports.criteria import Criterion, Report
 
 LAY_THE_TARGET = "Lay the printed target flat in the middle of the table, square to the fixture."

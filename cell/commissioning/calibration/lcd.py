@@ -13,12 +13,12 @@ from cell.commissioning.calibration.acquisition import Acquisition, varied_aims
 from cell.commissioning.calibration.boards import Corners, mount_from_base
 from cell.commissioning.calibration.camera import require_size
 from cell.commissioning.calibration.fitting import error_tile, graph_tile, pose_figures, pose_of
-from cell.configuration.calibration import Calibration
+from cell.configuration.calibration import Calibration, lens_of
 from cell.configuration.lights import PhaseShiftLight, Shot
 from cell.control.deadlines import deadline
 from cell.geometry.transforms import from_rotvec, separation, translation
 from cell.inspection.phase import TURN, quadrature, unwrap, wrap
-from cell.inspection.pixels import Floats, Mask, Matrix, dilate, lens_of, photosites
+from cell.inspection.pixels import Floats, Mask, Matrix, dilate, photosites
 from cell.reports.criteria import Criterion, Report
 from drivers.camera.interface import Frame
 from drivers.display.patterns import BLACK, WHITE, Pattern, Uniform

@@ -37,13 +37,13 @@ from cell.configuration.calibration import (
     Mount,
     Step,
     Target,
+    lens_of,
 )
 from cell.configuration.documents import load_document
 from cell.configuration.settings import Settings
 from cell.control.attended import AttendedSession
 from cell.daemon.device_factory import DeviceSet
 from cell.geometry.camera import Lens
-from cell.inspection.pixels import lens_of
 from cell.reports.criteria import Report
 from drivers.camera.replay import list_photographs
 from drivers.sim import targets

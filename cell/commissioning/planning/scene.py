@@ -11,7 +11,7 @@ import numpy as np
 import shapely
 
 from cell.commissioning.planning.surfaces import FLAT_MM
-from cell.configuration.calibration import Calibration
+from cell.configuration.calibration import Calibration, lens_of
 from cell.configuration.faces import Face, Limits
 from cell.configuration.recipe import Placement
 from cell.configuration.settings import Settings
@@ -19,7 +19,6 @@ from cell.configuration.workspace import WorkspaceSettings
 from cell.control.paths import PathChecker, PlanError, Robot, placement_extremes
 from cell.geometry.mesh import Mesh
 from cell.geometry.transforms import Array, inverse, transform_points, unit
-from cell.inspection.pixels import lens_of
 
 _FRAME_BORDER_PX = 8
 _LCD_BORDER_MM = 8

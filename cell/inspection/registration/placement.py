@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from cell.configuration.calibration import Calibration
+from cell.configuration.calibration import Calibration, lens_of
 from cell.configuration.faces import Face
 from cell.configuration.recipe import Edges, Placement
 from cell.configuration.schema import Pose
@@ -18,7 +18,6 @@ from cell.inspection.pixels import (
     Mask,
     Matrix,
     blur,
-    lens_of,
     project,
     resample,
     resample_mask,

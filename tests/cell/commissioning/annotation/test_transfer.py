@@ -108,7 +108,7 @@ def test_the_blurred_tip_of_a_flaw_beyond_the_frame_is_no_flaw_of_its_own(tower)
         camera = CALIBRATION.camera.model_copy(
             update={"cx_px": CALIBRATION.camera.cx_px - shift_px}
         )
-        return Mark(source, mask).on(Viewpoint(camera, source._camera_from_part, sheet)).sum()
+        return Mark(source, mask).on(Viewpoint(camera, source.camera_from_part, sheet)).sum()
 
     assert (transferred(198), transferred(199), transferred(199.7)) == (4, 2, 0)
 

@@ -6,14 +6,14 @@ import numpy as np
 
 from cell.commissioning.calibration.acquisition import Acquisition, AcquisitionOptions
 from cell.commissioning.calibration.boards import dictionary_of
-from cell.configuration.calibration import Board, Calibration, Target
+from cell.configuration.calibration import Board, Calibration, Target, lens_of
 from cell.configuration.documents import load_document
 from cell.configuration.recipe import Recipe
 from cell.configuration.settings import Settings
 from cell.control.attended import AttendedSession
 from cell.control.devices import Devices
 from cell.inspection.capture import Capture
-from cell.inspection.pixels import lens_of, project
+from cell.inspection.pixels import project
 from cell.inspection.view_geometry import view_geometry
 from drivers.sim import targets
 from drivers.sim.cell import Motion, SimulatedCell
@@ -60,7 +60,7 @@ class SimulatedBench:
         self.sim = SimulatedCell(
             0, "painted_panel", render=False, rig=layout, joints_deg=joints_deg
         )
-        self.sim.camera._darkroom = InProcess(RenderWorker(0, layout))
+        self.sim.camera.renderer = InProcess(RenderWorker(0, layout))
         self.sim.load_part(laid)
         for fault in faults:
             self.sim.inject(fault)

@@ -115,7 +115,7 @@ def test_a_failed_check_holds_the_daemon_until_one_passes(file):
 
 async def test_connecting_refuses_another_camera():
     devices = DeviceSet(settings_with(), changed("camera", serial="19283746")).devices
-    devices.camera._darkroom = None
+    devices.camera.renderer = None
     with pytest.raises(FaultError, match=r"belongs to camera 19283746.* is SIM-CAMERA"):
         await devices.connect("camera")
 

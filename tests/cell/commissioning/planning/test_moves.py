@@ -12,10 +12,10 @@ from cell.commissioning.planning.workflow import calibrated_cell
 from cell.configuration.devices import ArmSettings
 from cell.configuration.faces import Face
 from cell.configuration.schema import Pose
-from cell.control.motion import _SLOWEST_FRACTION
 from cell.control.paths import PlanError, mesh_of, require_clear_paths
 from cell.geometry.mesh import rectangle
 from cell.geometry.transforms import planar, translation
+from drivers.axis.profile import SLOWEST_SHARE
 from drivers.sim.optics import kinematics
 from drivers.sim.optics.layout import OpticalLayout
 from tests.cell.commissioning.planning.cells import CALIBRATION, CONFIG, PANEL, SETTINGS, scene_of
@@ -124,7 +124,7 @@ def test_a_move_is_also_checked_with_its_idler_axis_arriving_early():
     for arm_deg, table_deg in np.random.default_rng(0).uniform(0, 1, (300, 2)) ** 4 * (180, 360):
         end = HOME + np.array([arm_deg, 0, 0, 0, 0, 0, table_deg])
         shares = arm_deg / 60, table_deg / 120
-        if min(shares) < _SLOWEST_FRACTION * max(shares):
+        if min(shares) < SLOWEST_SHARE * max(shares):
             assert len(robot.ways_between(HOME, end)) == 3
     assert len(robot.ways_between(HOME, HOME + 30)) == 1
 
