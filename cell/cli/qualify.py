@@ -179,7 +179,7 @@ def activate(
 
 def _print_figures(study: "Study") -> None:
     from cell.cli.verdict_text import printable
-    from cell.evaluation.figures import bounds, percent
+    from cell.evaluation.report import bounds, percent
     from cell.qualification.study import CLAIMS, more_parts_for
 
     rates = {

@@ -164,10 +164,10 @@ class Activities:
     async def _reset(self) -> Progress:
         await self._prepare()
         await self._motion.enable()
-        position = await self._motion.measure_still()
-        if self._motion.is_at(position, self._load_pose):
+        states = await self._motion.measure_still()
+        if self._motion.is_at(states, self._load_pose):
             return Progress.DONE
-        way_back(position.station, self._possible_paths(), self._at.settings)
+        way_back(states.position, self._possible_paths(), self._at.settings)
         return Progress.FOUND_AWAY
 
     async def _watch(self, parked: bool) -> None:

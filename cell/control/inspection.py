@@ -197,21 +197,21 @@ class Inspection:
         for view in self.side.views:
             async with asyncio.TaskGroup() as group:
                 group.create_task(self._at.imaging.show(first))
-                for station in (*view.via, view):
-                    await motion.move_to(station, speed_fraction)
+                for position in (*view.via, view):
+                    await motion.move_to(position, speed_fraction)
                 if self._result is None:
                     await motion.settle()
             if self._result is None and await self._capture(view, first):
                 await more.put(True)
                 self._report(captured=self._progress.captured + 1)
         await more.put(False)
-        for station in (*self.side.return_via, self.recipe.load_pose):
-            await motion.move_to(station, speed_fraction)
+        for position in (*self.side.return_via, self.recipe.load_pose):
+            await motion.move_to(position, speed_fraction)
 
     async def _capture(self, view: RecipeView | None, shown: Pattern | None) -> bool:
         """Returns whether a capture has joined those that wait."""
         shots = self.recipe.shots() if view else self.recipe.placement.light.shots()
-        position = await self._at.motion.confirm_at(view or self.recipe.load_pose)
+        states = await self._at.motion.confirm_at(view or self.recipe.load_pose)
         try:
             frames = await self._at.imaging.expose(shots, shown)
         except CannotInspect as error:
@@ -221,13 +221,13 @@ class Inspection:
             self.side.name,
             view.name if view else None,
             frames,
-            position.arm.base_from_flange if position.arm else None,
-            position.table.angle_deg if position.table else None,
+            states.arm.base_from_flange if states.arm else None,
+            states.table.angle_deg if states.table else None,
         )
         # Before the last check, so that a stop during it does not lose what the frames show.
         self._waiting.append(capture)
         self._has_views |= view is not None
-        await self._at.motion.confirm_unmoved(position)
+        await self._at.motion.confirm_unmoved(states)
         return True
 
     async def _process_all(self, more: asyncio.Queue[bool]) -> None:

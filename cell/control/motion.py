@@ -26,12 +26,14 @@ class AxisStates:
     table: TableState | None
 
     @property
-    def station(self) -> Position:
+    def position(self) -> Position:
         """Leaves out a table that is not homed."""
         return Position.model_construct(
             joints_deg=self.arm.joints_deg if self.arm else None,
             table_deg=self.table.angle_deg if self.table and self.table.homed else None,
         )
+
+    station = position  # TRANSITION
 
     @property
     def moving(self) -> list[str]:
@@ -106,7 +108,7 @@ class Motion:
     async def confirm_unmoved(self, before: AxisStates) -> None:
         after = await self.measure_still()
         for axis in self._axes:
-            drift_deg = axis.distance_deg(after.station, before.station)
+            drift_deg = axis.distance_deg(after.position, before.position)
             if drift_deg > axis.settings.still_tolerance_deg:
                 problem = f"moved {drift_deg:.3g}° during the exposures"
                 raise DeviceError(axis.name, problem, _REMEDY)
@@ -114,7 +116,7 @@ class Motion:
     async def move_to(self, target: Position, speed_fraction: float = 1) -> None:
         """Return once every axis is measured at the target, and still."""
         states = await self.measure_still()
-        moves = [(axis, axis.distance_deg(states.station, target)) for axis in self._axes]
+        moves = [(axis, axis.distance_deg(states.position, target)) for axis in self._axes]
         for axis, distance_deg in moves:
             if math.isinf(distance_deg):
                 raise self._misplaced(axis, states, target)
@@ -176,11 +178,11 @@ class Motion:
         return [
             axis
             for axis in self._axes
-            if axis.distance_deg(states.station, target) > axis.settings.tolerance_deg
+            if axis.distance_deg(states.position, target) > axis.settings.tolerance_deg
         ]
 
     def _misplaced(self, axis: _Axis, states: AxisStates, target: Position) -> DeviceError:
-        error_deg = axis.distance_deg(states.station, target)
+        error_deg = axis.distance_deg(states.position, target)
         if math.isinf(error_deg):
             return DeviceError(axis.name, "has lost its position", "Press reset, then start")
         return DeviceError(axis.name, f"is {error_deg:.3g}° from where it should be", _REMEDY)

@@ -42,10 +42,10 @@ class ProvenPaths:
 
 
 def _fingerprint(recipe: Recipe, side: Side, cell: object) -> str:
-    """Of the stations and the part's shape: a known path around another part is new too."""
-    stations = [each.model_dump(include={"joints_deg", "table_deg"}) for each in recipe.path(side)]
+    """Of the positions and the part's shape: a known path around another part is new too."""
+    positions = [each.model_dump(include={"joints_deg", "table_deg"}) for each in recipe.path(side)]
     faces = [face.model_dump(include={"pose", "outline", "islands"}) for face in side.faces]
     cad = recipe.cad and recipe.cad.model_dump(exclude={"file"})
     play = recipe.placement.model_dump(include={"max_shift_mm", "max_turn_deg"})
-    content = json.loads(json.dumps([stations, faces, cad, play, cell]), parse_int=float)
+    content = json.loads(json.dumps([positions, faces, cad, play, cell]), parse_int=float)
     return durable.sha256(json.dumps(content, sort_keys=True).encode())

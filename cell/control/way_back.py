@@ -19,16 +19,17 @@ async def return_slowly(
 ) -> None:
     """Homes the table if need be, once the arm is clear of the part."""
     await motion.enable()
-    here, speed_fraction = (await motion.measure_still()).station, settings.recovery.speed_fraction
-    for station in way_back(here, sides, settings):
-        await motion.move_to(station, speed_fraction)
+    here = (await motion.measure_still()).position
+    speed_fraction = settings.recovery.speed_fraction
+    for position in way_back(here, sides, settings):
+        await motion.move_to(position, speed_fraction)
     await motion.home_if_lost()
     await motion.move_to(load_pose, speed_fraction)
     await motion.confirm_at(load_pose)
 
 
 def way_back(here: Position, sides: Iterable[tuple[Recipe, Side]], settings: Settings) -> Way:
-    """The stations to pass, ending with the load pose. Raises FaultError if there is no sure way.
+    """The positions to pass, ending with the load pose. Raises FaultError if there is no sure way.
 
     `sides` are those that the cell may have been inspecting. A table that has lost its home is
     left out of `here`, and so out of the way too: it stands still until the arm is clear.
@@ -61,7 +62,7 @@ def _along(recipe: Recipe, side: Side, here: Position, settings: Settings) -> li
 def _between(here: Position, start: Position, end: Position, settings: Settings) -> bool:
     """Each axis is tested by itself, since they do not brake alike."""
     return all(
-        _distance_to_segment_deg(*(getattr(station, key) for station in (here, start, end)))
+        _distance_to_segment_deg(*(getattr(position, key) for position in (here, start, end)))
         <= axis.path_tolerance_deg
         for axis, key in ((settings.arm, "joints_deg"), (settings.turntable, "table_deg"))
         if axis is not None and getattr(here, key) is not None
@@ -76,7 +77,9 @@ def _distance_to_segment_deg(point: ArrayLike, start: ArrayLike, end: ArrayLike)
 
 def _without_repeats(way: list[Position], turn_table: bool) -> Way:
     plain = [
-        Position(joints_deg=station.joints_deg, table_deg=station.table_deg if turn_table else None)
-        for station in way
+        Position(
+            joints_deg=position.joints_deg, table_deg=position.table_deg if turn_table else None
+        )
+        for position in way
     ]
     return (plain[0], *(after for before, after in pairwise(plain) if after != before))

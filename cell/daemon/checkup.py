@@ -193,11 +193,11 @@ class _Checkup:
 
     async def _position(self, configuration: Configuration) -> str:
         motion, recipes = Motion(self._devices), list(configuration.recipes.values())
-        position = await motion.measure_still()
-        if motion.is_at(position, recipes[0].load_pose):
+        states = await motion.measure_still()
+        if motion.is_at(states, recipes[0].load_pose):
             return "at the load pose"
         paths = [(recipe, side) for recipe in recipes for side in recipe.sides]
-        way_back(position.station, paths, self._settings)
+        way_back(states.position, paths, self._settings)
         return "on the path; the first start will return slowly to the load pose"
 
 

@@ -13,6 +13,7 @@ from cell.cli.main import main
 from cell.control.state_machine import State
 from cell.daemon import inference
 from cell.daemon import path_check as clear_paths
+from cell.records.reader import Records
 from cell.records.store import Store
 from cell.simulation import operator
 from drivers.process.child import ChildProcess
@@ -69,14 +70,17 @@ def run_daemon(arguments, journal, run, suspect, camera_child, fatal_line, fatal
         if entry[:2] == ("state", fatal_state):
             os.kill(os.getpid(), signal.SIGKILL)
 
-    def recover(store, *cause, recover=Store._abort_unfinished):
-        Store._abort_unfinished = recover
-        if fatal_line is not None:
-            die_at_line(fatal_line)
+    def open_store(*arguments, open_store=Store.__init__, **options):
         try:
-            return recover(store, *cause)
+            open_store(*arguments, **options)
         finally:
             sys.settrace(None)
+
+    def begin_recovery(records, unfinished=Records.unfinished):
+        Records.unfinished = unfinished
+        if fatal_line is not None:
+            die_at_line(fatal_line)
+        return unfinished(records)
 
     async def start_child(child, timeout_s, start=ChildProcess.start):
         was_running = child.running
@@ -84,7 +88,8 @@ def run_daemon(arguments, journal, run, suspect, camera_child, fatal_line, fatal
         if not was_running:
             note("child", child._name, child._link.process.pid)
 
-    Store._abort_unfinished, ChildProcess.start = recover, start_child
+    Store.__init__, Records.unfinished = open_store, begin_recovery
+    ChildProcess.start = start_child
     simulator.RenderWorker, inference._serve = Stamper, StampInspectors
     # The short recipe's poses only label its frames, and would fit no real cell.
     clear_paths.path_problem = lambda *_: None

@@ -23,7 +23,7 @@ from cell.records.outbox import Outbox
 from cell.records.reader import Records
 from drivers.sim.cell import SimulatedCell
 from drivers.sim.optics.layout import OpticalLayout
-from tests.cell.control.bench import make_settings, station
+from tests.cell.control.bench import make_settings, position
 from tests.cell.records.parts import MORNING, make_bundle
 from tests.cell.records.queued import rejected
 from tests.reliability.broker import Broker
@@ -58,8 +58,8 @@ def short_recipe(sides):
             "name": face,
             "faces": [{"name": face, "outline": {"centre_mm": (0, 0), "diameter_mm": 50}}],
             "views": [
-                {"name": f"{face}-a", "face": face, **station(4, 0, 0)},
-                {"name": f"{face}-b", "face": face, **station(4, 4, 8)},
+                {"name": f"{face}-a", "face": face, **position(4, 0, 0)},
+                {"name": f"{face}-b", "face": face, **position(4, 4, 8)},
             ],
         }
 
@@ -68,7 +68,7 @@ def short_recipe(sides):
     return Recipe(
         name="plate",
         models="bundle",
-        load_pose=station(0, 0, 0),
+        load_pose=position(0, 0, 0),
         lights=[ring if sides > 1 else {"name": "white", "kind": "white"}],
         sides=[side(face) for face in ("front", "back")[:sides]],
     )
@@ -95,7 +95,7 @@ class Plant(LinePromises):
         cell = SimulatedCell(
             0, "brushed_plate", render=False, rig=OpticalLayout(), joints_deg=(0,) * 6
         )
-        cell.camera._darkroom = InProcess("camera", Stamper)
+        cell.camera.renderer = InProcess("camera", Stamper)
         self.settings = make_settings(**sections_for(folder / "data") | changes)
         super().__init__(cell, short_recipe(sides), SPEED_DEG_S / 4, self.settings)
         bundles = {"plate": make_bundle(folder / "bundle")}

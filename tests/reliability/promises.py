@@ -76,7 +76,7 @@ class Promises(Witness):
         self._halts_s = [*self._halts_s[-3:], now_s()]
 
     def note_frames(self, frames):
-        """Of one station, as soon as they are all taken."""
+        """Of one position, as soon as they are all taken."""
         if any(map(round, self.exposures[-1].joints_deg)):
             stamps = [stamp_of(frame) for frame in frames.values()]
             if all(stamp["flaw"] and "capped_lens" not in stamp["spoilt"] for stamp in stamps):
@@ -157,8 +157,8 @@ class Promises(Witness):
     def _is_sound(self, record):
         recipe, due = self.recipe, []
         for number, side in enumerate(recipe.sides):
-            stations = [(recipe.load_pose, recipe.placement.light.shots())]
-            for at, shots in [*stations, *((view, recipe.shots()) for view in side.views)]:
+            positions = [(recipe.load_pose, recipe.placement.light.shots())]
+            for at, shots in [*positions, *((view, recipe.shots()) for view in side.views)]:
                 scene = {"code": record.part_id, "side": number, "flaw": None, "spoilt": []}
                 scene["pose"] = [*at.joints_deg[:2], at.table_deg]
                 due += [scene | {"light": [s.pattern == WHITE, sorted(s.lamps)]} for s in shots]

@@ -29,7 +29,7 @@ class Piece:
 
 
 class Stamper:
-    """In place of the simulator's darkroom."""
+    """In place of the simulator's renderer."""
 
     def __init__(self, *_):
         pass

@@ -65,7 +65,7 @@ class PassesEverything:
         return ScriptedFace(grid_shape, lambda *_: FaceEvidence(["scratch"], [scores]))
 
 
-class RecyclingDarkroom(RenderWorker):
+class RecyclingRenderer(RenderWorker):
     """Keeps faultless frames for the next test."""
 
     _frames = {}  # noqa: RUF012
@@ -104,7 +104,7 @@ class Cell:
 
 @asynccontextmanager
 async def ready(folder, monkeypatch, part_type, models=None, path=None):
-    monkeypatch.setattr(simulator, "RenderWorker", RecyclingDarkroom)
+    monkeypatch.setattr(simulator, "RenderWorker", RecyclingRenderer)
     for module in (simulator, inference):
         monkeypatch.setattr(module, "ChildProcess", InProcess)
     path = path or EXAMPLES / "recipes" / f"{part_type.replace('_', '-')}.yaml"

@@ -1,27 +1,55 @@
-"""Runs the station in a child process. Its failure is logged, and never stops the cell."""
+"""The station as a service of the daemon: its child process, its orders, and what it is shown.
+
+Nothing here waits for a browser. The station's failure is logged, and never stops the cell.
+"""
 
 import asyncio
+import shutil
 import socket
-from collections.abc import AsyncIterator, Callable
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
+from datetime import datetime
 from ipaddress import ip_address
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Protocol
 
 import structlog
 
 from cell.configuration.address import HostPort
 from cell.configuration.problems import ConfigError
 from cell.configuration.web import WebSettings
+from cell.control.state_machine import HALTED, Command, State
+from cell.control.status import Status
 from cell.daemon.checkup import check_certificate
 from cell.daemon.daemon import Daemon
 from cell.line.listener import bind
-from cell.web.attachment.orders import Demo, obey
-from cell.web.attachment.state import disk_health, state_of
-from cell.web.messages import HEARTBEAT_S, MAX_LINE_BYTES, Health, Order, Site, as_line
+from cell.records.database import storable
+from cell.records.errors import StorageError, storage_errors
+from cell.records.record import Record
+from cell.records.store import Store
+from cell.web.messages import (
+    HEARTBEAT_S,
+    MAX_LINE_BYTES,
+    PATIENCE_S,
+    Answer,
+    CellState,
+    DemoChange,
+    DemoState,
+    Health,
+    Order,
+    Outcome,
+    Press,
+    RecipeChoice,
+    Site,
+    as_line,
+)
 from drivers.process.child import ChildProcess
 
 log = structlog.get_logger()
+
 
 USUAL_ADDRESS = HostPort("127.0.0.1", 8370)
 _HEAD_START_S = 10
@@ -29,7 +57,20 @@ _HEAD_START_S = 10
 _START_TIMEOUT_S = 120
 _RESTART_PAUSE_S = 2
 _DISK_PERIOD_S = 15
-_HUNG_S = 10
+HUNG_S = 10
+_PRESS_LIFE_S = 2 * PATIENCE_S
+"""A page shows a state for one such time at most, and its request may take another."""
+_LATE = "The request reached the cell late, so it was dropped. Try again"
+_DEFECTS_SHOWN = 6
+_EXCLUSIONS_SHOWN = 3
+_DISK_WARNING_S = 24 * 3600
+
+
+class Demo(Protocol):
+    def state(self) -> DemoState: ...
+
+    def change(self, change: DemoChange) -> str | None:
+        """Returns why not."""
 
 
 @asynccontextmanager
@@ -52,7 +93,7 @@ async def serve_station(
         open_viewing = is_for_this_pc_only(host, settings)
         shifts = daemon.settings.production.shifts
         site = Site(settings, daemon.store.data_dir, shifts, port, open_viewing, ticket)
-        async with daemon.running(_Supervisor(daemon, demo, site, listener).run):
+        async with daemon.running(StationSupervisor(daemon, demo, site, listener).run):
             announce(_address(settings, host, port))
             yield
 
@@ -79,7 +120,7 @@ def _address(settings: WebSettings, host: str, port: int) -> str:
     return f"{'https' if settings.tls_key else 'http'}://{HostPort(host, port)}/"
 
 
-class _Supervisor:
+class StationSupervisor:
     """Holds the port, so that browsers wait while the process starts or restarts."""
 
     def __init__(
@@ -115,11 +156,11 @@ class _Supervisor:
                 await child.start(_START_TIMEOUT_S)
                 link.connect(str(path))
                 socket.send_fds(link, [b"."], [self._listener.fileno()])
-                await self._converse(link)
+                await self.converse(link)
             finally:
                 await child.kill()
 
-    async def _converse(self, link: socket.socket) -> None:
+    async def converse(self, link: socket.socket) -> None:
         reader, writer = await asyncio.open_unix_connection(sock=link, limit=MAX_LINE_BYTES)
         try:
             async with asyncio.TaskGroup() as group:
@@ -139,7 +180,7 @@ class _Supervisor:
             self._changed.clear()
             writer.write(as_line(state_of(self._daemon, self._disk, self._demo)))
             try:
-                async with asyncio.timeout(_HUNG_S):
+                async with asyncio.timeout(HUNG_S):
                     await writer.drain()
             except TimeoutError:
                 raise ConnectionError("its process hangs") from None
@@ -163,3 +204,155 @@ def _serve(site: Site, link_path: Path) -> None:
     from cell.web.server import start
 
     start(site, link_path)
+
+
+def obey(order: Order, daemon: Daemon, demo: Demo | None) -> Answer:
+    feed, wish = daemon.sequencer.status, order.wish
+    before = feed.current
+    refusal: str | None
+    if isinstance(wish, Press) and wish.command == "stop":
+        refusal = daemon.sequencer.command(Command.STOP, _source(order))
+    elif time.monotonic() - order.sent_s > PATIENCE_S:
+        refusal = _LATE
+    elif isinstance(wish, Press):
+        refusal = _press(wish, _source(order), daemon)
+    elif isinstance(wish, RecipeChoice):
+        refusal = _choose(wish.recipe, daemon)
+    else:
+        refusal = demo.change(wish) if demo else "This cell is not a demo"
+    changed = feed.current is not before or isinstance(wish, DemoChange)
+    return Answer(number=order.number, refusal=refusal, changed=changed and refusal is None)
+
+
+def recipe_refusal(daemon: Daemon) -> str | None:
+    settings, state = daemon.settings, daemon.sequencer.status.current.machine.state
+    if settings.plc.in_control:
+        return "The PLC chooses the recipe"
+    if daemon.sequencer.scans.selected_recipe:
+        return "The scan has chosen the recipe"
+    if state is not State.IDLE and state not in HALTED:
+        return "A recipe is chosen between parts"
+    return None
+
+
+def _source(order: Order) -> str:
+    # The bare name would let an account called plc pass for the PLC.
+    return f"{order.actor} (station)"
+
+
+def _press(press: Press, source: str, daemon: Daemon) -> str | None:
+    if not daemon.settings.web.allow_start:
+        return "Use the buttons on the cell. Only stop works from a browser"
+    if press.turn != daemon.sequencer.status.current.state_changes:
+        return "The cell has changed since this page last showed it. Look again"
+    # An idle cell keeps its turn for hours, and a browser or a network may hold a request back.
+    if not 0 <= time.monotonic() - press.stamp_s <= _PRESS_LIFE_S:
+        return _LATE
+    return daemon.sequencer.command(Command[press.command.upper()], source)
+
+
+def _choose(recipe: str, daemon: Daemon) -> str | None:
+    if recipe not in daemon.sequencer.recipe_names:
+        return f"No recipe is named {recipe}"
+    refusal = recipe_refusal(daemon)
+    if refusal is None and recipe != daemon.sequencer.status.current.recipe:
+        daemon.sequencer.status.update(recipe=recipe)
+    return refusal
+
+
+def state_of(daemon: Daemon, disk: Health, demo: Demo | None) -> CellState:
+    status = daemon.sequencer.status.current
+    fault = status.machine.fault
+    warnings = [Health(name="Warning", level="warning", text=text) for text in status.warnings]
+    return CellState(
+        time=datetime.now().astimezone(),
+        stamp_s=time.monotonic(),
+        state=status.machine.state.name.title(),
+        turn=status.state_changes,
+        instruction=storable(status.instruction),
+        fault=fault and replace(fault, problem=storable(fault.problem)),
+        hold=status.hold,
+        barred=status.barred,
+        notice=status.notice and storable(status.notice),
+        recovering=status.machine.recovering,
+        safe_to_load=status.outputs.safe_to_load,
+        provenance=status.provenance,
+        recipe=status.recipe,
+        recipes=daemon.sequencer.recipe_names,
+        recipe_refusal=recipe_refusal(daemon),
+        allow_start=daemon.settings.web.allow_start and not daemon.settings.plc.in_control,
+        scanned=status.scanned,
+        wanted_part=status.wanted_part,
+        part=status.part,
+        last=status.last and _outcome(status.last),
+        last_is_current=status.result is not None,
+        health=[*_devices(daemon, status), *_links(daemon), disk, *warnings],
+        demo=demo.state() if demo else None,
+    )
+
+
+def disk_health(store: Store, min_free_mb: float) -> Health:
+    """Blocks."""
+    try:
+        with storage_errors("measure the free space"):
+            free_mb = shutil.disk_usage(store.data_dir).free / 1e6
+        left_s = store.disk_time_left_s()
+    except StorageError as error:
+        return Health(name="Disk", level="bad", text=storable(str(error)))
+    text = f"{free_mb / 1000:.1f} GB free"
+    if free_mb <= min_free_mb:
+        return Health(name="Disk", level="bad", text=f"Full: {text}")
+    if store.retention.problem:
+        return Health(name="Disk", level="warning", text=storable(store.retention.problem))
+    if left_s is not None and left_s < _DISK_WARNING_S:
+        return Health(name="Disk", level="warning", text=f"{text}, {left_s / 3600:.0f} h left")
+    return Health(name="Disk", level="good", text=text)
+
+
+def _outcome(record: Record) -> Outcome:
+    defects = record.outcome.defects
+    faces = dict.fromkeys([*(defect.face for defect in defects), *record.pictures])
+    return Outcome(
+        id=record.id,
+        part_id=record.part_id,
+        verdict=record.verdict,
+        reason=record.outcome.reason,
+        finished_at=record.finished_at,
+        cycle_s=record.cycle_s,
+        defect_count=len(defects),
+        defects=list(defects[:_DEFECTS_SHOWN]),
+        tolerated=list(record.outcome.tolerated[:_DEFECTS_SHOWN]),
+        inspected_share=record.inspected.share,
+        exclusion_count=len(record.inspected.exclusions),
+        exclusions=list(record.inspected.exclusions[:_EXCLUSIONS_SHOWN]),
+        faces=[face for face in faces if face in record.pictures],
+    )
+
+
+def _devices(daemon: Daemon, status: Status) -> Iterator[Health]:
+    fault, interlocks = status.machine.fault, status.machine.interlocks
+    for role in daemon.device_set.devices.roles:
+        name = role.title()
+        if fault and fault.code == role:
+            yield Health(name=name, level="bad", text="Fault")
+        elif info := status.devices.get(role):
+            yield Health(name=name, level="good", text=f"{info.model}, {info.serial}")
+        else:
+            yield Health(name=name, level="unknown", text="Not connected")
+    if not interlocks.estop_released:
+        yield Health(name="Emergency stop", level="bad", text="Pressed")
+    if not interlocks.door_closed:
+        yield Health(name="Door", level="unknown", text="Open")
+
+
+def _links(daemon: Daemon) -> Iterator[Health]:
+    for destination, courier in daemon.line.couriers.items():
+        depth, name = daemon.line.queues.depths[destination], destination.upper()
+        if depth.rejected:
+            yield Health(name=name, level="bad", text=f"{depth.rejected} rejected")
+        elif courier.problem:
+            text = f"{depth.pending} waiting: {courier.problem}"
+            yield Health(name=name, level="warning", text=storable(text))
+        else:
+            text = f"{depth.pending} waiting" if depth.pending else "Nothing waiting"
+            yield Health(name=name, level="good", text=text)

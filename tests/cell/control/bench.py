@@ -27,7 +27,7 @@ SPEED_DEG_S = 40
 RECOVERY_SPEED_DEG_S = SPEED_DEG_S / 4
 
 
-def station(first_deg, second_deg, table_deg):
+def position(first_deg, second_deg, table_deg):
     return {"joints_deg": (first_deg, second_deg, 0, 0, 0, 0), "table_deg": table_deg}
 
 
@@ -38,16 +38,21 @@ def make_recipe(name="plate", sides=("front",)):
             "instruction": f"Show the {face}",
             "faces": [{"name": face, "outline": {"centre_mm": (0, 0), "diameter_mm": 50}}],
             "views": [
-                {"name": f"{face}-a", "face": face, "via": [station(8, 0, 0)], **station(8, 8, 0)},
-                {"name": f"{face}-b", "face": face, **station(16, 8, 20)},
-                {"name": f"{face}-c", "face": face, **station(16, -8, 20)},
+                {
+                    "name": f"{face}-a",
+                    "face": face,
+                    "via": [position(8, 0, 0)],
+                    **position(8, 8, 0),
+                },
+                {"name": f"{face}-b", "face": face, **position(16, 8, 20)},
+                {"name": f"{face}-c", "face": face, **position(16, -8, 20)},
             ],
         }
 
     return Recipe(
         name=name,
         models="bundle",
-        load_pose=station(0, 0, 0),
+        load_pose=position(0, 0, 0),
         lights=[
             {"name": "white", "kind": "white"},
             {"name": "ring", "kind": "lamps", "lamps": ["ring"]},
@@ -96,26 +101,26 @@ class ScriptedInference:
         self.running = True
 
     async def begin(self, recipe):
-        await self._work("begin")
+        await self.work("begin")
         self.seen = []
 
     async def add(self, capture):
-        await self._work(capture.view)
+        await self.work(capture.view)
         self.seen.append(capture)
         return make_judgement("NOK", self.kinds).defects
 
     async def finish(self):
-        await self._work("finish")
+        await self.work("finish")
         return make_judgement(self.verdict, self.kinds)
 
     async def suspicion(self):
-        await self._work("suspicion")
+        await self.work("suspicion")
         return Suspicion(make_judgement("NOK", self.kinds).defects)
 
     async def close(self):
         self.running = False
 
-    async def _work(self, step):
+    async def work(self, step):
         await asyncio.sleep(self.view_s)
         if not self.running:
             raise DeviceError("inference", "its process ended", "Press reset")

@@ -20,7 +20,7 @@ def show_scratch_in(bench, view):
 
     async def suspicion():
         assert not bench.cell.moving
-        await bench.inference._work("suspicion")
+        await bench.inference.work("suspicion")
         return Suspicion(SCRATCH * (view in [capture.view for capture in bench.inference.seen]))
 
     bench.inference.suspicion = suspicion

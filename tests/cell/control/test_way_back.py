@@ -32,8 +32,8 @@ def path(via=(10, 0, 0)):
 
 
 def way(*here, paths=None):
-    stations = way_back(Position(**at(*here)), paths or [path()], SETTINGS)
-    return [(*station.joints_deg[:2], station.table_deg) for station in stations]
+    positions = way_back(Position(**at(*here)), paths or [path()], SETTINGS)
+    return [(*position.joints_deg[:2], position.table_deg) for position in positions]
 
 
 @pytest.mark.parametrize(

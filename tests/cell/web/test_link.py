@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from cell.web.attachment import service
-from cell.web.attachment.state import state_of
+from cell.web.attachment.service import state_of
 from cell.web.link import DaemonLink
 from cell.web.messages import Answer, Health, as_line
 from cell.web.routes.cell import follow
@@ -60,9 +60,9 @@ async def test_a_stop_does_not_wait_behind_the_page_s_request_for_a_state():
 
 async def test_a_station_that_reads_nothing_is_given_up(tmp_path, monkeypatch):
     monkeypatch.setattr(service, "HEARTBEAT_S", 0)
-    monkeypatch.setattr(service, "_HUNG_S", 0.01)
+    monkeypatch.setattr(service, "HUNG_S", 0.01)
     ours, theirs = socket.socketpair()
     with ours, theirs:
         async with serving(tmp_path, monkeypatch) as (daemon, _):
             with pytest.RaisesGroup(pytest.RaisesExc(ConnectionError, match="hangs")):
-                await service._Supervisor(daemon, None, None, None)._converse(ours)
+                await service.StationSupervisor(daemon, None, None, None).converse(ours)

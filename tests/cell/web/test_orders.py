@@ -13,9 +13,13 @@ from cell.control.state_machine import State
 from cell.daemon.daemon import open_daemon
 from cell.simulation.demo.controls import DemoControls
 from cell.simulation.operator import ScriptedOperator
-from cell.web.attachment.orders import obey
-from cell.web.attachment.service import is_for_this_pc_only, serve_station
-from cell.web.attachment.state import disk_health, state_of
+from cell.web.attachment.service import (
+    disk_health,
+    is_for_this_pc_only,
+    obey,
+    serve_station,
+    state_of,
+)
 from cell.web.messages import DemoChange, Order, Press, RecipeChoice, as_line
 from tests.cell.line.cells import command, configure, rest, serving
 from tests.cell.web.cells import two_view_recipes

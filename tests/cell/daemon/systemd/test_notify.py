@@ -9,6 +9,7 @@ from contextlib import suppress
 import pytest
 
 from cell.control.faults import Fault
+from cell.control.panel_link import PanelLink
 from cell.control.state_machine import Machine, State
 from cell.control.status import Status, StatusFeed
 from cell.daemon.systemd.notify import notify_systemd
@@ -99,7 +100,7 @@ async def test_the_watchdog_is_fed_through_a_fault_but_not_a_wedged_sequencer(
         for _ in range(40):
             assert await feeds_after(0) >= 3
         cell.cell.clear("panel_hang")
-        monkeypatch.setattr(sequencer, "_poll", asyncio.Event().wait)
+        monkeypatch.setattr(PanelLink, "exchange", lambda *_: asyncio.Event().wait())
         assert await feeds_after(100) == 0
         notifying.cancel()
         await asyncio.wait([notifying])
