@@ -9,8 +9,6 @@ from cell.cli.output import print_json, refuse, refusing, tell
 from cell.records.audit import system_account
 from cell.records.errors import StorageError
 
-__all__ = ["review", "system_account"]
-
 
 def review(
     inspection: Annotated[

@@ -28,7 +28,7 @@ from cell.records.record import Decision, Record, Review
 from cell.records.setups import Setup, kept_surface, load_setup
 from drivers.device import Provenance
 
-_PAGE_ROWS = 500
+PAGE_ROWS = 500
 _OF_DAMAGED_RECIPE = InspectedSurface(
     None, (Exclusion("unknown", None, "the stored recipe cannot be read"),)
 )
@@ -160,7 +160,7 @@ class Records:
                 high = min(high, after_id - 1)
             elif after_id is not None:
                 low = max(low, after_id + 1)
-            rows = min(remaining, _PAGE_ROWS)
+            rows = min(remaining, PAGE_ROWS)
             with self.database.reading() as sql:
                 page = sql.execute(query, values | {"low": low, "high": high, "rows": rows})
                 ids = [id_ for (id_,) in page]

@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 from cell.cli.main import app
 from cell.qualification.ledger import Checked, Ledger
 from cell.records import backup as backups
-from cell.records import chain, database
+from cell.records import chain, database, durable
 from cell.records.audit import read_audit
 from cell.records.errors import StorageError
 from cell.records.export import as_csv
@@ -230,16 +230,17 @@ def test_labels_that_were_not_saved_by_the_cell_are_named(store, data, change):
 
 
 def test_a_backup_has_the_labels_of_its_moment(store, data, tmp_path, monkeypatch):
-    copy_files, backup = backups._copy_files, tmp_path / "backup"
+    backup = tmp_path / "backup"
     first, second = store.records.load([1, 2])
 
     def after_more_labelling(*arguments, **options):
+        patch.undo()
         for record in (first, second):
             write_labels(record.path, "top", GOOD)
-        return copy_files(*arguments, **options)
+        return durable.copy_tree(*arguments, **options)
 
     with monkeypatch.context() as patch:
-        patch.setattr(backups, "_copy_files", after_more_labelling)
+        patch.setattr(durable, "copy_tree", after_more_labelling)
         assert backups.back_up(data, backup, MORNING).problems == []
     assert read_labels(backup / first.path.relative_to(data), "top").defect == "dent"
     assert not (backup / second.path.relative_to(data) / "labels").exists()

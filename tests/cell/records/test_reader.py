@@ -19,7 +19,7 @@ def history(tmp_path_factory):
     folder, clock, seeded = tmp_path_factory.mktemp("history"), parts.Clock(), random.Random(0)
     bundle = parts.make_bundle(folder / "bundle")
     with parts.open_store(folder / "data", clock) as store, pytest.MonkeyPatch.context() as patch:
-        patch.setattr(reader, "_PAGE_ROWS", 3)
+        patch.setattr(reader, "PAGE_ROWS", 3)
         setups = [store.keep(parts.make_recipe(name), None, bundle) for name in "ab"]
         stored = []
         for _ in range(40):
