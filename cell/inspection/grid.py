@@ -1,4 +1,4 @@
-"""A face's millimetre grid: the common frame in which its views meet."""
+"""A face's millimetre grid: on which its views meet."""
 
 import math
 from functools import lru_cache

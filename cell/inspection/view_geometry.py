@@ -32,7 +32,7 @@ class ViewGeometry:
         return np.asarray(np.linalg.inv(self.camera_from_face)[:3, 3], np.float64)
 
     def moved(self, motion: Matrix) -> "ViewGeometry":
-        """The same view, had the face been moved within its own frame."""
+        """The same view, had the face been moved within its own plane."""
         screen = None if self.screen_from_face is None else self.screen_from_face @ motion
         return replace(
             self, camera_from_face=self.camera_from_face @ motion, screen_from_face=screen

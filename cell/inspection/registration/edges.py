@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from cell.configuration.faces import Face
 from cell.configuration.recipe import Edges
-from cell.geometry.transforms import in_plane_motion
+from cell.geometry.transforms import in_plane_motion, transform_points
 from cell.inspection.pixels import Floats, Mask, Matrix, project
 from cell.inspection.registration.occlusion import on_plane
 from cell.inspection.view_geometry import ViewGeometry
@@ -64,7 +64,7 @@ class SolidEdges:
         plane_from_table = np.linalg.inv(table_from_plane)
         samples = [np.empty((3, 0, 3))]
         for edge in edges:
-            corners_mm = np.array(edge) @ plane_from_table[:3, :3].T + plane_from_table[:3, 3]
+            corners_mm = transform_points(plane_from_table, np.array(edge))
             run_mm = np.r_[0, np.linalg.norm(np.diff(corners_mm, axis=0), axis=1).cumsum()]
             along_mm = np.arange(SPACING_MM / 2, run_mm[-1], SPACING_MM) + np.c_[[0, -0.5, 0.5]]
             samples.append(np.dstack([np.interp(along_mm, run_mm, axis) for axis in corners_mm.T]))
@@ -81,7 +81,7 @@ class SolidEdges:
 @dataclass(frozen=True)
 class EdgeFit:
     motion: Matrix
-    """Moves the face, in its own frame, on to the edges that were found."""
+    """Moves the face, in its own coordinates, on to the edges that were found."""
     in_view: Mask
     found: Mask
     """By contour point: an edge lies where the moved face has one."""

@@ -39,7 +39,7 @@ _EDGE_TOLERANCE_MM = 2.0
 _TAB_MM = 16
 """The placement overlooks a tab or notch narrower than this."""
 _SLIPS_MM = np.array([*product((-1, 0, 1), repeat=2)])
-"""An outline that is not quite symmetrical puts the two sides' frames a little apart."""
+"""An outline that is not quite symmetrical puts the two sides' origins a little apart."""
 _GRAIN_MM = (0.8, 2.5)
 """The band of detail that is compared."""
 _RIM_MM = 3
@@ -194,7 +194,7 @@ def _middle_mm(face: Face) -> Matrix:
 
 
 def _turned(points_mm: Matrix, face: Face, onto: Face, turns_rad: Matrix) -> Matrix:
-    """Turns × points × 2, in the frame of `onto`, with the two faces' middles together."""
+    """Turns × points × 2, in the coordinates of `onto`, with the two faces' middles together."""
     arms = (points_mm - _middle_mm(face)) @ [1, 1j] * np.exp(1j * turns_rad)[:, None]
     return np.asarray(np.stack([arms.real, arms.imag], axis=-1) + _middle_mm(onto))
 

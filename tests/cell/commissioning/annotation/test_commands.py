@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 from cell.commissioning.annotation.pictures import write_png
-from cell.commissioning.collection.collector import Collector
 from cell.configuration.documents import load_document
 from cell.configuration.recipe import Recipe
 from cell.evaluation.data import read_data
+from cell.inspection.collector import Collector
 from cell.inspection.grid import grid_of
 from cell.records.labels import read_labels
 from cell.simulation.captures import captures_of

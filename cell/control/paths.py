@@ -17,11 +17,7 @@ from cell.configuration.workspace import WorkspaceSettings
 from cell.geometry.collision import Box, CollisionModel, Workcell
 from cell.geometry.kinematics import Kinematics
 from cell.geometry.mesh import Mesh, MeshError, read_mesh, sheets
-from cell.geometry.transforms import (
-    Array,
-    planar,
-    translation,
-)
+from cell.geometry.transforms import Array, planar, translation
 from cell.records.durable import sha256
 from drivers.arm.ur_models import MODELS
 from drivers.axis.profile import synchronised_time_s

@@ -1,5 +1,0 @@
-"""Moved."""
-
-from cell.control.paths import PlanError
-
-__all__ = ["PlanError"]
