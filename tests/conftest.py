@@ -1,10 +1,12 @@
-from pathlib import Path
-
 import pytest
 import structlog
 from hypothesis import settings
 
 import models  # noqa: F401  Switches telemetry off before a test imports timm or onnxruntime.
+from tests.paths import ROOT
+from tests.support.networks import aravis_network, loopback_only, x_network
+
+__all__ = ["aravis_network", "loopback_only", "x_network"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -31,7 +33,7 @@ class PublicData:
 
 @pytest.fixture(scope="session")
 def public_data():
-    folder = Path(__file__).parents[2] / "shared" / "data"
+    folder = ROOT.parent / "shared" / "data"
     if not folder.is_dir():
         pytest.skip("the public test data is not beside the checkout, in ../shared/data")
     return PublicData(folder)

@@ -2,5 +2,5 @@
 
 from pathlib import Path
 
-ROOT = Path(__file__).parents[1]
+ROOT = next(each for each in Path(__file__).parents if (each / "pyproject.toml").exists())
 CONFIG = ROOT / "config"

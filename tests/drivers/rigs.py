@@ -20,6 +20,7 @@ from drivers.sim.cell import SimulatedCell
 from drivers.turntable.grbl import GrblTurntable
 from drivers.turntable.icl_rs import IclRsTurntable
 from drivers.turntable.settings import GrblSettings, IclRsSettings
+from tests.support.waiting import until
 
 SPEED, ACCEL = 90, 800
 DRIVERS = {
@@ -98,12 +99,6 @@ async def rigged(cell, emulator, reply_timeout_s=None, **changes):
             yield Rig(cell, emulator, device)
         finally:
             await device.close()
-
-
-async def until(condition):
-    async with asyncio.timeout(20):
-        while not condition():  # noqa: ASYNC110
-            await asyncio.sleep(0.02)
 
 
 async def under_way(rig, target_deg):

@@ -1,4 +1,4 @@
-"""Small made-up data, and a random trunk, so that nothing is downloaded."""
+"""Small synthetic data, and a random trunk, so that nothing is downloaded."""
 
 import cv2
 import numpy as np

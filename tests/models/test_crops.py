@@ -49,7 +49,7 @@ def test_a_grain_that_every_photograph_shares_is_never_turned(tmp_path, make_pho
     assert any(abs(crop.grid_from_tile[0, 1]) > 0.5 for crop in crops) != streaked
 
 
-def test_a_made_up_flaw_lies_under_its_label_in_every_view(examples):
+def test_a_synthetic_flaw_lies_under_its_label_in_every_view(examples):
     # Neither softened nor re-exposed, two crops of one seed differ by the flaw alone.
     example = replace(examples[0], lights=dict.fromkeys(examples[0].lights, "phase_shift"))
     checked = 0
@@ -74,7 +74,7 @@ def test_a_made_up_flaw_lies_under_its_label_in_every_view(examples):
     assert checked >= 5
 
 
-def test_made_up_flaws_gather_on_a_parts_edge(tmp_path, make_photographs):
+def test_synthetic_flaws_gather_on_a_parts_edge(tmp_path, make_photographs):
     entries = read_index(make_photographs(tmp_path / "data", count=4))
     pixels = np.full((400, 400, 3), 160, np.uint8)
     pixels[:, 245:] = 20

@@ -10,9 +10,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from typer.testing import CliRunner
 
-from cell.cli.main import app
 from models.importing.bundling import write_imported
 from models.importing.conventions import Classes, ClassesError
 from models.importing.vetting import require_plain_model
@@ -20,6 +18,7 @@ from models.networks.papers.classifiers import spread_over_tile
 from models.runtime.bundle import BundleError
 from models.training.export import torch_graph
 from tests.paths import ROOT
+from tests.support.program import invoke
 
 PANEL_RECIPE = ROOT / "config/recipes/painted-panel.yaml"
 DENSE = {"module": "keras.layers", "class_name": "Dense", "registered_name": None, "config": {}}
@@ -117,9 +116,7 @@ def test_an_imported_bundle_judges_a_photograph_by_its_worst_tile(tmp_path):
         Image.fromarray(levels.astype(np.uint8)).save(tmp_path / f"{name}.png")
     Image.new("L", (80, 40)).save(tmp_path / "error.png")
     files = [str(tmp_path / f"{name}.png") for name in ("ok", "review", "nok", "error")]
-    result = CliRunner().invoke(
-        app, ["inspect", *files, "--models", str(tmp_path / "bundle"), "--json"]
-    )
+    result = invoke("inspect", *files, "--models", tmp_path / "bundle", "--json")
     rows = [json.loads(line) for line in result.stdout.splitlines()]
     assert [row["verdict"] for row in rows] == ["OK", "REVIEW", "NOK", "ERROR"]
     assert [row["score"] for row in rows[:3]] == pytest.approx([-1, 1, 3], abs=1e-3)
@@ -137,6 +134,6 @@ def test_a_conversion_that_changes_the_scores_leaves_no_bundle(graph, complaint,
 
 def test_a_recipe_needs_a_model_for_each_light(tmp_path):
     options = ["--out", tmp_path / "bundle", "--classes", "nok,ok", "--recipe", PANEL_RECIPE]
-    result = CliRunner().invoke(app, ["import-keras", "white.keras", *map(str, options)])
+    result = invoke("import-keras", "white.keras", *options)
     assert result.exit_code == 2
     assert "one model for each light (white, fringes), not 1" in result.stderr

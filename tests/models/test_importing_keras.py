@@ -7,10 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from scipy.special import expit, softmax
-from typer.testing import CliRunner
 
-from cell.cli.main import app
-from cell.configuration.calibration import Calibration
 from cell.configuration.documents import load_document
 from cell.configuration.recipe import Recipe
 from cell.inspection.compatibility import mismatches
@@ -18,6 +15,8 @@ from models.runtime.bundle import Bundle
 from models.runtime.detector import Detector
 from models.sample import Sample, View
 from tests.paths import CONFIG
+from tests.support.examples import CALIBRATION
+from tests.support.program import invoke
 
 # TensorFlow, Keras and the converter warn about each other.
 pytestmark = [pytest.mark.acceptance, pytest.mark.filterwarnings("ignore")]
@@ -28,10 +27,6 @@ def keras():
     module = pytest.importorskip("keras", reason="needs the keras extra")
     module.utils.set_random_seed(0)
     return module
-
-
-def cell(*words):
-    return CliRunner().invoke(app, [str(word) for word in words])
 
 
 def pictures(count, shape):
@@ -46,7 +41,7 @@ def inspected(images, folder):
     files = [folder / f"{number}.png" for number in range(len(images))]
     for image, file in zip(images, files, strict=True):
         Image.fromarray(image).save(file)
-    result = cell("inspect", *files, "--models", folder / "bundle", "--json")
+    result = invoke("inspect", *files, "--models", folder / "bundle", "--json")
     return expit([json.loads(line)["score"] for line in result.stdout.splitlines()])
 
 
@@ -99,7 +94,7 @@ def test_the_papers_classifiers_score_a_frames_four_tiles_as_tensorflow_does(
     model.compile("adam", "categorical_crossentropy")
     model.save(file := tmp_path / f"model.{suffix}")
     options = ["--out", tmp_path / "bundle", "--classes", "NOK,OK", "--pixels", pixels]
-    result = cell("import-keras", file, *options)
+    result = invoke("import-keras", file, *options)
     assert result.exit_code == 0, result.output
     expected = model.predict(inputs, batch_size=2, verbose=0)[:, 0]
     assert np.ptp(expected) > 0.3
@@ -126,7 +121,7 @@ def test_other_endings_and_grey_inputs(
     inputs = (images if channels == 3 else grey).astype(np.float32)
     undecided_on(model, inputs, keras)
     model.save(file := tmp_path / "model.keras")
-    result = cell("import-keras", file, "--out", tmp_path / "bundle", "--classes", classes)
+    result = invoke("import-keras", file, "--out", tmp_path / "bundle", "--classes", classes)
     assert result.exit_code == 0, result.output
     expected = defect_chance(model.predict(inputs, verbose=0))
     np.testing.assert_allclose(inspected(images, tmp_path), expected, atol=1e-3)
@@ -144,7 +139,7 @@ def test_transfer_learning_as_keras_2_saved_it(suffix, tmp_path):
     undecided_on(model, images / 255, keras)
     model.save(file := str(tmp_path / f"model.{suffix}"))
     options = ["--out", tmp_path / "bundle", "--classes", "ok,nok", "--pixels", "unit"]
-    result = cell("import-keras", file, *options)
+    result = invoke("import-keras", file, *options)
     assert result.exit_code == 0, result.output
     expected = model.predict(images / 255, verbose=0)[:, 1]
     np.testing.assert_allclose(inspected(images, tmp_path), expected, atol=1e-3)
@@ -157,10 +152,9 @@ def test_a_model_for_each_light_serves_a_recipe(keras, tmp_path):
         model.save(file)
     recipe = CONFIG / "recipes/painted-panel.yaml"
     options = ["--classes", "ok,nok", "--pixels", "unit", "--recipe", recipe]
-    assert cell("import-keras", *files, "--out", tmp_path / "bundle", *options).exit_code == 0
+    assert invoke("import-keras", *files, "--out", tmp_path / "bundle", *options).exit_code == 0
     bundle = Bundle.open(tmp_path / "bundle")
-    calibration = load_document(CONFIG / "sim-calibration.yaml", Calibration)
-    assert mismatches(load_document(recipe, Recipe), calibration, bundle.manifest) == []
+    assert mismatches(load_document(recipe, Recipe), CALIBRATION, bundle.manifest) == []
     images = pictures(2, (32, 40))
     view = View({"white": images[0], "fringes": images[1]}, np.ones((32, 40), bool), np.eye(3))
     maps = Detector(bundle).score(Sample([view], (32, 40), 0.25)).maps
@@ -179,7 +173,7 @@ def test_a_lambda_layer_is_refused_and_never_runs(keras, suffix, tmp_path):
     small(keras, noting, keras.layers.Dense(2, "softmax")).save(file := tmp_path / f"m.{suffix}")
     witness.unlink()
     options = ["--out", tmp_path / "bundle", "--classes", "ok,nok", "--pixels", "raw"]
-    result = cell("import-keras", file, *options)
+    result = invoke("import-keras", file, *options)
     assert result.exit_code == 2
     assert "'Lambda'" in result.stderr
     assert not witness.exists()
@@ -196,13 +190,13 @@ def test_a_lambda_layer_is_refused_and_never_runs(keras, suffix, tmp_path):
 )
 def test_nothing_is_guessed(keras, units, activation, options, complaint, tmp_path):
     small(keras, keras.layers.Dense(units, activation)).save(file := tmp_path / "model.keras")
-    result = cell("import-keras", file, "--out", tmp_path / "b", "--classes", "ok,nok", *options)
+    result = invoke("import-keras", file, "--out", tmp_path / "b", "--classes", "ok,nok", *options)
     assert result.exit_code == 2
     assert complaint in result.stderr
 
 
 def test_a_file_of_weights_alone_is_named(keras, tmp_path):
     small(keras, keras.layers.Dense(2)).save_weights(file := tmp_path / "model.weights.h5")
-    result = cell("import-keras", file, "--out", tmp_path / "b", "--classes", "ok,nok")
+    result = invoke("import-keras", file, "--out", tmp_path / "b", "--classes", "ok,nok")
     assert result.exit_code == 2
     assert "not save_weights" in result.stderr

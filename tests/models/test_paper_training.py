@@ -8,15 +8,14 @@ import pytest
 import timm
 import torch
 from safetensors.torch import save_file
-from typer.testing import CliRunner
 
-from cell.cli.main import app
 from models.data.index import load, read_index
 from models.runtime.bundle import Bundle
 from models.runtime.detector import Detector
 from models.training.crops import CropPlan
 from models.training.examples import prepare
 from models.training.papers import assess_pixels, assess_tiles, cut_tile, cut_views
+from tests.support.program import invoke
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +35,7 @@ def cell_train(tmp_path):
         torch.manual_seed(0)
         save_file(timm.create_model(backbone).state_dict(), tmp_path / "model.safetensors")
         command = ["train", data, "--out", tmp_path / "bundle", "--trunk-weights", tmp_path]
-        return CliRunner().invoke(app, list(map(str, [*command, "--model", model, *arguments])))
+        return invoke(*command, "--model", model, *arguments)
 
     return run
 

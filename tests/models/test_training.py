@@ -8,9 +8,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from typer.testing import CliRunner
 
-from cell.cli.main import app
 from cell.inspection.inspector import judge_photograph
 from models.data.images import read_rgb
 from models.data.index import load, read_index
@@ -21,6 +19,7 @@ from models.runtime.detector import Detector
 from models.training import examples, validation
 from models.training.heads import save_heads
 from models.training.run import TrainingOptions, checkpoint_path, train
+from tests.support.program import invoke
 
 
 @pytest.fixture
@@ -32,8 +31,7 @@ def options(trunk_weights):
 def cell_train(trunk_weights, tmp_path):
     def run(data, *arguments):
         fixed = ["--backbone", "resnet18.a1_in1k", "--trunk-weights", trunk_weights]
-        command = ["train", data, "--out", tmp_path / "bundle", *fixed, *arguments]
-        return CliRunner().invoke(app, [str(word) for word in command])
+        return invoke("train", data, "--out", tmp_path / "bundle", *fixed, *arguments)
 
     return run
 

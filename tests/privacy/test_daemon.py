@@ -7,13 +7,12 @@ import sys
 from pathlib import Path
 
 import pytest
-from typer.testing import CliRunner
 
-from cell.cli.main import app
 from tests.peers import require_peer
 from tests.privacy import plant
 from tests.privacy.tracing import Traffic, tracer, users_environment
 from tests.release.frozen import PASSWORD, thaw
+from tests.support.program import invoke
 
 PYTHON = sys.executable
 BROKER_PASSWORD, NEXT_PASSWORD = "tr0ub4dor-of-the-broker", "another station password"
@@ -32,7 +31,7 @@ SETTINGS = [
 
 
 def said(*words):
-    return CliRunner().invoke(app, words, catch_exceptions=False).output
+    return invoke(*words).output
 
 
 @pytest.fixture

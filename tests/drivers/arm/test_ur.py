@@ -16,16 +16,8 @@ from drivers.device import DeviceError
 from drivers.emulators.ur_robot import NORMAL, PLAYING, POWER_OFF, PROTECTIVE_STOP, STOPPED
 from drivers.sim.cell import Fault
 from drivers.sim.devices.axes import PARKED_JOINTS_DEG as PARKED
-from tests.drivers.rigs import (
-    ACCEL,
-    SPEED,
-    axis_emulator,
-    new_cell,
-    rigged,
-    stays_still,
-    under_way,
-    until,
-)
+from tests.drivers.rigs import ACCEL, SPEED, axis_emulator, new_cell, rigged, stays_still, under_way
+from tests.support.waiting import until
 
 FAR = (PARKED[0] - 400, *PARKED[1:])
 

@@ -11,7 +11,8 @@ from drivers.emulators.io_box import IoBoxEmulator
 from drivers.panel.interface import Button, PanelOutputs
 from drivers.panel.modbus import Contact, IoBox
 from drivers.panel.modbus_settings import ModbusPanelSettings
-from tests.drivers.rigs import build, new_cell, patient, rigged, serving, until
+from tests.drivers.rigs import build, new_cell, patient, rigged, serving
+from tests.support.waiting import until
 
 GREEN, OFF = PanelOutputs(green=True, safe_to_load=True), PanelOutputs()
 

@@ -11,7 +11,8 @@ from drivers.device import DeviceError
 from drivers.emulators.io_box import IoBoxEmulator
 from drivers.panel.interface import PanelOutputs
 from drivers.process.guard import Guard
-from tests.drivers.rigs import axis_emulator, new_cell, patient, serving, stays_still, until
+from tests.drivers.rigs import axis_emulator, new_cell, patient, serving, stays_still
+from tests.support.waiting import until
 
 AXES = ("universal_robots", "grbl", "icl_rs")
 

@@ -1,20 +1,14 @@
-"""The example recipes, and frames taken by them."""
+"""Frames of simulated parts, taken by the example recipes."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from cell.configuration.calibration import Calibration
-from cell.configuration.documents import load_document
-from cell.configuration.recipe import Recipe
 from drivers.sim.optics.layout import OpticalLayout
 from drivers.sim.parts import Placement, make_part
 from drivers.sim.studio import Studio
-from tests.paths import CONFIG
+from tests.support.examples import CALIBRATION, PANEL, PLATE  # noqa: F401
 
-CALIBRATION = load_document(CONFIG / "sim-calibration.yaml", Calibration)
-PANEL = load_document(CONFIG / "recipes" / "painted-panel.yaml", Recipe)
-PLATE = load_document(CONFIG / "recipes" / "brushed-plate.yaml", Recipe)
 RECIPES = {"painted_panel": PANEL, "brushed_plate": PLATE}
 NORTH_EAST = next(view for view in PANEL.sides[0].views if view.name == "ne-north")
 NORTH_EAST_TURNED = next(view for view in PANEL.sides[0].views if view.name == "ne-east")
@@ -28,10 +22,10 @@ def clean_part(*flaws, part_type="painted_panel", colour="black", **marks):
     return replace(part, sides=sides, flaws=flaws)
 
 
-def trace(part, station=NORTH_EAST, **options):
+def trace(part, position=NORTH_EAST, **options):
     """With the nominal geometry."""
     return Studio(0, OpticalLayout()).trace(
-        part, 0, station.joints_deg, station.table_deg, **options
+        part, 0, position.joints_deg, position.table_deg, **options
     )
 
 

@@ -14,7 +14,7 @@ from drivers.sim.devices.travel import Travel
 from drivers.sim.devices.world import now_s
 from drivers.sim.optics.lcd import Levels
 from drivers.sim.parts import make_part
-from tests.drivers.sim.shoots import PANEL
+from tests.support.examples import PANEL
 from tests.virtual_time import virtually
 
 AWAY_DEG = tuple(np.add(PARKED_JOINTS_DEG, (-60, 30, 0, 0, 0, 15)))

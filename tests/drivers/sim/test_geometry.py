@@ -14,29 +14,22 @@ from drivers.sim.optics.kinematics import base_from_flange, shift, turn
 from drivers.sim.optics.layout import OpticalLayout
 from drivers.sim.optics.sight import Sight
 from drivers.sim.parts import Placement
-from tests.drivers.sim.shoots import (
-    CALIBRATION,
-    NORTH_EAST,
-    PANEL,
-    RECIPES,
-    clean_part,
-    fringes,
-    trace,
-)
+from tests.drivers.sim.shoots import NORTH_EAST, RECIPES, clean_part, fringes, trace
+from tests.support.examples import CALIBRATION, PANEL
 
 PLACEMENTS = [Placement(*signs) for signs in itertools.product((-2, 2), repeat=3)]
 
 
-def face_from_flange(station, placement, base_from_table):
+def face_from_flange(position, placement, base_from_table):
     table_from_face = shift(placement.x_mm, placement.y_mm, 0) @ PANEL.faces()[0].pose.matrix()
     table_from_face = table_from_face @ turn("z", placement.turn_deg)
-    base_from_face = base_from_table @ turn("z", station.table_deg) @ table_from_face
-    return np.linalg.inv(base_from_face) @ base_from_flange(station.joints_deg)
+    base_from_face = base_from_table @ turn("z", position.table_deg) @ table_from_face
+    return np.linalg.inv(base_from_face) @ base_from_flange(position.joints_deg)
 
 
-def opencv_pixels(points_mm, station, placement):
+def opencv_pixels(points_mm, position, placement):
     camera = CALIBRATION.camera
-    flange = face_from_flange(station, placement, CALIBRATION.table.matrix())
+    flange = face_from_flange(position, placement, CALIBRATION.table.matrix())
     pose = np.linalg.inv(flange @ camera.pose.matrix())
     matrix = np.array([[camera.fx_px, 0, camera.cx_px], [0, camera.fy_px, camera.cy_px], [0, 0, 1]])
     points = np.column_stack([points_mm, np.zeros(len(points_mm))])
@@ -53,14 +46,14 @@ def test_forward_kinematics_agree_with_ur_analytic_ik(joints_deg):
     np.testing.assert_allclose(base_from_flange(joints_deg), expected, atol=1e-6)
 
 
-@pytest.mark.parametrize("station", [PANEL.load_pose, *PANEL.sides[0].views[::3]])
-def test_rays_land_where_opencv_projects_them_by_the_calibration_file(station):
+@pytest.mark.parametrize("position", [PANEL.load_pose, *PANEL.sides[0].views[::3]])
+def test_rays_land_where_opencv_projects_them_by_the_calibration_file(position):
     placement = Placement(1.5, -2, 1.7)
-    hits = trace(clean_part().placed(placement), station).scene.sight.pixels
+    hits = trace(clean_part().placed(placement), position).scene.sight.pixels
     rows, columns = np.mgrid[0:608:101j, 0:808:101j].reshape(2, -1).clip(0, [[607], [807]])
     rows, columns = rows.astype(int), columns.astype(int)
     points_mm = np.column_stack([hits.x_mm[rows, columns], hits.y_mm[rows, columns]])
-    pixels = opencv_pixels(points_mm, station, placement)
+    pixels = opencv_pixels(points_mm, position, placement)
     np.testing.assert_allclose(pixels, np.column_stack([columns, rows]), atol=0.01)
 
 
@@ -97,17 +90,17 @@ def test_the_recipe_sees_every_point_often_enough_however_the_part_lies(part_typ
         rim = shapely.get_coordinates(face.surface().segmentize(10))
         points_mm = np.vstack([rim, grid[shapely.contains_xy(face.surface(), *grid.T)]])
         seen = [
-            (np.abs(opencv_pixels(points_mm, station, placement) - (404, 304)) < (384, 284)).all(1)
-            for station in (recipe.load_pose, *side.views)
+            (np.abs(opencv_pixels(points_mm, position, placement) - (404, 304)) < (384, 284)).all(1)
+            for position in (recipe.load_pose, *side.views)
         ]
         assert seen[0].all()
         assert np.sum(seen[1:], axis=0).min() >= face.min_views
 
 
 def test_calibration_error_is_a_few_tenths_of_a_millimetre_on_the_part():
-    def hits_mm(rig):
-        flange = face_from_flange(NORTH_EAST, Placement(), rig.base_from_table)
-        hits = Sight(rig.lens, flange @ rig.flange_from_camera).coarse
+    def hits_mm(layout):
+        flange = face_from_flange(NORTH_EAST, Placement(), layout.base_from_table)
+        hits = Sight(layout.lens, flange @ layout.flange_from_camera).coarse
         return hits.x_mm + 1j * hits.y_mm
 
     errors_mm = [

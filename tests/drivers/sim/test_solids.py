@@ -41,10 +41,10 @@ def marked(mesh, *places_mm):
 
 
 def pixel_of(x_mm, y_mm):
-    rig = OpticalLayout()
-    base_from_camera = base_from_flange(OVER_THE_MIDDLE) @ rig.flange_from_camera
-    x, y, z, _ = np.linalg.inv(base_from_camera) @ rig.base_from_table @ (x_mm, y_mm, 20, 1)
-    column, row = rig.lens.pixel(x / z, y / z)
+    layout = OpticalLayout()
+    base_from_camera = base_from_flange(OVER_THE_MIDDLE) @ layout.flange_from_camera
+    x, y, z, _ = np.linalg.inv(base_from_camera) @ layout.base_from_table @ (x_mm, y_mm, 20, 1)
+    column, row = layout.lens.pixel(x / z, y / z)
     return round(float(row)), round(float(column))
 
 

@@ -15,8 +15,6 @@ from drivers.sim.surface.flaws import Dent, MissingPaint, Scratch
 from tests.drivers.sim.shoots import (
     NORTH_EAST,
     NORTH_EAST_TURNED,
-    PANEL,
-    PLATE,
     around,
     clean_part,
     expose,
@@ -24,6 +22,7 @@ from tests.drivers.sim.shoots import (
     trace,
     white,
 )
+from tests.support.examples import PANEL, PLATE
 
 ON_PAINT = np.s_[300:400, 200:400]
 
@@ -93,9 +92,9 @@ def test_missing_paint_changes_colour_and_gloss():
     assert np.ptp(white(view)[centre]) < 5 < 40 < np.ptp(white(view)[ON_PAINT][:2, :2])
 
 
-def amplitude_lost(flaw, station, **options):
+def amplitude_lost(flaw, position, **options):
     """Summed over the flaw, in grey levels."""
-    views = [trace(clean_part(*flaws, **options), station) for flaws in ((), (flaw,))]
+    views = [trace(clean_part(*flaws, **options), position) for flaws in ((), (flaw,))]
     before, after = (np.abs(fringes(view))[around(view, flaw)] for view in views)
     return before - after
 
@@ -113,8 +112,8 @@ def test_the_faintest_defective_scratch_in_its_worst_place_stands_above_the_nois
     view = trace(clean_part(colour="white"))
     noise = np.std(np.abs(fringes(view, noise=True)[ON_PAINT]) - np.abs(fringes(view)[ON_PAINT]))
     lost = max(
-        amplitude_lost(scratch, station, colour="white").sum()
-        for station in (NORTH_EAST, NORTH_EAST_TURNED)
+        amplitude_lost(scratch, position, colour="white").sum()
+        for position in (NORTH_EAST, NORTH_EAST_TURNED)
     )
     # Summed over a strip two pixels wide, and over both directions of fringes.
     assert 2 * lost / (noise * np.sqrt(2 * 2 * 25)) > 5
@@ -134,9 +133,9 @@ def test_a_glint_shows_in_one_view_and_leaves_the_fringes_amplitude_alone(flawle
 def test_a_scratch_in_metal_shines_in_two_views_and_vanishes_from_some_bearing(angle_deg):
     scratch = Scratch(size_mm=10, width_mm=0.2, angle_rad=np.radians(angle_deg))
 
-    def gain(station):
+    def gain(position):
         parts = (clean_part(*flaws, part_type="brushed_plate") for flaws in ((), (scratch,)))
-        before, after = (expose(trace(part, station), PLATE.shots()) for part in parts)
+        before, after = (expose(trace(part, position), PLATE.shots()) for part in parts)
         return (after - before).max()
 
     views = PLATE.sides[0].views
@@ -177,9 +176,9 @@ def test_a_smear_blurs_a_speck_behind_it_and_no_other_and_spares_the_noise():
     sharp = trace(part)
     behind, beside = (sharp.scene.sight.window(flaw.x_mm, 40, 2) for flaw in part.flaws)
     smear = Smear(behind[1].start, behind[0].start, radius_px=50, blur_px=4)
-    station = NORTH_EAST.joints_deg, NORTH_EAST.table_deg
-    smeared = Studio(0, OpticalLayout().blemished(smear)).trace(part, 0, *station)
-    clear = Studio(0, OpticalLayout()).trace(part, 0, *station)
+    position = NORTH_EAST.joints_deg, NORTH_EAST.table_deg
+    smeared = Studio(0, OpticalLayout().blemished(smear)).trace(part, 0, *position)
+    clear = Studio(0, OpticalLayout()).trace(part, 0, *position)
     assert steepest(white(smeared)[behind]) < steepest(white(clear)[behind]) / 3
     assert (white(smeared)[beside] == white(clear)[beside]).all()
     noisy = smeared.expose(WHITE, set(), 16000).pixels - white(smeared)
@@ -201,8 +200,8 @@ def steepest(frame):
 @pytest.mark.parametrize("seed", range(6))
 def test_any_pose_renders_even_one_that_looks_away(seed):
     joints_deg = tuple(np.random.default_rng(seed).uniform(-180, 180, 6))
-    station = PANEL.load_pose.model_copy(update={"joints_deg": joints_deg})
-    view = trace(make_part("painted_panel", seed, True), station)
+    position = PANEL.load_pose.model_copy(update={"joints_deg": joints_deg})
+    view = trace(make_part("painted_panel", seed, True), position)
     for pattern, lamps in ((WHITE, set()), (BLACK, {"ring", "corner-1"})):
         assert view.expose(pattern, lamps, 16000).pixels.shape == (608, 808)
 

@@ -21,8 +21,8 @@ from tests.drivers.rigs import (
     serving,
     stays_still,
     under_way,
-    until,
 )
+from tests.support.waiting import until
 
 
 @contextlib.asynccontextmanager
