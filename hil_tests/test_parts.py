@@ -7,6 +7,7 @@ from cell.control.state_machine import Command, State
 from cell.daemon.daemon import open_daemon
 from cell.daemon.device_factory import DeviceSet
 from cell.inspection.judgement import Verdict
+from cell.records.purpose import Purpose
 from cell.records.record import Record
 from cell.simulation.operator import ScriptedOperator
 from hil_tests.bench import Bench
@@ -38,7 +39,7 @@ async def _inspect(bench: Bench, sort: str) -> Record:
     # As the daemon builds it: the calibration names the camera, and corrects the LCD.
     settings = configuration.settings.model_copy(update={"scanner": None})
     device_set = DeviceSet(settings, configuration.calibration, bench.device_set.simulation)
-    with open_daemon(configuration, rig=device_set, in_production=False) as daemon:
+    with open_daemon(configuration, Purpose.HARDWARE_TEST, device_set=device_set) as daemon:
         sequencer = daemon.sequencer
         sequencer.status.update(recipe=bench.recipe.name)
         running = asyncio.create_task(sequencer.run())

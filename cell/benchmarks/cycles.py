@@ -6,6 +6,7 @@ import re
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -21,7 +22,6 @@ from cell.control.status import Status
 from cell.daemon.daemon import Daemon, open_daemon
 from cell.daemon.device_factory import DeviceSet
 from cell.daemon.logs import configure_logs
-from cell.daemon.services import SERVICES
 from cell.inspection.judgement import Verdict
 from cell.simulation.operator import ScriptedOperator
 from cell.web.attachment.service import serve_station
@@ -108,11 +108,12 @@ class _TimedDaemon:
         self._seen = _Observations()
 
     def work(self) -> _Observations:
-        rig = DeviceSet(self._configuration.settings, self._configuration.calibration, self._cell)
-        rig.devices = replace(rig.devices, camera=self._camera)
-        with open_daemon(self._configuration, rig=rig) as daemon:
-            companions = [lambda: self._operate(daemon), lambda: self._measure_lag(daemon)]
-            asyncio.run(daemon.serve(companions, [*SERVICES, serve_station]))
+        configuration = self._configuration
+        device_set = DeviceSet(configuration.settings, configuration.calibration, self._cell)
+        device_set.devices = replace(device_set.devices, camera=self._camera)
+        with open_daemon(configuration, device_set=device_set) as daemon:
+            work = [partial(self._operate, daemon), partial(self._measure_lag, daemon)]
+            asyncio.run(daemon.serve(serve_station(daemon), *map(daemon.running, work)))
         return self._seen
 
     async def _operate(self, daemon: Daemon) -> None:

@@ -61,11 +61,11 @@ def measure(
     configure_logs("error")
     settings = configuration.settings
     cell = SimulatedCell(0, "painted_panel", settings.simulation.time_scale, render=False)
-    rig = DeviceSet(settings, configuration.calibration, cell)
-    with open_daemon(configuration, _NoModels(), rig) as daemon:
+    device_set = DeviceSet(settings, configuration.calibration, cell)
+    with open_daemon(configuration, inference=_NoModels(), device_set=device_set) as daemon:
         timer = _PageTimer(daemon, chromium, rounds, _paths(inspections, last_day))
-        station = partial(serve_station, announce=partial(setattr, timer, "address"))
-        asyncio.run(daemon.serve([timer.run], [station]))
+        station = serve_station(daemon, announce=partial(setattr, timer, "address"))
+        asyncio.run(daemon.serve(station, daemon.running(timer.run)))
     return timer.criteria
 
 
@@ -89,7 +89,7 @@ class _PageTimer:
         daemon.sequencer.status.subscribe_to_records(self._note_announcement)
 
     async def run(self) -> None:
-        cell = self._daemon.rig.simulation
+        cell = self._daemon.device_set.simulation
         assert cell is not None
         cell.load_part(cell.next_part())
         await self._operator.give(Command.RESET)

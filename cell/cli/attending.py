@@ -131,7 +131,7 @@ def batch_attendants(
     feed.subscribe(instruct)
     if loader:
         feed.subscribe(loader.serve)
-    if daemon.rig.devices.panel:
+    if daemon.device_set.devices.panel:
         return []
     if keyboard.has_terminal():
         tell(f"Keys: {keyboard.KEYS}")

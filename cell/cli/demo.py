@@ -1,7 +1,7 @@
 """`cell demo`: the daemon, with a simulated operator."""
 
 import sys
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,7 +14,7 @@ from cell.cli.output import refusing, tell
 
 if TYPE_CHECKING:
     from cell.daemon.daemon import Daemon
-    from cell.daemon.services import Service
+    from cell.simulation.demo.mes import LoopbackMes
 
 
 def demo(
@@ -45,10 +45,11 @@ def demo(
     as_json: JsonOption = False,
 ) -> None:
     """Run the daemon on the simulated cell, or on a folder of photographs."""
+    import asyncio
+
     from cell.cli.serving import opened
     from cell.cli.verdict_text import printable
     from cell.configuration.documents import ConfigError
-    from cell.daemon.services import SERVICES
     from cell.simulation.demo.mes import LoopbackMes
     from cell.simulation.demo.settings import DemoError, demo_settings
 
@@ -71,12 +72,11 @@ def demo(
             tell(f"The recipe's models, {asked.recipe_models}, are missing, so the demo's stand in")
         chosen.append(f"inference.models={demo_models(trunk_weights)}")
     with ExitStack() as stack:
-        services = list(SERVICES)
+        mes = None
         if asked.needs_mes:
             mes = stack.enter_context(closing(LoopbackMes(lambda line: tell(printable(line)))))
             chosen += mes.overrides
-            services.insert(0, mes.serve)
-        _operate(stack.enter_context(opened(config, chosen)), services, parts, as_json)
+        asyncio.run(_operate(stack.enter_context(opened(config, chosen)), mes, parts, as_json))
 
 
 def demo_models(trunk_weights: Path | None) -> Path:
@@ -95,14 +95,14 @@ def demo_models(trunk_weights: Path | None) -> Path:
     return folder
 
 
-def _operate(daemon: "Daemon", services: list["Service"], parts: int | None, as_json: bool) -> None:
-    import asyncio
+async def _operate(
+    daemon: "Daemon", mes: "LoopbackMes | None", parts: int | None, as_json: bool
+) -> None:
     from functools import partial
 
     from cell.cli.live_view import LiveView
     from cell.cli.reports import report_outcomes, tell_exclusions
     from cell.daemon import keyboard
-    from cell.daemon.daemon import Companion
     from cell.simulation.demo.controls import demo_station
     from cell.simulation.operator import ScriptedOperator
 
@@ -113,17 +113,18 @@ def _operate(daemon: "Daemon", services: list["Service"], parts: int | None, as_
     with_keys = on_terminal and parts is None and keyboard.has_terminal()
     at_station = daemon.settings.web.enabled and parts is None and loader is not None
     operator.supervised = with_keys or at_station
-    companions: list[Companion] = [operator.work]
-    services = [*services, demo_station(daemon, operator, tell)]
+    services = [demo_station(daemon, operator, tell), daemon.running(operator.work)]
     report_outcomes(sequencer, as_json, truth, tell_exclusions)
     if on_terminal:
         view = LiveView(sequencer.status, truth, keyboard.KEYS if with_keys else None)
-        companions.append(view.show)
+        services.append(daemon.running(view.show))
     else:
         tell(f"Starting the cell. Inspections are stored in {daemon.store.data_dir}")
     if with_keys:
-        companions.append(partial(keyboard.take_keys, sequencer))
-    asyncio.run(daemon.serve(companions, services))
+        services.append(daemon.running(partial(keyboard.take_keys, sequencer)))
+    # The MES outlasts the daemon, which delivers its last telegrams as it ends.
+    async with mes.serve(daemon) if mes else nullcontext():
+        await daemon.serve(*services)
     if not on_terminal:
         totals = sequencer.status.current.totals
         tell(", ".join(f"{count} {verdict}" for verdict, count in totals.items()))

@@ -43,9 +43,10 @@ def simulate(
     from cell.configuration.calibration import Calibration
     from cell.configuration.documents import ConfigError, load_document
     from cell.configuration.recipe import Recipe
+    from cell.daemon.device_factory import mesh_file
     from cell.inspection.capture import CannotInspect
     from cell.simulation.dataset import DataSetWriter
-    from cell.simulation.meshes import mesh_file, mesh_of
+    from cell.simulation.meshes import mesh_of
     from drivers.device import DeviceError
 
     with refusing(ConfigError, CannotInspect, DeviceError, OSError, ValueError):

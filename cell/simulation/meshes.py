@@ -5,25 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from cell.configuration.cad import MM_PER_UNIT, SimulatedMesh
+from cell.configuration.cad import SimulatedMesh
 from cell.configuration.recipe import Recipe
 from cell.geometry.transforms import transform_points
 from cell.inspection.grid import FaceGrid
 from cell.inspection.pixels import Mask, project
-from drivers.device import DeviceError
 from drivers.sim.parts import Part, flaw_masks
 from drivers.sim.solids.parts import MeshPart, flaw_masks_at
-from drivers.sim.solids.shape import MeshFile, solid_of
-
-
-def mesh_file(mesh: SimulatedMesh) -> MeshFile:
-    """Reads it now, so that a bad file raises DeviceError before the first part."""
-    file = MeshFile(mesh.file, MM_PER_UNIT[mesh.units], mesh.up, mesh.height_mm, mesh.sides)
-    try:
-        solid_of(file)
-    except ValueError as error:
-        raise DeviceError("simulator", str(error), "Name an STL, OBJ or PLY file") from error
-    return file
 
 
 def mesh_of(recipe: Recipe, recipe_file: Path) -> SimulatedMesh | None:

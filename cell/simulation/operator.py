@@ -43,13 +43,13 @@ class ScriptedOperator:
         self._sequencer, self.feed = daemon.sequencer, daemon.sequencer.status
         self._parts, self.supervised, self._name = parts, supervised, name
         self.loader = loader_of(daemon)
-        cell, devices = daemon.rig.simulation, daemon.rig.devices
+        cell, devices = daemon.device_set.simulation, daemon.device_set.devices
         self._panel = cell if cell and devices.panel is cell.panel else None
         in_use = {devices.arm, devices.turntable, devices.panel} - {None}
         self.may_work_alone = bool(
             in_use <= {cell.arm, cell.turntable, cell.panel}
             if cell and self.loader
-            else daemon.rig.replay and not in_use
+            else daemon.device_set.replay and not in_use
         )
         """No real axis can move, and there is no real panel."""
         self._time_scale = devices.settings.simulation.time_scale
@@ -227,8 +227,8 @@ class Loader:
 
 def loader_of(daemon: Daemon) -> Loader | None:
     """None unless the table is simulated."""
-    cell, devices = daemon.rig.simulation, daemon.rig.devices
-    if cell is None or daemon.rig.replay:
+    cell, devices = daemon.device_set.simulation, daemon.device_set.devices
+    if cell is None or daemon.device_set.replay:
         return None
     return Loader(cell, devices.settings.simulation.seed, scans=devices.scanner is cell.scanner)
 

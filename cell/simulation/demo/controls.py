@@ -5,8 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import get_args
 
-from cell.daemon.daemon import Daemon
-from cell.daemon.services import Service
+from cell.daemon.daemon import Daemon, Service
 from cell.simulation.operator import Loader, ScriptedOperator
 from cell.web.attachment.service import serve_station
 from cell.web.messages import DemoChange, DemoState, Plant
@@ -23,14 +22,14 @@ def demo_station(
     daemon: Daemon, operator: ScriptedOperator, tell: Callable[[str], None]
 ) -> Service:
     """The station with these controls, and with a link that signs in, as there is no password."""
-    cell, loader, ticket = daemon.rig.simulation, operator.loader, secrets.token_urlsafe(16)
+    cell, loader, ticket = daemon.device_set.simulation, operator.loader, secrets.token_urlsafe(16)
     controls = DemoControls(cell, loader, operator) if cell and loader else None
 
     def announce(address: str) -> None:
         tell(f"Operator station: {address}")
         tell(f"To press its buttons and review, sign in with {address}sign-in#{ticket}")
 
-    return partial(serve_station, announce=announce, demo=controls, ticket=ticket)
+    return serve_station(daemon, announce=announce, demo=controls, ticket=ticket)
 
 
 class DemoControls:

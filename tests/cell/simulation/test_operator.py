@@ -36,20 +36,28 @@ def configuration(tmp_path, script):
     return load_configuration(EXAMPLES / "simulated-cell.yaml", overrides)
 
 
+async def serve(daemon, *work):
+    await daemon.serve(*map(daemon.running, work))
+
+
 @virtually
 async def test_two_sided_parts_are_turned_over_behind_an_open_door(configuration, monkeypatch):
     plate = load_document(EXAMPLES / "recipes/brushed-plate.yaml", Recipe)
     bundles = {plate.name: configuration.bundles["painted-panel"]}
     configuration = replace(configuration, recipes={plate.name: plate}, bundles=bundles)
     with open_daemon(configuration) as daemon:
-        feed, turned, turn = daemon.sequencer.status, [], daemon.rig.simulation.turn_part_over
+        feed, turned, turn = (
+            daemon.sequencer.status,
+            [],
+            daemon.device_set.simulation.turn_part_over,
+        )
 
         def note_turn():
             turned.append(feed.current.machine)
             turn()
 
-        monkeypatch.setattr(daemon.rig.simulation, "turn_part_over", note_turn)
-        await daemon.serve([ScriptedOperator(daemon, 2).work])
+        monkeypatch.setattr(daemon.device_set.simulation, "turn_part_over", note_turn)
+        await serve(daemon, ScriptedOperator(daemon, 2).work)
     assert [(m.state, m.interlocks.door_closed) for m in turned] == [(State.HELD, False)] * 2
     assert feed.current.totals["OK"] == 2
 
@@ -65,7 +73,7 @@ async def test_after_a_person_s_stop_the_operator_waits_for_their_reset_and_star
 
     with open_daemon(configuration) as daemon:
         feed, states = daemon.sequencer.status, []
-        await daemon.serve([ScriptedOperator(daemon, 2, supervised=True).work, person])
+        await serve(daemon, ScriptedOperator(daemon, 2, supervised=True).work, person)
     assert states == [State.STOPPED, State.IDLE]
     assert (feed.current.totals["ERROR"], feed.current.totals["OK"]) == (1, 1)
 
@@ -88,7 +96,7 @@ async def test_a_person_who_presses_start_sees_the_verdict_even_with_no_waits(co
         feed, shown = daemon.sequencer.status, []
         operator = ScriptedOperator(daemon, supervised=True)
         operator.set_automatic(False)
-        await daemon.serve([operator.work, person])
+        await serve(daemon, operator.work, person)
     assert shown == [True]
 
 
@@ -101,7 +109,7 @@ async def test_the_view_shows_the_verdict_and_keeps_markup_as_text(configuration
     script.finish = finish
     with open_daemon(configuration) as daemon:
         view = LiveView(daemon.sequencer.status, lambda: ["dent"], "q quit")
-        await daemon.serve([ScriptedOperator(daemon, 1).work])
+        await serve(daemon, ScriptedOperator(daemon, 1).work)
     screen = io.StringIO()
     Console(file=screen, width=columns).print(view.render(columns))
     for text in ("SIMULATED", "✗ NOK", r"[bold]scratch\x1b", "7.0 mm", "Planted  dent", "Picture"):
@@ -116,14 +124,14 @@ async def test_a_single_command_returns_at_rest_or_says_why_not(configuration):
         operator.loader.serve(await operator.give(Command.RESET))
         await asyncio.sleep(1)
         assert (await operator.give(Command.START)).totals["OK"] == 1
-        daemon.rig.simulation.inject("arm_error")
+        daemon.device_set.simulation.inject("arm_error")
         with pytest.raises(CommandError, match="arm"):
             await operator.give(Command.START)
         daemon.sequencer.shut_down("done")
 
     with open_daemon(configuration) as daemon:
         operator = ScriptedOperator(daemon)
-        await daemon.serve([steps])
+        await serve(daemon, steps)
 
 
 @pytest.mark.parametrize("kind", get_args(Plant))
