@@ -13,7 +13,7 @@ from cell.records.database import local_time
 from cell.records.errors import StorageError
 
 if TYPE_CHECKING:
-    from cell.records.shifts import Period
+    from cell.records.shifts import ShiftPeriod
     from cell.records.trends import Totals
 
 _DEFAULT_SPAN = timedelta(days=7)
@@ -69,7 +69,7 @@ def shift_yield(
         tell("No part was inspected in those shifts.")
 
 
-def _fields(period: "Period", total: "Totals") -> dict[str, object]:
+def _fields(period: "ShiftPeriod", total: "Totals") -> dict[str, object]:
     return {
         "shift": period.shift,
         "since": period.since.isoformat(),
@@ -79,7 +79,7 @@ def _fields(period: "Period", total: "Totals") -> dict[str, object]:
     }
 
 
-def _print_row(period: "Period", total: "Totals", *, with_headings: bool) -> None:
+def _print_row(period: "ShiftPeriod", total: "Totals", *, with_headings: bool) -> None:
     from cell.cli.verdict_text import printable
 
     if with_headings:

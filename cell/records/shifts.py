@@ -12,7 +12,7 @@ _REACH = timedelta(days=8)
 
 
 @dataclass(frozen=True)
-class Period:
+class ShiftPeriod:
     shift: str | None
     """None between shifts."""
     since: datetime
@@ -21,7 +21,7 @@ class Period:
 
 def shift_periods(
     shifts: Sequence[Shift], since: datetime, until: datetime, zone: tzinfo | None = None
-) -> Iterator[Period]:
+) -> Iterator[ShiftPeriod]:
     """Each whole shift or break that overlaps the span. Every moment lies in exactly one.
 
     `zone` defaults to the PC's. A time that occurs twice means its first occurrence.
@@ -36,13 +36,13 @@ def shift_periods(
             # A time that the clock skips would otherwise fall after a later time of day.
             start = max(reached, _moment(day, shift.start, zone))
             end = max(start, _moment(end_day, shift.end, zone))
-            for period in (Period(None, reached, start), Period(shift.name, start, end)):
+            for period in (ShiftPeriod(None, reached, start), ShiftPeriod(shift.name, start, end)):
                 if max(period.since, since) < min(period.until, until):
                     yield period
             reached = end
 
 
-def shift_at(shifts: Sequence[Shift], moment: datetime, zone: tzinfo | None = None) -> Period:
+def shift_at(shifts: Sequence[Shift], moment: datetime, zone: tzinfo | None = None) -> ShiftPeriod:
     return next(shift_periods(shifts, moment, moment + timedelta(microseconds=1), zone))
 
 

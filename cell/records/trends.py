@@ -9,7 +9,7 @@ from cell.configuration.production import Shift
 from cell.records.database import span_in_microseconds, storable, to_microseconds
 from cell.records.purpose import Purpose, require_purpose
 from cell.records.reader import Records
-from cell.records.shifts import Period, shift_periods
+from cell.records.shifts import ShiftPeriod, shift_periods
 
 _QUARTER_US = 15 * 60 * 1_000_000
 _OF_RECIPE = "(:recipe IS NULL OR +recipe = :recipe)"
@@ -122,7 +122,7 @@ def totals_by_shift(
     since: datetime,
     until: datetime,
     recipe: str | None = None,
-) -> Iterator[tuple[Period, Totals]]:
+) -> Iterator[tuple[ShiftPeriod, Totals]]:
     """Of each whole shift or break that overlaps the span and has parts. Only production counts."""
     require_purpose(records.data_dir, Purpose.PRODUCTION)
     for period in shift_periods(shifts, since, until):

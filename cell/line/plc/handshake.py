@@ -23,7 +23,7 @@ from cell.line.plc.registers import (
     INPUTS,
     MAX_SEQUENCE,
     TEXT_WORDS,
-    Answer,
+    CommandAnswer,
     CommandBit,
     Input,
     words_to_text,
@@ -46,7 +46,7 @@ _CHECKS_PER_WATCHDOG = 10
 
 
 class _Refusal(Exception):
-    def __init__(self, answer: Answer, reason: str) -> None:
+    def __init__(self, answer: CommandAnswer, reason: str) -> None:
         self.answer, self.reason = answer, reason
 
 
@@ -63,7 +63,7 @@ class Handshake:
         self.inputs = dict.fromkeys(INPUTS, 0)
         # Random, so that a number from before a restart of the daemon is not valid after it.
         self.sequence = random.randint(1, MAX_SEQUENCE)
-        self.answer = Answer.NONE
+        self.answer = CommandAnswer.NONE
         self._seen_clear = CommandBit(0)
         self._reset_cleared_s = -math.inf
         self._beat_s: float | None = None
@@ -169,11 +169,11 @@ class Handshake:
         if CommandBit.STOP in bits:
             self._sequencer.command(Command.STOP, SOURCE)
         if not bits & _EDGES:
-            self.answer = Answer.NONE
-        elif bits & was_clear or self.answer is Answer.NONE:
+            self.answer = CommandAnswer.NONE
+        elif bits & was_clear or self.answer is CommandAnswer.NONE:
             try:
                 self._obey(bits, fresh=bits in was_clear)
-                self.answer = Answer.ACCEPTED
+                self.answer = CommandAnswer.ACCEPTED
             except _Refusal as refused:
                 self.answer = refused.answer
                 log.info("command_refused", source=SOURCE, reason=refused.reason)
@@ -181,25 +181,27 @@ class Handshake:
 
     def _obey(self, bits: CommandBit, fresh: bool) -> None:
         if not self._settings.in_control:
-            raise _Refusal(Answer.NOT_IN_CONTROL, "The panel holds control, not the PLC")
+            raise _Refusal(CommandAnswer.NOT_IN_CONTROL, "The panel holds control, not the PLC")
         if not self.alive:
-            raise _Refusal(Answer.NO_HEARTBEAT, "The PLC's heartbeat is not changing")
+            raise _Refusal(CommandAnswer.NO_HEARTBEAT, "The PLC's heartbeat is not changing")
         if len(bits) > 1:
-            raise _Refusal(Answer.SEVERAL_BITS, "The PLC set several command bits. Set one")
+            raise _Refusal(CommandAnswer.SEVERAL_BITS, "The PLC set several command bits. Set one")
         if not fresh:
-            raise _Refusal(Answer.NOT_FRESH, "The PLC's command bit was already set. Clear it")
+            raise _Refusal(
+                CommandAnswer.NOT_FRESH, "The PLC's command bit was already set. Clear it"
+            )
         if self.awaits_person:
-            raise _Refusal(Answer.RESET_AT_CELL, _RESET_AT_CELL)
+            raise _Refusal(CommandAnswer.RESET_AT_CELL, _RESET_AT_CELL)
         if bits is CommandBit.START:
             self._start()
         elif reason := self._sequencer.command(Command.RESET, SOURCE):
-            raise _Refusal(Answer.WRONG_STATE, reason)
+            raise _Refusal(CommandAnswer.WRONG_STATE, reason)
 
     def _start(self) -> None:
         self._check_startable()
         if (quoted := self.inputs[Input.SEQUENCE]) != self.sequence:
             reason = f"The PLC's start quotes sequence number {quoted}, not {self.sequence}"
-            raise _Refusal(Answer.WRONG_SEQUENCE, reason)
+            raise _Refusal(CommandAnswer.WRONG_SEQUENCE, reason)
         takes_part, stand_in = _takes_part(self._feed.current.machine), None
         if takes_part:
             stand_in = self._id_in_place_of_scan()
@@ -209,7 +211,7 @@ class Handshake:
         if refused := self._sequencer.command(Command.START, SOURCE):
             if stand_in:
                 self._sequencer.scans.stand_in(None)
-            raise _Refusal(Answer.TAKES_NO_PART, refused)
+            raise _Refusal(CommandAnswer.TAKES_NO_PART, refused)
         if takes_part:
             # One ID serves one part: left in place, it would make the next part a retest.
             self.inputs |= dict.fromkeys(range(Input.PART_ID, Input.PART_ID + TEXT_WORDS), 0)
@@ -217,31 +219,35 @@ class Handshake:
     def _check_startable(self) -> None:
         status = self._feed.current
         if reason := refusal(status.machine, Command.START):
-            raise _Refusal(Answer.WRONG_STATE, reason)
+            raise _Refusal(CommandAnswer.WRONG_STATE, reason)
         if not _takes_part(status.machine):
             return
         if not may_leave(status.provenance, self._settings.send_simulated):
             reason = f"Results would be {status.provenance}, and plc.send_simulated is not set"
-            raise _Refusal(Answer.SIMULATED, reason)
+            raise _Refusal(CommandAnswer.SIMULATED, reason)
         if self._unacknowledged:
-            raise _Refusal(Answer.UNACKNOWLEDGED, "The PLC has not acknowledged the last verdict")
+            raise _Refusal(
+                CommandAnswer.UNACKNOWLEDGED, "The PLC has not acknowledged the last verdict"
+            )
         if reason := self._sequencer.part_refusal():
-            raise _Refusal(Answer.TAKES_NO_PART, reason)
+            raise _Refusal(CommandAnswer.TAKES_NO_PART, reason)
 
     def _id_in_place_of_scan(self) -> str | None:
         words = [self.inputs[Input.PART_ID + offset] for offset in range(TEXT_WORDS)]
         try:
             given = words_to_text(words, self._settings.swap_text_bytes).strip()
         except UnicodeDecodeError:
-            raise _Refusal(Answer.BAD_PART_ID, "The PLC's part ID is not UTF-8 text") from None
+            raise _Refusal(
+                CommandAnswer.BAD_PART_ID, "The PLC's part ID is not UTF-8 text"
+            ) from None
         if given:
             self._sequencer.scans.drop_if_old()
         scanned = self._feed.current.scanned
         if given and scanned and given != scanned:
             reason = f"The PLC names part {given}, but {scanned} was scanned"
-            raise _Refusal(Answer.BAD_PART_ID, reason)
+            raise _Refusal(CommandAnswer.BAD_PART_ID, reason)
         if self._settings.part_id_required and not (given or scanned):
-            raise _Refusal(Answer.BAD_PART_ID, "The PLC gave no part ID")
+            raise _Refusal(CommandAnswer.BAD_PART_ID, "The PLC gave no part ID")
         return None if scanned else given
 
     def _recipe(self) -> str:
@@ -251,10 +257,10 @@ class Handshake:
         if number == 0 and (by_scan or len(self._recipes) == 1):
             return by_scan or next(iter(self._recipes.values()))
         if number not in self._recipes:
-            raise _Refusal(Answer.BAD_RECIPE, f"No recipe has the PLC's number, {number}")
+            raise _Refusal(CommandAnswer.BAD_RECIPE, f"No recipe has the PLC's number, {number}")
         if by_scan not in (None, self._recipes[number]):
             reason = f"The PLC names recipe {self._recipes[number]}, but the scan names {by_scan}"
-            raise _Refusal(Answer.BAD_RECIPE, reason)
+            raise _Refusal(CommandAnswer.BAD_RECIPE, reason)
         return self._recipes[number]
 
     @property

@@ -64,7 +64,7 @@ class CommandBit(IntFlag):
     STOP = 4
 
 
-class Answer(IntEnum):
+class CommandAnswer(IntEnum):
     NONE = 0
     ACCEPTED = 1
     NOT_IN_CONTROL = 2

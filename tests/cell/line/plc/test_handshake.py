@@ -15,10 +15,10 @@ from cell.control.state_machine import Command, State
 from cell.line.line import Line
 from cell.line.plc.handshake import Handshake
 from cell.line.plc.image import ProcessImage
-from cell.line.plc.registers import Answer, Flag
+from cell.line.plc.registers import CommandAnswer, Flag
 from cell.line.setup import LineSetup
 from drivers.panel.interface import Button
-from tests.cell.control.bench import make_recipe, running
+from tests.cell.control.bench import make_recipe, make_settings, running
 from tests.cell.records.parts import make_judgement
 from tests.virtual_time import virtually
 
@@ -57,7 +57,7 @@ class Plc:
         self.scan()
         answer, self.bits = self[ANSWER], 0
         self.scan()
-        assert self[ANSWER] == Answer.NONE
+        assert self[ANSWER] == CommandAnswer.NONE
         return answer
 
     def begin(self):
@@ -88,7 +88,7 @@ async def connected(folder, recipes=None, bits=0, sections=None, attended=True, 
     section = {"address": "127.0.0.1:502", "allow": ["127.0.0.1"], "control": "plc"}
     section |= {"send_simulated": True} | changes
     async with running(folder, recipes, plc=section, **sections or {}) as bench:
-        settings = bench.sequencer._devices.settings
+        settings = make_settings(plc=section, **sections or {})
         setup = LineSetup(recipe_numbers=dict(enumerate((r.name for r in recipes), 1)))
         handshake = Handshake(bench.sequencer, settings.plc, setup.recipe_numbers, has_panel=True)
         line = Line(settings, setup, bench.store.outbox)
@@ -112,18 +112,18 @@ async def connected(folder, recipes=None, bits=0, sections=None, attended=True, 
 async def test_a_verdict_comes_under_its_starts_number_and_stays_until_acknowledged(tmp_path):
     async with connected(tmp_path) as (bench, plc):
         assert (plc[STATE], Flag.NEEDS_RESET in plc.flags) == (2, True)
-        assert await plc.start() == Answer.WRONG_STATE
+        assert await plc.start() == CommandAnswer.WRONG_STATE
         await plc.reset()
         assert Flag.READY | Flag.SAFE_TO_LOAD in plc.flags
         plc.name_part("Tür-1".encode())
-        assert plc.begin() == Answer.ACCEPTED
+        assert plc.begin() == CommandAnswer.ACCEPTED
         assert plc.flags & (Flag.READY | Flag.BUSY | Flag.SAFE_TO_LOAD) == Flag.BUSY
         await bench.rest()
         first = plc.sequence
         assert plc.image.read(RESULT_SEQUENCE, 6) == [first, 1, 0, 0, 0, 1]
         assert struct.pack(">4H", *plc.image.read(20, 4)) == "Tür-1\0\0".encode()
         assert plc.flags & (Flag.READY | Flag.RESULT_VALID) == Flag.RESULT_VALID
-        assert await plc.start() == Answer.UNACKNOWLEDGED
+        assert await plc.start() == CommandAnswer.UNACKNOWLEDGED
         plc.acknowledged = first % 32767 + 1
         plc.scan()
         assert plc[VERDICT] == 1
@@ -145,7 +145,7 @@ async def test_a_verdict_comes_under_its_starts_number_and_stays_until_acknowled
 async def test_bits_that_were_set_before_the_daemon_started_do_nothing(tmp_path, stuck):
     async with connected(tmp_path, bits=stuck) as (bench, plc):
         assert bench.state is State.STOPPED
-        assert plc[ANSWER] in (Answer.NOT_FRESH, Answer.SEVERAL_BITS)
+        assert plc[ANSWER] in (CommandAnswer.NOT_FRESH, CommandAnswer.SEVERAL_BITS)
 
 
 @virtually
@@ -173,10 +173,10 @@ async def test_a_start_that_was_refused_or_overtaken_by_the_door_is_dropped(tmp_
         await bench.rest()
         plc.sequence = plc[SEQUENCE]
         await bench.rest()
-        assert (plc[ANSWER], bench.state) == (Answer.WRONG_STATE, State.IDLE)
+        assert (plc[ANSWER], bench.state) == (CommandAnswer.WRONG_STATE, State.IDLE)
         plc.pulse(0)
         plc.sequence = before_the_door
-        assert plc.pulse(START) == Answer.WRONG_SEQUENCE
+        assert plc.pulse(START) == CommandAnswer.WRONG_SEQUENCE
         assert bench.records == []
 
 
@@ -190,12 +190,12 @@ async def test_a_lost_heartbeat_stops_the_cell_and_its_return_resumes_nothing(tm
         assert (plc[FAULT], plc[RESULT_SEQUENCE], plc[VERDICT]) == (5, plc.sequence, 4)
         plc.linked, plc.bits = True, RESET
         await asyncio.sleep(5)
-        assert (bench.state, plc[ANSWER]) == (State.ABORTED, Answer.NOT_FRESH)
+        assert (bench.state, plc[ANSWER]) == (State.ABORTED, CommandAnswer.NOT_FRESH)
         plc.linked = False
         await asyncio.sleep(1)
         plc.image.write(101, [0])
         plc.image.write(101, [RESET])
-        assert plc[ANSWER] == Answer.NO_HEARTBEAT
+        assert plc[ANSWER] == CommandAnswer.NO_HEARTBEAT
         plc.linked = True
         plc.pulse(0)
         await plc.reset()
@@ -212,7 +212,7 @@ async def test_a_start_that_the_network_held_up_is_refused(tmp_path):
         plc.linked, plc.sequence = False, plc[SEQUENCE]
         plc.scan()
         await asyncio.sleep(2.001)
-        assert plc.pulse(START) != Answer.ACCEPTED
+        assert plc.pulse(START) != CommandAnswer.ACCEPTED
         await bench.rest()
         assert (bench.state, bench.records) == (State.ABORTED, [])
 
@@ -244,7 +244,7 @@ async def test_under_the_plc_the_panel_can_only_stop(tmp_path):
         await bench.press("stop")
         assert (bench.state, plc[VERDICT]) == (State.STOPPED, 4)
         plc.acknowledge()
-        assert await plc.start() == Answer.RESET_AT_CELL
+        assert await plc.start() == CommandAnswer.RESET_AT_CELL
 
 
 @pytest.mark.parametrize("already_halted", [False, True])
@@ -266,21 +266,24 @@ async def test_after_a_person_steps_in_only_a_person_resets(tmp_path, act, alrea
             bench.cell.set_estop(pressed=acting and act == "emergency stop")
             await bench.rest()
         plc.acknowledge()
-        assert (await plc.reset(), await plc.start()) == (Answer.RESET_AT_CELL,) * 2
+        assert (await plc.reset(), await plc.start()) == (CommandAnswer.RESET_AT_CELL,) * 2
         assert Flag.RESET_AT_CELL | Flag.NEEDS_RESET in plc.flags
         await bench.press("start", "reset", "start")
         assert (bench.state, len(bench.records)) == (State.IDLE, 1)
         assert Flag.RESET_AT_CELL not in plc.flags
-        assert await plc.start() == Answer.ACCEPTED
+        assert await plc.start() == CommandAnswer.ACCEPTED
 
 
 @virtually
 async def test_someone_may_have_entered_while_no_daemon_or_no_panel_watched_the_door(tmp_path):
     async with connected(tmp_path, attended=False) as (bench, plc):
-        assert await plc.reset() == Answer.RESET_AT_CELL
+        assert await plc.reset() == CommandAnswer.RESET_AT_CELL
         await bench.press("reset")
-        assert await plc.start() == Answer.ACCEPTED
-        for device, answer in [("arm", Answer.ACCEPTED), ("panel", Answer.RESET_AT_CELL)]:
+        assert await plc.start() == CommandAnswer.ACCEPTED
+        for device, answer in [
+            ("arm", CommandAnswer.ACCEPTED),
+            ("panel", CommandAnswer.RESET_AT_CELL),
+        ]:
             bench.cell.inject(f"{device}_error")
             await bench.rest()
             bench.cell.clear(f"{device}_error")
@@ -305,7 +308,7 @@ async def test_loading_through_the_door_needs_no_person_at_the_panel(tmp_path):
         for closed in (False, True):
             bench.cell.set_door(closed)
             await bench.rest()
-        assert await plc.start() == Answer.ACCEPTED
+        assert await plc.start() == CommandAnswer.ACCEPTED
 
 
 @virtually
@@ -313,7 +316,7 @@ async def test_a_plc_that_is_trusted_to_may_reset_after_a_person(tmp_path):
     async with connected(tmp_path, resets_after_people=True) as (bench, plc):
         await plc.reset()
         await bench.press("stop", "reset")
-        assert (bench.state, await plc.reset()) == (State.STOPPED, Answer.ACCEPTED)
+        assert (bench.state, await plc.reset()) == (State.STOPPED, CommandAnswer.ACCEPTED)
 
 
 @virtually
@@ -332,9 +335,9 @@ async def test_a_held_panel_stop_beats_a_plc_that_keeps_resetting_and_starting(t
 @virtually
 async def test_under_the_panel_the_plc_watches_and_can_only_stop(tmp_path):
     async with connected(tmp_path, control="panel") as (bench, plc):
-        assert await plc.reset() == Answer.NOT_IN_CONTROL
+        assert await plc.reset() == CommandAnswer.NOT_IN_CONTROL
         await bench.press("reset")
-        assert await plc.start() == Answer.NOT_IN_CONTROL
+        assert await plc.start() == CommandAnswer.NOT_IN_CONTROL
         plc.linked = False
         await bench.press("start", "start")
         assert (len(bench.records), plc[VERDICT]) == (2, 1)
@@ -355,7 +358,7 @@ async def test_simulated_verdicts_reach_no_plc_unless_that_is_set(tmp_path):
             await plc.reset()
             answer = await plc.start()
             await bench.press("reset", "start")
-            assert (answer == Answer.SIMULATED, len(bench.records)) == (
+            assert (answer == CommandAnswer.SIMULATED, len(bench.records)) == (
                 (True, 0) if control == "plc" else (False, 1)
             )
             assert plc.flags & (Flag.SIMULATED | Flag.RESULT_VALID) == Flag.SIMULATED
@@ -372,23 +375,23 @@ async def test_the_recipe_and_part_id_must_be_beyond_doubt(tmp_path):
     ):
         await plc.reset()
         for plc.recipe, name, expected in [
-            (1, b"", Answer.BAD_PART_ID),
-            (1, b"\xff", Answer.BAD_PART_ID),
-            (0, b"A", Answer.BAD_RECIPE),
-            (3, b"A", Answer.BAD_RECIPE),
+            (1, b"", CommandAnswer.BAD_PART_ID),
+            (1, b"\xff", CommandAnswer.BAD_PART_ID),
+            (0, b"A", CommandAnswer.BAD_RECIPE),
+            (3, b"A", CommandAnswer.BAD_RECIPE),
         ]:
             plc.name_part(name)
             assert await plc.start() == expected
         bench.cell.scan("L-1")
         await bench.rest()
-        assert await plc.start() == Answer.BAD_PART_ID
+        assert await plc.start() == CommandAnswer.BAD_PART_ID
         message = struct.pack(">100H", *plc.image.read(200, 100)).rstrip(b"\0")
         assert message == b"The PLC names part A, but L-1 was scanned"
         plc.name_part(b"")
         plc.recipe = 1
-        assert await plc.start() == Answer.BAD_RECIPE
+        assert await plc.start() == CommandAnswer.BAD_RECIPE
         plc.recipe = 0
-        assert await plc.start() == Answer.ACCEPTED
+        assert await plc.start() == CommandAnswer.ACCEPTED
         first_side = plc.sequence
         assert plc.flags & (Flag.TURN_PART | Flag.RESULT_VALID) == Flag.TURN_PART
         await plc.start()
@@ -411,7 +414,9 @@ async def test_a_recipe_that_is_barred_does_not_lock_the_plc_out_of_the_others(t
         for plc.recipe, ready in [(1, False), (2, True), (1, False), (2, True)]:
             plc.acknowledge()
             assert (Flag.READY in plc.flags) == ready
-            assert await plc.start() == (Answer.ACCEPTED if ready else Answer.TAKES_NO_PART)
+            assert await plc.start() == (
+                CommandAnswer.ACCEPTED if ready else CommandAnswer.TAKES_NO_PART
+            )
         assert [record.recipe for record in bench.records] == ["lid", "lid"]
 
 
@@ -423,9 +428,9 @@ async def test_a_scan_that_is_too_old_does_not_contradict_the_plc(tmp_path):
         bench.cell.scan("stray")
         await bench.rest()
         plc.name_part(b"A")
-        assert await plc.start() == Answer.BAD_PART_ID
+        assert await plc.start() == CommandAnswer.BAD_PART_ID
         await asyncio.sleep(5)
-        assert await plc.start() == Answer.ACCEPTED
+        assert await plc.start() == CommandAnswer.ACCEPTED
         assert [record.part_id for record in bench.records] == ["A"]
 
 
@@ -451,8 +456,8 @@ async def test_rejects_in_a_row_hold_the_plc_until_it_resets(tmp_path):
         plc.acknowledge()
         await bench.press("reset")
         assert plc.flags & (Flag.READY | Flag.NEEDS_RESET) == Flag.NEEDS_RESET
-        assert await plc.start() == Answer.TAKES_NO_PART
-        assert await plc.reset() == Answer.ACCEPTED
+        assert await plc.start() == CommandAnswer.TAKES_NO_PART
+        assert await plc.reset() == CommandAnswer.ACCEPTED
         assert plc.flags & (Flag.READY | Flag.NEEDS_RESET) == Flag.READY
 
 
@@ -467,10 +472,10 @@ async def test_whatever_happens_a_verdict_is_that_of_the_part_that_was_started(t
             match chance.choices(actions, [30, 20, 20, 1, 1, 1, 5])[0]:
                 case "start":
                     plc.name_part(b"%03d" % step)
-                    if plc.begin() == Answer.ACCEPTED:
+                    if plc.begin() == CommandAnswer.ACCEPTED:
                         started[plc.sequence] = f"{step:03}"
                 case "old start" if plc.sequence != plc[SEQUENCE]:
-                    assert plc.pulse(START) != Answer.ACCEPTED
+                    assert plc.pulse(START) != CommandAnswer.ACCEPTED
                 case "reset":
                     bench.pressed.append("reset")
                     plc.pulse(RESET)

@@ -15,7 +15,7 @@ from cell.control.status import Status, StatusFeed
 from cell.line.plc.handshake import Handshake
 from cell.line.plc.image import ProcessImage
 from cell.line.plc.modbus import ModbusServer
-from cell.line.plc.registers import MAX_SEQUENCE, TEXT_WORDS, Answer, CommandBit, Input
+from cell.line.plc.registers import MAX_SEQUENCE, TEXT_WORDS, CommandAnswer, CommandBit, Input
 from drivers.device import Provenance
 from tests.virtual_time import virtually
 
@@ -65,7 +65,7 @@ async def test_a_lost_heartbeat_voids_the_number_and_a_start_on_its_way():
         link.write(Input.RECIPE, [1])
     assert link.sequence == before % MAX_SEQUENCE + 1
     link.write(Input.HEARTBEAT, [2, START, link.sequence])
-    assert link.answer is Answer.NOT_FRESH
+    assert link.answer is CommandAnswer.NOT_FRESH
 
 
 @asynccontextmanager
@@ -101,10 +101,10 @@ async def test_a_reset_that_waited_out_an_outage_does_nothing_but_the_next_press
         for piece in [[write] for write in backlog] if in_pieces else [backlog]:
             await deliver(*piece)
         for beat in range(7, 20):
-            assert await deliver((100, beat, RESET)) is Answer.NOT_FRESH
+            assert await deliver((100, beat, RESET)) is CommandAnswer.NOT_FRESH
         assert not link.cell.command.called
         await deliver((100, 20, 0))
-        assert await deliver((100, 21, RESET)) is Answer.ACCEPTED
+        assert await deliver((100, 21, RESET)) is CommandAnswer.ACCEPTED
 
 
 @virtually
@@ -112,7 +112,7 @@ async def test_nor_does_a_reset_that_is_the_first_write_to_get_through():
     link = Link(Machine(State.ABORTED), beating=False)
     async with connection_to(link) as deliver:
         await asyncio.sleep(30)
-        assert await deliver((100, 1, RESET)) is Answer.NOT_FRESH
+        assert await deliver((100, 1, RESET)) is CommandAnswer.NOT_FRESH
 
 
 @virtually
@@ -127,7 +127,7 @@ async def test_a_plc_that_writes_its_command_only_when_it_changes_resets_at_the_
             for beat in range(50):
                 await beating((100, beat))
             await commanding((101, 0))
-            assert await commanding((101, RESET)) is Answer.ACCEPTED
+            assert await commanding((101, RESET)) is CommandAnswer.ACCEPTED
             await commanding((101, 0), (104, 1))
 
 
@@ -164,12 +164,15 @@ async def test_the_recipe_changes_only_between_parts_and_under_the_plc(control, 
 @virtually
 async def test_two_bits_at_once_do_nothing_and_a_new_bit_gets_its_own_answer():
     link = Link()
-    assert link.ask(START | RESET) is Answer.SEVERAL_BITS
+    assert link.ask(START | RESET) is CommandAnswer.SEVERAL_BITS
     assert not link.cell.command.called
     link.ask(0)
-    assert link.ask(RESET) is Answer.ACCEPTED
+    assert link.ask(RESET) is CommandAnswer.ACCEPTED
     link.cell.command.return_value = "Not now"
-    assert (link.ask(START), link.ask(RESET)) == (Answer.TAKES_NO_PART, Answer.WRONG_STATE)
+    assert (link.ask(START), link.ask(RESET)) == (
+        CommandAnswer.TAKES_NO_PART,
+        CommandAnswer.WRONG_STATE,
+    )
 
 
 @pytest.mark.parametrize(("name", "stand_ins"), [(b"A", ["A", None]), (b"", [])])
@@ -178,7 +181,7 @@ async def test_a_refused_start_withdraws_its_own_part_id_but_no_scan(name, stand
     link = Link()
     link.cell.command.return_value = "Not now"
     link.name_part(name)
-    assert (link.ask(START), link.stand_ins) == (Answer.TAKES_NO_PART, stand_ins)
+    assert (link.ask(START), link.stand_ins) == (CommandAnswer.TAKES_NO_PART, stand_ins)
     assert link.cell.scans.drop_if_old.called == bool(name)
 
 
@@ -187,7 +190,7 @@ async def test_the_plc_may_repeat_the_scanned_id():
     link = Link()
     link.feed.update(scanned="A")
     link.name_part(b"A")
-    assert (link.ask(START), link.stand_ins) == (Answer.ACCEPTED, [])
+    assert (link.ask(START), link.stand_ins) == (CommandAnswer.ACCEPTED, [])
 
 
 @pytest.mark.parametrize("state", [State.IDLE, State.HELD])
@@ -195,7 +198,7 @@ async def test_the_plc_may_repeat_the_scanned_id():
 async def test_only_a_new_part_uses_up_the_id(state):
     link = Link(Machine(state, parked=True))
     link.name_part(b"A")
-    assert link.ask(START) is Answer.ACCEPTED
+    assert link.ask(START) is CommandAnswer.ACCEPTED
     left = [link.inputs[Input.PART_ID + offset] for offset in range(TEXT_WORDS)]
     assert (any(left), link.stand_ins) == ((True, []) if state is State.HELD else (False, ["A"]))
 
@@ -204,7 +207,7 @@ async def test_only_a_new_part_uses_up_the_id(state):
 async def test_a_start_bit_in_the_very_first_write_is_not_fresh():
     link = Link(beating=False)
     link.write(Input.HEARTBEAT, [1, START, link.sequence, 0, 1])
-    assert link.answer is Answer.NOT_FRESH
+    assert link.answer is CommandAnswer.NOT_FRESH
 
 
 @virtually
