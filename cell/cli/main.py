@@ -11,7 +11,6 @@ from cell.cli.audit import audit
 from cell.cli.backup import backup, migrate, restore, verify
 from cell.cli.bench import bench
 from cell.cli.calibrate import calibrate
-from cell.cli.check import check
 from cell.cli.collect import collect
 from cell.cli.demo import demo
 from cell.cli.emulate import emulate
@@ -26,7 +25,7 @@ from cell.cli.qualify import activate, override, qualification, qualify, referen
 from cell.cli.replay import replay
 from cell.cli.results import results
 from cell.cli.review import review
-from cell.cli.run import run
+from cell.cli.run import check, run
 from cell.cli.service import service
 from cell.cli.shift_yield import shift_yield
 from cell.cli.shots import shots

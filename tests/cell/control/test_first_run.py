@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from cell.cli.plan import calibrated_cell
+from cell.commissioning.planning.workflow import calibrated_cell
 from cell.configuration.recipe import Recipe
 from cell.control.proven_paths import ProvenPaths
 from cell.control.state_machine import State
