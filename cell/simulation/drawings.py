@@ -8,9 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from cell.commissioning.annotation.marks import FaceCanvas
-from cell.commissioning.annotation.names import MASKS, picture_name
-from cell.commissioning.annotation.pictures import write_png
-from cell.commissioning.annotation.transfer import Drawing, Masks, RegisteredPart
+from cell.commissioning.annotation.pictures import MASKS, picture_name, write_png
+from cell.commissioning.annotation.transfer import Masks, RegisteredPart, ViewMask
 from cell.commissioning.collection.folder import usable_parts
 from cell.configuration.recipe import Side
 from cell.inspection.capture import Capture
@@ -39,7 +38,7 @@ def draw_collection(cell: SimulatedCell, records: Records, out: Path) -> Iterato
         yield record.part_id, len({drawing.view for drawing in drawings})
 
 
-def _drawings_of(cell: SimulatedCell, stored: StoredInspection) -> list[Drawing]:
+def _drawings_of(cell: SimulatedCell, stored: StoredInspection) -> list[ViewMask]:
     """The cell's own geometry only picks the views. The pixels are the simulator's."""
     part = known_part(cell, stored.record.part_id)
     if not part.flaws:
@@ -55,7 +54,7 @@ def _drawings_of(cell: SimulatedCell, stored: StoredInspection) -> list[Drawing]
         if capture.view and (flaws := flaws_by_view[capture.view]):
             number = [side.name for side in sides].index(capture.side)
             masks = raw_masks(cell.rig, replace(part, flaws=tuple(flaws)), number, capture)
-            drawings += [Drawing(capture.view, k, mask) for k, mask in masks.items() if mask.any()]
+            drawings += [ViewMask(capture.view, k, mask) for k, mask in masks.items() if mask.any()]
     return drawings
 
 

@@ -10,10 +10,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from typer.testing import CliRunner
 
 from cell.cli.attending import TerminalTechnician
-from cell.cli.main import app
 from cell.configuration.documents import load_document
 from cell.configuration.recipe import Position, Recipe
 from cell.configuration.settings import Settings
@@ -35,6 +33,7 @@ from hil_tests.runner import inspecting_configuration, recipe_to_test
 from tests.cell.daemon.examples import EXAMPLES
 from tests.cell.records.parts import open_store
 from tests.release.frozen import thaw
+from tests.support.program import invoke
 from tests.virtual_time import run_virtually, virtually
 
 SIMULATED = EXAMPLES / "simulated-cell.yaml"
@@ -206,7 +205,7 @@ def test_bad_input_is_refused_before_any_test(option, words, tmp_path, monkeypat
     (tmp_path / "old").mkdir()
     (tmp_path / "old/report.html").write_text("kept")
     with open_store(tmp_path / "busy"):
-        result = CliRunner().invoke(app, ["hil", "--config", str(SIMULATED), option])
+        result = invoke("hil", "--config", str(SIMULATED), option)
     assert (result.exit_code, result.stdout) == (2, "")
     assert words in result.stderr
 

@@ -7,14 +7,12 @@ import time
 from dataclasses import replace
 
 import pytest
-from typer.testing import CliRunner
 
 from cell.benchmarks import compute, training
 from cell.benchmarks.compute import seconds_by_stage
 from cell.benchmarks.cycles import peaks_mb, unavoidable_s
 from cell.benchmarks.prerendered import FrameServer
 from cell.benchmarks.workload import CONFIG, Workload, with_more_views
-from cell.cli.main import app
 from cell.daemon.configuration import load_configuration
 from cell.inspection.grid import DEFAULT_MM_PER_PX
 from cell.inspection.preprocessing import Preprocessor
@@ -23,11 +21,12 @@ from drivers.sim.cell import Exposure
 from tests.cell.control.bench import make_recipe, make_settings, running
 from tests.cell.daemon.examples import make_panel_bundle
 from tests.cell.records.parts import make_judgement
+from tests.support.program import invoke
 from tests.virtual_time import virtually
 
 
 def bench(*arguments):
-    result = CliRunner().invoke(app, ["bench", "--json", *map(str, arguments)])
+    result = invoke("bench", "--json", *arguments)
     assert result.exit_code == 0, result.output
     return {row["key"]: row for row in map(json.loads, result.stdout.splitlines())}
 
@@ -156,7 +155,7 @@ def test_training_counts_the_first_budget_that_reaches_the_unet(
     ],
 )
 def test_bad_input_is_refused_before_anything_is_timed(arguments, complaint):
-    result = CliRunner().invoke(app, ["bench", *arguments])
+    result = invoke("bench", *arguments)
     assert (result.exit_code, result.stdout) == (2, "")
     assert complaint in result.stderr
 

@@ -6,11 +6,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from typer.testing import CliRunner
 
 from cell import EXAMPLES
 from cell.cli import demo, extras
-from cell.cli.main import app
 from cell.daemon import inference
 from cell.simulation.demo import models
 from drivers.device import DeviceError
@@ -19,6 +17,7 @@ from models.runtime.bundle import Bundle
 from tests.cell.cli.test_inspect import save, use_red_spotter
 from tests.cell.daemon.examples import make_panel_bundle, serve_red_spotter, use_script
 from tests.cell.records.parts import make_bundle, open_store
+from tests.support.program import invoke
 
 
 @pytest.fixture(autouse=True)
@@ -33,7 +32,7 @@ def script(monkeypatch):
 
 
 def cell(line):
-    return CliRunner().invoke(app, line.split(), catch_exceptions=False)
+    return invoke(*line.split())
 
 
 def objects(result):

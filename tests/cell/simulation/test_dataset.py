@@ -1,18 +1,17 @@
 import cv2
 import numpy as np
 import pytest
-from typer.testing import CliRunner
 
-from cell.cli.main import app
 from models.data.entries import load
 from models.data.layouts import read_layout
+from tests.support.program import invoke
 
 DEFECTIVE_PLATE = 3000001
 
 
 def simulate(folder, *options):
     fixed = ["--type", "brushed-plate", "--parts", 1, "--seed", DEFECTIVE_PLATE]
-    return CliRunner().invoke(app, [str(word) for word in ("simulate", folder, *fixed, *options)])
+    return invoke("simulate", folder, *fixed, *options)
 
 
 @pytest.fixture(scope="module")

@@ -1,9 +1,8 @@
 import pytest
-from typer.testing import CliRunner
 
-from cell.cli.main import app
 from cell.simulation.console import Console
 from drivers.sim.cell import SimulatedCell
+from tests.support.program import invoke
 from tests.virtual_time import virtually
 
 
@@ -40,5 +39,5 @@ async def test_a_mistyped_command_does_nothing(line, advice):
 
 def test_a_persons_own_settings_are_not_overwritten(tmp_path):
     (tmp_path / "cell.yaml").write_text("mine")
-    result = CliRunner().invoke(app, ["emulate", "--dir", str(tmp_path), "--models", "any"])
+    result = invoke("emulate", "--dir", str(tmp_path), "--models", "any")
     assert (result.exit_code, (tmp_path / "cell.yaml").read_text()) == (2, "mine")

@@ -10,16 +10,15 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from typer.testing import CliRunner
 
 from cell import EXAMPLES
-from cell.cli.main import app
 from cell.configuration.documents import load_document
 from cell.configuration.settings import Settings
 from cell.daemon.claims import claim_devices
 from drivers.sim.devices.axes import PARKED_JOINTS_DEG
 from tests.cell.daemon.systemd.units import directive, system_calls
 from tests.cell.simulation.emulation.served import pose, running
+from tests.support.program import invoke
 
 LOAD_POSE = pytest.approx((*PARKED_JOINTS_DEG, 0), abs=0.1)
 SLOW = ("--set=arm.speed_deg_s=6", "--set=recovery.speed_fraction=0.5")
@@ -119,7 +118,7 @@ def test_no_command_opens_a_device_that_another_holds(command, tmp_path, monkeyp
     config = EXAMPLES / "simulated-cell.yaml"
     change = f"scanner={{driver: serial, serial_port: {tmp_path}/port}}"
     with claim_devices(load_document(config, Settings, [change])):
-        done = CliRunner().invoke(app, [*command, "--config", str(config), "--set", change])
+        done = invoke(*command, "--config", str(config), "--set", change)
     assert (done.exit_code, "in use by the daemon" in " ".join(done.output.split())) == (2, True)
 
 
