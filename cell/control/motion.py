@@ -186,6 +186,3 @@ class Motion:
         if math.isinf(error_deg):
             return DeviceError(axis.name, "has lost its position", "Press reset, then start")
         return DeviceError(axis.name, f"is {error_deg:.3g}° from where it should be", _REMEDY)
-
-
-_SLOWEST_FRACTION = 0.02  # TRANSITION

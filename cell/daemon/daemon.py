@@ -13,7 +13,6 @@ from contextlib import (
 )
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import structlog
 
@@ -49,7 +48,6 @@ Service = AbstractAsyncContextManager[None]
 
 It raises ConfigError if it cannot start. `Daemon.running` makes one of any coroutine function.
 """
-Companion = Callable[[], Awaitable[None]]  # TRANSITION
 
 _SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _NO_LINE = {
@@ -71,30 +69,18 @@ class Daemon:
     """Only production has these two."""
 
     @property
-    def rig(self) -> DeviceSet:  # TRANSITION
-        return self.device_set
-
-    @property
     def settings(self) -> Settings:
         return self.device_set.devices.settings
 
-    async def serve(self, *services: Any, **old: Any) -> None:
+    async def serve(self, *services: Service) -> None:
         """Runs these beside its own, until a signal, `sequencer.shut_down()` or the last part."""
-        first: list[Any] = []  # TRANSITION
-        if old or (services and isinstance(services[0], list)):
-            companions = services[0] if services else []
-            made = list(services[1] if len(services) > 1 else old.get("services", ()))
-            at = made.index(None) if None in made else 0
-            first = [each(self) for each in made[:at]]
-            later = [each(self) for each in made[at:] if each]
-            services = (*later, *map(self.running, companions))
         loop = asyncio.get_running_loop()
         self.sequencer.status.subscribe(self._end_after_last_part)
         async with AsyncExitStack() as stack:
             for number in _SIGNALS:
                 loop.add_signal_handler(number, self.sequencer.shut_down, number.name)
                 stack.callback(loop.remove_signal_handler, number)
-            for service in (*first, *self._own_services(), *services):
+            for service in (*self._own_services(), *services):
                 await stack.enter_async_context(service)
             await self.sequencer.run()
 
@@ -149,24 +135,18 @@ class Daemon:
 @contextmanager
 def open_daemon(
     configuration: Configuration,
-    purpose: Any = Purpose.PRODUCTION,
-    *old: Any,
+    purpose: Purpose = Purpose.PRODUCTION,
+    *,
     batch: Batch | None = None,
     store: Store | None = None,
     inference: Inference | None = None,
     device_set: DeviceSet | None = None,
-    rig: DeviceSet | None = None,
-    in_production: bool = True,
 ) -> Iterator[Daemon]:
     """Raises StorageError, or ConfigError for a path that is not clear. Touches no device.
 
     Only production has a line, passes the qualification gate and follows activations. With a
     `batch`, it runs just that and ends. Without a `store`, it takes the data folder.
     """
-    if not isinstance(purpose, Purpose):  # TRANSITION
-        purpose, inference, rig = Purpose.PRODUCTION, purpose, old[0]
-    device_set = device_set or rig
-    purpose = purpose if in_production else Purpose.HARDWARE_TEST
     if purpose is not Purpose.PRODUCTION:
         settings = configuration.settings.model_copy(update=_NO_LINE)
         configuration = replace(configuration, settings=settings, line=LineSetup())

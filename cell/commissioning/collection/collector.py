@@ -1,5 +1,0 @@
-"""TRANSITION"""
-
-from cell.inspection.collector import Collector
-
-__all__ = ["Collector"]

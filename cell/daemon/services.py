@@ -1,6 +1,0 @@
-"""TRANSITION"""
-
-from typing import Any
-
-Service = Any
-SERVICES: tuple[Any, ...] = (None,)
