@@ -92,8 +92,8 @@ def forget_findings(interruption, cls, code, reason, found):
 
 
 async def drop_waiting_captures(call, child, method, *arguments, **options):
-    if method == "add" and plant.state in (State.STOPPING, State.ABORTING):
-        return (await call(child, "suspicion", **options)).defects
+    if method.endswith("add") and plant.state in (State.STOPPING, State.ABORTING):
+        return (await call(child, method.replace("add", "suspicion"), **options)).defects
     return await call(child, method, *arguments, **options)
 
 

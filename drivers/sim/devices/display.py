@@ -8,7 +8,7 @@ from drivers.sim.devices.world import SimulatedDevice, World, now_s
 from drivers.sim.faults import Fault
 from drivers.sim.optics.lcd import Levels, Picture
 
-LATENCY_S = _LATENCY_S = 0.05
+LATENCY_S = 0.05
 _SETTLING_S = 0.07
 
 
@@ -30,7 +30,7 @@ class SimulatedDisplay(SimulatedDevice):
 
     async def show(self, pattern: Pattern) -> None:
         await self._answer()
-        self._change(pattern, now_s() + max(LATENCY_S, _LATENCY_S) * self._world.time_scale)
+        self._change(pattern, now_s() + LATENCY_S * self._world.time_scale)
         await self._world.wait(_SETTLING_S)
 
     def show_pixels(self, levels: NDArray[np.uint8]) -> None:

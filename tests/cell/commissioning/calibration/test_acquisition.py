@@ -126,7 +126,7 @@ def test_the_lcds_pose_gamma_and_latency_are_found(calibrated):
 def test_an_lcd_slower_than_its_settling_time_is_refused_with_the_time_to_set(
     calibrated, monkeypatch
 ):
-    monkeypatch.setattr(display, "_LATENCY_S", 0.115)
+    monkeypatch.setattr(display, "LATENCY_S", 0.115)
     with pytest.raises(CalibrationError, match=r"Set display\.settle_s to 0\.15"):
         calibrate_lcd(SimulatedBench(TRUE, targets.mirror()), calibrated)
 
