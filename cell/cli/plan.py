@@ -97,12 +97,6 @@ def plan(
         print_json({"recipe": str(out), "picture": str(draft.picture)} | summary(draft.plan))
 
 
-def calibrated_cell(config: Path, overrides: list[str]) -> object:
-    from cell.commissioning.planning import workflow
-
-    return workflow.calibrated_cell(config, overrides)
-
-
 def _reasons(exclusions: list[str]) -> dict[str, str]:
     reasons = {}
     for exclusion in exclusions:

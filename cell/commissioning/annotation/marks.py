@@ -15,9 +15,12 @@ from cell.inspection.grid import FaceGrid
 from cell.inspection.pixels import Bytes, Mask, blur, dilate, project, wider_than
 from models.metrics.components import numbered
 
+# Viewpoints
 _SAME_SURFACE_MM = 0.5
 _GRAZING = 0.05
 """The cosine of 87°, beyond which the least error of pose hides a surface or shows it."""
+
+# Marks
 _BLOCK_PX = 8
 _SMOOTHING_PX = 0.5
 """Takes the stairs out of a drawn line."""
@@ -34,6 +37,8 @@ _STEPS_BETWEEN = 4
 _LONGEST_STEP_MM = 3.0
 """Neighbouring pixels that land further apart show different surfaces."""
 _ON_FACE_MM = 0.5
+
+# Specks
 _WIDEST_SPECK_PX = 4
 _SPECK_REACH_PX = 5
 _Y, _X = np.mgrid[-_SPECK_REACH_PX : _SPECK_REACH_PX + 1, -_SPECK_REACH_PX : _SPECK_REACH_PX + 1]

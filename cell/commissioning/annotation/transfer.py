@@ -232,6 +232,3 @@ def _mesh(file: Path, cad: Cad) -> Mesh:
         return read_cad(file, cad)
     except PlanError as error:
         raise DataError(str(error)) from error
-
-
-Drawing = ViewMask

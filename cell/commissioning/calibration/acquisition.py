@@ -235,7 +235,7 @@ class Acquisition:
                 # The moves were planned from there, and the pendant may have been used since.
                 await session.confirm_at(Position(joints_deg=start.arm.joints_deg))
             await session.home_table_if_lost()
-            self._way_back = [(await session.position()).station]
+            self._way_back = [(await session.position()).position]
             try:
                 yield positions
             except CalibrationError as error:

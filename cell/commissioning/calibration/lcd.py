@@ -29,12 +29,16 @@ _NO_MIRROR = (
     "The camera does not see the LCD change. Check that the mirror lies in the middle of the"
     " table, and that the LCD is on and shows the patterns"
 )
+
+# Latency and gamma
 _SLOWEST_S = 0.5
 _DELAY_STEP_S = 0.01
 _SETTLED = 0.98
 _SETTLED_IN_A_ROW = 3
 _LEVELS = np.linspace(0.15, 0.95, 9) ** 2
 _LEAST_CONTRAST_LEVELS = 60
+
+# Pose
 FRINGES = PhaseShiftLight(
     name="lcd", kind="phase_shift", periods_x=(0.9, 4, 16), periods_y=(0.9, 3, 9)
 )

@@ -22,6 +22,7 @@ from cell.configuration.faces import Face
 from cell.control.paths import PlanError
 from cell.geometry.transforms import Array, inverse, planar, transform_points
 
+# What the part hides
 _AZIMUTHS = 48
 _ZENITH_STEP_DEG = 2.5
 _ZENITHS = 32
@@ -30,6 +31,8 @@ _RIM_MM = 1.5
 _NODES_EACH_WAY = 12
 _REACH_OVER_DISTANCE = 0.7
 """No frame reaches further from its aim."""
+
+# Candidates
 BEARING_STEP_DEG = 15
 _MOST_CELLS = 5000
 _MOST_AIMS = 700
@@ -37,12 +40,16 @@ _FINEST_CELL_MM = 2.5
 _FINEST_AIM_MM = 12
 _AIM_BEYOND_MM = 50
 """Aiming past a face's edge can keep the head off the table."""
+
+# Choosing among them
 _MOST_ROUNDS = 3
 _FEWEST_CELLS = 20
 _POLISHED = 2
 _QUICK_SWAPS, _SWAPS = 40, 300
 _WORTHWHILE = 0.002
 """The share of a face that one more view must gain, if the face cannot be covered wholly anyway."""
+
+# A face's plan
 MOST_VIEWS = 128
 TABLE_STEP_DEG = 15
 _MOST_DIRECTIONS = 6

@@ -15,11 +15,14 @@ from cell.configuration.settings import Settings
 from cell.control.paths import PlanError, Robot
 from cell.geometry.transforms import Array, translation
 
+# Ordering
 _SHAKES = 40
 _REROUTINGS = 40
 _NO_WAY_S = 1e4
 _USUAL_DETOUR_S = 1.5
 _HOME = 0
+
+# Shortening
 _PASSES = 6
 _POSES_TRIED = 40
 _ANGLES_TRIED = 6
@@ -27,6 +30,8 @@ _ANGLE_SPREAD_DEG = 20
 _PLACES_CHECKED = 4
 _PULLS_TRIED, _PULLS_CHECKED = 60, 12
 _WORTHWHILE_S = 0.005
+
+# Detours and timing
 MOST_WAYPOINTS = 16
 _RETREATS_MM = (100, 200, 320)
 _TREE_DRAWS = 400

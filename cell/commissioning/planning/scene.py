@@ -20,6 +20,7 @@ from cell.control.paths import PathChecker, PlanError, Robot, placement_extremes
 from cell.geometry.mesh import Mesh
 from cell.geometry.transforms import Array, inverse, transform_points, unit
 
+# Optics
 _FRAME_BORDER_PX = 8
 _LCD_BORDER_MM = 8
 """The paint smears the LCD's edge, and its waviness shifts it."""
@@ -28,6 +29,8 @@ _SLANT_DEG = 30
 _DISTANCES = (1, 1.2)
 """Over the focused one. From further back a view is wider, but coarser."""
 _FAR_MM = 5000
+
+# Reach and lines of sight
 _FEW_ANGLES_DEG = 30
 LIFT_MM = 2 * FLAT_MM
 """Rays start this far above a face, so as not to meet it."""
@@ -38,6 +41,8 @@ _SPARE_MM = 1.2
 """More than an outline grows by in a recipe."""
 _SIGHT_MM = 400
 """No frame reaches further from the point under the camera, in usable pixels."""
+
+# The smallest flaws
 _PIXELS_NEEDED = {"scratch_length_mm": 8, "lack_of_paint_width_mm": 2}
 _COARSEST_PIXEL_MM = 0.55
 """Inspection drops pixels over 0.625 mm."""

@@ -145,7 +145,7 @@ def teach_view(
     recipe = load_document(recipe_file, Recipe)
     _require_sound(settings, calibration, recipe)
     teacher = ViewTeacher(recipe, recipe_file, settings, calibration, name, face, after)
-    position = measure(DeviceSet(settings, calibration)).station
+    position = measure(DeviceSet(settings, calibration)).position
     if settings.turntable and position.table_deg is None:
         raise PlanError("the table is not homed, so its angle means nothing. Home it, then teach")
     try:
