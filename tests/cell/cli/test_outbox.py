@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from cell.cli import demo
 from cell.cli.main import app
 from cell.records.audit import read_audit
 from cell.records.outbox import Delivery
@@ -91,10 +90,8 @@ def test_the_demos_own_mes_gets_its_telegrams_and_never_those_of_a_real_one(stor
     assert listed() == [(1, "rejected"), (3, "rejected"), (4, "pending")]
 
 
-def test_the_demo_waits_for_a_named_mes_and_keeps_what_it_cannot_deliver(monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(demo, "DELIVERY_WAIT_S", 0.2)
-        first = cell(f"{DEMO} --set mes.address=127.0.0.1:{free_port()}")
+def test_the_demo_waits_for_a_named_mes_and_keeps_what_it_cannot_deliver():
+    first = cell(f"{DEMO} --set outbox.drain_s=0.2 --set mes.address=127.0.0.1:{free_port()}")
     assert (first.exit_code, listed()) == (0, [(1, "pending")])
     assert "messages_kept_for_next_start" in first.stderr
     mes = Mes(b"", b"garbled")
