@@ -114,9 +114,9 @@ def _inspect(
     with concurrent.futures.ThreadPoolExecutor(1) as storage:
         for capture in captures:
             storing = storage.submit(store.add_capture, started, capture)
-            inspectors.add(capture)
+            inspectors.part.add(capture)
             storing.result()
-    record = store.finish(started, inspectors.finish(), 0)
+    record = store.finish(started, inspectors.part.finish(), 0)
     if record.verdict is Verdict.ERROR:
         raise BenchmarkError(f"a part was not judged: {record.outcome.reason}")
     return record.verdict

@@ -33,8 +33,6 @@ class AxisStates:
             table_deg=self.table.angle_deg if self.table and self.table.homed else None,
         )
 
-    station = position  # TRANSITION
-
     @property
     def moving(self) -> list[str]:
         states = {"arm": self.arm, "turntable": self.table}

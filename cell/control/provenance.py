@@ -17,9 +17,9 @@ def must_qualify(camera: Provenance | None, rehearsing: bool) -> bool:
     return rehearsing or camera is Provenance.REAL
 
 
-def vouches_for(trial_camera: Provenance, camera: Provenance | None) -> bool:
+def vouches_for(batch_camera: Provenance, camera: Provenance | None) -> bool:
     """Whether a qualification or a check made with one camera counts for a cell with the other."""
-    return trial_camera is Provenance.REAL or camera is not Provenance.REAL
+    return batch_camera is Provenance.REAL or camera is not Provenance.REAL
 
 
 def admit(devices: Mapping[str, DeviceInfo], simulated_models: Collection[str]) -> Provenance:

@@ -147,6 +147,7 @@ def open_daemon(
     Only production has a line, passes the qualification gate and follows activations. With a
     `batch`, it runs just that and ends. Without a `store`, it takes the data folder.
     """
+    assert batch is None or batch.purpose is purpose
     if purpose is not Purpose.PRODUCTION:
         settings = configuration.settings.model_copy(update=_NO_LINE)
         configuration = replace(configuration, settings=settings, line=LineSetup())

@@ -1,6 +1,7 @@
 """Runs the inspector in a child process, where it can neither stall nor crash the daemon."""
 
 from collections.abc import Mapping
+from typing import Any, cast
 
 from cell.configuration.calibration import Calibration
 from cell.configuration.recipe import Recipe
@@ -19,10 +20,9 @@ class ChildInference:
         settings: InferenceSettings,
         judging: bool = True,
     ) -> None:
-        """Without `judging` it needs no bundle, and only checks that the frames are usable."""
         self._settings = settings
         self._child = ChildProcess(
-            "inference", _serve if judging else _collect, dict(recipes), calibration, settings
+            "inference", make_inspectors, dict(recipes), calibration, settings, judging
         )
 
     @property
@@ -33,35 +33,26 @@ class ChildInference:
         await self._child.start(self._settings.start_timeout_s)
 
     async def begin(self, recipe: str) -> None:
-        await self._child.call("begin", recipe, timeout_s=self._settings.timeout_s)
+        await self._call("begin", recipe)
 
     async def add(self, capture: Capture) -> tuple[Finding, ...]:
-        return tuple(await self._child.call("add", capture, timeout_s=self._settings.timeout_s))
+        return tuple(await self._call("add", capture))
 
     async def finish(self) -> Judgement:
-        judgement: Judgement = await self._child.call("finish", timeout_s=self._settings.timeout_s)
-        return judgement
+        return cast(Judgement, await self._call("part.finish"))
 
     async def suspicion(self) -> Suspicion:
-        found: Suspicion = await self._child.call("suspicion", timeout_s=self._settings.timeout_s)
-        return found
+        return cast(Suspicion, await self._call("part.suspicion"))
 
     async def close(self) -> None:
         await self._child.close()
 
+    async def _call(self, method: str, *args: object) -> Any:
+        return await self._child.call(method, *args, timeout_s=self._settings.timeout_s)
 
-def _serve(
-    recipes: Mapping[str, Recipe], calibration: Calibration | None, settings: InferenceSettings
-) -> object:
+
+def make_inspectors(*args: Any) -> object:
     # Imported here, so that only the child loads ONNX Runtime.
     from cell.daemon.inspectors import Inspectors
 
-    return Inspectors(recipes, calibration, settings)
-
-
-def _collect(
-    recipes: Mapping[str, Recipe], calibration: Calibration | None, _: InferenceSettings
-) -> object:
-    from cell.inspection.collector import Collector
-
-    return Collector(recipes, calibration)
+    return Inspectors(*args)

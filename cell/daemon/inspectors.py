@@ -6,9 +6,9 @@ from cell.configuration.calibration import Calibration
 from cell.configuration.recipe import Recipe
 from cell.configuration.settings import InferenceSettings
 from cell.inspection.capture import Capture
+from cell.inspection.collector import Collector
 from cell.inspection.inspector import PartInspector
-from cell.inspection.judgement import Finding, Judgement
-from cell.inspection.suspicion import Suspicion
+from cell.inspection.judgement import Finding
 from models.runtime.bundle import Bundle
 from models.runtime.detector import Detector
 from models.runtime.scoring import LastViews
@@ -20,29 +20,31 @@ class Inspectors:
         recipes: Mapping[str, Recipe],
         calibration: Calibration | None,
         settings: InferenceSettings,
+        judging: bool = True,
     ) -> None:
-        self._recipes, self._calibration = recipes, calibration
+        """Without `judging` it needs no bundle, and only checks that the frames are usable."""
+        self._recipes, self._calibration, self._judging = recipes, calibration, judging
         self._detectors = {
             folder: Detector(Bundle.open(folder), settings.threads, settings.providers)
-            for folder in {recipe.models for recipe in recipes.values()}
+            for folder in {recipe.models for recipe in recipes.values() if judging}
         }
         self._earlier_parts: dict[str, dict[str, LastViews]] = {name: {} for name in recipes}
-        self._part: PartInspector | None = None
+        self._part: PartInspector | Collector | None = None
+
+    @property
+    def part(self) -> PartInspector | Collector:
+        """Takes the captures of the part that was begun last."""
+        assert self._part is not None
+        return self._part
 
     def begin(self, name: str) -> None:
         recipe, self._part = self._recipes[name], None
-        detector = self._detectors[recipe.models]
-        self._part = PartInspector(recipe, self._calibration, detector, self._earlier_parts[name])
+        if self._judging:
+            detector, earlier_part = self._detectors[recipe.models], self._earlier_parts[name]
+            self._part = PartInspector(recipe, self._calibration, detector, earlier_part)
+        else:
+            self._part = Collector(recipe, self._calibration)
 
     def add(self, capture: Capture) -> tuple[Finding, ...]:
-        assert self._part is not None
-        self._part.add(capture)
-        return self._part.defects
-
-    def finish(self) -> Judgement:
-        assert self._part is not None
-        return self._part.finish()
-
-    def suspicion(self) -> Suspicion:
-        assert self._part is not None
-        return self._part.suspicion()
+        self.part.add(capture)
+        return self.part.defects

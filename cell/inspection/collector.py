@@ -1,7 +1,6 @@
 """Takes the place of the models: it checks that a part's frames are usable, and judges nothing."""
 
 from collections import defaultdict
-from collections.abc import Mapping
 
 from cell.configuration.calibration import Calibration
 from cell.configuration.faces import Face
@@ -17,12 +16,13 @@ from cell.inspection.views import RegisteredView
 
 
 class Collector:
-    def __init__(self, recipes: Mapping[str, Recipe], calibration: Calibration | None) -> None:
-        self._recipes, self._calibration = recipes, calibration
+    """In place of a PartInspector, for one part."""
 
-    def begin(self, name: str) -> None:
-        self._recipe = self._recipes[name]
-        self._preprocessor = Preprocessor(self._recipe, self._calibration, DEFAULT_MM_PER_PX)
+    defects = ()
+
+    def __init__(self, recipe: Recipe, calibration: Calibration | None) -> None:
+        self._recipe = recipe
+        self._preprocessor = Preprocessor(recipe, calibration, DEFAULT_MM_PER_PX)
         self._views: dict[Face, list[RegisteredView]] = defaultdict(list)
 
     def add(self, capture: Capture) -> tuple[()]:

@@ -35,15 +35,15 @@ class Entry(BaseModel):
     """Of production, when the entry was made."""
 
 
-class Tried(Entry):
+class BatchResult(Entry):
     passed: bool
     problems: list[str]
     camera: Provenance
     runs: list[int]
-    """Inspections in the data folder of trials."""
+    """Inspections in the folder `trials`."""
 
 
-class Qualified(Tried):
+class Qualified(BatchResult):
     action = "qualification"
 
     figures: dict[str, JsonValue]
@@ -56,7 +56,7 @@ class Qualified(Tried):
         return isinstance(misses, dict) and bool(misses["count"])
 
 
-class Checked(Tried):
+class Checked(BatchResult):
     action = "reference_check"
 
     reference_parts: dict[str, str]

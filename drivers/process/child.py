@@ -43,7 +43,7 @@ class ChildProcess:
     """
 
     def __init__(self, name: str, factory: Callable[..., object], *args: object) -> None:
-        self._name = name
+        self.name = name
         self._recipe = (factory, args)
         self._link: _Link | None = None
         self._turn = asyncio.Lock()
@@ -52,6 +52,10 @@ class ChildProcess:
     @property
     def running(self) -> bool:
         return self._link is not None and self._link.process.returncode is None
+
+    @property
+    def pid(self) -> int | None:
+        return self._link.process.pid if self._link else None
 
     async def start(self, timeout_s: float) -> None:
         """Start the child, unless it is running."""
@@ -80,12 +84,13 @@ class ChildProcess:
             raise
 
     async def call(self, method: str, *args: object, timeout_s: float) -> Any:
-        """Run a method, after earlier calls. Its exceptions are raised here.
+        """Run a method, or an attribute's as `part.add`, after earlier calls. It may raise here.
 
         Cancelling abandons the answer but not the work, so later calls stay in step. Arrays among
         the arguments are not copied, so they must not change meanwhile.
         """
-        exchange = asyncio.create_task(self._exchange(method, pack((method, args)), timeout_s))
+        action, request = method.rpartition(".")[-1], pack((method, args))
+        exchange = asyncio.create_task(self._exchange(action, request, timeout_s))
         self._exchanges.add(exchange)
         exchange.add_done_callback(self._forget)
         await asyncio.wait([exchange])
@@ -111,18 +116,18 @@ class ChildProcess:
         async with self._turn:
             link = self._link
             if link is None:
-                raise DeviceError(self._name, "its process is not running", _REMEDY)
+                raise DeviceError(self.name, "its process is not running", _REMEDY)
             try:
                 async with asyncio.timeout(timeout_s):
                     reply = await link.exchange(request)
             except TimeoutError:
                 await self._end(grace_s=0)
                 problem = f"{method} did not finish within {timeout_s:g} s"
-                raise DeviceError(self._name, problem, _REMEDY) from None
+                raise DeviceError(self.name, problem, _REMEDY) from None
             except (EOFError, ConnectionError):
                 await self._end(grace_s=EXIT_GRACE_S)
                 problem = f"its process ended during {method} (status {link.process.returncode})"
-                raise DeviceError(self._name, problem, _REMEDY) from None
+                raise DeviceError(self.name, problem, _REMEDY) from None
         value, error = reply.unpack()
         if error is not None:
             raise error

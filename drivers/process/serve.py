@@ -13,6 +13,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Iterator
+from operator import attrgetter
 from typing import Any
 
 Pieces = list[memoryview]
@@ -93,7 +94,7 @@ def _exit_after_hang_up(link: socket.socket) -> None:
 
 def _answer(served: object, method: str, args: tuple[object, ...]) -> Pieces:
     try:
-        return pack((getattr(served, method)(*args), None))
+        return pack((attrgetter(method)(served)(*args), None))
     except Exception as error:
         return _pack_failure(error)
 

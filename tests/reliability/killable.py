@@ -86,11 +86,11 @@ def run_daemon(arguments, journal, run, suspect, camera_child, fatal_line, fatal
         was_running = child.running
         await start(child, timeout_s)
         if not was_running:
-            note("child", child._name, child._link.process.pid)
+            note("child", child.name, child.pid)
 
     Store.__init__, Records.unfinished = open_store, begin_recovery
     ChildProcess.start = start_child
-    simulator.RenderWorker, inference._serve = Stamper, StampInspectors
+    simulator.RenderWorker, inference.make_inspectors = Stamper, StampInspectors
     # The short recipe's poses only label its frames, and would fit no real cell.
     clear_paths.path_problem = lambda *_: None
     if not camera_child:

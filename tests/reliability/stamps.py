@@ -3,6 +3,7 @@
 import asyncio
 import json
 from dataclasses import dataclass
+from operator import attrgetter
 
 import numpy as np
 
@@ -77,6 +78,7 @@ class StampInspector:
             self._seen += (Finding(capture.side, "scratch", 1.0, *place, "white", verdict, ""),)
         if capture.view == f"{capture.side}-b":
             self.defects = self._seen
+        return self.defects
 
     def suspicion(self):
         return Suspicion(self._seen)
@@ -94,20 +96,16 @@ class StampInspectors:
     """In place of what the inference process serves."""
 
     def __init__(self, *_):
-        self._part = None
+        self.part = None
 
     def begin(self, _recipe):
-        self._part = StampInspector()
+        self.part = StampInspector()
 
     def add(self, capture):
-        self._part.add(capture)
-        return self._part.defects
-
-    def finish(self):
-        return self._part.finish()
+        return self.part.add(capture)
 
     def suspicion(self):
-        return self._part.suspicion()
+        return self.part.suspicion()
 
 
 class InProcess:
@@ -130,7 +128,7 @@ class InProcess:
             await asyncio.sleep(self.call_s)
         if not self.running:
             raise DeviceError(self._name, "its process is not running", "Press reset")
-        return getattr(self._served, method)(*arguments)
+        return attrgetter(method)(self._served)(*arguments)
 
     async def close(self):
         self.die()

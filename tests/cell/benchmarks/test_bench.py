@@ -107,7 +107,8 @@ def test_memory_counts_the_peak_of_a_grandchild():
 
 
 class PassesAll:
-    def __init__(self, *_): ...
+    def __init__(self, *_):
+        self.part = self
 
     def begin(self, name): ...
 

@@ -84,7 +84,7 @@ def test_bad_input_exits_with_status_2(options, expected):
 
 
 def test_photographs_get_the_verdicts_that_inspect_gives(monkeypatch):
-    monkeypatch.setattr(inference, "_serve", serve_red_spotter)
+    monkeypatch.setattr(inference, "make_inspectors", serve_red_spotter)
     use_red_spotter(monkeypatch)
     make_bundle(Path("bundle"))
     for name, kind, rows in [("a.png", "good", 48), ("b.JPG", "bad", 91), ("d.png", "dark", 48)]:

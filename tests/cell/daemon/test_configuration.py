@@ -96,4 +96,4 @@ def test_real_axes_are_never_started_from_standard_input():
     settings = load_document(Path("simulated-cell.yaml"), Settings)
     real_arm = settings.arm.model_copy(update={"driver": "real"})
     with pytest.raises(ValueError, match="real axes start only from the panel"):
-        settings.model_copy(update={"arm": real_arm})._can_be_operated()
+        Settings.model_validate(settings.model_copy(update={"arm": real_arm}))

@@ -1,11 +1,16 @@
+import asyncio
 import os
 import signal
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
+from cell.commissioning import qualifying
+from cell.daemon.configuration import RequestError, load_configuration
 from cell.inspection.capture import CannotInspect
 from cell.records.reader import Records
+from cell.simulation.operator import ScriptedOperator
 from models.data.images import read_rgb
 from models.runtime.bundle import write_manifest
 from models.runtime.manifest import Provenance
@@ -214,3 +219,17 @@ def test_a_collection_needs_no_bundle_passes_nothing_and_tells_nobody(plant, mes
     assert "for collection" in cell("run --set storage.data_dir=parts", status=2).stderr
     other = "--set storage.data_dir=other"
     assert "for production" in cell(f"collect --out data --count 1 {other}", status=2).stderr
+
+
+def test_the_rules_need_no_terminal(plant):
+    configuration = load_configuration(Path("cell.yaml"), with_bundles=False)
+    recipe, host = configuration.recipe_named(None), Mock()
+    host.serve = lambda daemon, _: asyncio.run(
+        daemon.serve(daemon.running(ScriptedOperator(daemon).work))
+    )
+    with pytest.raises(RequestError, match="is not qualified"):
+        qualifying.activate(configuration, recipe, Path("bundle"), "anna")
+    entry, *_ = qualifying.qualify(configuration, recipe, Path("known.csv"), "anna", host)
+    assert (entry.passed, host.report.call_count) == (True, 8)
+    assert qualifying.status_of(configuration, recipe).permit.qualification.actor == "anna"
+    assert qualifying.activate(configuration, recipe, Path("bundle"), "anna").unqualified is None

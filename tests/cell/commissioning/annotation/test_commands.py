@@ -40,8 +40,7 @@ STUDIO = Studio(4)
 @pytest.fixture(scope="module")
 def collected(tmp_path_factory):
     folder, captures = tmp_path_factory.mktemp("collected"), list(captures_of(STUDIO, PART, RECIPE))
-    collector = Collector({"plate": RECIPE}, CALIBRATION)
-    collector.begin("plate")
+    collector = Collector(RECIPE, CALIBRATION)
     with open_store(folder) as store:
         started = begin(store, store.keep(RECIPE, CALIBRATION, None), "P-1")
         for capture in captures:
