@@ -177,7 +177,7 @@ def test_a_missing_target_ends_the_tour_early():
 
 
 @pytest.mark.parametrize(
-    ("site", "cause"),
+    ("bench", "cause"),
     [
         ({"joints_deg": (90, *PARKED_JOINTS_DEG[1:])}, "does not look at the table"),
         ({"overrides": ["arm.joint_limits_deg=[" + "[-360, 360], " * 5 + "[-14, -13]]"]}, "limits"),
