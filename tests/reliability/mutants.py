@@ -1,5 +1,6 @@
 """Run as a program, with a module and its tests: prints which small changes to it go unnoticed.
 
+`MODULE:NAME` changes only that definition, and whatever of its module it uses.
 A comment `# Harmless mutant: REASON` in the module lets one mutant of the statement below it
 survive. ONLY_MUTANTS, a regular expression in the environment, selects some by their description.
 """
@@ -131,6 +132,24 @@ def mutants_of(node, where="module", line=0):
                     yield name, changed(node, **{field: children})
 
 
+def lines_of(tree, name):
+    """Those of a top-level definition and of all that it uses there. With no name, every line."""
+    statements, wanted, lines = {}, [name], set()
+    for statement in tree.body:
+        names = [node for node in ast.walk(statement) if isinstance(node, ast.Name)]
+        stored = [node.id for node in names if isinstance(node.ctx, ast.Store)]
+        for each in [statement.name] if hasattr(statement, "name") else stored:
+            statements[each] = range(statement.lineno, statement.end_lineno + 1), names
+    if not name:
+        return set(range(1, tree.body[-1].end_lineno + 1))
+    assert name in statements, f"{name} is not defined in its module"
+    while wanted:
+        span, names = statements.pop(wanted.pop(), ((), ()))
+        lines.update(span)
+        wanted += [node.id for node in names]
+    return lines
+
+
 def marked_lines(source):
     lines = enumerate(source.splitlines(), 1)
     return {number + 1 for number, text in lines if text.lstrip().startswith(_MARKER)}
@@ -171,7 +190,8 @@ def passes(name, tree, tests, cpu_s):
     return os.waitpid(pid, 0)[1] == 0
 
 
-def main(name, *tests):
+def main(target, *tests):
+    name, _, definition = target.partition(":")
     for module in ("cell.configuration.settings", "drivers.sim.cell", name):
         importlib.import_module(module)
     pytest.main([*tests, "--collect-only", "-qqq", "-p", "no:cacheprovider"])
@@ -179,9 +199,14 @@ def main(name, *tests):
     assert passes(name, tree, tests, 600), "the tests fail without any mutation"
     cpu_s = 1 + 3 * (os.times().children_user + os.times().children_system)
     only = os.environ.get("ONLY_MUTANTS", "")
-    mutants = [(which, mutant) for which, mutant in mutants_of(tree) if re.search(only, which[1])]
+    lines = lines_of(tree, definition)
+    mutants = [
+        ((line, said), mutant)
+        for (line, said), mutant in mutants_of(tree)
+        if line in lines and re.search(only, said)
+    ]
     survivors = [which for which, mutant in mutants if passes(name, mutant, tests, cpu_s)]
-    problems = unexplained(survivors, marked_lines(source))
+    problems = unexplained(survivors, marked_lines(source) & lines)
     print(json.dumps({"mutants": len(mutants), "survivors": len(survivors), "problems": problems}))
 
 

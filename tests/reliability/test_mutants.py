@@ -9,15 +9,22 @@ import sys
 
 import pytest
 
+from cell.control.buttons import Buttons
+from cell.control.stack_light import stack_light
 from tests.end_to_end.program import ROOT
 from tests.reliability.counts import in_batches
-from tests.reliability.mutants import marked_lines, mutants_of, unexplained
+from tests.reliability.mutants import lines_of, marked_lines, mutants_of, unexplained
+
+
+def only(definition):
+    return f"{definition.__module__}:{definition.__name__}"
+
 
 TESTS = {
     "cell.inspection.verdict_rule": "tests/cell/inspection/test_verdict_rule.py",
     "cell.control.state_machine": "tests/cell/control/test_state_machine.py",
-    "cell.control.stack_light": "tests/cell/control/test_state_machine.py",
-    "cell.control.buttons": "tests/cell/control/test_buttons.py",
+    only(stack_light): "tests/cell/control/test_state_machine.py",
+    only(Buttons): "tests/cell/control/test_buttons.py",
     "cell.records.outbox": "tests/cell/records/test_outbox.py",
     "cell.line.delivery": "tests/cell/line/test_delivery.py",
     "cell.line.queues": "tests/cell/line/test_queues.py",
@@ -40,10 +47,20 @@ def test_no_mutant_survives(module):
 
 
 @pytest.mark.parametrize("module", TESTS)
-def test_the_module_its_tests_and_its_marked_statements_exist(module):
-    source = inspect.getsource(importlib.import_module(module))
+def test_each_target_has_its_tests_mutants_and_marked_statements(module):
+    name, _, definition = module.partition(":")
+    tree = ast.parse(source := inspect.getsource(importlib.import_module(name)))
     assert all((ROOT / file).is_file() for file in TESTS[module].split())
-    assert marked_lines(source) <= {line for (line, _), _ in mutants_of(ast.parse(source))}
+    mutated = [line for (line, _), _ in mutants_of(tree)]
+    assert marked_lines(source) <= set(mutated)
+    lines = lines_of(tree, definition)
+    assert sum(line in lines for line in mutated) >= 15
+
+
+def test_a_definition_is_mutated_with_what_it_uses_and_nothing_else():
+    tree = ast.parse("A = 1\nB = 2\ndef f(): return g()\ndef g(): return A\ndef h(): return B")
+    assert lines_of(tree, "f") == {1, 3, 4}
+    assert lines_of(tree, "") == {1, 2, 3, 4, 5}
 
 
 def test_a_marker_excuses_exactly_one_survivor_of_its_statement():

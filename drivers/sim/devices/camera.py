@@ -74,8 +74,6 @@ class SimulatedCamera(SimulatedDevice):
         self._last: Frame | None = None
         self._last_exposure_us: float | None = None
 
-    _darkroom = property(None, lambda self, child: setattr(self, "renderer", child))
-
     async def connect(self) -> DeviceInfo:
         info = await super().connect()
         if self.renderer:
