@@ -20,7 +20,7 @@ from drivers.device import DeviceError
 
 _TIMEOUT_CODE = -1011
 _PRODUCER_VARIABLE = "SPINNAKER_GENTL64_CTI"
-_USUAL_PRODUCER = "/opt/spinnaker/lib/spinnaker-gentl/Spinnaker_GenTL.cti"
+USUAL_PRODUCER = "/opt/spinnaker/lib/spinnaker-gentl/Spinnaker_GenTL.cti"
 # GenApi's `Verify` and `IgnoreCache`. Its cache would echo a write that the camera ignored.
 _UNCACHED = (False, True)
 
@@ -49,7 +49,7 @@ class PySpinLink:
     def __init__(self, settings: PySpinSettings) -> None:
         # The SDK's installer sets this only for log-in shells, so not for a service or `sudo -u`.
         os.environ[_PRODUCER_VARIABLE] = self._producer = str(
-            settings.gentl_producer or os.environ.get(_PRODUCER_VARIABLE) or _USUAL_PRODUCER
+            settings.gentl_producer or os.environ.get(_PRODUCER_VARIABLE) or USUAL_PRODUCER
         )
         try:
             self._sdk = importlib.import_module("PySpin")

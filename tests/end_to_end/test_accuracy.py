@@ -6,9 +6,6 @@ from collections import Counter
 
 import pytest
 
-from cell.configuration.calibration import Calibration
-from cell.configuration.documents import load_document
-from cell.configuration.recipe import Recipe
 from cell.inspection.inspector import PartInspector
 from cell.simulation.captures import captures_of
 from cell.simulation.demo.models import HEADS
@@ -17,7 +14,8 @@ from drivers.sim.studio import Studio
 from models.runtime.bundle import Bundle
 from models.runtime.detector import Detector
 from models.training.heads import assemble_bundle
-from tests.end_to_end.program import ROOT, cell, trial_folder
+from tests.end_to_end.program import cell, trial_folder
+from tests.support.examples import CALIBRATION, PANEL
 
 pytestmark = pytest.mark.acceptance
 
@@ -53,11 +51,9 @@ def test_steel_scratches(public_data):
 
 def judge_panel(seed, detector):
     """Its verdict, and whether each out-of-limit flaw is reported at its place as its kind."""
-    recipe = load_document(ROOT / "config/recipes/painted-panel.yaml", Recipe)
-    calibration = load_document(ROOT / "config/sim-calibration.yaml", Calibration)
     part = make_part("painted_panel", seed, defective=seed % 2 == 1)
-    inspector = PartInspector(recipe, calibration, detector)
-    for capture in captures_of(Studio(seed), part, recipe):
+    inspector = PartInspector(PANEL, CALIBRATION, detector)
+    for capture in captures_of(Studio(seed), part, PANEL):
         inspector.add(capture)
     judgement = inspector.finish()
     named = [

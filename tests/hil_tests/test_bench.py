@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from cell.cli.attending import TerminalTechnician
 from cell.configuration.documents import load_document
-from cell.configuration.recipe import Position, Recipe
+from cell.configuration.recipe import Position
 from cell.configuration.settings import Settings
 from cell.control.attended import Halt, UnconfirmedError
 from cell.control.faults import FaultError
@@ -33,6 +33,7 @@ from hil_tests.runner import inspecting_configuration, recipe_to_test
 from tests.cell.daemon.examples import EXAMPLES
 from tests.cell.records.parts import open_store
 from tests.release.frozen import thaw
+from tests.support.examples import PANEL
 from tests.support.program import invoke
 from tests.virtual_time import run_virtually, virtually
 
@@ -52,8 +53,7 @@ class Declining(ConsoleTechnician):
 def make_bench(technician=ConsoleTechnician, **devices):
     device_set = DeviceSet(load_document(SIMULATED, Settings))
     device_set.devices = replace(device_set.devices, **devices)
-    recipe = load_document(EXAMPLES / "recipes/painted-panel.yaml", Recipe)
-    return Bench(device_set, recipe, technician(idle_console), None)
+    return Bench(device_set, PANEL, technician(idle_console), None)
 
 
 class SlowScreen:
@@ -216,9 +216,8 @@ def test_an_obstacle_does_not_prevent_tests_that_move_nothing():
 
 
 def test_the_arms_stretch_is_checked_with_the_table_already_turned(monkeypatch):
-    recipe = load_document(EXAMPLES / "recipes/painted-panel.yaml", Recipe)
-    turned = recipe.load_pose.model_copy(update={"table_deg": 90})
-    recipe = recipe.model_copy(update={"load_pose": turned})
+    turned = PANEL.load_pose.model_copy(update={"table_deg": 90})
+    recipe = PANEL.model_copy(update={"load_pose": turned})
     checked = []
     monkeypatch.setattr(
         "hil_tests.moving.path_problem", lambda _, __, recipe: checked.append(recipe)

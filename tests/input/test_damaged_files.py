@@ -11,7 +11,7 @@ import pytest
 import trimesh
 from PIL import Image
 
-from cell.cli.demo import EXAMPLES
+from cell import EXAMPLES
 from cell.commissioning.calibration import CalibrationError
 from cell.commissioning.calibration.pose_table import read_poses
 from cell.configuration.cad import Lie

@@ -20,7 +20,6 @@ from websockets.sync.client import connect
 
 from cell import EXAMPLES
 from cell.cli.demo import demo_models
-from cell.configuration.calibration import Calibration
 from cell.configuration.documents import load_document
 from cell.configuration.recipe import Recipe
 from cell.inspection.pixels import to_rgb
@@ -34,6 +33,7 @@ from drivers.sim.parts import make_part
 from drivers.sim.studio import Studio
 from tests.cell.line.peers import free_port
 from tests.release.frozen import thaw
+from tests.support.examples import CALIBRATION
 
 CELL = EXAMPLES / "simulated-cell.yaml"
 PANEL = EXAMPLES / "recipes/painted-panel.yaml"
@@ -205,8 +205,7 @@ def test_a_photograph_of_twenty_megapixels_is_judged(capped, tmp_path):
 @pytest.mark.acceptance
 def test_a_sensor_of_twenty_megapixels_gives_the_same_views_once_binned():
     recipe = load_document(PANEL, Recipe)
-    calibration = load_document(EXAMPLES / "sim-calibration.yaml", Calibration)
-    plain, fine = (Preprocessor(recipe, calibration, 0.25) for _ in range(2))
+    plain, fine = (Preprocessor(recipe, CALIBRATION, 0.25) for _ in range(2))
 
     def through_large_sensor(frame):
         rgb = cv2.resize(to_rgb(frame), TWENTY_MEGAPIXELS, interpolation=cv2.INTER_CUBIC)

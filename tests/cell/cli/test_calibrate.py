@@ -8,13 +8,12 @@ import numpy as np
 import pytest
 import structlog
 from PIL import Image
-from typer.testing import CliRunner
 
-from cell.cli.main import app
 from cell.configuration.calibration import Calibration
 from cell.configuration.documents import load_document
 from cell.records import lock
 from tests.cell.commissioning.calibration.simulated import CONFIG
+from tests.support.program import invoke
 
 HAND_EYE = (
     "--charuco 5x7 --square-mm 36.195 --marker-mm 18.256 --dictionary DICT_6X6_250"
@@ -32,7 +31,7 @@ def file(tmp_path, monkeypatch):
 
 
 def calibrate(words, *paths):
-    return CliRunner().invoke(app, ["calibrate", *words.split(), *map(str, paths)])
+    return invoke("calibrate", *words.split(), *paths)
 
 
 def started(words, **options):

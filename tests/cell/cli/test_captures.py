@@ -14,10 +14,8 @@ import numpy as np
 import pytest
 import trimesh
 import yaml
-from typer.testing import CliRunner
 
 from cell.cli import demo
-from cell.cli.main import app
 from cell.commissioning.captures.folder import CaptureFolder
 from cell.commissioning.captures.plan import load_plan
 from cell.simulation.captures import captures_of
@@ -28,6 +26,7 @@ from models.runtime import bundle as bundles
 from tests.cell.cli.test_inspect import picture, save, use_red_spotter
 from tests.cell.records import parts
 from tests.paths import CONFIG
+from tests.support.program import invoke
 
 CELL, PHOTOGRAPHS = CONFIG / "simulated-cell.yaml", CONFIG / "photographs.yaml"
 PANEL, PLATE = CONFIG / "recipes/painted-panel.yaml", CONFIG / "recipes/brushed-plate.yaml"
@@ -41,12 +40,8 @@ def bundle(monkeypatch, tmp_path):
     return parts.make_bundle(tmp_path / "bundle")
 
 
-def cell(*words):
-    return CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
-
-
 def shots(recipe, folder="template", config=CELL):
-    result = cell("shots", recipe, "--config", config, "--out", folder)
+    result = invoke("shots", recipe, "--config", config, "--out", folder)
     assert result.exit_code == 0, result.stderr
     return json.loads(Path(folder, "capture.json").read_text())
 
@@ -66,7 +61,7 @@ def edit(folder, change):
 
 def inspect(*words, models=("--models", "bundle")):
     options = ("--recipe", "photographs", "--config", PHOTOGRAPHS, "--json", *models)
-    result = cell("inspect", *words, *options)
+    result = invoke("inspect", *words, *options)
     return result, [json.loads(line) for line in result.stdout.splitlines()]
 
 
@@ -166,14 +161,14 @@ def test_a_point_on_a_cad_part_is_given_in_its_files_frame_in_millimetres():
     assert table_top == pytest.approx(np.array([[0, 1, 0], [1065, 34, 2045]]), abs=0.01)
 
     Path("plate.stl").unlink()
-    result = cell("shots", recipe, "--config", CELL, "--out", "other")
+    result = invoke("shots", recipe, "--config", CELL, "--out", "other")
     assert (result.exit_code, "plate.stl" in result.stderr) == (2, True)
 
 
 def test_a_template_replaces_nobodys_description():
     edit(capture("part"), lambda description: description.update(provenance="real"))
     before = Path("part/capture.json").read_bytes()
-    result = cell("shots", "photographs", "--config", PHOTOGRAPHS, "--out", "part")
+    result = invoke("shots", "photographs", "--config", PHOTOGRAPHS, "--out", "part")
     assert (result.exit_code, "would be replaced" in result.stderr) == (2, True)
     assert Path("part/capture.json").read_bytes() == before
 
@@ -188,7 +183,7 @@ def test_a_template_replaces_nobodys_description():
     ],
 )
 def test_a_wrong_setup_is_refused_at_once(words, message):
-    result = cell(*words)
+    result = invoke(*words)
     assert (result.exit_code, result.stdout, Path("x").exists()) == (2, "", False)
     assert message in result.stderr
 
@@ -213,12 +208,12 @@ def test_each_capture_in_a_folder_gets_a_line_even_if_its_description_is_lost():
 
 
 def test_a_captures_frames_are_never_taken_for_photographs():
-    result = cell("inspect", capture("part"), "--models", "bundle")
+    result = invoke("inspect", capture("part"), "--models", "bundle")
     assert (result.exit_code, result.stdout.split()[0]) == (2, "ERROR")
     assert "add --recipe RECIPE and --config FILE" in result.stderr
 
     Path("part/capture.json").write_text('{"camera": "of other software"}')
-    result = cell("inspect", "part", "--models", "bundle")
+    result = invoke("inspect", "part", "--models", "bundle")
     assert (result.exit_code, result.stdout.split()[0]) == (0, "OK")
 
 

@@ -5,9 +5,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
-from typer.testing import CliRunner
 
-from cell.cli.main import app
 from cell.evaluation import offline
 from cell.inspection.capture import CannotInspect
 from cell.inspection.inspector import PartInspector
@@ -15,6 +13,7 @@ from cell.records.record import record_to_json
 from models.evidence import FaceEvidence, ScoreMap, Thresholds
 from tests.cell.records import parts
 from tests.scripted_scoring import ScriptedFace
+from tests.support.program import invoke
 
 
 class RedSpotter:
@@ -79,8 +78,7 @@ def save(path, kind, rows=48):
 
 
 def inspect(*arguments):
-    result = CliRunner().invoke(app, ["inspect", "--json", *map(str, arguments)])
-    assert isinstance(result.exception, SystemExit | None), result.exception
+    result = invoke("inspect", "--json", *arguments)
     return result, [json.loads(line) for line in result.stdout.splitlines()]
 
 

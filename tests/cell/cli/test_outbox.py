@@ -6,15 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from typer.testing import CliRunner
 
-from cell.cli.main import app
 from cell.records.audit import read_audit
 from cell.records.outbox import Delivery
 from tests.cell.daemon.examples import make_panel_bundle, use_script
 from tests.cell.line.peers import Mes, free_port, item
 from tests.cell.records.parts import make_bundle, make_recipe, open_store, run_part
 from tests.cell.records.queued import rejected
+from tests.support.program import invoke
 
 DEMO = "demo --parts 1 --fast --json --models panel"
 
@@ -40,7 +39,7 @@ def store():
 
 
 def cell(line):
-    return CliRunner().invoke(app, line.split(), catch_exceptions=False)
+    return invoke(*line.split())
 
 
 def listed(line="outbox"):

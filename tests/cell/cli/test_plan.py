@@ -6,21 +6,20 @@ import shutil
 
 import pytest
 from PIL import Image
-from typer.testing import CliRunner
 
-from cell.cli.main import app
 from cell.commissioning.planning.report import COVERED, OUT_OF_REACH
 from cell.configuration.documents import load_document
 from cell.configuration.inspected import inspected_share
 from cell.configuration.recipe import Recipe
 from tests.cell.commissioning.planning.cells import CONFIG, PANEL
 from tests.cell.commissioning.planning.meshes import cover
+from tests.support.program import invoke
 
 OVER_THE_MIDDLE = [167.71, -70.3, 104.47, -124.17, -90, -12.29]
 
 
 def cell(*arguments):
-    return CliRunner().invoke(app, [*map(str, arguments), "--config", str(CONFIG)])
+    return invoke(*arguments, "--config", CONFIG)
 
 
 def test_a_rectangle_becomes_a_recipe_for_both_sides(tmp_path):

@@ -2,17 +2,17 @@ import csv
 import json
 import os
 import pwd
+import shlex
 import time
 from datetime import timedelta
 from pathlib import Path
 
 import pytest
 import yaml
-from typer.testing import CliRunner
 
-from cell.cli.main import app
 from tests.cell.cli.test_inspect import run_part, use_red_spotter
 from tests.cell.records import parts
+from tests.support.program import invoke
 
 SHIFTS = """
 recipes: [recipe.yaml]
@@ -43,8 +43,7 @@ def store(tmp_path, monkeypatch):
 
 
 def cell(command, status=0):
-    result = CliRunner().invoke(app, command)
-    assert isinstance(result.exception, SystemExit | None), result.exception
+    result = invoke(*shlex.split(command))
     assert result.exit_code == status, result.output
     return result
 

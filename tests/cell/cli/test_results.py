@@ -3,10 +3,9 @@ import time
 from datetime import timedelta
 
 import pytest
-from typer.testing import CliRunner
 
-from cell.cli.main import app
 from tests.cell.records import parts
+from tests.support.program import invoke
 
 NOISY_ID = "[red]\x1b[2J\nOK"
 
@@ -31,7 +30,7 @@ def data_dir(tmp_path_factory):
 
 
 def results(data_dir, *options):
-    return CliRunner().invoke(app, ["results", "--data-dir", str(data_dir), *options])
+    return invoke("results", "--data-dir", data_dir, *options)
 
 
 @pytest.mark.parametrize(

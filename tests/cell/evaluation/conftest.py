@@ -4,15 +4,14 @@ import json
 
 import numpy as np
 import pytest
-from typer.testing import CliRunner
 
-from cell.cli.main import app
 from cell.inspection.pixels import resample
 from models.evidence import FaceEvidence, ScoreMap, Thresholds
 from models.runtime.bundle import write_manifest
 from models.runtime.detector import Detector
 from tests.cell.records import parts
 from tests.scripted_scoring import ScriptedFace
+from tests.support.program import invoke
 
 KINDS = ["scratch", "dent"]
 
@@ -54,7 +53,7 @@ def evaluate(tmp_path, monkeypatch, make_bundle):
 
     def run(data, *options, status=0):
         arguments = ["evaluate", str(data), "--models", "bundle", "--jobs", "1", "--json"]
-        result = CliRunner().invoke(app, [*arguments, *map(str, options)], catch_exceptions=False)
+        result = invoke(*arguments, *options)
         assert result.exit_code == status, result.stderr
         return result.stderr if status else json.loads(result.stdout)
 

@@ -10,7 +10,7 @@ from cell.daemon.daemon import open_daemon
 from cell.records.outbox import Delivery, Message
 from tests.cell.control.bench import any_part
 from tests.cell.daemon.examples import EXAMPLES, make_panel_bundle, use_script
-from tests.cell.line.peers import PATIENCE_S
+from tests.support.waiting import PATIENCE_S
 
 QUICK = ["simulation.time_scale=0", "arm.settle_s=0", "turntable.settle_s=0"]
 

@@ -14,21 +14,14 @@ from xml.etree import ElementTree
 
 from drivers.emulators.tcp_port import TcpPort
 from tests.peers import require_peer
+from tests.support.waiting import PATIENCE_S, until  # noqa: F401
 
-PATIENCE_S = 60
 MOSQUITTO = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin")
 
 
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
-
-
-async def until(condition):
-    async with asyncio.timeout(PATIENCE_S):
-        while not (found := condition()):  # noqa: ASYNC110 - other processes send no event
-            await asyncio.sleep(0.03)
-    return found
 
 
 def framed(xml):

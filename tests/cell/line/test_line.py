@@ -21,9 +21,10 @@ from cell.records.reviews import Reviews
 from tests.cell.control.bench import make_settings
 from tests.cell.daemon.examples import use_script
 from tests.cell.line.cells import command, configure, serving
-from tests.cell.line.peers import PATIENCE_S, Broker, Mbpoll, Mes, item, payloads, res_head, until
+from tests.cell.line.peers import Broker, Mbpoll, Mes, item, payloads, res_head
 from tests.cell.records.parts import Clock, make_bundle, make_recipe, open_store, run_part
 from tests.cell.records.queued import rejected
+from tests.support.waiting import PATIENCE_S, until
 from tests.virtual_time import virtually
 
 READY, RESULT_VALID = 1, 8

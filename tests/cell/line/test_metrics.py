@@ -14,8 +14,9 @@ from cell.control.state_machine import State
 from cell.line.listener import bind, listening
 from cell.line.plant import scrapes
 from tests.cell.line.cells import command, serving
-from tests.cell.line.peers import PATIENCE_S, Crowd, Mes, dribble, free_port, reply, until
+from tests.cell.line.peers import Crowd, Mes, dribble, free_port, reply
 from tests.cell.records.queued import rejected
+from tests.support.waiting import PATIENCE_S, until
 
 
 def scrape(port):

@@ -13,8 +13,9 @@ from cell.line.delivery import Rejected, Undelivered
 from cell.line.plant.access import load_access
 from cell.line.plant.mqtt import MqttLink
 from tests.cell.line.cells import message
-from tests.cell.line.peers import Broker, payloads, until
+from tests.cell.line.peers import Broker, payloads
 from tests.peers import require_peer
+from tests.support.waiting import until
 
 OFFLINE = {"format_version": 1, "cell": "c1", "online": False}
 

@@ -8,9 +8,7 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-from typer.testing import CliRunner
 
-from cell.cli.main import app
 from cell.qualification.ledger import Checked, Ledger
 from cell.records import backup as backups
 from cell.records import chain, database, durable
@@ -26,6 +24,7 @@ from cell.web.routes.inspections import details_of
 from tests.cell.records import parts
 from tests.cell.records.parts import MORNING, alter
 from tests.cell.records.test_backup import problems
+from tests.support.program import invoke
 
 DENT = FaceLabels("dent", {"dent": np.eye(3) > 0}, None, "a test")
 GOOD = FaceLabels(None, {}, None, "a test")
@@ -52,12 +51,8 @@ def data(store, setup):
     return store.data_dir
 
 
-def cell(*words):
-    return CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
-
-
 def verified(data, *options):
-    done = cell("verify", "--data-dir", data, "--json", *options)
+    done = invoke("verify", "--data-dir", data, "--json", *options)
     *found, counts = map(json.loads, done.stdout.splitlines())
     assert done.exit_code == (2 if found else 0)
     return [each["problem"] for each in found], counts.get("head")
@@ -143,9 +138,9 @@ def test_listings_mark_what_was_altered(store, data):
     alter(data, "UPDATE inspections SET verdict = 'OK' WHERE id = 1")
     alter(data, "UPDATE reviews SET reason = ''; UPDATE audit SET actor = 'x' WHERE id = 2")
     for command, marked in (("results", [1, 2]), ("audit", [2])):
-        lines = cell(command, "--data-dir", data).stdout.splitlines()
+        lines = invoke(command, "--data-dir", data).stdout.splitlines()
         assert [int(line.split()[0]) for line in lines if "ALTERED" in line] == marked
-        found = map(json.loads, cell(command, "--data-dir", data, "--json").stdout.splitlines())
+        found = map(json.loads, invoke(command, "--data-dir", data, "--json").stdout.splitlines())
         assert [each["id"] for each in found if each["altered"]] == marked
     rows = csv.DictReader(as_csv(store.records.search(Search())))
     assert [row["altered"] for row in rows] == ["True", "True", "False", "False"]
@@ -199,7 +194,7 @@ def test_only_a_head_kept_elsewhere_shows_a_chain_that_was_made_anew(store, setu
     assert f"lacks the head {head}" in problem
     with pytest.raises(StorageError, match="holds records that this data folder lacks"):
         backups.back_up(data, tmp_path / "backup", MORNING)
-    assert "64 characters" in cell("verify", "--data-dir", data, "--head=abc").stderr
+    assert "64 characters" in invoke("verify", "--data-dir", data, "--head=abc").stderr
 
 
 def test_an_altered_database_replaces_no_backup(data, tmp_path):
@@ -254,7 +249,7 @@ def test_the_upgrade_chains_what_was_stored_but_vouches_for_no_contradiction(sto
     alter(data, "UPDATE inspections SET verdict = 'OK' WHERE id = 4")
     contradicted = ["Inspection 4 was altered after it was stored"]
     assert verified(data) == (contradicted, None)
-    assert cell("migrate", "--data-dir", data).exit_code == 0
+    assert invoke("migrate", "--data-dir", data).exit_code == 0
     assert verified(data)[0] == contradicted
 
     alter(data, "UPDATE outcomes SET score = 9 WHERE inspection_id = 1; DELETE FROM reviews")

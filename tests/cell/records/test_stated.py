@@ -8,14 +8,13 @@ from contextlib import closing
 from dataclasses import replace
 
 import pytest
-from typer.testing import CliRunner
 
-from cell.cli.main import app
 from cell.inspection.judgement import Verdict
 from cell.records.export import as_csv
 from cell.records.reader import Records
 from cell.web.part_report import part_report
 from tests.cell.records import parts
+from tests.support.program import invoke
 
 CURVE = "curved-1 (99,000 mm²): by <eye>"
 
@@ -51,7 +50,7 @@ def test_messages_carry_share_and_exclusions_and_so_do_reviews(store, passed):
 
 
 def test_the_listing_gives_the_share_and_then_the_exclusions(store, passed):
-    listed = CliRunner().invoke(app, ["results", "--data-dir", str(store.data_dir)])
+    listed = invoke("results", "--data-dir", store.data_dir)
     assert "1%  simulated; Within limits: bump, 7.0 mm, 12 µm high" in listed.stdout
     assert CURVE in listed.stderr
 
@@ -77,7 +76,5 @@ def test_a_damaged_recipe_leaves_the_verdict_readable_and_the_share_unknown(stor
 
 
 def test_judging_a_stored_part_again_states_them_too(passed):
-    as_json, as_text = (
-        CliRunner().invoke(app, ["inspect", str(passed.path), *more]) for more in (["--json"], [])
-    )
+    as_json, as_text = (invoke("inspect", passed.path, *more) for more in (["--json"], []))
     assert (json.loads(as_json.stdout)["inspected_share"], CURVE in as_text.stderr) == (0.01, True)

@@ -8,8 +8,6 @@ import pytest
 from rich.console import Console
 
 from cell.cli.live_view import LiveView
-from cell.configuration.documents import load_document
-from cell.configuration.recipe import Recipe
 from cell.control.state_machine import Command, State
 from cell.daemon.configuration import load_configuration
 from cell.daemon.daemon import open_daemon
@@ -18,6 +16,7 @@ from cell.web.messages import Plant
 from drivers.sim.cell import SimulatedCell
 from tests.cell.daemon.examples import EXAMPLES, make_panel_bundle, use_script
 from tests.cell.records.parts import make_judgement
+from tests.support.examples import PLATE
 from tests.virtual_time import virtually
 
 
@@ -42,9 +41,8 @@ async def serve(daemon, *work):
 
 @virtually
 async def test_two_sided_parts_are_turned_over_behind_an_open_door(configuration, monkeypatch):
-    plate = load_document(EXAMPLES / "recipes/brushed-plate.yaml", Recipe)
-    bundles = {plate.name: configuration.bundles["painted-panel"]}
-    configuration = replace(configuration, recipes={plate.name: plate}, bundles=bundles)
+    bundles = {PLATE.name: configuration.bundles["painted-panel"]}
+    configuration = replace(configuration, recipes={PLATE.name: PLATE}, bundles=bundles)
     with open_daemon(configuration) as daemon:
         feed, turned, turn = (
             daemon.sequencer.status,

@@ -1,13 +1,12 @@
 import json
 
 import pytest
-from typer.testing import CliRunner
 
-from cell.cli.main import app
 from cell.records import accounts
 from cell.records.audit import read_audit
 from cell.records.reader import Records
 from cell.web.access.sessions import Sessions, Throttle, Throttled
+from tests.support.program import invoke
 
 PASSWORD = "caf\u00e9 au lait"
 
@@ -37,7 +36,7 @@ def sessions(tmp_path, clock):
 
 
 def users(line, password=PASSWORD):
-    return CliRunner().invoke(app, ["users", *line.split()], f"{password}\r\n")
+    return invoke("users", *line.split(), typed=f"{password}\r\n")
 
 
 def test_users_are_managed_and_audited_and_no_password_is_stored(tmp_path, sessions):

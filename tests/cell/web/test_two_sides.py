@@ -5,8 +5,6 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from cell.configuration.documents import load_document
-from cell.configuration.recipe import Recipe
 from cell.evaluation.inspections import labelled_inspections, training_data
 from cell.inspection.grid import grid_of
 from cell.inspection.pixels import project
@@ -19,22 +17,22 @@ from cell.web.view_pictures import render_views
 from drivers.sim.parts import make_part
 from drivers.sim.studio import Studio
 from drivers.sim.surface.flaws import Scratch
-from tests.cell.commissioning.planning.cells import CALIBRATION, CONFIG
+from tests.cell.commissioning.planning.cells import CALIBRATION
 from tests.cell.records.parts import begin, make_judgement, open_store
+from tests.support.examples import PLATE
 
-RECIPE = load_document(CONFIG.parent / "recipes/brushed-plate.yaml", Recipe)
 SCRATCH = Scratch(size_mm=20, width_mm=1, x_mm=25, y_mm=10, angle_rad=0.6, side=1)
 PART = replace(make_part("brushed_plate", 3, False), flaws=(SCRATCH,))
 
 
 def test_a_flaw_on_the_back_is_shown_and_learnt_where_it_is(tmp_path):
     with open_store(tmp_path) as store:
-        started = begin(store, store.keep(RECIPE, CALIBRATION, None))
-        for capture in captures_of(Studio(4), PART, RECIPE):
+        started = begin(store, store.keep(PLATE, CALIBRATION, None))
+        for capture in captures_of(Studio(4), PART, PLATE):
             store.add_capture(started, capture)
         record = store.finish(started, make_judgement("REVIEW"), 1)
         stored = StoredInspection.load(store.records, record)
-    _, back = RECIPE.faces()
+    _, back = PLATE.faces()
     grid = grid_of(back, 0.25)
     truth = true_masks(PART, 1, grid)["scratch"]
     true_mm = project(grid.face_from_grid, np.argwhere(truth)[:, ::-1].astype(float))

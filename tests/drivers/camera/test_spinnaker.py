@@ -136,7 +136,7 @@ def test_a_missing_sdk_says_where_to_get_it(monkeypatch):
 
 def test_the_sdk_starts_without_a_log_in_shells_environment(camera, monkeypatch):
     producer = os.environ.pop("SPINNAKER_GENTL64_CTI")
-    monkeypatch.setattr("drivers.camera.spinnaker._USUAL_PRODUCER", producer, raising=False)
+    monkeypatch.setattr("drivers.camera.spinnaker.USUAL_PRODUCER", producer)
     with opened() as acquisition:
         assert light_seen(acquisition, camera, 0.4) == (0.4, [])
 

@@ -9,9 +9,7 @@ import pytest
 from cell.commissioning.annotation.marks import Mark, Viewpoint, take_specks
 from cell.commissioning.annotation.transfer import RegisteredPart, ViewMask
 from cell.configuration.cad import Lie
-from cell.configuration.documents import load_document
 from cell.configuration.faces import Face
-from cell.configuration.recipe import Recipe
 from cell.control.paths import read_part
 from cell.geometry.mesh import rectangle
 from cell.geometry.transforms import transform_points, unit
@@ -27,8 +25,9 @@ from drivers.sim.solids.shape import solid_of
 from drivers.sim.studio import Studio
 from drivers.sim.surface.flaws import Scratch
 from models.metrics.components import ComponentCounts, count_components, numbered
-from tests.cell.commissioning.planning.cells import CALIBRATION, CONFIG, plan_of
+from tests.cell.commissioning.planning.cells import CALIBRATION, plan_of
 from tests.cell.commissioning.planning.meshes import bossed, lofted
+from tests.support.examples import PLATE
 
 RESOLVED_MM = 0.82
 """The smallest missing paint that `cell plan` reports for this cell."""
@@ -189,8 +188,7 @@ def photographed(request, tmp_path_factory):
     else:
         file = request.getfixturevalue("public_data") / "meshes/plate_holes.STL"
     shape = read_part(file, Lie(units="mm"))
-    like = load_document(CONFIG.parent / "recipes/brushed-plate.yaml", Recipe)
-    recipe, parts = with_twenty_views(plan_of(shape, like=like).recipe), []
+    recipe, parts = with_twenty_views(plan_of(shape, like=PLATE).recipe), []
     for seed in range(40, 44):
         studio = Studio(seed)
         part = make_mesh_part(MeshFile(file, 1, "+z", 20), "painted_panel", seed, True, "silver", 8)

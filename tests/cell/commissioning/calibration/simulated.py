@@ -6,9 +6,8 @@ import numpy as np
 
 from cell.commissioning.calibration.acquisition import Acquisition, AcquisitionOptions
 from cell.commissioning.calibration.boards import dictionary_of
-from cell.configuration.calibration import Board, Calibration, Target, lens_of
+from cell.configuration.calibration import Board, Target, lens_of
 from cell.configuration.documents import load_document
-from cell.configuration.recipe import Recipe
 from cell.configuration.settings import Settings
 from cell.control.attended import AttendedSession
 from cell.control.devices import Devices
@@ -21,10 +20,11 @@ from drivers.sim.devices.axes import PARKED_JOINTS_DEG
 from drivers.sim.devices.camera import RenderWorker
 from drivers.sim.optics.kinematics import base_from_flange, shift, turn
 from tests.paths import CONFIG
+from tests.support.examples import CALIBRATION, PANEL
 from tests.virtual_time import run_virtually
 
-NOMINAL = load_document(CONFIG / "sim-calibration.yaml", Calibration)
-RECIPE = load_document(CONFIG / "recipes" / "painted-panel.yaml", Recipe)
+NOMINAL = CALIBRATION
+RECIPE = PANEL
 TARGET = Target(board=Board(), height_mm=20)
 MM_PER_PX = 0.25
 
