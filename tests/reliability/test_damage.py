@@ -10,9 +10,7 @@ from collections import Counter
 from contextlib import closing
 
 import pytest
-from typer.testing import CliRunner
 
-from cell.cli.main import app
 from cell.daemon import daemon
 from cell.records import chain
 from cell.records.database import FILE_NAME
@@ -27,6 +25,7 @@ from tests.cell.records.test_durability import files_of
 from tests.end_to_end.program import ROOT
 from tests.reliability.plant import plant_running
 from tests.reliability.stamps import Piece, StampInspector
+from tests.support.program import invoke
 from tests.virtual_time import run_virtually, virtually
 
 _PAGE_BYTES = 4096
@@ -221,6 +220,6 @@ def test_the_daemon_refuses_a_damaged_bundle_or_calibration(tmp_path, monkeypatc
     DAMAGES[damage](tmp_path / file)
     before = files_of(tmp_path)
     settings = ["--set=inference.models=bundle", "--set=calibration=calibration.yaml"]
-    done = CliRunner().invoke(app, ["run", f"--config={EXAMPLES}/simulated-cell.yaml", *settings])
+    done = invoke("run", f"--config={EXAMPLES}/simulated-cell.yaml", *settings)
     assert (done.exit_code, files_of(tmp_path)) == (2, before)
     assert file.partition("/")[0] in done.stderr

@@ -9,10 +9,9 @@ import pytest
 
 from tests.cell.simulation.emulation.served import PATIENCE_S, bundle, pose, serve
 from tests.cell.simulation.emulation.test_whole_daemon import operating
-from tests.drivers.conftest import aravis_network, loopback_only, x_network
 from tests.reliability.kill_trial import children_of
 
-__all__ = ["aravis_network", "bundle", "loopback_only", "serve", "x_network"]
+__all__ = ["bundle", "serve"]
 pytestmark = pytest.mark.acceptance
 
 SETTINGS = ("--set=web.enabled=false", "--set=recovery.speed_fraction=0.5")

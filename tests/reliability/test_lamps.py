@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from cell.configuration.documents import load_document
 from cell.configuration.recipe import Recipe
 from cell.control.faults import FaultError
 from cell.control.lamp_check import LampHistory, check_lamps
@@ -15,8 +14,8 @@ from drivers.sim.faults import Fault
 from drivers.sim.parts import make_part
 from drivers.sim.studio import Studio
 from tests.cell.control.bench import make_recipe, make_settings, running
-from tests.cell.daemon.examples import EXAMPLES
 from tests.reliability.test_optics import PLATE, good, ready
+from tests.support import examples
 from tests.virtual_time import virtually
 
 FIVE_LAMPS = ["ring", "corner-1", "corner-2", "corner-3", "corner-4"]
@@ -24,7 +23,7 @@ FIVE_LAMPS = ["ring", "corner-1", "corner-2", "corner-3", "corner-4"]
 
 def plate_recipe(lamps=FIVE_LAMPS, exposure_us=4000):
     """One side, with no grey levels."""
-    recipe = load_document(EXAMPLES / "recipes" / "brushed-plate.yaml", Recipe).model_dump()
+    recipe = examples.PLATE.model_dump()
     light = {"name": "lamps", "kind": "lamps", "lamps": lamps, "exposure_us": exposure_us}
     return Recipe(**recipe | {"lights": [light], "sides": recipe["sides"][:1]})
 

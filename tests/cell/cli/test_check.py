@@ -3,15 +3,14 @@ import socket
 from pathlib import Path
 
 import pytest
-from typer.testing import CliRunner
 
-from cell.cli.main import app
 from cell.daemon import checkup, device_factory
 from drivers.panel.interface import Button
 from drivers.sim.cell import SimulatedCell
 from tests.cell.control.bench import ScriptedInference
 from tests.cell.daemon.examples import EXAMPLES, make_panel_bundle
 from tests.cell.records.parts import open_store
+from tests.support.program import invoke
 
 
 @pytest.fixture(autouse=True)
@@ -26,7 +25,7 @@ def cell(tmp_path, monkeypatch):
 def check(*overrides):
     options = [f"--set={each}" for each in ("inference.models=panel", *overrides)]
     config = str(EXAMPLES / "simulated-cell.yaml")
-    result = CliRunner().invoke(app, ["check", "--json", "--config", config, *options])
+    result = invoke("check", "--json", "--config", config, *options)
     findings = [json.loads(line) for line in result.stdout.splitlines()]
     return result.exit_code, [finding["check"] for finding in findings if not finding["ok"]]
 

@@ -14,7 +14,7 @@ from xml.etree import ElementTree
 
 from drivers.emulators.tcp_port import TcpPort
 from tests.peers import require_peer
-from tests.support.waiting import PATIENCE_S, until  # noqa: F401
+from tests.support.waiting import until
 
 MOSQUITTO = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin")
 

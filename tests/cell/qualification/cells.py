@@ -10,9 +10,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import yaml
-from typer.testing import CliRunner
 
-from cell.cli.main import app
 from cell.daemon import checkup, daemon, device_factory
 from cell.daemon.configuration import load_configuration
 from cell.records.audit import read_audit
@@ -25,6 +23,7 @@ from drivers.sim.devices.camera import SimulatedCamera
 from tests.cell.control.bench import ScriptedInference, any_part
 from tests.cell.line.cells import rest
 from tests.cell.records.parts import make_bundle, make_judgement
+from tests.support.program import invoke
 
 REFERENCES = [
     {"part_id": "SIM-good-9", "verdict": "OK"},
@@ -119,7 +118,7 @@ class Plant:
 
 def cell(line, status=0, config=True):
     words = [*line.split(), *(["--config", "cell.yaml"] if config else [])]
-    result = CliRunner().invoke(app, words, catch_exceptions=False)
+    result = invoke(*words)
     assert result.exit_code == status, result.output
     return result
 

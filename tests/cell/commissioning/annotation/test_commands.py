@@ -9,8 +9,6 @@ import numpy as np
 import pytest
 
 from cell.commissioning.annotation.pictures import write_png
-from cell.configuration.documents import load_document
-from cell.configuration.recipe import Recipe
 from cell.evaluation.data import read_data
 from cell.inspection.collector import Collector
 from cell.inspection.grid import grid_of
@@ -24,11 +22,11 @@ from drivers.sim.surface.flaws import Scratch
 from models.data.entries import load
 from models.data.images import read_mask, read_rgb
 from models.metrics.components import count_components
-from tests.cell.commissioning.planning.cells import CALIBRATION, CONFIG
+from tests.cell.commissioning.planning.cells import CALIBRATION
 from tests.cell.qualification.cells import cell, stored
 from tests.cell.records.parts import begin, open_store
+from tests.support.examples import PLATE
 
-RECIPE = load_document(CONFIG.parent / "recipes/brushed-plate.yaml", Recipe)
 SCRATCHES = (
     Scratch(size_mm=30, width_mm=0.5, x_mm=-10, y_mm=-15, angle_rad=0.4),
     Scratch(size_mm=15, width_mm=0.5, x_mm=20, y_mm=15, angle_rad=2),
@@ -39,10 +37,10 @@ STUDIO = Studio(4)
 
 @pytest.fixture(scope="module")
 def collected(tmp_path_factory):
-    folder, captures = tmp_path_factory.mktemp("collected"), list(captures_of(STUDIO, PART, RECIPE))
-    collector = Collector(RECIPE, CALIBRATION)
+    folder, captures = tmp_path_factory.mktemp("collected"), list(captures_of(STUDIO, PART, PLATE))
+    collector = Collector(PLATE, CALIBRATION)
     with open_store(folder) as store:
-        started = begin(store, store.keep(RECIPE, CALIBRATION, None), "P-1")
+        started = begin(store, store.keep(PLATE, CALIBRATION, None), "P-1")
         for capture in captures:
             store.add_capture(started, capture)
             collector.add(capture)
@@ -67,7 +65,7 @@ class Desk:
         return read_labels(self.record.path, face)
 
     def found(self):
-        truth = true_masks(PART, 0, grid_of(RECIPE.faces()[0], 0.25))["scratch"]
+        truth = true_masks(PART, 0, grid_of(PLATE.faces()[0], 0.25))["scratch"]
         counts = count_components(self.labels().masks["scratch"], truth)
         assert counts.correct == counts.predicted == counts.found
         return counts.found
@@ -88,7 +86,7 @@ def test_exported_pictures_show_each_flaw_at_its_raw_pixels(desk):
     annotate("export parts --out views")
     assert len(list(Path("views").iterdir())) == 8
     contrasts = []
-    for view in RECIPE.sides[0].views:
+    for view in PLATE.sides[0].views:
         grey, truth = read_rgb(Path("views", desk.name(view.name)))[..., 1], desk.truth(view.name)
         contrasts.append([grey[np.roll(truth, 4 * n, 0)].mean() for n in (-1, 0, 1)])
     above, on, below = np.mean(contrasts, axis=0)

@@ -4,14 +4,12 @@ from cell.commissioning.planning.planner import PlanRequest, make_plan
 from cell.commissioning.planning.scene import PlanningScene
 from cell.commissioning.planning.workflow import calibrated_cell
 from cell.configuration.cad import Lie
-from cell.configuration.documents import load_document
-from cell.configuration.recipe import Recipe
 from cell.control.paths import read_part
 from tests.paths import ROOT
+from tests.support.examples import PANEL
 
 CONFIG = ROOT / "config/simulated-cell.yaml"
 SETTINGS, CALIBRATION = calibrated_cell(CONFIG, [])
-PANEL = load_document(CONFIG.parent / "recipes/painted-panel.yaml", Recipe)
 
 
 def mesh_from(mesh, file, height_mm=20):

@@ -6,15 +6,14 @@ from pathlib import Path
 
 import pytest
 import yaml
-from typer.testing import CliRunner
 
-from cell.cli.main import app
 from cell.configuration.documents import load_document
 from cell.configuration.settings import Settings
 from cell.daemon.systemd import install
 from tests.cell.daemon.systemd.units import analyze, directive
 from tests.paths import ROOT
 from tests.peers import require_peer
+from tests.support.program import invoke
 
 EXAMPLE = ROOT / "config/real-cell.yaml"
 INSTALLED = "etc/systemd/system/inspection-cell.service"
@@ -23,7 +22,7 @@ CONFIG = "etc/inspection-cell/cell.yaml"
 
 
 def run_install(root):
-    return CliRunner().invoke(app, ["service", "install", "--root", str(root)])
+    return invoke("service", "install", "--root", root)
 
 
 @pytest.fixture
