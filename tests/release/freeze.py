@@ -164,7 +164,7 @@ def main():
     with TemporaryDirectory() as scratch, TemporaryDirectory() as folder, chdir(folder):
         describe_cell()
         train(Path(scratch))
-        with patch("cell.cli.review.pwd.getpwuid") as account:
+        with patch("pwd.getpwuid") as account:
             account.return_value.pw_name = "technician"
             produce()
         Path("expected.json").write_text(json.dumps(readings(Path.cwd()), indent=1))
