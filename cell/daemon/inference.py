@@ -36,7 +36,7 @@ class ChildInference:
         await self._call("begin", recipe)
 
     async def add(self, capture: Capture) -> tuple[Finding, ...]:
-        return tuple(await self._call("add", capture))
+        return tuple(await self._call("part.add", capture))
 
     async def finish(self) -> Judgement:
         return cast(Judgement, await self._call("part.finish"))

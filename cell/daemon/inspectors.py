@@ -5,10 +5,8 @@ from collections.abc import Mapping
 from cell.configuration.calibration import Calibration
 from cell.configuration.recipe import Recipe
 from cell.configuration.settings import InferenceSettings
-from cell.inspection.capture import Capture
 from cell.inspection.collector import Collector
 from cell.inspection.inspector import PartInspector
-from cell.inspection.judgement import Finding
 from models.runtime.bundle import Bundle
 from models.runtime.detector import Detector
 from models.runtime.scoring import LastViews
@@ -44,7 +42,3 @@ class Inspectors:
             self._part = PartInspector(recipe, self._calibration, detector, earlier_part)
         else:
             self._part = Collector(recipe, self._calibration)
-
-    def add(self, capture: Capture) -> tuple[Finding, ...]:
-        self.part.add(capture)
-        return self.part.defects

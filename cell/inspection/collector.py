@@ -18,8 +18,6 @@ from cell.inspection.views import RegisteredView
 class Collector:
     """In place of a PartInspector, for one part."""
 
-    defects = ()
-
     def __init__(self, recipe: Recipe, calibration: Calibration | None) -> None:
         self._recipe = recipe
         self._preprocessor = Preprocessor(recipe, calibration, DEFAULT_MM_PER_PX)

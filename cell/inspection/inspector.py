@@ -48,8 +48,8 @@ class PartInspector:
         self._conditions = Conditions(recipe.lights)
         self._faulty_optics = self._view_lost = False
 
-    def add(self, capture: Capture) -> None:
-        """Take a side's placement frame, or one of its views. Raises CannotInspect.
+    def add(self, capture: Capture) -> tuple[Finding, ...]:
+        """Takes a placement frame or a view, and returns `defects`. Raises CannotInspect.
 
         The views that follow an unusable one still count towards `suspicion`.
         """
@@ -60,6 +60,7 @@ class PartInspector:
             # One view's blur may show only beside a later, sound one, which is refused for it.
             self._view_lost |= error.code == "blurred" and capture.view is not None
             raise
+        return self.defects
 
     def _add(self, capture: Capture) -> None:
         sight = self._eyes.see(capture)

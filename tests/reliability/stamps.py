@@ -101,12 +101,6 @@ class StampInspectors:
     def begin(self, _recipe):
         self.part = StampInspector()
 
-    def add(self, capture):
-        return self.part.add(capture)
-
-    def suspicion(self):
-        return self.part.suspicion()
-
 
 class InProcess:
     """In place of a ChildProcess, for virtual time."""
