@@ -17,7 +17,7 @@ from cell.control.motion import Motion
 from cell.control.way_back import return_slowly
 from cell.daemon.configuration import Configuration
 from cell.daemon.path_check import path_problem
-from cell.line.setup import LineSetup
+from cell.line.line import LineSetup
 from hil_tests.bench import Bench, NotApplicable
 from hil_tests.contracts.axis import AxisBench
 

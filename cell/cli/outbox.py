@@ -11,7 +11,7 @@ from cell.cli.options import DEFAULT_DATA_DIR, DataDirOption, JsonOption
 from cell.cli.output import print_json, refuse, refusing, tell
 from cell.records.audit import system_account
 from cell.records.errors import StorageError
-from cell.records.outbox import Delivery, Message, Outbox, Superseded
+from cell.records.outbox import DeliveryState, Outbox, OutboxMessage, Superseded
 
 _ROW = "{:>7}  {:19}  {:8}  {:8}  {:6}  {:34}  {:>5}  {}"
 
@@ -42,7 +42,7 @@ def outbox(
     resending = bool(resend or resend_all)
     with refusing(StorageError), Records.open(data_dir, writable=resending) as records:
         box = Outbox(records.database)
-        found: Iterable[Message] = box.undelivered(only_rejected=rejected or resending)
+        found: Iterable[OutboxMessage] = box.undelivered(only_rejected=rejected or resending)
         if resend:
             named = [_rejected(box, number, data_dir) for number in sorted(set(resend))]
             found = found if resend_all else named
@@ -56,28 +56,28 @@ def outbox(
         )
 
 
-def _rejected(box: Outbox, number: int, data_dir: Path) -> Message:
+def _rejected(box: Outbox, number: int, data_dir: Path) -> OutboxMessage:
     message = box.get(number)
     if message is None:
         refuse(f"{data_dir} has no message {number}. `cell outbox` lists their numbers")
-    if message.state is not Delivery.REJECTED:
+    if message.state is not DeliveryState.REJECTED:
         refuse(f"message {number} is {message.state}. Only a rejected one can be resent")
     return message
 
 
 def _resent(
-    box: Outbox, messages: Iterable[Message], outdated: bool, skipped: list[str]
-) -> Iterator[Message]:
+    box: Outbox, messages: Iterable[OutboxMessage], outdated: bool, skipped: list[str]
+) -> Iterator[OutboxMessage]:
     resend = box.resend if outdated else box.resend_unless_superseded
     for message in messages:
         try:
             if resend(message.sequence, system_account()):
-                yield replace(message, state=Delivery.PENDING)
+                yield replace(message, state=DeliveryState.PENDING)
         except Superseded as error:
             skipped.append(str(error))
 
 
-def _print(messages: Iterable[Message], as_json: bool) -> None:
+def _print(messages: Iterable[OutboxMessage], as_json: bool) -> None:
     from cell.cli.verdict_text import printable
 
     for index, message in enumerate(messages):

@@ -13,8 +13,7 @@ from cell.cli.output import BAD_INPUT, print_json, refuse, refusing, tell
 if TYPE_CHECKING:
     from cell.configuration.inspected import InspectedSurface
     from cell.evaluation.offline import CandidateReplay
-    from cell.records.outcome import Outcome
-    from cell.records.record import Record
+    from cell.records.record import Outcome, Record
 
 
 def replay(

@@ -2,8 +2,7 @@
 
 from cell.configuration.inspected import InspectedSurface
 from cell.inspection.judgement import Verdict
-from cell.records.outcome import Outcome
-from cell.records.record import Record
+from cell.records.record import Outcome, Record
 from cell.records.wording import size_text, tolerated_text
 
 _DEFECTS_SHOWN = 3

@@ -19,8 +19,7 @@ from cell.inspection.judgement import Verdict
 from cell.qualification.activation import Activations
 from cell.records.errors import StorageError
 from cell.records.layout import is_inspection
-from cell.records.outcome import Outcome
-from cell.records.record import Record
+from cell.records.record import Outcome, Record
 from cell.records.replay import Replayed, StoredInspection
 from drivers.device import Provenance
 from models.data.images import IMAGE_SUFFIXES, DataError

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from pathlib import Path
 
+from cell.configuration.problems import SettingError
 from cell.configuration.recipe import Recipe
 from cell.configuration.settings import Settings
 from cell.control.policy import Batch
@@ -17,7 +18,6 @@ from cell.daemon.batches import BatchHost, cell_to_ourselves, run_batch
 from cell.daemon.configuration import Configuration, RequestError
 from cell.daemon.storage import Sweeper, open_store
 from cell.line.defect_codes import load_defect_codes
-from cell.line.files import SettingError
 from cell.qualification.activation import Activations
 from cell.qualification.drift import drift_of
 from cell.qualification.fingerprint import hash_of

@@ -45,6 +45,14 @@ class ConfigError(Exception):
         return "\n  ".join(lines)
 
 
+class SettingError(Exception):
+    """What the setting at `key` names cannot be used."""
+
+    def __init__(self, key: Key, message: str) -> None:
+        super().__init__(message)
+        self.key = key
+
+
 def suggest(word: object, choices: list[str]) -> str:
     typed = str(word).lower()
     if close := get_close_matches(typed, choices):

@@ -9,12 +9,11 @@ from cell.configuration.calibration_standing import objections
 from cell.configuration.devices import ReplayedCamera
 from cell.configuration.documents import Document, load_document
 from cell.configuration.needs import unmet_needs
-from cell.configuration.problems import ConfigError, Problem, suggest
+from cell.configuration.problems import ConfigError, Problem, SettingError, suggest
 from cell.configuration.recipe import Recipe
 from cell.configuration.settings import Settings
 from cell.inspection.compatibility import mismatches
-from cell.line.files import SettingError
-from cell.line.setup import LineSetup, load_line
+from cell.line.line import LineSetup, load_line
 from cell.qualification.activation import Activation, Activations
 from cell.qualification.fingerprint import Fingerprint, fingerprint_of
 from cell.qualification.ledger import History

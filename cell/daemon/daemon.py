@@ -32,9 +32,8 @@ from cell.daemon.inference import ChildInference
 from cell.daemon.path_check import clear_paths
 from cell.daemon.storage import Sweeper, check_for_damage, open_store, watch_reviews
 from cell.daemon.switching import BundleSwitcher
-from cell.line.line import Line
+from cell.line.line import Line, LineSetup
 from cell.line.services import serve_line
-from cell.line.setup import LineSetup
 from cell.qualification.gate import QualificationGate
 from cell.qualification.ledger import Ledger
 from cell.records.database import local_time
@@ -186,7 +185,7 @@ def open_daemon(
             simulated_models=configuration.simulated_models,
             proven_paths=proven_paths,
             lamp_history=LampHistory(settings),
-            backlog_refusal=line.queues.start_refusal,
+            backlog_refusal=line.backlog.start_refusal,
             auditor=None if batch else Auditor(feed, audit),
         )
         device_set = device_set or DeviceSet(settings, calibration)

@@ -16,7 +16,7 @@ from cell.records.database import local_time
 from cell.records.errors import RESTORE, StorageError
 from cell.records.purpose import Purpose, dedicate
 from cell.records.reader import Records
-from cell.records.standing import is_rejected
+from cell.records.reviews import is_rejected
 from cell.records.store import Store
 from cell.records.verification import database_problems
 

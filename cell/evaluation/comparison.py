@@ -9,7 +9,7 @@ import numpy as np
 
 from cell.inspection.judgement import Finding, Verdict
 from cell.inspection.pixels import Bytes, Mask, Matrix, dilate, resample, resample_mask
-from cell.records.outcome import Outcome
+from cell.records.record import Outcome
 from models.data.fingerprints import fingerprint
 from models.data.images import encode_jpeg
 from models.metrics.components import ComponentCounts, count_components, numbered, overlaps

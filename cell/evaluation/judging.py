@@ -26,7 +26,7 @@ from cell.inspection.inspector import PartInspector, judge_photograph
 from cell.inspection.pixels import Mask
 from cell.inspection.views import RegisteredView
 from cell.records.errors import StorageError
-from cell.records.outcome import Outcome
+from cell.records.record import Outcome
 from models.data.entries import Entry, load
 from models.data.images import DataError, refuse_all
 from models.data.stored import LabelledSample

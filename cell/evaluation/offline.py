@@ -15,9 +15,8 @@ from cell.inspection.compatibility import mismatches
 from cell.inspection.inspector import PartInspector, judge_photograph
 from cell.inspection.judgement import RULES_VERSION, Verdict
 from cell.records.errors import StorageError
-from cell.records.outcome import Outcome
 from cell.records.reader import Records
-from cell.records.record import Record
+from cell.records.record import Outcome, Record
 from cell.records.replay import Replayed, StoredInspection, UnfitRecipe
 from cell.records.setups import Setup
 from models.data.images import read_rgb

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cell.configuration.line import MAX_DEFECT_CODE, DefectCodeSettings
+from cell.configuration.problems import SettingError
 from cell.inspection.judgement import RELIEF_KINDS
-from cell.line.files import SettingError
 from models.data.images import DataError
 from models.data.tables import Row, readings
 

@@ -1,7 +1,7 @@
-"""Empties one destination's outbox: in order, under stable IDs, at least once."""
+"""Empties each destination's outbox: in order, under stable IDs, at least once."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextlib import suppress
 from typing import Any, Protocol
 
@@ -9,9 +9,11 @@ import structlog
 
 from cell.control.deadlines import is_being_cancelled
 from cell.records.errors import StorageError
-from cell.records.outbox import Delivery, Message, Outbox
+from cell.records.outbox import Backlog, DeliveryState, Outbox, OutboxMessage
 
 log = structlog.get_logger()
+COUNT_PERIOD_S = 2.0
+"""Also how long a message that another program stores may lie unnoticed."""
 
 
 class Rejected(Exception):
@@ -25,11 +27,11 @@ class Undelivered(Exception):
 class Destination(Protocol):
     name: str
 
-    async def send(self, message: Message) -> None:
+    async def send(self, message: OutboxMessage) -> None:
         """Returns once receipt is confirmed. Any error but Rejected means "try again"."""
 
 
-class Courier:
+class OutboxSender:
     """Sends one destination's messages, and retries with a growing pause."""
 
     def __init__(
@@ -105,7 +107,7 @@ class Courier:
             return None
         state, problem = await self._send(message)
         await self._in_thread(self._outbox.note_attempt, message.sequence, state, problem)
-        return problem if state is Delivery.PENDING else None
+        return problem if state is DeliveryState.PENDING else None
 
     async def _wait_for_message(self) -> None:
         if not self._woken.is_set():
@@ -115,24 +117,24 @@ class Courier:
             async with asyncio.timeout(self._longest_retry_s):
                 await self._woken.wait()
 
-    async def _send(self, message: Message) -> tuple[Delivery, str | None]:
+    async def _send(self, message: OutboxMessage) -> tuple[DeliveryState, str | None]:
         try:
             async with asyncio.timeout(self._send_timeout_s):
                 await self._destination.send(message)
         except Rejected as error:
             log.error("message_rejected", to=message.destination, id=message.id, why=str(error))
-            return Delivery.REJECTED, str(error)
+            return DeliveryState.REJECTED, str(error)
         except Undelivered as error:
-            return Delivery.PENDING, str(error)
+            return DeliveryState.PENDING, str(error)
         except TimeoutError:
-            return Delivery.PENDING, "no reply in time"
+            return DeliveryState.PENDING, "no reply in time"
         except asyncio.CancelledError:
             if is_being_cancelled():
                 raise
-            return Delivery.PENDING, "the link gave up"
+            return DeliveryState.PENDING, "the link gave up"
         except Exception as error:  # Not even a bug in a destination may lose the message.
-            return Delivery.PENDING, f"{type(error).__name__}: {error}"
-        return Delivery.DELIVERED, None
+            return DeliveryState.PENDING, f"{type(error).__name__}: {error}"
+        return DeliveryState.DELIVERED, None
 
     def _report(self, problem: str | None) -> None:
         if problem is None and self.problem is not None:
@@ -140,3 +142,45 @@ class Courier:
         elif problem != self.problem:
             log.warning("delivery_stalled", to=self._destination.name, why=problem)
         self.problem = problem
+
+
+class BacklogMonitor:
+    """A recent count of the outbox, which anything may read without waiting for the disk."""
+
+    def __init__(self, outbox: Outbox, destinations: Collection[str], max_backlog: int) -> None:
+        self._outbox, self._destinations, self._max_backlog = outbox, destinations, max_backlog
+        self._stale = asyncio.Event()
+        self.depths: Mapping[str, Backlog] = self._count()
+        """Of every configured destination, and of any other that is still owed messages."""
+
+    @property
+    def stuck(self) -> bool:
+        """Whether a person is needed."""
+        rejected = any(self.depths[name].rejected for name in self._destinations)
+        return rejected or self.start_refusal() is not None
+
+    def start_refusal(self) -> str | None:
+        for name in self._destinations:
+            if (waiting := self.depths[name].pending_results) >= self._max_backlog:
+                return (
+                    f"{waiting} results are waiting for {name}, which is the limit. "
+                    "Restore that link; `cell outbox` shows what is wrong"
+                )
+        return None
+
+    def recount(self) -> None:
+        self._stale.set()
+
+    async def run(self, on_count: Callable[[], None]) -> None:
+        while True:
+            self._stale.clear()
+            # The sequencer reports a failing disk; until it mends, the last count stands.
+            with suppress(StorageError):
+                self.depths = await asyncio.to_thread(self._count)
+            on_count()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(COUNT_PERIOD_S):
+                    await self._stale.wait()
+
+    def _count(self) -> dict[str, Backlog]:
+        return dict.fromkeys(self._destinations, Backlog()) | self._outbox.depths()

@@ -1,31 +1,53 @@
-"""Where results go, and the couriers that take them there."""
+"""The line's settings, checked before the daemon starts, and where results are sent."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import structlog
 
 from cell.configuration.line import MesSettings, MqttSettings
+from cell.configuration.problems import Key, SettingError, suggest
 from cell.configuration.settings import Settings
 from cell.control.provenance import may_leave
 from cell.control.sequencer import Sequencer
 from cell.control.status import Status, StatusFeed
-from cell.line.delivery import Courier, Destination, Rejected
-from cell.line.mes.link import MesLink
-from cell.line.plant.mqtt import MqttLink
-from cell.line.plant.states import StateLog, state_to_json
-from cell.line.queues import Queues
-from cell.line.setup import LineSetup
-from cell.records.outbox import Message, Outbox
+from cell.line.defect_codes import DefectCodes, load_defect_codes
+from cell.line.delivery import BacklogMonitor, Destination, OutboxSender, Rejected
+from cell.line.mes import MesLink
+from cell.line.mqtt import BrokerAccess, MqttLink, StateLog, load_access, state_to_json
+from cell.records.outbox import Outbox, OutboxMessage
 from drivers.device import Provenance
 
 log = structlog.get_logger()
 
 Running = Callable[[Callable[[], Awaitable[None]]], AbstractAsyncContextManager[None]]
 """Keeps some work going for the length of a block, as `Daemon.running` does."""
+
+
+@dataclass(frozen=True)
+class LineSetup:
+    """What the line's settings name, loaded and checked."""
+
+    codes: DefectCodes = field(default_factory=DefectCodes)
+    broker: BrokerAccess = field(default_factory=BrokerAccess)
+    recipe_numbers: Mapping[int, str] = field(default_factory=dict)
+
+
+def load_line(settings: Settings, recipes: Sequence[str], kinds: Collection[str]) -> LineSetup:
+    """Raises SettingError."""
+    named: dict[Key, str] = {("mes", "type_no", name): name for name in settings.mes.type_no}
+    named |= {("plc", "recipes", number): name for number, name in settings.plc.recipes.items()}
+    for key, name in named.items():
+        if name not in recipes:
+            raise SettingError(key, f"no recipe is named {name}. {suggest(name, list(recipes))}")
+    return LineSetup(
+        load_defect_codes(settings.defect_codes, kinds),
+        load_access(settings.mqtt) if settings.mqtt.address else BrokerAccess(),
+        settings.plc.recipes or dict(enumerate(recipes, 1)),
+    )
 
 
 @dataclass
@@ -40,7 +62,7 @@ class _Route:
     def takes(self, provenance: Provenance | None) -> bool:
         return may_leave(provenance, self.settings.send_simulated)
 
-    async def send(self, message: Message) -> None:
+    async def send(self, message: OutboxMessage) -> None:
         provenance = message.payload["provenance"]
         if not self.takes(provenance and Provenance(provenance)):
             raise Rejected(f"it is {provenance}, and {self.section}.send_simulated is not set")
@@ -58,12 +80,12 @@ class Line:
             self._routes.append(_Route(mes.name, "mes", settings.mes, mes))
         if self._mqtt:
             self._routes.append(_Route(self._mqtt.name, "mqtt", settings.mqtt, self._mqtt))
-        self.couriers = {
-            route.name: Courier(outbox, route, send_timeout_s=route.settings.timeout_s)
+        self.senders = {
+            route.name: OutboxSender(outbox, route, send_timeout_s=route.settings.timeout_s)
             for route in self._routes
         }
         """By destination. Each one's `problem` says why it is stalled."""
-        self.queues = Queues(outbox, self.couriers, settings.outbox.max_backlog)
+        self.backlog = BacklogMonitor(outbox, self.senders, settings.outbox.max_backlog)
         self._provenance: Provenance | None = None
 
     def destinations(self, provenance: Provenance) -> list[str]:
@@ -73,21 +95,21 @@ class Line:
     async def delivering(self, sequencer: Sequencer, running: Running) -> AsyncIterator[None]:
         feed = sequencer.status
         feed.subscribe(self._warn_of_withheld_results)
-        feed.subscribe_to_records(lambda _: self.queues.recount())
+        feed.subscribe_to_records(lambda _: self.backlog.recount())
         feed.subscribe(self._send_early_verdict)
-        for name in self.queues.depths.keys() - self.couriers.keys():
+        for name in self.backlog.depths.keys() - self.senders.keys():
             log.warning("messages_wait_for_unconfigured_destination", to=name, see="cell outbox")
         async with AsyncExitStack() as stack:
             await stack.enter_async_context(
-                running(partial(self.queues.run, partial(self._on_count, feed)))
+                running(partial(self.backlog.run, partial(self._on_count, feed)))
             )
             if self._mqtt:
-                connect = partial(self._mqtt.run, self.couriers[self._mqtt.name].retry_now)
+                connect = partial(self._mqtt.run, self.senders[self._mqtt.name].retry_now)
                 self._show(feed.current)
                 feed.subscribe(self._show)
                 await stack.enter_async_context(running(connect))
-            for courier in self.couriers.values():
-                await stack.enter_async_context(running(courier.run))
+            for sender in self.senders.values():
+                await stack.enter_async_context(running(sender.run))
             async with self._logging_states(feed, running):
                 yield
             await self._drain()
@@ -97,7 +119,7 @@ class Line:
         if self._mqtt is None:
             yield
             return
-        wake = self.couriers[self._mqtt.name].wake
+        wake = self.senders[self._mqtt.name].wake
         states = StateLog(self._outbox, self._settings.mqtt.send_simulated, wake)
         feed.subscribe(states.notice)
         async with running(states.run):
@@ -106,19 +128,19 @@ class Line:
 
     def _send_early_verdict(self, status: Status) -> None:
         if status.part and status.part.judged:
-            self.queues.recount()
+            self.backlog.recount()
 
     def _on_count(self, feed: StatusFeed) -> None:
-        for name, courier in self.couriers.items():
-            if self.queues.depths[name].pending:
-                courier.wake()
+        for name, sender in self.senders.items():
+            if self.backlog.depths[name].pending:
+                sender.wake()
         self._show(feed.current)
 
     def _show(self, status: Status) -> None:
         if self._mqtt:
             outbox = {
                 name: {"pending": depth.pending_results, "rejected": depth.rejected}
-                for name, depth in self.queues.depths.items()
+                for name, depth in self.backlog.depths.items()
             }
             self._mqtt.show(state_to_json(status) | {"outbox": outbox})
 
@@ -130,16 +152,16 @@ class Line:
                 log.warning("simulated_results_withheld", to=route.name, remedy=remedy)
 
     async def _drain(self) -> None:
-        for courier in self.couriers.values():
-            courier.hurry()
-        waiting = list(self.couriers)
+        for sender in self.senders.values():
+            sender.hurry()
+        waiting = list(self.senders)
 
         async def drain(name: str) -> None:
-            await self.couriers[name].drained()
+            await self.senders[name].drained()
             waiting.remove(name)
 
         with suppress(TimeoutError):
             async with asyncio.timeout(self._settings.outbox.drain_s):
                 await asyncio.gather(*map(drain, waiting))
         for name in waiting:
-            log.warning("messages_kept_for_next_start", to=name, why=self.couriers[name].problem)
+            log.warning("messages_kept_for_next_start", to=name, why=self.senders[name].problem)

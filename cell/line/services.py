@@ -7,8 +7,7 @@ from cell.configuration.settings import Settings
 from cell.control.sequencer import Sequencer
 from cell.line.line import Line, Running
 from cell.line.listener import bind, listening
-from cell.line.plant.metrics import Metrics
-from cell.line.plant.scrapes import ScrapeServer
+from cell.line.metrics import Metrics, ScrapeServer
 from cell.line.plc.handshake import Handshake
 from cell.line.plc.image import ProcessImage
 from cell.line.plc.modbus import ModbusServer

@@ -16,7 +16,7 @@ from cell.records.audit import (
 from cell.records.errors import RESTORE, StorageError
 from cell.records.reader import Records, Search
 from cell.records.record import Record
-from cell.records.standing import stated_standing
+from cell.records.reviews import stated_release_status
 from drivers.device import Provenance
 
 
@@ -132,5 +132,5 @@ class Ledger:
         for record in self.records.search(Search(recipe=recipe), after_id=after_id):
             if until_id is not None and record.id > until_id:
                 return
-            if record.altered or stated_standing([record]).released:
+            if record.altered or stated_release_status([record]).released:
                 yield record

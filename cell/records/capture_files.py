@@ -1,19 +1,25 @@
 """A capture on disk: one lossless PNG per frame, and a JSON file of poses and hashes."""
 
 import json
+import struct
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
+from isal import isal_zlib
+from numpy.typing import NDArray
 
 from cell.inspection.capture import Capture
 from cell.records import durable
 from cell.records.errors import RESTORE, StorageError, storage_errors
-from cell.records.png import encode_png
 from drivers.camera.interface import Frame, PixelFormat
 
 FORMAT_VERSION = 1
+_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+_GREY, _RGB = 0, 2
+_MINUS_ROW_ABOVE = 2
+_LEVEL = 2
 
 
 def write_capture(folder: Path, position: int, capture: Capture) -> tuple[str, str]:
@@ -96,7 +102,7 @@ def _encode(frame: Frame) -> bytes:
             f"A {frame.pixel_format} frame of {pixels.dtype} {pixels.shape} cannot be stored",
             "Check the camera's pixel format",
         )
-    return encode_png(pixels)
+    return encode_png_fast(pixels)
 
 
 def read_verified(path: Path, sha256: str) -> bytes:
@@ -107,3 +113,22 @@ def read_verified(path: Path, sha256: str) -> bytes:
     if durable.sha256(content) != sha256:
         raise StorageError(f"{path} is damaged: it has changed since it was stored", RESTORE)
     return content
+
+
+def encode_png_fast(pixels: NDArray[np.uint8]) -> bytes:
+    """Of rows × columns, or × 3 in RGB order.
+
+    ISA-L's deflate takes a third of zlib's time over a noisy frame.
+    """
+    rows, columns = pixels.shape[:2]
+    levels = pixels.reshape(rows, -1)
+    lines = np.empty((rows, 1 + levels.shape[1]), np.uint8)
+    lines[:, 0], lines[0, 1:] = _MINUS_ROW_ABOVE, levels[0]
+    np.subtract(levels[1:], levels[:-1], out=lines[1:, 1:])
+    header = struct.pack("!IIBB3x", columns, rows, 8, _RGB if pixels.ndim == 3 else _GREY)
+    chunks = {b"IHDR": header, b"IDAT": isal_zlib.compress(lines.data, _LEVEL), b"IEND": b""}
+    pieces = [_SIGNATURE]
+    for name, body in chunks.items():
+        checksum = isal_zlib.crc32(body, isal_zlib.crc32(name))
+        pieces += [struct.pack("!I", len(body)), name, body, struct.pack("!I", checksum)]
+    return b"".join(pieces)

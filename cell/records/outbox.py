@@ -17,14 +17,14 @@ from cell.records.errors import RESTORE, StorageError
 PAGE_ROWS = 500
 
 
-class Delivery(StrEnum):
+class DeliveryState(StrEnum):
     PENDING = "pending"
     DELIVERED = "delivered"
     REJECTED = "rejected"
 
 
 @dataclass(frozen=True)
-class Message:
+class OutboxMessage:
     sequence: int
     """Its place in the outbox; a stable ID for protocols that want a number."""
     id: str
@@ -32,7 +32,7 @@ class Message:
     destination: str
     topic: str
     payload: Mapping[str, Any]
-    state: Delivery
+    state: DeliveryState
     attempts: int
     problem: str | None
     """What went wrong on the latest attempt."""
@@ -41,7 +41,7 @@ class Message:
 
 
 @dataclass(frozen=True)
-class Depth:
+class Backlog:
     """What one destination has not received."""
 
     pending: int = 0
@@ -84,20 +84,20 @@ class Outbox:
         self._database = database
         self._clock = clock
 
-    def next_pending(self, destination: str) -> Message | None:
+    def next_pending(self, destination: str) -> OutboxMessage | None:
         """Raises StorageError rather than give out a message that has been altered."""
         # Harmless mutant: a second row is read and not used.
-        message = next(iter(self._page(destination, Delivery.PENDING, 1)), None)
+        message = next(iter(self._page(destination, DeliveryState.PENDING, 1)), None)
         if message and message.inspection_id is not None:
             with self._database.reading() as sql:
                 if problem := chain.alteration(sql, chain.MESSAGE, message.sequence):
                     raise StorageError(problem, f"Stop the daemon. {RESTORE}")
         return message
 
-    def of_inspection(self, inspection_id: int) -> list[Message]:
+    def of_inspection(self, inspection_id: int) -> list[OutboxMessage]:
         return self._select("inspection_id = ? ORDER BY sequence", inspection_id)
 
-    def depths(self) -> dict[str, Depth]:
+    def depths(self) -> dict[str, Backlog]:
         """For each destination that has anything undelivered."""
         with self._database.reading() as sql:
             rows = sql.execute(
@@ -107,28 +107,34 @@ class Outbox:
                 "FROM outbox WHERE state != 'delivered' GROUP BY destination"
             )
             return {
-                name: Depth(pending, results, rejected, oldest_us and from_microseconds(oldest_us))
+                name: Backlog(
+                    pending, results, rejected, oldest_us and from_microseconds(oldest_us)
+                )
                 for name, pending, results, rejected, oldest_us in rows
             }
 
-    def get(self, sequence: int) -> Message | None:
+    def get(self, sequence: int) -> OutboxMessage | None:
         return next(iter(self._select("sequence = ?", sequence)), None)
 
-    def each(self, destination: str, state: Delivery) -> Iterator[Message]:
+    def each(self, destination: str, state: DeliveryState) -> Iterator[OutboxMessage]:
         """The pending or the rejected messages, oldest first, a page at a time."""
         after = 0
         while page := self._page(destination, state, PAGE_ROWS, after):
             yield from page
             after = page[-1].sequence
 
-    def undelivered(self, *, only_rejected: bool = False) -> Iterator[Message]:
+    def undelivered(self, *, only_rejected: bool = False) -> Iterator[OutboxMessage]:
         """For every destination: the rejected messages, then the pending ones."""
-        states = [Delivery.REJECTED] if only_rejected else [Delivery.REJECTED, Delivery.PENDING]
+        states = (
+            [DeliveryState.REJECTED]
+            if only_rejected
+            else [DeliveryState.REJECTED, DeliveryState.PENDING]
+        )
         for state in states:
             for destination in self.depths():
                 yield from self.each(destination, state)
 
-    def superseding(self, message: Message) -> int | None:
+    def superseding(self, message: OutboxMessage) -> int | None:
         """A later message on the same part, which this one would arrive after if it were resent."""
         with self._database.reading() as sql:
             (sequence,) = sql.execute(
@@ -145,7 +151,7 @@ class Outbox:
             for message_id, payload in payloads.items():
                 enqueue(sql, [destination], message_id, topic, payload, None, self._clock())
 
-    def note_attempt(self, sequence: int, state: Delivery, problem: str | None = None) -> None:
+    def note_attempt(self, sequence: int, state: DeliveryState, problem: str | None = None) -> None:
         with self._database.transaction("note a delivery") as sql:
             sql.execute(
                 "UPDATE outbox SET state = ?, problem = ?, attempted_us = ?, "
@@ -173,7 +179,9 @@ class Outbox:
             append_audit(sql, self._clock(), actor, "message_resent", {"message": sequence})
             return True
 
-    def _page(self, destination: str, state: Delivery, limit: int, after: int = 0) -> list[Message]:
+    def _page(
+        self, destination: str, state: DeliveryState, limit: int, after: int = 0
+    ) -> list[OutboxMessage]:
         # SQLite uses a partial index only where the query repeats its condition.
         return self._select(
             "state != 'delivered' AND destination = ? AND state = ? AND sequence > ? "
@@ -184,16 +192,16 @@ class Outbox:
             limit,
         )
 
-    def _select(self, condition: str, *values: object) -> list[Message]:
+    def _select(self, condition: str, *values: object) -> list[OutboxMessage]:
         with self._database.reading() as sql:
             return [
-                Message(
+                OutboxMessage(
                     row["sequence"],
                     row["message_id"],
                     row["destination"],
                     row["topic"],
                     json.loads(row["payload_json"]),
-                    Delivery(row["state"]),
+                    DeliveryState(row["state"]),
                     row["attempts"],
                     row["problem"],
                     from_microseconds(row["created_us"]),

@@ -23,8 +23,7 @@ from cell.records.database import (
 )
 from cell.records.errors import StorageError, storage_errors
 from cell.records.layout import FRAMES
-from cell.records.outcome import Outcome
-from cell.records.record import Decision, Record, Review
+from cell.records.record import Decision, Outcome, Record, Review
 from cell.records.setups import Setup, kept_surface, load_setup
 from drivers.device import Provenance
 

@@ -16,9 +16,8 @@ from cell.inspection.suspicion import Suspicion
 from cell.records.capture_files import read_capture
 from cell.records.errors import StorageError
 from cell.records.layout import locate
-from cell.records.outcome import Outcome
 from cell.records.reader import Records
-from cell.records.record import Record
+from cell.records.record import Outcome, Record
 from cell.records.setups import Setup, load_setup
 
 

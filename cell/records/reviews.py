@@ -1,13 +1,14 @@
-"""A person's decision on a part. It stands beside the machine's verdict, which never changes."""
+"""A person's decision on a part, and whether the part is released. No verdict ever changes."""
 
 import json
 import re
 import sqlite3
 import uuid
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
 
+from cell.inspection.judgement import Verdict
 from cell.records import chain
 from cell.records.audit import append_audit
 from cell.records.database import LAST_ID, local_time, storable, to_microseconds
@@ -15,10 +16,48 @@ from cell.records.errors import RESTORE
 from cell.records.outbox import enqueue
 from cell.records.reader import Records, review_of
 from cell.records.record import Decision, Record, Review, record_to_message, review_to_json
-from cell.records.standing import standing_of
 
 MAX_NAME_LENGTH = 128
 MAX_REASON_LENGTH = 1000
+
+
+@dataclass(frozen=True)
+class ReleaseStatus:
+    """Whether a part is released, after all its attempts and the decisions on them."""
+
+    released: bool
+    review: Review | None
+    """The decision that settles it. Without one, the latest verdict does."""
+    alterations: Sequence[str] = ()
+    """What has changed in the part's records since they were stored. Any bars its release."""
+
+
+def release_status(records: Records, attempts: Sequence[Record]) -> ReleaseStatus:
+    """`attempts` are all of one part's, oldest first."""
+    if alterations := records.alterations(attempts[-1].part_id):
+        return ReleaseStatus(False, None, alterations)
+    return stated_release_status(attempts)
+
+
+def stated_release_status(attempts: Sequence[Record]) -> ReleaseStatus:
+    """What the records say, without checking them against the chain of hashes."""
+    latest = attempts[-1]
+    rejections = [r.review for r in attempts if r.review and r.review.decision is Decision.REJECT]
+    if latest.review:
+        later = [rejection for rejection in rejections if rejection.id > latest.review.id]
+        deciding = later[0] if later else latest.review
+        return ReleaseStatus(deciding.decision is Decision.ACCEPT, deciding)
+    # The retest rule allows no OK after a rejection, so any rejection came after this OK.
+    if latest.verdict is Verdict.OK and rejections:
+        return ReleaseStatus(False, rejections[0])
+    return ReleaseStatus(latest.verdict is Verdict.OK, None)
+
+
+def is_rejected(records: Records, part_id: str) -> bool:
+    """Whether the decision that settles the part is a rejection."""
+    attempts = records.attempts(part_id)
+    review = stated_release_status(attempts).review if attempts else None
+    return review is not None and review.decision is Decision.REJECT
 
 
 class ReviewRefused(Exception):
@@ -128,7 +167,7 @@ class Reviews:
             replace(attempt, review=None) if attempt.id == record.id else attempt
             for attempt in self._records.attempts(record.part_id)
         ]
-        if attempts[-1].id != record.id and not standing_of(self._records, attempts).released:
+        if attempts[-1].id != record.id and not release_status(self._records, attempts).released:
             raise ReviewRefused(
                 f"This part was inspected again, and inspection {attempts[-1].id} has not "
                 "released it. Accept that one first"

@@ -31,9 +31,8 @@ from cell.records.database import (
 from cell.records.errors import FREE_SPACE, RESTORE, StorageError, storage_errors
 from cell.records.layout import BACKUP_MARKER, FRAMES, INSPECTIONS, inspection_folder
 from cell.records.outbox import Outbox, enqueue
-from cell.records.outcome import Outcome
 from cell.records.reader import Records, finding_of
-from cell.records.record import Record, record_to_message
+from cell.records.record import Outcome, Record, record_to_message
 from cell.records.retention import Retention, measure_disk_usage
 from cell.records.reviews import Reviews
 from cell.records.setups import (

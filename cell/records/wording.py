@@ -1,7 +1,7 @@
 """Findings and outcomes in words, the same on a page, in a report and on a terminal."""
 
 from cell.inspection.judgement import Finding, Verdict
-from cell.records.outcome import Outcome
+from cell.records.record import Outcome
 
 
 def size_text(finding: Finding) -> str:

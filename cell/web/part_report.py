@@ -15,8 +15,7 @@ from cell.records.errors import StorageError
 from cell.records.reader import Records
 from cell.records.record import Record
 from cell.records.replay import StoredInspection
-from cell.records.reviews import Reviews
-from cell.records.standing import standing_of
+from cell.records.reviews import Reviews, release_status
 from cell.records.wording import size_text, tolerated_text
 from cell.reports.html import templates
 
@@ -51,7 +50,7 @@ def part_report(records: Records, attempts: Sequence[Record], now: datetime) -> 
     reviews = Reviews(records)
     return _TEMPLATES.get_template("part_report.html").render(
         latest=attempts[-1],
-        standing=standing_of(records, attempts),
+        standing=release_status(records, attempts),
         simulated=any(record.simulated for record in attempts),
         attempts=[
             (record, list(_face_sections(records, record)), reviews.history(record.id))

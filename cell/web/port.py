@@ -8,7 +8,7 @@ from typing import Any
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from cell.line.connections import Connection, Connections
+from cell.line.listener import Connection, ConnectionLimiter
 
 MAX_CONNECTIONS, MAX_CONNECTIONS_PER_PEER = 200, 100
 _LIVE_S = 10
@@ -21,7 +21,9 @@ class Port(socket.socket):
 
     def __init__(self, descriptor: int) -> None:
         super().__init__(fileno=descriptor)
-        self._connections = Connections("web", MAX_CONNECTIONS, MAX_CONNECTIONS_PER_PEER, _LIVE_S)
+        self._connections = ConnectionLimiter(
+            "web", MAX_CONNECTIONS, MAX_CONNECTIONS_PER_PEER, _LIVE_S
+        )
         self._clients: dict[tuple[str, int], _Client] = {}
 
     def accept(self) -> tuple[socket.socket, Any]:

@@ -14,9 +14,8 @@ from cell.records.audit import write_audit
 from cell.records.database import local_time
 from cell.records.errors import StorageError
 from cell.records.reader import Records
-from cell.records.reviews import Reviews
+from cell.records.reviews import Reviews, is_rejected
 from cell.records.shifts import shift_at
-from cell.records.standing import is_rejected
 from cell.records.trends import Totals, totals
 from cell.web.access.sessions import Sessions
 from cell.web.link import DaemonLink

@@ -18,13 +18,13 @@ from cell.configuration.cad import Lie
 from cell.configuration.calibration import Calibration
 from cell.configuration.documents import ConfigError, load_document
 from cell.configuration.line import DefectCodeSettings
+from cell.configuration.problems import SettingError
 from cell.configuration.recipe import Recipe
 from cell.configuration.settings import Settings
 from cell.control.paths import PlanError, read_part
 from cell.line.defect_codes import load_defect_codes
 from cell.line.delivery import Undelivered
-from cell.line.files import SettingError
-from cell.line.mes.framing import frame, read_frame
+from cell.line.mes import length_prefixed, read_document
 from cell.qualification.known_parts import read_known_parts
 from models.data.images import DataError, read_mask, read_rgb
 from models.data.index import read_table
@@ -97,9 +97,9 @@ def mesh(path):
 def reply(path):
     async def read():
         reader = asyncio.StreamReader()
-        reader.feed_data(frame(path.read_bytes(), True))
+        reader.feed_data(length_prefixed(path.read_bytes(), True))
         reader.feed_eof()
-        return await read_frame(reader, True, 1000)
+        return await read_document(reader, True, 1000)
 
     return asyncio.run(read())
 

@@ -20,7 +20,7 @@ from cell.cli.searching import parse_span
 from cell.configuration.address import Address, HostPort
 from cell.configuration.documents import load_document
 from cell.configuration.production import TimeOfDay
-from cell.line.mes.framing import frame, read_frame
+from cell.line.mes import length_prefixed, read_document
 from cell.line.plc.registers import text_to_words, words_to_text
 from drivers.scanner.serial_port import SerialScanner
 from drivers.scanner.settings import SerialScannerSettings
@@ -160,10 +160,12 @@ def pieces(content, size):
 def test_mes_frames_however_they_are_split(codes, counts_prefix, size):
     async def received():
         reader = asyncio.StreamReader()
-        stream = b"".join(frame(b'<r code="%d"/>' % code, counts_prefix) for code in codes)
+        stream = b"".join(
+            length_prefixed(b'<r code="%d"/>' % code, counts_prefix) for code in codes
+        )
         for number, piece in enumerate(pieces(stream, size)):
             asyncio.get_running_loop().call_later(number * 1e-5, reader.feed_data, piece)
-        return [int((await read_frame(reader, counts_prefix, 999)).get("code")) for _ in codes]
+        return [int((await read_document(reader, counts_prefix, 999)).get("code")) for _ in codes]
 
     assert asyncio.run(received()) == codes
 

@@ -20,7 +20,7 @@ from types import ModuleType
 import pytest
 
 from cell.inspection.judgement import Verdict
-from cell.records.outbox import Delivery
+from cell.records.outbox import DeliveryState
 
 _OPERATORS = {
     ast.Lt: [ast.LtE, ast.GtE],
@@ -44,7 +44,7 @@ _OPERATORS = {
 _NAMES = {"min": "max", "max": "min", "any": "all", "all": "any"}
 _BEST_AND_OTHER = {
     Verdict.__name__: (Verdict.OK.name, Verdict.REVIEW.name),
-    Delivery.__name__: (Delivery.DELIVERED.name, Delivery.PENDING.name),
+    DeliveryState.__name__: (DeliveryState.DELIVERED.name, DeliveryState.PENDING.name),
 }
 _SQL = {
     " = ": " != ",

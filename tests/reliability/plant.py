@@ -17,7 +17,7 @@ from cell.control.state_machine import HALTED, State
 from cell.daemon import daemon, inference, storage
 from cell.daemon.configuration import Configuration
 from cell.daemon.device_factory import DeviceSet
-from cell.line.setup import LineSetup
+from cell.line.line import LineSetup
 from cell.records.errors import StorageError
 from cell.records.outbox import Outbox
 from cell.records.reader import Records
@@ -205,9 +205,9 @@ class Plant(LinePromises):
         pytest.fail(f"the cell does not work again: {self.status.instruction} {self.status.notice}")
 
     async def deliver(self):
-        for courier in self.daemon.line.couriers.values():
-            courier.retry_now()
-            await asyncio.wait_for(courier.drained(), 60)
+        for sender in self.daemon.line.senders.values():
+            sender.retry_now()
+            await asyncio.wait_for(sender.drained(), 60)
 
     async def settle_accounts(self):
         outbox = Outbox(self.stored.database, self.clock)

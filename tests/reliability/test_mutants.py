@@ -26,8 +26,7 @@ TESTS = {
     only(stack_light): "tests/cell/control/test_state_machine.py",
     only(Buttons): "tests/cell/control/test_buttons.py",
     "cell.records.outbox": "tests/cell/records/test_outbox.py",
-    "cell.line.delivery": "tests/cell/line/test_delivery.py",
-    "cell.line.queues": "tests/cell/line/test_queues.py",
+    "cell.line.delivery": "tests/cell/line/test_delivery.py tests/cell/line/test_queues.py",
     "cell.line.plc.handshake": "tests/cell/line/plc/test_rules.py"
     " tests/cell/line/plc/test_handshake.py",
 }

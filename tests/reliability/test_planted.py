@@ -24,19 +24,16 @@ from cell.control.state_machine import Command, State, step
 from cell.control.status import Status, StatusFeed
 from cell.inspection.judgement import Verdict
 from cell.line.delivery import Undelivered
-from cell.line.mes.link import MesLink
-from cell.line.plant.mqtt import MqttLink
-from cell.line.plant.session import Session
-from cell.line.plant.states import StateLog
+from cell.line.mes import MesLink
+from cell.line.mqtt import MqttLink, MqttSession, StateLog
 from cell.line.plc.handshake import SOURCE, Handshake
 from cell.line.plc.image import ProcessImage
 from cell.line.plc.registers import CommandBit, Input
 from cell.records import durable
 from cell.records.database import Database
-from cell.records.outbox import Delivery, Outbox, enqueue
-from cell.records.outcome import Outcome
+from cell.records.outbox import DeliveryState, Outbox, enqueue
 from cell.records.reader import Records
-from cell.records.record import Record, record_to_message
+from cell.records.record import Outcome, Record, record_to_message
 from cell.records.retention import Retention
 from cell.records.store import Store
 from drivers.sim.devices.panel import SimulatedPanel
@@ -151,7 +148,7 @@ def enqueue_for_one(enqueue, sql, destinations, *message):
 
 
 def never_retry(note_attempt, outbox, sequence, *_):
-    note_attempt(outbox, sequence, Delivery.DELIVERED)
+    note_attempt(outbox, sequence, DeliveryState.DELIVERED)
 
 
 def renumber(send, link, message):
@@ -341,7 +338,7 @@ BUGS = {
     "3: each state is sent once": [(StateLog.store, skip)],
     "the broker's status is the present one": [
         (MqttLink.show, ignore),
-        (Session.__init__, leave_no_will),
+        (MqttSession.__init__, leave_no_will),
     ],
 }
 PLANTED = [

@@ -21,7 +21,7 @@ from cell.configuration.settings import Settings
 from cell.control.paths import arm_model_name, read_cad
 from cell.geometry.transforms import Array, inverse, planar, transform_points, translation
 from cell.inspection.judgement import Finding
-from cell.records.png import encode_png
+from cell.records.capture_files import encode_png_fast
 from drivers.arm.ur_models import MODELS, UrModel
 from drivers.camera.interface import PixelFormat
 from drivers.device import Provenance
@@ -258,6 +258,6 @@ def _lcd_pictures(plan: CapturePlan) -> dict[str, bytes]:
     gamma = (measured.gamma if measured else None) or display.gamma
     patterns = dict.fromkeys(shot.pattern for stop in plan.stops() for shot in stop.shots)
     return {
-        _file_of(pattern): encode_png(pixel_values(pattern, *display.resolution_px, gamma))
+        _file_of(pattern): encode_png_fast(pixel_values(pattern, *display.resolution_px, gamma))
         for pattern in patterns
     }

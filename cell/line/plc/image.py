@@ -95,7 +95,7 @@ class ProcessImage:
             Flag.PLC_CONTROL: self._in_control,
             Flag.HEARTBEAT_SEEN: handshake.alive,
             Flag.SIMULATED: not may_leave(status.provenance, send_simulated=False),
-            Flag.MESSAGES_STUCK: self._line.queues.stuck,
+            Flag.MESSAGES_STUCK: self._line.backlog.stuck,
             Flag.RESET_AT_CELL: handshake.awaits_person,
         }
         return sum(flag for flag, on in flags.items() if on)

@@ -16,7 +16,7 @@ from typing import Protocol
 import structlog
 
 from cell.configuration.line import PlcSettings
-from cell.line.connections import Connections, peer_of
+from cell.line.listener import ConnectionLimiter, peer_of
 
 log = structlog.get_logger()
 
@@ -96,7 +96,8 @@ class ModbusServer:
         live_s = max(LIVE_S, settings.watchdog_s)
         # Apart, so that those who only read can never take the PLC's place.
         self._writers, self._readers = (
-            Connections("plc", MAX_CONNECTIONS, MAX_CONNECTIONS_PER_PEER, live_s) for _ in range(2)
+            ConnectionLimiter("plc", MAX_CONNECTIONS, MAX_CONNECTIONS_PER_PEER, live_s)
+            for _ in range(2)
         )
         self._numbers = itertools.count()
         self._latest_writers: dict[str, dict[int, int]] = {}

@@ -7,9 +7,8 @@ from contextlib import AbstractAsyncContextManager
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from cell.daemon.daemon import Daemon
-from cell.line.connections import Connections
-from cell.line.listener import listening
-from cell.line.mes.framing import frame, read_frame
+from cell.line.listener import ConnectionLimiter, listening
+from cell.line.mes import length_prefixed, read_document
 
 _MAX_TELEGRAM_BYTES = 10_000_000
 _MAX_CONNECTIONS = 8
@@ -29,16 +28,16 @@ class LoopbackMes:
 
     def serve(self, daemon: Daemon) -> AbstractAsyncContextManager[None]:
         settings = daemon.settings.mes
-        connections = Connections("mes", _MAX_CONNECTIONS, _MAX_CONNECTIONS, live_s=0)
+        connections = ConnectionLimiter("mes", _MAX_CONNECTIONS, _MAX_CONNECTIONS, live_s=0)
 
         async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
             prefixed = settings.length_includes_prefix
-            telegram = await read_frame(reader, prefixed, _MAX_TELEGRAM_BYTES)
+            telegram = await read_document(reader, prefixed, _MAX_TELEGRAM_BYTES)
             self._show(_summary(telegram))
             reply, code = Element("root"), str(settings.accepted_codes[0])
             reply.extend(telegram.findall("header"))
             SubElement(SubElement(reply, "event"), "result", returnCode=code)
-            writer.write(frame(tostring(reply), prefixed))
+            writer.write(length_prefixed(tostring(reply), prefixed))
             await reader.read(1)
 
         async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

@@ -346,12 +346,12 @@ def _devices(daemon: Daemon, status: Status) -> Iterator[Health]:
 
 
 def _links(daemon: Daemon) -> Iterator[Health]:
-    for destination, courier in daemon.line.couriers.items():
-        depth, name = daemon.line.queues.depths[destination], destination.upper()
+    for destination, sender in daemon.line.senders.items():
+        depth, name = daemon.line.backlog.depths[destination], destination.upper()
         if depth.rejected:
             yield Health(name=name, level="bad", text=f"{depth.rejected} rejected")
-        elif courier.problem:
-            text = f"{depth.pending} waiting: {courier.problem}"
+        elif sender.problem:
+            text = f"{depth.pending} waiting: {sender.problem}"
             yield Health(name=name, level="warning", text=storable(text))
         else:
             text = f"{depth.pending} waiting" if depth.pending else "Nothing waiting"

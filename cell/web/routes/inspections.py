@@ -14,11 +14,10 @@ from cell.inspection.judgement import Finding, Verdict
 from cell.records import export
 from cell.records.capture_files import read_verified
 from cell.records.database import local_time
-from cell.records.outbox import Delivery, Outbox
+from cell.records.outbox import DeliveryState, Outbox
 from cell.records.reader import Records
 from cell.records.record import Record, Review, record_to_message
-from cell.records.reviews import Reviews
-from cell.records.standing import standing_of
+from cell.records.reviews import Reviews, release_status
 from cell.web.part_report import part_report, report_file_name
 from cell.web.routes.parameters import (
     ExportFilter,
@@ -63,7 +62,7 @@ class MessageStatus(BaseModel):
     sequence: int
     destination: str
     topic: str
-    state: Delivery
+    state: DeliveryState
     attempts: int
     problem: str | None
 
@@ -77,7 +76,7 @@ class InspectionDetails(InspectionSummary):
 
 def details_of(records: Records, record: Record) -> InspectionDetails:
     outbox = Outbox(records.database)
-    standing = standing_of(records, records.attempts(record.part_id))
+    standing = release_status(records, records.attempts(record.part_id))
     return InspectionDetails(
         **_fields(record),
         released=standing.released,

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from cell.records.audit import read_audit
-from cell.records.outbox import Delivery
+from cell.records.outbox import DeliveryState
 from tests.cell.daemon.examples import make_panel_bundle, use_script
 from tests.cell.line.peers import Mes, free_port, item
 from tests.cell.records.parts import make_bundle, make_recipe, open_store, run_part
@@ -33,8 +33,8 @@ def store():
         for verdict, part_id in [("OK", "A"), ("NOK", "A"), ("OK", "B\x1b[2J"), ("OK", "C")]:
             run_part(store, setup, verdict, part_id=part_id, destinations=["mes"])
         for sequence in (1, 3):
-            store.outbox.note_attempt(sequence, Delivery.REJECTED, "unknown\nstation")
-        store.outbox.note_attempt(2, Delivery.DELIVERED)
+            store.outbox.note_attempt(sequence, DeliveryState.REJECTED, "unknown\nstation")
+        store.outbox.note_attempt(2, DeliveryState.DELIVERED)
         yield store
 
 

@@ -10,7 +10,7 @@ from cell.inspection import inspector as inspecting
 from cell.inspection.capture import CannotInspect
 from cell.inspection.inspector import PartInspector
 from cell.inspection.suspicion import Suspicion
-from cell.records.outcome import Outcome
+from cell.records.record import Outcome
 from cell.records.replay import StoredInspection, judge_captures
 from tests.cell.cli.test_inspect import RedSpotter, picture
 from tests.cell.records import parts

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from cell.control.state_machine import Command
 from cell.daemon.configuration import load_configuration
 from cell.daemon.daemon import open_daemon
-from cell.records.outbox import Delivery, Message
+from cell.records.outbox import DeliveryState, OutboxMessage
 from tests.cell.control.bench import any_part
 from tests.cell.daemon.examples import EXAMPLES, make_panel_bundle, use_script
 from tests.support.waiting import PATIENCE_S
@@ -68,13 +68,13 @@ def message(verdict="OK", kinds=(), sequence=41, topic="result", **changes):
         "defects": [defect(kind) for kind in kinds],
     }
     created_at = datetime(2027, 3, 4, tzinfo=UTC)
-    return Message(
+    return OutboxMessage(
         sequence,
         "message-id",
         "mes",
         topic,
         payload | changes,
-        Delivery.PENDING,
+        DeliveryState.PENDING,
         0,
         None,
         created_at,

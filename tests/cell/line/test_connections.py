@@ -2,13 +2,13 @@ import asyncio
 
 from structlog.testing import capture_logs
 
-from cell.line.connections import Connection, Connections
+from cell.line.listener import Connection, ConnectionLimiter
 from tests.virtual_time import virtually
 
 
 @virtually
 async def test_the_longest_unserved_makes_way_but_never_one_that_is_live():
-    connections, dropped = Connections("plc", limit=3, limit_per_peer=2, live_s=10), []
+    connections, dropped = ConnectionLimiter("plc", limit=3, limit_per_peer=2, live_s=10), []
 
     def arrive(name, served=True):
         connection = Connection(name[0], lambda: dropped.append(name))

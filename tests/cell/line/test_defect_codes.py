@@ -1,8 +1,8 @@
 import pytest
 
 from cell.configuration.line import DefectCodeSettings
+from cell.configuration.problems import SettingError
 from cell.line.defect_codes import load_defect_codes
-from cell.line.files import SettingError
 
 KINDS = ("scratch", "lack_of_paint", "dent")
 CLEAN = "code,name\n5,scratch\n0,lack_of_paint\n30,dent\n"

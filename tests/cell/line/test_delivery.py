@@ -4,7 +4,7 @@ from contextlib import asynccontextmanager, suppress
 import pytest
 from structlog.testing import capture_logs
 
-from cell.line.delivery import Courier, Rejected, Undelivered
+from cell.line.delivery import OutboxSender, Rejected, Undelivered
 from cell.records.errors import StorageError
 from tests.cell.records.parts import make_bundle, make_recipe, open_store, run_part
 from tests.cell.records.queued import backlog, rejected
@@ -59,11 +59,11 @@ def pauses(monkeypatch):
 
 @asynccontextmanager
 async def running(store, destination, **options):
-    courier = Courier(store.outbox, destination, **options)
-    task = asyncio.create_task(courier.run())
+    sender = OutboxSender(store.outbox, destination, **options)
+    task = asyncio.create_task(sender.run())
     try:
         async with asyncio.timeout(600):
-            yield courier
+            yield sender
     finally:
         task.cancel()
         with suppress(asyncio.CancelledError):
@@ -75,24 +75,24 @@ async def test_an_outage_backs_off_and_keeps_the_order(store, inspect_part, paus
     a, b, c = (inspect_part() for _ in range(3))
     down = ConnectionRefusedError("down")
     mes = Scripted(*[down] * 5, None, KeyError("a bug"), SILENCE)
-    async with running(store, mes, longest_retry_s=3, send_timeout_s=0.01) as courier:
-        await courier.drained()
+    async with running(store, mes, longest_retry_s=3, send_timeout_s=0.01) as sender:
+        await sender.drained()
     assert mes.received == [a] * 6 + [b] * 3 + [c]
     assert pauses == [0.5, 1, 2, 3, 3, 0.5, 1]
     assert backlog(store.outbox) == {"mqtt": 3}
-    assert courier.problem is None
+    assert sender.problem is None
 
 
 @virtually
 async def test_a_rejected_message_is_kept_blocks_nothing_and_can_be_resent(store, inspect_part):
     a, b = inspect_part(), inspect_part()
     mes = Scripted(Rejected("unknown station"))
-    async with running(store, mes) as courier:
-        await courier.drained()
+    async with running(store, mes) as sender:
+        await sender.drained()
         (kept,) = rejected(store.outbox, "mes")
         assert (mes.received, kept.id, kept.problem) == ([a, b], a, "unknown station")
         assert store.outbox.resend(kept.sequence)
-        await courier.drained()
+        await sender.drained()
     assert mes.received == [a, b, a]
     assert not store.outbox.resend(kept.sequence)
     assert rejected(store.outbox, "mes") == []
@@ -106,8 +106,8 @@ async def test_a_message_in_flight_at_shutdown_goes_again_under_its_id(store, in
         await mes.silent.wait()
     store.close()
     with open_store(store.data_dir) as again:
-        async with running(again, mes) as courier:
-            await courier.drained()
+        async with running(again, mes) as sender:
+            await sender.drained()
     assert mes.received == [a, a]
 
 
@@ -122,12 +122,12 @@ async def test_a_message_stored_just_after_the_outbox_looked_empty_is_not_missed
         result = function(*arguments)
         if not late:
             late.append(inspect_part())
-            courier.wake()
+            sender.wake()
         return result
 
     mes = Scripted()
-    async with running(store, mes, in_thread=in_thread) as courier:
-        await courier.drained()
+    async with running(store, mes, in_thread=in_thread) as sender:
+        await sender.drained()
     assert mes.received == late
 
 
@@ -141,8 +141,8 @@ async def test_a_receipt_that_cannot_be_stored_means_sending_again(store, inspec
         return function(*arguments)
 
     mes = Scripted()
-    async with running(store, mes, in_thread=in_thread) as courier:
-        await courier.drained()
+    async with running(store, mes, in_thread=in_thread) as sender:
+        await sender.drained()
     assert mes.received == [a, a]
     assert "mes" not in backlog(store.outbox)
 
@@ -154,8 +154,8 @@ def now_s():
 @virtually
 async def test_retries_go_from_half_a_second_to_thirty_and_a_send_gets_ten(store, inspect_part):
     inspect_part()
-    async with running(store, Scripted(SILENCE, *[Undelivered("busy")] * 7)) as courier:
-        await courier.drained()
+    async with running(store, Scripted(SILENCE, *[Undelivered("busy")] * 7)) as sender:
+        await sender.drained()
         assert now_s() == 10 + 0.5 + 1 + 2 + 4 + 8 + 16 + 30 + 30
 
 
@@ -173,12 +173,12 @@ async def test_a_stall_is_explained_once_and_so_is_its_end(store, inspect_part, 
     inspect_part()
     mes = Scripted(answer, answer)
     with capture_logs() as logs:
-        async with running(store, mes, send_timeout_s=0.1) as courier:
-            assert courier.problem is None
+        async with running(store, mes, send_timeout_s=0.1) as sender:
+            assert sender.problem is None
             await asyncio.sleep(0.2)
-            assert courier.problem == store.outbox.next_pending("mes").problem == problem
+            assert sender.problem == store.outbox.next_pending("mes").problem == problem
             inspect_part()
-            await courier.drained()
+            await sender.drained()
     assert [entry["event"] for entry in logs] == ["delivery_stalled", "delivery_resumed"]
     assert len(mes.received) == 4
 
@@ -186,19 +186,19 @@ async def test_a_stall_is_explained_once_and_so_is_its_end(store, inspect_part, 
 @virtually
 async def test_a_rejection_delays_nothing(store, inspect_part):
     inspect_part(), inspect_part()
-    async with running(store, Scripted(Rejected("no"))) as courier:
-        await courier.drained()
+    async with running(store, Scripted(Rejected("no"))) as sender:
+        await sender.drained()
         assert now_s() == 0
 
 
 @virtually
-async def test_a_resting_courier_wakes_when_told_and_looks_by_itself_in_time(store, inspect_part):
+async def test_a_resting_sender_wakes_when_told_and_looks_by_itself_in_time(store, inspect_part):
     mes = Scripted()
-    async with running(store, mes) as courier:
-        courier.retry_now()
+    async with running(store, mes) as sender:
+        sender.retry_now()
         await asyncio.sleep(1)
         told = inspect_part()
-        courier.wake()
+        sender.wake()
         await asyncio.sleep(1)
         unannounced = inspect_part()
         await asyncio.sleep(28)
@@ -211,19 +211,19 @@ async def test_a_resting_courier_wakes_when_told_and_looks_by_itself_in_time(sto
 async def test_a_back_off_is_cut_short_once_or_for_good(store, inspect_part):
     inspect_part()
     mes = Scripted(*[Undelivered("busy")] * 10)
-    async with running(store, mes) as courier:
+    async with running(store, mes) as sender:
         await asyncio.sleep(8)
-        courier.wake()
-        courier.retry_now()
+        sender.wake()
+        sender.retry_now()
         await asyncio.sleep(1)
         assert len(mes.received) == 6
-        courier.hurry()
-        await courier.drained()
+        sender.hurry()
+        await sender.drained()
         assert now_s() == 9 + 4 * 0.5
 
 
 @virtually
-async def test_ending_a_courier_in_its_back_off_leaves_no_task(store, inspect_part):
+async def test_ending_a_sender_in_its_back_off_leaves_no_task(store, inspect_part):
     inspect_part()
     async with running(store, Scripted(Undelivered("busy"))):
         await asyncio.sleep(0.1)

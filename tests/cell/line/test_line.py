@@ -13,8 +13,8 @@ from cell.configuration.problems import ConfigError
 from cell.control.state_machine import Command, State
 from cell.control.status import Status, StatusFeed
 from cell.daemon.daemon import open_daemon
-from cell.line import line, queues
-from cell.line.setup import LineSetup
+from cell.line import delivery, line
+from cell.line.line import LineSetup
 from cell.records.reader import Records, Search
 from cell.records.record import Decision
 from cell.records.reviews import Reviews
@@ -112,13 +112,13 @@ async def test_an_outage_stops_inspection_only_at_the_backlog_limit(tmp_path, mo
         settings = [*to("mes", mes), "outbox.max_backlog=2", "storage.part_id_prefix=0042"]
         async with serving(tmp_path, monkeypatch, *settings) as (daemon, _):
             await command(daemon, "reset", "start", "start")
-            await until(lambda: daemon.line.queues.stuck)
+            await until(lambda: daemon.line.backlog.stuck)
             assert "2 results are waiting for mes" in daemon.sequencer.command(
                 Command.START, "test"
             )
             await mes.plug()
-            daemon.line.couriers["mes"].retry_now()
-            await until(lambda: not daemon.line.queues.stuck)
+            daemon.line.senders["mes"].retry_now()
+            await until(lambda: not daemon.line.backlog.stuck)
             assert daemon.sequencer.status.current.machine.state is State.IDLE
             assert (await command(daemon, "start")).last.part_id.startswith("0042_")
 
@@ -158,7 +158,7 @@ async def test_a_failed_service_stops_the_cell(tmp_path, monkeypatch):
         raise ZeroDivisionError
 
     use_script(monkeypatch.setattr)
-    monkeypatch.setattr(queues.Queues, "run", fail)
+    monkeypatch.setattr(delivery.BacklogMonitor, "run", fail)
     with open_daemon(configure(tmp_path)) as daemon, pytest.raises(ZeroDivisionError):
         await asyncio.wait_for(daemon.serve(), PATIENCE_S)
 
@@ -186,8 +186,8 @@ async def test_nothing_is_lost_in_a_day_of_outage_with_a_restart(
         await asyncio.wait([task])
 
     monkeypatch.setattr(line.MesLink, "send", send)
-    monkeypatch.setattr(line, "Courier", partial(line.Courier, longest_retry_s=retry_s))
-    monkeypatch.setattr(queues, "COUNT_PERIOD_S", 600)
+    monkeypatch.setattr(line, "OutboxSender", partial(line.OutboxSender, longest_retry_s=retry_s))
+    monkeypatch.setattr(delivery, "COUNT_PERIOD_S", 600)
     settings = make_settings(mes={"address": "127.0.0.1:1", "send_simulated": True})
     for half in range(2):
         with open_store(tmp_path / "data", clock) as store:
@@ -196,7 +196,7 @@ async def test_nothing_is_lost_in_a_day_of_outage_with_a_restart(
             sequencer = SimpleNamespace(status=StatusFeed(Status("plate")))
             async with links.delivering(sequencer, running):
                 for _ in range(parts // 2):
-                    assert links.queues.start_refusal() is None
+                    assert links.backlog.start_refusal() is None
                     stored.append(run_part(store, setup, destinations=["mes"]).uid)
                     clock.now += day / parts
                     await asyncio.sleep((day / parts).total_seconds())

@@ -4,8 +4,8 @@ import pytest
 
 from cell.configuration.line import MesSettings
 from cell.line.defect_codes import DefectCodes
-from cell.line.delivery import Courier, Rejected, Undelivered
-from cell.line.mes.link import MesLink
+from cell.line.delivery import OutboxSender, Rejected, Undelivered
+from cell.line.mes import MesLink
 from tests.cell.line.cells import message
 from tests.cell.line.peers import Mes, framed, item, reply
 from tests.cell.records.parts import make_bundle, make_recipe, open_store, run_part
@@ -101,9 +101,9 @@ async def test_a_late_reply_confirms_neither_its_telegram_nor_the_next(tmp_path)
         setup = store.keep(make_recipe(), None, make_bundle(tmp_path / "bundle"))
         a, b = (run_part(store, setup, destinations=["mes"]).uid for _ in range(2))
         async with Mes(silence, b"junk", reply(1), after_the_late_reply) as mes:
-            courier = Courier(store.outbox, link(mes), send_timeout_s=1, first_retry_s=0.01)
-            delivering = asyncio.create_task(courier.run())
-            await courier.drained()
+            sender = OutboxSender(store.outbox, link(mes), send_timeout_s=1, first_retry_s=0.01)
+            delivering = asyncio.create_task(sender.run())
+            await sender.drained()
             delivering.cancel()
             await asyncio.wait([delivering])
         assert [each.id for each in rejected(store.outbox, "mes")] == [b]

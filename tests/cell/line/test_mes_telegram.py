@@ -6,8 +6,7 @@ from hypothesis import strategies as st
 
 from cell.configuration.line import MesSettings
 from cell.line.defect_codes import DefectCodes
-from cell.line.mes.framing import frame
-from cell.line.mes.telegram import telegram
+from cell.line.mes import length_prefixed, telegram
 from tests.cell.line.cells import message
 from tests.cell.line.peers import item, res_head
 
@@ -17,8 +16,8 @@ def parsed(message, **settings):
 
 
 def test_the_length_counts_bytes_and_itself():
-    assert frame(b"x" * 700, includes_prefix=True)[:4] == bytes.fromhex("000002C0")
-    assert frame("é".encode(), includes_prefix=False) == b"\0\0\0\2\xc3\xa9"
+    assert length_prefixed(b"x" * 700, includes_prefix=True)[:4] == bytes.fromhex("000002C0")
+    assert length_prefixed("é".encode(), includes_prefix=False) == b"\0\0\0\2\xc3\xa9"
 
 
 def test_a_telegram_has_the_papers_fields():

@@ -11,8 +11,8 @@ from structlog.testing import capture_logs
 
 from cell.configuration.address import HostPort
 from cell.control.state_machine import State
+from cell.line import metrics
 from cell.line.listener import bind, listening
-from cell.line.plant import scrapes
 from tests.cell.line.cells import command, serving
 from tests.cell.line.peers import Crowd, Mes, dribble, free_port, reply
 from tests.cell.records.queued import rejected
@@ -43,8 +43,8 @@ async def test_metrics_count_what_happened(tmp_path, monkeypatch):
             await command(daemon, "start")
             inference.running = False
             await daemon.sequencer.status.wait_for(lambda s: s.machine.state is State.ABORTED)
-            await until(lambda: daemon.line.couriers["mes"].problem)
-            await until(lambda: daemon.line.queues.depths["mes"].pending)
+            await until(lambda: daemon.line.senders["mes"].problem)
+            await until(lambda: daemon.line.backlog.depths["mes"].pending)
             found = await asyncio.to_thread(scrape, port)
             await mes.plug()
     part = ("simulated", "painted-panel")
@@ -61,7 +61,7 @@ async def test_metrics_count_what_happened(tmp_path, monkeypatch):
 
 
 async def test_a_client_that_says_nothing_is_hung_up_on(tmp_path, monkeypatch):
-    monkeypatch.setattr(scrapes, "SCRAPE_TIMEOUT_S", 0.05)
+    monkeypatch.setattr(metrics, "SCRAPE_TIMEOUT_S", 0.05)
     port = free_port()
     async with serving(tmp_path, monkeypatch, f"metrics.address=127.0.0.1:{port}"):
         reader, writer = await asyncio.open_connection("127.0.0.1", port)
@@ -72,16 +72,16 @@ async def test_a_client_that_says_nothing_is_hung_up_on(tmp_path, monkeypatch):
 async def test_slow_clients_take_no_threads_few_descriptors_and_no_scrapers_place(
     tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(scrapes, "SCRAPE_TIMEOUT_S", PATIENCE_S * 2)
+    monkeypatch.setattr(metrics, "SCRAPE_TIMEOUT_S", PATIENCE_S * 2)
     port = free_port()
     async with serving(tmp_path, monkeypatch, f"metrics.address=127.0.0.1:{port}"):
         threads = threading.active_count()
         async with Crowd(port) as crowd:
             await crowd.join(20, b"GET /metrics HTTP/1.1\r\n")
-            await until(lambda: crowd.connected == scrapes.MAX_CONNECTIONS_PER_PEER)
+            await until(lambda: crowd.connected == metrics.MAX_CONNECTIONS_PER_PEER)
             for host in range(2, 12):
                 await crowd.join(5, b"GET /met", source=f"127.0.0.{host}")
-            await until(lambda: crowd.connected == scrapes.MAX_CONNECTIONS)
+            await until(lambda: crowd.connected == metrics.MAX_CONNECTIONS)
             assert threading.active_count() < threads + 8
             assert (await asyncio.to_thread(scrape, port))["cell_rejects_in_a_row",] == 0
 
@@ -91,7 +91,7 @@ async def port():
     registry, port = CollectorRegistry(), free_port()
     Gauge("parts", "", registry=registry).set(7)
     Gauge("others", "", registry=registry)
-    server = scrapes.ScrapeServer(registry)
+    server = metrics.ScrapeServer(registry)
     async with listening(bind("metrics", HostPort("127.0.0.1", port)), server.serve):
         yield port
 
@@ -104,7 +104,7 @@ async def ask(port, request):
 
 
 async def test_a_request_that_never_ends_is_hung_up_on(port, monkeypatch):
-    monkeypatch.setattr(scrapes, "SCRAPE_TIMEOUT_S", 0.2)
+    monkeypatch.setattr(metrics, "SCRAPE_TIMEOUT_S", 0.2)
     await dribble(port, b"GET /metrics HTTP/1.1\r\nAccept: ")
 
 

@@ -10,8 +10,7 @@ import pytest
 
 from cell.configuration.line import MqttSettings
 from cell.line.delivery import Rejected, Undelivered
-from cell.line.plant.access import load_access
-from cell.line.plant.mqtt import MqttLink
+from cell.line.mqtt import MqttLink, load_access
 from tests.cell.line.cells import message
 from tests.cell.line.peers import Broker, payloads
 from tests.peers import require_peer

@@ -9,7 +9,7 @@ import pytest
 
 from cell.control.state_machine import Command
 from cell.daemon import daemon
-from cell.line.plant.metrics import Metrics
+from cell.line.metrics import Metrics
 from cell.records.reader import Records
 from drivers.device import DeviceError
 from models.runtime.bundle import write_manifest

@@ -1,6 +1,6 @@
 """What an outbox still holds."""
 
-from cell.records.outbox import Delivery
+from cell.records.outbox import DeliveryState
 
 
 def backlog(outbox):
@@ -8,4 +8,4 @@ def backlog(outbox):
 
 
 def rejected(outbox, destination):
-    return list(outbox.each(destination, Delivery.REJECTED))
+    return list(outbox.each(destination, DeliveryState.REJECTED))

@@ -12,11 +12,10 @@ import pytest
 
 from cell.configuration.recipe import Omission
 from cell.control.state_machine import Command, State
-from cell.line.line import Line
+from cell.line.line import Line, LineSetup
 from cell.line.plc.handshake import Handshake
 from cell.line.plc.image import ProcessImage
 from cell.line.plc.registers import CommandAnswer, Flag
-from cell.line.setup import LineSetup
 from drivers.panel.interface import Button
 from tests.cell.control.bench import make_recipe, make_settings, running
 from tests.cell.records.parts import make_judgement

@@ -1,20 +1,29 @@
-"""An outbox message as an OpCon-style XML telegram. The same message gives the same bytes."""
+"""OpCon-style XML telegrams to the manufacturing execution system (MES)."""
 
+import asyncio
+import os
 import re
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import Any
-from xml.etree.ElementTree import Element, SubElement, tostring
+from xml.etree.ElementTree import Element, ParseError, SubElement, tostring
 
+import structlog
+from defusedxml.ElementTree import fromstring
 from pydantic.alias_generators import to_camel
 
 from cell.configuration.inspected import Exclusion
 from cell.configuration.line import MesSettings
 from cell.inspection.judgement import Verdict
 from cell.line.defect_codes import DefectCodes
-from cell.records.outbox import Message
+from cell.line.delivery import Rejected, Undelivered
+from cell.records.outbox import OutboxMessage
 from cell.records.record import Decision
 
+log = structlog.get_logger()
+
+_MAX_REMARK_LENGTH = 500
+_PREFIX_BYTES = 4
 # XML 1.0 has no way to write these, not even as character references.
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _DEFECT_COLUMNS = {
@@ -29,7 +38,93 @@ _DEFECT_COLUMNS = {
 }
 
 
-def telegram(message: Message, settings: MesSettings, codes: DefectCodes) -> bytes:
+class MesLink:
+    """Sends one telegram on each connection, so that a late reply can never answer another."""
+
+    def __init__(self, settings: MesSettings, codes: DefectCodes) -> None:
+        assert settings.address is not None
+        self.name = settings.queue
+        self._address, self._settings, self._codes = settings.address, settings, codes
+
+    async def send(self, message: OutboxMessage) -> None:
+        settings = self._settings
+        request = length_prefixed(
+            telegram(message, settings, self._codes), settings.length_includes_prefix
+        )
+        try:
+            reply = await self._exchange(request)
+        except OSError as error:
+            # asyncio words a failed connection for programmers. A look-up's errors are negative.
+            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error
+            raise Undelivered(f"{self._address}: {cause}") from error
+        self._check(reply, message)
+
+    async def _exchange(self, request: bytes) -> Element:
+        settings = self._settings
+        reader, writer = await asyncio.open_connection(self._address.host, self._address.port)
+        try:
+            writer.write(request)
+            return await read_document(
+                reader, settings.length_includes_prefix, settings.max_reply_bytes
+            )
+        finally:
+            writer.transport.abort()
+
+    def _check(self, reply: Element, message: OutboxMessage) -> None:
+        settings = self._settings
+        header, result = reply.find("{*}header"), reply.find("{*}event/{*}result")
+        try:
+            code = int("" if result is None else result.get("returnCode", ""))
+        except ValueError:
+            raise Undelivered("the reply has no event/result with a numeric returnCode") from None
+        remark = f"returnCode {code}: {_remarks(reply)}".removesuffix(": ")[:_MAX_REMARK_LENGTH]
+        if code in settings.retry_codes:
+            raise Undelivered(remark)
+        # Before the ID, which an MES that could not read the telegram is unable to echo.
+        if code not in settings.accepted_codes:
+            raise Rejected(remark)
+        echoed = None if header is None else header.get("eventId")
+        if settings.echoes_event_id and echoed not in (None, str(message.sequence)):
+            raise Undelivered(
+                f"the reply is for event {echoed:.20}, not {message.sequence}. "
+                "If this MES numbers its own replies, set mes.echoes_event_id to false"
+            )
+        if code != settings.accepted_codes[0]:
+            log.warning("telegram_accepted_with_warning", id=message.id, remark=remark)
+
+
+def _remarks(reply: Element) -> str:
+    texts = [reply.findtext("{*}event/{*}result", "")]
+    texts += [trace.get("text", "") for trace in reply.iterfind("{*}event/{*}trace/{*}trace")]
+    return "; ".join(filter(None, map(str.strip, texts)))
+
+
+def length_prefixed(xml: bytes, includes_prefix: bool) -> bytes:
+    """The XML behind its length, as four big-endian bytes."""
+    return (len(xml) + _PREFIX_BYTES * includes_prefix).to_bytes(_PREFIX_BYTES) + xml
+
+
+async def read_document(
+    reader: asyncio.StreamReader, includes_prefix: bool, max_bytes: int
+) -> Element:
+    """Raises Undelivered for anything but one whole, well-formed document."""
+    try:
+        announced = int.from_bytes(await reader.readexactly(_PREFIX_BYTES))
+        size = announced - _PREFIX_BYTES * includes_prefix
+        if not 0 < size <= max_bytes:
+            raise Undelivered(
+                f"the reply gives its length as {announced} bytes, and the limit is {max_bytes}"
+            )
+        xml = await reader.readexactly(size)
+    except asyncio.IncompleteReadError:
+        raise Undelivered("the connection closed before a whole reply had come") from None
+    try:
+        return fromstring(xml.rstrip(b"\0"), forbid_dtd=True)
+    except (ParseError, ValueError, LookupError) as error:
+        raise Undelivered(f"the reply is not plain, well-formed XML ({error!s:.200})") from None
+
+
+def telegram(message: OutboxMessage, settings: MesSettings, codes: DefectCodes) -> bytes:
     """The same message always gives the same bytes."""
     payload, root = message.payload, Element("root")
     review = payload.get("review")
@@ -77,7 +172,7 @@ def _res_head(
     }
 
 
-def _items(message: Message) -> dict[str, str | int]:
+def _items(message: OutboxMessage) -> dict[str, str | int]:
     payload = message.payload
     items = {
         "messageId": message.id,

@@ -1,11 +1,17 @@
-"""Prometheus metrics. No label holds a part ID or anything else without a bound."""
+"""Prometheus metrics, served over HTTP. No label holds a part ID or anything else unbounded."""
 
 import asyncio
+import io
 import math
+import sys
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
+from http.client import HTTPException, parse_headers
+from urllib.parse import urlsplit
+from wsgiref.handlers import SimpleHandler
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
+from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, make_wsgi_app
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -14,6 +20,7 @@ from cell.control.state_machine import State
 from cell.control.status import Status, StatusFeed
 from cell.inspection.judgement import Verdict
 from cell.line.line import Line
+from cell.line.listener import ConnectionLimiter
 from cell.records.errors import StorageError
 from cell.records.record import Record
 
@@ -25,6 +32,10 @@ _STAGES = {
     State.HELD: "turning",
     State.COMPLETING: "storing",
 }
+MAX_CONNECTIONS, MAX_CONNECTIONS_PER_PEER = 32, 8
+_SCRAPE_GAP_S = 0.1
+SCRAPE_TIMEOUT_S = 5
+"""For the whole request, and again for taking the whole reply."""
 
 
 class Metrics(Collector):
@@ -63,7 +74,7 @@ class Metrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         now, current = datetime.now(UTC), self._feed.current.machine.state
-        depths, couriers = self._line.queues.depths.items(), self._line.couriers.items()
+        depths, senders = self._line.backlog.depths.items(), self._line.senders.items()
         states = {state.name.capitalize(): state is current for state in State}
         yield _gauge("state", "1 for the PackML state that the cell is in", "state", states)
         rejects = self._feed.current.rejects_in_a_row
@@ -77,7 +88,7 @@ class Metrics(Collector):
             ("pending", "Messages that wait", {name: depth.pending for name, depth in depths}),
             ("rejected", "Messages refused", {name: depth.rejected for name, depth in depths}),
             ("oldest_seconds", "How long the oldest message has waited", ages_s),
-            ("stalled", "1 while delivery fails", {n: bool(c.problem) for n, c in couriers}),
+            ("stalled", "1 while delivery fails", {n: bool(c.problem) for n, c in senders}),
         ]
         for name, meaning, values in by_destination:
             yield _gauge(f"outbox_{name}", meaning, "destination", values)
@@ -128,3 +139,50 @@ def _gauge(name: str, meaning: str, label: str, values: Mapping[str, float]) -> 
     for key, value in values.items():
         gauge.add_metric([key], float(value))
     return gauge
+
+
+class ScrapeServer:
+    """Answers Prometheus over HTTP. A client takes no thread until its whole request is in."""
+
+    def __init__(self, registry: CollectorRegistry) -> None:
+        self._app = make_wsgi_app(registry)
+        self._connections = ConnectionLimiter(
+            "metrics", MAX_CONNECTIONS, MAX_CONNECTIONS_PER_PEER, SCRAPE_TIMEOUT_S
+        )
+        self._turn = asyncio.Lock()
+
+    async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with (
+            self._connections.holding(writer) as connection,
+            suppress(ValueError, HTTPException, asyncio.LimitOverrunError),
+        ):
+            async with asyncio.timeout(SCRAPE_TIMEOUT_S):
+                environment = _environment_of(await reader.readuntil(b"\r\n\r\n"))
+            connection.mark_served()
+            # Scrapes share the daemon's process with inspection, so they go singly and spaced.
+            async with self._turn:
+                await asyncio.sleep(_SCRAPE_GAP_S)
+                writer.write(await asyncio.to_thread(self._reply, environment))
+            writer.transport.set_write_buffer_limits(0)
+            async with asyncio.timeout(SCRAPE_TIMEOUT_S):
+                await writer.drain()
+
+    def _reply(self, environment: dict[str, str]) -> bytes:
+        reply = io.BytesIO()
+        SimpleHandler(io.BytesIO(), reply, sys.stderr, environment).run(self._app)
+        return reply.getvalue()
+
+
+def _environment_of(request: bytes) -> dict[str, str]:
+    """The request in WSGI's terms."""
+    lines = io.BytesIO(request)
+    method, target, protocol = lines.readline().decode("ascii").split()
+    address, headers = urlsplit(target), parse_headers(lines)
+    return {
+        "REQUEST_METHOD": method,
+        "PATH_INFO": address.path,
+        "QUERY_STRING": address.query,
+        "SERVER_PROTOCOL": protocol,
+        "HTTP_ACCEPT": headers.get("Accept", ""),
+        "HTTP_ACCEPT_ENCODING": headers.get("Accept-Encoding", ""),
+    }

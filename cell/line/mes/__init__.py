@@ -1,1 +1,0 @@
-"""Telegrams to the manufacturing execution system."""

@@ -1,1 +1,0 @@
-"""What plant-wide dashboards get: MQTT messages and Prometheus metrics."""
