@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from cell.configuration.calibration import Calibration
-from cell.configuration.documents import load_document
-from cell.configuration.problems import ConfigError
-from cell.configuration.recipe import Position, Recipe, Side
+from cell.configuration.documents import ConfigError, load_document
+from cell.configuration.recipe import Position, Recipe, RecipeSide
 from cell.configuration.settings import Settings
 from cell.control.attended import InterlockWatch
 from cell.control.motion import Motion
@@ -75,7 +74,7 @@ async def axis_bench(bench: Bench, role: str, full_speed: bool = False) -> AxisB
     return AxisBench(await bench.device(role), here, there, *profile, settings.tolerance_deg)
 
 
-async def _return_to_load_pose(bench: Bench, sides: tuple[Side, ...]) -> None:
+async def _return_to_load_pose(bench: Bench, sides: tuple[RecipeSide, ...]) -> None:
     paths = [(bench.recipe, side) for side in sides]
     await return_slowly(Motion(bench.devices), paths, bench.settings, bench.recipe.load_pose)
 

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import pytest
 
-from cell.configuration.problems import ConfigError
+from cell.configuration.documents import ConfigError
 from cell.control.attended import UnconfirmedError
 from cell.control.deadlines import faults_of
 from cell.simulation.operator import CommandError

@@ -14,9 +14,8 @@ from pathlib import Path
 
 import pytest
 
-from cell.configuration.documents import Document, load_document
+from cell.configuration.documents import ConfigError, Document, load_document, suggest
 from cell.configuration.needs import unmet_needs
-from cell.configuration.problems import ConfigError, suggest
 from cell.configuration.recipe import Recipe
 from cell.configuration.settings import Settings
 from cell.daemon.claims import claim_devices

@@ -2,13 +2,13 @@
 
 import asyncio
 
-from cell.cli.verdict_text import explanation
 from cell.control.state_machine import Command, State
 from cell.daemon.daemon import open_daemon
 from cell.daemon.device_factory import DeviceSet
 from cell.inspection.judgement import Verdict
 from cell.records.purpose import Purpose
 from cell.records.record import Record
+from cell.records.wording import explanation
 from cell.simulation.operator import ScriptedOperator
 from hil_tests.bench import Bench
 from hil_tests.marks import device

@@ -3,8 +3,8 @@ import structlog
 from hypothesis import settings
 
 import models  # noqa: F401  Switches telemetry off before a test imports timm or onnxruntime.
-from tests.paths import ROOT
 from tests.support.networks import aravis_network, loopback_only, x_network
+from tests.support.paths import ROOT
 
 __all__ = ["aravis_network", "loopback_only", "x_network"]
 

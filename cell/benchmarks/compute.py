@@ -138,7 +138,7 @@ def _frame_share(workload: Workload, part: RenderedPart) -> Measure:
     preprocessor, shares = Preprocessor(recipe, configuration.calibration, DEFAULT_MM_PER_PX), []
     for capture in part.captures(recipe):
         rows, columns = next(iter(capture.frames.values())).pixels.shape
-        if found := preprocessor.see(capture):
+        if found := preprocessor.add(capture):
             shares.append(100 * found[1].view.valid.sum() / (rows * columns))
     name = f"of each {columns}×{rows} frame is inspected surface"
     return Measure("frame_share", name, "%", fmean(shares))

@@ -13,8 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from cell.benchmarks.measures import BenchmarkError, Measure, Target
-from cell.benchmarks.prerendered import PrerenderedCamera
-from cell.benchmarks.workload import RenderedPart, Workload
+from cell.benchmarks.workload import PrerenderedCamera, RenderedPart, Workload
 from cell.configuration.recipe import Position, Recipe
 from cell.configuration.settings import Settings
 from cell.control.state_machine import Command
@@ -24,7 +23,7 @@ from cell.daemon.device_factory import DeviceSet
 from cell.daemon.logs import configure_logs
 from cell.inspection.judgement import Verdict
 from cell.simulation.operator import ScriptedOperator
-from cell.web.attachment.service import serve_station
+from cell.web.service import serve_station
 from drivers.axis.profile import travel_time_s
 from drivers.process.child import ChildProcess
 from drivers.sim.cell import SimulatedCell

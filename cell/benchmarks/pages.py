@@ -22,13 +22,12 @@ from cell.daemon.daemon import Daemon, open_daemon
 from cell.daemon.device_factory import DeviceSet
 from cell.daemon.logs import configure_logs
 from cell.inspection.capture import Capture
-from cell.inspection.judgement import Finding, Judgement, Verdict
-from cell.inspection.suspicion import Suspicion
+from cell.inspection.judgement import Finding, Judgement, Suspicion, Verdict
 from cell.records.record import Record
 from cell.reports.criteria import Criterion
 from cell.simulation.demo.models import HEADS
 from cell.simulation.operator import ScriptedOperator
-from cell.web.attachment.service import serve_station
+from cell.web.service import serve_station
 from drivers.sim.cell import SimulatedCell
 from models.runtime import bundle
 

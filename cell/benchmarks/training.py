@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from cell.benchmarks.measures import BenchmarkError, Measure, Target
-from cell.evaluation.data import read_data
+from cell.evaluation.inspections import read_data
 
 NOT_MEASURED = Measure(
     "training_speedup", "Faster to train, to the UNet's F1", "×", None, Target(4, 10)

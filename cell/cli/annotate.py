@@ -27,10 +27,10 @@ def export(
     ] = None,
 ) -> None:
     """Write each view under each light as a picture to draw on."""
-    from cell.cli.trials import refusing_bad_input
-    from cell.cli.verdict_text import printable
+    from cell.cli.batches import refusing_bad_input
     from cell.commissioning.annotation.pictures import export_pictures
     from cell.records.reader import Records
+    from cell.records.wording import printable
 
     with refusing_bad_input(), Records.open(collection) as records:
         count = export_pictures(records, part_ids or (), out, lambda line: tell(printable(line)))
@@ -63,12 +63,12 @@ def import_labels(
     as_json: JsonOption = False,
 ) -> None:
     """Transfer what is drawn on any view to all the others, and store it for `cell train`."""
+    from cell.cli.batches import refusing_bad_input
     from cell.cli.step_report import conclude
-    from cell.cli.trials import refusing_bad_input
-    from cell.cli.verdict_text import printable
     from cell.commissioning.annotation.labelling import ImportOptions, LabelImport
     from cell.records.audit import system_account
     from cell.records.reader import Records
+    from cell.records.wording import printable
 
     if not (labels or parts or rest_good):
         refuse("give LABELS, --parts or --rest-good")

@@ -13,7 +13,6 @@ from typing import TypeVar
 import typer
 
 from cell.cli.output import refuse, refusing, tell
-from cell.cli.verdict_text import printable
 from cell.control.attended import STOPPED, AttendedSession, UnconfirmedError
 from cell.control.deadlines import faults_of
 from cell.control.faults import FaultError
@@ -25,6 +24,7 @@ from cell.daemon.device_factory import DeviceSet
 from cell.daemon.logs import configure_logs
 from cell.records import durable, lock
 from cell.records.errors import StorageError, storage_errors
+from cell.records.wording import printable
 from cell.simulation.operator import ScriptedOperator
 from drivers.device import DeviceError
 from drivers.panel.interface import Button

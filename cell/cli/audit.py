@@ -25,8 +25,8 @@ def audit(
     as_json: JsonOption = False,
 ) -> None:
     """List the audit trail, oldest first. Works while the cell runs."""
-    from cell.cli.verdict_text import printable
     from cell.records.reader import Records
+    from cell.records.wording import printable
 
     start, end = searching.parse_span(since, until)
     entry = None

@@ -95,7 +95,7 @@ def migrate(data_dir: DataDirOption = DEFAULT_DATA_DIR) -> None:
 def _conclude(
     problems: Iterable[str], summary: str, counts: Mapping[str, object], as_json: bool
 ) -> None:
-    from cell.cli.verdict_text import printable
+    from cell.records.wording import printable
 
     found = 0
     for problem in problems:

@@ -74,7 +74,7 @@ def inspection(
     from cell.benchmarks.suite import BenchmarkOptions, run
     from cell.benchmarks.training import require_test_masks
     from cell.cli.demo import demo_models
-    from cell.configuration.problems import ConfigError
+    from cell.configuration.documents import ConfigError
     from cell.inspection.capture import CannotInspect
     from cell.records.errors import StorageError
     from cell.simulation.operator import CommandError
@@ -150,7 +150,7 @@ def pages(
         refuse("this needs `chromium` on the PATH, and the `dev` extra")
 
     from cell.benchmarks.pages import measure
-    from cell.configuration.problems import ConfigError
+    from cell.configuration.documents import ConfigError
     from cell.records.errors import StorageError
 
     with refusing(StorageError, ConfigError), _scratch() as scratch:

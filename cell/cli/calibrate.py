@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from cell.commissioning.calibration.boards import Finder
     from cell.commissioning.calibration.workflow import StepResult
     from cell.configuration.calibration import Board
-    from cell.reports.criteria import Report
+    from cell.reports.criteria import StepReport
 
 _SIZE = re.compile(r"\s*([0-9]{1,3})\s*[xX×*,]\s*([0-9]{1,3})\s*")
 
@@ -166,11 +166,13 @@ def cell(
     """Photograph the target automatically; solve the lens, camera pose and table axis. Moves."""
     from cell.cli.attending import attend
     from cell.commissioning.calibration.workflow import MovingSteps
-    from cell.configuration.calibration import Target
+    from cell.configuration.calibration import CalibrationTarget
 
     with _refusing_bad_input():
         _require_positive(max_error_px=most_px, distance_mm=distance_mm)
-        laid = Target(board=_board(charuco, square_mm, marker_mm, dictionary), height_mm=height_mm)
+        laid = CalibrationTarget(
+            board=_board(charuco, square_mm, marker_mm, dictionary), height_mm=height_mm
+        )
         steps = MovingSteps(config, overrides or (), _progress, distance_mm, taught, lamps or ())
         _conclude(attend(*steps.layout(laid, most_px), yes), picture, as_json)
 
@@ -226,8 +228,8 @@ def check(
 @calibrate.command()
 def history(file: CalibrationFile, as_json: JsonOption = False) -> None:
     """List a calibration's revisions, oldest first."""
-    from cell.cli.verdict_text import printable
     from cell.commissioning.calibration import revisions
+    from cell.records.wording import printable
 
     with _refusing_bad_input():
         kept = revisions.history(file)
@@ -255,9 +257,9 @@ def restore(
 def _refusing_bad_input() -> Iterator[None]:
     from pydantic import ValidationError
 
-    from cell.cli.verdict_text import printable
     from cell.commissioning.calibration import CalibrationError
-    from cell.configuration.problems import ConfigError
+    from cell.configuration.documents import ConfigError
+    from cell.records.wording import printable
     from drivers.device import DeviceError
 
     with refusing(ConfigError, DeviceError):
@@ -275,7 +277,7 @@ def _refusing_bad_input() -> Iterator[None]:
 
 
 def _progress(line: str) -> None:
-    from cell.cli.verdict_text import printable
+    from cell.records.wording import printable
 
     tell(printable(line))
 
@@ -342,10 +344,10 @@ def _lens_values(text: str) -> list[float]:
     return values
 
 
-def _show_report(step: str, report: "Report", picture: Path) -> None:
+def _show_report(step: str, report: "StepReport", picture: Path) -> None:
     """Ends the command unless the step has passed."""
-    from cell.cli.verdict_text import printable
-    from cell.reports.contact_sheet import save_picture
+    from cell.records.wording import printable
+    from cell.reports.pictures import save_picture
 
     for criterion in report.criteria:
         _progress(f"{'ok' if criterion.met else 'FAIL':5}{criterion}")

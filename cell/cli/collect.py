@@ -24,8 +24,8 @@ def collect(
     as_json: JsonOption = False,
 ) -> None:
     """Store parts without judging them. Needs no bundle, and tells the line nothing."""
+    from cell.cli.batches import TerminalHost, chosen_recipe
     from cell.cli.step_report import conclude, require_writable
-    from cell.cli.trials import TerminalHost, chosen_recipe
     from cell.commissioning.collection import collecting
 
     wanted = parts or count

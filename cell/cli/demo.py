@@ -48,8 +48,8 @@ def demo(
     import asyncio
 
     from cell.cli.serving import opened
-    from cell.cli.verdict_text import printable
     from cell.configuration.documents import ConfigError
+    from cell.records.wording import printable
     from cell.simulation.demo.mes import LoopbackMes
     from cell.simulation.demo.settings import DemoError, demo_settings
 
@@ -101,7 +101,7 @@ async def _operate(
     from functools import partial
 
     from cell.cli.live_view import LiveView
-    from cell.cli.reports import report_outcomes, tell_exclusions
+    from cell.cli.serving import report_outcomes, tell_exclusions
     from cell.daemon import keyboard
     from cell.simulation.demo.controls import demo_station
     from cell.simulation.operator import ScriptedOperator

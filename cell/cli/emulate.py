@@ -30,10 +30,9 @@ def emulate(
     as_json: JsonOption = False,
 ) -> None:
     """Serve the simulated cell on its wire protocols, on loopback, for the real drivers."""
-    from cell.cli.verdict_text import printable
     from cell.configuration.documents import ConfigError
-    from cell.daemon.logs import configure_logs
-    from cell.daemon.spool import spooled_streams
+    from cell.daemon.logs import configure_logs, spooled_streams
+    from cell.records.wording import printable
     from cell.simulation import emulation
     from drivers.device import DeviceError
     from drivers.sim.cell import SimulatedCell

@@ -31,13 +31,12 @@ def evaluate(
     as_json: JsonOption = False,
 ) -> None:
     """Score a bundle on the test split, or on all data without one, and write a report."""
-    from cell.cli.verdict_text import printable
-    from cell.configuration.documents import load_document
-    from cell.configuration.problems import ConfigError
+    from cell.configuration.documents import ConfigError, load_document
     from cell.configuration.recipe import Recipe
     from cell.evaluation.evaluate import evaluate as run
     from cell.evaluation.report import headline, require_writable, scope, write_report
     from cell.records.errors import StorageError
+    from cell.records.wording import printable
     from models.data.images import DataError
     from models.runtime.bundle import Bundle, BundleError
 

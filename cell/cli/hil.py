@@ -46,7 +46,7 @@ def hil(
     require_extra("hil", "pytest")
 
     from cell.cli.attending import TerminalTechnician
-    from cell.configuration.problems import ConfigError
+    from cell.configuration.documents import ConfigError
     from cell.daemon.logs import configure_logs
     from cell.records.errors import StorageError
     from drivers.device import DeviceError
@@ -82,7 +82,7 @@ def _print_json(result: "HardwareResult") -> None:
 
 
 def _print_line(result: "HardwareResult") -> None:
-    from cell.cli.verdict_text import printable
+    from cell.records.wording import printable
     from hil_tests.bench import ResultStatus
 
     detail = result.message or "; ".join(map(str, result.measurements))

@@ -44,12 +44,12 @@ def inspect(
 ) -> None:
     """Judge photographs or captures, or judge stored inspections again. Stores nothing."""
     from cell.cli.demo import demo_models
-    from cell.cli.verdict_text import exclusions_text, printable
     from cell.commissioning.captures.plan import load_plan
     from cell.commissioning.inspect_files import inspect_captures, inspect_files, production_models
-    from cell.configuration.problems import ConfigError
+    from cell.configuration.documents import ConfigError
     from cell.control.paths import PlanError
     from cell.records.errors import StorageError
+    from cell.records.wording import exclusions_text, printable
     from models.data.images import DataError
     from models.runtime.bundle import BundleError
 
@@ -84,8 +84,8 @@ def inspect(
 
 
 def _print(judged: "JudgedInput", as_json: bool) -> None:
-    from cell.cli.verdict_text import explanation, printable, share_text
     from cell.inspection.judgement import RULES_VERSION
+    from cell.records.wording import explanation, printable, share_text
     from drivers.device import Provenance
 
     path, outcome, record = judged.path, judged.result.outcome, judged.record

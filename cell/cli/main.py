@@ -29,8 +29,7 @@ from cell.cli.run import check, run
 from cell.cli.service import service
 from cell.cli.shift_yield import shift_yield
 from cell.cli.shots import shots
-from cell.cli.simulate import simulate
-from cell.cli.simulate_parts import simulate_labels, simulate_parts
+from cell.cli.simulate import simulate, simulate_labels, simulate_parts
 from cell.cli.teach import teach
 from cell.cli.train import train
 from cell.cli.users import users

@@ -78,7 +78,7 @@ def _resent(
 
 
 def _print(messages: Iterable[OutboxMessage], as_json: bool) -> None:
-    from cell.cli.verdict_text import printable
+    from cell.records.wording import printable
 
     for index, message in enumerate(messages):
         time, part_id = message.created_at.astimezone(), message.payload.get("part_id")

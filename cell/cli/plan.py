@@ -62,11 +62,11 @@ def plan(
     as_json: JsonOption = False,
 ) -> None:
     """Plan the views of a part, and write its recipe and a coverage picture. Moves nothing."""
-    from cell.cli.verdict_text import printable
     from cell.commissioning.planning.report import describe, summary, warnings
     from cell.commissioning.planning.workflow import MeshFile, PlanOptions, Sheet, plan_part
-    from cell.configuration.problems import ConfigError
+    from cell.configuration.documents import ConfigError
     from cell.control.paths import PlanError
+    from cell.records.wording import printable
 
     options = PlanOptions(
         both_sides, like, limits or (), min_views, at_focus, _reasons(exclusions or []), models

@@ -30,8 +30,8 @@ def qualify(
     as_json: JsonOption = False,
 ) -> None:
     """Run known parts several times each, and record whether the recipe may run production."""
+    from cell.cli.batches import TerminalHost, chosen_recipe
     from cell.cli.step_report import conclude, require_writable
-    from cell.cli.trials import TerminalHost, chosen_recipe
     from cell.commissioning import qualifying
     from cell.records.audit import system_account
 
@@ -56,9 +56,9 @@ def reference(
     as_json: JsonOption = False,
 ) -> None:
     """Check the recipe's reference parts, with the daemon stopped. A running one asks by itself."""
+    from cell.cli.batches import TerminalHost, chosen_recipe
     from cell.cli.results import print_records
     from cell.cli.step_report import conclude, require_writable
-    from cell.cli.trials import TerminalHost, chosen_recipe
     from cell.commissioning import qualifying
     from cell.records.audit import system_account
 
@@ -86,11 +86,11 @@ def qualification(
     as_json: JsonOption = False,
 ) -> None:
     """Show a recipe's qualification, reference check, override and drift."""
+    from cell.cli.batches import chosen_recipe
     from cell.cli.results import print_records
-    from cell.cli.trials import chosen_recipe
-    from cell.cli.verdict_text import printable
     from cell.commissioning import qualifying
     from cell.control.provenance import vouches_for
+    from cell.records.wording import printable
     from drivers.device import Provenance
 
     with chosen_recipe(config, overrides, recipe_name) as (configuration, recipe):
@@ -134,7 +134,7 @@ def override(
     overrides: SetOption = None,
 ) -> None:
     """Allow production without a valid qualification or check, in the name of this account."""
-    from cell.cli.trials import chosen_recipe
+    from cell.cli.batches import chosen_recipe
     from cell.commissioning import qualifying
     from cell.records.audit import system_account
 
@@ -162,7 +162,7 @@ def activate(
     as_json: JsonOption = False,
 ) -> None:
     """Make a bundle the one that a recipe runs. A running cell changes over between two parts."""
-    from cell.cli.trials import chosen_recipe
+    from cell.cli.batches import chosen_recipe
     from cell.commissioning import qualifying
     from cell.records.audit import system_account
 
@@ -178,9 +178,9 @@ def activate(
 
 
 def _print_figures(study: "Study") -> None:
-    from cell.cli.verdict_text import printable
     from cell.evaluation.report import bounds, percent
     from cell.qualification.study import CLAIMS, more_parts_for
+    from cell.records.wording import printable
 
     rates = {
         "Misses": study.misses,

@@ -39,13 +39,13 @@ def replay(
     as_json: JsonOption = False,
 ) -> None:
     """Judge stored parts with a candidate recipe or bundle, and list the verdicts that flip."""
-    from cell.cli.verdict_text import printable
     from cell.configuration.documents import ConfigError, load_document
     from cell.configuration.inspected import inspected_surface
     from cell.configuration.recipe import Recipe
     from cell.evaluation.offline import CandidateReplay
     from cell.records.errors import StorageError
     from cell.records.reader import Records
+    from cell.records.wording import printable
     from models.runtime.bundle import BundleError
 
     if models and stored_models:
@@ -69,9 +69,9 @@ def replay(
 def _print(
     record: "Record", outcome: "Outcome", inspected: "InspectedSurface", as_json: bool
 ) -> None:
-    from cell.cli.verdict_text import decided_by, explanation, printable, share_text
     from cell.inspection.judgement import RULES_VERSION, Verdict
     from cell.records.record import review_to_json
+    from cell.records.wording import decided_by, explanation, printable, share_text
 
     if as_json:
         print_json(

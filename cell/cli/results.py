@@ -52,7 +52,7 @@ def print_records(records: Iterable["Record"], as_json: bool) -> None:
 
 
 def _print_table(records: Iterable["Record"]) -> None:
-    from cell.cli.verdict_text import decided_by, exclusions_text, explanation, printable
+    from cell.records.wording import decided_by, exclusions_text, explanation, printable
 
     totals: Counter[str] = Counter()
     recipes: dict[tuple[str, InspectedSurface], None] = {}

@@ -28,10 +28,10 @@ def review(
 ) -> None:
     """Accept or reject a part, in the name of this account. Works while the cell runs."""
     from cell.cli.results import print_records
-    from cell.cli.verdict_text import printable
     from cell.records.reader import Records
     from cell.records.record import Decision, record_to_json
     from cell.records.reviews import ReviewRefused, Reviews
+    from cell.records.wording import printable
 
     if sum(reason is not None for reason in (accept, reject)) != (inspection is not None):
         refuse("give an inspection's ID with either --accept REASON or --reject REASON")

@@ -11,12 +11,11 @@ def run(config: ConfigOption, overrides: SetOption = None, as_json: JsonOption =
     import asyncio
     from functools import partial
 
-    from cell.cli.reports import report_outcomes
-    from cell.cli.serving import opened
+    from cell.cli.serving import opened, report_outcomes
     from cell.daemon import keyboard
     from cell.daemon.systemd.notify import notify_systemd
     from cell.simulation.operator import loader_of
-    from cell.web.attachment.service import serve_station
+    from cell.web.service import serve_station
 
     with opened(config, overrides or ()) as daemon:
         sequencer, settings = daemon.sequencer, daemon.settings
@@ -36,9 +35,9 @@ def check(config: ConfigOption, overrides: SetOption = None, as_json: JsonOption
     """Check the settings, recipes, models and devices, and list every problem. Moves nothing."""
     import asyncio
 
-    from cell.cli.verdict_text import printable
     from cell.daemon.checkup import check_cell
     from cell.daemon.logs import configure_logs
+    from cell.records.wording import printable
 
     configure_logs("warning")
     results = asyncio.run(check_cell(config, overrides or ()))

@@ -54,9 +54,9 @@ def parse_search(
 
 def as_stored(what: str, typed: str, stored: list[str]) -> str:
     """Warns of an unknown name, so that a typing error does not pass for "there were none"."""
-    from cell.cli.verdict_text import printable
-    from cell.configuration.problems import suggest
+    from cell.configuration.documents import suggest
     from cell.records.names import stored_spelling
+    from cell.records.wording import printable
 
     if (name := stored_spelling(typed, stored)) is not None:
         return name

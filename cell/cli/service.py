@@ -50,12 +50,12 @@ def make_safe(config: ConfigOption, overrides: SetOption = None) -> None:
     """Switch the panel's outputs off and stop the table. The service runs this after every exit."""
     import asyncio
 
-    from cell.cli.verdict_text import printable
     from cell.configuration.documents import ConfigError, load_document
     from cell.configuration.settings import Settings
     from cell.control.deadlines import faults_of
     from cell.daemon.logs import configure_logs
     from cell.daemon.systemd import make_safe as safety
+    from cell.records.wording import printable
     from drivers.device import DeviceError
 
     configure_logs("error")

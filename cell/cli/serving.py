@@ -1,24 +1,32 @@
-"""What `cell run` and `cell demo` share: opening the daemon, and saying how it ended."""
+"""What `cell run` and `cell demo` share: opening the daemon, and printing its outcomes."""
 
-from collections.abc import Iterable, Iterator
+import os
+import sys
+import syslog
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import structlog
 import typer
 
-from cell.cli.output import BAD_INPUT, refusing, tell
-from cell.cli.verdict_text import printable
-from cell.configuration.problems import ConfigError
+from cell.cli.output import BAD_INPUT, print_json, refusing, tell
+from cell.configuration.documents import ConfigError
 from cell.control.faults import FaultError
+from cell.control.sequencer import Sequencer
 from cell.daemon.claims import claim_devices
 from cell.daemon.configuration import load_configuration
 from cell.daemon.daemon import Daemon, open_daemon
-from cell.daemon.logs import configure_logs
-from cell.daemon.spool import spooled_streams
+from cell.daemon.logs import configure_logs, journal_prefix, spooled_streams
 from cell.records.errors import StorageError
+from cell.records.record import Record, record_to_json
+from cell.records.wording import exclusions_text, explanation, printable, share_text
 from drivers.device import DeviceError
 
 UNFINISHED = 1
+log = structlog.get_logger()
+
+Truth = Callable[[], list[str]]
 
 
 @contextmanager
@@ -33,3 +41,49 @@ def opened(config: Path, overrides: Iterable[str]) -> Iterator[Daemon]:
                 tell(f"error: {printable(str(error.fault))}")
                 never_worked = daemon.sequencer.status.current.last is None
                 raise typer.Exit(BAD_INPUT if never_worked else UNFINISHED) from None
+
+
+def log_exclusions(record: Record) -> None:
+    log.info("recipe_exclusions", recipe=record.recipe, **record.inspected.to_json())
+
+
+def tell_exclusions(record: Record) -> None:
+    tell(exclusions_text(record.recipe, record.inspected))
+
+
+def report_outcomes(
+    sequencer: Sequencer,
+    as_json: bool,
+    truth: Truth | None = None,
+    state_exclusions: Callable[[Record], None] = log_exclusions,
+) -> None:
+    """The cell shuts down if the reader goes away, as after `| head`."""
+    stated: set[str] = set()
+
+    def report(record: Record) -> None:
+        try:
+            if not as_json and record.recipe_sha256 not in stated:
+                stated.add(record.recipe_sha256)
+                state_exclusions(record)
+            print(journal_prefix(sys.stdout, syslog.LOG_INFO), end="")
+            if as_json:
+                print_json(record_to_json(record) | ({"truth": truth()} if truth else {}))
+            else:
+                print(_line(record, truth), flush=True)
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sequencer.shut_down("standard output was closed")
+
+    sequencer.status.subscribe_to_records(report)
+
+
+def _line(record: Record, truth: Truth | None) -> str:
+    notes = [
+        record.source or record.part_id,
+        f"[{record.provenance}]" if record.simulated else None,
+        share_text(record.inspected, record.verdict),
+        explanation(record.outcome),
+        f"(planted: {', '.join(truth()) or 'nothing beyond the limits'})" if truth else None,
+        *(os.path.relpath(path) for path in record.pictures.values()),
+    ]
+    return printable(f"{record.id:>4}  {record.verdict:6}  {'  '.join(filter(None, notes))}")

@@ -80,7 +80,7 @@ def _fields(period: "ShiftPeriod", total: "Totals") -> dict[str, object]:
 
 
 def _print_row(period: "ShiftPeriod", total: "Totals", *, with_headings: bool) -> None:
-    from cell.cli.verdict_text import printable
+    from cell.records.wording import printable
 
     if with_headings:
         print(_ROW.format(*_HEADINGS).rstrip())

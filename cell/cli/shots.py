@@ -19,7 +19,7 @@ def shots(
 ) -> None:
     """Write a capture's template: every pose, exposure and LCD picture of a recipe."""
     from cell.commissioning.captures.plan import DESCRIPTION, load_plan, write_template
-    from cell.configuration.problems import ConfigError
+    from cell.configuration.documents import ConfigError
     from cell.control.paths import PlanError
     from models.data.images import DataError
 

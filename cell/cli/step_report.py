@@ -6,9 +6,9 @@ from pathlib import Path
 import typer
 
 from cell.cli.output import print_json, refuse, tell
-from cell.cli.verdict_text import printable
-from cell.reports.contact_sheet import save_picture
-from cell.reports.criteria import Report
+from cell.records.wording import printable
+from cell.reports.criteria import StepReport
+from cell.reports.pictures import save_picture
 
 FAILED = 1
 
@@ -20,7 +20,7 @@ def require_writable(picture: Path) -> None:
 
 
 def conclude(
-    title: str, report: Report, picture: Path, fields: Mapping[str, object], as_json: bool
+    title: str, report: StepReport, picture: Path, fields: Mapping[str, object], as_json: bool
 ) -> None:
     """A failed step ends with status 1."""
     save_picture(picture, title, report)

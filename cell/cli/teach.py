@@ -26,7 +26,7 @@ def teach(
     """Make the arm's and the table's present pose a view of a recipe. Moves nothing."""
     from cell.cli.attending import attend
     from cell.commissioning.planning.workflow import teach_view
-    from cell.configuration.problems import ConfigError
+    from cell.configuration.documents import ConfigError
     from cell.control.attended import AttendedSession
     from cell.control.paths import PlanError
     from drivers.device import DeviceError

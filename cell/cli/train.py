@@ -90,10 +90,10 @@ def train(
     """Train models, set their thresholds and export them as a bundle."""
     started_s = time.monotonic()
 
-    from cell.evaluation.data import read_data
+    from cell.evaluation.inspections import read_data
     from models.data.images import DataError
     from models.runtime.bundle import BundleError
-    from models.training.architecture import TrainingOptions
+    from models.training.options import TrainingOptions
 
     options = TrainingOptions(
         minutes,

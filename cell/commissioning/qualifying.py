@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from pathlib import Path
 
-from cell.configuration.problems import SettingError
+from cell.configuration.documents import SettingError
 from cell.configuration.recipe import Recipe
 from cell.configuration.settings import Settings
 from cell.control.policy import Batch
@@ -33,7 +33,7 @@ from cell.records.purpose import TRIALS, Purpose, require_purpose
 from cell.records.reader import Records
 from cell.records.record import Record
 from cell.records.store import Store
-from cell.reports.criteria import Criterion, Report
+from cell.reports.criteria import Criterion, StepReport
 from models.runtime.bundle import Bundle
 
 _MAX_OVERRIDE_HOURS = 24
@@ -65,7 +65,7 @@ def qualify(
     host: BatchHost,
     candidate: Path | None = None,
     vouched_unseen: bool = False,
-) -> tuple[Qualified, Study, Report]:
+) -> tuple[Qualified, Study, StepReport]:
     """Runs each known part several times, and records the result."""
     settings, wanted = configuration.settings, recipe.qualification.criteria
     parts = read_known_parts(parts_file)
@@ -98,12 +98,12 @@ def qualify(
         study = Study(parts, batch.records)
         entry = study.entry(wanted, batch, fingerprint, unnamed)
         ledger.append(entry, actor, local_time())
-        return entry, study, Report({}, study.criteria(wanted), tiles_of(study))
+        return entry, study, StepReport({}, study.criteria(wanted), tiles_of(study))
 
 
 def check_reference_parts(
     configuration: Configuration, recipe: Recipe, actor: str, host: BatchHost
-) -> tuple[Checked, list[Record], Report]:
+) -> tuple[Checked, list[Record], StepReport]:
     """Records the check. The list holds the released parts that its failure puts in doubt."""
     batch = reference_batch(recipe)
     if batch.done:
@@ -116,7 +116,11 @@ def check_reference_parts(
         suspects = [] if check.passed else list(ledger.suspects(recipe.name))
     remedy = f"{'; '.join(check.problems)}. Find the cause, and inspect the suspects again"
     wrong = Criterion("Reference parts judged wrongly", len(check.problems), "", remedy, most=0)
-    return check, suspects, Report({}, [wrong], [record_tile(record) for record in batch.records])
+    return (
+        check,
+        suspects,
+        StepReport({}, [wrong], [record_tile(record) for record in batch.records]),
+    )
 
 
 def status_of(configuration: Configuration, recipe: Recipe) -> QualificationStatus:

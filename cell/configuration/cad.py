@@ -12,7 +12,7 @@ Axis = Literal["+x", "-x", "+y", "-y", "+z", "-z"]
 MM_PER_UNIT: dict[Units, float] = {"mm": 1, "cm": 10, "m": 1000, "inch": 25.4}
 
 
-class Lie(Section):
+class PartOrientation(Section):
     """The middle of the part's bounding box is on the table's axis.
 
     For its second side, the part is turned over about the table's y axis.
@@ -26,7 +26,7 @@ class Lie(Section):
     """Of the part's lowest point above the table."""
 
 
-class Cad(Lie):
+class Cad(PartOrientation):
     """The mesh that a recipe was planned from. Inspection never reads it."""
 
     file: str = Field(min_length=1, max_length=1000)
@@ -46,7 +46,7 @@ class Cad(Lie):
         return (recipe_file.parent / self.file).resolve()
 
 
-class SimulatedMesh(Lie):
+class SimulatedMeshSettings(PartOrientation):
     file: Path
     """STL, OBJ or PLY."""
     sides: int = Field(default=1, ge=1, le=2)

@@ -70,7 +70,7 @@ class Board(Section):
         return self
 
 
-class Target(Section):
+class CalibrationTarget(Section):
     """The board that the cell was calibrated with, which the quick check needs again."""
 
     board: Board
@@ -79,7 +79,7 @@ class Target(Section):
     print_scale: tuple[float, float] = (1, 1)
 
 
-class Measurement(Section):
+class MeasuredStep(Section):
     time: AwareDatetime
     figures: dict[str, float]
 
@@ -92,8 +92,8 @@ class Calibration(Section):
     display: DisplayCalibration | None = None
     table: Pose = Pose()
     """In the arm's base frame, at 0°. The origin is on the table top and z is its axis, upwards."""
-    target: Target | None = None
-    measured: dict[Step, Measurement] = Field(default={})
+    target: CalibrationTarget | None = None
+    measured: dict[Step, MeasuredStep] = Field(default={})
     """The steps whose results still stand."""
 
     def checksum(self) -> str:

@@ -73,18 +73,18 @@ class ScannerSettings(DeviceSettings):
     """Such as `{"PP-*": painted-panel}`. The first match wins; a code without one is refused."""
 
 
-class SimulatedArm(ArmSettings):
+class SimulatedArmSettings(ArmSettings):
     default_model: ClassVar[str | None] = "UR10e"
     driver: Literal["simulated"]
     """A simulated UR10e."""
 
 
-class SimulatedTurntable(TurntableSettings):
+class SimulatedTurntableSettings(TurntableSettings):
     driver: Literal["simulated"]
     """Simulated."""
 
 
-class SimulatedDisplay(DeviceSettings):
+class SimulatedDisplaySettings(DeviceSettings):
     driver: Literal["simulated"]
     """Simulated."""
     gamma: float = Field(default=2.2, ge=1, le=3.5)
@@ -92,12 +92,12 @@ class SimulatedDisplay(DeviceSettings):
     resolution_px: ClassVar[tuple[int, int]] = (1920, 1080)
 
 
-class SimulatedCamera(DeviceSettings):
+class SimulatedCameraSettings(DeviceSettings):
     driver: Literal["simulated"]
     """Simulated."""
 
 
-class ReplayedCamera(DeviceSettings):
+class ReplayCameraSettings(DeviceSettings):
     driver: Literal["replay"]
     """Stored photographs, one for each part."""
     photographs: tuple[Path, ...] = Field(min_length=1, max_length=100_000)
@@ -110,29 +110,29 @@ class ReplayedCamera(DeviceSettings):
         return [str(value)] if isinstance(value, str | int) else value
 
 
-class SimulatedPanel(PanelSettings):
+class SimulatedPanelSettings(PanelSettings):
     driver: Literal["simulated"]
     """Simulated."""
 
 
-class SimulatedScanner(ScannerSettings):
+class SimulatedScannerSettings(ScannerSettings):
     driver: Literal["simulated"]
     """Simulated."""
 
 
-class UniversalRobotsArm(UrSettings, ArmSettings):
+class UrArmSettings(UrSettings, ArmSettings):
     """A real driver's own keys come first, so that its defaults and required keys win."""
 
 
-class GrblTable(GrblSettings, TurntableSettings):
+class GrblTableSettings(GrblSettings, TurntableSettings):
     pass
 
 
-class IclRsTable(IclRsSettings, TurntableSettings):
+class IclRsTableSettings(IclRsSettings, TurntableSettings):
     pass
 
 
-class ModbusIoPanel(ModbusPanelSettings, PanelSettings):
+class ModbusIoPanelSettings(ModbusPanelSettings, PanelSettings):
     @model_validator(mode="after")
     def _lamps_are_those_wired(self) -> Self:
         if unwired := [lamp for lamp in self.lamps if lamp not in self.lamp_outputs]:
@@ -141,18 +141,23 @@ class ModbusIoPanel(ModbusPanelSettings, PanelSettings):
         return self
 
 
-class SerialPortScanner(SerialScannerSettings, ScannerSettings):
+class SerialPortScannerSettings(SerialScannerSettings, ScannerSettings):
     pass
 
 
-ArmDriver = Annotated[SimulatedArm | UniversalRobotsArm, Field(discriminator="driver")]
+ArmDriver = Annotated[SimulatedArmSettings | UrArmSettings, Field(discriminator="driver")]
 TurntableDriver = Annotated[
-    SimulatedTurntable | GrblTable | IclRsTable, Field(discriminator="driver")
-]
-DisplayDriver = Annotated[SimulatedDisplay | PygameSettings, Field(discriminator="driver")]
-CameraDriver = Annotated[
-    SimulatedCamera | ReplayedCamera | AravisSettings | PySpinSettings,
+    SimulatedTurntableSettings | GrblTableSettings | IclRsTableSettings,
     Field(discriminator="driver"),
 ]
-PanelDriver = Annotated[SimulatedPanel | ModbusIoPanel, Field(discriminator="driver")]
-ScannerDriver = Annotated[SimulatedScanner | SerialPortScanner, Field(discriminator="driver")]
+DisplayDriver = Annotated[SimulatedDisplaySettings | PygameSettings, Field(discriminator="driver")]
+CameraDriver = Annotated[
+    SimulatedCameraSettings | ReplayCameraSettings | AravisSettings | PySpinSettings,
+    Field(discriminator="driver"),
+]
+PanelDriver = Annotated[
+    SimulatedPanelSettings | ModbusIoPanelSettings, Field(discriminator="driver")
+]
+ScannerDriver = Annotated[
+    SimulatedScannerSettings | SerialPortScannerSettings, Field(discriminator="driver")
+]

@@ -21,7 +21,7 @@ Height = Annotated[
 """Left out unless given, so that a recipe without it keeps its hash."""
 
 
-class Region(Section):
+class FaceRegion(Section):
     """A polygon or a circle, in the face's frame."""
 
     corners_mm: Corners | None = None
@@ -91,7 +91,7 @@ class Floors(Section):
         return ", ".join(f"{self.relief_um(mm):.3g} µm at {mm} mm" for mm in (2, 10, 30, 60))
 
 
-class Zone(Region):
+class Zone(FaceRegion):
     """Part of a face with limits of its own, or left uninspected for a stated reason."""
 
     name: Name
@@ -115,11 +115,11 @@ class Face(Section):
     """Fringes need `gloss`."""
     pose: Pose = Pose()
     """In the table's frame. The face is its own z = 0 plane; z points out of the part."""
-    outline: Region | None = None
+    outline: FaceRegion | None = None
     """Without one, the face is a plain photograph, measured in pixels."""
-    islands: tuple[Region, ...] = Field(default=(), max_length=500)
+    islands: tuple[FaceRegion, ...] = Field(default=(), max_length=500)
     """Further outlines in the same plane, which share its views."""
-    holes: tuple[Region, ...] = Field(default=(), max_length=500)
+    holes: tuple[FaceRegion, ...] = Field(default=(), max_length=500)
     """Inside the outline."""
     edge_margin_mm: float = Field(default=1.5, ge=0, le=50)
     """The rim along outline and holes that is not inspected.

@@ -7,8 +7,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, IPvAnyNetwork, field_validator, model_validator
 
-from cell.configuration.address import Address
-from cell.configuration.schema import Name, Section
+from cell.configuration.schema import Address, Name, Section
 
 MAX_DEFECT_CODE = 30
 """The highest bit of a signed 32-bit number."""

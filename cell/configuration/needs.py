@@ -1,14 +1,18 @@
-"""Whether a cell has what a recipe needs."""
+"""Whether a cell has what a recipe needs: its devices, and a calibration that holds."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from pathlib import Path
 
-from cell.configuration.devices import ReplayedCamera
-from cell.configuration.lights import LampLight, PhaseShiftLight, StripeLight
-from cell.configuration.problems import Key
+from cell.configuration.calibration import Calibration
+from cell.configuration.devices import ReplayCameraSettings
+from cell.configuration.documents import Key
+from cell.configuration.lights import LampLight, PhaseShiftLight, PlainLight, StripeLight
 from cell.configuration.recipe import Position, Recipe
 from cell.configuration.settings import Settings
 
 Unmet = Iterator[tuple[Key, str]]
+_PIXEL_MM = 0.25
+"""On the part. The checks of focus and edges count in pixels of about this size."""
 
 
 def unmet_needs(recipe: Recipe, settings: Settings) -> Unmet:
@@ -19,7 +23,7 @@ def unmet_needs(recipe: Recipe, settings: Settings) -> Unmet:
     yield from _turns(recipe)
     one_exposure = len(recipe.sides) == len(recipe.shots()) == 1
     is_photograph = one_exposure and not recipe.sides[0].has_geometry and len(recipe.faces()) == 1
-    if isinstance(settings.camera, ReplayedCamera) and not is_photograph:
+    if isinstance(settings.camera, ReplayCameraSettings) and not is_photograph:
         remedy = "Use one view, one white light and a face without an outline"
         yield ("sides",), f"the replay camera serves one photograph for each part. {remedy}"
 
@@ -86,3 +90,32 @@ def _lights(recipe: Recipe, settings: Settings) -> Unmet:
         if isinstance(light, LampLight) and (unknown := [n for n in light.lamps if n not in lamps]):
             has = ", ".join(lamps) or "none"
             yield (*key, "lamps"), f"{unknown[0]} is not among the cell's `panel.lamps` ({has})"
+
+
+def failed_check_note(path: Path) -> Path:
+    """Lies beside the calibration, so that a false alarm leaves its hash alone."""
+    path = path.resolve()
+    return path.with_name(f"{path.name}.failed-check")
+
+
+def objections(
+    settings: Settings, calibration: Calibration, recipes: Collection[Recipe]
+) -> Iterator[str]:
+    pixel_mm = settings.workspace.focus_mm / calibration.camera.fx_px
+    if pixel_mm < _PIXEL_MM / 2 and any(each.sides[0].has_geometry for each in recipes):
+        yield (
+            f"has pixels of {pixel_mm:.2g} mm at `workspace.focus_mm`, and inspection needs about"
+            f" {_PIXEL_MM} mm. Multiply `camera.binning` by {round(_PIXEL_MM / pixel_mm)}, and"
+            " calibrate again"
+        )
+    if settings.arm and "table" not in calibration.model_fields_set:
+        yield "does not say where the `table` is. If the file was cut short, restore it"
+    if settings.calibration and failed_check_note(settings.calibration).exists():
+        yield "failed its last check. Run `cell calibrate cell`, or pass `cell calibrate check`"
+    if not calibration.measured:
+        return
+    fringed = any(not isinstance(light, PlainLight) for each in recipes for light in each.lights)
+    for step in ("cell", "lcd") if fringed else ("cell",):
+        if step not in calibration.measured:
+            yield f"is only partly measured. Run `cell calibrate {step}`"
+            return

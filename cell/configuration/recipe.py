@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from cell.configuration.cad import Cad
-from cell.configuration.faces import Face, Region
+from cell.configuration.faces import Face, FaceRegion
 from cell.configuration.lights import (
     LampLight,
     Light,
@@ -17,13 +17,52 @@ from cell.configuration.lights import (
     Shot,
     WhiteLight,
 )
-from cell.configuration.qualification import Qualification
 from cell.configuration.schema import Degrees, Millimetres, Name, Section
 
 JointAngles = Annotated[tuple[Degrees, ...], Field(min_length=6, max_length=6)]
 Edge = Annotated[tuple[tuple[Millimetres, Millimetres, Millimetres], ...], Field(min_length=2)]
 Edges = Annotated[tuple[Edge, ...], Field(max_length=500)]
 """Lines on a solid part that show plainly from one position, in the table's frame."""
+
+
+class ReferencePart(Section):
+    part_id: str = Field(pattern=r"^\S(.{0,126}\S)?$")
+    """As it is marked or scanned."""
+    verdict: Literal["OK", "NOK"]
+    """What it must get."""
+
+
+class Criteria(Section):
+    min_parts: int = Field(default=10, ge=2, le=100_000)
+    """Good parts, and as many defective ones."""
+    runs: int = Field(default=3, ge=2, le=30)
+    """Of each part."""
+    max_false_rejects: float = Field(default=0.05, ge=0, le=1)
+    """Share of good parts that were ever `NOK`."""
+    max_good_held: float = Field(default=0.2, ge=0, lt=1)
+    """Share of good parts that were ever not `OK`."""
+    max_errors: float = Field(default=0.05, ge=0, le=1)
+    """Share of runs that ended in `ERROR`."""
+    min_kappa: float = Field(default=0.75, ge=0, le=1)
+    """The least agreement, as kappa."""
+    max_miss_bound: float = Field(default=1, gt=0, le=1)
+    """The miss rate's upper 95% bound, which only more parts can lower."""
+
+
+class Qualification(Section):
+    criteria: Criteria = Criteria()
+    """No defective part may ever pass, whatever these say."""
+    reference_parts: tuple[ReferencePart, ...] = Field(default=(), max_length=20)
+    """If any, each shift begins with them. One must be `NOK`."""
+
+    @model_validator(mode="after")
+    def _check_can_fail(self) -> Self:
+        parts = self.reference_parts
+        if parts and all(part.verdict == "OK" for part in parts):
+            raise ValueError("a blind cell passes good parts too: add a reference part that is NOK")
+        if len({part.part_id.casefold() for part in parts}) < len(parts):
+            raise ValueError("give each reference part its own part_id")
+        return self
 
 
 class Position(Section):
@@ -42,13 +81,13 @@ class RecipeView(Position):
     """The face that it inspects."""
     via: tuple[Position, ...] = Field(default=(), max_length=16)
     """Waypoints on the way here. Moves are straight lines in joint space."""
-    hidden: tuple[Region, ...] = Field(default=(), max_length=500)
+    hidden: tuple[FaceRegion, ...] = Field(default=(), max_length=500)
     """Areas that the part hides from the camera or the LCD."""
     edges: Edges | None = None
     """Lines in the table's frame that align the view, in place of the outline."""
 
 
-class Placement(Section):
+class PlacementCheck(Section):
     """How the part is found, in one frame taken from the load pose before anything moves."""
 
     light: Annotated[WhiteLight | LampLight, Field(discriminator="kind")] = WhiteLight(
@@ -61,7 +100,7 @@ class Placement(Section):
     """How far it may be turned."""
 
 
-class Side(Section):
+class RecipeSide(Section):
     """One loading of the part. Before each side but the first, the operator turns the part over."""
 
     name: Name
@@ -120,11 +159,11 @@ class Recipe(Section):
     """The mesh that it was planned from."""
     load_pose: Position = Position()
     """Where each cycle starts and ends. The camera must see the whole part."""
-    placement: Placement = Placement()
+    placement: PlacementCheck = PlacementCheck()
     """How the part is found, before anything moves."""
     lights: tuple[Light, ...] = Field(min_length=1, max_length=8)
     """Shown at every view."""
-    sides: tuple[Side, ...] = Field(min_length=1, max_length=6)
+    sides: tuple[RecipeSide, ...] = Field(min_length=1, max_length=6)
     """Loadings of the part, in order."""
     not_inspected: tuple[Omission, ...] = Field(default=(), max_length=1000)
     """Surfaces that no view inspects."""
@@ -169,7 +208,7 @@ class Recipe(Section):
         """The light that best shows the part. Phase steps average to white; stripes do not."""
         return min(self.lights, key=lambda light: (light.kind == "stripes", len(light.shots())))
 
-    def path(self, side: Side) -> list[Position]:
+    def path(self, side: RecipeSide) -> list[Position]:
         """Every position of a side in order, from the load pose back to it."""
         outward = [position for view in side.views for position in (*view.via, view)]
         return [self.load_pose, *outward, *side.return_via, self.load_pose]

@@ -1,11 +1,12 @@
 """The settings file: what one cell is made of, and which recipes it runs."""
 
+from ipaddress import IPv4Address, IPv4Network
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from cell.configuration.cad import SimulatedMesh
+from cell.configuration.cad import SimulatedMeshSettings
 from cell.configuration.devices import (
     ArmDriver,
     CameraDriver,
@@ -24,9 +25,77 @@ from cell.configuration.line import (
 )
 from cell.configuration.production import ProductionSettings, RetentionSettings
 from cell.configuration.recipe import JointAngles
-from cell.configuration.schema import Name, Section
-from cell.configuration.web import WebSettings
-from cell.configuration.workspace import WorkspaceSettings
+from cell.configuration.schema import Address, Millimetres, Name, Pose, Section
+from drivers.device import DeviceError
+
+Length = Annotated[float, Field(gt=0, le=10_000)]
+_HostName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,253}$")]
+ROLES = ("camera", "arm", "turntable", "display", "panel", "scanner")
+"""The sections of the settings that describe devices."""
+
+# Reserved for documentation by RFC 5737.
+_EXAMPLE_NETWORKS = [
+    IPv4Network(network) for network in ("192.0.2.0/24", "198.51.100.0/24", "203.0.113.0/24")
+]
+
+
+class Obstacle(Pose):
+    name: Name
+    """Shown in messages."""
+    size_mm: tuple[Length, Length, Length]
+    """Along its own x, y and z."""
+
+
+class WorkspaceSettings(Section):
+    arm_model: Literal["UR3e", "UR5e", "UR10e"] | None = None
+    """For an arm whose settings name no `model`. The simulated one is a UR10e."""
+    clearance_mm: float = Field(default=20, ge=5, le=200)
+    """Kept from everything, along every move."""
+    bench_height_mm: Millimetres = 0
+    """In the arm's base frame. Nothing may go below it."""
+    table_radius_mm: Length = 260
+    """Of the table top."""
+    obstacles: tuple[Obstacle, ...] = Field(default=(), max_length=64)
+    """Boxes, by their middles in the arm's base frame."""
+    camera_size_mm: tuple[Length, Length, Length] = (90, 90, 90)
+    """A box around camera and ring lamp, ending 15 mm before the lens's centre."""
+    lcd_bezel_mm: float = Field(default=15, ge=0, le=200)
+    """Around the LCD's picture."""
+    lcd_depth_mm: float = Field(default=40, gt=0, le=300)
+    """Behind it."""
+    focus_mm: float = Field(default=250, ge=50, le=2000)
+    """The focused distance."""
+    lens_mm: float = Field(default=6, ge=1, le=200)
+    """The focal length."""
+    f_number: float = Field(default=4, ge=0.7, le=64)
+    """The aperture."""
+    waviness_mrad: float = Field(default=1, ge=0.05, le=20)
+    """The RMS slope of good paint, which hides shallow dents."""
+    readout_s: float = Field(default=0.02, ge=0, le=5)
+    """What the camera adds to each exposure."""
+
+
+class WebSettings(Section):
+    enabled: bool = True
+    """Serve it."""
+    address: Address | None = None
+    """By default 127.0.0.1:8370, or else a free port. A named port must be free."""
+    host_names: tuple[_HostName, ...] = Field(default=(), max_length=32)
+    """Other names of this PC or its proxy."""
+    tls_certificate: Path | None = None
+    """PEM. Without it, passwords travel unencrypted."""
+    tls_key: Path | None = None
+    """Its key."""
+    allow_start: bool = False
+    """Let any signed-in browser reset and start, in sight of the cell or not."""
+    session_hours: float = Field(default=12, gt=0, le=24 * 365)
+    """How long a sign-in lasts."""
+
+    @model_validator(mode="after")
+    def _tls_is_whole(self) -> Self:
+        if (self.tls_certificate is None) != (self.tls_key is None):
+            raise ValueError("give both tls_certificate and tls_key, or neither")
+        return self
 
 
 class InferenceSettings(Section):
@@ -93,7 +162,7 @@ class SimulationSettings(Section):
     """The same seed gives the same parts."""
     part_type: Literal["painted_panel", "brushed_plate"] = "painted_panel"
     """The simulated parts."""
-    mesh: SimulatedMesh | None = None
+    mesh: SimulatedMeshSettings | None = None
     """A CAD shape for the parts; `part_type` still gives finish and flaws."""
     joints_deg: JointAngles | None = None
     """Where the arm starts; by default, the examples' load pose."""
@@ -177,3 +246,29 @@ class Settings(Section):
         if has_real_axes and self.panel and self.panel.driver == "simulated":
             raise ValueError("real axes need a real panel, for its door and stop. Change `panel`")
         return self
+
+
+def serial_port_of(section: object) -> str | None:
+    return getattr(getattr(section, "link", section), "serial_port", None)
+
+
+def host_of(section: object) -> str | None:
+    link = getattr(section, "link", section)
+    host = getattr(link, "host", None) or getattr(link, "address", None)
+    return str(host) if host else None
+
+
+def serial_ports(settings: Settings) -> dict[str, str]:
+    """By role."""
+    return {role: port for role in ROLES if (port := serial_port_of(getattr(settings, role)))}
+
+
+def refuse_example_address(role: str, section: object) -> None:
+    """An address left over from the example settings is never dialled."""
+    try:
+        address = IPv4Address(host_of(section))
+    except ValueError:
+        return
+    if any(address in network for network in _EXAMPLE_NETWORKS):
+        problem = f"{address} is an example address, reserved for documentation"
+        raise DeviceError(role, problem, f"Put the device's own address under `{role}`")

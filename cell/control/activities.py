@@ -6,12 +6,12 @@ from functools import partial
 
 import structlog
 
-from cell.configuration.recipe import Recipe, Side
+from cell.configuration.recipe import Recipe, RecipeSide
 from cell.control.deadlines import attempt_all, deadline
 from cell.control.devices import Devices
 from cell.control.faults import NOT_TURNED_OVER, STOP_REQUESTED, Fault
 from cell.control.inspection import KILL_MARGIN_S, Inspection, Workplace
-from cell.control.panel_link import PanelLink
+from cell.control.panel import PanelLink
 from cell.control.provenance import admit
 from cell.control.scans import Scans
 from cell.control.state_machine import Machine, Progress, State
@@ -43,7 +43,7 @@ class Activities:
         self._load_pose = next(iter(recipes.values())).load_pose
         self._connected = False
         self._inspection: Inspection | None = None
-        self._last_path: tuple[Recipe, Side] | None = None
+        self._last_path: tuple[Recipe, RecipeSide] | None = None
         self._part_left = False
         self._part_was_started = False
         self._awaits_turning = False
@@ -184,7 +184,7 @@ class Activities:
         paths = self._possible_paths()
         await return_slowly(self._motion, paths, self._at.settings, self._load_pose)
 
-    def _possible_paths(self) -> list[tuple[Recipe, Side]]:
+    def _possible_paths(self) -> list[tuple[Recipe, RecipeSide]]:
         """After a restart, any path may be the one that was interrupted."""
         if self._last_path:
             return [self._last_path]

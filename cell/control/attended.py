@@ -14,7 +14,7 @@ from cell.control.devices import Devices
 from cell.control.faults import Fault, FaultError
 from cell.control.imaging import Imaging
 from cell.control.motion import AxisStates, Motion
-from cell.control.panel_link import PanelLink
+from cell.control.panel import PanelLink
 from cell.control.state_machine import Command
 from drivers.camera.interface import Frame
 from drivers.device import DeviceError, DeviceInfo

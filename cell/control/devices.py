@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 from cell.configuration.calibration import Calibration
 from cell.configuration.devices import DeviceSettings
-from cell.configuration.places import ROLES, refuse_example_address
-from cell.configuration.settings import Settings
+from cell.configuration.settings import ROLES, Settings, refuse_example_address
 from cell.control.deadlines import attempt_all, deadline
 from cell.control.provenance import admit_camera
 from drivers.arm.interface import Arm

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 import structlog
 
-from cell.configuration.recipe import Recipe, RecipeView, Side
+from cell.configuration.recipe import Recipe, RecipeSide, RecipeView
 from cell.configuration.settings import Settings
 from cell.control.deadlines import deadline, faults_of
 from cell.control.faults import Fault
@@ -20,8 +20,7 @@ from cell.control.policy import Policy
 from cell.control.status import PartProgress, StatusFeed
 from cell.control.storage import Storage
 from cell.inspection.capture import CannotInspect, Capture
-from cell.inspection.judgement import Finding, Judgement, Verdict
-from cell.inspection.suspicion import Suspicion
+from cell.inspection.judgement import Finding, Judgement, Suspicion, Verdict
 from cell.records.errors import StorageError
 from cell.records.purpose import Purpose
 from cell.records.record import Record
@@ -105,7 +104,7 @@ class Inspection:
         )
 
     @property
-    def side(self) -> Side:
+    def side(self) -> RecipeSide:
         return self.recipe.sides[self._side_index]
 
     async def begin(self) -> None:

@@ -7,13 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from cell.configuration.cad import MM_PER_UNIT, Cad, Lie
+from cell.configuration.cad import MM_PER_UNIT, Cad, PartOrientation
 from cell.configuration.calibration import Calibration, Mount
 from cell.configuration.devices import ArmSettings
 from cell.configuration.faces import Face
-from cell.configuration.recipe import Placement, Position, Recipe, Side
-from cell.configuration.settings import Settings
-from cell.configuration.workspace import WorkspaceSettings
+from cell.configuration.recipe import PlacementCheck, Position, Recipe, RecipeSide
+from cell.configuration.settings import Settings, WorkspaceSettings
 from cell.geometry.collision import Box, CollisionModel, Workcell
 from cell.geometry.kinematics import Kinematics
 from cell.geometry.mesh import Mesh, MeshError, read_mesh, sheets
@@ -38,7 +37,7 @@ class PlanError(Exception):
     """Why there is no plan, or no clear path. The message names the cause and the remedy."""
 
 
-def read_part(path: Path, lie: Lie) -> Mesh:
+def read_part(path: Path, lie: PartOrientation) -> Mesh:
     try:
         return read_mesh(path, lie.units, MM_PER_UNIT[lie.units], lie.up, lie.height_mm)
     except MeshError as error:
@@ -124,7 +123,7 @@ class Robot(Kinematics):
         ]
 
 
-def placement_extremes(placement: Placement) -> Array:
+def placement_extremes(placement: PlacementCheck) -> Array:
     """The eight worst ways in which an accepted part can lie, as motions on the table."""
     turn, x, y = (np.indices((2, 2, 2)).reshape(3, -1) * 2 - 1).astype(float)
     shift_mm = placement.max_shift_mm
@@ -202,7 +201,7 @@ def require_clear_paths(
                 )
 
 
-def _moves(robot: Robot, recipe: Recipe, side: Side) -> Iterator[tuple[str, Array, Array]]:
+def _moves(robot: Robot, recipe: Recipe, side: RecipeSide) -> Iterator[tuple[str, Array, Array]]:
     # Homing and recovery turn the table under the parked arm.
     yield "at the load pose", *robot.whole_turn(robot.posture(recipe.load_pose))
     ways = [f"on the way to view {view.name}" for view in side.views for _ in (*view.via, view)]

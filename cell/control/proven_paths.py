@@ -7,7 +7,7 @@ from pathlib import Path
 import structlog
 
 from cell.configuration.calibration import Calibration
-from cell.configuration.recipe import Recipe, Side
+from cell.configuration.recipe import Recipe, RecipeSide
 from cell.configuration.settings import Settings
 from cell.records import durable
 
@@ -26,10 +26,10 @@ class ProvenPaths:
         ]
         self._proven = {file.name for file in folder.glob("*")}
 
-    def holds(self, recipe: Recipe, side: Side) -> bool:
+    def holds(self, recipe: Recipe, side: RecipeSide) -> bool:
         return _fingerprint(recipe, side, self._cell) in self._proven
 
-    async def add(self, recipe: Recipe, side: Side) -> None:
+    async def add(self, recipe: Recipe, side: RecipeSide) -> None:
         self._proven.add(fingerprint := _fingerprint(recipe, side, self._cell))
         try:
             await asyncio.to_thread(self._write, fingerprint)
@@ -41,7 +41,7 @@ class ProvenPaths:
         (self._folder / fingerprint).touch()
 
 
-def _fingerprint(recipe: Recipe, side: Side, cell: object) -> str:
+def _fingerprint(recipe: Recipe, side: RecipeSide, cell: object) -> str:
     """Of the positions and the part's shape: a known path around another part is new too."""
     positions = [each.model_dump(include={"joints_deg", "table_deg"}) for each in recipe.path(side)]
     faces = [face.model_dump(include={"pose", "outline", "islands"}) for face in side.faces]

@@ -14,7 +14,7 @@ from cell.control.faults import SHUT_DOWN, Fault, FaultError
 from cell.control.imaging import Imaging
 from cell.control.inspection import Inference, Workplace
 from cell.control.motion import Motion
-from cell.control.panel_link import PanelLink
+from cell.control.panel import PanelLink
 from cell.control.policy import Policy
 from cell.control.scans import Scans
 from cell.control.state_machine import WAITING, Command, Event, Progress, State, refusal, step

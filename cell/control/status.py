@@ -8,14 +8,26 @@ from typing import Any
 
 import structlog
 
-from cell.control.stack_light import stack_light
-from cell.control.state_machine import AT_REST, Machine, State
+from cell.control.state_machine import AT_REST, FAULTED, WAITING, Machine, State
 from cell.inspection.judgement import Verdict
 from cell.records.record import Record
 from drivers.device import DeviceInfo, Provenance
 from drivers.panel.interface import PanelOutputs
 
 log = structlog.get_logger()
+
+
+def stack_light(machine: Machine, verdict: Verdict | None) -> PanelOutputs:
+    """`verdict` is the stored verdict of the part on the table. A fault looks like ERROR."""
+    if machine.state in FAULTED:
+        verdict = Verdict.ERROR
+    return PanelOutputs(
+        green=verdict is Verdict.OK,
+        amber=verdict in (Verdict.REVIEW, Verdict.ERROR),
+        red=verdict in (Verdict.NOK, Verdict.ERROR),
+        # Not while the verdict is pending: it would light up over the next part.
+        safe_to_load=machine.parked and machine.state in WAITING,
+    )
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cell.configuration.recipe import Position, Recipe, Side
+from cell.configuration.recipe import Position, Recipe, RecipeSide
 from cell.configuration.settings import Settings
 from cell.control.faults import OFF_PATH, UNKNOWN_PATH, FaultError
 from cell.control.motion import Motion
@@ -15,7 +15,10 @@ Way = tuple[Position, ...]
 
 
 async def return_slowly(
-    motion: Motion, sides: Iterable[tuple[Recipe, Side]], settings: Settings, load_pose: Position
+    motion: Motion,
+    sides: Iterable[tuple[Recipe, RecipeSide]],
+    settings: Settings,
+    load_pose: Position,
 ) -> None:
     """Homes the table if need be, once the arm is clear of the part."""
     await motion.enable()
@@ -28,7 +31,7 @@ async def return_slowly(
     await motion.confirm_at(load_pose)
 
 
-def way_back(here: Position, sides: Iterable[tuple[Recipe, Side]], settings: Settings) -> Way:
+def way_back(here: Position, sides: Iterable[tuple[Recipe, RecipeSide]], settings: Settings) -> Way:
     """The positions to pass, ending with the load pose. Raises FaultError if there is no sure way.
 
     `sides` are those that the cell may have been inspecting. A table that has lost its home is
@@ -44,7 +47,7 @@ def way_back(here: Position, sides: Iterable[tuple[Recipe, Side]], settings: Set
     return ways.pop()
 
 
-def _along(recipe: Recipe, side: Side, here: Position, settings: Settings) -> list[Position]:
+def _along(recipe: Recipe, side: RecipeSide, here: Position, settings: Settings) -> list[Position]:
     path = recipe.path(side)
     arm_only = Position(joints_deg=here.joints_deg)
     # The load pose clears every part, at any angle of the table.

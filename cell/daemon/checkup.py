@@ -9,10 +9,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from cell.configuration.documents import load_document
-from cell.configuration.problems import ConfigError, Problem
-from cell.configuration.settings import Settings
-from cell.configuration.web import WebSettings
+from cell.configuration.documents import ConfigError, Problem, load_document
+from cell.configuration.settings import Settings, WebSettings
 from cell.control.deadlines import deadline, faults_of
 from cell.control.devices import Devices
 from cell.control.faults import EMERGENCY_STOP, Fault, FaultError

@@ -7,8 +7,7 @@ import socket
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from cell.configuration.places import ROLES, host_of, serial_port_of
-from cell.configuration.settings import Settings
+from cell.configuration.settings import ROLES, Settings, host_of, serial_port_of
 from drivers.device import DeviceError
 
 

@@ -5,11 +5,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cell.configuration.calibration import Calibration
-from cell.configuration.calibration_standing import objections
-from cell.configuration.devices import ReplayedCamera
-from cell.configuration.documents import Document, load_document
-from cell.configuration.needs import unmet_needs
-from cell.configuration.problems import ConfigError, Problem, SettingError, suggest
+from cell.configuration.devices import ReplayCameraSettings
+from cell.configuration.documents import (
+    ConfigError,
+    Document,
+    Problem,
+    SettingError,
+    load_document,
+    suggest,
+)
+from cell.configuration.needs import objections, unmet_needs
 from cell.configuration.recipe import Recipe
 from cell.configuration.settings import Settings
 from cell.inspection.compatibility import mismatches
@@ -184,7 +189,7 @@ class _Loader:
 
     def _check_photographs(self) -> None:
         camera = self._settings.camera
-        for place in camera.photographs if isinstance(camera, ReplayedCamera) else ():
+        for place in camera.photographs if isinstance(camera, ReplayCameraSettings) else ():
             try:
                 list_photographs([place])
             except DeviceError as error:

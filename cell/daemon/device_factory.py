@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cell.configuration import devices as drivers
-from cell.configuration.cad import MM_PER_UNIT, SimulatedMesh
+from cell.configuration.cad import MM_PER_UNIT, SimulatedMeshSettings
 from cell.configuration.calibration import Calibration
 from cell.configuration.settings import Settings
 from cell.control.devices import Devices
@@ -28,7 +28,7 @@ from drivers.scanner.interface import Scanner
 from drivers.scanner.serial_port import SerialScanner
 from drivers.sim.cell import SimulatedCell
 from drivers.sim.devices.axes import PARKED_JOINTS_DEG
-from drivers.sim.optics.layout import OpticalLayout
+from drivers.sim.optics.rig import Rig
 from drivers.sim.solids.shape import MeshFile, solid_of
 from drivers.turntable.grbl import GrblTurntable
 from drivers.turntable.icl_rs import IclRsTurntable
@@ -62,9 +62,9 @@ class DeviceSet:
 
     def _camera(self, settings: drivers.CameraDriver) -> Camera:
         match settings:
-            case drivers.SimulatedCamera():
+            case drivers.SimulatedCameraSettings():
                 return self._simulated().camera
-            case drivers.ReplayedCamera():
+            case drivers.ReplayCameraSettings():
                 self.replay = ReplayCamera(list_photographs(settings.photographs), _decode)
                 return self.replay
             case AravisSettings():
@@ -74,49 +74,45 @@ class DeviceSet:
 
     def _arm(self, settings: drivers.ArmDriver) -> Arm:
         match settings:
-            case drivers.SimulatedArm():
+            case drivers.SimulatedArmSettings():
                 return self._simulated().arm
-            case drivers.UniversalRobotsArm():
+            case drivers.UrArmSettings():
                 return UrArm(settings)
 
     def _turntable(self, settings: drivers.TurntableDriver) -> Turntable:
         match settings:
-            case drivers.SimulatedTurntable():
+            case drivers.SimulatedTurntableSettings():
                 return self._simulated().turntable
-            case drivers.GrblTable():
+            case drivers.GrblTableSettings():
                 return GrblTurntable(settings)
-            case drivers.IclRsTable():
+            case drivers.IclRsTableSettings():
                 return IclRsTurntable(settings)
 
     def _display(self, settings: drivers.DisplayDriver) -> Display:
         match settings:
-            case drivers.SimulatedDisplay():
+            case drivers.SimulatedDisplaySettings():
                 return self._simulated().display
             case PygameSettings():
                 return PygameDisplay(settings)
 
     def _panel(self, settings: drivers.PanelDriver) -> Panel:
         match settings:
-            case drivers.SimulatedPanel():
+            case drivers.SimulatedPanelSettings():
                 return self._simulated().panel
-            case drivers.ModbusIoPanel():
+            case drivers.ModbusIoPanelSettings():
                 return ModbusPanel(settings)
 
     def _scanner(self, settings: drivers.ScannerDriver) -> Scanner:
         match settings:
-            case drivers.SimulatedScanner():
+            case drivers.SimulatedScannerSettings():
                 return self._simulated().scanner
-            case drivers.SerialPortScanner():
+            case drivers.SerialPortScannerSettings():
                 return SerialScanner(settings)
 
     def _simulated(self) -> SimulatedCell:
         if self.simulation is None:
             world, display = self._settings.simulation, self._settings.display
-            built = (
-                OpticalLayout().uncalibrated(0)
-                if world.uncalibrated
-                else OpticalLayout().as_built(world.seed)
-            )
+            built = Rig().uncalibrated(0) if world.uncalibrated else Rig().as_built(world.seed)
             built = replace(built, driver_gamma=display.gamma) if display else built
             self.simulation = SimulatedCell(
                 world.seed,
@@ -129,7 +125,7 @@ class DeviceSet:
         return self.simulation
 
 
-def mesh_file(mesh: SimulatedMesh) -> MeshFile:
+def mesh_file(mesh: SimulatedMeshSettings) -> MeshFile:
     """Reads it now, so that a bad file raises DeviceError before the first part."""
     file = MeshFile(mesh.file, MM_PER_UNIT[mesh.units], mesh.up, mesh.height_mm, mesh.sides)
     try:

@@ -7,8 +7,7 @@ from cell.configuration.calibration import Calibration
 from cell.configuration.recipe import Recipe
 from cell.configuration.settings import InferenceSettings
 from cell.inspection.capture import Capture
-from cell.inspection.judgement import Finding, Judgement
-from cell.inspection.suspicion import Suspicion
+from cell.inspection.judgement import Finding, Judgement, Suspicion
 from drivers.process.child import ChildProcess
 
 

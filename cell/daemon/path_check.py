@@ -5,7 +5,7 @@ from pathlib import Path
 
 import structlog
 
-from cell.configuration.problems import ConfigError, Problem
+from cell.configuration.documents import ConfigError, Problem
 from cell.configuration.recipe import Recipe
 from cell.control.paths import PlanError, lacks_mesh, require_clear_paths
 from cell.control.proven_paths import ProvenPaths

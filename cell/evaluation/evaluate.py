@@ -7,8 +7,12 @@ from typing import Any
 
 from cell.configuration.recipe import Recipe
 from cell.evaluation.comparison import Comparison
-from cell.evaluation.data import read_data
-from cell.evaluation.inspections import LabelledInspection, data_folder_of, labelled_inspections
+from cell.evaluation.inspections import (
+    LabelledInspection,
+    data_folder_of,
+    labelled_inspections,
+    read_data,
+)
 from cell.evaluation.judging import Case, compare_all
 from cell.evaluation.measurements import has_measurements
 from cell.evaluation.summary import Summary

@@ -1,4 +1,4 @@
-"""Stored inspections as labelled data. People label them: a cell's own verdict is no label."""
+"""Labelled data, stored inspections included. A cell's own verdict is no label."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -17,13 +17,14 @@ from cell.inspection.preprocessing import Preprocessor
 from cell.records.database import FILE_NAME
 from cell.records.errors import RESTORE, StorageError
 from cell.records.labels import UNKNOWN_KIND, read_labels
-from cell.records.layout import INSPECTIONS, is_labelled
+from cell.records.layout import INSPECTIONS, is_inspection, is_labelled
 from cell.records.reader import Records, Search
 from cell.records.record import Decision, Record
 from cell.records.replay import StoredInspection
 from cell.records.verification import label_problems
 from models.data.entries import DataSet, Entry, listing
 from models.data.images import DataError, refuse_all, size_text
+from models.data.layouts import read_layout
 from models.data.names import plain
 from models.data.stored import LabelledSample
 from models.sample import Sample
@@ -44,7 +45,7 @@ class StoredFace:
         preprocessor = Preprocessor(recipe, self.stored.setup.calibration, DEFAULT_MM_PER_PX)
         try:
             registered = [
-                preprocessor.see(capture)
+                preprocessor.add(capture)
                 for capture in self.stored.captures()
                 if capture.side == side.name and capture.view in wanted
             ]
@@ -249,3 +250,15 @@ def _rescaled(mask: Mask, scale: float, shape: tuple[int, int]) -> Mask:
     shift = (scale - 1) / 2
     grid_from_mask = np.array([[scale, 0, shift], [0, scale, shift]])
     return np.asarray(cv2.warpAffine(mask.astype(np.float32), grid_from_mask, shape[::-1]) >= 0.5)
+
+
+def read_data(data: Path) -> DataSet:
+    """Raises DataError."""
+    try:
+        if data_dir := data_folder_of(data):
+            return training_data(*labelled_inspections(data_dir, data))
+    except StorageError as error:
+        raise DataError(str(error)) from error
+    if is_inspection(data):
+        raise DataError(f"{data} is not in its data folder. Copy the whole data folder")
+    return read_layout(data)

@@ -1,4 +1,4 @@
-"""What the cell records at one station, and why it may be of no use."""
+"""What the cell records at one position, and why it may be of no use."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

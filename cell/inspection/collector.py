@@ -8,10 +8,9 @@ from cell.configuration.recipe import Recipe
 from cell.inspection.capture import Capture
 from cell.inspection.faces import FaceViews
 from cell.inspection.grid import DEFAULT_MM_PER_PX, grid_of
-from cell.inspection.judgement import Judgement, Verdict
+from cell.inspection.judgement import Judgement, Suspicion, Verdict
 from cell.inspection.picture import draw_face
 from cell.inspection.preprocessing import Preprocessor
-from cell.inspection.suspicion import Suspicion
 from cell.inspection.views import RegisteredView
 
 
@@ -24,8 +23,8 @@ class Collector:
         self._views: dict[Face, list[RegisteredView]] = defaultdict(list)
 
     def add(self, capture: Capture) -> tuple[()]:
-        if sight := self._preprocessor.see(capture):
-            self._views[sight[0]].append(sight[1])
+        if registered := self._preprocessor.add(capture):
+            self._views[registered[0]].append(registered[1])
         return ()
 
     def suspicion(self) -> Suspicion:

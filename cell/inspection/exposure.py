@@ -5,8 +5,9 @@ from functools import reduce
 
 import numpy as np
 
+from cell.geometry.camera import Lens
 from cell.inspection.capture import CannotInspect
-from cell.inspection.pixels import SPARSE, Bytes, Floats, Lens, Mask, Window, photosites, quantile
+from cell.inspection.pixels import SPARSE, Bytes, Floats, Mask, Window, photosites, quantile
 from cell.inspection.view_geometry import ViewGeometry
 from drivers.camera.interface import Frame
 

@@ -9,19 +9,25 @@ import numpy as np
 
 from cell.inspection.capture import CannotInspect
 from cell.inspection.coverage import Coverage
-from cell.inspection.duplicates import distinct
-from cell.inspection.explanation import Explanation, Opinion, Outline, rings_of
 from cell.inspection.flaws import Flaw, find_flaws
 from cell.inspection.gauge.merged import MergedSurface
 from cell.inspection.gauge.reading import DOUBT, GAUGE
 from cell.inspection.gauge.survey import Survey
 from cell.inspection.grid import FaceGrid
-from cell.inspection.judgement import Finding, Judgement, Verdict
-from cell.inspection.limits import Assessed, FaceRules
+from cell.inspection.judgement import (
+    Explanation,
+    Finding,
+    Judgement,
+    Opinion,
+    Outline,
+    Verdict,
+    rings_of,
+)
+from cell.inspection.limits import Assessed, FaceRules, distinct
 from cell.inspection.mosaic import Mosaic
 from cell.inspection.picture import draw_face
 from cell.inspection.pixels import Bytes, Mask, window_from_image
-from cell.inspection.verdict_rule import SEVERITY, Indication, fuse
+from cell.inspection.verdict_rule import SEVERITY, Indication, decide_verdict
 from cell.inspection.views import RegisteredView
 from models.evidence import UNSEEN_LOGIT, FaceEvidence
 
@@ -190,7 +196,7 @@ def _require_live_models(evidence: FaceEvidence, shape: tuple[int, ...]) -> None
 
 def judge_part(faces: Mapping[str, FaceResult]) -> Judgement:
     uncovered_mm2 = {name: face.uncovered_mm2 for name, face in faces.items()}
-    verdict = fuse(
+    verdict = decide_verdict(
         [indication for face in faces.values() for indication in face.indications],
         complete=not any(uncovered_mm2.values()),
     )

@@ -6,16 +6,15 @@ from pathlib import Path
 from cell.configuration.calibration import Calibration
 from cell.configuration.faces import Face
 from cell.configuration.lights import WhiteLight
-from cell.configuration.recipe import Recipe, RecipeView, Side
+from cell.configuration.recipe import Recipe, RecipeSide, RecipeView
 from cell.inspection.capture import CannotInspect, Capture
 from cell.inspection.compatibility import mismatches
 from cell.inspection.conditions import Conditions
 from cell.inspection.faces import FaceResult, FaceViews, judge_face, judge_part
 from cell.inspection.grid import DEFAULT_MM_PER_PX, grid_of
-from cell.inspection.judgement import Finding, Judgement, Verdict
+from cell.inspection.judgement import Finding, Judgement, Suspicion, Verdict
 from cell.inspection.pixels import Bytes
 from cell.inspection.preprocessing import Preprocessor
-from cell.inspection.suspicion import Suspicion
 from cell.inspection.views import RegisteredView
 from drivers.camera.interface import Frame, PixelFormat
 from models.runtime.detector import Detector
@@ -40,7 +39,7 @@ class PartInspector:
         self._recipe = recipe
         self._detector = detector
         self._mm_per_px = manifest.mm_per_px or DEFAULT_MM_PER_PX
-        self._eyes = Preprocessor(recipe, calibration, self._mm_per_px)
+        self._preprocessor = Preprocessor(recipe, calibration, self._mm_per_px)
         self._earlier_part = earlier_part
         self._unfinished: dict[str, tuple[FaceViews, FaceScoring]] = {}
         self._begun: list[str] = []
@@ -63,10 +62,10 @@ class PartInspector:
         return self.defects
 
     def _add(self, capture: Capture) -> None:
-        sight = self._eyes.see(capture)
-        if sight is None:
+        registered = self._preprocessor.add(capture)
+        if registered is None:
             return
-        face, seen = sight
+        face, seen = registered
         if face.outline is None:
             for image in seen.view.images.values():
                 if problem := _too_small(image) or self._detector.photograph_problem(image):
@@ -97,7 +96,7 @@ class PartInspector:
         return tuple(finding for finding in findings if finding.verdict is not Verdict.OK)
 
     def finish(self) -> Judgement:
-        self._eyes.require_every_view()
+        self._preprocessor.require_every_view()
         if missing := [
             face.name for face in self._recipe.faces() if face.name not in self._results
         ]:
@@ -109,7 +108,7 @@ class PartInspector:
     def suspicion(self) -> Suspicion:
         """In place of a judgement: judges each unfinished face on the views that it has."""
         try:
-            self._eyes.require_no_marks()
+            self._preprocessor.require_no_marks()
         except CannotInspect:
             self._faulty_optics = True
         for name in [] if self._faulty_optics else list(self._unfinished):
@@ -153,7 +152,7 @@ _PHOTOGRAPH_RECIPE = Recipe(
     models=Path(),
     lights=(WhiteLight(name=PHOTOGRAPH_LIGHT, kind="white"),),
     sides=(
-        Side(
+        RecipeSide(
             name=_PHOTOGRAPH,
             faces=(Face(name=_PHOTOGRAPH),),
             views=(RecipeView(name=_PHOTOGRAPH, face=_PHOTOGRAPH),),

@@ -1,18 +1,69 @@
 """The result of inspecting one part."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Any, Self
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from cell.inspection.explanation import Explanation
+from cell.inspection.pixels import Mask, Matrix, project
 
+Ring = Sequence[Sequence[float]]
+"""Points, each x and y."""
 RULES_VERSION = 2
 """Raised whenever the same frames and setup may be judged differently."""
 
 RELIEF_KINDS = ("dent", "bump", "inclusion", "crater", "run")
+
+
+@dataclass(frozen=True)
+class Opinion:
+    """One model's worst score anywhere on a face, within limits or not. All in logits."""
+
+    face: str
+    model: str
+    score: float
+    pass_below: float
+    reject_from: float
+
+
+@dataclass(frozen=True)
+class Outline:
+    face: str
+    kind: str
+    verdict: str
+    rings: Sequence[Ring]
+    """In the units of the face's findings. A ring inside another is a hole."""
+
+
+@dataclass(frozen=True)
+class Explanation:
+    opinions: tuple[Opinion, ...] = ()
+    outlines: tuple[Outline, ...] = ()
+
+    @classmethod
+    def joined(cls, parts: Iterable["Explanation"]) -> Self:
+        parts = list(parts)
+        return cls(
+            tuple(opinion for part in parts for opinion in part.opinions),
+            tuple(outline for part in parts for outline in part.outlines),
+        )
+
+    @classmethod
+    def from_json(cls, fields: Mapping[str, Any]) -> Self:
+        return cls(
+            tuple(Opinion(**each) for each in fields.get("opinions", ())),
+            tuple(Outline(**each) for each in fields.get("outlines", ())),
+        )
+
+
+def rings_of(mask: Mask, face_from_mask: Matrix) -> list[Ring]:
+    """Through the centres of the border's pixels, so that filling them gives the mask again."""
+    contours, _ = cv2.findContours(mask.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+    return [project(face_from_mask, each[:, 0] * 1.0).round(3).tolist() for each in contours]
 
 
 class Verdict(StrEnum):
@@ -53,7 +104,7 @@ class Judgement:
     verdict: Verdict
     reason: str
     score: float
-    """The most by which any model's evidence for a defect exceeds its pass threshold, in logits."""
+    """How far the worst flaw is past its pass threshold, in logits; higher is worse."""
     defects: tuple[Finding, ...]
     """Worst first."""
     tolerated: tuple[Finding, ...]
@@ -67,3 +118,18 @@ class Judgement:
     explanation: Explanation = field(default=Explanation(), repr=False, compare=False)
     conditions: Mapping[str, float] = field(default_factory=dict, compare=False)
     """The views' mean brightness under each light, and their blur, in which drift shows."""
+
+
+@dataclass(frozen=True)
+class Suspicion:
+    defects: tuple[Finding, ...] = ()
+    unjudged: bool = False
+    """The frames may show a defect that is not listed. That holds a retest, as a defect does."""
+
+    @classmethod
+    def of(cls, judgement: Judgement) -> Self:
+        """A face may fail with no defect, by having more flaws than can be measured."""
+        # ERROR for an uncovered area outranks REVIEW, and then only the score tells.
+        hidden = any(judgement.uncovered_mm2.values()) and judgement.score >= 0
+        doubted = judgement.verdict is Verdict.REVIEW or hidden
+        return cls(judgement.defects, unjudged=doubted and not judgement.defects)

@@ -6,8 +6,6 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from cell.configuration.calibration import lens_of as lens_of
-from cell.geometry.camera import Lens as Lens
 from drivers.camera.interface import Frame, PixelFormat
 
 Bytes = NDArray[np.uint8]

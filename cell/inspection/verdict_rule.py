@@ -1,4 +1,4 @@
-"""The fusion rule: every model's every indication, and the coverage, become one verdict."""
+"""The verdict rule: every model's every indication, and the coverage, become one verdict."""
 
 import math
 from collections.abc import Iterable
@@ -35,7 +35,7 @@ def grade(indication: Indication) -> Verdict:
     return Verdict.OK
 
 
-def fuse(indications: Iterable[Indication], complete: bool) -> Verdict:
+def decide_verdict(indications: Iterable[Indication], complete: bool) -> Verdict:
     """`complete` means that every model judged every light, and the views covered every face."""
     floor = Verdict.OK if complete else Verdict.ERROR
     return max([floor, *map(grade, indications)], key=SEVERITY.index)

@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from cell.configuration.documents import SettingError
 from cell.configuration.line import MAX_DEFECT_CODE, DefectCodeSettings
-from cell.configuration.problems import SettingError
 from cell.inspection.judgement import RELIEF_KINDS
 from models.data.images import DataError
 from models.data.tables import Row, readings

@@ -8,8 +8,8 @@ from functools import partial
 
 import structlog
 
+from cell.configuration.documents import Key, SettingError, suggest
 from cell.configuration.line import MesSettings, MqttSettings
-from cell.configuration.problems import Key, SettingError, suggest
 from cell.configuration.settings import Settings
 from cell.control.provenance import may_leave
 from cell.control.sequencer import Sequencer

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import structlog
 
-from cell.configuration.address import HostPort
-from cell.configuration.problems import ConfigError, Problem
+from cell.configuration.documents import ConfigError, Problem
+from cell.configuration.schema import HostPort
 
 log = structlog.get_logger()
 

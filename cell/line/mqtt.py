@@ -18,9 +18,8 @@ from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
-from cell.configuration.documents import MAX_FILE_BYTES
+from cell.configuration.documents import MAX_FILE_BYTES, Key, SettingError
 from cell.configuration.line import MQTT_QUEUE, MqttSettings
-from cell.configuration.problems import Key, SettingError
 from cell.control.provenance import may_leave
 from cell.control.state_machine import AT_REST, State
 from cell.control.status import Status

@@ -8,7 +8,7 @@ from cell.inspection.judgement import Verdict
 from cell.inspection.pixels import Bytes
 from cell.qualification.study import Study, Subject
 from cell.records.record import Record
-from cell.reports.contact_sheet import BAD, CAPTION_PX, INK, blank_tile, image_tile, write
+from cell.reports.pictures import BAD, CAPTION_PX, INK, blank_tile, image_tile, write
 from models.metrics.rates import Rate
 
 _ROWS, _ROW_PX = 12, 22

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cell.configuration.qualification import Criteria
+from cell.configuration.recipe import Criteria
 from cell.control.policy import Batch
 from cell.inspection.judgement import Verdict
 from cell.qualification.drift import qualified_ranges

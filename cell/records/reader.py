@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from cell.configuration.inspected import Exclusion, InspectedSurface
-from cell.inspection.explanation import Explanation
-from cell.inspection.judgement import Finding, Verdict
+from cell.inspection.judgement import Explanation, Finding, Verdict
 from cell.records import chain
 from cell.records.database import (
     FILE_NAME,

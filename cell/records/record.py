@@ -11,9 +11,7 @@ from typing import Any, Self
 
 from cell.configuration.inspected import InspectedSurface
 from cell.inspection.capture import CannotInspect
-from cell.inspection.explanation import Explanation
-from cell.inspection.judgement import Finding, Judgement, Verdict
-from cell.inspection.suspicion import Suspicion
+from cell.inspection.judgement import Explanation, Finding, Judgement, Suspicion, Verdict
 from cell.records.layout import FRAMES
 from drivers.device import Provenance
 

@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 from cell.configuration.lights import Shot
 from cell.configuration.recipe import Position, Recipe
 from cell.inspection.capture import CannotInspect, Capture
-from cell.inspection.judgement import Judgement
-from cell.inspection.suspicion import Suspicion
+from cell.inspection.judgement import Judgement, Suspicion
 from cell.records.capture_files import read_capture
 from cell.records.errors import StorageError
 from cell.records.layout import locate
@@ -26,7 +25,7 @@ class UnfitRecipe(Exception):
 
 
 class Inspector(Protocol):
-    def add(self, capture: Capture) -> None: ...
+    def add(self, capture: Capture) -> object: ...
 
     def finish(self) -> Judgement: ...
 

@@ -15,8 +15,7 @@ from cell.configuration.calibration import Calibration
 from cell.configuration.production import RetentionSettings
 from cell.configuration.recipe import Recipe
 from cell.inspection.capture import CannotInspect, Capture
-from cell.inspection.judgement import RULES_VERSION, Judgement, Verdict
-from cell.inspection.suspicion import Suspicion
+from cell.inspection.judgement import RULES_VERSION, Judgement, Suspicion, Verdict
 from cell.records import chain, durable, lock
 from cell.records.audit import append_audit, write_audit
 from cell.records.capture_files import write_capture

@@ -44,7 +44,7 @@ class Criterion:
 
 
 @dataclass(frozen=True)
-class Report:
+class StepReport:
     figures: dict[str, float]
     criteria: list[Criterion]
     tiles: list[Bytes]

@@ -9,7 +9,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from cell.configuration.problems import suggest
+from cell.configuration.documents import suggest
 from drivers.panel.interface import Button
 from drivers.sim.cell import Fault, SimulatedCell
 

@@ -107,7 +107,7 @@ class DataSetWriter:
     def _write_part(self, seed: int) -> list[dict[str, str]]:
         part = self._make_part(seed)
         preprocessor = Preprocessor(self.recipe, self.calibration, DEFAULT_MM_PER_PX)
-        registered = list(map(preprocessor.see, captures_of(Studio(seed), part, self.recipe)))
+        registered = list(map(preprocessor.add, captures_of(Studio(seed), part, self.recipe)))
         lights = {light.name: light.signature() for light in self.recipe.lights}
         name = self._name(seed)
         rows = []

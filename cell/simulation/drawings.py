@@ -11,7 +11,7 @@ from cell.commissioning.annotation.marks import FaceCanvas
 from cell.commissioning.annotation.pictures import MASKS, picture_name, write_png
 from cell.commissioning.annotation.transfer import Masks, RegisteredPart, ViewMask
 from cell.commissioning.collection.folder import usable_parts
-from cell.configuration.recipe import Side
+from cell.configuration.recipe import RecipeSide
 from cell.inspection.capture import Capture
 from cell.inspection.grid import DEFAULT_MM_PER_PX, grid_of
 from cell.records.reader import Records
@@ -19,7 +19,7 @@ from cell.records.replay import StoredInspection
 from cell.simulation.known_parts import known_part
 from cell.simulation.meshes import true_masks
 from drivers.sim.cell import SimulatedCell
-from drivers.sim.optics.layout import OpticalLayout
+from drivers.sim.optics.rig import Rig
 from drivers.sim.optics.scene import Scene
 from drivers.sim.parts import Part
 from drivers.sim.solids.parts import MeshPart
@@ -58,7 +58,7 @@ def _drawings_of(cell: SimulatedCell, stored: StoredInspection) -> list[ViewMask
     return drawings
 
 
-def raw_masks(layout: OpticalLayout, part: Part, side: int, capture: Capture) -> Masks:
+def raw_masks(layout: Rig, part: Part, side: int, capture: Capture) -> Masks:
     """The pixels of a view that truly show each kind of flaw."""
     assert capture.base_from_flange is not None
     view = (side, capture.base_from_flange, capture.table_deg or 0)
@@ -71,7 +71,7 @@ def raw_masks(layout: OpticalLayout, part: Part, side: int, capture: Capture) ->
     return masks
 
 
-def _best_views(registered: RegisteredPart, side: Side, number: int, part: Part) -> list[str]:
+def _best_views(registered: RegisteredPart, side: RecipeSide, number: int, part: Part) -> list[str]:
     """More than one only if none shows all of the part's one flaw."""
     chosen = []
     for face in side.faces:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cell.configuration.cad import SimulatedMesh
+from cell.configuration.cad import SimulatedMeshSettings
 from cell.configuration.recipe import Recipe
 from cell.geometry.transforms import transform_points
 from cell.inspection.grid import FaceGrid
@@ -14,12 +14,12 @@ from drivers.sim.parts import Part, flaw_masks
 from drivers.sim.solids.parts import MeshPart, flaw_masks_at
 
 
-def mesh_of(recipe: Recipe, recipe_file: Path) -> SimulatedMesh | None:
+def mesh_of(recipe: Recipe, recipe_file: Path) -> SimulatedMeshSettings | None:
     """The part that a recipe was planned for, lying as planned."""
     if recipe.cad is None:
         return None
     lie = recipe.cad.model_dump(exclude={"file", "sha256", "visible_mm2"})
-    return SimulatedMesh(file=recipe.cad.path(recipe_file), sides=len(recipe.sides), **lie)
+    return SimulatedMeshSettings(file=recipe.cad.path(recipe_file), sides=len(recipe.sides), **lie)
 
 
 def true_masks(part: Part, side: int, grid: FaceGrid) -> dict[str, Mask]:

@@ -13,8 +13,8 @@ import structlog
 from pydantic import Field
 
 from cell.configuration.faces import Face
-from cell.inspection.explanation import rings_of
 from cell.inspection.grid import DEFAULT_MM_PER_PX, grid_of
+from cell.inspection.judgement import rings_of
 from cell.inspection.pixels import Mask, Matrix, project
 from cell.records.capture_files import read_capture
 from cell.records.errors import StorageError

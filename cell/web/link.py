@@ -9,16 +9,16 @@ from pydantic import TypeAdapter
 
 from cell.web.messages import (
     HEARTBEAT_S,
-    Answer,
     CellState,
     DemoChange,
     Order,
+    OrderAnswer,
     Press,
     RecipeChoice,
     as_line,
 )
 
-_MESSAGE: TypeAdapter[CellState | Answer] = TypeAdapter(CellState | Answer)
+_MESSAGE: TypeAdapter[CellState | OrderAnswer] = TypeAdapter(CellState | OrderAnswer)
 _ANSWER_TIMEOUT_S = 5
 _FRESH_S = HEARTBEAT_S + 0.1
 """Since the daemon sent it. With a page's own patience, this makes 2 s."""
@@ -33,7 +33,7 @@ class DaemonLink:
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader, self._writer = reader, writer
         self._numbers = itertools.count()
-        self._answers: dict[int, asyncio.Future[Answer]] = {}
+        self._answers: dict[int, asyncio.Future[OrderAnswer]] = {}
         self._state: CellState | None = None
         self._news = asyncio.Event()
 
@@ -57,9 +57,9 @@ class DaemonLink:
                 return state
             await self._news.wait()
 
-    async def ask(self, actor: str, wish: Press | RecipeChoice | DemoChange) -> Answer:
+    async def ask(self, actor: str, wish: Press | RecipeChoice | DemoChange) -> OrderAnswer:
         order = Order(number=next(self._numbers), actor=actor, sent_s=time.monotonic(), wish=wish)
-        answer: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
+        answer: asyncio.Future[OrderAnswer] = asyncio.get_running_loop().create_future()
         self._answers[order.number] = answer
         try:
             async with asyncio.timeout(_ANSWER_TIMEOUT_S):

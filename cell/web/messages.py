@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from cell.configuration.inspected import Exclusion
 from cell.configuration.production import Shift
-from cell.configuration.web import WebSettings
+from cell.configuration.settings import WebSettings
 from cell.control.faults import Fault
 from cell.control.status import PartProgress
 from cell.inspection.judgement import Finding, Verdict
@@ -33,7 +33,7 @@ Plant = Literal[
 
 
 @dataclass(frozen=True)
-class Site:
+class StationConfig:
     """What the station's process is told once."""
 
     settings: WebSettings
@@ -52,7 +52,7 @@ class Health(BaseModel):
     text: str
 
 
-class Outcome(BaseModel):
+class LastOutcome(BaseModel):
     id: int
     part_id: str
     verdict: Verdict
@@ -96,7 +96,7 @@ class CellState(BaseModel):
     scanned: str | None
     wanted_part: str | None = Field(description="The reference part that is being checked.")
     part: PartProgress | None
-    last: Outcome | None
+    last: LastOutcome | None
     last_is_current: bool = Field(description="Whether `last` is the part on the table.")
     health: list[Health]
     demo: DemoState | None
@@ -130,7 +130,7 @@ class Order(BaseModel):
     wish: Press | RecipeChoice | DemoChange
 
 
-class Answer(BaseModel):
+class OrderAnswer(BaseModel):
     number: int
     refusal: str | None
     changed: bool

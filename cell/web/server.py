@@ -27,7 +27,7 @@ from cell.records.reviews import ReviewRefused
 from cell.web.access.middleware import CHANGE_HEADER, SecurityMiddleware
 from cell.web.labelling import LabelsRefused
 from cell.web.link import DaemonLink, DaemonLost
-from cell.web.messages import MAX_LINE_BYTES, Site
+from cell.web.messages import MAX_LINE_BYTES, StationConfig
 from cell.web.port import Port
 from cell.web.rendering import STATIC_ADDRESS, StaticAssets, compile_templates, render
 from cell.web.routes import access, cell, inspections, pages, reviewing
@@ -54,7 +54,7 @@ _DESCRIPTION = (
 )
 
 
-def start(config: Site, link_path: Path) -> None:
+def start(config: StationConfig, link_path: Path) -> None:
     """Returns once the daemon may connect to `link_path` and hand over the listening socket."""
     configure_logs("warning")
     cv2.setNumThreads(1)
@@ -64,7 +64,7 @@ def start(config: Site, link_path: Path) -> None:
     threading.Thread(target=_run, args=[config, link_listener], daemon=True).start()
 
 
-def _run(config: Site, link_listener: socket.socket) -> None:
+def _run(config: StationConfig, link_listener: socket.socket) -> None:
     try:
         os.nice(_NICENESS)
         with link_listener:
@@ -77,7 +77,7 @@ def _run(config: Site, link_listener: socket.socket) -> None:
         os._exit(1)  # The daemon sees the link close, and starts another process.
 
 
-async def _serve(config: Site, link: socket.socket, port: Port) -> None:
+async def _serve(config: StationConfig, link: socket.socket, port: Port) -> None:
     daemon = DaemonLink(*await asyncio.open_unix_connection(sock=link, limit=MAX_LINE_BYTES))
     station = Station(config, daemon)
     compile_templates()

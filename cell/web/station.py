@@ -19,7 +19,7 @@ from cell.records.shifts import shift_at
 from cell.records.trends import Totals, totals
 from cell.web.access.sessions import Sessions
 from cell.web.link import DaemonLink
-from cell.web.messages import CellState, Outcome, Site
+from cell.web.messages import CellState, LastOutcome, StationConfig
 from cell.web.view_pictures import PictureWorker
 
 _RECOUNT_PERIOD_S = 3
@@ -62,7 +62,7 @@ class LiveFeed:
             while state.last == counted and time.monotonic() < due_s:
                 state = await self._daemon.state(state)
 
-    def _count(self, now: datetime, last: Outcome | None) -> ShiftCounts | None:
+    def _count(self, now: datetime, last: LastOutcome | None) -> ShiftCounts | None:
         period = shift_at(self._shifts, now)
         try:
             with Records.open(self._data_dir) as records:
@@ -82,7 +82,7 @@ class LiveFeed:
 
 
 class Station:
-    def __init__(self, config: Site, daemon: DaemonLink) -> None:
+    def __init__(self, config: StationConfig, daemon: DaemonLink) -> None:
         self.config, self.daemon = config, daemon
         self.feed = LiveFeed(daemon, config.data_dir, config.shifts)
         self.sessions = Sessions(

@@ -94,7 +94,7 @@ def _views(stored: StoredInspection) -> Iterator[tuple[ViewInfo, dict[str, Bytes
             height=height,
         )
         try:
-            registered = preprocessor.see(capture)
+            registered = preprocessor.add(capture)
         except CannotInspect as error:
             registered, info.problem = None, str(error)
         if registered is None:

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import field_validator
 
 from drivers.camera.genicam.driver import GenICamCamera
-from drivers.camera.genicam.link import Delivery, Incomplete, Value
+from drivers.camera.genicam.link import Incomplete, RawFrame, Value
 from drivers.camera.genicam.settings import GenICamSettings
 from drivers.device import DeviceError
 
@@ -114,7 +114,7 @@ class AravisLink:
             self.write("TLParamsLocked", 1)
         self.execute("AcquisitionStart")
 
-    def receive(self, timeout_s: float) -> Delivery | Incomplete | None:
+    def receive(self, timeout_s: float) -> RawFrame | Incomplete | None:
         buffer = self._stream.timeout_pop_buffer(round(timeout_s * 1e6))
         if buffer is None:
             return None
@@ -122,7 +122,7 @@ class AravisLink:
             # A damaged frame has its full length, and an earlier frame's pixels in the gaps.
             if buffer.get_status() != self._aravis.BufferStatus.SUCCESS:
                 return Incomplete(buffer.get_status().value_nick)
-            return Delivery(
+            return RawFrame(
                 np.frombuffer(buffer.get_image_data(), np.uint8).copy(),
                 (buffer.get_image_height(), buffer.get_image_width()),
                 buffer.get_image_pixel_format(),

@@ -14,7 +14,7 @@ import numpy as np
 from pydantic import model_validator
 
 from drivers.camera.genicam.driver import GenICamCamera
-from drivers.camera.genicam.link import Delivery, Incomplete, Value
+from drivers.camera.genicam.link import Incomplete, RawFrame, Value
 from drivers.camera.genicam.settings import GenICamSettings
 from drivers.device import DeviceError
 
@@ -117,7 +117,7 @@ class PySpinLink:
     def start(self) -> None:
         self._camera.BeginAcquisition()
 
-    def receive(self, timeout_s: float) -> Delivery | Incomplete | None:
+    def receive(self, timeout_s: float) -> RawFrame | Incomplete | None:
         try:
             image = self._camera.GetNextImage(math.ceil(timeout_s * 1000))
         except self._sdk.SpinnakerException as error:
@@ -127,7 +127,7 @@ class PySpinLink:
         try:
             if image.IsIncomplete():
                 return Incomplete(f"status {image.GetImageStatus()}")
-            return Delivery(
+            return RawFrame(
                 np.array(image.GetNDArray()),  # A copy: the SDK reuses its buffer.
                 (image.GetHeight(), image.GetWidth()),
                 image.GetPixelFormatName(),

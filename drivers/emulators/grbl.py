@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from drivers.device import DeviceError
-from drivers.emulators.tcp_port import OPENED, SerialLine, Tasks
+from drivers.emulators.ports import OPENED, SerialLine, Tasks
 from drivers.sim.cell import Fault, SimulatedCell
 
 _FACTORY_SETTINGS = {1: 25, 10: 1, 13: 0, 20: 0, 21: 0, 22: 0, 23: 0}

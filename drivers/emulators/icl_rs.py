@@ -10,7 +10,7 @@ from typing import Any
 
 from drivers.device import DeviceError
 from drivers.emulators.modbus import ILLEGAL_ADDRESS, ILLEGAL_VALUE, ModbusEmulator, Refused
-from drivers.emulators.tcp_port import Tasks
+from drivers.emulators.ports import Tasks
 from drivers.sim.cell import Fault, SimulatedCell
 
 _GEAR_RATIO = 18

@@ -5,7 +5,7 @@ import struct
 from pathlib import Path
 from typing import Any
 
-from drivers.emulators.tcp_port import OPENED, SerialLine, Tasks, TcpPort
+from drivers.emulators.ports import OPENED, SerialLine, Tasks, TcpPort
 from drivers.modbus.link import SIGNATURE_ADDRESS, SIGNATURE_WORDS
 
 ILLEGAL_FUNCTION, ILLEGAL_ADDRESS, ILLEGAL_VALUE = 1, 2, 3

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from drivers.camera.interface import Frame
 from drivers.emulators.gige_camera import GigeCameraEmulator
-from drivers.emulators.tcp_port import Tasks
+from drivers.emulators.ports import Tasks
 from drivers.emulators.x_screen import XScreenEmulator
 from drivers.sim.cell import SimulatedCell
 

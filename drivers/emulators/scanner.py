@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from drivers.device import DeviceError
-from drivers.emulators.tcp_port import SerialLine, Tasks
+from drivers.emulators.ports import SerialLine, Tasks
 from drivers.identity import EMULATED_SERIAL_PREFIX
 from drivers.sim.cell import SimulatedCell
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from drivers.emulators.tcp_port import Tasks, TcpPort
+from drivers.emulators.ports import Tasks, TcpPort
 from drivers.emulators.ur_robot import EMERGENCY_STOP, FAULT, IDLE, POWER_OFF, RUNNING, UrRobot
 from drivers.sim.cell import Fault, SimulatedCell
 from drivers.sim.devices.world import now_s

@@ -14,7 +14,7 @@ from scipy.optimize import least_squares
 from scipy.spatial.transform import Rotation
 
 from drivers.device import DeviceError
-from drivers.emulators.tcp_port import Tasks
+from drivers.emulators.ports import Tasks
 from drivers.sim.cell import Fault, SimulatedCell
 from drivers.sim.devices.world import now_s
 from drivers.sim.optics.kinematics import base_from_flange

@@ -10,13 +10,13 @@ from drivers.sim.devices.axes import PARKED_JOINTS_DEG, SimulatedArm, SimulatedT
 from drivers.sim.devices.camera import RenderWorker, SimulatedCamera
 from drivers.sim.devices.display import SimulatedDisplay
 from drivers.sim.devices.panel import SimulatedPanel, SimulatedScanner
-from drivers.sim.devices.world import Exposure, Motion, World, now_s
+from drivers.sim.devices.world import Exposure, LoggedMove, World, now_s
 from drivers.sim.faults import Fault
-from drivers.sim.optics.layout import OpticalLayout
+from drivers.sim.optics.rig import Rig
 from drivers.sim.parts import Part, PartType, make_part
 from drivers.sim.solids.parts import MeshFile, make_mesh_part
 
-__all__ = ["Exposure", "Fault", "Motion", "SimulatedCell"]
+__all__ = ["Exposure", "Fault", "LoggedMove", "SimulatedCell"]
 
 
 class SimulatedCell:
@@ -28,7 +28,7 @@ class SimulatedCell:
         part_type: PartType,
         time_scale: float = 1.0,
         render: bool = True,
-        rig: OpticalLayout | None = None,
+        rig: Rig | None = None,
         joints_deg: Joints = PARKED_JOINTS_DEG,
         mesh: MeshFile | None = None,
     ) -> None:
@@ -38,7 +38,7 @@ class SimulatedCell:
         """
         self.part_type, self.mesh = part_type, mesh
         self._part_seeds = seeded("batch", seed)
-        layout = self.rig = rig or OpticalLayout().as_built(seed)
+        layout = self.rig = rig or Rig().as_built(seed)
         self.world = World(time_scale)
         """The safety circuit and the injected faults, to which the emulators are wired too."""
         world = self.world
@@ -69,7 +69,7 @@ class SimulatedCell:
         return self.arm.moving or self.turntable.moving
 
     @property
-    def log(self) -> deque[Motion | Exposure]:
+    def log(self) -> deque[LoggedMove | Exposure]:
         """The latest motions and exposures, oldest first."""
         return self.world.log
 

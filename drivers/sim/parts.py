@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from drivers.sim.arrays import seeded
-from drivers.sim.surface.designs import OUTLINES, Outline, PartType
-from drivers.sim.surface.finishes import PAINTS, Finish, random_finish
+from drivers.sim.surface.designs import OUTLINES, PartOutline, PartType
+from drivers.sim.surface.finishes import PAINTS, SurfaceFinish, random_finish
 from drivers.sim.surface.flaws import Dent, Flaw, MissingPaint, Scratch
 from drivers.sim.surface.wider import defective_relief, tolerable_relief
 
@@ -37,8 +37,8 @@ class Placement:
 
 @dataclass(frozen=True)
 class Side:
-    outline: Outline
-    finish: Finish
+    outline: PartOutline
+    finish: SurfaceFinish
     placement: Placement
 
 
@@ -90,7 +90,9 @@ def make_part(
     return Part(part_type, seed, colour, sides, tuple(flaws))
 
 
-def _with_wider_relief(rng: np.random.Generator, flaws: list[Flaw], outline: Outline) -> list[Flaw]:
+def _with_wider_relief(
+    rng: np.random.Generator, flaws: list[Flaw], outline: PartOutline
+) -> list[Flaw]:
     """Now and then it takes the place of the last defect, or joins the tolerable flaws."""
     if not flaws:
         return flaws
@@ -143,7 +145,7 @@ def _random_placement(rng: np.random.Generator) -> Placement:
 
 
 def find_room(
-    rng: np.random.Generator, flaw: Flaw, outline: Outline, others: list[Flaw], tries: int
+    rng: np.random.Generator, flaw: Flaw, outline: PartOutline, others: list[Flaw], tries: int
 ) -> Flaw | None:
     """Put the flaw inside the inspected area, and apart from the others so that none merge."""
     room = outline.material().buffer(-_EDGE_CLEARANCE_MM)

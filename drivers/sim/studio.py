@@ -11,8 +11,8 @@ from drivers.sim.arrays import Field, Transform, log_uniform, ramp, seeded
 from drivers.sim.faults import Fault
 from drivers.sim.optics import kinematics
 from drivers.sim.optics.blemishes import Blot, LcdPatch, Smear
-from drivers.sim.optics.layout import OpticalLayout
 from drivers.sim.optics.lcd import Picture
+from drivers.sim.optics.rig import Rig
 from drivers.sim.optics.scene import Scene
 from drivers.sim.optics.sensor import mosaic, read_out
 from drivers.sim.parts import Part
@@ -81,9 +81,9 @@ class Trace:
 
 
 class Studio:
-    def __init__(self, seed: int, rig: OpticalLayout | None = None) -> None:
+    def __init__(self, seed: int, rig: Rig | None = None) -> None:
         """The seed fixes the noise, the daylight and, unless `rig` is given, the true geometry."""
-        self.rig = rig or OpticalLayout().as_built(seed)
+        self.rig = rig or Rig().as_built(seed)
         self._seed = seed
         self._frame_ids = itertools.count(1)
 
@@ -128,7 +128,7 @@ class Studio:
         )
 
 
-def _with_faults(layout: OpticalLayout, faults: Set[Fault]) -> OpticalLayout:
+def _with_faults(layout: Rig, faults: Set[Fault]) -> Rig:
     for fault, blemish in _BLEMISHES.items():
         if fault in faults:
             layout = layout.blemished(blemish)

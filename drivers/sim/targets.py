@@ -8,10 +8,10 @@ import numpy as np
 
 from drivers.sim.arrays import Field, look_up, seeded
 from drivers.sim.parts import Part, Placement, Side
-from drivers.sim.surface.designs import Outline
-from drivers.sim.surface.finishes import Finish, Lobe
+from drivers.sim.surface.designs import PartOutline
+from drivers.sim.surface.finishes import Lobe, SurfaceFinish
 
-_SHEET = Outline(((-150, -110), (150, -110), (150, 110), (-150, 110)), ())
+_SHEET = PartOutline(((-150, -110), (150, -110), (150, 110), (-150, 110)), ())
 _TEXELS_PER_SQUARE = 128
 _TONER = 0.06
 _PIXEL_FOOTPRINT_MM = 0.1
@@ -34,7 +34,7 @@ class Print:
 
 
 @dataclass(frozen=True)
-class _Paper(Finish):
+class _Paper(SurfaceFinish):
     printed: Print
 
     def ink(self, x_mm: Field, y_mm: Field) -> Field:
@@ -47,7 +47,7 @@ class _Paper(Finish):
 
 
 @dataclass(frozen=True)
-class _Glass(Finish):
+class _Glass(SurfaceFinish):
     def texture(self, x_mm: Field, y_mm: Field) -> tuple[Field, Field, Field]:
         slope_x, slope_y, mottle = super().texture(x_mm, y_mm)
         return slope_x * _MIRROR_WAVINESS, slope_y * _MIRROR_WAVINESS, mottle
@@ -63,7 +63,7 @@ def mirror(seed: int = 0) -> Part:
     return _laid(_Glass(seed, (0.005, 0.005, 0.005), silver, 1.5, None, 0, (), (), ()), seed)
 
 
-def _laid(finish: Finish, seed: int) -> Part:
+def _laid(finish: SurfaceFinish, seed: int) -> Part:
     """By eye: a few millimetres off centre, and nearly square to the fixture."""
     rng = seeded("target", seed)
     placement = Placement(rng.uniform(-5, 5), rng.uniform(-5, 5), rng.uniform(-0.2, 0.2))

@@ -104,7 +104,7 @@ class Validation(_Entry):
     blocked_clean_samples: int
 
 
-class Provenance(_Entry):
+class TrainingOrigin(_Entry):
     data_name: str
     data_sha256: str
     training_parts: int
@@ -132,6 +132,6 @@ class Manifest(_Entry):
     simulated_only: bool
     photographs: PhotographRange | None = None
     validation: Validation | None = None
-    provenance: Provenance | None = None
+    provenance: TrainingOrigin | None = None
     files: dict[str, str] = {}
     """The SHA-256 of each file beside the manifest."""

@@ -24,12 +24,12 @@ from models.runtime.bundle import (
     require_replaceable,
     write_manifest,
 )
-from models.runtime.manifest import UNFAMILIAR, Architecture, Manifest, Provenance
+from models.runtime.manifest import UNFAMILIAR, Architecture, Manifest, TrainingOrigin
 from models.runtime.photographs import quality_problem, quality_range
-from models.training.architecture import TrainingOptions, choose_architecture
 from models.training.examples import Example, prepare
 from models.training.export import export, probe, torch_scorer
 from models.training.fitting import Trainer
+from models.training.options import TrainingOptions, choose_architecture
 from models.training.validation import validate
 
 DEFAULT_MINUTES = 15
@@ -106,7 +106,7 @@ def train(
             job,
             lambda share, detail: reporter.progress("Training", share, detail),
         )
-    provenance = Provenance(
+    provenance = TrainingOrigin(
         data_name=data.resolve().name,
         data_sha256=data_sha256,
         training_parts=len({example.entry.part for example in training}),

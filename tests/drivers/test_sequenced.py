@@ -13,10 +13,10 @@ from cell.inspection.judgement import Verdict
 from drivers.emulators.io_box import IoBoxEmulator
 from drivers.emulators.scanner import ScannerEmulator
 from drivers.panel.interface import Button
-from drivers.sim.cell import Motion, SimulatedCell
-from tests.cell.control import bench
-from tests.cell.records.parts import make_bundle, open_store
+from drivers.sim.cell import LoggedMove, SimulatedCell
 from tests.drivers.rigs import axis_emulator, patient, serving, stays_still, until
+from tests.support import bench
+from tests.support.stored_parts import make_bundle, open_store
 
 pytestmark = pytest.mark.acceptance
 
@@ -57,7 +57,7 @@ class Station:
         await self.reach(lambda status: status.scanned and status.machine.interlocks.door_closed)
 
     def arm_moves(self):
-        return sum(isinstance(e, Motion) and e.device == "arm" for e in self.cell.log)
+        return sum(isinstance(e, LoggedMove) and e.device == "arm" for e in self.cell.log)
 
 
 @contextlib.asynccontextmanager

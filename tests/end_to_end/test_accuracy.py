@@ -14,8 +14,8 @@ from drivers.sim.studio import Studio
 from models.runtime.bundle import Bundle
 from models.runtime.detector import Detector
 from models.training.heads import assemble_bundle
-from tests.end_to_end.program import cell, trial_folder
 from tests.support.examples import CALIBRATION, PANEL
+from tests.support.program import cell, trial_folder
 
 pytestmark = pytest.mark.acceptance
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import cv2
 import pytest
 
-from tests.end_to_end.program import cell, trial_folder
+from tests.support.program import cell, trial_folder
 
 FIRST_UNSEEN_SEED = 7000
 PARTS_PER_BATCH = 10

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.end_to_end.program import ROOT, cell, trial_folder
+from tests.support.program import ROOT, cell, trial_folder
 
 
 @pytest.mark.acceptance

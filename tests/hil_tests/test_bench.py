@@ -22,7 +22,7 @@ from drivers.camera.interface import Frame, PixelFormat
 from drivers.device import DeviceError, DeviceInfo, Provenance
 from drivers.display.patterns import BLACK, Uniform
 from drivers.panel.interface import Button
-from drivers.sim.cell import Motion
+from drivers.sim.cell import LoggedMove
 from hil_tests import test_axes, test_display
 from hil_tests.bench import Bench, ConsoleTechnician
 from hil_tests.contracts.axis import check_it_is_there_when_a_move_returns
@@ -30,12 +30,12 @@ from hil_tests.gauges import shift_px, shortest_wait_s
 from hil_tests.moving import AXES, moving, require_clear_moves
 from hil_tests.plugin import Job
 from hil_tests.runner import inspecting_configuration, recipe_to_test
-from tests.cell.daemon.examples import EXAMPLES
-from tests.cell.records.parts import open_store
 from tests.release.frozen import thaw
+from tests.support.example_daemons import EXAMPLES
 from tests.support.examples import PANEL
 from tests.support.program import invoke
-from tests.virtual_time import run_virtually, virtually
+from tests.support.stored_parts import open_store
+from tests.support.virtual_time import run_virtually, virtually
 
 SIMULATED = EXAMPLES / "simulated-cell.yaml"
 POST = "workspace.obstacles=[{name: post, position_mm: [850, 0, 300], size_mm: [9, 9, 9]}]"
@@ -119,7 +119,7 @@ async def test_a_real_device_needs_a_person():
 
 
 def has_moved(bench):
-    return any(isinstance(entry, Motion) for entry in bench.device_set.simulation.log)
+    return any(isinstance(entry, LoggedMove) for entry in bench.device_set.simulation.log)
 
 
 @virtually

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tests.cell.simulation.emulation.served import pose, running
+from tests.support.emulated_rig import pose, running
 
 QUICK = ("--set=recovery.speed_fraction=0.5", "--set=arm.settle_s=0.05")
 # The test, the fault, and words from the failure that it must give.

@@ -14,11 +14,10 @@ from PIL import Image
 from cell import EXAMPLES
 from cell.commissioning.calibration import CalibrationError
 from cell.commissioning.calibration.pose_table import read_poses
-from cell.configuration.cad import Lie
+from cell.configuration.cad import PartOrientation
 from cell.configuration.calibration import Calibration
-from cell.configuration.documents import ConfigError, load_document
+from cell.configuration.documents import ConfigError, SettingError, load_document
 from cell.configuration.line import DefectCodeSettings
-from cell.configuration.problems import SettingError
 from cell.configuration.recipe import Recipe
 from cell.configuration.settings import Settings
 from cell.control.paths import PlanError, read_part
@@ -91,7 +90,7 @@ def pixels(path):
 
 
 def mesh(path):
-    return read_part(path, Lie(units="mm"))
+    return read_part(path, PartOrientation(units="mm"))
 
 
 def reply(path):

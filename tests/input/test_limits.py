@@ -26,14 +26,14 @@ from cell.inspection.pixels import to_rgb
 from cell.inspection.preprocessing import Preprocessor
 from cell.simulation.captures import captures_of
 from cell.web.access.middleware import BURST, REQUESTS_PER_S, RateLimiter
-from drivers.camera.binning import binned
+from drivers.camera.genicam.driver import binned
 from drivers.camera.interface import PixelFormat
-from drivers.sim.optics.layout import OpticalLayout
+from drivers.sim.optics.rig import Rig
 from drivers.sim.parts import make_part
 from drivers.sim.studio import Studio
-from tests.cell.line.peers import free_port
 from tests.release.frozen import thaw
 from tests.support.examples import CALIBRATION
+from tests.support.line_peers import free_port
 
 CELL = EXAMPLES / "simulated-cell.yaml"
 PANEL = EXAMPLES / "recipes/painted-panel.yaml"
@@ -213,10 +213,10 @@ def test_a_sensor_of_twenty_megapixels_gives_the_same_views_once_binned():
         mosaic[::2, ::2], mosaic[1::2, 1::2] = rgb[::2, ::2, 0], rgb[1::2, 1::2, 2]
         return binned(replace(frame, pixels=mosaic, pixel_format=PixelFormat.BAYER_RG8), 7)
 
-    captures = captures_of(Studio(0, OpticalLayout()), make_part("painted_panel", 1), recipe)
+    captures = captures_of(Studio(0, Rig()), make_part("painted_panel", 1), recipe)
     for capture in (next(captures), next(captures)):
         frames = {shot: through_large_sensor(each) for shot, each in capture.frames.items()}
-        expected, found = plain.see(capture), fine.see(replace(capture, frames=frames))
+        expected, found = plain.add(capture), fine.add(replace(capture, frames=frames))
     assert found[1].usable.sum() == pytest.approx(expected[1].usable.sum(), rel=0.01)
     np.testing.assert_allclose(
         *(seen.view.view_from_grid[:2, :2] for _, seen in (found, expected)), atol=0.01

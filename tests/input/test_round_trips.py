@@ -17,9 +17,9 @@ from hypothesis.extra.numpy import arrays
 from pydantic import BaseModel, TypeAdapter
 
 from cell.cli.searching import parse_span
-from cell.configuration.address import Address, HostPort
 from cell.configuration.documents import load_document
 from cell.configuration.production import TimeOfDay
+from cell.configuration.schema import Address, HostPort
 from cell.line.mes import length_prefixed, read_document
 from cell.line.plc.registers import text_to_words, words_to_text
 from drivers.scanner.serial_port import SerialScanner

@@ -17,7 +17,7 @@ from models.importing.vetting import require_plain_model
 from models.networks.papers.classifiers import spread_over_tile
 from models.runtime.bundle import BundleError
 from models.training.export import torch_graph
-from tests.paths import ROOT
+from tests.support.paths import ROOT
 from tests.support.program import invoke
 
 PANEL_RECIPE = ROOT / "config/recipes/painted-panel.yaml"

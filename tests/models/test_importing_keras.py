@@ -14,8 +14,8 @@ from cell.inspection.compatibility import mismatches
 from models.runtime.bundle import Bundle
 from models.runtime.detector import Detector
 from models.sample import Sample, View
-from tests.paths import CONFIG
 from tests.support.examples import CALIBRATION
+from tests.support.paths import CONFIG
 from tests.support.program import invoke
 
 # TensorFlow, Keras and the converter warn about each other.

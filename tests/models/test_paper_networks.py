@@ -14,8 +14,8 @@ from models.runtime.bundle import BundleError
 from models.runtime.manifest import Manifest
 from models.runtime.windows import overlapping_windows
 from models.sample import Sample, View
-from models.training.architecture import choose_architecture
 from models.training.export import export, probe, torch_scorer
+from models.training.options import choose_architecture
 
 LIGHTS = {"white": "white", "fringes": "phase_shift"}
 slow = pytest.mark.acceptance

@@ -16,10 +16,10 @@ from cell.configuration.documents import load_document
 from cell.configuration.settings import Settings
 from tests.cell.cli.test_calibrate import HAND_EYE
 from tests.cell.simulation.emulation.test_whole_daemon import operating
-from tests.paths import ROOT
-from tests.peers import require_peer
 from tests.privacy.tracing import Traffic, tracer, users_environment
 from tests.release.frozen import PASSWORD, thaw
+from tests.support.paths import ROOT
+from tests.support.peers import require_peer
 
 PYTHON = sys.executable
 """Before `loopback_only` replaces it."""

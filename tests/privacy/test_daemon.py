@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.peers import require_peer
 from tests.privacy import plant
 from tests.privacy.tracing import Traffic, tracer, users_environment
 from tests.release.frozen import PASSWORD, thaw
+from tests.support.peers import require_peer
 from tests.support.program import invoke
 
 PYTHON = sys.executable

@@ -7,7 +7,7 @@ import subprocess
 from dataclasses import dataclass
 from ipaddress import ip_address
 
-from tests.peers import require_peer
+from tests.support.peers import require_peer
 
 _CALLS = "connect,sendto,sendmsg,sendmmsg,bind,getsockname"
 _CALL = re.compile(r"\d+ +(?:<\.\.\. )?(\w+)")

@@ -22,7 +22,7 @@ import numpy as np
 import yaml
 from typer.testing import CliRunner
 
-from cell.cli.demo import EXAMPLES
+from cell import EXAMPLES
 from cell.cli.main import app
 from cell.commissioning.calibration import revisions
 from cell.records.labels import FaceLabels, write_labels

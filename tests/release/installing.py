@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.end_to_end.program import ROOT
 from tests.privacy.tracing import users_environment
+from tests.support.program import ROOT
 
 PLACE = Path(tempfile.gettempdir(), "inspection-cell-installations")
 """It takes some 20 GB. A run that fails leaves it for the next, which then only updates it."""

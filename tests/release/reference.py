@@ -13,12 +13,11 @@ from typing import get_args
 
 from pydantic import BaseModel
 
-from cell.configuration.address import HostPort
 from cell.configuration.devices import AxisSettings, DeviceSettings
 from cell.configuration.recipe import Recipe
-from cell.configuration.schema import NAME_PATTERN
+from cell.configuration.schema import NAME_PATTERN, HostPort
 from cell.configuration.settings import Settings
-from tests.paths import ROOT
+from tests.support.paths import ROOT
 
 PAGES = {ROOT / "docs/settings.md": Settings, ROOT / "docs/recipes.md": Recipe}
 SHARED = {"Every device": DeviceSettings, "Arm and turntable": AxisSettings}

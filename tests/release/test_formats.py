@@ -13,14 +13,14 @@ from cell.configuration.documents import load_document
 from cell.configuration.recipe import Recipe
 from cell.configuration.settings import Settings
 from cell.daemon.configuration import load_configuration
-from cell.evaluation.data import read_data
+from cell.evaluation.inspections import read_data
 from cell.inspection.judgement import RULES_VERSION
 from cell.qualification.fingerprint import fingerprint_of
 from cell.records import database
 from cell.web.access.sessions import Sessions
 from models.data.entries import load
-from tests.cell.records.parts import alter
 from tests.release.frozen import PASSWORD, RELEASES, objects, readings, thaw
+from tests.support.stored_parts import alter
 
 
 @pytest.fixture(params=RELEASES, ids=lambda archive: archive.name)

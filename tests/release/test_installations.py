@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.paths import ROOT
 from tests.release.frozen import thaw
 from tests.release.installing import PLACE, Installation, clone, python, run, wheelhouse
+from tests.support.paths import ROOT
 
 pytestmark = pytest.mark.acceptance
 ONE_PART = "reset\nstart\nquit\n"

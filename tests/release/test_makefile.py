@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from tests.paths import ROOT
-from tests.peers import require_peer
+from tests.support.paths import ROOT
+from tests.support.peers import require_peer
 
 MAKES_A_VENV = """
 if [ "$1" = -m ]; then

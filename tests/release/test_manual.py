@@ -8,10 +8,9 @@ import yaml
 from pydantic import BaseModel, TypeAdapter
 
 from cell.cli.main import app
-from cell.configuration.places import ROLES
-from cell.configuration.settings import Settings
-from tests.paths import ROOT
+from cell.configuration.settings import ROLES, Settings
 from tests.release import reference
+from tests.support.paths import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.DOTALL | re.MULTILINE)

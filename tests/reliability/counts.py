@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 
-from tests.end_to_end.program import trial_folder
+from tests.support.program import trial_folder
 
 
 def in_batches(name, batches, run_batch):

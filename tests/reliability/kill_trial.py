@@ -18,15 +18,15 @@ from pathlib import Path
 
 import yaml
 
-import cell.web.attachment.service
+import cell.web.service
 from cell.records.reader import Records, Search
 from models.runtime.bundle import write_manifest
-from tests.cell.line.peers import free_port, reply
-from tests.cell.records.parts import make_bundle
 from tests.reliability.killable import run_daemon
 from tests.reliability.plant import sections_for, short_recipe
 from tests.reliability.promises import promises_of_records
 from tests.reliability.surroundings import read_telegram
+from tests.support.line_peers import free_port, reply
+from tests.support.stored_parts import make_bundle
 from tests.support.waiting import PATIENCE_S
 
 CHILDREN = ("inference", "camera", "station")

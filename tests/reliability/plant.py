@@ -22,16 +22,15 @@ from cell.records.errors import StorageError
 from cell.records.outbox import Outbox
 from cell.records.reader import Records
 from drivers.sim.cell import SimulatedCell
-from drivers.sim.optics.layout import OpticalLayout
-from tests.cell.control.bench import make_settings, position
-from tests.cell.records.parts import MORNING, make_bundle
-from tests.cell.records.queued import rejected
+from drivers.sim.optics.rig import Rig
 from tests.reliability.broker import Broker
 from tests.reliability.line_promises import LinePromises
 from tests.reliability.plc import WATCHDOG_S, Plc
 from tests.reliability.promises import now_s
 from tests.reliability.stamps import InProcess, Piece, Stamper, StampInspectors
 from tests.reliability.surroundings import Calls, Disk, Mes
+from tests.support.bench import make_settings, position
+from tests.support.stored_parts import MORNING, make_bundle, rejected
 
 MES_ADDRESS = "127.0.0.1:9"
 MQTT = {"address": "127.0.0.1:1883", "cell": "test", "send_simulated": True, "timeout_s": 0.5}
@@ -92,9 +91,7 @@ def sections_for(data_dir):
 
 class Plant(LinePromises):
     def __init__(self, folder, sides, patch, changes):
-        cell = SimulatedCell(
-            0, "brushed_plate", render=False, rig=OpticalLayout(), joints_deg=(0,) * 6
-        )
+        cell = SimulatedCell(0, "brushed_plate", render=False, rig=Rig(), joints_deg=(0,) * 6)
         cell.camera.renderer = InProcess("camera", Stamper)
         self.settings = make_settings(**sections_for(folder / "data") | changes)
         super().__init__(cell, short_recipe(sides), SPEED_DEG_S / 4, self.settings)

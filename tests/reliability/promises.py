@@ -9,8 +9,8 @@ from cell.records.reader import Search
 from cell.records.replay import StoredInspection
 from cell.records.verification import database_problems, inspection_problems, setup_problems
 from drivers.display.patterns import WHITE
-from tests.cell.control.witness import LAMPS, Witness
 from tests.reliability.stamps import StampInspector, stamp_of
+from tests.support.witness import LAMPS, Witness
 
 REACTION_S = 0.6
 """A period of the panel's polling, and its deadline."""

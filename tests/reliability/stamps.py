@@ -8,8 +8,7 @@ from operator import attrgetter
 import numpy as np
 
 from cell.inspection.capture import CannotInspect
-from cell.inspection.judgement import Finding, Judgement, Verdict
-from cell.inspection.suspicion import Suspicion
+from cell.inspection.judgement import Finding, Judgement, Suspicion, Verdict
 from drivers.camera.interface import Frame, PixelFormat
 from drivers.device import DeviceError
 from drivers.display.patterns import WHITE

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 from xml.etree import ElementTree
 
 from cell.records.errors import StorageError
-from tests.cell.line.peers import framed, item, reply, res_head
+from tests.support.line_peers import framed, item, reply, res_head
 
 _WRITE_S = 0.01
 

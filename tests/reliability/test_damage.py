@@ -19,14 +19,13 @@ from cell.records.record import Decision
 from cell.records.replay import StoredInspection
 from cell.records.reviews import Reviews
 from cell.records.verification import inspection_problems
-from tests.cell.daemon.examples import EXAMPLES, make_panel_bundle
-from tests.cell.records.parts import alter
 from tests.cell.records.test_durability import files_of
-from tests.end_to_end.program import ROOT
 from tests.reliability.plant import plant_running
 from tests.reliability.stamps import Piece, StampInspector
-from tests.support.program import invoke
-from tests.virtual_time import run_virtually, virtually
+from tests.support.example_daemons import EXAMPLES, make_panel_bundle
+from tests.support.program import ROOT, invoke
+from tests.support.stored_parts import alter
+from tests.support.virtual_time import run_virtually, virtually
 
 _PAGE_BYTES = 4096
 DAMAGES = {

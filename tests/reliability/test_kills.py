@@ -10,10 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.end_to_end.program import ROOT
-from tests.peers import require_peer
 from tests.reliability.counts import in_batches
 from tests.reliability.kill_trial import CHILDREN
+from tests.support.peers import require_peer
+from tests.support.program import ROOT
 
 PROGRAM = "import sys\nfrom tests.reliability.kill_trial import *\n{bug}\nmain(*sys.argv[1:])"
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.cell.simulation.emulation.served import PATIENCE_S, bundle, pose, serve
 from tests.cell.simulation.emulation.test_whole_daemon import operating
 from tests.reliability.kill_trial import children_of
+from tests.support.emulated_rig import PATIENCE_S, bundle, pose, serve
 
 __all__ = ["bundle", "serve"]
 pytestmark = pytest.mark.acceptance

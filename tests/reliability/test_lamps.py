@@ -13,10 +13,10 @@ from drivers.device import DeviceError
 from drivers.sim.faults import Fault
 from drivers.sim.parts import make_part
 from drivers.sim.studio import Studio
-from tests.cell.control.bench import make_recipe, make_settings, running
 from tests.reliability.test_optics import PLATE, good, ready
 from tests.support import examples
-from tests.virtual_time import virtually
+from tests.support.bench import make_recipe, make_settings, running
+from tests.support.virtual_time import virtually
 
 FIVE_LAMPS = ["ring", "corner-1", "corner-2", "corner-3", "corner-4"]
 

@@ -9,11 +9,11 @@ import sys
 
 import pytest
 
-from cell.control.buttons import Buttons
-from cell.control.stack_light import stack_light
-from tests.end_to_end.program import ROOT
+from cell.control.panel import Buttons
+from cell.control.status import stack_light
 from tests.reliability.counts import in_batches
 from tests.reliability.mutants import lines_of, marked_lines, mutants_of, unexplained
+from tests.support.program import ROOT
 
 
 def only(definition):

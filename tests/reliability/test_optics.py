@@ -24,12 +24,12 @@ from drivers.sim.parts import make_part
 from drivers.sim.surface.flaws import Dent, MissingPaint, Scratch
 from models.evidence import FaceEvidence, ScoreMap, Thresholds
 from models.runtime.bundle import write_manifest
-from tests.cell.daemon.examples import EXAMPLES
 from tests.cell.inspection.test_turning import rectangle, two_sided
-from tests.cell.records.parts import make_bundle
 from tests.reliability.stamps import InProcess
-from tests.scripted_scoring import ScriptedFace
-from tests.virtual_time import virtually
+from tests.support.example_daemons import EXAMPLES
+from tests.support.scripted_scoring import ScriptedFace
+from tests.support.stored_parts import make_bundle
+from tests.support.virtual_time import virtually
 
 PANEL, PLATE = "painted_panel", "brushed_plate"
 _ANY_PART = [

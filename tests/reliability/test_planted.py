@@ -12,16 +12,15 @@ from datetime import timedelta
 
 import pytest
 
-from cell.configuration.address import HostPort
-from cell.control.buttons import Buttons
+from cell.configuration.schema import HostPort
 from cell.control.deadlines import faults_of
 from cell.control.imaging import Imaging
 from cell.control.motion import Motion
+from cell.control.panel import Buttons
 from cell.control.scans import Scans
 from cell.control.sequencer import Sequencer
-from cell.control.stack_light import stack_light
 from cell.control.state_machine import Command, State, step
-from cell.control.status import Status, StatusFeed
+from cell.control.status import Status, StatusFeed, stack_light
 from cell.inspection.judgement import Verdict
 from cell.line.delivery import Undelivered
 from cell.line.mes import MesLink
@@ -39,7 +38,7 @@ from cell.records.store import Store
 from drivers.sim.devices.panel import SimulatedPanel
 from tests.reliability.shift import work_shift
 from tests.reliability.stamps import InProcess
-from tests.virtual_time import run_virtually
+from tests.support.virtual_time import run_virtually
 
 _SEEDS, _SEEDS_TO_REACH = 300, 100
 _DECORATORS = (property, classmethod)

@@ -8,10 +8,10 @@ from collections import Counter
 import pytest
 
 from cell.control.state_machine import State
-from tests.end_to_end.program import ROOT
 from tests.reliability.counts import in_batches
 from tests.reliability.shift import work_shift
-from tests.virtual_time import run_virtually
+from tests.support.program import ROOT
+from tests.support.virtual_time import run_virtually
 
 
 def work_shifts(seeds):

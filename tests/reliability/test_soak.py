@@ -15,19 +15,18 @@ from statistics import median
 
 import pytest
 
-from cell.benchmarks.prerendered import PrerenderedCamera
-from cell.benchmarks.workload import Workload
+from cell.benchmarks.workload import PrerenderedCamera, Workload
 from cell.cli.demo import demo_models
 from cell.control.state_machine import Command
 from cell.daemon.daemon import open_daemon
 from cell.daemon.device_factory import DeviceSet
 from drivers.sim.cell import SimulatedCell
-from tests.cell.records.queued import backlog
-from tests.cell.simulation.emulation.served import short_recipe
 from tests.reliability.counts import in_batches
 from tests.reliability.kill_trial import children_of
 from tests.reliability.plant import plant_running
-from tests.virtual_time import run_virtually
+from tests.support.emulated_rig import short_recipe
+from tests.support.stored_parts import backlog
+from tests.support.virtual_time import run_virtually
 
 WINDOWS = 10
 ALLOWED_GROWTH = {"blocks": 300, "handles": 0, "tasks": 0, "memory_mb": 8, "part_sql_steps": 100}

@@ -13,8 +13,8 @@ from importlib.metadata import version
 from itertools import cycle
 from pathlib import Path
 
-from tests.paths import ROOT
 from tests.second_opinion.panels import Sheet, make_panel
+from tests.support.paths import ROOT
 
 HERE = Path(__file__).parent
 RECIPE = ROOT / "config/recipes/painted-panel.yaml"

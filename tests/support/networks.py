@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from tests.peers import require_peer
+from tests.support.peers import require_peer
 
 
 @pytest.fixture

@@ -26,8 +26,8 @@ from cell.records.layout import is_labelled
 from cell.records.reader import Records
 from cell.records.replay import StoredInspection
 from cell.records.verification import label_problems
-from cell.reports.contact_sheet import image_tile, save_picture
-from cell.reports.criteria import Criterion, Report
+from cell.reports.criteria import Criterion, StepReport
+from cell.reports.pictures import image_tile, save_picture
 from models.data.images import DataError, refuse_all
 from models.sample import Sample
 
@@ -97,12 +97,12 @@ class LabelImport:
                 outcome = f"NOT labelled: {error}"
             yield f"[{number}/{len(self._chosen)}] {record.part_id}: {outcome}"
 
-    def report(self) -> Report:
+    def report(self) -> StepReport:
         criteria = [
             Criterion("Parts labelled", self.good + self.defective, "", "Draw on some", least=1),
             Criterion("Parts refused", len(self._problems), "", "; ".join(self._problems), most=0),
         ]
-        return Report({}, criteria, self._tiles)
+        return StepReport({}, criteria, self._tiles)
 
     def _label(self, stored: StoredInspection) -> str:
         record, options = stored.record, self._options
@@ -158,7 +158,7 @@ class LabelImport:
                 write_png(folder / picture_name(record, view, light), mask * np.uint8(255))
                 self.view_masks += 1
         tiles = ringed_views(registered.photographs, transferred.views, drawn_on)
-        save_picture(out / f"{record.path.name}.png", record.part_id, Report({}, [], tiles))
+        save_picture(out / f"{record.path.name}.png", record.part_id, StepReport({}, [], tiles))
         # The summary shows a view that nobody drew on, where a wrong geometry would be plain.
         views = list(registered.photographs)
         best = max(views, key=lambda view: (bool(transferred.views[view]), view not in drawn_on))

@@ -18,7 +18,7 @@ from cell.records.layout import is_labelled
 from cell.records.reader import Records
 from cell.records.record import Record
 from cell.records.replay import StoredInspection
-from cell.reports.contact_sheet import image_tile
+from cell.reports.pictures import image_tile
 from models.data.images import DataError, encode_png
 
 MASKS = "masks"
@@ -64,7 +64,7 @@ def view_pictures(stored: StoredInspection) -> Iterator[tuple[str, str, Bytes]]:
     preprocessor = Preprocessor(stored.setup.recipe, calibration, DEFAULT_MM_PER_PX)
     for capture in stored.captures():
         try:
-            processed = preprocessor.see(capture)
+            processed = preprocessor.add(capture)
         except CannotInspect as error:
             raise DataError(f"{stored.record.path}: {error}") from error
         if processed is None:

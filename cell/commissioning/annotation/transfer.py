@@ -13,15 +13,15 @@ from cell.commissioning.annotation.marks import Canvas, FaceCanvas, Mark, Viewpo
 from cell.commissioning.collection.folder import kept_mesh
 from cell.configuration.cad import Cad
 from cell.configuration.calibration import Calibration
-from cell.configuration.recipe import Recipe, Side
+from cell.configuration.recipe import Recipe, RecipeSide
 from cell.control.paths import PlanError, read_cad, sheets_of
 from cell.geometry.mesh import Mesh
 from cell.geometry.transforms import Array, from_rotvec, inverse, planar, transform_points, unit
 from cell.inspection.capture import CannotInspect, Capture
 from cell.inspection.grid import DEFAULT_MM_PER_PX, grid_of
 from cell.inspection.pixels import Bytes, Mask, photosites, to_rgb
+from cell.inspection.preprocessing import register_view
 from cell.inspection.registration.placement import locate_part
-from cell.inspection.views import register_view
 from cell.records.replay import StoredInspection
 from models.data.images import DataError, size_text
 
@@ -55,7 +55,7 @@ class PoseRefinement:
     """
 
     def __init__(
-        self, recipe: Recipe, calibration: Calibration, side: Side, placement: Capture
+        self, recipe: Recipe, calibration: Calibration, side: RecipeSide, placement: Capture
     ) -> None:
         """Raises CannotInspect."""
         self._recipe, self._calibration = recipe, calibration
@@ -199,7 +199,7 @@ class RegisteredPart:
                     merge(masks, kind, speck.on(canvas, frame))
         return Transferred(faces, views, on_faces)
 
-    def _side_of(self, drawing: ViewMask) -> Side:
+    def _side_of(self, drawing: ViewMask) -> RecipeSide:
         if drawing.view not in self.photographs:
             raise DataError(f"Recipe {self.recipe.name} has no view {drawing.view}")
         shape = self.photographs[drawing.view].shape[:2]

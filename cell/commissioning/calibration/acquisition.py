@@ -17,10 +17,9 @@ from cell.commissioning.calibration.boards import (
     mount_from_base,
 )
 from cell.configuration.calibration import Board, Calibration
-from cell.configuration.documents import Document
+from cell.configuration.documents import ConfigError, Document
 from cell.configuration.lights import Shot
 from cell.configuration.needs import beyond_limits
-from cell.configuration.problems import ConfigError
 from cell.configuration.recipe import Position
 from cell.configuration.schema import Section
 from cell.configuration.settings import Settings

@@ -17,7 +17,7 @@ from cell.commissioning.calibration import CalibrationError, Progress
 from cell.configuration.calibration import Board, Mount
 from cell.geometry.camera import Lens
 from cell.inspection.pixels import Bytes, Matrix
-from cell.reports.contact_sheet import TILE_PX
+from cell.reports.pictures import TILE_PX
 from models.data.images import MAX_MEGAPIXELS
 
 _FEWEST_CORNERS = 8

@@ -17,7 +17,7 @@ from cell.configuration.calibration import CameraCalibration, Mount
 from cell.geometry.camera import Lens
 from cell.geometry.transforms import transform_points
 from cell.inspection.pixels import Matrix
-from cell.reports.criteria import Criterion, Report
+from cell.reports.criteria import Criterion, StepReport
 
 _NAMES = ("fx", "fy", "cx", "cy", "k1", "k2", "p1", "p2", "k3")
 _TILT = "Tilt the board by 20° to 40°, towards each side in turn"
@@ -43,7 +43,7 @@ def require_size(lens: Lens, size_px: tuple[int, int]) -> None:
         )
 
 
-def calibrate_lens(views: Sequence[BoardView], most_px: float) -> tuple[Lens, Report]:
+def calibrate_lens(views: Sequence[BoardView], most_px: float) -> tuple[Lens, StepReport]:
     lens, criteria = first_lens(views)
     errors = fitting.held_out_errors(views, lambda some: _fit(some)[0], _errors)
     remedy = "Keep the board flat, still and in focus, and do not touch the lens between views"
@@ -54,7 +54,7 @@ def calibrate_lens(views: Sequence[BoardView], most_px: float) -> tuple[Lens, Re
         "held_out_px": fitting.rms(errors),
         "views": len(views),
     }
-    return lens, Report(figures, criteria, fitting.error_tiles(views, errors))
+    return lens, StepReport(figures, criteria, fitting.error_tiles(views, errors))
 
 
 def first_lens(views: Sequence[BoardView]) -> tuple[Lens, list[Criterion]]:
@@ -117,7 +117,7 @@ def calibrate_hand_eye(
     mount: Mount,
     lens: Lens | None,
     most_px: float,
-) -> tuple[ProjectionModel, Report]:
+) -> tuple[ProjectionModel, StepReport]:
     """Poses go by the views' names. Without `lens`, that is solved too."""
     poses = [base_from_flanges[view.name] for view in views]
     views = [
@@ -148,7 +148,7 @@ def calibrate_hand_eye(
         "held_out_px": fitting.rms(errors),
         "views": len(views),
     }
-    return model, Report(figures, criteria, fitting.error_tiles(views, errors))
+    return model, StepReport(figures, criteria, fitting.error_tiles(views, errors))
 
 
 def turns_about_two_axes(views: Sequence[BoardView]) -> Criterion:

@@ -16,8 +16,8 @@ from cell.configuration.schema import Pose
 from cell.geometry.camera import Lens
 from cell.geometry.transforms import from_rotvec, planar, separation, transform_points
 from cell.inspection.pixels import Bytes, Matrix
-from cell.reports.contact_sheet import INK, TILE_PX, captioned, write
 from cell.reports.criteria import Criterion
+from cell.reports.pictures import INK, TILE_PX, captioned, write
 
 _STEPS = 29
 View = TypeVar("View")

@@ -19,11 +19,11 @@ from cell.commissioning.calibration.camera import (
     with_lens,
 )
 from cell.commissioning.calibration.fitting import ProjectionModel, Unknown, pose_figures
-from cell.configuration.calibration import Calibration, Target, lens_of
+from cell.configuration.calibration import Calibration, CalibrationTarget, lens_of
 from cell.configuration.recipe import Position
 from cell.geometry.transforms import from_rotvec, separation
 from cell.inspection.pixels import Matrix
-from cell.reports.criteria import Criterion, Report
+from cell.reports.criteria import Criterion, StepReport
 
 LAY_THE_TARGET = "Lay the printed target flat in the middle of the table, square to the fixture."
 _AIMS = varied_aims(18, tilt_deg=12, yaw_deg=25, turns_table=True)
@@ -37,8 +37,8 @@ _CHECK_REMEDY = (
 
 
 async def measure_layout(
-    acquisition: Acquisition, target: Target, most_px: float
-) -> tuple[Calibration, Report]:
+    acquisition: Acquisition, target: CalibrationTarget, most_px: float
+) -> tuple[Calibration, StepReport]:
     nominal, serial = acquisition.calibration, acquisition.session.infos["camera"].serial
     knows_lens = nominal.camera.serial == serial and {"camera", "hand-eye"} & set(nominal.measured)
     if nominal.camera.mount == "base" and not knows_lens:
@@ -58,10 +58,10 @@ async def measure_layout(
 def solve_layout(
     views: Sequence[BoardView],
     nominal: Calibration,
-    target: Target,
+    target: CalibrationTarget,
     has_table: bool,
     most_px: float,
-) -> tuple[Calibration, Report]:
+) -> tuple[Calibration, StepReport]:
     """A fixed camera keeps its lens and pose, and the table is placed relative to it."""
     lens, unknowns = lens_of(nominal.camera), [Unknown.BOARD]
     criteria: list[Criterion] = []
@@ -96,7 +96,7 @@ def solve_layout(
     criteria += _plausible(model, unknowns, table, nominal)
     figures |= lens_figures(model.lens) | pose_figures("camera_", model.mount_from_camera)
     figures |= pose_figures("table_", table)
-    report = Report(figures, criteria, fitting.error_tiles(views, errors))
+    report = StepReport(figures, criteria, fitting.error_tiles(views, errors))
     if not report.passed:
         return nominal, report
     camera = with_lens(nominal.camera, model.lens)
@@ -151,13 +151,13 @@ def _plausible(
     yield Criterion("Shift of the table from the file's", shift_mm, "mm", remedy, most=50)
 
 
-def calibrated_target(calibration: Calibration) -> Target:
+def calibrated_target(calibration: Calibration) -> CalibrationTarget:
     if calibration.target is None or "cell" not in calibration.measured:
         raise CalibrationError("The cell has not been calibrated. First run `cell calibrate cell`")
     return calibration.target
 
 
-async def check_calibration(acquisition: Acquisition, most_px: float) -> Report:
+async def check_calibration(acquisition: Acquisition, most_px: float) -> StepReport:
     target = calibrated_target(acquisition.calibration)
     if acquisition.taught:
         _require_variety(acquisition.taught)
@@ -182,7 +182,7 @@ def _require_variety(positions: Sequence[Position]) -> None:
 
 def judge_views(
     views: Sequence[BoardView], expected: int, calibration: Calibration, most_px: float
-) -> Report:
+) -> StepReport:
     """Only the board's place on the table is fitted; everything else is as calibrated."""
     target, lens = calibrated_target(calibration), lens_of(calibration.camera)
     require_size(lens, views[0].size_px)
@@ -204,4 +204,4 @@ def judge_views(
         Criterion("Error of the worst view", worst_px, "px", _CHECK_REMEDY, most=most_px),
     ]
     figures = {"rms_px": fitting.rms(errors), "worst_view_px": worst_px, "views": len(views)}
-    return Report(figures, criteria, fitting.error_tiles(views, errors))
+    return StepReport(figures, criteria, fitting.error_tiles(views, errors))

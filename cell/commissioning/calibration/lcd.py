@@ -19,7 +19,7 @@ from cell.control.deadlines import deadline
 from cell.geometry.transforms import from_rotvec, separation, translation
 from cell.inspection.phase import TURN, quadrature, unwrap, wrap
 from cell.inspection.pixels import Floats, Mask, Matrix, dilate, photosites
-from cell.reports.criteria import Criterion, Report
+from cell.reports.criteria import Criterion, StepReport
 from drivers.camera.interface import Frame
 from drivers.display.patterns import BLACK, WHITE, Pattern, Uniform
 
@@ -55,7 +55,7 @@ _REFLECTION = np.diag([1.0, 1, -1, 1])
 
 async def measure_lcd(
     acquisition: Acquisition, height_mm: float, most_mm: float
-) -> tuple[Calibration, Report]:
+) -> tuple[Calibration, StepReport]:
     cell, session = acquisition.calibration, acquisition.session
     if cell.display is None or session.devices.display is None:
         raise CalibrationError(
@@ -90,7 +90,7 @@ async def measure_lcd(
         "gamma": response.figures["gamma"],
         "latency_s": round(response.figures["latency_s"], 3),
     }
-    report = Report(
+    report = StepReport(
         response.figures | pose.figures,
         response.criteria + seen + pose.criteria,
         response.tiles + pose.tiles,
@@ -112,14 +112,14 @@ class Photometer:
         self._lit: Mask = np.zeros(0, bool)
         self._black, self._white = 0.0, 1.0
 
-    async def measure(self) -> Report:
+    async def measure(self) -> StepReport:
         await self._find_the_lcd()
         self._acquisition.progress("Timing the LCD")
         timing = await self._latency()
         require(*timing.criteria)
         self._acquisition.progress("Measuring its gamma")
         tone = await self._gamma()
-        return Report(
+        return StepReport(
             timing.figures | tone.figures,
             timing.criteria + tone.criteria,
             timing.tiles + tone.tiles,
@@ -136,7 +136,7 @@ class Photometer:
             raise CalibrationError(_NO_MIRROR)
         self._black, self._white = float(black[self._lit].mean()), float(white[self._lit].mean())
 
-    async def _latency(self) -> Report:
+    async def _latency(self) -> StepReport:
         """Exposes ever later after asking for a change. The LCD starts and ends black."""
         rises: list[tuple[float, float]] = []
         falls: list[tuple[float, float]] = []
@@ -165,9 +165,9 @@ class Photometer:
         caption = f"Latency {1000 * latency_s:.0f} ms: to white (blue) and to black"
         series = [np.array(points) * (1000, 1) for points in (rises, falls)]
         tile = graph_tile(caption, "ms from asking", series)
-        return Report({"latency_s": latency_s}, [criterion], [tile])
+        return StepReport({"latency_s": latency_s}, [criterion], [tile])
 
-    async def _gamma(self) -> Report:
+    async def _gamma(self) -> StepReport:
         light = np.array([await self._read(Uniform(level)) for level in _LEVELS.tolist()])
         await self._read(BLACK)
         # The driver has already corrected each level for the gamma that it assumes.
@@ -188,7 +188,7 @@ class Photometer:
             [np.column_stack([[0, *grey, 1], [0, *light, 1]])],
             np.column_stack([smooth, smooth**gamma]),
         )
-        return Report({"gamma": gamma}, criteria, [tile])
+        return StepReport({"gamma": gamma}, criteria, [tile])
 
     async def _after_change(self, pattern: Pattern, delay_s: float) -> tuple[float, float]:
         """When the exposure was really asked for, and its reading."""
@@ -281,7 +281,7 @@ def decode(
 
 def solve_lcd_pose(
     views: Sequence[MirrorView], cell: Calibration, height_mm: float, most_mm: float
-) -> tuple[Matrix, Report]:
+) -> tuple[Matrix, StepReport]:
     assert cell.display is not None
     plane = cell.table.matrix() @ translation((0, 0, height_mm))
     # The camera sees the LCD's mirror image as it would see a board.
@@ -314,7 +314,7 @@ def solve_lcd_pose(
         )
         for view, each in zip(views, errors, strict=True)
     ]
-    return setup.mount_from_lcd, Report(figures | {"views": len(views)}, criteria, tiles)
+    return setup.mount_from_lcd, StepReport(figures | {"views": len(views)}, criteria, tiles)
 
 
 def _fitted(first: _Setup, views: Sequence[MirrorView]) -> _Setup:

@@ -8,9 +8,9 @@ from pathlib import Path
 import yaml
 
 from cell.commissioning.calibration import CalibrationError
-from cell.configuration.calibration import Calibration, Measurement, Step
-from cell.configuration.calibration_standing import failed_check_note
+from cell.configuration.calibration import Calibration, MeasuredStep, Step
 from cell.configuration.documents import ConfigError, load_document
+from cell.configuration.needs import failed_check_note
 from cell.records import durable
 
 _STEPS: tuple[Step, ...] = ("camera", "hand-eye", "cell", "lcd")
@@ -24,7 +24,7 @@ def with_measurement(
     earlier = _STEPS[: _STEPS.index(step)]
     measured = {name: done for name, done in calibration.measured.items() if name in earlier}
     rounded = {name: round(value, 4) for name, value in figures.items()}
-    measured[step] = Measurement(time=now.replace(microsecond=0), figures=rounded)
+    measured[step] = MeasuredStep(time=now.replace(microsecond=0), figures=rounded)
     return calibration.model_copy(update={"measured": measured})
 
 

@@ -33,10 +33,10 @@ from cell.commissioning.calibration.pose_table import read_poses
 from cell.configuration.calibration import (
     Board,
     Calibration,
+    CalibrationTarget,
     CameraCalibration,
     Mount,
     Step,
-    Target,
     lens_of,
 )
 from cell.configuration.documents import load_document
@@ -44,7 +44,7 @@ from cell.configuration.settings import Settings
 from cell.control.attended import AttendedSession
 from cell.daemon.device_factory import DeviceSet
 from cell.geometry.camera import Lens
-from cell.reports.criteria import Report
+from cell.reports.criteria import StepReport
 from drivers.camera.replay import list_photographs
 from drivers.sim import targets
 
@@ -55,7 +55,7 @@ Work = Callable[[AttendedSession], Awaitable[Result]]
 @dataclass(frozen=True)
 class StepResult:
     step: Step
-    report: Report
+    report: StepReport
     file: Path | None = None
     calibration: Calibration | None = None
 
@@ -178,7 +178,9 @@ class MovingSteps:
         taught = read_positions(positions_file, settings) if positions_file else ()
         self._options = AcquisitionOptions(distance_mm, taught, lamps)
 
-    def layout(self, target: Target, most_px: float) -> tuple[DeviceSet, Work[StepResult]]:
+    def layout(
+        self, target: CalibrationTarget, most_px: float
+    ) -> tuple[DeviceSet, Work[StepResult]]:
         async def work(session: AttendedSession) -> StepResult:
             after, report = await measure_layout(self._acquisition(session), target, most_px)
             return StepResult("cell", report, self._file, after)
@@ -193,10 +195,10 @@ class MovingSteps:
         calibrated_target(self._calibration)
         return self._devices(None), work
 
-    def check(self, most_px: float) -> tuple[DeviceSet, Work[Report]]:
+    def check(self, most_px: float) -> tuple[DeviceSet, Work[StepReport]]:
         """Its result is recorded at once, since a failure must keep the daemon from starting."""
 
-        async def work(session: AttendedSession) -> Report:
+        async def work(session: AttendedSession) -> StepReport:
             try:
                 report = await check_calibration(self._acquisition(session), most_px)
             except BoardNotSeenError as error:

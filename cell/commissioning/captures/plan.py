@@ -10,12 +10,10 @@ import numpy as np
 import shapely
 
 from cell.configuration.calibration import Calibration, CameraCalibration, DisplayCalibration
-from cell.configuration.calibration_standing import objections
-from cell.configuration.documents import Document, load_document
+from cell.configuration.documents import ConfigError, Document, Problem, load_document, suggest
 from cell.configuration.faces import Face
 from cell.configuration.lights import Shot
-from cell.configuration.needs import unmet_needs
-from cell.configuration.problems import ConfigError, Problem, suggest
+from cell.configuration.needs import objections, unmet_needs
 from cell.configuration.recipe import Position, Recipe
 from cell.configuration.settings import Settings
 from cell.control.paths import arm_model_name, read_cad

@@ -12,8 +12,8 @@ from cell.daemon.storage import open_store
 from cell.qualification.known_parts import read_known_parts
 from cell.records.purpose import Purpose
 from cell.records.record import Record
-from cell.reports.contact_sheet import image_tile
-from cell.reports.criteria import Criterion, Report
+from cell.reports.criteria import Criterion, StepReport
+from cell.reports.pictures import image_tile
 
 _PARTS_PICTURED = 12
 
@@ -25,7 +25,7 @@ class Collected:
     unusable: list[str]
     """The IDs of the parts just run whose frames were unusable."""
 
-    def report(self) -> Report:
+    def report(self) -> StepReport:
         remedy = f"Mend the cause, and collect {', '.join(self.unusable)} again"
         criteria = [
             Criterion("Parts in the collection", len(self.stored), "", "Collect some", least=1),
@@ -36,7 +36,7 @@ class Collected:
             for record in self.stored[-_PARTS_PICTURED:]
             for face, path in record.pictures.items()
         ]
-        return Report({}, criteria, tiles[-_PARTS_PICTURED:])
+        return StepReport({}, criteria, tiles[-_PARTS_PICTURED:])
 
 
 def collect(

@@ -27,9 +27,9 @@ from cell.commissioning.planning.scene import (
 )
 from cell.commissioning.planning.surfaces import SIDE_NAMES, Surface, find_surfaces, outlines_around
 from cell.configuration.calibration import Calibration
-from cell.configuration.faces import Face, Limits, Region, Zone
+from cell.configuration.faces import Face, FaceRegion, Limits, Zone
 from cell.configuration.inspected import UNREACHABLE
-from cell.configuration.recipe import Omission, Placement, Recipe, RecipeView, Side
+from cell.configuration.recipe import Omission, PlacementCheck, Recipe, RecipeSide, RecipeView
 from cell.configuration.settings import Settings
 from cell.control.paths import PlanError
 from cell.geometry.mesh import Mesh
@@ -123,7 +123,7 @@ def recipe_view(
         face=face.name,
         **dict(scene.robot.position(posture)),
         via=tuple(map(scene.robot.position, via)),
-        hidden=tuple(Region(corners_mm=corners) for corners in outlines),
+        hidden=tuple(FaceRegion(corners_mm=corners) for corners in outlines),
         edges=landmarks(scene, pose, face),
     )
 
@@ -244,7 +244,7 @@ class _Planner:
             rules["zones"] = [z for z in namesake.zones if not z.name.startswith(f"{UNREACHABLE}-")]
         return Face.model_validate(dict(face) | rules)
 
-    def _placement(self, usual: Array, home: Array) -> Placement:
+    def _placement(self, usual: Array, home: Array) -> PlacementCheck:
         """From another load pose, the exposure follows the square of the distance to the part."""
         placement, scene = self._request.like.placement, self._scenes[0]
         if np.array_equal(usual, home):
@@ -263,7 +263,7 @@ class _Planner:
         light = placement.light.model_copy(update={"exposure_us": exposure_us})
         return placement.model_copy(update={"light": light})
 
-    def _plan_side(self, number: int, wanted: list[tuple[Face, float]], home: Array) -> Side:
+    def _plan_side(self, number: int, wanted: list[tuple[Face, float]], home: Array) -> RecipeSide:
         scene, name = self._scenes[number], SIDE_NAMES[number]
         spots = scene.optics.spots_from_camera[: 1 if self._request.at_focus else None]
         covers, postures = [], []
@@ -304,7 +304,7 @@ class _Planner:
                 " would go unnoticed. Include a face that has one"
             )
         namesake = next((side for side in self._request.like.sides if side.name == name), None)
-        return Side(
+        return RecipeSide(
             name=name,
             turning_trusted_because=namesake.turning_trusted_because if namesake else None,
             **({"instruction": "Turn the part over, left to right"} if number else {}),

@@ -16,7 +16,7 @@ from cell.commissioning.planning.surfaces import SIDE_NAMES
 from cell.configuration.faces import Limits
 from cell.configuration.inspected import UNREACHABLE, inspected_surface
 from cell.geometry.transforms import Array, inverse, transform_points, unit
-from cell.reports.contact_sheet import Colour
+from cell.reports.pictures import Colour
 
 COVERED: Colour = (120, 190, 170)
 OUT_OF_REACH: Colour = (170, 60, 170)

@@ -13,9 +13,8 @@ import shapely
 from cell.commissioning.planning.surfaces import FLAT_MM
 from cell.configuration.calibration import Calibration, lens_of
 from cell.configuration.faces import Face, Limits
-from cell.configuration.recipe import Placement
-from cell.configuration.settings import Settings
-from cell.configuration.workspace import WorkspaceSettings
+from cell.configuration.recipe import PlacementCheck
+from cell.configuration.settings import Settings, WorkspaceSettings
 from cell.control.paths import PathChecker, PlanError, Robot, placement_extremes
 from cell.geometry.mesh import Mesh
 from cell.geometry.transforms import Array, inverse, transform_points, unit
@@ -168,7 +167,7 @@ def area_within(lines: Array) -> shapely.Polygon:
 
 class PlanningScene:
     def __init__(
-        self, settings: Settings, calibration: Calibration, mesh: Mesh, placement: Placement
+        self, settings: Settings, calibration: Calibration, mesh: Mesh, placement: PlacementCheck
     ) -> None:
         self.mesh = mesh
         self.robot = Robot(settings, calibration)

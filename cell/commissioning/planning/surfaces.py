@@ -11,7 +11,7 @@ import shapely
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from cell.configuration.faces import Face, Point, Region
+from cell.configuration.faces import Face, FaceRegion, Point
 from cell.configuration.inspected import UNDERSIDE
 from cell.configuration.schema import Pose
 from cell.control.paths import PlanError
@@ -239,13 +239,13 @@ def _face(name: str, pose: Pose, outlines: Sequence[shapely.Polygon]) -> Face:
     return Face(name=name, pose=pose, outline=first, islands=tuple(islands), holes=holes)
 
 
-def _region(ring: shapely.LinearRing) -> Region:
+def _region(ring: shapely.LinearRing) -> FaceRegion:
     centre_mm = shapely.get_coordinates(ring.centroid)[0]
     radii_mm = np.linalg.norm(shapely.get_coordinates(ring.segmentize(1)) - centre_mm, axis=1)
     if np.ptp(radii_mm) < 0.1:
         centre_mm = centre_mm.round(2) + 0.0
-        return Region(centre_mm=centre_mm.tolist(), diameter_mm=round(2 * radii_mm.mean(), 2))
-    return Region(corners_mm=corners_of(ring))
+        return FaceRegion(centre_mm=centre_mm.tolist(), diameter_mm=round(2 * radii_mm.mean(), 2))
+    return FaceRegion(corners_mm=corners_of(ring))
 
 
 def _bearing_name(normal: Array) -> str:

@@ -12,7 +12,7 @@ from cell.commissioning.planning.scene import (
     hidden_area,
 )
 from cell.configuration.calibration import Calibration
-from cell.configuration.recipe import Position, Recipe, RecipeView, Side
+from cell.configuration.recipe import Position, Recipe, RecipeSide, RecipeView
 from cell.configuration.settings import Settings
 from cell.control.paths import PlanError, mesh_of
 
@@ -90,7 +90,7 @@ class ViewTeacher:
         share = seen.area / face.inspected().area
         return TaughtView(recipe, share, waypoints, cycle_s(recipe, robot, self._settings))
 
-    def _joined(self, views: list[RecipeView]) -> tuple[Side, int]:
+    def _joined(self, views: list[RecipeView]) -> tuple[RecipeSide, int]:
         """Finds a clear way for each move that is new, and keeps the other moves as they were."""
         side, load_pose, robot = (
             self._recipe.sides[self._number],
@@ -116,4 +116,4 @@ class ViewTeacher:
             view.model_copy(update={"via": via}) for view, via in zip(views, vias, strict=False)
         ]
         changes = {"views": joined, "return_via": vias[-1]}
-        return Side.model_validate(side.model_dump(exclude_unset=True) | changes), waypoints
+        return RecipeSide.model_validate(side.model_dump(exclude_unset=True) | changes), waypoints

@@ -15,11 +15,10 @@ from cell import EXAMPLES
 from cell.commissioning.planning.planner import PlanRequest, ViewPlan, make_plan
 from cell.commissioning.planning.report import draw_coverage
 from cell.commissioning.planning.teaching import TaughtView, ViewTeacher
-from cell.configuration.cad import Axis, Cad, Lie, Units
+from cell.configuration.cad import Axis, Cad, PartOrientation, Units
 from cell.configuration.calibration import Calibration
-from cell.configuration.calibration_standing import objections
 from cell.configuration.documents import ConfigError, load_document
-from cell.configuration.needs import unmet_needs
+from cell.configuration.needs import objections, unmet_needs
 from cell.configuration.recipe import Recipe
 from cell.configuration.settings import Settings
 from cell.control.motion import AxisStates
@@ -50,7 +49,7 @@ class MeshFile:
     height_mm: float
 
     def read(self, recipe_file: Path) -> tuple[Mesh, Cad]:
-        lie = Lie(units=self.units, up=self.up, height_mm=self.height_mm)
+        lie = PartOrientation(units=self.units, up=self.up, height_mm=self.height_mm)
         mesh = read_part(self.path, lie)
         file = os.path.relpath(self.path.resolve(), recipe_file.resolve().parent)
         return mesh, Cad(**dict(lie), file=file, sha256=durable.sha256(self.path.read_bytes()))

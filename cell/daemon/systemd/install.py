@@ -10,9 +10,8 @@ from pathlib import Path
 
 from cell import EXAMPLES
 from cell.configuration.documents import ConfigError, load_document
-from cell.configuration.places import serial_ports
 from cell.configuration.recipe import Recipe
-from cell.configuration.settings import Settings
+from cell.configuration.settings import Settings, serial_ports
 
 NAME = "inspection-cell"
 CONFIG = Path("/etc", NAME, "cell.yaml")

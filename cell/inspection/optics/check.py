@@ -2,9 +2,9 @@
 
 from collections import Counter
 
-from cell.configuration.calibration import Calibration
+from cell.configuration.calibration import Calibration, lens_of
 from cell.configuration.faces import Face
-from cell.configuration.recipe import Recipe, Side
+from cell.configuration.recipe import Recipe, RecipeSide
 from cell.inspection.capture import CannotInspect, Capture
 from cell.inspection.grid import grid_of
 from cell.inspection.optics.dimming import measure_dimming, placement_dimming
@@ -12,7 +12,7 @@ from cell.inspection.optics.fading import require_contrast
 from cell.inspection.optics.focus import MAX_BLUR_PX, FaceFocus
 from cell.inspection.optics.fringe_scale import FringeScale
 from cell.inspection.optics.marks import Marks
-from cell.inspection.pixels import Matrix, lens_of
+from cell.inspection.pixels import Matrix
 from cell.inspection.registration.placement import Located
 from cell.inspection.texture import measure_texture
 from cell.inspection.view_geometry import view_geometry
@@ -29,7 +29,7 @@ class OpticsCheck:
         self._shown_sharp: dict[str, bool] = {}
 
     def add_placement(
-        self, side: Side, capture: Capture, calibration: Calibration, located: Located
+        self, side: RecipeSide, capture: Capture, calibration: Calibration, located: Located
     ) -> None:
         face, (frame,) = side.faces[0], capture.frames.values()
         geometry = view_geometry(calibration, capture, face, located.table_from_part)
@@ -39,7 +39,9 @@ class OpticsCheck:
             located.blur_px is not None and located.blur_px <= MAX_BLUR_PX
         )
 
-    def add(self, side: Side, face: Face, capture: Capture, seen: RegisteredView) -> Matrix | None:
+    def add(
+        self, side: RecipeSide, face: Face, capture: Capture, seen: RegisteredView
+    ) -> Matrix | None:
         """Raises CannotInspect, at the latest with the face's last view.
 
         With that view, it returns the curvature that the LCD's slight misplacement adds to all.

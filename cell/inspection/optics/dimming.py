@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 
 from cell.configuration.faces import Face
 from cell.configuration.lights import PhaseShiftLight, StripeLight, WhiteLight
-from cell.configuration.recipe import Recipe, Side
+from cell.configuration.recipe import Recipe, RecipeSide
+from cell.geometry.camera import Lens
 from cell.inspection.capture import Capture
 from cell.inspection.exposure import SATURATED_LEVEL, Crop, Reflection
 from cell.inspection.grid import FaceGrid
 from cell.inspection.phase import TURN
 from cell.inspection.pixels import (
     Floats,
-    Lens,
     Mask,
     Matrix,
     Window,
@@ -97,7 +97,7 @@ def placement_dimming(
 
 def measure_dimming(
     recipe: Recipe,
-    side: Side,
+    side: RecipeSide,
     face: Face,
     capture: Capture,
     crop: Crop,

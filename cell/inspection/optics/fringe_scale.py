@@ -7,10 +7,10 @@ the same slope in every view that shows it, whereas the LCD's error follows the 
 import math
 from dataclasses import dataclass, replace
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from cell.geometry.transforms import from_rotvec
 from cell.inspection.capture import CannotInspect
 from cell.inspection.exposure import Reflection
 from cell.inspection.grid import FaceGrid
@@ -179,8 +179,7 @@ def _shifts_per_lcd_motion(geometry: ViewGeometry, pixels: Matrix) -> Matrix:
     mm_from_screen[:2, 3] = -size_mm[:2] / 2
     shifts = []
     for step in small * np.eye(6):
-        motion = np.eye(4)
-        motion[:3, :3], motion[:3, 3] = cv2.Rodrigues(-step[3:])[0], -step[:3]
+        motion = from_rotvec(-step[3:], -step[:3])
         moved = np.linalg.inv(mm_from_screen) @ motion @ mm_from_screen @ geometry.screen_from_face
         shifts.append((replace(geometry, screen_from_face=moved).mirrored(pixels) - flat) / small)
     return np.stack(shifts, axis=-1)

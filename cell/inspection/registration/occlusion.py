@@ -6,20 +6,22 @@ import numpy as np
 import shapely
 
 from cell.configuration.faces import Face
-from cell.configuration.recipe import RecipeView, Side
+from cell.configuration.recipe import RecipeSide, RecipeView
 from cell.inspection.pixels import Matrix
 
 _ABOVE_MM = 0.5
 _FAR_MM = 20_000
 
 
-def hidden_area(side: Side, face: Face, view: RecipeView, camera_mm: Matrix) -> shapely.Geometry:
+def hidden_area(
+    side: RecipeSide, face: Face, view: RecipeView, camera_mm: Matrix
+) -> shapely.Geometry:
     """What the recipe states, and what the side's other faces cover from where the camera was."""
     stated = [region.polygon() for region in view.hidden]
     return shapely.union_all([*stated, *_shadows(side, face, camera_mm)])
 
 
-def _shadows(side: Side, face: Face, camera_mm: Matrix) -> Iterator[shapely.Geometry]:
+def _shadows(side: RecipeSide, face: Face, camera_mm: Matrix) -> Iterator[shapely.Geometry]:
     for other in side.faces:
         if other.name == face.name or camera_mm[2] <= _ABOVE_MM:
             continue

@@ -7,7 +7,7 @@ import numpy as np
 
 from cell.configuration.calibration import Calibration, lens_of
 from cell.configuration.faces import Face
-from cell.configuration.recipe import Edges, Placement
+from cell.configuration.recipe import Edges, PlacementCheck
 from cell.configuration.schema import Pose
 from cell.geometry.transforms import in_plane_motion
 from cell.inspection.capture import CannotInspect, Capture
@@ -54,7 +54,7 @@ def locate_part(
     calibration: Calibration,
     capture: Capture,
     face: Face,
-    rules: Placement,
+    rules: PlacementCheck,
     edges: Edges | None = None,
 ) -> Located:
     """By the face's outline and holes or, for a solid part, by its `edges`."""
@@ -85,7 +85,9 @@ def locate_part(
     return Located(table_from_part, _texture(image, lens.in_frame, geometry, face), fit.blur_px)
 
 
-def _search(image: Floats, nominal: ViewGeometry, contours: Contours, rules: Placement) -> Matrix:
+def _search(
+    image: Floats, nominal: ViewGeometry, contours: Contours, rules: PlacementCheck
+) -> Matrix:
     """The motion, to within a few pixels, that puts the most contour on strong gradients."""
     points_mm = contours.points_mm[:: max(1, len(contours.points_mm) // 200)]
     homography = nominal.view_from_face
@@ -163,7 +165,7 @@ def _shift_and_turn(motion: Matrix, pivot_mm: Matrix) -> tuple[float, float]:
     )
 
 
-def _require_in_place(motion: Matrix, centre_mm: Matrix, rules: Placement) -> None:
+def _require_in_place(motion: Matrix, centre_mm: Matrix, rules: PlacementCheck) -> None:
     shift_mm, turn_deg = _shift_and_turn(motion, centre_mm)
     if shift_mm > rules.max_shift_mm or turn_deg > rules.max_turn_deg:
         raise CannotInspect(

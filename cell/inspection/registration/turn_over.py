@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from cell.configuration.faces import Face
-from cell.configuration.recipe import Recipe, Side
+from cell.configuration.recipe import Recipe, RecipeSide
 from cell.inspection.capture import CannotInspect
 from cell.inspection.grid import FaceGrid, grid_of
 from cell.inspection.pixels import (
@@ -53,7 +53,7 @@ _MIN_SHOWN_SHARE = 0.1
 _REMEDY = "Add an overlapping view, or give the later side turning_trusted_because in the recipe"
 
 
-def confusable_sides(recipe: Recipe) -> list[tuple[Side, Side]]:
+def confusable_sides(recipe: Recipe) -> list[tuple[RecipeSide, RecipeSide]]:
     """Each earlier and later side whose first faces the placement could take for one another."""
     sides = [side for side in recipe.sides if side.has_geometry]
     return [
@@ -93,7 +93,7 @@ class TurnOverCheck:
         for earlier, later in self._pairs:
             self._require_another_surface(earlier, later)
 
-    def _require_another_surface(self, earlier: Side, later: Side) -> None:
+    def _require_another_surface(self, earlier: RecipeSide, later: RecipeSide) -> None:
         before, now = (self._grains[side.faces[0].name] for side in (earlier, later))
         if (agreement := before.agreement()) is not None:
             likeness, shown_share = before.compare(now)

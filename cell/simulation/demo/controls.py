@@ -7,8 +7,8 @@ from typing import get_args
 
 from cell.daemon.daemon import Daemon, Service
 from cell.simulation.operator import Loader, ScriptedOperator
-from cell.web.attachment.service import serve_station
 from cell.web.messages import DemoChange, DemoState, Plant
+from cell.web.service import serve_station
 from drivers.sim.cell import SimulatedCell
 from drivers.sim.faults import Fault
 

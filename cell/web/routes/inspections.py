@@ -9,8 +9,7 @@ from fastapi.responses import HTMLResponse, StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field
 
 from cell.configuration.inspected import Exclusion
-from cell.inspection.explanation import Explanation
-from cell.inspection.judgement import Finding, Verdict
+from cell.inspection.judgement import Explanation, Finding, Verdict
 from cell.records import export
 from cell.records.capture_files import read_verified
 from cell.records.database import local_time

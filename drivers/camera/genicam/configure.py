@@ -9,7 +9,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from drivers.camera.genicam.link import Delivery, Link, Value
+from drivers.camera.genicam.link import Link, RawFrame, Value
 from drivers.camera.genicam.settings import GenICamSettings
 from drivers.camera.interface import PixelFormat
 from drivers.device import DeviceError
@@ -174,7 +174,7 @@ def _native(link: Link, offered: list[PixelFormat]) -> list[PixelFormat]:
 
 
 def pixels_of(
-    delivery: Delivery, pixel_format: PixelFormat, shape: tuple[int, int]
+    delivery: RawFrame, pixel_format: PixelFormat, shape: tuple[int, int]
 ) -> NDArray[np.uint8]:
     declared = delivery.pixel_format_code
     full_shape = (*shape, 3) if pixel_format is PixelFormat.RGB8 else shape

@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Generic, TypeVar, cast
 
+import cv2
+import numpy as np
 import structlog
 
-from drivers.camera.binning import binned
 from drivers.camera.genicam.clocks import Clock, LatchedClock, clock_of
 from drivers.camera.genicam.configure import Features, configure, pixels_of
-from drivers.camera.genicam.link import Delivery, Incomplete, Link
+from drivers.camera.genicam.link import Incomplete, Link, RawFrame
 from drivers.camera.genicam.settings import GenICamSettings
 from drivers.camera.interface import Frame, FrameLostError, PixelFormat
 from drivers.device import DeviceError, DeviceInfo
@@ -33,6 +34,12 @@ _SHUTTER = "SensorShutterMode"
 _CHECK_CABLE = "Check its cable and power, then press reset"
 _NO_FRAME = "no frame"
 _STALE = "a frame from before the trigger"
+_DEMOSAICING = {
+    PixelFormat.BAYER_RG8: cv2.COLOR_BayerRGGB2RGB,
+    PixelFormat.BAYER_GR8: cv2.COLOR_BayerGRBG2RGB,
+    PixelFormat.BAYER_GB8: cv2.COLOR_BayerGBRG2RGB,
+    PixelFormat.BAYER_BG8: cv2.COLOR_BayerBGGR2RGB,
+}
 
 
 class GenICamCamera:
@@ -175,7 +182,7 @@ class Acquisition(Generic[S]):
         self._trigger(_STAMP_TEST_US)
         time.sleep(_STAMP_TEST_US / 2e6)
         clock.mark_end()
-        if isinstance(arrival := self._receive(_until(self._owed_until)), Delivery):
+        if isinstance(arrival := self._receive(_until(self._owed_until)), RawFrame):
             self._owed_until = 0.0
             self._early = clock, clock.follows_mark(arrival.timestamp)
 
@@ -214,7 +221,7 @@ class Acquisition(Generic[S]):
         self._link.execute("TriggerSoftware")
         self._triggers += 1
 
-    def _receive(self, timeout_s: float) -> Delivery | Incomplete | None:
+    def _receive(self, timeout_s: float) -> RawFrame | Incomplete | None:
         if arrival := self._link.receive(timeout_s):
             self._ready_at = time.monotonic() + self._trigger_gap_s
         return arrival
@@ -223,15 +230,15 @@ class Acquisition(Generic[S]):
         arrival = self._await_frame(self._owed_until, problems)
         if arrival is not None and not self._owes_another:
             self._owed_until = 0.0
-        if isinstance(arrival, Delivery):
+        if isinstance(arrival, RawFrame):
             pixels = pixels_of(arrival, self._pixel_format, self._shape)
             return binned(Frame(pixels, self._pixel_format, self._triggers), self._settings.binning)
         problems.append(f"an incomplete frame ({arrival.status})" if arrival else _NO_FRAME)
         self._trusted = bool(arrival or self._clock or retry_lost)
         return None
 
-    def _await_frame(self, deadline: float, problems: list[str]) -> Delivery | Incomplete | None:
-        while isinstance(arrival := self._receive(_until(deadline)), Delivery):
+    def _await_frame(self, deadline: float, problems: list[str]) -> RawFrame | Incomplete | None:
+        while isinstance(arrival := self._receive(_until(deadline)), RawFrame):
             repeated = arrival.frame_id == self._last_camera_id
             self._last_camera_id = arrival.frame_id
             if not repeated and (not self._clock or self._clock.follows_mark(arrival.timestamp)):
@@ -284,3 +291,17 @@ def _failure(problems: list[str]) -> DeviceError:
             "4194304 or more, or raise `camera.packet_delay_ticks`"
         )
     return DeviceError("camera", f"answered with {', then '.join(problems[:6])}", remedy)
+
+
+def binned(frame: Frame, side_px: int) -> Frame:
+    """The mean of each whole square of pixels. A mosaic becomes RGB."""
+    if side_px == 1:
+        return frame
+    pixels, pixel_format = frame.pixels, frame.pixel_format
+    if pixel_format in _DEMOSAICING:
+        pixels = np.asarray(cv2.cvtColor(pixels, _DEMOSAICING[pixel_format]), np.uint8)
+        pixel_format = PixelFormat.RGB8
+    rows, columns = (length // side_px for length in pixels.shape[:2])
+    whole = pixels[: rows * side_px, : columns * side_px]
+    means = cv2.resize(whole, (columns, rows), interpolation=cv2.INTER_AREA)
+    return Frame(np.asarray(means, np.uint8), pixel_format, frame.frame_id)

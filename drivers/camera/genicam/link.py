@@ -11,7 +11,7 @@ Value = bool | int | float | str
 
 
 @dataclass(frozen=True)
-class Delivery:
+class RawFrame:
     """A complete frame, copied out of the SDK's buffer."""
 
     data: NDArray[np.uint8]
@@ -52,7 +52,7 @@ class Link(Protocol):
     def start(self) -> None:
         """Begin acquisition."""
 
-    def receive(self, timeout_s: float) -> Delivery | Incomplete | None:
+    def receive(self, timeout_s: float) -> RawFrame | Incomplete | None:
         """The oldest waiting frame, or None if none came in time."""
 
     def close(self) -> None:

@@ -2,16 +2,17 @@
 
 import asyncio
 import math
+from dataclasses import dataclass
 from functools import lru_cache
 
 from drivers.arm.interface import ArmState, Joints
 from drivers.device import DeviceError
-from drivers.sim.devices.travel import Angles, Travel
-from drivers.sim.devices.world import Motion, SimulatedDevice, World, now_s
+from drivers.sim.devices.world import LoggedMove, SimulatedDevice, World, now_s
 from drivers.sim.faults import Fault
 from drivers.sim.optics.kinematics import base_from_flange
 from drivers.turntable.interface import TableState
 
+Angles = tuple[float, ...]
 PARKED_JOINTS_DEG = (166.62, -84.98, 96.86, -97.01, -91.16, -13.33)
 """The load pose of the example recipes."""
 
@@ -23,6 +24,59 @@ _VIBRATION_HZ, _VIBRATION_DECAY_S = 3.7, 2.0
 _SAFETY_REMEDY = "Close the door and release the emergency stop, then press reset"
 # An arm at rest is read many times a second.
 _flange_at = lru_cache(maxsize=16)(base_from_flange)
+
+
+@dataclass(frozen=True)
+class Travel:
+    """Speeds and accelerations are those of the joint with farthest to go."""
+
+    start_deg: Angles
+    end_deg: Angles
+    accel_deg_s2: float
+    start_speed_deg_s: float
+    phases: tuple[tuple[float, float], ...]
+    """The duration and acceleration of each."""
+
+    @classmethod
+    def between(cls, start: Angles, end: Angles, speed: float, accel: float) -> "Travel":
+        distance = _distance_deg(start, end)
+        peak = min(speed, math.sqrt(distance * accel))
+        ramp_s = peak / accel
+        cruise_s = max(distance / peak - ramp_s, 0) if peak else 0
+        return cls(start, end, accel, 0, ((ramp_s, accel), (cruise_s, 0), (ramp_s, -accel)))
+
+    @property
+    def duration_s(self) -> float:
+        return sum(duration_s for duration_s, _ in self.phases)
+
+    def position_deg(self, elapsed_s: float) -> Angles:
+        return self._at(self._progress(elapsed_s)[0])
+
+    def braked(self, elapsed_s: float, accel: float) -> "Travel":
+        """What remains if it starts braking now. It stays on its line."""
+        covered, speed = self._progress(elapsed_s)
+        end = self._at(covered + speed**2 / (2 * accel))
+        return Travel(self._at(covered), end, accel, speed, ((speed / accel, -accel),))
+
+    def _progress(self, elapsed_s: float) -> tuple[float, float]:
+        covered, speed = 0.0, self.start_speed_deg_s
+        for duration_s, accel in self.phases:
+            spent_s = min(max(elapsed_s, 0), duration_s)
+            covered += speed * spent_s + accel * spent_s**2 / 2
+            speed += accel * spent_s
+            elapsed_s -= duration_s
+        return covered, max(speed, 0)
+
+    def _at(self, covered_deg: float) -> Angles:
+        distance = _distance_deg(self.start_deg, self.end_deg)
+        if covered_deg >= distance - 1e-9:
+            return self.end_deg
+        pairs = zip(self.start_deg, self.end_deg, strict=True)
+        return tuple(start + (end - start) * covered_deg / distance for start, end in pairs)
+
+
+def _distance_deg(start: Angles, end: Angles) -> float:
+    return max(abs(b - a) for a, b in zip(start, end, strict=True))
 
 
 class _Axis(SimulatedDevice):
@@ -92,7 +146,7 @@ class _Axis(SimulatedDevice):
     async def _move(self, target: Angles, speed_deg_s: float, accel_deg_s2: float) -> None:
         speed_deg_s = min(speed_deg_s, self._top_speed_deg_s)
         travel = Travel.between(self._rest_deg, target, speed_deg_s, accel_deg_s2)
-        self._world.log.append(Motion(now_s(), self._name, self._rest_deg, target, speed_deg_s))
+        self._world.log.append(LoggedMove(now_s(), self._name, self._rest_deg, target, speed_deg_s))
         self._halted_by = None
         self._begin(travel)
         try:

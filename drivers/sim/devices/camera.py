@@ -12,7 +12,7 @@ from drivers.device import DeviceError, DeviceInfo
 from drivers.process.child import ChildProcess
 from drivers.sim.devices.world import Exposure, SimulatedDevice, World
 from drivers.sim.faults import Fault
-from drivers.sim.optics.layout import OpticalLayout
+from drivers.sim.optics.rig import Rig
 from drivers.sim.parts import Part, Placement, make_part
 from drivers.sim.studio import Studio, Trace
 
@@ -37,7 +37,7 @@ class RenderSubject:
 class RenderWorker:
     """Runs in the child, and traces again only when something has moved or changed."""
 
-    def __init__(self, seed: int, layout: OpticalLayout) -> None:
+    def __init__(self, seed: int, layout: Rig) -> None:
         cv2.setNumThreads(1)
         self._studio = Studio(seed, layout)
         self._traced: tuple[object, Trace] | None = None

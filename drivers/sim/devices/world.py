@@ -15,7 +15,7 @@ _LOG_LENGTH = 2000
 
 
 @dataclass(frozen=True)
-class Motion:
+class LoggedMove:
     """An axis began to move."""
 
     time_s: float
@@ -53,7 +53,7 @@ class World:
         self.lifted = False
         """The part has left its sensor since the panel was last read."""
         self.loadings = 0
-        self.log: deque[Motion | Exposure] = deque(maxlen=_LOG_LENGTH)
+        self.log: deque[LoggedMove | Exposure] = deque(maxlen=_LOG_LENGTH)
         self.observers: list[Callable[[], None]] = []
         self._change = asyncio.Event()
 

@@ -9,8 +9,8 @@ import numpy as np
 from drivers.sim.arrays import Field, Window, ramp
 from drivers.sim.optics.footprint import scratch_share, share_below
 from drivers.sim.optics.sight import Hits, Sight, divide, is_fine
-from drivers.sim.surface.designs import Outline
-from drivers.sim.surface.finishes import Finish, Glint, Smudge
+from drivers.sim.surface.designs import PartOutline
+from drivers.sim.surface.finishes import Glint, Smudge, SurfaceFinish
 from drivers.sim.surface.flaws import (
     Albedo,
     DullPatch,
@@ -58,7 +58,7 @@ class Appearance:
     """Every field is weighted by the share of the pixel that the part fills."""
 
     def __init__(
-        self, sight: Sight, outline: Outline, finish: Finish, flaws: Sequence[Flaw]
+        self, sight: Sight, outline: PartOutline, finish: SurfaceFinish, flaws: Sequence[Flaw]
     ) -> None:
         self._sight = sight
         self._painted = finish.brushing_rad is None

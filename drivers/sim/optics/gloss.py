@@ -7,13 +7,15 @@ import numpy as np
 from drivers.sim.arrays import Field, Transform
 from drivers.sim.optics.appearance import Appearance
 from drivers.sim.optics.lamps import GROOVE_LOBE, Emitter, glossy
-from drivers.sim.optics.layout import OpticalLayout
 from drivers.sim.optics.lcd import Mirror
+from drivers.sim.optics.rig import Rig
 from drivers.sim.optics.sight import Sight
-from drivers.sim.surface.finishes import Finish
+from drivers.sim.surface.finishes import SurfaceFinish
 
 
-def shine(sight: Sight, look: Appearance, finish: Finish, emitters: Sequence[Emitter]) -> Field:
+def shine(
+    sight: Sight, look: Appearance, finish: SurfaceFinish, emitters: Sequence[Emitter]
+) -> Field:
     lobe, brushing_rad = finish.lobe, finish.brushing_rad or 0.0
     sheen = sum(glossy(sight.coarse, emitter, lobe, brushing_rad) for emitter in emitters)
     radiance: Field = look.gloss * sight.lens.enlarge(np.asarray(sheen))
@@ -29,8 +31,8 @@ def shine(sight: Sight, look: Appearance, finish: Finish, emitters: Sequence[Emi
 def mirror_in(
     sight: Sight,
     look: Appearance,
-    finish: Finish,
-    layout: OpticalLayout,
+    finish: SurfaceFinish,
+    layout: Rig,
     face_from_lcd: Transform,
 ) -> tuple[Mirror, Field]:
     """The LCD's image in the face, and the share of it that each pixel reflects."""

@@ -13,7 +13,7 @@ from drivers.display.patterns import WHITE, Pattern, Sinusoid, pixel_values
 from drivers.sim.arrays import Field, Transform, look_up
 from drivers.sim.optics.appearance import Detail
 from drivers.sim.optics.kinematics import inverse
-from drivers.sim.optics.layout import OpticalLayout
+from drivers.sim.optics.rig import Rig
 from drivers.sim.optics.sight import Hits
 
 _BLACK_LEVEL = 0.001
@@ -37,7 +37,7 @@ class Mirror:
 
     def __init__(
         self,
-        layout: OpticalLayout,
+        layout: Rig,
         face_from_lcd: Transform,
         hits: Hits,
         slopes: tuple[Field, Field],
@@ -100,7 +100,7 @@ class Mirror:
 class Glow:
     """The light that the LCD sheds on the face, as the radiance of white card lying there."""
 
-    def __init__(self, layout: OpticalLayout, face_from_lcd: Transform, coarse: Hits) -> None:
+    def __init__(self, layout: Rig, face_from_lcd: Transform, coarse: Hits) -> None:
         self._layout = layout
         self._per_strip = [self._strips(axis, face_from_lcd, coarse) for axis in (0, 1)]
 
@@ -130,7 +130,7 @@ class Glow:
         return strips
 
 
-def mean_light(layout: OpticalLayout, pattern: Picture) -> float:
+def mean_light(layout: Rig, pattern: Picture) -> float:
     """As a share of the white LCD's."""
     count_px = layout.lcd_size_px[_axis(pattern)]
     return float(_profile(pattern, count_px, layout.lcd_gamma, layout.driver_gamma).mean())

@@ -13,7 +13,7 @@ COARSE_STEP_PX = 16
 
 
 @dataclass(frozen=True)
-class Lens:
+class SimulatedLens:
     """A pinhole with Brown–Conrady distortion: x to the right, y down, z forwards."""
 
     width_px: int = 808
@@ -53,13 +53,13 @@ class Lens:
 
 
 @lru_cache(maxsize=2)
-def pixel_rays(lens: Lens) -> tuple[Field, Field]:
+def pixel_rays(lens: SimulatedLens) -> tuple[Field, Field]:
     rows, columns = np.indices((lens.height_px, lens.width_px), np.float32)
     return lens.ray(columns, rows)
 
 
 @lru_cache(maxsize=2)
-def coarse_rays(lens: Lens) -> tuple[Field, Field]:
+def coarse_rays(lens: SimulatedLens) -> tuple[Field, Field]:
     """Through the centres of coarse cells, with a rim of cells outside the image."""
     step = COARSE_STEP_PX
     rows, columns = np.indices((lens.height_px // step + 3, lens.width_px // step + 3))
@@ -69,7 +69,7 @@ def coarse_rays(lens: Lens) -> tuple[Field, Field]:
 class Blur:
     """The lens's softness, which grows towards the corners and away from the focused distance."""
 
-    def __init__(self, lens: Lens, coarse_depth_mm: Field) -> None:
+    def __init__(self, lens: SimulatedLens, coarse_depth_mm: Field) -> None:
         x, y = coarse_rays(lens)
         defocus = 1 / np.maximum(coarse_depth_mm, 50) - 1 / lens.focus_mm
         circle_px = lens.aperture_mm * lens.fx_px * defocus

@@ -12,9 +12,9 @@ from drivers.sim.optics.appearance import Appearance
 from drivers.sim.optics.gloss import mirror_in, shine
 from drivers.sim.optics.kinematics import inverse, shift, turn
 from drivers.sim.optics.lamps import Emitter, diffuse
-from drivers.sim.optics.layout import OpticalLayout
 from drivers.sim.optics.lcd import Glow, Mirror, Picture
-from drivers.sim.optics.lens import Blur, Lens, coarse_rays, pixel_rays
+from drivers.sim.optics.lens import Blur, SimulatedLens, coarse_rays, pixel_rays
+from drivers.sim.optics.rig import Rig
 from drivers.sim.optics.sensor import mosaic
 from drivers.sim.optics.sight import Sight, cast
 from drivers.sim.parts import Part, Placement
@@ -25,7 +25,7 @@ _MAT_RADIUS_MM = 260.0
 _BENCH_ALBEDO = 0.1
 
 
-def fixture_albedo(lens: Lens, table_from_camera: Transform, blur: Blur) -> Field:
+def fixture_albedo(lens: SimulatedLens, table_from_camera: Transform, blur: Blur) -> Field:
     """The green mat on the turntable and the bench around it: what shows where no part is."""
     hits = cast(table_from_camera, pixel_rays(lens))
     weave = 1 + look_up(_weave(), hits.x_mm * 2, hits.y_mm * 2, cv2.BORDER_REFLECT)
@@ -44,7 +44,7 @@ class Scene:
 
     def __init__(
         self,
-        layout: OpticalLayout,
+        layout: Rig,
         part: Part | None,
         side: int,
         base_from_flange: Transform,

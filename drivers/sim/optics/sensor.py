@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from drivers.sim.arrays import Field
-from drivers.sim.optics.lens import Lens, pixel_rays
+from drivers.sim.optics.lens import SimulatedLens, pixel_rays
 
 _LEVELS_PER_US = 0.036
 """For a radiance of 1, which is the white LCD's."""
@@ -14,7 +14,7 @@ _ELECTRONS_PER_LEVEL = 80.0
 _READ_NOISE_LEVELS = 0.35
 
 
-def mosaic(lens: Lens, rgb: tuple[float, float, float]) -> Field:
+def mosaic(lens: SimulatedLens, rgb: tuple[float, float, float]) -> Field:
     """One colour as a BayerRG sensor samples it."""
     red, green, blue = rgb
     cell = np.array([[red, green], [green, blue]], np.float32)
@@ -22,7 +22,7 @@ def mosaic(lens: Lens, rgb: tuple[float, float, float]) -> Field:
 
 
 @lru_cache(maxsize=2)
-def _response(lens: Lens) -> Field:
+def _response(lens: SimulatedLens) -> Field:
     """Vignetting, and the fixed spread of the pixels' sensitivities."""
     x, y = pixel_rays(lens)
     spread = np.random.default_rng(0).standard_normal(x.shape, dtype=np.float32)
@@ -31,7 +31,7 @@ def _response(lens: Lens) -> Field:
 
 
 def read_out(
-    lens: Lens, radiance: Field, exposure_us: float, rng: np.random.Generator | None
+    lens: SimulatedLens, radiance: Field, exposure_us: float, rng: np.random.Generator | None
 ) -> NDArray[np.uint8]:
     """The grey levels of one exposure; without a generator, free of shot and read noise."""
     levels = radiance * _response(lens) * float(exposure_us)

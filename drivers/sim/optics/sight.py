@@ -9,7 +9,7 @@ import numpy as np
 
 from drivers.sim.arrays import Field, Transform, Window
 from drivers.sim.optics.kinematics import inverse
-from drivers.sim.optics.lens import Lens, coarse_rays, pixel_rays
+from drivers.sim.optics.lens import SimulatedLens, coarse_rays, pixel_rays
 from drivers.sim.surface.flaws import Flaw, Relief
 
 Vector = tuple[Field, Field, Field]
@@ -107,7 +107,7 @@ class Sight:
     """A camera's view of a plane. Its pixels' rays end on the broad relief among the flaws."""
 
     def __init__(
-        self, lens: Lens, plane_from_camera: Transform, flaws: Iterable[Flaw] = ()
+        self, lens: SimulatedLens, plane_from_camera: Transform, flaws: Iterable[Flaw] = ()
     ) -> None:
         self.lens = lens
         self.pixels = cast(plane_from_camera, pixel_rays(lens))

@@ -13,9 +13,9 @@ from drivers.sim.optics.appearance import Appearance
 from drivers.sim.optics.gloss import mirror_in, shine
 from drivers.sim.optics.kinematics import inverse, turn
 from drivers.sim.optics.lamps import Emitter, diffuse
-from drivers.sim.optics.layout import OpticalLayout
 from drivers.sim.optics.lcd import Glow, Mirror, Picture, mean_light
 from drivers.sim.optics.lens import Blur, coarse_rays, pixel_rays
+from drivers.sim.optics.rig import Rig
 from drivers.sim.optics.scene import fixture_albedo
 from drivers.sim.optics.sensor import mosaic
 from drivers.sim.optics.sight import Hits, Sight
@@ -75,7 +75,7 @@ class _Plane:
 class _SeenFace:
     def __init__(
         self,
-        layout: OpticalLayout,
+        layout: Rig,
         part: MeshPart,
         number: int,
         solid_from_camera: Transform,
@@ -96,7 +96,7 @@ class SolidScene:
 
     def __init__(
         self,
-        layout: OpticalLayout,
+        layout: Rig,
         part: MeshPart,
         side: int,
         base_from_flange: Transform,

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from drivers.sim.arrays import Field, Transform, look_up
 from drivers.sim.optics.kinematics import shift, turn
-from drivers.sim.surface.designs import FACE_HEIGHT_MM, Outline, Point
+from drivers.sim.surface.designs import FACE_HEIGHT_MM, PartOutline, Point
 
 _TURNS_UP = {
     "+z": ("x", 0),
@@ -44,7 +44,7 @@ class MeshFile:
 
 
 @dataclass(frozen=True)
-class CutOutline(Outline):
+class CutOutline(PartOutline):
     """An outline of any size, with holes of any shape."""
 
     cutouts_mm: tuple[tuple[Point, ...], ...] = ()

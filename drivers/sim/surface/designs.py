@@ -19,16 +19,16 @@ _MAP_REACH_MM = (190.0, 150.0)
 
 
 @dataclass(frozen=True)
-class Outline:
+class PartOutline:
     """One side of a sheet, in the frame of that face."""
 
     corners_mm: tuple[Point, ...]
     holes_mm: tuple[tuple[float, float, float], ...]
     """The x, y and diameter of each."""
 
-    def turned_over(self) -> "Outline":
+    def turned_over(self) -> "PartOutline":
         """The other side, after turning the sheet about its y axis."""
-        return Outline(
+        return PartOutline(
             tuple((-x, y) for x, y in reversed(self.corners_mm)),
             tuple((-x, y, diameter) for x, y, diameter in self.holes_mm),
         )
@@ -47,7 +47,7 @@ class Outline:
 
 
 @cache
-def _distance_map(outline: Outline) -> Field:
+def _distance_map(outline: PartOutline) -> Field:
     x, y = np.meshgrid(
         *(np.arange(-reach, reach, _MAP_PITCH_MM, dtype=np.float32) for reach in _MAP_REACH_MM)
     )
@@ -63,12 +63,12 @@ def _distance_map(outline: Outline) -> Field:
     return distance
 
 
-OUTLINES: dict[PartType, Outline] = {
-    "painted_panel": Outline(
+OUTLINES: dict[PartType, PartOutline] = {
+    "painted_panel": PartOutline(
         ((-150, -110), (150, -110), (150, 85), (125, 110), (-150, 110)),
         ((105, 62, 16), (-118, 80, 12), (-62, 38, 22), (-112, -72, 16), (84, -78, 12)),
     ),
-    "brushed_plate": Outline(
+    "brushed_plate": PartOutline(
         ((-65, -45), (65, -45), (65, 20), (40, 45), (-65, 45)),
         ((-48, 27, 10), (44, -28, 7)),
     ),

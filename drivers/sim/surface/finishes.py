@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from drivers.sim.arrays import Field, log_uniform, look_up, seeded, smooth_noise
-from drivers.sim.surface.designs import Outline, PartType
+from drivers.sim.surface.designs import PartOutline, PartType
 from drivers.sim.surface.flaws import Albedo, Scratch
 
 PAINTS: dict[str, Albedo] = {
@@ -53,7 +53,7 @@ class Glint:
 
 
 @dataclass(frozen=True)
-class Finish:
+class SurfaceFinish:
     texture_seed: int
     albedo: Albedo
     lobe: Lobe
@@ -91,8 +91,8 @@ class Finish:
 
 
 def random_finish(
-    rng: np.random.Generator, part_type: PartType, colour: str, outline: Outline
-) -> Finish:
+    rng: np.random.Generator, part_type: PartType, colour: str, outline: PartOutline
+) -> SurfaceFinish:
     painted = part_type == "painted_panel"
     material = outline.material()
     left, bottom, right, top = material.bounds
@@ -116,7 +116,7 @@ def random_finish(
         lobe = Lobe(rng.uniform(0.040, 0.047), 0.03, 0.03)
     else:
         lobe = Lobe(rng.uniform(0.12, 0.17), rng.uniform(0.18, 0.24), rng.uniform(0.45, 0.55))
-    return Finish(
+    return SurfaceFinish(
         texture_seed=int(rng.integers(2**62)),
         albedo=(red * shade, green * shade, blue * shade),
         lobe=lobe,

@@ -11,18 +11,17 @@ import pytest
 from cell.benchmarks import compute, training
 from cell.benchmarks.compute import seconds_by_stage
 from cell.benchmarks.cycles import peaks_mb, unavoidable_s
-from cell.benchmarks.prerendered import FrameServer
-from cell.benchmarks.workload import CONFIG, Workload, with_more_views
+from cell.benchmarks.workload import CONFIG, FrameServer, Workload, with_more_views
 from cell.daemon.configuration import load_configuration
 from cell.inspection.grid import DEFAULT_MM_PER_PX
 from cell.inspection.preprocessing import Preprocessor
 from drivers.device import DeviceError
 from drivers.sim.cell import Exposure
-from tests.cell.control.bench import make_recipe, make_settings, running
-from tests.cell.daemon.examples import make_panel_bundle
-from tests.cell.records.parts import make_judgement
+from tests.support.bench import make_recipe, make_settings, running
+from tests.support.example_daemons import make_panel_bundle
 from tests.support.program import invoke
-from tests.virtual_time import virtually
+from tests.support.stored_parts import make_judgement
+from tests.support.virtual_time import virtually
 
 
 def bench(*arguments):
@@ -91,8 +90,8 @@ def test_real_preprocessing_is_charged_to_its_own_stage(workload):
     placement, view, *_ = workload.parts(1)[0].captures(recipe)
     preprocessor = Preprocessor(recipe, configuration.calibration, DEFAULT_MM_PER_PX)
     with seconds_by_stage() as seconds:
-        preprocessor.see(placement)
-        preprocessor.see(view)
+        preprocessor.add(placement)
+        preprocessor.add(view)
     assert max(seconds, key=seconds.get) == "seeing"
 
 

@@ -24,8 +24,8 @@ from drivers.sim.studio import Studio
 from models.data.images import DataError
 from models.runtime import bundle as bundles
 from tests.cell.cli.test_inspect import picture, save, use_red_spotter
-from tests.cell.records import parts
-from tests.paths import CONFIG
+from tests.support import stored_parts as parts
+from tests.support.paths import CONFIG
 from tests.support.program import invoke
 
 CELL, PHOTOGRAPHS = CONFIG / "simulated-cell.yaml", CONFIG / "photographs.yaml"

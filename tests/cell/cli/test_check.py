@@ -7,10 +7,10 @@ import pytest
 from cell.daemon import checkup, device_factory
 from drivers.panel.interface import Button
 from drivers.sim.cell import SimulatedCell
-from tests.cell.control.bench import ScriptedInference
-from tests.cell.daemon.examples import EXAMPLES, make_panel_bundle
-from tests.cell.records.parts import open_store
+from tests.support.bench import ScriptedInference
+from tests.support.example_daemons import EXAMPLES, make_panel_bundle
 from tests.support.program import invoke
+from tests.support.stored_parts import open_store
 
 
 @pytest.fixture(autouse=True)

@@ -15,9 +15,9 @@ from drivers.device import DeviceError
 from drivers.sim.cell import SimulatedCell
 from models.runtime.bundle import Bundle
 from tests.cell.cli.test_inspect import save, use_red_spotter
-from tests.cell.daemon.examples import make_panel_bundle, serve_red_spotter, use_script
-from tests.cell.records.parts import make_bundle, open_store
+from tests.support.example_daemons import make_panel_bundle, serve_red_spotter, use_script
 from tests.support.program import invoke
+from tests.support.stored_parts import make_bundle, open_store
 
 
 @pytest.fixture(autouse=True)

@@ -11,9 +11,9 @@ from cell.inspection.capture import CannotInspect
 from cell.inspection.inspector import PartInspector
 from cell.records.record import record_to_json
 from models.evidence import FaceEvidence, ScoreMap, Thresholds
-from tests.cell.records import parts
-from tests.scripted_scoring import ScriptedFace
+from tests.support import stored_parts as parts
 from tests.support.program import invoke
+from tests.support.scripted_scoring import ScriptedFace
 
 
 class RedSpotter:

@@ -9,11 +9,10 @@ import pytest
 
 from cell.records.audit import read_audit
 from cell.records.outbox import DeliveryState
-from tests.cell.daemon.examples import make_panel_bundle, use_script
-from tests.cell.line.peers import Mes, free_port, item
-from tests.cell.records.parts import make_bundle, make_recipe, open_store, run_part
-from tests.cell.records.queued import rejected
+from tests.support.example_daemons import make_panel_bundle, use_script
+from tests.support.line_peers import Mes, free_port, item
 from tests.support.program import invoke
+from tests.support.stored_parts import make_bundle, make_recipe, open_store, rejected, run_part
 
 DEMO = "demo --parts 1 --fast --json --models panel"
 

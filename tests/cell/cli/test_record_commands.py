@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from tests.cell.cli.test_inspect import run_part, use_red_spotter
-from tests.cell.records import parts
+from tests.support import stored_parts as parts
 from tests.support.program import invoke
 
 SHIFTS = """

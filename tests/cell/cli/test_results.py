@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from tests.cell.records import parts
+from tests.support import stored_parts as parts
 from tests.support.program import invoke
 
 NOISY_ID = "[red]\x1b[2J\nOK"

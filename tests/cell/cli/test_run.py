@@ -16,12 +16,12 @@ import pytest
 from cell.records.reader import Records, Search
 from models.runtime.bundle import Bundle, write_manifest
 from tests.cell.cli.test_inspect import save
-from tests.cell.daemon.examples import EXAMPLES, make_panel_bundle
-from tests.cell.records.parts import make_bundle
-from tests.paths import ROOT
+from tests.support.example_daemons import EXAMPLES, make_panel_bundle
+from tests.support.paths import ROOT
+from tests.support.stored_parts import make_bundle
 
 SCRIPTED = (
-    "from tests.cell.daemon.examples import use_script; use_script(setattr);"
+    "from tests.support.example_daemons import use_script; use_script(setattr);"
     "from cell.cli.main import main; main()"
 )
 SIMULATED = ["run", "--config", EXAMPLES / "simulated-cell.yaml", "--set", "inference.models=panel"]

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from cell.configuration.documents import MAX_FILE_BYTES, ConfigError, load_document
 from cell.configuration.recipe import Recipe
 from cell.configuration.settings import Settings
-from tests.paths import ROOT
+from tests.support.paths import ROOT
 
 SETTINGS = """\
 recipes: [recipes/plate.yaml]

@@ -6,7 +6,7 @@ import pytest
 
 from cell.configuration.cad import Cad
 from cell.configuration.inspected import inspected_share, inspected_surface
-from tests.cell.records.parts import make_recipe
+from tests.support.stored_parts import make_recipe
 
 
 def square(left, bottom, side):

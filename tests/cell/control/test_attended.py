@@ -10,10 +10,10 @@ from cell.control.deadlines import faults_of
 from cell.control.devices import Devices
 from cell.control.faults import FaultError
 from drivers.panel.interface import Button, PanelOutputs
-from drivers.sim.cell import Motion, SimulatedCell
+from drivers.sim.cell import LoggedMove, SimulatedCell
 from drivers.sim.devices.axes import PARKED_JOINTS_DEG
-from tests.paths import ROOT
-from tests.virtual_time import virtually
+from tests.support.paths import ROOT
+from tests.support.virtual_time import virtually
 
 SETTINGS = ROOT / "config" / "simulated-cell.yaml"
 AWAY = Position(joints_deg=(120, *PARKED_JOINTS_DEG[1:]), table_deg=170)
@@ -55,7 +55,7 @@ class Bench:
 
     @property
     def motions(self):
-        return [entry for entry in self.sim.log if isinstance(entry, Motion)]
+        return [entry for entry in self.sim.log if isinstance(entry, LoggedMove)]
 
 
 @virtually

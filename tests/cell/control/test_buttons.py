@@ -1,6 +1,6 @@
 import pytest
 
-from cell.control.buttons import Buttons
+from cell.control.panel import Buttons
 from cell.control.state_machine import Command
 from drivers.panel.interface import Button, PanelInputs
 

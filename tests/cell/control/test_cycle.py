@@ -9,8 +9,8 @@ from cell.control.state_machine import Command, State
 from cell.inspection.capture import CannotInspect
 from drivers.display.patterns import BLACK, WHITE
 from drivers.panel.interface import Button
-from tests.cell.control.bench import any_part, make_recipe, running
-from tests.virtual_time import virtually
+from tests.support.bench import any_part, make_recipe, running
+from tests.support.virtual_time import virtually
 
 TWO_SIDED = [make_recipe(sides=("front", "back"))]
 SCANNER = {"driver": "simulated"}

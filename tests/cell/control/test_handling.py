@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from cell.configuration.lights import LampLight
-from tests.cell.control.bench import make_recipe, running
-from tests.virtual_time import virtually
+from tests.support.bench import make_recipe, running
+from tests.support.virtual_time import virtually
 
 TWO_SIDED = [make_recipe(sides=("front", "back"))]
 

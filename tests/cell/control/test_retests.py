@@ -6,10 +6,10 @@ import pytest
 
 from cell.control.state_machine import State
 from cell.inspection.capture import CannotInspect
-from cell.inspection.suspicion import Suspicion
-from tests.cell.control.bench import make_recipe, running
-from tests.cell.records.parts import make_judgement
-from tests.virtual_time import virtually
+from cell.inspection.judgement import Suspicion
+from tests.support.bench import make_recipe, running
+from tests.support.stored_parts import make_judgement
+from tests.support.virtual_time import virtually
 
 SCANNER = {"scanner": {"driver": "simulated"}}
 SCRATCH = make_judgement("NOK", ["scratch"]).defects

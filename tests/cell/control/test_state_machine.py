@@ -5,8 +5,8 @@ from itertools import product
 import pytest
 
 from cell.control.faults import DOOR_OPENED, EMERGENCY_STOP, Fault
-from cell.control.stack_light import stack_light
 from cell.control.state_machine import Command, Interlocks, Machine, Progress, State, refusal, step
+from cell.control.status import stack_light
 from cell.inspection.judgement import Verdict
 
 SAFE = Interlocks(door_closed=True, estop_released=True)

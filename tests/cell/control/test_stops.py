@@ -8,8 +8,8 @@ from cell.control.state_machine import Command, State
 from cell.inspection.capture import CannotInspect
 from drivers.device import DeviceInfo, Provenance
 from drivers.sim.cell import SimulatedCell
-from tests.cell.control.bench import RECOVERY_SPEED_DEG_S, make_recipe, running
-from tests.virtual_time import virtually
+from tests.support.bench import RECOVERY_SPEED_DEG_S, make_recipe, running
+from tests.support.virtual_time import virtually
 
 
 async def run_into(bench, motions=3):

@@ -6,7 +6,7 @@ from cell.control.devices import Devices
 from cell.daemon.claims import claim_devices
 from cell.daemon.device_factory import DeviceSet
 from drivers.device import DeviceError
-from tests.cell.daemon.examples import EXAMPLES
+from tests.support.example_daemons import EXAMPLES
 
 
 def with_scanner(port):

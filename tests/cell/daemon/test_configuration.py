@@ -8,8 +8,8 @@ from cell.configuration.needs import unmet_needs
 from cell.configuration.recipe import Recipe
 from cell.configuration.settings import Settings
 from cell.daemon.configuration import load_configuration
-from tests.cell.daemon.examples import EXAMPLES, make_panel_bundle
-from tests.cell.records.parts import make_bundle
+from tests.support.example_daemons import EXAMPLES, make_panel_bundle
+from tests.support.stored_parts import make_bundle
 
 
 @pytest.fixture(autouse=True)

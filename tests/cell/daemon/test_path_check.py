@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from cell.configuration.problems import ConfigError
+from cell.configuration.documents import ConfigError
 from cell.daemon import path_check as module
 from cell.daemon.configuration import load_configuration
 from cell.daemon.path_check import clear_paths
-from tests.cell.daemon.examples import EXAMPLES, make_panel_bundle
 from tests.cell.qualification.cells import cell
+from tests.support.example_daemons import EXAMPLES, make_panel_bundle
 
 POST = "workspace.obstacles=[{name: post, position_mm: [850, 0, 300], size_mm: [9, 9, 9]}]"
 

@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from cell.daemon.spool import Spool
+from cell.daemon.logs import Spool
 
 
 def test_a_reader_who_returns_gets_whole_lines_in_order_up_to_the_limit():

@@ -5,9 +5,9 @@ from cell.control.policy import Auditor
 from cell.control.state_machine import Command, State
 from cell.daemon import storage
 from cell.records.audit import read_audit
-from tests.cell.control.bench import running
-from tests.cell.records import parts
-from tests.virtual_time import run_virtually
+from tests.support import stored_parts as parts
+from tests.support.bench import running
+from tests.support.virtual_time import run_virtually
 
 
 def audit(bench):

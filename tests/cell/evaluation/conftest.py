@@ -9,9 +9,9 @@ from cell.inspection.pixels import resample
 from models.evidence import FaceEvidence, ScoreMap, Thresholds
 from models.runtime.bundle import write_manifest
 from models.runtime.detector import Detector
-from tests.cell.records import parts
-from tests.scripted_scoring import ScriptedFace
+from tests.support import stored_parts as parts
 from tests.support.program import invoke
+from tests.support.scripted_scoring import ScriptedFace
 
 KINDS = ["scratch", "dent"]
 

@@ -11,7 +11,7 @@ from cell.inspection.relief import Relief
 from cell.inspection.views import RegisteredView
 from models.data.fingerprints import fingerprint
 from models.data.stored import write_sample
-from models.runtime.manifest import Provenance
+from models.runtime.manifest import TrainingOrigin
 from models.sample import Sample, photograph
 from tests.cell.evaluation.pictures import FAINT_RED, GREEN, RED, counted, picture, stripe
 
@@ -107,10 +107,10 @@ def test_copies_of_training_data_are_reported(evaluate, make_bundle, tmp_path):
     data = write_data(tmp_path / "data")
     assert "does not say what it was trained on" in evaluate(data)["warnings"][0]
     trained_on = [picture(0), np.fliplr(picture(1)).copy(), picture(99)]
-    provenance = Provenance.model_construct(
+    provenance = TrainingOrigin.model_construct(
         **{
             name: field.annotation()
-            for name, field in Provenance.model_fields.items()
+            for name, field in TrainingOrigin.model_fields.items()
             if field.is_required()
         },
         fingerprints=tuple(fingerprint(photograph(rgb).views[0]) for rgb in trained_on),

@@ -4,8 +4,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from cell.configuration.recipe import Side
-from cell.evaluation.data import read_data
+from cell.configuration.recipe import RecipeSide
+from cell.evaluation.inspections import read_data
 from cell.records.errors import StorageError
 from cell.records.labels import FaceLabels, read_labels, write_labels
 from models.data.entries import load
@@ -13,7 +13,7 @@ from models.data.images import DataError
 from models.runtime.bundle import Bundle
 from models.sample import Sample
 from tests.cell.evaluation.pictures import GREEN, RED, counted, picture, stripe
-from tests.cell.records import parts
+from tests.support import stored_parts as parts
 
 MASK = stripe()
 DENT = FaceLabels("dent", {"dent": MASK}, None, "quality")
@@ -152,7 +152,7 @@ def test_a_face_with_limits_needs_masks_which_may_have_another_pitch(tmp_path):
         "outline": {"corners_mm": [[0, 0], [35, 0], [35, 24], [0, 24]]},
         "limits": {"scratch_length_mm": 5},
     }
-    side = Side(name="top", faces=[face], views=[{"name": "top", "face": "top"}])
+    side = RecipeSide(name="top", faces=[face], views=[{"name": "top", "face": "top"}])
     with parts.open_store(tmp_path / "data") as store:
         recipe = parts.make_recipe(sides=[side])
         setup = store.keep(recipe, None, parts.make_bundle(tmp_path / "bundle"))

@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 from cell.geometry.camera import Lens
 from cell.geometry.transforms import from_euler, from_rotvec, planar, separation
 from drivers.axis.profile import synchronised_profiles, synchronised_time_s, travel_time_s
-from drivers.sim.devices.travel import Travel
+from drivers.sim.devices.axes import Travel
 
 LENS = Lens((808, 608), np.array([1000, 990, 400, 310, -0.2, 0.1, 0.002, -0.001, 0.03]))
 

@@ -15,12 +15,12 @@ def test_the_placement_frame_then_vouches_for_the_focus(plate_recipe, calibratio
     side = plate_recipe.sides[0]
     side = side.model_copy(update={"views": (side.views[0].model_copy(update={"edges": ()}),)})
     recipe = plate_recipe.model_copy(update={"sides": (side,)})
-    eyes = Preprocessor(recipe, calibration, 0.25)
+    preprocessor = Preprocessor(recipe, calibration, 0.25)
     captures = captures_of(Studio(0), make_part("brushed_plate", 0), recipe, faults)
-    _, (_, seen) = map(eyes.see, captures)
+    _, (_, seen) = map(preprocessor.add, captures)
     assert seen.blur_px is None
     if faults:
         with pytest.raises(CannotInspect, match="No view of side front shows an edge"):
-            eyes.require_every_view()
+            preprocessor.require_every_view()
     else:
-        eyes.require_every_view()
+        preprocessor.require_every_view()

@@ -18,7 +18,7 @@ from cell.inspection.pixels import blur
 from cell.inspection.preprocessing import Preprocessor
 from cell.simulation.captures import captures_of
 from drivers.sim.arrays import log_uniform
-from drivers.sim.optics.layout import OpticalLayout
+from drivers.sim.optics.rig import Rig
 from drivers.sim.parts import find_room, make_panel
 from drivers.sim.studio import Studio
 from drivers.sim.surface.finishes import PAINTS
@@ -45,9 +45,9 @@ DEFECTS = [
 @pytest.fixture(scope="module")
 def see(panel_recipe, calibration):
     def see(panel, studio=None, calibration=calibration, views=None):
-        eyes = Preprocessor(panel_recipe, calibration, 0.25)
+        preprocessor = Preprocessor(panel_recipe, calibration, 0.25)
         captures = islice(captures_of(studio or Studio(panel.seed), panel, panel_recipe), views)
-        seen = [sight[1] for capture in captures if (sight := eyes.see(capture))]
+        seen = [registered[1] for capture in captures if (registered := preprocessor.add(capture))]
         return FaceViews(grid_of(panel_recipe.faces()[0], 0.25), "white", seen)
 
     return see
@@ -139,14 +139,14 @@ def test_an_lcd_that_is_not_where_the_calibration_has_it_is_named(see, calibrati
 
 
 def test_a_bowed_panel_under_a_slightly_moved_lcd_is_blamed_for_neither(see):
-    studio = Studio(1, OpticalLayout().as_built(1).with_lcd_moved(z_mm=-7))
+    studio = Studio(1, Rig().as_built(1).with_lcd_moved(z_mm=-7))
     assert passed_by_the_networks(see(make_panel("red", Bow.by(-1)), studio)).verdict is Verdict.OK
 
 
 @pytest.mark.acceptance
 @pytest.mark.parametrize("z_mm", [-40, -15, 15, 70])
 def test_a_moved_lcd_is_never_blamed_on_a_good_panel(see, z_mm):
-    studio = Studio(2, OpticalLayout().as_built(2).with_lcd_moved(z_mm=z_mm))
+    studio = Studio(2, Rig().as_built(2).with_lcd_moved(z_mm=z_mm))
     with pytest.raises(CannotInspect, match="LCD stands"):
         see(make_panel("yellow", seed=2), studio)
 

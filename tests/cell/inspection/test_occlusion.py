@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from cell.configuration.recipe import Side
+from cell.configuration.recipe import RecipeSide
 from cell.inspection.registration.occlusion import hidden_area
 
 
@@ -20,7 +20,7 @@ def square(name, size_mm, **pose):
     ],
 )
 def test_only_what_stands_between_a_face_and_the_camera_hides_it(pose, bounds):
-    side = Side(
+    side = RecipeSide(
         name="front",
         faces=[square("floor", 200), square("other", 20, **pose)],
         views=[{"name": name, "face": name} for name in ("floor", "other")],

@@ -14,12 +14,12 @@ from cell.inspection.capture import CannotInspect
 from cell.inspection.preprocessing import Preprocessor
 from cell.simulation.captures import captures_of
 from drivers.sim.optics.blemishes import Blot, LcdPatch, Smear
-from drivers.sim.optics.layout import OpticalLayout
+from drivers.sim.optics.rig import Rig
 from drivers.sim.parts import make_part
 from drivers.sim.studio import Studio
-from drivers.sim.surface.finishes import PAINTS, Finish
+from drivers.sim.surface.finishes import PAINTS, SurfaceFinish
 from drivers.sim.surface.flaws import Dent, DullPatch, MissingPaint, Scratch, Stain
-from tests.drivers.sim.shoots import CALIBRATION, PANEL, PLATE
+from tests.support.examples import CALIBRATION, PANEL, PLATE
 
 # Each lies near the middle of the frame in both of its views.
 MIDDLES = [{"x_mm": x, "y_mm": y} for x, y in [(72, -52), (72, 58), (-72, 58), (-72, -58)]]
@@ -45,17 +45,17 @@ def part_of(colour, peel_mrad=0.4, flaws=(), seed=2):
 @lru_cache(maxsize=2)
 def shoot(part, blemish=None, recipe=None):
     """The first side's placement and views."""
-    rig, recipe = OpticalLayout().as_built(part.seed), recipe or recipe_for(part.colour)
+    rig, recipe = Rig().as_built(part.seed), recipe or recipe_for(part.colour)
     studio = Studio(part.seed, rig.blemished(blemish) if blemish else rig)
     return list(islice(captures_of(studio, part, recipe), 1 + len(recipe.sides[0].views)))
 
 
 def refusal(recipe, captures):
     """Whatever is raised comes from a view, and so before its face is judged."""
-    eyes = Preprocessor(recipe, CALIBRATION, 0.25)
+    preprocessor = Preprocessor(recipe, CALIBRATION, 0.25)
     try:
         for capture in captures:
-            eyes.see(capture)
+            preprocessor.add(capture)
     except CannotInspect as error:
         return error
     return None
@@ -167,11 +167,11 @@ def test_white_light_alone_tells_the_lcd_from_the_lens(blemish, code):
 
 @pytest.mark.acceptance
 def test_a_mark_is_found_for_a_part_that_ends_early():
-    eyes = Preprocessor(PANEL, CALIBRATION, 0.25)
+    preprocessor = Preprocessor(PANEL, CALIBRATION, 0.25)
     for capture in shoot(part_of("black"), LcdPatch())[:6]:
-        eyes.see(capture)
+        preprocessor.add(capture)
     with pytest.raises(CannotInspect, match="The LCD has"):
-        eyes.require_no_marks()
+        preprocessor.require_no_marks()
 
 
 @pytest.mark.parametrize(
@@ -210,10 +210,10 @@ def test_sound_optics_pass_over_any_paint(seed, colour, peel_mrad):
     ids=["two spots", "one half", "the rim"],
 )
 def test_polished_paint_is_not_taken_for_blur(monkeypatch, is_rough):
-    def texture(finish, x_mm, y_mm, unpolished=Finish.texture):
+    def texture(finish, x_mm, y_mm, unpolished=SurfaceFinish.texture):
         slope_x, slope_y, mottle = unpolished(finish, x_mm, y_mm)
         left = cv2.GaussianBlur(is_rough(x_mm, y_mm).astype(np.float32), (0, 0), 10)
         return slope_x * left, slope_y * left, mottle
 
-    monkeypatch.setattr(Finish, "texture", texture)
+    monkeypatch.setattr(SurfaceFinish, "texture", texture)
     assert refusal(PANEL, captures_of(Studio(1), part_of("red", 1.5), PANEL)) is None

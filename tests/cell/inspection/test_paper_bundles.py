@@ -14,9 +14,9 @@ from drivers.sim.parts import make_part
 from drivers.sim.studio import Studio
 from models.networks.network import Network
 from models.runtime.manifest import Manifest
-from models.training.architecture import choose_architecture
 from models.training.export import export
-from tests.paths import CONFIG
+from models.training.options import choose_architecture
+from tests.support.paths import CONFIG
 
 
 @pytest.mark.acceptance

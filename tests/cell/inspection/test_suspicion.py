@@ -9,11 +9,11 @@ from cell.configuration.recipe import RecipeView
 from cell.inspection import inspector as inspecting
 from cell.inspection.capture import CannotInspect
 from cell.inspection.inspector import PartInspector
-from cell.inspection.suspicion import Suspicion
+from cell.inspection.judgement import Suspicion
 from cell.records.record import Outcome
 from cell.records.replay import StoredInspection, judge_captures
 from tests.cell.cli.test_inspect import RedSpotter, picture
-from tests.cell.records import parts
+from tests.support import stored_parts as parts
 
 
 def two_views_a_face():
@@ -64,7 +64,7 @@ def test_faulty_optics_leave_no_defect_and_clear_none(inspector, monkeypatch, co
     *sound, last = captures(kind, kind, kind, kind)
     for capture in sound:
         inspector.add(capture)
-    monkeypatch.setattr(inspecting.Preprocessor, "see", refuse)
+    monkeypatch.setattr(inspecting.Preprocessor, "add", refuse)
     outcome = judge_captures(inspector, [last], two_views_a_face()).outcome
     assert (outcome.error_code, outcome.defects, outcome.unjudged) == (code, (), True)
     assert inspector.defects == ()
@@ -76,7 +76,7 @@ def test_a_view_that_is_refused_for_blur_is_not_cleared(inspector, monkeypatch):
 
     first, last = captures("good", "bad")
     inspector.add(first)
-    monkeypatch.setattr(inspecting.Preprocessor, "see", refuse)
+    monkeypatch.setattr(inspecting.Preprocessor, "add", refuse)
     assert judge_captures(inspector, [last], two_views_a_face()).outcome.unjudged
 
 

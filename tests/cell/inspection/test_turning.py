@@ -13,10 +13,10 @@ from cell.simulation.captures import captures_of
 from drivers.sim.faults import Fault
 from drivers.sim.parts import Placement, make_part
 from drivers.sim.studio import Studio
-from drivers.sim.surface.designs import Outline
+from drivers.sim.surface.designs import PartOutline
 
 CORNERS_MM = ((-65, -45), (65, -45), (65, 45), (-65, 45))
-OBLONG = Outline(CORNERS_MM, ())
+OBLONG = PartOutline(CORNERS_MM, ())
 SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.acceptance) for seed in range(1, 12))]
 
 
@@ -44,10 +44,10 @@ def rectangle(part_type, seed, second_side, second_placement, outline=OBLONG):
 
 
 def look_at(part, recipe, calibration, faults=frozenset()):
-    eyes = Preprocessor(recipe, calibration, 0.25)
+    preprocessor = Preprocessor(recipe, calibration, 0.25)
     for capture in captures_of(Studio(part.seed), part, recipe, faults):
-        eyes.see(capture)
-    eyes.require_every_view()
+        preprocessor.add(capture)
+    preprocessor.require_every_view()
 
 
 @pytest.fixture(
@@ -105,7 +105,7 @@ def test_sides_that_nothing_tells_apart_pass_only_on_trust(calibration, panel_re
 def test_a_nearly_symmetrical_part_put_back_is_refused(
     calibration, panel_recipe, plate_recipe, right_side_mm
 ):
-    outline = Outline(((-65, -45), *right_side_mm, (-65, 45)), ())
+    outline = PartOutline(((-65, -45), *right_side_mm, (-65, 45)), ())
     part = rectangle("painted_panel", 0, 0, Placement(1.5, -1, 1), outline)
     with pytest.raises(CannotInspect) as refusal:
         look_at(part, two_sided(panel_recipe, plate_recipe, outline=outline), calibration)

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cell.inspection.judgement import Verdict
-from cell.inspection.verdict_rule import SEVERITY, Indication, fuse
+from cell.inspection.verdict_rule import SEVERITY, Indication, decide_verdict
 
 margins = st.floats(-20, 20)
 sizes = st.floats(0, 3) | st.just(math.inf)
@@ -31,7 +31,7 @@ CERTAIN = Indication(past_pass=5, past_reject=2, least_size=2, greatest_size=2.2
     ],
 )
 def test_one_indication(change, verdict):
-    assert fuse([replace(CERTAIN, **change)], complete=True) is verdict
+    assert decide_verdict([replace(CERTAIN, **change)], complete=True) is verdict
 
 
 @given(st.lists(indications), indications, st.tuples(*[growth] * 4), st.booleans(), st.booleans())
@@ -43,21 +43,26 @@ def test_worse_evidence_never_improves_a_verdict(others, before, by, unsure, com
         before.greatest_size + by[3],
         before.kind_unsure or unsure,
     )
-    ranks = [SEVERITY.index(fuse([*others, *each], complete)) for each in ([], [before], [after])]
+    ranks = [
+        SEVERITY.index(decide_verdict([*others, *each], complete))
+        for each in ([], [before], [after])
+    ]
     assert ranks == sorted(ranks)
 
 
 @given(st.lists(indications))
 def test_incomplete_evidence_never_passes_or_goes_to_review(evidence):
-    assert fuse(evidence, complete=False) in {Verdict.ERROR, Verdict.NOK}
+    assert decide_verdict(evidence, complete=False) in {Verdict.ERROR, Verdict.NOK}
 
 
 @given(st.lists(indications), indications, st.sampled_from(list(vars(CERTAIN))[:4]))
 def test_nan_never_passes(others, indication, field):
     broken = replace(indication, **{field: math.nan})
-    assert fuse([*others, broken], complete=True) in {Verdict.ERROR, Verdict.NOK}
+    assert decide_verdict([*others, broken], complete=True) in {Verdict.ERROR, Verdict.NOK}
 
 
 @given(st.lists(indications), st.randoms())
 def test_order_does_not_matter(evidence, random):
-    assert fuse(random.sample(evidence, len(evidence)), True) is fuse(evidence, True)
+    assert decide_verdict(random.sample(evidence, len(evidence)), True) is decide_verdict(
+        evidence, True
+    )

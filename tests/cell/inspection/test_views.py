@@ -41,8 +41,8 @@ def with_light(recipe, light):
 
 
 def see(recipe, calibration, captures):
-    eyes = Preprocessor(recipe, calibration, 0.25)
-    return [sight[1] for capture in captures if (sight := eyes.see(capture))]
+    preprocessor = Preprocessor(recipe, calibration, 0.25)
+    return [registered[1] for capture in captures if (registered := preprocessor.add(capture))]
 
 
 def on_grid(recipe, flaw):
@@ -224,11 +224,11 @@ def test_missing_repeated_and_resized_frames(panel_recipe, calibration, captures
 
 
 def test_a_part_with_a_view_left_out_is_not_complete(panel_recipe, calibration, captures):
-    eyes = Preprocessor(panel_recipe, calibration, 0.25)
+    preprocessor = Preprocessor(panel_recipe, calibration, 0.25)
     for capture in captures[:2]:
-        eyes.see(capture)
+        preprocessor.add(capture)
     with pytest.raises(CannotInspect, match="view ne-north"):
-        eyes.require_every_view()
+        preprocessor.require_every_view()
 
 
 @pytest.mark.parametrize(

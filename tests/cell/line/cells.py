@@ -8,8 +8,8 @@ from cell.control.state_machine import Command
 from cell.daemon.configuration import load_configuration
 from cell.daemon.daemon import open_daemon
 from cell.records.outbox import DeliveryState, OutboxMessage
-from tests.cell.control.bench import any_part
-from tests.cell.daemon.examples import EXAMPLES, make_panel_bundle, use_script
+from tests.support.bench import any_part
+from tests.support.example_daemons import EXAMPLES, make_panel_bundle, use_script
 from tests.support.waiting import PATIENCE_S
 
 QUICK = ["simulation.time_scale=0", "arm.settle_s=0", "turntable.settle_s=0"]

@@ -1,7 +1,7 @@
 import pytest
 
+from cell.configuration.documents import SettingError
 from cell.configuration.line import DefectCodeSettings
-from cell.configuration.problems import SettingError
 from cell.line.defect_codes import load_defect_codes
 
 KINDS = ("scratch", "lack_of_paint", "dent")

@@ -6,9 +6,15 @@ from structlog.testing import capture_logs
 
 from cell.line.delivery import OutboxSender, Rejected, Undelivered
 from cell.records.errors import StorageError
-from tests.cell.records.parts import make_bundle, make_recipe, open_store, run_part
-from tests.cell.records.queued import backlog, rejected
-from tests.virtual_time import virtually
+from tests.support.stored_parts import (
+    backlog,
+    make_bundle,
+    make_recipe,
+    open_store,
+    rejected,
+    run_part,
+)
+from tests.support.virtual_time import virtually
 
 SILENCE = object()
 

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from cell.configuration.problems import ConfigError
+from cell.configuration.documents import ConfigError
 from cell.control.state_machine import Command, State
 from cell.control.status import Status, StatusFeed
 from cell.daemon.daemon import open_daemon
@@ -18,14 +18,20 @@ from cell.line.line import LineSetup
 from cell.records.reader import Records, Search
 from cell.records.record import Decision
 from cell.records.reviews import Reviews
-from tests.cell.control.bench import make_settings
-from tests.cell.daemon.examples import use_script
 from tests.cell.line.cells import command, configure, serving
-from tests.cell.line.peers import Broker, Mbpoll, Mes, item, payloads, res_head
-from tests.cell.records.parts import Clock, make_bundle, make_recipe, open_store, run_part
-from tests.cell.records.queued import rejected
+from tests.support.bench import make_settings
+from tests.support.example_daemons import use_script
+from tests.support.line_peers import Broker, Mbpoll, Mes, item, payloads, res_head
+from tests.support.stored_parts import (
+    Clock,
+    make_bundle,
+    make_recipe,
+    open_store,
+    rejected,
+    run_part,
+)
+from tests.support.virtual_time import virtually
 from tests.support.waiting import PATIENCE_S, until
-from tests.virtual_time import virtually
 
 READY, RESULT_VALID = 1, 8
 VERDICTS = {1: "OK", 2: "NOK", 3: "REVIEW", 4: "ERROR"}

@@ -7,9 +7,8 @@ from cell.line.defect_codes import DefectCodes
 from cell.line.delivery import OutboxSender, Rejected, Undelivered
 from cell.line.mes import MesLink
 from tests.cell.line.cells import message
-from tests.cell.line.peers import Mes, framed, item, reply
-from tests.cell.records.parts import make_bundle, make_recipe, open_store, run_part
-from tests.cell.records.queued import rejected
+from tests.support.line_peers import Mes, framed, item, reply
+from tests.support.stored_parts import make_bundle, make_recipe, open_store, rejected, run_part
 
 ACCEPTANCE = '<root><event><result returnCode="0"/></event></root>'
 

@@ -8,7 +8,7 @@ from cell.configuration.line import MesSettings
 from cell.line.defect_codes import DefectCodes
 from cell.line.mes import length_prefixed, telegram
 from tests.cell.line.cells import message
-from tests.cell.line.peers import item, res_head
+from tests.support.line_peers import item, res_head
 
 
 def parsed(message, **settings):

@@ -9,13 +9,13 @@ from prometheus_client import CollectorRegistry, Gauge
 from prometheus_client.parser import text_string_to_metric_families
 from structlog.testing import capture_logs
 
-from cell.configuration.address import HostPort
+from cell.configuration.schema import HostPort
 from cell.control.state_machine import State
 from cell.line import metrics
 from cell.line.listener import bind, listening
 from tests.cell.line.cells import command, serving
-from tests.cell.line.peers import Crowd, Mes, dribble, free_port, reply
-from tests.cell.records.queued import rejected
+from tests.support.line_peers import Crowd, Mes, dribble, free_port, reply
+from tests.support.stored_parts import rejected
 from tests.support.waiting import PATIENCE_S, until
 
 

@@ -12,8 +12,8 @@ from cell.configuration.line import MqttSettings
 from cell.line.delivery import Rejected, Undelivered
 from cell.line.mqtt import MqttLink, load_access
 from tests.cell.line.cells import message
-from tests.cell.line.peers import Broker, payloads
-from tests.peers import require_peer
+from tests.support.line_peers import Broker, payloads
+from tests.support.peers import require_peer
 from tests.support.waiting import until
 
 OFFLINE = {"format_version": 1, "cell": "c1", "online": False}

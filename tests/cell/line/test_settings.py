@@ -1,6 +1,6 @@
 import pytest
 
-from cell.configuration.problems import ConfigError
+from cell.configuration.documents import ConfigError
 from tests.cell.line.cells import configure
 
 PLC, MQTT = "plc.address=127.0.0.1:5020", "mqtt.address=127.0.0.1:1883"

@@ -20,10 +20,10 @@ from cell.simulation.known_parts import known_part
 from drivers.device import Provenance
 from drivers.sim.cell import SimulatedCell
 from drivers.sim.devices.camera import SimulatedCamera
-from tests.cell.control.bench import ScriptedInference, any_part
 from tests.cell.line.cells import rest
-from tests.cell.records.parts import make_bundle, make_judgement
+from tests.support.bench import ScriptedInference, any_part
 from tests.support.program import invoke
+from tests.support.stored_parts import make_bundle, make_judgement
 
 REFERENCES = [
     {"part_id": "SIM-good-9", "verdict": "OK"},

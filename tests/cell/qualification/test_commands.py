@@ -13,10 +13,10 @@ from cell.records.reader import Records
 from cell.simulation.operator import ScriptedOperator
 from models.data.images import read_rgb
 from models.runtime.bundle import write_manifest
-from models.runtime.manifest import Provenance
+from models.runtime.manifest import TrainingOrigin
 from tests.cell.commissioning.planning.cells import PANEL
 from tests.cell.qualification.cells import REFERENCES, audited, cell, stored, told
-from tests.cell.records.parts import begin, make_bundle, open_store
+from tests.support.stored_parts import begin, make_bundle, open_store
 
 
 def test_a_qualification_is_recorded_until_the_lights_change(plant):
@@ -41,7 +41,7 @@ def test_a_qualification_is_recorded_until_the_lights_change(plant):
 def train_on(plant, *parts):
     counts = dict.fromkeys(("training_parts", "validation_parts", "seed", "steps"), 1)
     names = dict.fromkeys(("data_name", "data_sha256", "torch_version"), "x")
-    provenance = Provenance(**counts, **names, parts=parts)
+    provenance = TrainingOrigin(**counts, **names, parts=parts)
     write_manifest(
         Path("bundle"), plant.bundle.manifest.model_copy(update={"provenance": provenance})
     )

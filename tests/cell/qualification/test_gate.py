@@ -23,7 +23,7 @@ from tests.cell.qualification.cells import (
     told,
     until,
 )
-from tests.cell.records.parts import make_bundle
+from tests.support.stored_parts import make_bundle
 
 
 @pytest.fixture

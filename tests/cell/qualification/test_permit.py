@@ -6,16 +6,15 @@ from pydantic import ValidationError
 from cell.configuration.calibration import Calibration
 from cell.configuration.documents import load_document
 from cell.configuration.production import Shift
-from cell.configuration.qualification import Qualification
-from cell.configuration.recipe import Recipe
+from cell.configuration.recipe import Qualification, Recipe
 from cell.inspection.judgement import RULES_VERSION
 from cell.qualification.fingerprint import changes, fingerprint_of
 from cell.qualification.ledger import Checked, History, Override, Qualified
 from cell.qualification.permit import permit_of
 from drivers.camera.genicam.settings import GenICamSettings
 from drivers.device import Provenance
-from tests.cell.daemon.examples import EXAMPLES
-from tests.cell.records.parts import make_recipe
+from tests.support.example_daemons import EXAMPLES
+from tests.support.stored_parts import make_recipe
 
 SEVEN = datetime(2027, 3, 4, 7).astimezone()
 SHIFTS = [

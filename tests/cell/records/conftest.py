@@ -1,6 +1,6 @@
 import pytest
 
-from tests.cell.records.parts import Clock, make_bundle, make_recipe, open_store
+from tests.support.stored_parts import Clock, make_bundle, make_recipe, open_store
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import time
 from itertools import count
 from pathlib import Path
 
-from tests.cell.records import parts
+from tests.support import stored_parts as parts
 
 
 def work(data_dir, bundle, journal):

@@ -3,8 +3,8 @@ from datetime import timedelta
 from cell.configuration.calibration import Calibration
 from cell.configuration.documents import load_document
 from cell.records import audit
-from tests.cell.records.parts import MORNING, make_bundle, make_recipe, run_part
-from tests.paths import ROOT
+from tests.support.paths import ROOT
+from tests.support.stored_parts import MORNING, make_bundle, make_recipe, run_part
 
 
 def test_each_change_of_setup_says_what_changed(store, setup, bundle, tmp_path):

@@ -16,8 +16,8 @@ from cell.records.labels import FaceLabels, read_labels, remove_labels, write_la
 from cell.records.layout import LABELS
 from cell.records.reader import Records, Search
 from cell.records.record import record_to_message
-from tests.cell.records import parts
-from tests.cell.records.queued import backlog
+from tests.support import stored_parts as parts
+from tests.support.stored_parts import backlog
 
 
 @pytest.fixture

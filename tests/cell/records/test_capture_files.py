@@ -7,7 +7,7 @@ from cell.inspection.capture import Capture
 from cell.records.capture_files import read_capture, write_capture
 from cell.records.errors import StorageError
 from drivers.camera.interface import Frame, PixelFormat
-from tests.cell.records.parts import make_capture
+from tests.support.stored_parts import make_capture
 
 
 @pytest.mark.parametrize("pixel_format", PixelFormat)

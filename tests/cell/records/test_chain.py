@@ -21,10 +21,10 @@ from cell.records.reviews import ReviewRefused
 from cell.records.verification import database_problems
 from cell.web.part_report import part_report
 from cell.web.routes.inspections import details_of
-from tests.cell.records import parts
-from tests.cell.records.parts import MORNING, alter
 from tests.cell.records.test_backup import problems
+from tests.support import stored_parts as parts
 from tests.support.program import invoke
+from tests.support.stored_parts import MORNING, alter
 
 DENT = FaceLabels("dent", {"dent": np.eye(3) > 0}, None, "a test")
 GOOD = FaceLabels(None, {}, None, "a test")

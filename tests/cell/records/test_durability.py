@@ -19,8 +19,10 @@ from cell.records.errors import StorageError
 from cell.records.reader import Records, Search
 from cell.records.replay import StoredInspection
 from cell.records.verification import database_problems
-from tests.cell.records.parts import (
+from tests.support.paths import ROOT
+from tests.support.stored_parts import (
     MORNING,
+    backlog,
     begin,
     make_capture,
     make_judgement,
@@ -28,8 +30,6 @@ from tests.cell.records.parts import (
     open_store,
     run_part,
 )
-from tests.cell.records.queued import backlog
-from tests.paths import ROOT
 
 
 def contents(path):

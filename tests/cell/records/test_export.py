@@ -6,7 +6,7 @@ import pytest
 
 from cell.records.export import as_csv, as_json
 from cell.records.record import record_to_json
-from tests.cell.records import parts
+from tests.support import stored_parts as parts
 
 
 def table(records, **options):

@@ -7,7 +7,7 @@ from cell.records.audit import read_audit
 from cell.records.errors import StorageError
 from cell.records.outbox import Backlog, DeliveryState
 from cell.records.verification import database_problems
-from tests.cell.records.parts import MORNING, alter, run_part
+from tests.support.stored_parts import MORNING, alter, run_part
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from cell.inspection.judgement import Verdict
 from cell.records import reader
 from cell.records.reader import Records, Search
-from tests.cell.records import parts
+from tests.support import stored_parts as parts
 
 KINDS = ["dent", "scratch"]
 

@@ -13,8 +13,8 @@ from cell.records.layout import LABELS
 from cell.records.reader import Search
 from cell.records.replay import StoredInspection
 from cell.records.verification import inspection_problems
-from tests.cell.records import parts
-from tests.cell.records.queued import backlog
+from tests.support import stored_parts as parts
+from tests.support.stored_parts import backlog
 
 PART_BYTES = 144e6
 """What the store allows for one photograph of unknown size."""

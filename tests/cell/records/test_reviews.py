@@ -6,7 +6,7 @@ from cell.records.audit import read_audit
 from cell.records.errors import StorageError
 from cell.records.reader import Records
 from cell.records.reviews import ReviewRefused, Reviews
-from tests.cell.records.parts import begin, review, run_part
+from tests.support.stored_parts import begin, review, run_part
 
 
 def test_a_decision_stands_beside_the_verdict_and_follows_the_result(store, setup):

@@ -13,7 +13,7 @@ from cell.inspection.judgement import Verdict
 from cell.records.export import as_csv
 from cell.records.reader import Records
 from cell.web.part_report import part_report
-from tests.cell.records import parts
+from tests.support import stored_parts as parts
 from tests.support.program import invoke
 
 CURVE = "curved-1 (99,000 mm²): by <eye>"

@@ -15,7 +15,8 @@ from cell.inspection.judgement import RULES_VERSION
 from cell.records.errors import StorageError
 from cell.records.reader import Search
 from cell.records.record import record_to_json
-from tests.cell.records.parts import (
+from tests.support.paths import ROOT
+from tests.support.stored_parts import (
     begin,
     make_bundle,
     make_capture,
@@ -25,7 +26,6 @@ from tests.cell.records.parts import (
     review,
     run_part,
 )
-from tests.paths import ROOT
 
 
 def test_a_record_holds_what_was_judged(store, setup, bundle):

@@ -6,7 +6,7 @@ from statistics import fmean
 import pytest
 
 from cell.records import trends
-from tests.cell.records import parts
+from tests.support import stored_parts as parts
 
 DAY = parts.MORNING, parts.MORNING + timedelta(days=1)
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from drivers.device import Provenance
-from tests.cell.records import parts
+from tests.support import stored_parts as parts
 
 
 @pytest.mark.parametrize("provenance", Provenance)

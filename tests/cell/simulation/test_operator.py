@@ -14,10 +14,10 @@ from cell.daemon.daemon import open_daemon
 from cell.simulation.operator import CommandError, Loader, ScriptedOperator
 from cell.web.messages import Plant
 from drivers.sim.cell import SimulatedCell
-from tests.cell.daemon.examples import EXAMPLES, make_panel_bundle, use_script
-from tests.cell.records.parts import make_judgement
+from tests.support.example_daemons import EXAMPLES, make_panel_bundle, use_script
 from tests.support.examples import PLATE
-from tests.virtual_time import virtually
+from tests.support.stored_parts import make_judgement
+from tests.support.virtual_time import virtually
 
 
 @pytest.fixture

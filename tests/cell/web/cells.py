@@ -16,15 +16,15 @@ import numpy as np
 import yaml
 
 from cell.daemon import device_factory
-from cell.inspection.explanation import Explanation, Opinion, Outline
+from cell.inspection.judgement import Explanation, Opinion, Outline
 from cell.records.accounts import Accounts, Role
 from cell.records.reader import Records
 from cell.simulation.operator import ScriptedOperator
 from drivers.sim.cell import SimulatedCell
 from models.data.images import encode_jpeg
-from tests.cell.daemon.examples import EXAMPLES, make_panel_bundle, use_script
-from tests.cell.records.parts import make_judgement
-from tests.paths import ROOT
+from tests.support.example_daemons import EXAMPLES, make_panel_bundle, use_script
+from tests.support.paths import ROOT
+from tests.support.stored_parts import make_judgement
 
 PATIENCE_S = 120
 PASSWORD = "correct horse"

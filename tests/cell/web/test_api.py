@@ -16,9 +16,9 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from cell.records.audit import read_audit
 from cell.records.reader import Records
-from tests.cell.records.parts import begin, make_bundle, make_recipe, open_store, run_part
 from tests.cell.web.cells import MARKUP, PASSWORD, PATIENCE_S, running, wait_for
-from tests.peers import require_peer
+from tests.support.peers import require_peer
+from tests.support.stored_parts import begin, make_bundle, make_recipe, open_store, run_part
 
 OPEN_TO_ALL = {"post /api/commands/stop", "post /api/session", "delete /api/session"}
 PAGES = ["/", "/history", "/review", "/review/1", "/parts/1", "/trends", "/access", "/api"]

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from tests.peers import require_peer
+from tests.support.peers import require_peer
 from tests.support.program import invoke
 
 

@@ -21,7 +21,7 @@ from cell.web.labelling import DrawnFlaw, drawing_of, fill
 from cell.web.trends import Axes, Span, p_chart_point, trends_of
 from models.evidence import FaceEvidence, ScoreMap, Thresholds
 from models.sample import photograph
-from tests.cell.records.parts import (
+from tests.support.stored_parts import (
     MORNING,
     Clock,
     begin,

@@ -10,15 +10,15 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from cell.benchmarks.pages import CHROMIUM_FLAGS
-from cell.evaluation.data import read_data
-from cell.inspection.explanation import Explanation, Outline
+from cell.evaluation.inspections import read_data
+from cell.inspection.judgement import Explanation, Outline
 from cell.records.labels import FaceLabels, read_labels, write_labels
 from cell.records.layout import is_labelled
 from cell.records.record import Record
 from models.data.images import DataError
-from tests.cell.records import parts
 from tests.cell.web.cells import CHANGE, PASSWORD, PATIENCE_S, running
-from tests.peers import require_peer
+from tests.support import stored_parts as parts
+from tests.support.peers import require_peer
 
 SCREENS = {
     "touch": {"viewport": {"width": 1024, "height": 600}, "has_touch": True},

@@ -7,11 +7,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from cell.web.attachment import service
-from cell.web.attachment.service import state_of
+from cell.web import service
 from cell.web.link import DaemonLink
-from cell.web.messages import Answer, Health, as_line
+from cell.web.messages import Health, OrderAnswer, as_line
 from cell.web.routes.cell import follow
+from cell.web.service import state_of
 from tests.cell.line.cells import serving
 
 
@@ -42,7 +42,7 @@ async def test_a_stop_does_not_wait_behind_the_page_s_request_for_a_state():
 
     async def ask(actor, wish):
         wishes.append(wish.command)
-        return Answer(number=0, refusal=None, changed=False)
+        return OrderAnswer(number=0, refusal=None, changed=False)
 
     page = SimpleNamespace(
         accept=lambda: asyncio.sleep(0), receive=receive, cookies={}, client=None

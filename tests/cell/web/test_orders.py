@@ -6,21 +6,21 @@ from unittest.mock import Mock
 
 import pytest
 
-from cell.configuration.problems import ConfigError
-from cell.configuration.web import WebSettings
+from cell.configuration.documents import ConfigError
+from cell.configuration.settings import WebSettings
 from cell.control.faults import Fault
 from cell.control.state_machine import State
 from cell.daemon.daemon import open_daemon
 from cell.simulation.demo.controls import DemoControls
 from cell.simulation.operator import ScriptedOperator
-from cell.web.attachment.service import (
+from cell.web.messages import DemoChange, Order, Press, RecipeChoice, as_line
+from cell.web.service import (
     disk_health,
     is_for_this_pc_only,
     obey,
     serve_station,
     state_of,
 )
-from cell.web.messages import DemoChange, Order, Press, RecipeChoice, as_line
 from tests.cell.line.cells import command, configure, rest, serving
 from tests.cell.web.cells import two_view_recipes
 

@@ -7,7 +7,7 @@ import pytest
 from cell.configuration.faces import Face
 from cell.records.reader import Search
 from cell.web.part_report import gaps_of, part_report, report_file_name
-from tests.cell.records import parts
+from tests.support import stored_parts as parts
 
 MARKUP = '../<script>alert("{{ 7*7 }}")</script>'
 

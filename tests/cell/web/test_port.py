@@ -13,8 +13,8 @@ from starlette.routing import Route, WebSocketRoute
 from websockets.asyncio.client import connect
 
 from cell.web import port as web_port
-from tests.cell.line.peers import Crowd, dribble
 from tests.cell.web.cells import running
+from tests.support.line_peers import Crowd, dribble
 from tests.support.waiting import until
 
 SHORT_S = 0.3

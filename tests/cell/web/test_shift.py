@@ -17,7 +17,7 @@ from cell.inspection.pixels import project
 from cell.records.audit import read_audit
 from cell.records.reader import Records
 from tests.cell.web.cells import CHANGE, MARKUP, PASSWORD, PATIENCE_S, running
-from tests.peers import require_peer
+from tests.support.peers import require_peer
 
 SIZES = [(1920, 1080), (1024, 600)]
 HOLE_MM, DRAWN_MM = (-62, 38), (-40, 60)

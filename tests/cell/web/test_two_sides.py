@@ -18,8 +18,8 @@ from drivers.sim.parts import make_part
 from drivers.sim.studio import Studio
 from drivers.sim.surface.flaws import Scratch
 from tests.cell.commissioning.planning.cells import CALIBRATION
-from tests.cell.records.parts import begin, make_judgement, open_store
 from tests.support.examples import PLATE
+from tests.support.stored_parts import begin, make_judgement, open_store
 
 SCRATCH = Scratch(size_mm=20, width_mm=1, x_mm=25, y_mm=10, angle_rad=0.6, side=1)
 PART = replace(make_part("brushed_plate", 3, False), flaws=(SCRATCH,))

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from drivers.axis.profile import cruise_speed_deg_s, travel_time_s
-from drivers.sim.devices.travel import Travel
+from drivers.sim.devices.axes import Travel
 
 positive = st.floats(0.01, 720)
 

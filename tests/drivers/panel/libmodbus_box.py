@@ -10,7 +10,7 @@ import threading
 import tty
 from ctypes import POINTER, c_char, c_char_p, c_int, c_uint8, c_void_p
 
-from tests.peers import require_peer
+from tests.support.peers import require_peer
 
 
 class _Mapping(ctypes.Structure):

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from drivers.sim.optics.layout import OpticalLayout
+from drivers.sim.optics.rig import Rig
 from drivers.sim.parts import Placement, make_part
 from drivers.sim.studio import Studio
-from tests.support.examples import CALIBRATION, PANEL, PLATE  # noqa: F401
+from tests.support.examples import PANEL, PLATE
 
 RECIPES = {"painted_panel": PANEL, "brushed_plate": PLATE}
 NORTH_EAST = next(view for view in PANEL.sides[0].views if view.name == "ne-north")
@@ -24,9 +24,7 @@ def clean_part(*flaws, part_type="painted_panel", colour="black", **marks):
 
 def trace(part, position=NORTH_EAST, **options):
     """With the nominal geometry."""
-    return Studio(0, OpticalLayout()).trace(
-        part, 0, position.joints_deg, position.table_deg, **options
-    )
+    return Studio(0, Rig()).trace(part, 0, position.joints_deg, position.table_deg, **options)
 
 
 def expose(view, shots, noise=False):

@@ -9,13 +9,12 @@ from drivers.device import DeviceError, Provenance
 from drivers.display.patterns import BLACK, WHITE
 from drivers.panel.interface import Button, PanelOutputs
 from drivers.sim.cell import Fault, SimulatedCell
-from drivers.sim.devices.axes import PARKED_JOINTS_DEG
-from drivers.sim.devices.travel import Travel
+from drivers.sim.devices.axes import PARKED_JOINTS_DEG, Travel
 from drivers.sim.devices.world import now_s
 from drivers.sim.optics.lcd import Levels
 from drivers.sim.parts import make_part
 from tests.support.examples import PANEL
-from tests.virtual_time import virtually
+from tests.support.virtual_time import virtually
 
 AWAY_DEG = tuple(np.add(PARKED_JOINTS_DEG, (-60, 30, 0, 0, 0, 15)))
 REQUESTS = {

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from drivers.sim.devices.axes import PARKED_JOINTS_DEG
 from drivers.sim.optics.kinematics import base_from_flange, shift, turn
-from drivers.sim.optics.layout import OpticalLayout
+from drivers.sim.optics.rig import Rig
 from drivers.sim.optics.sight import Sight
 from drivers.sim.parts import Placement
 from tests.drivers.sim.shoots import NORTH_EAST, RECIPES, clean_part, fringes, trace
@@ -103,9 +103,6 @@ def test_calibration_error_is_a_few_tenths_of_a_millimetre_on_the_part():
         hits = Sight(layout.lens, flange @ layout.flange_from_camera).coarse
         return hits.x_mm + 1j * hits.y_mm
 
-    errors_mm = [
-        np.abs(hits_mm(OpticalLayout().as_built(seed)) - hits_mm(OpticalLayout())).mean()
-        for seed in range(8)
-    ]
+    errors_mm = [np.abs(hits_mm(Rig().as_built(seed)) - hits_mm(Rig())).mean() for seed in range(8)]
     assert 0.1 < np.mean(errors_mm) < 0.3
     assert max(errors_mm) < 0.5

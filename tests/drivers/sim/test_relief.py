@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from drivers.display.patterns import WHITE, Sinusoid
-from drivers.sim.optics.layout import OpticalLayout
 from drivers.sim.optics.lcd import Mirror
+from drivers.sim.optics.rig import Rig
 from drivers.sim.optics.sight import cast
 from drivers.sim.parts import flaw_masks, make_panel
 from drivers.sim.surface.flaws import Bump, Crater, Dent, DullPatch, Inclusion, Run, Stain
@@ -124,7 +124,7 @@ def test_relief_of_about_a_pixel_mirrors_what_900_rays_in_each_pixel_do(flaw):
     hits = cast(scene.face_from_camera, scene.sight.lens.ray(*np.meshgrid(columns, rows)))
     hits, finish = hits.onto([flaw]), clean_part(colour="red").sides[0].finish
     slopes = np.add(flaw.slopes(hits.x_mm, hits.y_mm), finish.texture(hits.x_mm, hits.y_mm)[:2])
-    rays = Mirror(OpticalLayout(), scene._face_from_lcd, hits, slopes, finish.mirror_blur_mm)
+    rays = Mirror(Rig(), scene._face_from_lcd, hits, slopes, finish.mirror_blur_mm)
     for pattern in (WHITE, Sinusoid("x", 12), Sinusoid("y", 7, 1.0)):
         expected = rays.radiance(pattern).reshape(len(rows) // 30, 30, -1, 30).mean(axis=(1, 3))
         assert np.abs(scene._mirror[0].radiance(pattern)[window] - expected).max() < 0.04

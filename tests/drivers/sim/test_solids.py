@@ -8,7 +8,7 @@ import trimesh
 
 from drivers.display.patterns import WHITE, Sinusoid
 from drivers.sim.optics.kinematics import base_from_flange
-from drivers.sim.optics.layout import OpticalLayout
+from drivers.sim.optics.rig import Rig
 from drivers.sim.parts import Placement, make_part
 from drivers.sim.solids.parts import MeshFile, flaw_masks_at, make_mesh_part
 from drivers.sim.solids.shape import solid_of
@@ -41,7 +41,7 @@ def marked(mesh, *places_mm):
 
 
 def pixel_of(x_mm, y_mm):
-    layout = OpticalLayout()
+    layout = Rig()
     base_from_camera = base_from_flange(OVER_THE_MIDDLE) @ layout.flange_from_camera
     x, y, z, _ = np.linalg.inv(base_from_camera) @ layout.base_from_table @ (x_mm, y_mm, 20, 1)
     column, row = layout.lens.pixel(x / z, y / z)
@@ -50,7 +50,7 @@ def pixel_of(x_mm, y_mm):
 
 def test_a_flaw_shows_where_it_lies_unless_a_wall_hides_it(walled):
     part = marked(walled, (40, 8), (0, 8))
-    view = Studio(0, OpticalLayout()).trace(part, 0, OVER_THE_MIDDLE, 0)
+    view = Studio(0, Rig()).trace(part, 0, OVER_THE_MIDDLE, 0)
     mask = view.scene.flaw_masks()["lack_of_paint"]
     assert np.argwhere(mask).mean(axis=0) == pytest.approx(pixel_of(40, 8), abs=1)
     pixels = view.expose(WHITE, set(), 16000, noise=False).pixels
@@ -60,7 +60,7 @@ def test_a_flaw_shows_where_it_lies_unless_a_wall_hides_it(walled):
 
 
 def test_a_wall_takes_the_fringes_from_the_face_before_it(walled):
-    view = Studio(0, OpticalLayout()).trace(marked(walled), 0, OVER_THE_MIDDLE, 0)
+    view = Studio(0, Rig()).trace(marked(walled), 0, OVER_THE_MIDDLE, 0)
     steps = [Sinusoid("x", 12, n * np.pi / 2) for n in range(4)]
     swing = np.ptp([view.expose(each, set(), 26000, noise=False).pixels for each in steps], axis=0)
     assert swing[pixel_of(0, -8)] < 0.25 * swing[pixel_of(40, -8)]

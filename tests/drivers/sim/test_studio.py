@@ -6,8 +6,8 @@ import pytest
 from drivers.display.patterns import BLACK, WHITE, Sinusoid, pixel_values
 from drivers.sim.faults import Fault
 from drivers.sim.optics.blemishes import Smear
-from drivers.sim.optics.layout import OpticalLayout
 from drivers.sim.optics.lcd import Levels
+from drivers.sim.optics.rig import Rig
 from drivers.sim.parts import make_part
 from drivers.sim.studio import Studio
 from drivers.sim.surface.finishes import PAINTS, Glint
@@ -177,8 +177,8 @@ def test_a_smear_blurs_a_speck_behind_it_and_no_other_and_spares_the_noise():
     behind, beside = (sharp.scene.sight.window(flaw.x_mm, 40, 2) for flaw in part.flaws)
     smear = Smear(behind[1].start, behind[0].start, radius_px=50, blur_px=4)
     position = NORTH_EAST.joints_deg, NORTH_EAST.table_deg
-    smeared = Studio(0, OpticalLayout().blemished(smear)).trace(part, 0, *position)
-    clear = Studio(0, OpticalLayout()).trace(part, 0, *position)
+    smeared = Studio(0, Rig().blemished(smear)).trace(part, 0, *position)
+    clear = Studio(0, Rig()).trace(part, 0, *position)
     assert steepest(white(smeared)[behind]) < steepest(white(clear)[behind]) / 3
     assert (white(smeared)[beside] == white(clear)[beside]).all()
     noisy = smeared.expose(WHITE, set(), 16000).pixels - white(smeared)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from cell.commissioning.annotation.pictures import write_png
-from cell.evaluation.data import read_data
+from cell.evaluation.inspections import read_data
 from cell.inspection.collector import Collector
 from cell.inspection.grid import grid_of
 from cell.records.labels import read_labels
@@ -24,8 +24,8 @@ from models.data.images import read_mask, read_rgb
 from models.metrics.components import count_components
 from tests.cell.commissioning.planning.cells import CALIBRATION
 from tests.cell.qualification.cells import cell, stored
-from tests.cell.records.parts import begin, open_store
 from tests.support.examples import PLATE
+from tests.support.stored_parts import begin, open_store
 
 SCRATCHES = (
     Scratch(size_mm=30, width_mm=0.5, x_mm=-10, y_mm=-15, angle_rad=0.4),

@@ -8,7 +8,7 @@ import pytest
 
 from cell.commissioning.annotation.marks import Mark, Viewpoint, take_specks
 from cell.commissioning.annotation.transfer import RegisteredPart, ViewMask
-from cell.configuration.cad import Lie
+from cell.configuration.cad import PartOrientation
 from cell.configuration.faces import Face
 from cell.control.paths import read_part
 from cell.geometry.mesh import rectangle
@@ -18,7 +18,7 @@ from cell.inspection.view_geometry import view_geometry
 from cell.simulation.captures import captures_of
 from cell.simulation.drawings import raw_masks
 from drivers.sim.optics.kinematics import base_from_flange
-from drivers.sim.optics.layout import OpticalLayout
+from drivers.sim.optics.rig import Rig
 from drivers.sim.parts import Placement
 from drivers.sim.solids.parts import MeshFile, make_mesh_part
 from drivers.sim.solids.shape import solid_of
@@ -39,7 +39,7 @@ class Tower:
 
     def __init__(self, file):
         lofted([(130, 110, 0), (130, 110, 8), (30, 30, 8), (30, 30, 60)]).export(file)
-        self.shape = read_part(file, Lie(units="mm"))
+        self.shape = read_part(file, PartOrientation(units="mm"))
         self.part = make_mesh_part(MeshFile(file, 1, "+z", 20), "painted_panel", 0, False)
 
     def capture(self, table_deg):
@@ -53,7 +53,7 @@ class Tower:
 
     def truth(self, flaw, table_deg):
         part = replace(self.part, flaws=(flaw,)).placed(Placement())
-        return raw_masks(OpticalLayout(), part, 0, self.capture(table_deg))["scratch"]
+        return raw_masks(Rig(), part, 0, self.capture(table_deg))["scratch"]
 
 
 @pytest.fixture(scope="module")
@@ -187,7 +187,7 @@ def photographed(request, tmp_path_factory):
         bossed().export(file)
     else:
         file = request.getfixturevalue("public_data") / "meshes/plate_holes.STL"
-    shape = read_part(file, Lie(units="mm"))
+    shape = read_part(file, PartOrientation(units="mm"))
     recipe, parts = with_twenty_views(plan_of(shape, like=PLATE).recipe), []
     for seed in range(40, 44):
         studio = Studio(seed)

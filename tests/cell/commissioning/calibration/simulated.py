@@ -6,7 +6,7 @@ import numpy as np
 
 from cell.commissioning.calibration.acquisition import Acquisition, AcquisitionOptions
 from cell.commissioning.calibration.boards import dictionary_of
-from cell.configuration.calibration import Board, Target, lens_of
+from cell.configuration.calibration import Board, CalibrationTarget, lens_of
 from cell.configuration.documents import load_document
 from cell.configuration.settings import Settings
 from cell.control.attended import AttendedSession
@@ -15,17 +15,17 @@ from cell.inspection.capture import Capture
 from cell.inspection.pixels import project
 from cell.inspection.view_geometry import view_geometry
 from drivers.sim import targets
-from drivers.sim.cell import Motion, SimulatedCell
+from drivers.sim.cell import LoggedMove, SimulatedCell
 from drivers.sim.devices.axes import PARKED_JOINTS_DEG
 from drivers.sim.devices.camera import RenderWorker
 from drivers.sim.optics.kinematics import base_from_flange, shift, turn
-from tests.paths import CONFIG
 from tests.support.examples import CALIBRATION, PANEL
-from tests.virtual_time import run_virtually
+from tests.support.paths import CONFIG
+from tests.support.virtual_time import run_virtually
 
 NOMINAL = CALIBRATION
 RECIPE = PANEL
-TARGET = Target(board=Board(), height_mm=20)
+TARGET = CalibrationTarget(board=Board(), height_mm=20)
 MM_PER_PX = 0.25
 
 
@@ -74,7 +74,7 @@ class SimulatedBench:
 
     @property
     def motions(self):
-        return [entry for entry in self.sim.log if isinstance(entry, Motion)]
+        return [entry for entry in self.sim.log if isinstance(entry, LoggedMove)]
 
     def run(self, calibration, work, **options):
         sim, settings = self.sim, self.settings

@@ -22,7 +22,7 @@ from drivers.sim.cell import Exposure
 from drivers.sim.devices import display
 from drivers.sim.devices.axes import PARKED_JOINTS_DEG
 from drivers.sim.optics.kinematics import base_from_flange, turn
-from drivers.sim.optics.layout import OpticalLayout
+from drivers.sim.optics.rig import Rig
 from tests.cell.commissioning.calibration.simulated import (
     NOMINAL,
     RECIPE,
@@ -34,7 +34,7 @@ from tests.cell.commissioning.calibration.simulated import (
     settings_with,
 )
 
-TRUE = OpticalLayout().uncalibrated(0)
+TRUE = Rig().uncalibrated(0)
 NOW = datetime(2027, 1, 1, tzinfo=UTC)
 VIEW = RECIPE.sides[0].views[0]
 
@@ -92,7 +92,7 @@ def test_the_tour_is_slow_stays_clear_of_the_table_and_ends_where_it_began(acqui
 def lowest_lcd_corner_mm(poses_deg):
     corners = np.array([[0, 0, 0, 1], [476, 0, 0, 1], [0, 268, 0, 1], [476, 268, 0, 1]]).T
     return min(
-        (base_from_flange(joints_deg) @ OpticalLayout().flange_from_lcd @ corners)[2].min()
+        (base_from_flange(joints_deg) @ Rig().flange_from_lcd @ corners)[2].min()
         for start_deg, end_deg in pairwise([PARKED_JOINTS_DEG, *poses_deg])
         for joints_deg in np.linspace(start_deg, end_deg, 10)
     )
@@ -237,7 +237,7 @@ def test_a_fixed_camera_and_lcd_are_calibrated_by_the_table_alone(calibrated):
 @pytest.mark.acceptance
 @pytest.mark.parametrize("seed", range(1, 6))
 def test_any_uncalibrated_cell_is_calibrated(seed):
-    layout = OpticalLayout().uncalibrated(seed)
+    layout = Rig().uncalibrated(seed)
     calibration, report = calibrate(SimulatedBench(layout, board(seed)))
     calibration, lcd_report = calibrate_lcd(
         SimulatedBench(layout, targets.mirror(seed)), calibration

@@ -9,8 +9,7 @@ import yaml
 
 from cell.commissioning.calibration import revisions
 from cell.configuration.calibration import Calibration
-from cell.configuration.documents import load_document
-from cell.configuration.problems import ConfigError
+from cell.configuration.documents import ConfigError, load_document
 from cell.control.faults import FaultError
 from cell.control.provenance import admit_camera
 from cell.daemon.configuration import load_configuration

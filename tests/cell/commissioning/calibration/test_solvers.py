@@ -12,7 +12,7 @@ from cell.commissioning.calibration.camera import calibrate_hand_eye, calibrate_
 from cell.commissioning.calibration.layout import solve_layout
 from cell.geometry.camera import Lens
 from cell.geometry.transforms import from_rotvec, separation
-from cell.reports.criteria import Criterion, Report, unmet
+from cell.reports.criteria import Criterion, StepReport, unmet
 from drivers.sim.optics.kinematics import inverse, shift, turn
 from tests.cell.commissioning.calibration.simulated import NOMINAL, TARGET
 
@@ -170,6 +170,6 @@ def test_a_pixels_ray_leads_back_to_it_in_the_corner_of_a_wide_lens():
 def test_what_is_not_finite_never_passes():
     assert not Criterion("Error", np.nan, "", "", most=1).met
     assert not Criterion("Poses", np.inf, "", "", least=1).met
-    report = Report({"fx": np.nan, "fy": 1}, [], [])
+    report = StepReport({"fx": np.nan, "fy": 1}, [], [])
     assert not report.passed
     assert "not finite (fx)" in report.problems[0]

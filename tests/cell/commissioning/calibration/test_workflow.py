@@ -5,10 +5,10 @@ import shutil
 import pytest
 
 from cell.commissioning.calibration.workflow import StepResult
-from cell.configuration.calibration_standing import failed_check_note
-from cell.reports.criteria import Criterion, Report
+from cell.configuration.needs import failed_check_note
+from cell.reports.criteria import Criterion, StepReport
 from tests.cell.commissioning.calibration.simulated import NOMINAL
-from tests.paths import CONFIG
+from tests.support.paths import CONFIG
 
 
 @pytest.mark.parametrize("passes", [True, False])
@@ -16,7 +16,7 @@ def test_only_a_step_that_passed_is_saved_and_clears_a_failed_check(tmp_path, pa
     file = shutil.copy(CONFIG / "sim-calibration.yaml", tmp_path / "calibration.yaml")
     before = file.read_bytes()
     failed_check_note(file).write_text("knocked")
-    report = Report({}, [Criterion("Error", 0.5 if passes else 2, most=1)], [])
+    report = StepReport({}, [Criterion("Error", 0.5 if passes else 2, most=1)], [])
     assert StepResult("cell", report, file, NOMINAL).save() == (1 if passes else None)
     assert (file.read_bytes() != before) == passes
     assert failed_check_note(file).exists() != passes

@@ -3,10 +3,10 @@
 from cell.commissioning.planning.planner import PlanRequest, make_plan
 from cell.commissioning.planning.scene import PlanningScene
 from cell.commissioning.planning.workflow import calibrated_cell
-from cell.configuration.cad import Lie
+from cell.configuration.cad import PartOrientation
 from cell.control.paths import read_part
-from tests.paths import ROOT
 from tests.support.examples import PANEL
+from tests.support.paths import ROOT
 
 CONFIG = ROOT / "config/simulated-cell.yaml"
 SETTINGS, CALIBRATION = calibrated_cell(CONFIG, [])
@@ -14,7 +14,7 @@ SETTINGS, CALIBRATION = calibrated_cell(CONFIG, [])
 
 def mesh_from(mesh, file, height_mm=20):
     mesh.export(file)
-    return read_part(file, Lie(units="mm", height_mm=height_mm))
+    return read_part(file, PartOrientation(units="mm", height_mm=height_mm))
 
 
 def scene_of(mesh, *overrides):

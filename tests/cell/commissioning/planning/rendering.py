@@ -9,17 +9,17 @@ from cell.inspection.grid import grid_of
 from cell.inspection.preprocessing import Preprocessor
 from cell.simulation.captures import captures_of
 from drivers.sim.optics import kinematics
-from drivers.sim.optics.layout import OpticalLayout
+from drivers.sim.optics.rig import Rig
 from drivers.sim.solids.parts import MeshFile, make_mesh_part
 from drivers.sim.studio import Studio
 from tests.cell.inspection.uncovered import uncovered_area
 
 
 def views_by_face(recipe, calibration, part):
-    eyes = Preprocessor(recipe, calibration, 0.25)
-    sights = [eyes.see(capture) for capture in captures_of(Studio(part.seed), part, recipe)]
+    preprocessor = Preprocessor(recipe, calibration, 0.25)
+    sights = [preprocessor.add(capture) for capture in captures_of(Studio(part.seed), part, recipe)]
     return {
-        face: [sight[1] for sight in sights if sight and sight[0] == face]
+        face: [registered[1] for registered in sights if registered and registered[0] == face]
         for face in recipe.faces()
     }
 
@@ -36,7 +36,7 @@ def rendered_cover_mm2(recipe, calibration, part):
 
 def lcd_along(postures):
     """Points all over the LCD at every degree of a path: in the base's frame, and the table's."""
-    rig = OpticalLayout()
+    rig = Rig()
     x, y = np.meshgrid(*(np.linspace(0, size, 40) for size in rig.lcd_size_mm))
     on_flange = rig.flange_from_lcd @ np.array([x, y, 0 * x, 1 + 0 * x]).reshape(4, -1)
     in_base, on_table = [], []

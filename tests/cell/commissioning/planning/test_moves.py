@@ -17,7 +17,7 @@ from cell.geometry.mesh import rectangle
 from cell.geometry.transforms import planar, translation
 from drivers.axis.profile import SLOWEST_SHARE
 from drivers.sim.optics import kinematics
-from drivers.sim.optics.layout import OpticalLayout
+from drivers.sim.optics.rig import Rig
 from tests.cell.commissioning.planning.cells import CALIBRATION, CONFIG, PANEL, SETTINGS, scene_of
 from tests.cell.commissioning.planning.rendering import lcd_along
 
@@ -32,7 +32,7 @@ def looking_at(scene, x_mm, y_mm, bearing_deg=0):
 def test_every_posture_puts_the_camera_there_within_the_limits():
     limits = "[[100, 200], [-180, 0], [0, 160], [-200, 0], [-180, 0], [0, 200]]"
     scene = scene_of(SHEET, f"arm.joint_limits_deg={limits}", "turntable.limits_deg=[-90, 90]")
-    wanted, rig = looking_at(scene, 60, -40, 30), OpticalLayout()
+    wanted, rig = looking_at(scene, 60, -40, 30), Rig()
     postures = scene.postures(wanted, HOME, 15)
     assert len(postures) > 2
     for *joints_deg, table_deg in postures:

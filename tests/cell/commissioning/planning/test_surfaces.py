@@ -5,12 +5,12 @@ import pytest
 import trimesh
 
 from cell.commissioning.planning.surfaces import find_surfaces
-from cell.configuration.cad import Lie
+from cell.configuration.cad import PartOrientation
 from cell.control.paths import PlanError, read_part
 from tests.cell.commissioning.planning.cells import mesh_from
 from tests.cell.commissioning.planning.meshes import bossed, cover, crowned, pocketed
 
-MM = Lie(units="mm")
+MM = PartOrientation(units="mm")
 
 
 def faces_of(*lying):
@@ -28,7 +28,7 @@ def faces_of(*lying):
 )
 def test_every_format_and_unit_gives_the_same_five_faces(tmp_path, name, file_type, units, scale):
     cover().apply_translation((500, -40, 7)).apply_scale(scale).export(tmp_path / name, file_type)
-    faces = faces_of(read_part(tmp_path / name, Lie(units=units)))
+    faces = faces_of(read_part(tmp_path / name, PartOrientation(units=units)))
     areas = {name: face.surface().area for name, face in faces.items()}
     expected = {"top": 56000, "north": 25200, "south": 25200, "east": 18000, "west": 18000}
     assert areas == pytest.approx(expected, rel=1e-3)

@@ -11,8 +11,8 @@ from cell.configuration.documents import load_document
 from cell.configuration.settings import Settings
 from cell.daemon.systemd import install
 from tests.cell.daemon.systemd.units import analyze, directive
-from tests.paths import ROOT
-from tests.peers import require_peer
+from tests.support.paths import ROOT
+from tests.support.peers import require_peer
 from tests.support.program import invoke
 
 EXAMPLE = ROOT / "config/real-cell.yaml"

@@ -8,9 +8,9 @@ import sys
 import pytest
 
 from tests.cell.cli.test_run import SCRIPTED, SIMULATED
-from tests.cell.daemon.examples import make_panel_bundle
 from tests.cell.daemon.systemd.units import directive
-from tests.paths import ROOT
+from tests.support.example_daemons import make_panel_bundle
+from tests.support.paths import ROOT
 
 EACH_LEVEL = """
 import structlog

@@ -9,15 +9,15 @@ from contextlib import suppress
 import pytest
 
 from cell.control.faults import Fault
-from cell.control.panel_link import PanelLink
+from cell.control.panel import PanelLink
 from cell.control.state_machine import Machine, State
 from cell.control.status import Status, StatusFeed
 from cell.daemon.systemd.notify import notify_systemd
 from tests.cell.cli.test_run import SCRIPTED, SIMULATED
-from tests.cell.control import bench
-from tests.cell.daemon.examples import make_panel_bundle
-from tests.paths import ROOT
-from tests.virtual_time import virtually
+from tests.support import bench
+from tests.support.example_daemons import make_panel_bundle
+from tests.support.paths import ROOT
+from tests.support.virtual_time import virtually
 
 
 @pytest.fixture

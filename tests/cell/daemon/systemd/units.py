@@ -3,8 +3,8 @@
 import shutil
 import subprocess
 
-from tests.paths import ROOT
-from tests.peers import require_peer
+from tests.support.paths import ROOT
+from tests.support.peers import require_peer
 
 UNIT = ROOT / "systemd" / "inspection-cell.service"
 

@@ -17,9 +17,9 @@ from cell.line.plc.handshake import Handshake
 from cell.line.plc.image import ProcessImage
 from cell.line.plc.registers import CommandAnswer, Flag
 from drivers.panel.interface import Button
-from tests.cell.control.bench import make_recipe, make_settings, running
-from tests.cell.records.parts import make_judgement
-from tests.virtual_time import virtually
+from tests.support.bench import make_recipe, make_settings, running
+from tests.support.stored_parts import make_judgement
+from tests.support.virtual_time import virtually
 
 START, RESET, STOP = 1, 2, 4
 STATE, FLAGS, SEQUENCE, ANSWER, RECIPE, FAULT, RESULT_SEQUENCE, VERDICT = range(2, 10)

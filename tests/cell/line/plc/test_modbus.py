@@ -11,7 +11,7 @@ from cell.line.listener import bind, listening
 from cell.line.plc import modbus
 from cell.line.plc.modbus import MAX_CONNECTIONS_PER_PEER, IllegalAddress, ModbusServer, answer
 from cell.line.plc.registers import double_word, text_to_words, words_to_text
-from tests.cell.line.peers import Crowd, Mbpoll
+from tests.support.line_peers import Crowd, Mbpoll
 from tests.support.waiting import until
 
 READ_ONE = bytes.fromhex("0007 0000 0006 01 03 0001 0001")

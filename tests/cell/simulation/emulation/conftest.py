@@ -1,3 +1,3 @@
-from tests.cell.simulation.emulation.served import bundle, serve
+from tests.support.emulated_rig import bundle, serve
 
 __all__ = ["bundle", "serve"]

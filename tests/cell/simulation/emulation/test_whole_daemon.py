@@ -17,7 +17,7 @@ from cell.configuration.settings import Settings
 from cell.daemon.claims import claim_devices
 from drivers.sim.devices.axes import PARKED_JOINTS_DEG
 from tests.cell.daemon.systemd.units import directive, system_calls
-from tests.cell.simulation.emulation.served import pose, running
+from tests.support.emulated_rig import pose, running
 from tests.support.program import invoke
 
 LOAD_POSE = pytest.approx((*PARKED_JOINTS_DEG, 0), abs=0.1)

@@ -8,7 +8,7 @@ import numpy as np
 from drivers.sim.arrays import Field, Transform, seeded
 from drivers.sim.optics.blemishes import Blot, LcdPatch, Smear
 from drivers.sim.optics.kinematics import shift, turn
-from drivers.sim.optics.lens import Lens
+from drivers.sim.optics.lens import SimulatedLens
 
 
 @dataclass(frozen=True)
@@ -37,10 +37,10 @@ def _standard_lamps() -> dict[str, Lamp]:
 
 
 @dataclass(frozen=True, eq=False)
-class OpticalLayout:
+class Rig:
     """The defaults are the nominal geometry, as config/sim-calibration.yaml states it."""
 
-    lens: Lens = field(default_factory=Lens)
+    lens: SimulatedLens = field(default_factory=SimulatedLens)
     flange_from_camera: Transform = field(
         default_factory=lambda: shift(0, 105, 83.5) @ turn("x", 30)
     )
@@ -58,16 +58,16 @@ class OpticalLayout:
     on_lens: tuple[Smear | Blot, ...] = ()
     lcd_patches: tuple[LcdPatch, ...] = ()
 
-    def blemished(self, blemish: Smear | Blot | LcdPatch) -> "OpticalLayout":
+    def blemished(self, blemish: Smear | Blot | LcdPatch) -> "Rig":
         if isinstance(blemish, LcdPatch):
             return replace(self, lcd_patches=(*self.lcd_patches, blemish))
         return replace(self, on_lens=(*self.on_lens, blemish))
 
-    def with_lcd_moved(self, x_mm: float = 0, y_mm: float = 0, z_mm: float = 0) -> "OpticalLayout":
+    def with_lcd_moved(self, x_mm: float = 0, y_mm: float = 0, z_mm: float = 0) -> "Rig":
         """Along the flange's axes, whose z points towards the part."""
         return replace(self, flange_from_lcd=shift(x_mm, y_mm, z_mm) @ self.flange_from_lcd)
 
-    def as_built(self, seed: int) -> "OpticalLayout":
+    def as_built(self, seed: int) -> "Rig":
         """This geometry, off by what a good calibration leaves behind."""
         rng = seeded("rig", seed)
         scale = 1 + rng.uniform(-4e-4, 4e-4)
@@ -88,7 +88,7 @@ class OpticalLayout:
             lcd_gamma=self.lcd_gamma + rng.uniform(-0.08, 0.08),
         )
 
-    def uncalibrated(self, seed: int) -> "OpticalLayout":
+    def uncalibrated(self, seed: int) -> "Rig":
         """This geometry as drawings and data sheets give it: off by millimetres and degrees."""
         rng = seeded("uncalibrated rig", seed)
         k1, k2, p1, p2, k3 = self.lens.distortion

@@ -14,14 +14,14 @@ from cell.control.sequencer import Sequencer
 from cell.control.state_machine import State
 from cell.control.status import Status, StatusFeed
 from cell.control.storage import Storage
-from cell.inspection.suspicion import Suspicion
+from cell.inspection.judgement import Suspicion
 from cell.records.errors import StorageError
 from cell.records.purpose import Purpose
 from drivers.device import DeviceError
 from drivers.sim.cell import SimulatedCell
 from drivers.sim.parts import make_part
-from tests.cell.control.witness import Witness
-from tests.cell.records.parts import make_bundle, make_judgement, open_store
+from tests.support.stored_parts import make_bundle, make_judgement, open_store
+from tests.support.witness import Witness
 
 SPEED_DEG_S = 40
 RECOVERY_SPEED_DEG_S = SPEED_DEG_S / 4

@@ -18,9 +18,9 @@ from typing import Protocol
 
 import structlog
 
-from cell.configuration.address import HostPort
-from cell.configuration.problems import ConfigError
-from cell.configuration.web import WebSettings
+from cell.configuration.documents import ConfigError
+from cell.configuration.schema import HostPort
+from cell.configuration.settings import WebSettings
 from cell.control.state_machine import HALTED, Command, State
 from cell.control.status import Status
 from cell.daemon.checkup import check_certificate
@@ -34,16 +34,16 @@ from cell.web.messages import (
     HEARTBEAT_S,
     MAX_LINE_BYTES,
     PATIENCE_S,
-    Answer,
     CellState,
     DemoChange,
     DemoState,
     Health,
+    LastOutcome,
     Order,
-    Outcome,
+    OrderAnswer,
     Press,
     RecipeChoice,
-    Site,
+    StationConfig,
     as_line,
 )
 from drivers.process.child import ChildProcess
@@ -92,7 +92,7 @@ async def serve_station(
             log.warning("passwords_cross_the_network_unencrypted", remedy="Set web.tls_certificate")
         open_viewing = is_for_this_pc_only(host, settings)
         shifts = daemon.settings.production.shifts
-        site = Site(settings, daemon.store.data_dir, shifts, port, open_viewing, ticket)
+        site = StationConfig(settings, daemon.store.data_dir, shifts, port, open_viewing, ticket)
         async with daemon.running(StationSupervisor(daemon, demo, site, listener).run):
             announce(_address(settings, host, port))
             yield
@@ -124,7 +124,7 @@ class StationSupervisor:
     """Holds the port, so that browsers wait while the process starts or restarts."""
 
     def __init__(
-        self, daemon: Daemon, demo: Demo | None, site: Site, listener: socket.socket
+        self, daemon: Daemon, demo: Demo | None, site: StationConfig, listener: socket.socket
     ) -> None:
         self._daemon, self._demo, self._site, self._listener = daemon, demo, site, listener
         self._disk = Health(name="Disk", level="unknown", text="Not measured")
@@ -199,14 +199,14 @@ async def _wait(event: asyncio.Event, timeout_s: float) -> None:
             await event.wait()
 
 
-def _serve(site: Site, link_path: Path) -> None:
+def _serve(site: StationConfig, link_path: Path) -> None:
     # Imported here, so that only the child loads the web framework.
     from cell.web.server import start
 
     start(site, link_path)
 
 
-def obey(order: Order, daemon: Daemon, demo: Demo | None) -> Answer:
+def obey(order: Order, daemon: Daemon, demo: Demo | None) -> OrderAnswer:
     feed, wish = daemon.sequencer.status, order.wish
     before = feed.current
     refusal: str | None
@@ -221,7 +221,7 @@ def obey(order: Order, daemon: Daemon, demo: Demo | None) -> Answer:
     else:
         refusal = demo.change(wish) if demo else "This cell is not a demo"
     changed = feed.current is not before or isinstance(wish, DemoChange)
-    return Answer(number=order.number, refusal=refusal, changed=changed and refusal is None)
+    return OrderAnswer(number=order.number, refusal=refusal, changed=changed and refusal is None)
 
 
 def recipe_refusal(daemon: Daemon) -> str | None:
@@ -309,10 +309,10 @@ def disk_health(store: Store, min_free_mb: float) -> Health:
     return Health(name="Disk", level="good", text=text)
 
 
-def _outcome(record: Record) -> Outcome:
+def _outcome(record: Record) -> LastOutcome:
     defects = record.outcome.defects
     faces = dict.fromkeys([*(defect.face for defect in defects), *record.pictures])
-    return Outcome(
+    return LastOutcome(
         id=record.id,
         part_id=record.part_id,
         verdict=record.verdict,

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from cell.inspection.pixels import Bytes
-from cell.reports.criteria import Report
+from cell.reports.criteria import StepReport
 from models.data.images import encode_png, read_rgb
 
 TILE_PX = (400, 300)
@@ -18,7 +18,7 @@ GOOD, BAD = (0, 130, 60), (215, 30, 30)
 Colour = tuple[int, int, int]
 
 
-def save_picture(path: Path, title: str, report: Report) -> None:
+def save_picture(path: Path, title: str, report: StepReport) -> None:
     """A PNG of the report's criteria, above its tiles."""
     lines = [(f"{title}: {'PASS' if report.passed else 'FAIL'}", report.passed)]
     lines += [(f"    {criterion}", criterion.met) for criterion in report.criteria]

@@ -7,8 +7,8 @@ import cell
 from cell.daemon import daemon, device_factory, inspectors
 from drivers.sim.cell import SimulatedCell
 from models.runtime.bundle import write_manifest
-from tests.cell.control.bench import ScriptedInference
-from tests.cell.records.parts import make_bundle
+from tests.support.bench import ScriptedInference
+from tests.support.stored_parts import make_bundle
 
 EXAMPLES = Path(cell.__file__).with_name("examples")
 

@@ -11,19 +11,18 @@ import typer
 from cell.cli.attending import batch_attendants
 from cell.cli.output import refuse, refusing, tell
 from cell.cli.step_report import FAILED
-from cell.cli.verdict_text import explanation, printable, share_text
-from cell.configuration.problems import ConfigError
+from cell.configuration.documents import ConfigError
 from cell.configuration.recipe import Recipe
 from cell.control.faults import FaultError
 from cell.control.policy import Batch
 from cell.daemon.batches import UnfinishedError
 from cell.daemon.configuration import Configuration, RequestError, load_configuration
 from cell.daemon.daemon import Daemon
-from cell.daemon.logs import configure_logs
-from cell.daemon.spool import spooled_streams
+from cell.daemon.logs import configure_logs, spooled_streams
 from cell.records.errors import StorageError
 from cell.records.purpose import Purpose
 from cell.records.record import Record
+from cell.records.wording import explanation, printable, share_text
 from drivers.device import DeviceError
 from models.data.images import DataError
 from models.runtime.bundle import BundleError

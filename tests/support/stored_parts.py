@@ -10,6 +10,7 @@ from cell.configuration.recipe import Recipe
 from cell.inspection.capture import Capture
 from cell.inspection.judgement import Finding, Judgement, Verdict
 from cell.records import database
+from cell.records.outbox import DeliveryState
 from cell.records.store import Store
 from drivers.camera.interface import Frame, PixelFormat
 from drivers.device import DeviceInfo, Provenance
@@ -129,3 +130,11 @@ def alter(data_dir, script):
         triggers = dict(sql.execute("SELECT name, sql FROM sqlite_schema WHERE type = 'trigger'"))
         drops = [f"DROP TRIGGER {name}" for name in triggers]
         sql.executescript(";".join(["BEGIN", *drops, script, *triggers.values(), "COMMIT"]))
+
+
+def backlog(outbox):
+    return {name: depth.pending for name, depth in outbox.depths().items() if depth.pending}
+
+
+def rejected(outbox, destination):
+    return list(outbox.each(destination, DeliveryState.REJECTED))

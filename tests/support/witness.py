@@ -6,7 +6,7 @@ from cell.control.state_machine import State
 from cell.inspection.judgement import Verdict
 from cell.records.reader import Search
 from drivers.panel.interface import Button
-from drivers.sim.cell import Exposure, Motion
+from drivers.sim.cell import Exposure, LoggedMove
 
 LAMPS = {Verdict.OK: (1, 0, 0), Verdict.REVIEW: (0, 1, 0), Verdict.NOK: (0, 0, 1)}
 
@@ -37,7 +37,7 @@ class Witness:
 
     @property
     def motions(self):
-        return [entry for entry in self.cell.log if isinstance(entry, Motion)]
+        return [entry for entry in self.cell.log if isinstance(entry, LoggedMove)]
 
     @property
     def exposures(self):

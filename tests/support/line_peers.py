@@ -12,8 +12,8 @@ import subprocess
 from contextlib import asynccontextmanager, suppress
 from xml.etree import ElementTree
 
-from drivers.emulators.tcp_port import TcpPort
-from tests.peers import require_peer
+from drivers.emulators.ports import TcpPort
+from tests.support.peers import require_peer
 from tests.support.waiting import until
 
 MOSQUITTO = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin")

@@ -1,1 +1,0 @@
-"""The part of the station that runs inside the daemon. None of it waits for a browser."""
