@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from cell.cli.options import JsonOption
-from cell.cli.output import refuse, tell
+from cell.cli.output import refuse, refusing_bad_files, tell_printable
+from cell.records.audit import system_account
 
 annotate = typer.Typer(
     name="annotate", no_args_is_help=True, help="Label one view of a part, and so all of them."
@@ -27,14 +28,12 @@ def export(
     ] = None,
 ) -> None:
     """Write each view under each light as a picture to draw on."""
-    from cell.cli.batches import refusing_bad_input
     from cell.commissioning.annotation.pictures import export_pictures
     from cell.records.reader import Records
-    from cell.records.wording import printable
 
-    with refusing_bad_input(), Records.open(collection) as records:
-        count = export_pictures(records, part_ids or (), out, lambda line: tell(printable(line)))
-    tell(printable(f"Wrote the views of {count} parts to {out}"))
+    with refusing_bad_files(), Records.open(collection) as records:
+        count = export_pictures(records, part_ids or (), out, tell_printable)
+    tell_printable(f"Wrote the views of {count} parts to {out}")
 
 
 @annotate.command("import")
@@ -63,19 +62,16 @@ def import_labels(
     as_json: JsonOption = False,
 ) -> None:
     """Transfer what is drawn on any view to all the others, and store it for `cell train`."""
-    from cell.cli.batches import refusing_bad_input
     from cell.cli.step_report import conclude
     from cell.commissioning.annotation.labelling import ImportOptions, LabelImport
-    from cell.records.audit import system_account
     from cell.records.reader import Records
-    from cell.records.wording import printable
 
     if not (labels or parts or rest_good):
         refuse("give LABELS, --parts or --rest-good")
     options = ImportOptions(system_account(), out, kind, mesh, replace, rest_good)
-    with refusing_bad_input(), Records.open(collection) as records:
+    with refusing_bad_files(), Records.open(collection) as records:
         job = LabelImport(records, labels or (), parts, options)
         for line in job.run():
-            tell(printable(line))
+            tell_printable(line)
         fields = {"good": job.good, "defective": job.defective, "view_masks": job.view_masks}
         conclude("Annotation", job.report(), out / "annotation.png", fields, as_json)

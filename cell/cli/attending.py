@@ -12,7 +12,7 @@ from typing import TypeVar
 
 import typer
 
-from cell.cli.output import refuse, refusing, tell
+from cell.cli.output import printable, refuse, refusing, tell, tell_printable
 from cell.control.attended import STOPPED, AttendedSession, UnconfirmedError
 from cell.control.deadlines import faults_of
 from cell.control.faults import FaultError
@@ -24,7 +24,6 @@ from cell.daemon.device_factory import DeviceSet
 from cell.daemon.logs import configure_logs
 from cell.records import durable, lock
 from cell.records.errors import StorageError, storage_errors
-from cell.records.wording import printable
 from cell.simulation.operator import ScriptedOperator
 from drivers.device import DeviceError
 from drivers.panel.interface import Button
@@ -126,7 +125,7 @@ def batch_attendants(
     def instruct(status: Status) -> None:
         nonlocal said
         if status.at_rest and (line := status.notice or status.instruction) != said:
-            tell(printable(said := line))
+            tell_printable(said := line)
 
     feed.subscribe(instruct)
     if loader:

@@ -8,7 +8,7 @@ import typer
 
 from cell.cli import searching
 from cell.cli.options import DEFAULT_DATA_DIR, DataDirOption, JsonOption
-from cell.cli.output import print_json, refusing, tell
+from cell.cli.output import print_json, printable, refusing, tell
 from cell.records.audit import read_audit
 from cell.records.errors import StorageError
 
@@ -26,7 +26,6 @@ def audit(
 ) -> None:
     """List the audit trail, oldest first. Works while the cell runs."""
     from cell.records.reader import Records
-    from cell.records.wording import printable
 
     start, end = searching.parse_span(since, until)
     entry = None

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from cell.cli.options import DEFAULT_DATA_DIR, DataDirOption, JsonOption
-from cell.cli.output import BAD_INPUT, print_json, refuse, refusing, tell
+from cell.cli.output import BAD_INPUT, print_json, printable, refuse, refusing, tell
 from cell.records.database import local_time
 from cell.records.errors import StorageError
 
@@ -95,7 +95,6 @@ def migrate(data_dir: DataDirOption = DEFAULT_DATA_DIR) -> None:
 def _conclude(
     problems: Iterable[str], summary: str, counts: Mapping[str, object], as_json: bool
 ) -> None:
-    from cell.records.wording import printable
 
     found = 0
     for problem in problems:

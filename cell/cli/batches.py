@@ -9,9 +9,8 @@ from pathlib import Path
 import typer
 
 from cell.cli.attending import batch_attendants
-from cell.cli.output import refuse, refusing, tell
+from cell.cli.output import refusing_bad_files, tell_printable
 from cell.cli.step_report import FAILED
-from cell.configuration.documents import ConfigError
 from cell.configuration.recipe import Recipe
 from cell.control.faults import FaultError
 from cell.control.policy import Batch
@@ -19,24 +18,9 @@ from cell.daemon.batches import UnfinishedError
 from cell.daemon.configuration import Configuration, RequestError, load_configuration
 from cell.daemon.daemon import Daemon
 from cell.daemon.logs import configure_logs, spooled_streams
-from cell.records.errors import StorageError
 from cell.records.purpose import Purpose
 from cell.records.record import Record
-from cell.records.wording import explanation, printable, share_text
-from drivers.device import DeviceError
-from models.data.images import DataError
-from models.runtime.bundle import BundleError
-
-
-@contextmanager
-def refusing_bad_input() -> Iterator[None]:
-    with refusing(ConfigError, StorageError, DeviceError, BundleError, DataError):
-        try:
-            yield
-        except RequestError as error:
-            refuse(printable(str(error)))
-        except OSError as error:
-            refuse(printable(f"{error.filename}: {error.strerror}"))
+from cell.records.wording import explanation, share_text
 
 
 @contextmanager
@@ -45,7 +29,7 @@ def chosen_recipe(
 ) -> Iterator[tuple[Configuration, Recipe]]:
     """No bundle is opened, so none need exist yet. An unfinished batch ends with status 1."""
     configure_logs("warning")
-    with refusing_bad_input():
+    with refusing_bad_files(RequestError):
         configuration = load_configuration(config, overrides or (), with_bundles=False)
         try:
             yield configuration, configuration.recipe_named(name)
@@ -55,7 +39,7 @@ def chosen_recipe(
 
 class TerminalHost:
     def tell(self, message: str) -> None:
-        tell(printable(message))
+        tell_printable(message)
 
     def report(self, batch: Batch, record: Record) -> None:
         outcome = record.outcome

@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from cell.cli.options import JsonOption, SetOption
-from cell.cli.output import print_json, refuse, refusing, tell
+from cell.cli.options import DemoModelsOption, JsonOption, SetOption
+from cell.cli.output import print_json, refuse, refusing_bad_input, tell
 
 MISSED_TARGET = 1
 
@@ -44,9 +44,7 @@ def inspection(
     with_reference: Annotated[
         bool, typer.Option("--reference/--no-reference", help="Time the papers' pipeline too.")
     ] = True,
-    models: Annotated[
-        Path | None, typer.Option(metavar="BUNDLE", help="Use these instead of the demo's models.")
-    ] = None,
+    models: DemoModelsOption = None,
     frames: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="Keep the rendered frames here, and reuse them."),
@@ -74,17 +72,14 @@ def inspection(
     from cell.benchmarks.suite import BenchmarkOptions, run
     from cell.benchmarks.training import require_test_masks
     from cell.cli.demo import demo_models
-    from cell.configuration.documents import ConfigError
     from cell.inspection.capture import CannotInspect
-    from cell.records.errors import StorageError
     from cell.simulation.operator import CommandError
-    from drivers.device import DeviceError
-    from models.data.images import DataError
-    from models.runtime.bundle import BundleError
 
     sections = set(only or BenchmarkSection)
-    errors = (BenchmarkError, BundleError, CannotInspect, CommandError, ConfigError, DataError)
-    with refusing(*errors, DeviceError, StorageError, OSError), _scratch() as here:
+    with (
+        refusing_bad_input(BenchmarkError, CannotInspect, CommandError, OSError),
+        _scratch() as here,
+    ):
         if training_data:
             require_test_masks(training_data)
         if sections != {BenchmarkSection.TRAINING}:
@@ -115,10 +110,9 @@ def records(
     """Time the records' queries among synthetic inspections."""
 
     from cell.benchmarks.records import LIMIT_MS, measure
-    from cell.records.errors import StorageError
 
     missed = False
-    with refusing(StorageError), _scratch() as scratch:
+    with refusing_bad_input(), _scratch() as scratch:
         limit = f"The limit is {LIMIT_MS} ms of CPU time"
         tell(f"Preparing {inspections:,} synthetic inspections. {limit}")
         for timing in measure(Path(folder or scratch, f"made-up-{inspections}"), inspections):
@@ -150,10 +144,8 @@ def pages(
         refuse("this needs `chromium` on the PATH, and the `dev` extra")
 
     from cell.benchmarks.pages import measure
-    from cell.configuration.documents import ConfigError
-    from cell.records.errors import StorageError
 
-    with refusing(StorageError, ConfigError), _scratch() as scratch:
+    with refusing_bad_input(), _scratch() as scratch:
         tell(f"Preparing {inspections:,} synthetic inspections")
         data_dir = Path(folder or scratch, f"pages-{inspections}").absolute()
         criteria = measure(data_dir, inspections, rounds, chromium, overrides or ())

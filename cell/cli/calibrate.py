@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from cell.cli.options import ConfigOption, JsonOption, SetOption
-from cell.cli.output import print_json, refuse, refusing, tell
+from cell.cli.output import print_json, printable, refuse, refusing_bad_files, tell, tell_printable
 
 if TYPE_CHECKING:
     from cell.commissioning.calibration.boards import Finder
@@ -73,7 +73,7 @@ def target(
     """Write a ChArUco target to print at true scale."""
     from cell.commissioning.calibration.boards import write_target
 
-    with _refusing_bad_input():
+    with _refusing_bad_calibration():
         write_target(_board(charuco, square_mm, marker_mm, dictionary), paper, out)
     print(f"Wrote {out}. Print it at actual size, and glue it to a flat, stiff plate.")
 
@@ -95,10 +95,10 @@ def camera(
     """Solve the lens from photographs of a board."""
     from cell.commissioning.calibration.workflow import PhotographSteps
 
-    with _refusing_bad_input():
+    with _refusing_bad_calibration():
         _require_positive(max_error_px=most_px)
         finder = _finder(chessboard, charuco, square_mm, marker_mm, dictionary)
-        steps = PhotographSteps(folder, finder, picture, _progress, save, serial)
+        steps = PhotographSteps(folder, finder, picture, tell_printable, save, serial)
         _conclude(steps.camera(most_px), picture, as_json)
 
 
@@ -132,7 +132,7 @@ def hand_eye(
     """Solve the camera's pose from photographs of a board and the arm's pose for each."""
     from cell.commissioning.calibration.workflow import PhotographSteps
 
-    with _refusing_bad_input():
+    with _refusing_bad_calibration():
         _require_positive(max_error_px=most_px)
         finder = _finder(chessboard, charuco, square_mm, marker_mm, dictionary)
         if chessboard and square_mm is None:
@@ -140,7 +140,7 @@ def hand_eye(
         if lens_file and intrinsics:
             refuse("give --lens or --intrinsics, not both")
         lens = lens_file or (None if intrinsics is None else _lens_values(intrinsics))
-        steps = PhotographSteps(folder, finder, picture, _progress, save, serial)
+        steps = PhotographSteps(folder, finder, picture, tell_printable, save, serial)
         _conclude(steps.hand_eye(mount, poses, lens, most_px), picture, as_json)
 
 
@@ -168,12 +168,14 @@ def cell(
     from cell.commissioning.calibration.workflow import MovingSteps
     from cell.configuration.calibration import CalibrationTarget
 
-    with _refusing_bad_input():
+    with _refusing_bad_calibration():
         _require_positive(max_error_px=most_px, distance_mm=distance_mm)
         laid = CalibrationTarget(
             board=_board(charuco, square_mm, marker_mm, dictionary), height_mm=height_mm
         )
-        steps = MovingSteps(config, overrides or (), _progress, distance_mm, taught, lamps or ())
+        steps = MovingSteps(
+            config, overrides or (), tell_printable, distance_mm, taught, lamps or ()
+        )
         _conclude(attend(*steps.layout(laid, most_px), yes), picture, as_json)
 
 
@@ -195,9 +197,9 @@ def lcd(
     from cell.cli.attending import attend
     from cell.commissioning.calibration.workflow import MovingSteps
 
-    with _refusing_bad_input():
+    with _refusing_bad_calibration():
         _require_positive(max_error_mm=most_mm, height_mm=height_mm, distance_mm=distance_mm)
-        steps = MovingSteps(config, overrides or (), _progress, distance_mm, taught)
+        steps = MovingSteps(config, overrides or (), tell_printable, distance_mm, taught)
         _conclude(attend(*steps.lcd(height_mm, most_mm), yes), picture, as_json)
 
 
@@ -217,9 +219,11 @@ def check(
     from cell.cli.attending import attend
     from cell.commissioning.calibration.workflow import MovingSteps
 
-    with _refusing_bad_input():
+    with _refusing_bad_calibration():
         _require_positive(max_error_px=most_px, distance_mm=distance_mm)
-        steps = MovingSteps(config, overrides or (), _progress, distance_mm, taught, lamps or ())
+        steps = MovingSteps(
+            config, overrides or (), tell_printable, distance_mm, taught, lamps or ()
+        )
         report = attend(*steps.check(most_px), yes)
         _show_report("check", report, picture)
         _show_figures(report.figures, as_json)
@@ -229,9 +233,8 @@ def check(
 def history(file: CalibrationFile, as_json: JsonOption = False) -> None:
     """List a calibration's revisions, oldest first."""
     from cell.commissioning.calibration import revisions
-    from cell.records.wording import printable
 
-    with _refusing_bad_input():
+    with _refusing_bad_calibration():
         kept = revisions.history(file)
     for each in kept:
         times = {step: done.time.isoformat() for step, done in each.measured.items()}
@@ -249,37 +252,24 @@ def restore(
     """Save an earlier revision as the next one."""
     from cell.commissioning.calibration import revisions
 
-    with _refusing_bad_input():
+    with _refusing_bad_calibration():
         print(f"Revision {revision} is now also revision {revisions.restore(file, revision)}.")
 
 
 @contextmanager
-def _refusing_bad_input() -> Iterator[None]:
+def _refusing_bad_calibration() -> Iterator[None]:
     from pydantic import ValidationError
 
     from cell.commissioning.calibration import CalibrationError
-    from cell.configuration.documents import ConfigError
-    from cell.records.wording import printable
-    from drivers.device import DeviceError
 
-    with refusing(ConfigError, DeviceError):
+    with refusing_bad_files(CalibrationError):
         try:
             yield
-        except CalibrationError as error:
-            refuse(printable(str(error)))
         except ValidationError as error:
             found = (
                 f"{'.'.join(map(str, e['loc'])) or 'board'}: {e['msg']}" for e in error.errors()
             )
             refuse("; ".join(found))
-        except OSError as error:
-            refuse(printable(f"{error.filename}: {error.strerror}"))
-
-
-def _progress(line: str) -> None:
-    from cell.records.wording import printable
-
-    tell(printable(line))
 
 
 def _require_positive(**options: float) -> None:
@@ -346,16 +336,17 @@ def _lens_values(text: str) -> list[float]:
 
 def _show_report(step: str, report: "StepReport", picture: Path) -> None:
     """Ends the command unless the step has passed."""
-    from cell.records.wording import printable
     from cell.reports.pictures import save_picture
 
     for criterion in report.criteria:
-        _progress(f"{'ok' if criterion.met else 'FAIL':5}{criterion}")
+        tell_printable(f"{'ok' if criterion.met else 'FAIL':5}{criterion}")
     try:
         save_picture(picture, f"cell calibrate {step}", report)
-        _progress(f"Picture: {picture}")
+        tell_printable(f"Picture: {picture}")
     except OSError as error:
-        _progress(f"warning: cannot write {picture} ({error.strerror}). Choose another --picture")
+        tell_printable(
+            f"warning: cannot write {picture} ({error.strerror}). Choose another --picture"
+        )
     if not report.passed:
         refuse("\n  ".join(["FAIL", *map(printable, report.problems)]))
     tell("PASS")
@@ -366,7 +357,7 @@ def _conclude(result: "StepResult", picture: Path, as_json: bool) -> None:
     figures = dict(result.report.figures)
     if revision := result.save():
         figures["revision"] = revision
-        _progress(f"Saved {result.file} as revision {revision}")
+        tell_printable(f"Saved {result.file} as revision {revision}")
         if result.next_step:
             tell(f"Next: cell calibrate {result.next_step}")
     _show_figures(figures, as_json)

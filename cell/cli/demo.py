@@ -8,9 +8,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cell import EXAMPLES
-from cell.cli.extras import require_extra
-from cell.cli.options import DEFAULT_DATA_DIR, DataDirOption, JsonOption, SetOption
-from cell.cli.output import refusing, tell
+from cell.cli.options import (
+    DEFAULT_DATA_DIR,
+    DataDirOption,
+    DemoModelsOption,
+    JsonOption,
+    SeedOption,
+    SetOption,
+)
+from cell.cli.output import refusing_bad_input, require_extra, tell, tell_printable
 
 if TYPE_CHECKING:
     from cell.daemon.daemon import Daemon
@@ -21,18 +27,14 @@ def demo(
     parts: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Exit after N parts.")
     ] = None,
-    seed: Annotated[
-        int, typer.Option(metavar="S", min=0, max=2**59, help="The same seed gives the same parts.")
-    ] = 0,
+    seed: SeedOption = 0,
     fast: Annotated[bool, typer.Option("--fast", help="Skip the devices' waits.")] = False,
     data_dir: DataDirOption = DEFAULT_DATA_DIR,
     photographs: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="Inspect these instead of simulated parts."),
     ] = None,
-    models: Annotated[
-        Path | None, typer.Option(metavar="BUNDLE", help="Use these instead of the demo's models.")
-    ] = None,
+    models: DemoModelsOption = None,
     recipe: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Another recipe, with its models and CAD part."),
@@ -48,13 +50,11 @@ def demo(
     import asyncio
 
     from cell.cli.serving import opened
-    from cell.configuration.documents import ConfigError
-    from cell.records.wording import printable
     from cell.simulation.demo.mes import LoopbackMes
     from cell.simulation.demo.settings import DemoError, demo_settings
 
     config = EXAMPLES / ("photographs.yaml" if photographs else "simulated-cell.yaml")
-    with refusing(ConfigError, DemoError):
+    with refusing_bad_input(DemoError):
         asked = demo_settings(
             config,
             data_dir=data_dir,
@@ -74,7 +74,7 @@ def demo(
     with ExitStack() as stack:
         mes = None
         if asked.needs_mes:
-            mes = stack.enter_context(closing(LoopbackMes(lambda line: tell(printable(line)))))
+            mes = stack.enter_context(closing(LoopbackMes(tell_printable)))
             chosen += mes.overrides
         asyncio.run(_operate(stack.enter_context(opened(config, chosen)), mes, parts, as_json))
 
@@ -83,10 +83,8 @@ def demo_models(trunk_weights: Path | None) -> Path:
     import asyncio
 
     from cell.simulation.demo import models
-    from drivers.device import DeviceError
-    from models.runtime.bundle import BundleError
 
-    with refusing(BundleError, DeviceError):
+    with refusing_bad_input():
         folder = models.cache_folder(models.HEADS)
         if not models.is_bundle(folder):
             require_extra("train", "torch", "timm", "onnx", "safetensors")

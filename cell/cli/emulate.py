@@ -8,8 +8,8 @@ import typer
 
 from cell import EXAMPLES
 from cell.cli.demo import demo_models
-from cell.cli.options import JsonOption
-from cell.cli.output import print_json, refuse, refusing, tell
+from cell.cli.options import JsonOption, SeedOption
+from cell.cli.output import print_json, printable, refuse, refusing_bad_input, tell
 
 
 def emulate(
@@ -24,17 +24,12 @@ def emulate(
         Path | None, typer.Option(metavar="BUNDLE", help="Instead of the demo's, or the recipe's.")
     ] = None,
     table: Annotated[Literal["grbl", "icl_rs"], typer.Option(help="The table's drive.")] = "grbl",
-    seed: Annotated[
-        int, typer.Option(metavar="S", min=0, max=2**59, help="The same seed gives the same parts.")
-    ] = 0,
+    seed: SeedOption = 0,
     as_json: JsonOption = False,
 ) -> None:
     """Serve the simulated cell on its wire protocols, on loopback, for the real drivers."""
-    from cell.configuration.documents import ConfigError
     from cell.daemon.logs import configure_logs, spooled_streams
-    from cell.records.wording import printable
     from cell.simulation import emulation
-    from drivers.device import DeviceError
     from drivers.sim.cell import SimulatedCell
 
     configure_logs("warning")
@@ -42,7 +37,7 @@ def emulate(
         models = demo_models(None)
     recipe = (recipe or EXAMPLES / "recipes" / f"{part_type.replace('_', '-')}.yaml").resolve()
     cell, show = SimulatedCell(seed, part_type), print_json if as_json else _show
-    with refusing(ConfigError, DeviceError, emulation.FolderError), spooled_streams():
+    with refusing_bad_input(emulation.FolderError), spooled_streams():
         try:
             emulation.emulate(folder.resolve(), cell, table, recipe, models, show)
         except OSError as error:

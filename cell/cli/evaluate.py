@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from cell.cli.options import JsonOption
-from cell.cli.output import print_json, refusing, tell
+from cell.cli.output import print_json, printable, refusing_bad_input, tell, tell_printable
 
 _TELL_EVERY_S = 10
 
@@ -31,16 +31,13 @@ def evaluate(
     as_json: JsonOption = False,
 ) -> None:
     """Score a bundle on the test split, or on all data without one, and write a report."""
-    from cell.configuration.documents import ConfigError, load_document
+    from cell.configuration.documents import load_document
     from cell.configuration.recipe import Recipe
     from cell.evaluation.evaluate import evaluate as run
     from cell.evaluation.report import headline, require_writable, scope, write_report
-    from cell.records.errors import StorageError
-    from cell.records.wording import printable
-    from models.data.images import DataError
-    from models.runtime.bundle import Bundle, BundleError
+    from models.runtime.bundle import Bundle
 
-    with refusing(DataError, BundleError, ConfigError, StorageError, OSError):
+    with refusing_bad_input(OSError):
         require_writable(report)
         evaluation = run(
             data,
@@ -58,7 +55,7 @@ def evaluate(
             for name, value, detail in headline(evaluation.summary):
                 print(f"  {name:<15}{value:>7}  {detail}")
         write_report(evaluation, report)
-    tell(printable(f"Wrote {report}"))
+    tell_printable(f"Wrote {report}")
 
 
 class _Progress:

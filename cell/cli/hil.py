@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cell.cli.extras import require_extra
 from cell.cli.options import ConfigOption, JsonOption, SetOption
-from cell.cli.output import print_json, refusing, tell
+from cell.cli.output import print_json, printable, refusing_bad_input, require_extra, tell
 
 if TYPE_CHECKING:
     from hil_tests.bench import HardwareResult
@@ -46,16 +45,13 @@ def hil(
     require_extra("hil", "pytest")
 
     from cell.cli.attending import TerminalTechnician
-    from cell.configuration.documents import ConfigError
     from cell.daemon.logs import configure_logs
-    from cell.records.errors import StorageError
-    from drivers.device import DeviceError
     from hil_tests.plugin import Job, JobError
     from hil_tests.runner import PASSED, run_job
 
     configure_logs("error")
     job = Job(config, overrides or [], devices or [], only or [], recipe, out, emulated)
-    with refusing(ConfigError, DeviceError, JobError, StorageError):
+    with refusing_bad_input(JobError):
         run = run_job(job, TerminalTechnician(), _print_json if as_json else _print_line)
     say = tell if as_json else print
     if run.suggestions:
@@ -82,7 +78,6 @@ def _print_json(result: "HardwareResult") -> None:
 
 
 def _print_line(result: "HardwareResult") -> None:
-    from cell.records.wording import printable
     from hil_tests.bench import ResultStatus
 
     detail = result.message or "; ".join(map(str, result.measurements))

@@ -5,9 +5,8 @@ from typing import Annotated
 
 import typer
 
-from cell.cli.extras import require_extra
 from cell.cli.options import JsonOption
-from cell.cli.output import print_json, refusing, tell
+from cell.cli.output import print_json, refusing_bad_input, require_extra, tell
 from models.importing.conventions import Classes, ClassesError, Pixels
 
 
@@ -32,10 +31,9 @@ def import_keras(
 ) -> None:
     """Turn Keras OK/NOK classifiers into a bundle. Runs no code from their files."""
     from cell.commissioning.keras_import import KerasImport
-    from cell.configuration.documents import ConfigError
-    from models.runtime.bundle import Bundle, BundleError
+    from models.runtime.bundle import Bundle
 
-    with refusing(BundleError, ConfigError, OSError, ClassesError):
+    with refusing_bad_input(OSError, ClassesError):
         job = KerasImport(files, Classes.parse(classes), pixels, recipe, out)
         require_extra("keras", "tensorflow", "tf2onnx", "tf_keras", "torch")
         difference = job.run()

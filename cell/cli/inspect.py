@@ -6,7 +6,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cell.cli.options import JsonOption, SetOption
-from cell.cli.output import BAD_INPUT, print_json, refuse, refusing, tell
+from cell.cli.output import (
+    BAD_INPUT,
+    exclusions_text,
+    print_json,
+    printable,
+    refuse,
+    refusing_bad_input,
+    tell,
+    tell_printable,
+)
 
 if TYPE_CHECKING:
     from cell.commissioning.inspect_files import JudgedInput
@@ -46,12 +55,7 @@ def inspect(
     from cell.cli.demo import demo_models
     from cell.commissioning.captures.plan import load_plan
     from cell.commissioning.inspect_files import inspect_captures, inspect_files, production_models
-    from cell.configuration.documents import ConfigError
     from cell.control.paths import PlanError
-    from cell.records.errors import StorageError
-    from cell.records.wording import exclusions_text, printable
-    from models.data.images import DataError
-    from models.runtime.bundle import BundleError
 
     problems, stated = [], set()
 
@@ -59,13 +63,13 @@ def inspect(
         problems.append(problem)
         tell(f"error: {printable(problem)}")
 
-    with refusing(ConfigError, PlanError, BundleError, DataError, StorageError):
+    with refusing_bad_input(PlanError):
         if recipe is not None and config is not None:
             plan = load_plan(recipe, config, overrides or ())
             if not (models := models or production_models(plan)):
                 # They are safe to stand in, since they refuse real frames.
                 missing = f"The recipe's models, {plan.recipe.models}, are missing"
-                tell(printable(f"{missing}, so the demo's stand in"))
+                tell_printable(f"{missing}, so the demo's stand in")
                 models = demo_models(None)
             results = inspect_captures(paths, plan, models, masks, complain)
         elif recipe is not None or config is not None or overrides:
@@ -85,7 +89,7 @@ def inspect(
 
 def _print(judged: "JudgedInput", as_json: bool) -> None:
     from cell.inspection.judgement import RULES_VERSION
-    from cell.records.wording import explanation, printable, share_text
+    from cell.records.wording import explanation, share_text
     from drivers.device import Provenance
 
     path, outcome, record = judged.path, judged.result.outcome, judged.record
@@ -104,7 +108,7 @@ def _print(judged: "JudgedInput", as_json: bool) -> None:
         note = f"{path}: {outcome.verdict} now, but {record.verdict} was stored"
         if record.rules_version != RULES_VERSION:
             note += f" under version {record.rules_version} of the judging rules"
-        tell(printable(note))
+        tell_printable(note)
     first_mask = next(iter(judged.mask_files.values()), None)
     if first_mask is not None and first_mask.stem != path.stem:
-        tell(printable(f"{path}: another input has this stem, so its mask is {first_mask}"))
+        tell_printable(f"{path}: another input has this stem, so its mask is {first_mask}")

@@ -19,12 +19,13 @@ from rich.style import Style
 from rich.table import Table
 from rich.text import Text
 
+from cell.cli.output import printable
 from cell.cli.serving import Truth
 from cell.control.state_machine import FAULTED
 from cell.control.status import Status, StatusFeed
 from cell.inspection.judgement import Finding, Verdict
 from cell.records.record import Record
-from cell.records.wording import printable, size_text, tolerated_text
+from cell.records.wording import size_text, tolerated_text
 from drivers.device import Provenance
 
 _COLOURS = {

@@ -24,3 +24,11 @@ RecipeOption = Annotated[
     str | None,
     typer.Option("--recipe", metavar="NAME", help="Which recipe, if the cell has several."),
 ]
+
+SeedOption = Annotated[
+    int, typer.Option(metavar="S", min=0, max=2**59, help="The same seed gives the same parts.")
+]
+
+DemoModelsOption = Annotated[
+    Path | None, typer.Option(metavar="BUNDLE", help="Use these instead of the demo's models.")
+]

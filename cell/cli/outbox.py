@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from cell.cli.options import DEFAULT_DATA_DIR, DataDirOption, JsonOption
-from cell.cli.output import print_json, refuse, refusing, tell
+from cell.cli.output import print_json, printable, refuse, refusing, tell
 from cell.records.audit import system_account
 from cell.records.errors import StorageError
 from cell.records.outbox import DeliveryState, Outbox, OutboxMessage, Superseded
@@ -78,7 +78,6 @@ def _resent(
 
 
 def _print(messages: Iterable[OutboxMessage], as_json: bool) -> None:
-    from cell.records.wording import printable
 
     for index, message in enumerate(messages):
         time, part_id = message.created_at.astimezone(), message.payload.get("part_id")

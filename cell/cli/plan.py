@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from cell.cli.options import ConfigOption, JsonOption, SetOption
-from cell.cli.output import print_json, refuse, refusing, tell
+from cell.cli.output import print_json, printable, refuse, refusing_bad_input, tell
 
 _RECTANGLE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*[x×X]\s*(\d+(?:\.\d+)?)\s*(?:mm)?\s*")
 
@@ -64,9 +64,7 @@ def plan(
     """Plan the views of a part, and write its recipe and a coverage picture. Moves nothing."""
     from cell.commissioning.planning.report import describe, summary, warnings
     from cell.commissioning.planning.workflow import MeshFile, PlanOptions, Sheet, plan_part
-    from cell.configuration.documents import ConfigError
     from cell.control.paths import PlanError
-    from cell.records.wording import printable
 
     options = PlanOptions(
         both_sides, like, limits or (), min_views, at_focus, _reasons(exclusions or []), models
@@ -78,7 +76,7 @@ def plan(
         refuse("a mesh does not say what its numbers mean. Give --units mm, cm, m or inch")
     else:
         given = MeshFile(Path(part), units, up, height_mm)
-    with refusing(ConfigError, PlanError, OSError):
+    with refusing_bad_input(PlanError, OSError):
         draft = plan_part(given, config, overrides or (), out, options, tell)
         for text in [] if as_json else describe(draft.plan):
             print("\n".join(map(printable, text.split("\n"))))

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cell.cli.options import ConfigOption, JsonOption, RecipeOption, SetOption
-from cell.cli.output import print_json, refuse, tell
+from cell.cli.output import print_json, printable, refuse, tell
+from cell.records.audit import system_account
 
 if TYPE_CHECKING:
     from cell.qualification.study import Study
@@ -33,7 +34,6 @@ def qualify(
     from cell.cli.batches import TerminalHost, chosen_recipe
     from cell.cli.step_report import conclude, require_writable
     from cell.commissioning import qualifying
-    from cell.records.audit import system_account
 
     require_writable(picture)
     with chosen_recipe(config, overrides, recipe_name) as (configuration, recipe):
@@ -60,7 +60,6 @@ def reference(
     from cell.cli.results import print_records
     from cell.cli.step_report import conclude, require_writable
     from cell.commissioning import qualifying
-    from cell.records.audit import system_account
 
     require_writable(picture)
     with chosen_recipe(config, overrides, recipe_name) as (configuration, recipe):
@@ -90,7 +89,6 @@ def qualification(
     from cell.cli.results import print_records
     from cell.commissioning import qualifying
     from cell.control.provenance import vouches_for
-    from cell.records.wording import printable
     from drivers.device import Provenance
 
     with chosen_recipe(config, overrides, recipe_name) as (configuration, recipe):
@@ -136,7 +134,6 @@ def override(
     """Allow production without a valid qualification or check, in the name of this account."""
     from cell.cli.batches import chosen_recipe
     from cell.commissioning import qualifying
-    from cell.records.audit import system_account
 
     if (hours is None) != end:
         refuse("give either --hours or --end")
@@ -164,7 +161,6 @@ def activate(
     """Make a bundle the one that a recipe runs. A running cell changes over between two parts."""
     from cell.cli.batches import chosen_recipe
     from cell.commissioning import qualifying
-    from cell.records.audit import system_account
 
     if (folder is None) != roll_back:
         refuse("give either a BUNDLE or --roll-back")
@@ -180,7 +176,6 @@ def activate(
 def _print_figures(study: "Study") -> None:
     from cell.evaluation.report import bounds, percent
     from cell.qualification.study import CLAIMS, more_parts_for
-    from cell.records.wording import printable
 
     rates = {
         "Misses": study.misses,

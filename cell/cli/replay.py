@@ -8,7 +8,7 @@ import typer
 
 from cell.cli import searching
 from cell.cli.options import DEFAULT_DATA_DIR, DataDirOption, JsonOption
-from cell.cli.output import BAD_INPUT, print_json, refuse, refusing, tell
+from cell.cli.output import BAD_INPUT, print_json, printable, refuse, refusing_bad_input, tell
 
 if TYPE_CHECKING:
     from cell.configuration.inspected import InspectedSurface
@@ -39,18 +39,15 @@ def replay(
     as_json: JsonOption = False,
 ) -> None:
     """Judge stored parts with a candidate recipe or bundle, and list the verdicts that flip."""
-    from cell.configuration.documents import ConfigError, load_document
+    from cell.configuration.documents import load_document
     from cell.configuration.inspected import inspected_surface
     from cell.configuration.recipe import Recipe
     from cell.evaluation.offline import CandidateReplay
-    from cell.records.errors import StorageError
     from cell.records.reader import Records
-    from cell.records.wording import printable
-    from models.runtime.bundle import BundleError
 
     if models and stored_models:
         refuse("give either --models or --stored-models")
-    with refusing(ConfigError, BundleError, StorageError), Records.open(data_dir) as records:
+    with refusing_bad_input(), Records.open(data_dir) as records:
         candidate = load_document(recipe, Recipe) if recipe else None
         name = stored_recipe or (candidate.name if candidate else None)
         search = searching.parse_search(records, part, since, until, verdict, kind, name)
@@ -71,7 +68,7 @@ def _print(
 ) -> None:
     from cell.inspection.judgement import RULES_VERSION, Verdict
     from cell.records.record import review_to_json
-    from cell.records.wording import decided_by, explanation, printable, share_text
+    from cell.records.wording import decided_by, explanation, share_text
 
     if as_json:
         print_json(

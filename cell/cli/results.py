@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from cell.cli import searching
 from cell.cli.options import DEFAULT_DATA_DIR, DataDirOption, JsonOption
-from cell.cli.output import print_json, refusing, tell
+from cell.cli.output import exclusions_text, print_json, printable, refusing, tell
 from cell.records.errors import StorageError
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ def print_records(records: Iterable["Record"], as_json: bool) -> None:
 
 
 def _print_table(records: Iterable["Record"]) -> None:
-    from cell.records.wording import decided_by, exclusions_text, explanation, printable
+    from cell.records.wording import decided_by, explanation
 
     totals: Counter[str] = Counter()
     recipes: dict[tuple[str, InspectedSurface], None] = {}

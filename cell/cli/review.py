@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from cell.cli.options import DEFAULT_DATA_DIR, DataDirOption, JsonOption
-from cell.cli.output import print_json, refuse, refusing, tell
+from cell.cli.output import print_json, printable, refuse, refusing, tell
 from cell.records.audit import system_account
 from cell.records.errors import StorageError
 
@@ -31,7 +31,6 @@ def review(
     from cell.records.reader import Records
     from cell.records.record import Decision, record_to_json
     from cell.records.reviews import ReviewRefused, Reviews
-    from cell.records.wording import printable
 
     if sum(reason is not None for reason in (accept, reject)) != (inspection is not None):
         refuse("give an inspection's ID with either --accept REASON or --reject REASON")

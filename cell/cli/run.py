@@ -3,7 +3,7 @@
 from dataclasses import asdict
 
 from cell.cli.options import ConfigOption, JsonOption, SetOption
-from cell.cli.output import print_json, refuse, tell
+from cell.cli.output import print_json, printable, refuse, tell
 
 
 def run(config: ConfigOption, overrides: SetOption = None, as_json: JsonOption = False) -> None:
@@ -37,7 +37,6 @@ def check(config: ConfigOption, overrides: SetOption = None, as_json: JsonOption
 
     from cell.daemon.checkup import check_cell
     from cell.daemon.logs import configure_logs
-    from cell.records.wording import printable
 
     configure_logs("warning")
     results = asyncio.run(check_cell(config, overrides or ()))

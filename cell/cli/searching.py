@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cell.cli.output import refuse, tell
+from cell.cli.output import refuse, tell_printable
 
 if TYPE_CHECKING:
     from cell.records.reader import Records, Search
@@ -56,12 +56,11 @@ def as_stored(what: str, typed: str, stored: list[str]) -> str:
     """Warns of an unknown name, so that a typing error does not pass for "there were none"."""
     from cell.configuration.documents import suggest
     from cell.records.names import stored_spelling
-    from cell.records.wording import printable
 
     if (name := stored_spelling(typed, stored)) is not None:
         return name
     advice = f". {suggest(typed, stored)}" if stored else ""
-    tell(printable(f"warning: no stored inspection has the {what} {typed!r}{advice}"))
+    tell_printable(f"warning: no stored inspection has the {what} {typed!r}{advice}")
     return typed
 
 

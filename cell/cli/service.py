@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from cell.cli.options import ConfigOption, SetOption
-from cell.cli.output import refuse, refusing, tell
+from cell.cli.output import printable, refuse, refusing, tell
 
 service = typer.Typer(name="service", no_args_is_help=True, help="The systemd service.")
 
@@ -55,7 +55,6 @@ def make_safe(config: ConfigOption, overrides: SetOption = None) -> None:
     from cell.control.deadlines import faults_of
     from cell.daemon.logs import configure_logs
     from cell.daemon.systemd import make_safe as safety
-    from cell.records.wording import printable
     from drivers.device import DeviceError
 
     configure_logs("error")

@@ -10,7 +10,7 @@ from pathlib import Path
 import structlog
 import typer
 
-from cell.cli.output import BAD_INPUT, print_json, refusing, tell
+from cell.cli.output import BAD_INPUT, exclusions_text, print_json, printable, refusing, tell
 from cell.configuration.documents import ConfigError
 from cell.control.faults import FaultError
 from cell.control.sequencer import Sequencer
@@ -20,7 +20,7 @@ from cell.daemon.daemon import Daemon, open_daemon
 from cell.daemon.logs import configure_logs, journal_prefix, spooled_streams
 from cell.records.errors import StorageError
 from cell.records.record import Record, record_to_json
-from cell.records.wording import exclusions_text, explanation, printable, share_text
+from cell.records.wording import explanation, share_text
 from drivers.device import DeviceError
 
 UNFINISHED = 1

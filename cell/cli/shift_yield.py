@@ -8,9 +8,8 @@ import typer
 
 from cell.cli import searching
 from cell.cli.options import DEFAULT_DATA_DIR, JsonOption, SetOption
-from cell.cli.output import print_json, refuse, refusing, tell
+from cell.cli.output import print_json, printable, refuse, refusing_bad_input, tell
 from cell.records.database import local_time
-from cell.records.errors import StorageError
 
 if TYPE_CHECKING:
     from cell.records.shifts import ShiftPeriod
@@ -37,7 +36,7 @@ def shift_yield(
     as_json: JsonOption = False,
 ) -> None:
     """First-pass yield of each shift that overlaps a span: by default, the last seven days."""
-    from cell.configuration.documents import ConfigError, load_document
+    from cell.configuration.documents import load_document
     from cell.configuration.production import ProductionSettings
     from cell.configuration.settings import Settings
     from cell.records import names
@@ -52,11 +51,11 @@ def shift_yield(
         refuse("--set needs --config FILE")
     shifts = ProductionSettings().shifts
     if config:
-        with refusing(ConfigError):
+        with refusing_bad_input():
             settings = load_document(config, Settings, overrides or ())
         shifts, data_dir = settings.production.shifts, data_dir or settings.storage.data_dir
     printed = False
-    with refusing(StorageError), Records.open(data_dir or DEFAULT_DATA_DIR) as records:
+    with refusing_bad_input(), Records.open(data_dir or DEFAULT_DATA_DIR) as records:
         recipe = recipe and searching.as_stored("recipe", recipe, names.recipes(records))
         start = start or end - _DEFAULT_SPAN
         for period, total in totals_by_shift(records, shifts, start, end, recipe):
@@ -80,7 +79,6 @@ def _fields(period: "ShiftPeriod", total: "Totals") -> dict[str, object]:
 
 
 def _print_row(period: "ShiftPeriod", total: "Totals", *, with_headings: bool) -> None:
-    from cell.records.wording import printable
 
     if with_headings:
         print(_ROW.format(*_HEADINGS).rstrip())

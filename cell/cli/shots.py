@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from cell.cli.options import ConfigOption, SetOption
-from cell.cli.output import refusing, tell
+from cell.cli.output import refusing_bad_input, tell
 
 
 def shots(
@@ -19,11 +19,9 @@ def shots(
 ) -> None:
     """Write a capture's template: every pose, exposure and LCD picture of a recipe."""
     from cell.commissioning.captures.plan import DESCRIPTION, load_plan, write_template
-    from cell.configuration.documents import ConfigError
     from cell.control.paths import PlanError
-    from models.data.images import DataError
 
-    with refusing(ConfigError, PlanError, DataError):
+    with refusing_bad_input(PlanError):
         plan = load_plan(recipe, config, overrides or ())
         write_template(plan, out)
     frames = sum(len(stop.shots) for stop in plan.stops())

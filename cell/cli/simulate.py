@@ -1,36 +1,27 @@
 """`cell simulate`, `simulate-parts` and `simulate-labels`."""
 
 import os
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from cell import EXAMPLES
 from cell.cli.options import ConfigOption, SetOption
-from cell.cli.output import refuse, refusing, tell
+from cell.cli.output import refuse, refusing_bad_files, refusing_bad_input, tell
 
 if TYPE_CHECKING:
     from drivers.sim.cell import SimulatedCell
 
 
-class SimulatedPart(StrEnum):
-    PANEL = "painted-panel"
-    PLATE = "brushed-plate"
-
-
-class Split(StrEnum):
-    TRAIN = "train"
-    TEST = "test"
-
-
 def simulate(
     out: Annotated[Path, typer.Argument(metavar="DIR", help="The data set to create or extend.")],
     parts: Annotated[int, typer.Option(min=1, max=100_000, help="How many parts to render.")] = 100,
-    part_type: Annotated[SimulatedPart, typer.Option("--type")] = SimulatedPart.PANEL,
+    part_type: Annotated[
+        Literal["painted-panel", "brushed-plate"], typer.Option("--type")
+    ] = "painted-panel",
     seed: Annotated[int, typer.Option(min=0, help="The first part's; the rest count up.")] = 0,
-    split: Split = Split.TRAIN,
+    split: Literal["train", "test"] = "train",
     extra_flaws: Annotated[
         int, typer.Option(min=0, max=100, help="Flaws to add to each defective part.")
     ] = 0,
@@ -44,24 +35,23 @@ def simulate(
     from rich.progress import track
 
     from cell.configuration.calibration import Calibration
-    from cell.configuration.documents import ConfigError, load_document
+    from cell.configuration.documents import load_document
     from cell.configuration.recipe import Recipe
     from cell.daemon.device_factory import mesh_file
     from cell.inspection.capture import CannotInspect
     from cell.simulation.dataset import DataSetWriter
     from cell.simulation.meshes import mesh_of
-    from drivers.device import DeviceError
 
-    with refusing(ConfigError, CannotInspect, DeviceError, OSError, ValueError):
+    with refusing_bad_input(CannotInspect, OSError, ValueError):
         recipe = recipe or EXAMPLES / "recipes" / f"{part_type}.yaml"
         views = load_document(recipe, Recipe, overrides or ())
         mesh = mesh_of(views, recipe)
         data = DataSetWriter(
             out,
-            "painted_panel" if part_type is SimulatedPart.PANEL else "brushed_plate",
+            "painted_panel" if part_type == "painted-panel" else "brushed_plate",
             views,
             load_document(EXAMPLES / "sim-calibration.yaml", Calibration),
-            split.value,
+            split,
             extra_flaws,
             mesh_file(mesh) if mesh else None,
         )
@@ -86,10 +76,9 @@ def simulate_parts(
     overrides: SetOption = None,
 ) -> None:
     """List known parts of the simulated cell, for `cell collect` and `cell qualify`."""
-    from cell.cli.batches import refusing_bad_input
     from cell.simulation.known_parts import write_part_list
 
-    with refusing_bad_input():
+    with refusing_bad_files():
         write_part_list(_simulated_cell(config, overrides), out, good, defective, first)
     tell(f"Listed {good + defective} parts in {out}")
 
@@ -101,11 +90,10 @@ def simulate_labels(
     overrides: SetOption = None,
 ) -> None:
     """Draw each flaw of simulated known parts on one view, as a person would."""
-    from cell.cli.batches import refusing_bad_input
     from cell.records.reader import Records
     from cell.simulation.drawings import draw_collection
 
-    with refusing_bad_input(), Records.open(collection) as records:
+    with refusing_bad_files(), Records.open(collection) as records:
         for part_id, views in draw_collection(_simulated_cell(config, overrides), records, out):
             tell(f"{part_id}: drawn on {views} view(s)")
 

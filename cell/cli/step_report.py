@@ -5,8 +5,7 @@ from pathlib import Path
 
 import typer
 
-from cell.cli.output import print_json, refuse, tell
-from cell.records.wording import printable
+from cell.cli.output import print_json, printable, refuse, tell_printable
 from cell.reports.criteria import StepReport
 from cell.reports.pictures import save_picture
 
@@ -33,6 +32,6 @@ def conclude(
         for each in report.criteria:
             print(printable(f"  ok    {each}" if each.met else f"  FAIL  {each}. {each.remedy}"))
         print(printable(f"{title}: {'PASS' if report.passed else 'FAIL'}"))
-    tell(printable(f"Look at {picture}"))
+    tell_printable(f"Look at {picture}")
     if problems:
         raise typer.Exit(FAILED)

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from cell.cli.options import ConfigOption, JsonOption, SetOption
-from cell.cli.output import print_json, refusing, tell
+from cell.cli.output import print_json, refusing_bad_input, tell
 
 
 def teach(
@@ -26,13 +26,11 @@ def teach(
     """Make the arm's and the table's present pose a view of a recipe. Moves nothing."""
     from cell.cli.attending import attend
     from cell.commissioning.planning.workflow import teach_view
-    from cell.configuration.documents import ConfigError
     from cell.control.attended import AttendedSession
     from cell.control.paths import PlanError
-    from drivers.device import DeviceError
 
     measure = partial(attend, work=AttendedSession.position)
-    with refusing(ConfigError, DeviceError, PlanError, OSError):
+    with refusing_bad_input(PlanError, OSError):
         taught, earlier = teach_view(
             recipe_file, config, overrides or (), name, face, after, measure
         )

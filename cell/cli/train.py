@@ -3,9 +3,8 @@
 import signal
 import time
 from dataclasses import asdict
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 from rich.console import Console
@@ -18,20 +17,14 @@ from rich.progress import (
     TimeRemainingColumn,
 )
 
-from cell.cli.extras import require_extra
 from cell.cli.options import JsonOption
-from cell.cli.output import print_json, refusing, tell
+from cell.cli.output import print_json, refusing_bad_input, require_extra, tell
 
 if TYPE_CHECKING:
     from models.runtime.bundle import Bundle
 
 _INTERRUPTED = 130
 _LOG_EVERY_S = 20
-
-
-class TrunkMode(StrEnum):
-    FROZEN = "frozen"
-    TUNED = "tuned"
 
 
 def train(
@@ -79,7 +72,8 @@ def train(
         typer.Option(help="Another ImageNet network for the trunk than the model's own."),
     ] = None,
     trunk: Annotated[
-        TrunkMode | None, typer.Option(help="Whether the trunk learns too, which is slower.")
+        Literal["frozen", "tuned"] | None,
+        typer.Option(help="Whether the trunk learns too, which is slower."),
     ] = None,
     trunk_weights: Annotated[
         Path | None,
@@ -91,8 +85,6 @@ def train(
     started_s = time.monotonic()
 
     from cell.evaluation.inspections import read_data
-    from models.data.images import DataError
-    from models.runtime.bundle import BundleError
     from models.training.options import TrainingOptions
 
     options = TrainingOptions(
@@ -101,14 +93,14 @@ def train(
         seed,
         miss_rate,
         backbone,
-        trunk.value if trunk else None,
+        trunk,
         trunk_weights,
         model,
         tuple(dict.fromkeys(light or ())),
         good_only,
         unfamiliar,
     )
-    with refusing(BundleError):
+    with refusing_bad_input():
         options.check()
     require_extra("train", "torch", "timm", "onnx")
 
@@ -116,7 +108,7 @@ def train(
 
     on_terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with refusing(DataError, BundleError, OSError), _Bars() as bars:
+        with refusing_bad_input(OSError), _Bars() as bars:
             bundle = run.train(
                 data, out, options, _Reporter(bars), time.monotonic() - started_s, read_data
             )

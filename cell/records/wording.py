@@ -25,11 +25,6 @@ def tolerated_text(outcome: Outcome) -> str:
     return f"Within limits: {first.kind.replace('_', ' ')}, {size_text(first)}{more}"
 
 
-def printable(text: str) -> str:
-    """Control characters as escapes, so that a barcode or file name cannot redraw the screen."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-
-
 def decided_by(record: Record) -> str | None:
     review = record.review
     return f"{review.decision}ed by {review.reviewer}" if review else None
@@ -42,13 +37,6 @@ def share_text(inspected: InspectedSurface, verdict: Verdict) -> str:
     return (
         "unknown share inspected" if inspected.share is None else f"{inspected.percent} inspected"
     )
-
-
-def exclusions_text(recipe: str, inspected: InspectedSurface) -> str:
-    heading = f"{recipe}: {inspected.statement}" + (
-        ". Not inspected:" if inspected.exclusions else ""
-    )
-    return "\n  ".join([heading, *(printable(str(each)) for each in inspected.exclusions)])
 
 
 def explanation(outcome: Outcome) -> str:

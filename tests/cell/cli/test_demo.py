@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from cell import EXAMPLES
-from cell.cli import demo, extras
+from cell.cli import demo, output
 from cell.daemon import inference
 from cell.simulation.demo import models
 from drivers.device import DeviceError
@@ -134,7 +134,7 @@ def test_a_recipe_is_judged_by_its_own_models_once_they_exist(script, monkeypatc
 
 
 def test_a_missing_extra_is_named_by_path(monkeypatch):
-    monkeypatch.setattr(extras, "find_spec", lambda _: None)
+    monkeypatch.setattr(output, "find_spec", lambda _: None)
     result = cell("train data --out bundle")
     assert (result.exit_code, result.stderr.split()[-1]) == (2, "'.[train]'")
 
