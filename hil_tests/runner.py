@@ -22,6 +22,7 @@ from cell.daemon.claims import claim_devices
 from cell.daemon.configuration import Configuration, load_configuration
 from cell.daemon.device_factory import DeviceSet
 from cell.records import lock
+from cell.records.database import local_time
 from cell.reports.html import templates
 from cell.simulation.console import Console, send
 from drivers.device import Provenance
@@ -91,7 +92,7 @@ def run_job(
     settings = load_document(job.config, Settings, job.overrides)
     recipe, device_set = recipe_to_test(job, settings), DeviceSet(settings)
     _check_selection(job, device_set)
-    started = datetime.now().astimezone()
+    started = local_time()
     folder = (job.out or Path(f"hil-{started:%Y%m%d-%H%M%S}")).resolve()
     with _alone(settings), device_loop() as loop:
         technician = _console_technician(job, device_set, loop) or person

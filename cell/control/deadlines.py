@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Iterable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 from cell.control.faults import Fault, FaultError
 from cell.inspection.capture import CannotInspect
@@ -41,6 +41,13 @@ async def deadline(device: str, action: str, timeout_s: float | None) -> AsyncIt
             problem = f"did not {action} within {timeout_s:.3g} s"
             raise DeviceError(device, problem, remedy) from None
         raise DeviceError(device, f"could not {action} ({error!s})", remedy) from error
+
+
+async def wait_at_most(awaited: Awaitable[object], timeout_s: float) -> None:
+    """For a wait whose running out is no failure."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(timeout_s):
+            await awaited
 
 
 async def attempt_all(steps: Iterable[Awaitable[object]]) -> None:

@@ -78,7 +78,7 @@ class Batch:
         self.report(record)
 
 
-class Schedule:
+class BatchSchedule:
     """Asks for the parts of a batch. The qualification gate extends it to begin its own."""
 
     def __init__(self, feed: StatusFeed, batch: Batch | None = None) -> None:
@@ -129,7 +129,7 @@ class Plc(Protocol):
 
 @dataclass
 class Policy:
-    schedule: Schedule
+    schedule: BatchSchedule
     purpose: Purpose = Purpose.PRODUCTION
     """Of a part that belongs to no batch."""
     simulated_models: Collection[str] = ()

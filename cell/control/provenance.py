@@ -8,7 +8,7 @@ from drivers.device import DeviceInfo, Provenance
 
 
 def may_leave(provenance: Provenance | None, send_simulated: bool) -> bool:
-    """Whether a link may carry this. Until the devices have answered, there are no results."""
+    """Whether a link may send such results. There are none until the devices have answered."""
     return send_simulated or provenance in (None, Provenance.REAL)
 
 

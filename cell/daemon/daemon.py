@@ -22,7 +22,7 @@ from cell.configuration.settings import Settings
 from cell.control.faults import SIMULATED_MODELS, FaultError
 from cell.control.inspection import Inference
 from cell.control.lamp_check import LampHistory
-from cell.control.policy import Auditor, Batch, Policy, Schedule
+from cell.control.policy import Auditor, Batch, BatchSchedule, Policy
 from cell.control.sequencer import Sequencer
 from cell.control.status import Status, StatusFeed
 from cell.control.storage import Storage
@@ -180,7 +180,7 @@ def open_daemon(
             ledger = Ledger(storage.store.records)
             gate = QualificationGate(feed, settings, ledger, storage.setups, local_time, audit)
         policy = Policy(
-            schedule=gate or Schedule(feed, batch),
+            schedule=gate or BatchSchedule(feed, batch),
             purpose=purpose,
             simulated_models=configuration.simulated_models,
             proven_paths=proven_paths,

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import structlog
 
-from cell.control.deadlines import is_being_cancelled
+from cell.control.deadlines import is_being_cancelled, wait_at_most
 from cell.records.errors import StorageError
 from cell.records.outbox import Backlog, DeliveryState, Outbox, OutboxMessage
 
@@ -113,9 +113,7 @@ class OutboxSender:
         if not self._woken.is_set():
             self._empty.set()
         # The timeout finds messages that another program put back, or that nobody announced.
-        with suppress(TimeoutError):
-            async with asyncio.timeout(self._longest_retry_s):
-                await self._woken.wait()
+        await wait_at_most(self._woken.wait(), self._longest_retry_s)
 
     async def _send(self, message: OutboxMessage) -> tuple[DeliveryState, str | None]:
         try:
@@ -178,9 +176,7 @@ class BacklogMonitor:
             with suppress(StorageError):
                 self.depths = await asyncio.to_thread(self._count)
             on_count()
-            with suppress(TimeoutError):
-                async with asyncio.timeout(COUNT_PERIOD_S):
-                    await self._stale.wait()
+            await wait_at_most(self._stale.wait(), COUNT_PERIOD_S)
 
     def _count(self) -> dict[str, Backlog]:
         return dict.fromkeys(self._destinations, Backlog()) | self._outbox.depths()

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -11,6 +11,7 @@ import structlog
 from cell.configuration.documents import Key, SettingError, suggest
 from cell.configuration.line import MesSettings, MqttSettings
 from cell.configuration.settings import Settings
+from cell.control.deadlines import wait_at_most
 from cell.control.provenance import may_leave
 from cell.control.sequencer import Sequencer
 from cell.control.status import Status, StatusFeed
@@ -160,8 +161,6 @@ class Line:
             await self.senders[name].drained()
             waiting.remove(name)
 
-        with suppress(TimeoutError):
-            async with asyncio.timeout(self._settings.outbox.drain_s):
-                await asyncio.gather(*map(drain, waiting))
+        await wait_at_most(asyncio.gather(*map(drain, waiting)), self._settings.outbox.drain_s)
         for name in waiting:
             log.warning("messages_kept_for_next_start", to=name, why=self.senders[name].problem)

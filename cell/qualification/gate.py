@@ -8,7 +8,7 @@ import structlog
 
 from cell.configuration.recipe import Recipe
 from cell.configuration.settings import Settings
-from cell.control.policy import MISLOADINGS, Audit, Batch, Schedule
+from cell.control.policy import MISLOADINGS, Audit, Batch, BatchSchedule
 from cell.control.provenance import must_qualify
 from cell.control.state_machine import State
 from cell.control.status import Status, StatusFeed
@@ -57,7 +57,7 @@ def judge_check(recipe: Recipe, fingerprint: Fingerprint, batch: Batch) -> Check
     )
 
 
-class QualificationGate(Schedule):
+class QualificationGate(BatchSchedule):
     """Other processes write the ledger too, so it is read again whenever it has grown."""
 
     def __init__(

@@ -20,7 +20,7 @@ from cell.records.reviews import stated_release_status
 from drivers.device import Provenance
 
 
-class Entry(BaseModel):
+class LedgerEntry(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
     action: ClassVar[str]
 
@@ -35,7 +35,7 @@ class Entry(BaseModel):
     """Of production, when the entry was made."""
 
 
-class BatchResult(Entry):
+class BatchResult(LedgerEntry):
     passed: bool
     problems: list[str]
     camera: Provenance
@@ -62,7 +62,7 @@ class Checked(BatchResult):
     reference_parts: dict[str, str]
 
 
-class Override(Entry):
+class Override(LedgerEntry):
     action = "override"
 
     reason: str
@@ -70,7 +70,7 @@ class Override(Entry):
     """None ends the one before."""
 
 
-Kind = TypeVar("Kind", bound=Entry)
+Kind = TypeVar("Kind", bound=LedgerEntry)
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class Ledger:
     def __init__(self, records: Records) -> None:
         self.records = records
 
-    def append(self, entry: Entry, actor: str, now: datetime) -> None:
+    def append(self, entry: LedgerEntry, actor: str, now: datetime) -> None:
         details = entry.model_dump(mode="json", exclude={"id", "time", "actor"})
         write_audit_with_last_inspection(self.records.database, now, actor, entry.action, details)
 

@@ -65,8 +65,7 @@ def write_audit_with_last_inspection(
 def latest_audit_id(database: Database, actions: Sequence[str]) -> int:
     """Of the newest entry with any of these actions, or 0."""
     query = "SELECT max((SELECT max(id) FROM audit WHERE action = value)) FROM json_each(?)"
-    with database.reading() as sql:
-        return int(sql.execute(query, [json.dumps(actions)]).fetchone()[0] or 0)
+    return int(database.column(query, [json.dumps(actions)])[0] or 0)
 
 
 def audit_alterations(database: Database, action: str) -> list[str]:

@@ -33,7 +33,7 @@ from cell.records.verification import (
     finished_ids,
     inspection_problems,
     setup_problems,
-    with_trials,
+    with_batch_folder,
 )
 
 FORMAT_VERSION = 1
@@ -133,7 +133,7 @@ def restore(backup: Path, data_dir: Path, clock: Callable[[], datetime]) -> Copy
 def migrate(data_dir: Path, clock: Callable[[], datetime]) -> Iterator[tuple[Path, int, int]]:
     """Upgrades each database in turn, and gives its folder and its format before and after."""
     latest = len(MIGRATIONS)
-    for folder in with_trials(data_dir):
+    for folder in with_batch_folder(data_dir):
         with Records.open(folder) as records:
             before = records.database.format_on_disk
         if before < latest:

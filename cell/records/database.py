@@ -3,11 +3,12 @@
 import os
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime, timedelta, timezone
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 from cell.records import chain, lock
 from cell.records.errors import RESTORE, StorageError, storage_errors
@@ -69,6 +70,11 @@ class Database:
     def reading(self) -> Iterator[sqlite3.Connection]:
         with self._turn, storage_errors(f"read {self._path}"):
             yield self._connection
+
+    def column(self, query: str, values: Sequence[object] | Mapping[str, object] = ()) -> list[Any]:
+        """The first value of each row."""
+        with self.reading() as sql:
+            return [row[0] for row in sql.execute(query, values)]
 
     @contextmanager
     def transaction(self, action: str) -> Iterator[sqlite3.Connection]:

@@ -33,20 +33,20 @@ ORDER BY part_id DESC LIMIT 24
 
 
 def kinds(records: Records) -> list[str]:
-    return _column(records, _KINDS)
+    return records.database.column(_KINDS)
 
 
 def labelled_kinds(records: Records) -> list[str]:
     """Those that people have lately used at the station."""
-    return _column(records, _LABELLED_KINDS)
+    return records.database.column(_LABELLED_KINDS)
 
 
 def recipes(records: Records) -> list[str]:
-    return _column(records, "SELECT DISTINCT recipe FROM setups ORDER BY 1")
+    return records.database.column("SELECT DISTINCT recipe FROM setups ORDER BY 1")
 
 
 def part_ids_from(records: Records, start: str) -> list[str]:
-    return _column(records, _PART_IDS, start=storable(start))
+    return records.database.column(_PART_IDS, {"start": storable(start)})
 
 
 def trained_kinds(setup: Setup) -> list[str]:
@@ -63,8 +63,3 @@ def stored_spelling(typed: str, stored: list[str]) -> str | None:
     if len(alike) == 1:
         return alike[0]
     return typed if typed in stored else None
-
-
-def _column(records: Records, query: str, **values: str) -> list[str]:
-    with records.database.reading() as sql:
-        return [name for (name,) in sql.execute(query, values)]

@@ -125,12 +125,8 @@ class Outbox:
 
     def undelivered(self, *, only_rejected: bool = False) -> Iterator[OutboxMessage]:
         """For every destination: the rejected messages, then the pending ones."""
-        states = (
-            [DeliveryState.REJECTED]
-            if only_rejected
-            else [DeliveryState.REJECTED, DeliveryState.PENDING]
-        )
-        for state in states:
+        pending = [] if only_rejected else [DeliveryState.PENDING]
+        for state in (DeliveryState.REJECTED, *pending):
             for destination in self.depths():
                 yield from self.each(destination, state)
 

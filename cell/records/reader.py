@@ -95,9 +95,8 @@ class Records:
 
     def from_source(self, source: str) -> list[Record]:
         """The finished inspections of one photograph or batch, oldest first."""
-        with self.database.reading() as sql:
-            rows = sql.execute("SELECT inspection_id FROM starts WHERE source = ?", [source])
-            return self.load([id_ for (id_,) in rows])
+        query = "SELECT inspection_id FROM starts WHERE source = ?"
+        return self.load(self.database.column(query, [source]))
 
     def latest_capture(self) -> tuple[Path, str] | None:
         """The file and hash of the newest capture of the part that is being inspected."""
@@ -133,10 +132,7 @@ class Records:
 
     def unfinished(self) -> list[int]:
         """Inspections under way, or cut short by a crash that no daemon has yet seen."""
-        with self.database.reading() as sql:
-            return [
-                id_ for (id_,) in sql.execute("SELECT id FROM inspections WHERE verdict IS NULL")
-            ]
+        return self.database.column("SELECT id FROM inspections WHERE verdict IS NULL")
 
     def search(
         self,

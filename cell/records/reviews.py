@@ -147,16 +147,11 @@ class Reviews:
 
     def waiting(self, *, after_id: int = 0, limit: int = 50) -> list[Record]:
         """REVIEW verdicts that nobody has decided on, oldest first."""
-        with self._database.reading() as sql:
-            rows = sql.execute(
-                "SELECT inspection_id FROM review_queue WHERE inspection_id > ? ORDER BY 1 LIMIT ?",
-                [min(after_id, LAST_ID), limit],
-            )
-            return self._records.load([id_ for (id_,) in rows])
+        query = "SELECT inspection_id FROM review_queue WHERE inspection_id > ? ORDER BY 1 LIMIT ?"
+        return self._records.load(self._database.column(query, [min(after_id, LAST_ID), limit]))
 
     def count_waiting(self) -> int:
-        with self._database.reading() as sql:
-            return int(sql.execute("SELECT count(*) FROM review_queue").fetchone()[0])
+        return int(self._database.column("SELECT count(*) FROM review_queue")[0])
 
     def _refuse_outdated_acceptance(self, sql: sqlite3.Connection, record: Record) -> None:
         """An acceptance releases the part, so it may not overtake a later attempt's finding."""

@@ -148,9 +148,8 @@ def pareto(
 def faces_with_defects(
     records: Records, recipe: str, since: datetime, until: datetime
 ) -> list[str]:
-    with records.database.reading() as sql:
-        values = {"recipe": storable(recipe)} | span_in_microseconds(since, until)
-        return [face for (face,) in sql.execute(_FACES, values)]
+    values = {"recipe": storable(recipe)} | span_in_microseconds(since, until)
+    return records.database.column(_FACES, values)
 
 
 def defect_positions(

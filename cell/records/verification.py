@@ -57,7 +57,7 @@ def verifying(
             yield f"The chain lacks the head {head}: it was cut off or rewritten since"
 
     with ExitStack() as stack:
-        for folder in with_trials(data_dir):
+        for folder in with_batch_folder(data_dir):
             records = stack.enter_context(Records.open(folder))
             checks.append((records, finished_ids(records)[::-1][:last]))
             found[folder] = None
@@ -68,7 +68,7 @@ def verifying(
         yield Verification(sum(len(ids) for _, ids in checks), found, problems())
 
 
-def with_trials(data_dir: Path) -> list[Path]:
+def with_batch_folder(data_dir: Path) -> list[Path]:
     """The data folder, and the one for batches inside it if that holds records."""
     return [data_dir, *filter(has_database, [data_dir / TRIALS])]
 
@@ -93,10 +93,8 @@ def _structure_problems(sql: sqlite3.Connection) -> Iterator[str]:
 
 def setup_problems(records: Records) -> Iterator[str]:
     """Of the recipes, calibrations and bundles that any record refers to."""
-    with records.database.reading() as sql:
-        ids = [id_ for (id_,) in sql.execute(_SETUPS_IN_USE)]
     bundles = {}
-    for id_ in ids:
+    for id_ in records.database.column(_SETUPS_IN_USE):
         try:
             with records.database.reading() as sql:
                 setup = load_setup(sql, records.data_dir, id_)
@@ -110,8 +108,7 @@ def setup_problems(records: Records) -> Iterator[str]:
 
 def finished_ids(records: Records) -> list[int]:
     """IDs have no gaps, so this also names inspections whose rows were lost."""
-    with records.database.reading() as sql:
-        (last,) = sql.execute("SELECT coalesce(max(id), 0) FROM inspections").fetchone()
+    (last,) = records.database.column("SELECT coalesce(max(id), 0) FROM inspections")
     unfinished = set(records.unfinished())
     return [id_ for id_ in range(1, last + 1) if id_ not in unfinished]
 

@@ -2,9 +2,9 @@
 
 import asyncio
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import replace
 
+from cell.control.deadlines import wait_at_most
 from cell.control.faults import Fault, FaultError
 from cell.control.state_machine import HALTED, WAITING, Command, State
 from cell.control.status import Status
@@ -158,9 +158,7 @@ class ScriptedOperator:
             await self._await(lambda status: status.state_changes != since.state_changes)
 
     async def _await(self, condition: Callable[[Status], bool]) -> None:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_PRESS_AGAIN_S):
-                await self.feed.wait_for(condition)
+        await wait_at_most(self.feed.wait_for(condition), _PRESS_AGAIN_S)
 
 
 class Loader:

@@ -23,7 +23,7 @@ _TEMPLATES = templates(Path(__file__).parent, size=size_text, tolerated=tolerate
 
 
 @dataclass(frozen=True)
-class UninspectedArea:
+class CoverageGap:
     """Surface that the verdict says nothing about."""
 
     what: str
@@ -36,7 +36,7 @@ class UninspectedArea:
 class _FaceSection:
     name: str
     surface_mm2: float | None
-    gaps: list[UninspectedArea]
+    gaps: list[CoverageGap]
     jpeg: bytes | None
     picture_problem: str | None
     bounds_mm: tuple[float, float, float, float] | None
@@ -66,16 +66,16 @@ def report_file_name(attempts: Sequence[Record]) -> str:
     return f"part-{re.sub(r'[^A-Za-z0-9_-]+', '_', first.part_id)[:64]}-{first.uid[:8]}.html"
 
 
-def gaps_of(face: Face, uncovered_mm2: float | None) -> list[UninspectedArea]:
+def gaps_of(face: Face, uncovered_mm2: float | None) -> list[CoverageGap]:
     """No area is counted twice. `uncovered_mm2` is None for a face that was not judged."""
     if uncovered_mm2 is None:
         area_mm2 = face.surface().area if face.outline else None
         return [
-            UninspectedArea("The whole face", "The inspection ended before it was judged", area_mm2)
+            CoverageGap("The whole face", "The inspection ended before it was judged", area_mm2)
         ]
     if face.outline is None:
         return [
-            UninspectedArea(
+            CoverageGap(
                 "Anything outside the photograph", "The recipe has no outline to check", None
             )
         ]
@@ -83,10 +83,10 @@ def gaps_of(face: Face, uncovered_mm2: float | None) -> list[UninspectedArea]:
     for each in exclusions_on(face):
         name = each.name.removeprefix(f"{face.name}/")
         what = "Edge margin" if name == EDGE_MARGIN else f"Excluded zone {name}"
-        gaps.append(UninspectedArea(what, each.because, each.area_mm2))
+        gaps.append(CoverageGap(what, each.because, each.area_mm2))
     if uncovered_mm2:
         gaps.append(
-            UninspectedArea("Uncovered", "Not seen usably; magenta in the picture", uncovered_mm2)
+            CoverageGap("Uncovered", "Not seen usably; magenta in the picture", uncovered_mm2)
         )
     return gaps
 

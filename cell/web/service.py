@@ -8,9 +8,8 @@ import shutil
 import socket
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from dataclasses import replace
-from datetime import datetime
 from ipaddress import ip_address
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -21,12 +20,13 @@ import structlog
 from cell.configuration.documents import ConfigError
 from cell.configuration.schema import HostPort
 from cell.configuration.settings import WebSettings
+from cell.control.deadlines import wait_at_most
 from cell.control.state_machine import HALTED, Command, State
 from cell.control.status import Status
 from cell.daemon.checkup import check_certificate
 from cell.daemon.daemon import Daemon
 from cell.line.listener import bind
-from cell.records.database import storable
+from cell.records.database import local_time, storable
 from cell.records.errors import StorageError, storage_errors
 from cell.records.record import Record
 from cell.records.store import Store
@@ -92,8 +92,8 @@ async def serve_station(
             log.warning("passwords_cross_the_network_unencrypted", remedy="Set web.tls_certificate")
         open_viewing = is_for_this_pc_only(host, settings)
         shifts = daemon.settings.production.shifts
-        site = StationConfig(settings, daemon.store.data_dir, shifts, port, open_viewing, ticket)
-        async with daemon.running(StationSupervisor(daemon, demo, site, listener).run):
+        config = StationConfig(settings, daemon.store.data_dir, shifts, port, open_viewing, ticket)
+        async with daemon.running(StationSupervisor(daemon, demo, config, listener).run):
             announce(_address(settings, host, port))
             yield
 
@@ -124,9 +124,9 @@ class StationSupervisor:
     """Holds the port, so that browsers wait while the process starts or restarts."""
 
     def __init__(
-        self, daemon: Daemon, demo: Demo | None, site: StationConfig, listener: socket.socket
+        self, daemon: Daemon, demo: Demo | None, config: StationConfig, listener: socket.socket
     ) -> None:
-        self._daemon, self._demo, self._site, self._listener = daemon, demo, site, listener
+        self._daemon, self._demo, self._config, self._listener = daemon, demo, config, listener
         self._disk = Health(name="Disk", level="unknown", text="Not measured")
         self._changed = asyncio.Event()
         daemon.sequencer.status.subscribe(lambda _: self._changed.set())
@@ -144,14 +144,14 @@ class StationSupervisor:
         loop, knocked = asyncio.get_running_loop(), asyncio.Event()
         loop.add_reader(self._listener, knocked.set)
         try:
-            await _wait(knocked, _HEAD_START_S)
+            await wait_at_most(knocked.wait(), _HEAD_START_S)
         finally:
             loop.remove_reader(self._listener)
 
     async def _run_process(self) -> None:
         with TemporaryDirectory(prefix="cell-") as private, socket.socket(socket.AF_UNIX) as link:
             path = Path(private, "link")
-            child = ChildProcess("station", _serve, self._site, path)
+            child = ChildProcess("station", _serve, self._config, path)
             try:
                 await child.start(_START_TIMEOUT_S)
                 link.connect(str(path))
@@ -184,7 +184,7 @@ class StationSupervisor:
                     await writer.drain()
             except TimeoutError:
                 raise ConnectionError("its process hangs") from None
-            await _wait(self._changed, HEARTBEAT_S)
+            await wait_at_most(self._changed.wait(), HEARTBEAT_S)
 
     async def _measure_disk(self) -> None:
         store, min_free_mb = self._daemon.store, self._daemon.settings.storage.min_free_mb
@@ -193,17 +193,11 @@ class StationSupervisor:
             await asyncio.sleep(_DISK_PERIOD_S)
 
 
-async def _wait(event: asyncio.Event, timeout_s: float) -> None:
-    with suppress(TimeoutError):
-        async with asyncio.timeout(timeout_s):
-            await event.wait()
-
-
-def _serve(site: StationConfig, link_path: Path) -> None:
+def _serve(config: StationConfig, link_path: Path) -> None:
     # Imported here, so that only the child loads the web framework.
     from cell.web.server import start
 
-    start(site, link_path)
+    start(config, link_path)
 
 
 def obey(order: Order, daemon: Daemon, demo: Demo | None) -> OrderAnswer:
@@ -265,7 +259,7 @@ def state_of(daemon: Daemon, disk: Health, demo: Demo | None) -> CellState:
     fault = status.machine.fault
     warnings = [Health(name="Warning", level="warning", text=text) for text in status.warnings]
     return CellState(
-        time=datetime.now().astimezone(),
+        time=local_time(),
         stamp_s=time.monotonic(),
         state=status.machine.state.name.title(),
         turn=status.state_changes,

@@ -9,7 +9,7 @@ import pytest
 from cell.configuration.recipe import Recipe
 from cell.configuration.settings import Settings
 from cell.control.devices import Devices
-from cell.control.policy import Policy, Schedule
+from cell.control.policy import BatchSchedule, Policy
 from cell.control.sequencer import Sequencer
 from cell.control.state_machine import State
 from cell.control.status import Status, StatusFeed
@@ -149,7 +149,7 @@ def make_sequencer(devices, inference, storage, recipes, **policy):
     """For production, with models of the first recipe that know only simulated parts."""
     max_rejects = devices.settings.production.max_rejects_in_a_row
     feed = StatusFeed(Status(recipes[0].name, max_rejects_in_a_row=max_rejects))
-    policy = Policy(Schedule(feed), simulated_models=[recipes[0].name], **policy)
+    policy = Policy(BatchSchedule(feed), simulated_models=[recipes[0].name], **policy)
     by_name = {recipe.name: recipe for recipe in recipes}
     return Sequencer(devices, feed, inference, {Purpose.PRODUCTION: storage}, by_name, policy)
 

@@ -31,20 +31,17 @@ class LoopbackMes:
         connections = ConnectionLimiter("mes", _MAX_CONNECTIONS, _MAX_CONNECTIONS, live_s=0)
 
         async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-            prefixed = settings.length_includes_prefix
-            telegram = await read_document(reader, prefixed, _MAX_TELEGRAM_BYTES)
-            self._show(_summary(telegram))
-            reply, code = Element("root"), str(settings.accepted_codes[0])
-            reply.extend(telegram.findall("header"))
-            SubElement(SubElement(reply, "event"), "result", returnCode=code)
-            writer.write(length_prefixed(tostring(reply), prefixed))
-            await reader.read(1)
-
-        async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
             with connections.holding(writer):
-                await answer(reader, writer)
+                prefixed = settings.length_includes_prefix
+                telegram = await read_document(reader, prefixed, _MAX_TELEGRAM_BYTES)
+                self._show(_summary(telegram))
+                reply, code = Element("root"), str(settings.accepted_codes[0])
+                reply.extend(telegram.findall("header"))
+                SubElement(SubElement(reply, "event"), "result", returnCode=code)
+                writer.write(length_prefixed(tostring(reply), prefixed))
+                await reader.read(1)
 
-        return listening(self._socket, serve)
+        return listening(self._socket, answer)
 
 
 def _summary(telegram: Element) -> str:
