@@ -98,11 +98,8 @@ class Bench:
         load_for_inspecting: Callable[[], Configuration],
     ) -> None:
         """The models are loaded only to inspect, so hardware can be tested before any exist."""
-        self.device_set, self.devices, self.settings = (
-            device_set,
-            device_set.devices,
-            device_set.devices.settings,
-        )
+        self.device_set, self.devices = device_set, device_set.devices
+        self.settings = self.devices.settings
         self.recipe, self.technician = recipe, technician
         self.load_for_inspecting = load_for_inspecting
         self.limits = self.settings.hardware_tests

@@ -18,7 +18,6 @@ Key = tuple[str | int, ...]
 """The way from a document's top to one value."""
 
 _MAX_SHOWN = 50
-__all__ = ["ConfigError", "Document", "load_document"]
 
 MAX_FILE_BYTES = 1_000_000
 MAX_VALUES = 100_000

@@ -10,17 +10,6 @@ import numpy as np
 from cell.configuration.faces import Face
 from cell.configuration.recipe import Recipe
 
-__all__ = [
-    "EDGE_MARGIN",
-    "UNDERSIDE",
-    "UNREACHABLE",
-    "Exclusion",
-    "InspectedSurface",
-    "exclusions_on",
-    "inspected_share",
-    "inspected_surface",
-]
-
 EDGE_MARGIN = "edge-margin"
 UNDERSIDE = "underside"
 """Names the entry of `not_inspected` that faces the table or is enclosed."""
@@ -71,10 +60,6 @@ class InspectedSurface:
                 for each in self.exclusions
             ],
         }
-
-
-def inspected_share(recipe: Recipe) -> float | None:
-    return inspected_surface(recipe).share
 
 
 def inspected_surface(recipe: Recipe) -> InspectedSurface:

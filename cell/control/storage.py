@@ -20,14 +20,10 @@ Result = TypeVar("Result")
 
 
 class Storage:
-    def __init__(
-        self,
-        store: Store,
-        setups: dict[str, Setup],
-        destinations: Callable[[Provenance], Iterable[str]] = lambda _: (),
-    ) -> None:
+    def __init__(self, store: Store, setups: dict[str, Setup]) -> None:
         """`setups` are by recipe, and may change between parts."""
-        self.store, self.setups, self.destinations = store, setups, destinations
+        self.store, self.setups = store, setups
+        self.destinations: Callable[[Provenance], Iterable[str]] = lambda _: ()
         self._worker = ThreadPoolExecutor(max_workers=1, thread_name_prefix="storage")
 
     async def call(

@@ -12,6 +12,7 @@ from models.data.images import encode_png, read_rgb
 
 TILE_PX = (400, 300)
 CAPTION_PX = 22
+_COLUMNS = 4
 INK = (20, 20, 20)
 GOOD, BAD = (0, 130, 60), (215, 30, 30)
 
@@ -23,26 +24,21 @@ def save_picture(path: Path, title: str, report: StepReport) -> None:
     lines = [(f"{title}: {'PASS' if report.passed else 'FAIL'}", report.passed)]
     lines += [(f"    {criterion}", criterion.met) for criterion in report.criteria]
     heading = [(text, GOOD if met else BAD) for text, met in lines]
-    path.write_bytes(encode_png(contact_sheet(report.tiles, heading)))
+    path.write_bytes(encode_png(_contact_sheet(report.tiles, heading)))
 
 
-def contact_sheet(
-    tiles: Sequence[Bytes],
-    above: Sequence[tuple[str, Colour]],
-    below: Sequence[tuple[str, Colour]] = (),
-    columns: int = 4,
-) -> Bytes:
-    """Rows of tiles, all of one size, between lines of text."""
+def _contact_sheet(tiles: Sequence[Bytes], heading: Sequence[tuple[str, Colour]]) -> Bytes:
+    """Rows of tiles, all of one size, below lines of text."""
     height, width = tiles[0].shape[:2] if tiles else TILE_PX[::-1]
-    grid = np.full((-(-len(tiles) // columns) * height, columns * width, 3), 255, np.uint8)
+    grid = np.full((-(-len(tiles) // _COLUMNS) * height, _COLUMNS * width, 3), 255, np.uint8)
     for number, tile in enumerate(tiles):
-        y, x = number // columns * height, number % columns * width
+        y, x = number // _COLUMNS * height, number % _COLUMNS * width
         grid[y : y + height, x : x + width] = tile
-    return np.vstack([_text_rows(above, grid.shape[1]), grid, _text_rows(below, grid.shape[1])])
+    return np.vstack([_text_rows(heading, grid.shape[1]), grid])
 
 
 def _text_rows(lines: Sequence[tuple[str, Colour]], width_px: int) -> Bytes:
-    rows = np.full((CAPTION_PX * len(lines) + 14 if lines else 0, width_px, 3), 255, np.uint8)
+    rows = np.full((CAPTION_PX * len(lines) + 14, width_px, 3), 255, np.uint8)
     for number, (text, colour) in enumerate(lines, 1):
         write(rows, text, 8, number * CAPTION_PX, colour, 0.6)
     return rows
@@ -54,15 +50,15 @@ def captioned(tile: Bytes, caption: str) -> Bytes:
     return tile
 
 
-def blank_tile(caption: str, size_px: tuple[int, int] = TILE_PX) -> Bytes:
-    return captioned(np.full((*size_px[::-1], 3), 255, np.uint8), caption)
+def blank_tile(caption: str) -> Bytes:
+    return captioned(np.full((*TILE_PX[::-1], 3), 255, np.uint8), caption)
 
 
-def image_tile(caption: str, image: Bytes | Path, size_px: tuple[int, int] = TILE_PX) -> Bytes:
+def image_tile(caption: str, image: Bytes | Path) -> Bytes:
     rgb = read_rgb(image) if isinstance(image, Path) else image
-    scale = min((size_px[0] - 4) / rgb.shape[1], (size_px[1] - CAPTION_PX) / rgb.shape[0])
+    scale = min((TILE_PX[0] - 4) / rgb.shape[1], (TILE_PX[1] - CAPTION_PX) / rgb.shape[0])
     columns, rows = (max(1, int(size * scale)) for size in rgb.shape[1::-1])
-    tile = blank_tile(caption, size_px)
+    tile = blank_tile(caption)
     small = cv2.resize(rgb, (columns, rows), interpolation=cv2.INTER_AREA)
     tile[CAPTION_PX : CAPTION_PX + rows, :columns] = small
     return tile

@@ -30,7 +30,7 @@ class _Socket:
     """paho sends whole packets. Each can be lost or held up, and so can its reply."""
 
     def __init__(self, calls, answer, on_end):
-        self.will = self.on_readable = self.carrying = None
+        self.will = self.on_readable = self.relaying = None
         self._calls, self._answer, self._on_end = calls, answer, on_end
         self._sent, self._replies, self._broken = deque(), bytearray(), False
 
@@ -41,8 +41,8 @@ class _Socket:
         if self._broken:
             raise BrokenPipeError
         self._sent.append(bytes(packet))
-        if self.carrying is None or self.carrying.done():
-            self.carrying = asyncio.create_task(self._carry())
+        if self.relaying is None or self.relaying.done():
+            self.relaying = asyncio.create_task(self._relay())
         return len(packet)
 
     def recv(self, size):
@@ -53,8 +53,8 @@ class _Socket:
 
     def close(self):
         self._broken = True
-        if self.carrying:
-            self.carrying.cancel()
+        if self.relaying:
+            self.relaying.cancel()
         self._on_end(self)
         self.notify()
 
@@ -63,7 +63,7 @@ class _Socket:
             self.on_readable()
             asyncio.get_running_loop().call_soon(self.notify)
 
-    async def _carry(self):
+    async def _relay(self):
         try:
             while self._sent:
                 await self._calls.pass_through("mqtt.request")

@@ -9,7 +9,7 @@ from PIL import Image
 
 from cell.commissioning.planning.report import COVERED, OUT_OF_REACH
 from cell.configuration.documents import load_document
-from cell.configuration.inspected import inspected_share
+from cell.configuration.inspected import inspected_surface
 from cell.configuration.recipe import Recipe
 from tests.cell.commissioning.planning.cells import CONFIG, PANEL
 from tests.cell.commissioning.planning.meshes import cover
@@ -76,7 +76,7 @@ def test_the_share_is_of_the_whole_part_with_a_face_that_is_out_of_reach(tmp_pat
     share = json.loads(cell(*command, "--json").stdout)["inspected_share"]
     assert share == pytest.approx(57 * 37 / (60 * 40 + 200 * 20), abs=1e-4)
     recipe = load_document(out, Recipe)
-    assert (inspected_share(recipe), recipe.cad.visible_mm2) == (share, 6400)
+    assert (inspected_surface(recipe).share, recipe.cad.visible_mm2) == (share, 6400)
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,12 @@ import math
 import pytest
 
 from cell.configuration.cad import Cad
-from cell.configuration.inspected import inspected_share, inspected_surface
+from cell.configuration.inspected import inspected_surface
 from tests.support.stored_parts import make_recipe
+
+
+def inspected_share(recipe):
+    return inspected_surface(recipe).share
 
 
 def square(left, bottom, side):
