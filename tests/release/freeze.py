@@ -20,15 +20,14 @@ from unittest.mock import patch
 import cv2
 import numpy as np
 import yaml
-from typer.testing import CliRunner
 
 from cell import EXAMPLES
-from cell.cli.main import app
 from cell.commissioning.calibration import revisions
 from cell.records.labels import FaceLabels, write_labels
 from drivers.sim.devices.camera import SimulatedCamera
 from models.data.stored import read_sample, write_sample
 from tests.release.frozen import ARCHIVES, PASSWORD, readings
+from tests.support.program import invoke
 
 BACKBONE = "resnet18.a1_in1k"
 SCRATCHED = (False, True, False, True)
@@ -37,7 +36,7 @@ REFERENCE_PARTS = {"SIM-good-1": "OK", "SIM-good-2": "NOK"}
 
 
 def cell(line, typed=""):
-    result = CliRunner().invoke(app, line.split(), typed, catch_exceptions=False)
+    result = invoke(*line.split(), typed=typed)
     print(line, result.output, sep="\n", file=sys.stderr)
     assert result.exit_code == 0
     return result.stdout

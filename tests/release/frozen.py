@@ -4,9 +4,7 @@ import json
 import tarfile
 from pathlib import Path
 
-from typer.testing import CliRunner
-
-from cell.cli.main import app
+from tests.support.program import invoke
 
 ARCHIVES = Path(__file__).with_name("formats")
 RELEASES = sorted(ARCHIVES.glob("*.tar.xz"))
@@ -20,7 +18,7 @@ def thaw(folder, archive=None):
 
 
 def lines(*words):
-    result = CliRunner().invoke(app, [*map(str, words), "--json"], catch_exceptions=False)
+    result = invoke(*words, "--json")
     assert result.exit_code == 0, result.output
     return result.stdout
 

@@ -5,9 +5,7 @@ import sqlite3
 from contextlib import closing
 
 import pytest
-from typer.testing import CliRunner
 
-from cell.cli.main import app
 from cell.configuration.calibration import Calibration
 from cell.configuration.documents import load_document
 from cell.configuration.recipe import Recipe
@@ -20,6 +18,7 @@ from cell.records import database
 from cell.web.access.sessions import Sessions
 from models.data.entries import load
 from tests.release.frozen import PASSWORD, RELEASES, objects, readings, thaw
+from tests.support.program import invoke
 from tests.support.stored_parts import alter
 
 
@@ -37,10 +36,6 @@ def next_release(tmp_path, monkeypatch):
     database.MIGRATIONS.append(migration)
     yield
     database.MIGRATIONS.remove(migration)
-
-
-def run(*words):
-    return CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
 
 
 def holds(found, expected):
@@ -64,7 +59,7 @@ def test_its_records_say_what_they_said(cell):
     assert [part["rules_version"] for part in found["results data"]] == versions
     for folder in ("data", "data/trials", "backup"):
         assert objects("verify", "--data-dir", cell / folder)[-1]["problems"] == 0
-    assert run("report", "--id=2", "--data-dir", cell / "data").exit_code == 0
+    assert invoke("report", "--id=2", "--data-dir", cell / "data").exit_code == 0
 
 
 @pytest.mark.parametrize("folder", ["data", "data/trials"])
@@ -82,7 +77,7 @@ def test_its_verdicts_come_out_again_from_their_frames(cell, folder):
 
 def test_a_replay_names_the_rules_that_it_was_stored_under(cell):
     (version,) = {part["rules_version"] for part in objects("results", "--data-dir", cell / "data")}
-    done = run("replay", "--all", "--last=1", "--json", "--data-dir", cell / "data")
+    done = invoke("replay", "--all", "--last=1", "--json", "--data-dir", cell / "data")
     line = json.loads(done.stdout)
     assert (line["stored_rules_version"], line["rules_version"]) == (version, RULES_VERSION)
     note = f"1 stored under version {version} of the judging rules"
@@ -91,13 +86,13 @@ def test_a_replay_names_the_rules_that_it_was_stored_under(cell):
 
 def test_once_migrated_its_chain_names_a_change_and_passes_on_to_a_backup(cell):
     data = cell / "data"
-    assert run("migrate", "--data-dir", data).exit_code == 0
+    assert invoke("migrate", "--data-dir", data).exit_code == 0
     counts = objects("verify", "--data-dir", data)[-1]
     assert objects("backup", "copy", "--data-dir", data)[-1]["problems"] == 0
     heads = [f"--head={counts[key]}" for key in ("head", "trials_head")]
     assert objects("verify", "--data-dir", "copy", *heads)[-1]["problems"] == 0
     alter(data, "UPDATE reviews SET decision = 'accept'")
-    done = run("verify", "--data-dir", data)
+    done = invoke("verify", "--data-dir", data)
     assert (done.exit_code, done.stdout) == (2, "Review 1 was altered after it was stored\n")
 
 
@@ -135,15 +130,15 @@ def format_of(folder):
 def test_a_later_release_reads_it_unchanged_and_writes_only_once_migrated(cell):
     data, content = cell / "data", (cell / "data" / database.FILE_NAME).read_bytes()
     before = objects("results", "--data-dir", data)
-    assert run("verify", "--data-dir", data).exit_code == 0
+    assert invoke("verify", "--data-dir", data).exit_code == 0
     assert [part["verdict"] for part in objects("inspect", data / "inspections")] == ["OK", "NOK"]
     for words in (["review", 2, "--accept=dust"], ["backup", "copy"]):
-        refused = run(*words, "--data-dir", data)
+        refused = invoke(*words, "--data-dir", data)
         assert (refused.exit_code, "the release that wrote it" in refused.stderr) == (2, True)
     assert (data / database.FILE_NAME).read_bytes() == content
 
-    assert run("migrate", "--data-dir", data).exit_code == 0
+    assert invoke("migrate", "--data-dir", data).exit_code == 0
     assert format_of(data) == format_of(data / "trials") == len(database.MIGRATIONS)
     assert objects("results", "--data-dir", data) == before
-    assert run("review", 2, "--accept=dust", "--data-dir", data).exit_code == 0
-    assert "unchanged" in run("migrate", "--data-dir", data).stderr
+    assert invoke("review", 2, "--accept=dust", "--data-dir", data).exit_code == 0
+    assert "unchanged" in invoke("migrate", "--data-dir", data).stderr
