@@ -3,6 +3,7 @@ import contextlib
 import math
 import os
 import signal
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -235,7 +236,13 @@ async def test_a_slider_that_is_lowered_in_mid_move_ends_it():
         assert await stays_still(rig.cell)
 
 
+def child_processes():
+    files = Path("/proc/self").glob("task/*/children")
+    return {int(child) for file in files for child in file.read_text().split()}
+
+
 async def test_only_a_silent_pc_trips_the_watchdog_and_is_blamed_for_it():
+    others = child_processes()
     async with enabled(watchdog_s=1) as rig:
         robot, rig.peer.dashboard_delay_s = rig.peer.robot, 1.5
         move = await under_way(rig, FAR)
@@ -243,7 +250,7 @@ async def test_only_a_silent_pc_trips_the_watchdog_and_is_blamed_for_it():
         assert (robot.program, move.done()) == (PLAYING, False)
         rig.peer.dashboard_delay_s = 0
 
-        child = rig.device._child._link.process.pid
+        (child,) = child_processes() - others
         os.kill(child, signal.SIGSTOP)
         await until(lambda: robot.safety_mode == PROTECTIVE_STOP)
         os.kill(child, signal.SIGCONT)

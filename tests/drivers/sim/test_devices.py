@@ -11,7 +11,7 @@ from drivers.panel.interface import Button, PanelOutputs
 from drivers.sim.cell import Fault, SimulatedCell
 from drivers.sim.devices.axes import PARKED_JOINTS_DEG, Travel
 from drivers.sim.devices.world import now_s
-from drivers.sim.optics.lcd import Levels
+from drivers.sim.optics.lcd import FramebufferLine
 from drivers.sim.parts import make_part
 from tests.support.examples import PANEL
 from tests.support.virtual_time import virtually
@@ -238,7 +238,7 @@ async def test_a_faulty_lcd_shows_the_wrong_pattern_without_complaint(fault, see
 async def test_the_lcd_takes_a_framebuffer_that_varies_along_one_axis():
     cell = await ready()
     cell.display.show_pixels(np.array([[1, 1, 1], [9, 9, 9]], np.uint8))
-    assert cell.display.visible == Levels("y", bytes([1, 9]))
+    assert cell.display.visible == FramebufferLine("y", bytes([1, 9]))
     with pytest.raises(ValueError, match="one axis"):
         cell.display.show_pixels(np.eye(2, dtype=np.uint8))
 

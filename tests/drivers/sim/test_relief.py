@@ -6,6 +6,9 @@ import numpy as np
 import pytest
 
 from drivers.display.patterns import WHITE, Sinusoid
+from drivers.sim.optics.appearance import Appearance
+from drivers.sim.optics.gloss import mirror_in
+from drivers.sim.optics.kinematics import inverse
 from drivers.sim.optics.lcd import Mirror
 from drivers.sim.optics.rig import Rig
 from drivers.sim.optics.sight import cast
@@ -122,12 +125,17 @@ def test_relief_of_about_a_pixel_mirrors_what_900_rays_in_each_pixel_do(flaw):
     window = scene.sight.window(72, 42, flaw.size_mm / 2)
     rows, columns = (np.arange(30 * each.start, 30 * each.stop) / 30 - 29 / 60 for each in window)
     hits = cast(scene.face_from_camera, scene.sight.lens.ray(*np.meshgrid(columns, rows)))
-    hits, finish = hits.onto([flaw]), clean_part(colour="red").sides[0].finish
+    side = clean_part(colour="red").sides[0]
+    hits, finish = hits.onto([flaw]), side.finish
     slopes = np.add(flaw.slopes(hits.x_mm, hits.y_mm), finish.texture(hits.x_mm, hits.y_mm)[:2])
-    rays = Mirror(Rig(), scene._face_from_lcd, hits, slopes, finish.mirror_blur_mm)
+    rig = Rig()
+    face_from_lcd = scene.face_from_camera @ inverse(rig.flange_from_camera) @ rig.flange_from_lcd
+    rays = Mirror(rig, face_from_lcd, hits, slopes, finish.mirror_blur_mm)
+    look = Appearance(scene.sight, side.outline, finish, [flaw])
+    pixels, _ = mirror_in(scene.sight, look, finish, rig, face_from_lcd)
     for pattern in (WHITE, Sinusoid("x", 12), Sinusoid("y", 7, 1.0)):
         expected = rays.radiance(pattern).reshape(len(rows) // 30, 30, -1, 30).mean(axis=(1, 3))
-        assert np.abs(scene._mirror[0].radiance(pattern)[window] - expected).max() < 0.04
+        assert np.abs(pixels.radiance(pattern)[window] - expected).max() < 0.04
 
 
 def test_a_low_inclusion_shows_in_the_fringes_and_not_in_white(flawless):

@@ -6,7 +6,7 @@ import pytest
 from drivers.display.patterns import BLACK, WHITE, Sinusoid, pixel_values
 from drivers.sim.faults import Fault
 from drivers.sim.optics.blemishes import Smear
-from drivers.sim.optics.lcd import Levels
+from drivers.sim.optics.lcd import FramebufferLine
 from drivers.sim.optics.rig import Rig
 from drivers.sim.parts import make_part
 from drivers.sim.studio import Studio
@@ -146,7 +146,7 @@ def test_a_scratch_in_metal_shines_in_two_views_and_vanishes_from_some_bearing(a
 
 def test_a_framebuffer_of_any_size_lights_the_part_as_its_pattern_does(flawless):
     pattern = Sinusoid("y", 7, 1.0)
-    picture = Levels("y", pixel_values(pattern, 1, 720, 2.2).tobytes())
+    picture = FramebufferLine("y", pixel_values(pattern, 1, 720, 2.2).tobytes())
     shown, expected = (flawless.expose(p, set(), 26000, False).pixels for p in (picture, pattern))
     assert np.abs(shown.astype(int) - expected).max() <= 1
 

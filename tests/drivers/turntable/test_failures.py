@@ -143,14 +143,18 @@ async def test_the_drive_is_stopped_even_when_its_replies_are_lost(tmp_path):
 @pytest.mark.parametrize("loss", ["unanswered", "acknowledged"])
 async def test_a_stop_that_missed_the_drive_is_sent_again(loss, tmp_path):
     async with homed("icl_rs", tmp_path, reply_timeout_s=0.25) as rig:
-        await rig.device._call("begin_move", 700, 0.4, ACCEL)  # Over a minute's travel.
+        move = asyncio.create_task(rig.device.move_to(700, 0.4, ACCEL))  # About a minute's travel.
         await until(lambda: rig.cell.moving)
         rig.peer.silent, rig.peer.ignored_registers = loss == "unanswered", {0x6002}
-        with contextlib.suppress(DeviceError):
-            await rig.device._call("brake")
+        stop = asyncio.create_task(rig.device.stop())
+        with pytest.raises(DeviceError):
+            await move
+        stop.cancel()  # From here on, no caller asks for a stop.
+        await asyncio.gather(stop, return_exceptions=True)
         assert rig.cell.moving
         rig.peer.silent, rig.peer.ignored_registers = False, set()
         assert await stays_still(rig.cell)
+        assert rig.cell.turntable.true_angle_deg < 600
         await recovers(rig)
 
 
