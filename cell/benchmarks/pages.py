@@ -14,7 +14,7 @@ from statistics import mean
 
 from playwright.async_api import Browser, Page, ViewportSize, async_playwright
 
-from cell.benchmarks.records import make_up
+from cell.benchmarks.records import fill_records
 from cell.benchmarks.workload import CONFIG
 from cell.control.state_machine import Command
 from cell.daemon.configuration import load_configuration
@@ -53,7 +53,7 @@ _PAINTED_MS = """(wanted) => { window.painted = new Promise((resolve) => {
 def measure(
     data_dir: Path, inspections: int, rounds: int, chromium: str, overrides: Iterable[str] = ()
 ) -> list[Criterion]:
-    last_day = make_up(data_dir, inspections).date()
+    last_day = fill_records(data_dir, inspections).date()
     models = _empty_bundle(data_dir / "hollow-bundle")
     chosen = [f"storage.data_dir={data_dir}", f"inference.models={models}", *overrides]
     configuration = load_configuration(CONFIG, chosen)

@@ -29,7 +29,7 @@ class Timing:
     wall_ms: float
 
 
-def make_up(data_dir: Path, inspections: int) -> datetime:
+def fill_records(data_dir: Path, inspections: int) -> datetime:
     """Fills the folder on first use. Returns when the last synthetic inspection ended."""
     end = _START + _CYCLE * (inspections + 1)
     with Store(data_dir, lambda: end) as store:
@@ -41,7 +41,7 @@ def make_up(data_dir: Path, inspections: int) -> datetime:
 
 def measure(data_dir: Path, inspections: int) -> Iterator[Timing]:
     """Each operation runs once, so none gains by repetition."""
-    end = make_up(data_dir, inspections)
+    end = fill_records(data_dir, inspections)
     yield _timed("start-up", lambda: Store(data_dir, lambda: end).close())
     with Store(data_dir, lambda: end) as store:
         part_id = f"8370_2027_03_04_06_07_08_{inspections // 100 * 50 - 1:09d}"

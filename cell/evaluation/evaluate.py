@@ -17,7 +17,7 @@ from cell.evaluation.judging import Case, compare_all
 from cell.evaluation.measurements import has_measurements
 from cell.evaluation.summary import Summary
 from cell.inspection.compatibility import mismatches
-from models.data.entries import Entry, listing
+from models.data.entries import DataEntry, listing
 from models.data.fingerprints import Fingerprints, Likeness
 from models.data.images import DataError
 from models.runtime.bundle import Bundle
@@ -57,7 +57,7 @@ def evaluate(
 ) -> Evaluation:
     """`jobs` is the number of processes. None takes one for each core, up to a few."""
     cases: Sequence[Case]
-    tests: list[Entry] = []
+    tests: list[DataEntry] = []
     if data_dir := data_folder_of(data):
         if recipe:
             raise DataError("Stored inspections are judged by their own recipes: drop --recipe")
@@ -116,7 +116,9 @@ def _inspections(
     return cases, warnings
 
 
-def _limit_warnings(entries: Sequence[Entry], bundle: Bundle, recipe: Recipe | None) -> list[str]:
+def _limit_warnings(
+    entries: Sequence[DataEntry], bundle: Bundle, recipe: Recipe | None
+) -> list[str]:
     if recipe is None:
         return []
     if bundle.manifest.mm_per_px is None:

@@ -22,7 +22,7 @@ from cell.records.reader import Records, Search
 from cell.records.record import Decision, Record
 from cell.records.replay import StoredInspection
 from cell.records.verification import label_problems
-from models.data.entries import DataSet, Entry, listing
+from models.data.entries import DataEntry, DataSet, listing
 from models.data.images import DataError, refuse_all, size_text
 from models.data.layouts import read_layout
 from models.data.names import plain
@@ -163,7 +163,7 @@ def training_data(inspections: Sequence[LabelledInspection], warnings: Sequence[
             if defect or face.name in inspection.located:
                 source = StoredFace(stored, face)
                 entries.append(
-                    Entry(record.path, None, defect, record.part_id, "train", (), source)
+                    DataEntry(record.path, None, defect, record.part_id, "train", (), source)
                 )
                 if not defect and _is_sound_against_the_cell(record, face):
                     overruled.append(f"{record.id} {face.name}")

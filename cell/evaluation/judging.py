@@ -27,7 +27,7 @@ from cell.inspection.pixels import Mask
 from cell.inspection.views import RegisteredView
 from cell.records.errors import StorageError
 from cell.records.record import Outcome
-from models.data.entries import Entry, load
+from models.data.entries import DataEntry, load
 from models.data.images import DataError, refuse_all
 from models.data.stored import LabelledSample
 from models.evidence import FaceEvidence
@@ -42,7 +42,7 @@ _MAX_READERS = 8
 _DEFAULT_JOBS_AT_MOST = 4
 _PICTURES_OF_EACH_MISTAKE = 8
 
-Case = Entry | LabelledInspection
+Case = DataEntry | LabelledInspection
 
 
 class _RecordingDetector(Detector):
@@ -83,7 +83,7 @@ class _SampleJudge:
             return _compare_evidence(case, labelled, evidence, self._recipe)
         return self._photograph(case, labelled)
 
-    def _photograph(self, entry: Entry, labelled: LabelledSample) -> Comparison:
+    def _photograph(self, entry: DataEntry, labelled: LabelledSample) -> Comparison:
         sample = labelled.sample
         labels = Labels(str(entry.image), entry.part, entry.defect, labelled.simulated)
         try:
@@ -198,7 +198,7 @@ def _judge_of_worker(bundle: Path, recipe: Recipe | None, threads: int) -> _Samp
 
 
 def _compare_evidence(
-    entry: Entry, labelled: LabelledSample, evidence: FaceEvidence, recipe: Recipe | None = None
+    entry: DataEntry, labelled: LabelledSample, evidence: FaceEvidence, recipe: Recipe | None = None
 ) -> Comparison:
     """From any engine's scores for a sample. Without a recipe, no flaw is tolerated."""
     sample = labelled.sample
@@ -238,7 +238,7 @@ def _without_limits(sample: Sample, evidence: FaceEvidence) -> FaceResult:
     return judge_face("face", FaceViews(None, light, views), evidence, kind_confidence=0)
 
 
-def _require_suitable(entry: Entry, labelled: LabelledSample, manifest: Manifest) -> None:
+def _require_suitable(entry: DataEntry, labelled: LabelledSample, manifest: Manifest) -> None:
     """A bundle may judge only some of a sample's lights."""
     pitch = labelled.sample.mm_per_px
     same_pitch = math.isclose(pitch or 0, manifest.mm_per_px or 0, rel_tol=0.01)
@@ -249,7 +249,7 @@ def _require_suitable(entry: Entry, labelled: LabelledSample, manifest: Manifest
         )
 
 
-def _face_in_recipe(entry: Entry, sample: Sample, recipe: Recipe | None) -> Face | None:
+def _face_in_recipe(entry: DataEntry, sample: Sample, recipe: Recipe | None) -> Face | None:
     """None where there are no limits to apply."""
     if recipe is None or sample.mm_per_px is None:
         return None

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from cell.inspection.finish import Finish
-from cell.inspection.relief import Relief
+from cell.inspection.finish import FinishMap
+from cell.inspection.relief import CurvatureMap
 from cell.inspection.views import RegisteredView
 from models.data.images import DataError
 from models.sample import View
@@ -58,9 +58,9 @@ def _registered(view: View, arrays: dict[str, Any], number: int) -> RegisteredVi
         # Samples from the first release have zero, not NaN, where a view shows nothing.
         curvature = np.where(view.valid, arrays[f"curvature_per_mm{number}"], np.nan)
         hessian = arrays.get(f"hessian_per_mm{number}")
-        relief = Relief(curvature, arrays[f"trusted{number}"], hessian)
+        relief = CurvatureMap(curvature, arrays[f"trusted{number}"], hessian)
     if f"gloss_lost{number}" in arrays:
-        finish = Finish(arrays[f"gloss_lost{number}"], arrays[f"colour_change{number}"])
+        finish = FinishMap(arrays[f"gloss_lost{number}"], arrays[f"colour_change{number}"])
     return RegisteredView(
         view, usable, relief, None if blur_px is None else float(blur_px), finish=finish
     )

@@ -16,7 +16,7 @@ DARK_LEVEL = 10
 
 
 @dataclass(frozen=True)
-class Crop:
+class FaceRoi:
     """The window of the undistorted frame that holds the face. Its geometry is the window's."""
 
     view: str
@@ -52,11 +52,11 @@ class Reflection:
     screen: tuple[Floats, Floats]
     """Where on the LCD a flat face's pixel looks, in fractions of its picture."""
     periods: tuple[float, float]
-    crop: Crop
+    crop: FaceRoi
 
 
 @dataclass(frozen=True)
-class Lit:
+class LightImage:
     """One light of one view, ready for the models."""
 
     image: Bytes
@@ -65,7 +65,7 @@ class Lit:
     reflection: Reflection | None = None
 
 
-def unclipped(crop: Crop, light: str, frames: list[Frame]) -> Mask:
+def unclipped(crop: FaceRoi, light: str, frames: list[Frame]) -> Mask:
     """Pixels that no frame saturates. Refuses a view that is dark or saturated throughout."""
     brightest = reduce(np.maximum, map(photosites, frames))
     usable, saturated = crop.on_face.copy(), brightest >= SATURATED_LEVEL

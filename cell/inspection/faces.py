@@ -12,7 +12,7 @@ from cell.inspection.coverage import Coverage
 from cell.inspection.flaws import Flaw, find_flaws
 from cell.inspection.gauge.merged import MergedSurface
 from cell.inspection.gauge.reading import DOUBT, GAUGE
-from cell.inspection.gauge.survey import Survey
+from cell.inspection.gauge.survey import FaceGauge
 from cell.inspection.grid import FaceGrid
 from cell.inspection.judgement import (
     Explanation,
@@ -23,7 +23,7 @@ from cell.inspection.judgement import (
     Verdict,
     rings_of,
 )
-from cell.inspection.limits import Assessed, FaceRules, distinct
+from cell.inspection.limits import AssessedFlaw, FaceRules, distinct
 from cell.inspection.mosaic import Mosaic
 from cell.inspection.picture import draw_face
 from cell.inspection.pixels import Bytes, Mask, window_from_image
@@ -91,7 +91,7 @@ def judge_face(
     rules = FaceRules(name, grid, evidence.kinds, kind_confidence, thresholds)
     survey = None
     if views.surface:
-        survey = Survey(views.surface, lambda reading: _is_defect(rules.assess_reading(reading)))
+        survey = FaceGauge(views.surface, lambda reading: _is_defect(rules.assess_reading(reading)))
     flaws, elsewhere = find_flaws(evidence, shape)
     indications = [
         _unmeasured(score - thresholds[model].pass_below) for model, score in elsewhere.items()
@@ -127,7 +127,7 @@ def judge_face(
     )
 
 
-def _is_defect(assessed: Assessed) -> bool:
+def _is_defect(assessed: AssessedFlaw) -> bool:
     return assessed.finding.verdict is not Verdict.OK
 
 
@@ -135,7 +135,7 @@ def _unmeasured(past_pass: float) -> Indication:
     return Indication(past_pass, -math.inf, 0, math.inf, kind_unsure=True)
 
 
-def _gauge_opinion(face: str, gauged: Sequence[Assessed]) -> Opinion:
+def _gauge_opinion(face: str, gauged: Sequence[AssessedFlaw]) -> Opinion:
     """Its worst reading over the limit. One that only may be past it counts as just short."""
     shares = [
         max(indication.least_size, _GAUGE_DOUBTS_FROM * _is_defect(each))
@@ -167,7 +167,9 @@ def _explain(
     return Explanation(tuple(opinions), tuple(outlines))
 
 
-def _assessed(flaws: Sequence[Flaw], rules: FaceRules, survey: Survey | None) -> Iterator[Assessed]:
+def _assessed(
+    flaws: Sequence[Flaw], rules: FaceRules, survey: FaceGauge | None
+) -> Iterator[AssessedFlaw]:
     """A flaw within its own limit excuses nothing of another kind that lies in it."""
     for flaw in flaws:
         yield (whole := rules.assess(flaw, survey))

@@ -10,7 +10,7 @@ from cell.configuration.lights import LampLight, PhaseShiftLight, StripeLight, W
 from cell.configuration.recipe import Recipe
 from cell.inspection.exposure import Reflection
 from cell.inspection.pixels import Floats, Mask, Matrix, local_mean, typical
-from cell.inspection.shading import Samples
+from cell.inspection.shading import ShadingLattice
 
 _LCD_RIM = 0.03
 """Of its picture. Nearer to its edge, the paint's own waves throw the reflection off it."""
@@ -24,7 +24,7 @@ _MIRROR_DOUBT = 0.2
 
 
 @dataclass(frozen=True)
-class Finish:
+class FinishMap:
     """Against the surface around each pixel, and NaN where the light does not allow it."""
 
     gloss_lost: Floats
@@ -43,7 +43,7 @@ class Lighting:
 
 def measure_finish(
     rgb: Floats, reflection: Reflection | None, exposed: Mask, in_colour: Mask, lighting: Lighting
-) -> Finish | None:
+) -> FinishMap | None:
     """`rgb` is under the recipe's plainest light. Stripes alone show neither gloss nor colour."""
     plainest = lighting.recipe.plainest_light()
     if isinstance(plainest, StripeLight):
@@ -63,13 +63,13 @@ def measure_finish(
         mirrored = np.float32(_mirrored_share(rgb, reflection, exposed, lighting.recipe)) * near
         darker, lighter = (1 + _MIRROR_DOUBT) * mirrored, _MIRROR_DOUBT * mirrored
     shadowed = lighting.on_gloss and (by_lamps or lighting.on_a_solid)
-    return Finish(gloss_lost, _colour_change(rgb, in_colour, darker, lighter, shadowed))
+    return FinishMap(gloss_lost, _colour_change(rgb, in_colour, darker, lighter, shadowed))
 
 
 def _gloss_lost(reflection: Reflection, exposed: Mask) -> Floats:
     across, down = (np.abs(fraction - 0.5) < 0.5 - _LCD_RIM for fraction in reflection.screen)
     amplitude, mirroring = reflection.amplitude, across & down
-    lost = 1 - amplitude / Samples(exposed & mirroring).shading(amplitude)
+    lost = 1 - amplitude / ShadingLattice(exposed & mirroring).shading(amplitude)
     lost[~exposed | (~mirroring & (lost > _LOST_AT_THE_RIM))] = np.nan
     return np.asarray(lost, np.float32)
 
@@ -87,7 +87,7 @@ def _colour_change(
     rgb: Floats, lit: Mask, darker: Matrix | float, lighter: Matrix | float, shadowed: bool
 ) -> Floats:
     """All channels together may be `darker` or `lighter` by these shares without counting."""
-    samples = Samples(lit)
+    samples = ShadingLattice(lit)
     channels = [np.asarray(channel, np.float32) for channel in cv2.split(rgb)]
     usual = [samples.shading(channel) for channel in channels]
     per_grey = 3 / (usual[0] + usual[1] + usual[2])

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 from scipy.special import expit, softmax
 
-from cell.inspection.pixels import Floats, Mask, Window, dilate, trimmed
+from cell.inspection.pixels import Floats, Mask, Window, centroid_px, dilate, trimmed
 from models.evidence import UNSEEN_LOGIT, FaceEvidence, ScoreMap
 
 MAX_FLAWS_PER_FACE = 200
@@ -50,10 +50,7 @@ class Flaw:
 
     @property
     def centre_px(self) -> tuple[float, float]:
-        rows, columns = np.nonzero(self.core)
-        return float(columns.mean() + self.window[1].start), float(
-            rows.mean() + self.window[0].start
-        )
+        return centroid_px(self.window, self.core)
 
 
 def find_flaws(

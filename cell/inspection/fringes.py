@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from cell.configuration.lights import PhaseShiftLight, StripeLight
-from cell.inspection.exposure import Crop, Lit, Reflection, unclipped
+from cell.inspection.exposure import FaceRoi, LightImage, Reflection, unclipped
 from cell.inspection.phase import TURN, quadrature, unwrap, wrap
 from cell.inspection.pixels import (
     Bytes,
@@ -23,8 +23,8 @@ from cell.inspection.pixels import (
     to_rgb,
     typical,
 )
-from cell.inspection.relief import CURVATURE_SMOOTHING_PX, Rates
-from cell.inspection.shading import Samples, solve
+from cell.inspection.relief import CURVATURE_SMOOTHING_PX, PhaseGradients
+from cell.inspection.shading import ShadingLattice, solve
 from drivers.camera.interface import Frame
 
 _MIN_AMPLITUDE_LEVELS = 4
@@ -42,7 +42,7 @@ _BROAD_SCALE_PER_MM = 0.003
 _BROAD_SMOOTHING_PX = 5
 
 
-def _flat_screen_fractions(crop: Crop) -> tuple[Floats, Floats]:
+def _flat_screen_fractions(crop: FaceRoi) -> tuple[Floats, Floats]:
     """Where on the LCD each pixel would look, were the face perfectly flat."""
     rows, columns = crop.on_face.shape
     homography = crop.geometry.screen_from_view((rows, columns)).astype(np.float32)
@@ -65,14 +65,14 @@ def _period_px(phase_rad: Floats) -> float:
     return float(TURN / max(np.hypot(*(np.ptp(block, axis=axis)[0] for axis in (0, 1))), 0.01))
 
 
-def _strong(crop: Crop, light: str, amplitude: Floats, least_levels: float) -> Mask:
+def _strong(crop: FaceRoi, light: str, amplitude: Floats, least_levels: float) -> Mask:
     usual = typical(amplitude, crop.on_face)
     if usual < least_levels:
         raise crop.wrong_light(light, f"the fringes swing by only {usual:.1f} grey levels")
     return amplitude > _MIN_AMPLITUDE_FRACTION * usual
 
 
-def read_stripes(crop: Crop, light: StripeLight, frame: Frame) -> Lit:
+def read_stripes(crop: FaceRoi, light: StripeLight, frame: Frame) -> LightImage:
     """The single sinusoid, in grey, after adaptive binarisation."""
     exposed = unclipped(crop, light.name, [frame])
     grey = crop.of(to_grey(to_rgb(frame)))
@@ -90,7 +90,7 @@ def read_stripes(crop: Crop, light: StripeLight, frame: Frame) -> Lit:
         raise crop.wrong_light(light.name, f"there are not {light.stripes} stripes")
     usable = exposed & _strong(crop, light.name, amplitude, _MIN_STRIPE_LEVELS)
     binary = np.where(swing > 0, np.uint8(255), np.uint8(0))
-    return Lit(np.dstack([binary] * 3), usable, exposed)
+    return LightImage(np.dstack([binary] * 3), usable, exposed)
 
 
 @dataclass(frozen=True)
@@ -119,7 +119,7 @@ def _remove_stray_light(cosine: Floats, sine: Floats, on_face: Mask) -> None:
     adds a smooth field to cosine and another to sine, which makes the amplitude rise and fall
     with the phase. Left in, it would read as waves of up to 15 µm.
     """
-    samples = Samples(on_face)
+    samples = ShadingLattice(on_face)
     swings = cosine[samples.at], sine[samples.at]
     amplitude = np.hypot(*swings) + 1e-3
     usual = quantile(amplitude, 0.5)
@@ -137,7 +137,9 @@ def _remove_stray_light(cosine: Floats, sine: Floats, on_face: Mask) -> None:
         sine -= samples.image(offsets[1])
 
 
-def _check_steps(crop: Crop, light: str, steps: list[Bytes], cosine: Floats, sine: Floats) -> None:
+def _check_steps(
+    crop: FaceRoi, light: str, steps: list[Bytes], cosine: Floats, sine: Floats
+) -> None:
     """Each step must lie on the sinusoid that the steps together fit."""
     sparse = (slice(None, None, 5),) * 2
     seen = np.stack([step[sparse] for step in steps], dtype=np.float32)
@@ -152,7 +154,7 @@ def _check_steps(crop: Crop, light: str, steps: list[Bytes], cosine: Floats, sin
 
 
 def _read_direction(
-    crop: Crop,
+    crop: FaceRoi,
     light: PhaseShiftLight,
     frames: Mapping[str, Frame],
     axis: Literal["x", "y"],
@@ -181,7 +183,7 @@ def _read_direction(
 
 
 def _check_phase(
-    crop: Crop, light: str, departure_rad: Floats, strong: Mask, expected_rad: Floats
+    crop: FaceRoi, light: str, departure_rad: Floats, strong: Mask, expected_rad: Floats
 ) -> None:
     """The fringes must run as the geometry predicts, apart from the part's own gentle bends."""
     sparse = (slice(None, None, 4),) * 2
@@ -199,7 +201,9 @@ def _compress(values: Matrix, scale: float) -> Bytes:
     return np.asarray(127.5 + 127.5 * values / (np.abs(values) + scale / 3), np.uint8)
 
 
-def read_phase_shift(crop: Crop, light: PhaseShiftLight, frames: Mapping[str, Frame]) -> Lit:
+def read_phase_shift(
+    crop: FaceRoi, light: PhaseShiftLight, frames: Mapping[str, Frame]
+) -> LightImage:
     """Three channels: fine curvature, modulation against its surroundings, broad curvature."""
     exposed = unclipped(crop, light.name, [frames[shot.name] for shot in light.shots()])
     flat_x, flat_y = _flat_screen_fractions(crop)
@@ -215,7 +219,7 @@ def read_phase_shift(crop: Crop, light: PhaseShiftLight, frames: Mapping[str, Fr
         (light.periods_x[-1], light.periods_y[-1]),
         crop,
     )
-    curvature = Rates(reflection, reflection.departure_rad).laplacian_per_mm()
+    curvature = PhaseGradients(reflection, reflection.departure_rad).laplacian_per_mm()
     curvature = (curvature - typical(curvature, crop.on_face)) * crop.on_face
     curvature = blur(curvature, CURVATURE_SMOOTHING_PX)
     modulation = amplitude / np.maximum(local_mean(amplitude, usable, 24), 1) - 1
@@ -224,4 +228,4 @@ def read_phase_shift(crop: Crop, light: PhaseShiftLight, frames: Mapping[str, Fr
         _compress(modulation, 1),
         _compress(blur(curvature, _BROAD_SMOOTHING_PX), _BROAD_SCALE_PER_MM),
     ]
-    return Lit(np.asarray(cv2.merge(channels), np.uint8), usable, exposed, reflection)
+    return LightImage(np.asarray(cv2.merge(channels), np.uint8), usable, exposed, reflection)

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cell.inspection.flaws import Flaw
-from cell.inspection.gauge.reading import GAUGE, Reading, length_px, width_px
-from cell.inspection.gauge.survey import Survey
+from cell.inspection.gauge.reading import GAUGE, GaugeReading, length_px, width_px
+from cell.inspection.gauge.survey import FaceGauge
 from cell.inspection.grid import FaceGrid
 from cell.inspection.judgement import RELIEF_KINDS, Finding, Verdict
 from cell.inspection.pixels import Mask, Window, project
@@ -21,11 +21,11 @@ _NEAR_PX = 6
 
 
 @dataclass(frozen=True)
-class Assessed:
+class AssessedFlaw:
     flaw: Flaw
     finding: Finding
     indications: Sequence[Indication]
-    reading: Reading | None = None
+    reading: GaugeReading | None = None
     """Where its size is the gauge's."""
 
 
@@ -54,7 +54,7 @@ class FaceRules:
     kind_confidence: float
     thresholds: Mapping[str, Thresholds]
 
-    def assess_reading(self, reading: Reading) -> Assessed:
+    def assess_reading(self, reading: GaugeReading) -> AssessedFlaw:
         """No network has a say in what the gauge measured."""
         measure = self._measure_of(reading)
         indication = Indication(0, 0, *measure.over_limit(), kind_unsure=False)
@@ -76,9 +76,9 @@ class FaceRules:
             reason=_explain(indication, measure, 1),
             height_um=height_um,
         )
-        return Assessed(flaw, finding, [indication], reading)
+        return AssessedFlaw(flaw, finding, [indication], reading)
 
-    def assess(self, flaw: Flaw, survey: Survey | None) -> Assessed:
+    def assess(self, flaw: Flaw, survey: FaceGauge | None) -> AssessedFlaw:
         """A network's flaw. The gauge measures it if it is relief, and may dispute its kind."""
         best = int(np.argmax(flaw.kind_chances))
         kind, confidence = self.kinds[best], float(flaw.kind_chances[best])
@@ -132,11 +132,11 @@ class FaceRules:
             reason=reason,
         )
         if relief is None or kind not in RELIEF_KINDS:
-            return Assessed(flaw, finding, list(indications.values()))
+            return AssessedFlaw(flaw, finding, list(indications.values()))
         measured = self.assess_reading(relief).finding
         said = {key: getattr(finding, key) for key in ("confidence", "model", "verdict", "reason")}
         finding = replace(measured, zone=finding.zone, **said)
-        return Assessed(flaw, finding, list(indications.values()), relief)
+        return AssessedFlaw(flaw, finding, list(indications.values()), relief)
 
     def _place(self, point_px: tuple[float, float]) -> tuple[float, float]:
         x, y = project(self.grid.face_from_grid, np.array(point_px)) if self.grid else point_px
@@ -160,11 +160,11 @@ class FaceRules:
             touched.append((None, self.grid.face.limits.of(kind)))
         return touched[0][0], min(limit for _, limit in touched)
 
-    def _measure_of(self, reading: Reading) -> _Measure:
+    def _measure_of(self, reading: GaugeReading) -> _Measure:
         _, limit = self._limit(reading.kind, reading.window, reading.outline)
         return _Measure(reading.value, reading.at_most, limit, reading.unit)
 
-    def _measure(self, flaw: Flaw, kind: str, relief: Reading | None) -> _Measure:
+    def _measure(self, flaw: Flaw, kind: str, relief: GaugeReading | None) -> _Measure:
         if kind in RELIEF_KINDS and relief:
             measure = self._measure_of(relief)
             _, limit = self._limit(relief.kind, flaw.window, flaw.extent)
@@ -197,34 +197,34 @@ def _explain(indication: Indication, measure: _Measure, confidence: float) -> st
     return f"{size}; the evidence is between the pass and reject thresholds"
 
 
-def distinct(found: Sequence[Assessed]) -> list[Assessed]:
+def distinct(found: Sequence[AssessedFlaw]) -> list[AssessedFlaw]:
     """The gauge and the networks often find the same flaw. The worst comes first.
 
     Only the list is shortened: every indication still counts.
     """
-    kept: list[Assessed] = []
+    kept: list[AssessedFlaw] = []
     for each in sorted(found, key=_precedence):
         if not any(_stands_for(other, each) for other in kept):
             kept.append(each)
     return sorted(kept, key=lambda each: (-_severity(each), -each.finding.size))
 
 
-def _severity(each: Assessed) -> int:
+def _severity(each: AssessedFlaw) -> int:
     return SEVERITY.index(each.finding.verdict)
 
 
-def _is_steep(each: Assessed) -> bool:
+def _is_steep(each: AssessedFlaw) -> bool:
     return each.reading is not None and math.isinf(each.reading.at_most)
 
 
-def _precedence(each: Assessed) -> tuple[int, bool, bool, float]:
+def _precedence(each: AssessedFlaw) -> tuple[int, bool, bool, float]:
     """A network follows a faint scratch farther; anything else the gauge sizes better."""
     measured = (each.reading is not None) != (each.finding.kind == "scratch")
     size = abs(each.finding.height_um or each.finding.size)
     return -_severity(each), not _is_steep(each), not measured, -size
 
 
-def _stands_for(kept: Assessed, other: Assessed) -> bool:
+def _stands_for(kept: AssessedFlaw, other: AssessedFlaw) -> bool:
     kinds = {kept.finding.kind, other.finding.kind}
     if "form" in kinds:
         return False
@@ -248,7 +248,7 @@ def _holds(outer: Window, inner: Window, margin_px: int) -> bool:
     )
 
 
-def _lies_on(one: Assessed, other: Assessed) -> bool:
+def _lies_on(one: AssessedFlaw, other: AssessedFlaw) -> bool:
     x, y = map(round, one.flaw.centre_px)
     rows, columns = (
         slice(max(at - span.start - _NEAR_PX, 0), max(at - span.start + _NEAR_PX + 1, 0))

@@ -86,13 +86,12 @@ def wider_than(mask: Mask, width_px: int) -> Mask:
 
 
 def resample(
-    image: NDArray[np.generic], image_from_output: Matrix, shape: tuple[int, ...]
+    image: NDArray[Any], image_from_output: Matrix, shape: tuple[int, ...], beyond: float = 0
 ) -> Floats:
-    """The image on another pixel grid, zero beyond its edge."""
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    warped = cv2.warpPerspective(
-        image.astype(np.float32), image_from_output, (shape[1], shape[0]), flags=flags
-    )
+    """The image on another pixel grid. Past its edge, the first channel has the value `beyond`."""
+    floats, flags = image.astype(np.float32, copy=False), cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    size = (shape[1], shape[0])
+    warped = cv2.warpPerspective(floats, image_from_output, size, flags=flags, borderValue=beyond)
     return np.asarray(warped, np.float32)
 
 
@@ -148,6 +147,12 @@ def trimmed(window: Window, mask: Mask) -> tuple[Window, Mask]:
     return (rows, columns), mask[inner]
 
 
+def centroid_px(window: Window, mask: Mask) -> tuple[float, float]:
+    """Of a mask within a window, as (x, y) in the image."""
+    y, x = np.argwhere(mask).mean(axis=0).tolist()
+    return x + window[1].start, y + window[0].start
+
+
 def with_margin(
     window: Window, mask: Mask, margin_px: int, shape: tuple[int, ...]
 ) -> tuple[Window, Mask]:
@@ -171,3 +176,9 @@ def project(homography: Matrix, points: Matrix) -> Matrix:
     """Apply a homography to points whose last axis is (x, y)."""
     x, y, depth = (row[0] * points[..., 0] + row[1] * points[..., 1] + row[2] for row in homography)
     return np.stack([x / depth, y / depth], axis=-1, dtype=np.float64)
+
+
+def jacobian(homography: Matrix, points: Matrix) -> Matrix:
+    """For each point, the 2×2 matrix whose columns are the images of a step along x and along y."""
+    here = project(homography, points)
+    return np.stack([project(homography, points + step) - here for step in np.eye(2)], axis=-1)

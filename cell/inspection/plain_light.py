@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from cell.configuration.lights import PlainLight
-from cell.inspection.exposure import DARK_LEVEL, Crop, Lit, unclipped
+from cell.inspection.exposure import DARK_LEVEL, FaceRoi, LightImage, unclipped
 from cell.inspection.pixels import blur, local_mean, to_grey, to_rgb, typical
 from drivers.camera.interface import Frame
 
@@ -15,7 +15,9 @@ _SHADOW_FRACTION = 0.3
 _MAX_WHITE_RIPPLE = 0.04
 
 
-def read_plain_light(crop: Crop, light: PlainLight, frame: Frame, mirrors_lcd: bool) -> Lit:
+def read_plain_light(
+    crop: FaceRoi, light: PlainLight, frame: Frame, mirrors_lcd: bool
+) -> LightImage:
     exposed = unclipped(crop, light.name, [frame])
     usable = exposed.copy()
     rgb = np.asarray(crop.lens.undistort(to_rgb(frame), crop.window), np.uint8)
@@ -31,4 +33,4 @@ def read_plain_light(crop: Crop, light: PlainLight, frame: Frame, mirrors_lcd: b
         usable &= grey > _MIRRORED_SHADOW_FRACTION * level
     usable &= grey > max(_SHADOW_FRACTION * level, DARK_LEVEL / 2)
     image = np.asarray(cv2.convertScaleAbs(rgb, alpha=_LEVELLED_GREY / level), np.uint8)
-    return Lit(image, usable, exposed)
+    return LightImage(image, usable, exposed)

@@ -10,17 +10,11 @@ from isal import isal_zlib
 
 from cell.configuration.calibration import Calibration, lens_of
 from cell.configuration.faces import Face
-from cell.configuration.lights import (
-    Light,
-    PhaseShiftLight,
-    Shot,
-    StripeLight,
-    WhiteLight,
-)
+from cell.configuration.lights import Light, PhaseShiftLight, Shot, StripeLight, WhiteLight
 from cell.configuration.recipe import Recipe, RecipeSide, RecipeView
 from cell.geometry.camera import Lens
 from cell.inspection.capture import CannotInspect, Capture
-from cell.inspection.exposure import Crop, Lit
+from cell.inspection.exposure import FaceRoi, LightImage
 from cell.inspection.finish import Lighting, measure_finish
 from cell.inspection.fringes import read_phase_shift, read_stripes
 from cell.inspection.grid import FaceGrid, grid_of
@@ -32,7 +26,7 @@ from cell.inspection.pixels import (
     Mask,
     Matrix,
     bounding_window,
-    project,
+    jacobian,
     resample_mask,
     to_rgb,
     wider_than,
@@ -41,7 +35,11 @@ from cell.inspection.pixels import (
 from cell.inspection.plain_light import read_plain_light
 from cell.inspection.registration.edges import EdgeFit, SolidEdges, fit_edges
 from cell.inspection.registration.occlusion import hidden_area
-from cell.inspection.registration.placement import Located, locate_part, require_another_surface
+from cell.inspection.registration.placement import (
+    MeasuredPlacement,
+    locate_part,
+    require_another_surface,
+)
 from cell.inspection.registration.turn_over import TurnOverCheck
 from cell.inspection.relief import measure_relief
 from cell.inspection.view_geometry import ViewGeometry, view_geometry
@@ -68,7 +66,7 @@ class Preprocessor:
         self._recipe = recipe
         self._calibration = calibration
         self._mm_per_px = mm_per_px
-        self._located: dict[str, Located] = {}
+        self._located: dict[str, MeasuredPlacement] = {}
         self._pending = {
             (side.name, view.name): view for side in recipe.sides for view in side.views
         }
@@ -160,7 +158,7 @@ def require_frames(capture: Capture, shots: Sequence[Shot], shape: tuple[int, in
             "frame_missing",
             f"The frames of {where} are {', '.join(capture.frames) or 'none'},"
             f" not {', '.join(shot.name for shot in shots)}",
-            "Inspect the part again",
+            _AGAIN,
         )
     for frame in capture.frames.values():
         if shape is not None and frame.pixels.shape[:2] != shape:
@@ -192,14 +190,6 @@ class RepeatGuard:
         self._seen.add(fingerprint)
 
 
-def register_view(
-    capture: Capture, recipe: Recipe, calibration: Calibration, face: Face, table_from_part: Matrix
-) -> tuple[ViewGeometry, EdgeFit]:
-    """The geometry that the positions predict, corrected by the part's edges in the frames."""
-    picture = _plainest_picture(capture, recipe, lens_of(calibration.camera))
-    return _register(picture, capture, recipe, calibration, face, table_from_part)
-
-
 def _plainest_picture(capture: Capture, recipe: Recipe, lens: Lens) -> Floats:
     first, *others = (capture.frames[shot.name] for shot in recipe.plainest_light().shots())
     colours = to_rgb(first).astype(np.float32)
@@ -209,19 +199,20 @@ def _plainest_picture(capture: Capture, recipe: Recipe, lens: Lens) -> Floats:
     return np.asarray(lens.undistort(colours, lens.whole), np.float32)
 
 
-def _register(
-    picture: Floats,
-    capture: Capture,
-    recipe: Recipe,
-    calibration: Calibration,
-    face: Face,
-    table_from_part: Matrix,
-) -> tuple[ViewGeometry, EdgeFit]:
+def register_view(
+    capture: Capture, recipe: Recipe, calibration: Calibration, face: Face, table_from_part: Matrix
+) -> tuple[ViewGeometry, EdgeFit, Floats]:
+    """The geometry that the positions predict, corrected by the part's edges in the frames.
+
+    Also the undistorted picture in which those edges were found.
+    """
+    lens = lens_of(calibration.camera)
+    picture = _plainest_picture(capture, recipe, lens)
     predicted = view_geometry(calibration, capture, face, table_from_part)
     edges = _planned(capture, recipe)[1].edges
     solid = None if edges is None else SolidEdges(edges, face.pose.matrix())
-    fit = fit_edges(picture, lens_of(calibration.camera).in_frame, predicted, face, solid)
-    return predicted.moved(fit.motion), fit
+    fit = fit_edges(picture, lens.in_frame, predicted, face, solid)
+    return predicted.moved(fit.motion), fit, picture
 
 
 def _planned(capture: Capture, recipe: Recipe) -> tuple[RecipeSide, RecipeView]:
@@ -239,8 +230,7 @@ def preprocess_view(
     lens = lens_of(calibration.camera)
     name, face = str(capture.view), grid.face
     side, planned = _planned(capture, recipe)
-    picture = _plainest_picture(capture, recipe, lens)
-    geometry, fit = _register(picture, capture, recipe, calibration, face, table_from_part)
+    geometry, fit, picture = register_view(capture, recipe, calibration, face, table_from_part)
     hidden = hidden_area(side, face, planned, geometry.camera_mm)
     shown = (
         grid.shown if hidden.is_empty else grid.shown & ~grid.fill(hidden & face.surface().envelope)
@@ -301,7 +291,7 @@ def _blind(unusable: Mask) -> Mask:
     return np.asarray(slivers | (distance_px <= _BLIND_RIM_PX))
 
 
-def _read_light(crop: Crop, light: Light, capture: Capture, mirrors_lcd: bool) -> Lit:
+def _read_light(crop: FaceRoi, light: Light, capture: Capture, mirrors_lcd: bool) -> LightImage:
     if isinstance(light, PhaseShiftLight):
         return read_phase_shift(crop, light, capture.frames)
     frame = capture.frames[light.name]
@@ -312,7 +302,7 @@ def _read_light(crop: Crop, light: Light, capture: Capture, mirrors_lcd: bool) -
 
 def _crop_to_face(
     name: str, lens: Lens, geometry: ViewGeometry, grid: FaceGrid, shown: Mask
-) -> Crop:
+) -> FaceRoi:
     """Remove the background: keep what shows the face, finely enough resolved."""
     grid_from_view = np.linalg.inv(geometry.view_from_face @ grid.face_from_grid)
     on_face = resample_mask(shown, grid_from_view, lens.shape) & lens.in_frame
@@ -324,21 +314,16 @@ def _crop_to_face(
             f"View {name} does not show face {grid.face.name} closely enough",
             "Check the view's joints_deg and table_deg, the face's pose and the calibration",
         )
-    shifted = ViewGeometry(
-        window_from_image(window) @ geometry.camera_matrix,
-        geometry.camera_from_face,
-        geometry.screen_from_face,
-    )
-    return Crop(name, lens, window, on_face[window], shifted)
+    shifted = replace(geometry, camera_matrix=window_from_image(window) @ geometry.camera_matrix)
+    return FaceRoi(name, lens, window, on_face[window], shifted)
 
 
 def _resolved(grid_from_view: Matrix, shape: tuple[int, int]) -> Mask:
     """The pixels in front of the camera that span few enough grid pixels to show small flaws."""
     step = 8
     pixels = np.stack(np.meshgrid(*(np.arange(0.0, size, step) for size in shape[::-1])), axis=-1)
-    here = project(grid_from_view, pixels)
-    moves = (project(grid_from_view, pixels + unit) - here for unit in np.eye(2))
-    spans = [np.hypot(move[..., 0], move[..., 1]) for move in moves]
+    steps = jacobian(grid_from_view, pixels)
+    spans = np.hypot(steps[..., 0, :], steps[..., 1, :])
     in_front = pixels @ grid_from_view[2, :2] + grid_from_view[2, 2] > 0
-    fine = in_front & (np.maximum(*spans) < _MAX_PIXEL_OVER_GRID)
+    fine = in_front & (spans.max(axis=-1) < _MAX_PIXEL_OVER_GRID)
     return np.asarray(fine.repeat(step, 0).repeat(step, 1)[: shape[0], : shape[1]])

@@ -20,7 +20,7 @@ _BRIDGE_PX = 2.5
 
 
 @dataclass(frozen=True)
-class Relief:
+class CurvatureMap:
     """The surface's shape, from phase shifting."""
 
     curvature_per_mm: Floats
@@ -31,7 +31,7 @@ class Relief:
     """On coarse cells: the height's ∂xx, ∂xy and ∂yy and then 1, times the share measured."""
 
 
-class Rates:
+class PhaseGradients:
     """How fast the place seen on the LCD departs from a flat face's, and the shape that implies."""
 
     def __init__(self, reflection: Reflection, departures_rad: Sequence[Floats]) -> None:
@@ -83,7 +83,7 @@ def _central_difference(phase_rad: Floats, axis: int) -> Floats:
     return np.asarray(both_sides / 2, np.float32)
 
 
-def measure_relief(reflection: Reflection, gloss_lost: Floats, valid: Mask) -> Relief:
+def measure_relief(reflection: Reflection, gloss_lost: Floats, valid: Mask) -> CurvatureMap:
     strength = np.asarray(1 - gloss_lost, np.float32)
     strong = valid & (strength > _PHASE_NOISE_FRACTION)
     departures_rad, measured = list(reflection.departure_rad), strong
@@ -92,12 +92,12 @@ def measure_relief(reflection: Reflection, gloss_lost: Floats, valid: Mask) -> R
         weights = np.where(strong, strength, np.float32(0))
         departures_rad = [_bridged(each, weights, weak) for each in departures_rad]
         measured = valid & dilate(strong, round(_BRIDGE_PX))
-    rates = Rates(reflection, departures_rad)
+    rates = PhaseGradients(reflection, departures_rad)
     curvature = blur(rates.laplacian_per_mm() * measured, CURVATURE_SMOOTHING_PX)
     curvature[~measured] = np.nan
     amplitude = reflection.amplitude
     trusted = strong & (amplitude > _TRUSTED_FRACTION * local_mean(amplitude, strong, 24))
-    return Relief(curvature, trusted, rates.coarse_hessian_per_mm(measured))
+    return CurvatureMap(curvature, trusted, rates.coarse_hessian_per_mm(measured))
 
 
 def _bridged(phase_rad: Floats, weights: Floats, weak: Mask) -> Floats:

@@ -11,7 +11,7 @@ _OUTLIER_SHARES = (0.6, 0.3, 0.15)
 """In successive fits, how far off a sample may be before it is taken for a flaw."""
 
 
-class Samples:
+class ShadingLattice:
     """A sparse lattice of a view's masked pixels, on which quadratics are fitted."""
 
     def __init__(self, mask: Mask) -> None:

@@ -9,7 +9,7 @@ from itertools import pairwise
 import cv2
 import numpy as np
 
-from cell.inspection.exposure import Crop, Reflection
+from cell.inspection.exposure import FaceRoi, Reflection
 from cell.inspection.grid import FaceGrid
 from cell.inspection.phase import TURN
 from cell.inspection.pixels import (
@@ -19,10 +19,11 @@ from cell.inspection.pixels import (
     Matrix,
     Window,
     blur,
+    bounding_window,
     dilate,
     enlarging,
+    jacobian,
     local_mean,
-    project,
     quantile,
     resample,
     resample_mask,
@@ -71,7 +72,7 @@ def cells_of(grid: FaceGrid) -> tuple[int, int]:
 
 
 def measure_texture(
-    grid: FaceGrid, crop: Crop, usable: Mask, surface: Reflection | Bytes
+    grid: FaceGrid, crop: FaceRoi, usable: Mask, surface: Reflection | Bytes
 ) -> Texture | None:
     """From the fringes' phase, or else from a plain light's image. None if too little is usable."""
     view_from_cell = crop.geometry.view_from_face @ grid.face_from_grid @ enlarging(CELL_PX)
@@ -81,8 +82,8 @@ def measure_texture(
     measured = resample_mask(clear, halved_from_view @ view_from_cell, cells_of(grid))
     if np.count_nonzero(measured) < _MIN_CELLS:
         return None
-    left, top, columns, rows = cv2.boundingRect(measured.view(np.uint8))
-    window = (slice(top, top + rows), slice(left, left + columns))
+    window = bounding_window(measured)
+    rows, columns = measured[window].shape
     view_from_cell = view_from_cell @ np.linalg.inv(window_from_image(window))
     halved_from_sample = halved_from_view @ view_from_cell @ enlarging(1 / _SAMPLES)
     measured = measured[window]
@@ -135,15 +136,9 @@ def _spread(values: Matrix, shape: tuple[int, ...]) -> Floats:
     return np.asarray(cv2.resize(values.astype(np.float32), shape[::-1]), np.float32)
 
 
-def _rates(homography: Matrix, points: Matrix) -> Matrix:
-    """The Jacobian at each point."""
-    here = project(homography, points)
-    return np.stack([project(homography, points + step) - here for step in np.eye(2)], axis=-1)
-
-
 def _pixel_spans(view_from_cell: Matrix, shape: tuple[int, ...]) -> Floats:
     """The mean square of a pixel's two sides, in pixels of the grid."""
-    spans = CELL_PX * np.linalg.inv(_rates(view_from_cell, _lattice(shape)))
+    spans = CELL_PX * np.linalg.inv(jacobian(view_from_cell, _lattice(shape)))
     return _spread(np.square(spans).sum(axis=(-2, -1)) / 2, shape)
 
 

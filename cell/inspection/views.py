@@ -2,14 +2,10 @@
 
 from dataclasses import dataclass, replace
 
-from cell.inspection.exposure import Crop, Reflection
-from cell.inspection.finish import Finish
-from cell.inspection.pixels import (
-    Mask,
-    Matrix,
-    Window,
-)
-from cell.inspection.relief import Relief
+from cell.inspection.exposure import FaceRoi, Reflection
+from cell.inspection.finish import FinishMap
+from cell.inspection.pixels import Mask, Matrix, Window
+from cell.inspection.relief import CurvatureMap
 from models.sample import View
 
 
@@ -18,14 +14,14 @@ class RegisteredView:
     view: View
     usable: Mask
     """The pixels that count towards coverage."""
-    relief: Relief | None
+    relief: CurvatureMap | None
     blur_px: float | None
     window: Window = (slice(None), slice(None))
     """Where its images lie in the undistorted frame."""
     reflection: Reflection | None = None
     """For checking the optics on arrival. It is too large to keep."""
-    finish: Finish | None = None
-    crop: Crop | None = None
+    finish: FinishMap | None = None
+    crop: FaceRoi | None = None
     """None for a photograph, which has no geometry."""
     false_curvature_per_mm: Matrix | None = None
     """On a face's last view: the ∂xx, ∂xy and ∂yy that the optics added to all of its views."""

@@ -24,7 +24,7 @@ class Source(Protocol):
 
 
 @dataclass(frozen=True)
-class Entry:
+class DataEntry:
     """One photograph or face, not yet read."""
 
     image: Path
@@ -40,7 +40,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class DataSet:
-    entries: Sequence[Entry]
+    entries: Sequence[DataEntry]
     doubts: Sequence[str] = ()
     """What was left out or assumed, for the user to check."""
 
@@ -63,14 +63,14 @@ def listing(what: str, names: Sequence[object]) -> list[str]:
     return [f"{what} ({len(names)}): {shown}"] if names else []
 
 
-def census(entries: Sequence[Entry]) -> str:
+def census(entries: Sequence[DataEntry]) -> str:
     """Shows at a glance a misspelt label, or a word for good that was taken for a defect."""
     counts = Counter(entry.defect or "good" for entry in entries)
     labels = ", ".join(f"{count} {label}" for label, count in counts.most_common())
     return f"{len(entries)} samples of {len({entry.part for entry in entries})} parts: {labels}."
 
 
-def load(entry: Entry) -> LabelledSample:
+def load(entry: DataEntry) -> LabelledSample:
     """A defective sample without a mask gives no masks: its flaw's place is unknown."""
     if entry.source:
         return entry.source.load()

@@ -5,14 +5,12 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from models.data.entries import DataSet, Entry, listing, load
+from models.data.entries import DataEntry, DataSet, listing
 from models.data.images import DataError, refuse_all
 from models.data.labels.files import LABEL_SUFFIXES, LabelFile
 from models.data.labels.layout import AnnotatedPhotograph
 from models.data.names import Split, defect_named, is_ambiguous, split_named
 from models.data.tables import read_rows
-
-__all__ = ["Entry", "Split", "load", "read_index", "read_table"]
 
 _COLUMNS = {
     "image": ("images", "image_path", "file", "filename", "file_name", "path"),
@@ -24,15 +22,10 @@ _COLUMNS = {
 _NO_VALUE = ("", "-", "n/a", "na", "nan", "none", "null")
 
 
-def read_index(data: Path) -> list[Entry]:
-    """From an index file or its folder. Opens no image."""
-    return list(read_table(data / "index.csv" if data.is_dir() else data).entries)
-
-
 def read_table(path: Path) -> DataSet:
     header, rows = read_rows(path, _COLUMNS, ("image", "label"))
     label_file = cache(LabelFile.read)
-    entries: dict[tuple[Path, Split], Entry] = {}
+    entries: dict[tuple[Path, Split], DataEntry] = {}
     problems = []
     for line, cells in rows:
         try:
@@ -48,7 +41,7 @@ def read_table(path: Path) -> DataSet:
     return DataSet(list(entries.values()), listing(f"Columns of {path} that are not read", unread))
 
 
-def _entry(folder: Path, header: list[str], cells: list[str]) -> Entry:
+def _entry(folder: Path, header: list[str], cells: list[str]) -> DataEntry:
     if any(cells[len(header) :]):
         raise DataError("more cells than columns; put quotes around a name that holds a separator")
     if any("\n" in cell for name, cell in zip(header, cells, strict=False) if name in _COLUMNS):
@@ -64,7 +57,7 @@ def _entry(folder: Path, header: list[str], cells: list[str]) -> Entry:
     if (known_split := split_named(split or "train")) is None:
         raise DataError(f"split is {split!r}; use train, validation or test")
     image = row["image"].replace("\\", "/")
-    return Entry(
+    return DataEntry(
         image=folder / image,
         mask=folder / mask.replace("\\", "/") if mask else None,
         defect=defect_named(row["label"]),
@@ -73,7 +66,7 @@ def _entry(folder: Path, header: list[str], cells: list[str]) -> Entry:
     )
 
 
-def _annotated(entry: Entry, label_file: LabelFile) -> Entry:
+def _annotated(entry: DataEntry, label_file: LabelFile) -> DataEntry:
     annotation = label_file.annotation_of(entry.image)
     kinds = annotation.drawn_kinds()
     if (kinds or annotation.tags) and entry.defect not in (kinds or annotation.tags):
@@ -84,7 +77,7 @@ def _annotated(entry: Entry, label_file: LabelFile) -> Entry:
     return replace(entry, source=AnnotatedPhotograph(entry.image, annotation))
 
 
-def _merged(first: Entry, again: Entry) -> Entry:
+def _merged(first: DataEntry, again: DataEntry) -> DataEntry:
     """An image may have a row for each of its masks."""
     if again == first or (again.defect, again.mask) in first.more_masks:
         return first

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from models.data.entries import DataSet, Entry, listing
+from models.data.entries import DataEntry, DataSet, listing
 from models.data.images import IMAGE_SUFFIXES, DataError, refuse_all
 from models.data.index import read_table
 from models.data.labels.files import LABEL_SUFFIXES, LabelFile, NotALabelFile
@@ -115,7 +115,7 @@ def read_folders(root: Path, files: Sequence[Path]) -> DataSet:
                 problems.append(f"{mask}: it may belong to {owners[mask]} or to {image}")
             mask = None
         part_name = "/".join(part) or image.relative_to(root).as_posix()
-        entries.append(Entry(image, mask, defect, part_name, place.split or "train"))
+        entries.append(DataEntry(image, mask, defect, part_name, place.split or "train"))
     if not entries:
         raise DataError(
             f"{root}: no labelled data. It needs an index.csv, a folder of images for each label"

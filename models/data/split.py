@@ -3,13 +3,13 @@
 import random
 from collections.abc import Sequence
 
+from models.data.entries import DataEntry
 from models.data.images import DataError
-from models.data.index import Entry
 
 _ONE_IN = 5
 
 
-def validation_parts(entries: Sequence[Entry], seed: int, good_only: bool = False) -> set[str]:
+def validation_parts(entries: Sequence[DataEntry], seed: int, good_only: bool = False) -> set[str]:
     """Those that the data names, or else a fifth of the good parts and of each kind's."""
     defects: dict[str, str] = {}
     for entry in entries:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import (
@@ -23,6 +22,7 @@ from models.data.images import (
     MAX_KINDS,
     MAX_MEGAPIXELS,
     DataError,
+    encode_png,
     read_limited,
     read_mask,
     read_rgb,
@@ -84,8 +84,8 @@ def write_sample(
     for index, view in enumerate(sample.views):
         _write_png(folder / f"view{index}.valid.png", view.valid * np.uint8(255))
         for number, light in enumerate(lights):
-            bgr = view.images[light][..., ::-1] * view.valid[..., None]
-            _write_png(folder / f"view{index}.light{number}.png", bgr)
+            rgb = view.images[light] * view.valid[..., None]
+            _write_png(folder / f"view{index}.light{number}.png", rgb)
     for number, mask in enumerate(masks.values()):
         _write_png(folder / f"kind{number}.png", mask * np.uint8(255))
     (folder / DESCRIPTION).write_text(description.model_dump_json(), encoding="utf-8")
@@ -122,4 +122,4 @@ def read_sample(folder: Path) -> LabelledSample:
 
 
 def _write_png(path: Path, pixels: NDArray[np.uint8]) -> None:
-    path.write_bytes(cv2.imencode(".png", pixels)[1].tobytes())
+    path.write_bytes(encode_png(pixels))

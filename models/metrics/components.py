@@ -1,6 +1,7 @@
 """Component-overlap precision, recall and F1, which forgive a flaw drawn in pieces or too thick."""
 
-from dataclasses import dataclass
+import operator
+from dataclasses import astuple, dataclass
 
 import cv2
 import numpy as np
@@ -19,12 +20,7 @@ class ComponentCounts:
     """Labelled components that lie more than half under predicted pixels."""
 
     def __add__(self, other: "ComponentCounts") -> "ComponentCounts":
-        return ComponentCounts(
-            self.predicted + other.predicted,
-            self.correct + other.correct,
-            self.labelled + other.labelled,
-            self.found + other.found,
-        )
+        return ComponentCounts(*map(operator.add, astuple(self), astuple(other)))
 
     @property
     def precision(self) -> float | None:

@@ -14,7 +14,7 @@ _UNUSUAL_SHARE = 0.05
 
 
 @dataclass(frozen=True)
-class Quality:
+class PhotographQuality:
     brightness: float
     clipped_share: float
     black_share: float
@@ -22,7 +22,7 @@ class Quality:
     """Fine detail over coarse detail, which exposure does not change."""
 
 
-def measure_quality(rgb: NDArray[np.uint8]) -> Quality:
+def measure_quality(rgb: NDArray[np.uint8]) -> PhotographQuality:
     grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY).astype(np.float32)
 
     def detail(sigma_px: float) -> float:
@@ -32,21 +32,21 @@ def measure_quality(rgb: NDArray[np.uint8]) -> Quality:
         return float(band.std())
 
     sharpness = detail(0.8) / (detail(3) + 0.1)
-    return Quality(
+    return PhotographQuality(
         float(grey.mean()), float((grey >= 250).mean()), float((grey <= 5).mean()), sharpness
     )
 
 
-def quality_range(qualities: Sequence[Quality]) -> PhotographRange:
+def quality_range(qualities: Sequence[PhotographQuality]) -> PhotographRange:
     """Of all but the odd poor photograph, which would otherwise let every such one through."""
     usual = _range_within(qualities, _UNUSUAL_SHARE)
     return _range_within([q for q in qualities if not quality_problem(q, usual)] or qualities, 0)
 
 
-def _range_within(qualities: Sequence[Quality], share: float) -> PhotographRange:
+def _range_within(qualities: Sequence[PhotographQuality], share: float) -> PhotographRange:
     left_out = min(math.ceil(share * len(qualities)), (len(qualities) - 1) // 2)
     ordered = np.sort([astuple(quality) for quality in qualities], axis=0).tolist()
-    low, high = Quality(*ordered[left_out]), Quality(*ordered[-1 - left_out])
+    low, high = PhotographQuality(*ordered[left_out]), PhotographQuality(*ordered[-1 - left_out])
     return PhotographRange(
         min_brightness=low.brightness,
         max_clipped_share=high.clipped_share,
@@ -56,7 +56,7 @@ def _range_within(qualities: Sequence[Quality], share: float) -> PhotographRange
     )
 
 
-def quality_problem(quality: Quality, trained: PhotographRange) -> str | None:
+def quality_problem(quality: PhotographQuality, trained: PhotographRange) -> str | None:
     if quality.brightness < 0.6 * trained.min_brightness:
         return (
             f"too dark: its mean level is {quality.brightness:.0f}, and the darkest photograph "

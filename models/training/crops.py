@@ -127,7 +127,7 @@ def _cut_views(example: Example, plan: CropPlan, random: np.random.Generator) ->
         view_from_grid = example.view_from_grid[index]
         x, y, depth = view_from_grid @ middle
         pixels = example.view(int(index))
-        if depth <= 0 or not _in_sight(pixels, x / depth, y / depth, plan.side_px):
+        if depth <= 0 or not in_sight(pixels, x / depth, y / depth, plan.side_px):
             continue
         # Decoded channels belong to the image's axes, which therefore must not swap.
         moves = random.random(3) < (0.5, 0.5, 0)
@@ -197,7 +197,7 @@ def window_around(centre: tuple[float, float], side_px: int, shape: tuple[int, .
     return Window(start(centre[1], shape[0]), start(centre[0], shape[1]), side_px, side_px)
 
 
-def _in_sight(pixels: NDArray[np.uint8], x: float, y: float, side_px: int) -> bool:
+def in_sight(pixels: NDArray[np.uint8], x: float, y: float, side_px: int) -> bool:
     half = side_px // 2
     return bool(
         Window(round(y) - half, round(x) - half, side_px, side_px).cut(pixels[..., -1]).any()

@@ -16,11 +16,11 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from models.data.entries import DataEntry, load
 from models.data.fingerprints import fingerprint
 from models.data.images import DataError, refuse_all
-from models.data.index import Entry, load
 from models.data.stored import LabelledSample
-from models.runtime.photographs import Quality, measure_quality
+from models.runtime.photographs import PhotographQuality, measure_quality
 from models.runtime.windows import facing_forward
 from models.sample import PHOTOGRAPH_LIGHT, Sample
 
@@ -33,7 +33,7 @@ _CLEAR_GRAIN = 0.15
 
 
 @dataclass(frozen=True)
-class LabelledFlaw:
+class FlawPixels:
     kind: str
     places: NDArray[np.int64]
     """Some of its pixels, as (x, y) on the grid."""
@@ -41,7 +41,7 @@ class LabelledFlaw:
 
 @dataclass(frozen=True, eq=False)
 class Example:
-    entry: Entry
+    entry: DataEntry
     folder: Path | None
     """Where its pixels are kept, unless the cache was full and they must be read again."""
     lights: dict[str, str]
@@ -53,10 +53,10 @@ class Example:
     """Over all views and lights."""
     kinds: list[str]
     """Those that its labels mark."""
-    flaws: list[LabelledFlaw]
+    flaws: list[FlawPixels]
     places: NDArray[np.int64]
     """Some grid pixels that a view sees."""
-    quality: Quality | None
+    quality: PhotographQuality | None
     sha256: bytes
     fingerprint: str
     grain: float
@@ -105,7 +105,7 @@ class _Cache:
 
 
 def prepare(
-    entries: Sequence[Entry],
+    entries: Sequence[DataEntry],
     cache: Path,
     on_progress: Callable[[float], None],
     lights: Sequence[str] = (),
@@ -114,7 +114,7 @@ def prepare(
 
     kept = _Cache(cache)
 
-    def attempt(entry: Entry) -> Example | str:
+    def attempt(entry: DataEntry) -> Example | str:
         try:
             return _prepare(entry, kept, lights)
         except DataError as error:
@@ -139,7 +139,7 @@ def prepare(
     return [replace(example, upright=upright) for example in examples]
 
 
-def _prepare(entry: Entry, cache: _Cache, lights: Sequence[str]) -> Example:
+def _prepare(entry: DataEntry, cache: _Cache, lights: Sequence[str]) -> Example:
     labelled = load(entry)
     if missing := [light for light in lights if light not in labelled.lights]:
         raise DataError(
@@ -219,13 +219,13 @@ def _seen(sample: Sample) -> NDArray[np.bool_]:
     return seen
 
 
-def _flaws(kind: str, mask: NDArray[np.bool_]) -> list[LabelledFlaw]:
+def _flaws(kind: str, mask: NDArray[np.bool_]) -> list[FlawPixels]:
     _, numbers, boxes, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8))
     flaws = []
     for number, (left, top, width, height, _) in enumerate(boxes[1:].tolist(), 1):
         inside = numbers[top : top + height, left : left + width] == number
         flaws.append(
-            LabelledFlaw(kind, _some_places(inside, _PLACES_PER_FLAW) + np.array([left, top]))
+            FlawPixels(kind, _some_places(inside, _PLACES_PER_FLAW) + np.array([left, top]))
         )
     return flaws
 

@@ -18,7 +18,7 @@ from models.networks.network import Network
 from models.runtime.scoring import SEEN_FROM
 from models.training.crops import Batches, CropBatch, cut
 from models.training.examples import Example
-from models.training.losses import Assessment, assess_located, assess_unlocated
+from models.training.losses import BatchLoss, assess_located, assess_unlocated
 from models.training.method import Method
 from models.training.papers import paper_method
 from models.training.sampling import CROP_PX, REAL_FLAWS, CropResult, Sampler, choose_mix
@@ -42,7 +42,7 @@ _AVERAGE_DECAY = 0.99
 _CHECKPOINT_EVERY_S = 60
 
 
-class Schedule:
+class RateSchedule:
     """A learning rate that has run its course when the steps or the time run out."""
 
     def __init__(self, steps: float, duration_s: float, step: int = 0, progress: float = 0) -> None:
@@ -100,24 +100,24 @@ class Trainer:
         self._live = statistics + [weights.detach() for weights in tuned]
         self._averages = [weights.clone() for weights in self._live]
 
-    def resume(self, checkpoint: Path, job: str, steps: float, duration_s: float) -> Schedule:
+    def resume(self, checkpoint: Path, job: str, steps: float, duration_s: float) -> RateSchedule:
         """Resumes from the checkpoint if it is of this very job, else starts afresh."""
         if not checkpoint.exists():
-            return Schedule(steps, duration_s)
+            return RateSchedule(steps, duration_s)
         try:
             saved = torch.load(checkpoint, map_location=self.device, weights_only=True)
         except (OSError, EOFError, RuntimeError, UnpicklingError) as error:
             raise DataError(f"{checkpoint} is not a usable checkpoint. Move it away.") from error
         if saved["job"] != job:
-            return Schedule(steps, duration_s)
+            return RateSchedule(steps, duration_s)
         self._network.load_state_dict(saved["network"])
         self._optimiser.load_state_dict(saved["optimiser"])
         self._averages = saved["averages"]
-        return Schedule(saved["steps"], duration_s, saved["step"], saved["progress"])
+        return RateSchedule(saved["steps"], duration_s, saved["step"], saved["progress"])
 
     def fit(
         self,
-        schedule: Schedule,
+        schedule: RateSchedule,
         stop_when_mastered: bool,
         checkpoint: Path,
         job: str,
@@ -157,7 +157,7 @@ class Trainer:
         for live, average in zip(self._live, self._averages, strict=True):
             live.copy_(average)
 
-    def _step(self, batch: CropBatch, sampler: Sampler, schedule: Schedule) -> float:
+    def _step(self, batch: CropBatch, sampler: Sampler, schedule: RateSchedule) -> float:
         for group in self._optimiser.param_groups:
             group["lr"] = group["peak"] * schedule.rate()
         assessment = self._assess(batch)
@@ -171,7 +171,7 @@ class Trainer:
             sampler.learn(plan, result)
         return assessment.loss.item()
 
-    def _assess(self, batch: CropBatch) -> Assessment:
+    def _assess(self, batch: CropBatch) -> BatchLoss:
         images, valid, slots, view_from_tile, labels, defects = (
             tensor.to(self.device)
             for tensor in (
@@ -189,7 +189,7 @@ class Trainer:
             )
         return self._method.assess_located(self._network.models, outputs, seen, labels)
 
-    def _save(self, checkpoint: Path, job: str, schedule: Schedule) -> None:
+    def _save(self, checkpoint: Path, job: str, schedule: RateSchedule) -> None:
         state = {
             "job": job,
             "network": self._network.state_dict(),
@@ -208,7 +208,7 @@ def _by_crop(features: Tensor, slots: Tensor) -> Tensor:
     return features.index_select(0, slots.flatten()).view(*slots.shape, *features.shape[1:])
 
 
-def _results(batch: CropBatch, assessment: Assessment) -> list[CropResult]:
+def _results(batch: CropBatch, assessment: BatchLoss) -> list[CropResult]:
     side_px = assessment.alarms.shape[-1]
     alarms, flat = (values.cpu() for values in assessment.alarms.flatten(1).max(dim=1))
     in_tile = torch.stack([flat % side_px, flat // side_px, torch.ones_like(flat)], dim=1)

@@ -17,7 +17,7 @@ _HARDEST = 8
 _BLIND_LIGHT_WEIGHT = 0.15
 
 
-class Assessment(NamedTuple):
+class BatchLoss(NamedTuple):
     loss: Tensor
     alarms: Tensor
     """Crops × 1 × rows × columns: the worst model's logit at every place that is not a flaw."""
@@ -26,10 +26,10 @@ class Assessment(NamedTuple):
 
 def assess_located(
     models: Sequence[Model], outputs: Sequence[Tensor], seen: Tensor, labels: Tensor
-) -> Assessment:
+) -> BatchLoss:
     """For crops with masks. The first model is the segmenter, and the others are classifiers."""
     labels = labels.float() * seen
-    away = seen & (_spread(labels, FLAW_REACH_PX) == 0)
+    away = seen & (dilated(labels, FLAW_REACH_PX) == 0)
     by_model = list(zip(models[1:], outputs[1:], strict=True))
     known = [output for model, output in by_model if not model.seeks_unfamiliar]
     seekers = [output for model, output in by_model if model.seeks_unfamiliar]
@@ -50,13 +50,13 @@ def assess_located(
     cell_alarms = cells.masked_fill(~away_cells, UNSEEN_LOGIT)
     alarms = defect.masked_fill(~away, UNSEEN_LOGIT)
     alarms = alarms.maximum(functional.interpolate(cell_alarms, scale_factor=stride))
-    missed = _any(labels > 0) & (_worst(defect, labels > 0, 1) < 0)
-    return Assessment(loss.mean(), alarms, missed | _any(alarms > 0))
+    missed = any_pixel(labels > 0) & (_worst(defect, labels > 0, 1) < 0)
+    return BatchLoss(loss.mean(), alarms, missed | any_pixel(alarms > 0))
 
 
 def _outlining(output: Tensor, labels: Tensor, seen: Tensor, away: Tensor) -> Tensor:
     flaw, defect = labels > 0, output[:, :1]
-    band_labels = torch.where(flaw, labels, _spread(labels, _OUTLINE_BAND_PX))
+    band_labels = torch.where(flaw, labels, dilated(labels, _OUTLINE_BAND_PX))
     band = seen & (band_labels > 0)
     # A flaw and the band around it weigh alike, so that even odds stay on the true outline.
     errors = functional.binary_cross_entropy_with_logits(defect, flaw.float(), reduction="none")
@@ -77,14 +77,16 @@ def _classifying(outputs: Sequence[Tensor], labels: Tensor, away: Tensor, stride
     losses = []
     for output, peak, weight in zip(outputs, peaks, weights, strict=True):
         cells = output[:, :1]
-        found = functional.softplus(-peak) * _any(flaw) + _mean(functional.softplus(-cells), flaw)
+        found = functional.softplus(-peak) * any_pixel(flaw) + _mean(
+            functional.softplus(-cells), flaw
+        )
         found = found / 2 + _naming(output, labels, flaw)
         quiet = _mean(functional.softplus(cells), away) + _false_alarms(cells, away)
         losses.append((weight * found + quiet) / 2)
     return torch.stack(losses).sum(dim=0)
 
 
-def assess_unlocated(model: Model, output: Tensor, seen: Tensor, defects: Tensor) -> Assessment:
+def assess_unlocated(model: Model, output: Tensor, seen: Tensor, defects: Tensor) -> BatchLoss:
     """For photographs with only a label: a classifier's worst few places must tell it."""
     cells = functional.avg_pool2d(seen.float(), model.stride_px) > 0.5
     defect = output[:, :1].masked_fill(~cells, UNSEEN_LOGIT)
@@ -95,10 +97,10 @@ def assess_unlocated(model: Model, output: Tensor, seen: Tensor, defects: Tensor
     labels = defects.view(-1, 1, 1, 1).expand_as(defect)
     loss = loss + _naming(output, labels, (defect >= pooled.view(-1, 1, 1, 1)) & (labels > 0))
     alarms = functional.interpolate(defect.detach(), scale_factor=model.stride_px)
-    return Assessment(loss.mean(), alarms, (pooled > 0) != defective)
+    return BatchLoss(loss.mean(), alarms, (pooled > 0) != defective)
 
 
-def _spread(labels: Tensor, reach_px: int) -> Tensor:
+def dilated(labels: Tensor, reach_px: int) -> Tensor:
     """The highest label within reach, in steps that double: a wide pooling is far slower."""
     spread, span_px = functional.pad(labels, (reach_px,) * 4), 1
     while step := min(span_px, 2 * reach_px + 1 - span_px):
@@ -108,7 +110,7 @@ def _spread(labels: Tensor, reach_px: int) -> Tensor:
     return spread
 
 
-def _any(mask: Tensor) -> Tensor:
+def any_pixel(mask: Tensor) -> Tensor:
     return mask.flatten(1).any(dim=1)
 
 

@@ -8,7 +8,7 @@ from torch import Tensor
 from models.runtime.manifest import Model
 from models.training.crops import CropPlan, TrainingCrop
 from models.training.examples import Example
-from models.training.losses import Assessment
+from models.training.losses import BatchLoss
 
 
 @dataclass(frozen=True)
@@ -22,5 +22,5 @@ class Method:
     cpu_crops: int
     """In a batch. On a CPU, crops with several views come in half the number."""
     cut: Callable[[Example, CropPlan], TrainingCrop]
-    assess_located: Callable[[Sequence[Model], Sequence[Tensor], Tensor, Tensor], Assessment]
-    assess_unlocated: Callable[[Model, Tensor, Tensor, Tensor], Assessment]
+    assess_located: Callable[[Sequence[Model], Sequence[Tensor], Tensor, Tensor], BatchLoss]
+    assess_unlocated: Callable[[Model, Tensor, Tensor, Tensor], BatchLoss]

@@ -23,10 +23,11 @@ from models.training.crops import (
     OUT_OF_SIGHT,
     CropPlan,
     TrainingCrop,
+    in_sight,
     window_around,
 )
 from models.training.examples import Example
-from models.training.losses import FLAW_REACH_PX, Assessment, assess_unlocated
+from models.training.losses import FLAW_REACH_PX, BatchLoss, any_pixel, assess_unlocated, dilated
 from models.training.method import Method
 
 _SEGMENTER_RATE = 5e-4
@@ -138,9 +139,7 @@ def cut_tile(example: Example, plan: CropPlan) -> TrainingCrop:
 
 def _shows(example: Example, view: int, place: tuple[int, int]) -> bool:
     x, y, depth = example.view_from_grid[view] @ [*place, 1]
-    if depth <= 0:
-        return False
-    return bool(Window(round(y / depth), round(x / depth), 1, 1).cut(example.view(view))[0, 0, -1])
+    return bool(depth > 0) and in_sight(example.view(view), x / depth, y / depth, 1)
 
 
 def _turn(angle_deg: float) -> Matrix:
@@ -187,36 +186,34 @@ def _remove_background_badly(piece: Pixels, random: np.random.Generator) -> None
 
 def assess_pixels(
     _models: Sequence[Model], outputs: Sequence[Tensor], seen: Tensor, labels: Tensor
-) -> Assessment:
+) -> BatchLoss:
     (output,) = outputs
     defect, flaw = output[:, :1], seen & (labels > 0)
     errors = functional.binary_cross_entropy_with_logits(defect, flaw.float(), reduction="none")
     errors = errors + _naming(output, labels) * flaw
     loss = (errors * seen).sum() / seen.sum().clamp(min=1)
-    size, reach = 2 * FLAW_REACH_PX + 1, FLAW_REACH_PX
-    near = functional.max_pool2d(flaw.float(), (1, size), 1, (0, reach))
-    near = functional.max_pool2d(near, (size, 1), 1, (reach, 0)) > 0
+    near = dilated(flaw.float(), FLAW_REACH_PX) > 0
     alarms = defect.detach().masked_fill(near | ~seen, UNSEEN_LOGIT)
-    missed = _any(flaw) & ~_any(flaw & (defect > 0))
-    return Assessment(loss, alarms, missed | _any(alarms > 0))
+    missed = any_pixel(flaw) & ~any_pixel(flaw & (defect > 0))
+    return BatchLoss(loss, alarms, missed | any_pixel(alarms > 0))
 
 
 def assess_tiles(
     _models: Sequence[Model], outputs: Sequence[Tensor], seen: Tensor, labels: Tensor
-) -> Assessment:
+) -> BatchLoss:
     """A tile is NOK if it shows any pixel of a flaw."""
     return _assess_each_light(outputs, seen, (labels * seen).flatten(1).amax(dim=1))
 
 
 def assess_unlocated_tiles(
     _model: Model, output: Tensor, seen: Tensor, defects: Tensor
-) -> Assessment:
+) -> BatchLoss:
     """Without a mask, a tile takes its photograph's label."""
     return _assess_each_light([output], seen, defects)
 
 
-def _assess_each_light(outputs: Sequence[Tensor], seen: Tensor, labels: Tensor) -> Assessment:
-    shown = _any(seen)
+def _assess_each_light(outputs: Sequence[Tensor], seen: Tensor, labels: Tensor) -> BatchLoss:
+    shown = any_pixel(seen)
     area = seen.sum(dim=(2, 3)).clamp(min=1)
     defective = labels > 0
     losses, peaks = [], []
@@ -230,14 +227,10 @@ def _assess_each_light(outputs: Sequence[Tensor], seen: Tensor, labels: Tensor) 
     wrong = (torch.stack(peaks).amax(dim=0) > 0) != defective
     # One answer for a whole tile points at no place to crop again.
     no_alarms = torch.full_like(outputs[0][:, :1], UNSEEN_LOGIT)
-    return Assessment(torch.stack(losses).sum(dim=0).mean(), no_alarms, wrong)
+    return BatchLoss(torch.stack(losses).sum(dim=0).mean(), no_alarms, wrong)
 
 
 def _naming(output: Tensor, labels: Tensor) -> Tensor:
     """Zero where the data has one kind, as in the papers."""
     kinds = (labels[:, 0].long() - 1).clamp(min=0)
     return functional.cross_entropy(output[:, 1:], kinds, reduction="none")[:, None]
-
-
-def _any(mask: Tensor) -> Tensor:
-    return mask.flatten(1).any(dim=1)

@@ -11,7 +11,7 @@ from typing import Protocol
 
 import torch
 
-from models.data.entries import DataSet, Entry, census, listing
+from models.data.entries import DataEntry, DataSet, census, listing
 from models.data.fingerprints import copies_across
 from models.data.images import DataError
 from models.data.layouts import read_layout
@@ -131,7 +131,7 @@ def train(
     return Bundle.open(out)
 
 
-def _good_parts(entries: Sequence[Entry], reporter: Reporter) -> list[Entry]:
+def _good_parts(entries: Sequence[DataEntry], reporter: Reporter) -> list[DataEntry]:
     defective = {entry.part for entry in entries if entry.defect}
     if defective:
         reporter.note(f"Leaving out {len(defective)} defective parts.")

@@ -11,7 +11,7 @@ import numpy as np
 from models.runtime.manifest import UNFAMILIAR
 from models.runtime.windows import round_up
 from models.training.crops import CropPlan, Purpose
-from models.training.examples import Example, LabelledFlaw
+from models.training.examples import Example, FlawPixels
 
 _Choice = TypeVar("_Choice")
 Mix = tuple[Purpose, ...]
@@ -73,7 +73,7 @@ class Sampler:
         longest_px = max(max(example.grid_shape) for example in examples)
         self._side_px = min(crop_px, round_up(longest_px + 8, _ALIGNMENT_PX))
         self._unlocated_side_px = min(_MAX_UNLOCATED_PX, round_up(longest_px, _ALIGNMENT_PX))
-        by_kind: dict[str, dict[int, list[LabelledFlaw]]] = defaultdict(lambda: defaultdict(list))
+        by_kind: dict[str, dict[int, list[FlawPixels]]] = defaultdict(lambda: defaultdict(list))
         for number, example in enumerate(examples):
             for flaw in example.flaws:
                 by_kind[flaw.kind][number].append(flaw)

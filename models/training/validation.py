@@ -14,9 +14,8 @@ from numpy.typing import NDArray
 from scipy.stats import beta, median_abs_deviation
 from scipy.stats import t as student
 
-from models.data.entries import listing
+from models.data.entries import DataEntry, listing, load
 from models.data.images import DataError
-from models.data.index import Entry, load
 from models.evidence import UNSEEN_LOGIT, ScoreMap, Thresholds
 from models.runtime.bundle import BundleError
 from models.runtime.detector import Detector
@@ -49,14 +48,14 @@ NEVER = 1000.0
 class _Scores:
     """One value per model."""
 
-    entry: Entry
+    entry: DataEntry
     sound: list[float] | None
     defect: list[float] | None
 
 
 def validate(
     detector: Detector,
-    entries: Sequence[Entry],
+    entries: Sequence[DataEntry],
     miss_rate: float | None,
     on_progress: Callable[[float], None],
     warn: Callable[[str], None],
@@ -138,7 +137,7 @@ def _from_good(
     return thresholds_from_good(sound[~far], len(parts))
 
 
-def score_entry(detector: Detector, entry: Entry) -> _Scores:
+def score_entry(detector: Detector, entry: DataEntry) -> _Scores:
     labelled = load(entry)
     maps = detector.score(labelled.sample).maps
     if not all(np.isfinite(scores.logits).all() for scores in maps):

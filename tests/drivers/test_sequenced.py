@@ -23,7 +23,7 @@ pytestmark = pytest.mark.acceptance
 SEGMENTS = 5
 
 
-class Station:
+class DrivenCell:
     def __init__(self, cell, sequencer, robot):
         self.cell, self.feed, self.robot = cell, sequencer.status, robot
 
@@ -85,54 +85,54 @@ async def running(table, folder, time_scale, first_run=False):
         sequencer = bench.make_sequencer(devices, inference, storage, [recipe], proven_paths=paths)
         run = asyncio.create_task(sequencer.run())
         try:
-            station = Station(cell, sequencer, peers["arm"].robot)
-            await station.reach(lambda status: status.at_rest)
-            await station.get_ready()
-            yield station
+            driven = DrivenCell(cell, sequencer, peers["arm"].robot)
+            await driven.reach(lambda status: status.at_rest)
+            await driven.get_ready()
+            yield driven
         finally:
             sequencer.shut_down("the test is over")
             await run
 
 
-async def inspects(station, code):
-    await station.load(code)
-    status = await station.press(Button.START)
+async def inspects(driven, code):
+    await driven.load(code)
+    status = await driven.press(Button.START)
     assert status.machine.state is State.IDLE, status.instruction
     assert (status.last.part_id, status.last.verdict) == (code, Verdict.OK)
     assert status.last.simulated
-    await until(lambda: station.cell.outputs.green)
+    await until(lambda: driven.cell.outputs.green)
 
 
 async def test_a_part_that_is_loaded_through_the_door_is_inspected(tmp_path):
-    async with running("grbl", tmp_path, time_scale=0.1) as station:
-        await inspects(station, "PART-1")
+    async with running("grbl", tmp_path, time_scale=0.1) as driven:
+        await inspects(driven, "PART-1")
 
 
 @pytest.mark.parametrize("table", ["grbl", "icl_rs"])
 async def test_a_slowed_arm_stops_the_table_and_proves_no_path(table, tmp_path):
-    async with running(table, tmp_path, time_scale=1, first_run=True) as station:
-        await station.load("PART-1")
-        cycle = asyncio.create_task(station.press(Button.START))
-        await until(lambda: station.arm_moves() == 2 and not station.cell.moving)
-        station.robot.speed_limit_deg_s = 4  # Half of what the next move, with the table, needs.
+    async with running(table, tmp_path, time_scale=1, first_run=True) as driven:
+        await driven.load("PART-1")
+        cycle = asyncio.create_task(driven.press(Button.START))
+        await until(lambda: driven.arm_moves() == 2 and not driven.cell.moving)
+        driven.robot.speed_limit_deg_s = 4  # Half of what the next move, with the table, needs.
         status = await cycle
         assert status.last.verdict is Verdict.ERROR
         assert "slowed it to" in status.instruction
-        assert await stays_still(station.cell)
-        assert 0 < station.cell.turntable.true_angle_deg < 15
+        assert await stays_still(driven.cell)
+        assert 0 < driven.cell.turntable.true_angle_deg < 15
         assert not (tmp_path / "proven").exists()
 
 
 @pytest.mark.parametrize("table", ["grbl", "icl_rs"])
 @pytest.mark.parametrize("cause", ["stop", "door", "estop"])
 async def test_it_recovers_from_a_stop_in_each_segment(table, cause, tmp_path):
-    async with running(table, tmp_path, time_scale=1) as station:
-        cell = station.cell
+    async with running(table, tmp_path, time_scale=1) as driven:
+        cell = driven.cell
         for segment in range(1, SEGMENTS + 1):
-            await station.load(f"PART-{segment}")
-            moves = station.arm_moves() + segment
-            cycle = asyncio.create_task(station.press(Button.START))
-            await until(lambda moves=moves: station.arm_moves() >= moves)
+            await driven.load(f"PART-{segment}")
+            moves = driven.arm_moves() + segment
+            cycle = asyncio.create_task(driven.press(Button.START))
+            await until(lambda moves=moves: driven.arm_moves() >= moves)
             await asyncio.sleep(0.05)
             if cause == "stop":
                 cell.press(Button.STOP)
@@ -142,5 +142,5 @@ async def test_it_recovers_from_a_stop_in_each_segment(table, cause, tmp_path):
             cell.set_door(closed=True)
             cell.set_estop(pressed=False)
             assert await stays_still(cell)
-            await station.get_ready()
-        await inspects(station, "LAST")
+            await driven.get_ready()
+        await inspects(driven, "LAST")

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from models.data.index import read_index
 from models.training.crops import CropPlan, cut
 from models.training.examples import prepare
 from models.training.sampling import CropResult, Sampler
+from tests.models.indexes import read_index
 
 
 @pytest.fixture(params=["views", "photographs"])
@@ -17,7 +17,7 @@ def examples(request, tmp_path, make_views, make_photographs):
     return prepare(read_index(make(tmp_path / "data", count=4)), tmp_path, lambda _: None)
 
 
-def test_augmented_homographies_still_carry_each_flaw_onto_its_label(examples):
+def test_augmented_homographies_still_map_each_flaw_onto_its_label(examples):
     def centroid(weights):
         return np.average(np.indices(weights.shape).reshape(2, -1), 1, weights.ravel())
 

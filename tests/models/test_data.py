@@ -7,11 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from models.data.entries import DataEntry
 from models.data.images import DataError, read_mask, read_rgb
-from models.data.index import Entry, read_index
 from models.data.split import validation_parts
 from models.data.stored import read_sample, write_sample
 from models.training.export import probe
+from tests.models.indexes import read_index
 
 GREY = np.arange(0, 240, 2, dtype=np.uint8).reshape(10, 12)
 CLEAN = "image,mask,label,part,split\nin/a.png,,good,p1,train\nin/b.png,m.png,dent,p2,test\n"
@@ -70,8 +71,8 @@ def test_masks_as_people_save_them(tmp_path, levels):
 def test_an_index_as_people_save_it(tmp_path, text):
     (tmp_path / "index.csv").write_bytes(text.encode())
     assert read_index(tmp_path) == [
-        Entry(tmp_path / "in/a.png", None, None, "p1", "train"),
-        Entry(tmp_path / "in/b.png", tmp_path / "m.png", "dent", "p2", "test"),
+        DataEntry(tmp_path / "in/a.png", None, None, "p1", "train"),
+        DataEntry(tmp_path / "in/b.png", tmp_path / "m.png", "dent", "p2", "test"),
     ]
 
 
@@ -92,8 +93,8 @@ def test_an_unclear_index_is_refused(tmp_path, content, message):
 
 @given(st.integers(0, 30), st.integers(2, 30), st.integers(0, 99))
 def test_both_sides_of_the_split_get_defective_parts(good, defective, seed):
-    entries = [Entry(Path(), None, None, f"g{n}", "train") for n in range(good)]
-    entries += [Entry(Path(), None, f"k{n % 3}", f"d{n}", "train") for n in range(defective)]
+    entries = [DataEntry(Path(), None, None, f"g{n}", "train") for n in range(good)]
+    entries += [DataEntry(Path(), None, f"k{n % 3}", f"d{n}", "train") for n in range(defective)]
     chosen = validation_parts(entries * 2, seed)
     assert 0 < sum(part.startswith("d") for part in chosen) < defective
     assert abs(len(chosen) - len(entries) / 5) < 2
@@ -101,7 +102,7 @@ def test_both_sides_of_the_split_get_defective_parts(good, defective, seed):
 
 
 def test_a_named_validation_split_is_kept_and_a_lone_defect_is_refused():
-    entries = [Entry(Path(), None, "dent", f"d{n}", "train") for n in range(9)]
+    entries = [DataEntry(Path(), None, "dent", f"d{n}", "train") for n in range(9)]
     assert validation_parts([*entries, replace(entries[4], split="validation")], 0) == {"d4"}
     with pytest.raises(DataError, match="another to validate on"):
         validation_parts(entries[:1], 0)

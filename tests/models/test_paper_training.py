@@ -9,12 +9,13 @@ import timm
 import torch
 from safetensors.torch import save_file
 
-from models.data.index import load, read_index
+from models.data.entries import load
 from models.runtime.bundle import Bundle
 from models.runtime.detector import Detector
 from models.training.crops import CropPlan
 from models.training.examples import prepare
 from models.training.papers import assess_pixels, assess_tiles, cut_tile, cut_views
+from tests.models.indexes import read_index
 from tests.support.program import invoke
 
 

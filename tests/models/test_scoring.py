@@ -6,7 +6,6 @@ import pytest
 import torch
 
 from models.data.images import read_rgb
-from models.data.index import read_index
 from models.evidence import UNSEEN_LOGIT
 from models.networks import tblock
 from models.networks.tblock import with_validity
@@ -20,6 +19,7 @@ from models.runtime.warping import FeatureScale
 from models.runtime.windows import Window, facing_forward, shown_by
 from models.sample import Sample, View
 from models.training.export import probe
+from tests.models.indexes import read_index
 
 LIGHTS = ["white", "fringes"]
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from models.training.fitting import Schedule
+from models.training.fitting import RateSchedule
 from models.training.validation import (
     choose_thresholds,
     far_above_the_rest,
@@ -100,12 +100,12 @@ def test_bounds_match_the_textbook():
 
 
 def test_the_schedule_ends_with_whichever_limit_comes_first():
-    by_time, by_steps = Schedule(1000, 10), Schedule(2, 1000)
+    by_time, by_steps = RateSchedule(1000, 10), RateSchedule(2, 1000)
     for elapsed_s in (5, 10):
         assert min(by_time.rate(), by_steps.rate()) > 0
         by_time.advance(elapsed_s)
         by_steps.advance(elapsed_s)
     assert (by_time.progress, by_time.rate(), by_steps.progress) == (1, 0, 1)
-    resumed = Schedule(float("inf"), 10, step=100, progress=0.6)
+    resumed = RateSchedule(float("inf"), 10, step=100, progress=0.6)
     resumed.advance(2)
     assert resumed.progress == pytest.approx(0.8)

@@ -10,8 +10,8 @@ import torch
 from PIL import Image
 
 from cell.inspection.inspector import judge_photograph
+from models.data.entries import load
 from models.data.images import read_rgb
-from models.data.index import load, read_index
 from models.data.split import validation_parts
 from models.evidence import Thresholds
 from models.runtime.bundle import Bundle, BundleError, write_manifest
@@ -19,6 +19,7 @@ from models.runtime.detector import Detector
 from models.training import examples, validation
 from models.training.heads import save_heads
 from models.training.run import TrainingOptions, checkpoint_path, train
+from tests.models.indexes import read_index
 from tests.support.program import invoke
 
 

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cache
-from typing import Protocol
 
 import cv2
 import numpy as np
@@ -94,16 +93,6 @@ class Viewpoint:
         return self._lens.project(local_mm)
 
 
-class Canvas(Protocol):
-    """A picture of the part. Its methods are those of a Viewpoint."""
-
-    shape: tuple[int, int]
-
-    def surface_at(self, pixels: Array) -> tuple[Array, Array]: ...
-
-    def pixels_of(self, points_mm: Array, normals: Array) -> Array: ...
-
-
 class FaceCanvas:
     """A face's grid, which is the texture that training reads."""
 
@@ -124,6 +113,10 @@ class FaceCanvas:
         x, y = np.rint(pixels[on_face]).astype(int).T
         on_face[on_face] = self._grid.surface[y, x]
         return np.where(on_face[:, None], pixels, np.nan)
+
+
+Canvas = Viewpoint | FaceCanvas
+"""A picture of the part."""
 
 
 class Mark:

@@ -67,7 +67,7 @@ class PoseRefinement:
 
     def add(self, capture: Capture) -> None:
         face, placed = self._faces[str(capture.view)], self._table_from_part
-        geometry, fit = register_view(capture, self._recipe, self._calibration, face, placed)
+        geometry, fit, _ = register_view(capture, self._recipe, self._calibration, face, placed)
         pose = face.pose.matrix()
         camera_from_part = geometry.camera_from_face @ inverse(pose @ fit.motion)
         bench_from_part = planar(capture.table_deg or 0) @ placed

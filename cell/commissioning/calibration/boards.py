@@ -6,7 +6,6 @@ A board's origin is in the middle of its face, with x to the right, y up and z o
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
 
 import cv2
 import numpy as np
@@ -44,14 +43,6 @@ class BoardNotSeenError(CalibrationError):
 class Corners:
     points_mm: Matrix
     pixels: Matrix
-
-
-class Finder(Protocol):
-    description: str
-    advice: str
-    """For when the board is found nowhere."""
-
-    def find(self, grey: Bytes) -> Corners | None: ...
 
 
 class ChessboardFinder:
@@ -115,6 +106,10 @@ class CharucoFinder:
             reach = 0.4 * (1 - self._board.marker_mm / self._board.square_mm)
             return Corners(points_mm, _refined(grey, rough.astype(float), factor, reach))
         return None
+
+
+Finder = ChessboardFinder | CharucoFinder
+"""Its `advice` is for when the board is found nowhere."""
 
 
 def dictionary_of(board: Board) -> int:

@@ -114,7 +114,7 @@ def count(bits: Array) -> Array:
     return np.asarray(np.bitwise_count(bits).sum(axis=-1, dtype=np.int32))
 
 
-class Cells:
+class CoverageCells:
     """The squares that a face's inspected area touches."""
 
     def __init__(self, scene: PlanningScene, face: Face, pixel_mm: float) -> None:
@@ -170,10 +170,10 @@ class Cells:
         return np.asarray(within.reshape(len(poses), -1).compress(self._used.ravel(), axis=1))
 
 
-class Candidates:
+class CandidateViews:
     """Every bearing at each of a lattice of aims, less those where the head would collide."""
 
-    def __init__(self, cells: Cells, spot_from_camera: Array) -> None:
+    def __init__(self, cells: CoverageCells, spot_from_camera: Array) -> None:
         self.cells = cells
         around = cells.envelope.buffer(_AIM_BEYOND_MM, join_style="mitre")
         left, bottom, right, top = around.bounds
@@ -199,7 +199,7 @@ def _middles(low_mm: float, high_mm: float, most_mm: float) -> Array:
 
 @dataclass(eq=False)
 class Sweep:
-    candidates: Candidates
+    candidates: CandidateViews
     eligible: Array
     wanted: Array
     views: list[int]
@@ -209,7 +209,7 @@ class Sweep:
 
 
 @dataclass(frozen=True)
-class Slot:
+class ViewSlot:
     """One view of a sweep, as a job that other candidates might do as well."""
 
     sweep: Sweep
@@ -243,12 +243,12 @@ class Cover:
     covered_share: float
 
     @property
-    def slots(self) -> list[Slot]:
+    def slots(self) -> list[ViewSlot]:
         sweeps = [sweep for sweeps in self.rounds for sweep in sweeps]
-        return [Slot(sweep, place) for sweep in sweeps for place in range(len(sweep.views))]
+        return [ViewSlot(sweep, place) for sweep in sweeps for place in range(len(sweep.views))]
 
 
-def choose_views(candidates: Candidates, directions: int) -> Cover:
+def choose_views(candidates: CandidateViews, directions: int) -> Cover:
     bits, every_cell = candidates.covered, candidates.cells.all
     straight = _straight_options(candidates.bearings_deg, directions)
     options = [*straight, *_loose_options(candidates.bearings_deg, directions)]
@@ -350,24 +350,24 @@ def _fewer(bits: Array, wanted: Array, chosen: list[int], swaps: int) -> list[in
         return np.asarray(wanted & ~np.bitwise_or.reduce(np.delete(bits[views], place, axis=0)))
 
     while (len(chosen) - 1) * sizes.max() >= count(wanted):
-        trial = list(chosen)
-        del trial[min(range(len(trial)), key=lambda n: int(count(left_by_others(trial, n))))]
+        fewer = list(chosen)
+        del fewer[min(range(len(fewer)), key=lambda n: int(count(left_by_others(fewer, n))))]
         for _ in range(swaps):
-            gaps = wanted & ~np.bitwise_or.reduce(bits[trial])
+            gaps = wanted & ~np.bitwise_or.reduce(bits[fewer])
             if not gaps.any():
                 break
             # The view that comes in must close one gap, drawn by lot, whatever that opens.
             word = rng.choice(np.flatnonzero(gaps))
             closers = np.flatnonzero(bits[:, word] & gaps[word] & ~(gaps[word] - np.uint64(1)))
             tried = []
-            for place in rng.permutation(len(trial))[:6].tolist():
-                left = left_by_others(trial, place)
+            for place in rng.permutation(len(fewer))[:6].tolist():
+                left = left_by_others(fewer, place)
                 missed = count(left & ~bits[closers]) + rng.random(len(closers))
                 tried.append((missed.min(), place, int(closers[missed.argmin()])))
-            _, place, trial[place] = min(tried)
+            _, place, fewer[place] = min(tried)
         else:
             break
-        chosen = trial
+        chosen = fewer
 
     # Among the views that could do one's job, the one that shows most of the face is the safest.
     shown = count(bits)
@@ -422,8 +422,8 @@ def cover_face(
     ]
     if not spots:
         raise too_many_views(f"Face {face.name}")
-    cells = Cells(scene, face, pixel_mm)
-    found = [_cover(scene, Candidates(cells, spot), face.min_views, home) for spot in spots]
+    cells = CoverageCells(scene, face, pixel_mm)
+    found = [_cover(scene, CandidateViews(cells, spot), face.min_views, home) for spot in spots]
     most = max(cover.covered_share for cover, _ in found)
     enough = most if most == 1 else most - _NEGLIGIBLE_SHARE
     return min(
@@ -432,7 +432,7 @@ def cover_face(
 
 
 def _cover(
-    scene: PlanningScene, candidates: Candidates, directions: int, home: Array
+    scene: PlanningScene, candidates: CandidateViews, directions: int, home: Array
 ) -> tuple[Cover, list[Array]]:
     # Nearly every view that the head has room for is in the arm's reach, so that is tried first.
     for has_checked_all in (False, True):

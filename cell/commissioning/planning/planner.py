@@ -150,7 +150,7 @@ class _Planner:
         self._scenes = [
             PlanningScene(settings, calibration, each, request.like.placement) for each in lying
         ]
-        self._lcd_is_fixed = calibration.display and not self._scenes[0].optics.carries_lcd
+        self._lcd_is_fixed = calibration.display and not self._scenes[0].optics.has_lcd_on_arm
         self._surfaces = find_surfaces(lying)
         self._faces: dict[str, FacePlan] = {}
         self._views: dict[str, PlannedView] = {}

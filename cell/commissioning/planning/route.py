@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from cell.commissioning.planning.cover import TABLE_STEP_DEG, Slot
+from cell.commissioning.planning.cover import TABLE_STEP_DEG, ViewSlot
 from cell.commissioning.planning.scene import PlanningScene
 from cell.configuration.lights import LampLight, Shot
 from cell.configuration.recipe import Recipe
@@ -65,8 +65,8 @@ def plan_route(
                 via = ways[leg] = find_way(scene, start, end, home)
                 ways[leg[::-1]] = via and via[::-1]
                 path = np.array([start, *(via or ()), end])
-                took_s = scene.robot.move_s(path[:-1], path[1:]).sum() + _NO_WAY_S * (via is None)
-                routes.learn(leg, float(took_s))
+                took_s = _path_s(scene.robot, path) + _NO_WAY_S * (via is None)
+                routes.learn(leg, took_s)
                 surprised |= via is None or len(via) > 0
         checked.append(route)
         if not surprised:
@@ -133,11 +133,11 @@ class _Routes:
         rng, best = np.random.default_rng(0), self.improved(route)
         for _ in range(_SHAKES):
             out = rng.permutation(best)[: rng.integers(1, len(best) + 1)].tolist()
-            trial = [posture for posture in best if posture not in out]
-            trial.insert(rng.integers(len(trial) + 1), rng.choice(self._of_view[self.view[out[0]]]))
+            tried = [posture for posture in best if posture not in out]
+            tried.insert(rng.integers(len(tried) + 1), rng.choice(self._of_view[self.view[out[0]]]))
             for posture in out[1:]:
-                trial = self._with(trial, self.view[posture])
-            best = min(best, self.improved(trial), key=self.time_s)
+                tried = self._with(tried, self.view[posture])
+            best = min(best, self.improved(tried), key=self.time_s)
         return best
 
     def improved(self, route: list[int]) -> list[int]:
@@ -166,14 +166,18 @@ class _Routes:
         return [*route[:first], *route[first:last][::-1], *route[last:]]
 
 
+def _path_s(robot: Robot, postures: Array) -> float:
+    return float(robot.move_s(postures[:-1], postures[1:]).sum())
+
+
 def route_s(scene: PlanningScene, stops: Sequence[RouteStop]) -> float:
     home = stops[-1].posture
     path = np.array([home, *(each for stop in stops for each in (*stop.via, stop.posture))])
-    return float(scene.robot.move_s(path[:-1], path[1:]).sum())
+    return _path_s(scene.robot, path)
 
 
 def optimised_route(
-    scene: PlanningScene, slots: Sequence[Slot], options: Sequence[Array], home: Array
+    scene: PlanningScene, slots: Sequence[ViewSlot], options: Sequence[Array], home: Array
 ) -> list[RouteStop]:
     """Changes the slots' views to match. Traded views may suit another order, which is tried."""
     first = _shortened(scene, slots, plan_route(scene, options, home))
@@ -192,7 +196,7 @@ def optimised_route(
 
 
 def _shortened(
-    scene: PlanningScene, slots: Sequence[Slot], stops: list[RouteStop]
+    scene: PlanningScene, slots: Sequence[ViewSlot], stops: list[RouteStop]
 ) -> list[RouteStop]:
     """Every move that it makes is straight, and checked."""
     rng = np.random.default_rng(0)
@@ -229,7 +233,11 @@ def _with_corners_cut(
 
 
 def _traded(
-    scene: PlanningScene, slot: Slot, view: int, stops: list[RouteStop], rng: np.random.Generator
+    scene: PlanningScene,
+    slot: ViewSlot,
+    view: int,
+    stops: list[RouteStop],
+    rng: np.random.Generator,
 ) -> list[RouteStop] | None:
     robot, home = scene.robot, stops[-1].posture
     place = next(n for n, stop in enumerate(stops) if stop.view == view)
@@ -254,12 +262,12 @@ def _traded(
     for best in np.argsort(added_s, axis=None)[:_PLACES_CHECKED]:
         at, choice = divmod(int(best), len(postures))
         posture, after = postures[choice], RouteStop(rest[at].view, rest[at].posture, [])
-        trial = [*rest[:at], RouteStop(view, posture, []), after, *rest[at + 1 :]]
+        tried = [*rest[:at], RouteStop(view, posture, []), after, *rest[at + 1 :]]
         moves = [(starts[at], posture), (posture, ends[at])]
         moves += [(starts[place], ends[place])] * (at != place)
-        if route_s(scene, trial) < to_beat_s and not any(scene.checker.conflict(*m) for m in moves):
+        if route_s(scene, tried) < to_beat_s and not any(scene.checker.conflict(*m) for m in moves):
             slot.take(int(able[served[choice]]))
-            return trial
+            return tried
     return None
 
 
@@ -267,9 +275,8 @@ def find_way(scene: PlanningScene, start: Array, end: Array, home: Array) -> lis
     """The waypoints of a clear way: none if the straight one is clear."""
     if not scene.checker.conflict(start, end):
         return []
-    robot = scene.robot
     paths = [np.array([start, *via, end]) for via in _retreats(scene, start, end)]
-    for path in sorted(paths, key=lambda path: robot.move_s(path[:-1], path[1:]).sum()):
+    for path in sorted(paths, key=lambda path: _path_s(scene.robot, path)):
         if not any(scene.checker.conflict(a, b) for a, b in pairwise(path)):
             return list(path[1:-1])
     found = _search(scene, start, end, home)
@@ -335,7 +342,7 @@ def cycle_s(recipe: Recipe, robot: Robot, settings: Settings) -> float:
     total_s = 0.0
     for side in recipe.sides:
         path = np.array([robot.posture(position) for position in recipe.path(side)])
-        total_s += robot.move_s(path[:-1], path[1:]).sum()
+        total_s += _path_s(robot, path)
         total_s += loading_s(recipe, settings) + len(side.views) * view_s(recipe, robot, settings)
     return float(total_s)
 

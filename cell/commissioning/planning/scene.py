@@ -51,7 +51,7 @@ _BOWL_SLOPE = 1.72
 _SLOPE_OVER_WAVINESS = 3
 
 
-class Optics:
+class HeadOptics:
     def __init__(self, calibration: Calibration, workspace: WorkspaceSettings) -> None:
         camera, display = calibration.camera, calibration.display
         if camera.mount != "flange":
@@ -76,7 +76,7 @@ class Optics:
         self.spot_from_camera = self.spots_from_camera[0]
 
     @property
-    def carries_lcd(self) -> bool:
+    def has_lcd_on_arm(self) -> bool:
         return self._lcd_corners_mm is not None
 
     def lcd_points_mm(self) -> Array:
@@ -107,7 +107,7 @@ class Optics:
             depth - self._near_mm * constant,
             far_mm * constant - depth,
         ]
-        if gloss and self.carries_lcd:
+        if gloss and self.has_lcd_on_arm:
             lines.append(self.mirror_bounds(face_from_camera))
         return np.concatenate(lines, axis=-2)
 
@@ -171,7 +171,7 @@ class PlanningScene:
     ) -> None:
         self.mesh = mesh
         self.robot = Robot(settings, calibration)
-        self.optics = Optics(calibration, settings.workspace)
+        self.optics = HeadOptics(calibration, settings.workspace)
         self.placements = placement_extremes(placement)
         self.checker = PathChecker(
             self.robot, calibration, settings.workspace, mesh, self.placements
@@ -214,7 +214,7 @@ def footprint(
 
 def unlit_area(scene: PlanningScene, face: Face, table_from_camera: Array) -> shapely.Geometry:
     """Where a gloss face may mirror the LCD's edge, which the models would take for a flaw."""
-    if face.finish != "gloss" or not scene.optics.carries_lcd:
+    if face.finish != "gloss" or not scene.optics.has_lcd_on_arm:
         return shapely.Polygon()
     lit = area_within(scene.optics.mirror_bounds(face_from_cameras(scene, face, table_from_camera)))
     return face.surface().envelope - lit.buffer(_SPARE_MM, join_style="mitre")
@@ -236,7 +236,7 @@ def hidden_area(scene: PlanningScene, face: Face, table_from_camera: Array) -> s
         for mirror in [(1, 1, 1), (-1, -1, 1)][: 1 + (face.finish == "gloss")]:
             directions = (camera_mm - points_mm) * mirror @ pose[:3, :3].T
             hidden[on_face] |= scene.mesh.blocks(starts_mm, directions)
-    if face.finish == "gloss" and scene.optics.carries_lcd:
+    if face.finish == "gloss" and scene.optics.has_lcd_on_arm:
         # Beside a wall the mirrored ray may pass, and yet too little white light arrive.
         lcd_mm = transform_points(table_from_camera, scene.optics.lcd_points_mm())
         shaded = scene.mesh.blocks(starts_mm, lcd_mm[:, None] - starts_mm).mean(axis=0)
@@ -262,7 +262,7 @@ def smallest_flaws(pixel_mm: float, workspace: WorkspaceSettings, measures_depth
     return Limits(dent_depth_um=_shallowest_dent_um(workspace) * measures_depth, **sizes)
 
 
-def coarsest_pixel_mm(face: Face, optics: Optics) -> float:
+def coarsest_pixel_mm(face: Face, optics: HeadOptics) -> float:
     """What the strictest limit on the face allows. Refuses one that the optics cannot meet."""
     workspace, coarsest_mm = optics.workspace, _COARSEST_PIXEL_MM
     for zone, limits in zones_of(face):
@@ -281,7 +281,7 @@ def coarsest_pixel_mm(face: Face, optics: Optics) -> float:
     return coarsest_mm
 
 
-def _require(pixel_mm: float, what: str, optics: Optics) -> None:
+def _require(pixel_mm: float, what: str, optics: HeadOptics) -> None:
     workspace, too_coarse = optics.workspace, optics.central_pixel_mm / pixel_mm
     if too_coarse > 1:
         lens_mm = math.ceil(10 * workspace.lens_mm * too_coarse) / 10

@@ -230,14 +230,14 @@ def write_recipe(recipe: Recipe, path: Path, heading: str) -> Path | None:
     text = yaml.dump(
         _tidied(content), Dumper=_Dumper, sort_keys=False, width=100, allow_unicode=True
     )
-    data, trial = f"# {heading}\n{text}".encode(), path.with_name(f".{path.name}.trial")
+    data, draft = f"# {heading}\n{text}".encode(), path.with_name(f".{path.name}.draft")
     try:
-        trial.write_bytes(data)
-        load_document(trial, Recipe)
+        draft.write_bytes(data)
+        load_document(draft, Recipe)
     except ConfigError as error:
         raise PlanError(f"The recipe would not load, so it was not written: {error}") from None
     finally:
-        trial.unlink(missing_ok=True)
+        draft.unlink(missing_ok=True)
     earlier = None
     if path.exists():
         names = (path.with_name(f"{path.name}.{n}.bak") for n in count(1))

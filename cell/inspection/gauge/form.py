@@ -17,7 +17,7 @@ _MIN_MEASURED_SHARE = 0.3
 
 
 @dataclass(frozen=True)
-class Form:
+class FormMap:
     height_mm: Matrix
     """Above the face's best plane; NaN where it was not measured."""
     enclosed: Mask
@@ -25,7 +25,7 @@ class Form:
     """Across holes and blind spots too, as the slopes around them require."""
 
 
-def integrate_form(surface: MergedSurface) -> Form | None:
+def integrate_form(surface: MergedSurface) -> FormMap | None:
     """None where no light measures relief."""
     hessian_per_mm, step = surface.hessian_per_mm, surface.coarse_px
     inspected, pitch_mm = surface.grid.inspected[::step, ::step], step * surface.grid.mm_per_px
@@ -45,7 +45,7 @@ def integrate_form(surface: MergedSurface) -> Form | None:
     plane = np.stack([np.ones(measured.shape), *np.indices(measured.shape)], axis=-1)
     height_mm -= plane @ np.linalg.lstsq(plane[measured], height_mm[measured])[0]
     divergence = np.gradient(slope_x, axis=1) - np.gradient(slope_y, axis=0)
-    return Form(
+    return FormMap(
         np.where(measured, height_mm, np.nan),
         ndimage.binary_fill_holes(measured),
         np.asarray(divergence / pitch_mm + false_per_mm[0] + false_per_mm[2], np.float32),

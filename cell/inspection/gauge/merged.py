@@ -16,7 +16,7 @@ _MOST_COARSE_CELLS = 20_000
 _FINEST_COARSE_PX = 4
 
 
-class Mean:
+class MeanOverViews:
     """Of any number of views, in which NaN marks what was not measured."""
 
     def __init__(self, shape: tuple[int, int]) -> None:
@@ -25,7 +25,7 @@ class Mean:
     def add(self, image: Floats, view_from_grid: NDArray[np.float64]) -> None:
         window = shown_by(view_from_grid, image.shape, self._total.shape)
         shape = (window.rows, window.columns)
-        piece = sample(image, view_from_grid @ window.image_from_window(), shape)
+        piece = resample(image, view_from_grid @ window.image_from_window(), shape, np.nan)
         self._views[window.slices()] += ~np.isnan(piece)
         self._total[window.slices()] += cv2.patchNaNs(piece, 0)
 
@@ -33,19 +33,6 @@ class Mean:
         """The mean, and 1 where there is one; both are zero elsewhere."""
         mean = np.asarray(self._total / np.maximum(self._views, 1), np.float32)
         return mean, np.minimum(self._views, 1)
-
-
-def sample(image: Floats, image_from_output: Matrix, shape: tuple[int, ...]) -> Floats:
-    """The image on another pixel grid, NaN beyond its edge."""
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    warped = cv2.warpPerspective(
-        image.astype(np.float32, copy=False),
-        image_from_output,
-        shape[::-1],
-        flags=flags,
-        borderValue=np.nan,
-    )
-    return np.asarray(warped, np.float32)
 
 
 class MergedSurface:
@@ -58,16 +45,16 @@ class MergedSurface:
             self.coarse_px *= 2
 
     @cached_property
-    def curvature_per_mm(self) -> Mean:
-        return Mean(self.grid.shape)
+    def curvature_per_mm(self) -> MeanOverViews:
+        return MeanOverViews(self.grid.shape)
 
     @cached_property
-    def gloss_lost(self) -> Mean:
-        return Mean(self.grid.shape)
+    def gloss_lost(self) -> MeanOverViews:
+        return MeanOverViews(self.grid.shape)
 
     @cached_property
-    def colour_change(self) -> Mean:
-        return Mean(self.grid.shape)
+    def colour_change(self) -> MeanOverViews:
+        return MeanOverViews(self.grid.shape)
 
     @cached_property
     def hessian_per_mm(self) -> Floats:
@@ -104,7 +91,7 @@ class MergedSurface:
         for seen in self.views:
             view_from_window = seen.view.view_from_grid @ grid_from_window
             if _overlaps(view_from_window, shape, seen) and (image := measure(seen)) is not None:
-                patch = sample(image, view_from_window, shape)
+                patch = resample(image, view_from_window, shape, np.nan)
                 if not np.isnan(patch).all():
                     yield seen, patch
 

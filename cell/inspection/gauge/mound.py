@@ -24,7 +24,7 @@ _SMOOTHING = 0.35
 
 
 @dataclass(frozen=True)
-class Curvature:
+class CurvaturePatch:
     planes: Matrix
     """Of ∂xx + ∂yy and perhaps of ∂xx − ∂yy and 2·∂xy, in µm per pixel squared.
 
@@ -38,7 +38,7 @@ class Curvature:
 
 
 @dataclass(frozen=True)
-class Mound:
+class GaussianFit:
     """A Gaussian, as it would be without blur."""
 
     centre_px: Matrix
@@ -69,7 +69,9 @@ def _covariance(log_sigma: float, stretch: float, shear: float) -> Matrix:
     return np.asarray(math.exp(2 * log_sigma) * shape)
 
 
-def fit_mound(patch: Curvature, near_px: Matrix, sigma_px: float, on_a_bow: bool) -> Mound:
+def fit_mound(
+    patch: CurvaturePatch, near_px: Matrix, sigma_px: float, on_a_bow: bool
+) -> GaussianFit:
     """Starts from a round one, seen `sigma_px` wide. `on_a_bow` frees the curvature around it."""
     weight = patch.weight.astype(float)
     pixels = np.indices(weight.shape[1:], float)[::-1]
@@ -146,7 +148,7 @@ def fit_mound(patch: Curvature, near_px: Matrix, sigma_px: float, on_a_bow: bool
         for sigmas in (0, 2, 2.4, 2.8)
     )
     rim_um = max(-math.copysign(1, seen_um) * ring_um for ring_um in rings_um)
-    return Mound(
+    return GaussianFit(
         found[:2],
         covariance,
         seen_um * restored,

@@ -8,12 +8,13 @@ import cv2
 import numpy as np
 from scipy import ndimage
 
-from cell.inspection.gauge.merged import Mean, MergedSurface
+from cell.inspection.gauge.merged import MeanOverViews, MergedSurface
 from cell.inspection.gauge.reading import length_px, width_px
 from cell.inspection.pixels import (
     Floats,
     Mask,
     Window,
+    centroid_px,
     dilate,
     local_mean,
     quantile,
@@ -45,7 +46,7 @@ _EVERY_VIEW_SHARE = 0.35
 
 
 @dataclass(frozen=True)
-class Patch:
+class FinishPatch:
     window: Window
     outline: Mask
     contrast: float
@@ -57,8 +58,7 @@ class Patch:
 
     @property
     def centre_px(self) -> tuple[float, float]:
-        y, x = np.argwhere(self.outline).mean(axis=0).tolist()
-        return x + self.window[1].start, y + self.window[0].start
+        return centroid_px(self.window, self.outline)
 
     @property
     def is_line(self) -> bool:
@@ -87,7 +87,7 @@ class FinishGauge:
             self._inspected(mean) for mean in (surface.gloss_lost, surface.colour_change)
         )
 
-    def dull(self) -> list[Patch]:
+    def dull(self) -> list[FinishPatch]:
         """Past the floor, or specks that are fainter only because they are so small."""
         gloss, floor = self._gloss, self._floors.gloss_lost
         if not gloss.any():
@@ -105,13 +105,13 @@ class FinishGauge:
             if patch.is_line or self._views_showing(patch, gloss, _gloss_of)
         ]
 
-    def glossier(self) -> list[Patch]:
+    def glossier(self) -> list[FinishPatch]:
         """Where most of a view is dull, it is the sound paint that stands out."""
         gained = np.asarray(np.maximum(-self._gloss, 0) / (1 + np.abs(self._gloss)), np.float32)
         seeds = self._broad(gained, _BROAD_SHARE * self._floors.gloss_lost)
         return list(_patches(gained, seeds, whole_contrast=None))
 
-    def stained(self) -> list[Patch]:
+    def stained(self) -> list[FinishPatch]:
         """Dust is too small to count. A streak may be a glint, unless two views show it."""
         colour, floor, grid = self._colour, self._floors.colour_change, self._surface.grid
         seeds = (cv2.erode(colour, _DISC) >= floor) | self._broad(colour, floor)
@@ -126,7 +126,7 @@ class FinishGauge:
             >= (views_for_a_streak if patch.is_line else 1)
         ]
 
-    def stands_out(self, dull: Patch) -> bool:
+    def stands_out(self, dull: FinishPatch) -> bool:
         floor = self._floors.gloss_lost
         broad = dull.width_px * self._surface.grid.mm_per_px >= 2 * _BROAD_MM
         return dull.contrast >= floor * (_BROAD_SHARE if broad else 1)
@@ -137,7 +137,7 @@ class FinishGauge:
     def gloss_lost(self, window: Window, outline: Mask) -> float:
         return float(self._gloss[window][outline].mean())
 
-    def _inspected(self, mean: Mean) -> Floats:
+    def _inspected(self, mean: MeanOverViews) -> Floats:
         return np.asarray(mean.mean()[0] * self._surface.grid.inspected, np.float32)
 
     def _broad(self, contrast: Floats, floor: float) -> Mask:
@@ -146,7 +146,7 @@ class FinishGauge:
         return np.asarray(np.minimum(broad, contrast) >= _BROAD_SHARE * floor)
 
     def _views_showing(
-        self, patch: Patch, merged: Floats, measure: Callable[[RegisteredView], Floats | None]
+        self, patch: FinishPatch, merged: Floats, measure: Callable[[RegisteredView], Floats | None]
     ) -> int:
         """None do if any does not: a glint or a shadow shows from one direction only."""
         window, near = with_margin(patch.window, patch.outline, _MARGIN_PX, merged.shape)
@@ -176,7 +176,7 @@ def _colour_of(seen: RegisteredView) -> Floats | None:
     return seen.finish.colour_change if seen.finish else None
 
 
-def _patches(contrast: Floats, seeds: Mask, whole_contrast: float | None) -> Iterator[Patch]:
+def _patches(contrast: Floats, seeds: Mask, whole_contrast: float | None) -> Iterator[FinishPatch]:
     """The weightiest first, and one more than may be measured if there are too many."""
     if not seeds.any():
         return
@@ -201,4 +201,4 @@ def _patches(contrast: Floats, seeds: Mask, whole_contrast: float | None) -> Ite
             area = (here - around)[dilate(outline, 2)].sum() / (whole_contrast - min(around, 0.5))
             width = 2 * math.sqrt(max(area, 0) / math.pi)
         densest = float(cv2.filter2D(here, -1, _DISC / _DISC.sum())[outline].max())
-        yield Patch(*trimmed(window, outline), peak, densest, width)
+        yield FinishPatch(*trimmed(window, outline), peak, densest, width)

@@ -16,7 +16,7 @@ DOUBT = 1.12
 
 
 @dataclass(frozen=True)
-class Reading:
+class GaugeReading:
     kind: str
     window: Window
     outline: Mask

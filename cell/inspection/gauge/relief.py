@@ -8,18 +8,18 @@ from statistics import fmean
 import cv2
 import numpy as np
 
-from cell.inspection.gauge.form import Form
+from cell.inspection.gauge.form import FormMap
 from cell.inspection.gauge.merged import MergedSurface
 from cell.inspection.gauge.mound import (
     HALF_HEIGHT_SIGMAS,
     REACH_SIGMAS,
-    Curvature,
-    Mound,
+    CurvaturePatch,
+    GaussianFit,
     fit_mound,
 )
-from cell.inspection.gauge.patches import Patch
-from cell.inspection.gauge.reading import DOUBT, Reading, length_px
-from cell.inspection.gauge.scales import Level, Peak, ScaleSpace
+from cell.inspection.gauge.patches import FinishPatch
+from cell.inspection.gauge.reading import DOUBT, GaugeReading, length_px
+from cell.inspection.gauge.scales import PyramidLevel, ReliefPeak, ScaleSpace
 from cell.inspection.gauge.steep import fades, undo_slips
 from cell.inspection.pixels import (
     Floats,
@@ -73,9 +73,9 @@ _BOWS_FROM_MM = 100
 class _Measured:
     """A mound on the face's grid."""
 
-    mound: Mound
+    mound: GaussianFit
     steep: bool
-    peak: Peak
+    peak: ReliefPeak
 
     @property
     def is_long(self) -> bool:
@@ -92,8 +92,8 @@ class ReliefGauge:
     def __init__(
         self,
         surface: MergedSurface,
-        form: Form | None,
-        faded: Sequence[Patch],
+        form: FormMap | None,
+        faded: Sequence[FinishPatch],
         least_limit_um: float,
     ) -> None:
         self._surface, self._grid = surface, surface.grid
@@ -108,17 +108,17 @@ class ReliefGauge:
         for patch in faded:
             undo_slips(curvature, patch, self._grid.mm_per_px)
         self.curvature_per_mm = curvature
-        fine = Level(1, curvature[None], weight[None])
+        fine = PyramidLevel(1, curvature[None], weight[None])
         self._space = ScaleSpace(fine, _saddle(surface) if form else None, self._grid.mm_per_px)
         self._bows = max(self._grid.shape) * self._grid.mm_per_px >= _BOWS_FROM_MM
         if self._bows and weight.any():
             self._space.remove_curvature(self._space.usual_curvature_per_mm())
         self._blur_px2 = fmean(_blur_px2(seen, None) for seen in surface.views)
 
-    def find(self, is_defect: Callable[[Reading], bool]) -> tuple[list[Reading], bool]:
+    def find(self, is_defect: Callable[[GaugeReading], bool]) -> tuple[list[GaugeReading], bool]:
         """Whatever stands out from the paint's waves, and whether all of it was measured."""
-        measured: list[tuple[_Measured, Reading, bool]] = []
-        readings: list[tuple[_Measured, Reading]] = []
+        measured: list[tuple[_Measured, GaugeReading, bool]] = []
+        readings: list[tuple[_Measured, GaugeReading]] = []
         area_mm2 = self._grid.face.inspected().area
         most_peaks = 2 * _MOST_FLAWS + round(area_mm2 / _MM2_PER_CHANCE_PEAK)
         peaks, forms = self._space.peaks(self._worth_measuring_um), 0
@@ -142,19 +142,19 @@ class ReliefGauge:
                     peaks = self._peaks_without(found.mound)
         return _with_steps(readings), True
 
-    def _peaks_without(self, mound: Mound) -> list[Peak]:
+    def _peaks_without(self, mound: GaussianFit) -> list[ReliefPeak]:
         self._space.remove_mound(mound.centre_px, mound.covariance_px2, mound.height_um)
         return self._space.peaks(self._worth_measuring_um)
 
-    def measure_at(self, point_px: tuple[float, float], width_px: float) -> Reading:
+    def measure_at(self, point_px: tuple[float, float], width_px: float) -> GaugeReading:
         """Whatever relief lies where something else has found a flaw."""
         peak = self._space.strongest_near(np.array(point_px), width_px, self._worth_measuring_um)
         return self._reading(self._measure(peak))
 
-    def measure_speck(self, point_px: tuple[float, float]) -> Reading:
+    def measure_speck(self, point_px: tuple[float, float]) -> GaugeReading:
         """At the finest scale, since orange peel may be higher than what shows of a speck."""
         finest, point = self._space.scales[0], np.array(point_px)
-        return self._reading(self._measure(Peak(point, finest, finest.at(point))))
+        return self._reading(self._measure(ReliefPeak(point, finest, finest.at(point))))
 
     def _worth_measuring_um(self, width_mm: float) -> float:
         unblurred = min(width_mm / _BLURRED_TO_MM, 1)
@@ -177,11 +177,11 @@ class ReliefGauge:
         least_um = self._above_peel(least_um, width_mm, 2 * _PEEL_SPREADS)
         return width_mm <= _FORM_FROM_MM and height_um >= least_um
 
-    def _width_mm(self, mound: Mound) -> float:
+    def _width_mm(self, mound: GaussianFit) -> float:
         narrow_px = math.sqrt(np.linalg.eigvalsh(mound.covariance_px2)[0])
         return HALF_HEIGHT_SIGMAS * narrow_px * self._grid.mm_per_px
 
-    def _measure_among_waves(self, peak: Peak) -> _Measured:
+    def _measure_among_waves(self, peak: ReliefPeak) -> _Measured:
         """A flaw and a long wave under it may pass for a wider mound, with a higher floor."""
         found = self._measure(peak)
         if self._width_mm(found.mound) < _AMONG_WAVES_FROM_MM or self._stands_out(found):
@@ -190,7 +190,7 @@ class ReliefGauge:
         apart = self._width_mm(narrower.mound) < 0.9 * self._width_mm(found.mound)
         return narrower if apart and self._stands_out(narrower) else found
 
-    def _measure(self, peak: Peak) -> _Measured:
+    def _measure(self, peak: ReliefPeak) -> _Measured:
         sigma_px = peak.scale.sigma_px
         core_px = 2 * sigma_px
         if sigma_px <= _IN_EACH_VIEW_TO_PX and (mounds := self._fit_in_views(peak)):
@@ -207,11 +207,11 @@ class ReliefGauge:
         verdicts = [each for each in fading if each is not None]
         return _Measured(mound, bool(verdicts) and all(verdicts), peak)
 
-    def _fit_in_views(self, peak: Peak) -> list[Mound]:
+    def _fit_in_views(self, peak: ReliefPeak) -> list[GaussianFit]:
         """In the views that show the most of it, the sharpest first."""
         window = around(peak.point_px, REACH_SIGMAS * peak.scale.sigma_px, self._grid.shape)
         patches = [
-            Curvature(
+            CurvaturePatch(
                 np.nan_to_num(per_mm[None]) * (1000 * self._grid.mm_per_px**2),
                 np.asarray(~np.isnan(per_mm[None]), np.float32),
                 _blur_px2(seen, peak.point_px),
@@ -223,7 +223,9 @@ class ReliefGauge:
         whole.sort(key=lambda patch: patch.blur_px2)
         return [self._fit(patch, window, 1, peak) for patch in whole[:_MOST_VIEWS_FITTED]]
 
-    def _fit(self, patch: Curvature, window: Window, step_px: int, peak: Peak) -> Mound:
+    def _fit(
+        self, patch: CurvaturePatch, window: Window, step_px: int, peak: ReliefPeak
+    ) -> GaussianFit:
         corner_px = np.array([window[1].start, window[0].start])
         near_px, sigma_px = peak.point_px / step_px - corner_px, peak.scale.sigma_px / step_px
         mound = fit_mound(patch, near_px, sigma_px, self._bows or step_px == 1)
@@ -233,7 +235,7 @@ class ReliefGauge:
             covariance_px2=mound.covariance_px2 * step_px**2,
         )
 
-    def _reading(self, found: _Measured) -> Reading:
+    def _reading(self, found: _Measured) -> GaugeReading:
         mound, width_mm = found.mound, self._width_mm(found.mound)
         waves_um = _WAVES_SHARE * self._floors.relief_um(width_mm)
         # Beside a hole or an edge, or on a ridge, the excess may be no more than a poor guess.
@@ -259,11 +261,11 @@ class ReliefGauge:
             height_um = min(mound.height_past_rim_um, 0.7 * height_um)
             at_most_um = max(at_most_um / DOUBT, DOUBT * abs(height_um))
         x, y = np.clip(mound.centre_px, 0, np.subtract(self._grid.shape[::-1], 1)).tolist()
-        return Reading.of_relief(
+        return GaugeReading.of_relief(
             kind, window, outline, (x, y), size_mm, float(height_um), float(at_most_um)
         )
 
-    def _half_height(self, mound: Mound) -> tuple[Window, Mask]:
+    def _half_height(self, mound: GaussianFit) -> tuple[Window, Mask]:
         reach_px = HALF_HEIGHT_SIGMAS / 2 * math.sqrt(mound.covariance_px2.diagonal().max())
         window = around(mound.centre_px, reach_px, self._grid.shape)
         y, x = np.ogrid[window]
@@ -272,7 +274,7 @@ class ReliefGauge:
         sigmas2 = a * x * x + 2 * b * x * y + c * y * y
         return trimmed(window, sigmas2 <= max((HALF_HEIGHT_SIGMAS / 2) ** 2, sigmas2.min()))
 
-    def _ridge(self, peak: Peak) -> tuple[Window, Mask]:
+    def _ridge(self, peak: ReliefPeak) -> tuple[Window, Mask]:
         """The raised ground that joins a peak, however far it leads."""
         step_px = peak.scale.level.step_px
         x, y = np.rint(peak.point_px / step_px).astype(int)
@@ -287,14 +289,14 @@ class ReliefGauge:
         return window, ridge[window]
 
 
-def _saddle(surface: MergedSurface) -> Level:
+def _saddle(surface: MergedSurface) -> PyramidLevel:
     """The grid's rows run towards −y."""
     xx, xy, yy, views = np.moveaxis(surface.hessian_per_mm, -1, 0)
     total = np.stack([xx - yy, -2 * xy]) / np.maximum(views, 1)
-    return Level(surface.coarse_px, total, np.stack([np.minimum(views, 1)] * 2))
+    return PyramidLevel(surface.coarse_px, total, np.stack([np.minimum(views, 1)] * 2))
 
 
-def _explains(flaw: _Measured, reading: Reading, is_defect: bool, peak: Peak) -> bool:
+def _explains(flaw: _Measured, reading: GaugeReading, is_defect: bool, peak: ReliefPeak) -> bool:
     """A peak on the flank or at the foot of a defect is no second defect."""
     sigma_px = peak.scale.sigma_px
     if is_defect:
@@ -306,7 +308,7 @@ def _explains(flaw: _Measured, reading: Reading, is_defect: bool, peak: Peak) ->
     return alike and flaw.sigmas_from(peak.point_px) < 1
 
 
-def _with_steps(found: Sequence[tuple[_Measured, Reading]]) -> list[Reading]:
+def _with_steps(found: Sequence[tuple[_Measured, GaugeReading]]) -> list[GaugeReading]:
     """A step shows as a ridge beside a trough, and may be as high as both together."""
     long = [(each, reading) for each, reading in found if each.is_long]
     readings = []
@@ -341,8 +343,8 @@ def _blur_px2(seen: RegisteredView, point_px: Matrix | None) -> float:
     return view_px2 / abs(float(np.linalg.det([right - here, below - here])))
 
 
-def _mean_of(mounds: Sequence[Mound]) -> Mound:
-    return Mound(
+def _mean_of(mounds: Sequence[GaussianFit]) -> GaussianFit:
+    return GaussianFit(
         *(
             np.mean(values, axis=0)
             for values in zip(*(vars(m).values() for m in mounds), strict=True)

@@ -8,7 +8,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from cell.inspection.gauge.mound import HALF_HEIGHT_SIGMAS, Curvature, curvature_of
+from cell.inspection.gauge.mound import HALF_HEIGHT_SIGMAS, CurvaturePatch, curvature_of
 from cell.inspection.pixels import Floats, Matrix, Window, around, typical
 
 _WIDEST_SIGMA_MM = 33
@@ -18,7 +18,7 @@ _MOST_PEAKS_PER_SCALE = 400
 
 
 @dataclass(frozen=True)
-class Level:
+class PyramidLevel:
     """Pixel (i, j) lies at grid pixel (i, j) times `step_px`."""
 
     step_px: int
@@ -26,19 +26,19 @@ class Level:
     weight: Floats
     """Planes as in a patch, with the curvature per mm and times its weight."""
 
-    def patch(self, window: Window, mm_per_px: float, blur_px2: float) -> Curvature:
+    def patch(self, window: Window, mm_per_px: float, blur_px2: float) -> CurvaturePatch:
         weight = self.weight[:, *window]
         per_mm = self.total[:, *window] / np.maximum(weight, 1e-3)
         # Only the first plane is filled in across holes, and too flatly to fit.
         weight = np.broadcast_to(weight.min(axis=0), weight.shape)
         # Each halving spreads by one of the finer level's pixels.
         spread_px2 = (blur_px2 + (self.step_px**2 - 1) / 3) / self.step_px**2
-        return Curvature(per_mm * (1000 * (self.step_px * mm_per_px) ** 2), weight, spread_px2)
+        return CurvaturePatch(per_mm * (1000 * (self.step_px * mm_per_px) ** 2), weight, spread_px2)
 
 
 @dataclass(frozen=True)
-class Scale:
-    level: Level
+class ScaleResponse:
+    level: PyramidLevel
     sigma_px: float
     """On the grid."""
     mm_per_px: float
@@ -68,7 +68,9 @@ class Scale:
         x, y = (point_px / self.level.step_px).tolist()
         return float(cv2.getRectSubPix(self.height_um, (1, 1), (x, y))[0, 0])
 
-    def highest_near(self, point_px: Matrix, reach_px: float, sign: float | None = None) -> "Peak":
+    def highest_near(
+        self, point_px: Matrix, reach_px: float, sign: float | None = None
+    ) -> "ReliefPeak":
         step_px = self.level.step_px
         window = around(point_px / step_px, reach_px / step_px, self.height_um.shape)
         heights_um = self.height_um[window]
@@ -77,36 +79,36 @@ class Scale:
         sizes_um = np.abs(heights_um) if sign is None else sign * heights_um
         sizes_um = np.where(away_px <= max(reach_px, away_px.min()), sizes_um, -np.inf)
         row, column = np.unravel_index(np.argmax(sizes_um), sizes_um.shape)
-        return Peak(pixels[:, row, column], self, float(heights_um[row, column]))
+        return ReliefPeak(pixels[:, row, column], self, float(heights_um[row, column]))
 
 
 @dataclass(frozen=True)
-class Peak:
+class ReliefPeak:
     point_px: Matrix
-    scale: Scale
+    scale: ScaleResponse
     height_um: float
 
 
 class ScaleSpace:
-    def __init__(self, fine: Level, saddle: Level | None, mm_per_px: float) -> None:
+    def __init__(self, fine: PyramidLevel, saddle: PyramidLevel | None, mm_per_px: float) -> None:
         """`fine` has the first plane on the grid, and `saddle` the others on coarse cells."""
         self._mm_per_px, self._levels, last = mm_per_px, [], fine
         while last.step_px * 2 * mm_per_px < _WIDEST_SIGMA_MM / 2:
             total, weight = _halved(last.total), _halved(last.weight)
             if saddle and saddle.step_px == 2 * last.step_px:
                 total, weight = np.vstack([total, saddle.total]), np.vstack([weight, saddle.weight])
-            self._levels.append(last := Level(2 * last.step_px, total, weight))
+            self._levels.append(last := PyramidLevel(2 * last.step_px, total, weight))
         self._filter()
 
     def _filter(self) -> None:
         finest = self._levels[0]
-        self.scales = [Scale(finest, finest.step_px, self._mm_per_px)] + [
-            Scale(level, sigma * level.step_px, self._mm_per_px)
+        self.scales = [ScaleResponse(finest, finest.step_px, self._mm_per_px)] + [
+            ScaleResponse(level, sigma * level.step_px, self._mm_per_px)
             for level in self._levels
             for sigma in (math.sqrt(2), 2)
         ]
 
-    def level_to_fit(self, scale: Scale) -> Level:
+    def level_to_fit(self, scale: ScaleResponse) -> PyramidLevel:
         """Finer than its own, in which a pixel on an edge would stand for too much beside it."""
         return next(
             level
@@ -135,7 +137,7 @@ class ScaleSpace:
             level.total[:] -= height_um / 1000 / self._mm_per_px**2 * per_px2 * level.weight
         self._filter()
 
-    def peaks(self, least_um: Callable[[float], float]) -> list[Peak]:
+    def peaks(self, least_um: Callable[[float], float]) -> list[ReliefPeak]:
         """Where relief is the furthest past `least_um` of its width; the highest first."""
         leasts_um = [least_um(scale.width_mm) for scale in self.scales]
         peaks = []
@@ -158,7 +160,7 @@ class ScaleSpace:
 
     def strongest_near(
         self, point_px: Matrix, width_px: float, least_um: Callable[[float], float]
-    ) -> Peak:
+    ) -> ReliefPeak:
         """On a flaw of this width, the place that is furthest past `least_um`."""
         widest_mm = 1.5 * width_px * self._mm_per_px + 1
         fitting = [scale for scale in self.scales if scale.width_mm <= widest_mm] or self.scales[:1]
@@ -166,22 +168,22 @@ class ScaleSpace:
         best = np.argmax([abs(peak.height_um) / least_um(peak.scale.width_mm) for peak in peaks])
         return self._at_own_scale(peaks[best].point_px, int(best))
 
-    def nearest_scale(self, width_mm: float) -> Scale:
+    def nearest_scale(self, width_mm: float) -> ScaleResponse:
         return min(self.scales, key=lambda scale: abs(scale.width_mm - width_mm))
 
-    def at_half_scale(self, peak: Peak) -> Peak:
+    def at_half_scale(self, peak: ReliefPeak) -> ReliefPeak:
         scale = self.nearest_scale(peak.scale.width_mm / 2)
         sign = math.copysign(1, peak.height_um)
         return scale.highest_near(peak.point_px, 1.5 * peak.scale.sigma_px, sign)
 
-    def _at_own_scale(self, point_px: Matrix, number: int) -> Peak:
+    def _at_own_scale(self, point_px: Matrix, number: int) -> ReliefPeak:
         """Against a floor that grows with width, a mound stands out most at under its own."""
         scale, height_um = self.scales[number], self.scales[number].at(point_px)
         for wider in self.scales[number + 1 : number + 3]:
             if wider.at(point_px) * height_um <= height_um**2:
                 break
             scale, height_um = wider, wider.at(point_px)
-        return Peak(point_px, scale, height_um)
+        return ReliefPeak(point_px, scale, height_um)
 
 
 def _halved(planes: Floats) -> Floats:

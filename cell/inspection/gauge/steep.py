@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 from scipy import ndimage
 
-from cell.inspection.gauge.patches import Patch
-from cell.inspection.gauge.reading import Reading
+from cell.inspection.gauge.patches import FinishPatch
+from cell.inspection.gauge.reading import GaugeReading
 from cell.inspection.pixels import Floats, Mask, Matrix, Window, resample_mask, with_margin
 from cell.inspection.views import RegisteredView
 
@@ -35,8 +35,8 @@ def fades(seen: RegisteredView, centre_px: Matrix, radius_px: float) -> bool | N
 
 
 def measure_foot(
-    curvature_per_mm: Floats, faded: Patch, mm_per_px: float, least_um: float
-) -> Reading | None:
+    curvature_per_mm: Floats, faded: FinishPatch, mm_per_px: float, least_um: float
+) -> GaugeReading | None:
     """None if the ground around the patch is level."""
     reach_px = round(faded.width_px / 2) + _LEAST_FOOT_PX
     window, _, foot = _foot_of(faded, reach_px, curvature_per_mm.shape)
@@ -47,10 +47,12 @@ def measure_foot(
     width_mm = faded.width_px * mm_per_px
     kind = "dent" if height_um < 0 else "inclusion" if width_mm < _FADED_TO_MM else "bump"
     place = faded.window, faded.outline, faded.centre_px
-    return Reading.of_relief(kind, *place, width_mm, height_um, math.inf)
+    return GaugeReading.of_relief(kind, *place, width_mm, height_um, math.inf)
 
 
-def _foot_of(faded: Patch, reach_px: int, shape: tuple[int, ...]) -> tuple[Window, Mask, Mask]:
+def _foot_of(
+    faded: FinishPatch, reach_px: int, shape: tuple[int, ...]
+) -> tuple[Window, Mask, Mask]:
     """A window around a patch, and in it all that the patch encloses and the ring around that."""
     window, outline = with_margin(faded.window, faded.outline, reach_px, shape)
     inside = ndimage.binary_fill_holes(outline)
@@ -58,7 +60,7 @@ def _foot_of(faded: Patch, reach_px: int, shape: tuple[int, ...]) -> tuple[Windo
     return window, inside, ~inside & (away_px <= reach_px)
 
 
-def undo_slips(curvature_per_mm: Floats, faded: Patch, mm_per_px: float) -> None:
+def undo_slips(curvature_per_mm: Floats, faded: FinishPatch, mm_per_px: float) -> None:
     """On a steep flank the phase slips by whole turns, and leaves a slope that never ends."""
     if max(faded.outline.shape) * mm_per_px > _SLIPS_TO_MM:
         return

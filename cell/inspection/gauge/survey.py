@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from cell.inspection.gauge.form import Form, integrate_form
+from cell.inspection.gauge.form import FormMap, integrate_form
 from cell.inspection.gauge.merged import MergedSurface
-from cell.inspection.gauge.patches import MOST_PATCHES, FinishGauge, Patch
-from cell.inspection.gauge.reading import Reading, length_px
+from cell.inspection.gauge.patches import MOST_PATCHES, FinishGauge, FinishPatch
+from cell.inspection.gauge.reading import GaugeReading, length_px
 from cell.inspection.gauge.relief import ReliefGauge
 from cell.inspection.gauge.steep import measure_foot
 from cell.inspection.judgement import RELIEF_KINDS
@@ -24,8 +24,8 @@ _LOSES_ITS_FOOT_TO_MM = 1.2
 _THINS_FRINGES_FROM_UM = 8
 
 
-class Survey:
-    def __init__(self, surface: MergedSurface, is_defect: Callable[[Reading], bool]) -> None:
+class FaceGauge:
+    def __init__(self, surface: MergedSurface, is_defect: Callable[[GaugeReading], bool]) -> None:
         self._grid = grid = surface.grid
         form = integrate_form(surface)
         self._finish = FinishGauge(surface)
@@ -52,7 +52,7 @@ class Survey:
         if form and (reading := self._out_of_form(form, surface.coarse_px)):
             self.readings.append(reading)
 
-    def relief_at(self, point_px: tuple[float, float], width_px: float) -> Reading | None:
+    def relief_at(self, point_px: tuple[float, float], width_px: float) -> GaugeReading | None:
         """None where no light measures relief."""
         if self._relief is None:
             return None
@@ -66,7 +66,7 @@ class Survey:
         changed = self._finish.colour_change(window, outline)
         return lost >= _LEAST_LOST_GLOSS and changed < _BARE_COLOUR_PER_GLOSS * lost
 
-    def _name_dull(self, patch: Patch) -> Reading | None:
+    def _name_dull(self, patch: FinishPatch) -> GaugeReading | None:
         length = length_px(patch.outline)
         same_colour = self.keeps_its_colour(patch.window, patch.outline)
         stands_out = self._finish.stands_out(patch)
@@ -89,16 +89,16 @@ class Survey:
         foot = self._by_its_foot(patch, floors=0.15 if small else 1)
         return foot or self._sized(patch, "gloss", patch.width_px)
 
-    def _by_its_foot(self, patch: Patch, floors: float) -> Reading | None:
+    def _by_its_foot(self, patch: FinishPatch, floors: float) -> GaugeReading | None:
         assert self._relief is not None
         pitch_mm = self._grid.mm_per_px
         least_um = floors * self._grid.face.floors.relief_um(patch.width_px * pitch_mm)
         return measure_foot(self._relief.curvature_per_mm, patch, pitch_mm, least_um)
 
-    def _fits_in(self, relief: Reading, length_px: float) -> bool:
+    def _fits_in(self, relief: GaugeReading, length_px: float) -> bool:
         return relief.size_mm <= min(length_px * self._grid.mm_per_px, _STEEP_TO_MM)
 
-    def _is_inverted(self, found: Reading) -> bool:
+    def _is_inverted(self, found: GaugeReading) -> bool:
         """Without its middle, only the foot of steep relief is left, which curves the other way."""
         return math.isinf(found.at_most) and any(
             math.dist(steep.centre_px, found.centre_px) < max(steep.outline.shape)
@@ -107,24 +107,24 @@ class Survey:
             for steep in self._steep
         )
 
-    def _as_scratch(self, patch: Patch) -> Reading:
+    def _as_scratch(self, patch: FinishPatch) -> GaugeReading:
         return self._sized(patch, "scratch", length_px(patch.outline))
 
-    def _name_stained(self, patch: Patch) -> Reading:
+    def _name_stained(self, patch: FinishPatch) -> GaugeReading:
         # Without fringes, nothing tells bare primer from a stain.
         keeps_gloss = self._relief and self._finish.gloss_lost(patch.window, patch.outline) < 0.3
         if patch.is_line and not keeps_gloss:
             return self._as_scratch(patch)
         return self._sized(patch, "colour" if keeps_gloss else "lack_of_paint", patch.width_px)
 
-    def _sized(self, patch: Patch, kind: str, size_px: float) -> Reading:
+    def _sized(self, patch: FinishPatch, kind: str, size_px: float) -> GaugeReading:
         size_mm = size_px * self._grid.mm_per_px
         unit = "mm long" if kind == "scratch" else "mm wide"
-        return Reading(
+        return GaugeReading(
             kind, patch.window, patch.outline, patch.centre_px, size_mm, size_mm, size_mm, unit
         )
 
-    def _out_of_form(self, form: Form, step_px: int) -> Reading | None:
+    def _out_of_form(self, form: FormMap, step_px: int) -> GaugeReading | None:
         heights_mm, grid = form.height_mm, self._grid
         span_mm = float(np.nanmax(heights_mm) - np.nanmin(heights_mm))
         deepest_mm = max((abs(each.height_um or 0) / 1000 for each in self.readings), default=0)
@@ -134,7 +134,7 @@ class Survey:
         worst_mm = heights_mm[row, column]
         coarse_from_grid = np.diag([1 / step_px, 1 / step_px, 1])
         outline = resample_mask(heights_mm / worst_mm >= 0.5, coarse_from_grid, grid.shape)
-        return Reading(
+        return GaugeReading(
             "form",
             *trimmed((slice(0, None), slice(0, None)), outline),
             (float(column * step_px), float(row * step_px)),

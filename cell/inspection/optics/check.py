@@ -11,9 +11,9 @@ from cell.inspection.optics.dimming import measure_dimming, placement_dimming
 from cell.inspection.optics.fading import require_contrast
 from cell.inspection.optics.focus import MAX_BLUR_PX, FaceFocus
 from cell.inspection.optics.fringe_scale import FringeScale
-from cell.inspection.optics.marks import Marks
+from cell.inspection.optics.marks import OpticsMarkCheck
 from cell.inspection.pixels import Matrix
-from cell.inspection.registration.placement import Located
+from cell.inspection.registration.placement import MeasuredPlacement
 from cell.inspection.texture import measure_texture
 from cell.inspection.view_geometry import view_geometry
 from cell.inspection.views import RegisteredView
@@ -25,11 +25,15 @@ class OpticsCheck:
         self._to_come = Counter(view.face for side in recipe.sides for view in side.views)
         self._focus: dict[str, FaceFocus] = {}
         self._scales: dict[str, FringeScale] = {}
-        self._marks = Marks()
+        self._marks = OpticsMarkCheck()
         self._shown_sharp: dict[str, bool] = {}
 
     def add_placement(
-        self, side: RecipeSide, capture: Capture, calibration: Calibration, located: Located
+        self,
+        side: RecipeSide,
+        capture: Capture,
+        calibration: Calibration,
+        located: MeasuredPlacement,
     ) -> None:
         face, (frame,) = side.faces[0], capture.frames.values()
         geometry = view_geometry(calibration, capture, face, located.table_from_part)
@@ -73,7 +77,7 @@ class OpticsCheck:
         false_per_mm = self._scales.pop(face.name).false_curvature_per_mm()
         self._marks.require_none()
         focus.require_sharp()
-        require_contrast(self._marks.sightings["lens"], focus.proven_sharp())
+        require_contrast(self._marks.dimmings["lens"], focus.proven_sharp())
         return false_per_mm
 
     def require_no_marks(self) -> None:

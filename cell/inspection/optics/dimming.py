@@ -13,7 +13,7 @@ from cell.configuration.lights import PhaseShiftLight, StripeLight, WhiteLight
 from cell.configuration.recipe import Recipe, RecipeSide
 from cell.geometry.camera import Lens
 from cell.inspection.capture import Capture
-from cell.inspection.exposure import SATURATED_LEVEL, Crop, Reflection
+from cell.inspection.exposure import SATURATED_LEVEL, FaceRoi, Reflection
 from cell.inspection.grid import FaceGrid
 from cell.inspection.phase import TURN
 from cell.inspection.pixels import (
@@ -48,7 +48,7 @@ _GRAIN_SMOOTHING_CELLS = 1.2
 
 
 @dataclass(frozen=True)
-class Layout:
+class DimmingMap:
     """One view on the cells of the frame, or on those of the LCD. NaN is where it shows no face."""
 
     left: Floats
@@ -59,11 +59,11 @@ class Layout:
 
 
 @dataclass(frozen=True)
-class Dimming:
+class ViewDimming:
     name: str
     face: str
-    on_lens: Layout
-    on_lcd: Layout | None
+    on_lens: DimmingMap
+    on_lcd: DimmingMap | None
     amplitude: Floats
     """In grey levels, here and there in the frame. Under a plain light, the grey itself."""
     mean_over_amplitude: float
@@ -72,7 +72,7 @@ class Dimming:
     plain_sheet: bool
     """Nothing of the part can cast a shadow, or throw the reflection off the LCD."""
 
-    def plain(self, crop: Crop) -> Mask:
+    def plain(self, crop: FaceRoi) -> Mask:
         """The view's pixels that are about as bright as the rest of the face."""
         low, high = _PLAIN_SHARES
         odd = (self.on_lens.left < low) | (self.on_lens.left > high)
@@ -83,7 +83,7 @@ class Dimming:
 def placement_dimming(
     frame: Frame, lens: Lens, geometry: ViewGeometry, grid: FaceGrid
 ) -> Floats | None:
-    """By cell of the frame, as `Layout.left`."""
+    """By cell of the frame, as `DimmingMap.left`."""
     grey = _cells_of(photosites(frame), lens, lens.whole)
     frame_from_grid = geometry.view_from_face @ grid.face_from_grid
     shown = resample_mask(
@@ -100,9 +100,9 @@ def measure_dimming(
     side: RecipeSide,
     face: Face,
     capture: Capture,
-    crop: Crop,
+    crop: FaceRoi,
     reflection: Reflection | None,
-) -> Dimming | None:
+) -> ViewDimming | None:
     """None if the view shows too little of the face, or has no even light."""
     light, geometry = recipe.plainest_light(), crop.geometry
     if reflection is None and isinstance(light, StripeLight):
@@ -130,7 +130,7 @@ def measure_dimming(
         on_lcd = cells.laid_out(face_from_cell, np.linalg.inv(lcd_from_cell), _LCD_CELLS, True)
     coarse = [size // _COARSE_STEP for size in frame_cells]
     strength = np.where(shown, cells.strength, np.nan)
-    return Dimming(
+    return ViewDimming(
         crop.view,
         face.name,
         on_lens,
@@ -160,11 +160,11 @@ class _Cells:
         cell_from_output: Matrix,
         shape: Sequence[int],
         on_lcd: bool = False,
-    ) -> Layout:
+    ) -> DimmingMap:
         shifts = [resample(each, cell_from_output, (*shape,)) for each in self.lcd_shifts if on_lcd]
         cells = _cells_at(cell_from_output, shape, shifts)
         mean_lost = None if self.mean_lost is None else _moved(self.mean_lost, cells)
-        return Layout(_moved(self.left, cells), mean_lost, face_from_cell @ cell_from_output)
+        return DimmingMap(_moved(self.left, cells), mean_lost, face_from_cell @ cell_from_output)
 
 
 def _cells_at(
@@ -234,7 +234,7 @@ def _middles(image: Floats) -> Floats:
     return image[middle, middle]
 
 
-def _mean_of_steps(recipe: Recipe, capture: Capture, crop: Crop) -> Floats:
+def _mean_of_steps(recipe: Recipe, capture: Capture, crop: FaceRoi) -> Floats:
     light = next(light for light in recipe.lights if isinstance(light, PhaseShiftLight))
     first, *others = (photosites(capture.frames[shot.name]) for shot in light.series("x", 0))
     total = reduce(np.add, others, first.astype(np.uint16))

@@ -5,9 +5,15 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from cell.inspection.optics.dimming import CELL_PX, Dimming
+from cell.inspection.optics.dimming import CELL_PX, ViewDimming
 from cell.inspection.optics.focus import FRAME_CELL_PX, blurred_view, smeared
-from cell.inspection.optics.marks import DIM, MIN_PLACES, Candidate, Sighting, known_median
+from cell.inspection.optics.marks import (
+    DIM,
+    MIN_PLACES,
+    DimmingOnDevice,
+    MarkCandidate,
+    known_median,
+)
 from cell.inspection.pixels import Floats, Mask, blur, quantile
 
 _STEP = FRAME_CELL_PX // CELL_PX
@@ -25,9 +31,9 @@ _NEARLY_ALL = 0.75
 _SAME_POSE = 0.02
 
 
-def require_contrast(sightings: Sequence[Sighting], proven_sharp: Mask) -> None:
-    """`sightings` are on the lens; `proven_sharp` is where the texture rules out blur."""
-    fringed = [each for each in sightings if each.layout.mean_lost is not None and _is_even(each)]
+def require_contrast(dimmings: Sequence[DimmingOnDevice], proven_sharp: Mask) -> None:
+    """`dimmings` are on the lens; `proven_sharp` is where the texture rules out blur."""
+    fringed = [each for each in dimmings if each.map.mean_lost is not None and _is_even(each)]
     if len(fringed) >= MIN_PLACES:
         _require_no_faded_patch(fringed, proven_sharp)
     if not proven_sharp.any():
@@ -35,14 +41,14 @@ def require_contrast(sightings: Sequence[Sighting], proven_sharp: Mask) -> None:
             _require_unfaded(each, fringed)
 
 
-def _is_even(sighting: Sighting) -> bool:
+def _is_even(dimming: DimmingOnDevice) -> bool:
     """A crumpled face dims the fringes here and there by more than blur does."""
-    return quantile(np.abs(sighting.layout.left[sighting.shown] - 1), 0.5) < _MOST_UNEVEN
+    return quantile(np.abs(dimming.map.left[dimming.shown] - 1), 0.5) < _MOST_UNEVEN
 
 
-def _require_no_faded_patch(sightings: Sequence[Sighting], proven_sharp: Mask) -> None:
+def _require_no_faded_patch(dimmings: Sequence[DimmingOnDevice], proven_sharp: Mask) -> None:
     rows, columns = proven_sharp.shape
-    lefts = np.stack([each.layout.left[::_STEP, ::_STEP][:rows, :columns] for each in sightings])
+    lefts = np.stack([each.map.left[::_STEP, ::_STEP][:rows, :columns] for each in dimmings])
     left, views = known_median(np.where(lefts > DIM, lefts, np.nan), 0)
     known = views >= MIN_PLACES
     fading, is_sure = _fading(np.where(known, left, 0), views * known)
@@ -51,17 +57,17 @@ def _require_no_faded_patch(sightings: Sequence[Sighting], proven_sharp: Mask) -
         return
     _, labels = cv2.connectedComponents((fading > suspect.max() / 2).view(np.uint8))
     cells = (labels == labels.flat[suspect.argmax()]).repeat(_STEP, 0).repeat(_STEP, 1)
-    cells = np.pad(cells, [(0, size % _STEP) for size in sightings[0].shown.shape])
-    showing = [each for each in sightings if each.shows(cells)]
-    faded = [each for each in showing if _is_faded(Candidate(cells, [each]), suspect.max())]
-    patch = Candidate(cells, faded)
+    cells = np.pad(cells, [(0, size % _STEP) for size in dimmings[0].shown.shape])
+    showing = [each for each in dimmings if each.shows(cells)]
+    faded = [each for each in showing if _is_faded(MarkCandidate(cells, [each]), suspect.max())]
+    patch = MarkCandidate(cells, faded)
     if len(faded) < _NEARLY_ALL * len(showing):
         return
     if patch.places() >= MIN_PLACES and (patch.mean_per_amplitude or 0) < _MOST_MEAN_PER_AMPLITUDE:
         raise smeared(*patch.in_frame(), "The fringes of every view are faded")
 
 
-def _is_faded(patch: Candidate, as_usual: float) -> bool:
+def _is_faded(patch: MarkCandidate, as_usual: float) -> bool:
     return as_usual / 2 < patch.loss < 3 * as_usual
 
 
@@ -81,13 +87,13 @@ def _fading(left: Floats, views: Floats) -> tuple[Floats, Mask]:
     return fading * known, known & (fading * np.sqrt(views) > _FADING_OVER_NOISE * noise)
 
 
-def _require_unfaded(sighting: Sighting, everyone: Sequence[Sighting]) -> None:
+def _require_unfaded(dimming: DimmingOnDevice, everyone: Sequence[DimmingOnDevice]) -> None:
     """One view whose fringes alone are weaker, among views of its face from the same pose."""
-    view = sighting.view
+    view = dimming.view
     alike = [
         each.view
         for each in everyone
-        if each is not sighting
+        if each is not dimming
         and each.view.face == view.face
         and np.abs(each.view.pose - view.pose).max() < _SAME_POSE
     ]
@@ -98,5 +104,5 @@ def _require_unfaded(sighting: Sighting, everyone: Sequence[Sighting]) -> None:
         raise blurred_view(view.name, f"its fringes are {min(fadings):.0%} weaker than the others'")
 
 
-def _against(view: Dimming, other: Dimming) -> float:
+def _against(view: ViewDimming, other: ViewDimming) -> float:
     return 1 - float(known_median((view.amplitude / other.amplitude).ravel(), 0)[0])

@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 
 from cell.inspection.capture import CannotInspect
-from cell.inspection.exposure import Crop
+from cell.inspection.exposure import FaceRoi
 from cell.inspection.grid import FaceGrid
 from cell.inspection.pixels import (
     Floats,
@@ -128,7 +128,7 @@ class FaceFocus:
         """Views that a later one may yet show the same places as."""
         self._against_own, self._against_others = _FrameSums(frame_shape), _FrameSums(frame_shape)
 
-    def add(self, crop: Crop, texture: Texture) -> None:
+    def add(self, crop: FaceRoi, texture: Texture) -> None:
         frame_from_cell = np.linalg.inv(window_from_image(crop.window)) @ texture.view_from_cell
         measured = texture.measured
         planes = [np.ones_like(texture.fine), texture.fine, texture.noise, texture.coarse]

@@ -14,17 +14,9 @@ import cv2
 import numpy as np
 
 from cell.inspection.capture import CannotInspect
-from cell.inspection.optics.dimming import CELL_PX, Dimming, Layout
+from cell.inspection.optics.dimming import CELL_PX, DimmingMap, ViewDimming
 from cell.inspection.optics.focus import region_of, where_in_frame
-from cell.inspection.pixels import (
-    Floats,
-    Mask,
-    Matrix,
-    dilate,
-    enlarging,
-    project,
-    quantile,
-)
+from cell.inspection.pixels import Floats, Mask, Matrix, dilate, enlarging, project, quantile
 
 _KEPT_VIEWS, _CHECKED_EVERY = 12, 8
 """A long face is checked in overlapping runs of views, so that memory does not grow."""
@@ -50,42 +42,42 @@ Device = Literal["lens", "lcd"]
 
 
 @dataclass(frozen=True)
-class Sighting:
+class DimmingOnDevice:
     """One view, on the cells of one device."""
 
-    view: Dimming
-    layout: Layout
+    view: ViewDimming
+    map: DimmingMap
     shown: Mask
     dim: Mask
 
     @classmethod
-    def of(cls, view: Dimming, layout: Layout, device: Device) -> "Sighting":
-        shown, dim = np.isfinite(layout.left), layout.left < DIM
+    def of(cls, view: ViewDimming, cells: DimmingMap, device: Device) -> "DimmingOnDevice":
+        shown, dim = np.isfinite(cells.left), cells.left < DIM
         if device == "lcd":
-            dim |= shown & (_dim_rows(layout.left)[:, None] | _dim_rows(layout.left.T))
-        return cls(view, layout, shown, dim)
+            dim |= shown & (_dim_rows(cells.left)[:, None] | _dim_rows(cells.left.T))
+        return cls(view, cells, shown, dim)
 
     def shows(self, cells: Mask) -> bool:
         return bool(self.shown[cells].mean() > 0.25)
 
     def cells_at(self, points_mm: Matrix, mask: Mask) -> Mask:
         """Which of these points of the face it shows in the mask's cells."""
-        cells = project(np.linalg.inv(self.layout.face_from_cell), points_mm).astype(np.float32)
+        cells = project(np.linalg.inv(self.map.face_from_cell), points_mm).astype(np.float32)
         return np.asarray(
             cv2.remap(mask.view(np.uint8), cells[None], None, cv2.INTER_NEAREST)[0] > 0
         )
 
     @cached_property
     def clear(self) -> Mask:
-        return ~dilate(~(self.layout.left > _CLEAR), 1)
+        return ~dilate(~(self.map.left > _CLEAR), 1)
 
 
 @dataclass(frozen=True)
-class Candidate:
+class MarkCandidate:
     """Cells that are dim in each of several views that followed one another."""
 
     cells: Mask
-    sightings: Sequence[Sighting]
+    dimmings: Sequence[DimmingOnDevice]
 
     @cached_property
     def half_width(self) -> float:
@@ -116,25 +108,25 @@ class Candidate:
 
     @cached_property
     def loss(self) -> float:
-        lefts = [each.layout.left for each in self.sightings]
+        lefts = [each.map.left for each in self.dimmings]
         return self.contrast(lefts, self.cells, self.surroundings)
 
     @cached_property
     def is_abrupt(self) -> bool:
         """As the shading from a lamp never is."""
-        lefts = [each.layout.left for each in self.sightings]
+        lefts = [each.map.left for each in self.dimmings]
         inner = self.cells & dilate(~self.cells, 6)
         return self.contrast(lefts, inner, self.rim(2, 6)) > _MIN_ABRUPT_LOSS
 
     @cached_property
     def is_enclosed(self) -> bool:
-        shown = np.any([each.shown for each in self.sightings], axis=0)
+        shown = np.any([each.shown for each in self.dimmings], axis=0)
         return bool(shown[self.rim(2, 4)].mean() > _MIN_ENCLOSED)
 
     @cached_property
     def mean_per_amplitude(self) -> float | None:
         """The grey levels that the fringes' mean loses for each that their amplitude does."""
-        losses = [each.layout.mean_lost for each in self.sightings]
+        losses = [each.map.mean_lost for each in self.dimmings]
         if all(each is None for each in losses):
             return None
         return -self.contrast(losses, self.cells, self.surroundings) / self.loss
@@ -144,24 +136,24 @@ class Candidate:
         shape = tuple(CELL_PX * size for size in self.cells.shape)
         return project(enlarging(CELL_PX), self.centre), shape
 
-    def points_mm(self, sighting: Sighting) -> Matrix:
-        cells = np.argwhere(self.cells & sighting.shown)[:, ::-1]
-        return project(sighting.layout.face_from_cell, cells[:: len(cells) // _PROBES + 1] * 1.0)
+    def points_mm(self, dimming: DimmingOnDevice) -> Matrix:
+        cells = np.argwhere(self.cells & dimming.shown)[:, ::-1]
+        return project(dimming.map.face_from_cell, cells[:: len(cells) // _PROBES + 1] * 1.0)
 
     def places(self) -> int:
         """On how many different places of the part it lay."""
-        near, apart = dilate(self.cells, 2), list[Sighting]()
-        for each in self.sightings:
+        near, apart = dilate(self.cells, 2), list[DimmingOnDevice]()
+        for each in self.dimmings:
             points_mm = self.points_mm(each)
             same_face = (other for other in apart if other.view.face == each.view.face)
             if all(other.cells_at(points_mm, near).mean() < 0.4 for other in same_face):
                 apart.append(each)
         return len(apart)
 
-    def cleared(self, everyone: Sequence[Sighting]) -> int:
+    def cleared(self, everyone: Sequence[DimmingOnDevice]) -> int:
         """In how many views it lay on a place that another view shows as sound."""
         count = 0
-        for each in self.sightings:
+        for each in self.dimmings:
             points_mm = self.points_mm(each)
             same_face = (other for other in everyone if other.view.face == each.view.face)
             sound = np.any([other.cells_at(points_mm, other.clear) for other in same_face], axis=0)
@@ -169,11 +161,11 @@ class Candidate:
         return count
 
 
-class Marks:
+class OpticsMarkCheck:
     def __init__(self) -> None:
         self.placement: Floats | None = None
         """It is lit without the LCD and from farther off, so only the lens marks it alike."""
-        self.sightings: dict[Device, deque[Sighting]] = {
+        self.dimmings: dict[Device, deque[DimmingOnDevice]] = {
             device: deque(maxlen=_KEPT_VIEWS) for device in ("lens", "lcd")
         }
         self._unchecked_views = 0
@@ -183,23 +175,25 @@ class Marks:
         """Whether they must be checked before another view is added."""
         return self._unchecked_views >= _CHECKED_EVERY
 
-    def add(self, view: Dimming) -> None:
+    def add(self, view: ViewDimming) -> None:
         self._unchecked_views += 1
-        self.sightings["lens"].append(Sighting.of(view, view.on_lens, "lens"))
+        self.dimmings["lens"].append(DimmingOnDevice.of(view, view.on_lens, "lens"))
         if view.on_lcd:
-            self.sightings["lcd"].append(Sighting.of(view, view.on_lcd, "lcd"))
+            self.dimmings["lcd"].append(DimmingOnDevice.of(view, view.on_lcd, "lcd"))
 
     def require_none(self) -> None:
         self._unchecked_views = 0
-        for device, kept in self.sightings.items():
+        for device, kept in self.dimmings.items():
             for candidate in _candidates(list(kept)):
                 if self._is_on(device, candidate, list(kept)):
                     raise _refusal(device, candidate)
 
-    def _is_on(self, device: Device, candidate: Candidate, kept: Sequence[Sighting]) -> bool:
-        sightings = candidate.sightings
+    def _is_on(
+        self, device: Device, candidate: MarkCandidate, kept: Sequence[DimmingOnDevice]
+    ) -> bool:
+        dimmings = candidate.dimmings
         showing = [each for each in kept if each.shows(candidate.cells)]
-        throughout = len(sightings) == len(showing)
+        throughout = len(dimmings) == len(showing)
         is_line = device == "lcd" and candidate.half_width < _THICK_CELLS
         if candidate.loss < (_LINE_LOSS if is_line else _MIN_LOSS):
             return False
@@ -207,26 +201,26 @@ class Marks:
         if not candidate.is_enclosed and not (
             throughout
             and candidate.half_width > _WIDE_CELLS
-            and all(each.view.plain_sheet for each in sightings)
+            and all(each.view.plain_sheet for each in dimmings)
         ):
             return False
         # A scratch that hides from one direction can lie along the same cells in two views.
-        lasts = sightings[-1] is showing[-1] and candidate.half_width > _THICK_CELLS
+        lasts = dimmings[-1] is showing[-1] and candidate.half_width > _THICK_CELLS
         cleared = candidate.cleared(kept) >= (2 if lasts else 3)
         stays = cleared or (throughout and candidate.places() >= MIN_PLACES)
         in_placement = self._in_placement(candidate) if device == "lens" and throughout else None
         if in_placement:
             return True
         if (share := candidate.mean_per_amplitude) is not None:
-            cause = _cause(share, max(each.view.mean_over_amplitude for each in sightings))
+            cause = _cause(share, max(each.view.mean_over_amplitude for each in dimmings))
             return stays and (cause or ("lens" if cleared else None)) == device
         if device == "lcd":
             return stays
-        if any(each.view.on_lcd for each in sightings) and in_placement is not None:
+        if any(each.view.on_lcd for each in dimmings) and in_placement is not None:
             return False
         return stays and (candidate.is_abrupt or not throughout)
 
-    def _in_placement(self, candidate: Candidate) -> bool | None:
+    def _in_placement(self, candidate: MarkCandidate) -> bool | None:
         """Whether it dims the placement frame too. None if that shows no face there."""
         if self.placement is None:
             return None
@@ -235,7 +229,7 @@ class Marks:
             return None
         # A flaw in the frame's middle is there too, but smaller.
         outer = candidate.cells & dilate(~candidate.cells, max(round(candidate.half_width / 3), 1))
-        lefts = [each.layout.left for each in candidate.sightings]
+        lefts = [each.map.left for each in candidate.dimmings]
         there, here = (
             candidate.contrast(planes, outer, candidate.surroundings)
             for planes in ([self.placement], lefts)
@@ -252,7 +246,7 @@ def _cause(mean_per_amplitude: float, mean_over_amplitude: float) -> Device | No
     return "lens" if 0.75 < mean_per_amplitude / mean_over_amplitude < 1.3 else None
 
 
-def _candidates(kept: Sequence[Sighting]) -> Iterator[Candidate]:
+def _candidates(kept: Sequence[DimmingOnDevice]) -> Iterator[MarkCandidate]:
     """From the longest runs of views to the shortest, and the largest in each run first."""
     if len(kept) < 2:
         return
@@ -277,9 +271,9 @@ def _candidates(kept: Sequence[Sighting]) -> Iterator[Candidate]:
                 # Where unlike flaws merely overlap, much more is dim in some of the views.
                 if dilate(cells, 1)[often].mean() > _MIN_SAME_SHAPE:
                     tried |= dilate(often, 2)
-                    sightings = [each for each in kept[start:stop] if each.shows(cells)]
-                    if len(sightings) >= 2:
-                        yield Candidate(cells, sightings)
+                    dimmings = [each for each in kept[start:stop] if each.shows(cells)]
+                    if len(dimmings) >= 2:
+                        yield MarkCandidate(cells, dimmings)
 
 
 def _known(values: Floats) -> Floats:
@@ -300,8 +294,8 @@ def _dim_rows(left: Floats) -> Mask:
     return np.asarray(np.minimum(np.roll(level, 4), np.roll(level, -4)) - level > _LINE_LOSS)
 
 
-def _refusal(device: Device, candidate: Candidate) -> CannotInspect:
-    observed = f"{len(candidate.sightings)} views lose {min(candidate.loss, 1):.0%} of their light"
+def _refusal(device: Device, candidate: MarkCandidate) -> CannotInspect:
+    observed = f"{len(candidate.dimmings)} views lose {min(candidate.loss, 1):.0%} of their light"
     if device == "lens":
         return CannotInspect(
             "lens_dirty",

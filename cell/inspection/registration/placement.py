@@ -43,7 +43,7 @@ _SAME_SURFACE_CORRELATION = 0.3
 
 
 @dataclass(frozen=True)
-class Located:
+class MeasuredPlacement:
     table_from_part: Matrix
     texture: Floats
     """The first face's fine detail, by which the same surface is known again."""
@@ -56,7 +56,7 @@ def locate_part(
     face: Face,
     rules: PlacementCheck,
     edges: Edges | None = None,
-) -> Located:
+) -> MeasuredPlacement:
     """By the face's outline and holes or, for a solid part, by its `edges`."""
     lens = lens_of(calibration.camera)
     (frame,) = capture.frames.values()
@@ -82,7 +82,9 @@ def locate_part(
     _require_in_place(motion, fit.contours.centre_mm, rules)
     table_from_part = table_from_plane @ motion @ np.linalg.inv(table_from_plane)
     geometry = view_geometry(calibration, capture, face, table_from_part)
-    return Located(table_from_part, _texture(image, lens.in_frame, geometry, face), fit.blur_px)
+    return MeasuredPlacement(
+        table_from_part, _texture(image, lens.in_frame, geometry, face), fit.blur_px
+    )
 
 
 def _search(
@@ -187,7 +189,9 @@ def _texture(image: Floats, in_frame: Mask, geometry: ViewGeometry, face: Face) 
     return np.asarray((blur(flat, 0.8) - blur(flat, 3)) * interior, np.float32)
 
 
-def require_another_surface(located: Located, earlier: Located, earlier_side: str) -> None:
+def require_another_surface(
+    located: MeasuredPlacement, earlier: MeasuredPlacement, earlier_side: str
+) -> None:
     """Refuse a side that shows a surface seen before, whichever way round it was put back."""
     for quarter_turns in range(4):
         before, now = np.rot90(earlier.texture, quarter_turns), located.texture

@@ -92,9 +92,9 @@ class Features:
         if not _agree(found := self._link.read(name), wanted, tolerance):
             raise DeviceError("camera", f"ignored {name} = {wanted}: it reads {found}", _REMEDY)
 
-    def set_if_present(self, name: str, wanted: Value, tolerance: float = 0.0) -> None:
+    def set_if_present(self, name: str, wanted: Value) -> None:
         if self._link.has(name):
-            self.set(name, wanted, tolerance)
+            self.set(name, wanted)
 
     def prefer(self, name: str, wanted: Value) -> None:
         """For features that cannot change a frame unnoticed, and that some modes lock."""

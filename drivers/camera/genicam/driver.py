@@ -45,7 +45,7 @@ _DEMOSAICING = {
 class GenICamCamera:
     def __init__(self, driver: str, make_link: Callable[[S], Link], settings: S) -> None:
         self._settings = settings
-        self._child = ChildProcess("camera", Acquisition, make_link, settings)
+        self._child = ChildProcess("camera", FrameGrabber, make_link, settings)
         self.setbacks = 0
         """Lost, incomplete and stale frames that a later one made good."""
         warn_untried(driver)
@@ -83,7 +83,7 @@ class GenICamCamera:
         await self._child.close()
 
 
-class Acquisition(Generic[S]):
+class FrameGrabber(Generic[S]):
     """The blocking half of the driver, which runs in a child process."""
 
     def __init__(self, make_link: Callable[[S], Link], settings: S) -> None:

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from drivers.display.patterns import BLACK, Pattern
 from drivers.sim.devices.world import SimulatedDevice, World, now_s
 from drivers.sim.faults import Fault
-from drivers.sim.optics.lcd import Levels, Picture
+from drivers.sim.optics.lcd import FramebufferLine, Picture
 
 LATENCY_S = 0.05
 _SETTLING_S = 0.07
@@ -36,9 +36,9 @@ class SimulatedDisplay(SimulatedDevice):
     def show_pixels(self, levels: NDArray[np.uint8]) -> None:
         """Show a framebuffer's grey levels at once. They may vary along only one axis."""
         if (levels == levels[:1]).all():
-            self._change(Levels("x", levels[0].tobytes()), 0)
+            self._change(FramebufferLine("x", levels[0].tobytes()), 0)
         elif (levels == levels[:, :1]).all():
-            self._change(Levels("y", levels[:, 0].tobytes()), 0)
+            self._change(FramebufferLine("y", levels[:, 0].tobytes()), 0)
         else:
             raise ValueError("the simulated LCD shows only pictures that vary along one axis")
 

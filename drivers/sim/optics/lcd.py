@@ -22,14 +22,14 @@ _SHARPEST_MM, _BLUR_LEVELS, _LEVELS_PER_OCTAVE = 1.0, 22, 3
 
 
 @dataclass(frozen=True)
-class Levels:
+class FramebufferLine:
     """A picture as a framebuffer holds it: the grey level of each column, or of each row."""
 
     axis: Literal["x", "y"]
     grey: bytes
 
 
-Picture = Pattern | Levels
+Picture = Pattern | FramebufferLine
 
 
 class Mirror:
@@ -137,12 +137,12 @@ def mean_light(layout: Rig, pattern: Picture) -> float:
 
 
 def _axis(pattern: Picture) -> int:
-    return int(isinstance(pattern, Sinusoid | Levels) and pattern.axis == "y")
+    return int(isinstance(pattern, Sinusoid | FramebufferLine) and pattern.axis == "y")
 
 
 def _profile(pattern: Picture, count_px: int, gamma: float, driver_gamma: float) -> Field:
     """The light from each column or row."""
-    if isinstance(pattern, Levels):
+    if isinstance(pattern, FramebufferLine):
         given = np.frombuffer(pattern.grey, np.uint8)
         levels = given[(2 * np.arange(count_px) + 1) * len(given) // (2 * count_px)]
     else:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from models.data.entries import DataSet, Entry, labelled_photograph, listing
+from models.data.entries import DataEntry, DataSet, labelled_photograph, listing
 from models.data.images import DataError, read_rgb, refuse_all
 from models.data.labels.files import LabelFile, embedded_image, shared_ending
 from models.data.labels.regions import Annotation
@@ -65,10 +65,10 @@ def read_annotated(root: Path, files: Sequence[LabelFile], images: Sequence[Path
 
 def _entry(
     root: Path, image: Path, defect: str | None, split: Split | None, annotation: Annotation | None
-) -> Entry:
+) -> DataEntry:
     # Roboflow names each augmented copy of a picture `<picture>.rf.<hash>`.
     original, is_copy, _ = image.name.partition(".rf.")
-    return Entry(
+    return DataEntry(
         image=image,
         mask=annotation.file if annotation else None,
         defect=defect,

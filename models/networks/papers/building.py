@@ -15,14 +15,14 @@ PaperView = ViewSegmenter | mv_unet.Encoder | TileClassifiers
 _EVEN_ODDS = Thresholds(0, 0)
 
 
-class Parts(NamedTuple):
+class PaperGraphs(NamedTuple):
     view: PaperView
     face: nn.Module
     models: list[Model]
     tiling: Tiling
 
 
-def paper_parts(architecture: Architecture, lights: list[str], kinds: int) -> Parts:
+def paper_parts(architecture: Architecture, lights: list[str], kinds: int) -> PaperGraphs:
     name, backbone = architecture.name, architecture.backbone
     models = [Model(name=name, stride_px=1, outline_from=0, thresholds=_EVEN_ODDS)]
     tiling = Tiling(alignment_px=mv_unet.STRIDES_PX[-1])
@@ -40,4 +40,4 @@ def paper_parts(architecture: Architecture, lights: list[str], kinds: int) -> Pa
     else:
         view, face = ViewSegmenter(name, backbone, len(lights), kinds), FirstView()
     view.trunk.requires_grad_(architecture.trunk == "tuned")
-    return Parts(view, face, models, tiling)
+    return PaperGraphs(view, face, models, tiling)

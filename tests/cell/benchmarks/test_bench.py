@@ -1,4 +1,4 @@
-"""The benchmark's own arithmetic and wiring. Its timings are judged only among the long trials."""
+"""The benchmark's own arithmetic and wiring. Its timings are judged only among the long tests."""
 
 import json
 import subprocess

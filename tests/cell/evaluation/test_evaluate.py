@@ -7,7 +7,7 @@ import yaml
 from PIL import Image
 
 from cell.evaluation.measurements import read_measurements, write_measurements
-from cell.inspection.relief import Relief
+from cell.inspection.relief import CurvatureMap
 from cell.inspection.views import RegisteredView
 from models.data.fingerprints import fingerprint
 from models.data.stored import write_sample
@@ -181,7 +181,7 @@ def test_a_bundle_for_other_data_is_refused(evaluate, samples):
 
 def test_depth_and_coverage_come_back_as_written(tmp_path):
     (view,) = photograph(picture(0)).views
-    relief = Relief(np.float32(LONG) / 3, ~SHORT)
+    relief = CurvatureMap(np.float32(LONG) / 3, ~SHORT)
     write_measurements(
         tmp_path,
         [RegisteredView(view, ~LONG, relief, 1.25), RegisteredView(view, LONG, None, None)],

@@ -7,7 +7,7 @@ import numpy as np
 
 from cell.inspection.faces import FaceViews, judge_face, judge_part
 from cell.inspection.pixels import project
-from cell.inspection.relief import Relief
+from cell.inspection.relief import CurvatureMap
 from cell.inspection.views import RegisteredView
 from models.evidence import FaceEvidence, ScoreMap, Thresholds
 from models.sample import View
@@ -25,7 +25,7 @@ def view_of(grid, slope_x, slope_y):
     shown = grid.shown
     planes = np.dstack([xx, (xy + yx) / 2, yy, np.ones_like(xx)]) * shown[..., None]
     cells = cv2.resize(planes, None, fx=1 / 8, fy=1 / 8, interpolation=cv2.INTER_AREA)
-    relief = Relief(np.where(shown, xx + yy, np.nan), shown, cells)
+    relief = CurvatureMap(np.where(shown, xx + yy, np.nan), shown, cells)
     view = View({"white": np.full((*grid.shape, 3), 110, np.uint8)}, shown, np.eye(3))
     return RegisteredView(view, shown, relief, blur_px=1.2)
 

@@ -10,7 +10,7 @@ from cell.inspection.faces import FaceViews, judge_face, judge_part
 from cell.inspection.flaws import MAX_FLAWS_PER_FACE
 from cell.inspection.grid import grid_of
 from cell.inspection.judgement import Verdict
-from cell.inspection.relief import Relief
+from cell.inspection.relief import CurvatureMap
 from cell.inspection.views import RegisteredView
 from models.evidence import UNSEEN_LOGIT, FaceEvidence, ScoreMap, Thresholds
 from models.sample import View
@@ -72,7 +72,9 @@ class Scene:
             ScoreMap("mv_unet", self.outlines, self.kinds, 1, self.outline_thresholds, 0),
             ScoreMap("white", self.classifier, self.kinds[:, ::4, ::4], 4, Thresholds(1, 4), None),
         ]
-        seen = [RegisteredView(view, self.usable, Relief(curvature, self.usable), blur_px=1.2)]
+        seen = [
+            RegisteredView(view, self.usable, CurvatureMap(curvature, self.usable), blur_px=1.2)
+        ]
         grid = grid_of(face, 0.25) if face else None
         result = judge_face("front", FaceViews(grid, "white", seen), FaceEvidence(KINDS, maps), 0.9)
         return judge_part({"front": result})

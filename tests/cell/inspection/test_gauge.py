@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from cell.configuration.faces import Face, Floors
 from cell.inspection.faces import FaceViews
-from cell.inspection.finish import Finish
+from cell.inspection.finish import FinishMap
 from cell.inspection.grid import grid_of
 from cell.inspection.judgement import Verdict
 from drivers.sim.parts import make_part
@@ -60,7 +60,7 @@ def test_the_soft_crest_of_a_smudge_is_no_scratch(panel_recipe, thickness_mm, cr
     crest = (np.abs(x_mm + 70.125) < thickness_mm / 2) & (np.abs(y_mm - 10) < 4)
     lost = np.where(crest, crest_lost, 0.25 * (np.hypot(x_mm + 70, y_mm - 10) < 8))
     flat = np.zeros(grid.shape, np.float32)
-    view = replace(view_of(grid, flat, flat), finish=Finish(np.float32(lost), flat))
+    view = replace(view_of(grid, flat, flat), finish=FinishMap(np.float32(lost), flat))
     judgement = passed_by_the_networks(FaceViews(grid, "white", [view] * grid.face.min_views))
     assert [defect.kind for defect in judgement.defects] == kinds
 

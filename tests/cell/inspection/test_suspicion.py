@@ -26,8 +26,8 @@ def two_views_a_face():
 
 
 def captures(*kinds):
-    stations = [("top", "top"), ("top", "last"), ("bottom", "bottom"), ("bottom", "last")]
-    for number, (kind, (face, view)) in enumerate(zip(kinds, stations, strict=False)):
+    views = [("top", "top"), ("top", "last"), ("bottom", "bottom"), ("bottom", "last")]
+    for number, (kind, (face, view)) in enumerate(zip(kinds, views, strict=False)):
         pixels = picture(kind)
         pixels[0, 0] = number
         yield replace(parts.make_capture(number, face, pixels), view=view)

@@ -9,7 +9,7 @@ import pytest
 from cell.configuration.lights import PhaseShiftLight, StripeLight
 from cell.inspection.capture import CannotInspect
 from cell.inspection.faces import FaceViews
-from cell.inspection.gauge.survey import Survey
+from cell.inspection.gauge.survey import FaceGauge
 from cell.inspection.grid import grid_of
 from cell.inspection.pixels import project, resample, to_rgb
 from cell.inspection.preprocessing import Preprocessor
@@ -52,7 +52,7 @@ def on_grid(recipe, flaw):
 
 def survey_of(recipe, views):
     surface = FaceViews(grid_of(recipe.faces()[0], 0.25), "white", views).surface
-    return Survey(surface, lambda reading: reading.at_most >= 25)
+    return FaceGauge(surface, lambda reading: reading.at_most >= 25)
 
 
 def relief_at(recipe, survey, dent):

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from drivers.camera.genicam.driver import Acquisition
+from drivers.camera.genicam.driver import FrameGrabber
 from drivers.camera.interface import PixelFormat
 from drivers.camera.spinnaker import PySpinLink, PySpinSettings
 from drivers.device import DeviceError
@@ -42,7 +42,7 @@ def sleeps_s(monkeypatch):
 
 def acquisition_with(options):
     options = {"driver": "pyspin", "address": "192.0.2.17"} | options
-    return contextlib.closing(Acquisition(PySpinLink, PySpinSettings(**options)))
+    return contextlib.closing(FrameGrabber(PySpinLink, PySpinSettings(**options)))
 
 
 @contextlib.contextmanager

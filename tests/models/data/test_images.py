@@ -9,7 +9,7 @@ from PIL import Image
 
 from cell.inspection.pixels import to_rgb
 from drivers.camera.replay import ReplayCamera
-from models.data.entries import Entry, load
+from models.data.entries import DataEntry, load
 from models.data.images import DataError, read_mask, read_rgb
 
 RGB = np.random.default_rng(0).integers(0, 256, (10, 12, 3), np.uint8)
@@ -71,7 +71,7 @@ def test_the_replay_camera_serves_what_training_reads(tmp_path, suffix):
     path = tmp_path / f"a.{suffix}"
     Image.fromarray(SPOT * np.uint8(200)).convert("RGB").save(path)
     frame = asyncio.run(ReplayCamera([path], read_rgb).capture(1000))
-    (view,) = load(Entry(path, None, None, "a", "train")).sample.views
+    (view,) = load(DataEntry(path, None, None, "a", "train")).sample.views
     np.testing.assert_array_equal(to_rgb(frame), view.images["white"])
     np.testing.assert_array_equal(view.images["white"][..., 1] > 100, SPOT)
 
@@ -124,4 +124,4 @@ def test_a_mismatched_mask_is_named(tmp_path, mask, defect, message):
     Image.fromarray(SPOT).save(tmp_path / "a.png")
     Image.fromarray(mask).save(tmp_path / "m.png")
     with pytest.raises(DataError, match=f"m.png: .*{message}"):
-        load(Entry(tmp_path / "a.png", tmp_path / "m.png", defect, "a", "train"))
+        load(DataEntry(tmp_path / "a.png", tmp_path / "m.png", defect, "a", "train"))

@@ -5,8 +5,8 @@ import shutil
 from PIL import Image
 
 from cell.evaluation.evaluate import evaluate
-from models.data.index import read_index
 from models.training.run import TrainingOptions, train
+from tests.models.indexes import read_index
 
 
 def test_training_remembers_what_it_saw_and_processes_agree(

@@ -189,6 +189,12 @@ def test_the_route_is_as_quick_as_the_best_of_every_order():
         path = np.array([HOME, *(each for stop in stops for each in (*stop.via, stop.posture))])
         return scene.robot.move_s(path[:-1], path[1:]).sum()
 
-    every_order_s = [took_s(plan_route(scene, each, HOME, True)) for each in permutations(options)]
+    def quickest_s(order):
+        so_far_s = np.zeros(1)
+        for starts, ends in pairwise([HOME[None], *order, HOME[None]]):
+            so_far_s = (so_far_s[:, None] + scene.robot.move_s(starts[:, None], ends)).min(axis=0)
+        return so_far_s[0]
+
+    every_order_s = [quickest_s(order) for order in permutations(options)]
     assert max(every_order_s) > 1.1 * min(every_order_s)
     assert took_s(plan_route(scene, options, HOME)) == pytest.approx(min(every_order_s), rel=1e-3)
