@@ -93,6 +93,11 @@ def test_exported_pictures_show_each_flaw_at_its_raw_pixels(desk):
     assert on > max(above, below) + 5
 
 
+def test_an_unknown_part_is_named_with_its_control_characters_escaped(desk):
+    output = annotate("export parts --out views --part a\x07b", 2).output
+    assert r"no usable frames of a\x07b" in output
+
+
 def test_labels_from_two_views_merge_and_feed_training(desk):
     desk.draw("front-0", desk.truth("front-0", SCRATCHES[:1]))
     desk.draw("front-90", desk.truth("front-90", SCRATCHES[1:]))
