@@ -118,6 +118,7 @@ class _TimedDaemon:
     async def _operate(self, daemon: Daemon) -> None:
         daemon.sequencer.status.subscribe(self._note_verdict)
         operator = ScriptedOperator(daemon, name="benchmark")
+        await operator.feed.wait_for(lambda status: status.at_rest)
         await operator.give(Command.RESET)
         for number, rendered in enumerate(self._parts):
             self._camera.signals_end_of_exposure = number > 0

@@ -91,6 +91,7 @@ class _PageTimer:
         cell = self._daemon.device_set.simulation
         assert cell is not None
         cell.load_part(cell.next_part())
+        await self._operator.feed.wait_for(lambda status: status.at_rest)
         await self._operator.give(Command.RESET)
         async with async_playwright() as playwright:
             launch = playwright.chromium.launch

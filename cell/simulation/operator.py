@@ -63,8 +63,10 @@ class ScriptedOperator:
         self.feed.subscribe(self._notice)
 
     async def give(self, command: Command) -> Status:
-        """Returns once the cell has obeyed, and is idle or held. Raises CommandError otherwise."""
-        await self.feed.wait_for(lambda status: status.at_rest)
+        """Returns once the cell has obeyed, and is idle or held. Raises CommandError otherwise.
+
+        A busy cell refuses. A command that waited could undo a stop that came meanwhile.
+        """
         if refusal := self._sequencer.command(command, self._name):
             raise CommandError(refusal)
         status = await self.feed.wait_for(lambda status: status.at_rest)

@@ -117,6 +117,7 @@ async def test_the_view_shows_the_verdict_and_keeps_markup_as_text(configuration
 @virtually
 async def test_a_single_command_returns_at_rest_or_says_why_not(configuration):
     async def steps():
+        await operator.feed.wait_for(lambda status: status.at_rest)
         with pytest.raises(CommandError, match="reset"):
             await operator.give(Command.START)
         operator.loader.serve(await operator.give(Command.RESET))
@@ -130,6 +131,30 @@ async def test_a_single_command_returns_at_rest_or_says_why_not(configuration):
     with open_daemon(configuration) as daemon:
         operator = ScriptedOperator(daemon)
         await serve(daemon, steps)
+
+
+@pytest.mark.parametrize("command", [Command.RESET, Command.START])
+@virtually
+async def test_a_busy_cell_refuses_a_command_and_stays_halted_after_a_stop(configuration, command):
+    async def steps():
+        await feed.wait_for(lambda status: status.at_rest)
+        operator.loader.serve(await operator.give(Command.RESET))
+        await asyncio.sleep(1)
+        daemon.sequencer.command(Command.START, "panel")
+        await feed.wait_for(lambda status: status.machine.state is State.EXECUTE)
+        giving = asyncio.create_task(operator.give(command))
+        await asyncio.sleep(0.1)
+        feed.subscribe(lambda status: after_stop.add(status.machine.state))
+        daemon.sequencer.command(Command.STOP, "panel")
+        await asyncio.sleep(30)
+        (answer,) = await asyncio.gather(giving, return_exceptions=True)
+        assert (type(answer), str(answer)) == (CommandError, "The cell is busy")
+        daemon.sequencer.shut_down("done")
+
+    with open_daemon(configuration) as daemon:
+        operator, feed, after_stop = ScriptedOperator(daemon), daemon.sequencer.status, set()
+        await serve(daemon, steps)
+    assert after_stop == {State.STOPPING, State.STOPPED}
 
 
 @pytest.mark.parametrize("kind", get_args(Plant))
