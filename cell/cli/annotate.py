@@ -30,8 +30,9 @@ def export(
     """Write each view under each light as a picture to draw on."""
     from cell.commissioning.annotation.pictures import export_pictures
     from cell.records.reader import Records
+    from models.data.images import DataError
 
-    with refusing_bad_files(), Records.open(collection) as records:
+    with refusing_bad_files(DataError), Records.open(collection) as records:
         count = export_pictures(records, part_ids or (), out, tell_printable)
     tell_printable(f"Wrote the views of {count} parts to {out}")
 

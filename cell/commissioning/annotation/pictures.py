@@ -50,8 +50,7 @@ def export_pictures(
         if (record.part_id.casefold() in wanted if wanted else not is_labelled(record.path))
     ]
     if missing := wanted - {record.part_id.casefold() for record in chosen}:
-        problem = f"{records.data_dir} has no usable frames of {', '.join(sorted(missing))}"
-        raise DataError(repr(problem)[1:-1])  # Escaped, so that an ID cannot redraw the screen.
+        raise DataError(f"{records.data_dir} has no usable frames of {', '.join(sorted(missing))}")
     for number, record in enumerate(chosen, 1):
         for view, light, image in view_pictures(StoredInspection.load(records, record)):
             write_png(out / picture_name(record, view, light), image)
