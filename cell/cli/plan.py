@@ -63,19 +63,19 @@ def plan(
 ) -> None:
     """Plan the views of a part, and write its recipe and a coverage picture. Moves nothing."""
     from cell.commissioning.planning.report import describe, summary, warnings
-    from cell.commissioning.planning.workflow import MeshFile, PlanOptions, Sheet, plan_part
+    from cell.commissioning.planning.workflow import CadPart, PlanOptions, Sheet, plan_part
     from cell.control.paths import PlanError
 
     options = PlanOptions(
         both_sides, like, limits or (), min_views, at_focus, _reasons(exclusions or []), models
     )
-    given: Sheet | MeshFile
+    given: Sheet | CadPart
     if size := _RECTANGLE.fullmatch(part):
         given = Sheet(float(size[1]), float(size[2]), height_mm)
     elif units is None:
         refuse("a mesh does not say what its numbers mean. Give --units mm, cm, m or inch")
     else:
-        given = MeshFile(Path(part), units, up, height_mm)
+        given = CadPart(Path(part), units, up, height_mm)
     with refusing_bad_input(PlanError, OSError):
         draft = plan_part(given, config, overrides or (), out, options, tell)
         for text in [] if as_json else describe(draft.plan):

@@ -35,7 +35,7 @@ from tests.support.example_daemons import EXAMPLES
 from tests.support.examples import PANEL
 from tests.support.program import invoke
 from tests.support.stored_parts import open_store
-from tests.support.virtual_time import run_virtually, virtually
+from tests.virtual_time import run_virtually, virtually
 
 SIMULATED = EXAMPLES / "simulated-cell.yaml"
 POST = "workspace.obstacles=[{name: post, position_mm: [850, 0, 300], size_mm: [9, 9, 9]}]"

@@ -14,7 +14,7 @@ from cell.records.errors import StorageError
 from cell.records.reader import Records, Search
 from tests.cell.records.test_durability import files_of
 from tests.reliability.plant import plant_running
-from tests.support.virtual_time import run_virtually
+from tests.virtual_time import run_virtually
 
 
 def fill(disk):

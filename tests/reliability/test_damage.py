@@ -25,7 +25,7 @@ from tests.reliability.stamps import Piece, StampInspector
 from tests.support.example_daemons import EXAMPLES, make_panel_bundle
 from tests.support.program import ROOT, invoke
 from tests.support.stored_parts import alter
-from tests.support.virtual_time import run_virtually, virtually
+from tests.virtual_time import run_virtually, virtually
 
 _PAGE_BYTES = 4096
 DAMAGES = {

@@ -10,7 +10,7 @@ import pytest
 from cell.control.state_machine import Command, State
 from tests.reliability.counts import in_batches
 from tests.reliability.plant import DRIVING_PLC, MQTT, plant_running
-from tests.support.virtual_time import run_virtually
+from tests.virtual_time import run_virtually
 
 WAYS = ("error", "hang", "cancelled", "stop", "shutdown")
 """The last two cancel the caller while it waits; `cancelled` comes from inside the callee."""

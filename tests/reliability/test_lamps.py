@@ -16,7 +16,7 @@ from drivers.sim.studio import Studio
 from tests.reliability.test_optics import PLATE, good, ready
 from tests.support import examples
 from tests.support.bench import make_recipe, make_settings, running
-from tests.support.virtual_time import virtually
+from tests.virtual_time import virtually
 
 FIVE_LAMPS = ["ring", "corner-1", "corner-2", "corner-3", "corner-4"]
 

@@ -29,7 +29,7 @@ from tests.reliability.stamps import InProcess
 from tests.support.example_daemons import EXAMPLES
 from tests.support.scripted_scoring import ScriptedFace
 from tests.support.stored_parts import make_bundle
-from tests.support.virtual_time import virtually
+from tests.virtual_time import virtually
 
 PANEL, PLATE = "painted_panel", "brushed_plate"
 _ANY_PART = [

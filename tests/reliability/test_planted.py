@@ -38,7 +38,7 @@ from cell.records.store import Store
 from drivers.sim.devices.panel import SimulatedPanel
 from tests.reliability.shift import work_shift
 from tests.reliability.stamps import InProcess
-from tests.support.virtual_time import run_virtually
+from tests.virtual_time import run_virtually
 
 _SEEDS, _SEEDS_TO_REACH = 300, 100
 _DECORATORS = (property, classmethod)

@@ -9,7 +9,7 @@ from cell.cli.demo import demo_models
 from cell.control.state_machine import Command
 from drivers.sim.surface.flaws import Scratch
 from tests.reliability.test_optics import PANEL, good, ready
-from tests.support.virtual_time import virtually
+from tests.virtual_time import virtually
 
 
 @pytest.mark.acceptance

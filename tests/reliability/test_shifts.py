@@ -11,7 +11,7 @@ from cell.control.state_machine import State
 from tests.reliability.counts import in_batches
 from tests.reliability.shift import work_shift
 from tests.support.program import ROOT
-from tests.support.virtual_time import run_virtually
+from tests.virtual_time import run_virtually
 
 
 def work_shifts(seeds):

@@ -26,7 +26,7 @@ from tests.reliability.kill_trial import children_of
 from tests.reliability.plant import plant_running
 from tests.support.emulated_rig import short_recipe
 from tests.support.stored_parts import backlog
-from tests.support.virtual_time import run_virtually
+from tests.virtual_time import run_virtually
 
 WINDOWS = 10
 ALLOWED_GROWTH = {"blocks": 300, "handles": 0, "tasks": 0, "memory_mb": 8, "part_sql_steps": 100}

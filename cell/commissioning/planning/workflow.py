@@ -42,7 +42,7 @@ class Sheet:
 
 
 @dataclass(frozen=True)
-class MeshFile:
+class CadPart:
     path: Path
     units: Units
     up: Axis
@@ -94,7 +94,7 @@ class DraftRecipe:
 
 
 def plan_part(
-    part: Sheet | MeshFile,
+    part: Sheet | CadPart,
     config: Path,
     overrides: Sequence[str],
     out: Path,

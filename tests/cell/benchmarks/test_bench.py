@@ -21,7 +21,7 @@ from tests.support.bench import make_recipe, make_settings, running
 from tests.support.example_daemons import make_panel_bundle
 from tests.support.program import invoke
 from tests.support.stored_parts import make_judgement
-from tests.support.virtual_time import virtually
+from tests.virtual_time import virtually
 
 
 def bench(*arguments):

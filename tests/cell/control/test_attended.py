@@ -13,7 +13,7 @@ from drivers.panel.interface import Button, PanelOutputs
 from drivers.sim.cell import LoggedMove, SimulatedCell
 from drivers.sim.devices.axes import PARKED_JOINTS_DEG
 from tests.support.paths import ROOT
-from tests.support.virtual_time import virtually
+from tests.virtual_time import virtually
 
 SETTINGS = ROOT / "config" / "simulated-cell.yaml"
 AWAY = Position(joints_deg=(120, *PARKED_JOINTS_DEG[1:]), table_deg=170)

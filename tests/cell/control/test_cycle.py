@@ -10,7 +10,7 @@ from cell.inspection.capture import CannotInspect
 from drivers.display.patterns import BLACK, WHITE
 from drivers.panel.interface import Button
 from tests.support.bench import any_part, make_recipe, running
-from tests.support.virtual_time import virtually
+from tests.virtual_time import virtually
 
 TWO_SIDED = [make_recipe(sides=("front", "back"))]
 SCANNER = {"driver": "simulated"}

@@ -10,7 +10,7 @@ from cell.control.proven_paths import ProvenPaths
 from cell.control.state_machine import State
 from tests.cell.commissioning.planning.cells import CONFIG
 from tests.support.bench import SPEED_DEG_S, make_recipe, running
-from tests.support.virtual_time import virtually
+from tests.virtual_time import virtually
 
 SLOW_DEG_S = SPEED_DEG_S / 4
 

@@ -7,7 +7,7 @@ import pytest
 
 from cell.configuration.lights import LampLight
 from tests.support.bench import make_recipe, running
-from tests.support.virtual_time import virtually
+from tests.virtual_time import virtually
 
 TWO_SIDED = [make_recipe(sides=("front", "back"))]
 

@@ -8,7 +8,7 @@ from cell.control.state_machine import State
 from drivers.camera.interface import FrameLostError
 from drivers.display.patterns import BLACK, WHITE
 from tests.support.bench import running
-from tests.support.virtual_time import virtually
+from tests.virtual_time import virtually
 
 EXPOSURE_S, READOUT_S, LCD_S, LAMP_S = 0.008, 0.02, 0.07, 0.02
 

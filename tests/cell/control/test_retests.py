@@ -9,7 +9,7 @@ from cell.inspection.capture import CannotInspect
 from cell.inspection.judgement import Suspicion
 from tests.support.bench import make_recipe, running
 from tests.support.stored_parts import make_judgement
-from tests.support.virtual_time import virtually
+from tests.virtual_time import virtually
 
 SCANNER = {"scanner": {"driver": "simulated"}}
 SCRATCH = make_judgement("NOK", ["scratch"]).defects

@@ -9,7 +9,7 @@ from cell.inspection.capture import CannotInspect
 from drivers.device import DeviceInfo, Provenance
 from drivers.sim.cell import SimulatedCell
 from tests.support.bench import RECOVERY_SPEED_DEG_S, make_recipe, running
-from tests.support.virtual_time import virtually
+from tests.virtual_time import virtually
 
 
 async def run_into(bench, motions=3):

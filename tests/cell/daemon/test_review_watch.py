@@ -4,7 +4,7 @@ from cell.records.record import Decision
 from cell.records.reviews import Reviews
 from tests.reliability.plant import DRIVING_PLC, plant_running
 from tests.reliability.stamps import Piece
-from tests.support.virtual_time import virtually
+from tests.virtual_time import virtually
 
 
 async def decide(plant, record, decision):

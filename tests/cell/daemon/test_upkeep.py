@@ -7,7 +7,7 @@ from cell.daemon import storage
 from cell.records.audit import read_audit
 from tests.support import stored_parts as parts
 from tests.support.bench import running
-from tests.support.virtual_time import run_virtually
+from tests.virtual_time import run_virtually
 
 
 def audit(bench):

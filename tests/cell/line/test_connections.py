@@ -3,7 +3,7 @@ import asyncio
 from structlog.testing import capture_logs
 
 from cell.line.listener import Connection, ConnectionLimiter
-from tests.support.virtual_time import virtually
+from tests.virtual_time import virtually
 
 
 @virtually

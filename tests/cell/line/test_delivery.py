@@ -14,7 +14,7 @@ from tests.support.stored_parts import (
     rejected,
     run_part,
 )
-from tests.support.virtual_time import virtually
+from tests.virtual_time import virtually
 
 SILENCE = object()
 

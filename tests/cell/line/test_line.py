@@ -30,8 +30,8 @@ from tests.support.stored_parts import (
     rejected,
     run_part,
 )
-from tests.support.virtual_time import virtually
 from tests.support.waiting import PATIENCE_S, until
+from tests.virtual_time import virtually
 
 READY, RESULT_VALID = 1, 8
 VERDICTS = {1: "OK", 2: "NOK", 3: "REVIEW", 4: "ERROR"}

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 from cell.line.delivery import BacklogMonitor
 from cell.records.errors import StorageError
 from cell.records.outbox import Backlog
-from tests.support.virtual_time import virtually
+from tests.virtual_time import virtually
 
 
 def queues_of(**depths):

@@ -17,7 +17,7 @@ from drivers.sim.cell import SimulatedCell
 from tests.support.example_daemons import EXAMPLES, make_panel_bundle, use_script
 from tests.support.examples import PLATE
 from tests.support.stored_parts import make_judgement
-from tests.support.virtual_time import virtually
+from tests.virtual_time import virtually
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from drivers.sim.devices.world import now_s
 from drivers.sim.optics.lcd import FramebufferLine
 from drivers.sim.parts import make_part
 from tests.support.examples import PANEL
-from tests.support.virtual_time import virtually
+from tests.virtual_time import virtually
 
 AWAY_DEG = tuple(np.add(PARKED_JOINTS_DEG, (-60, 30, 0, 0, 0, 15)))
 REQUESTS = {

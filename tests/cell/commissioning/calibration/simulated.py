@@ -21,7 +21,7 @@ from drivers.sim.devices.camera import RenderWorker
 from drivers.sim.optics.kinematics import base_from_flange, shift, turn
 from tests.support.examples import CALIBRATION, PANEL
 from tests.support.paths import CONFIG
-from tests.support.virtual_time import run_virtually
+from tests.virtual_time import run_virtually
 
 NOMINAL = CALIBRATION
 RECIPE = PANEL

@@ -36,7 +36,7 @@ from tests.cell.commissioning.planning.meshes import bossed, cover
 from tests.cell.commissioning.planning.rendering import clean_part, views_by_face
 from tests.cell.inspection.uncovered import uncovered_area
 from tests.support.bench import running
-from tests.support.virtual_time import virtually
+from tests.virtual_time import virtually
 
 ASKEW = Placement(3.5, -3.5, 2.7)
 

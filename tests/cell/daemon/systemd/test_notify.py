@@ -17,7 +17,7 @@ from tests.cell.cli.test_run import SCRIPTED, SIMULATED
 from tests.support import bench
 from tests.support.example_daemons import make_panel_bundle
 from tests.support.paths import ROOT
-from tests.support.virtual_time import virtually
+from tests.virtual_time import virtually
 
 
 @pytest.fixture

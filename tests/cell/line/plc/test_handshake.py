@@ -19,7 +19,7 @@ from cell.line.plc.registers import CommandAnswer, Flag
 from drivers.panel.interface import Button
 from tests.support.bench import make_recipe, make_settings, running
 from tests.support.stored_parts import make_judgement
-from tests.support.virtual_time import virtually
+from tests.virtual_time import virtually
 
 START, RESET, STOP = 1, 2, 4
 STATE, FLAGS, SEQUENCE, ANSWER, RECIPE, FAULT, RESULT_SEQUENCE, VERDICT = range(2, 10)

@@ -17,7 +17,7 @@ from cell.line.plc.image import ProcessImage
 from cell.line.plc.modbus import ModbusServer
 from cell.line.plc.registers import MAX_SEQUENCE, TEXT_WORDS, CommandAnswer, CommandBit, Input
 from drivers.device import Provenance
-from tests.support.virtual_time import virtually
+from tests.virtual_time import virtually
 
 READY = Machine(State.IDLE, parked=True)
 START, RESET, STOP = CommandBit.START, CommandBit.RESET, CommandBit.STOP

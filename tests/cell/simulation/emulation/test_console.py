@@ -3,7 +3,7 @@ import pytest
 from cell.simulation.console import Console
 from drivers.sim.cell import SimulatedCell
 from tests.support.program import invoke
-from tests.support.virtual_time import virtually
+from tests.virtual_time import virtually
 
 
 def make_console():
