@@ -38,6 +38,16 @@ def test_every_format_and_unit_gives_the_same_five_faces(tmp_path, name, file_ty
     )
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "shift_jis"])
+@pytest.mark.parametrize(("name", "file_type"), [("a.stl", "stl_ascii"), ("a.obj", "obj")])
+def test_a_name_in_any_encoding_leaves_the_mesh_as_it_is(tmp_path, name, file_type, encoding):
+    title = "カバー" if encoding == "shift_jis" else "Gehäuse Größe 2"
+    _, body = cover().export(file_type=file_type).split("\n", 1)
+    text = f"{'#' if file_type == 'obj' else 'solid'} {title}\n{body}"
+    (tmp_path / name).write_text(text, encoding)
+    assert read_part(tmp_path / name, MM).areas_mm2.sum() == pytest.approx(cover().area)
+
+
 def test_a_mesh_that_is_inside_out_is_put_right(tmp_path):
     mesh = cover()
     mesh.invert()
