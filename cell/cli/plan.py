@@ -54,6 +54,12 @@ def plan(
         list[str] | None,
         typer.Option("--exclude", metavar="NAME=REASON", help="Leave a surface out. Repeatable."),
     ] = None,
+    unseen_because: Annotated[
+        str | None,
+        typer.Option(
+            "--accept-unseen", metavar="REASON", help="One reason for all that cannot be inspected."
+        ),
+    ] = None,
     models: Annotated[
         Path | None,
         typer.Option(metavar="BUNDLE", help="Where the recipe's bundle is, or will be."),
@@ -66,8 +72,11 @@ def plan(
     from cell.commissioning.planning.workflow import CadPart, PlanOptions, Sheet, plan_part
     from cell.control.paths import PlanError
 
+    if unseen_because is not None and not _is_reason(unseen_because := unseen_because.strip()):
+        refuse("give --accept-unseen a reason of up to 200 characters")
+    reasons = _reasons(exclusions or [])
     options = PlanOptions(
-        both_sides, like, limits or (), min_views, at_focus, _reasons(exclusions or []), models
+        both_sides, like, limits or (), min_views, at_focus, reasons, models, unseen_because
     )
     given: Sheet | CadPart
     if size := _RECTANGLE.fullmatch(part):
@@ -95,11 +104,15 @@ def plan(
         print_json({"recipe": str(out), "picture": str(draft.picture)} | summary(draft.plan))
 
 
+def _is_reason(text: str) -> bool:
+    return 1 <= len(text) <= 200
+
+
 def _reasons(exclusions: list[str]) -> dict[str, str]:
     reasons = {}
     for exclusion in exclusions:
         name, _, reason = (text.strip() for text in exclusion.partition("="))
-        if not name or not 1 <= len(reason) <= 200:
+        if not name or not _is_reason(reason):
             refuse("write --exclude as 'NAME=reason', with a reason of up to 200 characters")
         reasons[name] = reason
     return reasons

@@ -53,6 +53,8 @@ class PlanRequest:
     """Reasons, by a surface's name or a pattern with * and ?."""
     at_focus: bool = False
     """Keeps every view at the focused distance, though it takes more of them."""
+    unseen_because: str | None = None
+    """The reason for whatever cannot be inspected, and has none in `exclusions`."""
 
     def names(self, name: str) -> bool:
         return name in map(str.lower, self.exclusions)
@@ -61,7 +63,7 @@ class PlanRequest:
         """A name in full comes before a pattern."""
         matches = [each for each in self.exclusions if fnmatchcase(name, each.lower())]
         matches.sort(key=lambda each: each.lower() != name)
-        return self.exclusions[matches[0]] if matches else None
+        return self.exclusions[matches[0]] if matches else self.unseen_because
 
 
 @dataclass(frozen=True)
@@ -321,7 +323,10 @@ class _Planner:
             return face
         name = f"{face.name}-{UNREACHABLE}"
         is_slight = uncovered.area <= _SLIGHT_SHARE * face.inspected().area
-        reason = self._request.reason(name) if is_slight or self._request.names(name) else None
+        request = self._request
+        reason = (
+            request.reason(name) if is_slight or request.names(name) else request.unseen_because
+        )
         zones = [
             Zone(
                 name=f"{UNREACHABLE}-{n}",

@@ -66,6 +66,7 @@ class PlanOptions:
     at_focus: bool = False
     exclusions: Mapping[str, str] = field(default_factory=dict)
     models: Path | None = None
+    unseen_because: str | None = None
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,8 @@ class DraftRecipe:
             raise PlanError(
                 f"no recipe was written, because {names} cannot be inspected. Look at"
                 f" {self.picture}, then accept each with --exclude 'NAME=reason'. NAME may"
-                " hold *, except for a flat face or over a tenth of one"
+                " hold *, except for a flat face or over a tenth of one. Or accept them all with"
+                " --accept-unseen REASON"
             )
         visible = {"visible_mm2": round(self.plan.visible_mm2, 1)}
         cad = self.cad and self.cad.model_copy(update=visible)
@@ -116,7 +118,12 @@ def plan_part(
         mesh, cad = part.read(out)
         out.parent.mkdir(parents=True, exist_ok=True)
         request = PlanRequest(
-            mesh, example, options.both_sides, options.exclusions, options.at_focus
+            mesh,
+            example,
+            options.both_sides,
+            options.exclusions,
+            options.at_focus,
+            options.unseen_because,
         )
         plan = make_plan(request, settings, calibration, progress)
     except MeshError as error:

@@ -68,6 +68,22 @@ def test_no_recipe_is_written_until_all_that_is_uninspected_is_excluded(tmp_path
     assert {each.name: each.because for each in recipe.not_inspected}["curved-1"] == "rim"
 
 
+def test_one_reason_serves_for_all_that_is_unseen_and_gives_up_nothing_else(tmp_path):
+    cover(60, 40, 20, radius=2).export(tmp_path / "cap.stl")
+    out = tmp_path / "cap.yaml"
+    walls = [f"--exclude={wall}=hidden in use" for wall in ("north", "south", "west")]
+    command = ["plan", tmp_path / "cap.stl", "--units=mm", "--out", out, "--at-focus", *walls]
+    assert cell(*command, "--accept-unseen", " by eye ").exit_code == 0
+    recipe = load_document(out, Recipe)
+    reasons = {each.name: each.because for each in recipe.not_inspected}
+    assert [face.name for face in recipe.faces()] == ["top"]
+    assert [reasons[name] for name in ("curved-1", "east", "north")] == [
+        "by eye",
+        "by eye",
+        "hidden in use",
+    ]
+
+
 def test_the_share_is_of_the_whole_part_with_a_face_that_is_out_of_reach(tmp_path):
     cover(60, 40, 20).export(tmp_path / "cap.stl")
     out = tmp_path / "cap.yaml"
@@ -86,6 +102,7 @@ def test_the_share_is_of_the_whole_part_with_a_face_that_is_out_of_reach(tmp_pat
         (["part.stl", "--units", "mm"], "No such file"),
         (["5x5"], "15–1500 mm"),
         (["100x100", "--exclude", "top"], "NAME=reason"),
+        (["100x100", "--accept-unseen", " "], "--accept-unseen a reason"),
         (["100x100", "--exclude", "lid=x"], "No surface is named lid"),
         (["100x100", "--exclude", "top=x"], "no flat face"),
         (["100x100", "--limit", "scratch=1"], "unknown key"),
