@@ -75,7 +75,8 @@ def require_unseen(parts: Sequence[KnownPart], manifest: Manifest, vouched: bool
 
     Returns how many of the bundle's parts have no ID, so that only a person can rule them out.
     """
-    taught = {part.casefold() for part in manifest.provenance.parts} if manifest.provenance else ()
+    trained_on = manifest.provenance.parts if manifest.provenance else ()
+    taught = {part.casefold() for part in (*trained_on, *manifest.reference_parts)}
     if seen := [part.part_id for part in parts if part.part_id.casefold() in taught]:
         (listed,) = listing("The bundle was trained or validated on these parts", seen)
         raise DataError(f"{listed}. Qualify it with others")

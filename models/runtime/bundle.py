@@ -20,7 +20,8 @@ FACE_GRAPH = "face.onnx"
 KNOWN_ANSWER = "known-answer.npz"
 HEAD_WEIGHTS = "heads.safetensors"
 TRUNK_WEIGHTS = "trunk.safetensors"
-_FILES = (VIEW_GRAPH, FACE_GRAPH, KNOWN_ANSWER, HEAD_WEIGHTS, TRUNK_WEIGHTS)
+REFERENCE = "reference.npz"
+_FILES = (VIEW_GRAPH, FACE_GRAPH, KNOWN_ANSWER, HEAD_WEIGHTS, TRUNK_WEIGHTS, REFERENCE)
 
 
 class BundleError(ValueError):

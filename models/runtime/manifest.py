@@ -133,5 +133,7 @@ class Manifest(_Entry):
     photographs: PhotographRange | None = None
     validation: Validation | None = None
     provenance: TrainingOrigin | None = None
+    reference_parts: tuple[str, ...] = Field(default=(), exclude_if=lambda parts: not parts)
+    """Those that its reference was learned from, which cannot qualify the bundle either."""
     files: dict[str, str] = {}
     """The SHA-256 of each file beside the manifest."""

@@ -9,6 +9,7 @@ from models.networks.network import Network
 from models.runtime.bundle import (
     HEAD_WEIGHTS,
     KNOWN_ANSWER,
+    REFERENCE,
     Bundle,
     BundleError,
     replacing,
@@ -20,25 +21,26 @@ _OWN_FILES = (HEAD_WEIGHTS, KNOWN_ANSWER)
 
 
 def save_heads(bundle_folder: Path, out_folder: Path) -> None:
-    manifest = Bundle.open(bundle_folder, _OWN_FILES).manifest
-    if manifest.architecture.trunk != "frozen":
+    whole = Bundle.open(bundle_folder, _OWN_FILES)
+    if whole.manifest.architecture.trunk != "frozen":
         raise BundleError(f"{bundle_folder} has a tuned trunk, which its heads cannot do without.")
     with replacing(out_folder) as staging:
-        _copy_own_files(bundle_folder, staging)
-        write_manifest(staging, manifest)
+        _copy_own_files(whole, staging)
+        write_manifest(staging, whole.manifest)
 
 
 def assemble_bundle(heads_folder: Path, out_folder: Path, trunk_weights: Path | None) -> None:
     """The known answer comes from training, so a trunk other than the original is refused."""
-    manifest = Bundle.open(heads_folder, _OWN_FILES).manifest
+    heads = Bundle.open(heads_folder, _OWN_FILES)
+    manifest = heads.manifest
     network = Network(manifest.architecture, list(manifest.lights), manifest.kinds).eval()
     network.view.trunk.load_pretrained(trunk_weights)
     network.load_head_weights(load_file(heads_folder / HEAD_WEIGHTS))
     with replacing(out_folder) as staging:
-        _copy_own_files(heads_folder, staging)
+        _copy_own_files(heads, staging)
         export_graphs(network, manifest, staging)
 
 
-def _copy_own_files(source: Path, target: Path) -> None:
-    for name in _OWN_FILES:
-        shutil.copyfile(source / name, target / name)
+def _copy_own_files(source: Bundle, target: Path) -> None:
+    for name in source.manifest.files.keys() & {*_OWN_FILES, REFERENCE}:
+        shutil.copyfile(source.folder / name, target / name)

@@ -3,6 +3,7 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import torch
 from onnxruntime.capi.onnxruntime_pybind11_state import EPFail
@@ -13,6 +14,7 @@ from models.runtime.bundle import Bundle, BundleError, replacing
 from models.runtime.detector import Detector
 from models.runtime.known_answer import known_answer_error
 from models.runtime.manifest import TILE_CLASSIFIERS
+from models.runtime.reference import write_with_reference
 from models.training.export import export
 from models.training.heads import assemble_bundle, save_heads
 
@@ -124,6 +126,7 @@ def test_export_refuses_weights_that_are_not_numbers(make_network, tmp_path):
 
 
 def test_heads_reassemble_with_their_own_trunk_only(folder, tmp_path, trunk_weights, make_trunk):
+    write_with_reference(Bundle.open(folder), {"gloss": np.ones(3)}, folder, ["p1"])
     save_heads(folder, tmp_path / "heads")
     assert sum(path.stat().st_size for path in (tmp_path / "heads").iterdir()) < 3e6
     assert not list((tmp_path / "heads").glob("*.onnx"))
