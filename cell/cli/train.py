@@ -49,6 +49,10 @@ def train(
             "ones that blocks. Default: 0.02, or up to 0.05 rather than block over 12%."
         ),
     ] = None,
+    start: Annotated[
+        Path | None,
+        typer.Option("--from", metavar="BUNDLE", help="Train this bundle's weights further."),
+    ] = None,
     good_only: Annotated[
         bool, typer.Option("--good-only", help="Learn from the good parts alone.")
     ] = False,
@@ -99,6 +103,7 @@ def train(
         tuple(dict.fromkeys(light or ())),
         good_only,
         unfamiliar,
+        start,
     )
     with refusing_bad_input():
         options.check()

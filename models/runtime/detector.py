@@ -13,13 +13,11 @@ import onnxruntime
 from numpy.typing import NDArray
 
 from models.runtime.bundle import FACE_GRAPH, KNOWN_ANSWER, VIEW_GRAPH, Bundle, BundleError
-from models.runtime.known_answer import known_answer_error
+from models.runtime.known_answer import KNOWN_ANSWER_TOLERANCE, known_answer_error
 from models.runtime.photographs import measure_quality, quality_problem
 from models.runtime.scoring import Scorer
 from models.sample import PHOTOGRAPH_LIGHT
 
-# Wide enough for a GPU's shortened floats, and far below what a wrong weight does.
-_KNOWN_ANSWER_TOLERANCE = 0.05
 _CUDA = "CUDAExecutionProvider"
 _PROVIDER_REMEDY = (
     "For an NVIDIA card, install its driver and onnxruntime-gpu as docs/installing.md says. "
@@ -53,7 +51,7 @@ class Detector(Scorer):
             error = known_answer_error(bundle.folder / KNOWN_ANSWER, bundle.manifest, self)
         except ValueError as cause:
             raise BundleError(f"{bundle.folder}: the manifest does not fit the graphs") from cause
-        if error > _KNOWN_ANSWER_TOLERANCE:
+        if error > KNOWN_ANSWER_TOLERANCE:
             raise BundleError(
                 f"{bundle.folder}: the models' scores for their known input are off by "
                 f"{error:.3g}, so they are not the trained ones on {providers[0]}"

@@ -10,6 +10,9 @@ from models.runtime.manifest import Manifest
 from models.runtime.scoring import Scorer
 from models.sample import Sample, View
 
+# Wide enough for a GPU's shortened floats, and far below what a wrong weight does.
+KNOWN_ANSWER_TOLERANCE = 0.05
+
 
 def write_known_answer(
     path: Path, sample: Sample, lights: Sequence[str], evidence: FaceEvidence

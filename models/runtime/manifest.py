@@ -118,6 +118,8 @@ class TrainingOrigin(_Entry):
         Annotated[str, Field(pattern=r"^[0-9a-f]{16}( [A-Za-z0-9+/]{171}=)?$")], ...
     ] = ()
     """Of each sample trained or validated on, so that evaluation can tell it from new data."""
+    started_from: str | None = Field(default=None, exclude_if=lambda sha256: sha256 is None)
+    """The hash of the bundle whose weights were trained further."""
 
 
 class Manifest(_Entry):

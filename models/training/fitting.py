@@ -25,6 +25,8 @@ from models.training.sampling import CROP_PX, REAL_FLAWS, CropResult, Sampler, c
 
 _WARM_UP_STEPS = 20
 _COOL_DOWN_SHARE = 0.5
+# At the full rate, the first steps would undo much of what trained weights know.
+_FINE_TUNING_RATE_SHARE = 0.2
 _DEFAULT_METHOD = Method(
     head_rate=3e-3,
     trunk_rate=1e-4,
@@ -69,7 +71,12 @@ class RateSchedule:
 
 class Trainer:
     def __init__(
-        self, network: Network, examples: Sequence[Example], kinds: Sequence[str], seed: int
+        self,
+        network: Network,
+        examples: Sequence[Example],
+        kinds: Sequence[str],
+        seed: int,
+        fine_tuning: bool = False,
     ) -> None:
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         self._network = network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -86,10 +93,11 @@ class Trainer:
         trunk = set(network.view.trunk.parameters())
         heads = [weights for weights in network.parameters() if weights not in trunk]
         tuned = [weights for weights in network.view.trunk.parameters() if weights.requires_grad]
+        share = _FINE_TUNING_RATE_SHARE if fine_tuning else 1
         self._optimiser = torch.optim.AdamW(
             [
-                {"params": heads, "peak": method.head_rate},
-                {"params": tuned, "peak": method.trunk_rate},
+                {"params": heads, "peak": share * method.head_rate},
+                {"params": tuned, "peak": share * method.trunk_rate},
             ],
             weight_decay=method.weight_decay,
         )

@@ -3,9 +3,6 @@
 import shutil
 from pathlib import Path
 
-from safetensors.torch import load_file
-
-from models.networks.network import Network
 from models.runtime.bundle import (
     HEAD_WEIGHTS,
     KNOWN_ANSWER,
@@ -16,6 +13,7 @@ from models.runtime.bundle import (
     write_manifest,
 )
 from models.training.export import export_graphs
+from models.training.fine_tuning import trained_network
 
 _OWN_FILES = (HEAD_WEIGHTS, KNOWN_ANSWER)
 
@@ -32,13 +30,10 @@ def save_heads(bundle_folder: Path, out_folder: Path) -> None:
 def assemble_bundle(heads_folder: Path, out_folder: Path, trunk_weights: Path | None) -> None:
     """The known answer comes from training, so a trunk other than the original is refused."""
     heads = Bundle.open(heads_folder, _OWN_FILES)
-    manifest = heads.manifest
-    network = Network(manifest.architecture, list(manifest.lights), manifest.kinds).eval()
-    network.view.trunk.load_pretrained(trunk_weights)
-    network.load_head_weights(load_file(heads_folder / HEAD_WEIGHTS))
+    network = trained_network(heads, trunk_weights)
     with replacing(out_folder) as staging:
         _copy_own_files(heads, staging)
-        export_graphs(network, manifest, staging)
+        export_graphs(network, heads.manifest, staging)
 
 
 def _copy_own_files(source: Bundle, target: Path) -> None:

@@ -33,11 +33,19 @@ class TrainingOptions:
     """Learn from the good parts alone, with synthetic flaws."""
     unfamiliar: bool = False
     """Beside the labelled kinds, send flaws of any other kind to review."""
+    start: Path | None = None
+    """A bundle, or its heads, to train further. It settles the networks, lights and kinds."""
 
     def check(self) -> None:
         """Raises BundleError."""
         if self.minutes is not None and not 0 < self.minutes <= 10_000:
             raise BundleError("--minutes must be above 0 and at most 10000")
+        chosen = self.backbone, self.trunk, self.lights, self.unfamiliar
+        if self.start and (any(chosen) or self.model != DEFAULT_MODEL):
+            raise BundleError(
+                "--from takes the networks and lights from its bundle, so not --model, "
+                "--backbone, --trunk, --light or --unfamiliar"
+            )
         if self.miss_rate is not None and self.good_only:
             raise BundleError(
                 "--miss-rate needs defective parts to count misses on, so not --good-only"

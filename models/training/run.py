@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import shutil
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -12,12 +13,13 @@ from typing import Protocol
 import torch
 
 from models.data.entries import DataEntry, DataSet, census, listing
-from models.data.fingerprints import copies_across
+from models.data.fingerprints import Fingerprints, copies_across
 from models.data.images import DataError
 from models.data.layouts import read_layout
 from models.data.split import validation_parts
 from models.networks.network import Network
 from models.runtime.bundle import (
+    REFERENCE,
     Bundle,
     BundleError,
     replacing,
@@ -28,6 +30,7 @@ from models.runtime.manifest import UNFAMILIAR, Architecture, Manifest, Training
 from models.runtime.photographs import quality_problem, quality_range
 from models.training.examples import Example, prepare
 from models.training.export import export, probe, torch_scorer
+from models.training.fine_tuning import inherited, open_start, require_fit, trained_network
 from models.training.fitting import Trainer
 from models.training.options import TrainingOptions, choose_architecture
 from models.training.validation import validate
@@ -62,6 +65,12 @@ def train(
     if (options.good_only or options.unfamiliar) and architecture.name != "shared_trunk":
         raise BundleError("--good-only and --unfamiliar go with the default model only")
     require_replaceable(out)
+    start = open_start(options.start) if options.start else None
+    if start:
+        options = replace(options, lights=tuple(start.manifest.lights))
+    keeps_reference = start is not None and REFERENCE in start.manifest.files
+    if (out / REFERENCE).exists() and not keeps_reference:
+        reporter.note(f"warning: {out} has a reference, which will have to be learned again.")
     found = read(data)
     entries = [entry for entry in found.entries if entry.split != "test"]
     for warning in found.warnings():
@@ -80,14 +89,21 @@ def train(
         training = [example for example in examples if example.entry.part not in held_out]
         validating = [example for example in examples if example.entry.part in held_out]
         _warn_of_copies(training, validating, reporter)
-        network, manifest = _untrained(architecture, examples, training, options)
+        if start:
+            require_fit(start.manifest, examples, _kinds(examples, options))
+            network = trained_network(start, options.trunk_weights)
+            manifest = _continued(start.manifest, network, examples)
+            _warn_of_known_samples(start.manifest, validating, reporter)
+        else:
+            network, manifest = _untrained(architecture, examples, training, options)
         _warn_of_poor_photographs(examples, manifest, reporter)
         left_s = deadline_s - time.monotonic() - _finishing_s(network, manifest, validating)
         if left_s < _MIN_FITTING_S:
             reporter.note("Reading and validating this data take all the time allowed, or more.")
         data_sha256 = hashlib.sha256(b"".join(example.sha256 for example in examples)).hexdigest()
         job = f"{data_sha256} {replace(options, minutes=None, miss_rate=0)}"
-        trainer = Trainer(network, training, manifest.kinds, options.seed)
+        job += start.sha256 if start else ""
+        trainer = Trainer(network, training, manifest.kinds, options.seed, start is not None)
         schedule = trainer.resume(
             checkpoint, job, options.steps or math.inf, max(left_s, _MIN_FITTING_S)
         )
@@ -118,6 +134,10 @@ def train(
         fingerprints=tuple(sorted({example.fingerprint for example in examples})),
     )
     with replacing(out) as staging:
+        if start:
+            provenance = inherited(provenance, start)
+            if keeps_reference:
+                shutil.copyfile(start.folder / REFERENCE, staging / REFERENCE)
         detector = export(network, manifest.model_copy(update={"provenance": provenance}), staging)
         validated = validate(
             detector,
@@ -147,6 +167,16 @@ def _warn_of_copies(
     )
     what = "Validation samples that copy training samples; give each pair one part"
     for warning in listing(what, copies_across(known, others)):
+        reporter.note(f"warning: {warning}")
+
+
+def _warn_of_known_samples(
+    start: Manifest, validating: Sequence[Example], reporter: Reporter
+) -> None:
+    known = Fingerprints(start.provenance.fingerprints if start.provenance else ())
+    again = [example.entry.image for example in validating if known.find(example.fingerprint)]
+    what = "Validation samples that the bundle has seen, which may flatter the thresholds"
+    for warning in listing(what, again):
         reporter.note(f"warning: {warning}")
 
 
@@ -187,9 +217,21 @@ def _untrained(
     torch.manual_seed(options.seed)
     network = Network(architecture, list(examples[0].lights), kinds)
     network.view.trunk.load_pretrained(options.trunk_weights)
+    return network, _manifest(network, kinds, examples)
+
+
+def _continued(start: Manifest, network: Network, examples: Sequence[Example]) -> Manifest:
+    manifest = _manifest(network, start.kinds, examples)
+    # The reference may be a simulated one, whatever the networks go on to learn from.
+    simulated_only = manifest.simulated_only or (start.simulated_only and REFERENCE in start.files)
+    changes = {"simulated_only": simulated_only, "reference_parts": start.reference_parts}
+    return manifest.model_copy(update=changes)
+
+
+def _manifest(network: Network, kinds: list[str], examples: Sequence[Example]) -> Manifest:
     qualities = [example.quality for example in examples if example.quality]
-    return network, Manifest(
-        architecture=architecture,
+    return Manifest(
+        architecture=network.architecture,
         tiling=network.tiling,
         lights=examples[0].lights,
         mm_per_px=examples[0].mm_per_px,
