@@ -1,11 +1,15 @@
 """A part's CAD mesh, and how it lies on the table."""
 
+import base64
+import io
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
+import numpy as np
 from pydantic import Field
 
 from cell.configuration.schema import Section
+from cell.geometry.transforms import Array
 
 Units = Literal["mm", "cm", "m", "inch"]
 Axis = Literal["+x", "-x", "+y", "-y", "+z", "-z"]
@@ -44,6 +48,24 @@ class Cad(PartOrientation):
 
     def path(self, recipe_file: Path) -> Path:
         return (recipe_file.parent / self.file).resolve()
+
+
+class KeptMesh(Section):
+    """The part's triangles in the table's frame, as its first side lies."""
+
+    content: str = Field(repr=False)
+
+    @classmethod
+    def of(cls, vertices_mm: Array, corners: Array) -> Self:
+        packed = io.BytesIO()
+        np.save(packed, vertices_mm.astype("<f4"))
+        np.save(packed, corners.astype("<i4"))
+        return cls(content=base64.b64encode(packed.getvalue()).decode())
+
+    def arrays(self) -> tuple[Array, Array]:
+        """The vertices in mm, and each triangle's three."""
+        packed = io.BytesIO(base64.b64decode(self.content))
+        return np.load(packed).astype(float), np.load(packed).astype(np.intp)
 
 
 class SimulatedMeshSettings(PartOrientation):

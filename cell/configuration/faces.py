@@ -108,6 +108,28 @@ class Zone(FaceRegion):
         return self
 
 
+class CurvedSurface(Section):
+    """The face is the mesh's surface under its outline, which overlaps its neighbours'."""
+
+    top_mm: Millimetres
+    """The height over the face's plane from which the mesh is looked down on."""
+    own: tuple[FaceRegion, ...] = Field(min_length=1, max_length=2000)
+    """The area that this face answers for."""
+    own_mm2: float = Field(gt=0)
+    """Its size on the surface."""
+
+
+class CoarseArea(FaceRegion):
+    """Inspected only for larger flaws. Whatever is found there is still held against the limits."""
+
+    smallest: Limits
+    """The flaws that can be found there."""
+    min_views: int = Field(default=1, ge=1, le=16)
+    """How many views must see each point."""
+    area_mm2: float = Field(ge=0)
+    """Its size on the surface."""
+
+
 class Face(Section):
     name: Name
     """Unique in the recipe."""
@@ -121,6 +143,12 @@ class Face(Section):
     """Further outlines in the same plane, which share its views."""
     holes: tuple[FaceRegion, ...] = Field(default=(), max_length=500)
     """Inside the outline."""
+    curved: CurvedSurface | None = Field(default=None, exclude_if=lambda curved: curved is None)
+    """Written by `cell plan`. Without it, the face is flat."""
+    coarse: tuple[CoarseArea, ...] = Field(
+        default=(), max_length=2000, exclude_if=lambda areas: not areas
+    )
+    """Written by `cell plan`: where not every limit can be held."""
     edge_margin_mm: float = Field(default=1.5, ge=0, le=50)
     """The rim along outline and holes that is not inspected.
 
@@ -173,3 +201,9 @@ class Face(Section):
         """The surface less its rim and its excluded zones."""
         excluded = shapely.union_all([z.polygon() for z in self.zones if z.excluded_because])
         return self.surface().buffer(-self.edge_margin_mm).difference(excluded)
+
+    def own(self) -> shapely.Geometry:
+        """What this face answers for: the inspected area, less any overlap with its neighbours."""
+        if self.curved is None:
+            return self.inspected()
+        return self.inspected() & shapely.union_all([each.polygon() for each in self.curved.own])

@@ -7,11 +7,12 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from cell.configuration.cad import Cad
+from cell.configuration.cad import Cad, KeptMesh
 from cell.configuration.faces import Face, FaceRegion
 from cell.configuration.lights import (
     LampLight,
     Light,
+    Periods,
     PhaseShiftLight,
     PlainLight,
     Shot,
@@ -79,12 +80,22 @@ class RecipeView(Position):
     """Unique in the recipe."""
     face: Name
     """The face that it inspects."""
+    also: tuple[Name, ...] = Field(default=(), max_length=127, exclude_if=lambda names: not names)
+    """Further faces that it inspects."""
+    periods: tuple[Periods, Periods] | None = Field(
+        default=None, exclude_if=lambda periods: periods is None
+    )
+    """In place of a `phase_shift` light's `periods_x` and `periods_y`: fewer for a tight curve."""
     via: tuple[Position, ...] = Field(default=(), max_length=16)
     """Waypoints on the way here. Moves are straight lines in joint space."""
     hidden: tuple[FaceRegion, ...] = Field(default=(), max_length=500)
     """Areas that the part hides from the camera or the LCD."""
     edges: Edges | None = None
     """Lines in the table's frame that align the view, in place of the outline."""
+
+    @property
+    def faces(self) -> tuple[str, ...]:
+        return (self.face, *self.also)
 
 
 class PlacementCheck(Section):
@@ -107,8 +118,8 @@ class RecipeSide(Section):
     """Unique in the recipe."""
     instruction: str = Field(default="Turn the part over", min_length=1, max_length=200)
     """Shown while the cell waits for this side."""
-    faces: tuple[Face, ...] = Field(min_length=1, max_length=32)
-    """Flat faces. The first locates the part."""
+    faces: tuple[Face, ...] = Field(min_length=1, max_length=128)
+    """What is inspected in this loading."""
     views: tuple[RecipeView, ...] = Field(min_length=1, max_length=128)
     """Visited in order."""
     return_via: tuple[Position, ...] = Field(default=(), max_length=16)
@@ -120,15 +131,22 @@ class RecipeSide(Section):
 
     @model_validator(mode="after")
     def _views_match_faces(self) -> Self:
-        view_counts = Counter(view.face for view in self.views)
+        view_counts = Counter(name for view in self.views for name in view.faces)
         names = [face.name for face in self.faces]
         if unknown := sorted(view_counts.keys() - set(names)):
             raise ValueError(f"a view looks at face {unknown[0]}; this side has {', '.join(names)}")
         for face in self.faces:
-            if view_counts[face.name] < face.min_views:
-                raise ValueError(f"face {face.name} needs at least {face.min_views} view(s)")
+            least = min([face.min_views, *(area.min_views for area in face.coarse)])
+            if view_counts[face.name] < least:
+                raise ValueError(f"face {face.name} needs at least {least} view(s)")
             if face.outline is None and view_counts[face.name] > 1:
                 raise ValueError(f"face {face.name} needs an outline to merge several views")
+        finishes = {face.name: face.finish for face in self.faces}
+        for view in self.views:
+            if len(set(view.faces)) < len(view.faces):
+                raise ValueError(f"view {view.name} lists a face twice")
+            if len({finishes[name] for name in view.faces}) > 1:
+                raise ValueError(f"the faces of view {view.name} must have the same finish")
         if len({face.outline is None for face in self.faces}) > 1:
             raise ValueError("give every face of a side an outline, or none of them")
         return self
@@ -157,6 +175,8 @@ class Recipe(Section):
     """The bundle, trained under the same lights by the same names."""
     cad: Cad | None = None
     """The mesh that it was planned from."""
+    mesh: KeptMesh | None = Field(default=None, exclude_if=lambda mesh: mesh is None)
+    """The part's surface. A sheet needs none."""
     load_pose: Position = Position()
     """Where each cycle starts and ends. The camera must see the whole part."""
     placement: PlacementCheck = PlacementCheck()
@@ -185,6 +205,8 @@ class Recipe(Section):
                         raise ValueError(f"give {axis} in the load pose and every view, or in none")
         patterned = any(not isinstance(light, PlainLight) for light in self.lights)
         for face in self.faces():
+            if face.curved and not self.mesh:
+                raise ValueError(f"face {face.name} is curved, which needs the recipe's mesh")
             if patterned and (face.outline is None or face.finish != "gloss"):
                 raise ValueError(f"fringes need face {face.name} to have an outline and be gloss")
             limits = [face.limits, *(zone.limits for zone in face.zones if zone.limits)]
@@ -200,9 +222,21 @@ class Recipe(Section):
     def faces(self) -> list[Face]:
         return [face for side in self.sides for face in side.faces]
 
-    def shots(self) -> list[Shot]:
-        """The exposures of every view, in order."""
-        return [shot for light in self.lights for shot in light.shots()]
+    def lights_of(self, view: RecipeView | None) -> tuple[Light, ...]:
+        """With the view's own fringe periods, if it has any."""
+        if view is None or view.periods is None:
+            return self.lights
+        periods = dict(zip(("periods_x", "periods_y"), view.periods, strict=True))
+        return tuple(
+            PhaseShiftLight.model_validate(dict(light) | periods)
+            if isinstance(light, PhaseShiftLight)
+            else light
+            for light in self.lights
+        )
+
+    def shots(self, view: RecipeView | None = None) -> list[Shot]:
+        """A view's exposures, in order. Without a view, those of any that has the usual periods."""
+        return [shot for light in self.lights_of(view) for shot in light.shots()]
 
     def plainest_light(self) -> Light:
         """The light that best shows the part. Phase steps average to white; stripes do not."""

@@ -10,7 +10,7 @@ import numpy as np
 import shapely
 from embreex import mesh_construction, rtcore_scene
 
-from cell.geometry.transforms import Array, from_euler, transform_points, translation
+from cell.geometry.transforms import Array, from_euler, transform_points, translation, unit
 from models.data.images import DataError, read_limited
 
 if TYPE_CHECKING:
@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 MAX_TRIANGLES = 1_000_000
 MAX_FILE_MB = 200
 SIZES_MM = (15, 1500)
+CREASE_DEG = 28.0
+"""Triangles that meet at less are facets of one smooth surface."""
+_COPLANAR_DEG = 0.05
 _FORMATS = ("stl", "obj", "ply")
 _STL_HEADER_BYTES, _STL_TRIANGLE_BYTES = 84, 50
 _PLY_HEADER_BYTES = 10_000
@@ -95,11 +98,59 @@ class Mesh:
         sines = np.linalg.norm(np.cross(first, second), axis=1)
         return np.asarray(np.degrees(np.arctan2(sines, np.einsum("nc,nc->n", first, second))))
 
+    def smooth_normals(self, triangles: Array, points_mm: Array) -> Array:
+        """At points that lie on these triangles: those of the surface that the facets stand for."""
+        origins_mm, at_origins, per_mm = (each[triangles] for each in self._normal_fields)
+        return unit(at_origins + np.einsum("...ij,...j->...i", per_mm, points_mm - origins_mm))
+
+    def groups(self, joining_edges: Array) -> Array:
+        """A number for each triangle, shared by those that these edges connect."""
+        return _components(self.edges[1][joining_edges], len(self.corners))
+
+    @cached_property
+    def corner_normals(self) -> Array:
+        """Triangles × 3 × 3. A wide facet outweighs a narrow one, so no fillet bends a flat face."""
+        ends, sides = self.edges
+        facet = self.groups(self.bends_deg < _COPLANAR_DEG)
+        pairs, count = facet[sides], facet.max() + 1
+        on_rim = (pairs[:, 0] != pairs[:, 1]) | (sides[:, 0] == sides[:, 1])
+        lengths_mm = np.linalg.norm(np.subtract(*self.vertices_mm[ends[on_rim].T]), axis=1)
+        rims_mm = np.bincount(pairs[on_rim].ravel(), lengths_mm.repeat(2), count)
+        widths_mm = 2 * np.bincount(facet, self.areas_mm2) / np.maximum(rims_mm, 1e-9)
+        onwards = unit(np.roll(self.triangles_mm, -1, axis=1) - self.triangles_mm)
+        angles_rad = np.arccos(np.vecdot(onwards, -np.roll(onwards, 1, axis=1)).clip(-1, 1))
+        weighted = (angles_rad * widths_mm[facet, None] ** 2)[..., None] * self.normals[:, None]
+
+        smooth = self.bends_deg < CREASE_DEG
+        ends, sides = ends[smooth, :, None, None], sides[smooth, None]
+        shared = 3 * sides + np.argmax(self.corners[sides] == ends, axis=-1)
+        fan = _components(shared.reshape(-1, 2), self.corners.size)
+        totals = np.column_stack([np.bincount(fan, axis) for axis in weighted.reshape(-1, 3).T])
+        return unit(totals)[fan].reshape(-1, 3, 3)
+
+    @cached_property
+    def _normal_fields(self) -> tuple[Array, Array, Array]:
+        """For each triangle: its first corner, the normal there, and how that changes with place."""
+        edges_mm = self.triangles_mm[:, 1:] - self.triangles_mm[:, :1]
+        duals = np.cross(edges_mm[:, ::-1], self.normals[:, None]) * [[1], [-1]]
+        duals /= np.maximum(2 * self.areas_mm2, 1e-12)[:, None, None]
+        changes = self.corner_normals[:, 1:] - self.corner_normals[:, :1]
+        per_mm = np.einsum("nki,nkj->nij", changes, duals)
+        return self.triangles_mm[:, 0], self.corner_normals[:, 0], per_mm
+
     @cached_property
     def _scene(self) -> rtcore_scene.EmbreeScene:
         scene = rtcore_scene.EmbreeScene(robust=True)
         mesh_construction.TriangleMesh(scene, self.triangles_mm.astype(np.float32))
         return scene
+
+
+def _components(pairs: Array, count: int) -> Array:
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    links = coo_array((np.ones(len(pairs)), pairs.T), shape=(count, count))
+    return np.asarray(connected_components(links, directed=False)[1])
 
 
 def read_mesh(path: Path, units: str, mm_per_unit: float, up: str, height_mm: float) -> Mesh:

@@ -1,37 +1,28 @@
-"""A face's millimetre grid: on which its views meet."""
+"""A face's chart, on which its views meet, with the areas that the recipe marks on it."""
 
-import math
-from functools import lru_cache
-
-import cv2
-import numpy as np
-import shapely
+from functools import cached_property, lru_cache
 
 from cell.configuration.faces import Face
-from cell.inspection.pixels import Mask, Matrix, project
+from cell.configuration.recipe import Recipe
+from cell.configuration.surface import mesh_of
+from cell.geometry.chart import Chart, chart_shape
+from cell.geometry.mesh import Mesh
+from cell.inspection.pixels import Mask
 
 DEFAULT_MM_PER_PX = 0.25
-_SUBPIXEL_BITS = 4
 
 
 def grid_shape(face: Face, mm_per_px: float) -> tuple[int, int]:
-    left, bottom, right, top = face.surface().bounds
-    return math.ceil((top - bottom) / mm_per_px), math.ceil((right - left) / mm_per_px)
+    return chart_shape(face.surface(), mm_per_px)
 
 
-class FaceGrid:
-    """The face as seen from outside: x to the right and y upwards."""
-
-    def __init__(self, face: Face, mm_per_px: float) -> None:
+class FaceGrid(Chart):
+    def __init__(self, face: Face, mm_per_px: float, mesh: Mesh | None = None) -> None:
+        if face.curved and mesh is None:
+            raise ValueError(f"face {face.name} is curved, so its grid needs the mesh")
+        under, top_mm = (mesh, face.curved.top_mm) if face.curved else (None, 0)
+        super().__init__(face.surface(), face.pose.matrix(), mm_per_px, under, top_mm)
         self.face = face
-        self.mm_per_px = mm_per_px
-        self.shape = grid_shape(face, mm_per_px)
-        left, _, _, top = face.surface().bounds
-        self.top_left_mm = (left + mm_per_px / 2, top - mm_per_px / 2)
-        self.face_from_grid: Matrix = np.array(
-            [[mm_per_px, 0, self.top_left_mm[0]], [0, -mm_per_px, self.top_left_mm[1]], [0, 0, 1]]
-        )
-        self.surface = self.fill(face.surface())
         self.inspected = self.fill(face.inspected())
         self.zone_masks = {
             zone.name: self.fill(zone.polygon()) for zone in face.zones if zone.limits
@@ -39,16 +30,24 @@ class FaceGrid:
         # Slightly more than must be covered, so that rounding at the border uncovers nothing.
         self.shown = self.fill(face.inspected().buffer(max(face.edge_margin_mm / 3, 2 * mm_per_px)))
 
-    def fill(self, region: shapely.Geometry) -> Mask:
-        rings = shapely.get_rings(shapely.get_parts(region))
-        grid_from_face = np.linalg.inv(self.face_from_grid)
-        corners = [project(grid_from_face, shapely.get_coordinates(ring)) for ring in rings]
-        fixed_point = [np.rint(ring * 2**_SUBPIXEL_BITS).astype(np.int32) for ring in corners]
-        mask = np.zeros(self.shape, np.uint8)
-        cv2.fillPoly(mask, fixed_point, (1,), shift=_SUBPIXEL_BITS)
-        return mask.view(np.bool_)
+    @cached_property
+    def own(self) -> Mask:
+        """What must be covered, and where a flaw counts. The rest of `inspected` is overlap."""
+        return self.fill(self.face.own()) if self.face.curved else self.inspected
 
 
-@lru_cache(maxsize=32)
-def grid_of(face: Face, mm_per_px: float) -> FaceGrid:
-    return FaceGrid(face, mm_per_px)
+@lru_cache(maxsize=256)
+def grid_of(face: Face, mm_per_px: float, mesh: Mesh | None = None) -> FaceGrid:
+    return FaceGrid(face, mm_per_px, mesh)
+
+
+def grids_of(recipe: Recipe, mm_per_px: float) -> dict[str, FaceGrid]:
+    """By name, for every face that is not a photograph."""
+    return {
+        face.name: grid_of(face, mm_per_px, mesh_of(recipe, side))
+        if face.curved
+        else grid_of(face, mm_per_px)
+        for side in recipe.sides
+        for face in side.faces
+        if face.outline
+    }

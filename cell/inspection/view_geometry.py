@@ -9,6 +9,7 @@ from cell.configuration.calibration import Calibration, Mount, lens_of
 from cell.configuration.faces import Face
 from cell.configuration.schema import Pose
 from cell.geometry.transforms import planar
+from cell.geometry.view_map import Viewpoint
 from cell.inspection.capture import CannotInspect, Capture
 from cell.inspection.pixels import Matrix, project
 
@@ -73,16 +74,14 @@ class ViewGeometry:
         )
 
 
-def view_geometry(
-    calibration: Calibration, capture: Capture, face: Face, table_from_part: Matrix
-) -> ViewGeometry:
+def viewpoint_of(calibration: Calibration, capture: Capture, table_from_part: Matrix) -> Viewpoint:
     """From the calibration and the positions measured during the exposure."""
     turn = planar((capture.table_deg or 0) % 360)
-    base_from_face = calibration.table.matrix() @ turn @ table_from_part @ face.pose.matrix()
+    base_from_part = calibration.table.matrix() @ turn @ table_from_part
 
-    def from_face(mount: Mount, pose: Pose) -> Matrix:
+    def from_part(mount: Mount, pose: Pose) -> Matrix:
         if mount == "base":
-            return np.asarray(np.linalg.inv(pose.matrix()) @ base_from_face, np.float64)
+            return np.asarray(np.linalg.inv(pose.matrix()) @ base_from_part, np.float64)
         if capture.base_from_flange is None or not np.isfinite(capture.base_from_flange).all():
             raise CannotInspect(
                 "no_arm_pose",
@@ -90,13 +89,27 @@ def view_geometry(
                 "Check the arm, or set `mount: base` in the calibration",
             )
         base_from_device = capture.base_from_flange @ pose.matrix()
-        return np.asarray(np.linalg.inv(base_from_device) @ base_from_face, np.float64)
+        return np.asarray(np.linalg.inv(base_from_device) @ base_from_part, np.float64)
 
     camera, display = calibration.camera, calibration.display
-    screen_from_face = None
-    if display is not None:
-        to_fractions = np.diag([1 / display.width_mm, 1 / display.height_mm, 1, 1])
-        screen_from_face = to_fractions @ from_face(display.mount, display.pose)
-    return ViewGeometry(
-        lens_of(camera).matrix, from_face(camera.mount, camera.pose), screen_from_face
+    viewpoint = Viewpoint(lens_of(camera).matrix, from_part(camera.mount, camera.pose))
+    if display is None:
+        return viewpoint
+    size_mm = (display.width_mm, display.height_mm)
+    return replace(
+        viewpoint, lcd_from_part=from_part(display.mount, display.pose), lcd_size_mm=size_mm
     )
+
+
+def geometry_of(viewpoint: Viewpoint, face: Face) -> ViewGeometry:
+    on_face, screen_from_face = viewpoint.moved(face.pose.matrix()), None
+    if on_face.lcd_from_part is not None:
+        width_mm, height_mm = viewpoint.lcd_size_mm
+        screen_from_face = np.diag([1 / width_mm, 1 / height_mm, 1, 1]) @ on_face.lcd_from_part
+    return ViewGeometry(viewpoint.camera_matrix, on_face.camera_from_part, screen_from_face)
+
+
+def view_geometry(
+    calibration: Calibration, capture: Capture, face: Face, table_from_part: Matrix
+) -> ViewGeometry:
+    return geometry_of(viewpoint_of(calibration, capture, table_from_part), face)
