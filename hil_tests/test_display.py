@@ -67,7 +67,8 @@ async def test_gamma(bench: Bench) -> None:
 async def test_flicker(bench: Bench) -> None:
     probe = await under_lcd(bench)
     # A short exposure shows the most of a pulsed backlight.
-    shots = [shot for shot in bench.recipe.shots() if shot.pattern != BLACK]
+    views = [view for side in bench.recipe.sides for view in side.views]
+    shots = [shot for view in views for shot in bench.recipe.shots(view) if shot.pattern != BLACK]
     exposure_us = min([probe.exposure_us, *(shot.exposure_us for shot in shots)])
     probe = CameraProbe(probe.camera, probe.set_light, exposure_us)
     black, white = await _black_and_white(probe)

@@ -152,7 +152,7 @@ def unavoidable_s(recipe: Recipe, settings: Settings) -> dict[str, float]:
 
     The camera's read-out does not count, nor a view's first pattern: both could overlap.
     """
-    (side,), shots, arm, table = recipe.sides, recipe.shots(), settings.arm, settings.turntable
+    (side,), arm, table = recipe.sides, settings.arm, settings.turntable
     assert arm is not None
     assert table is not None
 
@@ -164,13 +164,14 @@ def unavoidable_s(recipe: Recipe, settings: Settings) -> dict[str, float]:
             travel_time_s(table_deg, table.speed_deg_s, table.accel_deg_s2),
         )
 
-    changes = sum(before.pattern != after.pattern for before, after in pairwise(shots))
-    exposed = [*recipe.placement.light.shots(), *shots * len(side.views)]
+    by_view = [recipe.shots(view) for view in side.views]
+    changes = sum(a.pattern != b.pattern for shots in by_view for a, b in pairwise(shots))
+    exposed = [*recipe.placement.light.shots(), *(shot for shots in by_view for shot in shots)]
     scale = settings.simulation.time_scale
     return {
         "motion": scale * sum(move_s(*move) for move in pairwise(recipe.path(side))),
         "settling of the axes": len(side.views) * max(arm.settle_s, table.settle_s),
-        "settling of the LCD": scale * len(side.views) * changes * _LCD_SETTLING_S,
+        "settling of the LCD": scale * changes * _LCD_SETTLING_S,
         "exposure": scale * sum(shot.exposure_us for shot in exposed) / 1e6,
     }
 

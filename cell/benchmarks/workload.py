@@ -42,7 +42,7 @@ class RenderedPart:
     def captures(self, recipe: Recipe) -> Iterator[Capture]:
         (side,) = recipe.sides
         placement = (None, recipe.load_pose, recipe.placement.light.shots())
-        views = [(view.name, view, recipe.shots()) for view in side.views]
+        views = [(view.name, view, recipe.shots(view)) for view in side.views]
         for view, position, shots in [placement, *views]:
             assert position.joints_deg is not None
             frames = {shot.name: self.frame(view, shot.name) for shot in shots}
@@ -150,7 +150,7 @@ class FrameServer:
     def __init__(self, recipe: Recipe, parts: Sequence[RenderedPart]) -> None:
         self._parts = {rendered.part.seed: rendered for rendered in parts}
         placement = (None, recipe.load_pose, recipe.placement.light.shots())
-        views = [(view.name, view, recipe.shots()) for view in recipe.sides[0].views]
+        views = [(view.name, view, recipe.shots(view)) for view in recipe.sides[0].views]
         self._names = {
             (at.joints_deg, at.table_deg, shot.pattern, shot.lamps): (view, shot.name)
             for view, at, shots in [placement, *views]

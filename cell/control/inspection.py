@@ -191,9 +191,10 @@ class Inspection:
 
     async def _travel(self, more: asyncio.Queue[bool], speed_fraction: float) -> None:
         """After an unusable view the axes still follow the path home, but expose no more."""
-        motion, first = self._at.motion, self.recipe.shots()[0].pattern
+        motion = self._at.motion
         await motion.enable()  # Opening the door for loading ends the arm's program.
         for view in self.side.views:
+            first = self.recipe.shots(view)[0].pattern
             async with asyncio.TaskGroup() as group:
                 group.create_task(self._at.imaging.show(first))
                 for position in (*view.via, view):
@@ -209,7 +210,7 @@ class Inspection:
 
     async def _capture(self, view: RecipeView | None, shown: Pattern | None) -> bool:
         """Returns whether a capture has joined those that wait."""
-        shots = self.recipe.shots() if view else self.recipe.placement.light.shots()
+        shots = self.recipe.shots(view) if view else self.recipe.placement.light.shots()
         states = await self._at.motion.confirm_at(view or self.recipe.load_pose)
         try:
             frames = await self._at.imaging.expose(shots, shown)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from cell.configuration import surface
 from cell.configuration.cad import MM_PER_UNIT, Cad, PartOrientation
 from cell.configuration.calibration import Calibration, Mount
 from cell.configuration.devices import ArmSettings
@@ -171,15 +172,18 @@ def _workcell(calibration: Calibration, workspace: WorkspaceSettings) -> Workcel
 
 
 def mesh_of(recipe: Recipe, recipe_file: Path, side: int) -> Mesh:
-    if recipe.cad is None:
+    """The recipe's own. One from before recipes kept theirs has only its CAD file, or its faces."""
+    if recipe.mesh or recipe.cad is None:
         its = recipe.sides[side]
-        return sheets_of(its.faces) if its.has_geometry else _UNKNOWN_PART
+        return surface.mesh_of(recipe, its) if its.has_geometry else _UNKNOWN_PART
     mesh = read_cad(recipe.cad.path(recipe_file), recipe.cad)
     return mesh.turned_over() if side % 2 else mesh
 
 
 def lacks_mesh(recipe: Recipe, recipe_file: Path) -> bool:
-    return recipe.cad is not None and not os.access(recipe.cad.path(recipe_file), os.R_OK)
+    if recipe.mesh or recipe.cad is None:
+        return False
+    return not os.access(recipe.cad.path(recipe_file), os.R_OK)
 
 
 def require_clear_paths(

@@ -47,5 +47,6 @@ def _fingerprint(recipe: Recipe, side: RecipeSide, cell: object) -> str:
     faces = [face.model_dump(include={"pose", "outline", "islands"}) for face in side.faces]
     cad = recipe.cad and recipe.cad.model_dump(exclude={"file"})
     play = recipe.placement.model_dump(include={"max_shift_mm", "max_turn_deg"})
-    content = json.loads(json.dumps([positions, faces, cad, play, cell]), parse_int=float)
+    mesh = [recipe.mesh.model_dump(mode="json")] if recipe.mesh else []
+    content = json.loads(json.dumps([positions, faces, cad, play, cell, *mesh]), parse_int=float)
     return durable.sha256(json.dumps(content, sort_keys=True).encode())

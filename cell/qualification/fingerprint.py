@@ -27,15 +27,22 @@ def fingerprint_of(
     rest = recipe.model_dump(mode="json", exclude=_WITHOUT_EFFECT)
     lights = [rest.pop("lights"), rest["placement"].pop("light")]
     limits = [rest.pop("kind_confidence")]
+    mesh = rest.pop("mesh", None)
     for side in rest["sides"]:
         del side["instruction"]
+        for view in side["views"]:
+            if periods := view.pop("periods", None):
+                lights.append({view["name"]: periods})
         for face in side["faces"]:
             limits += [face.pop(key) for key in ("limits", "zones", "edge_margin_mm", "min_views")]
             if floors := face.pop("floors", None):
                 limits.append(floors)
+            if coarse := face.pop("coarse", None):
+                limits.append({face["name"]: coarse})
     tuning = camera and camera.model_dump(mode="json", include=_TUNING, exclude_defaults=True)
     return {
         **({"camera settings": hash_of(tuning)} if tuning else {}),
+        **({"mesh": hash_of(mesh)} if mesh else {}),
         RULES: str(RULES_VERSION),
         "bundle": bundle,
         "calibration": hash_of(calibration and calibration.model_dump(mode="json")),

@@ -135,7 +135,7 @@ def _exposures(recipe: Recipe) -> set[tuple[str, Shot, tuple[object, ...]]]:
     exposures: set[tuple[str, Shot, tuple[object, ...]]] = set()
     for side in recipe.sides:
         positions: list[tuple[str, list[Shot], Position]] = [
-            (f"View {view.name}", recipe.shots(), view) for view in side.views
+            (f"View {view.name}", recipe.shots(view), view) for view in side.views
         ]
         if side.has_geometry:
             positions.append(("The placement", recipe.placement.light.shots(), recipe.load_pose))

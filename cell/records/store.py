@@ -155,7 +155,8 @@ class Store:
         """How many more fit above the reserve, even if their frames do not compress."""
         recipe, camera = setup.recipe, setup.calibration and setup.calibration.camera
         frame_px = camera.width_px * camera.height_px if camera else _UNCALIBRATED_FRAME_PX
-        frames = sum(len(side.views) * len(recipe.shots()) + 1 for side in recipe.sides)
+        frames = len(recipe.sides)
+        frames += sum(len(recipe.shots(view)) for side in recipe.sides for view in side.views)
         return int(self._spare_bytes() // (3 * frame_px * frames))
 
     def disk_time_left_s(self) -> float | None:

@@ -14,7 +14,7 @@ def captures_of(
 ) -> Iterator[Capture]:
     for number, side in enumerate(recipe.sides):
         placement = (None, recipe.load_pose, recipe.placement.light.shots())
-        views = [(view.name, view, recipe.shots()) for view in side.views]
+        views = [(view.name, view, recipe.shots(view)) for view in side.views]
         for name, position, shots in [placement, *views]:
             if position.joints_deg is None or position.table_deg is None:
                 raise ValueError("the simulated cell needs joints_deg and table_deg in every view")

@@ -158,7 +158,7 @@ class Promises(Witness):
         recipe, due = self.recipe, []
         for number, side in enumerate(recipe.sides):
             positions = [(recipe.load_pose, recipe.placement.light.shots())]
-            for at, shots in [*positions, *((view, recipe.shots()) for view in side.views)]:
+            for at, shots in [*positions, *((view, recipe.shots(view)) for view in side.views)]:
                 scene = {"code": record.part_id, "side": number, "flaw": None, "spoilt": []}
                 scene["pose"] = [*at.joints_deg[:2], at.table_deg]
                 due += [scene | {"light": [s.pattern == WHITE, sorted(s.lamps)]} for s in shots]

@@ -18,6 +18,7 @@ from cell.configuration.recipe import Position, Recipe
 from cell.configuration.settings import Settings
 from cell.control.paths import arm_model_name, read_cad
 from cell.geometry.transforms import Array, inverse, planar, transform_points, translation
+from cell.inspection.grid import DEFAULT_MM_PER_PX, grids_of
 from cell.inspection.judgement import Finding
 from cell.records.capture_files import encode_png_fast
 from drivers.arm.ur_models import MODELS, UrModel
@@ -61,7 +62,7 @@ class CapturePlan:
             if side.has_geometry:
                 yield CaptureStop(side.name, None, recipe.load_pose, recipe.placement.light.shots())
             yield from (
-                CaptureStop(side.name, view.name, view, recipe.shots()) for view in side.views
+                CaptureStop(side.name, view.name, view, recipe.shots(view)) for view in side.views
             )
 
     def base_from_flange(self, position: Position) -> Array | None:
@@ -74,9 +75,10 @@ class CapturePlan:
         for side in self.recipe.sides:
             for face in side.faces:
                 if face.name == finding.face and side.has_geometry:
-                    part_from_face = self.part_from_table[side.name] @ face.pose.matrix()
-                    point_mm = part_from_face @ (finding.x, finding.y, 0, 1)
-                    return [round(float(mm), 3) + 0.0 for mm in point_mm[:3]]
+                    grid = grids_of(self.recipe, DEFAULT_MM_PER_PX)[face.name]
+                    on_table_mm = grid.points_mm(grid.cells_of(np.array([[finding.x, finding.y]])))
+                    (point_mm,) = transform_points(self.part_from_table[side.name], on_table_mm)
+                    return [round(float(mm), 3) + 0.0 for mm in point_mm]
         return None
 
 
@@ -246,7 +248,8 @@ def _folder_of(stop: CaptureStop) -> str:
 def _file_of(pattern: Pattern) -> str:
     if isinstance(pattern, Uniform):
         return f"lcd/{'white' if pattern.level else 'black'}.png"
-    return f"lcd/{pattern.axis}-{pattern.periods:.15g}-{math.degrees(pattern.phase_rad):.4g}.png"
+    periods = repr(float(pattern.periods)).removesuffix(".0")  # No two are written alike.
+    return f"lcd/{pattern.axis}-{periods}-{math.degrees(pattern.phase_rad):.4g}.png"
 
 
 def _lcd_pictures(plan: CapturePlan) -> dict[str, bytes]:
