@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from models.runtime.windows import Window, facing_forward, round_up, shown_by
+from models.windows import Window, facing_forward, round_up, shown_by
 
 Floats = NDArray[np.float32]
 Matrix = NDArray[np.floating[Any]]

@@ -1,4 +1,4 @@
-"""The one kind of input that every model takes: a flat face, seen from one or more views.
+"""The one kind of input that every model takes: a face, seen from one or more views.
 
 Pixel coordinates are (x, y) = (column, row), with integers at pixel centres.
 """
@@ -9,6 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from models.grid_map import GridMap
+
 PHOTOGRAPH_LIGHT = "white"
 
 
@@ -18,8 +20,8 @@ class View:
     """By light name: rows × columns × 3, all of one size. Colour images are RGB."""
     valid: NDArray[np.bool_]
     """The pixels that show the face usably under every light. The others do not vote."""
-    view_from_grid: NDArray[np.float64]
-    """The homography from a pixel of the face's grid to a pixel of these images."""
+    grid_map: GridMap
+    """From a cell of the face's grid to a pixel of these images."""
 
 
 @dataclass(frozen=True)
@@ -34,5 +36,5 @@ class Sample:
 def photograph(rgb: NDArray[np.uint8]) -> Sample:
     """A plain photograph as a one-view face."""
     rows, columns = rgb.shape[:2]
-    view = View({PHOTOGRAPH_LIGHT: rgb}, np.ones((rows, columns), bool), np.eye(3))
+    view = View({PHOTOGRAPH_LIGHT: rgb}, np.ones((rows, columns), bool), GridMap(np.eye(3)))
     return Sample([view], (rows, columns), None)

@@ -139,7 +139,7 @@ def _frame_share(workload: Workload, part: RenderedPart) -> Measure:
     for capture in part.captures(recipe):
         rows, columns = next(iter(capture.frames.values())).pixels.shape
         if found := preprocessor.add(capture):
-            shares.append(100 * found[1].view.valid.sum() / (rows * columns))
+            shares.append(100 * found[0][1].view.valid.sum() / (rows * columns))
     name = f"of each {columns}×{rows} frame is inspected surface"
     return Measure("frame_share", name, "%", fmean(shares))
 

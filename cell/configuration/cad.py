@@ -54,6 +54,7 @@ class KeptMesh(Section):
     """The part's triangles in the table's frame, as its first side lies."""
 
     content: str = Field(repr=False)
+    """Packed by `cell plan`."""
 
     @classmethod
     def of(cls, vertices_mm: Array, corners: Array) -> Self:

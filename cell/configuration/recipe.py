@@ -129,6 +129,9 @@ class RecipeSide(Section):
     turning_trusted_because: str | None = Field(default=None, min_length=1, max_length=200)
     """Needed if the frames cannot tell this side from an earlier one."""
 
+    def face_named(self, name: str) -> Face:
+        return next(face for face in self.faces if face.name == name)
+
     @model_validator(mode="after")
     def _views_match_faces(self) -> Self:
         view_counts = Counter(name for view in self.views for name in view.faces)
@@ -221,6 +224,10 @@ class Recipe(Section):
 
     def faces(self) -> list[Face]:
         return [face for side in self.sides for face in side.faces]
+
+    def view_named(self, side: str, view: str) -> RecipeView:
+        views = next(each.views for each in self.sides if each.name == side)
+        return next(each for each in views if each.name == view)
 
     def lights_of(self, view: RecipeView | None) -> tuple[Light, ...]:
         """With the view's own fringe periods, if it has any."""

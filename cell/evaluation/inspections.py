@@ -41,7 +41,7 @@ class StoredFace:
         """Seen with the recipe and calibration that it was inspected with."""
         recipe, path = self.stored.setup.recipe, self.stored.record.path
         side = next(side for side in recipe.sides if self.face in side.faces)
-        wanted = {None, *(view.name for view in side.views if view.face == self.face.name)}
+        wanted = {None, *(view.name for view in side.views if self.face.name in view.faces)}
         preprocessor = Preprocessor(recipe, self.stored.setup.calibration, DEFAULT_MM_PER_PX)
         try:
             registered = [
@@ -51,7 +51,7 @@ class StoredFace:
             ]
         except (CannotInspect, StorageError) as error:
             raise DataError(f"{path}: {error}") from error
-        views = [each[1].view for each in registered if each]
+        views = [seen.view for shown in registered for face, seen in shown if face == self.face]
         sample = Sample(views, views[0].valid.shape, None)
         if self.face.outline:
             sample = Sample(views, grid_shape(self.face, DEFAULT_MM_PER_PX), DEFAULT_MM_PER_PX)

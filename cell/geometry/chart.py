@@ -78,8 +78,8 @@ class Chart:
         where = (cells / _RELIEF_STEP).astype(np.float32)
         if where.ndim != 3:
             where = np.resize(where, (-(-cells.size // (2 * _REMAP_ROW)), _REMAP_ROW, 2))
-        border = cv2.BORDER_REPLICATE
-        found = cv2.remap(self._relief, where, np.empty(0), cv2.INTER_LINEAR, borderMode=border)
+        x, y = cv2.split(where)
+        found = cv2.remap(self._relief, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
         return np.asarray(found.ravel()[: math.prod(shape)].reshape(shape))
 
     def points_mm(self, cells: Array) -> Array:
@@ -98,7 +98,7 @@ class Chart:
         return np.asarray(np.sqrt(1 + np.square(self.relief(cells)[..., 1:]).sum(axis=-1)))
 
     def curvature_per_mm(self, cells: Array, across_mm: float = 1) -> Array:
-        """How fast the normal turns on the surface: the root of both principal curvatures' squares."""
+        """How fast the normal turns: the root of both principal curvatures' squares."""
         squares = np.zeros(cells.shape[:-1])
         for step in np.eye(2) * across_mm / 2 / self.mm_per_px:
             turned = self.normals(cells + step) - self.normals(cells - step)
@@ -141,4 +141,4 @@ class Chart:
         relief = relief[tuple(nearest)]
         down, across = (np.indices(on_surface.shape) - nearest) * _RELIEF_STEP * self.mm_per_px
         relief[..., 0] += relief[..., 1] * across - relief[..., 2] * down
-        return relief
+        return np.asarray(relief)

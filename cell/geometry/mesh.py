@@ -109,7 +109,7 @@ class Mesh:
 
     @cached_property
     def corner_normals(self) -> Array:
-        """Triangles × 3 × 3. A wide facet outweighs a narrow one, so no fillet bends a flat face."""
+        """Triangles × 3 × 3. Wide facets outweigh narrow ones, so no fillet bends a flat face."""
         ends, sides = self.edges
         facet = self.groups(self.bends_deg < _COPLANAR_DEG)
         pairs, count = facet[sides], facet.max() + 1
@@ -130,7 +130,7 @@ class Mesh:
 
     @cached_property
     def _normal_fields(self) -> tuple[Array, Array, Array]:
-        """For each triangle: its first corner, the normal there, and how that changes with place."""
+        """For each triangle: its first corner, the normal there, and its gradient."""
         edges_mm = self.triangles_mm[:, 1:] - self.triangles_mm[:, :1]
         duals = np.cross(edges_mm[:, ::-1], self.normals[:, None]) * [[1], [-1]]
         duals /= np.maximum(2 * self.areas_mm2, 1e-12)[:, None, None]

@@ -1,4 +1,4 @@
-"""Which pixel sees each point of the part, how finely, and where on the LCD its reflection lands."""
+"""Which pixel sees each point of the part, how finely, and where its reflection lands."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ from cell.geometry.chart import Chart
 from cell.geometry.mesh import Mesh
 from cell.geometry.transforms import Array, inverse, unit
 from models.grid_map import GridMap
-from models.runtime.windows import Window
+from models.windows import Window
 
 MAX_PIXEL_OVER_GRID = 2.5
 """A pixel that spans more cells of the surface does not show small flaws."""
@@ -150,14 +150,14 @@ class ViewMap:
         mesh: Mesh,
         mirrors: bool,
     ) -> "ViewMap | None":
-        """The `wanted` cells that show finely enough and, if it `mirrors`, reflect past the mesh."""
+        """The `wanted` cells that show finely and, if it `mirrors`, reflect past the mesh."""
         if (window := _in_frame(chart, viewpoint, view_shape, mirrors)) is None:
             return None
         step = _SIGHT_STEP
-        cells = _lattice((window.rows, window.columns), step) + (window.left, window.top)
+        cells = _lattice((window.rows, window.columns), step, (window.left, window.top))
         here = window.cut(wanted)
-        nodes = np.pad(here, (0, 2 * step)).view(np.uint8)
-        nodes = cv2.dilate(nodes, np.ones((2 * step + 1,) * 2, np.uint8))[::step, ::step]
+        padded = np.pad(here, (0, 2 * step)).view(np.uint8)
+        nodes = cv2.dilate(padded, np.ones((2 * step + 1,) * 2, np.uint8))[::step, ::step]
         near = nodes[: len(cells), : cells.shape[1]] > 0
         points_mm, normals = chart.points_mm(cells[near]), chart.normals(cells[near])
         # Off the surface the chart is only a tangent plane, which may lie inside the part.
@@ -180,6 +180,10 @@ class ViewMap:
         matrix = camera.camera_matrix @ camera.camera_from_part[:3]
         view_from_plane = matrix[:, [0, 1, 3]] @ self.chart.face_from_grid
         return GridMap(view_from_plane, matrix[:, 2], self.chart.height_mm, self.window, self.seen)
+
+    def cropped(self, left_px: int, top_px: int) -> "ViewMap":
+        """For a window of the frame that starts at this pixel."""
+        return replace(self, viewpoint=self.viewpoint.cropped(left_px, top_px))
 
     def cells_at(self, pixels: Array) -> tuple[Array, Array]:
         """The cells that pixels see on the chart's surface, and whether they do see it."""
@@ -246,7 +250,7 @@ class ChartImage:
         self.shape = (window[0].stop - window[0].start, window[1].stop - window[1].start)
         chart = view_map.chart
         self._step_px = _FLAT_STEP_PX if chart.is_flat else _CURVED_STEP_PX
-        self._pixels = _lattice(self.shape, self._step_px) + (window[1].start, window[0].start)
+        self._pixels = _lattice(self.shape, self._step_px, (window[1].start, window[0].start))
         self._cells, found = view_map.cells_at(self._pixels)
         self._cells = self._cells.clip(-1e4, 3e4)
         self.cells: Array = self._enlarge(self._cells)
@@ -261,8 +265,10 @@ class ChartImage:
     ) -> Array:
         """An image of the chart, or of a window of it, as the pixels see it. Zero beyond it."""
         image = self.map.chart.surface if image is None else image
-        cells = self.cells - np.float32((window.left, window.top)) if window else self.cells
-        return cv2.remap(image.view(np.uint8) if image.dtype == bool else image, cells, _NONE, how)
+        x, y = cv2.split(self.cells)
+        if window:
+            x, y = x - np.float32(window.left), y - np.float32(window.top)
+        return cv2.remap(image.view(np.uint8) if image.dtype == bool else image, x, y, how)
 
     @cached_property
     def points_mm(self) -> Array:
@@ -307,20 +313,31 @@ class ChartImage:
 
     @cached_property
     def px_per_mm(self) -> Array:
-        """On the lattice, the 2×2 matrix from a step along the face's x and y to one in the view."""
+        """On the lattice, the 2×2 matrix from a step in the face's plane to one in the view."""
         chart, viewpoint = self.map.chart, self.map.viewpoint
         points_mm, tangents = chart.points_mm(self._cells), self._tangents()
         here = viewpoint.project(points_mm)[0]
         steps = [viewpoint.project(points_mm + 0.01 * each)[0] - here for each in tangents]
         return np.asarray(np.stack(steps, axis=-1).clip(-1, 1) / 0.01)
 
-    def at_pixels(self, on_lattice: Array, step_px: int = 1) -> Array:
-        """Values on the lattice at every pixel, or at the middle of every block of this side."""
+    def at_pixels(self, on_lattice: Array) -> Array:
+        """Values on the lattice, at every pixel of the window."""
+        return self._interpolated(on_lattice, np.eye(2, 3), self.shape)
+
+    def at_blocks(
+        self, on_lattice: Array, view_shape: Sequence[int], blocks: Sequence[int]
+    ) -> Array:
+        """The same at the middles of so many rows and columns of blocks, across the whole view."""
+        down, across = np.divide(view_shape, blocks)
+        top, left = (span.start for span in self.window)
+        placed = [[across, 0, (across - 1) / 2 - left], [0, down, (down - 1) / 2 - top]]
+        return self._interpolated(on_lattice, np.array(placed), blocks)
+
+    def _interpolated(
+        self, on_lattice: Array, window_from_output: Array, shape: Sequence[int]
+    ) -> Array:
         flat = on_lattice.reshape(*on_lattice.shape[:2], -1).astype(np.float32)
-        shape = [max(size // step_px, 1) for size in self.shape]
-        down, across = np.divide(self.shape, shape)
-        lattice_from_output = np.array([[across, 0, (across - 1) / 2], [0, down, (down - 1) / 2]])
-        found = _affine(flat, lattice_from_output / self._step_px, shape)
+        found = _affine(flat, window_from_output / self._step_px, shape)
         return np.asarray(found.reshape(*shape, *on_lattice.shape[2:]))
 
     def _enlarge(self, on_lattice: Array) -> Array:
@@ -354,6 +371,12 @@ class SurfaceImage:
         self.charts, self.shape = charts, shape
         self.viewpoint = charts[0].map.viewpoint
         self.is_plane = len(charts) == 1 and charts[0].map.chart.is_flat
+
+    @classmethod
+    def of(cls, maps: Sequence[ViewMap], shape: tuple[int, int]) -> "SurfaceImage":
+        whole = (slice(0, shape[0]), slice(0, shape[1]))
+        windows = [each.pixel_bounds(shape) for each in maps] if len(maps) > 1 else [whole]
+        return cls([ChartImage(*each) for each in zip(maps, windows, strict=True)], shape)
 
     @cached_property
     def _chosen(self) -> list[Array]:
@@ -418,13 +441,10 @@ class SurfaceImage:
         return inside
 
 
-_NONE = np.empty(0)
-
-
-def _lattice(shape: tuple[int, ...], step: int) -> Array:
+def _lattice(shape: tuple[int, ...], step: int, corner: tuple[int, int] = (0, 0)) -> Array:
     """(x, y) of every `step`-th pixel of an image, up to the first beyond it."""
     rows, columns = (np.arange(0.0, size + step, step) for size in shape)
-    return np.stack(np.meshgrid(columns, rows), axis=-1)
+    return np.stack(np.meshgrid(columns + corner[0], rows + corner[1]), axis=-1)
 
 
 def _affine(image: Array, image_from_output: Array, shape: Sequence[int]) -> Array:

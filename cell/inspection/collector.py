@@ -7,7 +7,7 @@ from cell.configuration.faces import Face
 from cell.configuration.recipe import Recipe
 from cell.inspection.capture import Capture
 from cell.inspection.faces import FaceViews
-from cell.inspection.grid import DEFAULT_MM_PER_PX, grid_of
+from cell.inspection.grid import DEFAULT_MM_PER_PX, grids_of
 from cell.inspection.judgement import Judgement, Suspicion, Verdict
 from cell.inspection.picture import draw_face
 from cell.inspection.preprocessing import Preprocessor
@@ -23,8 +23,8 @@ class Collector:
         self._views: dict[Face, list[RegisteredView]] = defaultdict(list)
 
     def add(self, capture: Capture) -> tuple[()]:
-        if registered := self._preprocessor.add(capture):
-            self._views[registered[0]].append(registered[1])
+        for face, seen in self._preprocessor.add(capture):
+            self._views[face].append(seen.for_keeping())
         return ()
 
     def suspicion(self) -> Suspicion:
@@ -35,7 +35,7 @@ class Collector:
         self._preprocessor.require_every_view()
         light, pictures = self._recipe.plainest_light().name, {}
         for face, views in self._views.items():
-            grid = grid_of(face, DEFAULT_MM_PER_PX) if face.outline else None
+            grid = grids_of(self._recipe, DEFAULT_MM_PER_PX).get(face.name)
             merged = FaceViews(grid, light, views)
             unseen = merged.uncovered(()) if grid else ~views[0].usable
             pictures[face.name] = draw_face(merged.mosaic, unseen, ())

@@ -17,16 +17,15 @@ BLUR = "blur_px"
 
 
 class Conditions:
-    def __init__(self, lights: Sequence[Light]) -> None:
-        self._lights = lights
+    def __init__(self) -> None:
         self._values: dict[str, list[float]] = defaultdict(list)
 
-    def add(self, capture: Capture, seen: "RegisteredView") -> None:
+    def add(self, capture: Capture, lights: Sequence[Light], seen: "RegisteredView") -> None:
         if seen.blur_px is not None:
             self._values[BLUR].append(seen.blur_px)
         # Distortion shifts the face by a few pixels, which a mean over it does not feel.
         on_face = seen.view.valid[SPARSE]
-        for light in self._lights if on_face.any() else ():
+        for light in lights if on_face.any() else ():
             for shot in light.shots():
                 levels = photosites(capture.frames[shot.name])[seen.window][SPARSE]
                 self._values[f"{BRIGHTNESS}:{light.name}"].append(levels[on_face].mean())

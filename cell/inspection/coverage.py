@@ -8,7 +8,7 @@ from cell.inspection.flaws import Flaw
 from cell.inspection.grid import FaceGrid
 from cell.inspection.pixels import Mask, dilate, resample_mask, wider_than
 from cell.inspection.views import RegisteredView
-from models.runtime.windows import shown_by
+from models.windows import shown_by
 
 _SPECK_PX = 3
 """Dust spoils patches narrower than this, which the models see as well as any pixel."""
@@ -22,8 +22,8 @@ class Coverage:
         self._usable, self._voting = np.zeros((2, *grid.shape), np.uint8)
 
     def add(self, seen: RegisteredView) -> None:
-        window = shown_by(seen.view.view_from_grid, seen.usable.shape, self._grid.shape)
-        view_from_window = seen.view.view_from_grid @ window.image_from_window()
+        window = shown_by(seen.view.grid_map.view_from_plane, seen.usable.shape, self._grid.shape)
+        view_from_window = seen.view.grid_map.view_from_plane @ window.image_from_window()
         for views, mask in ((self._usable, seen.usable), (self._voting, seen.view.valid)):
             counts = views[window.slices()]
             counts += resample_mask(mask, view_from_window, counts.shape) & (counts < _MOST_VIEWS)

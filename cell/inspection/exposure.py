@@ -6,6 +6,7 @@ from functools import reduce
 import numpy as np
 
 from cell.geometry.camera import Lens
+from cell.geometry.view_map import SurfaceImage
 from cell.inspection.capture import CannotInspect
 from cell.inspection.pixels import SPARSE, Bytes, Floats, Mask, Window, photosites, quantile
 from cell.inspection.view_geometry import ViewGeometry
@@ -17,12 +18,13 @@ DARK_LEVEL = 10
 
 @dataclass(frozen=True)
 class FaceRoi:
-    """The window of the undistorted frame that holds the face. Its geometry is the window's."""
+    """The window of the undistorted frame that holds a view's faces, and what its pixels see."""
 
     view: str
     lens: Lens
     window: Window
     on_face: Mask
+    surface: SurfaceImage
     geometry: ViewGeometry
 
     def of(self, image: Bytes | Floats) -> Floats:
@@ -48,9 +50,9 @@ class Reflection:
     amplitude: Floats
     """In grey levels."""
     departure_rad: tuple[Floats, Floats]
-    """The finest period's phase less a flat face's, from −π to π unless coarser ones unwrap it."""
+    """The finest period's phase less the mesh's, from −π to π unless coarser ones unwrap it."""
     screen: tuple[Floats, Floats]
-    """Where on the LCD a flat face's pixel looks, in fractions of its picture."""
+    """Where on the LCD each pixel should look, in fractions of its picture."""
     periods: tuple[float, float]
     crop: FaceRoi
 

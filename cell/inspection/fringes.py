@@ -42,15 +42,6 @@ _BROAD_SCALE_PER_MM = 0.003
 _BROAD_SMOOTHING_PX = 5
 
 
-def _flat_screen_fractions(crop: FaceRoi) -> tuple[Floats, Floats]:
-    """Where on the LCD each pixel would look, were the face perfectly flat."""
-    rows, columns = crop.on_face.shape
-    homography = crop.geometry.screen_from_view((rows, columns)).astype(np.float32)
-    x, y = np.arange(columns, dtype=np.float32), np.arange(rows, dtype=np.float32)[:, None]
-    across, down, scale = (row[0] * x + row[2] + row[1] * y for row in homography)
-    return across / scale, down / scale
-
-
 def _demodulate(
     signal: Floats, other: Floats, mask: Mask, sigma_px: float
 ) -> tuple[Floats, Floats]:
@@ -76,7 +67,7 @@ def read_stripes(crop: FaceRoi, light: StripeLight, frame: Frame) -> LightImage:
     """The single sinusoid, in grey, after adaptive binarisation."""
     exposed = unclipped(crop, light.name, [frame])
     grey = crop.of(to_grey(to_rgb(frame)))
-    expected_rad = TURN * light.stripes * _flat_screen_fractions(crop)[0]
+    expected_rad = TURN * light.stripes * crop.surface.screen[0]
     period_px = _period_px(expected_rad)
     swing = grey - local_mean(grey, crop.on_face, period_px / 2)
     amplitude, _ = _demodulate(
@@ -158,7 +149,7 @@ def _read_direction(
     light: PhaseShiftLight,
     frames: Mapping[str, Frame],
     axis: Literal["x", "y"],
-    flat: Floats,
+    screen: Floats,
 ) -> _Direction:
     periods = light.periods(axis)
     departures_rad = []
@@ -168,7 +159,7 @@ def _read_direction(
         _check_steps(crop, light.name, steps, cosine, sine)
         _level_mosaic(cosine, sine)
         cosine, sine = crop.of(cosine), crop.of(sine)
-        expected_rad = TURN * np.float32(count) * flat
+        expected_rad = TURN * np.float32(count) * screen
         # With few periods in view, a ripple cannot be told from shading.
         if np.ptp(expected_rad[::6, ::6]) > 3 * TURN:
             _remove_stray_light(cosine, sine, crop.on_face)
@@ -206,20 +197,20 @@ def read_phase_shift(
 ) -> LightImage:
     """Three channels: fine curvature, modulation against its surroundings, broad curvature."""
     exposed = unclipped(crop, light.name, [frames[shot.name] for shot in light.shots()])
-    flat_x, flat_y = _flat_screen_fractions(crop)
-    across = _read_direction(crop, light, frames, "x", flat_x)
-    down = _read_direction(crop, light, frames, "y", flat_y)
+    screen_x, screen_y = crop.surface.screen
+    across = _read_direction(crop, light, frames, "x", screen_x)
+    down = _read_direction(crop, light, frames, "y", screen_y)
     amplitude = (across.amplitude + down.amplitude) / 2
     weaker = np.minimum(across.amplitude, down.amplitude)
     usable = exposed & _strong(crop, light.name, weaker, _MIN_AMPLITUDE_LEVELS)
     reflection = Reflection(
         amplitude,
         (across.departure_rad, down.departure_rad),
-        (flat_x, flat_y),
+        (screen_x, screen_y),
         (light.periods_x[-1], light.periods_y[-1]),
         crop,
     )
-    curvature = PhaseGradients(reflection, reflection.departure_rad).laplacian_per_mm()
+    curvature = PhaseGradients(reflection, reflection.departure_rad).on_the_surface_per_mm()
     curvature = (curvature - typical(curvature, crop.on_face)) * crop.on_face
     curvature = blur(curvature, CURVATURE_SMOOTHING_PX)
     modulation = amplitude / np.maximum(local_mean(amplitude, usable, 24), 1) - 1

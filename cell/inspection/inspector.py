@@ -1,5 +1,6 @@
 """From a part's captures to its judgement: the one path for the daemon, replays and photographs."""
 
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from cell.inspection.capture import CannotInspect, Capture
 from cell.inspection.compatibility import mismatches
 from cell.inspection.conditions import Conditions
 from cell.inspection.faces import FaceResult, FaceViews, judge_face, judge_part
-from cell.inspection.grid import DEFAULT_MM_PER_PX, grid_of
+from cell.inspection.grid import DEFAULT_MM_PER_PX, grids_of
 from cell.inspection.judgement import Finding, Judgement, Suspicion, Verdict
 from cell.inspection.pixels import Bytes
 from cell.inspection.preprocessing import Preprocessor
@@ -38,13 +39,17 @@ class PartInspector:
             raise CannotInspect("wrong_bundle", problems[0], "Use a bundle trained for this recipe")
         self._recipe = recipe
         self._detector = detector
-        self._mm_per_px = manifest.mm_per_px or DEFAULT_MM_PER_PX
-        self._preprocessor = Preprocessor(recipe, calibration, self._mm_per_px)
+        mm_per_px = manifest.mm_per_px or DEFAULT_MM_PER_PX
+        self._grids = grids_of(recipe, mm_per_px)
+        self._preprocessor = Preprocessor(recipe, calibration, mm_per_px)
         self._earlier_part = earlier_part
         self._unfinished: dict[str, tuple[FaceViews, FaceScoring]] = {}
+        self._views_to_come = Counter(
+            name for side in recipe.sides for view in side.views for name in view.faces
+        )
         self._begun: list[str] = []
         self._results: dict[str, FaceResult] = {}
-        self._conditions = Conditions(recipe.lights)
+        self._conditions = Conditions()
         self._faulty_optics = self._view_lost = False
 
     def add(self, capture: Capture) -> tuple[Finding, ...]:
@@ -62,30 +67,31 @@ class PartInspector:
         return self.defects
 
     def _add(self, capture: Capture) -> None:
-        registered = self._preprocessor.add(capture)
-        if registered is None:
+        if not (shown := self._preprocessor.add(capture)):
             return
-        face, seen = registered
+        face, seen = shown[0]
         if face.outline is None:
             for image in seen.view.images.values():
                 if problem := _too_small(image) or self._detector.photograph_problem(image):
                     remedy = "Check the lighting and focus, or train on photographs like this one"
                     raise CannotInspect("unusable_photograph", problem, remedy)
-        self._conditions.add(capture, seen)
-        if face.name not in self._unfinished:
-            self._begin(face, seen)
-        views, scoring = self._unfinished[face.name]
-        views.add(seen)
-        scoring.add(seen.view)
-        planned = [
-            view for side in self._recipe.sides for view in side.views if view.face == face.name
-        ]
-        if len(views.seen) == len(planned):
-            if self._earlier_part is not None:
-                self._earlier_part[face.name] = scoring.last_views
-            self._judge(face.name)
-        elif self._earlier_part is not None:
-            scoring.work_ahead(self._earlier_part.get(face.name, {}))
+        planned = self._recipe.view_named(capture.side, str(capture.view))
+        self._conditions.add(capture, self._recipe.lights_of(planned), seen)
+        for face, seen in shown:
+            if face.name not in self._unfinished:
+                self._begin(face, seen)
+            views, scoring = self._unfinished[face.name]
+            views.add(seen)
+            scoring.add(seen.view)
+        self._views_to_come.subtract(planned.faces)
+        for name in filter(self._unfinished.__contains__, planned.faces):
+            scoring = self._unfinished[name][1]
+            if not self._views_to_come[name]:
+                if self._earlier_part is not None:
+                    self._earlier_part[name] = scoring.last_views
+                self._judge(name)
+            elif self._earlier_part is not None:
+                scoring.work_ahead(self._earlier_part.get(name, {}))
 
     @property
     def defects(self) -> tuple[Finding, ...]:
@@ -123,7 +129,7 @@ class PartInspector:
         return replace(found, unjudged=True) if self._unfinished or self._view_lost else found
 
     def _begin(self, face: Face, first: RegisteredView) -> None:
-        grid = grid_of(face, self._mm_per_px) if face.outline else None
+        grid = self._grids.get(face.name)
         self._unfinished[face.name] = (
             FaceViews(grid, self._recipe.plainest_light().name),
             self._detector.begin_face(grid.shape if grid else first.usable.shape),

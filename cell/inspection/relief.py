@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from cell.geometry.view_map import ChartImage
 from cell.inspection.exposure import Reflection
 from cell.inspection.phase import TURN, wrap
 from cell.inspection.pixels import Floats, Mask, Matrix, blur, dilate, local_mean
 
 CURVATURE_SMOOTHING_PX = 0.6
 _CELL_PX = 8
-_LATTICE = 24
 _TRUSTED_FRACTION = 0.65
 _PHASE_NOISE_FRACTION = 0.3
 """Of the usual amplitude. In weaker fringes, noise turns the phase by whole turns."""
@@ -24,7 +24,7 @@ class CurvatureMap:
     """The surface's shape, from phase shifting."""
 
     curvature_per_mm: Floats
-    """The Laplacian of its height, and NaN where no fringe measures it."""
+    """The Laplacian of its height over the mesh, along the chart's axes; NaN where unmeasured."""
     trusted: Mask
     """False where the fringes fade, as they do on a slope too steep to measure."""
     hessian_per_mm: Floats | None = None
@@ -32,46 +32,52 @@ class CurvatureMap:
 
 
 class PhaseGradients:
-    """How fast the place seen on the LCD departs from a flat face's, and the shape that implies."""
+    """How fast the place seen on the LCD departs from the mesh's, and the shape that implies."""
 
     def __init__(self, reflection: Reflection, departures_rad: Sequence[Floats]) -> None:
-        self._shape = rows, columns = reflection.amplitude.shape
+        self._surface = reflection.crop.surface
         self._per_px = [
-            [_central_difference(departure, axis) / (TURN * count) for axis in (1, 0)]
-            for departure, count in zip(departures_rad, reflection.periods, strict=True)
+            [_central_difference(departure, axis) * (size_mm / (TURN * count)) for axis in (1, 0)]
+            for departure, count, size_mm in zip(
+                departures_rad, reflection.periods, self._surface.viewpoint.lcd_size_mm, strict=True
+            )
         ]
-        # The geometry varies slowly, so it is worked out on a coarse lattice.
-        lattice = (np.arange(_LATTICE) + 0.5) / _LATTICE
-        pixels = np.stack(np.meshgrid(lattice * columns, lattice * rows), axis=-1)
-        geometry = reflection.crop.geometry
-        self._slope_per_screen = geometry.slope_per_screen(pixels)
-        self._px_per_mm = geometry.px_per_mm(pixels)
 
-    def laplacian_per_mm(self) -> Floats:
-        weights = (self._px_per_mm @ self._slope_per_screen).astype(np.float32)
-        curvature = np.zeros(self._shape, np.float32)
+    def laplacian_per_mm(self, chart: ChartImage) -> Floats:
+        """Along the chart's axes, in its window."""
+        weights = chart.px_per_mm @ chart.slope_per_lcd_mm
+        curvature = np.zeros(chart.shape, np.float32)
         for screen_axis, rates in enumerate(self._per_px):
             for image_axis, rate in enumerate(rates):
-                weight = np.ascontiguousarray(weights[..., image_axis, screen_axis])
-                curvature += rate * np.asarray(cv2.resize(weight, self._shape[::-1]), np.float32)
+                weight = chart.at_pixels(weights[..., image_axis, screen_axis])
+                curvature += rate[chart.window] * weight
         return curvature
 
-    def coarse_hessian_per_mm(self, measured: Mask) -> Floats:
-        size = tuple(max(length // _CELL_PX, 1) for length in self._shape[::-1])
+    def on_the_surface_per_mm(self) -> Floats:
+        """The Laplacian over the whole view, with each chart's foreshortening taken out."""
+        return self._surface.joined(
+            [
+                self.laplacian_per_mm(chart) / (1 if chart.map.chart.is_flat else chart.area_scale)
+                for chart in self._surface.charts
+            ]
+        )
 
-        def on_cells(planes: Floats | Matrix, how: int = cv2.INTER_LINEAR) -> Matrix:
-            flat = planes.reshape(*planes.shape[:2], -1)
-            cells = cv2.resize(flat, size, interpolation=how)
-            return np.asarray(cells.reshape(*size[::-1], *planes.shape[2:]), np.float64)
+    def coarse_hessian_per_mm(self, chart: ChartImage, measured: Mask) -> Floats:
+        """On cells that span the whole view."""
+        size = tuple(max(length // _CELL_PX, 1) for length in measured.shape[::-1])
+
+        def on_cells(plane: Floats) -> Matrix:
+            return np.asarray(cv2.resize(plane, size, interpolation=cv2.INTER_AREA), np.float64)
 
         weight = measured.astype(np.float32)
-        rates = [on_cells(rate * weight, cv2.INTER_AREA) for pair in self._per_px for rate in pair]
+        rates = [on_cells(rate * weight) for pair in self._per_px for rate in pair]
         per_px = np.stack(rates, axis=-1).reshape(*size[::-1], 2, 2)
-        (xx, xy), (yx, yy) = np.moveaxis(
-            on_cells(self._slope_per_screen) @ per_px @ on_cells(self._px_per_mm), (2, 3), (0, 1)
+        slope_per_lcd_mm, px_per_mm = (
+            chart.at_blocks(each, measured.shape, size[::-1])
+            for each in (chart.slope_per_lcd_mm, chart.px_per_mm)
         )
-        share = on_cells(weight, cv2.INTER_AREA)
-        return np.stack([xx, (xy + yx) / 2, yy, share], axis=-1, dtype=np.float32)
+        (xx, xy), (yx, yy) = np.moveaxis(slope_per_lcd_mm @ per_px @ px_per_mm, (2, 3), (0, 1))
+        return np.stack([xx, (xy + yx) / 2, yy, on_cells(weight)], axis=-1, dtype=np.float32)
 
 
 def _central_difference(phase_rad: Floats, axis: int) -> Floats:
@@ -83,7 +89,8 @@ def _central_difference(phase_rad: Floats, axis: int) -> Floats:
     return np.asarray(both_sides / 2, np.float32)
 
 
-def measure_relief(reflection: Reflection, gloss_lost: Floats, valid: Mask) -> CurvatureMap:
+def measure_relief(reflection: Reflection, gloss_lost: Floats, valid: Mask) -> list[CurvatureMap]:
+    """For each of the view's charts."""
     strength = np.asarray(1 - gloss_lost, np.float32)
     strong = valid & (strength > _PHASE_NOISE_FRACTION)
     departures_rad, measured = list(reflection.departure_rad), strong
@@ -93,11 +100,17 @@ def measure_relief(reflection: Reflection, gloss_lost: Floats, valid: Mask) -> C
         departures_rad = [_bridged(each, weights, weak) for each in departures_rad]
         measured = valid & dilate(strong, round(_BRIDGE_PX))
     rates = PhaseGradients(reflection, departures_rad)
-    curvature = blur(rates.laplacian_per_mm() * measured, CURVATURE_SMOOTHING_PX)
-    curvature[~measured] = np.nan
     amplitude = reflection.amplitude
     trusted = strong & (amplitude > _TRUSTED_FRACTION * local_mean(amplitude, strong, 24))
-    return CurvatureMap(curvature, trusted, rates.coarse_hessian_per_mm(measured))
+    maps = []
+    for chart in reflection.crop.surface.charts:
+        here, curvature = np.zeros_like(measured), np.zeros(measured.shape, np.float32)
+        here[chart.window] = measured[chart.window] & chart.mask
+        laplacian = rates.laplacian_per_mm(chart) * here[chart.window]
+        curvature[chart.window] = blur(laplacian, CURVATURE_SMOOTHING_PX)
+        curvature[~here] = np.nan
+        maps.append(CurvatureMap(curvature, trusted, rates.coarse_hessian_per_mm(chart, here)))
+    return maps
 
 
 def _bridged(phase_rad: Floats, weights: Floats, weak: Mask) -> Floats:

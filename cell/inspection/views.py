@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from cell.geometry.view_map import ViewMap
 from cell.inspection.exposure import FaceRoi, Reflection
 from cell.inspection.finish import FinishMap
 from cell.inspection.pixels import Mask, Matrix, Window
@@ -12,6 +13,7 @@ from models.sample import View
 @dataclass(frozen=True)
 class RegisteredView:
     view: View
+    """The faces of one view share its images and masks, and differ in their maps."""
     usable: Mask
     """The pixels that count towards coverage."""
     relief: CurvatureMap | None
@@ -25,6 +27,8 @@ class RegisteredView:
     """None for a photograph, which has no geometry."""
     false_curvature_per_mm: Matrix | None = None
     """On a face's last view: the ∂xx, ∂xy and ∂yy that the optics added to all of its views."""
+    map: ViewMap | None = None
+    """In the pixels of its images. None for a photograph or a stored sample."""
 
     def for_keeping(self) -> "RegisteredView":
         return replace(self, reflection=None, crop=None)

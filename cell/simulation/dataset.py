@@ -107,14 +107,18 @@ class DataSetWriter:
     def _write_part(self, seed: int) -> list[dict[str, str]]:
         part = self._make_part(seed)
         preprocessor = Preprocessor(self.recipe, self.calibration, DEFAULT_MM_PER_PX)
-        registered = list(map(preprocessor.add, captures_of(Studio(seed), part, self.recipe)))
+        registered = [
+            each
+            for capture in captures_of(Studio(seed), part, self.recipe)
+            for each in preprocessor.add(capture)
+        ]
         lights = {light.name: light.signature() for light in self.recipe.lights}
         name = self._name(seed)
         rows = []
         faces = [(n, face) for n, side in enumerate(self.recipe.sides) for face in side.faces]
         for number, face in faces:
             grid = grid_of(face, DEFAULT_MM_PER_PX)
-            seen = [found[1] for found in registered if found and found[0] == face]
+            seen = [each for shown, each in registered if shown == face]
             masks = true_masks(part, number, grid)
             sample = f"samples/{name}-{face.name}"
             write_sample(

@@ -96,15 +96,15 @@ def _views(stored: StoredInspection) -> Iterator[tuple[ViewInfo, dict[str, Bytes
         try:
             registered = preprocessor.add(capture)
         except CannotInspect as error:
-            registered, info.problem = None, str(error)
-        if registered is None:
+            registered, info.problem = [], str(error)
+        if not registered:
             yield info, {}
             continue
-        face, seen = registered
+        face, seen = registered[0]
         layers = _layers(seen, face)
         info.unit = "mm" if face.outline else "px"
         info.height, info.width = seen.usable.shape
-        info.image_from_face = (seen.view.view_from_grid @ grid_from_face(face)).tolist()
+        info.image_from_face = (seen.view.grid_map.view_from_plane @ grid_from_face(face)).tolist()
         seen_of[face].append((seen, layers))
         yield info, layers
     for face, views in seen_of.items():

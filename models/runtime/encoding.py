@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from models.runtime.manifest import Manifest, Tiling
 from models.runtime.warping import FeatureScale, Floats
-from models.runtime.windows import (
+from models.sample import View
+from models.windows import (
     Window,
     facing_forward,
     overlapping_windows,
@@ -20,7 +21,6 @@ from models.runtime.windows import (
     tiles,
     worst_of_windows,
 )
-from models.sample import View
 
 Graph = Callable[[Sequence[NDArray[Any]]], Sequence[Floats]]
 
@@ -41,7 +41,7 @@ class EncodedView:
 
 def encode(view: View, manifest: Manifest, graph: Graph) -> EncodedView:
     images, tiling = _images(view, manifest), manifest.tiling
-    view_from_grid = facing_forward(view.view_from_grid, view.valid.shape)
+    view_from_grid = facing_forward(view.grid_map.view_from_plane, view.valid.shape)
     # Feature cells sit on every stride-th pixel, and the last pixel needs one beyond it.
     rows, columns = (
         round_up(length - 1, tiling.alignment_px) + tiling.alignment_px

@@ -10,7 +10,7 @@ from models.evidence import UNSEEN_LOGIT
 from models.runtime.encoding import EncodedView, Graph
 from models.runtime.manifest import Manifest
 from models.runtime.warping import CHANNELS_AT_ONCE, FeatureScale, Floats
-from models.runtime.windows import Window, footprint, shown_by
+from models.windows import Window, footprint, shown_by
 
 # The exponential of more than this would overflow a sum.
 _MAX_LOGIT = 600

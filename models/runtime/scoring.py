@@ -8,8 +8,8 @@ from models.evidence import UNSEEN_LOGIT, FaceEvidence, ScoreMap
 from models.runtime.encoding import Graph, encode
 from models.runtime.manifest import Manifest
 from models.runtime.merging import KeptViews, MergedViews
-from models.runtime.windows import Window, footprint, round_up, tiles
 from models.sample import Sample, View
+from models.windows import Window, footprint, round_up, tiles
 
 # Just under the least bilinear weight that a point's nearest pixel can have.
 SEEN_FROM = 0.2

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from models.runtime.windows import Window
+from models.windows import Window
 
 Floats = NDArray[np.float32]
 

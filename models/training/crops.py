@@ -17,9 +17,9 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from models.runtime.manifest import UNFAMILIAR
-from models.runtime.windows import Window
 from models.training.examples import Example
 from models.training.synthetic_defects import synthesise_defect
+from models.windows import Window
 
 Purpose = Literal["flaw", "synthetic", "anywhere", "lookalike", "unlocated"]
 

@@ -17,7 +17,6 @@ from torch.nn import functional
 from models.evidence import UNSEEN_LOGIT
 from models.networks.papers.classifiers import TILE_PX
 from models.runtime.manifest import MONO_VIEW, TILE_CLASSIFIERS, Model
-from models.runtime.windows import Window, round_up
 from models.training.crops import (
     EXPOSED_LIGHTS,
     OUT_OF_SIGHT,
@@ -29,6 +28,7 @@ from models.training.crops import (
 from models.training.examples import Example
 from models.training.losses import FLAW_REACH_PX, BatchLoss, any_pixel, assess_unlocated, dilated
 from models.training.method import Method
+from models.windows import Window, round_up
 
 _SEGMENTER_RATE = 5e-4
 _MOST_VIEWS = 8

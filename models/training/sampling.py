@@ -9,9 +9,9 @@ from typing import TypeVar
 import numpy as np
 
 from models.runtime.manifest import UNFAMILIAR
-from models.runtime.windows import round_up
 from models.training.crops import CropPlan, Purpose
 from models.training.examples import Example, FlawPixels
+from models.windows import round_up
 
 _Choice = TypeVar("_Choice")
 Mix = tuple[Purpose, ...]

@@ -217,9 +217,10 @@ def test_a_sensor_of_twenty_megapixels_gives_the_same_views_once_binned():
     for capture in (next(captures), next(captures)):
         frames = {shot: through_large_sensor(each) for shot, each in capture.frames.items()}
         expected, found = plain.add(capture), fine.add(replace(capture, frames=frames))
+    (found,), (expected,) = found, expected
     assert found[1].usable.sum() == pytest.approx(expected[1].usable.sum(), rel=0.01)
     np.testing.assert_allclose(
-        *(seen.view.view_from_grid[:2, :2] for _, seen in (found, expected)), atol=0.01
+        *(seen.view.grid_map.view_from_plane[:2, :2] for _, seen in (found, expected)), atol=0.01
     )
 
 

@@ -7,15 +7,16 @@ import torch
 from safetensors.torch import save_file
 
 from models.evidence import UNSEEN_LOGIT
+from models.grid_map import GridMap
 from models.networks.network import Network
 from models.networks.papers.mv_unet import reference_frame
 from models.networks.tblock import Tile
 from models.runtime.bundle import BundleError
 from models.runtime.manifest import Manifest
-from models.runtime.windows import overlapping_windows
 from models.sample import Sample, View
 from models.training.export import export, probe, torch_scorer
 from models.training.options import choose_architecture
+from models.windows import overlapping_windows
 
 LIGHTS = {"white": "white", "fringes": "phase_shift"}
 slow = pytest.mark.acceptance
@@ -49,7 +50,9 @@ def build(name, lights=LIGHTS):
 def shifted_view(seed, shape, left=0):
     random = np.random.default_rng(seed)
     images = {light: random.integers(0, 256, (*shape, 3), np.uint8) for light in LIGHTS}
-    return View(images, np.ones(shape, bool), np.array([[1, 0, -left], [0, 1, 0], [0, 0, 1.0]]))
+    return View(
+        images, np.ones(shape, bool), GridMap(np.array([[1, 0, -left], [0, 1, 0], [0, 0, 1.0]]))
+    )
 
 
 def logits(scorer, views, grid_shape):
@@ -144,7 +147,11 @@ def test_a_place_is_as_bad_as_the_worst_tile_that_shows_it():
     view = shifted_view(0, (450, 600))
     view.images["white"][:, :150] = 255
     alone = [
-        logits(scorer, [View({"white": image}, np.ones((450, 450), bool), np.eye(3))], (450, 450))
+        logits(
+            scorer,
+            [View({"white": image}, np.ones((450, 450), bool), GridMap(np.eye(3)))],
+            (450, 450),
+        )
         for image in (view.images["white"][:, :450], view.images["white"][:, 150:])
     ]
     left, right = (tile[200, 200] for tile in alone)

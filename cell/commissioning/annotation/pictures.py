@@ -67,9 +67,9 @@ def view_pictures(stored: StoredInspection) -> Iterator[tuple[str, str, Bytes]]:
             processed = preprocessor.add(capture)
         except CannotInspect as error:
             raise DataError(f"{stored.record.path}: {error}") from error
-        if processed is None:
+        if not processed:
             continue
-        face, seen = processed
+        face, seen = processed[0]
         for light, image in seen.view.images.items():
             if calibration and face.outline:
                 lens = lens_of(calibration.camera)

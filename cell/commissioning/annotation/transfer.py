@@ -20,8 +20,9 @@ from cell.geometry.transforms import Array, from_rotvec, inverse, planar, transf
 from cell.inspection.capture import CannotInspect, Capture
 from cell.inspection.grid import DEFAULT_MM_PER_PX, grid_of
 from cell.inspection.pixels import Bytes, Mask, photosites, to_rgb
-from cell.inspection.preprocessing import register_view
 from cell.inspection.registration.placement import locate_part
+from cell.inspection.registration.view import register_view
+from cell.inspection.view_geometry import geometry_of
 from cell.records.replay import StoredInspection
 from models.data.images import DataError, size_text
 
@@ -58,7 +59,7 @@ class PoseRefinement:
         self, recipe: Recipe, calibration: Calibration, side: RecipeSide, placement: Capture
     ) -> None:
         """Raises CannotInspect."""
-        self._recipe, self._calibration = recipe, calibration
+        self._recipe, self._calibration, self._side = recipe, calibration, side
         faces = {face.name: face for face in side.faces}
         self._faces = {view.name: faces[view.face] for view in side.views}
         located = locate_part(calibration, placement, side.faces[0], recipe.placement, side.edges)
@@ -67,7 +68,9 @@ class PoseRefinement:
 
     def add(self, capture: Capture) -> None:
         face, placed = self._faces[str(capture.view)], self._table_from_part
-        geometry, fit, _ = register_view(capture, self._recipe, self._calibration, face, placed)
+        planned = self._recipe.view_named(capture.side, str(capture.view))
+        found = register_view(capture, self._recipe, self._calibration, self._side, planned, placed)
+        geometry, fit = geometry_of(found.viewpoint, face), found.edges
         pose = face.pose.matrix()
         camera_from_part = geometry.camera_from_face @ inverse(pose @ fit.motion)
         bench_from_part = planar(capture.table_deg or 0) @ placed

@@ -1,10 +1,12 @@
 """The lens and the LCD, checked from each part's own frames before its faces are judged."""
 
 from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
 
 from cell.configuration.calibration import Calibration, lens_of
 from cell.configuration.faces import Face
-from cell.configuration.recipe import Recipe, RecipeSide
+from cell.configuration.recipe import Recipe, RecipeSide, RecipeView
 from cell.inspection.capture import CannotInspect, Capture
 from cell.inspection.grid import grid_of
 from cell.inspection.optics.dimming import measure_dimming, placement_dimming
@@ -44,6 +46,19 @@ class OpticsCheck:
         )
 
     def add(
+        self,
+        side: RecipeSide,
+        planned: RecipeView,
+        capture: Capture,
+        shown: Sequence[tuple[Face, RegisteredView]],
+    ) -> list[tuple[Face, RegisteredView]]:
+        """Raises CannotInspect. A face's last view comes back with its false curvature."""
+        return [
+            (face, replace(seen, false_curvature_per_mm=self._add(side, face, capture, seen)))
+            for face, seen in shown
+        ]
+
+    def _add(
         self, side: RecipeSide, face: Face, capture: Capture, seen: RegisteredView
     ) -> Matrix | None:
         """Raises CannotInspect, at the latest with the face's last view.

@@ -119,7 +119,10 @@ class _Grain:
         self._first, self._second = np.zeros((2, *grid.shape), np.float32)
 
     def add(self, seen: RegisteredView, surface: Floats) -> None:
-        view_from_grid, shape = seen.view.view_from_grid @ self._models_from_grid, self._grid.shape
+        view_from_grid, shape = (
+            seen.view.grid_map.view_from_plane @ self._models_from_grid,
+            self._grid.shape,
+        )
         usable = resample_mask(seen.usable, view_from_grid, shape) & self._grid.inspected
         interior = ~dilate(~usable, round(_RIM_MM / _PITCH_MM))
         if not interior.any():

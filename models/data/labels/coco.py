@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field
 
 from models.data.labels import regions
 from models.data.labels.regions import Annotation, Region, Runs
-from models.runtime.windows import Window
+from models.windows import Window
 
 _Id = int | str
 

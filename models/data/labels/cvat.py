@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element
 from models.data.labels import regions
 from models.data.labels.regions import Annotation, Region, Runs
 from models.data.names import defect_named, split_named
-from models.runtime.windows import Window
+from models.windows import Window
 
 
 def annotations(path: Path, root: Element) -> list[Annotation]:

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from models.data.images import MAX_KINDS, DataError, read_mask, size_text
 from models.data.names import Split, defect_named, plain
-from models.runtime.windows import Window
+from models.windows import Window
 
 LINE_WIDTH_PX = 10
 """Of lines and points, which have none of their own. It is what LabelMe's own export draws."""

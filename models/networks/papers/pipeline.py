@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from models.networks.papers import mv_unet
 from models.networks.papers.classifiers import TILE_PX, TileClassifiers
 from models.runtime.manifest import SEGMENTER_BACKBONES, TILE_CLASSIFIERS
-from models.runtime.windows import Window, overlapping_windows, round_up
+from models.windows import Window, overlapping_windows, round_up
 
 GROUP_VIEWS = 4
 _LIGHTS = 2

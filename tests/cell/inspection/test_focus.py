@@ -17,7 +17,7 @@ def test_the_placement_frame_then_vouches_for_the_focus(plate_recipe, calibratio
     recipe = plate_recipe.model_copy(update={"sides": (side,)})
     preprocessor = Preprocessor(recipe, calibration, 0.25)
     captures = captures_of(Studio(0), make_part("brushed_plate", 0), recipe, faults)
-    _, (_, seen) = map(preprocessor.add, captures)
+    _, ((_, seen),) = map(preprocessor.add, captures)
     assert seen.blur_px is None
     if faults:
         with pytest.raises(CannotInspect, match="No view of side front shows an edge"):

@@ -47,7 +47,7 @@ def see(panel_recipe, calibration):
     def see(panel, studio=None, calibration=calibration, views=None):
         preprocessor = Preprocessor(panel_recipe, calibration, 0.25)
         captures = islice(captures_of(studio or Studio(panel.seed), panel, panel_recipe), views)
-        seen = [registered[1] for capture in captures if (registered := preprocessor.add(capture))]
+        seen = [each for capture in captures for _, each in preprocessor.add(capture)]
         return FaceViews(grid_of(panel_recipe.faces()[0], 0.25), "white", seen)
 
     return see

@@ -19,7 +19,7 @@ def views_by_face(recipe, calibration, part):
     preprocessor = Preprocessor(recipe, calibration, 0.25)
     sights = [preprocessor.add(capture) for capture in captures_of(Studio(part.seed), part, recipe)]
     return {
-        face: [registered[1] for registered in sights if registered and registered[0] == face]
+        face: [seen for shown in sights for each, seen in shown if each == face]
         for face in recipe.faces()
     }
 
