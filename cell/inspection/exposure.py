@@ -1,15 +1,19 @@
 """Which pixels of a view are exposed well enough to count."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 
+import cv2
 import numpy as np
 
 from cell.geometry.camera import Lens
 from cell.geometry.view_map import SurfaceImage
 from cell.inspection.capture import CannotInspect
 from cell.inspection.pixels import SPARSE, Bytes, Floats, Mask, Window, photosites, quantile
+from cell.inspection.sliding import Shift
 from cell.inspection.view_geometry import ViewGeometry
+from cell.inspection.view_reference import ViewReference
 from drivers.camera.interface import Frame
 
 SATURATED_LEVEL = 254
@@ -26,6 +30,17 @@ class FaceRoi:
     on_face: Mask
     surface: SurfaceImage
     geometry: ViewGeometry
+    reference: ViewReference | None = None
+
+    @cached_property
+    def shading_terms(self) -> list[Floats]:
+        """On a curve, light varies with where the surface looks, and not only with the place."""
+        if self.surface.is_plane:
+            return []
+        if self.surface.viewpoint.lcd_from_part is None:
+            return [np.asarray(each, np.float32) for each in cv2.split(self.surface.normals)]
+        across, down = ((2 * each - 1).clip(-2, 2) for each in self.surface.screen)
+        return [across, down, across * across, across * down, down * down]
 
     def of(self, image: Bytes | Floats) -> Floats:
         return np.asarray(self.lens.undistort(image, self.window), np.float32)
@@ -48,13 +63,17 @@ class Reflection:
     """The LCD's fringes as the face mirrors them. Pairs are across the LCD, then down it."""
 
     amplitude: Floats
-    """In grey levels."""
+    """In grey levels, as if a curve did not crowd the fringes."""
     departure_rad: tuple[Floats, Floats]
     """The finest period's phase less the mesh's, from −π to π unless coarser ones unwrap it."""
     screen: tuple[Floats, Floats]
     """Where on the LCD each pixel should look, in fractions of its picture."""
     periods: tuple[float, float]
     crop: FaceRoi
+    usual_per_px: Sequence[Floats] | None = None
+    """The departure's rates on a good part, as `phase.rates_mm_per_px` gives them. None if zero."""
+    shift: Shift | None = None
+    """By which the mesh and the reference were slid on to this view."""
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,15 @@ import numpy as np
 
 from cell.configuration.lights import LampLight, PhaseShiftLight, StripeLight, WhiteLight
 from cell.configuration.recipe import Recipe
-from cell.inspection.exposure import Reflection
+from cell.inspection.exposure import FaceRoi, Reflection
 from cell.inspection.pixels import Floats, Mask, Matrix, local_mean, typical
 from cell.inspection.shading import ShadingLattice
 
 _LCD_RIM = 0.03
 """Of its picture. Nearer to its edge, the paint's own waves throw the reflection off it."""
 _LOST_AT_THE_RIM = 0.35
+_LIGHT_DRIFT = 0.15
+"""By this share the LCD may have dimmed since the reference was learned."""
 _SHADING = 0.6
 """How much lamps, shadows and smudges may vary a face's brightness."""
 _SHADOW_PX = 40
@@ -25,7 +27,7 @@ _MIRROR_DOUBT = 0.2
 
 @dataclass(frozen=True)
 class FinishMap:
-    """Against the surface around each pixel, and NaN where the light does not allow it."""
+    """Against the surface around and the reference, and NaN where the light does not allow it."""
 
     gloss_lost: Floats
     """The share of the fringes' amplitude. Zero under lamps."""
@@ -42,7 +44,12 @@ class Lighting:
 
 
 def measure_finish(
-    rgb: Floats, reflection: Reflection | None, exposed: Mask, in_colour: Mask, lighting: Lighting
+    rgb: Floats,
+    crop: FaceRoi,
+    reflection: Reflection | None,
+    exposed: Mask,
+    in_colour: Mask,
+    lighting: Lighting,
 ) -> FinishMap | None:
     """`rgb` is under the recipe's plainest light. Stripes alone show neither gloss nor colour."""
     plainest = lighting.recipe.plainest_light()
@@ -50,7 +57,7 @@ def measure_finish(
         return None
     gloss_lost = np.where(exposed, np.float32(0), np.float32(np.nan))
     if reflection:
-        gloss_lost = _gloss_lost(reflection, exposed)
+        gloss_lost = _gloss_lost(reflection, exposed, lighting.recipe)
         in_colour = in_colour & ~(exposed & np.isnan(gloss_lost))
     by_lamps = isinstance(plainest, LampLight)
     darker: Matrix | float = _SHADING
@@ -63,13 +70,29 @@ def measure_finish(
         mirrored = np.float32(_mirrored_share(rgb, reflection, exposed, lighting.recipe)) * near
         darker, lighter = (1 + _MIRROR_DOUBT) * mirrored, _MIRROR_DOUBT * mirrored
     shadowed = lighting.on_gloss and (by_lamps or lighting.on_a_solid)
-    return FinishMap(gloss_lost, _colour_change(rgb, in_colour, darker, lighter, shadowed))
+    change = _colour_change(rgb, crop, in_colour, darker, lighter, shadowed)
+    if crop.reference:
+        excused = crop.reference.colour_excused(reflection.shift if reflection else None)
+        change = np.maximum(change - excused, 0)
+    return FinishMap(gloss_lost, change)
 
 
-def _gloss_lost(reflection: Reflection, exposed: Mask) -> Floats:
+def amplitude_per_ms(reflection: Reflection, exposed: Mask, recipe: Recipe) -> float:
+    fringes = next(light for light in recipe.lights if isinstance(light, PhaseShiftLight))
+    return typical(reflection.amplitude, exposed) * 1000 / fringes.exposure_us
+
+
+def _gloss_lost(reflection: Reflection, exposed: Mask, recipe: Recipe) -> Floats:
     across, down = (np.abs(fraction - 0.5) < 0.5 - _LCD_RIM for fraction in reflection.screen)
     amplitude, mirroring = reflection.amplitude, across & down
-    lost = 1 - amplitude / ShadingLattice(exposed & mirroring).shading(amplitude)
+    crop, dulled = reflection.crop, 1.0
+    if crop.reference:
+        amplitude = amplitude / crop.reference.gloss_kept(reflection.shift)
+        # Only the reference tells that all of a view is dull.
+        usual = crop.reference.amplitude * (1 - _LIGHT_DRIFT)
+        dulled = min(amplitude_per_ms(reflection, exposed, recipe) / usual, 1)
+    shading = ShadingLattice(exposed & mirroring, crop.shading_terms).shading(amplitude)
+    lost = 1 - np.float32(dulled) * amplitude / shading
     lost[~exposed | (~mirroring & (lost > _LOST_AT_THE_RIM))] = np.nan
     return np.asarray(lost, np.float32)
 
@@ -77,17 +100,21 @@ def _gloss_lost(reflection: Reflection, exposed: Mask) -> Floats:
 def _mirrored_share(rgb: Floats, reflection: Reflection, exposed: Mask, recipe: Recipe) -> float:
     """Of the picture's grey: the part that is the LCD's image, and not the paint's own colour."""
     plainest = recipe.plainest_light()
-    fringes = next(light for light in recipe.lights if isinstance(light, PhaseShiftLight))
-    mirrored = typical(reflection.amplitude, exposed) * plainest.exposure_us / fringes.exposure_us
+    mirrored = amplitude_per_ms(reflection, exposed, recipe) * plainest.exposure_us / 1000
     grey = sum(typical(rgb[..., channel], exposed) for channel in range(3)) / 3
     return mirrored * (2 if isinstance(plainest, WhiteLight) else 1) / max(grey, 1)
 
 
 def _colour_change(
-    rgb: Floats, lit: Mask, darker: Matrix | float, lighter: Matrix | float, shadowed: bool
+    rgb: Floats,
+    crop: FaceRoi,
+    lit: Mask,
+    darker: Matrix | float,
+    lighter: Matrix | float,
+    shadowed: bool,
 ) -> Floats:
     """All channels together may be `darker` or `lighter` by these shares without counting."""
-    samples = ShadingLattice(lit)
+    samples = ShadingLattice(lit, crop.shading_terms)
     channels = [np.asarray(channel, np.float32) for channel in cv2.split(rgb)]
     usual = [samples.shading(channel) for channel in channels]
     per_grey = 3 / (usual[0] + usual[1] + usual[2])

@@ -1,6 +1,6 @@
 """Fringes mirrored in a gloss face: checked against the commanded pattern, then decoded."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,6 +8,8 @@ import cv2
 import numpy as np
 
 from cell.configuration.lights import PhaseShiftLight, StripeLight
+from cell.geometry.view_map import MIN_PERIOD_PX
+from cell.inspection.expected_fringes import ExpectedFringes
 from cell.inspection.exposure import FaceRoi, LightImage, Reflection, unclipped
 from cell.inspection.phase import TURN, quadrature, unwrap, wrap
 from cell.inspection.pixels import (
@@ -33,6 +35,7 @@ _MIN_AMPLITUDE_FRACTION = 0.4
 _MAX_PHASE_ERROR_RAD = 0.15
 _MAX_STEP_MISFIT = 0.15
 _MAX_WANDER = 0.3
+_OTHER_FRINGES = "the fringes do not run as the pattern and geometry predict"
 _MAX_STRAY_LIGHT = 0.3
 _STRAY_LIGHT_OUTLIERS = (0.6, 0.25)
 """In successive fits, the share by which an amplitude may be off before it is a flaw's."""
@@ -50,10 +53,10 @@ def _demodulate(
     return np.hypot(cosine, sine), np.arctan2(sine, cosine)
 
 
-def _period_px(phase_rad: Floats) -> float:
-    row, column = (max(size // 2, 1) - 1 for size in phase_rad.shape)
-    block = phase_rad[row : row + 2, column : column + 2]
-    return float(TURN / max(np.hypot(*(np.ptp(block, axis=axis)[0] for axis in (0, 1))), 0.01))
+def _period_px(phase_rad: Floats, on_face: Mask) -> float:
+    y, x = (7 * index for index in np.nonzero(on_face[:-1:7, :-1:7]))
+    rates = np.hypot(phase_rad[y, x + 1] - phase_rad[y, x], phase_rad[y + 1, x] - phase_rad[y, x])
+    return float(TURN / max(quantile(rates, 0.5), 0.01))
 
 
 def _strong(crop: FaceRoi, light: str, amplitude: Floats, least_levels: float) -> Mask:
@@ -68,7 +71,7 @@ def read_stripes(crop: FaceRoi, light: StripeLight, frame: Frame) -> LightImage:
     exposed = unclipped(crop, light.name, [frame])
     grey = crop.of(to_grey(to_rgb(frame)))
     expected_rad = TURN * light.stripes * crop.surface.screen[0]
-    period_px = _period_px(expected_rad)
+    period_px = _period_px(expected_rad, crop.on_face)
     swing = grey - local_mean(grey, crop.on_face, period_px / 2)
     amplitude, _ = _demodulate(
         2 * swing * np.cos(expected_rad),
@@ -103,29 +106,38 @@ def _level_mosaic(cosine: Floats, sine: Floats) -> None:
         sine[row::2] *= along_row
 
 
-def _remove_stray_light(cosine: Floats, sine: Floats, on_face: Mask) -> None:
+def _remove_stray_light(
+    cosine: Floats, sine: Floats, crop: FaceRoi, crowding: Sequence[Floats]
+) -> None:
     """Take out light that changed between the steps but is not the LCD's image.
 
     Daylight flickers, and pale paint scatters the LCD's own light, more near its edges. Either
     adds a smooth field to cosine and another to sine, which makes the amplitude rise and fall
     with the phase. Left in, it would read as waves of up to 15 µm.
     """
-    samples = ShadingLattice(on_face)
+    samples = ShadingLattice(crop.on_face)
+    shading = ShadingLattice(crop.on_face, [*crop.shading_terms, *crowding]).terms
     swings = cosine[samples.at], sine[samples.at]
     amplitude = np.hypot(*swings) + 1e-3
     usual = quantile(amplitude, 0.5)
-    terms = np.concatenate(
-        [*(samples.terms * (swing / amplitude) for swing in swings), samples.terms]
-    )
+    terms = np.concatenate([*(samples.terms * (swing / amplitude) for swing in swings), shading])
     misfit = amplitude - usual
     for share in _STRAY_LIGHT_OUTLIERS:
         weights = np.maximum(1 - (misfit / (share * usual)) ** 2, 0) ** 2
         fitted = solve(terms, amplitude - usual, weights)
         misfit = amplitude - usual - fitted @ terms
-    offsets = fitted.reshape(3, -1)[:2]
+    offsets = fitted[: -len(shading)].reshape(2, -1)
     if quantile(np.hypot(*(offsets @ samples.terms)), 0.5) < _MAX_STRAY_LIGHT * usual:
         cosine -= samples.image(offsets[0])
         sine -= samples.image(offsets[1])
+
+
+def _crowding(crop: FaceRoi, axis: Literal["x", "y"], count: float) -> list[Floats]:
+    """What contrast falls with on a curve: the fringes' frequency, 1 at the finest, squared."""
+    if crop.surface.is_plane:
+        return []
+    frequency = crop.surface.screen_per_px["xy".index(axis)] * np.float32(count * MIN_PERIOD_PX)
+    return [np.square(np.minimum(frequency, 1.5))]
 
 
 def _check_steps(
@@ -161,8 +173,8 @@ def _read_direction(
         cosine, sine = crop.of(cosine), crop.of(sine)
         expected_rad = TURN * np.float32(count) * screen
         # With few periods in view, a ripple cannot be told from shading.
-        if np.ptp(expected_rad[::6, ::6]) > 3 * TURN:
-            _remove_stray_light(cosine, sine, crop.on_face)
+        if np.ptp(expected_rad[::3, ::3][crop.on_face[::3, ::3]]) > 3 * TURN:
+            _remove_stray_light(cosine, sine, crop, _crowding(crop, axis, count))
         amplitude, phase_rad = (
             np.asarray(plane, np.float32) for plane in cv2.cartToPolar(cosine, sine)
         )
@@ -179,13 +191,13 @@ def _check_phase(
     """The fringes must run as the geometry predicts, apart from the part's own gentle bends."""
     sparse = (slice(None, None, 4),) * 2
     departure, mask = departure_rad[sparse], (strong & crop.on_face)[sparse]
-    sigma_px = min(_period_px(expected_rad) / 4, 24) / 4
+    sigma_px = min(_period_px(expected_rad, crop.on_face) / 4, 24) / 4
     coherence, smooth_rad = _demodulate(np.cos(departure), np.sin(departure), mask, sigma_px)
     if (
         typical(coherence, mask) < 1 - _MAX_WANDER
         or typical(np.abs(wrap(departure - smooth_rad)), mask) > _MAX_PHASE_ERROR_RAD
     ):
-        raise crop.wrong_light(light, "the fringes do not run as the pattern and geometry predict")
+        raise crop.wrong_light(light, _OTHER_FRINGES)
 
 
 def _compress(values: Matrix, scale: float) -> Bytes:
@@ -200,16 +212,21 @@ def read_phase_shift(
     screen_x, screen_y = crop.surface.screen
     across = _read_direction(crop, light, frames, "x", screen_x)
     down = _read_direction(crop, light, frames, "y", screen_y)
-    amplitude = (across.amplitude + down.amplitude) / 2
-    weaker = np.minimum(across.amplitude, down.amplitude)
-    usable = exposed & _strong(crop, light.name, weaker, _MIN_AMPLITUDE_LEVELS)
-    reflection = Reflection(
-        amplitude,
-        (across.departure_rad, down.departure_rad),
-        (screen_x, screen_y),
-        (light.periods_x[-1], light.periods_y[-1]),
-        crop,
-    )
+    departures_rad = (across.departure_rad, down.departure_rad)
+    periods = (light.periods_x[-1], light.periods_y[-1])
+    amplitudes, usual_per_px, shift = [across.amplitude, down.amplitude], None, None
+    if crop.reference or not crop.surface.is_plane:
+        expected = ExpectedFringes(crop, departures_rad, periods)
+        if not expected.run_as_measured:
+            raise crop.wrong_light(light.name, _OTHER_FRINGES)
+        usual_per_px, shift = expected.usual_per_px, expected.shift
+        amplitudes = expected.uncrowded(amplitudes)
+    amplitude = (amplitudes[0] + amplitudes[1]) / 2
+    usable = exposed & _strong(crop, light.name, np.minimum(*amplitudes), _MIN_AMPLITUDE_LEVELS)
+    screen = (screen_x, screen_y)
+    reflection = Reflection(amplitude, departures_rad, screen, periods, crop, usual_per_px, shift)
+    if crop.reference:
+        amplitude = amplitude / crop.reference.gloss_kept(shift)
     curvature = PhaseGradients(reflection, reflection.departure_rad).on_the_surface_per_mm()
     curvature = (curvature - typical(curvature, crop.on_face)) * crop.on_face
     curvature = blur(curvature, CURVATURE_SMOOTHING_PX)

@@ -36,6 +36,7 @@ from cell.inspection.plain_light import read_plain_light
 from cell.inspection.registration.view import ViewFit
 from cell.inspection.relief import CurvatureMap, measure_relief
 from cell.inspection.view_geometry import geometry_of
+from cell.inspection.view_reference import Arrays, ViewReference, require_learned_for, view_key
 from cell.inspection.views import RegisteredView
 from models.sample import View
 
@@ -47,7 +48,10 @@ _BLIND_RIM_PX = 6
 
 
 class ViewMeasurer:
-    def __init__(self, recipe: Recipe, mm_per_px: float) -> None:
+    def __init__(self, recipe: Recipe, mm_per_px: float, reference: Arrays | None) -> None:
+        if reference is not None:
+            require_learned_for(reference, recipe, mm_per_px)
+        self._reference = reference
         self._recipe, self._grids = recipe, grids_of(recipe, mm_per_px)
 
     def measure(
@@ -78,7 +82,9 @@ class ViewMeasurer:
         in_colour = exposed | (clipped & ~_blind(clipped)) if clipped.any() else exposed
         on_a_solid = recipe.mesh is not None or side.edges is not None
         lighting = Lighting(recipe, on_gloss, mirrors_lcd, on_a_solid)
-        finish = measure_finish(fit.picture[crop.window], reflection, exposed, in_colour, lighting)
+        finish = measure_finish(
+            fit.picture[crop.window], crop, reflection, exposed, in_colour, lighting
+        )
         reliefs: Sequence[CurvatureMap | None] = [None] * len(faces)
         if reflection and finish:
             reliefs = measure_relief(reflection, finish.gloss_lost, valid)
@@ -140,7 +146,12 @@ class ViewMeasurer:
         surface = SurfaceImage.of([each for _, each in shown], on_face[window].shape)
         geometry = geometry_of(surface.viewpoint, shown[0][0])
         crop = FaceRoi(planned.name, lens, window, on_face[window], surface, geometry)
-        return [face for face, _ in shown], crop
+        faces = [face for face, _ in shown]
+        if self._reference is not None:
+            key, names = view_key(side.name, planned.name), [face.name for face in faces]
+            reference = ViewReference.seen_in(self._reference, key, names, surface)
+            crop = replace(crop, on_face=crop.on_face & reference.known, reference=reference)
+        return faces, crop
 
 
 def _masked(image: Bytes, mask: Mask) -> Bytes:

@@ -48,3 +48,23 @@ def unwrap(phases_rad: Sequence[Floats], periods: Sequence[float]) -> Floats:
         expected = unwrapped * np.float32(finer / coarser)
         unwrapped = expected + wrap(phase_rad - expected)
     return unwrapped
+
+
+def rates_mm_per_px(
+    phases_rad: Sequence[Floats], periods: Sequence[float], lcd_size_mm: Sequence[float]
+) -> list[Floats]:
+    """How fast the place on the LCD moves: across it with x and with y, then down it likewise."""
+    return [
+        _central_difference(phase_rad, axis) * np.float32(size_mm / (TURN * count))
+        for phase_rad, count, size_mm in zip(phases_rad, periods, lcd_size_mm, strict=True)
+        for axis in (1, 0)
+    ]
+
+
+def _central_difference(phase_rad: Floats, axis: int) -> Floats:
+    """Neighbours are taken to be less than half a turn apart."""
+    rows, columns = 1 - axis, axis
+    steps = wrap(np.diff(phase_rad, axis=axis))
+    padded = cv2.copyMakeBorder(steps, rows, rows, columns, columns, cv2.BORDER_REPLICATE)
+    both_sides = padded[:, 1:] + padded[:, :-1] if axis else padded[1:] + padded[:-1]
+    return np.asarray(both_sides / 2, np.float32)

@@ -23,6 +23,7 @@ from cell.inspection.registration.placement import (
 )
 from cell.inspection.registration.turn_over import TurnOverCheck
 from cell.inspection.registration.view import register_view
+from cell.inspection.view_reference import Arrays
 from cell.inspection.views import RegisteredView
 from drivers.camera.interface import Frame
 from models.sample import photograph
@@ -33,10 +34,16 @@ _AGAIN = "Inspect the part again"
 class Preprocessor:
     """The one path from raw frames to model input, for inspecting and for making training data."""
 
-    def __init__(self, recipe: Recipe, calibration: Calibration | None, mm_per_px: float) -> None:
+    def __init__(
+        self,
+        recipe: Recipe,
+        calibration: Calibration | None,
+        mm_per_px: float,
+        reference: Arrays | None = None,
+    ) -> None:
         self._recipe = recipe
         self._calibration = calibration
-        self._measurer = ViewMeasurer(recipe, mm_per_px)
+        self._measurer = ViewMeasurer(recipe, mm_per_px, reference)
         self._located: dict[str, MeasuredPlacement] = {}
         self._pending = {
             (side.name, view.name): view for side in recipe.sides for view in side.views

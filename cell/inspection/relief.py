@@ -8,7 +8,7 @@ import numpy as np
 
 from cell.geometry.view_map import ChartImage
 from cell.inspection.exposure import Reflection
-from cell.inspection.phase import TURN, wrap
+from cell.inspection.phase import rates_mm_per_px
 from cell.inspection.pixels import Floats, Mask, Matrix, blur, dilate, local_mean
 
 CURVATURE_SMOOTHING_PX = 0.6
@@ -32,25 +32,21 @@ class CurvatureMap:
 
 
 class PhaseGradients:
-    """How fast the place seen on the LCD departs from the mesh's, and the shape that implies."""
+    """How fast the place seen on the LCD departs from a good part's, and the shape that implies."""
 
     def __init__(self, reflection: Reflection, departures_rad: Sequence[Floats]) -> None:
         self._surface = reflection.crop.surface
-        self._per_px = [
-            [_central_difference(departure, axis) * (size_mm / (TURN * count)) for axis in (1, 0)]
-            for departure, count, size_mm in zip(
-                departures_rad, reflection.periods, self._surface.viewpoint.lcd_size_mm, strict=True
-            )
-        ]
+        size_mm = self._surface.viewpoint.lcd_size_mm
+        self.per_px = rates_mm_per_px(departures_rad, reflection.periods, size_mm)
+        for rate, usual in zip(self.per_px, reflection.usual_per_px or (), strict=False):
+            rate -= usual
 
     def laplacian_per_mm(self, chart: ChartImage) -> Floats:
         """Along the chart's axes, in its window."""
         weights = chart.px_per_mm @ chart.slope_per_lcd_mm
         curvature = np.zeros(chart.shape, np.float32)
-        for screen_axis, rates in enumerate(self._per_px):
-            for image_axis, rate in enumerate(rates):
-                weight = chart.at_pixels(weights[..., image_axis, screen_axis])
-                curvature += rate[chart.window] * weight
+        for (screen_axis, image_axis), rate in zip(np.ndindex(2, 2), self.per_px, strict=True):
+            curvature += rate[chart.window] * chart.at_pixels(weights[..., image_axis, screen_axis])
         return curvature
 
     def on_the_surface_per_mm(self) -> Floats:
@@ -70,7 +66,7 @@ class PhaseGradients:
             return np.asarray(cv2.resize(plane, size, interpolation=cv2.INTER_AREA), np.float64)
 
         weight = measured.astype(np.float32)
-        rates = [on_cells(rate * weight) for pair in self._per_px for rate in pair]
+        rates = [on_cells(rate * weight) for rate in self.per_px]
         per_px = np.stack(rates, axis=-1).reshape(*size[::-1], 2, 2)
         slope_per_lcd_mm, px_per_mm = (
             chart.at_blocks(each, measured.shape, size[::-1])
@@ -78,15 +74,6 @@ class PhaseGradients:
         )
         (xx, xy), (yx, yy) = np.moveaxis(slope_per_lcd_mm @ per_px @ px_per_mm, (2, 3), (0, 1))
         return np.stack([xx, (xy + yx) / 2, yy, on_cells(weight)], axis=-1, dtype=np.float32)
-
-
-def _central_difference(phase_rad: Floats, axis: int) -> Floats:
-    """Neighbours are taken to be less than half a turn apart."""
-    rows, columns = 1 - axis, axis
-    steps = wrap(np.diff(phase_rad, axis=axis))
-    padded = cv2.copyMakeBorder(steps, rows, rows, columns, columns, cv2.BORDER_REPLICATE)
-    both_sides = padded[:, 1:] + padded[:, :-1] if axis else padded[1:] + padded[:-1]
-    return np.asarray(both_sides / 2, np.float32)
 
 
 def measure_relief(reflection: Reflection, gloss_lost: Floats, valid: Mask) -> list[CurvatureMap]:

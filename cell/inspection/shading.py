@@ -1,12 +1,15 @@
 """How light varies slowly over a view, apart from whatever lies on the face."""
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 
 from cell.inspection.pixels import Floats, Mask, Matrix, quantile
 
-_STEP_PX = 7
+_STEP_PX, _FINE_STEP_PX = 7, 3
 """Odd, so that every colour of a mosaic is met."""
+_SMALL_VIEW_PX = 40_000
 _OUTLIER_SHARES = (0.6, 0.3, 0.15)
 """In successive fits, how far off a sample may be before it is taken for a flaw."""
 
@@ -14,18 +17,25 @@ _OUTLIER_SHARES = (0.6, 0.3, 0.15)
 class ShadingLattice:
     """A sparse lattice of a view's masked pixels, on which quadratics are fitted."""
 
-    def __init__(self, mask: Mask) -> None:
+    def __init__(self, mask: Mask, further: Sequence[Floats] = ()) -> None:
+        """`further` are images to fit as well, each of a size near 1."""
+        self._further = further
         self._shape = rows, columns = mask.shape
-        y, x = (_STEP_PX * index for index in np.nonzero(mask[::_STEP_PX, ::_STEP_PX]))
+        step_px = _STEP_PX if np.count_nonzero(mask) > _SMALL_VIEW_PX else _FINE_STEP_PX
+        y, x = (step_px * index for index in np.nonzero(mask[::step_px, ::step_px]))
         self.at = (y, x)
-        self.terms = _quadratic((x + 0.5) / columns, (y + 0.5) / rows)
+        quadratic = _quadratic((x + 0.5) / columns, (y + 0.5) / rows)
+        self.terms = np.vstack([quadratic, *(image[self.at] for image in further)])
 
     def image(self, coefficients: Matrix) -> Floats:
-        """The quadratic at every pixel."""
+        """The fit at every pixel."""
         across, down = ((np.arange(n, dtype=np.float32) + 0.5) / n for n in self._shape[::-1])
-        one, x, y, xx, xy, yy = coefficients.tolist()
+        one, x, y, xx, xy, yy, *others = coefficients.tolist()
         u, v = np.ix_(2 * down - 1, 2 * across - 1)[::-1]
-        return np.asarray((one + x * u + xx * u * u) + (y * v + yy * v * v) + xy * v * u)
+        fitted = (one + x * u + xx * u * u) + (y * v + yy * v * v) + xy * v * u
+        for coefficient, image in zip(others, self._further, strict=True):
+            fitted += coefficient * image
+        return np.asarray(fitted)
 
     def shading(self, image: Floats) -> Floats:
         """What the image would be without flaws; at least 1."""

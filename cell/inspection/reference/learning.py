@@ -1,0 +1,78 @@
+"""A recipe's reference from a handful of good parts: first their mean, then their spread."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import NDArray
+
+from cell.configuration.calibration import Calibration
+from cell.configuration.recipe import Recipe
+from cell.inspection.capture import CannotInspect, Capture
+from cell.inspection.preprocessing import Preprocessor
+from cell.inspection.reference.means import ViewMeans
+from cell.inspection.view_reference import FINGERPRINT, fingerprint, view_key
+
+FEWEST_PARTS, MOST_PARTS = 3, 30
+
+Parts = Mapping[str, Callable[[], Iterator[Capture]]]
+"""By name. Each part's captures are read twice or more."""
+
+
+@dataclass(frozen=True)
+class LearnedReference:
+    arrays: dict[str, NDArray[Any]]
+    odd: dict[str, str]
+    """The parts that were left out, each with the reason."""
+    coarse_mm2: dict[str, float]
+    """By face: where good parts vary so much that only flaws past the limits can be found."""
+
+
+class _OddPartsError(Exception):
+    def __init__(self, reasons: dict[str, str]) -> None:
+        self.reasons = reasons
+
+
+def learn_reference(
+    recipe: Recipe, calibration: Calibration, parts: Parts, mm_per_px: float
+) -> LearnedReference:
+    """Raises CannotInspect if too few parts are usable and alike."""
+    if len(parts) > MOST_PARTS:
+        problem = f"A reference takes at most {MOST_PARTS} parts, not {len(parts)}"
+        raise CannotInspect("too_many_parts", problem, "Six to ten are enough")
+    odd: dict[str, str] = {}
+    while len(alike := {name: parts[name] for name in parts if name not in odd}) >= FEWEST_PARTS:
+        try:
+            arrays = _learn_means(recipe, calibration, alike, mm_per_px)
+        except _OddPartsError as error:
+            odd |= error.reasons
+        else:
+            return LearnedReference(arrays, odd, {})
+    left_out = "".join(f". {name} was left out: {reason}" for name, reason in odd.items())
+    raise CannotInspect(
+        "too_few_parts",
+        f"A reference needs {FEWEST_PARTS} good parts that look alike, not {len(alike)}{left_out}",
+        "Give it more good parts",
+    )
+
+
+def _learn_means(
+    recipe: Recipe, calibration: Calibration, parts: Parts, mm_per_px: float
+) -> dict[str, NDArray[Any]]:
+    """All parts go through one view before any goes on, so that only that view is in memory."""
+    arrays: dict[str, NDArray[Any]] = {FINGERPRINT: fingerprint(recipe, mm_per_px)}
+    preprocessors = {name: Preprocessor(recipe, calibration, mm_per_px) for name in parts}
+    refused = {}
+    for captures in zip(*(read() for read in parts.values()), strict=True):
+        means = ViewMeans(recipe, view_key(captures[0].side, str(captures[0].view)))
+        for name, capture in zip(parts, captures, strict=True):
+            try:
+                if shown := preprocessors[name].add(capture):
+                    means.add(shown)
+            except CannotInspect as error:
+                refused[name] = str(error)
+        if refused:
+            raise _OddPartsError(refused)
+        if captures[0].view is not None:
+            arrays |= means.arrays()
+    return arrays

@@ -1,0 +1,120 @@
+"""Slides a view's expected picture on to the measured one, where a fillet or an edge starts.
+
+Curvature jumps there, so a twentieth of a millimetre between the two would read as a dent.
+"""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from cell.inspection.pixels import Floats, Mask, blur, quantile
+
+MOST_SHIFT_PX = 8
+_ROUNDS = ((4, 3.0, 400), (4, 2.0, 400), (2, 2.0, 80), (2, 1.2, 50), (2, 1.0, 40))
+"""Pixels to a block, the smoothing in blocks, and the reach in pixels over which a shift holds.
+
+It is far wider than any small flaw, which therefore cannot be slid away.
+"""
+_SURROUNDINGS = 3
+"""Times the smoothing. What is wider is form, and must not pull."""
+_STANDS_OUT = 2.5
+"""Times the paint's own ripple."""
+_NODE_PX = 8
+_STIFFNESS = 0.02
+
+Shift = tuple[Floats, Floats]
+"""For each pixel, the x and y in the expected picture that it shows."""
+
+
+def find_shift(measured: Sequence[Floats], expected: Sequence[Floats], mask: Mask) -> Shift | None:
+    """None if nothing in the expected planes stands out from the paint."""
+    rows, columns = mask.shape
+    nodes = (max(columns // _NODE_PX, 1), max(rows // _NODE_PX, 1))
+    shift_px = np.zeros((nodes[1], nodes[0], 2), np.float32)
+    levels = {
+        block_px: _blocks(measured, expected, mask, block_px) for block_px, _, _ in _ROUNDS[::2]
+    }
+    for block_px, sigma, reach_px in _ROUNDS:
+        seen, usual, inside = levels[block_px]
+        so_far = _places(np.divide(shift_px, block_px, dtype=np.float32), inside.shape)
+        both = np.minimum(inside, slid(inside, so_far)) > 0.99
+        if (sums := _normal_equations(seen, slid(usual, so_far), both, sigma)) is None:
+            continue
+        pooled = [_pooled(each, nodes, reach_px) for each in sums]
+        xx, xy, yy, along_x, along_y = pooled
+        # Along a straight fillet, and far from any, the shift stays as it was.
+        ridge = _STIFFNESS * (xx + yy + (xx + yy).max()) + 1e-12
+        xx, yy = xx + ridge, yy + ridge
+        step = np.dstack([yy * along_x - xy * along_y, xx * along_y - xy * along_x])
+        shift_px += block_px * step / (xx * yy - xy * xy)[..., None]
+        shift_px = shift_px.clip(-MOST_SHIFT_PX, MOST_SHIFT_PX)
+    return _places(shift_px, mask.shape) if shift_px.any() else None
+
+
+def slid(image: Floats, shift: Shift | None) -> Floats:
+    if shift is None:
+        return image
+    return np.asarray(cv2.remap(image, *shift, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE))
+
+
+def undone(shift: Shift | None) -> Shift | None:
+    """The other way round, which is exact enough since it varies so slowly."""
+    if shift is None:
+        return None
+    y, x = np.indices(shift[0].shape, np.float32)
+    return 2 * x - shift[0], 2 * y - shift[1]
+
+
+def _blocks(
+    measured: Sequence[Floats], expected: Sequence[Floats], mask: Mask, block_px: int
+) -> tuple[Floats, Floats, Floats]:
+    rows, columns = (size // block_px for size in mask.shape)
+    whole = (slice(0, rows * block_px), slice(0, columns * block_px))
+
+    def means(planes: Sequence[Floats]) -> Floats:
+        small = [cv2.resize(p[whole], (columns, rows), None, 0, 0, cv2.INTER_AREA) for p in planes]
+        return np.asarray(cv2.merge(small), np.float32)
+
+    return means(measured), means(expected), means([mask.astype(np.float32)])
+
+
+def _places(shift_px: Floats, shape: tuple[int, ...]) -> Shift:
+    across, down = (cv2.resize(each, (shape[1], shape[0])) for each in cv2.split(shift_px))
+    y, x = np.indices(shape, np.float32, sparse=True)
+    return np.asarray(across + x, np.float32), np.asarray(down + y, np.float32)
+
+
+def _normal_equations(
+    seen: Floats, usual: Floats, inside: Mask, sigma: float
+) -> list[Floats] | None:
+    """Of Lucas and Kanade's least squares, for each block."""
+    weight = inside.astype(np.float32)
+
+    def mean(image: Floats, spread: float) -> Floats:
+        share = np.maximum(blur(weight, spread), 1e-3)[..., None]
+        return np.asarray(blur(image * weight[..., None], spread) / share, np.float32)
+
+    core = cv2.erode(weight, np.ones((3, 3), np.uint8), borderValue=(0,)) > 0
+    smooth, misfit = mean(usual, sigma), mean(seen - usual, sigma)
+    slopes = [cv2.Sobel(smooth, cv2.CV_32F, *way, scale=1 / 8) for way in ((1, 0), (0, 1))]
+    misfit -= mean(misfit, _SURROUNDINGS * sigma)
+    across, down = (each - mean(np.asarray(each), _SURROUNDINGS * sigma) for each in slopes)
+    squares = np.vecdot(misfit, misfit)
+    ripple2 = quantile(squares[core], 0.5)
+    xx, xy, yy = np.vecdot(across, across), np.vecdot(across, down), np.vecdot(down, down)
+    steepness2 = (xx + yy) * sigma**2
+    counts = core & (steepness2 > _STANDS_OUT**2 * ripple2)
+    if counts.sum() < 20:
+        return None
+    # A flaw leaves more misfit than any shift could.
+    votes = counts / (1 + squares / (4 * steepness2 + 1e-12)) ** 2
+    terms = (xx, xy, yy, np.vecdot(across, misfit), np.vecdot(down, misfit))
+    return [np.asarray(each * votes, np.float32) for each in terms]
+
+
+def _pooled(image: Floats, nodes: tuple[int, int], reach_px: float) -> Floats:
+    small = np.asarray(cv2.resize(image, nodes, interpolation=cv2.INTER_AREA), np.float32)
+    if reach_px >= _NODE_PX * max(nodes) / 2:
+        return np.full_like(small, small.mean())
+    return blur(small, reach_px / _NODE_PX)
