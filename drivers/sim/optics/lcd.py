@@ -11,10 +11,9 @@ import numpy as np
 
 from drivers.display.patterns import WHITE, Pattern, Sinusoid, pixel_values
 from drivers.sim.arrays import Field, Transform, look_up
-from drivers.sim.optics.appearance import Detail
 from drivers.sim.optics.kinematics import inverse
 from drivers.sim.optics.rig import Rig
-from drivers.sim.optics.sight import Hits
+from drivers.sim.optics.sight import Detail, Hits, Vector, dot
 
 _BLACK_LEVEL = 0.001
 _STRIPS = 60
@@ -40,16 +39,15 @@ class Mirror:
         layout: Rig,
         face_from_lcd: Transform,
         hits: Hits,
-        slopes: tuple[Field, Field],
+        normals: Vector,
         blur_mm: float,
         details: Sequence[Detail] = (),
     ) -> None:
         self._layout = layout
-        view_x, view_y, view_z = hits.to_camera
-        slope_x, slope_y = slopes
-        # Reflect about the normal (−slope_x, −slope_y, 1).
-        twice = 2 * (view_z - view_x * slope_x - view_y * slope_y) / (1 + slope_x**2 + slope_y**2)
-        x, y, z = -twice * slope_x - view_x, -twice * slope_y - view_y, twice - view_z
+        views = hits.to_camera
+        twice = 2 * dot(views, normals) / dot(normals, normals)
+        x, y, z = (twice * normal - view for normal, view in zip(normals, views, strict=True))
+        self.heading = x, y, z
         rows = inverse(face_from_lcd)[:3].tolist()
         start = [a * hits.x_mm + b * hits.y_mm + d + c * hits.z_mm for a, b, c, d in rows]
         heading = [a * x + b * y + c * z for a, b, c, _ in rows]
@@ -65,7 +63,7 @@ class Mirror:
         on_picture = [self._along(axis, WHITE) for axis in (0, 1)]
         self._across = [brightness * on_picture[1], brightness * on_picture[0]]
         self._details = [
-            (each, Mirror(layout, face_from_lcd, each.hits, each.slopes, blur_mm))
+            (each, Mirror(layout, face_from_lcd, each.hits, each.normals, blur_mm))
             for each in details
         ]
 
@@ -98,42 +96,44 @@ class Mirror:
 
 
 class Glow:
-    """The light that the LCD sheds on the face, as the radiance of white card lying there."""
+    """The light that the LCD sheds on some points, as the radiance of white card lying there."""
 
-    def __init__(self, layout: Rig, face_from_lcd: Transform, coarse: Hits) -> None:
+    def __init__(
+        self, layout: Rig, face_from_lcd: Transform, coarse: Hits, level: bool = True
+    ) -> None:
+        """Unless it is `level`, the light is a vector, to be multiplied by the card's normal."""
         self._layout = layout
-        self._per_strip = [self._strips(axis, face_from_lcd, coarse) for axis in (0, 1)]
+        self._per_strip = [self._strips(axis, face_from_lcd, coarse, level) for axis in (0, 1)]
 
     def radiance(self, pattern: Picture) -> Field:
         axis = _axis(pattern)
         layout = self._layout
         profile = _profile(pattern, layout.lcd_size_px[axis], layout.lcd_gamma, layout.driver_gamma)
         strips = cv2.resize(profile[None], (_STRIPS, 1), interpolation=cv2.INTER_AREA)[0]
-        radiance: Field = np.einsum("rcs,s->rc", self._per_strip[axis], strips)
+        radiance: Field = np.einsum("arcs,s->arc", self._per_strip[axis], strips)
         return radiance
 
-    def _strips(self, axis: int, face_from_lcd: Transform, coarse: Hits) -> Field:
+    def _strips(self, axis: int, face_from_lcd: Transform, coarse: Hits, level: bool) -> Field:
         width_mm, height_mm = self._layout.lcd_size_mm
         pieces = 5
         along, across = ((np.arange(n, dtype=np.float32) + 0.5) / n for n in (_STRIPS, pieces))
         fractions = (along[None, :], across[:, None])
         u_mm, v_mm = fractions[axis] * width_mm, fractions[1 - axis] * height_mm
-        lcd_x, lcd_y, z = (a * u_mm + b * v_mm + d for a, b, _, d in face_from_lcd[:3].tolist())
-        x, y = lcd_x - coarse.x_mm[..., None, None], lcd_y - coarse.y_mm[..., None, None]
-        a, b, _, d = inverse(face_from_lcd)[2].tolist()
-        in_front_mm = np.maximum(-(a * coarse.x_mm + b * coarse.y_mm + d), 0)
+        points_mm = coarse.x_mm, coarse.y_mm, coarse.z_mm
+        x, y, z = towards = [
+            a * u_mm + b * v_mm + d - here_mm[..., None, None]
+            for (a, b, _, d), here_mm in zip(face_from_lcd[:3].tolist(), points_mm, strict=True)
+        ]
+        a, b, c, d = inverse(face_from_lcd)[2].tolist()
+        in_front_mm = np.maximum(-(a * coarse.x_mm + b * coarse.y_mm + c * coarse.z_mm + d), 0)
         square_mm2 = x * x + y * y + z * z + 1
         # Lambert's two cosines over the distance squared, and a third for the LCD's dimming.
-        summed = (np.maximum(z, 0) / (square_mm2 * square_mm2 * np.sqrt(square_mm2))).sum(axis=-2)
+        falling = 1 / (square_mm2 * square_mm2 * np.sqrt(square_mm2))
+        towards = [np.maximum(z, 0)] if level else towards
+        summed = np.stack([np.einsum("rcps,rcps->rcs", each, falling) for each in towards])
         piece_mm2 = width_mm * height_mm / (_STRIPS * pieces)
         strips: Field = summed * (in_front_mm**2 * (piece_mm2 / math.pi))[..., None]
         return strips
-
-
-def mean_light(layout: Rig, pattern: Picture) -> float:
-    """As a share of the white LCD's."""
-    count_px = layout.lcd_size_px[_axis(pattern)]
-    return float(_profile(pattern, count_px, layout.lcd_gamma, layout.driver_gamma).mean())
 
 
 def _axis(pattern: Picture) -> int:

@@ -95,7 +95,7 @@ class Scene:
     def under_lcd(self, pattern: Picture) -> Field | float:
         if pattern == BLACK:
             return 0.0
-        glow = self._glow.radiance(pattern)
+        (glow,) = self._glow.radiance(pattern)
         radiance = self._diffuse(glow, glow * self._unshaded_from_lcd)
         if self._mirror:
             mirror, reflectance = self._mirror

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -18,6 +19,8 @@ _FARTHEST_MM = 3000.0
 _FINE_MM = 2.0
 """Narrower relief needs several rays in each pixel."""
 _MOST_STEPS = 12
+_RAYS_PER_WIDTH = 10
+_MOST_RAYS_PER_PX = 8
 
 
 @dataclass(frozen=True)
@@ -83,6 +86,46 @@ class Hits:
         return (x / distance_mm, y / distance_mm, max(z, 0.0) / distance_mm), square_mm2
 
 
+class Near(NamedTuple):
+    """The pixels around a mark."""
+
+    window: Window
+    hits: Hits
+    """In the mark's frame."""
+    on: Field | float = 1.0
+    """Zero where they show another piece of the part."""
+
+
+@dataclass(frozen=True)
+class Detail:
+    """Many rays in each pixel, around relief that is too fine for one."""
+
+    window: Window
+    rays_per_px: int
+    hits: Hits
+    normals: Vector
+
+    def average_into(self, pixels: Field, rays: Field) -> None:
+        rows, columns = pixels[self.window].shape
+        means = rays.reshape(rows, self.rays_per_px, columns, self.rays_per_px).mean(axis=(1, 3))
+        # The outermost rays have no pixel beyond them to be interpolated towards.
+        pixels[self.window][1:-1, 1:-1] = means[1:-1, 1:-1]
+
+
+def rays_per_px(reliefs: Iterable[Relief], pixel_mm: float) -> int:
+    wanted = _RAYS_PER_WIDTH * pixel_mm / min(each.finest_mm for each in reliefs)
+    return min(math.ceil(wanted), _MOST_RAYS_PER_PX)
+
+
+def upwards(slope_x: Field, slope_y: Field) -> Vector:
+    """The normal of a surface that rises so, of no particular length."""
+    return -slope_x, -slope_y, np.ones_like(slope_x)
+
+
+def dot(one: Vector, other: Vector) -> Field:
+    return np.asarray(one[0] * other[0] + one[1] * other[1] + one[2] * other[2])
+
+
 def divide(field: Field, count: int) -> Field:
     return cv2.resize(field, None, fx=count, fy=count)
 
@@ -145,6 +188,10 @@ class Sight:
         x, y, z = (a * x_mm + b * y_mm + c * z_mm + d for a, b, c, d in self._camera_from_plane[:3])
         z = np.maximum(z, 1e-6)
         return self.lens.pixel(np.clip(x / z, -1, 1), np.clip(y / z, -1, 1))
+
+    def near(self, x_mm: float, y_mm: float, reach_mm: float) -> Near | None:
+        window = self.window(x_mm, y_mm, reach_mm)
+        return Near(window, self.pixels.within(window)) if window else None
 
     def window(self, x_mm: float, y_mm: float, reach_mm: float) -> Window | None:
         """The pixels around a circle on the surface, or None if it is out of sight."""

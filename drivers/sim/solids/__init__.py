@@ -1,1 +1,1 @@
-"""Simulated parts shaped by a CAD mesh: several faces, side walls, occlusion and shadows."""
+"""Simulated parts of any shape, from a CAD mesh: curves, walls, occlusion and shadows."""

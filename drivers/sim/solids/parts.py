@@ -1,43 +1,66 @@
 """Seeded parts of a mesh's shape, and the truth about them."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import lru_cache
 
 import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from drivers.sim.arrays import Field, Transform, seeded
+from drivers.sim.arrays import Field, Transform, log_uniform, seeded
 from drivers.sim.optics.kinematics import inverse, shift, turn
-from drivers.sim.parts import KINDS, Part, PartType, Placement, Side, find_room, make_part
-from drivers.sim.solids.shape import MeshFile, solid_of
+from drivers.sim.parts import FLAW_SPACING_MM, KINDS, Part, PartType, make_part
+from drivers.sim.solids.shape import FormError, MeshFile, solid_of
+from drivers.sim.solids.sites import Site, open_surface, site_at, site_of
+from drivers.sim.surface.designs import PartOutline
 from drivers.sim.surface.finishes import random_finish
 from drivers.sim.surface.flaws import Flaw, Relief
 
-__all__ = ["MeshFile", "MeshPart", "flaw_masks_at", "make_mesh_part"]
+__all__ = ["FormError", "MeshFile", "MeshPart", "flaw_masks_at", "make_mesh_part"]
 
-_ON_FACE_MM = 0.5
+Within = Callable[[Field], bool]
+"""Whether a flaw may cover these points, which are in the table's frame on the first side."""
+
 _TRIES = 300
-_SMALL_RELIEF_MM = 15.0
-_OPEN_SHARE = 0.9
+_SMALL_MM = 8.0
+_EDGE_CLEARANCE_MM = 2.0
+_PEEL_MRAD = (0.4, 3.0)
+_MOST_BUILD_UP_UM = 15.0
+_LARGE_FROM_MM, _BOWS_FULLY_FROM_MM = 400, 150
 
 
 @dataclass(frozen=True)
 class MeshPart(Part):
-    """Its `sides` are the mesh's flat faces, largest first, and a flaw's `side` counts those."""
+    """A flaw's `side` counts its `sites`. Its two `sides` differ only in their placement."""
 
     mesh: MeshFile
-    placements: tuple[Placement, ...]
-    """As loaded, and turned over."""
-
-    def placed(self, placement: Placement) -> "MeshPart":
-        return replace(self, placements=(placement, placement))
+    sites: tuple[Site, ...]
+    form: FormError
+    build_up_um: float
+    """The height of the bead of paint along its sharp edges."""
 
     def table_from_solid(self, side: int) -> Transform:
         """Where it really lies."""
-        placement = self.placements[side]
+        placement = self.sides[side].placement
         astray = shift(placement.x_mm, placement.y_mm, 0) @ turn("z", placement.turn_deg)
         return astray @ solid_of(self.mesh).table_from_solid(side)
+
+    def with_flaw(self, flaw: Flaw, table_mm: tuple[float, float, float]) -> "MeshPart":
+        """With one more, at the place nearest this point of a part that lies exactly in place."""
+        solid = solid_of(self.mesh)
+        site = site_at(solid, (inverse(solid.table_from_solid(0)) @ (*table_mm, 1))[:3])
+        return self._with(flaw, site)
+
+    def point_mm(self, flaw: Flaw, side: int = 0) -> Field:
+        """Where a flaw's middle is, on a part that lies exactly in place."""
+        site = self.sites[flaw.side]
+        point_mm = site.point_mm + np.array([flaw.x_mm, flaw.y_mm, 0]) @ site.axes
+        return np.asarray(solid_of(self.mesh).table_from_solid(side) @ (*point_mm, 1))[:3]
+
+    def _with(self, flaw: Flaw, site: Site) -> "MeshPart":
+        planted = replace(flaw, side=len(self.sites), x_mm=0, y_mm=0)
+        return replace(self, flaws=(*self.flaws, planted), sites=(*self.sites, site))
 
 
 def make_mesh_part(
@@ -47,35 +70,42 @@ def make_mesh_part(
     defective: bool | None = None,
     colour: str | None = None,
     extra_flaws: int = 0,
+    within: Within = lambda _: True,
 ) -> MeshPart:
     """It takes its colour, placement and flaws from the sheet of this type and seed.
 
-    Flaws go on the faces that lie open to view, by area. A defective part gets `extra_flaws` more,
+    Flaws go anywhere that lies open to view, by area. A defective part gets `extra_flaws` more,
     on both sides of their limits.
     """
     sheet = make_part(part_type, seed, defective, colour)
     rng = seeded("solid", part_type, seed)
-    outlines = [face.outline for face in solid_of(mesh).faces]
-    finishes = [random_finish(rng, part_type, sheet.colour, outline) for outline in outlines]
-    sides = tuple(
-        Side(outline, replace(finish, albedo=sheet.sides[0].finish.albedo), Placement())
-        for outline, finish in zip(outlines, finishes, strict=True)
+    side_mm = math.sqrt(open_surface(mesh)[2])
+    as_large = PartOutline(((0, 0), (side_mm, 0), (side_mm, side_mm), (0, side_mm)), ())
+    finish = replace(
+        random_finish(rng, part_type, sheet.colour, as_large),
+        albedo=sheet.sides[0].finish.albedo,
+        orange_peel_mrad=log_uniform(rng, *_PEEL_MRAD),
     )
+    length_mm = 2 * float(solid_of(mesh).bounds_mm.max())
+    most_mm = 2 if length_mm > _LARGE_FROM_MM else min(length_mm / _BOWS_FULLY_FROM_MM, 1)
+    a, b, c = rng.normal(size=3).tolist()
+    form = FormError(rng.uniform(0, most_mm), (a, b, c))
+    build_up_um = rng.uniform(0.6, 1) * _MOST_BUILD_UP_UM * (finish.brushing_rad is None)
+    sides = tuple(replace(side, finish=finish) for side in sheet.sides)
+    part = MeshPart(part_type, seed, sheet.colour, sides, (), mesh, (), form, build_up_um)
+
     wanted = list(sheet.flaws)
     for number in range(extra_flaws if sheet.truth else 0):
         kind = KINDS[part_type][rng.integers(len(KINDS[part_type]))]
         wanted.append(kind.random(rng, out_of_limit=number % 2 == 0))
-    flaws: list[Flaw] = []
     for flaw in wanted:
-        planted = _plant(rng, flaw, mesh, flaws)
-        # Relief that is too wide for every face is as much a defect when it is narrower.
-        while not planted and isinstance(flaw, Relief) and flaw.size_mm > _SMALL_RELIEF_MM:
+        planted = _planted(rng, flaw, part, within)
+        # What is too large for any place is as much a defect when it is smaller.
+        while not planted and flaw.size_mm > (_SMALL_MM if isinstance(flaw, Relief) else 15):
             flaw = replace(flaw, size_mm=flaw.size_mm / 2)
-            planted = _plant(rng, flaw, mesh, flaws)
-        if planted:
-            flaws.append(planted)
-    placements = tuple(side.placement for side in sheet.sides)
-    return MeshPart(part_type, seed, sheet.colour, sides, tuple(flaws), mesh, placements)
+            planted = _planted(rng, flaw, part, within)
+        part = planted or part
+    return part
 
 
 def flaw_masks_at(
@@ -83,40 +113,40 @@ def flaw_masks_at(
 ) -> dict[str, NDArray[np.bool_]]:
     """Every flaw by kind, at these points of a part that lies exactly in place on this side."""
     solid = solid_of(part.mesh)
+    from_table = inverse(solid.table_from_solid(side))
     masks = {kind.kind: np.zeros(table_mm.shape[:-1], bool) for kind in KINDS[part.part_type]}
     for flaw in part.flaws:
-        table_from_face = solid.table_from_solid(side) @ solid.faces[flaw.side].solid_from_face
-        centre_mm = (table_from_face @ (flaw.x_mm, flaw.y_mm, 0, 1))[:3]
-        near = np.abs(table_mm - centre_mm).max(axis=-1) <= flaw.reach_mm + 2 * mm_per_px
-        face_from_table = inverse(table_from_face)
-        x_mm, y_mm, z_mm = face_from_table[:3, :3] @ table_mm[near].T + face_from_table[:3, 3:]
+        site, reach_mm = part.sites[flaw.side], flaw.reach_mm + 2 * mm_per_px
+        near = np.abs(table_mm - part.point_mm(flaw, side)).max(axis=-1) <= reach_mm
+        points_mm = table_mm[near] @ from_table[:3, :3].T + from_table[:3, 3]
+        # A ray from just above tells the flaw's surface from one behind or beside it.
+        up = np.array(site.normal)
+        met, away_mm, normals = solid.cast(points_mm + 0.5 * up, -up)
+        x_mm, y_mm, on = site.flattened(points_mm, normals)
         mask = masks.setdefault(flaw.kind, np.zeros(table_mm.shape[:-1], bool))
-        mask[near] |= flaw.mask(x_mm, y_mm, mm_per_px) & (np.abs(z_mm) < _ON_FACE_MM)
+        mask[near] |= flaw.mask(x_mm, y_mm, mm_per_px) & on & met & (away_mm < 1)
     return masks
 
 
-def _plant(rng: np.random.Generator, flaw: Flaw, mesh: MeshFile, others: list[Flaw]) -> Flaw | None:
-    """None if no open face has room for it."""
-    faces = solid_of(mesh).faces
-    areas_mm2 = {number: faces[number].outline.material().area for number in _open_faces(mesh)}
-    for number in sorted(areas_mm2, key=lambda each: rng.exponential() / areas_mm2[each]):
-        on_face = replace(flaw, side=number)
-        if planted := find_room(rng, on_face, faces[number].outline, others, _TRIES):
-            return planted
+def _planted(
+    rng: np.random.Generator, flaw: Flaw, part: MeshPart, within: Within
+) -> MeshPart | None:
+    """None if no open place has room for it, clear of sharp edges and of the other flaws."""
+    solid, (points_mm, normals, _) = solid_of(part.mesh), open_surface(part.mesh)
+    for number in rng.integers(len(points_mm), size=_TRIES):
+        flaw = replace(flaw, x_mm=0, y_mm=0, angle_rad=rng.uniform(0, math.tau))
+        site = site_of(points_mm[number], normals[number])
+        if any(
+            math.dist(site.point_mm, part.sites[other.side].point_mm)
+            < (flaw.size_mm + other.size_mm) / 2 + FLAW_SPACING_MM
+            for other in part.flaws
+        ):
+            continue
+        rim_mm = shapely.get_coordinates(flaw.footprint().simplify(0.1).segmentize(1))
+        covered_mm = site.under(solid, np.vstack([rim_mm, rim_mm / 2, [0, 0]]))
+        if covered_mm is None:
+            continue
+        to_edge_mm = solid.sharp_edges.query(covered_mm, distance_upper_bound=_EDGE_CLEARANCE_MM)[0]
+        if np.isinf(to_edge_mm).all() and within(covered_mm + solid.table_from_solid(0)[:3, 3]):
+            return part._with(flaw, site)
     return None
-
-
-@lru_cache(maxsize=2)
-def _open_faces(mesh: MeshFile) -> list[int]:
-    """The faces that do not look at the table, or at the part itself."""
-    solid, numbers = solid_of(mesh), []
-    for number, face in enumerate(solid.faces):
-        normal = face.solid_from_face[:3, 2]
-        rim = face.outline.material().buffer(-3).boundary
-        along = shapely.line_interpolate_point(rim, np.linspace(0, 1, 50), normalized=True)
-        x_mm, y_mm = shapely.get_coordinates(along).T
-        above_mm = np.column_stack([x_mm, y_mm, np.ones((len(x_mm), 2))]) @ face.solid_from_face.T
-        is_open = 1 - solid.blocks(above_mm[:, :3], normal).mean() >= _OPEN_SHARE
-        if is_open and (normal[2] > -0.1 or mesh.sides == 2):
-            numbers.append(number)
-    return numbers

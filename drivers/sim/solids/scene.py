@@ -1,4 +1,4 @@
-"""One view of a solid part, traced once: flat faces in full detail, and a plain body."""
+"""One view of a part of any shape, traced once: the radiance at each pixel under any light."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -9,86 +9,26 @@ from numpy.typing import NDArray
 
 from drivers.display.patterns import BLACK
 from drivers.sim.arrays import Field, Transform
-from drivers.sim.optics.appearance import Appearance
-from drivers.sim.optics.gloss import mirror_in, shine
+from drivers.sim.optics.gloss import reflectance, with_grooves
 from drivers.sim.optics.kinematics import inverse, turn
-from drivers.sim.optics.lamps import Emitter, diffuse
-from drivers.sim.optics.lcd import Glow, Mirror, Picture, mean_light
-from drivers.sim.optics.lens import Blur, coarse_rays, pixel_rays
+from drivers.sim.optics.lamps import diffuse, glossy
+from drivers.sim.optics.lcd import Glow, Mirror, Picture
+from drivers.sim.optics.lens import Blur, coarse_rays
 from drivers.sim.optics.rig import Rig
 from drivers.sim.optics.scene import fixture_albedo
 from drivers.sim.optics.sensor import mosaic
-from drivers.sim.optics.sight import Hits, Sight
+from drivers.sim.optics.sight import cast
+from drivers.sim.solids.appearance import SolidAppearance
 from drivers.sim.solids.parts import MeshPart, flaw_masks_at
-from drivers.sim.solids.shape import Solid, solid_of
-from drivers.sim.surface.finishes import PAINTS, STEEL
+from drivers.sim.solids.sight import SolidSight, SurfaceHits, planes
 
-_SAME_DEPTH_MM = 1.0
 _LIFT_MM = 0.3
-"""Rays start this far above a face, so as not to meet it again."""
-_MIRROR_STEP_PX = 2
+"""Rays start this far above the surface, so as not to meet it again."""
+_MIRROR_STEP_PX, _SHADOW_STEP_PX = 2, 4
 _SKY_MM = [np.array([x, y, 1e4, 1]) for x, y in ((7e3, 0), (0, 7e3), (-7e3, 0), (0, -7e3))]
 _SHADOW_DEPTH = 0.85
-
-
-def _moved(transform: Transform, points_mm: Field) -> Field:
-    return np.asarray(points_mm @ transform[:3, :3].T + transform[:3, 3], np.float32)
-
-
-class _Plane:
-    """A flat face or the table top, in the light that the solid lets past."""
-
-    def __init__(self, solid: Solid, solid_from_plane: Transform, coarse: Hits) -> None:
-        self._solid, self._solid_from_plane, self._coarse = solid, solid_from_plane, coarse
-        self.from_solid = inverse(solid_from_plane)
-        heights_mm = solid.corners_mm @ self.from_solid[2, :3] + self.from_solid[2, 3]
-        self._overlooked = heights_mm.max() > _LIFT_MM
-
-    def unshaded(self, sources_mm: Sequence[Field]) -> Field | float:
-        if not self._overlooked:
-            return 1.0
-        starts_mm = self._above(self._coarse)
-        blocked = [self._solid.blocks(starts_mm, each[:3] - starts_mm) for each in sources_mm]
-        return 1 - _SHADOW_DEPTH * np.asarray(np.mean(blocked, axis=0), np.float32)
-
-    def under(self, emitters: Sequence[Emitter]) -> Field:
-        lights = (
-            diffuse(self._coarse, (self.from_solid @ place, intensity)) * self.unshaded([place])
-            for place, intensity in emitters
-        )
-        return np.asarray(sum(lights))
-
-    def mirrors_freely(self, hits: Hits) -> Field | float:
-        """Zero where the reflected ray meets the part again."""
-        if not self._overlooked:
-            return 1.0
-        sparse = hits.within((slice(None, None, _MIRROR_STEP_PX),) * 2)
-        onwards = np.dstack(sparse.to_camera) * (-1, -1, 1) @ self._solid_from_plane[:3, :3].T
-        free = ~self._solid.blocks(self._above(sparse), onwards)
-        return cv2.resize(free.astype(np.float32), hits.x_mm.shape[::-1])
-
-    def _above(self, hits: Hits) -> Field:
-        lifted = np.dstack([hits.x_mm, hits.y_mm, np.full_like(hits.x_mm, _LIFT_MM)])
-        return _moved(self._solid_from_plane, lifted)
-
-
-class _SeenFace:
-    def __init__(
-        self,
-        layout: Rig,
-        part: MeshPart,
-        number: int,
-        solid_from_camera: Transform,
-        depth_mm: Field,
-    ) -> None:
-        solid, side = solid_of(part.mesh), part.sides[number]
-        solid_from_face = solid.faces[number].solid_from_face
-        self.finish = side.finish
-        flaws = [flaw for flaw in part.flaws if flaw.side == number]
-        self.sight = Sight(layout.lens, inverse(solid_from_face) @ solid_from_camera, flaws)
-        self.plane = _Plane(solid, solid_from_face, self.sight.coarse)
-        self.look = Appearance(self.sight, side.outline, side.finish, flaws)
-        self.visible = (depth_mm > self.sight.pixels.depth_mm - _SAME_DEPTH_MM).astype(np.float32)
+_BRUSHED_ALONG = np.array([0.8, 0.48, 0.36])
+"""No common face is square to it."""
 
 
 class SolidScene:
@@ -103,172 +43,138 @@ class SolidScene:
         table_deg: float,
     ) -> None:
         self._layout, self._part, self._side = layout, part, side
-        lens, solid = layout.lens, solid_of(part.mesh)
-        solid_from_table = inverse(part.table_from_solid(side))
-        self._from_bench = solid_from_table @ turn("z", -table_deg)
+        self._finish, lens = part.sides[0].finish, layout.lens
+        self._table_from_solid = part.table_from_solid(side)
+        from_table = inverse(self._table_from_solid)
+        self._from_bench = from_table @ turn("z", -table_deg)
         from_flange = self._from_bench @ inverse(layout.base_from_table) @ base_from_flange
         self._from_camera = from_flange @ layout.flange_from_camera
         self._from_lcd = from_flange @ layout.flange_from_lcd
 
-        table_from_camera = inverse(solid_from_table) @ self._from_camera
-        self.sight = Sight(lens, table_from_camera)
-        self._table = _Plane(solid, solid_from_table, self.sight.coarse)
-        rays = self._directions(pixel_rays(lens))
-        triangle, depth_mm = solid.cast(self._from_camera[:3, 3], rays)
-        self._met = met = triangle >= 0
-        self._points_mm = (self._from_camera[:3, 3] + rays * (depth_mm * met)[..., None]).astype(
-            np.float32
-        )
-        self._blur = Blur(lens, self._coarse_depth_mm(solid))
-
-        face_number = np.where(met, solid.face_of_triangle[triangle], -1)
-        self._faces = [
-            _SeenFace(layout, part, number, self._from_camera, np.where(met, depth_mm, np.inf))
-            for number in np.flatnonzero(np.bincount(face_number.ravel() + 1)[1:]).tolist()
-        ]
-        on_faces = sum(
-            (face.look.filled * face.visible for face in self._faces), start=np.zeros_like(depth_mm)
-        )
-        self._on_body = met & (face_number < 0)
-        body = self._on_body * np.maximum(1 - on_faces, 0)
-        # Where two surfaces share a pixel, no background shows between them.
-        within = cv2.erode(met.view(np.uint8), np.ones((3, 3), np.uint8)) > 0
-        total = np.maximum(on_faces + body, np.where(within, np.float32(1e-3), np.float32(1)))
-        for face in self._faces:
-            face.visible /= total
-        self._body_share = (body / total)[self._on_body]
-        self._body_normals = solid.normals[triangle[self._on_body]]
-        albedo = part.sides[0].finish.albedo if part.sides else PAINTS.get(part.colour, STEEL)
-        self._colour = mosaic(lens, albedo)
+        self.sight = sight = SolidSight(lens, part, self._from_camera)
+        self._look = look = SolidAppearance(sight, part)
+        self._normals = planes(sight.normals)
+        self._blur = Blur(lens, sight.coarse.depth_mm)
+        table_from_camera = self._table_from_solid @ self._from_camera
+        self._table = cast(table_from_camera, coarse_rays(lens))
+        lifted = np.dstack([self._table.x_mm, self._table.y_mm, self._table.z_mm + _LIFT_MM])
+        self._table_mm = lifted @ from_table[:3, :3].T + from_table[:3, 3]
         self._fixture = fixture_albedo(lens, table_from_camera, self._blur)
-        self._fixture *= 1 - self._blur((on_faces + body) / total)
+        self._fixture *= 1 - self._imaged(look.filled.copy())
+        self._albedos = [
+            (share, mosaic(lens, albedo))
+            for share, albedo in ((look.coloured, self._finish.albedo), *look.stains)
+        ]
 
     def flaw_masks(self) -> dict[str, NDArray[np.bool_]]:
         """The pixels of the raw frame that show each kind of flaw, tolerable ones too."""
-        in_place = solid_of(self._part.mesh).table_from_solid(self._side)
-        pixel_mm = self._layout.lens.focus_mm / self._layout.lens.fx_px
-        masks = flaw_masks_at(self._part, self._side, _moved(in_place, self._points_mm), pixel_mm)
-        return {kind: mask & self._met for kind, mask in masks.items()}
+        sight, lens = self.sight, self._layout.lens
+        in_place = sight.solid.table_from_solid(self._side)
+        drawn_mm = sight.solid.bent(self._part.form, sight.points_mm, -1)
+        table_mm = drawn_mm @ in_place[:3, :3].T + in_place[:3, 3]
+        masks = flaw_masks_at(self._part, self._side, table_mm, lens.focus_mm / lens.fx_px)
+        return {kind: mask & sight.met for kind, mask in masks.items()}
 
     def under_daylight(self, radiance: Field) -> Field:
         sky = [self._from_bench @ place for place in _SKY_MM]
-        upness = self._from_bench[:3, 2]
-        lights = [
-            face.plane.unshaded(sky) * np.full_like(face.sight.coarse.x_mm, open_sky)
-            for face in self._faces
-            for open_sky in [(1 + face.plane.from_solid[2, :3] @ upness) / 2]
-        ]
-        on_table = np.asarray(self._table.unshaded(sky) * np.ones_like(self.sight.coarse.x_mm))
-        albedo = self._compose(lights, (1 + self._body_normals @ upness) / 2, on_table, [])
-        stray = [face.look.stray * face.visible for face in self._faces]
-        return np.asarray(albedo * radiance + (self._blur(np.asarray(sum(stray))) if stray else 0))
+        open_sky = (1 + self.sight.normals @ self._from_bench[:3, 2].astype(np.float32)) / 2
+        albedo = self._compose(open_sky * self._unshaded(sky), self._table_unshaded(sky), 0)
+        return np.asarray(albedo * radiance + self._blur(self._look.stray))
 
     def under_lcd(self, pattern: Picture) -> Field | float:
         if pattern == BLACK:
             return 0.0
-        *lights, on_table = (glow.radiance(pattern) * share for glow, share in self._glows)
-        on_body = self._lcd_on_body * mean_light(self._layout, pattern)
-        images = [mirror.radiance(pattern) * reflectance for mirror, reflectance in self._mirrors]
-        return self._compose(lights, on_body, on_table, images)
-
-    def under_lamps(self, names: frozenset[str]) -> Field | float:
-        emitters = [
-            emitter
-            for name in sorted(names)
-            for emitter in self._layout.lamps[name].emitters(self._from_camera, self._from_bench)
-        ]
-        if not emitters:
-            return 0.0
-        shines = []
-        for face in self._faces:
-            its_emitters = [(face.plane.from_solid @ place, power) for place, power in emitters]
-            lit = face.plane.unshaded([place for place, _ in emitters])
-            share = lit if isinstance(lit, float) else self._layout.lens.enlarge(lit)
-            shines.append(shine(face.sight, face.look, face.finish, its_emitters) * share)
-        lights = [face.plane.under(emitters) for face in self._faces]
-        on_body = np.asarray(sum(self._on_body_from(emitter) for emitter in emitters))
-        return self._compose(lights, on_body, self._table.under(emitters), shines)
-
-    def _compose(
-        self, lights: Sequence[Field], on_body: Field, on_table: Field, glosses: Sequence[Field]
-    ) -> Field:
-        """From the light that falls on each face, the body and the table, and each face's gloss."""
-        enlarge = self._layout.lens.enlarge
-        coloured, grey = np.zeros((2, *self._met.shape), np.float32)
-        coloured[self._on_body] = self._body_share * on_body
-        stains = []
-        for face, light in zip(self._faces, lights, strict=True):
-            weight = face.visible * enlarge(light)
-            coloured += face.look.coloured * weight
-            grey += face.look.grey * weight
-            stains += [(stained * weight, albedo) for stained, albedo in face.look.stains]
-        for face, gloss in zip(self._faces, glosses, strict=False):
-            grey += gloss * face.visible
-        part = self._blur(coloured) * self._colour + self._blur(grey)
-        for stained, albedo in stains:
-            part += self._blur(stained) * mosaic(self._layout.lens, albedo)
-        return np.asarray(part + self._fixture * enlarge(on_table))
-
-    def _directions(self, rays: tuple[Field, Field]) -> Field:
-        """Each is one millimetre long along the camera's axis."""
-        turned = self._from_camera[:3, :3].T.astype(np.float32)
-        return np.asarray(np.dstack([*rays, np.ones_like(rays[0])]) @ turned)
-
-    def _coarse_depth_mm(self, solid: Solid) -> Field:
-        """Beside the part it is the part's, whose edges are blurred by their own distance."""
-        from scipy.ndimage import distance_transform_edt  # Slow, and flat parts need none of it.
-
-        directions = self._directions(coarse_rays(self._layout.lens))
-        triangle, depth_mm = solid.cast(self._from_camera[:3, 3], directions)
-        if (triangle < 0).all():
-            return self.sight.coarse.depth_mm
-        nearest = distance_transform_edt(triangle < 0, return_distances=False, return_indices=True)
-        return np.asarray(depth_mm[tuple(nearest)])
-
-    def _on_body_from(self, emitter: Emitter, facing: Field | None = None) -> Field:
-        """A piece of the LCD has a `facing`, and dims at a slant; a lamp shines all around."""
-        towards = emitter[0][:3].astype(np.float32) - self._points_mm[self._on_body]
-        distance_mm = np.sqrt(np.einsum("nc,nc->n", towards, towards))
-        cosine = np.einsum("nc,nc->n", towards, self._body_normals) / distance_mm
-        slant = 1 if facing is None else np.maximum(towards @ facing / distance_mm, 0) ** 2
-        return np.asarray(emitter[1] * np.maximum(cosine, 0) * slant / distance_mm**2)
-
-    @cached_property
-    def _lcd_pieces(self) -> list[Field]:
-        width_mm, height_mm = self._layout.lcd_size_mm
-        return [
-            self._from_lcd @ ((column + 0.5) / 5 * width_mm, (row + 0.5) / 3 * height_mm, 0, 1)
-            for column in range(5)
-            for row in range(3)
-        ]
-
-    @cached_property
-    def _lcd_on_body(self) -> Field:
-        intensity = float(np.prod(self._layout.lcd_size_mm)) / len(self._lcd_pieces) / np.pi
-        facing = self._from_lcd[:3, 2]
-        return np.asarray(
-            sum(self._on_body_from((at, intensity), facing) for at in self._lcd_pieces)
+        (on_part, lit), (on_table, table_lit) = self._glows
+        ways = zip(on_part.radiance(pattern), self._normals, strict=True)
+        light = sum(self._layout.lens.enlarge(way) * normal for way, normal in ways)
+        mirror, reflected = self._mirror
+        gloss = mirror.radiance(pattern) * reflected
+        return self._compose(
+            np.maximum(light, 0) * lit, on_table.radiance(pattern)[0] * table_lit, gloss
         )
 
-    @cached_property
-    def _glows(self) -> list[tuple[Glow, Field | float]]:
-        """Of each face, and last of the table."""
-        planes = [*((face.plane, face.sight) for face in self._faces), (self._table, self.sight)]
-        return [
-            (
-                Glow(self._layout, plane.from_solid @ self._from_lcd, sight.coarse),
-                plane.unshaded(self._lcd_pieces),
+    def under_lamps(self, names: frozenset[str]) -> Field | float:
+        if not names:
+            return 0.0
+        sight, finish, met = self.sight, self._finish, self.sight.met
+        level = sight.depth_mm[met]
+        hits = SurfaceHits.of(
+            level, level, sight.points_mm[met], sight.normals[met], _BRUSHED_ALONG, sight.eye_mm
+        )
+        light, gloss = np.zeros((2, *met.shape), np.float32)
+        on_table = np.zeros_like(self._table.x_mm)
+        for name in sorted(names):
+            emitters = self._layout.lamps[name].emitters(self._from_camera, self._from_bench)
+            lit, sheen = self._unshaded([place for place, _ in emitters]), np.zeros_like(gloss)
+            light[met] += lit[met] * sum(diffuse(hits, each) for each in emitters)
+            sheen[met] = sum(
+                glossy(hits, each, finish.lobe, finish.brushing_rad or 0.0) for each in emitters
             )
-            for plane, sight in planes
-        ]
+            gloss += lit * with_grooves(self._look.gloss * sheen, self._look, emitters)
+            for place, intensity in emitters:
+                falling = diffuse(self._table, (self._table_from_solid @ place, intensity))
+                on_table += falling * self._table_unshaded([place])
+        return self._compose(light, on_table, gloss)
+
+    def _compose(self, light: Field, on_table: Field, gloss: Field | float) -> Field:
+        """From the light that falls on the part and on the table, and the part's gloss."""
+        radiance = self._imaged(self._look.grey * light + gloss)
+        for share, albedo in self._albedos:
+            radiance += self._imaged(share * light) * albedo
+        return np.asarray(
+            radiance + self._fixture * self._layout.lens.enlarge(on_table), np.float32
+        )
+
+    def _imaged(self, image: Field) -> Field:
+        return self._blur(self.sight.smoothed(image.astype(np.float32, copy=False)))
+
+    def _unshaded(self, sources_mm: Sequence[Field]) -> Field:
+        """For each pixel. A source behind its surface casts no shadow."""
+        sparse = (slice(_SHADOW_STEP_PX // 2, None, _SHADOW_STEP_PX),) * 2
+        met = self.sight.met[sparse]
+        normals = self.sight.normals[sparse][met]
+        starts_mm = self.sight.points_mm[sparse][met] + _LIFT_MM * normals
+        shaded = np.zeros(met.shape, np.float32)
+        for source_mm in sources_mm:
+            towards = source_mm[:3] - starts_mm
+            blocked = np.vecdot(towards, normals) > 0
+            blocked[blocked] = self.sight.body.blocks(starts_mm[blocked], towards[blocked])
+            shaded[met] += blocked / len(sources_mm)
+        soft = cv2.resize(cv2.GaussianBlur(shaded, (0, 0), 1), self.sight.met.shape[::-1])
+        return np.asarray(1 - _SHADOW_DEPTH * soft)
+
+    def _table_unshaded(self, sources_mm: Sequence[Field]) -> Field:
+        starts_mm = self._table_mm
+        blocked = [self.sight.body.blocks(starts_mm, each[:3] - starts_mm) for each in sources_mm]
+        return 1 - _SHADOW_DEPTH * np.asarray(np.mean(blocked, axis=0), np.float32)
 
     @cached_property
-    def _mirrors(self) -> list[tuple[Mirror, Field]]:
-        mirrors = []
-        for face in self._faces:
-            face_from_lcd = face.plane.from_solid @ self._from_lcd
-            mirror, reflectance = mirror_in(
-                face.sight, face.look, face.finish, self._layout, face_from_lcd
-            )
-            mirrors.append((mirror, reflectance * face.plane.mirrors_freely(face.sight.pixels)))
-        return mirrors
+    def _glows(self) -> list[tuple[Glow, Field]]:
+        """Of the part and of the table, each with the share that no shadow takes."""
+        width_mm, height_mm = self._layout.lcd_size_mm
+        pieces = [
+            self._from_lcd @ ((column + 0.5) / 4 * width_mm, (row + 0.5) / 2 * height_mm, 0, 1)
+            for column in range(4)
+            for row in range(2)
+        ]
+        on_part = Glow(self._layout, self._from_lcd, self.sight.coarse, level=False)
+        on_table = Glow(self._layout, self._table_from_solid @ self._from_lcd, self._table)
+        return [(on_part, self._unshaded(pieces)), (on_table, self._table_unshaded(pieces))]
+
+    @cached_property
+    def _mirror(self) -> tuple[Mirror, Field]:
+        sight, look, finish = self.sight, self._look, self._finish
+        hits, normals = sight.hits(sight.points_mm, sight.depth_mm), planes(look.normals)
+        mirror = Mirror(
+            self._layout, self._from_lcd, hits, normals, finish.mirror_blur_mm, look.details
+        )
+        sparse = (slice(None, None, _MIRROR_STEP_PX),) * 2
+        asked = sight.met[sparse].copy()
+        for landing_mm, size_mm in zip(mirror.landing_mm, self._layout.lcd_size_mm, strict=True):
+            asked &= np.abs(landing_mm[sparse] - size_mm / 2) < size_mm
+        starts_mm = sight.points_mm[sparse][asked] + _LIFT_MM * sight.normals[sparse][asked]
+        free = np.ones(asked.shape, np.float32)
+        onwards = np.column_stack([each[sparse][asked] for each in mirror.heading])
+        free[asked] = ~sight.body.blocks(starts_mm, onwards)
+        freely = cv2.resize(free, sight.met.shape[::-1])
+        return mirror, look.gloss * reflectance(sight.cosine, finish) * freely

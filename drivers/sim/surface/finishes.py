@@ -20,7 +20,7 @@ PAINTS: dict[str, Albedo] = {
     "black": (0.025, 0.025, 0.028),
 }
 STEEL: Albedo = (0.22, 0.22, 0.23)
-_TEXTURE_PITCH_MM = 0.4
+TEXTURE_PITCH_MM = 0.4
 _BRUSH_PITCH_MM = (1.0, 0.1)
 _TILED = cv2.BORDER_REFLECT
 """For faces that are larger than the textures."""
@@ -71,7 +71,7 @@ class SurfaceFinish:
         """The slopes along x and y, and a mottle of unit variance."""
         maps = _texture_maps(self.texture_seed, self.orange_peel_mrad)
         rows, columns = maps[0].shape
-        column, row = x_mm / _TEXTURE_PITCH_MM + columns / 2, y_mm / _TEXTURE_PITCH_MM + rows / 2
+        column, row = x_mm / TEXTURE_PITCH_MM + columns / 2, y_mm / TEXTURE_PITCH_MM + rows / 2
         slope_x, slope_y, mottle = (look_up(texture, column, row, _TILED) for texture in maps)
         return slope_x, slope_y, mottle
 
@@ -131,26 +131,45 @@ def random_finish(
     )
 
 
+def _waves(orange_peel_mrad: float) -> list[tuple[float, int, float]]:
+    """Orange peel, the paint's longer waves and the sheet's: σ in mm, coarseness, and mrad."""
+    return [(0.6, 1, orange_peel_mrad), (2.0, 2, 0.3), (8.0, 4, 0.45), (40.0, 16, 1.0)]
+
+
+@lru_cache(maxsize=4)
+def tiling_texture(seed: int, orange_peel_mrad: float) -> Field:
+    """As `SurfaceFinish.texture`, in three channels that repeat without a seam."""
+    rng, size = seeded("tiling texture", seed), 768
+    down, across = np.ix_(
+        np.fft.fftfreq(size, TEXTURE_PITCH_MM), np.fft.rfftfreq(size, TEXTURE_PITCH_MM)
+    )
+
+    def noise(sigma_mm: float, weights: Field | float) -> Field:
+        """A spectrum which, times these weights, has unit variance."""
+        spectrum = np.fft.rfft2(rng.standard_normal((size, size), np.float32))
+        spectrum *= np.exp(-np.minimum(2 * (np.pi * sigma_mm) ** 2 * (across**2 + down**2), 30))
+        return np.asarray(spectrum / np.fft.irfft2(spectrum * weights).std())
+
+    steepness = np.sqrt((across**2 + down**2) / 2)
+    heights = sum(noise(mm, steepness) * mrad / 1000 for mm, _, mrad in _waves(orange_peel_mrad))
+    spectra = (1j * across * heights, 1j * down * heights, 0.8 * noise(0.7, 1) + 0.6 * noise(6, 1))
+    return np.dstack([np.fft.irfft2(each) for each in spectra]).astype(np.float32)
+
+
 @lru_cache(maxsize=8)
 def _texture_maps(seed: int, orange_peel_mrad: float) -> tuple[Field, Field, Field]:
     rng = seeded("texture", seed)
     rows, columns = 576, 768
 
     def noise(sigma_mm: float, coarseness: int) -> Field:
-        sigma = sigma_mm / _TEXTURE_PITCH_MM / coarseness
+        sigma = sigma_mm / TEXTURE_PITCH_MM / coarseness
         return smooth_noise(rng, (rows // coarseness, columns // coarseness), sigma, sigma)
 
     def enlarged(field: Field) -> Field:
         return cv2.resize(field, (columns, rows))
 
     slopes = np.zeros((2, rows, columns), np.float32)
-    # Orange peel, the longer waves of the paint, and the waviness of the sheet.
-    for sigma_mm, coarseness, slope_mrad in (
-        (0.6, 1, orange_peel_mrad),
-        (2.0, 2, 0.3),
-        (8.0, 4, 0.45),
-        (40.0, 16, 1.0),
-    ):
+    for sigma_mm, coarseness, slope_mrad in _waves(orange_peel_mrad):
         rise_y, rise_x = np.gradient(noise(sigma_mm, coarseness))
         scale = np.float32(slope_mrad / 1000 / math.sqrt((rise_x.var() + rise_y.var()) / 2))
         slopes[0] += enlarged(rise_x * scale)

@@ -11,7 +11,7 @@ from drivers.sim.optics.gloss import mirror_in
 from drivers.sim.optics.kinematics import inverse
 from drivers.sim.optics.lcd import Mirror
 from drivers.sim.optics.rig import Rig
-from drivers.sim.optics.sight import cast
+from drivers.sim.optics.sight import cast, upwards
 from drivers.sim.parts import flaw_masks, make_panel
 from drivers.sim.surface.flaws import Bump, Crater, Dent, DullPatch, Inclusion, Run, Stain
 from drivers.sim.surface.whole import Bare, Bow, Crush, Fold, Twist
@@ -130,7 +130,7 @@ def test_relief_of_about_a_pixel_mirrors_what_900_rays_in_each_pixel_do(flaw):
     slopes = np.add(flaw.slopes(hits.x_mm, hits.y_mm), finish.texture(hits.x_mm, hits.y_mm)[:2])
     rig = Rig()
     face_from_lcd = scene.face_from_camera @ inverse(rig.flange_from_camera) @ rig.flange_from_lcd
-    rays = Mirror(rig, face_from_lcd, hits, slopes, finish.mirror_blur_mm)
+    rays = Mirror(rig, face_from_lcd, hits, upwards(*slopes), finish.mirror_blur_mm)
     look = Appearance(scene.sight, side.outline, finish, [flaw])
     pixels, _ = mirror_in(scene.sight, look, finish, rig, face_from_lcd)
     for pattern in (WHITE, Sinusoid("x", 12), Sinusoid("y", 7, 1.0)):

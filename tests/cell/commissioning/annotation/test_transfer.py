@@ -12,7 +12,7 @@ from cell.configuration.cad import PartOrientation
 from cell.configuration.faces import Face
 from cell.control.paths import read_part
 from cell.geometry.mesh import rectangle
-from cell.geometry.transforms import transform_points, unit
+from cell.geometry.transforms import unit
 from cell.inspection.capture import Capture
 from cell.inspection.view_geometry import view_geometry
 from cell.simulation.captures import captures_of
@@ -167,14 +167,13 @@ def wholly_shown(registered, part, view, drawable):
     """The flaws on this view. One is `drawable` if the optics resolve it, at under 70° of slant."""
     solid, viewpoint, flaws = solid_of(part.mesh), registered.viewpoints[view], []
     for flaw in part.flaws:
-        pose = solid.table_from_solid(0) @ solid.faces[flaw.side].solid_from_face
-        rim_mm = transform_points(
-            pose, np.array(flaw.footprint().buffer(1).exterior.segmentize(1).coords)
-        )
-        facing = unit(viewpoint.position_mm - rim_mm.mean(axis=0)) @ pose[:3, 2]
+        site, shift_mm = part.sites[flaw.side], solid.table_from_solid(0)[:3, 3]
+        rim_mm = np.array(flaw.footprint().buffer(1).exterior.segmentize(1).coords)
+        rim_mm = rim_mm @ site.axes[:2] + site.point_mm + shift_mm
+        facing = unit(viewpoint.position_mm - rim_mm.mean(axis=0)) @ site.normal
         if drawable and (flaw.size_mm < RESOLVED_MM or facing < np.cos(np.radians(70))):
             continue
-        if np.isfinite(viewpoint.pixels_of(rim_mm, pose[None, :3, 2])).all():
+        if np.isfinite(viewpoint.pixels_of(rim_mm, site.axes[2:])).all():
             flaws.append(flaw)
     return tuple(flaws)
 
