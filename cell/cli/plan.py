@@ -14,20 +14,20 @@ _RECTANGLE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*[x×X]\s*(\d+(?:\.\d+)?)\s*(?:mm)
 
 def plan(
     part: Annotated[
-        str, typer.Argument(metavar="PART", help="An STL, OBJ or PLY file, or 300x220 in mm.")
+        str, typer.Argument(metavar="PART", help="A STEP, 3MF, STL, OBJ or PLY file, or 300x220 in mm.")
     ],
     config: ConfigOption,
     out: Annotated[Path, typer.Option(metavar="FILE", help="The recipe to write.")],
     units: Annotated[
-        Literal["mm", "cm", "m", "inch"] | None, typer.Option(help="Of the mesh. Required.")
+        Literal["mm", "cm", "m", "inch"] | None, typer.Option(help="Of an STL, OBJ or PLY file. Required.")
     ] = None,
     up: Annotated[
         Literal["+x", "-x", "+y", "-y", "+z", "-z"],
         typer.Option(help="The mesh's axis that points upwards."),
     ] = "+z",
     height_mm: Annotated[
-        float, typer.Option(min=0, max=1000, help="Of the part's lowest point, above the table.")
-    ] = 20,
+        float | None, typer.Option(min=0, max=1000, help="Of the part's lowest point, above the table. By default, a mesh gets the lowest stand that serves, and a sheet 20.")
+    ] = None,
     both_sides: Annotated[
         bool, typer.Option("--both-sides", help="The part is turned over.")
     ] = False,
@@ -71,6 +71,7 @@ def plan(
     from cell.commissioning.planning.report import describe, summary, warnings
     from cell.commissioning.planning.workflow import CadPart, PlanOptions, Sheet, plan_part
     from cell.control.paths import PlanError
+    from cell.geometry.mesh_files import states_units
 
     if unseen_because is not None and not _is_reason(unseen_because := unseen_because.strip()):
         refuse("give --accept-unseen a reason of up to 200 characters")
@@ -80,11 +81,11 @@ def plan(
     )
     given: Sheet | CadPart
     if size := _RECTANGLE.fullmatch(part):
-        given = Sheet(float(size[1]), float(size[2]), height_mm)
-    elif units is None:
+        given = Sheet(float(size[1]), float(size[2]), 20 if height_mm is None else height_mm)
+    elif units is None and not states_units(Path(part)):
         refuse("a mesh does not say what its numbers mean. Give --units mm, cm, m or inch")
     else:
-        given = CadPart(Path(part), units, up, height_mm)
+        given = CadPart(Path(part), units or "mm", up, height_mm)
     with refusing_bad_input(PlanError, OSError):
         draft = plan_part(given, config, overrides or (), out, options, tell)
         for text in [] if as_json else describe(draft.plan):
@@ -96,6 +97,8 @@ def plan(
             f"This part needs another load pose, which a cell's recipes must share: {joints_deg}."
             " Bring the arm there with its pendant, or a simulated one with simulation.joints_deg"
         )
+    if draft.cad and height_mm is None:
+        tell(f"Stand the part with its lowest point {draft.cad.height_mm:g} mm above the table")
     for warning in warnings(draft.plan):
         tell(f"warning: {warning}")
     kept = f"; the earlier recipe is {earlier}" if earlier else ""

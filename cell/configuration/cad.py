@@ -2,11 +2,13 @@
 
 import base64
 import io
+import zlib
+from zipfile import BadZipFile
 from pathlib import Path
 from typing import Literal, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from cell.configuration.schema import Section
 from cell.geometry.transforms import Array
@@ -23,7 +25,7 @@ class PartOrientation(Section):
     """
 
     units: Units
-    """Of the mesh."""
+    """Of the mesh. A STEP or 3MF file states its own."""
     up: Axis = "+z"
     """The mesh's axis that points upwards."""
     height_mm: float = Field(default=20, ge=0, le=1000)
@@ -59,18 +61,29 @@ class KeptMesh(Section):
     @classmethod
     def of(cls, vertices_mm: Array, corners: Array) -> Self:
         packed = io.BytesIO()
-        np.save(packed, vertices_mm.astype("<f4"))
-        np.save(packed, corners.astype("<i4"))
+        steps = np.diff(corners, axis=0, prepend=0).T.astype("<i4")
+        np.savez_compressed(packed, vertices_mm.astype("<f4"), steps)
         return cls(content=base64.b64encode(packed.getvalue()).decode())
 
     def arrays(self) -> tuple[Array, Array]:
         """The vertices in mm, and each triangle's three."""
-        packed = io.BytesIO(base64.b64decode(self.content))
-        return np.load(packed).astype(float), np.load(packed).astype(np.intp)
+        vertices_mm, steps = np.load(io.BytesIO(base64.b64decode(self.content))).values()
+        return vertices_mm.astype(float), steps.T.cumsum(axis=0, dtype=np.intp)
+
+    @model_validator(mode="after")
+    def _unpacks(self) -> Self:
+        try:
+            vertices_mm, corners = self.arrays()
+            is_sound = np.isfinite(vertices_mm[corners]).all(axis=(1, 2)).all()
+        except (ValueError, OSError, EOFError, IndexError, AttributeError, BadZipFile, zlib.error):
+            is_sound = False
+        if not is_sound:
+            raise ValueError("it is damaged. Restore the recipe, or plan it again")
+        return self
 
 
 class SimulatedMeshSettings(PartOrientation):
     file: Path
-    """STL, OBJ or PLY."""
+    """STEP, 3MF, STL, OBJ or PLY."""
     sides: int = Field(default=1, ge=1, le=2)
     """With 2, the underside gets flaws too."""

@@ -1,5 +1,6 @@
-"""The flat faces of a part, and what is acceptable on each."""
+"""The faces of a part, and what is acceptable on each."""
 
+from collections.abc import Iterable
 from typing import Annotated, Literal, Self
 
 import shapely
@@ -9,12 +10,13 @@ from cell.configuration.schema import Millimetres, Name, Pose, Section
 
 MAX_FACE_M2 = 2.5
 """Of its bounding box: 40 megapixels on the usual grid."""
+MOST_CORNERS, MOST_REGIONS = 2000, 500
 _FLOOR_UM_PER_MM = 3.0
 _LEAST_FLOOR_UM = 5.0
 """In paint that waves by 1 mrad."""
 
 Point = tuple[Millimetres, Millimetres]
-Corners = Annotated[tuple[Point, ...], Field(min_length=3, max_length=2000)]
+Corners = Annotated[tuple[Point, ...], Field(min_length=3, max_length=MOST_CORNERS)]
 Height = Annotated[
     Annotated[float, Field(ge=0, le=1000)] | None, Field(exclude_if=lambda um: um is None)
 ]
@@ -44,6 +46,10 @@ class FaceRegion(Section):
         if self.diameter_mm is None:
             return shapely.Polygon(self.corners_mm)
         return shapely.Point(self.centre_mm).buffer(self.diameter_mm / 2)
+
+
+def union_of(regions: Iterable[FaceRegion]) -> shapely.Geometry:
+    return shapely.union_all([each.polygon() for each in regions])
 
 
 class Limits(Section):
@@ -120,12 +126,8 @@ class CurvedSurface(Section):
 
 
 class CoarseArea(FaceRegion):
-    """Inspected only for larger flaws. Whatever is found there is still held against the limits."""
+    """Seen from fewer directions than `min_views`, so that a thin scratch may go unnoticed."""
 
-    smallest: Limits
-    """The flaws that can be found there."""
-    min_views: int = Field(default=1, ge=1, le=16)
-    """How many views must see each point."""
     area_mm2: float = Field(ge=0)
     """Its size on the surface."""
 
@@ -139,16 +141,16 @@ class Face(Section):
     """In the table's frame. The face is its own z = 0 plane; z points out of the part."""
     outline: FaceRegion | None = None
     """Without one, the face is a plain photograph, measured in pixels."""
-    islands: tuple[FaceRegion, ...] = Field(default=(), max_length=500)
+    islands: tuple[FaceRegion, ...] = Field(default=(), max_length=MOST_REGIONS)
     """Further outlines in the same plane, which share its views."""
-    holes: tuple[FaceRegion, ...] = Field(default=(), max_length=500)
+    holes: tuple[FaceRegion, ...] = Field(default=(), max_length=MOST_REGIONS)
     """Inside the outline."""
     curved: CurvedSurface | None = Field(default=None, exclude_if=lambda curved: curved is None)
     """Written by `cell plan`. Without it, the face is flat."""
     coarse: tuple[CoarseArea, ...] = Field(
         default=(), max_length=2000, exclude_if=lambda areas: not areas
     )
-    """Written by `cell plan`: where not every limit can be held."""
+    """Written by `cell plan`: areas that one view is enough for."""
     edge_margin_mm: float = Field(default=1.5, ge=0, le=50)
     """The rim along outline and holes that is not inspected.
 
@@ -202,8 +204,15 @@ class Face(Section):
         excluded = shapely.union_all([z.polygon() for z in self.zones if z.excluded_because])
         return self.surface().buffer(-self.edge_margin_mm).difference(excluded)
 
+    @property
+    def area_scale(self) -> float:
+        """Its own area on the surface, over that in its plane."""
+        if self.curved is None:
+            return 1
+        return float(self.curved.own_mm2 / union_of(self.curved.own).area)
+
     def own(self) -> shapely.Geometry:
         """What this face answers for: the inspected area, less any overlap with its neighbours."""
         if self.curved is None:
             return self.inspected()
-        return self.inspected() & shapely.union_all([each.polygon() for each in self.curved.own])
+        return self.inspected() & union_of(self.curved.own)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cell.configuration.faces import Face
+from cell.configuration.faces import Face, union_of
 from cell.configuration.recipe import Recipe
 
 EDGE_MARGIN = "edge-margin"
@@ -15,6 +15,8 @@ UNDERSIDE = "underside"
 """Names the entry of `not_inspected` that faces the table or is enclosed."""
 UNREACHABLE = "unreachable"
 """The planner lists `FACE-unreachable`, and fences it off as zones `unreachable-1` and so on."""
+COARSE = "larger-flaws-only"
+_FEW_DIRECTIONS = "seen from too few directions for thin scratches, but inspected for all else"
 _OUTLINE_ERROR = 0.01
 """The most by which the area of a planned outline differs from that of its triangles."""
 
@@ -41,6 +43,8 @@ class InspectedSurface:
     """Of the visible surface, from 0 to 1 and rounded down. None if its area is unknown."""
     exclusions: tuple[Exclusion, ...]
     """Largest first, and the underside last. No area is in two of them."""
+    coarse_share: float = 0
+    """Inspected only for larger flaws. It is among the exclusions, and not in `share`."""
 
     @property
     def percent(self) -> str:
@@ -70,8 +74,11 @@ def inspected_surface(recipe: Recipe) -> InspectedSurface:
         *_of_part(recipe),
         *_unmeasured(recipe),
     ]
+    coarse_mm2 = sum(area.area_mm2 for face in faces for area in face.coarse)
+    inspected_mm2 = sum(map(own_mm2, faces)) - coarse_mm2
+    if coarse_mm2:
+        exclusions.append(Exclusion(COARSE, coarse_mm2, _FEW_DIRECTIONS))
     areas_mm2 = [each.area_mm2 for each in exclusions if each.visible]
-    inspected_mm2 = sum(face.inspected().area for face in faces)
     visible_mm2 = inspected_mm2 + sum(filter(None, areas_mm2))
     planned_mm2 = (recipe.cad and recipe.cad.visible_mm2) or 0
     if visible_mm2 < (1 - _OUTLINE_ERROR) * planned_mm2:
@@ -81,16 +88,24 @@ def inspected_surface(recipe: Recipe) -> InspectedSurface:
     exclusions.sort(key=lambda each: (not each.visible, -(each.area_mm2 or math.inf)))
     if None in areas_mm2:
         return InspectedSurface(None, tuple(exclusions))
-    share = inspected_mm2 / visible_mm2
-    return InspectedSurface(math.floor(share * 10_000) / 10_000, tuple(exclusions))
+    share, coarse_share = (
+        math.floor(each / visible_mm2 * 10_000) / 10_000 for each in (inspected_mm2, coarse_mm2)
+    )
+    return InspectedSurface(share, tuple(exclusions), coarse_share)
+
+
+def own_mm2(face: Face) -> float:
+    """On the surface: what the face inspects and answers for."""
+    return float(face.own().area * face.area_scale)
 
 
 def exclusions_on(face: Face) -> Iterator[Exclusion]:
-    rest = face.surface().buffer(-face.edge_margin_mm)
+    whole = face.surface() & union_of(face.curved.own) if face.curved else face.surface()
+    rest = whole & face.surface().buffer(-face.edge_margin_mm)
     areas_mm2: dict[tuple[str, str], float] = {}
     if face.edge_margin_mm:
         because = f"{face.edge_margin_mm:g} mm along the outline and any holes"
-        areas_mm2[EDGE_MARGIN, because] = face.surface().area - rest.area
+        areas_mm2[EDGE_MARGIN, because] = whole.area - rest.area
     for zone in face.zones:
         if zone.excluded_because:
             name = UNREACHABLE if zone.name.startswith(f"{UNREACHABLE}-") else zone.name
@@ -99,15 +114,15 @@ def exclusions_on(face: Face) -> Iterator[Exclusion]:
             rest = rest.difference(zone.polygon())
     for (name, because), area_mm2 in areas_mm2.items():
         if area_mm2:
-            yield Exclusion(f"{face.name}/{name}", area_mm2, because, face=face.name)
+            yield Exclusion(f"{face.name}/{name}", area_mm2 * face.area_scale, because, face=face.name)
 
 
 def _of_part(recipe: Recipe) -> Iterator[Exclusion]:
-    fenced = {f"{face.name}-{UNREACHABLE}" for face in recipe.faces()}
+    fenced = {f"{face.name}-{UNREACHABLE}" for face in recipe.faces() if not face.curved}
     for each in recipe.not_inspected:
         if each.area_mm2 and each.name not in fenced:
             area_mm2 = each.area_mm2
-            if each.name.endswith(f"-{UNREACHABLE}"):
+            if each.name.endswith(f"-{UNREACHABLE}") and not recipe.mesh:
                 # 0.1.0 listed a face wholly out of reach without its margin. Add a square's.
                 side_mm = math.sqrt(area_mm2) + 2 * recipe.faces()[0].edge_margin_mm
                 area_mm2 = side_mm**2

@@ -20,6 +20,9 @@ from cell.configuration.lights import (
 )
 from cell.configuration.schema import Degrees, Millimetres, Name, Section
 
+MOST_FACES = MOST_VIEWS = 128
+"""On one side."""
+
 JointAngles = Annotated[tuple[Degrees, ...], Field(min_length=6, max_length=6)]
 Edge = Annotated[tuple[tuple[Millimetres, Millimetres, Millimetres], ...], Field(min_length=2)]
 Edges = Annotated[tuple[Edge, ...], Field(max_length=500)]
@@ -89,9 +92,9 @@ class RecipeView(Position):
     via: tuple[Position, ...] = Field(default=(), max_length=16)
     """Waypoints on the way here. Moves are straight lines in joint space."""
     hidden: tuple[FaceRegion, ...] = Field(default=(), max_length=500)
-    """Areas that the part hides from the camera or the LCD."""
+    """Areas of the first face to leave out, such as those behind a clamp."""
     edges: Edges | None = None
-    """Lines in the table's frame that align the view, in place of the outline."""
+    """Without a `mesh`: lines in the table's frame that align the view of a solid part."""
 
     @property
     def faces(self) -> tuple[str, ...]:
@@ -109,6 +112,8 @@ class PlacementCheck(Section):
     """How far the part may lie out of place."""
     max_turn_deg: float = Field(default=3, gt=0, le=10)
     """How far it may be turned."""
+    table_radius_mm: float | None = Field(default=None, gt=0, exclude_if=lambda mm: mm is None)
+    """If given, a mesh's outline counts only where the table top is behind it."""
 
 
 class RecipeSide(Section):
@@ -118,14 +123,14 @@ class RecipeSide(Section):
     """Unique in the recipe."""
     instruction: str = Field(default="Turn the part over", min_length=1, max_length=200)
     """Shown while the cell waits for this side."""
-    faces: tuple[Face, ...] = Field(min_length=1, max_length=128)
+    faces: tuple[Face, ...] = Field(min_length=1, max_length=MOST_FACES)
     """What is inspected in this loading."""
-    views: tuple[RecipeView, ...] = Field(min_length=1, max_length=128)
+    views: tuple[RecipeView, ...] = Field(min_length=1, max_length=MOST_VIEWS)
     """Visited in order."""
     return_via: tuple[Position, ...] = Field(default=(), max_length=16)
     """Waypoints back to the load pose."""
     edges: Annotated[Edges, Field(min_length=1)] | None = None
-    """Lines in the table's frame that locate a solid part from the load pose."""
+    """Without a `mesh`: lines in the table's frame that locate a solid part."""
     turning_trusted_because: str | None = Field(default=None, min_length=1, max_length=200)
     """Needed if the frames cannot tell this side from an earlier one."""
 
@@ -139,7 +144,7 @@ class RecipeSide(Section):
         if unknown := sorted(view_counts.keys() - set(names)):
             raise ValueError(f"a view looks at face {unknown[0]}; this side has {', '.join(names)}")
         for face in self.faces:
-            least = min([face.min_views, *(area.min_views for area in face.coarse)])
+            least = 1 if face.coarse else face.min_views
             if view_counts[face.name] < least:
                 raise ValueError(f"face {face.name} needs at least {least} view(s)")
             if face.outline is None and view_counts[face.name] > 1:

@@ -16,7 +16,8 @@ from cell.configuration.recipe import PlacementCheck, Position, Recipe, RecipeSi
 from cell.configuration.settings import Settings, WorkspaceSettings
 from cell.geometry.collision import Box, CollisionModel, Workcell
 from cell.geometry.kinematics import Kinematics
-from cell.geometry.mesh import Mesh, MeshError, read_mesh, sheets
+from cell.geometry.mesh import Mesh, MeshError, sheets
+from cell.geometry.mesh_files import read_mesh
 from cell.geometry.transforms import Array, planar, translation
 from cell.records.durable import sha256
 from drivers.arm.ur_models import MODELS

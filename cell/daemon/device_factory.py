@@ -131,7 +131,9 @@ def mesh_file(mesh: SimulatedMeshSettings) -> MeshFile:
     try:
         solid_of(file)
     except ValueError as error:
-        raise DeviceError("simulator", str(error), "Name an STL, OBJ or PLY file") from error
+        raise DeviceError(
+            "simulator", str(error), "Name a STEP, 3MF, STL, OBJ or PLY file"
+        ) from error
     return file
 
 

@@ -1,4 +1,4 @@
-"""A part's surface as triangles, and reading one from a file that cannot be trusted."""
+"""A part's surface as triangles."""
 
 import re
 from collections.abc import Iterable
@@ -13,26 +13,11 @@ from embreex import mesh_construction, rtcore_scene
 from cell.geometry.transforms import Array, from_euler, transform_points, translation, unit
 from models.data.images import DataError, read_limited
 
-if TYPE_CHECKING:
-    import trimesh
 
-MAX_TRIANGLES = 1_000_000
-MAX_FILE_MB = 200
 SIZES_MM = (15, 1500)
 CREASE_DEG = 28.0
 """Triangles that meet at less are facets of one smooth surface."""
 _COPLANAR_DEG = 0.05
-_FORMATS = ("stl", "obj", "ply")
-_STL_HEADER_BYTES, _STL_TRIANGLE_BYTES = 84, 50
-_PLY_HEADER_BYTES = 10_000
-_ROTATIONS_UP_DEG = {
-    "+x": (0, -90, 0),
-    "-x": (0, 90, 0),
-    "+y": (90, 0, 0),
-    "-y": (-90, 0, 0),
-    "+z": (0, 0, 0),
-    "-z": (0, 180, 0),
-}
 
 
 class MeshError(Exception):
@@ -64,6 +49,11 @@ class Mesh:
         turn = translation(self.turned(np.zeros(3))) @ np.diag([-1, 1, -1, 1])
         vertices_mm = self.turned(self.vertices_mm)
         return Mesh(vertices_mm, self.corners, self.is_sheet, turn @ self.table_from_file)
+
+    def resting_at(self, height_mm: float) -> "Mesh":
+        lift = translation((0, 0, height_mm - self.bounds_mm[0, 2]))
+        vertices_mm = self.vertices_mm + lift[:3, 3]
+        return Mesh(vertices_mm, self.corners, self.is_sheet, lift @ self.table_from_file)
 
     def turned(self, points_mm: Array) -> Array:
         """Where points of the part come to lie when it is turned over."""
@@ -97,6 +87,12 @@ class Mesh:
         first, second = self.normals[self.edges[1].T]
         sines = np.linalg.norm(np.cross(first, second), axis=1)
         return np.asarray(np.degrees(np.arctan2(sines, np.einsum("nc,nc->n", first, second))))
+
+    @cached_property
+    def sharp_edges(self) -> Array:
+        """Creases and borders."""
+        sides = self.edges[1]
+        return np.asarray((self.bends_deg >= CREASE_DEG) | (sides[:, 0] == sides[:, 1]))
 
     def smooth_normals(self, triangles: Array, points_mm: Array) -> Array:
         """At points that lie on these triangles: those of the surface that the facets stand for."""
@@ -151,79 +147,6 @@ def _components(pairs: Array, count: int) -> Array:
 
     links = coo_array((np.ones(len(pairs)), pairs.T), shape=(count, count))
     return np.asarray(connected_components(links, directed=False)[1])
-
-
-def read_mesh(path: Path, units: str, mm_per_unit: float, up: str, height_mm: float) -> Mesh:
-    """With the axis `up` upwards, centred on the table's axis and resting at this height."""
-    loaded = _load(path)
-    size_mm = loaded.extents * mm_per_unit
-    if not SIZES_MM[0] <= size_mm.max() <= SIZES_MM[1]:
-        raise MeshError(
-            f"In {units}, {path.name} measures {'×'.join(f'{mm:.4g}' for mm in size_mm)} mm."
-            f" A part is {SIZES_MM[0]}–{SIZES_MM[1]} mm long: check --units"
-        )
-    loaded.vertices = loaded.vertices * mm_per_unit
-    loaded.merge_vertices(merge_tex=True, merge_norm=True, digits_vertex=4)
-    if not loaded.is_winding_consistent:
-        raise MeshError(
-            f"Some triangles of {path.name} face inwards. Repair it, or export it again"
-        )
-    corners = np.array(loaded.faces)
-    corners = corners[(corners != np.roll(corners, 1, axis=1)).all(axis=1)]
-    table_from_file = from_euler(_ROTATIONS_UP_DEG[up])
-    vertices_mm = transform_points(table_from_file, loaded.vertices)
-    low_mm, high_mm = vertices_mm.min(axis=0), vertices_mm.max(axis=0)
-    table_from_file[:3, 3] -= (*(low_mm + high_mm)[:2] / 2, low_mm[2] - height_mm)
-    vertices_mm += table_from_file[:3, 3]
-    mesh = Mesh(vertices_mm, corners, table_from_file=table_from_file)
-    is_closed = (mesh.edges[1][:, 0] != mesh.edges[1][:, 1]).all()
-    volume = np.einsum("n,nc,nc->", mesh.areas_mm2, mesh.normals, mesh.triangles_mm[:, 0])
-    if is_closed and volume < 0:
-        return Mesh(vertices_mm, corners[:, ::-1], table_from_file=table_from_file)
-    return mesh
-
-
-def _load(path: Path) -> "trimesh.Trimesh":
-    import trimesh  # It takes half a second, which a starting daemon seldom needs to spend.
-
-    kind = path.suffix.lower().lstrip(".")
-    if kind not in _FORMATS:
-        raise MeshError(f"{path} is not an STL, OBJ or PLY file. Export the part as one")
-    try:
-        _require_few_enough(path, _faces_declared(read_limited(path, MAX_FILE_MB), kind))
-    except DataError as error:
-        raise MeshError(f"{error}. Check the path, or export it more coarsely") from None
-    try:
-        mesh = trimesh.load_mesh(path, kind, process=False, skip_materials=True)
-        _require_few_enough(path, len(mesh.faces))
-        is_sound = mesh.triangles.shape[1:] == (3, 3) and np.isfinite(mesh.vertices).all()
-    except MeshError:
-        raise
-    except Exception:  # Each of trimesh's readers fails in ways of its own.
-        is_sound = False
-    if not is_sound or not len(mesh.faces):
-        raise MeshError(f"{path} holds no sound triangles. Export it again as {kind.upper()}")
-    return mesh
-
-
-def _faces_declared(content: bytes, kind: str) -> int:
-    """Parsing takes many times the file's size in memory, so this comes first."""
-    if kind == "obj":
-        return content.count(b"\nf ")
-    if kind == "ply":
-        stated = re.search(rb"element face (\d{1,12})", content[:_PLY_HEADER_BYTES])
-        return int(stated[1]) if stated else 0
-    count = int.from_bytes(content[_STL_HEADER_BYTES - 4 : _STL_HEADER_BYTES], "little")
-    is_binary = len(content) == _STL_HEADER_BYTES + count * _STL_TRIANGLE_BYTES
-    return count if is_binary else content.count(b"endfacet")
-
-
-def _require_few_enough(path: Path, triangles: int) -> None:
-    if triangles > MAX_TRIANGLES:
-        raise MeshError(
-            f"{path} has {triangles:,} triangles, over the limit of {MAX_TRIANGLES:,}."
-            " Export it more coarsely"
-        )
 
 
 def rectangle(width_mm: float, length_mm: float, height_mm: float) -> Mesh:

@@ -17,6 +17,8 @@ MAX_PIXEL_OVER_GRID = 2.5
 """A pixel that spans more cells of the surface does not show small flaws."""
 MIN_PERIOD_PX = 5
 """Finer fringes keep under two thirds of their contrast."""
+_LCD_BORDER_MM = 6
+"""The paint smears the LCD's edge, and its waviness shifts it."""
 _LIFT_MM = 0.3
 """Rays start this far off the surface, so as not to meet it again."""
 _SIGHT_STEP = 4
@@ -30,7 +32,7 @@ _TILT = 1e-4
 
 def lcd_margin_mm(lcd_mm_per_px: Array) -> Array:
     """Nearer to the LCD's edge, a reflection blurs into it or may miss it."""
-    return np.asarray(2.5 * lcd_mm_per_px)
+    return np.asarray(_LCD_BORDER_MM + 2.5 * lcd_mm_per_px)
 
 
 @dataclass(frozen=True)

@@ -4,15 +4,17 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 
 import numpy as np
+import shapely
 from scipy.spatial.transform import Rotation
 
-from cell.commissioning.planning.landmarks import landmarks, stands_before_table
 from cell.commissioning.planning.scene import PlanningScene
 from cell.control.paths import NOMINAL_MARGIN_MM, PlanError
 from cell.geometry.transforms import Array, inverse, planar, transform_points, translation
+from cell.inspection.registration.landmarks import on_table, outline_of
 
 _LEAST_IN_FRAME = 0.9
-_LEAST_EDGE_MM = 15
+_LEAST_EDGE_POINTS = 10
+_WIDEST_GAP_DEG = 70
 _BACKINGS_MM = np.arange(0, 801, 50)
 _UPRIGHT_SHARES = (0, 0.3, 0.6)
 _BEARINGS_DEG = (0, 90, -90, 180)
@@ -73,12 +75,23 @@ def _problem(scenes: Sequence[PlanningScene], posture: Array) -> str | None:
         inner_mm = middle_mm + _LEAST_IN_FRAME * (spread_mm - middle_mm)
         if not scene.optics.in_frame(transform_points(inverse(pose), inner_mm)).all():
             return "the camera does not see the whole part"
-        edges = landmarks(scene, pose)
-        if edges is not None:
-            runs_mm = np.vstack([np.zeros((1, 3)), *(np.diff(edge, axis=0) for edge in edges)])[
-                :, :2
-            ]
-            lengths_mm = np.maximum(np.linalg.norm(runs_mm, axis=1), 1e-9)
-            if np.linalg.eigvalsh((runs_mm.T / lengths_mm) @ runs_mm)[0] < _LEAST_EDGE_MM:
+        if not scene.mesh.is_sheet:
+            radius_mm = scene.optics.workspace.table_radius_mm
+            backdrop_mm = radius_mm if stands_before_table(scene, pose) else None
+            runs = outline_of(scene.mesh, scene.optics.viewpoint(pose), backdrop_mm).tangents
+            runs = runs @ pose[:3, :2]
+            if np.linalg.eigvalsh(runs.T @ runs)[0] < _LEAST_EDGE_POINTS:
                 return "too few of the part's edges stand against the background to find it by"
     return None
+
+
+def stands_before_table(scene: PlanningScene, table_from_camera: Array) -> bool:
+    """On every side. The table's cover is chosen to stand out from parts, and the room is not."""
+    behind_mm = on_table(scene.mesh.vertices_mm, table_from_camera[:3, 3])
+    outline = shapely.LineString(behind_mm)
+    rim_mm = shapely.get_coordinates(outline.convex_hull.segmentize(2))
+    before = np.linalg.norm(rim_mm, axis=1) < 0.9 * scene.optics.workspace.table_radius_mm
+    x, y = (rim_mm - shapely.get_coordinates(outline.envelope.centroid))[before].T
+    bearings_deg = np.sort(np.degrees(np.arctan2(y, x)))
+    gaps_deg = np.diff(bearings_deg, append=bearings_deg[:1] + 360)
+    return bool(gaps_deg.size and gaps_deg.max() < _WIDEST_GAP_DEG)

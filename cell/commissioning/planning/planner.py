@@ -7,28 +7,26 @@ from fnmatch import fnmatchcase
 import numpy as np
 import shapely
 
-from cell.commissioning.planning.cover import (
-    MOST_VIEWS,
-    FacePlan,
-    PlannedView,
-    coarsest_pixels_mm,
-    cover_face,
-    measure_cover,
-    too_many_views,
-)
-from cell.commissioning.planning.landmarks import landmarks
-from cell.commissioning.planning.load_pose import choose_load_pose
+from cell.commissioning.planning.candidates import CandidateViews
+from cell.commissioning.planning.cover import Cover
+from cell.commissioning.planning.cutting.regions import regions_of
+from cell.commissioning.planning.cutting.surfaces import SIDE_NAMES, Surface, cut_into_faces
+from cell.commissioning.planning.face_plans import FacePlan, PlannedView
+from cell.commissioning.planning.load_pose import choose_load_pose, stands_before_table
+from cell.commissioning.planning.nodes import nodes_of, samples_of
 from cell.commissioning.planning.route import cycle_s, optimised_route
 from cell.commissioning.planning.scene import (
+    TABLE_STEP_DEG,
     PlanningScene,
-    coarsest_pixel_mm,
     smallest_flaws,
-    unlit_area,
+    zones_of,
 )
-from cell.commissioning.planning.surfaces import SIDE_NAMES, Surface, find_surfaces, outlines_around
+from cell.commissioning.planning.sight import MOST_DIRECTIONS, HeadSight
+from cell.configuration.cad import KeptMesh
 from cell.configuration.calibration import Calibration
-from cell.configuration.faces import Face, FaceRegion, Limits, Zone
-from cell.configuration.inspected import UNREACHABLE
+from cell.configuration.faces import CoarseArea, Face, Limits, Zone, union_of
+from cell.configuration.inspected import UNREACHABLE, own_mm2
+from cell.configuration.lights import PhaseShiftLight
 from cell.configuration.recipe import Omission, PlacementCheck, Recipe, RecipeSide, RecipeView
 from cell.configuration.settings import Settings
 from cell.control.paths import PlanError
@@ -36,10 +34,11 @@ from cell.geometry.mesh import Mesh
 from cell.geometry.transforms import Array
 from cell.inspection.registration.turn_over import confusable_sides
 
-_MOST_FACES = 32
+_MOST_ZONES = 60
+_LEAST_FACE_MM2 = 10
 _SLIGHT_SHARE = 0.1
-"""More of a flat face than this is not given up by a pattern."""
-_OUT_OF_REACH = "hidden by the part, or the head has no room to see it"
+"""More of a face than this is not given up by a pattern."""
+_OUT_OF_REACH = "hidden, too tightly curved, or the head has no room to see it"
 _INHERITED = {"finish", "edge_margin_mm", "limits", "min_views"}
 
 
@@ -87,6 +86,8 @@ class ViewPlan:
     uninspected: list[UninspectedArea]
     smallest: dict[str, Limits]
     """By face, and by face/zone."""
+    reachable: dict[str, float]
+    """By face: the share that all the views tried could cover together."""
     cycle_s: float
 
     @property
@@ -98,7 +99,7 @@ class ViewPlan:
         return sum(each.area_mm2 for each in self.surfaces if each.side is not None)
 
     def inspected_mm2(self, face: str) -> float:
-        return sum(each.inspected().area for each in self.recipe.faces() if each.name == face)
+        return sum(own_mm2(each) for each in self.recipe.faces() if each.name == face)
 
 
 def make_plan(
@@ -112,22 +113,24 @@ def make_plan(
 
 def recipe_view(
     scene: PlanningScene,
+    like: Recipe,
     name: str,
-    face: Face,
+    view: PlannedView,
+    faces: Sequence[str],
     posture: Array,
     via: Sequence[Array],
-    hidden: shapely.Geometry,
 ) -> RecipeView:
-    pose = scene.robot.table_from_camera(posture)
-    outlines = [*outlines_around(hidden), *outlines_around(unlit_area(scene, face, pose))]
-    return RecipeView(
-        name=name,
-        face=face.name,
-        **dict(scene.robot.position(posture)),
-        via=tuple(map(scene.robot.position, via)),
-        hidden=tuple(FaceRegion(corners_mm=corners) for corners in outlines),
-        edges=landmarks(scene, pose, face),
+    periods = next(
+        (
+            [[max(round(count / view.coarsening, 2), 0.5) for count in light.periods(axis)] for axis in ("x", "y")]
+            for light in like.lights
+            if isinstance(light, PhaseShiftLight) and view.coarsening != 1
+        ),
+        None,
     )
+    place = dict(scene.robot.position(posture)) | {"via": tuple(map(scene.robot.position, via))}
+    shown = {"face": faces[0], "also": faces[1:], "periods": periods}
+    return RecipeView.model_validate({"name": name} | shown | place)
 
 
 def _require_provable_turn(recipe: Recipe) -> None:
@@ -148,12 +151,19 @@ class _Planner:
         report: Callable[[str], None],
     ) -> None:
         self._request, self._settings, self._report = request, settings, report
-        lying = [request.mesh, *([request.mesh.turned_over()] if request.both_sides else [])]
+        mesh, self._kept = request.mesh, None
+        if not mesh.is_sheet:
+            # Planned on the very numbers that inspection will have.
+            self._kept = KeptMesh.of(mesh.vertices_mm, mesh.corners)
+            mesh = Mesh(*self._kept.arrays())
+        lying = [mesh, *([mesh.turned_over()] if request.both_sides else [])]
         self._scenes = [
             PlanningScene(settings, calibration, each, request.like.placement) for each in lying
         ]
-        self._lcd_is_fixed = calibration.display and not self._scenes[0].optics.has_lcd_on_arm
-        self._surfaces = find_surfaces(lying)
+        self._lcd_is_fixed = calibration.display and calibration.display.mount != "flange"
+        report("Cutting the surface into faces")
+        self._surfaces = cut_into_faces(lying, request.like.faces()[0].edge_margin_mm)
+        self._reachable: dict[str, float] = {}
         self._faces: dict[str, FacePlan] = {}
         self._views: dict[str, PlannedView] = {}
         self._uninspected: list[UninspectedArea] = []
@@ -162,7 +172,7 @@ class _Planner:
     def plan(self) -> ViewPlan:
         like, robot = self._request.like, self._scenes[0].robot
         self._require_known_names()
-        wanted: list[list[tuple[Face, float]]] = [[] for _ in self._scenes]
+        wanted: list[list[Face]] = [[] for _ in self._scenes]
         for surface in self._surfaces:
             reason = self._request.reason(surface.name)
             # A pattern excuses what cannot be inspected. A sound face must be named in full.
@@ -174,23 +184,20 @@ class _Planner:
                         f"Gloss face {face.name} needs the LCD on the arm to be planned."
                         " Use `cell teach`"
                     )
-                wanted[surface.side].append((face, coarsest_pixel_mm(face, self._scenes[0].optics)))
+                wanted[surface.side].append(face)
             else:
-                reason = surface.obstacle if surface.side is None else reason
+                reason = reason if surface.face or surface.needs_reason else surface.obstacle
                 self._uninspected.append(
                     UninspectedArea(
-                        surface.name, surface.area_mm2, surface.obstacle or "flat", reason
+                        surface.name, surface.area_mm2, surface.obstacle or "excluded", reason
                     )
                 )
         for name, faces in zip(SIDE_NAMES, wanted, strict=False):
             if not faces:
                 found = "; ".join(f"{area.name}: {area.obstacle}" for area in self._uninspected[:5])
-                raise PlanError(
-                    f"The {name} has no flat face to inspect ({found}). Check --up and --units"
-                )
-            if len(faces) > _MOST_FACES:
-                smallest = ", ".join(face.name for face, _ in faces[_MOST_FACES:])
-                raise PlanError(f"A side has at most {_MOST_FACES} faces. Exclude {smallest}")
+                raise PlanError(f"Side {name} has no face to inspect ({found}). Check --up and --units")
+            if (most := max(face.min_views for face in faces)) > MOST_DIRECTIONS:
+                raise PlanError(f"Planning takes min_views up to {MOST_DIRECTIONS}, not {most}")
         usual = robot.posture(like.load_pose)
         home = choose_load_pose(self._scenes, usual)
         sides = [self._plan_side(number, faces, home) for number, faces in enumerate(wanted)]
@@ -207,6 +214,7 @@ class _Planner:
         ]
         changes = {
             "cad": None,
+            "mesh": self._kept,
             "load_pose": robot.position(home),
             "placement": self._placement(usual, home),
             "sides": sides,
@@ -223,6 +231,7 @@ class _Planner:
             self._views,
             self._uninspected,
             self._smallest,
+            self._reachable,
             took_s,
         )
 
@@ -242,6 +251,8 @@ class _Planner:
         rules = {name: getattr(namesake or examples[0], name) for name in _INHERITED}
         floors = (namesake or examples[0]).floors.model_dump(exclude_defaults=True)
         rules["floors"] = {"waviness_mrad": self._settings.workspace.waviness_mrad} | floors
+        if face.curved:
+            rules["edge_margin_mm"] = 0  # Its outline keeps that far from sharp edges.
         if namesake:
             rules["zones"] = [z for z in namesake.zones if not z.name.startswith(f"{UNREACHABLE}-")]
         return Face.model_validate(dict(face) | rules)
@@ -249,6 +260,10 @@ class _Planner:
     def _placement(self, usual: Array, home: Array) -> PlacementCheck:
         """From another load pose, the exposure follows the square of the distance to the part."""
         placement, scene = self._request.like.placement, self._scenes[0]
+        pose = scene.robot.table_from_camera(home)
+        on_table = self._kept and all(stands_before_table(each, pose) for each in self._scenes)
+        radius_mm = self._settings.workspace.table_radius_mm if on_table else None
+        placement = placement.model_copy(update={"table_radius_mm": radius_mm})
         if np.array_equal(usual, home):
             return placement
         tops_mm = (
@@ -265,46 +280,44 @@ class _Planner:
         light = placement.light.model_copy(update={"exposure_us": exposure_us})
         return placement.model_copy(update={"light": light})
 
-    def _plan_side(self, number: int, wanted: list[tuple[Face, float]], home: Array) -> RecipeSide:
-        scene, name = self._scenes[number], SIDE_NAMES[number]
+    def _plan_side(self, number: int, wanted: list[Face], home: Array) -> RecipeSide:
+        scene, name, like = self._scenes[number], SIDE_NAMES[number], self._request.like
+        self._report(f"Choosing views of {len(wanted)} faces on side {name}")
+        sight, nodes = HeadSight(scene, like), nodes_of(scene, wanted)
         spots = scene.optics.spots_from_camera[: 1 if self._request.at_focus else None]
-        covers, postures = [], []
-        for face, pixel_mm in wanted:
-            self._report(f"Choosing views of {face.name}")
-            cover, its_postures = cover_face(scene, face, pixel_mm, home, spots)
-            covers.append(cover)
-            postures += its_postures
-            if len(postures) > MOST_VIEWS:
-                raise too_many_views(f"The {name}")
-        if not postures:
+        cover = Cover(candidates := CandidateViews(sight, samples_of(nodes), spots, home))
+        if not cover.views:
             raise PlanError(
-                f"The head cannot reach any face of the {name}. Check --height-mm, the"
+                f"The head cannot reach any face on side {name}. Check --height-mm, the"
                 " calibration, the joint limits and workspace.obstacles"
             )
-        self._report(f"Ordering {len(postures)} views")
-        slots = [slot for cover in covers for slot in cover.slots]
-        *stops, last = optimised_route(scene, slots, postures, home)
+        self._report(f"Ordering {len(cover.views)} views")
+        poses = candidates.table_from_camera
+        postures = [scene.postures(poses[view], home, TABLE_STEP_DEG) for view in cover.views]
+        *stops, last = optimised_route(scene, cover.slots, postures, home)
 
-        faces: list[Face] = []
-        planned: list[tuple[Face, PlannedView]] = []
-        for (face, pixel_mm), cover in zip(wanted, covers, strict=True):
-            plan = self._faces[face.name] = measure_cover(scene, face, pixel_mm, cover)
-            planned += [(face, view) for view in plan.views]
-            if (narrowed := self._with_excluded_zones(plan)) is not None:
+        self._report("Checking what they cover")
+        chosen = [PlannedView(poses[view], candidates.coarsening[view]) for view in cover.views]
+        faces, within_reach, samples = [], cover.within_reach(), candidates.samples
+        for place, each in enumerate(nodes):
+            plan = self._faces[each.face.name] = FacePlan(sight, each, chosen)
+            its_mm2 = samples.area_mm2 * (samples.face == place)
+            self._reachable[each.face.name] = float(its_mm2 @ within_reach / max(its_mm2.sum(), 1))
+            if (narrowed := self._narrowed(plan)) is not None:
                 faces.append(narrowed)
-                self._note_smallest(scene, plan)
+                self._note_smallest(plan)
         views = []
         for stop in stops:
             assert stop.view is not None
-            face, view = planned[stop.view]
-            view_name = f"{len(self._views) + 1:02}-{face.name}"
+            view = chosen[stop.view]
+            shown = [face for face in faces if view in self._faces[face.name].seen_mm2]
+            shown.sort(key=lambda face: -self._faces[face.name].seen_mm2[view])
+            names = [face.name for face in shown if face.finish == shown[0].finish]
+            # It may only have been of use to a face that has too little left to keep.
+            names = names or [faces[0].name]
+            view_name = f"{len(self._views) + 1:02}-{names[0]}"
             self._views[view_name] = view
-            views.append(recipe_view(scene, view_name, face, stop.posture, stop.via, view.hidden))
-        if all(view.edges == () for view in views):
-            raise PlanError(
-                f"No view of the {name} shows a sharp edge or a hole, so that a lens out of focus"
-                " would go unnoticed. Include a face that has one"
-            )
+            views.append(recipe_view(scene, like, view_name, view, names, stop.posture, stop.via))
         namesake = next((side for side in self._request.like.sides if side.name == name), None)
         return RecipeSide(
             name=name,
@@ -313,39 +326,54 @@ class _Planner:
             faces=tuple(sorted(faces, key=lambda face: face.pose.rotation_deg[0])),
             views=tuple(views),
             return_via=tuple(map(scene.robot.position, last.via)),
-            edges=landmarks(scene, scene.robot.table_from_camera(home)),
         )
 
-    def _with_excluded_zones(self, plan: FacePlan) -> Face | None:
-        """The face with what is uncovered set aside as excluded zones, unless that is all of it."""
-        face, uncovered = plan.face, plan.uncovered
-        if uncovered.is_empty:
-            return face
-        name = f"{face.name}-{UNREACHABLE}"
-        is_slight = uncovered.area <= _SLIGHT_SHARE * face.inspected().area
-        request = self._request
-        reason = (
-            request.reason(name) if is_slight or request.names(name) else request.unseen_because
-        )
-        zones = [
-            Zone(
-                name=f"{UNREACHABLE}-{n}",
-                corners_mm=corners,
-                excluded_because=reason or _OUT_OF_REACH,
-            )
-            for n, corners in enumerate(outlines_around(uncovered) if plan.views else (), 1)
-        ]
-        narrowed = (
-            Face.model_validate(dict(face) | {"zones": [*face.zones, *zones]}) if zones else None
-        )
-        left_out_mm2 = (
-            face.inspected().area - narrowed.inspected().area if narrowed else face.surface().area
-        )
-        self._uninspected.append(UninspectedArea(name, left_out_mm2, _OUT_OF_REACH, reason))
+    def _narrowed(self, plan: FacePlan) -> Face | None:
+        """The face without what no view sees, unless that is nearly all of it."""
+        face, nodes, request = plan.face, plan.nodes, self._request
+        name, whole_mm2 = f"{face.name}-{UNREACHABLE}", own_mm2(face)
+        unseen, left = plan.unseen, face.own().difference(plan.unseen)
+        is_slight = left.area >= (1 - _SLIGHT_SHARE) * face.own().area
+        reason = request.reason(name) if is_slight or request.names(name) else request.unseen_because
+        changes: dict[str, object] = {}
+        if face.curved and not unseen.is_empty and (own := regions_of(left)):
+            left_mm2 = min(whole_mm2 - nodes.area_mm2(face.own() & unseen), nodes.area_mm2(left))
+            left_mm2 = max(round(left_mm2, 1), 0.1)
+            changes["curved"] = face.curved.model_copy(update={"own": own, "own_mm2": left_mm2})
+        elif not unseen.is_empty:
+            gap_mm = 1.0
+            while len(fenced := regions_of(unseen)) > _MOST_ZONES:
+                unseen, gap_mm = unseen.buffer(gap_mm, 1).buffer(-gap_mm / 2, 1), 2 * gap_mm
+            because, left = reason or _OUT_OF_REACH, face.own().difference(unseen)
+            changes["zones"] = [
+                *face.zones,
+                *(
+                    Zone(name=f"{UNREACHABLE}-{n}", **dict(region), excluded_because=because)
+                    for n, region in enumerate(fenced, 1)
+                    if region.polygon().intersects(face.surface())
+                ),
+            ]
+        narrowed = None
+        if left.area >= _LEAST_FACE_MM2:
+            changes["coarse"] = [
+                CoarseArea(**dict(region), area_mm2=round(nodes.area_mm2(region.polygon() & left), 1))
+                for region in regions_of(plan.uncovered & left.buffer(1, join_style="mitre"))
+            ]
+            narrowed = Face.model_validate(dict(face) | changes)
+        if not unseen.is_empty:
+            all_mm2 = whole_mm2 if face.curved else face.surface().area
+            left_out_mm2 = whole_mm2 - own_mm2(narrowed) if narrowed else all_mm2
+            self._uninspected.append(UninspectedArea(name, left_out_mm2, _OUT_OF_REACH, reason))
         return narrowed
 
-    def _note_smallest(self, scene: PlanningScene, plan: FacePlan) -> None:
-        for zone, pixel_mm in coarsest_pixels_mm(scene, plan).items():
-            self._smallest[zone] = smallest_flaws(
-                pixel_mm, self._settings.workspace, self._request.like.measures_relief
-            )
+    def _note_smallest(self, plan: FacePlan) -> None:
+        nodes, seen = plan.nodes, plan.nodes.own & np.isfinite(plan.pixel_mm)
+        places_mm = nodes.chart.face_mm(nodes.cells)
+        zones = [shapely.contains_xy(z.polygon(), places_mm) for z in plan.face.zones if z.limits]
+        for (name, _), within in zip(zones_of(plan.face), [seen, *zones], strict=True):
+            if (seen & within).any():
+                self._smallest[name] = smallest_flaws(
+                    float(plan.pixel_mm[seen & within].max()),
+                    self._settings.workspace,
+                    self._request.like.measures_relief,
+                )

@@ -9,26 +9,31 @@ import numpy as np
 import shapely
 from PIL import Image, ImageDraw, ImageFont
 
-from cell.commissioning.planning.cover import FacePlan
-from cell.commissioning.planning.landmarks import stands_before_table
+from cell.commissioning.planning.cutting.surfaces import SIDE_NAMES
+from cell.commissioning.planning.face_plans import FacePlan
+from cell.commissioning.planning.load_pose import stands_before_table
 from cell.commissioning.planning.planner import UninspectedArea, ViewPlan
-from cell.commissioning.planning.surfaces import SIDE_NAMES
 from cell.configuration.faces import Limits
-from cell.configuration.inspected import UNREACHABLE, inspected_surface
+from cell.configuration.inspected import COARSE, UNREACHABLE, inspected_surface, own_mm2
 from cell.geometry.transforms import Array, inverse, transform_points, unit
 from cell.reports.pictures import Colour
 
-COVERED: Colour = (120, 190, 170)
+COVERED: tuple[Colour, ...] = ((190, 230, 210), (120, 190, 170), (55, 140, 130))
+"""By the smallest bare spot that can be found."""
+_SPOTS_MM = (0.6, 0.8)
 OUT_OF_REACH: Colour = (170, 60, 170)
-NOT_FLAT: Colour = (240, 160, 50)
+FEW_DIRECTIONS: Colour = (240, 160, 50)
 LEFT_OUT: Colour = (185, 185, 185)
 _INK, _PAPER = (25, 35, 60), (255, 255, 255)
 _LEGEND = {
-    "covered": COVERED,
-    "out of reach or hidden": OUT_OF_REACH,
-    "not flat, or narrow": NOT_FLAT,
+    f"finds spots of {_SPOTS_MM[0]} mm": COVERED[0],
+    f"of {_SPOTS_MM[1]} mm": COVERED[1],
+    "only wider ones": COVERED[2],
+    "may miss thin scratches": FEW_DIRECTIONS,
+    "not inspected": OUT_OF_REACH,
     "rim, excluded or underside": LEFT_OUT,
 }
+_MOST_FACE_TILES = 10
 _TILE_PX, _CAPTION_PX, _HEADER_PX, _COLUMNS = 480, 34, 76, 3
 _LINE_PX, _LINE_CHARACTERS = 24, 150
 _CORNERS = ((1, -1.3, 1.2), (-1, 1.3, 1.2))
@@ -38,16 +43,18 @@ def summary(plan: ViewPlan) -> dict[str, Any]:
     return {
         "views": len(plan.views),
         "cycle_s": round(plan.cycle_s, 2),
+        "height_mm": round(float(plan.scenes[0].mesh.bounds_mm[0, 2]), 1),
+        "larger_flaws_share": inspected_surface(plan.recipe).coarse_share,
         "faces": [
             {
                 "name": name,
                 "area_mm2": round(area_mm2),
                 "views": len(face.views),
-                "reachable": round(face.reachable_share, 4),
-                "covered": round(face.covered.area / area_mm2, 4),
+                "reachable": round(plan.reachable[name], 4),
+                "covered": round(1 - (face.uncovered & face.face.own()).area / face.face.own().area, 4),
             }
             for name, face in plan.faces.items()
-            for area_mm2 in [face.face.inspected().area]
+            for area_mm2 in [own_mm2(face.face)]
         ],
         "smallest": {zone: limits.model_dump() for zone, limits in plan.smallest.items()},
         "not_inspected": [
@@ -59,10 +66,11 @@ def summary(plan: ViewPlan) -> dict[str, Any]:
 
 def describe(plan: ViewPlan) -> Iterator[str]:
     inspected = inspected_surface(plan.recipe)
-    yield f"{'Face':<16}{'Area mm²':>10}{'Inspected':>11}{'Views':>7}"
+    areas_mm2 = {surface.name: surface.area_mm2 for surface in plan.surfaces}
+    yield f"{'Face':<22}{'Area mm²':>10}{'Inspected':>11}{'Views':>7}"
     for name, face in plan.faces.items():
-        area_mm2, inspected_mm2 = face.face.surface().area, plan.inspected_mm2(name)
-        yield f"{name:<16}{area_mm2:>10,.0f}{inspected_mm2:>11,.0f}{len(face.views):>7}"
+        area_mm2, inspected_mm2 = areas_mm2[name], plan.inspected_mm2(name)
+        yield f"{name:<22}{area_mm2:>10,.0f}{inspected_mm2:>11,.0f}{len(face.views):>7}"
     yield "\nSmallest flaws that the optics resolve:"
     yield from (f"  {zone:<22}{_sizes(limits)}" for zone, limits in plan.smallest.items())
     if plan.recipe.measures_relief:
@@ -72,10 +80,12 @@ def describe(plan: ViewPlan) -> Iterator[str]:
     within_faces = [
         UninspectedArea(each.name, each.area_mm2 or 0, each.because, each.because)
         for each in inspected.exclusions
-        if each.face and each.name != f"{each.face}/{UNREACHABLE}"
+        if each.name == COARSE or (each.face and each.name != f"{each.face}/{UNREACHABLE}")
     ]
     yield from (f"  {_area_text(area)}" for area in [*within_faces, *plan.uninspected])
     yield f"\n{inspected.statement}, which is {plan.visible_mm2:,.0f} mm² without the underside"
+    if inspected.coarse_share:
+        yield f"A further {inspected.coarse_share:.1%} is inspected only for larger flaws"
     yield f"{len(plan.views)} views; predicted cycle {plan.cycle_s:.1f} s"
     yield f"Plan for {plan.recipe.name}: {'FAIL' if plan.unexcused else 'PASS'}"
 
@@ -110,13 +120,13 @@ def _area_text(area: UninspectedArea) -> str:
 
 def draw_coverage(plan: ViewPlan) -> Image.Image:
     tiles = [
-        (f"{SIDE_NAMES[side]}, from the {name}", _overview(plan, side, unit(np.array(corner))))
+        (f"side {SIDE_NAMES[side]}, from the {name}", _overview(plan, side, unit(np.array(corner))))
         for side in range(len(plan.scenes))
         for name, corner in zip(("south-east", "north-west"), _CORNERS, strict=True)
     ]
-    for name, face in plan.faces.items():
-        areas = f"{plan.inspected_mm2(name):,.0f} of {face.face.surface().area:,.0f} sq mm"
-        tiles.append((f"{name}: {areas}, in {len(face.views)} views", _face_tile(plan, face)))
+    for name, face in list(plan.faces.items())[:_MOST_FACE_TILES]:
+        caption = f"{name}: {plan.inspected_mm2(name):,.0f} sq mm, in {len(face.views)} views"
+        tiles.append((caption, _face_tile(plan, face)))
     rows, height_px = math.ceil(len(tiles) / _COLUMNS), _TILE_PX + _CAPTION_PX
     inspected, list_top = inspected_surface(plan.recipe), _HEADER_PX + rows * height_px
     # The built-in font has no superscripts.
@@ -131,8 +141,8 @@ def draw_coverage(plan: ViewPlan) -> Image.Image:
     pen.text((16, 10), title, _INK, ImageFont.load_default(24))
     font = ImageFont.load_default(17)
     for number, (label, colour) in enumerate(_LEGEND.items()):
-        pen.rectangle((16 + 260 * number, 48, 34 + 260 * number, 66), colour)
-        pen.text((42 + 260 * number, 47), label, _INK, font)
+        pen.rectangle((16 + 235 * number, 48, 34 + 235 * number, 66), colour)
+        pen.text((42 + 235 * number, 47), label, _INK, font)
     for number, (caption, tile) in enumerate(tiles):
         left, top = number % _COLUMNS * _TILE_PX, _HEADER_PX + number // _COLUMNS * height_px
         pen.text((left + 16, top + 10), caption, _INK, font)
@@ -151,11 +161,16 @@ def _lattice(size_mm: float) -> tuple[Array, Array]:
     return x, y
 
 
-def _colours(plan: FacePlan, x_mm: Array, y_mm: Array) -> Array:
-    colours = np.full((*x_mm.shape, 3), LEFT_OUT)
-    colours[shapely.contains_xy(plan.face.inspected(), x_mm, y_mm)] = COVERED
-    colours[shapely.contains_xy(plan.uncovered, x_mm, y_mm)] = OUT_OF_REACH
-    return colours
+def _colours(plan: FacePlan, places_mm: Array) -> tuple[Array, Array]:
+    """At places of a face's plane: whether it answers for each, and their colours."""
+    nodes = plan.nodes
+    by_node = np.array(COVERED)[np.searchsorted(_SPOTS_MM, 2 * plan.pixel_mm)]
+    by_node[plan.directions < plan.face.min_views] = FEW_DIRECTIONS
+    by_node[plan.directions == 0] = OUT_OF_REACH
+    last = np.subtract(nodes.mask.shape[::-1], 1)
+    column, row = np.moveaxis(np.rint(nodes.chart.cells_of(places_mm)).clip(0, last).astype(int), -1, 0)
+    own = shapely.contains_xy(plan.face.own(), places_mm[..., 0], places_mm[..., 1])
+    return own, by_node[nodes.image(np.arange(len(by_node)))[row, column]]
 
 
 def _overview(plan: ViewPlan, side: int, towards_eye: Array) -> Image.Image:
@@ -168,21 +183,18 @@ def _overview(plan: ViewPlan, side: int, towards_eye: Array) -> Image.Image:
     triangle, distance_mm = shape.cast(starts_mm, -towards_eye)
     if shape.is_sheet:
         triangle = np.where(triangle >= 0, shape.normals[:, 2].argmax(), -1)
-    owner = np.zeros(len(shape.corners), int)
-    for number, surface in enumerate(plan.surfaces):
-        owner[surface.triangles] = number
+    met = triangle >= 0
+    points_mm = starts_mm[met] - distance_mm[met, None] * towards_eye
+    shown = np.full((len(points_mm), 3), LEFT_OUT)
+    for surface in plan.surfaces:
+        if (face := plan.faces.get(surface.name)) and (surface.side == side or not shape.is_sheet):
+            its_mm = points_mm if surface.side == side else shape.turned(points_mm)
+            its_mm, chart = transform_points(inverse(face.face.pose.matrix()), its_mm), face.nodes.chart
+            on = np.flatnonzero(abs(its_mm[:, 2] - chart.relief(chart.cells_of(its_mm))[:, 0]) < 0.4)
+            own, its_colours = _colours(face, its_mm[on])
+            shown[on[own]] = its_colours[own]
     colours = np.full((*x.shape, 3), _PAPER, float)
-    met, owners = triangle >= 0, np.where(triangle >= 0, owner[triangle], -1)
-    for number, surface in enumerate(plan.surfaces):
-        here = owners == number
-        colours[here] = LEFT_OUT if surface.face or surface.side is None else NOT_FLAT
-        if surface.name in plan.faces and surface.side is not None:
-            points_mm = starts_mm[here] - distance_mm[here, None] * towards_eye
-            points_mm = points_mm if surface.side == side else shape.turned(points_mm)
-            face = plan.faces[surface.name]
-            colours[here] = _colours(
-                face, *transform_points(inverse(face.face.pose.matrix()), points_mm).T[:2]
-            )
+    colours[met] = shown
     light = unit(towards_eye + np.array([0, 0, 1]) + 0.4 * right)
     colours[met] *= 0.6 + 0.4 * np.abs(shape.normals[triangle[met]] @ light)[:, None]
     return Image.fromarray(colours.astype(np.uint8))
@@ -192,7 +204,9 @@ def _face_tile(plan: ViewPlan, face: FacePlan) -> Image.Image:
     surface = face.face.surface()
     size_mm = 2.25 * float(np.abs(surface.bounds).max())
     x, y = _lattice(size_mm)
-    colours = np.where(shapely.contains_xy(surface, x, y)[..., None], _colours(face, x, y), _PAPER)
+    own, colours = _colours(face, np.dstack([x, y]))
+    colours[~own] = LEFT_OUT
+    colours[~shapely.contains_xy(surface, x, y)] = _PAPER
     tile = Image.fromarray(colours.astype(np.uint8))
     pen, font = ImageDraw.Draw(tile), ImageFont.load_default(30)
 
@@ -200,10 +214,8 @@ def _face_tile(plan: ViewPlan, face: FacePlan) -> Image.Image:
         return list((_TILE_PX * (1 + 2 * points_mm * (1, -1) / size_mm)).ravel().tolist())
 
     for name, view in plan.views.items():
-        if view in face.views:
-            shown = view.footprint.intersection(surface.envelope.buffer(size_mm / 50))
-            pen.line(on_tile(shapely.get_coordinates(shown)), (70, 100, 140), 2)
-            middle_mm = shapely.get_coordinates(shown.centroid)[0]
+        if face.seen_mm2.get(view):
+            middle_mm = face.middles_mm[view]
             look = unit((inverse(face.face.pose.matrix()) @ view.table_from_camera)[:2, 2])
             tail_mm, tip_mm = middle_mm - look * size_mm / 30, middle_mm + look * size_mm / 30
             barb_mm = look[::-1] * (1, -1) * size_mm / 90

@@ -7,8 +7,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from cell.commissioning.planning.cover import TABLE_STEP_DEG, ViewSlot
-from cell.commissioning.planning.scene import PlanningScene
+from cell.commissioning.planning.cover import ViewSlot
+from cell.commissioning.planning.scene import TABLE_STEP_DEG, PlanningScene
 from cell.configuration.lights import LampLight, Shot
 from cell.configuration.recipe import Recipe
 from cell.configuration.settings import Settings

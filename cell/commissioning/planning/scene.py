@@ -1,16 +1,13 @@
-"""One side of a part in one cell: what the head can reach, and exactly what it sees from there.
-
-A point is seen if it is in the frame, in focus, fine enough and, if gloss, mirrors the LCD.
-"""
+"""One side of a part in one cell: its optics, what the head can reach, and what it can resolve."""
 
 import math
 from collections.abc import Iterator
+from functools import cached_property
 
 import cv2
 import numpy as np
 import shapely
 
-from cell.commissioning.planning.surfaces import FLAT_MM
 from cell.configuration.calibration import Calibration, lens_of
 from cell.configuration.faces import Face, Limits
 from cell.configuration.recipe import PlacementCheck
@@ -18,28 +15,20 @@ from cell.configuration.settings import Settings, WorkspaceSettings
 from cell.control.paths import PathChecker, PlanError, Robot, placement_extremes
 from cell.geometry.mesh import Mesh
 from cell.geometry.transforms import Array, inverse, transform_points, unit
+from cell.geometry.view_map import Viewpoint
 
 # Optics
 _FRAME_BORDER_PX = 8
-_LCD_BORDER_MM = 8
-"""The paint smears the LCD's edge, and its waviness shifts it."""
 _BLUR_CIRCLE_PX = 2.0
 _SLANT_DEG = 30
 _DISTANCES = (1, 1.2)
 """Over the focused one. From further back a view is wider, but coarser."""
 _FAR_MM = 5000
 
-# Reach and lines of sight
+# Reach
 _FEW_ANGLES_DEG = 30
-LIFT_MM = 2 * FLAT_MM
-"""Rays start this far above a face, so as not to meet it."""
-MOST_SHADED = 0.15
-"""Of the LCD, as a point of a gloss face sees it."""
-_PITCH_MM = 0.75
-_SPARE_MM = 1.2
-"""More than an outline grows by in a recipe."""
-_SIGHT_MM = 400
-"""No frame reaches further from the point under the camera, in usable pixels."""
+TABLE_STEP_DEG = 15
+_HULL_MM = 0.3
 
 # The smallest flaws
 _PIXELS_NEEDED = {"scratch_length_mm": 8, "lack_of_paint_width_mm": 2}
@@ -59,78 +48,42 @@ class HeadOptics:
         self.workspace, self.camera = workspace, camera
         self.focal_px = min(camera.fx_px, camera.fy_px)
         self.matrix = lens_of(camera).matrix
-        self._lcd_corners_mm: Array | None = None
-        self._frustum = self._frame_planes()
+        self.frustum = self._frame_planes()
+        """Unit normals, inwards."""
         spread = _BLUR_CIRCLE_PX * workspace.f_number / (workspace.lens_mm * self.focal_px)
-        self._near_mm = 1 / (1 / workspace.focus_mm + spread)
-        self._far_mm = 1 / max(1 / workspace.focus_mm - spread, 1 / _FAR_MM)
-
+        self.near_mm = 1 / (1 / workspace.focus_mm + spread)
+        self.far_mm = 1 / max(1 / workspace.focus_mm - spread, 1 / _FAR_MM)
+        self.camera_from_lcd: Array | None = None
+        self.lcd_size_mm = (display.width_mm, display.height_mm) if display else (1.0, 1.0)
         if display and display.mount == "flange":
-            size_mm = np.array([display.width_mm, display.height_mm])
-            signs = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])
-            corners_mm = size_mm / 2 + signs * (size_mm / 2 - _LCD_BORDER_MM)
-            camera_from_lcd = inverse(camera.pose.matrix()) @ display.pose.matrix()
-            self._lcd_corners_mm = transform_points(camera_from_lcd, corners_mm)
+            self.camera_from_lcd = inverse(camera.pose.matrix()) @ display.pose.matrix()
         self.spots_from_camera = [self._spot(each * workspace.focus_mm) for each in _DISTANCES]
         """The camera over a spot on a face, looking along the spot's y, from each distance."""
         self.spot_from_camera = self.spots_from_camera[0]
 
-    @property
-    def has_lcd_on_arm(self) -> bool:
-        return self._lcd_corners_mm is not None
-
-    def lcd_points_mm(self) -> Array:
-        """Fifteen, spread evenly over the LCD, in the camera's frame; none without an LCD."""
-        if self._lcd_corners_mm is None:
-            return np.empty((0, 3))
-        origin_mm, across_mm, _, down_mm = self._lcd_corners_mm
-        shares = (np.indices((5, 3)).reshape(2, -1).T + 0.5) / (5, 3)
-        return np.asarray(origin_mm + shares @ (np.array([across_mm, down_mm]) - origin_mm))
+    def lcd_points_mm(self, across: int, down: int) -> Array:
+        """Spread evenly over the LCD, in the camera's frame."""
+        assert self.camera_from_lcd is not None
+        shares = (np.indices((across, down)).reshape(2, -1).T + 0.5) / (across, down)
+        return transform_points(self.camera_from_lcd, shares * self.lcd_size_mm)
 
     @property
     def central_pixel_mm(self) -> float:
-        return float(self.pixel_mm(self.spot_from_camera, np.zeros((1, 2)))[0])
-
-    def pixel_mm(self, face_from_camera: Array, points_mm: Array) -> Array:
-        """A pixel's longer side on the face."""
-        depths_mm = transform_points(inverse(face_from_camera), points_mm)[:, 2]
-        return np.asarray(depths_mm**2 / (self.focal_px * face_from_camera[2, 3]))
-
-    def bounds(self, face_from_camera: Array, coarsest_pixel_mm: float, gloss: bool) -> Array:
-        """For each pose, lines (a, b, c) such that ax + by + c ≥ 0 wherever the view is usable."""
-        camera_from_plane = inverse(face_from_camera)[..., :3, [0, 1, 3]]
-        depth, constant = camera_from_plane[..., 2:, :], np.array([0, 0, 1])
-        height_mm = np.maximum(face_from_camera[..., 2:3, 3:], 0)
-        far_mm = np.minimum(np.sqrt(coarsest_pixel_mm * self.focal_px * height_mm), self._far_mm)
-        lines = [
-            self._frustum @ camera_from_plane,
-            depth - self._near_mm * constant,
-            far_mm * constant - depth,
-        ]
-        if gloss and self.has_lcd_on_arm:
-            lines.append(self.mirror_bounds(face_from_camera))
-        return np.concatenate(lines, axis=-2)
-
-    def mirror_bounds(self, face_from_camera: Array) -> Array:
-        """The face mirrors the LCD where the camera's own mirror image would see it directly."""
-        assert self._lcd_corners_mm is not None
-        image_mm = face_from_camera[..., None, :3, 3] * (1, 1, -1)
-        rays = transform_points(face_from_camera, self._lcd_corners_mm) - image_mm
-        normals = np.cross(rays, np.roll(rays, 1, axis=-2))
-        normals *= np.sign(np.sum(normals * rays.mean(axis=-2, keepdims=True), -1))[..., None]
-        normals[..., 2] = -np.sum(normals * image_mm, axis=-1)
-        return normals
+        return float(self.workspace.focus_mm**2 / (self.focal_px * self.spot_from_camera[2, 3]))
 
     def in_frame(self, camera_mm: Array) -> Array:
-        return np.asarray((camera_mm @ self._frustum.T >= 0).all(axis=-1))
+        return np.asarray((camera_mm @ self.frustum.T >= 0).all(axis=-1))
+
+    def viewpoint(self, table_from_camera: Array) -> Viewpoint:
+        return Viewpoint(self.matrix, inverse(table_from_camera))
 
     def _spot(self, distance_mm: float) -> Array:
         """Slanted so that the spot mirrors the middle of the LCD."""
         aim_mm, back = np.array([0, 0, distance_mm]), np.array([0.0, 0, -1])
         slant_rad = math.radians(_SLANT_DEG)
         normal = np.array([0, -math.sin(slant_rad), -math.cos(slant_rad)])
-        if self._lcd_corners_mm is not None:
-            normal = unit(back + unit(self._lcd_corners_mm.mean(axis=0) - aim_mm))
+        if self.camera_from_lcd is not None:
+            normal = unit(back + unit(self.lcd_points_mm(1, 1)[0] - aim_mm))
         ahead = unit(-back + (back @ normal) * normal)
         camera_from_spot = np.eye(4)
         camera_from_spot[:3] = np.column_stack([np.cross(ahead, normal), ahead, normal, aim_mm])
@@ -143,26 +96,7 @@ class HeadOptics:
         low = inset + _FRAME_BORDER_PX
         right, bottom = self.camera.width_px - low, self.camera.height_px - low
         sides = np.array([[1, 0, -low], [-1, 0, right], [0, 1, -low], [0, -1, bottom]])
-        return np.asarray(sides @ self.matrix)
-
-
-def area_within(lines: Array) -> shapely.Polygon:
-    """The convex area on the positive side of every line."""
-    corners = _FAR_MM * np.array([[-1.0, -1], [1, -1], [1, 1], [-1, 1]])
-    for line in lines.reshape(-1, 3):
-        values = corners @ line[:2] + line[2]
-        following = np.roll(np.arange(len(corners)), -1)
-        kept = []
-        for here, there in enumerate(following):
-            if values[here] >= 0:
-                kept.append(corners[here])
-            if values[here] * values[there] < 0:
-                share = values[here] / (values[here] - values[there])
-                kept.append(corners[here] + share * (corners[there] - corners[here]))
-        if len(kept) < 3:
-            return shapely.Polygon()
-        corners = np.array(kept)
-    return shapely.MultiPoint(corners).convex_hull
+        return unit(sides @ self.matrix)
 
 
 class PlanningScene:
@@ -178,6 +112,22 @@ class PlanningScene:
         )
         self.checker.require_room_to_turn()
 
+    def on_hull(self, points_mm: Array, normals: Array) -> Array:
+        """Whether each point lies on the part's convex hull, where nothing can hide it."""
+        if self._hull is None:
+            return np.ones(len(points_mm), bool)
+        return ~self._hull.blocks(points_mm + _HULL_MM * normals, normals)
+
+    @cached_property
+    def _hull(self) -> Mesh | None:
+        """None for a flat sheet."""
+        from scipy.spatial import ConvexHull, QhullError
+
+        try:
+            return Mesh(self.mesh.vertices_mm, ConvexHull(self.mesh.vertices_mm).simplices)
+        except QhullError:
+            return None
+
     def postures(self, table_from_camera: Array, home: Array, step_deg: float) -> Array:
         """Every clear way to put the camera there, with the table at multiples of a step."""
         angles_deg = self.robot.table_angles_deg(home, step_deg)
@@ -192,62 +142,6 @@ class PlanningScene:
             postures, served = self.robot.reaching(table_from_camera[left], angle_deg, home)
             reached[left[served[self.checker.is_clear(postures)]]] = True
         return reached
-
-
-def face_from_cameras(scene: PlanningScene, face: Face, table_from_camera: Array) -> Array:
-    """With a new axis, before the matrices, for the extremes of placement."""
-    return inverse(scene.placements @ face.pose.matrix()) @ table_from_camera[..., None, :, :]
-
-
-def is_overlooked(scene: PlanningScene, face: Face) -> bool:
-    """Whether any of the part stands above the face's plane."""
-    heights_mm = transform_points(inverse(face.pose.matrix()), scene.mesh.vertices_mm)[:, 2]
-    return bool(heights_mm.max() > LIFT_MM)
-
-
-def footprint(
-    scene: PlanningScene, face: Face, table_from_camera: Array, pixel_mm: float
-) -> shapely.Polygon:
-    poses = face_from_cameras(scene, face, table_from_camera)
-    return area_within(scene.optics.bounds(poses, pixel_mm, face.finish == "gloss"))
-
-
-def unlit_area(scene: PlanningScene, face: Face, table_from_camera: Array) -> shapely.Geometry:
-    """Where a gloss face may mirror the LCD's edge, which the models would take for a flaw."""
-    if face.finish != "gloss" or not scene.optics.has_lcd_on_arm:
-        return shapely.Polygon()
-    lit = area_within(scene.optics.mirror_bounds(face_from_cameras(scene, face, table_from_camera)))
-    return face.surface().envelope - lit.buffer(_SPARE_MM, join_style="mitre")
-
-
-def hidden_area(scene: PlanningScene, face: Face, table_from_camera: Array) -> shapely.Geometry:
-    """Where the part hides the face from the camera or, if it is gloss, from the LCD."""
-    if not is_overlooked(scene, face):
-        return shapely.Polygon()
-    cameras_mm = face_from_cameras(scene, face, table_from_camera)[:, :3, 3]
-    reach = shapely.Point(cameras_mm.mean(axis=0)[:2]).buffer(2 * _SIGHT_MM)
-    left, bottom, right, top = face.surface().intersection(reach).buffer(2).bounds
-    x, y = np.meshgrid(np.arange(left, right, _PITCH_MM), np.arange(bottom, top, _PITCH_MM))
-    on_face = shapely.contains_xy(face.surface(), x, y)
-    points_mm = np.column_stack([x[on_face], y[on_face], np.full(on_face.sum(), LIFT_MM)])
-    pose = face.pose.matrix()
-    starts_mm, hidden = transform_points(pose, points_mm), np.zeros(x.shape, np.uint8)
-    for camera_mm in cameras_mm:
-        for mirror in [(1, 1, 1), (-1, -1, 1)][: 1 + (face.finish == "gloss")]:
-            directions = (camera_mm - points_mm) * mirror @ pose[:3, :3].T
-            hidden[on_face] |= scene.mesh.blocks(starts_mm, directions)
-    if face.finish == "gloss" and scene.optics.has_lcd_on_arm:
-        # Beside a wall the mirrored ray may pass, and yet too little white light arrive.
-        lcd_mm = transform_points(table_from_camera, scene.optics.lcd_points_mm())
-        shaded = scene.mesh.blocks(starts_mm, lcd_mm[:, None] - starts_mm).mean(axis=0)
-        hidden[on_face] |= shaded > MOST_SHADED
-    # The shadow's true edge lies anywhere up to the next ray.
-    hidden = np.asarray(cv2.dilate(hidden, np.ones((3, 3), np.uint8)), np.uint8)
-    steps = np.diff(hidden.astype(np.int8), axis=1, prepend=0, append=0)
-    (rows, starts), (_, ends) = np.nonzero(steps > 0), np.nonzero(steps < 0)
-    runs = shapely.union_all(shapely.box(starts, rows, ends, rows + 1))
-    origin_mm = np.array([left, bottom]) - _PITCH_MM / 2
-    return shapely.transform(runs, lambda cells: origin_mm + cells * _PITCH_MM)
 
 
 def zones_of(face: Face) -> Iterator[tuple[str, Limits]]:

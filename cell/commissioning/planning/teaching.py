@@ -3,20 +3,20 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from cell.commissioning.planning.face_plans import FacePlan, PlannedView
+from cell.commissioning.planning.nodes import nodes_of
 from cell.commissioning.planning.planner import recipe_view
 from cell.commissioning.planning.route import cycle_s, find_way
-from cell.commissioning.planning.scene import (
-    PlanningScene,
-    coarsest_pixel_mm,
-    footprint,
-    hidden_area,
-)
+from cell.commissioning.planning.scene import PlanningScene
+from cell.commissioning.planning.sight import HeadSight
+from cell.configuration.cad import KeptMesh
+from cell.configuration.inspected import own_mm2
 from cell.configuration.calibration import Calibration
 from cell.configuration.recipe import Position, Recipe, RecipeSide, RecipeView
 from cell.configuration.settings import Settings
 from cell.control.paths import PlanError, mesh_of
 
-_LEAST_SEEN_MM = 10
+_LEAST_SEEN_MM2 = 100
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,13 @@ class ViewTeacher:
             raise PlanError(f"--after must name another view of this side: {', '.join(names)}")
         mesh = mesh_of(recipe, recipe_file, self._number)
         self._scene = PlanningScene(settings, calibration, mesh, recipe.placement)
-        self._pixel_mm = coarsest_pixel_mm(self._face, self._scene.optics)
+        alike = [face for face in side.faces if face.finish == self._face.finish]
+        self._nodes = nodes_of(self._scene, sorted(alike, key=lambda face: face != self._face))
+        if recipe.cad and not recipe.mesh:
+            # Only the mesh can say which edges a new view of a solid shows.
+            first = mesh_of(recipe, recipe_file, 0)
+            kept = KeptMesh.of(first.vertices_mm, first.corners)
+            self._recipe = recipe.model_copy(update={"mesh": kept})
 
     def take(self, position: Position) -> TaughtView:
         scene, face, robot = self._scene, self._face, self._scene.robot
@@ -71,23 +77,23 @@ class ViewTeacher:
             raise PlanError("This pose is beyond the limits of an axis. Move it back")
         if conflict := scene.checker.conflict(posture, posture):
             raise PlanError(f"In this pose {conflict}. Move it further away")
-        pose = robot.table_from_camera(posture)
-        hidden = hidden_area(scene, face, pose)
-        seen = (footprint(scene, face, pose, self._pixel_mm) - hidden) & face.inspected()
-        if seen.buffer(-_LEAST_SEEN_MM / 2).is_empty:
+        view, sight = PlannedView(robot.table_from_camera(posture), 1), HeadSight(scene, self._recipe)
+        plans = [FacePlan(sight, nodes, [view]) for nodes in self._nodes]
+        if (seen_mm2 := plans[0].seen_mm2.get(view, 0)) < _LEAST_SEEN_MM2:
             mirroring = ", mirroring the LCD" if face.finish == "gloss" else ""
             raise PlanError(
                 f"From this pose no part of face {face.name} is in view and in focus{mirroring}."
                 f" Aim at it from {scene.optics.workspace.focus_mm:g} mm"
             )
         views = list(self._others)
-        views.insert(self._place, recipe_view(scene, self._name, face, posture, (), hidden))
+        names = [plan.face.name for plan in plans if plan.views]
+        views.insert(self._place, recipe_view(scene, self._recipe, self._name, view, names, posture, ()))
         sides = list(self._recipe.sides)
         sides[self._number], waypoints = self._joined(views)
         recipe = Recipe.model_validate(
             self._recipe.model_dump(exclude_unset=True) | {"sides": sides}
         )
-        share = seen.area / face.inspected().area
+        share = min(seen_mm2 / own_mm2(face), 1)
         return TaughtView(recipe, share, waypoints, cycle_s(recipe, robot, self._settings))
 
     def _joined(self, views: list[RecipeView]) -> tuple[RecipeSide, int]:

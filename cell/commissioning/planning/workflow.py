@@ -14,6 +14,9 @@ from pydantic import ValidationError
 from cell import EXAMPLES
 from cell.commissioning.planning.planner import PlanRequest, ViewPlan, make_plan
 from cell.commissioning.planning.report import draw_coverage
+from cell.commissioning.planning.scene import PlanningScene
+from cell.commissioning.planning.sight import MOST_DIRECTIONS
+from cell.commissioning.planning.stand import choose_height_mm
 from cell.commissioning.planning.teaching import TaughtView, ViewTeacher
 from cell.configuration.cad import Axis, Cad, PartOrientation, Units
 from cell.configuration.calibration import Calibration
@@ -22,13 +25,13 @@ from cell.configuration.needs import objections, unmet_needs
 from cell.configuration.recipe import Recipe
 from cell.configuration.settings import Settings
 from cell.control.motion import AxisStates
-from cell.control.paths import PlanError, read_part
+from cell.control.paths import PlanError, Robot, read_part
 from cell.daemon.device_factory import DeviceSet
 from cell.geometry.mesh import Mesh, MeshError, rectangle
 from cell.records import durable
 
 _EXAMPLE = EXAMPLES / "recipes/painted-panel.yaml"
-_FIRST, _LAST = ("format_version", "name", "face"), ("hidden", "edges", "not_inspected")
+_FIRST, _LAST = ("format_version", "name", "face"), ("holes", "curved", "coarse", "hidden", "edges", "not_inspected", "mesh")
 
 
 @dataclass(frozen=True)
@@ -46,10 +49,11 @@ class CadPart:
     path: Path
     units: Units
     up: Axis
-    height_mm: float
+    height_mm: float | None
+    """None to have it chosen."""
 
     def read(self, recipe_file: Path) -> tuple[Mesh, Cad]:
-        lie = PartOrientation(units=self.units, up=self.up, height_mm=self.height_mm)
+        lie = PartOrientation(units=self.units, up=self.up, height_mm=self.height_mm or 0)
         mesh = read_part(self.path, lie)
         file = os.path.relpath(self.path.resolve(), recipe_file.resolve().parent)
         return mesh, Cad(**dict(lie), file=file, sha256=durable.sha256(self.path.read_bytes()))
@@ -84,7 +88,7 @@ class DraftRecipe:
             raise PlanError(
                 f"no recipe was written, because {names} cannot be inspected. Look at"
                 f" {self.picture}, then accept each with --exclude 'NAME=reason'. NAME may"
-                " hold *, except for a flat face or over a tenth of one. Or accept them all with"
+                " hold *, except for a whole face or over a tenth of one. Or accept them all with"
                 " --accept-unseen REASON"
             )
         visible = {"visible_mm2": round(self.plan.visible_mm2, 1)}
@@ -116,6 +120,11 @@ def plan_part(
     example = example.model_copy(update={"name": out.stem, "models": bundle})
     try:
         mesh, cad = part.read(out)
+        if cad and part.height_mm is None:
+            # A recipe that is planned again has its stand already.
+            own = example.cad if like and like.resolve() == out.resolve() else None
+            height_mm = own.height_mm if own else _height_mm(mesh, example, settings, calibration)
+            mesh, cad = mesh.resting_at(height_mm), cad.model_copy(update={"height_mm": height_mm})
         out.parent.mkdir(parents=True, exist_ok=True)
         request = PlanRequest(
             mesh,
@@ -135,6 +144,16 @@ def plan_part(
     picture = out.with_name(f"{out.stem}-coverage.png")
     draw_coverage(plan).save(picture)
     return DraftRecipe(plan, cad, out, picture, plan.recipe.load_pose != example.load_pose)
+
+
+def _height_mm(mesh: Mesh, like: Recipe, settings: Settings, calibration: Calibration) -> float:
+    home = Robot(settings, calibration).posture(like.load_pose)
+    return choose_height_mm(
+        mesh,
+        lambda raised: PlanningScene(settings, calibration, raised, like.placement),
+        home,
+        min(like.faces()[0].min_views, MOST_DIRECTIONS),
+    )
 
 
 def teach_view(

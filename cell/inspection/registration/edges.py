@@ -1,21 +1,16 @@
-"""Finding a face's outline and holes in an image, to a fraction of a pixel."""
+"""Finding a part's edges in an image, to a fraction of a pixel."""
 
 from dataclasses import dataclass, replace
-from functools import lru_cache
 
 import cv2
 import numpy as np
-import shapely
 from numpy.typing import NDArray
 
-from cell.configuration.faces import Face
-from cell.configuration.recipe import Edges
-from cell.geometry.transforms import in_plane_motion, transform_points
-from cell.inspection.pixels import Floats, Mask, Matrix, project
-from cell.inspection.registration.occlusion import on_plane
-from cell.inspection.view_geometry import ViewGeometry
+from cell.geometry.transforms import from_rotvec, translation, unit
+from cell.geometry.view_map import Viewpoint
+from cell.inspection.pixels import Floats, Mask, Matrix
+from cell.inspection.registration.landmarks import Contours
 
-SPACING_MM = 1.5
 _REACH_PX = 9
 _STEP_PX = 0.5
 _ON_EDGE_PX = 1.25
@@ -25,71 +20,29 @@ _MIN_PEAK_OVER_STEEPEST = 0.25
 _MIN_AGREEING = 0.6
 _MAX_SWELL_PX = 1
 """A lamp's half-shadow on a pale table makes a dark sheet look larger all round."""
+_RIGID_ENOUGH = 0.97
+"""If fewer of its edges are found, the part's form is fitted too."""
+_MOST_FORM_MM = 2.5
+_LEVER_MM = 100
+"""Puts the turn on the same scale as the shifts."""
 _STEPS_PX = np.arange(-_REACH_PX, _REACH_PX + _STEP_PX, _STEP_PX)
 _SLOPE_KERNEL = np.arange(-4, 5) * cv2.getGaussianKernel(9, 1).T / _STEP_PX
 
 
 @dataclass(frozen=True)
-class Contours:
-    """Evenly spaced points along a face's outline (contour 0) and holes."""
-
-    points_mm: Matrix
-    normals: Matrix
-    contour: NDArray[np.intp]
-    centre_mm: Matrix
-
-
-@lru_cache(maxsize=32)
-def contours_of(face: Face) -> Contours:
-    surface = face.surface()
-    points, normals, numbers = [], [], []
-    for number, ring in enumerate(shapely.get_rings(shapely.get_parts(surface))):
-        along_mm = np.linspace(0, ring.length, max(12, int(ring.length / SPACING_MM)), False)
-        here, before, after = (
-            shapely.get_coordinates(ring.interpolate((along_mm + lead_mm) % ring.length))
-            for lead_mm in (0, -0.5, 0.5)
-        )
-        tangent = (after - before) / np.linalg.norm(after - before, axis=1, keepdims=True)
-        points.append(here)
-        normals.append(tangent[:, ::-1] * (1, -1))
-        numbers.append(np.full(len(here), number))
-    centre_mm = shapely.get_coordinates(surface.centroid)[0]
-    return Contours(np.vstack(points), np.vstack(normals), np.concatenate(numbers), centre_mm)
-
-
-class SolidEdges:
-    """Edges of a solid part, at any height over the plane in which it is being aligned."""
-
-    def __init__(self, edges: Edges, table_from_plane: Matrix) -> None:
-        plane_from_table = np.linalg.inv(table_from_plane)
-        samples = [np.empty((3, 0, 3))]
-        for edge in edges:
-            corners_mm = transform_points(plane_from_table, np.array(edge))
-            run_mm = np.r_[0, np.linalg.norm(np.diff(corners_mm, axis=0), axis=1).cumsum()]
-            along_mm = np.arange(SPACING_MM / 2, run_mm[-1], SPACING_MM) + np.c_[[0, -0.5, 0.5]]
-            samples.append(np.dstack([np.interp(along_mm, run_mm, axis) for axis in corners_mm.T]))
-        self._samples_mm = np.concatenate(samples, axis=1)
-
-    def seen_in(self, geometry: ViewGeometry) -> Contours:
-        """Where they appear to lie on the plane, as one outline that turns about its origin."""
-        here, before, after = (on_plane(each, geometry.camera_mm) for each in self._samples_mm)
-        tangent = after - before
-        tangent /= np.maximum(np.linalg.norm(tangent, axis=1, keepdims=True), 1e-9)
-        return Contours(here, tangent[:, ::-1] * (1, -1), np.zeros(len(here), np.intp), np.zeros(2))
-
-
-@dataclass(frozen=True)
 class EdgeFit:
     motion: Matrix
-    """Moves the face, in its own coordinates, on to the edges that were found."""
+    """Moves the part, in its own coordinates, on to the edges that were found."""
     in_view: Mask
     found: Mask
-    """By contour point: an edge lies where the moved face has one."""
+    """By contour point: an edge lies where the moved part has one."""
     blur_px: float | None
     """The Gaussian width of the edges found."""
     contours: Contours
+    """Bent to the part's form, if that was fitted."""
     offsets_mm: Matrix
-    """By contour point: on to the steepest step, or NaN if that is not its edge."""
+    across: Matrix
+    """By contour point: how far the steepest step is, or NaN if that is not its edge; which way."""
 
 
 @dataclass(frozen=True)
@@ -100,24 +53,25 @@ class _Profiles:
     """A step lies where the edge is expected, though a scratch beside it may be steeper."""
     offset_px: Matrix
     mm_per_px: Matrix
+    across: Matrix
+    """The way in which a point must move for that: square to its edge and its line of sight."""
     blur_px: Matrix
 
 
-def _cross_edges(
-    image: Floats, in_frame: Mask, geometry: ViewGeometry, contours: Contours
-) -> _Profiles:
+def _cross_edges(image: Floats, in_frame: Mask, viewpoint: Viewpoint, contours: Contours) -> _Profiles:
     """Sample the image across each expected edge, and find the steepest step."""
-    homography = geometry.view_from_face
-    centre = project(homography, contours.points_mm)
-    across = project(homography, contours.points_mm + contours.normals) - centre
-    along = project(homography, contours.points_mm + contours.normals[:, ::-1] * (1, -1)) - centre
-    along /= np.linalg.norm(along, axis=1, keepdims=True)
+    points_mm = contours.points_mm
+    across = unit(np.cross(points_mm - viewpoint.camera_mm, contours.tangents))
+    centre, depth_mm = viewpoint.project(points_mm)
+    along = unit(viewpoint.project(points_mm + 0.1 * contours.tangents)[0] - centre)
     direction = along[:, ::-1] * (1, -1)
-    mm_per_px = 1 / np.sum(across * direction, axis=1)
+    px_per_mm = np.vecdot(viewpoint.project(points_mm + 0.1 * across)[0] - centre, direction) / 0.1
+    direction *= np.sign(px_per_mm)[:, None]
+    mm_per_px = 1 / np.maximum(np.abs(px_per_mm), 1e-6)
 
     line = centre[:, None] + _STEPS_PX[:, None] * direction[:, None]
     in_view = _sample(in_frame.view(np.uint8), line[:, [0, -1]]).all(axis=1)
-    in_view &= contours.points_mm @ homography[2, :2] + homography[2, 2] > 0
+    in_view &= depth_mm > 0
     # Averaging along the edge lowers the noise without widening the edge.
     before, on, after = (_sample(image, line + px * along[:, None]) for px in (-1, 0, 1))
     changes = cv2.filter2D(
@@ -143,7 +97,7 @@ def _cross_edges(
     near_top = (slope[:, near] * is_peak).max(axis=1)
     in_place = in_view & (near_top > np.maximum(least, _MIN_PEAK_OVER_STEEPEST * top))
     offset_px = _STEPS_PX[peak] + between * _STEP_PX
-    return _Profiles(in_view, in_view & (top > least), in_place, offset_px, mm_per_px, blur_px)
+    return _Profiles(in_view, in_view & (top > least), in_place, offset_px, mm_per_px, across, blur_px)
 
 
 def _sample(image: NDArray[np.uint8 | np.float32], points: Matrix) -> Floats:
@@ -151,69 +105,99 @@ def _sample(image: NDArray[np.uint8 | np.float32], points: Matrix) -> Floats:
     return np.asarray(cv2.remap(image, where[..., 0], where[..., 1], cv2.INTER_LINEAR), np.float32)
 
 
-def _best_motion(profiles: _Profiles, contours: Contours) -> Matrix:
-    """The rigid motion that explains the offsets; one that no edge constrains stays zero."""
+def _solve(profiles: _Profiles, effects: Matrix, stiffness: Matrix) -> Matrix:
+    """Points × unknowns. One that no edge constrains stays zero."""
     use = profiles.distinct
-    normals, arms_mm = contours.normals[use], contours.points_mm[use] - contours.centre_mm
-    lever_mm = 100  # Puts the turn on the same scale as the shifts.
-    turning = (arms_mm[:, 0] * normals[:, 1] - arms_mm[:, 1] * normals[:, 0]) / lever_mm
-    effect = np.column_stack([normals, turning])
-    offsets_mm, pixel_mm = (profiles.offset_px * profiles.mm_per_px)[use], profiles.mm_per_px[use]
-    solution: Matrix = np.zeros(3)
+    effect, pixel_mm = effects[use], profiles.mm_per_px[use]
+    offsets_mm, solution = profiles.offset_px[use] * pixel_mm, np.zeros(len(stiffness))
     for tolerance_px in (_REACH_PX, 4, 2, 1, 0.5):
         weight = 1 / (1 + ((offsets_mm - effect @ solution) / (tolerance_px * pixel_mm)) ** 2) ** 2
         weighted = effect.T * weight
-        solution = np.linalg.solve(weighted @ effect + 0.3 * np.eye(3), weighted @ offsets_mm)
-    return in_plane_motion(solution[:2], solution[2] / lever_mm, contours.centre_mm)
+        solution = np.linalg.solve(weighted @ effect + np.diag(stiffness), weighted @ offsets_mm)
+    return solution
 
 
-def _swell_mm(profiles: _Profiles) -> float:
-    """The offset along their normals that all of a face's edges share, which no motion explains."""
-    offsets_mm = (profiles.offset_px * profiles.mm_per_px)[profiles.distinct]
-    return float(np.median(offsets_mm)) if len(offsets_mm) else 0
+class EdgeFitter:
+    """Aligns a part that is already within a few pixels of its image."""
+
+    def __init__(self, image: Floats, in_frame: Mask, viewpoint: Viewpoint, axes: Matrix) -> None:
+        """It may shift along the first two columns of `axes`, and turn about the third."""
+        self._image, self._in_frame, self._viewpoint, self._axes = image, in_frame, viewpoint, axes
+
+    def fit(self, contours: Contours, is_sheet: bool, start_is_measured: bool = True) -> EdgeFit:
+        """A measured start is kept unless most edges agree on a better one.
+
+        A few faint ones may have been mistaken for shadows.
+        """
+        if not len(contours.points_mm):
+            none = np.zeros(0, bool)
+            return EdgeFit(np.eye(4), none, none, None, contours, np.zeros(0), np.zeros((0, 3)))
+        fit, profiles = start, _ = self._at(np.eye(4), contours)
+        for _ in range(2):
+            fit, profiles = self._step(fit, profiles)
+        if not start_is_measured:
+            # Only the placement frame shows opposite edges, which tell a swell from a shift.
+            most_mm = _MAX_SWELL_PX * np.median(profiles.mm_per_px)
+            offsets_mm = (profiles.offset_px * profiles.mm_per_px)[profiles.distinct]
+            swell_mm = np.clip(np.median(offsets_mm) if len(offsets_mm) else 0, -most_mm, most_mm)
+            swollen = replace(contours, points_mm=contours.points_mm + swell_mm * profiles.across)
+            profiles = replace(profiles, offset_px=profiles.offset_px - swell_mm / profiles.mm_per_px)
+            fit, profiles = self._step(replace(fit, contours=swollen), profiles)
+        if fit.found.sum() < _RIGID_ENOUGH * fit.in_view.sum():
+            bent, rigid = fit, fit.contours
+            modes = _form_modes(rigid, self._viewpoint, self._axes[:, 2] if is_sheet else None)
+            for _ in range(2):
+                bent, profiles = self._step(bent, profiles, modes)
+            bend_mm = np.linalg.norm(bent.contours.points_mm - rigid.points_mm, axis=1)
+            if bent.found.sum() > fit.found.sum() and bend_mm[bent.in_view].max() < _MOST_FORM_MM:
+                fit = bent
+        agreeing = np.isfinite(fit.offsets_mm)
+        slipped = agreeing.sum() < _MIN_AGREEING * max(fit.in_view.sum(), start.in_view.sum())
+        return replace(start, blur_px=fit.blur_px) if slipped and start_is_measured else fit
+
+    def _step(
+        self, fit: EdgeFit, profiles: _Profiles, modes: Matrix | None = None
+    ) -> tuple[EdgeFit, _Profiles]:
+        """`modes` are points × 3 × unknowns, each of about a millimetre."""
+        contours, axes = fit.contours, self._axes
+        modes = np.zeros((*contours.points_mm.shape, 0)) if modes is None else modes
+        turning = np.cross(axes[:, 2], contours.points_mm - contours.centre_mm) / _LEVER_MM
+        effects = np.column_stack(
+            [
+                profiles.across @ axes[:, :2],
+                np.vecdot(profiles.across, turning),
+                np.einsum("nc,nck->nk", profiles.across, modes),
+            ]
+        )
+        solution = _solve(profiles, effects, np.r_[[0.3] * 3, [1.0] * modes.shape[2]])
+        turn = from_rotvec(axes[:, 2] * solution[2] / _LEVER_MM, axes[:, :2] @ solution[:2])
+        motion = translation(contours.centre_mm) @ turn @ translation(-contours.centre_mm)
+        bent = replace(contours, points_mm=contours.points_mm + modes @ solution[3:])
+        return self._at(fit.motion @ motion, bent)
+
+    def _at(self, motion: Matrix, contours: Contours) -> tuple[EdgeFit, _Profiles]:
+        profiles = _cross_edges(self._image, self._in_frame, self._viewpoint.moved(motion), contours)
+        blurs_px = profiles.blur_px[profiles.distinct]
+        blur_px = float(np.median(blurs_px)) if len(blurs_px) >= 10 else None
+        agreeing = profiles.distinct & (np.abs(profiles.offset_px) < _ON_EDGE_PX)
+        offsets_mm = np.where(agreeing, profiles.offset_px * profiles.mm_per_px, np.nan)
+        shown = profiles.in_view, profiles.in_place
+        return EdgeFit(motion, *shown, blur_px, contours, offsets_mm, profiles.across), profiles
 
 
-def fit_edges(
-    image: Floats,
-    in_frame: Mask,
-    geometry: ViewGeometry,
-    face: Face,
-    solid: SolidEdges | None = None,
-    start_is_measured: bool = True,
-) -> EdgeFit:
-    """Align a face that is already within a few pixels of its image.
-
-    A measured start is kept unless most edges agree on a better one, since a few faint ones may
-    have been mistaken for shadows.
-    """
-    contours = solid.seen_in(geometry) if solid else contours_of(face)
-    if not len(contours.points_mm):
-        return EdgeFit(np.eye(4), np.zeros(0, bool), np.zeros(0, bool), None, contours, np.zeros(0))
-    profiles = _cross_edges(image, in_frame, geometry, contours)
-    fit = start = _fit(np.eye(4), profiles, contours)
-    # Edges off the plane seem to shift on it as the part moves, which takes more steps to settle.
-    for _ in range(4 if solid else 2):
-        motion = fit.motion @ _best_motion(profiles, contours)
-        contours = solid.seen_in(geometry.moved(motion)) if solid else contours
-        profiles = _cross_edges(image, in_frame, geometry.moved(motion), contours)
-        fit = _fit(motion, profiles, contours)
-    if solid is None and not start_is_measured:
-        # Only the placement frame shows opposite edges, which tell a swell from a shift.
-        most_mm = _MAX_SWELL_PX * np.median(np.abs(profiles.mm_per_px))
-        swell_mm = np.clip(_swell_mm(profiles), -most_mm, most_mm)
-        contours = replace(contours, points_mm=contours.points_mm + swell_mm * contours.normals)
-        profiles = replace(profiles, offset_px=profiles.offset_px - swell_mm / profiles.mm_per_px)
-        motion = fit.motion @ _best_motion(profiles, contours)
-        profiles = _cross_edges(image, in_frame, geometry.moved(motion), contours)
-        fit = _fit(motion, profiles, contours)
-    agreeing = np.isfinite(fit.offsets_mm)
-    slipped = agreeing.sum() < _MIN_AGREEING * max(fit.in_view.sum(), start.in_view.sum())
-    return replace(start, blur_px=fit.blur_px) if slipped and start_is_measured else fit
-
-
-def _fit(motion: Matrix, profiles: _Profiles, contours: Contours) -> EdgeFit:
-    blurs_px = profiles.blur_px[profiles.distinct]
-    blur_px = float(np.median(blurs_px)) if len(blurs_px) >= 10 else None
-    agreeing = profiles.distinct & (np.abs(profiles.offset_px) < _ON_EDGE_PX)
-    offsets_mm = np.where(agreeing, profiles.offset_px * profiles.mm_per_px, np.nan)
-    return EdgeFit(motion, profiles.in_view, profiles.in_place, blur_px, contours, offsets_mm)
+def _form_modes(contours: Contours, viewpoint: Viewpoint, sheet_normal: Matrix | None) -> Matrix:
+    """Bows and twists. A sheet's near edges may also show the foot of its wall, not the top."""
+    points_mm = contours.points_mm
+    arms_mm = points_mm - (points_mm.min(axis=0) + points_mm.max(axis=0)) / 2
+    ways = np.eye(3) if sheet_normal is None else [sheet_normal]
+    modes = []
+    for way in ways:
+        u, v = (arms_mm @ np.linalg.svd([way])[2][1:].T).T / max(np.abs(arms_mm).max(), 1)
+        modes += [np.outer(each, way) for each in (u * u, u * v, v * v)]
+    if sheet_normal is None:
+        modes.append(np.tile([0, 0, 1], (len(points_mm), 1)))
+    else:
+        outwards = np.cross(contours.tangents, sheet_normal)
+        shows_wall = np.vecdot(outwards, viewpoint.camera_mm - points_mm) > 0
+        modes += [np.outer(each, sheet_normal) for each in (shows_wall, np.ones(len(points_mm)))]
+    return np.stack(modes, axis=-1)

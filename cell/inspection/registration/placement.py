@@ -7,12 +7,13 @@ import numpy as np
 
 from cell.configuration.calibration import Calibration, lens_of
 from cell.configuration.faces import Face
-from cell.configuration.recipe import Edges, PlacementCheck
-from cell.configuration.schema import Pose
-from cell.geometry.transforms import in_plane_motion
+from cell.configuration.recipe import PlacementCheck, Recipe, RecipeSide
+from cell.configuration.surface import mesh_of
+from cell.geometry.transforms import from_rotvec, translation
+from cell.geometry.view_map import ViewMap, Viewpoint
 from cell.inspection.capture import CannotInspect, Capture
 from cell.inspection.exposure import DARK_LEVEL, SATURATED_LEVEL
-from cell.inspection.grid import grid_of
+from cell.inspection.grid import FaceGrid, grid_in
 from cell.inspection.pixels import (
     Floats,
     Mask,
@@ -23,21 +24,23 @@ from cell.inspection.pixels import (
     resample_mask,
     to_rgb,
 )
-from cell.inspection.registration.edges import (
+from cell.inspection.registration.edges import EdgeFit, EdgeFitter
+from cell.inspection.registration.landmarks import (
     SPACING_MM,
     Contours,
-    EdgeFit,
-    SolidEdges,
     contours_of,
-    fit_edges,
+    outline_of,
+    stated,
 )
-from cell.inspection.view_geometry import ViewGeometry, view_geometry
+from cell.inspection.view_geometry import viewpoint_of
 
 _SEARCH_MARGIN = 2.5
 """The search reaches past the allowed placement, to tell a shifted part from a missing one."""
 MIN_OUTLINE_FOUND = 0.85
 MIN_HOLE_FOUND = 0.5
-_MAX_GAP_MM = 15
+_MAX_GAP_MM, _MAX_GAP_PX = 15, 28
+_TURN_MUST_GAIN = 0.01
+"""A round part fits as well at every turn."""
 _TEXTURE_MM_PER_PX = 0.5
 _SAME_SURFACE_CORRELATION = 0.3
 
@@ -51,13 +54,9 @@ class MeasuredPlacement:
 
 
 def locate_part(
-    calibration: Calibration,
-    capture: Capture,
-    face: Face,
-    rules: PlacementCheck,
-    edges: Edges | None = None,
+    calibration: Calibration, capture: Capture, recipe: Recipe, side: RecipeSide
 ) -> MeasuredPlacement:
-    """By the face's outline and holes or, for a solid part, by its `edges`."""
+    """By its mesh's outline or, for a sheet, by its first face's outline and holes."""
     lens = lens_of(calibration.camera)
     (frame,) = capture.frames.values()
     middle, brightest = np.quantile(frame.pixels[::3, ::3], [0.5, 0.98])
@@ -68,35 +67,37 @@ def locate_part(
             "Check the lens cap and the light, or change placement.light.exposure_us",
         )
     image = lens.undistort(to_rgb(frame), lens.whole).astype(np.float32)
-    # A solid part slides on the table, so it is fitted in a level plane, however faces slant.
-    level = Pose(position_mm=(0, 0, max(z for edge in edges for *_, z in edge))) if edges else None
-    plane = face.model_copy(update={"pose": level}) if level else face
-    table_from_plane = plane.pose.matrix()
-    solid = SolidEdges(edges, table_from_plane) if edges else None
-    nominal = view_geometry(calibration, capture, plane, np.eye(4))
-    motion = _search(image, nominal, solid.seen_in(nominal) if solid else contours_of(face), rules)
+    face, rules = side.faces[0], recipe.placement
+    is_sheet = not (recipe.mesh or side.edges)
+
+    def contours_from(viewpoint: Viewpoint) -> Contours:
+        if recipe.mesh:
+            return outline_of(mesh_of(recipe, side), viewpoint, rules.table_radius_mm)
+        return stated(side.edges) if side.edges else contours_of(face)
+
+    # A solid part slides on the table, however its faces slant.
+    axes = face.pose.matrix()[:3, :3] if is_sheet else np.eye(3)
+    nominal = viewpoint_of(calibration, capture, np.eye(4))
+    motion = _search(image, nominal, contours_from(nominal), axes, rules)
     roughly = nominal.moved(motion)
-    fit = fit_edges(image, lens.in_frame, roughly, face, solid, start_is_measured=False)
-    _require_this_part(fit, face)
+    fitter = EdgeFitter(image, lens.in_frame, roughly, axes)
+    fit = fitter.fit(contours_from(roughly), is_sheet, start_is_measured=False)
+    _require_this_part(fit, roughly, face if is_sheet else None)
     motion = motion @ fit.motion
-    _require_in_place(motion, fit.contours.centre_mm, rules)
-    table_from_part = table_from_plane @ motion @ np.linalg.inv(table_from_plane)
-    geometry = view_geometry(calibration, capture, face, table_from_part)
-    return MeasuredPlacement(
-        table_from_part, _texture(image, lens.in_frame, geometry, face), fit.blur_px
-    )
+    _require_in_place(motion, fit.contours.centre_mm, axes, rules)
+    grid = grid_in(recipe, side, face, _TEXTURE_MM_PER_PX)
+    texture = _texture(image, lens.in_frame, nominal.moved(motion), grid)
+    return MeasuredPlacement(motion, texture, fit.blur_px)
 
 
 def _search(
-    image: Floats, nominal: ViewGeometry, contours: Contours, rules: PlacementCheck
+    image: Floats, nominal: Viewpoint, contours: Contours, axes: Matrix, rules: PlacementCheck
 ) -> Matrix:
     """The motion, to within a few pixels, that puts the most contour on strong gradients."""
-    points_mm = contours.points_mm[:: max(1, len(contours.points_mm) // 200)]
-    homography = nominal.view_from_face
-    pixel_mm = 1 / np.linalg.norm(
-        np.ptp(project(homography, contours.centre_mm + np.array([[0, 0], [0.7, 0.7]])), axis=0)
-    )
-    step_mm = 4 * pixel_mm
+    points_mm, centre_mm = contours.points_mm[:: max(1, len(contours.points_mm) // 200)], contours.centre_mm
+    if not len(points_mm):
+        return np.eye(4)
+    step_mm = 4 * _pixel_mm(nominal, contours)
     smooth = blur(np.sqrt(image), 2)
     across, down = (cv2.Sobel(smooth, cv2.CV_32F, *order) for order in ((1, 0), (0, 1)))
     squared = cv2.transform(across * across + down * down, np.ones((1, 3)))
@@ -108,27 +109,31 @@ def _search(
         return np.linspace(-limit, limit, 2 * count + 1) * _SEARCH_MARGIN
 
     shifts_mm = np.stack(np.meshgrid(*[span(rules.max_shift_mm, step_mm)] * 2), -1).reshape(-1, 2)
-    reach_mm = np.linalg.norm(points_mm - contours.centre_mm, axis=1).max()
+    shifts_mm = shifts_mm @ axes[:, :2].T
+    reach_mm = np.linalg.norm(np.cross(points_mm - centre_mm, axes[:, 2]), axis=1).max()
     best: Matrix = np.eye(4)
     best_score = -1.0
-    for turn_rad in span(np.radians(rules.max_turn_deg), step_mm / reach_mm):
-        turn = in_plane_motion(np.zeros(2), turn_rad, contours.centre_mm)
-        moved_mm = points_mm @ turn[:2, :2].T + turn[:2, 3] + shifts_mm[:, None]
-        where = project(homography, moved_mm).astype(np.float32)
+    for turn_rad in sorted(span(np.radians(rules.max_turn_deg), step_mm / reach_mm), key=abs):
+        turn = translation(centre_mm) @ from_rotvec(turn_rad * axes[:, 2]) @ translation(-centre_mm)
+        moved_mm = points_mm @ turn[:3, :3].T + turn[:3, 3] + shifts_mm[:, None]
+        where = nominal.project(moved_mm)[0].astype(np.float32)
         scores = cv2.remap(strength, where[..., 0], where[..., 1], cv2.INTER_LINEAR).mean(axis=1)
-        if scores.max() > best_score:
-            best_score = float(scores.max())
-            best = in_plane_motion(shifts_mm[np.argmax(scores)], turn_rad, contours.centre_mm)
+        if scores.max() > best_score * (1 + _TURN_MUST_GAIN):
+            best_score, best = float(scores.max()), translation(shifts_mm[np.argmax(scores)]) @ turn
     return best
 
 
-def _require_this_part(fit: EdgeFit, face: Face) -> None:
-    contours = fit.contours
+def _pixel_mm(viewpoint: Viewpoint, contours: Contours) -> float:
+    return float(viewpoint.project(contours.centre_mm)[1] / viewpoint.camera_matrix[0, 0])
+
+
+def _require_this_part(fit: EdgeFit, viewpoint: Viewpoint, sheet: Face | None) -> None:
+    contours, whose = fit.contours, f"face {sheet.name}'s" if sheet else "its mesh's"
     outline = (contours.contour == 0) & fit.in_view
-    if outline.sum() < 0.5 * np.sum(contours.contour == 0):
+    if outline.sum() <= 0.5 * np.sum(contours.contour == 0):
         raise CannotInspect(
             "part_out_of_view",
-            f"Less than half of face {face.name}'s outline is in view from the load pose",
+            f"Less than half of {whose} outline is in view from the load pose",
             "Teach a load pose from which the camera sees the whole part",
         )
     if fit.found[outline].mean() < 0.3:
@@ -137,38 +142,40 @@ def _require_this_part(fit: EdgeFit, face: Face) -> None:
             "No part of this type is in the fixture",
             "Load the right part against its stops, then start again",
         )
+    gap_mm = max(_MAX_GAP_MM, _MAX_GAP_PX * _pixel_mm(viewpoint, contours))
     for number in np.unique(contours.contour[fit.in_view]):
         seen = (contours.contour == number) & fit.in_view
-        found = fit.found[seen]
-        longest_gap = np.diff(np.flatnonzero(np.r_[True, found, found, True])).max() - 1
-        if found.mean() < (MIN_HOLE_FOUND if number else MIN_OUTLINE_FOUND) or (
-            number == 0 and longest_gap * SPACING_MM > _MAX_GAP_MM
-        ):
-            x_mm, y_mm = _middle_of_gap(contours.points_mm[seen], found, is_hole=number > 0)
+        points_mm, found = contours.points_mm[seen], fit.found[seen]
+        if found.all():
+            continue
+        middle_mm, is_gap = _widest_gap(points_mm, found, gap_mm)
+        if found.mean() < MIN_HOLE_FOUND if number else is_gap or found.mean() < MIN_OUTLINE_FOUND:
+            middle_mm = points_mm.mean(axis=0) if number else middle_mm
+            if sheet:
+                middle_mm = (np.linalg.inv(sheet.pose.matrix()) @ (*middle_mm, 1))[:2]
             raise CannotInspect(
                 "wrong_part",
-                f"The part lacks face {face.name}'s {'hole' if number else 'outline'}"
-                f" near ({x_mm:.0f}, {y_mm:.0f}) mm",
+                f"The part lacks {whose} {'hole' if number else 'outline'}"
+                f" near ({', '.join(f'{mm:.0f}' for mm in middle_mm)}) mm",
                 "Check the part's type and which way it lies; if they are right, the camera may"
                 " have been knocked",
             )
 
 
-def _middle_of_gap(points_mm: Matrix, found: Mask, is_hole: bool) -> Matrix:
+def _widest_gap(points_mm: Matrix, found: Mask, gap_mm: float) -> tuple[Matrix, bool]:
+    """The missing point that is furthest from any found one, and whether the gap is that wide."""
+    from scipy.spatial import KDTree
+
     missing_mm = points_mm[~found]
-    return np.asarray(points_mm.mean(axis=0) if is_hole else missing_mm[len(missing_mm) // 2])
+    away_mm = KDTree(points_mm[found]).query(missing_mm)[0]
+    around = KDTree(missing_mm).query_ball_point(missing_mm, gap_mm / 2 + SPACING_MM, return_length=True)
+    away_mm[around < gap_mm / SPACING_MM] = 0
+    return missing_mm[away_mm.argmax()], bool(away_mm.max() > gap_mm / 2)
 
 
-def _shift_and_turn(motion: Matrix, pivot_mm: Matrix) -> tuple[float, float]:
-    """How far a motion moves the pivot in mm, along the worse axis, and its turn in degrees."""
-    shift_mm = motion[:2, :2] @ pivot_mm + motion[:2, 3] - pivot_mm
-    return float(np.abs(shift_mm).max()), abs(
-        float(np.degrees(np.arctan2(motion[1, 0], motion[0, 0])))
-    )
-
-
-def _require_in_place(motion: Matrix, centre_mm: Matrix, rules: PlacementCheck) -> None:
-    shift_mm, turn_deg = _shift_and_turn(motion, centre_mm)
+def _require_in_place(motion: Matrix, centre_mm: Matrix, axes: Matrix, rules: PlacementCheck) -> None:
+    shift_mm = np.abs(((motion @ (*centre_mm, 1))[:3] - centre_mm) @ axes).max()
+    turn_deg = np.degrees(np.linalg.norm(cv2.Rodrigues(motion[:3, :3])[0]))
     if shift_mm > rules.max_shift_mm or turn_deg > rules.max_turn_deg:
         raise CannotInspect(
             "part_misplaced",
@@ -178,13 +185,11 @@ def _require_in_place(motion: Matrix, centre_mm: Matrix, rules: PlacementCheck) 
         )
 
 
-def _texture(image: Floats, in_frame: Mask, geometry: ViewGeometry, face: Face) -> Floats:
-    grid = grid_of(face, _TEXTURE_MM_PER_PX)
-    view_from_grid = geometry.view_from_face @ grid.face_from_grid
-    flat = resample(cv2.transform(image, np.full((1, 3), 1 / 3)), view_from_grid, grid.shape)
-    seen = grid.inspected & resample_mask(in_frame, view_from_grid, grid.shape)
+def _texture(image: Floats, in_frame: Mask, viewpoint: Viewpoint, grid: FaceGrid) -> Floats:
+    grid_map, whole = ViewMap(grid, viewpoint).grid_map, (np.eye(3), grid.shape)
+    flat = grid_map.sample(cv2.transform(image, np.full((1, 3), 1 / 3)), *whole)
     # Edges and the lamp's glint look alike on both sides of a part, so they are left well out.
-    seen &= flat < SATURATED_LEVEL
+    seen = grid.inspected & grid_map.sample_mask(in_frame, *whole) & (flat < SATURATED_LEVEL)
     interior = cv2.erode(seen.astype(np.uint8), np.ones((21, 21), np.uint8), borderValue=(0,))
     return np.asarray((blur(flat, 0.8) - blur(flat, 3)) * interior, np.float32)
 

@@ -1,13 +1,13 @@
 """Where the part lay in one view: as the positions predict, corrected by its edges."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from cell.configuration.calibration import Calibration, lens_of
 from cell.configuration.recipe import Recipe, RecipeSide, RecipeView
 from cell.geometry.camera import Lens
-from cell.geometry.transforms import inverse
+from cell.geometry.transforms import transform_points
 from cell.geometry.view_map import Viewpoint
 from cell.inspection.capture import CannotInspect, Capture
 from cell.inspection.pixels import (
@@ -15,10 +15,14 @@ from cell.inspection.pixels import (
     Matrix,
     to_rgb,
 )
-from cell.inspection.registration.edges import EdgeFit, SolidEdges, fit_edges
-from cell.inspection.view_geometry import geometry_of, viewpoint_of
+from cell.configuration.surface import mesh_of
+from cell.inspection.registration.edges import EdgeFit, EdgeFitter
+from cell.inspection.registration.landmarks import contours_of, edges_in_view, stated
+from cell.inspection.view_geometry import viewpoint_of
 
 _MAX_MISALIGNMENT_MM = 1.5
+_FORM_SHARE = 0.6
+"""Of a face's tolerated form: how far that moves an edge, as a slanted view sees it."""
 _MIN_EDGE_POINTS = 20
 _MIN_EDGES_FOUND = 0.5
 
@@ -30,6 +34,7 @@ class ViewFit:
     picture: Floats
     """Undistorted, under the plainest light."""
     edges: EdgeFit
+    most_shift_mm: float
 
     @property
     def blur_px(self) -> float | None:
@@ -40,9 +45,9 @@ class ViewFit:
         fit = self.edges
         if fit.in_view.sum() >= _MIN_EDGE_POINTS:
             points_mm = fit.contours.points_mm[fit.in_view]
-            moved_mm = points_mm @ fit.motion[:2, :2].T + fit.motion[:2, 3]
+            moved_mm = transform_points(fit.motion, points_mm)
             error_mm = np.linalg.norm(moved_mm - points_mm, axis=1).mean()
-            if fit.found[fit.in_view].mean() < _MIN_EDGES_FOUND or error_mm > _MAX_MISALIGNMENT_MM:
+            if fit.found[fit.in_view].mean() < _MIN_EDGES_FOUND or error_mm > self.most_shift_mm:
                 raise CannotInspect(
                     "view_misaligned",
                     f"In view {self.name} the part's edges are not where the calibration puts them",
@@ -61,10 +66,20 @@ def register_view(
 ) -> ViewFit:
     lens, face = lens_of(calibration.camera), side.face_named(planned.face)
     picture = _plainest_picture(capture, recipe, lens)
-    predicted, pose = viewpoint_of(calibration, capture, table_from_part), face.pose.matrix()
-    solid = None if planned.edges is None else SolidEdges(planned.edges, pose)
-    fit = fit_edges(picture, lens.in_frame, geometry_of(predicted, face), face, solid)
-    return ViewFit(planned.name, predicted.moved(pose @ fit.motion @ inverse(pose)), picture, fit)
+    predicted, most_mm = viewpoint_of(calibration, capture, table_from_part), _MAX_MISALIGNMENT_MM
+    is_sheet = not recipe.mesh and planned.edges is None
+    if recipe.mesh:
+        mirrors_lcd = face.finish == "gloss" and predicted.lcd_from_part is not None
+        contours = edges_in_view(mesh_of(recipe, side), predicted, mirrors_lcd, lens.size_px)
+        most_mm += _FORM_SHARE * face.floors.form_mm
+    else:
+        contours = contours_of(face) if planned.edges is None else stated(planned.edges)
+    # On a solid, all that the edges can tell is how it lies across the line of sight.
+    axes = face.pose.matrix()[:3, :3] if is_sheet else predicted.camera_from_part[:3, :3].T
+    if not is_sheet and len(contours.points_mm):
+        contours = replace(contours, centre_mm=contours.points_mm.mean(axis=0))
+    fit = EdgeFitter(picture, lens.in_frame, predicted, axes).fit(contours, is_sheet)
+    return ViewFit(planned.name, predicted.moved(fit.motion), picture, fit, most_mm)
 
 
 def _plainest_picture(capture: Capture, recipe: Recipe, lens: Lens) -> Floats:

@@ -1,0 +1,1 @@
+"""Cuts a mesh into faces, each of which is one chart."""
