@@ -9,7 +9,6 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from models.grid_map import GridMap
 
 PHOTOGRAPH_LIGHT = "white"
 
@@ -20,7 +19,7 @@ class View:
     """By light name: rows × columns × 3, all of one size. Colour images are RGB."""
     valid: NDArray[np.bool_]
     """The pixels that show the face usably under every light. The others do not vote."""
-    grid_map: GridMap
+    view_from_grid: NDArray[np.float64]
     """From a cell of the face's grid to a pixel of these images."""
 
 
@@ -36,5 +35,5 @@ class Sample:
 def photograph(rgb: NDArray[np.uint8]) -> Sample:
     """A plain photograph as a one-view face."""
     rows, columns = rgb.shape[:2]
-    view = View({PHOTOGRAPH_LIGHT: rgb}, np.ones((rows, columns), bool), GridMap(np.eye(3)))
+    view = View({PHOTOGRAPH_LIGHT: rgb}, np.ones((rows, columns), bool), np.eye(3))
     return Sample([view], (rows, columns), None)

@@ -215,7 +215,7 @@ def _draw(sample: Sample, labelled: Mask, predicted: Mask, focus: Mask) -> bytes
 def _merged(sample: Sample, light: str, grid_from_picture: Matrix, shape: tuple[int, int]) -> Bytes:
     total, count = np.zeros((*shape, 3), np.float32), np.zeros(shape, np.float32)
     for view in sample.views:
-        view_from_picture = view.grid_map.view_from_plane @ grid_from_picture
+        view_from_picture = view.view_from_grid @ grid_from_picture
         total += resample(view.images[light] * view.valid[..., None], view_from_picture, shape)
         count += resample(view.valid, view_from_picture, shape)
     picture = cv2.convertScaleAbs(total / np.maximum(count, 0.2)[..., None]).astype(np.uint8)

@@ -55,6 +55,8 @@ class Chart:
 
     def fill(self, region: shapely.Geometry) -> Array:
         """The cells of a region in the face's millimetres, as a mask."""
+        if region.is_empty:
+            return np.zeros(self.shape, bool)
         rings = shapely.get_rings(shapely.get_parts(region))
         corners = [self.cells_of(shapely.get_coordinates(ring)) for ring in rings]
         fixed_point = [np.rint(ring * 2**_SUBPIXEL_BITS).astype(np.int32) for ring in corners]

@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 
 from cell.geometry.chart import Chart
+from cell.geometry.grid_map import GridMap
 from cell.geometry.mesh import Mesh
 from cell.geometry.transforms import Array, inverse, unit
-from models.grid_map import GridMap
 from models.windows import Window
 
 MAX_PIXEL_OVER_GRID = 2.5

@@ -24,10 +24,13 @@ class Conditions:
         if seen.blur_px is not None:
             self._values[BLUR].append(seen.blur_px)
         # Distortion shifts the face by a few pixels, which a mean over it does not feel.
-        on_face = seen.view.valid[SPARSE]
+        valid, window = seen.view.valid, np.s_[:, :]
+        if seen.frame:
+            valid, window = seen.frame.valid, seen.frame.crop.window
+        on_face = valid[SPARSE]
         for light in lights if on_face.any() else ():
             for shot in light.shots():
-                levels = photosites(capture.frames[shot.name])[seen.window][SPARSE]
+                levels = photosites(capture.frames[shot.name])[window][SPARSE]
                 self._values[f"{BRIGHTNESS}:{light.name}"].append(levels[on_face].mean())
 
     def means(self) -> dict[str, float]:

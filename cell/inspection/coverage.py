@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from cell.configuration.faces import union_of
 from cell.inspection.flaws import Flaw
 from cell.inspection.grid import FaceGrid
 from cell.inspection.pixels import Mask, dilate, resample_mask, wider_than
@@ -22,19 +23,21 @@ class Coverage:
         self._usable, self._voting = np.zeros((2, *grid.shape), np.uint8)
 
     def add(self, seen: RegisteredView) -> None:
-        window = shown_by(seen.view.grid_map.view_from_plane, seen.usable.shape, self._grid.shape)
-        view_from_window = seen.view.grid_map.view_from_plane @ window.image_from_window()
+        window = shown_by(seen.view.view_from_grid, seen.usable.shape, self._grid.shape)
+        view_from_window = seen.view.view_from_grid @ window.image_from_window()
         for views, mask in ((self._usable, seen.usable), (self._voting, seen.view.valid)):
             counts = views[window.slices()]
             counts += resample_mask(mask, view_from_window, counts.shape) & (counts < _MOST_VIEWS)
 
     def uncovered(self, flaws: Sequence[Flaw]) -> Mask:
-        grid, needed = self._grid, self._grid.face.min_views
+        grid = self._grid
+        needed = np.full(grid.shape, grid.face.min_views, np.uint8)
+        needed[grid.fill(union_of(grid.face.coarse))] = 1
         # A flaw spoils its own pixels, and is judged as a flaw instead.
         judged = np.zeros(grid.shape, bool)
         for flaw in flaws:
             judged[flaw.window] |= flaw.extent
-        spoilt = grid.inspected & (self._usable < needed) & ~dilate(judged, _FLAW_HALO_PX)
+        spoilt = grid.own & (self._usable < needed) & ~dilate(judged, _FLAW_HALO_PX)
         # The outermost pixels straddle the area's border, and a slanted view may round them away.
-        within = ~dilate(~grid.inspected, 1)
+        within = ~dilate(~grid.own, 1)
         return wider_than(spoilt, _SPECK_PX) | (within & (self._voting < needed))

@@ -1,13 +1,17 @@
 """A face's chart, on which its views meet, with the areas that the recipe marks on it."""
 
+import math
 from functools import cached_property, lru_cache
+
+import cv2
+import numpy as np
 
 from cell.configuration.faces import Face
 from cell.configuration.recipe import Recipe
 from cell.configuration.surface import mesh_of
 from cell.geometry.chart import Chart, chart_shape
 from cell.geometry.mesh import Mesh
-from cell.inspection.pixels import Mask
+from cell.inspection.pixels import Mask, Window
 
 DEFAULT_MM_PER_PX = 0.25
 
@@ -18,8 +22,7 @@ def grid_shape(face: Face, mm_per_px: float) -> tuple[int, int]:
 
 class FaceGrid(Chart):
     def __init__(self, face: Face, mm_per_px: float, mesh: Mesh | None = None) -> None:
-        if face.curved and mesh is None:
-            raise ValueError(f"face {face.name} is curved, so its grid needs the mesh")
+        """Without the mesh, a curved face's grid has its areas but no heights."""
         under, top_mm = (mesh, face.curved.top_mm) if face.curved else (None, 0)
         super().__init__(face.surface(), face.pose.matrix(), mm_per_px, under, top_mm)
         self.face = face
@@ -35,19 +38,30 @@ class FaceGrid(Chart):
         """What must be covered, and where a flaw counts. The rest of `inspected` is overlap."""
         return self.fill(self.face.own()) if self.face.curved else self.inspected
 
+    def length_mm(self, window: Window, mask: Mask) -> float:
+        """The greatest distance across a mask within a window, on the surface."""
+        hull = cv2.convexHull(np.argwhere(mask)[:, ::-1].astype(np.int32))[:, 0]
+        points_mm = self.points_mm(hull + np.array([window[1].start, window[0].start], float))
+        return float(np.linalg.norm(points_mm[:, None] - points_mm, axis=-1).max()) + self.mm_per_px
 
-@lru_cache(maxsize=256)
+    def pitch_mm_at(self, cell: tuple[float, float]) -> float:
+        """The side of a square with a cell's area on the surface."""
+        return self.mm_per_px * math.sqrt(self.area_scale(np.array([cell]))[0])
+
+
+@lru_cache(maxsize=512)
 def grid_of(face: Face, mm_per_px: float, mesh: Mesh | None = None) -> FaceGrid:
     return FaceGrid(face, mm_per_px, mesh)
 
 
+def grid_in(recipe: Recipe, face: Face, mm_per_px: float) -> FaceGrid:
+    """With its heights."""
+    if not face.curved:
+        return grid_of(face, mm_per_px)
+    side = next(side for side in recipe.sides if face.name in (each.name for each in side.faces))
+    return grid_of(face, mm_per_px, mesh_of(recipe, side))
+
+
 def grids_of(recipe: Recipe, mm_per_px: float) -> dict[str, FaceGrid]:
     """By name, for every face that is not a photograph."""
-    return {
-        face.name: grid_of(face, mm_per_px, mesh_of(recipe, side))
-        if face.curved
-        else grid_of(face, mm_per_px)
-        for side in recipe.sides
-        for face in side.faces
-        if face.outline
-    }
+    return {face.name: grid_in(recipe, face, mm_per_px) for face in recipe.faces() if face.outline}

@@ -41,7 +41,7 @@ class PartInspector:
         self._detector = detector
         mm_per_px = manifest.mm_per_px or DEFAULT_MM_PER_PX
         self._grids = grids_of(recipe, mm_per_px)
-        self._preprocessor = Preprocessor(recipe, calibration, mm_per_px)
+        self._preprocessor = Preprocessor(recipe, calibration, mm_per_px, detector.reference)
         self._earlier_part = earlier_part
         self._unfinished: dict[str, tuple[FaceViews, FaceScoring]] = {}
         self._views_to_come = Counter(

@@ -19,10 +19,10 @@ from cell.configuration.lights import (
 from cell.configuration.recipe import Recipe, RecipeSide, RecipeView
 from cell.configuration.surface import mesh_of
 from cell.geometry.camera import Lens
-from cell.geometry.view_map import SurfaceImage, ViewMap, Viewpoint
+from cell.geometry.view_map import ChartImage, SurfaceImage, ViewMap, Viewpoint
 from cell.inspection.capture import CannotInspect, Capture
 from cell.inspection.exposure import FaceRoi, LightImage
-from cell.inspection.finish import Lighting, measure_finish
+from cell.inspection.finish import FinishMap, Lighting, measure_finish
 from cell.inspection.fringes import read_phase_shift, read_stripes
 from cell.inspection.grid import grids_of
 from cell.inspection.optics.focus import MAX_BLUR_PX, blurred_view
@@ -31,13 +31,15 @@ from cell.inspection.pixels import (
     Mask,
     bounding_window,
     wider_than,
+    with_margin,
 )
 from cell.inspection.plain_light import read_plain_light
+from cell.inspection.rectifying import Rectifier
 from cell.inspection.registration.view import ViewFit
-from cell.inspection.relief import CurvatureMap, measure_relief
+from cell.inspection.relief import HESSIAN_CELL_PX, CurvatureMap, measure_relief
 from cell.inspection.view_geometry import geometry_of
 from cell.inspection.view_reference import Arrays, ViewReference, require_learned_for, view_key
-from cell.inspection.views import RegisteredView
+from cell.inspection.views import MeasuredFrame, RegisteredView
 from models.sample import View
 
 _MIN_SIZE_PX = 32
@@ -74,7 +76,7 @@ class ViewMeasurer:
         usable = reduce(np.logical_and, (each.usable for each in lit.values()))
         valid = crop.on_face & ~_blind(~usable & crop.on_face)
         usable &= valid
-        images = {light: _masked(each.image, valid) for light, each in lit.items()}
+        images = {light: each.image for light, each in lit.items()}
         reflection = next((each.reflection for each in lit.values() if each.reflection), None)
         exposed = reduce(np.logical_and, (each.unclipped for each in lit.values()))
         clipped = crop.on_face & ~exposed
@@ -89,25 +91,12 @@ class ViewMeasurer:
         if reflection and finish:
             reliefs = measure_relief(reflection, finish.gloss_lost, valid)
 
-        shown = []
-        for face, chart, relief in zip(faces, crop.surface.charts, reliefs, strict=True):
-            view_map = chart.map
-            if crop.surface.is_plane:
-                # The valid pixels say all, and the networks keep their context at the rim.
-                view_map = replace(view_map, window=None, seen=None)
-            seen = RegisteredView(
-                View(images, valid, view_map.grid_map),
-                usable & ~np.isnan(relief.curvature_per_mm) if relief else usable,
-                relief,
-                fit.blur_px,
-                crop.window,
-                reflection,
-                finish,
-                crop,
-                map=chart.map,
-            )
-            shown.append((face, seen))
-        return shown
+        frame = MeasuredFrame(faces, crop, images, valid, usable, reflection, finish)
+        return [
+            (face, _rectified(frame, chart, relief, fit.blur_px))
+            for face, chart, relief in zip(faces, crop.surface.charts, reliefs, strict=True)
+            if crop.surface.is_plane or (chart.mask & valid[chart.window]).any()
+        ]
 
     def _crop(
         self, side: RecipeSide, planned: RecipeView, lens: Lens, viewpoint: Viewpoint
@@ -119,7 +108,7 @@ class ViewMeasurer:
         mesh, maps = mesh_of(self._recipe, side), {}
         for grid in (self._grids[name] for name in planned.faces):
             wanted = grid.shown
-            if planned.hidden:
+            if planned.hidden and grid.face.name == planned.face:
                 hidden = shapely.union_all([region.polygon() for region in planned.hidden])
                 wanted = wanted & ~grid.fill(hidden & grid.face.surface().envelope)
             if found := ViewMap.cast(grid, viewpoint, lens.shape, wanted, mesh, mirrors):
@@ -128,16 +117,18 @@ class ViewMeasurer:
         if maps:
             whole = SurfaceImage.of(list(maps.values()), lens.shape)
             on_face = whole.mask & lens.in_frame
-            if mirrors and not whole.is_plane:
+            if mirrors and (self._recipe.mesh or not whole.is_plane):
                 periods = (fringes.periods_x[-1], fringes.periods_y[-1]) if fringes else None
                 on_face &= whole.mirrors(periods)
         window = bounding_window(on_face)
-        if min(on_face[window].shape) < _MIN_SIZE_PX:
+        if np.count_nonzero(on_face) < _MIN_SIZE_PX**2 / 4:
             raise CannotInspect(
                 "face_out_of_view",
                 f"View {planned.name} does not show face {planned.face} closely enough",
                 "Check the view's joints_deg and table_deg, the face's pose and the calibration",
             )
+        margin_px = max(_MIN_SIZE_PX - min(on_face[window].shape), 0)
+        window = with_margin(window, on_face[window], margin_px, lens.shape)[0]
         shown = [
             (face, chart.map.cropped(window[1].start, window[0].start))
             for face, chart in zip(maps, whole.charts, strict=True)
@@ -152,6 +143,29 @@ class ViewMeasurer:
             reference = ViewReference.seen_in(self._reference, key, names, surface)
             crop = replace(crop, on_face=crop.on_face & reference.known, reference=reference)
         return faces, crop
+
+
+def _rectified(
+    frame: MeasuredFrame, chart: ChartImage, relief: CurvatureMap | None, blur_px: float | None
+) -> RegisteredView:
+    images, valid, usable, finish = frame.images, frame.valid, frame.usable, frame.finish
+    view_from_grid = chart.map.grid_map.view_from_plane
+    if not frame.crop.surface.is_plane:
+        onto = Rectifier(chart, valid)
+        images = {light: onto.image(image) for light, image in images.items()}
+        valid, usable, view_from_grid = onto.mask(valid), onto.mask(usable), onto.view_from_grid
+        if finish:
+            finish = FinishMap(onto.measure(finish.gloss_lost), onto.measure(finish.colour_change))
+        if relief and relief.hessian_per_mm is not None:
+            relief = CurvatureMap(
+                onto.measure(relief.curvature_per_mm),
+                onto.mask(relief.trusted),
+                onto.blocks(relief.hessian_per_mm, HESSIAN_CELL_PX),
+            )
+    if relief:
+        usable = usable & ~np.isnan(relief.curvature_per_mm)
+    images = {light: _masked(image, valid) for light, image in images.items()}
+    return RegisteredView(View(images, valid, view_from_grid), usable, relief, blur_px, finish, frame)
 
 
 def _masked(image: Bytes, mask: Mask) -> Bytes:

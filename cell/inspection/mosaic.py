@@ -27,7 +27,7 @@ class Mosaic:
         return cls(scale, tuple(max(1, round(size * scale)) for size in grid_shape))
 
     def add(self, seen: RegisteredView, image: Bytes) -> None:
-        view_from_picture = seen.view.grid_map.view_from_plane @ np.diag(
+        view_from_picture = seen.view.view_from_grid @ np.diag(
             [1 / self.scale, 1 / self.scale, 1]
         )
         window = shown_by(view_from_picture, image.shape, self._weights.shape)

@@ -100,9 +100,7 @@ class Preprocessor:
 
     def _locate(self, side: RecipeSide, capture: Capture) -> None:
         self._admit(capture, self._calibrated())
-        located = locate_part(
-            self._calibrated(), capture, side.faces[0], self._recipe.placement, side.edges
-        )
+        located = locate_part(self._calibrated(), capture, self._recipe, side)
         for name, earlier in self._located.items():
             require_another_surface(located, earlier, name)
         self._located[side.name] = located

@@ -12,7 +12,7 @@ from cell.inspection.phase import rates_mm_per_px
 from cell.inspection.pixels import Floats, Mask, Matrix, blur, dilate, local_mean
 
 CURVATURE_SMOOTHING_PX = 0.6
-_CELL_PX = 8
+HESSIAN_CELL_PX = 8
 _TRUSTED_FRACTION = 0.65
 _PHASE_NOISE_FRACTION = 0.3
 """Of the usual amplitude. In weaker fringes, noise turns the phase by whole turns."""
@@ -60,7 +60,7 @@ class PhaseGradients:
 
     def coarse_hessian_per_mm(self, chart: ChartImage, measured: Mask) -> Floats:
         """On cells that span the whole view."""
-        size = tuple(max(length // _CELL_PX, 1) for length in measured.shape[::-1])
+        size = tuple(max(length // HESSIAN_CELL_PX, 1) for length in measured.shape[::-1])
 
         def on_cells(plane: Floats) -> Matrix:
             return np.asarray(cv2.resize(plane, size, interpolation=cv2.INTER_AREA), np.float64)

@@ -104,7 +104,7 @@ def _views(stored: StoredInspection) -> Iterator[tuple[ViewInfo, dict[str, Bytes
         layers = _layers(seen, face)
         info.unit = "mm" if face.outline else "px"
         info.height, info.width = seen.usable.shape
-        info.image_from_face = (seen.view.grid_map.view_from_plane @ grid_from_face(face)).tolist()
+        info.image_from_face = (seen.view.view_from_grid @ grid_from_face(face)).tolist()
         seen_of[face].append((seen, layers))
         yield info, layers
     for face, views in seen_of.items():

@@ -29,7 +29,7 @@ def fingerprint(view: View) -> str:
     for light in sorted(view.images):
         digest.update(np.ascontiguousarray(view.images[light] * view.valid[..., None]).data)
     exact = digest.hexdigest()[:16]
-    if not np.array_equal(view.grid_map.view_from_plane, np.eye(3)):
+    if not np.array_equal(view.view_from_grid, np.eye(3)):
         return exact
     texture = _texture(view.images[min(view.images)])
     if np.median(np.abs(texture)) < _LEAST_TEXTURE:

@@ -27,7 +27,6 @@ from models.data.images import (
     read_mask,
     read_rgb,
 )
-from models.grid_map import GridMap
 from models.sample import Sample, View
 
 DESCRIPTION = "sample.json"
@@ -77,7 +76,7 @@ def write_sample(
         lights=dict(lights),
         kinds=list(masks),
         simulated=simulated,
-        view_from_grid=[view.grid_map.view_from_plane.tolist() for view in sample.views],
+        view_from_grid=[view.view_from_grid.tolist() for view in sample.views],
     )
     folder.mkdir(parents=True, exist_ok=True)
     # The description comes last, so that a half-written folder is never taken for a sample.
@@ -110,7 +109,7 @@ def read_sample(folder: Path) -> LabelledSample:
             raise DataError(f"{folder}: the images of view {index} differ in size")
         if np.linalg.matrix_rank(homography) < 3:
             raise DataError(f"{folder}: the homography of view {index} is singular")
-        views.append(View(images, valid, GridMap(np.array(homography))))
+        views.append(View(images, valid, np.array(homography)))
     masks = {
         kind: read_mask(folder / f"kind{number}.png")
         for number, kind in enumerate(description.kinds)

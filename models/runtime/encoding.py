@@ -41,7 +41,7 @@ class EncodedView:
 
 def encode(view: View, manifest: Manifest, graph: Graph) -> EncodedView:
     images, tiling = _images(view, manifest), manifest.tiling
-    view_from_grid = facing_forward(view.grid_map.view_from_plane, view.valid.shape)
+    view_from_grid = facing_forward(view.view_from_grid, view.valid.shape)
     # Feature cells sit on every stride-th pixel, and the last pixel needs one beyond it.
     rows, columns = (
         round_up(length - 1, tiling.alignment_px) + tiling.alignment_px

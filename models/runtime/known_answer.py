@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 
 from models.evidence import FaceEvidence
-from models.grid_map import GridMap
 from models.runtime.manifest import Manifest
 from models.runtime.scoring import Scorer
 from models.sample import Sample, View
@@ -22,7 +21,7 @@ def write_known_answer(
         path,
         images=[[view.images[light] for light in lights] for view in sample.views],
         valid=[view.valid for view in sample.views],
-        view_from_grid=[view.grid_map.view_from_plane for view in sample.views],
+        view_from_grid=[view.view_from_grid for view in sample.views],
         grid_shape=sample.grid_shape,
         scores=flatten(evidence),
     )
@@ -31,7 +30,7 @@ def write_known_answer(
 def known_answer_error(path: Path, manifest: Manifest, scorer: Scorer) -> float:
     with np.load(path, allow_pickle=False) as known:
         views = [
-            View(dict(zip(manifest.lights, images, strict=True)), valid, GridMap(view_from_grid))
+            View(dict(zip(manifest.lights, images, strict=True)), valid, view_from_grid)
             for images, valid, view_from_grid in zip(
                 known["images"], known["valid"], known["view_from_grid"], strict=True
             )

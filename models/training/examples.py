@@ -156,7 +156,7 @@ def _prepare(entry: DataEntry, cache: _Cache, lights: Sequence[str]) -> Example:
         raise DataError(f"{entry.image}: no view sees its {entry.defect}")
     arrays = _arrays(sample, masks, labelled.lights)
     digest = hashlib.sha256(repr((entry.defect, entry.part, entry.split)).encode())
-    for array in (*arrays, *(view.grid_map.view_from_plane for view in sample.views)):
+    for array in (*arrays, *(view.view_from_grid for view in sample.views)):
         digest.update(np.ascontiguousarray(array).data)
     is_photograph = sample.mm_per_px is None and list(labelled.lights) == [PHOTOGRAPH_LIGHT]
     return Example(
@@ -166,7 +166,7 @@ def _prepare(entry: DataEntry, cache: _Cache, lights: Sequence[str]) -> Example:
         mm_per_px=sample.mm_per_px,
         simulated=labelled.simulated,
         view_from_grid=[
-            facing_forward(v.grid_map.view_from_plane, v.valid.shape) for v in sample.views
+            facing_forward(v.view_from_grid, v.valid.shape) for v in sample.views
         ],
         grid_shape=sample.grid_shape,
         pixels=len(labelled.lights) * sum(view.valid.size for view in sample.views),
@@ -214,7 +214,7 @@ def _seen(sample: Sample) -> NDArray[np.bool_]:
     for view in sample.views:
         seen |= cv2.warpPerspective(
             view.valid.astype(np.uint8),
-            view.grid_map.view_from_plane,
+            view.view_from_grid,
             sample.grid_shape[::-1],
             flags=cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP,
         ).astype(bool)

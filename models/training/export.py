@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from safetensors.torch import save
 from torch import Tensor, nn
 
-from models.grid_map import GridMap
 from models.networks.network import Network
 from models.runtime import bundle
 from models.runtime.bundle import Bundle, BundleError
@@ -93,7 +92,7 @@ def probe(
         valid = np.ones(view_shape, bool)
         valid[5:12, 8:15] = False
         spread = [[0.1, 0.1, 3], [0.1, 0.1, 3], [3e-4, 3e-4, 0]]
-        made.append(View(images, valid, GridMap(np.eye(3) + random.normal(0, spread))))  # type: ignore[arg-type]
+        made.append(View(images, valid, np.eye(3) + random.normal(0, spread)))  # type: ignore[arg-type]
     return Sample(made, grid_shape, None)
 
 

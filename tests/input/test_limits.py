@@ -220,7 +220,7 @@ def test_a_sensor_of_twenty_megapixels_gives_the_same_views_once_binned():
     (found,), (expected,) = found, expected
     assert found[1].usable.sum() == pytest.approx(expected[1].usable.sum(), rel=0.01)
     np.testing.assert_allclose(
-        *(seen.view.grid_map.view_from_plane[:2, :2] for _, seen in (found, expected)), atol=0.01
+        *(seen.view.view_from_grid[:2, :2] for _, seen in (found, expected)), atol=0.01
     )
 
 

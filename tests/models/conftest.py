@@ -9,7 +9,6 @@ from PIL import Image
 from safetensors.torch import save_file
 
 from models.data.stored import write_sample
-from models.grid_map import GridMap
 from models.networks.network import Network
 from models.runtime.bundle import replacing
 from models.runtime.manifest import Architecture, Manifest
@@ -151,7 +150,7 @@ def make_views():
                     light: cv2.warpPerspective(image, homography, view_shape[::-1])
                     for light, image in face.items()
                 }
-                made.append(View(images, images["white"][..., 0] >= 90, GridMap(homography)))
+                made.append(View(images, images["white"][..., 0] >= 90, homography))
             sample = Sample(made, grid_shape, 0.25)
             write_sample(folder / str(number), sample, {"dent": mask}, LIGHTS, simulated=True)
             lines.append(f"{number},{('good', 'dent')[number % 2]}")

@@ -118,7 +118,7 @@ def test_a_stored_sample_comes_back_as_written(tmp_path):
     for view, written in zip(stored.sample.views, sample.views, strict=True):
         np.testing.assert_array_equal(view.valid, written.valid)
         np.testing.assert_array_equal(
-            view.grid_map.view_from_plane, written.grid_map.view_from_plane
+            view.view_from_grid, written.view_from_grid
         )
         for light in lights:
             assert (view.images[light] == written.images[light])[view.valid].all()

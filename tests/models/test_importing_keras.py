@@ -11,7 +11,6 @@ from scipy.special import expit, softmax
 from cell.configuration.documents import load_document
 from cell.configuration.recipe import Recipe
 from cell.inspection.compatibility import mismatches
-from models.grid_map import GridMap
 from models.runtime.bundle import Bundle
 from models.runtime.detector import Detector
 from models.sample import Sample, View
@@ -158,7 +157,7 @@ def test_a_model_for_each_light_serves_a_recipe(keras, tmp_path):
     assert mismatches(load_document(recipe, Recipe), CALIBRATION, bundle.manifest) == []
     images = pictures(2, (32, 40))
     view = View(
-        {"white": images[0], "fringes": images[1]}, np.ones((32, 40), bool), GridMap(np.eye(3))
+        {"white": images[0], "fringes": images[1]}, np.ones((32, 40), bool), np.eye(3)
     )
     maps = Detector(bundle).score(Sample([view], (32, 40), 0.25)).maps
     for scores, model, image in zip(maps, models, images, strict=True):

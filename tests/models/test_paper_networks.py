@@ -7,7 +7,6 @@ import torch
 from safetensors.torch import save_file
 
 from models.evidence import UNSEEN_LOGIT
-from models.grid_map import GridMap
 from models.networks.network import Network
 from models.networks.papers.mv_unet import reference_frame
 from models.networks.tblock import Tile
@@ -51,7 +50,7 @@ def shifted_view(seed, shape, left=0):
     random = np.random.default_rng(seed)
     images = {light: random.integers(0, 256, (*shape, 3), np.uint8) for light in LIGHTS}
     return View(
-        images, np.ones(shape, bool), GridMap(np.array([[1, 0, -left], [0, 1, 0], [0, 0, 1.0]]))
+        images, np.ones(shape, bool), np.array([[1, 0, -left], [0, 1, 0], [0, 0, 1.0]])
     )
 
 
@@ -149,7 +148,7 @@ def test_a_place_is_as_bad_as_the_worst_tile_that_shows_it():
     alone = [
         logits(
             scorer,
-            [View({"white": image}, np.ones((450, 450), bool), GridMap(np.eye(3)))],
+            [View({"white": image}, np.ones((450, 450), bool), np.eye(3))],
             (450, 450),
         )
         for image in (view.images["white"][:, :450], view.images["white"][:, 150:])

@@ -7,7 +7,6 @@ import torch
 
 from models.data.images import read_rgb
 from models.evidence import UNSEEN_LOGIT
-from models.grid_map import GridMap
 from models.networks import tblock
 from models.networks.tblock import with_validity
 from models.runtime import encoding, scoring
@@ -41,7 +40,7 @@ def difference(first, second):
 
 def straight_view(shape):
     view = probe(LIGHTS, 1, shape, shape).views[0]
-    return View(view.images, np.ones(shape, bool), GridMap(np.eye(3)))
+    return View(view.images, np.ones(shape, bool), np.eye(3))
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 17), (8, 8), (33, 41), (64, 40)])
@@ -81,7 +80,7 @@ def test_working_ahead_changes_no_score_whatever_the_earlier_part(detector, monk
     random = np.random.default_rng(seed)
     views = [
         replace(
-            straight_view((40, 60)), grid_map=GridMap(np.array([[1, 0, -x], [0, 1, 0], [0, 0, 1]]))
+            straight_view((40, 60)), view_from_grid=np.array([[1, 0, -x], [0, 1, 0], [0, 0, 1]])
         )
         for x in random.uniform(0, 400, 4)
     ]
@@ -98,7 +97,7 @@ def test_a_part_like_the_last_has_each_tile_scored_once_and_most_before_its_end(
     monkeypatch.setattr(scoring, "FACE_TILE_PX", 96)
     views = [
         replace(
-            straight_view((40, 60)), grid_map=GridMap(np.array([[1, 0, -x], [0, 1, 0], [0, 0, 1]]))
+            straight_view((40, 60)), view_from_grid=np.array([[1, 0, -x], [0, 1, 0], [0, 0, 1]])
         )
         for x in range(0, 900, 50)
     ]
@@ -152,7 +151,7 @@ def test_scores_ignore_view_order_invalid_pixels_and_homography_scale(detector):
                 for light, image in view.images.items()
             },
             view.valid,
-            GridMap(-7 * view.grid_map.view_from_plane),
+            -7 * view.view_from_grid,
         )
         for view in reversed(sample.views)
     ]
@@ -185,8 +184,8 @@ def test_a_nan_feature_reaches_every_map(detector):
     [
         ({"images": {"white": np.zeros((9, 9, 3), np.uint8)}}, "light named fringes"),
         ({"valid": np.ones((9, 10), bool)}, "size of its valid mask"),
-        ({"grid_map": GridMap(np.full((3, 3), np.nan))}, "not invertible"),
-        ({"grid_map": GridMap(np.zeros((3, 3)))}, "not invertible"),
+        ({"view_from_grid": np.full((3, 3), np.nan)}, "not invertible"),
+        ({"view_from_grid": np.zeros((3, 3))}, "not invertible"),
     ],
 )
 def test_a_malformed_view_is_refused(detector, change, message):

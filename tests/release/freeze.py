@@ -81,7 +81,7 @@ def write_samples(folder):
         (view,), shape = stored.sample.views, stored.sample.grid_shape
         mask = scratch_across(shape, number) & bool(number % 2)
         seen = cv2.warpPerspective(
-            np.uint8(mask), view.grid_map.view_from_plane, view.valid.shape[::-1]
+            np.uint8(mask), view.view_from_grid, view.valid.shape[::-1]
         )
         view = replace(view, images={"lamps": view.images["lamps"] | seen[..., None] * 240})
         sample = replace(stored.sample, views=[view])

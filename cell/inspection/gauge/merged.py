@@ -65,7 +65,7 @@ class MergedSurface:
         self.views.append(seen)
         if seen.false_curvature_per_mm is not None:
             self.false_curvature_per_mm = seen.false_curvature_per_mm
-        view_from_grid = seen.view.grid_map.view_from_plane
+        view_from_grid = seen.view.view_from_grid
         if seen.finish:
             self.colour_change.add(seen.finish.colour_change, view_from_grid)
         if seen.relief is None:
@@ -89,7 +89,7 @@ class MergedSurface:
         grid_from_window = np.linalg.inv(window_from_image(window))
         shape = tuple(span.stop - span.start for span in window)
         for seen in self.views:
-            view_from_window = seen.view.grid_map.view_from_plane @ grid_from_window
+            view_from_window = seen.view.view_from_grid @ grid_from_window
             if _overlaps(view_from_window, shape, seen) and (image := measure(seen)) is not None:
                 patch = resample(image, view_from_window, shape, np.nan)
                 if not np.isnan(patch).all():

@@ -339,7 +339,7 @@ def _blur_px2(seen: RegisteredView, point_px: Matrix | None) -> float:
     view_px2 += CURVATURE_SMOOTHING_PX**2
     if point_px is None:
         return view_px2
-    here, right, below = project(seen.view.grid_map.view_from_plane, point_px + np.eye(3, 2, -1))
+    here, right, below = project(seen.view.view_from_grid, point_px + np.eye(3, 2, -1))
     return view_px2 / abs(float(np.linalg.det([right - here, below - here])))
 
 

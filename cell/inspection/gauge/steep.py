@@ -26,7 +26,7 @@ def fades(seen: RegisteredView, centre_px: Matrix, radius_px: float) -> bool | N
     reach = np.linspace(-1, 1, 21)
     disc = np.hypot(reach, reach[:, None]) <= 1
     step_px, (left, top) = radius_px / 10, centre_px - radius_px
-    view_from_disc = seen.view.grid_map.view_from_plane @ [
+    view_from_disc = seen.view.view_from_grid @ [
         [step_px, 0, left],
         [0, step_px, top],
         [0, 0, 1],

@@ -16,7 +16,7 @@ from cell.inspection.pixels import Floats
 from cell.inspection.relief import PhaseGradients
 from cell.inspection.sliding import undone
 from cell.inspection.view_reference import PLANES, packed
-from cell.inspection.views import RegisteredView
+from cell.inspection.views import MeasuredFrame, RegisteredView
 from models.windows import Window
 
 Shown = Sequence[tuple[Face, RegisteredView]]
@@ -30,20 +30,20 @@ class ViewMeans:
 
     def add(self, shown: Shown) -> None:
         """One part's view, measured without a reference."""
-        first = shown[0][1]
-        planes, back = _planes(first), None
-        if reflection := first.reflection:
-            self._amplitudes.append(amplitude_per_ms(reflection, first.usable, self._recipe))
+        frame = shown[0][1].frame
+        assert frame is not None
+        planes, back = _planes(frame), None
+        if reflection := frame.reflection:
+            self._amplitudes.append(amplitude_per_ms(reflection, frame.usable, self._recipe))
             back = undone(reflection.shift)
-        for face, seen in shown:
-            assert seen.map is not None
-            grid_map = seen.map.grid_map
-            window = grid_map.shown(seen.usable.shape, seen.map.chart.shape)
+        for face, chart in zip(frame.faces, frame.crop.surface.charts, strict=True):
+            grid_map, window = chart.map.grid_map, chart.map.window
+            assert window is not None
             x, y = grid_map.pixels(window.image_from_window(), (window.rows, window.columns))
             if back:
                 x, y = (_sampled(each, x, y, cv2.INTER_LINEAR, -1) for each in back)
             on_chart = np.array([_sampled(each, x, y, cv2.INTER_CUBIC, 0) for each in planes])
-            unusable = (~seen.usable).astype(np.float32)
+            unusable = (~frame.usable).astype(np.float32)
             on_chart[:, _sampled(unusable, x, y, cv2.INTER_LINEAR, 1) > 0] = np.nan
             self._pieces[face.name].append((window, on_chart))
 
@@ -60,13 +60,13 @@ class ViewMeans:
         return arrays
 
 
-def _planes(seen: RegisteredView) -> list[Floats]:
-    nothing = np.zeros(seen.usable.shape, np.float32)
+def _planes(frame: MeasuredFrame) -> list[Floats]:
+    nothing = np.zeros(frame.usable.shape, np.float32)
     rates, finish = [nothing] * 4, [nothing] * 2
-    if seen.reflection:
-        rates = PhaseGradients(seen.reflection, seen.reflection.departure_rad).per_px
-    if seen.finish:
-        finish = [np.nan_to_num(seen.finish.gloss_lost), np.nan_to_num(seen.finish.colour_change)]
+    if frame.reflection:
+        rates = PhaseGradients(frame.reflection, frame.reflection.departure_rad).per_px
+    if frame.finish:
+        finish = [np.nan_to_num(frame.finish.gloss_lost), np.nan_to_num(frame.finish.colour_change)]
     return rates + finish
 
 

@@ -85,7 +85,7 @@ def locate_part(
     _require_this_part(fit, roughly, face if is_sheet else None)
     motion = motion @ fit.motion
     _require_in_place(motion, fit.contours.centre_mm, axes, rules)
-    grid = grid_in(recipe, side, face, _TEXTURE_MM_PER_PX)
+    grid = grid_in(recipe, face, _TEXTURE_MM_PER_PX)
     texture = _texture(image, lens.in_frame, nominal.moved(motion), grid)
     return MeasuredPlacement(motion, texture, fit.blur_px)
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from cell.configuration.faces import Face
 from cell.configuration.recipe import Recipe, RecipeSide
+from cell.geometry.transforms import inverse, transform_points
 from cell.inspection.capture import CannotInspect
 from cell.inspection.grid import FaceGrid, grid_of
 from cell.inspection.pixels import (
@@ -26,7 +27,7 @@ from cell.inspection.pixels import (
     resample_mask,
     to_grey,
 )
-from cell.inspection.registration.edges import contours_of
+from cell.inspection.registration.landmarks import contours_of
 from cell.inspection.registration.placement import (
     MIN_HOLE_FOUND,
     MIN_OUTLINE_FOUND,
@@ -120,7 +121,7 @@ class _Grain:
 
     def add(self, seen: RegisteredView, surface: Floats) -> None:
         view_from_grid, shape = (
-            seen.view.grid_map.view_from_plane @ self._models_from_grid,
+            seen.view.view_from_grid @ self._models_from_grid,
             self._grid.shape,
         )
         usable = resample_mask(seen.usable, view_from_grid, shape) & self._grid.inspected
@@ -171,11 +172,12 @@ def fitting_turns_rad(earlier: Face, later: Face) -> Matrix:
     """Those at which the placement would find the later face's edges on the earlier one."""
     grid, contours = grid_of(earlier, _PITCH_MM), contours_of(later)
     near_edge = grid.fill(earlier.surface().boundary.buffer(_EDGE_TOLERANCE_MM))
-    reach_mm = np.linalg.norm(contours.points_mm - _middle_mm(later), axis=1).max()
+    places_mm = transform_points(inverse(later.pose.matrix()), contours.points_mm)[:, :2]
+    reach_mm = np.linalg.norm(places_mm - _middle_mm(later), axis=1).max()
     quarter = math.ceil(reach_mm * math.pi / 2 / (2 * _PITCH_MM))
     turns_rad = np.linspace(0, math.tau, 4 * quarter, endpoint=False)
     some = slice(None, None, math.ceil(len(contours.contour) / _MAX_EDGE_POINTS))
-    points_mm = _turned(contours.points_mm[some], later, earlier, turns_rad)
+    points_mm = _turned(places_mm[some], later, earlier, turns_rad)
     left, bottom, right, top = earlier.surface().bounds
     within_mm = points_mm.clip(np.add((left, bottom), _PITCH_MM), np.add((right, top), -_PITCH_MM))
     found = _look_up(near_edge.astype(np.float32), grid, within_mm) > 0

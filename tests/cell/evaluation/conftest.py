@@ -24,7 +24,7 @@ def scripted(monkeypatch):
         self.bundle = bundle
 
     def judge(view, grid_shape):
-        rgb = resample(view.images["white"], view.grid_map.view_from_plane, grid_shape).astype(
+        rgb = resample(view.images["white"], view.view_from_grid, grid_shape).astype(
             np.float32
         )
         excess = np.moveaxis(rgb[..., :2] - rgb[..., 2:], 2, 0)

@@ -10,7 +10,6 @@ from cell.inspection.pixels import project
 from cell.inspection.relief import CurvatureMap
 from cell.inspection.views import RegisteredView
 from models.evidence import FaceEvidence, ScoreMap, Thresholds
-from models.grid_map import GridMap
 from models.sample import View
 
 
@@ -27,7 +26,7 @@ def view_of(grid, slope_x, slope_y):
     planes = np.dstack([xx, (xy + yx) / 2, yy, np.ones_like(xx)]) * shown[..., None]
     cells = cv2.resize(planes, None, fx=1 / 8, fy=1 / 8, interpolation=cv2.INTER_AREA)
     relief = CurvatureMap(np.where(shown, xx + yy, np.nan), shown, cells)
-    view = View({"white": np.full((*grid.shape, 3), 110, np.uint8)}, shown, GridMap(np.eye(3)))
+    view = View({"white": np.full((*grid.shape, 3), 110, np.uint8)}, shown, np.eye(3))
     return RegisteredView(view, shown, relief, blur_px=1.2)
 
 

@@ -13,7 +13,6 @@ from cell.inspection.judgement import Verdict
 from cell.inspection.relief import CurvatureMap
 from cell.inspection.views import RegisteredView
 from models.evidence import UNSEEN_LOGIT, FaceEvidence, ScoreMap, Thresholds
-from models.grid_map import GridMap
 from models.sample import View
 
 KINDS = ["scratch", "dent", "lack_of_paint", "rust"]
@@ -68,7 +67,7 @@ class Scene:
     def judge(self, face=FACE):
         blurred_mm = cv2.GaussianBlur(self.height_mm, (0, 0), np.hypot(0.8, 0.6))
         curvature = cv2.Laplacian(blurred_mm, cv2.CV_64F).astype(np.float32) / 0.25**2
-        view = View({"white": np.full((*SHAPE, 3), 110, np.uint8)}, self.valid, GridMap(np.eye(3)))
+        view = View({"white": np.full((*SHAPE, 3), 110, np.uint8)}, self.valid, np.eye(3))
         maps = [
             ScoreMap("mv_unet", self.outlines, self.kinds, 1, self.outline_thresholds, 0),
             ScoreMap("white", self.classifier, self.kinds[:, ::4, ::4], 4, Thresholds(1, 4), None),

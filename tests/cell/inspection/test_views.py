@@ -85,7 +85,7 @@ def test_every_view_puts_a_spot_within_a_pixel_of_its_true_place(panel_recipe, v
     grid_from_patch = np.array([[1, 0, x - 8], [0, 1, y - 8], [0, 0, 1]])
     errors_px = []
     for seen in views:
-        view_from_patch = seen.view.grid_map.view_from_plane @ grid_from_patch
+        view_from_patch = seen.view.view_from_grid @ grid_from_patch
         if resample(seen.view.valid, view_from_patch, (17, 17)).min() > 0.99:
             patch = resample(seen.view.images["white"][..., 1], view_from_patch, (17, 17))
             spot = patch < (np.median(patch) + patch.min()) / 2

@@ -37,7 +37,7 @@ def test_masks_lie_on_the_scratches_that_the_views_show(plates):
             lines = cv2.absdiff(grey, cv2.medianBlur(grey, 9))
             size = mask.shape[::-1]
             flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-            contrast += cv2.warpPerspective(lines, view.grid_map.view_from_plane, size, flags=flags)
+            contrast += cv2.warpPerspective(lines, view.view_from_grid, size, flags=flags)
         beside = [np.roll(mask, step, axis) for step in (-2, 2) for axis in (0, 1)]
         assert contrast[mask].mean() > max(contrast[each].mean() for each in beside)
 

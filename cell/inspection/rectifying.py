@@ -1,0 +1,70 @@
+"""Takes a chart's heights out of a view, so that a homography lays the view on the chart.
+
+The rectified view is what the camera would see if the chart lay in its mean tangent plane. Its
+pixels are therefore nearly the frame's own, and those of a flat face are exactly so.
+"""
+
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from cell.geometry.view_map import ChartImage
+from cell.inspection.pixels import Bytes, Floats, Mask, Matrix, project
+
+_BORDER_PX = 6
+_LEAST_SIDE_PX = 32
+
+
+class Rectifier:
+    def __init__(self, chart: ChartImage, shown: Mask) -> None:
+        """`shown` is in the view's pixels, and must hold some of the chart's."""
+        self._view_shape, view_map = shown.shape, chart.map
+        grid, grid_map = view_map.chart, view_map.grid_map
+        cells = chart.cells[chart.mask & shown[chart.window]]
+        some = cells[:: 1 + len(cells) // 2000].astype(float)
+        height_mm, *slopes = grid.relief(some).mean(axis=0)
+        per_cell = np.multiply(slopes, (grid.mm_per_px, -grid.mm_per_px))
+        plane = np.array([*per_cell, height_mm - per_cell @ some.mean(axis=0)])
+        view_from_grid = grid_map.view_from_plane + np.outer(grid_map.parallax, plane)
+
+        rim = cv2.convexHull(cells)[:, 0].astype(float)
+        places = project(view_from_grid, rim).clip(-0.5 * max(shown.shape), 1.5 * max(shown.shape))
+        low = np.floor(places.min(axis=0)) - _BORDER_PX
+        columns, rows = np.maximum(places.max(axis=0) + _BORDER_PX - low, _LEAST_SIDE_PX).astype(int)
+        self.shape = (int(rows), int(columns))
+        self.view_from_grid: NDArray[np.float64] = (
+            np.array([[1, 0, -low[0]], [0, 1, -low[1]], [0, 0, 1]]) @ view_from_grid
+        )
+
+        pixels = np.dstack([*np.indices(self.shape, np.float32)[::-1]])
+        cells = cv2.perspectiveTransform(pixels, np.linalg.inv(self.view_from_grid)).clip(-1e4, 3e4)
+        self._x, self._y = grid_map.at(cells)
+        self._seen = view_map.sees(cells)
+
+    def mask(self, mask: Mask) -> Mask:
+        return np.asarray(self._sampled(mask.view(np.uint8), cv2.INTER_NEAREST) > 0) & self._seen
+
+    def image(self, image: Bytes) -> Bytes:
+        return np.asarray(self._sampled(image, cv2.INTER_CUBIC), np.uint8)
+
+    def measure(self, plane: Floats) -> Floats:
+        """NaN marks what was not measured, and does not spread."""
+        values = self._sampled(cv2.patchNaNs(plane.copy(), 0), cv2.INTER_CUBIC)
+        values[~self.mask(~np.isnan(plane))] = np.nan
+        return np.asarray(values, np.float32)
+
+    def blocks(self, blocks: Floats, block_px: int) -> Floats:
+        """Sums on coarse cells that span the view, on such cells that span the rectified one."""
+        size = tuple(max(length // block_px, 1) for length in self.shape[::-1])
+        places: list[Matrix] = [
+            (cv2.resize(each, size) + 0.5) * np.float32(count / length) - 0.5
+            for each, count, length in zip(
+                (self._x, self._y), blocks.shape[1::-1], self._view_shape[::-1], strict=True
+            )
+        ]
+        return np.asarray(cv2.remap(blocks, places[0], places[1], cv2.INTER_LINEAR), np.float32)
+
+    def _sampled(self, image: NDArray[Any], how: int) -> NDArray[Any]:
+        return cv2.remap(image, self._x, self._y, how)
