@@ -21,7 +21,7 @@ from cell.evaluation.inspections import LabelledInspection, StoredFace
 from cell.evaluation.measurements import read_measurements
 from cell.inspection.capture import CannotInspect
 from cell.inspection.faces import FaceResult, FaceViews, judge_face, judge_part
-from cell.inspection.grid import grid_of, grid_shape
+from cell.inspection.grid import grid_in, grid_shape
 from cell.inspection.inspector import PartInspector, judge_photograph
 from cell.inspection.pixels import Mask
 from cell.inspection.views import RegisteredView
@@ -208,7 +208,7 @@ def _compare_evidence(
     try:
         result = judged = _without_limits(sample, evidence)
         if recipe and face and sample.mm_per_px:
-            grid, light = grid_of(face, sample.mm_per_px), next(iter(labelled.lights))
+            grid, light = grid_in(recipe, face, sample.mm_per_px), next(iter(labelled.lights))
             views = FaceViews(grid, light, read_measurements(entry.image, sample.views))
             judged = judge_face(face.name, views, evidence, recipe.kind_confidence)
     except CannotInspect as error:

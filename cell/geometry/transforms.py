@@ -38,13 +38,6 @@ def from_euler(rotation_deg: ArrayLike, shift_mm: ArrayLike = (0, 0, 0)) -> Arra
     return transform
 
 
-def in_plane_motion(shift_mm: Array, turn_rad: float, pivot_mm: Array) -> Array:
-    """A turn about a pivot in the xy plane, and then a shift in that plane."""
-    transform = planar(np.degrees(turn_rad))
-    transform[:2, 3] = pivot_mm + shift_mm - transform[:2, :2] @ pivot_mm
-    return transform
-
-
 def translation(shift_mm: ArrayLike) -> Array:
     transform = np.eye(4)
     transform[:3, 3] = shift_mm

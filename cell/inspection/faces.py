@@ -35,6 +35,7 @@ _MAX_OUTLINES = 30
 _MAX_OUTLINE_POINTS = 2000
 _GAUGE_DOUBTS_FROM = 1 / DOUBT
 _MOST_GAUGE_SCORE = 100
+_SEAM_MM = 1
 
 
 @dataclass(frozen=True)
@@ -100,6 +101,11 @@ def judge_face(
         indications.append(_unmeasured(0))
     score = max(indication.past_pass for indication in indications)
     gauged = [rules.assess_reading(reading) for reading in survey.readings] if survey else []
+    spoiling = [*flaws, *(each.flaw for each in gauged)]
+    if grid and grid.face.curved:
+        # What lies only in the overlap is a neighbour's, which sees it less slanted.
+        flaws = [flaw for flaw in flaws if _touches(grid.own, flaw)]
+        gauged = [each for each in gauged if _touches(grid.own, each.flaw)]
     assessed = [*_assessed(flaws, rules, survey), *gauged]
     mask, outlined = np.zeros(shape, np.uint8), False
     for each in assessed:
@@ -111,7 +117,7 @@ def judge_face(
             if each.flaw.outlined or not outlined:
                 mask[each.flaw.window][each.flaw.drawn] = 255
     findings = [(each.finding, each.flaw) for each in distinct(assessed)]
-    uncovered = views.uncovered([each.flaw for each in assessed])
+    uncovered = views.uncovered(spoiling)
     explanation = _explain(name, grid, evidence, findings)
     if survey:
         opinions = (*explanation.opinions, _gauge_opinion(name, gauged))
@@ -125,6 +131,10 @@ def judge_face(
         draw_face(views.mosaic, uncovered, findings),
         explanation,
     )
+
+
+def _touches(area: Mask, flaw: Flaw) -> bool:
+    return bool((area[flaw.window] & flaw.extent).any())
 
 
 def _is_defect(assessed: AssessedFlaw) -> bool:
@@ -202,7 +212,7 @@ def judge_part(faces: Mapping[str, FaceResult]) -> Judgement:
         [indication for face in faces.values() for indication in face.indications],
         complete=not any(uncovered_mm2.values()),
     )
-    findings = sorted((f for face in faces.values() for f in face.findings), key=_worst_first)
+    findings = _once_each(sorted((f for face in faces.values() for f in face.findings), key=_worst_first))
     defects = tuple(finding for finding in findings if finding.verdict is not Verdict.OK)
     tolerated = tuple(finding for finding in findings if finding.verdict is Verdict.OK)
     return Judgement(
@@ -216,6 +226,22 @@ def judge_part(faces: Mapping[str, FaceResult]) -> Judgement:
         pictures={name: face.picture for name, face in faces.items()},
         explanation=Explanation.joined(face.explanation for face in faces.values()),
     )
+
+
+def _once_each(findings: Sequence[Finding]) -> list[Finding]:
+    """A flaw on a seam is found on the faces to both sides of it. The first listing is kept."""
+    kept: list[Finding] = []
+    for each in findings:
+        if not any(
+            other.face != each.face
+            and other.kind == each.kind
+            and other.table_mm
+            and each.table_mm
+            and math.dist(other.table_mm, each.table_mm) < _SEAM_MM + max(other.size, each.size) / 2
+            for other in kept
+        ):
+            kept.append(each)
+    return kept
 
 
 def _reason(

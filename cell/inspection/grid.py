@@ -11,9 +11,11 @@ from cell.configuration.recipe import Recipe
 from cell.configuration.surface import mesh_of
 from cell.geometry.chart import Chart, chart_shape
 from cell.geometry.mesh import Mesh
-from cell.inspection.pixels import Mask, Window
+from cell.inspection.pixels import Mask, Window, dilate
 
 DEFAULT_MM_PER_PX = 0.25
+_OVERLAP_MM = 3
+"""A flaw that leaves the own area by less has only run into an edge."""
 
 
 def grid_shape(face: Face, mm_per_px: float) -> tuple[int, int]:
@@ -43,6 +45,14 @@ class FaceGrid(Chart):
         hull = cv2.convexHull(np.argwhere(mask)[:, ::-1].astype(np.int32))[:, 0]
         points_mm = self.points_mm(hull + np.array([window[1].start, window[0].start], float))
         return float(np.linalg.norm(points_mm[:, None] - points_mm, axis=-1).max()) + self.mm_per_px
+
+    def runs_off(self, window: Window, mask: Mask) -> bool:
+        """Whether a flaw crosses the whole overlap, so that no one chart holds all of it."""
+        if not self.face.curved:
+            return False
+        beyond = ~self.own[window] & mask
+        rim = dilate(np.pad(~self.inspected, 1, constant_values=True), 2)[1:-1, 1:-1]
+        return bool((beyond & rim[window]).any()) and self.length_mm(window, beyond) > _OVERLAP_MM
 
     def pitch_mm_at(self, cell: tuple[float, float]) -> float:
         """The side of a square with a cell's area on the surface."""

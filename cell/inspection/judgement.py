@@ -13,7 +13,7 @@ from cell.inspection.pixels import Mask, Matrix, project
 
 Ring = Sequence[Sequence[float]]
 """Points, each x and y."""
-RULES_VERSION = 2
+RULES_VERSION = 3
 """Raised whenever the same frames and setup may be judged differently."""
 
 RELIEF_KINDS = ("dent", "bump", "inclusion", "crater", "run")
@@ -97,6 +97,8 @@ class Finding:
     reason: str
     height_um: float | None = None
     """Of relief, against the surface around it: negative for a hollow."""
+    table_mm: Sequence[float] | None = None
+    """On a curved face: x, y and z in the table's frame, for a part that lies exactly in place."""
 
 
 @dataclass(frozen=True)

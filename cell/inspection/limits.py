@@ -75,6 +75,7 @@ class FaceRules:
             verdict=grade(indication),
             reason=_explain(indication, measure, 1),
             height_um=height_um,
+            table_mm=self._table_mm(reading.centre_px),
         )
         return AssessedFlaw(flaw, finding, [indication], reading)
 
@@ -116,20 +117,20 @@ class FaceRules:
         if disputed:
             kind, reason = "unknown", "it has lost its gloss but not its colour, unlike bare primer"
         x, y = self._place(flaw.centre_px)
-        size_px = length_px(flaw.core) if kind == "scratch" else width_px(flaw.core)
         finding = Finding(
             face=self.name,
             kind=kind,
             confidence=round(confidence, 3),
             x=x,
             y=y,
-            size=round(size_px * (self.grid.mm_per_px if self.grid else 1), 2),
+            size=round(self._size(kind, flaw, flaw.core), 2),
             unit="mm" if self.grid else "px",
             depth_um=None,
             zone=self._limit(kind, flaw.window, flaw.extent)[0],
             model=model,
             verdict=grade(indications[model]),
             reason=reason,
+            table_mm=self._table_mm(flaw.centre_px),
         )
         if relief is None or kind not in RELIEF_KINDS:
             return AssessedFlaw(flaw, finding, list(indications.values()))
@@ -141,6 +142,17 @@ class FaceRules:
     def _place(self, point_px: tuple[float, float]) -> tuple[float, float]:
         x, y = project(self.grid.face_from_grid, np.array(point_px)) if self.grid else point_px
         return round(float(x), 2), round(float(y), 2)
+
+    def _table_mm(self, point_px: tuple[float, float]) -> list[float] | None:
+        if self.grid is None or self.grid.is_flat:
+            return None
+        return [round(float(mm), 2) for mm in self.grid.points_mm(np.array([point_px]))[0]]
+
+    def _size(self, kind: str, flaw: Flaw, mask: Mask) -> float:
+        """On the surface, or in a photograph's pixels."""
+        if kind == "scratch":
+            return self.grid.length_mm(flaw.window, mask) if self.grid else length_px(mask)
+        return width_px(mask) * (self.grid.pitch_mm_at(flaw.centre_px) if self.grid else 1)
 
     def _limit(self, kind: str, window: Window, extent: Mask) -> tuple[str | None, float]:
         """The first zone that a flaw touches, and the strictest limit of all that it does."""
@@ -172,9 +184,10 @@ class FaceRules:
         _, limit = self._limit(kind, flaw.window, flaw.extent)
         if self.grid is None or not flaw.outlined or kind in RELIEF_KINDS:
             return _Measure(0, math.inf, limit, "")
-        size_px, unit = (length_px, "mm long") if kind == "scratch" else (width_px, "mm wide")
-        pitch_mm = self.grid.mm_per_px
-        return _Measure(size_px(flaw.core) * pitch_mm, size_px(flaw.extent) * pitch_mm, limit, unit)
+        size_mm, at_most_mm = (self._size(kind, flaw, mask) for mask in (flaw.core, flaw.extent))
+        if self.grid.runs_off(flaw.window, flaw.extent):
+            at_most_mm = math.inf
+        return _Measure(size_mm, at_most_mm, limit, "mm long" if kind == "scratch" else "mm wide")
 
 
 def _explain(indication: Indication, measure: _Measure, confidence: float) -> str:

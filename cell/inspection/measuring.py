@@ -91,7 +91,8 @@ class ViewMeasurer:
         if reflection and finish:
             reliefs = measure_relief(reflection, finish.gloss_lost, valid)
 
-        frame = MeasuredFrame(faces, crop, images, valid, usable, reflection, finish)
+        trusted = reliefs[0].trusted if reliefs[0] else None
+        frame = MeasuredFrame(faces, crop, images, valid, usable, trusted, reflection, finish)
         return [
             (face, _rectified(frame, chart, relief, fit.blur_px))
             for face, chart, relief in zip(faces, crop.surface.charts, reliefs, strict=True)

@@ -21,6 +21,8 @@ class MeasuredFrame:
     images: Mapping[str, Bytes]
     valid: Mask
     usable: Mask
+    trusted: Mask | None
+    """Where the fringes are strong enough to measure relief by."""
     reflection: Reflection | None
     finish: FinishMap | None
 

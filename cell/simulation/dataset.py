@@ -13,7 +13,7 @@ from cell.configuration.calibration import Calibration
 from cell.configuration.recipe import Recipe
 from cell.evaluation.measurements import write_measurements
 from cell.inspection.capture import CannotInspect
-from cell.inspection.grid import DEFAULT_MM_PER_PX, grid_of
+from cell.inspection.grid import DEFAULT_MM_PER_PX, grid_in
 from cell.inspection.preprocessing import Preprocessor
 from cell.simulation.captures import captures_of
 from cell.simulation.meshes import defects_on, true_masks
@@ -108,17 +108,19 @@ class DataSetWriter:
         part = self._make_part(seed)
         preprocessor = Preprocessor(self.recipe, self.calibration, DEFAULT_MM_PER_PX)
         registered = [
-            each
+            (face, seen.for_keeping())
             for capture in captures_of(Studio(seed), part, self.recipe)
-            for each in preprocessor.add(capture)
+            for face, seen in preprocessor.add(capture)
         ]
         lights = {light.name: light.signature() for light in self.recipe.lights}
         name = self._name(seed)
         rows = []
         faces = [(n, face) for n, side in enumerate(self.recipe.sides) for face in side.faces]
         for number, face in faces:
-            grid = grid_of(face, DEFAULT_MM_PER_PX)
+            grid = grid_in(self.recipe, face, DEFAULT_MM_PER_PX)
             seen = [each for shown, each in registered if shown == face]
+            if not seen:
+                continue
             masks = true_masks(part, number, grid)
             sample = f"samples/{name}-{face.name}"
             write_sample(

@@ -13,7 +13,7 @@ from cell.commissioning.annotation.transfer import Masks, RegisteredPart, ViewMa
 from cell.commissioning.collection.folder import usable_parts
 from cell.configuration.recipe import RecipeSide
 from cell.inspection.capture import Capture
-from cell.inspection.grid import DEFAULT_MM_PER_PX, grid_of
+from cell.inspection.grid import DEFAULT_MM_PER_PX, grid_in
 from cell.records.reader import Records
 from cell.records.replay import StoredInspection
 from cell.simulation.known_parts import known_part
@@ -75,7 +75,7 @@ def _best_views(registered: RegisteredPart, side: RecipeSide, number: int, part:
     """More than one only if none shows all of the part's one flaw."""
     chosen = []
     for face in side.faces:
-        grid = grid_of(face, DEFAULT_MM_PER_PX)
+        grid = grid_in(registered.recipe, face, DEFAULT_MM_PER_PX)
         pixels = np.argwhere(true_masks(part, number, grid)[part.flaws[0].kind])[:, ::-1]
         surface = FaceCanvas(grid).surface_at(pixels)
         shown = {

@@ -7,9 +7,8 @@ import numpy as np
 
 from cell.configuration.cad import SimulatedMeshSettings
 from cell.configuration.recipe import Recipe
-from cell.geometry.transforms import transform_points
 from cell.inspection.grid import FaceGrid
-from cell.inspection.pixels import Mask, project
+from cell.inspection.pixels import Mask
 from drivers.sim.parts import Part, flaw_masks
 from drivers.sim.solids.parts import MeshPart, flaw_masks_at
 
@@ -26,8 +25,7 @@ def true_masks(part: Part, side: int, grid: FaceGrid) -> dict[str, Mask]:
     """Every flaw on a recipe's face by kind, tolerable ones too."""
     if not isinstance(part, MeshPart):
         return flaw_masks(part, side, grid.top_left_mm, grid.shape, grid.mm_per_px)
-    face_mm = project(grid.face_from_grid, np.indices(grid.shape, float)[::-1].transpose(1, 2, 0))
-    part_mm = transform_points(grid.face.pose.matrix(), face_mm)
+    part_mm = grid.points_mm(np.dstack([*np.indices(grid.shape, float)[::-1]]))
     return flaw_masks_at(part, side, part_mm, grid.mm_per_px)
 
 
@@ -37,4 +35,4 @@ def defects_on(part: Part, side: int, grid: FaceGrid) -> list[str]:
     if not isinstance(part, MeshPart):
         return [flaw.kind for flaw in defects if flaw.side == side]
     masks = true_masks(replace(part, flaws=tuple(defects)), side, grid)
-    return [flaw.kind for flaw in defects if masks[flaw.kind].any()]
+    return [flaw.kind for flaw in defects if (masks[flaw.kind] & grid.surface).any()]

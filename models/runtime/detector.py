@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from models.runtime.bundle import FACE_GRAPH, KNOWN_ANSWER, VIEW_GRAPH, Bundle, BundleError
 from models.runtime.known_answer import KNOWN_ANSWER_TOLERANCE, known_answer_error
 from models.runtime.photographs import measure_quality, quality_problem
+from models.runtime.reference import read_reference
 from models.runtime.scoring import Scorer
 from models.sample import PHOTOGRAPH_LIGHT
 
@@ -46,7 +47,7 @@ class Detector(Scorer):
             OnnxGraph(bundle.folder / name, threads, providers) for name in (VIEW_GRAPH, FACE_GRAPH)
         )
         super().__init__(bundle.manifest, view_graph, face_graph, threads)
-        self.bundle = bundle
+        self.bundle, self.reference = bundle, read_reference(bundle)
         try:
             error = known_answer_error(bundle.folder / KNOWN_ANSWER, bundle.manifest, self)
         except ValueError as cause:

@@ -11,7 +11,7 @@ from cell.configuration.calibration import CameraCalibration, lens_of
 from cell.geometry.mesh import Mesh
 from cell.geometry.transforms import Array, inverse, transform_points, unit
 from cell.inspection.grid import FaceGrid
-from cell.inspection.pixels import Bytes, Mask, blur, dilate, project, wider_than
+from cell.inspection.pixels import Bytes, Mask, blur, dilate, wider_than
 from models.metrics.components import numbered
 
 # Viewpoints
@@ -101,14 +101,16 @@ class FaceCanvas:
         self._pose = grid.face.pose.matrix()
 
     def surface_at(self, pixels: Array) -> tuple[Array, Array]:
-        points_mm = transform_points(self._pose, project(self._grid.face_from_grid, pixels))
+        cells = pixels.astype(float)
+        points_mm = self._grid.points_mm(cells)
         points_mm[~self._grid.surface[pixels[:, 1], pixels[:, 0]]] = np.nan
-        return points_mm, np.broadcast_to(self._pose[:3, 2], points_mm.shape)
+        return points_mm, self._grid.normals(cells)
 
     def pixels_of(self, points_mm: Array, normals: Array) -> Array:
         local_mm = transform_points(inverse(self._pose), points_mm)
-        pixels = project(np.linalg.inv(self._grid.face_from_grid), local_mm[:, :2])
-        on_face = (np.abs(local_mm[:, 2]) < _ON_FACE_MM) & (normals @ self._pose[:3, 2] > 0.5)
+        pixels = self._grid.cells_of(local_mm)
+        above_mm = local_mm[:, 2] - self._grid.relief(np.nan_to_num(pixels))[:, 0]
+        on_face = (np.abs(above_mm) < _ON_FACE_MM) & (normals @ self._pose[:3, 2] > 0.4)
         on_face &= ((pixels > -0.5) & (pixels < np.array(self.shape[::-1]) - 0.5)).all(axis=1)
         x, y = np.rint(pixels[on_face]).astype(int).T
         on_face[on_face] = self._grid.surface[y, x]

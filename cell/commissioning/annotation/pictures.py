@@ -69,14 +69,14 @@ def view_pictures(stored: StoredInspection) -> Iterator[tuple[str, str, Bytes]]:
             raise DataError(f"{stored.record.path}: {error}") from error
         if not processed:
             continue
-        face, seen = processed[0]
-        for light, image in seen.view.images.items():
-            if calibration and face.outline:
+        _, seen = processed[0]
+        for light, image in (seen.frame or seen.view).images.items():
+            if calibration and (frame := seen.frame):
                 lens = lens_of(calibration.camera)
                 ideal = lens.pixel_rays @ lens.matrix[:2].T
-                ideal -= (seen.window[1].start, seen.window[0].start)
+                ideal -= (frame.crop.window[1].start, frame.crop.window[0].start)
                 x, y = np.ascontiguousarray(ideal.transpose(2, 0, 1), np.float32)
-                image = np.asarray(cv2.remap(image, x, y, cv2.INTER_LINEAR), np.uint8)
+                image = np.asarray(cv2.remap(image * frame.valid[..., None], x, y, cv2.INTER_LINEAR), np.uint8)
             yield str(capture.view), light, image
 
 

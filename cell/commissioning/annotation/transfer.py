@@ -14,15 +14,15 @@ from cell.commissioning.collection.folder import kept_mesh
 from cell.configuration.cad import Cad
 from cell.configuration.calibration import Calibration
 from cell.configuration.recipe import Recipe, RecipeSide
+from cell.configuration.surface import mesh_of
 from cell.control.paths import PlanError, read_cad, sheets_of
 from cell.geometry.mesh import Mesh
-from cell.geometry.transforms import Array, from_rotvec, inverse, planar, transform_points, unit
+from cell.geometry.transforms import Array, from_rotvec, inverse, planar, transform_points
 from cell.inspection.capture import CannotInspect, Capture
-from cell.inspection.grid import DEFAULT_MM_PER_PX, grid_of
+from cell.inspection.grid import DEFAULT_MM_PER_PX, grid_in
 from cell.inspection.pixels import Bytes, Mask, photosites, to_rgb
 from cell.inspection.registration.placement import locate_part
 from cell.inspection.registration.view import register_view
-from cell.inspection.view_geometry import geometry_of
 from cell.records.replay import StoredInspection
 from models.data.images import DataError, size_text
 
@@ -62,7 +62,7 @@ class PoseRefinement:
         self._recipe, self._calibration, self._side = recipe, calibration, side
         faces = {face.name: face for face in side.faces}
         self._faces = {view.name: faces[view.face] for view in side.views}
-        located = locate_part(calibration, placement, side.faces[0], recipe.placement, side.edges)
+        located = locate_part(calibration, placement, recipe, side)
         self._table_from_part = located.table_from_part
         self._views: dict[str, _ViewEdges] = {}
 
@@ -70,21 +70,15 @@ class PoseRefinement:
         face, placed = self._faces[str(capture.view)], self._table_from_part
         planned = self._recipe.view_named(capture.side, str(capture.view))
         found = register_view(capture, self._recipe, self._calibration, self._side, planned, placed)
-        geometry, fit = geometry_of(found.viewpoint, face), found.edges
-        pose = face.pose.matrix()
-        camera_from_part = geometry.camera_from_face @ inverse(pose @ fit.motion)
+        fit, pose = found.edges, face.pose.matrix()
+        camera_from_part = found.viewpoint.camera_from_part @ inverse(fit.motion)
         bench_from_part = planar(capture.table_deg or 0) @ placed
         frames = np.array([np.eye(4), bench_from_part, camera_from_part, inverse(pose)])
 
         used = np.flatnonzero(np.isfinite(fit.offsets_mm))
         used = used[:: 1 + len(used) // _MOST_POINTS]
-        points_mm, normals = fit.contours.points_mm[used], fit.contours.normals[used]
-        expected_mm = transform_points(pose, points_mm)
-        seen_mm = transform_points(
-            pose @ fit.motion, points_mm + fit.offsets_mm[used, None] * normals
-        )
-        along = normals[:, ::-1] * (1, -1) @ pose[:3, :2].T
-        across = unit(np.cross(along, seen_mm - inverse(camera_from_part)[:3, 3]))
+        expected_mm, across = fit.contours.points_mm[used], fit.across[used]
+        seen_mm = transform_points(fit.motion, expected_mm + fit.offsets_mm[used, None] * across)
         shifting = across @ frames[:, :3, :3].swapaxes(1, 2)
         effects = np.dstack([shifting, np.cross(transform_points(frames, expected_mm), shifting)])
         self._views[str(capture.view)] = _ViewEdges(
@@ -163,7 +157,9 @@ class RegisteredPart:
     def of(cls, stored: StoredInspection, mesh_file: Path | None = None) -> Self:
         """A collection has its own copy of the mesh. Raises DataError or StorageError."""
         recipe, path, mesh = stored.setup.recipe, stored.record.path, None
-        if recipe.cad:
+        if recipe.mesh:
+            mesh = mesh_of(recipe, recipe.sides[0])
+        elif recipe.cad:
             mesh = _mesh(mesh_file or kept_mesh(path.parents[2], recipe.cad), recipe.cad)
         try:
             return cls(recipe, stored.setup.calibration, stored.captures(), mesh)
@@ -186,7 +182,7 @@ class RegisteredPart:
             source = self.viewpoints[drawing.view]
             specks, rest = take_specks(source, drawing.mask, self._photosites[drawing.view])
             mark = Mark(source, rest)
-            grids = {f.name: FaceCanvas(grid_of(f, DEFAULT_MM_PER_PX)) for f in side.faces}
+            grids = {f.name: FaceCanvas(grid_in(self.recipe, f, DEFAULT_MM_PER_PX)) for f in side.faces}
             on_faces.append(_share_on(grids.values(), source, drawing.mask))
             targets: list[tuple[Masks, Canvas, Bytes | None]] = [
                 *((faces[name], grid, None) for name, grid in grids.items()),

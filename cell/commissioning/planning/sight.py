@@ -32,15 +32,12 @@ _AT_ONCE = 30_000
 class HeadSight:
     def __init__(self, scene: PlanningScene, like: Recipe) -> None:
         self.scene, self._optics = scene, scene.optics
-        counts = [
-            count
-            for light in like.lights
-            for count in (
-                [(light.periods_x[-1], light.periods_y[-1])]
-                if isinstance(light, PhaseShiftLight)
-                else [(light.stripes, 1)] * isinstance(light, StripeLight)
-            )
-        ]
+        counts: list[tuple[float, float]] = []
+        for light in like.lights:
+            if isinstance(light, PhaseShiftLight):
+                counts.append((light.periods_x[-1], light.periods_y[-1]))
+            elif isinstance(light, StripeLight):
+                counts.append((light.stripes, 1))
         self.period_mm = float(np.divide(self._optics.lcd_size_mm, counts or [(1e-3, 1e-3)]).min())
         """The finest on the LCD."""
 

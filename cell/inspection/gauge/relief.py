@@ -243,7 +243,7 @@ class ReliefGauge:
             np.clip(1 + mound.excess_um / mound.height_um, 0.65, 1.4)
         )
         window, outline = self._half_height(mound)
-        size_mm = width_mm
+        size_mm = width_mm * self._grid.pitch_mm_at((*mound.centre_px,)) / self._grid.mm_per_px
         if height_um < 0:
             has_rim = mound.rim_um > _RIM_SHARE * abs(height_um) + waves_um
             kind = "crater" if has_rim and not found.steep else "dent"

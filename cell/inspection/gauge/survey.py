@@ -40,7 +40,7 @@ class FaceGauge:
         patches = (each for each in dull if not each.is_thin_line)
         self.readings = list(filter(None, map(self._name_dull, patches)))
         self.readings += (self._as_scratch(each) for each in dull if each.is_line)
-        self.readings += (self._sized(p, "gloss", p.width_px) for p in self._finish.glossier())
+        self.readings += (self._sized(p, "gloss") for p in self._finish.glossier())
         self._steep = [each for each in self.readings if each.kind in RELIEF_KINDS]
         self.complete = max(len(dull), len(stained)) <= MOST_PATCHES
         """False if there were more flaws than may be measured."""
@@ -81,13 +81,13 @@ class FaceGauge:
             elif relief.value >= _STEEP_FROM_UM and self._fits_in(relief, length):
                 return relief
         if not same_colour:
-            return self._sized(patch, "lack_of_paint", patch.width_px) if stands_out else None
+            return self._sized(patch, "lack_of_paint") if stands_out else None
         if not (stands_out or patch.is_speck):
             return self._by_its_foot(patch, floors=2)  # Or else it is a smudge.
         # It is a defect either way, so the least slope will do to name a small one.
         small = patch.width_px * self._grid.mm_per_px < _LOSES_ITS_FOOT_TO_MM
         foot = self._by_its_foot(patch, floors=0.15 if small else 1)
-        return foot or self._sized(patch, "gloss", patch.width_px)
+        return foot or self._sized(patch, "gloss")
 
     def _by_its_foot(self, patch: FinishPatch, floors: float) -> GaugeReading | None:
         assert self._relief is not None
@@ -108,21 +108,22 @@ class FaceGauge:
         )
 
     def _as_scratch(self, patch: FinishPatch) -> GaugeReading:
-        return self._sized(patch, "scratch", length_px(patch.outline))
+        return self._sized(patch, "scratch")
 
     def _name_stained(self, patch: FinishPatch) -> GaugeReading:
         # Without fringes, nothing tells bare primer from a stain.
         keeps_gloss = self._relief and self._finish.gloss_lost(patch.window, patch.outline) < 0.3
         if patch.is_line and not keeps_gloss:
             return self._as_scratch(patch)
-        return self._sized(patch, "colour" if keeps_gloss else "lack_of_paint", patch.width_px)
+        return self._sized(patch, "colour" if keeps_gloss else "lack_of_paint")
 
-    def _sized(self, patch: FinishPatch, kind: str, size_px: float) -> GaugeReading:
-        size_mm = size_px * self._grid.mm_per_px
-        unit = "mm long" if kind == "scratch" else "mm wide"
-        return GaugeReading(
-            kind, patch.window, patch.outline, patch.centre_px, size_mm, size_mm, size_mm, unit
-        )
+    def _sized(self, patch: FinishPatch, kind: str) -> GaugeReading:
+        grid, place = self._grid, (patch.window, patch.outline)
+        size_mm, unit = patch.width_px * grid.pitch_mm_at(patch.centre_px), "mm wide"
+        if kind == "scratch":
+            size_mm, unit = grid.length_mm(*place), "mm long"
+        at_most_mm = math.inf if grid.runs_off(*place) else size_mm
+        return GaugeReading(kind, *place, patch.centre_px, size_mm, size_mm, at_most_mm, unit)
 
     def _out_of_form(self, form: FormMap, step_px: int) -> GaugeReading | None:
         heights_mm, grid = form.height_mm, self._grid

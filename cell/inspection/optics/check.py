@@ -4,21 +4,28 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
+import cv2
+import numpy as np
+
 from cell.configuration.calibration import Calibration, lens_of
 from cell.configuration.faces import Face
 from cell.configuration.recipe import Recipe, RecipeSide, RecipeView
 from cell.inspection.capture import CannotInspect, Capture
+from cell.inspection.exposure import FaceRoi
 from cell.inspection.grid import grid_of
 from cell.inspection.optics.dimming import measure_dimming, placement_dimming
 from cell.inspection.optics.fading import require_contrast
 from cell.inspection.optics.focus import MAX_BLUR_PX, FaceFocus
 from cell.inspection.optics.fringe_scale import FringeScale
 from cell.inspection.optics.marks import OpticsMarkCheck
-from cell.inspection.pixels import Matrix
+from cell.inspection.pixels import Mask, Matrix, wider_than
 from cell.inspection.registration.placement import MeasuredPlacement
 from cell.inspection.texture import measure_texture
 from cell.inspection.view_geometry import view_geometry
-from cell.inspection.views import RegisteredView
+from cell.inspection.views import MeasuredFrame, RegisteredView
+
+_LEVEL_MM, _LEVEL_SLOPE = 4, 0.05
+_NARROWEST_PX = 100
 
 
 class OpticsCheck:
@@ -40,7 +47,7 @@ class OpticsCheck:
         face, (frame,) = side.faces[0], capture.frames.values()
         geometry = view_geometry(calibration, capture, face, located.table_from_part)
         grid, lens = grid_of(face, self._mm_per_px), lens_of(calibration.camera)
-        self._marks.placement = placement_dimming(frame, lens, geometry, grid)
+        self._marks.placement = None if face.curved else placement_dimming(frame, lens, geometry, grid)
         self._shown_sharp[side.name] = (
             located.blur_px is not None and located.blur_px <= MAX_BLUR_PX
         )
@@ -52,38 +59,42 @@ class OpticsCheck:
         capture: Capture,
         shown: Sequence[tuple[Face, RegisteredView]],
     ) -> list[tuple[Face, RegisteredView]]:
-        """Raises CannotInspect. A face's last view comes back with its false curvature."""
+        """Raises CannotInspect, at the latest with the last view that is aimed at a face.
+
+        That view comes back with the curvature that the LCD's slight misplacement adds to all.
+        """
+        if not shown or (frame := shown[0][1].frame) is None:
+            return list(shown)
+        face = side.face_named(planned.face)
+        self._shown_sharp[side.name] |= shown[0][1].blur_px is not None
+        false_per_mm = self._add(side, face, capture, frame)
         return [
-            (face, replace(seen, false_curvature_per_mm=self._add(side, face, capture, seen)))
-            for face, seen in shown
+            (each, replace(seen, false_curvature_per_mm=false_per_mm) if each == face else seen)
+            for each, seen in shown
         ]
 
     def _add(
-        self, side: RecipeSide, face: Face, capture: Capture, seen: RegisteredView
+        self, side: RecipeSide, face: Face, capture: Capture, frame: MeasuredFrame
     ) -> Matrix | None:
-        """Raises CannotInspect, at the latest with the face's last view.
-
-        With that view, it returns the curvature that the LCD's slight misplacement adds to all.
-        """
-        if (crop := seen.crop) is None:
-            return None
+        crop = frame.crop
         grid = grid_of(face, self._mm_per_px)
         if face.name not in self._focus:
             self._focus[face.name] = FaceFocus(grid, crop.lens.shape)
             self._scales[face.name] = FringeScale(grid)
         focus = self._focus[face.name]
-        if seen.reflection and seen.relief:
-            self._scales[face.name].add(seen.reflection, seen.relief.trusted)
-        if dimming := measure_dimming(self._recipe, side, face, capture, crop, seen.reflection):
-            if self._marks.is_due:
-                self.require_no_marks()
-            self._marks.add(dimming)
-            # A patch of something else has no texture to lose.
-            usable = seen.usable & dimming.plain(crop)
-            surface = seen.reflection or seen.view.images[self._recipe.plainest_light().name]
-            if texture := measure_texture(grid, crop, usable, surface):
-                focus.add(crop, texture)
-        self._shown_sharp[side.name] |= seen.blur_px is not None
+        if frame.faces[0] == face and (level := _level(crop)).any():
+            crop, reflection = replace(crop, on_face=level), frame.reflection
+            if reflection and frame.trusted is not None:
+                self._scales[face.name].add(reflection, frame.trusted & level)
+            if dimming := measure_dimming(self._recipe, side, face, capture, crop, reflection):
+                if self._marks.is_due:
+                    self.require_no_marks()
+                self._marks.add(dimming)
+                # A patch of something else has no texture to lose.
+                usable = frame.usable & level & dimming.plain(crop)
+                surface = reflection or frame.images[self._recipe.plainest_light().name]
+                if texture := measure_texture(grid, crop, usable, surface):
+                    focus.add(crop, texture)
 
         self._to_come[face.name] -= 1
         if self._to_come[face.name]:
@@ -111,3 +122,14 @@ class OpticsCheck:
                     " not sharp",
                     "Clean and focus the lens, or let one view take in an edge or a hole",
                 )
+
+
+def _level(crop: FaceRoi) -> Mask:
+    """The pixels on which the first chart is near enough to its plane for these checks."""
+    if crop.surface.is_plane:
+        return crop.on_face
+    chart, level = crop.surface.charts[0], np.zeros_like(crop.on_face)
+    height_mm, *slopes = cv2.split(chart.map.chart.relief(chart.cells))
+    near = (np.abs(height_mm) < _LEVEL_MM) & (cv2.magnitude(*slopes) < _LEVEL_SLOPE)
+    level[chart.window] = chart.mask & near
+    return wider_than(level & crop.on_face, _NARROWEST_PX)

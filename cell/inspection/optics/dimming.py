@@ -138,7 +138,7 @@ def measure_dimming(
         _moved(strength, _cells_at(cell_from_frame @ enlarging(_COARSE_STEP), coarse)),
         cells.mean_over_amplitude,
         _pose(geometry),
-        side.edges is None and len(side.faces) == 1 and cells.is_flat,
+        not (recipe.mesh or side.edges) and len(side.faces) == 1 and cells.is_flat,
     )
 
 
