@@ -3,9 +3,9 @@
 import base64
 import io
 import zlib
-from zipfile import BadZipFile
 from pathlib import Path
 from typing import Literal, Self
+from zipfile import BadZipFile
 
 import numpy as np
 from pydantic import Field, model_validator

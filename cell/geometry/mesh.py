@@ -1,18 +1,13 @@
 """A part's surface as triangles."""
 
-import re
 from collections.abc import Iterable
 from functools import cached_property
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import shapely
 from embreex import mesh_construction, rtcore_scene
 
-from cell.geometry.transforms import Array, from_euler, transform_points, translation, unit
-from models.data.images import DataError, read_limited
-
+from cell.geometry.transforms import Array, transform_points, translation, unit
 
 SIZES_MM = (15, 1500)
 CREASE_DEG = 28.0

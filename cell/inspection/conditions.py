@@ -24,7 +24,7 @@ class Conditions:
         if seen.blur_px is not None:
             self._values[BLUR].append(seen.blur_px)
         # Distortion shifts the face by a few pixels, which a mean over it does not feel.
-        valid, window = seen.view.valid, np.s_[:, :]
+        valid, window = seen.view.valid, (slice(None), slice(None))
         if seen.frame:
             valid, window = seen.frame.valid, seen.frame.crop.window
         on_face = valid[SPARSE]

@@ -4,13 +4,19 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import shapely
 
+from cell.configuration import surface
 from cell.configuration.cad import SimulatedMeshSettings
+from cell.configuration.faces import union_of
 from cell.configuration.recipe import Recipe
-from cell.inspection.grid import FaceGrid
+from cell.geometry.transforms import Array, inverse, transform_points
+from cell.inspection.grid import DEFAULT_MM_PER_PX, FaceGrid, grid_in
 from cell.inspection.pixels import Mask
 from drivers.sim.parts import Part, flaw_masks
 from drivers.sim.solids.parts import MeshPart, flaw_masks_at
+
+_ON_FACE_MM = 0.5
 
 
 def mesh_of(recipe: Recipe, recipe_file: Path) -> SimulatedMeshSettings | None:
@@ -36,3 +42,22 @@ def defects_on(part: Part, side: int, grid: FaceGrid) -> list[str]:
         return [flaw.kind for flaw in defects if flaw.side == side]
     masks = true_masks(replace(part, flaws=tuple(defects)), side, grid)
     return [flaw.kind for flaw in defects if (masks[flaw.kind] & grid.surface).any()]
+
+
+def is_inspected(recipe: Recipe, table_mm: Array, fully: bool = False) -> Mask:
+    """For points of the part as its first side lies. `fully` leaves out the coarse areas."""
+    inspected = np.zeros(len(table_mm), bool)
+    for number, side in enumerate(recipe.sides):
+        points_mm = surface.mesh_of(recipe, side).turned(table_mm) if number else table_mm
+        for face in side.faces:
+            grid = grid_in(recipe, face, DEFAULT_MM_PER_PX)
+            local_mm = transform_points(inverse(grid.part_from_face), points_mm)
+            cells = grid.cells_of(local_mm)
+            column, row = np.rint(cells).astype(int).T
+            on = (cells > -0.5).all(axis=1) & (row < grid.shape[0]) & (column < grid.shape[1])
+            on[on] = grid.own[row[on], column[on]]
+            on[on] = np.abs(local_mm[on, 2] - grid.relief(cells[on])[:, 0]) < _ON_FACE_MM
+            if fully and on.any():
+                on[on] = ~shapely.contains_xy(union_of(face.coarse), local_mm[on, :2])
+            inspected |= on
+    return inspected

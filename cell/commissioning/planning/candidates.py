@@ -6,7 +6,7 @@ import numpy as np
 
 from cell.commissioning.planning.nodes import Points
 from cell.commissioning.planning.sight import BEARINGS, HeadSight, bearings
-from cell.geometry.transforms import Array, from_rotvec, planar, unit
+from cell.geometry.transforms import Array, from_rotvec, planar
 
 _MOST_AIMS, _FEWEST_AIMS, _MM2_PER_AIM = 450, 24, 900
 _CURVED_AIMS_MM = 150

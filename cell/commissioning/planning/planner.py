@@ -24,7 +24,7 @@ from cell.commissioning.planning.scene import (
 from cell.commissioning.planning.sight import MOST_DIRECTIONS, HeadSight
 from cell.configuration.cad import KeptMesh
 from cell.configuration.calibration import Calibration
-from cell.configuration.faces import CoarseArea, Face, Limits, Zone, union_of
+from cell.configuration.faces import CoarseArea, Face, Limits, Zone
 from cell.configuration.inspected import UNREACHABLE, own_mm2
 from cell.configuration.lights import PhaseShiftLight
 from cell.configuration.recipe import Omission, PlacementCheck, Recipe, RecipeSide, RecipeView

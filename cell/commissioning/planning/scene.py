@@ -4,9 +4,7 @@ import math
 from collections.abc import Iterator
 from functools import cached_property
 
-import cv2
 import numpy as np
-import shapely
 
 from cell.configuration.calibration import Calibration, lens_of
 from cell.configuration.faces import Face, Limits

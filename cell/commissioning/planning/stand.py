@@ -6,6 +6,7 @@ import numpy as np
 
 from cell.commissioning.planning.cutting.samples import sample
 from cell.commissioning.planning.cutting.visibility import is_visible
+from cell.commissioning.planning.load_pose import choose_load_pose
 from cell.commissioning.planning.scene import PlanningScene
 from cell.commissioning.planning.sight import BEARINGS, DIRECTIONS_SEEN
 from cell.control.paths import PlanError
@@ -33,6 +34,7 @@ def choose_height_mm(
         raised = mesh.resting_at(height_mm)
         try:
             scene = scene_of(raised)
+            choose_load_pose([scene], home)
         except PlanError:
             shares.append(-1.0)
             continue

@@ -10,8 +10,8 @@ from cell.commissioning.planning.route import cycle_s, find_way
 from cell.commissioning.planning.scene import PlanningScene
 from cell.commissioning.planning.sight import HeadSight
 from cell.configuration.cad import KeptMesh
-from cell.configuration.inspected import own_mm2
 from cell.configuration.calibration import Calibration
+from cell.configuration.inspected import own_mm2
 from cell.configuration.recipe import Position, Recipe, RecipeSide, RecipeView
 from cell.configuration.settings import Settings
 from cell.control.paths import PlanError, mesh_of

@@ -19,9 +19,6 @@ from cell.inspection.pixels import (
     Mask,
     Matrix,
     blur,
-    project,
-    resample,
-    resample_mask,
     to_rgb,
 )
 from cell.inspection.registration.edges import EdgeFit, EdgeFitter

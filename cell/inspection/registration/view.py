@@ -6,6 +6,7 @@ import numpy as np
 
 from cell.configuration.calibration import Calibration, lens_of
 from cell.configuration.recipe import Recipe, RecipeSide, RecipeView
+from cell.configuration.surface import mesh_of
 from cell.geometry.camera import Lens
 from cell.geometry.transforms import transform_points
 from cell.geometry.view_map import Viewpoint
@@ -15,7 +16,6 @@ from cell.inspection.pixels import (
     Matrix,
     to_rgb,
 )
-from cell.configuration.surface import mesh_of
 from cell.inspection.registration.edges import EdgeFit, EdgeFitter
 from cell.inspection.registration.landmarks import contours_of, edges_in_view, stated
 from cell.inspection.view_geometry import viewpoint_of
