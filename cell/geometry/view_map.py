@@ -28,6 +28,7 @@ _FLAT_STEP_PX, _CURVED_STEP_PX = 8, 4
 _NEWTON_STEPS = 4
 _ON_SURFACE_MM = 0.1
 _TILT = 1e-4
+_LEAST_REACH_MM = 50
 
 
 def lcd_margin_mm(lcd_mm_per_px: Array) -> Array:
@@ -310,7 +311,9 @@ class ChartImage:
         """
         (a, b), (c, d) = np.moveaxis(self._lcd_mm_per_slope(False), (2, 3), (0, 1))
         determinant = a * d - b * c
-        determinant = np.where(np.abs(determinant) < 1, 1, determinant)
+        # Beside a tight curve, a node's reflection may run along the LCD and never reach it.
+        is_sound = np.abs(determinant) > 0.05 * (a * a + b * b + c * c + d * d) + _LEAST_REACH_MM**2
+        determinant = np.where(is_sound, determinant, np.inf)
         return np.asarray(np.moveaxis(np.array([[d, -b], [-c, a]]) / determinant, (0, 1), (2, 3)))
 
     @cached_property

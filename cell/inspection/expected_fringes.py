@@ -7,14 +7,14 @@ import numpy as np
 
 from cell.inspection.exposure import FaceRoi
 from cell.inspection.phase import rates_mm_per_px
-from cell.inspection.pixels import Floats, blur, local_mean, quantile, typical
+from cell.inspection.pixels import SPARSE, Floats, Mask, blur, local_mean, quantile
 from cell.inspection.shading import ShadingLattice, solve
 from cell.inspection.sliding import find_shift, slid
 
 _LENS_BLUR_PX = 0.8
 """The mesh's creases are sharper than any frame's."""
 _BEYOND_PX = 4
-_MOST_DEPARTURE = 0.5
+_MOST_DEPARTURE = 0.42
 """Of the expected rate."""
 _MOST_BLUR_PX = 1.5
 """Contrast that a wider blur takes is not given back."""
@@ -30,7 +30,8 @@ class ExpectedFringes:
         departing = rates_mm_per_px(departures_rad, periods, size_mm)
         # A plane's rates vary too slowly to slide by.
         meshed = expected = [np.zeros_like(departing[0])] * 4
-        self.run_as_measured = True
+        self.scale_errors = [0.0, 0.0]
+        """By what share the fringes are finer than the mesh has them, across and down the LCD."""
         if not surface.is_plane:
             meshed = [
                 np.asarray(cv2.Sobel(each, cv2.CV_32F, *way, ksize=1, scale=length_mm / 2))
@@ -38,16 +39,19 @@ class ExpectedFringes:
                 for way in ((1, 0), (0, 1))
             ]
             expected = self._as_a_lens_sees(meshed)
-            self.run_as_measured = all(
-                typical(cv2.magnitude(*departing[pair]), crop.on_face)
-                < _MOST_DEPARTURE * typical(cv2.magnitude(*meshed[pair]), crop.on_face)
+            self.scale_errors = [
+                _excess(departing[pair], meshed[pair], crop.on_face)
                 for pair in (slice(0, 2), slice(2, 4))
-            )
+            ]
         if crop.reference:
             expected = list(map(np.add, expected, crop.reference.per_px))
         self.shift = find_shift(list(map(np.add, meshed, departing)), expected, crop.on_face)
         self._per_px = [slid(each, self.shift) for each in expected]
         self.usual_per_px: list[Floats] = list(map(np.subtract, self._per_px, meshed))
+
+    @property
+    def run_as_measured(self) -> bool:
+        return max(map(abs, self.scale_errors)) < _MOST_DEPARTURE
 
     def uncrowded(self, amplitudes: Sequence[Floats]) -> list[Floats]:
         """Each direction's amplitude, with what the lens takes from crowded fringes given back."""
@@ -78,3 +82,10 @@ class ExpectedFringes:
             beyond = local_mean(rate, inside, _BEYOND_PX)
             seen.append((blur(rate * inside, _LENS_BLUR_PX) + np.float32(1e-3) * beyond) / share)
         return seen
+
+
+def _excess(departing: Sequence[Floats], meshed: Sequence[Floats], mask: Mask) -> float:
+    """The mean of the departure along the mesh's own rate, over that rate."""
+    x, y, along_x, along_y = (plane[SPARSE][mask[SPARSE]] for plane in (*departing, *meshed))
+    shares = (x * along_x + y * along_y) / (along_x * along_x + along_y * along_y + 1e-6)
+    return float(shares.clip(-3, 3).sum() / max(shares.size, 1))

@@ -33,7 +33,8 @@ class FaceGrid(Chart):
             zone.name: self.fill(zone.polygon()) for zone in face.zones if zone.limits
         }
         # Slightly more than must be covered, so that rounding at the border uncovers nothing.
-        self.shown = self.fill(face.inspected().buffer(max(face.edge_margin_mm / 3, 2 * mm_per_px)))
+        spare_mm = 0 if face.curved else max(face.edge_margin_mm / 3, 2 * mm_per_px)
+        self.shown = self.fill(face.inspected().buffer(spare_mm)) if spare_mm else self.inspected
 
     @cached_property
     def own(self) -> Mask:

@@ -1,4 +1,4 @@
-"""A quick order for the views, a posture for each, clear ways between them, and the cycle time."""
+"""A quick order for the views, a posture for each, and the cycle time."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -9,8 +9,9 @@ import numpy as np
 
 from cell.commissioning.planning.cover import ViewSlot
 from cell.commissioning.planning.scene import TABLE_STEP_DEG, PlanningScene
+from cell.commissioning.planning.ways import WayFinder, path_s
 from cell.configuration.lights import LampLight, Shot
-from cell.configuration.recipe import Recipe
+from cell.configuration.recipe import Recipe, RecipeView
 from cell.configuration.settings import Settings
 from cell.control.paths import PlanError, Robot
 from cell.geometry.transforms import Array, translation
@@ -21,6 +22,7 @@ _REROUTINGS = 40
 _NO_WAY_S = 1e4
 _USUAL_DETOUR_S = 1.5
 _HOME = 0
+_ALIKE_DEG = 60
 
 # Shortening
 _PASSES = 6
@@ -31,11 +33,7 @@ _PLACES_CHECKED = 4
 _PULLS_TRIED, _PULLS_CHECKED = 60, 12
 _WORTHWHILE_S = 0.005
 
-# Detours and timing
-MOST_WAYPOINTS = 16
-_RETREATS_MM = (100, 200, 320)
-_TREE_DRAWS = 400
-_BRANCH_DEG = 40
+# Timing
 _USUAL_DISPLAY_SETTLE_S = 0.07
 
 
@@ -51,7 +49,7 @@ def plan_route(
     scene: PlanningScene, options: Sequence[Array], home: Array, in_order: bool = False
 ) -> list[RouteStop]:
     """`options` holds each view's possible postures. With `in_order`, only those are chosen."""
-    routes = _Routes(scene, options, home)
+    routes, finder = _Routes(scene, options, home), WayFinder(scene, home)
     route = routes.best_postures(list(range(len(options))))
     route = route if in_order else routes.shaken(route)
     ways: dict[tuple[int, int], list[Array] | None] = {}
@@ -62,11 +60,13 @@ def plan_route(
         for leg in pairwise([_HOME, *route, _HOME]):
             if leg not in ways:
                 start, end = routes.postures[list(leg)]
-                via = ways[leg] = find_way(scene, start, end, home)
+                via = ways[leg] = finder.between(start, end)
                 ways[leg[::-1]] = via and via[::-1]
                 path = np.array([start, *(via or ()), end])
-                took_s = _path_s(scene.robot, path) + _NO_WAY_S * (via is None)
-                routes.learn(leg, took_s)
+                routes.learn(leg, path_s(scene.robot, path) + _NO_WAY_S * (via is None))
+                for each in leg if via is None else ():
+                    if finder.way_out(routes.postures[each]) is None:
+                        routes.shun(each)
                 surprised |= via is None or len(via) > 0
         checked.append(route)
         if not surprised:
@@ -110,6 +110,14 @@ class _Routes:
                 self.times_s[block] += min(lost_s, _USUAL_DETOUR_S) * ~self._known[block]
         self.times_s[leg] = self.times_s[leg[::-1]] = took_s
         self._known[leg] = self._known[leg[::-1]] = True
+
+    def shun(self, posture: int) -> None:
+        """No way leads out of it, nor probably out of its view's other postures of this kind."""
+        its = self._of_view[self.view[posture]]
+        alike = its[np.abs(self.postures[its] - self.postures[posture]).max(axis=1) < _ALIKE_DEG]
+        for which, cost_s in ((alike, _NO_WAY_S / 100), ([posture], _NO_WAY_S)):
+            self.times_s[which] += cost_s
+            self.times_s[:, which] += cost_s
 
     def time_s(self, route: list[int]) -> float:
         return float(self.times_s[[_HOME, *route], [*route, _HOME]].sum())
@@ -166,14 +174,10 @@ class _Routes:
         return [*route[:first], *route[first:last][::-1], *route[last:]]
 
 
-def _path_s(robot: Robot, postures: Array) -> float:
-    return float(robot.move_s(postures[:-1], postures[1:]).sum())
-
-
 def route_s(scene: PlanningScene, stops: Sequence[RouteStop]) -> float:
     home = stops[-1].posture
     path = np.array([home, *(each for stop in stops for each in (*stop.via, stop.posture))])
-    return _path_s(scene.robot, path)
+    return path_s(scene.robot, path)
 
 
 def optimised_route(
@@ -271,85 +275,20 @@ def _traded(
     return None
 
 
-def find_way(scene: PlanningScene, start: Array, end: Array, home: Array) -> list[Array] | None:
-    """The waypoints of a clear way: none if the straight one is clear."""
-    if not scene.checker.conflict(start, end):
-        return []
-    paths = [np.array([start, *via, end]) for via in _retreats(scene, start, end)]
-    for path in sorted(paths, key=lambda path: _path_s(scene.robot, path)):
-        if not any(scene.checker.conflict(a, b) for a, b in pairwise(path)):
-            return list(path[1:-1])
-    found = _search(scene, start, end, home)
-    via = _straightened(scene, found)[1:-1] if found else None
-    return via if via is not None and len(via) <= MOST_WAYPOINTS else None
-
-
-def _retreats(scene: PlanningScene, start: Array, end: Array) -> Iterator[list[Array]]:
-    """Ways that draw the head back from the faces first, as a person would."""
-    for distance_mm in _RETREATS_MM:
-        first, last = (_drawn_back(scene, posture, distance_mm) for posture in (start, end))
-        for via in ([((first + last) / 2).round(2)], [first], [last], [first, last]):
-            if scene.checker.is_clear(np.array(via)).all():
-                yield via
-
-
-def _drawn_back(scene: PlanningScene, posture: Array, distance_mm: float) -> Array:
-    off_the_face = scene.optics.spot_from_camera[2, :3]
-    pose = scene.robot.table_from_camera(posture) @ translation(distance_mm * off_the_face)
-    postures, _ = scene.robot.reaching(pose[None], posture[6], posture)
-    return np.asarray(min(postures, key=lambda each: np.abs(each - posture).max(), default=posture))
-
-
-def _search(scene: PlanningScene, start: Array, end: Array, home: Array) -> list[Array] | None:
-    """Grows a tree of clear moves from each end until they meet (RRT-Connect)."""
-    rng = np.random.default_rng(0)
-    corners = np.array([start, end, np.append(home[:6], start[6])])
-    low, high = corners.min(axis=0) - _BRANCH_DEG, corners.max(axis=0) + _BRANCH_DEG
-    if not scene.robot.has_table:
-        low[6] = high[6] = 0
-    trees = [[start]], [[end]]
-
-    def grow(tree: list[list[Array]], target: Array, most_deg: float) -> list[Array] | None:
-        branch = min(tree, key=lambda branch: np.abs(branch[-1] - target).max())
-        step = target - branch[-1]
-        tip = (branch[-1] + step * min(1, most_deg / max(np.abs(step).max(), 1e-9))).round(2)
-        if not scene.robot.within_limits(tip) or scene.checker.conflict(branch[-1], tip):
-            return None
-        tree.append([*branch, tip])
-        return tree[-1]
-
-    for draw in range(_TREE_DRAWS):
-        ours, theirs = trees[draw % 2], trees[1 - draw % 2]
-        if (out := grow(ours, rng.uniform(low, high), _BRANCH_DEG)) and (
-            back := grow(theirs, out[-1], np.inf)
-        ):
-            path = [*out, *back[-2::-1]]
-            return path[::-1] if draw % 2 else path
-    return None
-
-
-def _straightened(scene: PlanningScene, path: list[Array]) -> list[Array]:
-    kept = [0]
-    while kept[-1] < len(path) - 1:
-        ahead = range(len(path) - 1, kept[-1] + 1, -1)
-        clear = (n for n in ahead if not scene.checker.conflict(path[kept[-1]], path[n]))
-        kept.append(next(clear, kept[-1] + 1))
-    return [path[n] for n in kept]
-
-
 def cycle_s(recipe: Recipe, robot: Robot, settings: Settings) -> float:
     """From start until parked, without the operator's handling or any wait for the models."""
     total_s = 0.0
     for side in recipe.sides:
         path = np.array([robot.posture(position) for position in recipe.path(side)])
-        total_s += _path_s(robot, path)
-        total_s += loading_s(recipe, settings) + len(side.views) * view_s(recipe, robot, settings)
+        total_s += path_s(robot, path)
+        total_s += loading_s(recipe, settings)
+        total_s += sum(view_s(recipe, robot, settings, view) for view in side.views)
     return float(total_s)
 
 
-def view_s(recipe: Recipe, robot: Robot, settings: Settings) -> float:
+def view_s(recipe: Recipe, robot: Robot, settings: Settings, view: RecipeView | None = None) -> float:
     """Standing at one view. The LCD shows its first pattern on the way there."""
-    return robot.settle_s + _exposing_s(recipe.shots(), settings)
+    return robot.settle_s + _exposing_s(recipe.shots(view), settings)
 
 
 def loading_s(recipe: Recipe, settings: Settings) -> float:

@@ -6,7 +6,8 @@ from pathlib import Path
 from cell.commissioning.planning.face_plans import FacePlan, PlannedView
 from cell.commissioning.planning.nodes import nodes_of
 from cell.commissioning.planning.planner import recipe_view
-from cell.commissioning.planning.route import cycle_s, find_way
+from cell.commissioning.planning.route import cycle_s
+from cell.commissioning.planning.ways import WayFinder
 from cell.commissioning.planning.scene import PlanningScene
 from cell.commissioning.planning.sight import HeadSight
 from cell.configuration.cad import KeptMesh
@@ -106,11 +107,11 @@ class ViewTeacher:
         old_starts, old_ends = (load_pose, *side.views), (*side.views, load_pose)
         old_vias = (*(view.via for view in side.views), side.return_via)
         kept = dict(zip(zip(old_starts, old_ends, strict=True), old_vias, strict=True))
-        vias, waypoints = [], 0
+        vias, waypoints, finder = [], 0, WayFinder(self._scene, robot.posture(load_pose))
         for move in zip((load_pose, *views), (*views, load_pose), strict=True):
             if move not in kept:
                 start, end = map(robot.posture, move)
-                if (way := find_way(self._scene, start, end, robot.posture(load_pose))) is None:
+                if (way := finder.between(start, end)) is None:
                     conflict = self._scene.checker.conflict(start, end)
                     raise PlanError(
                         f"No clear way leads to this view: {conflict}. Try --after another view"

@@ -46,6 +46,7 @@ _PEAK_SHARE = 0.5
 """An oval, or a flaw at an edge, peaks at little more than this share of its height."""
 _BLURRED_TO_MM = 2.4
 """Blur flattens what is narrower."""
+_MOST_OVER_PEAK = 4
 _WAVES_SHARE = 0.125
 """Of the floor: how high the paint's own waves usually are."""
 _MOST_FLAWS = 40
@@ -229,8 +230,11 @@ class ReliefGauge:
         corner_px = np.array([window[1].start, window[0].start])
         near_px, sigma_px = peak.point_px / step_px - corner_px, peak.scale.sigma_px / step_px
         mound = fit_mound(patch, near_px, sigma_px, self._bows or step_px == 1)
+        # Beside an edge, a little of the foot of an ever larger mound may fit ever better.
+        most_um = _MOST_OVER_PEAK * abs(peak.height_um) * max(1, _BLURRED_TO_MM / peak.scale.width_mm)
         return replace(
             mound,
+            height_um=float(np.clip(mound.height_um, -most_um - 1e-9, most_um + 1e-9)),
             centre_px=(mound.centre_px + corner_px) * step_px,
             covariance_px2=mound.covariance_px2 * step_px**2,
         )

@@ -32,6 +32,8 @@ _FAVOUR_RAD = math.radians(8)
 _OVERLAP_MM, _WIDE_OVERLAP_MM, _WIDE_FROM_MM2 = 20.0, 30.0, 20_000
 _SEAM_MM = 0.3
 """By which a face's own area reaches into its neighbours', so that rounding leaves no gap."""
+_SPARE_MM = 0.7
+"""By which a chart reaches into the edge margin, since resampling wears its rim away."""
 _TOLERANCE_MM = 0.08
 _HEADROOM_MM = 0.5
 _NODES = 100_000
@@ -66,8 +68,9 @@ class Patch:
         along = (np.arange(len(line)) - (np.cumsum(counts) - counts)[line] + 0.5) / counts[line]
         self._rim = KDTree(np.einsum("kn,nkc->nc", [1 - along, along], lines_mm[line]))
 
-    def on_rim(self, points_mm: Array) -> Array:
-        return np.isfinite(self._rim.query(points_mm, distance_upper_bound=self._rim_mm)[0])
+    def on_rim(self, points_mm: Array, nearer_mm: float = 0) -> Array:
+        reach_mm = max(self._rim_mm - nearer_mm, 0)
+        return np.isfinite(self._rim.query(points_mm, distance_upper_bound=reach_mm)[0])
 
     def faces(self, samples: Samples) -> tuple[list[Face], Array]:
         """For samples off the rim. Also returns the face that owns each, or NOBODY."""
@@ -154,12 +157,13 @@ class Patch:
             which = np.flatnonzero((triangles >= 0) & claim.holds[triangles])
             points_mm = starts_mm[which] - down_mm[which, None] * matrix[:3, 2]
             normals = self._mesh.smooth_normals(triangles[which], points_mm)
-            fit = (normals @ claim.axis > _CHART_COS) & ~self.on_rim(points_mm)
+            fit = (normals @ claim.axis > _CHART_COS) & ~self.on_rim(points_mm, _SPARE_MM)
             return which[fit], Samples(triangles[which], points_mm, normals, 0)[fit]
 
         def wins(on: Samples) -> Array:
             lean_rad = _angle_rad(on.normals, claim.axis) - claim.favour_rad
             which = np.flatnonzero(on.normals @ claim.axis > _OWN_COS)
+            which = which[~self.on_rim(on.points_mm[which], -0.9 * _SEAM_MM)]
             for other in claims:
                 if other is not claim:
                     rival = on.normals[which] @ other.axis > np.cos(lean_rad[which] + other.favour_rad)
