@@ -6,6 +6,7 @@ import numpy as np
 from cell.configuration.lights import PlainLight
 from cell.inspection.exposure import DARK_LEVEL, FaceRoi, LightImage, unclipped
 from cell.inspection.pixels import blur, local_mean, to_grey, to_rgb, typical
+from cell.inspection.shading import ShadingLattice
 from drivers.camera.interface import Frame
 
 _LEVELLED_GREY = 110
@@ -26,11 +27,15 @@ def read_plain_light(
     lowest, highest = light.grey_levels
     if not lowest <= level <= highest:
         raise crop.wrong_light(light.name, f"its grey is {level:.0f}, not {lowest}–{highest}")
+    evenly_lit = grey
+    if not crop.surface.is_plane:
+        # A curve turns away from the light within a few pixels.
+        evenly_lit = grey * level / ShadingLattice(exposed, crop.shading_terms).shading(grey)
     if mirrors_lcd:
-        surroundings = local_mean(grey, crop.on_face, 30)
-        if typical(np.abs(grey - surroundings), crop.on_face) > _MAX_WHITE_RIPPLE * level:
+        surroundings = local_mean(evenly_lit, crop.on_face, 30)
+        if typical(np.abs(evenly_lit - surroundings), crop.on_face) > _MAX_WHITE_RIPPLE * level:
             raise crop.wrong_light(light.name, "the reflection is patterned, not plain white")
-        usable &= grey > _MIRRORED_SHADOW_FRACTION * level
+        usable &= evenly_lit > _MIRRORED_SHADOW_FRACTION * level
     usable &= grey > max(_SHADOW_FRACTION * level, DARK_LEVEL / 2)
     image = np.asarray(cv2.convertScaleAbs(rgb, alpha=_LEVELLED_GREY / level), np.uint8)
     return LightImage(image, usable, exposed)

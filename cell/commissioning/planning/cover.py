@@ -17,6 +17,7 @@ _FIRST_SIGHT = 0.1
 _NUDGE_SIZES = (1.5, 1, 0.5)
 _FURTHER_AIMS = 60
 _PASSES = 3
+_SAME_PLACE_MM = 50
 _SHAKES_PER_VIEW, _MOST_SHAKES = 10, 200
 _BITS = 1 << np.arange(BEARINGS)
 
@@ -76,6 +77,18 @@ class Cover:
         self.views[place] = view
         self._count(view, 1)
 
+    def give_up(self, views: list[int]) -> None:
+        """These, and the candidates that stand where they do. Others fill the gap."""
+        if not views:
+            return
+        self._replace(views, [])
+        places_mm = self.candidates.table_from_camera[:, :3, 3]
+        apart_mm = np.linalg.norm(places_mm[:, None] - places_mm[views], axis=-1).min(axis=1)
+        for view in set(np.flatnonzero(apart_mm < _SAME_PLACE_MM).tolist()) - set(self.views):
+            self.candidates.seen[view] = self.candidates.seen[view][:0]
+        self._index()
+        self._fill()
+
     def _index(self) -> None:
         candidates, samples = self.candidates, self.candidates.samples
         entries, ends = np.concatenate(candidates.seen), np.cumsum([0, *map(len, candidates.seen)])
@@ -116,7 +129,7 @@ class Cover:
 
     def _fill(self) -> None:
         while len(self.views) < MOST_VIEWS:
-            if self._gains_mm2[best := self._best()] < self._least_mm2 * bool(self.views):
+            if self._gains_mm2[best := self._best()] < (self._least_mm2 if self.views else 1e-6):
                 return
             self.views.append(best)
             self._count(best, 1)

@@ -22,6 +22,7 @@ from cell.commissioning.planning.scene import (
     zones_of,
 )
 from cell.commissioning.planning.sight import MOST_DIRECTIONS, HeadSight
+from cell.commissioning.planning.ways import WayFinder
 from cell.configuration.cad import KeptMesh
 from cell.configuration.calibration import Calibration
 from cell.configuration.faces import CoarseArea, Face, Limits, Zone
@@ -131,6 +132,17 @@ def recipe_view(
     place = dict(scene.robot.position(posture)) | {"via": tuple(map(scene.robot.position, via))}
     shown = {"face": faces[0], "also": faces[1:], "periods": periods}
     return RecipeView.model_validate({"name": name} | shown | place)
+
+
+def _postures_with_ways_out(cover: Cover, finder: WayFinder) -> list[Array]:
+    """For each of the cover's views, once any that the arm cannot get to have been replaced."""
+    found: dict[int, Array] = {}
+    while new := [view for view in cover.views if view not in found]:
+        for view in new:
+            pose = cover.candidates.table_from_camera[view]
+            found[view] = finder.scene.postures(pose, finder.home, TABLE_STEP_DEG)
+        cover.give_up([view for view in new if finder.any_with_a_way_out(found[view]) is None])
+    return [found[view] for view in cover.views]
 
 
 def _require_provable_turn(recipe: Recipe) -> None:
@@ -286,6 +298,8 @@ class _Planner:
         sight, nodes = HeadSight(scene, like), nodes_of(scene, wanted)
         spots = scene.optics.spots_from_camera[: 1 if self._request.at_focus else None]
         cover = Cover(candidates := CandidateViews(sight, samples_of(nodes), spots, home))
+        finder = WayFinder(scene, home)
+        postures = _postures_with_ways_out(cover, finder)
         if not cover.views:
             raise PlanError(
                 f"The head cannot reach any face on side {name}. Check --height-mm, the"
@@ -293,8 +307,7 @@ class _Planner:
             )
         self._report(f"Ordering {len(cover.views)} views")
         poses = candidates.table_from_camera
-        postures = [scene.postures(poses[view], home, TABLE_STEP_DEG) for view in cover.views]
-        *stops, last = optimised_route(scene, cover.slots, postures, home)
+        *stops, last = optimised_route(finder, cover.slots, postures)
 
         self._report("Checking what they cover")
         chosen = [PlannedView(poses[view], candidates.coarsening[view]) for view in cover.views]

@@ -46,15 +46,18 @@ class RouteStop:
 
 
 def plan_route(
-    scene: PlanningScene, options: Sequence[Array], home: Array, in_order: bool = False
+    finder: WayFinder, options: Sequence[Array], in_order: bool = False
 ) -> list[RouteStop]:
     """`options` holds each view's possible postures. With `in_order`, only those are chosen."""
-    routes, finder = _Routes(scene, options, home), WayFinder(scene, home)
+    scene = finder.scene
+    routes = _Routes(scene, options, finder.home)
     route = routes.best_postures(list(range(len(options))))
     route = route if in_order else routes.shaken(route)
     ways: dict[tuple[int, int], list[Array] | None] = {}
     checked: list[list[int]] = []
-    for _ in range(_REROUTINGS):
+    for rerouting in range(_REROUTINGS):
+        if rerouting == _REROUTINGS - 1:
+            route = [routes.with_a_way_out(finder, posture) for posture in route]
         # Collisions are costly to check, so only the moves of the best route so far are.
         surprised = False
         for leg in pairwise([_HOME, *route, _HOME]):
@@ -119,6 +122,13 @@ class _Routes:
             self.times_s[which] += cost_s
             self.times_s[:, which] += cost_s
 
+    def with_a_way_out(self, finder: WayFinder, posture: int) -> int:
+        """This posture, or else another of its view."""
+        its = self._of_view[self.view[posture]]
+        if finder.way_out(self.postures[posture]):
+            return posture
+        return int(its[finder.any_with_a_way_out(self.postures[its]) or 0])
+
     def time_s(self, route: list[int]) -> float:
         return float(self.times_s[[_HOME, *route], [*route, _HOME]].sum())
 
@@ -181,17 +191,18 @@ def route_s(scene: PlanningScene, stops: Sequence[RouteStop]) -> float:
 
 
 def optimised_route(
-    scene: PlanningScene, slots: Sequence[ViewSlot], options: Sequence[Array], home: Array
+    finder: WayFinder, slots: Sequence[ViewSlot], options: Sequence[Array]
 ) -> list[RouteStop]:
     """Changes the slots' views to match. Traded views may suit another order, which is tried."""
-    first = _shortened(scene, slots, plan_route(scene, options, home))
+    scene, home = finder.scene, finder.home
+    first = _shortened(scene, slots, plan_route(finder, options))
     views, taken = [slot.view for slot in slots], {stop.view: stop.posture for stop in first}
     options = [
         np.vstack([taken[number], scene.postures(slot.poses[slot.view], home, TABLE_STEP_DEG)])
         for number, slot in enumerate(slots)
     ]
     with suppress(PlanError):
-        second = _shortened(scene, slots, plan_route(scene, options, home))
+        second = _shortened(scene, slots, plan_route(finder, options))
         if route_s(scene, second) < route_s(scene, first):
             return second
     for slot, view in zip(slots, views, strict=True):

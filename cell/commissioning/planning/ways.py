@@ -13,6 +13,7 @@ MOST_WAYPOINTS = 16
 _RETREATS_MM = (100, 200, 320)
 _TREE_DRAWS = 400
 _BRANCH_DEG = 40
+_POSTURES_TRIED = 3
 
 
 def path_s(robot: Robot, postures: Array) -> float:
@@ -23,22 +24,29 @@ class WayFinder:
     """At worst, a way leads through the load pose, under which the table can turn freely."""
 
     def __init__(self, scene: PlanningScene, home: Array) -> None:
-        self._scene, self._home = scene, home
+        self.scene, self.home = scene, home
         self._ways_out: dict[bytes, list[Array] | None] = {}
 
     def between(self, start: Array, end: Array) -> list[Array] | None:
         """The waypoints of a clear way: none if the straight one is clear."""
-        if (via := _plain_way(self._scene, start, end)) is not None:
+        if (via := _plain_way(self.scene, start, end)) is not None:
             return via
         if (out := self.way_out(start)) is None or (back := self.way_out(end)) is None:
             return None
-        via = _straightened(self._scene, [*out, *back[::-1]])[1:-1]
+        via = _straightened(self.scene, [*out, *back[::-1]])[1:-1]
         return via if len(via) <= MOST_WAYPOINTS else None
+
+    def any_with_a_way_out(self, postures: Array) -> int | None:
+        """Of one view's. The head may fit between the part and the arm, and yet not get there."""
+        _, firsts = np.unique(postures[:, :6].round(), axis=0, return_index=True)
+        nearest = sorted(firsts, key=lambda each: np.abs(postures[each] - self.home)[:6].max())
+        tried = (int(n) for n in nearest[:_POSTURES_TRIED] if self.way_out(postures[n]))
+        return next(tried, None)
 
     def way_out(self, start: Array) -> list[Array] | None:
         """The whole path from here to the arm's load pose."""
         if (key := start.tobytes()) not in self._ways_out:
-            scene, parked = self._scene, np.append(self._home[:6], start[6])
+            scene, parked = self.scene, np.append(self.home[:6], start[6])
             via = _plain_way(scene, start, parked)
             path = _search(scene, start, parked) if via is None else [start, *via, parked]
             self._ways_out[key] = path and _straightened(scene, path)

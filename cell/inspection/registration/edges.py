@@ -143,7 +143,9 @@ class EdgeFitter:
             swollen = replace(contours, points_mm=contours.points_mm + swell_mm * profiles.across)
             profiles = replace(profiles, offset_px=profiles.offset_px - swell_mm / profiles.mm_per_px)
             fit, profiles = self._step(replace(fit, contours=swollen), profiles)
-        if fit.found.sum() < _RIGID_ENOUGH * fit.in_view.sum():
+        # A view of a solid shows so little of it that a shift stands for any bend.
+        may_bend = is_sheet or not start_is_measured
+        if may_bend and fit.found.sum() < _RIGID_ENOUGH * fit.in_view.sum():
             bent, rigid = fit, fit.contours
             modes = _form_modes(rigid, self._viewpoint, self._axes[:, 2] if is_sheet else None)
             for _ in range(2):

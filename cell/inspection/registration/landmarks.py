@@ -19,7 +19,8 @@ _SHARP_DEG = 40
 _PROBES_PX = np.concatenate([-np.arange(0.7, 12, 1.4)[::-1], np.arange(0.7, 12, 1.4)])
 """Across an edge, and a little further than it is searched for."""
 _STEP_PX = 20
-_INSIDE_MM = 1.0
+_MIRROR_PROBES_PX = np.array([-10, -5, -0.5, 0.5, 5, 10])
+_BESIDE_MM = 8
 _IN_FOCUS_TO = 1.4
 """Times the distance of the nearest edge."""
 
@@ -78,29 +79,39 @@ def outline_of(mesh: Mesh, viewpoint: Viewpoint, table_radius_mm: float | None) 
     return found[wanted]
 
 
-def edges_in_view(mesh: Mesh, viewpoint: Viewpoint, mirrors_lcd: bool, size_px: tuple[int, int]) -> Contours:
+def edges_in_view(mesh: Mesh, viewpoint: Viewpoint, size_px: tuple[int, int]) -> Contours:
     """Sharp ones, since a rounded edge fades out and would be taken for a blurred one.
 
-    A gloss face stands out where it mirrors the LCD. A matt one may look like the wall below it.
+    They stand against the background, since a matt face may look like the wall below it.
     """
     found, plain, against_background = _edges_shown(mesh, viewpoint, only_sharp=True)
     pixels, depth_mm = viewpoint.project(found.points_mm)
-    plain &= (np.abs(pixels / size_px - 0.5) < 0.5).all(axis=1)
-    if not mirrors_lcd:
-        # The foot of a tall part is out of focus.
-        plain &= against_background
-        return found[plain & (depth_mm < _IN_FOCUS_TO * depth_mm[plain].min(initial=np.inf))]
-    found = found[plain]
-    sights_mm = found.points_mm - viewpoint.camera_mm
-    across = unit(np.cross(sights_mm, found.tangents))
-    lit = []
-    for side in (-_INSIDE_MM, _INSIDE_MM):
-        triangles, away = mesh.cast(viewpoint.camera_mm, sights_mm + side * across)
-        points_mm = viewpoint.camera_mm + (sights_mm + side * across) * np.minimum(away, 9)[:, None]
-        lcd_mm, onwards_mm = viewpoint.mirrored(points_mm, mesh.smooth_normals(triangles, points_mm))
-        on_lcd = (np.abs(lcd_mm / viewpoint.lcd_size_mm - 0.5) < 0.45).all(axis=1)
-        lit.append((triangles >= 0) & (onwards_mm > 0) & on_lcd)
-    return found[lit[0] != lit[1]]
+    plain &= against_background & (np.abs(pixels / size_px - 0.5) < 0.5).all(axis=1)
+    # The foot of a tall part is out of focus.
+    return found[plain & (depth_mm < _IN_FOCUS_TO * depth_mm[plain].min(initial=np.inf))]
+
+
+def mirroring_edges(mesh: Mesh, viewpoint: Viewpoint) -> Contours:
+    """The sharp edges of a gloss part at which the LCD's image ends."""
+    camera_mm = viewpoint.camera_mm
+    points_mm, tangents = _along_edges(mesh, camera_mm, only_sharp=True)
+    sights_mm = points_mm - camera_mm
+    across = unit(np.cross(sights_mm, tangents))[:, None] / viewpoint.camera_matrix[0, 0]
+    rays = unit(sights_mm)[:, None] + across * _MIRROR_PROBES_PX[:, None]
+    triangles, distance_mm = mesh.cast(camera_mm, rays)
+    met_mm = camera_mm + rays * np.where(triangles >= 0, distance_mm, 1)[..., None]
+    lcd_mm, onwards_mm = viewpoint.mirrored(met_mm, mesh.smooth_normals(triangles, met_mm))
+    off_middle = np.abs(lcd_mm / viewpoint.lcd_size_mm - 0.5).max(axis=-1)
+    off_middle[(triangles < 0) | (onwards_mm <= 0)] = np.inf
+    is_beside = np.linalg.norm(met_mm - points_mm[:, None], axis=-1) < _BESIDE_MM
+    lit, dark = (off_middle < 0.47) & is_beside, off_middle > 0.55
+    half = len(_MIRROR_PROBES_PX) // 2
+    before, after = (
+        lit[:, one].all(axis=1) & dark[:, other].all(axis=1)
+        for one, other in ((np.s_[:half], np.s_[half:]), (np.s_[half:], np.s_[:half]))
+    )
+    tangents *= np.where(before, 1, -1)[:, None]
+    return _of_a_solid(points_mm, tangents)[before | after]
 
 
 def on_table(points_mm: Array, camera_mm: Array) -> Array:

@@ -17,7 +17,9 @@ from cell.inspection.pixels import (
     to_rgb,
 )
 from cell.inspection.registration.edges import EdgeFit, EdgeFitter
-from cell.inspection.registration.landmarks import contours_of, edges_in_view, stated
+from cell.inspection.registration.landmarks import contours_of, edges_in_view, mirroring_edges, stated
+from cell.inspection.registration.reflections import MirroredFringes
+from cell.configuration.lights import PhaseShiftLight
 from cell.inspection.view_geometry import viewpoint_of
 
 _MAX_MISALIGNMENT_MM = 1.5
@@ -68,18 +70,25 @@ def register_view(
     picture = _plainest_picture(capture, recipe, lens)
     predicted, most_mm = viewpoint_of(calibration, capture, table_from_part), _MAX_MISALIGNMENT_MM
     is_sheet = not recipe.mesh and planned.edges is None
+    image, placed = picture, predicted
     if recipe.mesh:
-        mirrors_lcd = face.finish == "gloss" and predicted.lcd_from_part is not None
-        contours = edges_in_view(mesh_of(recipe, side), predicted, mirrors_lcd, lens.size_px)
-        most_mm += _FORM_SHARE * face.floors.form_mm
+        mesh, most_mm = mesh_of(recipe, side), most_mm + _FORM_SHARE * face.floors.form_mm
+        lights = (each for each in recipe.lights_of(planned) if isinstance(each, PhaseShiftLight))
+        if light := next(lights, None):
+            fringes = MirroredFringes(light, capture.frames, lens)
+            image, placed = fringes.amplitude, predicted.moved(fringes.motion(mesh, predicted))
+        if face.finish == "gloss" and predicted.lcd_from_part is not None:
+            contours = mirroring_edges(mesh, placed)
+        else:
+            contours = edges_in_view(mesh, placed, lens.size_px)
     else:
         contours = contours_of(face) if planned.edges is None else stated(planned.edges)
     # On a solid, all that the edges can tell is how it lies across the line of sight.
     axes = face.pose.matrix()[:3, :3] if is_sheet else predicted.camera_from_part[:3, :3].T
     if not is_sheet and len(contours.points_mm):
         contours = replace(contours, centre_mm=contours.points_mm.mean(axis=0))
-    fit = EdgeFitter(picture, lens.in_frame, predicted, axes).fit(contours, is_sheet)
-    return ViewFit(planned.name, predicted.moved(fit.motion), picture, fit, most_mm)
+    fit = EdgeFitter(image, lens.in_frame, placed, axes).fit(contours, is_sheet)
+    return ViewFit(planned.name, placed.moved(fit.motion), picture, fit, most_mm)
 
 
 def _plainest_picture(capture: Capture, recipe: Recipe, lens: Lens) -> Floats:
