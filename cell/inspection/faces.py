@@ -26,7 +26,7 @@ from cell.inspection.judgement import (
 from cell.inspection.limits import AssessedFlaw, FaceRules, distinct
 from cell.inspection.mosaic import Mosaic
 from cell.inspection.picture import draw_face
-from cell.inspection.pixels import Bytes, Mask, window_from_image
+from cell.inspection.pixels import Bytes, Floats, Mask, window_from_image
 from cell.inspection.verdict_rule import SEVERITY, Indication, decide_verdict
 from cell.inspection.views import RegisteredView
 from models.evidence import UNSEEN_LOGIT, FaceEvidence
@@ -53,13 +53,13 @@ class FaceViews:
     """A face's views, with as much done on each one's arrival as needs no evidence."""
 
     def __init__(
-        self, grid: FaceGrid | None, picture_light: str, views: Sequence[RegisteredView] = ()
+        self, grid: FaceGrid | None, picture_light: str, views: Sequence[RegisteredView] = (), floors_um: Sequence[Floats] = ()
     ) -> None:
         self.grid = grid
         self.seen: list[RegisteredView] = []
         self._picture_light = picture_light
         self._coverage = Coverage(grid) if grid else None
-        self.surface = MergedSurface(grid) if grid else None
+        self.surface = MergedSurface(grid, floors_um) if grid else None
         for seen in views:
             self.add(seen)
 

@@ -16,6 +16,7 @@ from cell.inspection.grid import DEFAULT_MM_PER_PX, grids_of
 from cell.inspection.judgement import Finding, Judgement, Suspicion, Verdict
 from cell.inspection.pixels import Bytes
 from cell.inspection.preprocessing import Preprocessor
+from cell.inspection.view_reference import floors_um
 from cell.inspection.views import RegisteredView
 from drivers.camera.interface import Frame, PixelFormat
 from models.runtime.detector import Detector
@@ -129,9 +130,9 @@ class PartInspector:
         return replace(found, unjudged=True) if self._unfinished or self._view_lost else found
 
     def _begin(self, face: Face, first: RegisteredView) -> None:
-        grid = self._grids.get(face.name)
+        grid, light = self._grids.get(face.name), self._recipe.plainest_light().name
         self._unfinished[face.name] = (
-            FaceViews(grid, self._recipe.plainest_light().name),
+            FaceViews(grid, light, (), floors_um(self._detector.reference, face.name)),
             self._detector.begin_face(grid.shape if grid else first.usable.shape),
         )
         self._begun.append(face.name)

@@ -28,7 +28,9 @@ from cell.inspection.grid import grids_of
 from cell.inspection.optics.focus import MAX_BLUR_PX, blurred_view
 from cell.inspection.pixels import (
     Bytes,
+    Floats,
     Mask,
+    dilate,
     bounding_window,
     wider_than,
     with_margin,
@@ -47,6 +49,7 @@ _LARGEST_FLAW_PX = 48
 """Unusable patches narrower than this may be the flaws themselves, so the models still see them."""
 _BLIND_RIM_PX = 6
 """Beside a wider patch, such as the LCD's edge, the light fades and the fringes bend."""
+_RIM_PX, _LOST_AT_THE_RIM = 3, 0.2
 
 
 class ViewMeasurer:
@@ -89,6 +92,10 @@ class ViewMeasurer:
         )
         reliefs: Sequence[CurvatureMap | None] = [None] * len(faces)
         if reflection and finish:
+            if recipe.mesh:
+                spoilt = _spoilt_rim(crop.on_face, finish.gloss_lost)
+                valid, usable = valid & ~spoilt, usable & ~spoilt
+                finish.gloss_lost[spoilt] = finish.colour_change[spoilt] = np.nan
             reliefs = measure_relief(reflection, finish.gloss_lost, valid)
 
         trusted = reliefs[0].trusted if reliefs[0] else None
@@ -171,6 +178,12 @@ def _rectified(
 
 def _masked(image: Bytes, mask: Mask) -> Bytes:
     return np.asarray(cv2.copyTo(image, mask.view(np.uint8), np.zeros_like(image)), np.uint8)
+
+
+def _spoilt_rim(on_face: Mask, gloss_lost: Floats) -> Mask:
+    """The outermost pixels, where they have slipped off the part or the LCD's image."""
+    rim = dilate(np.pad(~on_face, 1, constant_values=True), _RIM_PX)[1:-1, 1:-1]
+    return rim & dilate(on_face & rim & ~(gloss_lost < _LOST_AT_THE_RIM), 1)
 
 
 def _blind(unusable: Mask) -> Mask:

@@ -10,9 +10,9 @@ from cell.commissioning.planning.sight import BEARINGS, DIRECTIONS_SEEN
 from cell.configuration.recipe import MOST_VIEWS
 from cell.geometry.transforms import Array
 
-_WORTHWHILE = 0.0015
+_WORTHWHILE = 0.0008
 """The share of the surface that one more view must gain."""
-_FIRST_SIGHT = 0.1
+_FIRST_SIGHT = 0.6
 """Of a sample's worth, on top of that direction's share: it then is inspected for most flaws."""
 _NUDGE_SIZES = (1.5, 1, 0.5)
 _FURTHER_AIMS = 60

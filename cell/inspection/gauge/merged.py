@@ -1,6 +1,6 @@
 """What a face's views measured, averaged on its grid as each arrives."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
 import cv2
@@ -36,8 +36,8 @@ class MeanOverViews:
 
 
 class MergedSurface:
-    def __init__(self, grid: FaceGrid) -> None:
-        self.grid = grid
+    def __init__(self, grid: FaceGrid, floors_um: Sequence[Floats] = ()) -> None:
+        self.grid, self.floors_um = grid, floors_um
         self.views: list[RegisteredView] = []
         self.false_curvature_per_mm: Matrix = np.zeros(3)
         self.coarse_px = _FINEST_COARSE_PX

@@ -89,6 +89,32 @@ class _Measured:
         return math.sqrt(offset @ np.linalg.solve(spread, offset))
 
 
+def scale_space_of(
+    surface: MergedSurface, form: FormMap | None, faded: Sequence[FinishPatch]
+) -> tuple[ScaleSpace, Floats]:
+    """And the curvature that it is made from."""
+    mm_per_px, (curvature, weight) = surface.grid.mm_per_px, surface.curvature_per_mm.mean()
+    if form:
+        # A dent around a hole shows only in the slopes at the hole's edge.
+        coarse_from_grid = np.diag([1 / surface.coarse_px, 1 / surface.coarse_px, 1])
+        filled = resample_mask(form.enclosed, coarse_from_grid, weight.shape) & (weight == 0)
+        across = resample(form.curvature_per_mm, coarse_from_grid, weight.shape)
+        curvature[filled], weight[filled] = across[filled], 1
+    for patch in faded:
+        undo_slips(curvature, patch, mm_per_px)
+    fine = PyramidLevel(1, curvature[None], weight[None])
+    space = ScaleSpace(fine, _saddle(surface) if form else None, mm_per_px)
+    if _bows(surface) and weight.any():
+        space.remove_curvature(space.usual_curvature_per_mm())
+    return space, curvature
+
+
+def _bows(surface: MergedSurface) -> bool:
+    """A curved face is a piece of a larger surface, whose bow it shares."""
+    grid = surface.grid
+    return bool(grid.face.curved) or max(grid.shape) * grid.mm_per_px >= _BOWS_FROM_MM
+
+
 class ReliefGauge:
     def __init__(
         self,
@@ -99,21 +125,8 @@ class ReliefGauge:
     ) -> None:
         self._surface, self._grid = surface, surface.grid
         self._floors, self._least_limit_um = surface.grid.face.floors, least_limit_um
-        curvature, weight = surface.curvature_per_mm.mean()
-        if form:
-            # A dent around a hole shows only in the slopes at the hole's edge.
-            coarse_from_grid = np.diag([1 / surface.coarse_px, 1 / surface.coarse_px, 1])
-            filled = resample_mask(form.enclosed, coarse_from_grid, weight.shape) & (weight == 0)
-            across = resample(form.curvature_per_mm, coarse_from_grid, weight.shape)
-            curvature[filled], weight[filled] = across[filled], 1
-        for patch in faded:
-            undo_slips(curvature, patch, self._grid.mm_per_px)
-        self.curvature_per_mm = curvature
-        fine = PyramidLevel(1, curvature[None], weight[None])
-        self._space = ScaleSpace(fine, _saddle(surface) if form else None, self._grid.mm_per_px)
-        self._bows = max(self._grid.shape) * self._grid.mm_per_px >= _BOWS_FROM_MM
-        if self._bows and weight.any():
-            self._space.remove_curvature(self._space.usual_curvature_per_mm())
+        self._space, self.curvature_per_mm = scale_space_of(surface, form, faded)
+        self._bows = _bows(surface)
         self._blur_px2 = fmean(_blur_px2(seen, None) for seen in surface.views)
 
     def find(self, is_defect: Callable[[GaugeReading], bool]) -> tuple[list[GaugeReading], bool]:
@@ -122,7 +135,7 @@ class ReliefGauge:
         readings: list[tuple[_Measured, GaugeReading]] = []
         area_mm2 = self._grid.face.inspected().area
         most_peaks = 2 * _MOST_FLAWS + round(area_mm2 / _MM2_PER_CHANCE_PEAK)
-        peaks, forms = self._space.peaks(self._worth_measuring_um), 0
+        peaks, forms = self._peaks(), 0
         while peaks:
             peak = peaks.pop(0)
             if any(_explains(*each, peak) for each in measured):
@@ -143,9 +156,12 @@ class ReliefGauge:
                     peaks = self._peaks_without(found.mound)
         return _with_steps(readings), True
 
+    def _peaks(self) -> list[ReliefPeak]:
+        return self._space.peaks(self._worth_measuring_um, self._surface.floors_um)
+
     def _peaks_without(self, mound: GaussianFit) -> list[ReliefPeak]:
         self._space.remove_mound(mound.centre_px, mound.covariance_px2, mound.height_um)
-        return self._space.peaks(self._worth_measuring_um)
+        return self._peaks()
 
     def measure_at(self, point_px: tuple[float, float], width_px: float) -> GaugeReading:
         """Whatever relief lies where something else has found a flaw."""

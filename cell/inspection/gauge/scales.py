@@ -1,7 +1,7 @@
 """A face's curvature at every scale, and the places at which it peaks."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -137,8 +137,11 @@ class ScaleSpace:
             level.total[:] -= height_um / 1000 / self._mm_per_px**2 * per_px2 * level.weight
         self._filter()
 
-    def peaks(self, least_um: Callable[[float], float]) -> list[ReliefPeak]:
-        """Where relief is the furthest past `least_um` of its width; the highest first."""
+    def peaks(self, least_um: Callable[[float], float], floors_um: Sequence[Floats] = ()) -> list[ReliefPeak]:
+        """Where relief is the furthest past `least_um` of its width; the highest first.
+
+        It must also be past the floor of its place, if there is an image of that for each scale.
+        """
         leasts_um = [least_um(scale.width_mm) for scale in self.scales]
         peaks = []
         for number, scale in enumerate(self.scales):
@@ -146,6 +149,8 @@ class ScaleSpace:
             if size_um.max() < leasts_um[number]:
                 continue
             highest = size_um >= cv2.dilate(size_um, np.ones((3, 3), np.uint8))
+            if floors_um:
+                highest &= size_um >= cv2.resize(floors_um[number], size_um.shape[::-1])
             rows, columns = np.nonzero(highest & (size_um >= leasts_um[number]))
             for which in np.argsort(-size_um[rows, columns])[:_MOST_PEAKS_PER_SCALE]:
                 point_px = np.array([columns[which], rows[which]], float) * scale.level.step_px

@@ -9,9 +9,12 @@ from numpy.typing import NDArray
 from cell.configuration.calibration import Calibration
 from cell.configuration.recipe import Recipe
 from cell.inspection.capture import CannotInspect, Capture
+from cell.inspection.gauge.merged import MergedSurface
+from cell.inspection.grid import grids_of
+from cell.inspection.reference.spread import FaceSpreads
 from cell.inspection.preprocessing import Preprocessor
 from cell.inspection.reference.means import ViewMeans
-from cell.inspection.view_reference import FINGERPRINT, fingerprint, view_key
+from cell.inspection.view_reference import FINGERPRINT, Arrays, fingerprint, view_key
 
 FEWEST_PARTS, MOST_PARTS = 3, 30
 
@@ -44,10 +47,11 @@ def learn_reference(
     while len(alike := {name: parts[name] for name in parts if name not in odd}) >= FEWEST_PARTS:
         try:
             arrays = _learn_means(recipe, calibration, alike, mm_per_px)
+            floors, coarse_mm2 = _learn_spreads(recipe, calibration, alike, mm_per_px, arrays)
         except _OddPartsError as error:
             odd |= error.reasons
         else:
-            return LearnedReference(arrays, odd, {})
+            return LearnedReference(arrays | floors, odd, coarse_mm2)
     left_out = "".join(f". {name} was left out: {reason}" for name, reason in odd.items())
     raise CannotInspect(
         "too_few_parts",
@@ -76,3 +80,26 @@ def _learn_means(
         if captures[0].view is not None:
             arrays |= means.arrays()
     return arrays
+
+
+def _learn_spreads(
+    recipe: Recipe, calibration: Calibration, parts: Parts, mm_per_px: float, means: Arrays
+) -> tuple[dict[str, NDArray[Any]], dict[str, float]]:
+    """The gauge also judges each part against the mean, and so finds one that is not good."""
+    spreads, grids, refused = FaceSpreads(), grids_of(recipe, mm_per_px), {}
+    for name, read in parts.items():
+        preprocessor = Preprocessor(recipe, calibration, mm_per_px, means)
+        surfaces = {face: MergedSurface(grid) for face, grid in grids.items()}
+        try:
+            for capture in read():
+                for face, seen in preprocessor.add(capture):
+                    surfaces[face.name].add(seen.for_keeping())
+        except CannotInspect as error:
+            refused[name] = str(error)
+            continue
+        for surface in surfaces.values():
+            if any(seen.relief for seen in surface.views):
+                spreads.add(surface)
+    if refused:
+        raise _OddPartsError(refused)
+    return spreads.floors()

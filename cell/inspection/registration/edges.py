@@ -58,7 +58,7 @@ class _Profiles:
     blur_px: Matrix
 
 
-def _cross_edges(image: Floats, in_frame: Mask, viewpoint: Viewpoint, contours: Contours) -> _Profiles:
+def _cross_edges(image: Floats, in_frame: Mask, viewpoint: Viewpoint, contours: Contours, span_px: int) -> _Profiles:
     """Sample the image across each expected edge, and find the steepest step."""
     points_mm = contours.points_mm
     across = unit(np.cross(points_mm - viewpoint.camera_mm, contours.tangents))
@@ -73,10 +73,8 @@ def _cross_edges(image: Floats, in_frame: Mask, viewpoint: Viewpoint, contours: 
     in_view = _sample(in_frame.view(np.uint8), line[:, [0, -1]]).all(axis=1)
     in_view &= depth_mm > 0
     # Averaging along the edge lowers the noise without widening the edge.
-    before, on, after = (_sample(image, line + px * along[:, None]) for px in (-1, 0, 1))
-    changes = cv2.filter2D(
-        before + on + after, -1, _SLOPE_KERNEL / 3, borderType=cv2.BORDER_REFLECT
-    )
+    lines = [_sample(image, line + px * along[:, None]) for px in range(-span_px, span_px + 1)]
+    changes = cv2.filter2D(np.mean(lines, axis=0), -1, _SLOPE_KERNEL, borderType=cv2.BORDER_REFLECT)
     changes = changes.reshape(len(centre), len(_STEPS_PX), -1)
     slope = np.sqrt(np.vecdot(changes, changes))
 
@@ -89,7 +87,7 @@ def _cross_edges(image: Floats, in_frame: Mask, viewpoint: Viewpoint, contours: 
     blur_px = above_half.sum(axis=1) * _STEP_PX / 2.355
     clutter = np.sort(slope, axis=1)[:, round(0.3 * len(_STEPS_PX))]
     least = np.maximum(
-        _MIN_STEP_LEVELS / np.maximum(blur_px * np.sqrt(2 * np.pi), 1e-6),
+        _MIN_STEP_LEVELS / np.sqrt((2 * span_px + 1) / 3) / np.maximum(blur_px * np.sqrt(2 * np.pi), 1e-6),
         _MIN_PEAK_OVER_CLUTTER * clutter,
     )
     near = np.flatnonzero(np.abs(_STEPS_PX) < _ON_EDGE_PX)
@@ -120,8 +118,12 @@ def _solve(profiles: _Profiles, effects: Matrix, stiffness: Matrix) -> Matrix:
 class EdgeFitter:
     """Aligns a part that is already within a few pixels of its image."""
 
-    def __init__(self, image: Floats, in_frame: Mask, viewpoint: Viewpoint, axes: Matrix) -> None:
-        """It may shift along the first two columns of `axes`, and turn about the third."""
+    def __init__(self, image: Floats, in_frame: Mask, viewpoint: Viewpoint, axes: Matrix, span_px: int = 1) -> None:
+        """It may shift along the first two columns of `axes`, and turn about the third.
+
+        Each edge is averaged for `span_px` to either side, along itself.
+        """
+        self._span_px = span_px
         self._image, self._in_frame, self._viewpoint, self._axes = image, in_frame, viewpoint, axes
 
     def fit(self, contours: Contours, is_sheet: bool, start_is_measured: bool = True) -> EdgeFit:
@@ -178,7 +180,7 @@ class EdgeFitter:
         return self._at(fit.motion @ motion, bent)
 
     def _at(self, motion: Matrix, contours: Contours) -> tuple[EdgeFit, _Profiles]:
-        profiles = _cross_edges(self._image, self._in_frame, self._viewpoint.moved(motion), contours)
+        profiles = _cross_edges(self._image, self._in_frame, self._viewpoint.moved(motion), contours, self._span_px)
         blurs_px = profiles.blur_px[profiles.distinct]
         blur_px = float(np.median(blurs_px)) if len(blurs_px) >= 10 else None
         agreeing = profiles.distinct & (np.abs(profiles.offset_px) < _ON_EDGE_PX)

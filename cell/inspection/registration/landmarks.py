@@ -100,11 +100,13 @@ def mirroring_edges(mesh: Mesh, viewpoint: Viewpoint) -> Contours:
     rays = unit(sights_mm)[:, None] + across * _MIRROR_PROBES_PX[:, None]
     triangles, distance_mm = mesh.cast(camera_mm, rays)
     met_mm = camera_mm + rays * np.where(triangles >= 0, distance_mm, 1)[..., None]
-    lcd_mm, onwards_mm = viewpoint.mirrored(met_mm, mesh.smooth_normals(triangles, met_mm))
+    normals = mesh.smooth_normals(triangles, met_mm)
+    lcd_mm, onwards_mm = viewpoint.mirrored(met_mm, normals)
     off_middle = np.abs(lcd_mm / viewpoint.lcd_size_mm - 0.5).max(axis=-1)
     off_middle[(triangles < 0) | (onwards_mm <= 0)] = np.inf
     is_beside = np.linalg.norm(met_mm - points_mm[:, None], axis=-1) < _BESIDE_MM
     lit, dark = (off_middle < 0.47) & is_beside, off_middle > 0.55
+    lit[lit] = np.isfinite(viewpoint.sight(mesh, met_mm[lit], normals[lit]).lcd_mm[:, 0])
     half = len(_MIRROR_PROBES_PX) // 2
     before, after = (
         lit[:, one].all(axis=1) & dark[:, other].all(axis=1)

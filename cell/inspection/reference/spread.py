@@ -1,0 +1,64 @@
+"""How far good parts stray from their mean, for each scale of relief and each place on a face."""
+
+from collections import defaultdict
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from cell.inspection.gauge.form import integrate_form
+from cell.inspection.gauge.merged import MergedSurface
+from cell.inspection.gauge.relief import scale_space_of
+from cell.inspection.gauge.scales import ScaleResponse
+from cell.inspection.grid import FaceGrid
+from cell.inspection.pixels import Floats, blur
+from cell.inspection.view_reference import floor_key
+
+_SPREADS = 5.0
+"""Of the parts but the worst. Parts stray less from a mean of which they are a part."""
+_LEAST_CELL_MM = 1.0
+_NARROW_TO_MM = 8
+"""Wider relief has a floor above most limits, in any paint."""
+
+
+class FaceSpreads:
+    def __init__(self) -> None:
+        self._squares: dict[str, list[list[Floats]]] = defaultdict(list)
+        self._grids: dict[str, FaceGrid] = {}
+        self._widths_mm: dict[str, list[float]] = {}
+
+    def add(self, surface: MergedSurface) -> None:
+        """One part's face, measured against the mean."""
+        space, _ = scale_space_of(surface, integrate_form(surface), ())
+        name = surface.grid.face.name
+        self._squares[name].append([_local_squares(scale) for scale in space.scales])
+        self._grids[name] = surface.grid
+        self._widths_mm[name] = [scale.width_mm for scale in space.scales]
+
+    def floors(self) -> tuple[dict[str, NDArray[Any]], dict[str, float]]:
+        """The arrays, and by face the area in mm² whose floor is above the limit for dents."""
+        arrays, coarse_mm2 = {}, {}
+        for name, parts in self._squares.items():
+            grid = self._grids[name]
+            above, limit_um = np.zeros(grid.shape, bool), grid.face.limits.dent_depth_um
+            for number, squares in enumerate(zip(*parts, strict=True)):
+                # A good part may have a flaw within its limits, so the worst is left out.
+                mean = (np.sum(squares, axis=0) - np.max(squares, axis=0)) / max(len(squares) - 1, 1)
+                floor_um = _SPREADS * np.sqrt(np.maximum(mean, 0))
+                arrays[floor_key(name, number)] = floor_um.astype(np.float16)
+                if limit_um and self._widths_mm[name][number] <= _NARROW_TO_MM:
+                    above |= cv2.resize(floor_um, grid.shape[::-1]) > limit_um
+            area_mm2 = (above & grid.own).sum() * grid.mm_per_px**2 * grid.face.area_scale
+            coarse_mm2[name] = round(float(area_mm2))
+        return arrays, coarse_mm2
+
+
+def _local_squares(scale: ScaleResponse) -> Floats:
+    """On cells about as wide as the scale."""
+    sigma = scale.sigma_px / scale.level.step_px
+    measured = (scale.level.weight[0] > 0.1).astype(np.float32)
+    squares = blur(scale.height_um**2, 2 * sigma) / np.maximum(blur(measured, 2 * sigma), 0.05)
+    step = max(sigma, _LEAST_CELL_MM / (scale.level.step_px * scale.mm_per_px))
+    size = [max(round(length / step), 1) for length in squares.shape[::-1]]
+    return np.asarray(cv2.resize(squares, size, interpolation=cv2.INTER_AREA), np.float32)
