@@ -199,10 +199,14 @@ class Face(Section):
             return self.outline.polygon()
         return shapely.union_all([each.polygon() for each in (self.outline, *self.islands)])
 
+    def within_margin(self) -> shapely.Geometry:
+        """A curved face's margin lies along the mesh's sharp edges, and its own area heeds it."""
+        return self.surface() if self.curved else self.surface().buffer(-self.edge_margin_mm)
+
     def inspected(self) -> shapely.Geometry:
         """The surface less its rim and its excluded zones."""
         excluded = shapely.union_all([z.polygon() for z in self.zones if z.excluded_because])
-        return self.surface().buffer(-self.edge_margin_mm).difference(excluded)
+        return self.within_margin().difference(excluded)
 
     @property
     def area_scale(self) -> float:

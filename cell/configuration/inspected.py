@@ -101,9 +101,9 @@ def own_mm2(face: Face) -> float:
 
 def exclusions_on(face: Face) -> Iterator[Exclusion]:
     whole = face.surface() & union_of(face.curved.own) if face.curved else face.surface()
-    rest = whole & face.surface().buffer(-face.edge_margin_mm)
+    rest = whole & face.within_margin()
     areas_mm2: dict[tuple[str, str], float] = {}
-    if face.edge_margin_mm:
+    if face.edge_margin_mm and not face.curved:
         because = f"{face.edge_margin_mm:g} mm along the outline and any holes"
         areas_mm2[EDGE_MARGIN, because] = whole.area - rest.area
     for zone in face.zones:

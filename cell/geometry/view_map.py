@@ -25,6 +25,8 @@ _SIGHT_STEP = 4
 """In cells: the lattice on which rays are cast."""
 _FLAT_STEP_PX, _CURVED_STEP_PX = 8, 4
 """The lattice on which a view's geometry is solved. Between its nodes it is interpolated."""
+_BESIDE_A_CURVE = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (9, 9))
+"""Within this, the lens and errors of place mix a pixel with a tight curve beside it."""
 _NEWTON_STEPS = 4
 _ON_SURFACE_MM = 0.1
 _TILT = 1e-4
@@ -437,8 +439,9 @@ class SurfaceImage:
     def mirrors(self, periods: tuple[float, float] | None) -> Array:
         """The pixels whose reflection lies well on the LCD, with these fringes resolved."""
         inside = self.mask.copy()
+        inner = cv2.erode(inside.view(np.uint8), np.ones((3, 3), np.uint8))
         for axis, size_mm in enumerate(self.viewpoint.lcd_size_mm):
-            rate = self.screen_per_px[axis]
+            rate = cv2.dilate(self.screen_per_px[axis] * inner, _BESIDE_A_CURVE)
             margin = lcd_margin_mm(rate * np.float32(size_mm)) / np.float32(size_mm)
             inside &= np.abs(self.screen[axis] - 0.5) < 0.5 - margin
             if periods:

@@ -16,6 +16,8 @@ from cell.geometry.transforms import Array, unit
 
 _MOST_NODES, _FINEST_MM = 500_000, 0.5
 _SAMPLES, _FINEST_SAMPLE_MM = 10_000, 2.5
+_BESIDE_A_CURVE_MM = 1.5
+"""Inspection treats what lies this near a tight curve as part of it."""
 _TURN_RAD = 0.08
 """Between two samples, the surface turns by about this much at most."""
 _MOST_CURVATURE_PER_MM = 0.15
@@ -68,10 +70,11 @@ class FaceNodes:
         self.own = shapely.contains_xy(face.own().buffer(0.71 * pitch_mm), chart.face_mm(cells))
         """For each node, whether its square touches what the face answers for."""
         points_mm, normals, alike = chart.points_mm(cells), chart.normals(cells), np.ones(len(cells))
+        curvature_per_mm = chart.curvature_per_mm(cells, 2).astype(np.float32)
         self.points = Points(
             points_mm.astype(np.float32),
             normals.astype(np.float32),
-            chart.curvature_per_mm(cells, 2).astype(np.float32),
+            self._most_around(curvature_per_mm, _BESIDE_A_CURVE_MM),
             chart.area_scale(cells) * pitch_mm**2,
             alike * 0.71 * pitch_mm,
             alike * coarsest_pixel_mm(face, scene.optics),
@@ -87,9 +90,12 @@ class FaceNodes:
         return image
 
     def grown(self, flags: Array, by_mm: float) -> Array:
-        size = 2 * round(by_mm / self.chart.mm_per_px) + 1
+        return self._most_around(flags.view(np.uint8), by_mm) > 0
+
+    def _most_around(self, values: Array, reach_mm: float) -> Array:
+        size = 2 * round(reach_mm / self.chart.mm_per_px) + 1
         disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (size, size))
-        return np.asarray(cv2.dilate(self.image(flags).view(np.uint8), disc)[self.mask] > 0)
+        return np.asarray(cv2.dilate(self.image(values), disc)[self.mask])
 
     def region(self, flags: Array) -> shapely.Geometry:
         """The squares of these nodes, in the face's plane."""

@@ -263,8 +263,6 @@ class _Planner:
         rules = {name: getattr(namesake or examples[0], name) for name in _INHERITED}
         floors = (namesake or examples[0]).floors.model_dump(exclude_defaults=True)
         rules["floors"] = {"waviness_mrad": self._settings.workspace.waviness_mrad} | floors
-        if face.curved:
-            rules["edge_margin_mm"] = 0  # Its outline keeps that far from sharp edges.
         if namesake:
             rules["zones"] = [z for z in namesake.zones if not z.name.startswith(f"{UNREACHABLE}-")]
         return Face.model_validate(dict(face) | rules)

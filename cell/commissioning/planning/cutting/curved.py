@@ -278,6 +278,5 @@ def _written(
         outline=first,
         islands=tuple(islands),
         holes=tuple(FaceRegion(corners_mm=corners_of(ring)) for ring in rings),
-        edge_margin_mm=0,
         curved=CurvedSurface(top_mm=top_mm, own=regions, own_mm2=own.area),
     )
