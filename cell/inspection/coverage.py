@@ -40,4 +40,8 @@ class Coverage:
         spoilt = grid.own & (self._usable < needed) & ~dilate(judged, _FLAW_HALO_PX)
         # The outermost pixels straddle the area's border, and a slanted view may round them away.
         within = ~dilate(~grid.own, 1)
-        return wider_than(spoilt, _SPECK_PX) | (within & (self._voting < needed))
+        unseen = within & (self._voting < needed)
+        if grid.face.curved:
+            # Its views' borders lie anywhere on it, and resampling frays them.
+            unseen = wider_than(unseen, _SPECK_PX) | (~dilate(~within, 1) & (self._voting == 0))
+        return wider_than(spoilt, _SPECK_PX) | unseen

@@ -16,7 +16,7 @@ _ASIDE_MM = 35
 """Aiming past a face's edge can keep the head off the table."""
 _NUDGES = 16
 _NUDGE_MM, _NUDGE_RAD = 10, 0.05
-_COARSER = 2.0
+_COARSER, _COARSER_FOR_MM2 = 2.0, 60
 _COARSER_FROM_PER_MM = 1 / 25
 """For fringes of 40 mm."""
 
@@ -66,6 +66,13 @@ class CandidateViews:
             spot = np.linalg.inv(self._aims[view]) @ self.table_from_camera[view]
             groups.append((aims, aims @ spot, self.coarsening[view]))
         self._add(groups)
+
+    def needed_coarsening(self, view: int) -> float:
+        """On pale paint, coarse fringes ripple a flat area. They must gain something for that."""
+        points = self.samples[self.seen[view] // BEARINGS]
+        finely = self._sight.pixels_mm(self.table_from_camera[[view]], np.ones(1), points)[0]
+        is_worthwhile = points.area_mm2[np.isinf(finely)].sum() >= _COARSER_FOR_MM2
+        return float(self.coarsening[view]) if is_worthwhile else 1
 
     def _add(self, groups: Sequence[tuple[Array, Array, float]]) -> None:
         if not groups:

@@ -16,7 +16,7 @@ from cell.geometry.transforms import Array, unit
 
 _MOST_NODES, _FINEST_MM = 500_000, 0.5
 _SAMPLES, _FINEST_SAMPLE_MM = 10_000, 2.5
-_BESIDE_A_CURVE_MM = 1.5
+_BESIDE_A_CURVE_MM = 2.0
 """Inspection treats what lies this near a tight curve as part of it."""
 _TURN_RAD = 0.08
 """Between two samples, the surface turns by about this much at most."""

@@ -121,9 +121,10 @@ def recipe_view(
     posture: Array,
     via: Sequence[Array],
 ) -> RecipeView:
+    # Whole periods give as much light at every step, which pale paint would scatter.
     periods = next(
         (
-            [[max(round(count / view.coarsening, 2), 0.5) for count in light.periods(axis)] for axis in ("x", "y")]
+            [[max(count // view.coarsening, 1) for count in light.periods(axis)] for axis in ("x", "y")]
             for light in like.lights
             if isinstance(light, PhaseShiftLight) and view.coarsening != 1
         ),
@@ -308,7 +309,7 @@ class _Planner:
         *stops, last = optimised_route(finder, cover.slots, postures)
 
         self._report("Checking what they cover")
-        chosen = [PlannedView(poses[view], candidates.coarsening[view]) for view in cover.views]
+        chosen = [PlannedView(poses[view], candidates.needed_coarsening(view)) for view in cover.views]
         faces, within_reach, samples = [], cover.within_reach(), candidates.samples
         for place, each in enumerate(nodes):
             plan = self._faces[each.face.name] = FacePlan(sight, each, chosen)

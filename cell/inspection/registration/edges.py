@@ -136,7 +136,9 @@ class EdgeFitter:
             return EdgeFit(np.eye(4), none, none, None, contours, np.zeros(0), np.zeros((0, 3)))
         fit, profiles = start, _ = self._at(np.eye(4), contours)
         for _ in range(2):
-            fit, profiles = self._step(fit, profiles)
+            # Paint rounds a solid's edges, so that its faces look smaller all round.
+            shrinks = profiles.across[..., None] if start_is_measured and not is_sheet else None
+            fit, profiles = self._step(fit, profiles, shrinks)
         if not start_is_measured:
             # Only the placement frame shows opposite edges, which tell a swell from a shift.
             most_mm = _MAX_SWELL_PX * np.median(profiles.mm_per_px)

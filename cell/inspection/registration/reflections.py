@@ -21,6 +21,7 @@ from drivers.camera.interface import Frame
 _RAYS, _MOST_POINTS, _FEWEST_POINTS = 25_000, 1200, 20
 _CURVED_OVER_FLAT = 2.0
 """How much faster than a flat mirror's a reflection must run: that of a radius of 250 mm."""
+_FINEST_PERIOD_PX = 4
 _SEARCH_PX = 9
 _SEARCH_PENALTY = 0.04
 """At the search's reach. Along a straight fillet, every shift fits alike."""
@@ -60,8 +61,10 @@ class MirroredFringes:
         pixels, lcd_mm, depth_mm = pixels[on_lcd], lcd_mm[on_lcd], depth_mm[on_lcd]
         steps_mm = [_landing(mesh, viewpoint, pixels + step)[0] - lcd_mm for step in np.eye(2)]
         pixel_mm = depth_mm / viewpoint.camera_matrix[0, 0]
-        rates = np.linalg.norm(steps_mm, axis=-1).max(axis=0) / (2 * pixel_mm)
-        curved = np.flatnonzero(rates > _CURVED_OVER_FLAT)[:_MOST_POINTS]
+        lcd_mm_per_px = np.linalg.norm(steps_mm, axis=-1).max(axis=0)
+        resolved = lcd_mm_per_px < (viewpoint.lcd_size_mm / self._periods).min() / _FINEST_PERIOD_PX
+        curved = np.flatnonzero(resolved & (lcd_mm_per_px > _CURVED_OVER_FLAT * 2 * pixel_mm))
+        curved = curved[:_MOST_POINTS]
         if len(curved) < _FEWEST_POINTS:
             return np.eye(4)
         rad_per_mm = TURN * self._periods / viewpoint.lcd_size_mm
