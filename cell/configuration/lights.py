@@ -1,6 +1,7 @@
 """The ways to light a view, and the exposures that each needs."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Annotated, Literal
@@ -146,3 +147,14 @@ class PhaseShiftLight(_Light):
 Light = Annotated[
     WhiteLight | LampLight | StripeLight | PhaseShiftLight, Field(discriminator="kind")
 ]
+
+
+def finest_period_mm(lights: Iterable[Light], lcd_size_mm: tuple[float, float]) -> float:
+    """On the LCD. Infinite if no light has a pattern."""
+    (width_mm, height_mm), periods_mm = lcd_size_mm, [math.inf]
+    for light in lights:
+        if isinstance(light, PhaseShiftLight):
+            periods_mm += [width_mm / light.periods_x[-1], height_mm / light.periods_y[-1]]
+        elif isinstance(light, StripeLight):
+            periods_mm.append(width_mm / light.stripes)
+    return min(periods_mm)

@@ -13,6 +13,9 @@ from cell.geometry.transforms import Array, transform_points, unit
 _SUBPIXEL_BITS = 4
 _RELIEF_STEP = 2
 """The mesh is sampled at every second cell."""
+_TIGHTNESS_STEP = 4
+CURVATURE_ACROSS_MM = 3
+"""Wider than the facets of a fillet."""
 _LEAST_FACING = 0.3
 """The cosine of the steepest lean that is still taken for the chart's own surface."""
 _REMAP_ROW = 4096
@@ -107,6 +110,20 @@ class Chart:
             moved_mm = self.points_mm(cells + step) - self.points_mm(cells - step)
             squares += np.vecdot(turned, turned) / np.vecdot(moved_mm, moved_mm)
         return np.asarray(np.sqrt(squares))
+
+    def tightness_per_mm(self, column: Array, row: Array) -> Array | float:
+        """The curvature at whole cells or just beside them, which the lens would mix with them."""
+        if self._relief is None:
+            return 0
+        return np.asarray(self._tightness[row // _TIGHTNESS_STEP, column // _TIGHTNESS_STEP])
+
+    @cached_property
+    def _tightness(self) -> Array:
+        rows, columns = (np.arange(0.0, size, _TIGHTNESS_STEP) for size in self.shape)
+        cells = np.stack(np.meshgrid(columns, rows), axis=-1)
+        per_mm = self.curvature_per_mm(cells, CURVATURE_ACROSS_MM).astype(np.float32)
+        per_mm *= self.surface[::_TIGHTNESS_STEP, ::_TIGHTNESS_STEP]
+        return np.asarray(per_mm)
 
     @cached_property
     def height_mm(self) -> Array | None:

@@ -17,6 +17,8 @@ MAX_PIXEL_OVER_GRID = 2.5
 """A pixel that spans more cells of the surface does not show small flaws."""
 MIN_PERIOD_PX = 5
 """Finer fringes keep under two thirds of their contrast."""
+_LEAST_PERIOD_PX = 4.2
+"""Inspection takes a little more than is planned, since a mesh's facets blur its curvature."""
 _LCD_BORDER_MM = 6
 """The paint smears the LCD's edge, and its waviness shifts it."""
 _LIFT_MM = 0.3
@@ -25,8 +27,6 @@ _SIGHT_STEP = 4
 """In cells: the lattice on which rays are cast."""
 _FLAT_STEP_PX, _CURVED_STEP_PX = 8, 4
 """The lattice on which a view's geometry is solved. Between its nodes it is interpolated."""
-_BESIDE_A_CURVE = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (9, 9))
-"""Within this, the lens and errors of place mix a pixel with a tight curve beside it."""
 _NEWTON_STEPS = 4
 _ON_SURFACE_MM = 0.1
 _TILT = 1e-4
@@ -153,9 +153,10 @@ class ViewMap:
         view_shape: tuple[int, int],
         wanted: Array,
         mesh: Mesh,
-        mirrors: bool,
+        period_mm: float | None,
     ) -> "ViewMap | None":
-        """The `wanted` cells that show finely and, if it `mirrors`, reflect past the mesh."""
+        """The `wanted` cells that show finely and, given their period, mirror resolved fringes."""
+        mirrors = period_mm is not None
         if (window := _in_frame(chart, viewpoint, view_shape, mirrors)) is None:
             return None
         step = _SIGHT_STEP
@@ -168,8 +169,10 @@ class ViewMap:
         # Off the surface the chart is only a tangent plane, which may lie inside the part.
         column, row = np.minimum(cells[near], np.subtract(chart.shape[::-1], 1)).astype(int).T
         on = chart.surface[row, column]
-        sight = viewpoint.sight(None, points_mm, normals)
+        sight = viewpoint.sight(None, points_mm, normals, chart.tightness_per_mm(column, row))
         clear = sight.visible & (sight.pixel_mm < MAX_PIXEL_OVER_GRID * chart.mm_per_px)
+        if period_mm and not chart.is_flat:
+            clear &= sight.lcd_mm_per_px < period_mm / _LEAST_PERIOD_PX
         if not chart.is_flat or _overlooks(mesh, chart):
             on &= clear
             sight = viewpoint.sight(mesh, points_mm[on], normals[on])
@@ -436,16 +439,13 @@ class SurfaceImage:
         )
         return across, down
 
-    def mirrors(self, periods: tuple[float, float] | None) -> Array:
-        """The pixels whose reflection lies well on the LCD, with these fringes resolved."""
+    def mirrors(self) -> Array:
+        """The pixels whose reflection lies well on the LCD."""
         inside = self.mask.copy()
-        inner = cv2.erode(inside.view(np.uint8), np.ones((3, 3), np.uint8))
         for axis, size_mm in enumerate(self.viewpoint.lcd_size_mm):
-            rate = cv2.dilate(self.screen_per_px[axis] * inner, _BESIDE_A_CURVE)
+            rate = cv2.blur(self.screen_per_px[axis] * self.mask, (5, 5))
             margin = lcd_margin_mm(rate * np.float32(size_mm)) / np.float32(size_mm)
             inside &= np.abs(self.screen[axis] - 0.5) < 0.5 - margin
-            if periods:
-                inside &= rate < 1 / (MIN_PERIOD_PX * periods[axis])
         return inside
 
 

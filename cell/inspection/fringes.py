@@ -8,7 +8,6 @@ import cv2
 import numpy as np
 
 from cell.configuration.lights import PhaseShiftLight, StripeLight
-from cell.geometry.view_map import MIN_PERIOD_PX
 from cell.inspection.expected_fringes import ExpectedFringes
 from cell.inspection.exposure import FaceRoi, LightImage, Reflection, unclipped
 from cell.inspection.phase import TURN, quadrature, unwrap, wrap
@@ -26,19 +25,17 @@ from cell.inspection.pixels import (
     typical,
 )
 from cell.inspection.relief import CURVATURE_SMOOTHING_PX, PhaseGradients
-from cell.inspection.shading import ShadingLattice, solve
+from cell.inspection.stray_light import Swing, remove_stray_light
 from drivers.camera.interface import Frame
 
 _MIN_AMPLITUDE_LEVELS = 4
 _MIN_STRIPE_LEVELS = 2
 _MIN_AMPLITUDE_FRACTION = 0.4
-_MAX_PHASE_ERROR_RAD = 0.15
+_MAX_PHASE_ERROR_RAD = 0.3
+"""Orange peel of 3 mrad, with the bead of paint along a narrow wall, makes about 0.2."""
 _MAX_STEP_MISFIT = 0.15
 _MAX_WANDER = 0.3
 _OTHER_FRINGES = "the fringes do not run as the pattern and geometry predict"
-_MAX_STRAY_LIGHT = 0.3
-_STRAY_LIGHT_OUTLIERS = (0.6, 0.25)
-"""In successive fits, the share by which an amplitude may be off before it is a flaw's."""
 # Curvatures at which the two channels are three-quarters of the way to black or white.
 _FINE_SCALE_PER_MM = 0.03
 _BROAD_SCALE_PER_MM = 0.003
@@ -106,40 +103,6 @@ def _level_mosaic(cosine: Floats, sine: Floats) -> None:
         sine[row::2] *= along_row
 
 
-def _remove_stray_light(
-    cosine: Floats, sine: Floats, crop: FaceRoi, crowding: Sequence[Floats]
-) -> None:
-    """Take out light that changed between the steps but is not the LCD's image.
-
-    Daylight flickers, and pale paint scatters the LCD's own light, more near its edges. Either
-    adds a smooth field to cosine and another to sine, which makes the amplitude rise and fall
-    with the phase. Left in, it would read as waves of up to 15 µm.
-    """
-    samples = ShadingLattice(crop.on_face)
-    shading = ShadingLattice(crop.on_face, [*crop.shading_terms, *crowding]).terms
-    swings = cosine[samples.at], sine[samples.at]
-    amplitude = np.hypot(*swings) + 1e-3
-    usual = quantile(amplitude, 0.5)
-    terms = np.concatenate([*(samples.terms * (swing / amplitude) for swing in swings), shading])
-    misfit = amplitude - usual
-    for share in _STRAY_LIGHT_OUTLIERS:
-        weights = np.maximum(1 - (misfit / (share * usual)) ** 2, 0) ** 2
-        fitted = solve(terms, amplitude - usual, weights)
-        misfit = amplitude - usual - fitted @ terms
-    offsets = fitted[: -len(shading)].reshape(2, -1)
-    if quantile(np.hypot(*(offsets @ samples.terms)), 0.5) < _MAX_STRAY_LIGHT * usual:
-        cosine -= samples.image(offsets[0])
-        sine -= samples.image(offsets[1])
-
-
-def _crowding(crop: FaceRoi, axis: Literal["x", "y"], count: float) -> list[Floats]:
-    """What contrast falls with on a curve: the fringes' frequency, 1 at the finest, squared."""
-    if crop.surface.is_plane:
-        return []
-    frequency = crop.surface.screen_per_px["xy".index(axis)] * np.float32(count * MIN_PERIOD_PX)
-    return [np.square(np.minimum(frequency, 1.5))]
-
-
 def _check_steps(
     crop: FaceRoi, light: str, steps: list[Bytes], cosine: Floats, sine: Floats
 ) -> None:
@@ -156,32 +119,31 @@ def _check_steps(
         raise crop.wrong_light(light, "one of the phase steps is out of turn")
 
 
-def _read_direction(
-    crop: FaceRoi,
-    light: PhaseShiftLight,
-    frames: Mapping[str, Frame],
-    axis: Literal["x", "y"],
-    screen: Floats,
-) -> _Direction:
-    periods = light.periods(axis)
-    departures_rad = []
-    for level, count in enumerate(periods):
+def _swings(
+    crop: FaceRoi, light: PhaseShiftLight, frames: Mapping[str, Frame], axis: Literal["x", "y"]
+) -> list[Swing]:
+    """For each of the direction's periods, the finest last."""
+    swings = []
+    for level in range(len(light.periods(axis))):
         steps = [photosites(frames[shot.name]) for shot in light.series(axis, level)]
         cosine, sine = quadrature(steps)
         _check_steps(crop, light.name, steps, cosine, sine)
         _level_mosaic(cosine, sine)
-        cosine, sine = crop.of(cosine), crop.of(sine)
+        swings.append((crop.of(cosine), crop.of(sine)))
+    return swings
+
+
+def _read_direction(
+    crop: FaceRoi, light: str, swings: Sequence[Swing], periods: Sequence[float], screen: Floats
+) -> _Direction:
+    departures_rad = []
+    for count, swing in zip(periods, swings, strict=True):
         expected_rad = TURN * np.float32(count) * screen
-        # With few periods in view, a ripple cannot be told from shading.
-        if np.ptp(expected_rad[::3, ::3][crop.on_face[::3, ::3]]) > 3 * TURN:
-            _remove_stray_light(cosine, sine, crop, _crowding(crop, axis, count))
-        amplitude, phase_rad = (
-            np.asarray(plane, np.float32) for plane in cv2.cartToPolar(cosine, sine)
-        )
+        amplitude, phase_rad = (np.asarray(plane, np.float32) for plane in cv2.cartToPolar(*swing))
         departure_rad = wrap(phase_rad - expected_rad)
         departures_rad.append(departure_rad)
-        strong = _strong(crop, light.name, amplitude, _MIN_AMPLITUDE_LEVELS)
-        _check_phase(crop, light.name, departure_rad, strong, expected_rad)
+        strong = _strong(crop, light, amplitude, _MIN_AMPLITUDE_LEVELS)
+        _check_phase(crop, light, departure_rad, strong, expected_rad)
     return _Direction(amplitude, unwrap(departures_rad, periods))
 
 
@@ -210,10 +172,12 @@ def read_phase_shift(
     """Three channels: fine curvature, modulation against its surroundings, broad curvature."""
     exposed = unclipped(crop, light.name, [frames[shot.name] for shot in light.shots()])
     screen_x, screen_y = crop.surface.screen
-    across = _read_direction(crop, light, frames, "x", screen_x)
-    down = _read_direction(crop, light, frames, "y", screen_y)
-    departures_rad = (across.departure_rad, down.departure_rad)
     periods = (light.periods_x[-1], light.periods_y[-1])
+    swings_x, swings_y = (_swings(crop, light, frames, axis) for axis in ("x", "y"))
+    remove_stray_light((swings_x[-1], swings_y[-1]), crop, periods)
+    across = _read_direction(crop, light.name, swings_x, light.periods_x, screen_x)
+    down = _read_direction(crop, light.name, swings_y, light.periods_y, screen_y)
+    departures_rad = (across.departure_rad, down.departure_rad)
     amplitudes, usual_per_px, shift = [across.amplitude, down.amplitude], None, None
     if crop.reference or not crop.surface.is_plane:
         expected = ExpectedFringes(crop, departures_rad, periods)

@@ -14,6 +14,7 @@ from cell.geometry.mesh import Mesh
 from cell.inspection.pixels import Mask, Window, dilate
 
 DEFAULT_MM_PER_PX = 0.25
+_RIM_MM = 0.8
 _OVERLAP_MM = 3
 """A flaw that leaves the own area by less has only run into an edge."""
 
@@ -40,6 +41,13 @@ class FaceGrid(Chart):
     def own(self) -> Mask:
         """What must be covered, and where a flaw counts. The rest of `inspected` is overlap."""
         return self.fill(self.face.own()) if self.face.curved else self.inspected
+
+    @cached_property
+    def gauged(self) -> Mask:
+        """Without the rim, where paint is rounded and a pixel's error is a steep slope."""
+        if not self.face.curved:
+            return self.inspected
+        return self.own | self.fill(self.face.inspected().buffer(-_RIM_MM))
 
     def length_mm(self, window: Window, mask: Mask) -> float:
         """The greatest distance across a mask within a window, on the surface."""

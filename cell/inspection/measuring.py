@@ -15,6 +15,7 @@ from cell.configuration.lights import (
     PlainLight,
     StripeLight,
     WhiteLight,
+    finest_period_mm,
 )
 from cell.configuration.recipe import Recipe, RecipeSide, RecipeView
 from cell.configuration.surface import mesh_of
@@ -30,8 +31,8 @@ from cell.inspection.pixels import (
     Bytes,
     Floats,
     Mask,
-    dilate,
     bounding_window,
+    dilate,
     wider_than,
     with_margin,
 )
@@ -111,23 +112,22 @@ class ViewMeasurer:
     ) -> tuple[list[Face], FaceRoi]:
         """Remove the background: keep what shows the faces, finely enough resolved."""
         lights = self._recipe.lights_of(planned)
-        fringes = next((each for each in lights if isinstance(each, PhaseShiftLight)), None)
         mirrors = any(not isinstance(each, PlainLight) for each in lights)
+        period_mm = finest_period_mm(lights, viewpoint.lcd_size_mm) if mirrors else None
         mesh, maps = mesh_of(self._recipe, side), {}
         for grid in (self._grids[name] for name in planned.faces):
             wanted = grid.shown
             if planned.hidden and grid.face.name == planned.face:
                 hidden = shapely.union_all([region.polygon() for region in planned.hidden])
                 wanted = wanted & ~grid.fill(hidden & grid.face.surface().envelope)
-            if found := ViewMap.cast(grid, viewpoint, lens.shape, wanted, mesh, mirrors):
+            if found := ViewMap.cast(grid, viewpoint, lens.shape, wanted, mesh, period_mm):
                 maps[grid.face] = found
         on_face = np.zeros(lens.shape, bool)
         if maps:
             whole = SurfaceImage.of(list(maps.values()), lens.shape)
             on_face = whole.mask & lens.in_frame
             if mirrors and (self._recipe.mesh or not whole.is_plane):
-                periods = (fringes.periods_x[-1], fringes.periods_y[-1]) if fringes else None
-                on_face &= whole.mirrors(periods)
+                on_face &= whole.mirrors()
         window = bounding_window(on_face)
         if np.count_nonzero(on_face) < _MIN_SIZE_PX**2 / 4:
             raise CannotInspect(

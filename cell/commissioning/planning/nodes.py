@@ -11,7 +11,7 @@ import shapely
 
 from cell.commissioning.planning.scene import PlanningScene, coarsest_pixel_mm
 from cell.configuration.faces import Face
-from cell.geometry.chart import Chart
+from cell.geometry.chart import CURVATURE_ACROSS_MM, Chart
 from cell.geometry.transforms import Array, unit
 
 _MOST_NODES, _FINEST_MM = 500_000, 0.5
@@ -70,7 +70,7 @@ class FaceNodes:
         self.own = shapely.contains_xy(face.own().buffer(0.71 * pitch_mm), chart.face_mm(cells))
         """For each node, whether its square touches what the face answers for."""
         points_mm, normals, alike = chart.points_mm(cells), chart.normals(cells), np.ones(len(cells))
-        curvature_per_mm = chart.curvature_per_mm(cells, 2).astype(np.float32)
+        curvature_per_mm = chart.curvature_per_mm(cells, CURVATURE_ACROSS_MM).astype(np.float32)
         self.points = Points(
             points_mm.astype(np.float32),
             normals.astype(np.float32),

@@ -1,6 +1,6 @@
 """A quick order for the views, a posture for each, and the cycle time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
@@ -14,7 +14,7 @@ from cell.configuration.lights import LampLight, Shot
 from cell.configuration.recipe import Recipe, RecipeView
 from cell.configuration.settings import Settings
 from cell.control.paths import PlanError, Robot
-from cell.geometry.transforms import Array, translation
+from cell.geometry.transforms import Array
 
 # Ordering
 _SHAKES = 40

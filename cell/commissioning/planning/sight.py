@@ -10,7 +10,7 @@ import numpy as np
 
 from cell.commissioning.planning.nodes import Points
 from cell.commissioning.planning.scene import PlanningScene
-from cell.configuration.lights import PhaseShiftLight, StripeLight
+from cell.configuration.lights import finest_period_mm
 from cell.configuration.recipe import Recipe
 from cell.geometry.transforms import Array, inverse, transform_points
 from cell.geometry.view_map import MIN_PERIOD_PX, lcd_margin_mm
@@ -32,13 +32,7 @@ _AT_ONCE = 30_000
 class HeadSight:
     def __init__(self, scene: PlanningScene, like: Recipe) -> None:
         self.scene, self._optics = scene, scene.optics
-        counts: list[tuple[float, float]] = []
-        for light in like.lights:
-            if isinstance(light, PhaseShiftLight):
-                counts.append((light.periods_x[-1], light.periods_y[-1]))
-            elif isinstance(light, StripeLight):
-                counts.append((light.stripes, 1))
-        self.period_mm = float(np.divide(self._optics.lcd_size_mm, counts or [(1e-3, 1e-3)]).min())
+        self.period_mm = min(finest_period_mm(like.lights, self._optics.lcd_size_mm), 1e6)
         """The finest on the LCD."""
 
     def near(self, table_from_camera: Array, points: Points) -> Array:

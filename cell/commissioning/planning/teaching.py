@@ -7,9 +7,9 @@ from cell.commissioning.planning.face_plans import FacePlan, PlannedView
 from cell.commissioning.planning.nodes import nodes_of
 from cell.commissioning.planning.planner import recipe_view
 from cell.commissioning.planning.route import cycle_s
-from cell.commissioning.planning.ways import WayFinder
 from cell.commissioning.planning.scene import PlanningScene
 from cell.commissioning.planning.sight import HeadSight
+from cell.commissioning.planning.ways import WayFinder
 from cell.configuration.cad import KeptMesh
 from cell.configuration.calibration import Calibration
 from cell.configuration.inspected import own_mm2

@@ -138,7 +138,7 @@ class FinishGauge:
         return float(self._gloss[window][outline].mean())
 
     def _inspected(self, mean: MeanOverViews) -> Floats:
-        return np.asarray(mean.mean()[0] * self._surface.grid.inspected, np.float32)
+        return np.asarray(mean.mean()[0] * self._surface.grid.gauged, np.float32)
 
     def _broad(self, contrast: Floats, floor: float) -> Mask:
         grid = self._surface.grid

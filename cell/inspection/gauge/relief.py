@@ -94,6 +94,8 @@ def scale_space_of(
 ) -> tuple[ScaleSpace, Floats]:
     """And the curvature that it is made from."""
     mm_per_px, (curvature, weight) = surface.grid.mm_per_px, surface.curvature_per_mm.mean()
+    if surface.grid.face.curved:
+        curvature, weight = curvature * surface.grid.gauged, weight * surface.grid.gauged
     if form:
         # A dent around a hole shows only in the slopes at the hole's edge.
         coarse_from_grid = np.diag([1 / surface.coarse_px, 1 / surface.coarse_px, 1])

@@ -11,9 +11,9 @@ from cell.configuration.recipe import Recipe
 from cell.inspection.capture import CannotInspect, Capture
 from cell.inspection.gauge.merged import MergedSurface
 from cell.inspection.grid import grids_of
-from cell.inspection.reference.spread import FaceSpreads
 from cell.inspection.preprocessing import Preprocessor
 from cell.inspection.reference.means import ViewMeans
+from cell.inspection.reference.spread import FaceSpreads
 from cell.inspection.view_reference import FINGERPRINT, Arrays, fingerprint, view_key
 
 FEWEST_PARTS, MOST_PARTS = 3, 30

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cell.configuration.calibration import Calibration, lens_of
+from cell.configuration.lights import PhaseShiftLight
 from cell.configuration.recipe import Recipe, RecipeSide, RecipeView
 from cell.configuration.surface import mesh_of
 from cell.geometry.camera import Lens
@@ -17,9 +18,13 @@ from cell.inspection.pixels import (
     to_rgb,
 )
 from cell.inspection.registration.edges import EdgeFit, EdgeFitter
-from cell.inspection.registration.landmarks import contours_of, edges_in_view, mirroring_edges, stated
+from cell.inspection.registration.landmarks import (
+    contours_of,
+    edges_in_view,
+    mirroring_edges,
+    stated,
+)
 from cell.inspection.registration.reflections import MirroredFringes
-from cell.configuration.lights import PhaseShiftLight
 from cell.inspection.view_geometry import viewpoint_of
 
 _MAX_MISALIGNMENT_MM = 1.5
