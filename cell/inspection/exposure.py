@@ -84,6 +84,8 @@ class LightImage:
     usable: Mask
     unclipped: Mask
     reflection: Reflection | None = None
+    bent: Mask | None = None
+    """Where the fringes bend far more than the paint's ripple bends them."""
 
 
 def unclipped(crop: FaceRoi, light: str, frames: list[Frame]) -> Mask:

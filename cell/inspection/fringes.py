@@ -34,6 +34,7 @@ _MIN_AMPLITUDE_FRACTION = 0.4
 _MAX_PHASE_ERROR_RAD = 0.3
 """Orange peel of 3 mrad, with the bead of paint along a narrow wall, makes about 0.2."""
 _MAX_STEP_MISFIT = 0.15
+_BENT_OVER_USUAL = 4
 _MAX_WANDER = 0.3
 _OTHER_FRINGES = "the fringes do not run as the pattern and geometry predict"
 # Curvatures at which the two channels are three-quarters of the way to black or white.
@@ -200,4 +201,5 @@ def read_phase_shift(
         _compress(modulation, 1),
         _compress(blur(curvature, _BROAD_SMOOTHING_PX), _BROAD_SCALE_PER_MM),
     ]
-    return LightImage(np.asarray(cv2.merge(channels), np.uint8), usable, exposed, reflection)
+    bent = (size := np.abs(curvature)) > _BENT_OVER_USUAL * typical(size, crop.on_face)
+    return LightImage(np.asarray(cv2.merge(channels), np.uint8), usable, exposed, reflection, bent)

@@ -94,7 +94,8 @@ class ViewMeasurer:
         reliefs: Sequence[CurvatureMap | None] = [None] * len(faces)
         if reflection and finish:
             if recipe.mesh:
-                spoilt = _spoilt_rim(crop.on_face, finish.gloss_lost)
+                bent = next(each.bent for each in lit.values() if each.bent is not None)
+                spoilt = _spoilt_rim(crop, finish.gloss_lost, bent)
                 valid, usable = valid & ~spoilt, usable & ~spoilt
                 finish.gloss_lost[spoilt] = finish.colour_change[spoilt] = np.nan
             reliefs = measure_relief(reflection, finish.gloss_lost, valid)
@@ -180,10 +181,14 @@ def _masked(image: Bytes, mask: Mask) -> Bytes:
     return np.asarray(cv2.copyTo(image, mask.view(np.uint8), np.zeros_like(image)), np.uint8)
 
 
-def _spoilt_rim(on_face: Mask, gloss_lost: Floats) -> Mask:
+def _spoilt_rim(crop: FaceRoi, gloss_lost: Floats, bent: Mask) -> Mask:
     """The outermost pixels, where they have slipped off the part or the LCD's image."""
-    rim = dilate(np.pad(~on_face, 1, constant_values=True), _RIM_PX)[1:-1, 1:-1]
-    return rim & dilate(on_face & rim & ~(gloss_lost < _LOST_AT_THE_RIM), 1)
+    rim, lcd_rim = (
+        dilate(np.pad(beyond, 1, constant_values=True), _RIM_PX)[1:-1, 1:-1]
+        for beyond in (~crop.on_face, crop.surface.mask & ~crop.on_face)
+    )
+    spoilt = crop.on_face & ((rim & ~(gloss_lost < _LOST_AT_THE_RIM)) | (lcd_rim & bent))
+    return rim & dilate(spoilt, 2)
 
 
 def _blind(unusable: Mask) -> Mask:

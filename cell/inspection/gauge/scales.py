@@ -14,6 +14,7 @@ from cell.inspection.pixels import Floats, Matrix, Window, around, typical
 _WIDEST_SIGMA_MM = 33
 _MIN_COVERED = 0.15
 """Of a filter's weight. A quarter of it is left at a corner."""
+_RIM_COVERED = 0.7
 _MOST_PEAKS_PER_SCALE = 400
 
 
@@ -50,14 +51,19 @@ class ScaleResponse:
     @cached_property
     def height_um(self) -> Floats:
         """At the middle of a round Gaussian of this scale's width, its height."""
-        spread = math.sqrt((self.sigma_px / self.level.step_px) ** 2 - 1 / 3)
-        total, covered = (
-            cv2.GaussianBlur(plane, (0, 0), spread, borderType=cv2.BORDER_CONSTANT)
-            for plane in (self.level.total[0], self.level.weight[0])
-        )
-        gain = -2000 * (self.sigma_px * self.mm_per_px) ** 2
-        height = gain * total / np.maximum(covered, _MIN_COVERED) * (self.level.weight[0] > 0.1)
+        gain, total = -2000 * (self.sigma_px * self.mm_per_px) ** 2, self._filtered(self.level.total)
+        height = gain * total / np.maximum(self.covered, _MIN_COVERED) * (self.level.weight[0] > 0.1)
         return np.asarray(height, np.float32)
+
+    @cached_property
+    def covered(self) -> Floats:
+        """The share of the filter that lies on measured cells."""
+        return self._filtered(self.level.weight)
+
+    def _filtered(self, planes: Floats) -> Floats:
+        spread = math.sqrt((self.sigma_px / self.level.step_px) ** 2 - 1 / 3)
+        blurred = cv2.GaussianBlur(planes[0], (0, 0), spread, borderType=cv2.BORDER_CONSTANT)
+        return np.asarray(blurred, np.float32)
 
     @cached_property
     def spread_um(self) -> float:
@@ -160,8 +166,19 @@ class ScaleSpace:
                     self.scales[n].at(point_px) / height_um * leasts_um[number] <= leasts_um[n]
                     for n in beside
                 ):
-                    peaks.append(self._at_own_scale(point_px, number))
+                    peak = self._at_own_scale(point_px, number)
+                    if not (floors_um and self._is_rim_noise(peak, floors_um)):
+                        peaks.append(peak)
         return sorted(peaks, key=lambda peak: -abs(peak.height_um))
+
+    def _is_rim_noise(self, peak: ReliefPeak, floors_um: Sequence[Floats]) -> bool:
+        """On a rim, fewer cells are averaged, so a peak must pass the floor of its own scale too."""
+        scale = peak.scale
+        floor_um = next(f for f, each in zip(floors_um, self.scales, strict=True) if each is scale)
+        rows, columns = scale.height_um.shape
+        place = (peak.point_px / scale.level.step_px + 0.5) / (columns, rows)
+        covered, least_um = (_at_share(each, place) for each in (scale.covered, floor_um))
+        return covered < _RIM_COVERED and abs(peak.height_um) < least_um
 
     def strongest_near(
         self, point_px: Matrix, width_px: float, least_um: Callable[[float], float]
@@ -189,6 +206,12 @@ class ScaleSpace:
                 break
             scale, height_um = wider, wider.at(point_px)
         return ReliefPeak(point_px, scale, height_um)
+
+
+def _at_share(image: Floats, place: Matrix) -> float:
+    """At fractions of its width and height."""
+    x, y = (place * image.shape[::-1] - 0.5).tolist()
+    return float(cv2.getRectSubPix(image, (1, 1), (x, y))[0, 0])
 
 
 def _halved(planes: Floats) -> Floats:
