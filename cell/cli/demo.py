@@ -16,7 +16,7 @@ from cell.cli.options import (
     SeedOption,
     SetOption,
 )
-from cell.cli.output import refusing_bad_input, require_extra, tell, tell_printable
+from cell.cli.output import refuse, refusing_bad_files, refusing_bad_input, require_extra, tell, tell_printable
 
 if TYPE_CHECKING:
     from cell.daemon.daemon import Daemon
@@ -39,6 +39,9 @@ def demo(
         Path | None,
         typer.Option(metavar="FILE", help="Another recipe, with its models and CAD part."),
     ] = None,
+    cover: Annotated[
+        bool, typer.Option("--cover", help="Inspect a crowned, rounded cover, not the flat panel.")
+    ] = False,
     trunk_weights: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="The ImageNet weights, if the hub is out of reach."),
@@ -54,6 +57,10 @@ def demo(
     from cell.simulation.demo.settings import DemoError, demo_settings
 
     config = EXAMPLES / ("photographs.yaml" if photographs else "simulated-cell.yaml")
+    if cover and (recipe or photographs):
+        refuse("--cover brings its own recipe. Leave out --recipe and --photographs")
+    if cover:
+        recipe = _cover_recipe(config)
     with refusing_bad_input(DemoError):
         asked = demo_settings(
             config,
@@ -68,15 +75,47 @@ def demo(
         )
     chosen = list(asked.overrides)
     if asked.needs_models:
-        if asked.recipe_models:
+        if asked.recipe_models and not cover:
             tell(f"The recipe's models, {asked.recipe_models}, are missing, so the demo's stand in")
         chosen.append(f"inference.models={demo_models(trunk_weights)}")
+    if asked.needs_reference:
+        chosen += _with_a_reference(config, chosen)
     with ExitStack() as stack:
         mes = None
         if asked.needs_mes:
             mes = stack.enter_context(closing(LoopbackMes(tell_printable)))
             chosen += mes.overrides
         asyncio.run(_operate(stack.enter_context(opened(config, chosen)), mes, parts, as_json))
+
+
+def _cover_recipe(config: Path) -> Path:
+    from cell.control.paths import PlanError
+    from cell.simulation.demo.cover import cover_recipe
+
+    with refusing_bad_input(PlanError, OSError):
+        return cover_recipe(config, tell)
+
+
+def _with_a_reference(config: Path, overrides: list[str]) -> list[str]:
+    """The override for a copy of the bundle that has one, unless the bundle has its own."""
+    from cell.cli.learn import report
+    from cell.daemon.configuration import RequestError, load_configuration
+    from cell.inspection.capture import CannotInspect
+    from cell.simulation.demo.models import is_bundle
+    from cell.simulation.demo.reference import learn_simulated, learned_folder
+    from cell.simulation.demo.settings import DemoError
+    from drivers.device import DeviceError
+    from models.runtime.bundle import REFERENCE
+
+    with refusing_bad_files(DemoError, RequestError, CannotInspect, DeviceError):
+        configuration = load_configuration(config, overrides)
+        networks = configuration.bundle_of(configuration.recipe_named(None))
+        if REFERENCE in networks.manifest.files:
+            return []
+        if not is_bundle(folder := learned_folder(configuration, networks)):
+            tell(f"First start: learning a reference from simulated good parts, in {folder}")
+            report(learn_simulated(configuration, networks, folder, tell_printable))
+    return [f"inference.models={folder}"]
 
 
 def demo_models(trunk_weights: Path | None) -> Path:

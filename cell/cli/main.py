@@ -19,6 +19,7 @@ from cell.cli.export import export, report
 from cell.cli.hil import hil
 from cell.cli.import_keras import import_keras
 from cell.cli.inspect import inspect
+from cell.cli.learn import learn
 from cell.cli.outbox import outbox
 from cell.cli.plan import plan
 from cell.cli.qualify import activate, override, qualification, qualify, reference
@@ -65,7 +66,7 @@ def _add(heading: str, *commands: Callable[..., None] | typer.Typer) -> None:
 
 _add("Run", demo, run, check, users, service)
 _add("Models", train, evaluate, inspect, shots, import_keras, activate)
-_add("Commission", hil, calibrate, plan, teach, collect, annotate)
+_add("Commission", hil, calibrate, plan, teach, learn, collect, annotate)
 _add("Qualify", qualify, reference, qualification, override)
 _add("Records", results, review, export, report, audit, outbox, replay)
 app.command("yield", rich_help_panel="Records")(shift_yield)

@@ -105,7 +105,7 @@ def inspect_captures(
 ) -> Iterator[JudgedInput]:
     """Raises BundleError or DataError before the first."""
     detector = load_detector(models, plan.recipe, plan.calibration, plan.settings)
-    inputs = [found for path in paths for found in _captures_at(path, masks, on_problem)]
+    inputs = [found for path in paths for found in captures_at(path, masks, on_problem)]
     inspected = inspected_surface(plan.recipe)
 
     def judge_one(path: Path) -> JudgedInput:
@@ -179,7 +179,7 @@ def _inputs_at(path: Path, masks: Path | None, on_problem: OnProblem) -> list[Pa
     return found
 
 
-def _captures_at(path: Path, masks: Path | None, on_problem: OnProblem) -> list[Path]:
+def captures_at(path: Path, masks: Path | None, on_problem: OnProblem) -> list[Path]:
     """A folder gives its captures at any depth, and among them any whose description is lost."""
     if path.name == DESCRIPTION:
         return [_named(path.parent)]

@@ -35,6 +35,8 @@ class Batch:
     """Whether a run ends the batch early, since the others could change nothing."""
     report: Callable[[Record], None] = lambda _: None
     """Told of each run once, after it is durable."""
+    only_good: bool = False
+    """Whether any part will do only if it is known to be good."""
     records: list[Record] = field(default_factory=list)
     """The runs that count."""
     _retried: int = 0

@@ -68,6 +68,7 @@ class Status:
     """Why the reference parts come first. A reset begins their check."""
     wanted_part: str | None = None
     """The known part to load next."""
+    wants_good_part: bool = False
     warnings: tuple[str, ...] = ()
     """Drift, an override in force, and whatever else lasts but stops nothing."""
     drifting: Mapping[str, bool] = field(default_factory=dict)
@@ -127,7 +128,8 @@ class Status:
                     "Check that the way is clear, then press start for a slow move to the load pose"
                 )
             case State.IDLE:
-                part = f"part {self.wanted_part}" if self.wanted_part else "a part"
+                any_part = "the next good part" if self.wants_good_part else "a part"
+                part = f"part {self.wanted_part}" if self.wanted_part else any_part
                 return self.hold or self.barred or f"Load {part}, then press start"
             case State.HELD if self.part:
                 return f"{self.part.next_instruction}, then press start"

@@ -174,6 +174,7 @@ def open_daemon(
             names[0],
             max_rejects_in_a_row=settings.production.max_rejects_in_a_row,
             wanted_part=batch.wanted if batch else None,
+            wants_good_part=bool(batch and batch.only_good),
         )
         feed, audit, gate = StatusFeed(status), storage.audit_soon, None
         if purpose is Purpose.PRODUCTION:

@@ -210,7 +210,8 @@ class Loader:
             part = known_part(self._cell, status.wanted_part)
             self._part = loaded_again(part, self._count) if self.varies_placement else part
         else:
-            self._part, self.planted = self._next_part(self.planted), None
+            kind = "good" if status.wants_good_part else self.planted
+            self._part, self.planted = self._next_part(kind), None
         self._cell.load_part(self._part)
         if self._scans:
             self._cell.scan(status.wanted_part or f"SIM-{self._seed}-{self._count}")

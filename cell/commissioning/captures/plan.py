@@ -51,6 +51,7 @@ class CapturePlan:
     settings: Settings
     calibration: Calibration | None
     recipe: Recipe
+    recipe_file: Path
     arm: UrModel | None
     part_from_table: dict[str, Array]
     """By side, for a part that lies exactly as planned. A plain photograph's side has none."""
@@ -97,7 +98,8 @@ def load_plan(recipe_given: str, config: Path, overrides: Iterable[str] = ()) ->
     if problems:
         raise ConfigError(*problems)
     arm = MODELS[arm_model_name(settings.arm, settings.workspace)] if settings.arm else None
-    return CapturePlan(settings, calibration, recipe, arm, _part_from_table(recipe, document.path))
+    part_from_table = _part_from_table(recipe, document.path)
+    return CapturePlan(settings, calibration, recipe, document.path, arm, part_from_table)
 
 
 def _recipe_file(given: str, settings: Settings) -> Path:

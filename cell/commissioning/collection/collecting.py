@@ -1,5 +1,7 @@
 """Runs parts through the cell, and stores them without a judgement."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from cell.daemon.storage import open_store
 from cell.qualification.known_parts import read_known_parts
 from cell.records.purpose import Purpose
 from cell.records.record import Record
+from cell.records.store import Store
 from cell.reports.criteria import Criterion, StepReport
 from cell.reports.pictures import image_tile
 
@@ -47,12 +50,7 @@ def collect(
     listed = [part.part_id for part in read_known_parts(parts)] if isinstance(parts, Path) else []
     if count and settings.scanner is None:
         host.tell("warning: these parts get no IDs of their own. Keep them out of qualifications")
-    if out.resolve() == settings.storage.data_dir.resolve():
-        raise RequestError("--out is production's data folder. A collection needs one of its own")
-    with cell_to_ourselves(settings), open_store(settings, out, Purpose.COLLECTION) as store:
-        if recipe.cad:
-            file = settings.recipes[list(configuration.recipes).index(recipe.name)]
-            keep_mesh(store.data_dir, recipe.cad, recipe.cad.path(file))
+    with collection_store(configuration, recipe, out) as store:
         known = {each.part_id.casefold() for each in usable_parts(store.records, recipe.name)}
         wanted = [*(each for each in listed if each.casefold() not in known), *[None] * count]
         host.tell(f"{len(known)} parts are in {out}; collecting {len(wanted)} more.")
@@ -60,3 +58,16 @@ def collect(
         run_batch(configuration, store, batch, host)
         unusable = [record.part_id for record in batch.records if record.outcome.error_code]
         return Collected(list(usable_parts(store.records, recipe.name)), unusable)
+
+
+@contextmanager
+def collection_store(configuration: Configuration, recipe: Recipe, folder: Path) -> Iterator[Store]:
+    """With the cell's devices claimed, and a copy of the part's CAD file."""
+    settings = configuration.settings
+    if folder.resolve() == settings.storage.data_dir.resolve():
+        raise RequestError(f"{folder} is production's data folder. A collection needs its own")
+    with cell_to_ourselves(settings), open_store(settings, folder, Purpose.COLLECTION) as store:
+        if recipe.cad:
+            file = settings.recipes[list(configuration.recipes).index(recipe.name)]
+            keep_mesh(store.data_dir, recipe.cad, recipe.cad.path(file))
+        yield store

@@ -146,6 +146,11 @@ def _postures_with_ways_out(cover: Cover, finder: WayFinder) -> list[Array]:
     return [found[view] for view in cover.views]
 
 
+def _unreachable_name(face: Face) -> str:
+    """Curved faces share one, since where one ends and the next begins is the planner's choice."""
+    return f"{'curved' if face.curved else face.name}-{UNREACHABLE}"
+
+
 def _require_provable_turn(recipe: Recipe) -> None:
     for earlier, later in confusable_sides(recipe):
         if earlier.faces[0].min_views < 2 and not later.turning_trusted_because:
@@ -252,7 +257,7 @@ class _Planner:
         names = [surface.name for surface in self._surfaces]
         possible = [
             *names,
-            *(f"{each.name}-{UNREACHABLE}" for each in self._surfaces if each.face),
+            *(_unreachable_name(each.face) for each in self._surfaces if each.face),
         ]
         for pattern in self._request.exclusions:
             if not any(fnmatchcase(name, pattern.lower()) for name in possible):
@@ -343,9 +348,9 @@ class _Planner:
     def _narrowed(self, plan: FacePlan) -> Face | None:
         """The face without what no view sees, unless that is nearly all of it."""
         face, nodes, request = plan.face, plan.nodes, self._request
-        name, whole_mm2 = f"{face.name}-{UNREACHABLE}", own_mm2(face)
+        name, whole_mm2 = _unreachable_name(face), own_mm2(face)
         unseen, left = plan.unseen, face.own().difference(plan.unseen)
-        is_slight = left.area >= (1 - _SLIGHT_SHARE) * face.own().area
+        is_slight = face.curved or left.area >= (1 - _SLIGHT_SHARE) * face.own().area
         reason = request.reason(name) if is_slight or request.names(name) else request.unseen_because
         changes: dict[str, object] = {}
         if face.curved and not unseen.is_empty and (own := regions_of(left)):
@@ -375,6 +380,8 @@ class _Planner:
         if not unseen.is_empty:
             all_mm2 = whole_mm2 if face.curved else face.surface().area
             left_out_mm2 = whole_mm2 - own_mm2(narrowed) if narrowed else all_mm2
+            left_out_mm2 += sum(area.area_mm2 for area in self._uninspected if area.name == name)
+            self._uninspected = [area for area in self._uninspected if area.name != name]
             self._uninspected.append(UninspectedArea(name, left_out_mm2, _OUT_OF_REACH, reason))
         return narrowed
 

@@ -13,6 +13,7 @@ from cell.inspection.gauge.merged import MergedSurface
 from cell.inspection.grid import grids_of
 from cell.inspection.preprocessing import Preprocessor
 from cell.inspection.reference.means import ViewMeans
+from cell.inspection.reference.odd_parts import Suspect, odd_parts, suspects_on
 from cell.inspection.reference.spread import FaceSpreads
 from cell.inspection.view_reference import FINGERPRINT, Arrays, fingerprint, view_key
 
@@ -87,6 +88,7 @@ def _learn_spreads(
 ) -> tuple[dict[str, NDArray[Any]], dict[str, float]]:
     """The gauge also judges each part against the mean, and so finds one that is not good."""
     spreads, grids, refused = FaceSpreads(), grids_of(recipe, mm_per_px), {}
+    suspects: dict[str, list[Suspect]] = {}
     for name, read in parts.items():
         preprocessor = Preprocessor(recipe, calibration, mm_per_px, means)
         surfaces = {face: MergedSurface(grid) for face, grid in grids.items()}
@@ -97,9 +99,14 @@ def _learn_spreads(
         except CannotInspect as error:
             refused[name] = str(error)
             continue
-        for surface in surfaces.values():
-            if any(seen.relief for seen in surface.views):
+        suspects[name] = []
+        for surface in filter(lambda each: each.views, surfaces.values()):
+            suspects[name] += suspects_on(surface)
+            if recipe.measures_relief:
                 spreads.add(surface)
-    if refused:
+    floors, coarse_mm2 = spreads.floors()
+    for name, its in suspects.items():
+        suspects[name] = [each for each in its if not spreads.excuses(floors, each.finding)]
+    if refused := refused or dict(odd_parts(suspects)):
         raise _OddPartsError(refused)
-    return spreads.floors()
+    return floors, coarse_mm2

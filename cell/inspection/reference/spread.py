@@ -13,10 +13,12 @@ from cell.inspection.gauge.relief import scale_space_of
 from cell.inspection.gauge.scales import ScaleResponse
 from cell.inspection.grid import FaceGrid
 from cell.inspection.pixels import Floats, blur
-from cell.inspection.view_reference import floor_key
+from cell.inspection.view_reference import Arrays, floor_key
+from cell.inspection.judgement import Finding
 
 _SPREADS = 5.0
 """Of the parts but the worst. Parts stray less from a mean of which they are a part."""
+_FIT_OVER_FLOOR = 2
 _LEAST_CELL_MM = 1.0
 _NARROW_TO_MM = 8
 """Wider relief has a floor above most limits, in any paint."""
@@ -52,6 +54,17 @@ class FaceSpreads:
             area_mm2 = (above & grid.own).sum() * grid.mm_per_px**2 * grid.face.area_scale
             coarse_mm2[name] = round(float(area_mm2))
         return arrays, coarse_mm2
+
+    def excuses(self, floors: Arrays, finding: Finding) -> bool:
+        """Whether good parts read nearly as high there, at that width. A fit makes more of it."""
+        if finding.height_um is None or finding.kind == "form":
+            return False
+        grid, widths_mm = self._grids[finding.face], self._widths_mm[finding.face]
+        scale = int(np.abs(np.log(np.divide(widths_mm, max(finding.size, 0.1)))).argmin())
+        floor_um = floors[floor_key(finding.face, scale)]
+        shares = grid.cells_of(np.array([finding.x, finding.y]))[::-1] / grid.shape
+        row, column = (shares.clip(0, 0.999) * floor_um.shape).astype(int)
+        return bool(abs(finding.height_um) < _FIT_OVER_FLOOR * float(floor_um[row, column]))
 
 
 def _local_squares(scale: ScaleResponse) -> Floats:

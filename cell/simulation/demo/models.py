@@ -12,10 +12,13 @@ _TIMEOUT_S = 1800
 """Long enough to download the trunk over a slow line."""
 
 
+def cache_root() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "inspection-cell")
+
+
 def cache_folder(heads: Path) -> Path:
     """Where the bundle made from these heads belongs."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return cache / "inspection-cell" / f"demo-{Bundle.open(heads, [HEAD_WEIGHTS]).sha256[:16]}"
+    return cache_root() / f"demo-{Bundle.open(heads, [HEAD_WEIGHTS]).sha256[:16]}"
 
 
 def is_bundle(folder: Path) -> bool:

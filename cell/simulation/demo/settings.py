@@ -25,6 +25,8 @@ class DemoSettings:
     needs_models: bool
     recipe_models: Path | None
     """The bundle that a recipe of the user's own names, which may not exist yet."""
+    needs_reference: bool
+    """A painted solid has beads along its edges, and a shape that is not quite its mesh's."""
 
 
 def demo_settings(
@@ -48,11 +50,12 @@ def demo_settings(
     else:
         chosen += [f"simulation.seed={seed}", "first_run.speed_fraction=1"]
         chosen += _WITHOUT_WAITS if fast else ()
-    recipe_models = None
+    recipe_models, needs_reference = None, False
     if recipe_file:
         recipe = load_document(recipe_file, Recipe)
-        chosen += _overrides_for(recipe, recipe_file)
+        chosen += overrides_for(recipe, recipe_file)
         recipe_models = recipe.models
+        needs_reference = bool(recipe.cad and recipe.measures_relief and not photographs)
     if models:
         chosen.append(f"inference.models={models.absolute()}")
     if parts or photographs:
@@ -70,10 +73,10 @@ def demo_settings(
         raise DemoError(
             "--photographs needs --models BUNDLE, trained on such photographs by `cell train`"
         )
-    return DemoSettings(chosen, settings.mes.address is None, not has_models, recipe_models)
+    return DemoSettings(chosen, settings.mes.address is None, not has_models, recipe_models, needs_reference)
 
 
-def _overrides_for(recipe: Recipe, recipe_file: Path) -> list[str]:
+def overrides_for(recipe: Recipe, recipe_file: Path) -> list[str]:
     """Gives the simulated cell this recipe's part and load pose."""
     chosen = [f"recipes={json.dumps([str(recipe_file.absolute())], ensure_ascii=False)}"]
     if recipe.load_pose.joints_deg:
