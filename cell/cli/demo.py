@@ -109,7 +109,7 @@ def _with_a_reference(config: Path, overrides: list[str]) -> list[str]:
 
     with refusing_bad_files(DemoError, RequestError, CannotInspect, DeviceError):
         configuration = load_configuration(config, overrides)
-        networks = configuration.bundle_of(configuration.recipe_named(None))
+        networks = configuration.open_bundle(configuration.recipe_named(None))
         if REFERENCE in networks.manifest.files:
             return []
         if not is_bundle(folder := learned_folder(configuration, networks)):
@@ -139,19 +139,22 @@ async def _operate(
 
     from cell.cli.live_view import LiveView
     from cell.cli.serving import report_outcomes, tell_exclusions
+    from cell.configuration.documents import load_document
+    from cell.configuration.recipe import Recipe
     from cell.daemon import keyboard
     from cell.simulation.demo.controls import demo_station
     from cell.simulation.operator import ScriptedOperator
 
     sequencer, operator = daemon.sequencer, ScriptedOperator(daemon, parts)
     loader = operator.loader
+    recipes = {each.name: each for each in (load_document(f, Recipe) for f in daemon.settings.recipes)}
     truth = (lambda: loader.truth) if loader else None
     on_terminal = sys.stderr.isatty()
     with_keys = on_terminal and parts is None and keyboard.has_terminal()
     at_station = daemon.settings.web.enabled and parts is None and loader is not None
     operator.supervised = with_keys or at_station
     services = [demo_station(daemon, operator, tell), daemon.running(operator.work)]
-    report_outcomes(sequencer, as_json, truth, tell_exclusions)
+    report_outcomes(sequencer, as_json, truth, tell_exclusions, lambda record: loader.uninspected(recipes[record.recipe]) if loader else [])
     if on_terminal:
         view = LiveView(sequencer.status, truth, keyboard.KEYS if with_keys else None)
         services.append(daemon.running(view.show))

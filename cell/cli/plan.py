@@ -1,6 +1,7 @@
 """`cell plan`"""
 
 import re
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -14,7 +15,7 @@ _RECTANGLE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*[x×X]\s*(\d+(?:\.\d+)?)\s*(?:mm)
 
 def plan(
     part: Annotated[
-        str, typer.Argument(metavar="PART", help="A STEP, 3MF, STL, OBJ or PLY file, or 300x220 in mm.")
+        str, typer.Argument(metavar="PART", help="A STEP, 3MF, STL, OBJ or PLY file, 300x220 in mm, or `sample` to trace a sheet at the cell.")
     ],
     config: ConfigOption,
     out: Annotated[Path, typer.Option(metavar="FILE", help="The recipe to write.")],
@@ -64,12 +65,13 @@ def plan(
         Path | None,
         typer.Option(metavar="BUNDLE", help="Where the recipe's bundle is, or will be."),
     ] = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Confirm for a cell that has no real panel.")] = False,
     overrides: SetOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Plan the views of a part, and write its recipe and a coverage picture. Moves nothing."""
     from cell.commissioning.planning.report import describe, summary, warnings
-    from cell.commissioning.planning.workflow import CadPart, PlanOptions, Sheet, plan_part
+    from cell.commissioning.planning.workflow import CadPart, PlanOptions, Sample, Sheet, plan_part
     from cell.control.paths import PlanError
     from cell.geometry.mesh_files import states_units
 
@@ -79,9 +81,13 @@ def plan(
     options = PlanOptions(
         both_sides, like, limits or (), min_views, at_focus, reasons, models, unseen_because
     )
-    given: Sheet | CadPart
+    given: Sheet | Sample | CadPart
     if size := _RECTANGLE.fullmatch(part):
         given = Sheet(float(size[1]), float(size[2]), 20 if height_mm is None else height_mm)
+    elif part.lower() == "sample":
+        from cell.cli.attending import attend
+
+        given = Sample(20 if height_mm is None else height_mm, partial(attend, assume_yes=yes))
     elif units is None and not states_units(Path(part)):
         refuse("a mesh does not say what its numbers mean. Give --units mm, cm, m or inch")
     else:

@@ -56,6 +56,7 @@ def report_outcomes(
     as_json: bool,
     truth: Truth | None = None,
     state_exclusions: Callable[[Record], None] = log_exclusions,
+    uninspected: Callable[[Record], list[str]] = lambda _: [],
 ) -> None:
     """The cell shuts down if the reader goes away, as after `| head`."""
     stated: set[str] = set()
@@ -66,10 +67,12 @@ def report_outcomes(
                 stated.add(record.recipe_sha256)
                 state_exclusions(record)
             print(journal_prefix(sys.stdout, syslog.LOG_INFO), end="")
+            unseen = uninspected(record)
             if as_json:
-                print_json(record_to_json(record) | ({"truth": truth()} if truth else {}))
+                planted = {"truth": truth(), "truth_not_inspected": unseen} if truth else {}
+                print_json(record_to_json(record) | planted)
             else:
-                print(_line(record, truth), flush=True)
+                print(_line(record, truth, unseen), flush=True)
         except BrokenPipeError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             sequencer.shut_down("standard output was closed")
@@ -77,13 +80,14 @@ def report_outcomes(
     sequencer.status.subscribe_to_records(report)
 
 
-def _line(record: Record, truth: Truth | None) -> str:
+def _line(record: Record, truth: Truth | None, unseen: list[str]) -> str:
+    planted = [f"{kind} on a surface that is not inspected" if kind in unseen else kind for kind in (truth() if truth else ())]
     notes = [
         record.source or record.part_id,
         f"[{record.provenance}]" if record.simulated else None,
         share_text(record.inspected, record.verdict),
         explanation(record.outcome),
-        f"(planted: {', '.join(truth()) or 'nothing beyond the limits'})" if truth else None,
+        f"(planted: {', '.join(planted) or 'nothing beyond the limits'})" if truth else None,
         *(os.path.relpath(path) for path in record.pictures.values()),
     ]
     return printable(f"{record.id:>4}  {record.verdict:6}  {'  '.join(filter(None, notes))}")

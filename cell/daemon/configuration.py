@@ -17,7 +17,7 @@ from cell.configuration.documents import (
 from cell.configuration.needs import objections, unmet_needs
 from cell.configuration.recipe import Recipe
 from cell.configuration.settings import Settings
-from cell.inspection.compatibility import mismatches
+from cell.inspection.compatibility import bundle_mismatches
 from cell.line.line import LineSetup, load_line
 from cell.qualification.activation import Activation, Activations
 from cell.qualification.fingerprint import Fingerprint, fingerprint_of
@@ -66,7 +66,7 @@ class Configuration:
         folder = candidate or self.settings.inference.models
         activations = Activations(self.settings.storage.data_dir)
         bundle = Bundle.open(folder or activations.models_of(recipe))
-        if problems := mismatches(recipe, self.calibration, bundle.manifest):
+        if problems := bundle_mismatches(recipe, self.calibration, bundle):
             raise BundleError(problems[0])
         return bundle
 
@@ -164,7 +164,7 @@ class _Loader:
             return
         calibration_failed = self._settings.calibration and not self._calibration
         if not calibration_failed:
-            found = mismatches(recipe, self._calibration, bundle.manifest)
+            found = bundle_mismatches(recipe, self._calibration, bundle)
             self._problems += [source.problem(at, mismatch) for mismatch in found]
 
     def _check_calibration(self) -> None:

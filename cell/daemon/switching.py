@@ -12,7 +12,7 @@ from cell.control.provenance import admit
 from cell.control.sequencer import Sequencer
 from cell.control.storage import Storage
 from cell.daemon.configuration import Configuration
-from cell.inspection.compatibility import mismatches
+from cell.inspection.compatibility import bundle_mismatches
 from cell.qualification.activation import Activations
 from cell.qualification.gate import POLL_S, QualificationGate
 from cell.records.errors import StorageError
@@ -96,7 +96,7 @@ class BundleSwitcher:
 
     def _require_fit(self, name: str, bundle: Bundle) -> None:
         configuration = self._configuration
-        found = mismatches(configuration.recipes[name], configuration.calibration, bundle.manifest)
+        found = bundle_mismatches(configuration.recipes[name], configuration.calibration, bundle)
         if configuration.settings.defect_codes.file:
             found += [
                 f"No defect code is loaded for {kind}. Restart the daemon"

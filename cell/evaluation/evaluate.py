@@ -16,7 +16,7 @@ from cell.evaluation.inspections import (
 from cell.evaluation.judging import Case, compare_all
 from cell.evaluation.measurements import has_measurements
 from cell.evaluation.summary import Summary
-from cell.inspection.compatibility import mismatches
+from cell.inspection.compatibility import bundle_mismatches
 from models.data.entries import DataEntry, listing
 from models.data.fingerprints import Fingerprints, Likeness
 from models.data.images import DataError
@@ -100,7 +100,7 @@ def _inspections(
     unsuited: dict[str, list[int]] = {}
     for each in inspections:
         setup = each.stored.setup
-        if problems := mismatches(setup.recipe, setup.calibration, bundle.manifest):
+        if problems := bundle_mismatches(setup.recipe, setup.calibration, bundle):
             unsuited.setdefault(problems[0], []).append(each.stored.record.id)
         elif not each.decided:
             undecided.append(each.stored.record.id)

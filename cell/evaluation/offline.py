@@ -11,7 +11,7 @@ from cell.configuration.calibration import Calibration
 from cell.configuration.recipe import Recipe
 from cell.configuration.settings import Settings
 from cell.inspection.capture import CannotInspect
-from cell.inspection.compatibility import mismatches
+from cell.inspection.compatibility import bundle_mismatches
 from cell.inspection.inspector import PartInspector, judge_photograph
 from cell.inspection.judgement import RULES_VERSION, Verdict
 from cell.records.errors import StorageError
@@ -72,7 +72,7 @@ def load_detector(
 
 
 def _require_suited(bundle: Bundle, recipe: Recipe, calibration: Calibration | None) -> None:
-    if problems := mismatches(recipe, calibration, bundle.manifest):
+    if problems := bundle_mismatches(recipe, calibration, bundle):
         raise BundleError(
             f"{bundle.folder} does not suit recipe {recipe.name}: " + "; ".join(problems)
         )

@@ -145,12 +145,18 @@ def _components(pairs: Array, count: int) -> Array:
 
 
 def rectangle(width_mm: float, length_mm: float, height_mm: float) -> Mesh:
-    """A sheet with a face on either side."""
     if not SIZES_MM[0] <= min(width_mm, length_mm) <= max(width_mm, length_mm) <= SIZES_MM[1]:
         raise MeshError(f"Each side of a rectangle must be {SIZES_MM[0]}–{SIZES_MM[1]} mm long")
-    signs = np.array([[-1, -1, 0], [1, -1, 0], [1, 1, 0], [-1, 1, 0]] * 2)
-    vertices_mm = signs * (width_mm / 2, length_mm / 2, 0) + (0, 0, height_mm)
-    return Mesh(vertices_mm, np.array([[0, 1, 2], [0, 2, 3], [4, 6, 5], [4, 7, 6]]), is_sheet=True)
+    return sheet(shapely.box(-width_mm / 2, -length_mm / 2, width_mm / 2, length_mm / 2), height_mm)
+
+
+def sheet(outline: shapely.Polygon, height_mm: float) -> Mesh:
+    """Level, with a face on either side."""
+    loose = sheets([(outline, translation((0, 0, height_mm)))])
+    vertices_mm, numbers = np.unique(loose.vertices_mm, axis=0, return_inverse=True)
+    top = numbers.reshape(-1, 3)
+    corners = np.vstack([top, top[:, ::-1] + len(vertices_mm)])
+    return Mesh(np.vstack([vertices_mm] * 2), corners, is_sheet=True)
 
 
 def sheets(polygons: Iterable[tuple[shapely.Geometry, Array]]) -> Mesh:

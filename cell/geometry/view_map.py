@@ -221,7 +221,7 @@ class ViewMap:
         return np.asarray(inside & seen[row * inside, column * inside])
 
     @cached_property
-    def _landmarks(self) -> tuple[Array, Array]:
+    def landmarks(self) -> tuple[Array, Array]:
         """The pixels and depths of a lattice of the cells that it shows."""
         seen = self.chart.surface if self.seen is None else self.seen
         corner = (self.window.left, self.window.top) if self.window else (0, 0)
@@ -233,7 +233,7 @@ class ViewMap:
         """That of the nearest landmark in the image."""
         from scipy.ndimage import distance_transform_edt
 
-        marks, depths_mm = self._landmarks
+        marks, depths_mm = self.landmarks
         low, block_px = marks.min(axis=0), 2 * _CURVED_STEP_PX
         column, row = ((marks - low) // block_px).astype(np.intp).T
         blocks = np.zeros((row.max() + 1, column.max() + 1))
@@ -244,7 +244,7 @@ class ViewMap:
 
     def pixel_bounds(self, view_shape: tuple[int, int]) -> tuple[slice, slice]:
         """A window of the view that holds all that it shows of the chart."""
-        marks, reach_px = self._landmarks[0], 4 * _SIGHT_STEP
+        marks, reach_px = self.landmarks[0], 4 * _SIGHT_STEP
         low = np.clip(marks.min(axis=0) - reach_px, 0, np.subtract(view_shape[::-1], 1))
         high = np.clip(marks.max(axis=0) + reach_px, low + 1, view_shape[::-1])
         return slice(int(low[1]), int(high[1])), slice(int(low[0]), int(high[0]))
@@ -438,6 +438,11 @@ class SurfaceImage:
             for each in self.screen
         )
         return across, down
+
+    @property
+    def pixel_mm(self) -> float:
+        """Across the line of sight, at the first chart's usual depth."""
+        return float(np.median(self.charts[0].map.landmarks[1]) / self.viewpoint.camera_matrix[0, 0])
 
     def mirrors(self) -> Array:
         """The pixels whose reflection lies well on the LCD."""

@@ -7,9 +7,25 @@ from cell.configuration.lights import PhaseShiftLight, StripeLight
 from cell.configuration.recipe import Recipe
 from cell.inspection.grid import grid_shape
 from cell.inspection.registration.turn_over import unprovable_turns
+from cell.inspection.capture import CannotInspect
+from cell.inspection.grid import DEFAULT_MM_PER_PX
+from cell.inspection.view_reference import require_learned_for
+from models.runtime.bundle import Bundle
+from models.runtime.reference import read_reference
 from models.runtime.manifest import Manifest
 
 MAX_GRID_PIXELS = 40_000_000
+
+
+def bundle_mismatches(recipe: Recipe, calibration: Calibration | None, bundle: Bundle) -> list[str]:
+    """Of its networks, and of its reference if it has one. Raises BundleError."""
+    problems = mismatches(recipe, calibration, bundle.manifest)
+    if not problems and (reference := read_reference(bundle)) is not None:
+        try:
+            require_learned_for(reference, recipe, bundle.manifest.mm_per_px or DEFAULT_MM_PER_PX)
+        except CannotInspect as error:
+            return [str(error)]
+    return problems
 
 
 def mismatches(recipe: Recipe, calibration: Calibration | None, manifest: Manifest) -> list[str]:

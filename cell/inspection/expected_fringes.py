@@ -7,13 +7,14 @@ import numpy as np
 
 from cell.inspection.exposure import FaceRoi
 from cell.inspection.phase import rates_mm_per_px
-from cell.inspection.pixels import SPARSE, Floats, Mask, blur, local_mean, quantile
+from cell.inspection.pixels import SPARSE, Floats, Mask, blur, local_mean, quantile, typical
 from cell.inspection.shading import ShadingLattice, solve
 from cell.inspection.sliding import find_shift, slid
 
 _LENS_BLUR_PX = 0.8
 """The mesh's creases are sharper than any frame's."""
 _BEYOND_PX = 4
+_TIGHT_OVER_FLAT = 3
 _MOST_DEPARTURE = 0.42
 """Of the expected rate."""
 _MOST_BLUR_PX = 1.5
@@ -32,6 +33,8 @@ class ExpectedFringes:
         meshed = expected = [np.zeros_like(departing[0])] * 4
         self.scale_errors = [0.0, 0.0]
         """By what share the fringes are finer than the mesh has them, across and down the LCD."""
+        self.scale_error_on_a_curve: float | None = None
+        """Where the curve is so tight that a bowed part would hardly change it."""
         if not surface.is_plane:
             meshed = [
                 np.asarray(cv2.Sobel(each, cv2.CV_32F, *way, ksize=1, scale=length_mm / 2))
@@ -43,6 +46,10 @@ class ExpectedFringes:
                 _excess(departing[pair], meshed[pair], crop.on_face)
                 for pair in (slice(0, 2), slice(2, 4))
             ]
+            flat_mm_per_px = 2 * surface.pixel_mm
+            rates = [typical(cv2.magnitude(*meshed[n : n + 2]), crop.on_face) for n in (0, 2)]
+            if max(rates) > _TIGHT_OVER_FLAT * flat_mm_per_px:
+                self.scale_error_on_a_curve = self.scale_errors[int(np.argmax(rates))]
         if crop.reference:
             expected = list(map(np.add, expected, crop.reference.per_px))
         self.shift = find_shift(list(map(np.add, meshed, departing)), expected, crop.on_face)

@@ -74,6 +74,10 @@ class Reflection:
     """The departure's rates on a good part, as `phase.rates_mm_per_px` gives them. None if zero."""
     shift: Shift | None = None
     """By which the mesh and the reference were slid on to this view."""
+    blur_px: float | None = None
+    """The lens's, from the contrast that crowded fringes lose."""
+    scale_error: float | None = None
+    """On a tight curve: by what share the fringes are finer than they should be."""
 
 
 @dataclass(frozen=True)

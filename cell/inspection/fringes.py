@@ -175,21 +175,23 @@ def read_phase_shift(
     screen_x, screen_y = crop.surface.screen
     periods = (light.periods_x[-1], light.periods_y[-1])
     swings_x, swings_y = (_swings(crop, light, frames, axis) for axis in ("x", "y"))
-    remove_stray_light((swings_x[-1], swings_y[-1]), crop, periods)
+    blur_px = remove_stray_light((swings_x[-1], swings_y[-1]), crop, periods)
     across = _read_direction(crop, light.name, swings_x, light.periods_x, screen_x)
     down = _read_direction(crop, light.name, swings_y, light.periods_y, screen_y)
     departures_rad = (across.departure_rad, down.departure_rad)
     amplitudes, usual_per_px, shift = [across.amplitude, down.amplitude], None, None
+    scale_error = None
     if crop.reference or not crop.surface.is_plane:
         expected = ExpectedFringes(crop, departures_rad, periods)
         if not expected.run_as_measured:
             raise crop.wrong_light(light.name, _OTHER_FRINGES)
         usual_per_px, shift = expected.usual_per_px, expected.shift
+        scale_error = expected.scale_error_on_a_curve
         amplitudes = expected.uncrowded(amplitudes)
     amplitude = (amplitudes[0] + amplitudes[1]) / 2
     usable = exposed & _strong(crop, light.name, np.minimum(*amplitudes), _MIN_AMPLITUDE_LEVELS)
     screen = (screen_x, screen_y)
-    reflection = Reflection(amplitude, departures_rad, screen, periods, crop, usual_per_px, shift)
+    reflection = Reflection(amplitude, departures_rad, screen, periods, crop, usual_per_px, shift, blur_px, scale_error)
     if crop.reference:
         amplitude = amplitude / crop.reference.gloss_kept(shift)
     curvature = PhaseGradients(reflection, reflection.departure_rad).on_the_surface_per_mm()

@@ -4,6 +4,11 @@ import asyncio
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
+import numpy as np
+
+from cell.configuration.recipe import Recipe
+from cell.simulation.meshes import is_inspected
+from drivers.sim.solids.parts import MeshPart
 from cell.control.deadlines import wait_at_most
 from cell.control.faults import Fault, FaultError
 from cell.control.state_machine import HALTED, WAITING, Command, State
@@ -180,6 +185,15 @@ class Loader:
     def truth(self) -> list[str]:
         """The kinds of the out-of-limit defects on the part that was loaded last."""
         return sorted(self._part.truth) if self._part else []
+
+    def uninspected(self, recipe: Recipe) -> list[str]:
+        """Those of them that lie only where the recipe does not inspect."""
+        if not isinstance(part := self._part, MeshPart) or not part.truth:
+            return []
+        defects = [flaw for flaw in part.flaws if flaw.out_of_limit]
+        inspected = is_inspected(recipe, np.array([part.point_mm(flaw) for flaw in defects]))
+        seen = {flaw.kind for flaw, is_seen in zip(defects, inspected, strict=True) if is_seen}
+        return sorted(set(part.truth) - seen)
 
     def plant(self, kind: Plant, status: Status) -> None:
         """A part that is loaded but not yet started is exchanged."""

@@ -27,7 +27,10 @@ from cell.configuration.settings import Settings
 from cell.control.motion import AxisStates
 from cell.control.paths import PlanError, Robot, read_part
 from cell.daemon.device_factory import DeviceSet
-from cell.geometry.mesh import Mesh, MeshError, rectangle
+from cell.geometry.mesh import Mesh, MeshError, rectangle, sheet
+from functools import partial
+from cell.inspection.capture import Capture
+from cell.commissioning.planning.tracing import photograph_sample, trace_sheet
 from cell.records import durable
 
 _EXAMPLE = EXAMPLES / "recipes/painted-panel.yaml"
@@ -42,6 +45,20 @@ class Sheet:
 
     def read(self, recipe_file: Path) -> tuple[Mesh, None]:
         return rectangle(self.width_mm, self.length_mm, self.height_mm), None
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A sheet that lies on the cell's table."""
+
+    height_mm: float
+    attend: Callable[..., tuple[Capture, Capture]]
+    """Runs work in an attended session of some devices."""
+
+    def traced(self, settings: Settings, calibration: Calibration, like: Recipe) -> Mesh:
+        devices = DeviceSet(settings, calibration)
+        empty, loaded = self.attend(devices, partial(photograph_sample, like, devices.simulation))
+        return sheet(trace_sheet(calibration, empty, loaded, self.height_mm), self.height_mm)
 
 
 @dataclass(frozen=True)
@@ -100,7 +117,7 @@ class DraftRecipe:
 
 
 def plan_part(
-    part: Sheet | CadPart,
+    part: Sheet | Sample | CadPart,
     config: Path,
     overrides: Sequence[str],
     out: Path,
@@ -119,7 +136,10 @@ def plan_part(
     bundle = options.models.resolve() if options.models else example.models
     example = example.model_copy(update={"name": out.stem, "models": bundle})
     try:
-        mesh, cad = part.read(out)
+        if isinstance(part, Sample):
+            mesh, cad = part.traced(settings, calibration, example), None
+        else:
+            mesh, cad = part.read(out)
         if cad and part.height_mm is None:
             # A recipe that is planned again has its stand already.
             own = example.cad if like and like.resolve() == out.resolve() else None

@@ -98,6 +98,14 @@ def _cross_edges(image: Floats, in_frame: Mask, viewpoint: Viewpoint, contours: 
     return _Profiles(in_view, in_view & (top > least), in_place, offset_px, mm_per_px, across, blur_px)
 
 
+def offsets_to_edges_mm(image: Floats, in_frame: Mask, viewpoint: Viewpoint, contours: Contours) -> Matrix:
+    """For each point, the shift on to the steepest step beside it, or NaN if there is none."""
+    profiles = _cross_edges(image, in_frame, viewpoint, contours, 1)
+    is_near = profiles.distinct & (np.abs(profiles.offset_px) < _REACH_PX / 2)
+    offsets_mm = np.where(is_near, profiles.offset_px * profiles.mm_per_px, np.nan)
+    return np.asarray(offsets_mm[:, None] * profiles.across)
+
+
 def _sample(image: NDArray[np.uint8 | np.float32], points: Matrix) -> Floats:
     where = points.astype(np.float32)
     return np.asarray(cv2.remap(image, where[..., 0], where[..., 1], cv2.INTER_LINEAR), np.float32)

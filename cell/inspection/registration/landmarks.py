@@ -42,7 +42,10 @@ class Contours:
 
 @lru_cache(maxsize=32)
 def contours_of(face: Face) -> Contours:
-    surface, pose = face.surface(), face.pose.matrix()
+    return contours_around(face.surface(), face.pose.matrix())
+
+
+def contours_around(surface: shapely.Geometry, pose: Array) -> Contours:
     points, tangents, numbers = [], [], []
     rings = shapely.get_rings(shapely.get_parts(shapely.orient_polygons(surface)))
     for number, ring in enumerate(rings):
