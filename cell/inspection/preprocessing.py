@@ -82,6 +82,7 @@ class Preprocessor:
             names = ", ".join(view.name for view in self._pending.values())
             raise CannotInspect("view_missing", f"No usable frames for view {names}", _AGAIN)
         self._optics.require_focus_shown()
+        self._optics.require_lcd_in_place()
         self._turn_over.require_turned()
 
     def _admit(

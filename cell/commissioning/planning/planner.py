@@ -282,9 +282,10 @@ class _Planner:
         placement = placement.model_copy(update={"table_radius_mm": radius_mm})
         if np.array_equal(usual, home):
             return placement
+        # A part that leaves most of the frame to the table is found by its outline, far down.
         tops_mm = (
             self._request.like.faces()[0].pose.position_mm,
-            (0, 0, scene.mesh.bounds_mm[1, 2]),
+            (0, 0, scene.mesh.bounds_mm[0 if on_table else 1, 2]),
         )
         before_mm, now_mm = (
             np.linalg.norm(scene.robot.table_from_camera(posture)[:3, 3] - top_mm)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from statistics import median
 
 import cv2
 import numpy as np
@@ -11,12 +12,12 @@ from cell.configuration.calibration import Calibration, lens_of
 from cell.configuration.faces import Face
 from cell.configuration.recipe import Recipe, RecipeSide, RecipeView
 from cell.inspection.capture import CannotInspect, Capture
-from cell.inspection.exposure import FaceRoi
+from cell.inspection.exposure import FaceRoi, Reflection
 from cell.inspection.grid import grid_of
 from cell.inspection.optics.dimming import measure_dimming, placement_dimming
 from cell.inspection.optics.fading import require_contrast
-from cell.inspection.optics.focus import MAX_BLUR_PX, FaceFocus
-from cell.inspection.optics.fringe_scale import FringeScale
+from cell.inspection.optics.focus import MAX_BLUR_PX, FaceFocus, blurred_view
+from cell.inspection.optics.fringe_scale import MAX_SCALE_ERROR, FringeScale, lcd_moved
 from cell.inspection.optics.marks import OpticsMarkCheck
 from cell.inspection.pixels import Mask, Matrix, wider_than
 from cell.inspection.registration.placement import MeasuredPlacement
@@ -26,6 +27,9 @@ from cell.inspection.views import MeasuredFrame, RegisteredView
 
 _LEVEL_MM, _LEVEL_SLOPE = 4, 0.05
 _NARROWEST_PX = 100
+_MOST_FRINGE_BLUR_PX = 1.8
+"""What widens an edge to MAX_BLUR_PX."""
+_FEWEST_CURVED_VIEWS = 10
 
 
 class OpticsCheck:
@@ -35,6 +39,7 @@ class OpticsCheck:
         self._focus: dict[str, FaceFocus] = {}
         self._scales: dict[str, FringeScale] = {}
         self._marks = OpticsMarkCheck()
+        self._scale_errors: list[float] = []
         self._shown_sharp: dict[str, bool] = {}
 
     def add_placement(
@@ -67,11 +72,21 @@ class OpticsCheck:
             return list(shown)
         face = side.face_named(planned.face)
         self._shown_sharp[side.name] |= shown[0][1].blur_px is not None
+        if frame.reflection:
+            self._add_curve(side, planned.name, frame.reflection)
         false_per_mm = self._add(side, face, capture, frame)
         return [
             (each, replace(seen, false_curvature_per_mm=false_per_mm) if each == face else seen)
             for each, seen in shown
         ]
+
+    def _add_curve(self, side: RecipeSide, view: str, reflection: Reflection) -> None:
+        if reflection.scale_error is not None:
+            self._scale_errors.append(reflection.scale_error)
+        if (blur_px := reflection.blur_px) is not None:
+            if blur_px > _MOST_FRINGE_BLUR_PX:
+                raise blurred_view(view, f"its fringes have lost contrast as if by {blur_px:.1f} px")
+            self._shown_sharp[side.name] = True
 
     def _add(
         self, side: RecipeSide, face: Face, capture: Capture, frame: MeasuredFrame
@@ -111,6 +126,13 @@ class OpticsCheck:
         for scale in self._scales.values():
             scale.false_curvature_per_mm()
         self._marks.require_none()
+
+    def require_lcd_in_place(self) -> None:
+        """By the views of tight curves together. Level faces have been checked one by one."""
+        if len(self._scale_errors) < _FEWEST_CURVED_VIEWS:
+            return
+        if abs(error := median(self._scale_errors)) > MAX_SCALE_ERROR:
+            raise lcd_moved(f"The fringes on the part's curves are {abs(error):.0%} off their calibrated scale")
 
     def require_focus_shown(self) -> None:
         """Texture finds blur by comparison, so something must show that not all is blurred."""

@@ -18,7 +18,7 @@ from cell.inspection.phase import TURN, wrap
 from cell.inspection.pixels import Floats, Mask, Matrix, project, quantile
 from cell.inspection.view_geometry import ViewGeometry
 
-_MAX_SCALE_ERROR = 0.025
+MAX_SCALE_ERROR = 0.025
 """Of the fringes' period. Heights are then off by about 6%."""
 _CELL_PX = 8
 _POINTS = 900
@@ -98,12 +98,10 @@ class FringeScale:
             return np.zeros(3)  # The face is too far out of shape, which the gauge will say.
         scales = np.stack([view.scale_per_lcd_motion @ motion for view in self._views])
         error = float(np.median(np.abs(scales).max(axis=(1, 2, 3))))
-        if error > _MAX_SCALE_ERROR:
-            raise CannotInspect(
-                "lcd_moved",
+        if error > MAX_SCALE_ERROR:
+            raise lcd_moved(
                 f"The fringes on face {self._face} are {error:.0%} off their calibrated scale:"
                 f" the LCD {_described(motion)}",
-                "Check the LCD's mount and that its picture fills it, then calibrate it again",
             )
         gradients = [
             _gradient(self._points_mm[view.points], view.per_lcd_motion @ motion)
@@ -144,6 +142,11 @@ class FringeScale:
         own = np.zeros((len(x), 2, 2 * len(self._views)))
         own[..., 2 * number : 2 * number + 2] = np.eye(2)
         return np.concatenate([view.per_lcd_motion, form, own, view.measured[..., None]], axis=-1)
+
+
+def lcd_moved(observed: str) -> CannotInspect:
+    remedy = "Check the LCD's mount and that its picture fills it, then calibrate it again"
+    return CannotInspect("lcd_moved", observed, remedy)
 
 
 def _described(motion: Matrix) -> str:

@@ -40,6 +40,7 @@ _TURN_MUST_GAIN = 0.01
 """A round part fits as well at every turn."""
 _SOLID_SPAN_PX = 4
 """Under a part on a stand the table is dim, so that black paint hardly stands out from it."""
+_LOG_LEVELS, _LOG_FOOT = 30, 20
 _TEXTURE_MM_PER_PX = 0.5
 _SAME_SURFACE_CORRELATION = 0.3
 
@@ -79,7 +80,9 @@ def locate_part(
     nominal = viewpoint_of(calibration, capture, np.eye(4))
     motion = _search(image, nominal, contours_from(nominal), axes, rules)
     roughly = nominal.moved(motion)
-    fitter = EdgeFitter(image, lens.in_frame, roughly, axes, 1 if is_sheet else _SOLID_SPAN_PX)
+    # A rounded outline darkens gradually, and is steepest at its very end only in this form.
+    shown = image if is_sheet else _LOG_LEVELS * np.log1p(image / np.float32(_LOG_FOOT))
+    fitter = EdgeFitter(shown, lens.in_frame, roughly, axes, 1 if is_sheet else _SOLID_SPAN_PX)
     fit = fitter.fit(contours_from(roughly), is_sheet, start_is_measured=False)
     _require_this_part(fit, roughly, face if is_sheet else None)
     motion = motion @ fit.motion

@@ -5,6 +5,7 @@ import re
 import shutil
 
 import pytest
+import shapely
 from PIL import Image
 
 from cell.commissioning.planning.report import COVERED, OUT_OF_REACH
@@ -52,7 +53,7 @@ def test_no_recipe_is_written_until_all_that_is_uninspected_is_excluded(tmp_path
     cover(60, 40, 20, radius=2).export(tmp_path / "cap.stl")
     out = tmp_path / "cap.yaml"
     walls = [f"--exclude={wall}=hidden in use" for wall in ("north", "south", "west")]
-    command = ["plan", tmp_path / "cap.stl", "--units", "mm", "--out", out, *walls]
+    command = ["plan", tmp_path / "cap.stl", "--units=mm", "--height-mm=20", "--out", out, *walls]
     refused = cell(*command, "--exclude=e*=a whole face is not given up by a pattern")
     assert (refused.exit_code, out.exists()) == (2, False)
     assert "curved-1, east-unreachable cannot be inspected" in refused.stderr
@@ -72,7 +73,7 @@ def test_one_reason_serves_for_all_that_is_unseen_and_gives_up_nothing_else(tmp_
     cover(60, 40, 20, radius=2).export(tmp_path / "cap.stl")
     out = tmp_path / "cap.yaml"
     walls = [f"--exclude={wall}=hidden in use" for wall in ("north", "south", "west")]
-    command = ["plan", tmp_path / "cap.stl", "--units=mm", "--out", out, "--at-focus", *walls]
+    command = ["plan", tmp_path / "cap.stl", "--units=mm", "--height-mm=20", "--out", out, "--at-focus", *walls]
     assert cell(*command, "--accept-unseen", " by eye ").exit_code == 0
     recipe = load_document(out, Recipe)
     reasons = {each.name: each.because for each in recipe.not_inspected}
@@ -88,7 +89,7 @@ def test_the_share_is_of_the_whole_part_with_a_face_that_is_out_of_reach(tmp_pat
     cover(60, 40, 20).export(tmp_path / "cap.stl")
     out = tmp_path / "cap.yaml"
     walls = [f"--exclude={wall}=by eye" for wall in ("north", "south", "west", "east-unreachable")]
-    command = ["plan", tmp_path / "cap.stl", "--units=mm", "--out", out, "--at-focus", *walls]
+    command = ["plan", tmp_path / "cap.stl", "--units=mm", "--height-mm=20", "--out", out, "--at-focus", *walls]
     share = json.loads(cell(*command, "--json").stdout)["inspected_share"]
     assert share == pytest.approx(57 * 37 / (60 * 40 + 200 * 20), abs=1e-4)
     recipe = load_document(out, Recipe)
@@ -104,7 +105,7 @@ def test_the_share_is_of_the_whole_part_with_a_face_that_is_out_of_reach(tmp_pat
         (["100x100", "--exclude", "top"], "NAME=reason"),
         (["100x100", "--accept-unseen", " "], "--accept-unseen a reason"),
         (["100x100", "--exclude", "lid=x"], "No surface is named lid"),
-        (["100x100", "--exclude", "top=x"], "no flat face"),
+        (["100x100", "--exclude", "top=x"], "no face to inspect"),
         (["100x100", "--limit", "scratch=1"], "unknown key"),
         (["100x100", "--set", "calibration=null"], "Calibrate the cell"),
         (["900x900"], "would strike lamp-1"),
@@ -173,3 +174,14 @@ def test_a_part_that_no_load_pose_shows_against_the_table_is_warned_of(tmp_path)
     small_table = "--set=workspace.table_radius_mm=10"
     done = cell("plan", "30x30", "--out", tmp_path / "a.yaml", small_table, "--at-focus")
     assert "seen against the room" in done.stderr
+
+
+def test_a_sheet_without_cad_is_traced_from_a_sample(tmp_path):
+    out, data = tmp_path / "a.yaml", f"--set=storage.data_dir={tmp_path / 'data'}"
+    done = cell("plan", "sample", "--out", out, "--yes", "--min-views=1", data)
+    assert done.exit_code == 0, done.output
+    (traced,), (true,) = load_document(out, Recipe).faces(), PANEL.faces()
+    offset_mm = traced.pose.position_mm[:2]
+    surface = shapely.transform(traced.surface(), lambda points_mm: points_mm + offset_mm)
+    assert surface.hausdorff_distance(true.surface()) < 1.2
+    assert sorted(hole.diameter_mm for hole in traced.holes) == pytest.approx([12, 12, 16, 16, 22], abs=0.5)

@@ -1,13 +1,16 @@
 import numpy as np
 import pytest
 
-from cell.configuration.recipe import RecipeSide
-from cell.inspection.registration.occlusion import hidden_area
+from cell.configuration.faces import Face
+from cell.geometry.mesh import sheets
+from cell.geometry.transforms import translation
+from cell.geometry.view_map import ViewMap, Viewpoint
+from cell.inspection.grid import grid_of
 
 
-def square(name, size_mm, **pose):
+def square(size_mm, **pose):
     corners = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) * size_mm / 2
-    return {"name": name, "pose": pose, "outline": {"corners_mm": corners.tolist()}}
+    return Face(name="square", pose=pose, outline={"corners_mm": corners.tolist()})
 
 
 @pytest.mark.parametrize(
@@ -20,10 +23,13 @@ def square(name, size_mm, **pose):
     ],
 )
 def test_only_what_stands_between_a_face_and_the_camera_hides_it(pose, bounds):
-    side = RecipeSide(
-        name="front",
-        faces=[square("floor", 200), square("other", 20, **pose)],
-        views=[{"name": name, "face": name} for name in ("floor", "other")],
-    )
-    hidden = hidden_area(side, side.faces[0], side.views[0], np.array([0, -100.0, 250]))
-    assert (None if hidden.is_empty else hidden.bounds) == pytest.approx(bounds, abs=0.6)
+    floor, other = square(200), square(20, **pose)
+    mesh = sheets((face.surface(), face.pose.matrix()) for face in (floor, other))
+    lens = np.array([[1000, 0, 1000], [0, 1000, 1000], [0, 0, 1.0]])
+    viewpoint = Viewpoint(lens, np.diag([1, -1, -1, 1]) @ translation((0, 100, -250)))
+    grid = grid_of(floor, 0.25)
+    view_map = ViewMap.cast(grid, viewpoint, (2000, 2000), grid.inspected, mesh, None)
+    cells = np.argwhere(grid.inspected)[:, ::-1]
+    hidden_mm = grid.face_mm(cells[~view_map.sees(cells)])
+    found = (*hidden_mm.min(axis=0), *hidden_mm.max(axis=0)) if len(hidden_mm) else None
+    assert found == pytest.approx(bounds, abs=1.1)

@@ -8,9 +8,11 @@ import pytest
 
 from cell.inspection.capture import CannotInspect
 from cell.inspection.pixels import project
-from cell.inspection.registration.edges import fit_edges
+from cell.inspection.registration.edges import EdgeFitter
+from cell.inspection.registration.landmarks import contours_of
+from cell.geometry.view_map import Viewpoint
 from cell.inspection.registration.placement import locate_part, require_another_surface
-from cell.inspection.view_geometry import ViewGeometry, view_geometry
+from cell.inspection.view_geometry import view_geometry
 from cell.simulation.captures import captures_of
 from drivers.sim.faults import Fault
 from drivers.sim.parts import Placement, make_part
@@ -22,7 +24,7 @@ PLATE = make_part("brushed_plate", 1)
 
 def locate(calibration, recipe, part, faults=frozenset(), seed=0):
     capture = next(captures_of(Studio(seed), part, recipe, faults))
-    return locate_part(calibration, capture, recipe.faces()[0], recipe.placement)
+    return locate_part(calibration, capture, recipe, recipe.sides[0])
 
 
 @pytest.mark.parametrize(
@@ -61,7 +63,7 @@ def test_a_bright_scratch_along_the_edge_does_not_hide_it(calibration, plate_rec
     view_from_face = view_geometry(calibration, capture, face, np.eye(4)).view_from_face
     ends = project(view_from_face, np.array([[-20, y_mm], [20, y_mm]]))
     cv2.line(frame.pixels, *np.rint(ends).astype(int).tolist(), 160, 1)
-    found = locate_part(calibration, capture, face, plate_recipe.placement).table_from_part
+    found = locate_part(calibration, capture, plate_recipe, plate_recipe.sides[0]).table_from_part
     assert found[:2, 3] == pytest.approx((0, 0), abs=0.5)
 
 
@@ -72,8 +74,9 @@ def test_a_few_edges_that_disagree_with_the_rest_do_not_move_a_view(plate_recipe
     camera_from_face = np.diag([1.0, -1, -1, 1])
     camera_from_face[2, 3] = 250
     lens = np.array([[1000, 0, 350], [0, 1000, 250], [0, 0, 1.0]])
-    geometry = ViewGeometry(lens, camera_from_face, None)
-    fit = fit_edges(cv2.GaussianBlur(image, (0, 0), 1), image[..., 0] > 0, geometry, face)
+    viewpoint = Viewpoint(lens, camera_from_face @ np.linalg.inv(face.pose.matrix()))
+    fitter = EdgeFitter(cv2.GaussianBlur(image, (0, 0), 1), image[..., 0] > 0, viewpoint, np.eye(3))
+    fit = fitter.fit(contours_of(face), is_sheet=True)
     assert np.array_equal(fit.motion, np.eye(4))
     assert not fit.found.any()
 
@@ -84,7 +87,7 @@ def test_a_part_that_lacks_one_hole_is_the_wrong_part(calibration, panel_recipe)
     drilled = face.model_copy(update={"holes": (*face.holes, extra)})
     capture = next(captures_of(Studio(0), PANEL, panel_recipe))
     with pytest.raises(CannotInspect, match=r"hole near \(20, -30\)"):
-        locate_part(calibration, capture, drilled, panel_recipe.placement)
+        locate_part(calibration, capture, panel_recipe, panel_recipe.sides[0].model_copy(update={"faces": [drilled]}))
 
 
 @pytest.mark.parametrize("seed", range(3))

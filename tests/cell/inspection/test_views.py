@@ -184,7 +184,7 @@ def test_thick_dirt_uncovers_its_place_in_a_view_of_a_matt_face(
     behind = view.frames["lamps"].pixels[270:340, 370:440]
     behind[:] = behind * transmission
     (seen,) = see(plate_recipe, calibration, [placement, view])
-    assert (seen.usable == seen.crop.on_face).all() == covered
+    assert (seen.usable == seen.frame.crop.on_face).all() == covered
 
 
 def test_a_table_that_reports_a_turn_it_did_not_make(panel_recipe, calibration, captures):

@@ -10,7 +10,8 @@ import numpy as np
 import shapely
 
 from cell.commissioning.planning.route import loading_s, plan_route, view_s
-from cell.commissioning.planning.scene import footprint
+from cell.commissioning.planning.ways import WayFinder
+from tests.cell.commissioning.planning.footprints import footprint
 from cell.geometry.transforms import planar
 from tests.cell.commissioning.planning.cells import SETTINGS
 
@@ -57,7 +58,7 @@ def grid_cycle_s(plan, overlap=0, stands_back=False):
     spot = scene.optics.spots_from_camera[-1 if stands_back else 0]
     around = ("top", "south", "east", "north", "west")
     for planned in sorted(plan.faces.values(), key=lambda each: around.index(each.face.name)):
-        share = planned.covered.area / planned.face.inspected().area
+        share = (planned.face.inspected() - planned.uncovered).area / planned.face.inspected().area
         sweeps = {
             bearing: _sparsest(scene, planned.face, planar(bearing) @ spot, home, share, overlap)
             for bearing in range(0, 360, 15)
@@ -67,7 +68,7 @@ def grid_cycle_s(plan, overlap=0, stands_back=False):
             (sweeps[first], sweeps[(first + turn) % 360]) for turn in apart for first in sweeps
         ]
         poses += min((one + other[::-1] for one, other in pairs if one and other), key=len)
-    stops = plan_route(scene, [scene.postures(pose, home, 15) for pose in poses], home, True)
+    stops = plan_route(WayFinder(scene, home), [scene.postures(pose, home, 15) for pose in poses], True)
     path = np.array([home, *(each for stop in stops for each in (*stop.via, stop.posture))])
     standing_s = len(poses) * view_s(plan.recipe, scene.robot, SETTINGS)
     moving_s = scene.robot.move_s(path[:-1], path[1:]).sum()

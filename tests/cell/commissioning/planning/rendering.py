@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from cell.inspection.grid import grid_of
+from cell.inspection.grid import grid_in
 from cell.inspection.preprocessing import Preprocessor
 from cell.simulation.captures import captures_of
 from drivers.sim.optics import kinematics
@@ -17,7 +17,7 @@ from tests.cell.inspection.uncovered import uncovered_area
 
 def views_by_face(recipe, calibration, part):
     preprocessor = Preprocessor(recipe, calibration, 0.25)
-    sights = [preprocessor.add(capture) for capture in captures_of(Studio(part.seed), part, recipe)]
+    sights = [[(face, seen.for_keeping()) for face, seen in preprocessor.add(capture)] for capture in captures_of(Studio(part.seed), part, recipe)]
     return {
         face: [seen for shown in sights for each, seen in shown if each == face]
         for face in recipe.faces()
@@ -28,9 +28,9 @@ def rendered_cover_mm2(recipe, calibration, part):
     """By face: the area that frames show usably in enough views, and the area that they do not."""
     areas = {}
     for face, seen in views_by_face(recipe, calibration, part).items():
-        grid = grid_of(face, 0.25)
+        grid = grid_in(recipe, face, 0.25)
         uncovered = uncovered_area(grid, seen)
-        areas[face.name] = np.array([(grid.inspected & ~uncovered).sum(), uncovered.sum()]) / 16
+        areas[face.name] = np.array([(grid.own & ~uncovered).sum(), uncovered.sum()]) / 16
     return areas
 
 

@@ -6,7 +6,8 @@ from itertools import pairwise, permutations
 import numpy as np
 import pytest
 
-from cell.commissioning.planning.route import find_way, plan_route
+from cell.commissioning.planning.route import plan_route
+from cell.commissioning.planning.ways import WayFinder
 from cell.commissioning.planning.scene import PlanningScene
 from cell.commissioning.planning.workflow import calibrated_cell
 from cell.configuration.devices import ArmSettings
@@ -171,7 +172,7 @@ def test_a_move_between_clear_postures_goes_round_a_thin_obstacle():
         return np.linalg.norm(base_mm - (850, 0, 210), axis=-1).min()
 
     assert nearest_mm(start, end) < 20
-    assert nearest_mm(start, *find_way(scene, start, end, HOME), end) > 20
+    assert nearest_mm(start, *WayFinder(scene, HOME).between(start, end), end) > 20
 
 
 def test_an_obstacle_that_the_turning_part_would_strike_is_refused():
@@ -197,4 +198,4 @@ def test_the_route_is_as_quick_as_the_best_of_every_order():
 
     every_order_s = [quickest_s(order) for order in permutations(options)]
     assert max(every_order_s) > 1.1 * min(every_order_s)
-    assert took_s(plan_route(scene, options, HOME)) == pytest.approx(min(every_order_s), rel=1e-3)
+    assert took_s(plan_route(WayFinder(scene, HOME), options)) == pytest.approx(min(every_order_s), rel=1e-3)

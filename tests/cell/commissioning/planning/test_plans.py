@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 import shapely
 
-from cell.commissioning.planning.landmarks import landmarks
 from cell.commissioning.planning.load_pose import choose_load_pose
-from cell.commissioning.planning.planner import PlanRequest, make_plan, recipe_view
-from cell.commissioning.planning.scene import footprint
+from cell.commissioning.planning.planner import PlanRequest, make_plan
+from tests.cell.commissioning.planning.footprints import footprint
+from cell.configuration.cad import KeptMesh
 from cell.commissioning.planning.workflow import write_recipe
 from cell.configuration.faces import Limits, Zone
 from cell.configuration.recipe import Recipe
@@ -60,11 +60,11 @@ def boss(tmp_path_factory):
 
 
 def test_every_point_is_seen_from_two_directions_at_least_60_degrees_apart(sheet_plan):
-    pairs = []
+    pairs, scene, (face,) = [], sheet_plan.scenes[0], sheet_plan.recipe.faces()
     for one, other in combinations(sheet_plan.views.values(), 2):
         a, b = (view.table_from_camera[:2, 2] for view in (one, other))
         if abs(a @ b) / np.linalg.norm(a) / np.linalg.norm(b) < 0.501:
-            pairs.append(one.footprint & other.footprint)
+            pairs.append(shapely.intersection_all([footprint(scene, face, v.table_from_camera, 0.5) for v in (one, other)]))
     assert shapely.union_all(pairs).buffer(0.01).contains(sheet_plan.recipe.faces()[0].inspected())
 
 
@@ -130,26 +130,16 @@ def test_standing_back_saves_views_unless_that_is_ruled_out():
         assert (20 - camera_z) / ahead_z == pytest.approx(250)
 
 
-def test_what_may_mirror_the_lcds_edge_is_kept_from_the_models(sheet_plan):
-    scene, (face,) = sheet_plan.scenes[0], sheet_plan.recipe.faces()
-    pose = face.pose.matrix() @ translation((0, 70, 0)) @ scene.optics.spots_from_camera[-1]
-    (posture, *_) = scene.postures(pose, scene.robot.posture(PANEL.load_pose), 90)
-    view = recipe_view(scene, "far", face, posture, (), shapely.Polygon())
-    masked = shapely.union_all([region.polygon() for region in view.hidden])
-    assert masked.contains(shapely.box(-90, -59, 90, -10))
-    assert not masked.intersects(footprint(scene, face, pose, 0.5))
-
-
 def test_a_black_cover_on_a_stand_is_found_against_the_table_on_every_side(tmp_path):
     scene = scene_of(mesh_from(cover(), tmp_path / "cover.stl", 200))
     home = choose_load_pose([scene], scene.robot.posture(PANEL.load_pose))
     recipe = PANEL.model_copy(update={"load_pose": scene.robot.position(home)})
     assert scene.checker.is_clear(home[None], NOMINAL_MARGIN_MM).all()
-    edges = landmarks(scene, scene.robot.table_from_camera(home))
+    recipe = recipe.model_copy(update={"mesh": KeptMesh.of(scene.mesh.vertices_mm, scene.mesh.corners)})
 
     def locate(file):
         capture = next(captures_of(Studio(2), clean_part(file, 2, "black", ASKEW, 200), recipe))
-        return locate_part(CALIBRATION, capture, PANEL.faces()[0], PANEL.placement, edges)
+        return locate_part(CALIBRATION, capture, recipe, recipe.sides[0])
 
     found = locate(tmp_path / "cover.stl").table_from_part
     assert found[:2, 3] == pytest.approx((3.5, -3.5), abs=0.5)
@@ -160,8 +150,7 @@ def test_a_black_cover_on_a_stand_is_found_against_the_table_on_every_side(tmp_p
 
 def located(plan, part):
     capture = next(captures_of(Studio(2), part, plan.recipe))
-    side = plan.recipe.sides[0]
-    return locate_part(CALIBRATION, capture, side.faces[0], plan.recipe.placement, side.edges)
+    return locate_part(CALIBRATION, capture, plan.recipe, plan.recipe.sides[0])
 
 
 @pytest.mark.parametrize("colour", ["white", "black"])

@@ -70,4 +70,4 @@ def test_half_a_million_triangles_give_the_same_plan(public_data, tmp_path):
     fine = plan_of(mesh_from(mesh, tmp_path / "fine.stl"))
     print(f"{len(mesh.faces)} triangles: {time.process_time() - started_s:.0f} s of CPU")
     assert len(fine.views) == len(coarse.views)
-    assert fine.faces["top"].covered.area == pytest.approx(coarse.faces["top"].covered.area, 1e-3)
+    assert fine.inspected_mm2("top") == pytest.approx(coarse.inspected_mm2("top"), 1e-3)
