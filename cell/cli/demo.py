@@ -16,7 +16,14 @@ from cell.cli.options import (
     SeedOption,
     SetOption,
 )
-from cell.cli.output import refuse, refusing_bad_files, refusing_bad_input, require_extra, tell, tell_printable
+from cell.cli.output import (
+    refuse,
+    refusing_bad_files,
+    refusing_bad_input,
+    require_extra,
+    tell,
+    tell_printable,
+)
 
 if TYPE_CHECKING:
     from cell.daemon.daemon import Daemon
@@ -147,14 +154,22 @@ async def _operate(
 
     sequencer, operator = daemon.sequencer, ScriptedOperator(daemon, parts)
     loader = operator.loader
-    recipes = {each.name: each for each in (load_document(f, Recipe) for f in daemon.settings.recipes)}
+    recipes = {
+        each.name: each for each in (load_document(f, Recipe) for f in daemon.settings.recipes)
+    }
     truth = (lambda: loader.truth) if loader else None
     on_terminal = sys.stderr.isatty()
     with_keys = on_terminal and parts is None and keyboard.has_terminal()
     at_station = daemon.settings.web.enabled and parts is None and loader is not None
     operator.supervised = with_keys or at_station
     services = [demo_station(daemon, operator, tell), daemon.running(operator.work)]
-    report_outcomes(sequencer, as_json, truth, tell_exclusions, lambda record: loader.uninspected(recipes[record.recipe]) if loader else [])
+    report_outcomes(
+        sequencer,
+        as_json,
+        truth,
+        tell_exclusions,
+        lambda record: loader.uninspected(recipes[record.recipe]) if loader else [],
+    )
     if on_terminal:
         view = LiveView(sequencer.status, truth, keyboard.KEYS if with_keys else None)
         services.append(daemon.running(view.show))

@@ -94,7 +94,9 @@ def learn(
 def report(learned: "Learned") -> None:
     for name, reason in learned.reference.odd.items():
         tell_printable(f"warning: {name} is not like the rest, and was left out: {reason}")
-    if areas := [f"{mm2:,.0f} mm² of {f}" for f, mm2 in learned.reference.coarse_mm2.items() if mm2]:
+    if areas := [
+        f"{mm2:,.0f} mm² of {f}" for f, mm2 in learned.reference.coarse_mm2.items() if mm2
+    ]:
         tell_printable(
             "warning: good parts vary so much that only dents deeper than the limit can be found"
             f" on {', '.join(areas)}"

@@ -15,19 +15,29 @@ _RECTANGLE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*[x×X]\s*(\d+(?:\.\d+)?)\s*(?:mm)
 
 def plan(
     part: Annotated[
-        str, typer.Argument(metavar="PART", help="A STEP, 3MF, STL, OBJ or PLY file, 300x220 in mm, or `sample` to trace a sheet at the cell.")
+        str,
+        typer.Argument(
+            metavar="PART",
+            help="A STEP, 3MF, STL, OBJ or PLY file, 300x220 in mm, or `sample` to trace a sheet at the cell.",
+        ),
     ],
     config: ConfigOption,
     out: Annotated[Path, typer.Option(metavar="FILE", help="The recipe to write.")],
     units: Annotated[
-        Literal["mm", "cm", "m", "inch"] | None, typer.Option(help="Of an STL, OBJ or PLY file. Required.")
+        Literal["mm", "cm", "m", "inch"] | None,
+        typer.Option(help="Of an STL, OBJ or PLY file. Required."),
     ] = None,
     up: Annotated[
         Literal["+x", "-x", "+y", "-y", "+z", "-z"],
         typer.Option(help="The mesh's axis that points upwards."),
     ] = "+z",
     height_mm: Annotated[
-        float | None, typer.Option(min=0, max=1000, help="Of the part's lowest point, above the table. By default, a mesh gets the lowest stand that serves, and a sheet 20.")
+        float | None,
+        typer.Option(
+            min=0,
+            max=1000,
+            help="Of the part's lowest point, above the table. By default, a mesh gets the lowest stand that serves, and a sheet 20.",
+        ),
     ] = None,
     both_sides: Annotated[
         bool, typer.Option("--both-sides", help="The part is turned over.")
@@ -65,7 +75,9 @@ def plan(
         Path | None,
         typer.Option(metavar="BUNDLE", help="Where the recipe's bundle is, or will be."),
     ] = None,
-    yes: Annotated[bool, typer.Option("--yes", help="Confirm for a cell that has no real panel.")] = False,
+    yes: Annotated[
+        bool, typer.Option("--yes", help="Confirm for a cell that has no real panel.")
+    ] = False,
     overrides: SetOption = None,
     as_json: JsonOption = False,
 ) -> None:

@@ -81,7 +81,10 @@ def report_outcomes(
 
 
 def _line(record: Record, truth: Truth | None, unseen: list[str]) -> str:
-    planted = [f"{kind} on a surface that is not inspected" if kind in unseen else kind for kind in (truth() if truth else ())]
+    planted = [
+        f"{kind} on a surface that is not inspected" if kind in unseen else kind
+        for kind in (truth() if truth else ())
+    ]
     notes = [
         record.source or record.part_id,
         f"[{record.provenance}]" if record.simulated else None,

@@ -1,6 +1,6 @@
 """Makes a bundle from good parts: networks that exist already, with a reference of its own."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path

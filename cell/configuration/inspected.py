@@ -114,7 +114,9 @@ def exclusions_on(face: Face) -> Iterator[Exclusion]:
             rest = rest.difference(zone.polygon())
     for (name, because), area_mm2 in areas_mm2.items():
         if area_mm2:
-            yield Exclusion(f"{face.name}/{name}", area_mm2 * face.area_scale, because, face=face.name)
+            yield Exclusion(
+                f"{face.name}/{name}", area_mm2 * face.area_scale, because, face=face.name
+            )
 
 
 def _of_part(recipe: Recipe) -> Iterator[Exclusion]:

@@ -47,7 +47,10 @@ class GridMap:
         size, affine = (shape[1], shape[0]), np.asarray(grid_from_output[:2], np.float64)
         x, y = self.at(cv2.transform(np.dstack([*np.indices(shape, np.float32)[::-1]]), affine))
         if self.window is not None and self.seen is not None:
-            seen, shift = self.seen.view(np.uint8), [[0, 0, self.window.left], [0, 0, self.window.top]]
+            seen, shift = (
+                self.seen.view(np.uint8),
+                [[0, 0, self.window.left], [0, 0, self.window.top]],
+            )
             flags = cv2.INTER_NEAREST | _BACKWARDS
             unseen = cv2.warpAffine(seen, affine - shift, size, flags=flags) == 0
             x[unseen] = y[unseen] = UNSEEN_PX

@@ -106,7 +106,10 @@ def _faces_declared(content: bytes, kind: str) -> int:
     if kind in ("step", "stp"):
         return 0
     if kind == "3mf":
-        return sum(each.file_size for each in zipfile.ZipFile(io.BytesIO(content)).filelist) // _3MF_BYTES
+        return (
+            sum(each.file_size for each in zipfile.ZipFile(io.BytesIO(content)).filelist)
+            // _3MF_BYTES
+        )
     if kind == "obj":
         return content.count(b"\nf ")
     if kind == "ply":

@@ -442,7 +442,9 @@ class SurfaceImage:
     @property
     def pixel_mm(self) -> float:
         """Across the line of sight, at the first chart's usual depth."""
-        return float(np.median(self.charts[0].map.landmarks[1]) / self.viewpoint.camera_matrix[0, 0])
+        return float(
+            np.median(self.charts[0].map.landmarks[1]) / self.viewpoint.camera_matrix[0, 0]
+        )
 
     def mirrors(self) -> Array:
         """The pixels whose reflection lies well on the LCD."""

@@ -5,14 +5,13 @@ import math
 from cell.configuration.calibration import Calibration
 from cell.configuration.lights import PhaseShiftLight, StripeLight
 from cell.configuration.recipe import Recipe
-from cell.inspection.grid import grid_shape
-from cell.inspection.registration.turn_over import unprovable_turns
 from cell.inspection.capture import CannotInspect
-from cell.inspection.grid import DEFAULT_MM_PER_PX
+from cell.inspection.grid import DEFAULT_MM_PER_PX, grid_shape
+from cell.inspection.registration.turn_over import unprovable_turns
 from cell.inspection.view_reference import require_learned_for
 from models.runtime.bundle import Bundle
-from models.runtime.reference import read_reference
 from models.runtime.manifest import Manifest
+from models.runtime.reference import read_reference
 
 MAX_GRID_PIXELS = 40_000_000
 

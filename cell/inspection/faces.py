@@ -53,7 +53,11 @@ class FaceViews:
     """A face's views, with as much done on each one's arrival as needs no evidence."""
 
     def __init__(
-        self, grid: FaceGrid | None, picture_light: str, views: Sequence[RegisteredView] = (), floors_um: Sequence[Floats] = ()
+        self,
+        grid: FaceGrid | None,
+        picture_light: str,
+        views: Sequence[RegisteredView] = (),
+        floors_um: Sequence[Floats] = (),
     ) -> None:
         self.grid = grid
         self.seen: list[RegisteredView] = []
@@ -212,7 +216,9 @@ def judge_part(faces: Mapping[str, FaceResult]) -> Judgement:
         [indication for face in faces.values() for indication in face.indications],
         complete=not any(uncovered_mm2.values()),
     )
-    findings = _once_each(sorted((f for face in faces.values() for f in face.findings), key=_worst_first))
+    findings = _once_each(
+        sorted((f for face in faces.values() for f in face.findings), key=_worst_first)
+    )
     defects = tuple(finding for finding in findings if finding.verdict is not Verdict.OK)
     tolerated = tuple(finding for finding in findings if finding.verdict is Verdict.OK)
     return Judgement(

@@ -191,7 +191,9 @@ def read_phase_shift(
     amplitude = (amplitudes[0] + amplitudes[1]) / 2
     usable = exposed & _strong(crop, light.name, np.minimum(*amplitudes), _MIN_AMPLITUDE_LEVELS)
     screen = (screen_x, screen_y)
-    reflection = Reflection(amplitude, departures_rad, screen, periods, crop, usual_per_px, shift, blur_px, scale_error)
+    reflection = Reflection(
+        amplitude, departures_rad, screen, periods, crop, usual_per_px, shift, blur_px, scale_error
+    )
     if crop.reference:
         amplitude = amplitude / crop.reference.gloss_kept(shift)
     curvature = PhaseGradients(reflection, reflection.departure_rad).on_the_surface_per_mm()

@@ -174,7 +174,9 @@ def _rectified(
     if relief:
         usable = usable & ~np.isnan(relief.curvature_per_mm)
     images = {light: _masked(image, valid) for light, image in images.items()}
-    return RegisteredView(View(images, valid, view_from_grid), usable, relief, blur_px, finish, frame)
+    return RegisteredView(
+        View(images, valid, view_from_grid), usable, relief, blur_px, finish, frame
+    )
 
 
 def _masked(image: Bytes, mask: Mask) -> Bytes:

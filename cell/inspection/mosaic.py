@@ -27,9 +27,7 @@ class Mosaic:
         return cls(scale, tuple(max(1, round(size * scale)) for size in grid_shape))
 
     def add(self, seen: RegisteredView, image: Bytes) -> None:
-        view_from_picture = seen.view.view_from_grid @ np.diag(
-            [1 / self.scale, 1 / self.scale, 1]
-        )
+        view_from_picture = seen.view.view_from_grid @ np.diag([1 / self.scale, 1 / self.scale, 1])
         window = shown_by(view_from_picture, image.shape, self._weights.shape)
         view_from_window = view_from_picture @ window.image_from_window()
         shape = (window.rows, window.columns)

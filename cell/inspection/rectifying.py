@@ -32,7 +32,9 @@ class Rectifier:
         rim = cv2.convexHull(cells)[:, 0].astype(float)
         places = project(view_from_grid, rim).clip(-0.5 * max(shown.shape), 1.5 * max(shown.shape))
         low = np.floor(places.min(axis=0)) - _BORDER_PX
-        columns, rows = np.maximum(places.max(axis=0) + _BORDER_PX - low, _LEAST_SIDE_PX).astype(int)
+        columns, rows = np.maximum(places.max(axis=0) + _BORDER_PX - low, _LEAST_SIDE_PX).astype(
+            int
+        )
         self.shape = (int(rows), int(columns))
         self.view_from_grid: NDArray[np.float64] = (
             np.array([[1, 0, -low[0]], [0, 1, -low[1]], [0, 0, 1]]) @ view_from_grid

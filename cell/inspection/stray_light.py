@@ -31,7 +31,9 @@ _MOST_STRAY_LIGHT = 0.6
 _FEWEST_SAMPLES = 30
 
 
-def remove_stray_light(swings: Sequence[Swing], crop: FaceRoi, periods: Sequence[float]) -> float | None:
+def remove_stray_light(
+    swings: Sequence[Swing], crop: FaceRoi, periods: Sequence[float]
+) -> float | None:
     """Returns the lens's blur in px (σ), if a curve crowds one direction enough to show it."""
     samples = ShadingLattice(crop.on_face)
     measured = np.array([cosine[samples.at] + 1j * sine[samples.at] for cosine, sine in swings])

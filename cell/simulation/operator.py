@@ -7,18 +7,18 @@ from dataclasses import replace
 import numpy as np
 
 from cell.configuration.recipe import Recipe
-from cell.simulation.meshes import is_inspected
-from drivers.sim.solids.parts import MeshPart
 from cell.control.deadlines import wait_at_most
 from cell.control.faults import Fault, FaultError
 from cell.control.state_machine import HALTED, WAITING, Command, State
 from cell.control.status import Status
 from cell.daemon.daemon import Daemon
 from cell.simulation.known_parts import known_part, loaded_again
+from cell.simulation.meshes import is_inspected
 from cell.web.messages import Plant
 from drivers.panel.interface import Button
 from drivers.sim.cell import SimulatedCell
 from drivers.sim.parts import Part
+from drivers.sim.solids.parts import MeshPart
 from drivers.sim.surface.flaws import Dent, Flaw
 
 _READING_THE_VERDICT_S = 1.5

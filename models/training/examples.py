@@ -165,9 +165,7 @@ def _prepare(entry: DataEntry, cache: _Cache, lights: Sequence[str]) -> Example:
         lights=dict(labelled.lights),
         mm_per_px=sample.mm_per_px,
         simulated=labelled.simulated,
-        view_from_grid=[
-            facing_forward(v.view_from_grid, v.valid.shape) for v in sample.views
-        ],
+        view_from_grid=[facing_forward(v.view_from_grid, v.valid.shape) for v in sample.views],
         grid_shape=sample.grid_shape,
         pixels=len(labelled.lights) * sum(view.valid.size for view in sample.views),
         kinds=list(masks),

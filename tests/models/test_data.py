@@ -117,8 +117,6 @@ def test_a_stored_sample_comes_back_as_written(tmp_path):
     np.testing.assert_array_equal(stored.masks["dent"], GREY > 99)
     for view, written in zip(stored.sample.views, sample.views, strict=True):
         np.testing.assert_array_equal(view.valid, written.valid)
-        np.testing.assert_array_equal(
-            view.view_from_grid, written.view_from_grid
-        )
+        np.testing.assert_array_equal(view.view_from_grid, written.view_from_grid)
         for light in lights:
             assert (view.images[light] == written.images[light])[view.valid].all()

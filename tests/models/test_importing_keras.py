@@ -156,9 +156,7 @@ def test_a_model_for_each_light_serves_a_recipe(keras, tmp_path):
     bundle = Bundle.open(tmp_path / "bundle")
     assert mismatches(load_document(recipe, Recipe), CALIBRATION, bundle.manifest) == []
     images = pictures(2, (32, 40))
-    view = View(
-        {"white": images[0], "fringes": images[1]}, np.ones((32, 40), bool), np.eye(3)
-    )
+    view = View({"white": images[0], "fringes": images[1]}, np.ones((32, 40), bool), np.eye(3))
     maps = Detector(bundle).score(Sample([view], (32, 40), 0.25)).maps
     for scores, model, image in zip(maps, models, images, strict=True):
         expected = model.predict(image[None] / 255, verbose=0)[0, 1]

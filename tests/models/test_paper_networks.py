@@ -49,9 +49,7 @@ def build(name, lights=LIGHTS):
 def shifted_view(seed, shape, left=0):
     random = np.random.default_rng(seed)
     images = {light: random.integers(0, 256, (*shape, 3), np.uint8) for light in LIGHTS}
-    return View(
-        images, np.ones(shape, bool), np.array([[1, 0, -left], [0, 1, 0], [0, 0, 1.0]])
-    )
+    return View(images, np.ones(shape, bool), np.array([[1, 0, -left], [0, 1, 0], [0, 0, 1.0]]))
 
 
 def logits(scorer, views, grid_shape):

@@ -80,9 +80,7 @@ def write_samples(folder):
         stored = sound[number // 2 % len(sound)]
         (view,), shape = stored.sample.views, stored.sample.grid_shape
         mask = scratch_across(shape, number) & bool(number % 2)
-        seen = cv2.warpPerspective(
-            np.uint8(mask), view.view_from_grid, view.valid.shape[::-1]
-        )
+        seen = cv2.warpPerspective(np.uint8(mask), view.view_from_grid, view.valid.shape[::-1])
         view = replace(view, images={"lamps": view.images["lamps"] | seen[..., None] * 240})
         sample = replace(stored.sample, views=[view])
         write_sample(folder / str(number), sample, {"scratch": mask}, stored.lights, True)

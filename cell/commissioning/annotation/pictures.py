@@ -76,7 +76,9 @@ def view_pictures(stored: StoredInspection) -> Iterator[tuple[str, str, Bytes]]:
                 ideal = lens.pixel_rays @ lens.matrix[:2].T
                 ideal -= (frame.crop.window[1].start, frame.crop.window[0].start)
                 x, y = np.ascontiguousarray(ideal.transpose(2, 0, 1), np.float32)
-                image = np.asarray(cv2.remap(image * frame.valid[..., None], x, y, cv2.INTER_LINEAR), np.uint8)
+                image = np.asarray(
+                    cv2.remap(image * frame.valid[..., None], x, y, cv2.INTER_LINEAR), np.uint8
+                )
             yield str(capture.view), light, image
 
 

@@ -182,7 +182,9 @@ class RegisteredPart:
             source = self.viewpoints[drawing.view]
             specks, rest = take_specks(source, drawing.mask, self._photosites[drawing.view])
             mark = Mark(source, rest)
-            grids = {f.name: FaceCanvas(grid_in(self.recipe, f, DEFAULT_MM_PER_PX)) for f in side.faces}
+            grids = {
+                f.name: FaceCanvas(grid_in(self.recipe, f, DEFAULT_MM_PER_PX)) for f in side.faces
+            }
             on_faces.append(_share_on(grids.values(), source, drawing.mask))
             targets: list[tuple[Masks, Canvas, Bytes | None]] = [
                 *((faces[name], grid, None) for name, grid in grids.items()),

@@ -33,7 +33,9 @@ class CandidateViews:
         """For each view, its samples' numbers times BEARINGS, plus its bearings over them."""
         self._aims = np.empty((0, 4, 4))
         self._spots = spots_from_camera
-        weights = samples.area_mm2 * (1 + _CURVED_AIMS_MM * np.minimum(samples.curvature_per_mm, 0.04))
+        weights = samples.area_mm2 * (
+            1 + _CURVED_AIMS_MM * np.minimum(samples.curvature_per_mm, 0.04)
+        )
         self.aim_at(weights, int(np.clip(weights.sum() / _MM2_PER_AIM, _FEWEST_AIMS, _MOST_AIMS)))
 
     def aim_at(self, weights: Array, count: int) -> None:
@@ -44,7 +46,9 @@ class CandidateViews:
         groups = []
         for number, sample in enumerate(chosen):
             aim = np.eye(4)
-            aim[:3] = np.column_stack([along[sample], across[sample], samples.normals[sample], samples.points_mm[sample]])
+            aim[:3] = np.column_stack(
+                [along[sample], across[sample], samples.normals[sample], samples.points_mm[sample]]
+            )
             curvature_per_mm = samples.curvature_per_mm[sample]
             aside_mm = self._random.normal(0, _ASIDE_MM, (2, 2 * BEARINGS))
             aside_mm *= curvature_per_mm < _GENTLE_PER_MM
@@ -92,7 +96,10 @@ class CandidateViews:
         views, doubted = np.nonzero(usable & ~points.on_hull)
         if views.size:
             usable[views, doubted] = ~self._sight.hidden(poses[views], points[doubted])
-        entries, kept = (near * BEARINGS + bearings(poses, points)).astype(np.int32), usable.any(axis=1)
+        entries, kept = (
+            (near * BEARINGS + bearings(poses, points)).astype(np.int32),
+            usable.any(axis=1),
+        )
         self.seen += [each[its] for each, its in zip(entries[kept], usable[kept], strict=True)]
         self._aims = np.concatenate([self._aims, aims[kept]])
         self.table_from_camera = np.concatenate([self.table_from_camera, poses[kept]])

@@ -31,7 +31,9 @@ class Cover:
         self._least_mm2 = _WORTHWHILE * samples.area_mm2.sum()
         self._random = np.random.default_rng(0)
         wanted = np.arange(len(DIRECTIONS_SEEN))[:, None]
-        self._shares = (DIRECTIONS_SEEN / np.maximum(wanted, 1) + _FIRST_SIGHT * (DIRECTIONS_SEEN > 0)) / (1 + _FIRST_SIGHT)
+        self._shares = (
+            DIRECTIONS_SEEN / np.maximum(wanted, 1) + _FIRST_SIGHT * (DIRECTIONS_SEEN > 0)
+        ) / (1 + _FIRST_SIGHT)
         self._counts = np.zeros((len(samples), BEARINGS), np.int16)
         self._worth_mm2 = samples.area_mm2
         if not candidates.seen:
@@ -120,7 +122,9 @@ class Cover:
         which = entries // BEARINGS
         added_mm2 = self._would_add_mm2(which)
         rows, bearings = np.nonzero(changes_mm2 := added_mm2 - self._added_mm2[which])
-        self._gains_mm2 += changes_mm2[rows, bearings] @ self._seen_by[which[rows] * BEARINGS + bearings]
+        self._gains_mm2 += (
+            changes_mm2[rows, bearings] @ self._seen_by[which[rows] * BEARINGS + bearings]
+        )
         self._added_mm2[which] = added_mm2
 
     def _best(self) -> int:
@@ -145,9 +149,15 @@ class Cover:
             if number >= singles:
                 its = self.candidates.seen[first] // BEARINGS
                 wanted = np.bincount(its, minlength=len(self._counts)) > 0
-                shared = np.array([wanted[self.candidates.seen[v] // BEARINGS].sum() for v in before])
+                shared = np.array(
+                    [wanted[self.candidates.seen[v] // BEARINGS].sum() for v in before]
+                )
                 order = np.argsort(-shared * self._random.random(len(before)))
-                out = list(dict.fromkeys([first, *(before[n] for n in order[: self._random.integers(1, 4)])]))
+                out = list(
+                    dict.fromkeys(
+                        [first, *(before[n] for n in order[: self._random.integers(1, 4)])]
+                    )
+                )
             self._replace(out, [])
             if len(out) > 1:
                 noisy = self._gains_mm2 * self._random.uniform(0.8, 1, len(self._gains_mm2))
@@ -155,7 +165,9 @@ class Cover:
             self._fill()
             if self.worth_mm2 < before_mm2 - 1e-6:
                 self._replace(self.views[len(before) - len(out) :], out)
-            self.views.sort(key=lambda view: before.index(view) if view in before else number % len(before))
+            self.views.sort(
+                key=lambda view: before.index(view) if view in before else number % len(before)
+            )
 
     def _replace(self, out: list[int], added: list[int]) -> None:
         for view in out:

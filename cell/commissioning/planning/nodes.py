@@ -69,7 +69,11 @@ class FaceNodes:
         self.cells = cells = np.argwhere(self.mask)[:, ::-1].astype(float)
         self.own = shapely.contains_xy(face.own().buffer(0.71 * pitch_mm), chart.face_mm(cells))
         """For each node, whether its square touches what the face answers for."""
-        points_mm, normals, alike = chart.points_mm(cells), chart.normals(cells), np.ones(len(cells))
+        points_mm, normals, alike = (
+            chart.points_mm(cells),
+            chart.normals(cells),
+            np.ones(len(cells)),
+        )
         curvature_per_mm = chart.curvature_per_mm(cells, CURVATURE_ACROSS_MM).astype(np.float32)
         self.points = Points(
             points_mm.astype(np.float32),

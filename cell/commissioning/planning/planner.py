@@ -124,7 +124,10 @@ def recipe_view(
     # Whole periods give as much light at every step, which pale paint would scatter.
     periods = next(
         (
-            [[max(count // view.coarsening, 1) for count in light.periods(axis)] for axis in ("x", "y")]
+            [
+                [max(count // view.coarsening, 1) for count in light.periods(axis)]
+                for axis in ("x", "y")
+            ]
             for light in like.lights
             if isinstance(light, PhaseShiftLight) and view.coarsening != 1
         ),
@@ -213,7 +216,9 @@ class _Planner:
         for name, faces in zip(SIDE_NAMES, wanted, strict=False):
             if not faces:
                 found = "; ".join(f"{area.name}: {area.obstacle}" for area in self._uninspected[:5])
-                raise PlanError(f"Side {name} has no face to inspect ({found}). Check --up and --units")
+                raise PlanError(
+                    f"Side {name} has no face to inspect ({found}). Check --up and --units"
+                )
             if (most := max(face.min_views for face in faces)) > MOST_DIRECTIONS:
                 raise PlanError(f"Planning takes min_views up to {MOST_DIRECTIONS}, not {most}")
         usual = robot.posture(like.load_pose)
@@ -315,7 +320,9 @@ class _Planner:
         *stops, last = optimised_route(finder, cover.slots, postures)
 
         self._report("Checking what they cover")
-        chosen = [PlannedView(poses[view], candidates.needed_coarsening(view)) for view in cover.views]
+        chosen = [
+            PlannedView(poses[view], candidates.needed_coarsening(view)) for view in cover.views
+        ]
         faces, within_reach, samples = [], cover.within_reach(), candidates.samples
         for place, each in enumerate(nodes):
             plan = self._faces[each.face.name] = FacePlan(sight, each, chosen)
@@ -352,7 +359,9 @@ class _Planner:
         name, whole_mm2 = _unreachable_name(face), own_mm2(face)
         unseen, left = plan.unseen, face.own().difference(plan.unseen)
         is_slight = face.curved or left.area >= (1 - _SLIGHT_SHARE) * face.own().area
-        reason = request.reason(name) if is_slight or request.names(name) else request.unseen_because
+        reason = (
+            request.reason(name) if is_slight or request.names(name) else request.unseen_because
+        )
         changes: dict[str, object] = {}
         if face.curved and not unseen.is_empty and (own := regions_of(left)):
             left_mm2 = min(whole_mm2 - nodes.area_mm2(face.own() & unseen), nodes.area_mm2(left))
@@ -374,7 +383,9 @@ class _Planner:
         narrowed = None
         if left.area >= _LEAST_FACE_MM2:
             changes["coarse"] = [
-                CoarseArea(**dict(region), area_mm2=round(nodes.area_mm2(region.polygon() & left), 1))
+                CoarseArea(
+                    **dict(region), area_mm2=round(nodes.area_mm2(region.polygon() & left), 1)
+                )
                 for region in regions_of(plan.uncovered & left.buffer(1, join_style="mitre"))
             ]
             narrowed = Face.model_validate(dict(face) | changes)

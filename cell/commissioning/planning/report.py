@@ -51,7 +51,9 @@ def summary(plan: ViewPlan) -> dict[str, Any]:
                 "area_mm2": round(area_mm2),
                 "views": len(face.views),
                 "reachable": round(plan.reachable[name], 4),
-                "covered": round(1 - (face.uncovered & face.face.own()).area / face.face.own().area, 4),
+                "covered": round(
+                    1 - (face.uncovered & face.face.own()).area / face.face.own().area, 4
+                ),
             }
             for name, face in plan.faces.items()
             for area_mm2 in [own_mm2(face.face)]
@@ -168,7 +170,9 @@ def _colours(plan: FacePlan, places_mm: Array) -> tuple[Array, Array]:
     by_node[plan.directions < plan.face.min_views] = FEW_DIRECTIONS
     by_node[plan.directions == 0] = OUT_OF_REACH
     last = np.subtract(nodes.mask.shape[::-1], 1)
-    column, row = np.moveaxis(np.rint(nodes.chart.cells_of(places_mm)).clip(0, last).astype(int), -1, 0)
+    column, row = np.moveaxis(
+        np.rint(nodes.chart.cells_of(places_mm)).clip(0, last).astype(int), -1, 0
+    )
     own = shapely.contains_xy(plan.face.own(), places_mm[..., 0], places_mm[..., 1])
     return own, by_node[nodes.image(np.arange(len(by_node)))[row, column]]
 
@@ -189,8 +193,13 @@ def _overview(plan: ViewPlan, side: int, towards_eye: Array) -> Image.Image:
     for surface in plan.surfaces:
         if (face := plan.faces.get(surface.name)) and (surface.side == side or not shape.is_sheet):
             its_mm = points_mm if surface.side == side else shape.turned(points_mm)
-            its_mm, chart = transform_points(inverse(face.face.pose.matrix()), its_mm), face.nodes.chart
-            on = np.flatnonzero(abs(its_mm[:, 2] - chart.relief(chart.cells_of(its_mm))[:, 0]) < 0.4)
+            its_mm, chart = (
+                transform_points(inverse(face.face.pose.matrix()), its_mm),
+                face.nodes.chart,
+            )
+            on = np.flatnonzero(
+                abs(its_mm[:, 2] - chart.relief(chart.cells_of(its_mm))[:, 0]) < 0.4
+            )
             own, its_colours = _colours(face, its_mm[on])
             shown[on[own]] = its_colours[own]
     colours = np.full((*x.shape, 3), _PAPER, float)

@@ -297,7 +297,9 @@ def cycle_s(recipe: Recipe, robot: Robot, settings: Settings) -> float:
     return float(total_s)
 
 
-def view_s(recipe: Recipe, robot: Robot, settings: Settings, view: RecipeView | None = None) -> float:
+def view_s(
+    recipe: Recipe, robot: Robot, settings: Settings, view: RecipeView | None = None
+) -> float:
     """Standing at one view. The LCD shows its first pattern on the way there."""
     return robot.settle_s + _exposing_s(recipe.shots(view), settings)
 

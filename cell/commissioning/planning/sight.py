@@ -38,7 +38,9 @@ class HeadSight:
     def near(self, table_from_camera: Array, points: Points) -> Array:
         """The numbers of all points that any of these similar views might inspect."""
         spot = self._optics.spot_from_camera
-        middle_mm = transform_points(table_from_camera, np.array([[0, 0, 1.1 * self._optics.workspace.focus_mm]]))[:, 0]
+        middle_mm = transform_points(
+            table_from_camera, np.array([[0, 0, 1.1 * self._optics.workspace.focus_mm]])
+        )[:, 0]
         normals = table_from_camera[:, :3, :3] @ spot[2, :3]
         aim_mm, normal = middle_mm.mean(axis=0), normals.mean(axis=0)
         reach_mm = _REACH_OVER_DISTANCE * self._optics.workspace.focus_mm * self._widening
@@ -63,7 +65,9 @@ class HeadSight:
         poses = inverse(table_from_camera)[:, None] @ self.scene.placements
         return np.concatenate(
             [
-                self._pixels_mm(poses[first : first + step], coarsening[first : first + step], points)
+                self._pixels_mm(
+                    poses[first : first + step], coarsening[first : first + step], points
+                )
                 for first in range(0, len(poses), step)
             ]
         )
@@ -117,7 +121,9 @@ class HeadSight:
 def bearings(table_from_camera: Array, points: Points) -> Array:
     """By view and point: which way the camera looks over the surface, numbered from 0."""
     along, across = (table_from_camera[:, :3, 2] @ each.T for each in points.tangents)
-    return np.asarray(np.rint(np.arctan2(across, along) * (BEARINGS / np.pi)).astype(int) % BEARINGS)
+    return np.asarray(
+        np.rint(np.arctan2(across, along) * (BEARINGS / np.pi)).astype(int) % BEARINGS
+    )
 
 
 def _directions_table() -> Array:

@@ -43,7 +43,11 @@ def choose_height_mm(
         free = scene.checker.head_is_clear(poses)
         free[free] = scene.reachable(poses[free], home)
         seen = free.reshape(-1, 2, BEARINGS).any(axis=1) @ (1 << np.arange(BEARINGS))
-        shares.append(float(np.sum(DIRECTIONS_SEEN[directions, seen]) / max(len(seen), 1) / directions))
+        shares.append(
+            float(np.sum(DIRECTIONS_SEEN[directions, seen]) / max(len(seen), 1) / directions)
+        )
         if shares[-1] == 1:
             break
-    return next(h for h, s in zip(HEIGHTS_MM, shares, strict=False) if s >= max(shares) - _NEGLIGIBLE_SHARE)
+    return next(
+        h for h, s in zip(HEIGHTS_MM, shares, strict=False) if s >= max(shares) - _NEGLIGIBLE_SHARE
+    )

@@ -78,7 +78,10 @@ class ViewTeacher:
             raise PlanError("This pose is beyond the limits of an axis. Move it back")
         if conflict := scene.checker.conflict(posture, posture):
             raise PlanError(f"In this pose {conflict}. Move it further away")
-        view, sight = PlannedView(robot.table_from_camera(posture), 1), HeadSight(scene, self._recipe)
+        view, sight = (
+            PlannedView(robot.table_from_camera(posture), 1),
+            HeadSight(scene, self._recipe),
+        )
         plans = [FacePlan(sight, nodes, [view]) for nodes in self._nodes]
         if (seen_mm2 := plans[0].seen_mm2.get(view, 0)) < _LEAST_SEEN_MM2:
             mirroring = ", mirroring the LCD" if face.finish == "gloss" else ""
@@ -88,7 +91,9 @@ class ViewTeacher:
             )
         views = list(self._others)
         names = [plan.face.name for plan in plans if plan.views]
-        views.insert(self._place, recipe_view(scene, self._recipe, self._name, view, names, posture, ()))
+        views.insert(
+            self._place, recipe_view(scene, self._recipe, self._name, view, names, posture, ())
+        )
         sides = list(self._recipe.sides)
         sides[self._number], waypoints = self._joined(views)
         recipe = Recipe.model_validate(

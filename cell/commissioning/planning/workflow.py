@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from cell.commissioning.planning.scene import PlanningScene
 from cell.commissioning.planning.sight import MOST_DIRECTIONS
 from cell.commissioning.planning.stand import choose_height_mm
 from cell.commissioning.planning.teaching import TaughtView, ViewTeacher
+from cell.commissioning.planning.tracing import photograph_sample, trace_sheet
 from cell.configuration.cad import Axis, Cad, PartOrientation, Units
 from cell.configuration.calibration import Calibration
 from cell.configuration.documents import ConfigError, load_document
@@ -28,13 +30,14 @@ from cell.control.motion import AxisStates
 from cell.control.paths import PlanError, Robot, read_part
 from cell.daemon.device_factory import DeviceSet
 from cell.geometry.mesh import Mesh, MeshError, rectangle, sheet
-from functools import partial
 from cell.inspection.capture import Capture
-from cell.commissioning.planning.tracing import photograph_sample, trace_sheet
 from cell.records import durable
 
 _EXAMPLE = EXAMPLES / "recipes/painted-panel.yaml"
-_FIRST, _LAST = ("format_version", "name", "face"), ("holes", "curved", "coarse", "hidden", "edges", "not_inspected", "mesh")
+_FIRST, _LAST = (
+    ("format_version", "name", "face"),
+    ("holes", "curved", "coarse", "hidden", "edges", "not_inspected", "mesh"),
+)
 
 
 @dataclass(frozen=True)

@@ -249,7 +249,9 @@ class ReliefGauge:
         near_px, sigma_px = peak.point_px / step_px - corner_px, peak.scale.sigma_px / step_px
         mound = fit_mound(patch, near_px, sigma_px, self._bows or step_px == 1)
         # Beside an edge, a little of the foot of an ever larger mound may fit ever better.
-        most_um = _MOST_OVER_PEAK * abs(peak.height_um) * max(1, _BLURRED_TO_MM / peak.scale.width_mm)
+        most_um = (
+            _MOST_OVER_PEAK * abs(peak.height_um) * max(1, _BLURRED_TO_MM / peak.scale.width_mm)
+        )
         return replace(
             mound,
             height_um=float(np.clip(mound.height_um, -most_um - 1e-9, most_um + 1e-9)),

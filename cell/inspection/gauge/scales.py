@@ -51,8 +51,13 @@ class ScaleResponse:
     @cached_property
     def height_um(self) -> Floats:
         """At the middle of a round Gaussian of this scale's width, its height."""
-        gain, total = -2000 * (self.sigma_px * self.mm_per_px) ** 2, self._filtered(self.level.total)
-        height = gain * total / np.maximum(self.covered, _MIN_COVERED) * (self.level.weight[0] > 0.1)
+        gain, total = (
+            -2000 * (self.sigma_px * self.mm_per_px) ** 2,
+            self._filtered(self.level.total),
+        )
+        height = (
+            gain * total / np.maximum(self.covered, _MIN_COVERED) * (self.level.weight[0] > 0.1)
+        )
         return np.asarray(height, np.float32)
 
     @cached_property
@@ -143,7 +148,9 @@ class ScaleSpace:
             level.total[:] -= height_um / 1000 / self._mm_per_px**2 * per_px2 * level.weight
         self._filter()
 
-    def peaks(self, least_um: Callable[[float], float], floors_um: Sequence[Floats] = ()) -> list[ReliefPeak]:
+    def peaks(
+        self, least_um: Callable[[float], float], floors_um: Sequence[Floats] = ()
+    ) -> list[ReliefPeak]:
         """Where relief is the furthest past `least_um` of its width; the highest first.
 
         It must also be past the floor of its place, if there is an image of that for each scale.

@@ -52,7 +52,9 @@ class OpticsCheck:
         face, (frame,) = side.faces[0], capture.frames.values()
         geometry = view_geometry(calibration, capture, face, located.table_from_part)
         grid, lens = grid_of(face, self._mm_per_px), lens_of(calibration.camera)
-        self._marks.placement = None if face.curved else placement_dimming(frame, lens, geometry, grid)
+        self._marks.placement = (
+            None if face.curved else placement_dimming(frame, lens, geometry, grid)
+        )
         self._shown_sharp[side.name] = (
             located.blur_px is not None and located.blur_px <= MAX_BLUR_PX
         )
@@ -85,7 +87,9 @@ class OpticsCheck:
             self._scale_errors.append(reflection.scale_error)
         if (blur_px := reflection.blur_px) is not None:
             if blur_px > _MOST_FRINGE_BLUR_PX:
-                raise blurred_view(view, f"its fringes have lost contrast as if by {blur_px:.1f} px")
+                raise blurred_view(
+                    view, f"its fringes have lost contrast as if by {blur_px:.1f} px"
+                )
             self._shown_sharp[side.name] = True
 
     def _add(
@@ -132,7 +136,9 @@ class OpticsCheck:
         if len(self._scale_errors) < _FEWEST_CURVED_VIEWS:
             return
         if abs(error := median(self._scale_errors)) > MAX_SCALE_ERROR:
-            raise lcd_moved(f"The fringes on the part's curves are {abs(error):.0%} off their calibrated scale")
+            raise lcd_moved(
+                f"The fringes on the part's curves are {abs(error):.0%} off their calibrated scale"
+            )
 
     def require_focus_shown(self) -> None:
         """Texture finds blur by comparison, so something must show that not all is blurred."""

@@ -26,7 +26,9 @@ def suspects_on(surface: MergedSurface) -> list[Suspect]:
     """What the gauge rejects by a wide margin, on a face that was measured against the mean."""
     grid = surface.grid
     rules = FaceRules(grid.face.name, grid, (), 1, {})
-    gauge = FaceGauge(surface, lambda reading: rules.assess_reading(reading).finding.verdict is Verdict.NOK)
+    gauge = FaceGauge(
+        surface, lambda reading: rules.assess_reading(reading).finding.verdict is Verdict.NOK
+    )
     return [
         Suspect(each.finding, reading.value)
         for reading in gauge.readings
@@ -40,7 +42,9 @@ def odd_parts(suspects: Mapping[str, Sequence[Suspect]]) -> Iterator[tuple[str, 
     for name, its in suspects.items():
         others = [each for other in suspects if other != name for each in suspects[other]]
         for each in sorted(its, key=lambda each: -each.value):
-            if all(each.value > _OVER_OTHERS * other.value for other in others if _meet(each, other)):
+            if all(
+                each.value > _OVER_OTHERS * other.value for other in others if _meet(each, other)
+            ):
                 found = each.finding
                 place = f"face {found.face} at ({found.x:.0f}, {found.y:.0f}) mm"
                 yield name, f"it alone has {found.kind} on {place}: {found.reason}"

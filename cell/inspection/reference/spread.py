@@ -12,9 +12,9 @@ from cell.inspection.gauge.merged import MergedSurface
 from cell.inspection.gauge.relief import scale_space_of
 from cell.inspection.gauge.scales import ScaleResponse
 from cell.inspection.grid import FaceGrid
+from cell.inspection.judgement import Finding
 from cell.inspection.pixels import Floats, blur
 from cell.inspection.view_reference import Arrays, floor_key
-from cell.inspection.judgement import Finding
 
 _SPREADS = 5.0
 """Of the parts but the worst. Parts stray less from a mean of which they are a part."""
@@ -46,7 +46,9 @@ class FaceSpreads:
             above, limit_um = np.zeros(grid.shape, bool), grid.face.limits.dent_depth_um
             for number, squares in enumerate(zip(*parts, strict=True)):
                 # A good part may have a flaw within its limits, so the worst is left out.
-                mean = (np.sum(squares, axis=0) - np.max(squares, axis=0)) / max(len(squares) - 1, 1)
+                mean = (np.sum(squares, axis=0) - np.max(squares, axis=0)) / max(
+                    len(squares) - 1, 1
+                )
                 floor_um = _SPREADS * np.sqrt(np.maximum(mean, 0))
                 arrays[floor_key(name, number)] = floor_um.astype(np.float16)
                 if limit_um and self._widths_mm[name][number] <= _NARROW_TO_MM:

@@ -58,7 +58,9 @@ class _Profiles:
     blur_px: Matrix
 
 
-def _cross_edges(image: Floats, in_frame: Mask, viewpoint: Viewpoint, contours: Contours, span_px: int) -> _Profiles:
+def _cross_edges(
+    image: Floats, in_frame: Mask, viewpoint: Viewpoint, contours: Contours, span_px: int
+) -> _Profiles:
     """Sample the image across each expected edge, and find the steepest step."""
     points_mm = contours.points_mm
     across = unit(np.cross(points_mm - viewpoint.camera_mm, contours.tangents))
@@ -87,7 +89,9 @@ def _cross_edges(image: Floats, in_frame: Mask, viewpoint: Viewpoint, contours: 
     blur_px = above_half.sum(axis=1) * _STEP_PX / 2.355
     clutter = np.sort(slope, axis=1)[:, round(0.3 * len(_STEPS_PX))]
     least = np.maximum(
-        _MIN_STEP_LEVELS / np.sqrt((2 * span_px + 1) / 3) / np.maximum(blur_px * np.sqrt(2 * np.pi), 1e-6),
+        _MIN_STEP_LEVELS
+        / np.sqrt((2 * span_px + 1) / 3)
+        / np.maximum(blur_px * np.sqrt(2 * np.pi), 1e-6),
         _MIN_PEAK_OVER_CLUTTER * clutter,
     )
     near = np.flatnonzero(np.abs(_STEPS_PX) < _ON_EDGE_PX)
@@ -95,10 +99,14 @@ def _cross_edges(image: Floats, in_frame: Mask, viewpoint: Viewpoint, contours: 
     near_top = (slope[:, near] * is_peak).max(axis=1)
     in_place = in_view & (near_top > np.maximum(least, _MIN_PEAK_OVER_STEEPEST * top))
     offset_px = _STEPS_PX[peak] + between * _STEP_PX
-    return _Profiles(in_view, in_view & (top > least), in_place, offset_px, mm_per_px, across, blur_px)
+    return _Profiles(
+        in_view, in_view & (top > least), in_place, offset_px, mm_per_px, across, blur_px
+    )
 
 
-def offsets_to_edges_mm(image: Floats, in_frame: Mask, viewpoint: Viewpoint, contours: Contours) -> Matrix:
+def offsets_to_edges_mm(
+    image: Floats, in_frame: Mask, viewpoint: Viewpoint, contours: Contours
+) -> Matrix:
     """For each point, the shift on to the steepest step beside it, or NaN if there is none."""
     profiles = _cross_edges(image, in_frame, viewpoint, contours, 1)
     is_near = profiles.distinct & (np.abs(profiles.offset_px) < _REACH_PX / 2)
@@ -126,7 +134,9 @@ def _solve(profiles: _Profiles, effects: Matrix, stiffness: Matrix) -> Matrix:
 class EdgeFitter:
     """Aligns a part that is already within a few pixels of its image."""
 
-    def __init__(self, image: Floats, in_frame: Mask, viewpoint: Viewpoint, axes: Matrix, span_px: int = 1) -> None:
+    def __init__(
+        self, image: Floats, in_frame: Mask, viewpoint: Viewpoint, axes: Matrix, span_px: int = 1
+    ) -> None:
         """It may shift along the first two columns of `axes`, and turn about the third.
 
         Each edge is averaged for `span_px` to either side, along itself.
@@ -153,7 +163,9 @@ class EdgeFitter:
             offsets_mm = (profiles.offset_px * profiles.mm_per_px)[profiles.distinct]
             swell_mm = np.clip(np.median(offsets_mm) if len(offsets_mm) else 0, -most_mm, most_mm)
             swollen = replace(contours, points_mm=contours.points_mm + swell_mm * profiles.across)
-            profiles = replace(profiles, offset_px=profiles.offset_px - swell_mm / profiles.mm_per_px)
+            profiles = replace(
+                profiles, offset_px=profiles.offset_px - swell_mm / profiles.mm_per_px
+            )
             fit, profiles = self._step(replace(fit, contours=swollen), profiles)
         # A view of a solid shows so little of it that a shift stands for any bend.
         may_bend = is_sheet or not start_is_measured
@@ -190,7 +202,9 @@ class EdgeFitter:
         return self._at(fit.motion @ motion, bent)
 
     def _at(self, motion: Matrix, contours: Contours) -> tuple[EdgeFit, _Profiles]:
-        profiles = _cross_edges(self._image, self._in_frame, self._viewpoint.moved(motion), contours, self._span_px)
+        profiles = _cross_edges(
+            self._image, self._in_frame, self._viewpoint.moved(motion), contours, self._span_px
+        )
         blurs_px = profiles.blur_px[profiles.distinct]
         blur_px = float(np.median(blurs_px)) if len(blurs_px) >= 10 else None
         agreeing = profiles.distinct & (np.abs(profiles.offset_px) < _ON_EDGE_PX)

@@ -131,7 +131,9 @@ def _of_a_solid(points_mm: Array, tangents: Array) -> Contours:
     return Contours(points_mm, tangents, np.zeros(len(points_mm), np.intp), centre_mm)
 
 
-def _edges_shown(mesh: Mesh, viewpoint: Viewpoint, only_sharp: bool) -> tuple[Contours, Array, Array]:
+def _edges_shown(
+    mesh: Mesh, viewpoint: Viewpoint, only_sharp: bool
+) -> tuple[Contours, Array, Array]:
     """Also whether each point is plain to see, and whether the background is beyond it.
 
     An edge with another close by, such as the foot of a low wall, is not plain: the two would be

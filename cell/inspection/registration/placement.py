@@ -96,7 +96,10 @@ def _search(
     image: Floats, nominal: Viewpoint, contours: Contours, axes: Matrix, rules: PlacementCheck
 ) -> Matrix:
     """The motion, to within a few pixels, that puts the most contour on strong gradients."""
-    points_mm, centre_mm = contours.points_mm[:: max(1, len(contours.points_mm) // 200)], contours.centre_mm
+    points_mm, centre_mm = (
+        contours.points_mm[:: max(1, len(contours.points_mm) // 200)],
+        contours.centre_mm,
+    )
     if not len(points_mm):
         return np.eye(4)
     step_mm = 4 * _pixel_mm(nominal, contours)
@@ -170,12 +173,16 @@ def _widest_gap(points_mm: Matrix, found: Mask, gap_mm: float) -> tuple[Matrix, 
 
     missing_mm = points_mm[~found]
     away_mm = KDTree(points_mm[found]).query(missing_mm)[0]
-    around = KDTree(missing_mm).query_ball_point(missing_mm, gap_mm / 2 + SPACING_MM, return_length=True)
+    around = KDTree(missing_mm).query_ball_point(
+        missing_mm, gap_mm / 2 + SPACING_MM, return_length=True
+    )
     away_mm[around < gap_mm / SPACING_MM] = 0
     return missing_mm[away_mm.argmax()], bool(away_mm.max() > gap_mm / 2)
 
 
-def _require_in_place(motion: Matrix, centre_mm: Matrix, axes: Matrix, rules: PlacementCheck) -> None:
+def _require_in_place(
+    motion: Matrix, centre_mm: Matrix, axes: Matrix, rules: PlacementCheck
+) -> None:
     shift_mm = np.abs(((motion @ (*centre_mm, 1))[:3] - centre_mm) @ axes).max()
     turn_deg = np.degrees(np.linalg.norm(cv2.Rodrigues(motion[:3, :3])[0]))
     if shift_mm > rules.max_shift_mm or turn_deg > rules.max_turn_deg:

@@ -39,7 +39,9 @@ def write_cover(path: Path) -> None:
     blank_mm = np.stack(np.meshgrid(*(np.r_[-half[:0:-1], half] for half in halves)), axis=-1)
     front_mm = blank_mm.clip(-_INNER_MM, _INNER_MM)
     along_mm = np.abs(blank_mm - front_mm).max(axis=-1)
-    outwards = (blank_mm - front_mm) / np.linalg.norm(blank_mm - front_mm + 1e-9, axis=-1)[..., None]
+    outwards = (blank_mm - front_mm) / np.linalg.norm(blank_mm - front_mm + 1e-9, axis=-1)[
+        ..., None
+    ]
     turned_rad = np.minimum(along_mm, bend_mm[-1]) / _RADIUS_MM
     plan_mm = front_mm + outwards * _RADIUS_MM * np.sin(turned_rad)[..., None]
     height_mm = _RADIUS_MM * np.cos(turned_rad) - np.maximum(along_mm - bend_mm[-1], 0)

@@ -73,7 +73,9 @@ def demo_settings(
         raise DemoError(
             "--photographs needs --models BUNDLE, trained on such photographs by `cell train`"
         )
-    return DemoSettings(chosen, settings.mes.address is None, not has_models, recipe_models, needs_reference)
+    return DemoSettings(
+        chosen, settings.mes.address is None, not has_models, recipe_models, needs_reference
+    )
 
 
 def overrides_for(recipe: Recipe, recipe_file: Path) -> list[str]:

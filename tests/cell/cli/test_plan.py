@@ -73,7 +73,16 @@ def test_one_reason_serves_for_all_that_is_unseen_and_gives_up_nothing_else(tmp_
     cover(60, 40, 20, radius=2).export(tmp_path / "cap.stl")
     out = tmp_path / "cap.yaml"
     walls = [f"--exclude={wall}=hidden in use" for wall in ("north", "south", "west")]
-    command = ["plan", tmp_path / "cap.stl", "--units=mm", "--height-mm=20", "--out", out, "--at-focus", *walls]
+    command = [
+        "plan",
+        tmp_path / "cap.stl",
+        "--units=mm",
+        "--height-mm=20",
+        "--out",
+        out,
+        "--at-focus",
+        *walls,
+    ]
     assert cell(*command, "--accept-unseen", " by eye ").exit_code == 0
     recipe = load_document(out, Recipe)
     reasons = {each.name: each.because for each in recipe.not_inspected}
@@ -89,7 +98,16 @@ def test_the_share_is_of_the_whole_part_with_a_face_that_is_out_of_reach(tmp_pat
     cover(60, 40, 20).export(tmp_path / "cap.stl")
     out = tmp_path / "cap.yaml"
     walls = [f"--exclude={wall}=by eye" for wall in ("north", "south", "west", "east-unreachable")]
-    command = ["plan", tmp_path / "cap.stl", "--units=mm", "--height-mm=20", "--out", out, "--at-focus", *walls]
+    command = [
+        "plan",
+        tmp_path / "cap.stl",
+        "--units=mm",
+        "--height-mm=20",
+        "--out",
+        out,
+        "--at-focus",
+        *walls,
+    ]
     share = json.loads(cell(*command, "--json").stdout)["inspected_share"]
     assert share == pytest.approx(57 * 37 / (60 * 40 + 200 * 20), abs=1e-4)
     recipe = load_document(out, Recipe)
@@ -184,4 +202,6 @@ def test_a_sheet_without_cad_is_traced_from_a_sample(tmp_path):
     offset_mm = traced.pose.position_mm[:2]
     surface = shapely.transform(traced.surface(), lambda points_mm: points_mm + offset_mm)
     assert surface.hausdorff_distance(true.surface()) < 1.2
-    assert sorted(hole.diameter_mm for hole in traced.holes) == pytest.approx([12, 12, 16, 16, 22], abs=0.5)
+    assert sorted(hole.diameter_mm for hole in traced.holes) == pytest.approx(
+        [12, 12, 16, 16, 22], abs=0.5
+    )

@@ -30,7 +30,10 @@ ASKEW = Placement(2.5, -3, 2)
 def arch(facets):
     """A shell that turns through 100°, which takes two charts."""
     turns = np.radians(np.linspace(-50, 50, facets + 1))
-    ends = [np.c_[0 * turns + x, RADIUS_MM * np.sin(turns), RADIUS_MM * np.cos(turns)] for x in (-45, 45)]
+    ends = [
+        np.c_[0 * turns + x, RADIUS_MM * np.sin(turns), RADIUS_MM * np.cos(turns)]
+        for x in (-45, 45)
+    ]
     near, far = np.arange(facets), np.arange(facets) + facets + 1
     corners = np.r_[np.c_[near, far, far + 1], np.c_[near, far + 1, near + 1]]
     return trimesh.Trimesh(np.vstack(ends), corners)
@@ -38,7 +41,11 @@ def arch(facets):
 
 def on_the_arch(x_mm, turn_deg):
     turn = np.radians(turn_deg)
-    return x_mm, RADIUS_MM * np.sin(turn), HEIGHT_MM + RADIUS_MM * (np.cos(turn) - np.cos(np.radians(50)))
+    return (
+        x_mm,
+        RADIUS_MM * np.sin(turn),
+        HEIGHT_MM + RADIUS_MM * (np.cos(turn) - np.cos(np.radians(50))),
+    )
 
 
 class Arches:
@@ -52,7 +59,9 @@ class Arches:
         self._file = folder / "true.stl"
         arch(80).export(self._file)
         good = {
-            colour: partial(iter, self.shoot(self.part(seed, colour, Placement(seed - 1, 1, seed - 1))))
+            colour: partial(
+                iter, self.shoot(self.part(seed, colour, Placement(seed - 1, 1, seed - 1)))
+            )
             for seed, colour in enumerate(["red", "black", "silver", "blue"])
         }
         self.learned = learn_reference(self.recipe, CALIBRATION, good, 0.25)
@@ -74,7 +83,9 @@ class Arches:
             for face, seen in preprocessor.add(capture):
                 faces[face.name].add(seen)
         preprocessor.require_every_view()
-        return judge_part({n: judge_face(n, v, silent_networks(v.shape), 0.9) for n, v in faces.items()})
+        return judge_part(
+            {n: judge_face(n, v, silent_networks(v.shape), 0.9) for n, v in faces.items()}
+        )
 
 
 @pytest.fixture(scope="module")

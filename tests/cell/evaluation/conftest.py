@@ -24,9 +24,7 @@ def scripted(monkeypatch):
         self.bundle = bundle
 
     def judge(view, grid_shape):
-        rgb = resample(view.images["white"], view.view_from_grid, grid_shape).astype(
-            np.float32
-        )
+        rgb = resample(view.images["white"], view.view_from_grid, grid_shape).astype(np.float32)
         excess = np.moveaxis(rgb[..., :2] - rgb[..., 2:], 2, 0)
         logits = excess.max(axis=0) / 10 - 5
         return FaceEvidence(KINDS, [ScoreMap("colour", logits, excess, 1, Thresholds(0, 5), 0)])

@@ -30,11 +30,15 @@ def view_of(grid, slope_x, slope_y):
     return RegisteredView(view, shown, relief, blur_px=1.2)
 
 
+def silent_networks(shape):
+    logits = np.full(shape, -10, np.float32)
+    nothing = ScoreMap("mv_unet", logits, logits[None], 1, Thresholds(0, 1), 0)
+    return FaceEvidence(["scratch"], [nothing])
+
+
 def passed_by_the_networks(views):
     """The judgement of a face, had the networks found nothing."""
-    logits = np.full(views.shape, -10, np.float32)
-    nothing = ScoreMap("mv_unet", logits, logits[None], 1, Thresholds(0, 1), 0)
-    face = judge_face("front", views, FaceEvidence(["scratch"], [nothing]), 0.9)
+    face = judge_face("front", views, silent_networks(views.shape), 0.9)
     return judge_part({"front": face})
 
 

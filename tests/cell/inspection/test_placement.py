@@ -6,11 +6,11 @@ import cv2
 import numpy as np
 import pytest
 
+from cell.geometry.view_map import Viewpoint
 from cell.inspection.capture import CannotInspect
 from cell.inspection.pixels import project
 from cell.inspection.registration.edges import EdgeFitter
 from cell.inspection.registration.landmarks import contours_of
-from cell.geometry.view_map import Viewpoint
 from cell.inspection.registration.placement import locate_part, require_another_surface
 from cell.inspection.view_geometry import view_geometry
 from cell.simulation.captures import captures_of
@@ -87,7 +87,12 @@ def test_a_part_that_lacks_one_hole_is_the_wrong_part(calibration, panel_recipe)
     drilled = face.model_copy(update={"holes": (*face.holes, extra)})
     capture = next(captures_of(Studio(0), PANEL, panel_recipe))
     with pytest.raises(CannotInspect, match=r"hole near \(20, -30\)"):
-        locate_part(calibration, capture, panel_recipe, panel_recipe.sides[0].model_copy(update={"faces": [drilled]}))
+        locate_part(
+            calibration,
+            capture,
+            panel_recipe,
+            panel_recipe.sides[0].model_copy(update={"faces": [drilled]}),
+        )
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -82,8 +82,13 @@ def test_too_few_usable_parts_are_refused_by_name(panel_recipe, calibration, goo
         learn_reference(panel_recipe, calibration, good_parts | {"red": absent}, 0.25)
 
 
-def test_a_dented_part_among_the_good_ones_is_named_and_left_out(panel_recipe, calibration, good_parts):
-    dented = partial(iter, shoot(panel_recipe, "silver", 5, MOULDED, PRINTED, Dent.sized(300, 6, x_mm=20, y_mm=-40)))
+def test_a_dented_part_among_the_good_ones_is_named_and_left_out(
+    panel_recipe, calibration, good_parts
+):
+    dented = partial(
+        iter,
+        shoot(panel_recipe, "silver", 5, MOULDED, PRINTED, Dent.sized(300, 6, x_mm=20, y_mm=-40)),
+    )
     learned = learn_reference(panel_recipe, calibration, good_parts | {"fourth": dented}, 0.25)
     assert list(learned.odd) == ["fourth"]
     assert "dent on face front at (20, -40) mm" in learned.odd["fourth"]

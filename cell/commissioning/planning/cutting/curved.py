@@ -166,7 +166,9 @@ class Patch:
             which = which[~self.on_rim(on.points_mm[which], -0.9 * _SEAM_MM)]
             for other in claims:
                 if other is not claim:
-                    rival = on.normals[which] @ other.axis > np.cos(lean_rad[which] + other.favour_rad)
+                    rival = on.normals[which] @ other.axis > np.cos(
+                        lean_rad[which] + other.favour_rad
+                    )
                     asked = which[rival]
                     lost = asked[self._lean_rad(other, on[asked]) < lean_rad[asked]]
                     which = np.setdiff1d(which, lost, assume_unique=True)
@@ -182,7 +184,9 @@ class Patch:
 
         local_mm = (won.points_mm - matrix[:3, 3]) @ matrix[:3, :2]
         reach_mm = overlap_mm + 3 * math.sqrt(won.each_mm2)
-        held_mm = (self._mesh.triangles_mm[claim.holds].reshape(-1, 3) - matrix[:3, 3]) @ matrix[:3, :2]
+        held_mm = (self._mesh.triangles_mm[claim.holds].reshape(-1, 3) - matrix[:3, 3]) @ matrix[
+            :3, :2
+        ]
         nodes_mm, step_mm = _nodes(
             np.maximum(local_mm.min(axis=0) - reach_mm, held_mm.min(axis=0)),
             np.minimum(local_mm.max(axis=0) + reach_mm, held_mm.max(axis=0)),

@@ -151,7 +151,10 @@ def _bearing_name(normal: Array, finely: bool) -> str:
     quarters = math.atan2(normal[1], normal[0]) / (math.pi / 2)
     if not finely:
         return "top" if normal[2] > math.sqrt(0.5) else _COMPASS[round(quarters) % 4]
-    eighths, rise = round(2 * quarters) % 8, round(math.asin(np.clip(normal[2], -1, 1)) * 4 / math.pi)
+    eighths, rise = (
+        round(2 * quarters) % 8,
+        round(math.asin(np.clip(normal[2], -1, 1)) * 4 / math.pi),
+    )
     nearest = sorted({eighths // 2, (eighths + 1) // 2 % 4}, key=lambda point: point % 2 == 0)
     words = [_COMPASS[point] for point in nearest]
     return "top" if rise == 2 else "-".join(["top"] * (rise > 0) + ["low"] * (rise < 0) + words)

@@ -11,9 +11,9 @@ import shapely
 
 from cell.commissioning.planning.route import loading_s, plan_route, view_s
 from cell.commissioning.planning.ways import WayFinder
-from tests.cell.commissioning.planning.footprints import footprint
 from cell.geometry.transforms import planar
 from tests.cell.commissioning.planning.cells import SETTINGS
+from tests.cell.commissioning.planning.footprints import footprint
 
 _PIXEL_MM = 0.5
 _MOST_NODES = 8
@@ -68,7 +68,9 @@ def grid_cycle_s(plan, overlap=0, stands_back=False):
             (sweeps[first], sweeps[(first + turn) % 360]) for turn in apart for first in sweeps
         ]
         poses += min((one + other[::-1] for one, other in pairs if one and other), key=len)
-    stops = plan_route(WayFinder(scene, home), [scene.postures(pose, home, 15) for pose in poses], True)
+    stops = plan_route(
+        WayFinder(scene, home), [scene.postures(pose, home, 15) for pose in poses], True
+    )
     path = np.array([home, *(each for stop in stops for each in (*stop.via, stop.posture))])
     standing_s = len(poses) * view_s(plan.recipe, scene.robot, SETTINGS)
     moving_s = scene.robot.move_s(path[:-1], path[1:]).sum()

@@ -17,7 +17,10 @@ from tests.cell.inspection.uncovered import uncovered_area
 
 def views_by_face(recipe, calibration, part):
     preprocessor = Preprocessor(recipe, calibration, 0.25)
-    sights = [[(face, seen.for_keeping()) for face, seen in preprocessor.add(capture)] for capture in captures_of(Studio(part.seed), part, recipe)]
+    sights = [
+        [(face, seen.for_keeping()) for face, seen in preprocessor.add(capture)]
+        for capture in captures_of(Studio(part.seed), part, recipe)
+    ]
     return {
         face: [seen for shown in sights for each, seen in shown if each == face]
         for face in recipe.faces()

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from cell.commissioning.planning.route import plan_route
-from cell.commissioning.planning.ways import WayFinder
 from cell.commissioning.planning.scene import PlanningScene
+from cell.commissioning.planning.ways import WayFinder
 from cell.commissioning.planning.workflow import calibrated_cell
 from cell.configuration.devices import ArmSettings
 from cell.configuration.faces import Face
@@ -198,4 +198,6 @@ def test_the_route_is_as_quick_as_the_best_of_every_order():
 
     every_order_s = [quickest_s(order) for order in permutations(options)]
     assert max(every_order_s) > 1.1 * min(every_order_s)
-    assert took_s(plan_route(WayFinder(scene, HOME), options)) == pytest.approx(min(every_order_s), rel=1e-3)
+    assert took_s(plan_route(WayFinder(scene, HOME), options)) == pytest.approx(
+        min(every_order_s), rel=1e-3
+    )

@@ -9,15 +9,13 @@ import shapely
 
 from cell.commissioning.planning.load_pose import choose_load_pose
 from cell.commissioning.planning.planner import PlanRequest, make_plan
-from tests.cell.commissioning.planning.footprints import footprint
-from cell.configuration.cad import KeptMesh
 from cell.commissioning.planning.workflow import write_recipe
+from cell.configuration.cad import KeptMesh
 from cell.configuration.faces import Limits, Zone
 from cell.configuration.recipe import Recipe
 from cell.configuration.schema import Pose
 from cell.control.paths import NOMINAL_MARGIN_MM, PlanError
 from cell.geometry.mesh import rectangle
-from cell.geometry.transforms import translation
 from cell.inspection.capture import CannotInspect
 from cell.inspection.grid import grid_of
 from cell.inspection.registration.placement import locate_part
@@ -32,6 +30,7 @@ from tests.cell.commissioning.planning.cells import (
     plan_of,
     scene_of,
 )
+from tests.cell.commissioning.planning.footprints import footprint
 from tests.cell.commissioning.planning.meshes import bossed, cover
 from tests.cell.commissioning.planning.rendering import clean_part, views_by_face
 from tests.cell.inspection.uncovered import uncovered_area
@@ -64,7 +63,11 @@ def test_every_point_is_seen_from_two_directions_at_least_60_degrees_apart(sheet
     for one, other in combinations(sheet_plan.views.values(), 2):
         a, b = (view.table_from_camera[:2, 2] for view in (one, other))
         if abs(a @ b) / np.linalg.norm(a) / np.linalg.norm(b) < 0.501:
-            pairs.append(shapely.intersection_all([footprint(scene, face, v.table_from_camera, 0.5) for v in (one, other)]))
+            pairs.append(
+                shapely.intersection_all(
+                    [footprint(scene, face, v.table_from_camera, 0.5) for v in (one, other)]
+                )
+            )
     assert shapely.union_all(pairs).buffer(0.01).contains(sheet_plan.recipe.faces()[0].inspected())
 
 
@@ -135,7 +138,9 @@ def test_a_black_cover_on_a_stand_is_found_against_the_table_on_every_side(tmp_p
     home = choose_load_pose([scene], scene.robot.posture(PANEL.load_pose))
     recipe = PANEL.model_copy(update={"load_pose": scene.robot.position(home)})
     assert scene.checker.is_clear(home[None], NOMINAL_MARGIN_MM).all()
-    recipe = recipe.model_copy(update={"mesh": KeptMesh.of(scene.mesh.vertices_mm, scene.mesh.corners)})
+    recipe = recipe.model_copy(
+        update={"mesh": KeptMesh.of(scene.mesh.vertices_mm, scene.mesh.corners)}
+    )
 
     def locate(file):
         capture = next(captures_of(Studio(2), clean_part(file, 2, "black", ASKEW, 200), recipe))

@@ -5,12 +5,11 @@ import pytest
 import trimesh
 
 from cell.commissioning.planning.cutting.surfaces import cut_into_faces
-from cell.configuration.cad import PartOrientation
+from cell.configuration.cad import KeptMesh, PartOrientation
 from cell.control.paths import PlanError, read_part
-from tests.cell.commissioning.planning.cells import PANEL, mesh_from
-from cell.configuration.cad import KeptMesh
 from cell.inspection.grid import grid_of
 from cell.simulation.meshes import is_inspected
+from tests.cell.commissioning.planning.cells import PANEL, mesh_from
 from tests.cell.commissioning.planning.meshes import bossed, cover, crowned, pocketed
 
 MM = PartOrientation(units="mm")
@@ -89,7 +88,9 @@ def test_a_crown_within_the_tolerance_is_flat(tmp_path):
 def test_every_visible_point_of_a_rounded_cover_is_some_faces_own(tmp_path, radius):
     shape = mesh_from(cover(radius=radius), tmp_path / "a.stl")
     surfaces = cut_into_faces([shape])
-    assert sum(each.area_mm2 for each in surfaces) == pytest.approx(shape.areas_mm2.sum(), rel=0.005)
+    assert sum(each.area_mm2 for each in surfaces) == pytest.approx(
+        shape.areas_mm2.sum(), rel=0.005
+    )
     rng = np.random.default_rng(0)
     # Straight down, and well away from the ridges at the corners.
     starts_mm = np.c_[rng.uniform(-139, 139, 500), rng.uniform(-60, 60, 500), np.full(500, 200)]
