@@ -18,7 +18,8 @@ def plan(
         str,
         typer.Argument(
             metavar="PART",
-            help="A STEP, 3MF, STL, OBJ or PLY file, 300x220 in mm, or `sample` to trace a sheet at the cell.",
+            help="A STEP, 3MF, STL, OBJ or PLY file, 300x220 in mm,"
+            " or `sample` to trace a sheet at the cell.",
         ),
     ],
     config: ConfigOption,
@@ -36,7 +37,8 @@ def plan(
         typer.Option(
             min=0,
             max=1000,
-            help="Of the part's lowest point, above the table. By default, a mesh gets the lowest stand that serves, and a sheet 20.",
+            help="Of the part's lowest point, above the table."
+            " By default, a mesh gets the lowest stand that serves, and a sheet 20.",
         ),
     ] = None,
     both_sides: Annotated[

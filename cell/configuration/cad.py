@@ -74,7 +74,7 @@ class KeptMesh(Section):
     def _unpacks(self) -> Self:
         try:
             vertices_mm, corners = self.arrays()
-            is_sound = np.isfinite(vertices_mm[corners]).all(axis=(1, 2)).all()
+            is_sound = bool(np.isfinite(vertices_mm[corners]).all(axis=(1, 2)).all())
         except (ValueError, OSError, EOFError, IndexError, AttributeError, BadZipFile, zlib.error):
             is_sound = False
         if not is_sound:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from models.windows import Window
 
 Floats = NDArray[np.float32]
-Matrix = NDArray[np.floating[Any]]
+Matrix = NDArray[Any]
 
 UNSEEN_PX = -10_000.0
 """Both coordinates of a cell that no pixel sees. It lies outside every image, at any stride."""

@@ -4,7 +4,7 @@ import io
 import re
 import zipfile
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import shapely
@@ -21,7 +21,7 @@ MAX_FILE_MB = 200
 KEPT_TRIANGLES = 40_000
 """A finer mesh is made coarser, so that it fits in a recipe."""
 _FORMATS = ("step", "stp", "3mf", "stl", "obj", "ply")
-_STEP_TOLERANCES = {"tol_linear": 0.02, "tol_angular": 0.2}
+_STEP_TOLERANCES: dict[str, Any] = {"tol_linear": 0.02, "tol_angular": 0.2}
 _STL_HEADER_BYTES, _STL_TRIANGLE_BYTES = 84, 50
 _PLY_HEADER_BYTES = 10_000
 _3MF_BYTES = 150
@@ -89,7 +89,9 @@ def _load(path: Path) -> "trimesh.Trimesh":
         file = io.BytesIO(_triangulated(content) if kind == "obj" else content)
         tolerances = _STEP_TOLERANCES if kind in ("step", "stp") else {}
         scene = trimesh.load_scene(file, kind, process=False, skip_materials=True, **tolerances)
-        mesh = (scene.convert_units("mm") if states_units(path) else scene).to_mesh()
+        mesh: trimesh.Trimesh = (
+            scene.convert_units("mm") if states_units(path) else scene
+        ).to_mesh()
         _require_few_enough(path, len(mesh.faces))
         is_sound = mesh.triangles.shape[1:] == (3, 3) and np.isfinite(mesh.vertices).all()
     except MeshError:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 
 from cell.configuration.faces import union_of
@@ -43,5 +44,12 @@ class Coverage:
         unseen = within & (self._voting < needed)
         if grid.face.curved:
             # Its views' borders lie anywhere on it, and resampling frays them.
-            unseen = wider_than(unseen, _SPECK_PX) | (~dilate(~within, 1) & (self._voting == 0))
+            unseen = wider_than(unseen, _SPECK_PX) | _larger_than(
+                ~dilate(~within, 1) & (self._voting == 0), _SPECK_PX**2
+            )
         return wider_than(spoilt, _SPECK_PX) | unseen
+
+
+def _larger_than(mask: Mask, area_px: int) -> Mask:
+    _, labels, boxes, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
+    return np.asarray(mask & (boxes[:, cv2.CC_STAT_AREA] > area_px)[labels.astype(np.intp)])

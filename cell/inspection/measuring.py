@@ -93,7 +93,7 @@ class ViewMeasurer:
         )
         reliefs: Sequence[CurvatureMap | None] = [None] * len(faces)
         if reflection and finish:
-            if recipe.mesh:
+            if not crop.surface.is_plane:
                 bent = next(each.bent for each in lit.values() if each.bent is not None)
                 spoilt = _spoilt_rim(crop, finish.gloss_lost, bent)
                 valid, usable = valid & ~spoilt, usable & ~spoilt

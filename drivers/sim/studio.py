@@ -18,6 +18,7 @@ from drivers.sim.optics.sensor import mosaic, read_out
 from drivers.sim.parts import Part
 from drivers.sim.solids.parts import MeshPart
 from drivers.sim.solids.scene import SolidScene
+from drivers.sim.solids.sight import SolidSight
 
 _SUN_RADIANCE = 12.0
 _FLICKER = 0.06
@@ -114,7 +115,12 @@ class Studio:
         warmth = weather.uniform(-0.2, 0.2)
         daylight = mosaic(layout.lens, (level * (1 + warmth), level, level * (1 - warmth)))
         if Fault.SUNLIGHT in faults:
-            hits = scene.sight.pixels
+            sight = scene.sight
+            hits = (
+                sight.hits(sight.points_mm, sight.depth_mm)
+                if isinstance(sight, SolidSight)
+                else sight.pixels
+            )
             daylight += _SUN_RADIANCE * ramp(70 - np.abs(hits.x_mm + 0.4 * hits.y_mm), 6)
         return Trace(
             scene,

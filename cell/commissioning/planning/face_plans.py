@@ -1,4 +1,4 @@
-"""What the chosen views really inspect of each face, node by node where choosing went by samples."""
+"""What the chosen views really inspect of each face, checked node by node."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -103,7 +103,7 @@ class HeadSight:
         return np.where(usable.all(axis=1), pixel_mm.max(axis=1), np.inf)
 
     def hidden(self, table_from_camera: Array, points: Points) -> Array:
-        """For each pair of a pose and a point, or for one pose and all, as the part lies nominally."""
+        """For pairs of a pose and a point, or one pose and all points. The part is in place."""
         mesh, poses = self.scene.mesh, np.broadcast_to(table_from_camera, (len(points), 4, 4))
         starts_mm = points.points_mm + _LIFT_MM * points.normals
         towards = poses[:, :3, 3] - starts_mm

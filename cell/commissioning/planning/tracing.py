@@ -31,7 +31,7 @@ async def photograph_sample(
     like: Recipe, simulation: SimulatedCell | None, session: AttendedSession
 ) -> tuple[Capture, Capture]:
     """The empty table, then the sample on it. Nothing moves."""
-    captures = []
+    captures: list[Capture] = []
     for instruction in ("Take any part off the table", "Lay a good sample against its stops"):
         if simulation and captures:
             simulation.load_part(simulation.next_part(defective=False).placed(Placement()))

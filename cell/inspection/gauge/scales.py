@@ -179,7 +179,7 @@ class ScaleSpace:
         return sorted(peaks, key=lambda peak: -abs(peak.height_um))
 
     def _is_rim_noise(self, peak: ReliefPeak, floors_um: Sequence[Floats]) -> bool:
-        """On a rim, fewer cells are averaged, so a peak must pass the floor of its own scale too."""
+        """On a rim fewer cells are averaged, so a peak must pass its own scale's floor too."""
         scale = peak.scale
         floor_um = next(f for f, each in zip(floors_um, self.scales, strict=True) if each is scale)
         rows, columns = scale.height_um.shape

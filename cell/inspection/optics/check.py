@@ -19,14 +19,14 @@ from cell.inspection.optics.fading import require_contrast
 from cell.inspection.optics.focus import MAX_BLUR_PX, FaceFocus, blurred_view
 from cell.inspection.optics.fringe_scale import MAX_SCALE_ERROR, FringeScale, lcd_moved
 from cell.inspection.optics.marks import OpticsMarkCheck
-from cell.inspection.pixels import Mask, Matrix, wider_than
+from cell.inspection.pixels import Mask, Matrix, dilate, wider_than
 from cell.inspection.registration.placement import MeasuredPlacement
 from cell.inspection.texture import measure_texture
 from cell.inspection.view_geometry import view_geometry
 from cell.inspection.views import MeasuredFrame, RegisteredView
 
 _LEVEL_MM, _LEVEL_SLOPE = 4, 0.05
-_NARROWEST_PX = 100
+_NARROWEST_PX, _BEAD_PX = 120, 12
 _MOST_FRINGE_BLUR_PX = 1.8
 """What widens an edge to MAX_BLUR_PX."""
 _FEWEST_CURVED_VIEWS = 10
@@ -101,7 +101,10 @@ class OpticsCheck:
             self._focus[face.name] = FaceFocus(grid, crop.lens.shape)
             self._scales[face.name] = FringeScale(grid)
         focus = self._focus[face.name]
-        if frame.faces[0] == face and (level := _level(crop)).any():
+        if (
+            frame.faces[0] == face
+            and (level := _level(crop) if self._recipe.mesh else crop.on_face).any()
+        ):
             crop, reflection = replace(crop, on_face=level), frame.reflection
             if reflection and frame.trusted is not None:
                 self._scales[face.name].add(reflection, frame.trusted & level)
@@ -154,10 +157,10 @@ class OpticsCheck:
 
 def _level(crop: FaceRoi) -> Mask:
     """The pixels on which the first chart is near enough to its plane for these checks."""
-    if crop.surface.is_plane:
-        return crop.on_face
     chart, level = crop.surface.charts[0], np.zeros_like(crop.on_face)
     height_mm, *slopes = cv2.split(chart.map.chart.relief(chart.cells))
     near = (np.abs(height_mm) < _LEVEL_MM) & (cv2.magnitude(*slopes) < _LEVEL_SLOPE)
     level[chart.window] = chart.mask & near
-    return wider_than(level & crop.on_face, _NARROWEST_PX)
+    # The bead of paint along an edge would pass for the optics' own error.
+    inner = ~dilate(~crop.surface.mask, _BEAD_PX)
+    return wider_than(level & inner & crop.on_face, _NARROWEST_PX)

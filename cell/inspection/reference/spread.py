@@ -54,7 +54,7 @@ class FaceSpreads:
                 if limit_um and self._widths_mm[name][number] <= _NARROW_TO_MM:
                     above |= cv2.resize(floor_um, grid.shape[::-1]) > limit_um
             area_mm2 = (above & grid.own).sum() * grid.mm_per_px**2 * grid.face.area_scale
-            coarse_mm2[name] = round(float(area_mm2))
+            coarse_mm2[name] = float(round(area_mm2))
         return arrays, coarse_mm2
 
     def excuses(self, floors: Arrays, finding: Finding) -> bool:

@@ -123,7 +123,7 @@ def _solve(profiles: _Profiles, effects: Matrix, stiffness: Matrix) -> Matrix:
     """Points × unknowns. One that no edge constrains stays zero."""
     use = profiles.distinct
     effect, pixel_mm = effects[use], profiles.mm_per_px[use]
-    offsets_mm, solution = profiles.offset_px[use] * pixel_mm, np.zeros(len(stiffness))
+    offsets_mm, solution = profiles.offset_px[use] * pixel_mm, np.zeros_like(stiffness)
     for tolerance_px in (_REACH_PX, 4, 2, 1, 0.5):
         weight = 1 / (1 + ((offsets_mm - effect @ solution) / (tolerance_px * pixel_mm)) ** 2) ** 2
         weighted = effect.T * weight

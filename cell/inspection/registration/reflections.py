@@ -50,7 +50,7 @@ class MirroredFringes:
     def amplitude(self) -> Floats:
         """In grey levels. It shows where the part mirrors the LCD, whatever its colour."""
         a, b, c, d = cv2.split(self._swings)
-        return np.asarray(cv2.magnitude(a, b) + cv2.magnitude(c, d), np.float32) / 2
+        return np.asarray((cv2.magnitude(a, b) + cv2.magnitude(c, d)) / 2, np.float32)
 
     def motion(self, mesh: Mesh, viewpoint: Viewpoint) -> Matrix:
         """Moves the part, in its own coordinates, to where it would mirror these fringes."""

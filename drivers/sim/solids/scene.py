@@ -101,7 +101,7 @@ class SolidScene:
         hits = SurfaceHits.of(
             level, level, sight.points_mm[met], sight.normals[met], _BRUSHED_ALONG, sight.eye_mm
         )
-        light, gloss = np.zeros((2, *met.shape), np.float32)
+        light, gloss = (np.zeros(met.shape, np.float32) for _ in range(2))
         on_table = np.zeros_like(self._table.x_mm)
         for name in sorted(names):
             emitters = self._layout.lamps[name].emitters(self._from_camera, self._from_bench)

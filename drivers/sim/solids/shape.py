@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,7 +28,7 @@ _TURNS_UP = {
 _LARGEST_MM = 2000
 _COPLANAR_RAD = 1e-3
 _SHARP_RAD = math.radians(28)
-_STEP_TOLERANCES = {"tol_linear": 0.002, "tol_angular": 0.06}
+_STEP_TOLERANCES: dict[str, Any] = {"tol_linear": 0.002, "tol_angular": 0.06}
 """Finer than any mesh that a recipe keeps."""
 _LONGEST_EDGE_MM = 40
 """A bow sags by micrometres over this."""
@@ -190,7 +190,7 @@ def _read(file: MeshFile) -> "trimesh.Trimesh":
         is_step = file.path.suffix.lower() in (".step", ".stp")
         scene = trimesh.load_scene(file.path, **_STEP_TOLERANCES if is_step else {})
         states_units = is_step or file.path.suffix.lower() == ".3mf"
-        mesh = (scene.convert_units("mm") if states_units else scene).to_mesh()
+        mesh: trimesh.Trimesh = (scene.convert_units("mm") if states_units else scene).to_mesh()
         mesh.vertices = mesh.vertices * (1 if states_units else file.mm_per_unit)
         mesh.merge_vertices(merge_tex=True, merge_norm=True, digits_vertex=3)
         mesh.update_faces((mesh.faces != np.roll(mesh.faces, 1, axis=1)).all(axis=1))
@@ -230,4 +230,4 @@ def _corner_normals(mesh: "trimesh.Trimesh") -> Field:
     fan = connected_component_labels(np.vstack(links), mesh.faces.size)
     totals = np.zeros((fan.max() + 1, 3))
     np.add.at(totals, fan, (weights[..., None] * mesh.face_normals[:, None]).reshape(-1, 3))
-    return unit(totals)[fan].reshape(-1, 3, 3)
+    return np.asarray(unit(totals)[fan].reshape(-1, 3, 3))

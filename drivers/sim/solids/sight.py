@@ -60,9 +60,8 @@ class SurfaceHits(Hits):
 
     def within(self, window: Window) -> "SurfaceHits":
         a, b, c = (axis[window] for axis in self.axes)
-        return SurfaceHits(
-            *vars(super().within(window)).values(), self.points_mm[window], (a, b, c)
-        )
+        flat = vars(super().within(window))
+        return SurfaceHits(**flat, points_mm=self.points_mm[window], axes=(a, b, c))
 
     def towards(self, point_mm: Field) -> tuple[Vector, Field]:
         offsets_mm = point_mm[:3].astype(np.float32) - self.points_mm
@@ -160,7 +159,7 @@ class SolidSight:
             self.eye_mm, self._directions(*self.lens.ray(columns, rows))
         )
         away_mm = np.where(met, away_mm, 1e4 + self.lens.focus_mm)
-        near = (pixels[:, None] + _NEIGHBOURS) @ (edge.shape[1], 1)
+        near = (pixels[:, None] + _NEIGHBOURS) @ (np.shape(edge)[-1], 1)
         unlike = np.abs(away_mm[..., None] - depth_mm.ravel()[near][:, None]) / (4 * _JUMP_MM)
         unlike += met[..., None] * (1 - np.abs(its @ self.normals.reshape(-1, 3)[near].mT))
         unlike[..., 0] -= 0.03

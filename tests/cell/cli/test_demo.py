@@ -46,6 +46,7 @@ def test_the_demo_prints_what_is_stored_and_the_truth_of_its_seed(script):
     assert [part.pop("truth") for part in printed] == [
         sorted(batch.next_part().truth) for _ in range(4)
     ]
+    assert [part.pop("truth_not_inspected") for part in printed] == [[]] * 4
     assert printed == objects(cell("results --json"))
     assert {(part["verdict"], part["views"], part["simulated"]) for part in printed} == {
         ("OK", 8, True)

@@ -54,19 +54,19 @@ def test_no_recipe_is_written_until_all_that_is_uninspected_is_excluded(tmp_path
     out = tmp_path / "cap.yaml"
     walls = [f"--exclude={wall}=hidden in use" for wall in ("north", "south", "west")]
     command = ["plan", tmp_path / "cap.stl", "--units=mm", "--height-mm=20", "--out", out, *walls]
-    refused = cell(*command, "--exclude=e*=a whole face is not given up by a pattern")
+    refused = cell(*command, "--exclude=t*=a sound face is not given up by a pattern")
     assert (refused.exit_code, out.exists()) == (2, False)
-    assert "curved-1, east-unreachable cannot be inspected" in refused.stderr
+    assert "because curved-unreachable cannot be inspected" in refused.stderr
     assert "Plan for cap: FAIL" in refused.stdout
-    assert re.search(r"top/edge-margin .*inspects 2\d\.?\d?% of the part", refused.stdout, re.S)
+    assert re.search(r"edge-margin .*inspects 2\d\.?\d?% of the part", refused.stdout, re.S)
     with Image.open(tmp_path / "cap-coverage.png") as picture:
         areas = {colour: count for count, colour in picture.getcolors(10**6)}
-    assert min(areas[COVERED], areas[OUT_OF_REACH]) > 20_000
+    assert min(sum(areas.get(each, 0) for each in COVERED), areas[OUT_OF_REACH]) > 20_000
 
     assert cell(*command, "--exclude=Curved-*=rim", "--exclude=east=no room").exit_code == 0
     recipe = load_document(out, Recipe)
     assert recipe.cad.path(out) == tmp_path / "cap.stl"
-    assert {each.name: each.because for each in recipe.not_inspected}["curved-1"] == "rim"
+    assert {each.name: each.because for each in recipe.not_inspected}["curved-unreachable"] == "rim"
 
 
 def test_one_reason_serves_for_all_that_is_unseen_and_gives_up_nothing_else(tmp_path):
@@ -87,8 +87,7 @@ def test_one_reason_serves_for_all_that_is_unseen_and_gives_up_nothing_else(tmp_
     recipe = load_document(out, Recipe)
     reasons = {each.name: each.because for each in recipe.not_inspected}
     assert [face.name for face in recipe.faces()] == ["top"]
-    assert [reasons[name] for name in ("curved-1", "east", "north")] == [
-        "by eye",
+    assert [reasons[name] for name in ("curved-unreachable", "north")] == [
         "by eye",
         "hidden in use",
     ]
@@ -205,3 +204,11 @@ def test_a_sheet_without_cad_is_traced_from_a_sample(tmp_path):
     assert sorted(hole.diameter_mm for hole in traced.holes) == pytest.approx(
         [12, 12, 16, 16, 22], abs=0.5
     )
+
+
+def test_a_flat_face_that_is_out_of_reach_is_not_given_up_by_a_pattern(tmp_path):
+    cover(60, 40, 20).export(tmp_path / "cap.stl")
+    walls = [f"--exclude={wall}=by eye" for wall in ("north", "south", "west", "e*")]
+    options = ["--units=mm", "--height-mm=20", "--out", tmp_path / "cap.yaml", "--at-focus"]
+    refused = cell("plan", tmp_path / "cap.stl", *options, *walls)
+    assert "because east-unreachable cannot be inspected" in refused.stderr

@@ -79,7 +79,8 @@ class Arches:
             name: FaceViews(grid, "white", (), floors_um(reference, name))
             for name, grid in grids_of(self.recipe, 0.25).items()
         }
-        for capture in self.shoot(part, *faults):
+        placement = next(captures_of(Studio(part.seed), part, self.recipe))
+        for capture in [placement, *self.shoot(part, *faults)[1:]]:
             for face, seen in preprocessor.add(capture):
                 faces[face.name].add(seen)
         preprocessor.require_every_view()
@@ -110,5 +111,5 @@ def test_a_curve_is_inspected_across_its_seam_and_under_sound_optics_only(arches
     good = replace(part, flaws=())
     with pytest.raises(CannotInspect, match="blurred"):
         arches.judge(good, Fault.DEFOCUS)
-    with pytest.raises(CannotInspect, match="off their calibrated scale|do not run|edges are not"):
+    with pytest.raises(CannotInspect, match="off their calibrated scale"):
         arches.judge(good, Fault.MOVED_LCD)

@@ -5,7 +5,9 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
+import trimesh
 
+from cell.configuration.faces import FaceRegion
 from cell.geometry.view_map import Viewpoint
 from cell.inspection.capture import CannotInspect
 from cell.inspection.pixels import project
@@ -16,7 +18,9 @@ from cell.inspection.view_geometry import view_geometry
 from cell.simulation.captures import captures_of
 from drivers.sim.faults import Fault
 from drivers.sim.parts import Placement, make_part
+from drivers.sim.solids.parts import FormError
 from drivers.sim.studio import Studio
+from tests.cell.commissioning.planning.rendering import clean_part
 
 PANEL = make_part("painted_panel", 1)
 PLATE = make_part("brushed_plate", 1)
@@ -104,3 +108,27 @@ def test_a_surface_is_known_again_when_its_outline_cannot_tell(calibration, plat
     put_back = locate(calibration, plate_recipe, plate.placed(Placement(1, -1, 1.5)), seed=1)
     with pytest.raises(CannotInspect, match="like side front again"):
         require_another_surface(put_back, first, "front")
+
+
+@pytest.mark.parametrize(
+    ("colour", "thickness_mm", "bow_mm"),
+    [("black", 2, 0), ("black", 0.6, 0), ("red", 0.6, 2), ("white", 2, 2)],
+)
+def test_a_sheet_is_found_despite_its_wall_and_its_bow(
+    calibration, panel_recipe, tmp_path, colour, thickness_mm, bow_mm
+):
+    (face,), (side,) = panel_recipe.faces(), panel_recipe.sides
+    plain = face.model_copy(
+        update={
+            "holes": (),
+            "outline": FaceRegion(corners_mm=[(-150, -110), (150, -110), (150, 110), (-150, 110)]),
+        }
+    )
+    recipe = panel_recipe.model_copy(update={"sides": [side.model_copy(update={"faces": [plain]})]})
+    box = trimesh.creation.box((300, 220, thickness_mm))
+    box.export(tmp_path / "sheet.stl")
+    part = clean_part(tmp_path / "sheet.stl", 3, colour, Placement(2, -1, 1), 20 - thickness_mm)
+    found = locate(
+        calibration, recipe, replace(part, form=FormError(bow_mm, (1, 1, 0)))
+    ).table_from_part
+    assert found[:2, 3] == pytest.approx((2, -1), abs=0.7)

@@ -70,7 +70,7 @@ class Patch:
 
     def on_rim(self, points_mm: Array, nearer_mm: float = 0) -> Array:
         reach_mm = max(self._rim_mm - nearer_mm, 0)
-        return np.isfinite(self._rim.query(points_mm, distance_upper_bound=reach_mm)[0])
+        return np.asarray(self._rim.query(points_mm, distance_upper_bound=reach_mm)[0] < np.inf)
 
     def faces(self, samples: Samples) -> tuple[list[Face], Array]:
         """For samples off the rim. Also returns the face that owns each, or NOBODY."""
@@ -82,7 +82,7 @@ class Patch:
             if won.any() and (face := self._face(claims, number, samples[won])):
                 faces.append((face, np.minimum(leans_rad[number], math.pi)))
         # The faces as they are written have the last word.
-        owners, least_rad = np.full(len(samples.triangles), NOBODY), np.inf
+        owners, least_rad = np.full(len(samples.triangles), NOBODY), np.array(np.inf)
         for number, (face, lean_rad) in enumerate(faces):
             won = _owns(self._mesh, face, samples.points_mm) & (lean_rad < least_rad)
             owners[won], least_rad = number, np.where(won, lean_rad, least_rad)
@@ -224,7 +224,7 @@ def _mask(size: int, which: Array) -> Array:
 
 
 def _pose_around(axis: Array, points_mm: Array) -> Pose:
-    """Upright like a flat face, unless a turn about the axis makes its bounding box much smaller."""
+    """Upright like a flat face, unless a turn about the axis much shrinks its bounding box."""
     rotation_deg = facing(axis)
     axes = from_euler(rotation_deg)[:3, :3]
     local_mm = points_mm @ axes

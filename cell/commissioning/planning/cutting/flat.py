@@ -57,12 +57,12 @@ def open_flat(lying: Sequence[Mesh], triangles: Array) -> Flat | None:
     mesh = lying[0]
     samples = sample(mesh, triangles, _SAMPLES)
     sides = sides_of(lying, samples.points_mm, samples.normals)
-    if (sides == UNSEEN).all() and not mesh.is_sheet and samples.area_mm2 > _LEAST_BACK_MM2:
-        if (sides_of(lying, samples.points_mm, -samples.normals) != UNSEEN).mean() > 0.5:
-            raise PlanError(
-                f"The flat face around {_pose_of(mesh, triangles).position_mm} mm shows only"
-                " its back. Repair the mesh, or export it as a closed solid"
-            )
+    is_hidden = (sides == UNSEEN).all() and not mesh.is_sheet and samples.area_mm2 > _LEAST_BACK_MM2
+    if is_hidden and (sides_of(lying, samples.points_mm, -samples.normals) != UNSEEN).mean() > 0.5:
+        raise PlanError(
+            f"The flat face around {_pose_of(mesh, triangles).position_mm} mm shows only"
+            " its back. Repair the mesh, or export it as a closed solid"
+        )
     if (sides == UNSEEN).mean() > 0.5:
         return None
     side = int(np.bincount(sides[sides != UNSEEN]).argmax())

@@ -1,0 +1,79 @@
+"""`cell learn`, and the reference that `cell demo` makes for itself."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from cell.commissioning.planning.workflow import write_recipe
+from cell.configuration.documents import load_document
+from cell.configuration.recipe import Recipe
+from models.runtime.bundle import Bundle
+from models.runtime.reference import read_reference
+from tests.cell.commissioning.planning.cells import CONFIG
+from tests.cell.commissioning.planning.meshes import crowned
+from tests.support.example_daemons import make_panel_bundle, use_script
+from tests.support.program import invoke
+
+FAST = ["--set=simulation.time_scale=0", "--set=arm.settle_s=0", "--set=turntable.settle_s=0"]
+
+
+@pytest.fixture(autouse=True)
+def _planned(tmp_path, monkeypatch):
+    """A crowned block, of which one view inspects the top, and no more."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    make_panel_bundle(tmp_path / "networks")
+    crowned(0.5, 12, width=70).apply_scale((1, 0.4, 3)).export("block.stl")
+    options = ["--units=mm", "--height-mm=20", "--min-views=1", "--models=networks"]
+    done = invoke(
+        "plan",
+        "block.stl",
+        "--config",
+        CONFIG,
+        "--out=block.yaml",
+        *options,
+        "--accept-unseen=walls",
+    )
+    assert done.exit_code == 0, done.output
+
+
+def learn(*words):
+    data = f"--set=storage.data_dir={Path('data').absolute()}"
+    return invoke("learn", "block.yaml", "--config", CONFIG, "--out=learned", data, *FAST, *words)
+
+
+def test_parts_at_the_cell_give_a_reference_that_other_views_are_refused():
+    done = learn("--count=3", "--json")
+    assert done.exit_code == 0, done.output
+    said, bundle = json.loads(done.stdout), Bundle.open(Path("learned"))
+    assert (len(said["parts"]), said["odd_parts"], said["simulated_only"]) == (3, {}, True)
+    assert sorted(said["parts"]) == list(bundle.manifest.reference_parts)
+    assert "floors/top/0" in read_reference(bundle)
+
+    recipe = load_document(Path("block.yaml"), Recipe)
+    (side,) = recipe.sides
+    turned = side.views[0].model_copy(update={"table_deg": side.views[0].table_deg + 1})
+    sides = (side.model_copy(update={"views": (turned, *side.views[1:])}),)
+    write_recipe(recipe.model_copy(update={"sides": sides}), Path("block.yaml"), "Moved")
+    refused = invoke("demo", "--recipe=block.yaml", "--models=learned", "--parts=1", "--fast")
+    assert (refused.exit_code, "Run `cell learn`" in refused.stderr) == (2, True)
+
+
+def test_a_missing_capture_is_named_and_nothing_is_written():
+    refused = learn("absent")
+    assert (refused.exit_code, "absent" in refused.stderr) == (2, True)
+    assert not Path("learned").exists()
+
+
+def test_the_demo_learns_once_and_says_which_flaws_it_cannot_see(monkeypatch):
+    use_script(monkeypatch.setattr)
+    first, second = (
+        invoke("demo", "--recipe=block.yaml", "--parts=8", "--fast", *more)
+        for more in ([], ["--json"])
+    )
+    assert ["learning a reference" in each.stderr for each in (first, second)] == [True, False]
+    assert "on a surface that is not inspected" in first.stdout
+    parts = [json.loads(line) for line in second.stdout.splitlines()]
+    assert any(part["truth_not_inspected"] for part in parts)
+    assert all(set(part["truth_not_inspected"]) <= set(part["truth"]) for part in parts)
