@@ -105,7 +105,6 @@ def _cover_recipe(config: Path) -> Path:
 
 def _with_a_reference(config: Path, overrides: list[str]) -> list[str]:
     """The override for a copy of the bundle that has one, unless the bundle has its own."""
-    from cell.cli.learn import report
     from cell.daemon.configuration import RequestError, load_configuration
     from cell.inspection.capture import CannotInspect
     from cell.simulation.demo.models import is_bundle
@@ -121,7 +120,9 @@ def _with_a_reference(config: Path, overrides: list[str]) -> list[str]:
             return []
         if not is_bundle(folder := learned_folder(configuration, networks)):
             tell(f"First start: learning a reference from simulated good parts, in {folder}")
-            report(learn_simulated(configuration, networks, folder, tell_printable))
+            learned = learn_simulated(configuration, networks, folder, tell_printable)
+            for warning in learned.warnings():
+                tell_printable(f"warning: {warning}")
     return [f"inference.models={folder}"]
 
 

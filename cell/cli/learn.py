@@ -74,7 +74,8 @@ def learn(
             except CannotInspect as error:
                 tell_printable(f"error: no bundle was written. {error}")
                 raise typer.Exit(FAILED) from None
-    report(learned)
+    for warning in learned.warnings():
+        tell_printable(f"warning: {warning}")
     if learned.bundle.manifest.simulated_only:
         tell("Its networks or its reference know only simulated parts: a real camera refuses it")
     if as_json:
@@ -89,18 +90,6 @@ def learn(
         )
     else:
         print(printable(f"Wrote {out}, with a reference from {len(learned.parts)} parts"))
-
-
-def report(learned: "Learned") -> None:
-    for name, reason in learned.reference.odd.items():
-        tell_printable(f"warning: {name} is not like the rest, and was left out: {reason}")
-    if areas := [
-        f"{mm2:,.0f} mm² of {f}" for f, mm2 in learned.reference.coarse_mm2.items() if mm2
-    ]:
-        tell_printable(
-            "warning: good parts vary so much that only dents deeper than the limit can be found"
-            f" on {', '.join(areas)}"
-        )
 
 
 @contextmanager

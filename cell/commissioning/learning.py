@@ -46,6 +46,18 @@ class Learned:
     """The names of those that it was learned from."""
     reference: LearnedReference
 
+    def warnings(self) -> Iterator[str]:
+        for name, reason in self.reference.odd.items():
+            yield f"{name} is not like the rest, and was left out: {reason}"
+        areas = [
+            f"{mm2:,.0f} mm² of {face}" for face, mm2 in self.reference.coarse_mm2.items() if mm2
+        ]
+        if areas:
+            yield (
+                "good parts vary so much that a dent at the limit may go unnoticed on"
+                f" {', '.join(areas)}"
+            )
+
 
 @dataclass(frozen=True)
 class Learning:

@@ -10,7 +10,7 @@ import shapely
 from cell.commissioning.planning.candidates import CandidateViews
 from cell.commissioning.planning.cover import Cover
 from cell.commissioning.planning.cutting.regions import regions_of
-from cell.commissioning.planning.cutting.surfaces import SIDE_NAMES, Surface, cut_into_faces
+from cell.commissioning.planning.cutting.surfaces import NARROW, SIDE_NAMES, Surface, cut_into_faces
 from cell.commissioning.planning.face_plans import FacePlan, PlannedView
 from cell.commissioning.planning.load_pose import choose_load_pose, stands_before_table
 from cell.commissioning.planning.nodes import nodes_of, samples_of
@@ -37,6 +37,7 @@ from cell.inspection.registration.turn_over import confusable_sides
 
 _MOST_ZONES = 60
 _LEAST_FACE_MM2 = 10
+_NARROW_MM = 15
 _SLIGHT_SHARE = 0.1
 """More of a face than this is not given up by a pattern."""
 _OUT_OF_REACH = "hidden, too tightly curved, or the head has no room to see it"
@@ -154,6 +155,11 @@ def _unreachable_name(face: Face) -> str:
     return f"{'curved' if face.curved else face.name}-{UNREACHABLE}"
 
 
+def _is_narrow(face: Face) -> bool:
+    """Such as a sheet's walls. Those that no view reaches share one name."""
+    return not face.curved and bool(face.surface().buffer(-_NARROW_MM / 2).is_empty)
+
+
 def _require_provable_turn(recipe: Recipe) -> None:
     for earlier, later in confusable_sides(recipe):
         if earlier.faces[0].min_views < 2 and not later.turning_trusted_because:
@@ -263,6 +269,7 @@ class _Planner:
         possible = [
             *names,
             *(_unreachable_name(each.face) for each in self._surfaces if each.face),
+            *(NARROW for each in self._surfaces if each.face and _is_narrow(each.face)),
         ]
         for pattern in self._request.exclusions:
             if not any(fnmatchcase(name, pattern.lower()) for name in possible):
@@ -390,6 +397,8 @@ class _Planner:
             ]
             narrowed = Face.model_validate(dict(face) | changes)
         if not unseen.is_empty:
+            if narrowed is None and _is_narrow(face) and not request.names(name):
+                name, reason = NARROW, request.reason(NARROW)
             all_mm2 = whole_mm2 if face.curved else face.surface().area
             left_out_mm2 = whole_mm2 - own_mm2(narrowed) if narrowed else all_mm2
             left_out_mm2 += sum(area.area_mm2 for area in self._uninspected if area.name == name)

@@ -168,7 +168,11 @@ class ReliefGauge:
     def measure_at(self, point_px: tuple[float, float], width_px: float) -> GaugeReading:
         """Whatever relief lies where something else has found a flaw."""
         peak = self._space.strongest_near(np.array(point_px), width_px, self._worth_measuring_um)
-        return self._reading(self._measure(peak))
+        reading, floors_um = self._reading(self._measure(peak)), self._surface.floors_um
+        if floors_um and self._space.is_usual(peak, floors_um) and math.isfinite(reading.at_most):
+            # It is no more than good parts show there, so nothing is known of a height.
+            return replace(reading, value=0, at_most=0, height_um=0)
+        return reading
 
     def measure_speck(self, point_px: tuple[float, float]) -> GaugeReading:
         """At the finest scale, since orange peel may be higher than what shows of a speck."""

@@ -99,6 +99,12 @@ class ReliefPeak:
     scale: ScaleResponse
     height_um: float
 
+    def sampled(self, image: Floats) -> float:
+        """An image of any size that spans the face, at the peak."""
+        shares = (self.point_px / self.scale.level.step_px + 0.5) / self.scale.height_um.shape[::-1]
+        x, y = (shares * image.shape[::-1] - 0.5).tolist()
+        return float(cv2.getRectSubPix(image, (1, 1), (x, y))[0, 0])
+
 
 class ScaleSpace:
     def __init__(self, fine: PyramidLevel, saddle: PyramidLevel | None, mm_per_px: float) -> None:
@@ -180,12 +186,12 @@ class ScaleSpace:
 
     def _is_rim_noise(self, peak: ReliefPeak, floors_um: Sequence[Floats]) -> bool:
         """On a rim fewer cells are averaged, so a peak must pass its own scale's floor too."""
-        scale = peak.scale
-        floor_um = next(f for f, each in zip(floors_um, self.scales, strict=True) if each is scale)
-        rows, columns = scale.height_um.shape
-        place = (peak.point_px / scale.level.step_px + 0.5) / (columns, rows)
-        covered, least_um = (_at_share(each, place) for each in (scale.covered, floor_um))
-        return covered < _RIM_COVERED and abs(peak.height_um) < least_um
+        return peak.sampled(peak.scale.covered) < _RIM_COVERED and self.is_usual(peak, floors_um)
+
+    def is_usual(self, peak: ReliefPeak, floors_um: Sequence[Floats]) -> bool:
+        """Whether good parts read as high at its place and scale."""
+        floor_um = next(f for f, s in zip(floors_um, self.scales, strict=True) if s is peak.scale)
+        return abs(peak.height_um) < peak.sampled(floor_um)
 
     def strongest_near(
         self, point_px: Matrix, width_px: float, least_um: Callable[[float], float]
@@ -213,12 +219,6 @@ class ScaleSpace:
                 break
             scale, height_um = wider, wider.at(point_px)
         return ReliefPeak(point_px, scale, height_um)
-
-
-def _at_share(image: Floats, place: Matrix) -> float:
-    """At fractions of its width and height."""
-    x, y = (place * image.shape[::-1] - 0.5).tolist()
-    return float(cv2.getRectSubPix(image, (1, 1), (x, y))[0, 0])
 
 
 def _halved(planes: Floats) -> Floats:

@@ -11,7 +11,7 @@ from cell.commissioning.planning.load_pose import choose_load_pose
 from cell.commissioning.planning.planner import PlanRequest, make_plan
 from cell.commissioning.planning.workflow import write_recipe
 from cell.configuration.cad import KeptMesh
-from cell.configuration.faces import Limits, Zone
+from cell.configuration.faces import Limits, Zone, union_of
 from cell.configuration.recipe import Recipe
 from cell.configuration.schema import Pose
 from cell.control.paths import NOMINAL_MARGIN_MM, PlanError
@@ -108,9 +108,10 @@ async def test_the_predicted_cycle_is_what_the_sequencer_takes(tmp_path, sheet_p
 def test_what_a_boss_hides_is_excluded_and_the_rest_is_really_seen(boss):
     file, plan = boss
     (face,) = plan.recipe.faces()
-    assert not face.inspected().intersects(shapely.MultiPoint([(18, 0), (0, 18), (-18, 0)]))
+    fully = face.inspected() - union_of(face.coarse)
+    assert not fully.intersects(shapely.MultiPoint([(18, 0), (0, 18), (-18, 0)]))
     beyond_one_height = face.surface().buffer(-1.6) - shapely.box(-27, -27, 27, 27)
-    assert face.inspected().contains(beyond_one_height)
+    assert fully.contains(beyond_one_height)
     assert {each.name: each.because for each in plan.recipe.not_inspected}["top-2"] == "glued"
 
     grid = grid_of(face, 0.25)
@@ -141,6 +142,11 @@ def test_a_black_cover_on_a_stand_is_found_against_the_table_on_every_side(tmp_p
     recipe = recipe.model_copy(
         update={"mesh": KeptMesh.of(scene.mesh.vertices_mm, scene.mesh.corners)}
     )
+
+    on_table = PANEL.placement.model_copy(
+        update={"table_radius_mm": SETTINGS.workspace.table_radius_mm}
+    )
+    recipe = recipe.model_copy(update={"placement": on_table})
 
     def locate(file):
         capture = next(captures_of(Studio(2), clean_part(file, 2, "black", ASKEW, 200), recipe))
