@@ -26,7 +26,7 @@ from cell.inspection.judgement import (
 from cell.inspection.limits import AssessedFlaw, FaceRules, distinct
 from cell.inspection.mosaic import Mosaic
 from cell.inspection.picture import draw_face
-from cell.inspection.pixels import Bytes, Floats, Mask, window_from_image
+from cell.inspection.pixels import Bytes, Floats, Mask, around, window_from_image
 from cell.inspection.verdict_rule import SEVERITY, Indication, decide_verdict
 from cell.inspection.views import RegisteredView
 from models.evidence import UNSEEN_LOGIT, FaceEvidence
@@ -36,6 +36,7 @@ _MAX_OUTLINE_POINTS = 2000
 _GAUGE_DOUBTS_FROM = 1 / DOUBT
 _MOST_GAUGE_SCORE = 100
 _SEAM_MM = 1
+_WIDE_MM, _SEAM_REACH_MM = 20, 4
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,7 @@ def judge_face(
     if grid and grid.face.curved:
         # What lies only in the overlap is a neighbour's, which sees it less slanted.
         flaws = [flaw for flaw in flaws if _touches(grid.own, flaw)]
-        gauged = [each for each in gauged if _touches(grid.own, each.flaw)]
+        gauged = [each for each in gauged if _answers_for(grid, each)]
     assessed = [*_assessed(flaws, rules, survey), *gauged]
     mask, outlined = np.zeros(shape, np.uint8), False
     for each in assessed:
@@ -139,6 +140,15 @@ def judge_face(
 
 def _touches(area: Mask, flaw: Flaw) -> bool:
     return bool((area[flaw.window] & flaw.extent).any())
+
+
+def _answers_for(grid: FaceGrid, gauged: AssessedFlaw) -> bool:
+    """Wide relief reaches far, and is measured well only on the chart that holds its middle."""
+    found = gauged.finding
+    if gauged.reading and found.kind in ("dent", "bump") and found.size > _WIDE_MM:
+        middle = around(np.array(gauged.reading.centre_px), _SEAM_REACH_MM / grid.mm_per_px, grid.shape)
+        return bool(grid.own[middle].any())
+    return _touches(grid.own, gauged.flaw)
 
 
 def _is_defect(assessed: AssessedFlaw) -> bool:

@@ -25,6 +25,7 @@ from cell.inspection.pixels import (
     typical,
 )
 from cell.inspection.relief import CURVATURE_SMOOTHING_PX, PhaseGradients
+from cell.inspection.shading import ShadingLattice
 from cell.inspection.stray_light import Swing, remove_stray_light
 from drivers.camera.interface import Frame
 
@@ -196,6 +197,9 @@ def read_phase_shift(
     )
     if crop.reference:
         amplitude = amplitude / crop.reference.gloss_kept(shift)
+    if not crop.surface.is_plane:
+        shading = ShadingLattice(usable, crop.shading_terms).shading(amplitude)
+        amplitude = amplitude * typical(amplitude, usable) / shading
     curvature = PhaseGradients(reflection, reflection.departure_rad).on_the_surface_per_mm()
     curvature = (curvature - typical(curvature, crop.on_face)) * crop.on_face
     curvature = blur(curvature, CURVATURE_SMOOTHING_PX)

@@ -33,6 +33,7 @@ from cell.inspection.pixels import (
     Mask,
     bounding_window,
     dilate,
+    local_mean,
     wider_than,
     with_margin,
 )
@@ -51,6 +52,7 @@ _LARGEST_FLAW_PX = 48
 _BLIND_RIM_PX = 6
 """Beside a wider patch, such as the LCD's edge, the light fades and the fringes bend."""
 _RIM_PX, _LOST_AT_THE_RIM = 3, 0.2
+_RIM_RUN_PX, _BENT_SHARE = 6, 0.12
 
 
 class ViewMeasurer:
@@ -189,8 +191,11 @@ def _spoilt_rim(crop: FaceRoi, gloss_lost: Floats, bent: Mask) -> Mask:
         dilate(np.pad(beyond, 1, constant_values=True), _RIM_PX)[1:-1, 1:-1]
         for beyond in (~crop.on_face, crop.surface.mask & ~crop.on_face)
     )
-    spoilt = crop.on_face & ((rim & ~(gloss_lost < _LOST_AT_THE_RIM)) | (lcd_rim & bent))
-    return rim & dilate(spoilt, 2)
+    dull = dilate(crop.on_face & rim & ~(gloss_lost < _LOST_AT_THE_RIM), 2)
+    # Orange peel bends them here and there, and a notch would look like a flaw.
+    lcd_rim &= crop.on_face
+    slipped = local_mean(bent.astype(np.float32), lcd_rim, _RIM_RUN_PX) > _BENT_SHARE
+    return (rim & dull) | (lcd_rim & slipped)
 
 
 def _blind(unusable: Mask) -> Mask:

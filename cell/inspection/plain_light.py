@@ -13,6 +13,7 @@ _LEVELLED_GREY = 110
 _MIRRORED_SHADOW_FRACTION = 0.5
 _SHADOW_FRACTION = 0.3
 """Behind dirt on the lens, a flaw is as much fainter as the surface around it."""
+_MOST_LEVELLING = 2.5
 _MAX_WHITE_RIPPLE = 0.04
 
 
@@ -30,7 +31,10 @@ def read_plain_light(
     evenly_lit = grey
     if not crop.surface.is_plane:
         # A curve turns away from the light within a few pixels.
-        evenly_lit = grey * level / ShadingLattice(exposed, crop.shading_terms).shading(grey)
+        shading = ShadingLattice(exposed, crop.shading_terms).shading(grey)
+        gain = np.clip(level / shading, 1 / _MOST_LEVELLING, _MOST_LEVELLING)
+        evenly_lit = grey * gain
+        rgb = rgb * gain[..., None]
     if mirrors_lcd:
         surroundings = local_mean(evenly_lit, crop.on_face, 30)
         if typical(np.abs(evenly_lit - surroundings), crop.on_face) > _MAX_WHITE_RIPPLE * level:

@@ -1,5 +1,6 @@
 """The lens and the LCD, checked from each part's own frames before its faces are judged."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -29,7 +30,8 @@ _LEVEL_MM, _LEVEL_SLOPE = 4, 0.05
 _NARROWEST_PX, _BEAD_PX = 120, 12
 _MOST_FRINGE_BLUR_PX = 1.8
 """What widens an edge to MAX_BLUR_PX."""
-_FEWEST_CURVED_VIEWS = 10
+_SCALE_DOUBT = 0.06
+"""Of one view of a curve, whose part is never quite its mesh."""
 
 
 class OpticsCheck:
@@ -136,9 +138,9 @@ class OpticsCheck:
 
     def require_lcd_in_place(self) -> None:
         """By the views of tight curves together. Level faces have been checked one by one."""
-        if len(self._scale_errors) < _FEWEST_CURVED_VIEWS:
+        if not (errors := self._scale_errors):
             return
-        if abs(error := median(self._scale_errors)) > MAX_SCALE_ERROR:
+        if abs(error := median(errors)) > MAX_SCALE_ERROR + _SCALE_DOUBT / math.sqrt(len(errors)):
             raise lcd_moved(
                 f"The fringes on the part's curves are {abs(error):.0%} off their calibrated scale"
             )

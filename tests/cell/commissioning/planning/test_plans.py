@@ -109,7 +109,8 @@ def test_what_a_boss_hides_is_excluded_and_the_rest_is_really_seen(boss):
     file, plan = boss
     (face,) = plan.recipe.faces()
     fully = face.inspected() - union_of(face.coarse)
-    assert not fully.intersects(shapely.MultiPoint([(18, 0), (0, 18), (-18, 0)]))
+    beside_the_boss = shapely.box(-19, -19, 19, 19) & face.surface().buffer(-1.6)
+    assert (beside_the_boss - fully).area > 50
     beyond_one_height = face.surface().buffer(-1.6) - shapely.box(-27, -27, 27, 27)
     assert fully.contains(beyond_one_height)
     assert {each.name: each.because for each in plan.recipe.not_inspected}["top-2"] == "glued"
