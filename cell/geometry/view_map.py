@@ -27,6 +27,7 @@ _SIGHT_STEP = 4
 """In cells: the lattice on which rays are cast."""
 _FLAT_STEP_PX, _CURVED_STEP_PX = 8, 4
 """The lattice on which a view's geometry is solved. Between its nodes it is interpolated."""
+_FADE_PX, _LEAN_POWER = 12, 12
 _NEWTON_STEPS = 4
 _ON_SURFACE_MM = 0.1
 _TILT = 1e-4
@@ -410,6 +411,27 @@ class SurfaceImage:
             np.copyto(whole[chart.window], piece, where=where)
         return whole
 
+    def blended(self, pieces: Sequence[Array]) -> Array:
+        """As `joined`, but one chart fades into the next. A step between them would show."""
+        whole = self.joined(pieces)
+        if len(pieces) == 1:
+            return whole
+        shift = np.zeros_like(whole)
+        for chart, piece, share in zip(self.charts, pieces, self._shares, strict=True):
+            weight = share.reshape(*share.shape, *(1,) * (piece.ndim - 2))
+            shift[chart.window] += weight * (piece - whole[chart.window])
+        return whole + shift
+
+    @cached_property
+    def _shares(self) -> list[Array]:
+        total = np.full(self.shape, 1e-12, np.float32)
+        weights = []
+        for chart in self.charts:
+            fading = cv2.distanceTransform(chart.mask.view(np.uint8), cv2.DIST_L1, 3).clip(0, _FADE_PX)
+            weights.append(fading * cv2.pow(chart.area_scale, -_LEAN_POWER))
+            total[chart.window] += weights[-1]
+        return [each / total[c.window] for each, c in zip(weights, self.charts, strict=True)]
+
     @cached_property
     def mask(self) -> Array:
         return self.joined([chart.mask for chart in self.charts])
@@ -426,7 +448,7 @@ class SurfaceImage:
     @cached_property
     def screen(self) -> tuple[Array, Array]:
         """Where each pixel's reflection should land, in fractions across and down the LCD."""
-        lcd_mm = self.joined([chart.lcd_mm for chart in self.charts])
+        lcd_mm = self.blended([chart.lcd_mm for chart in self.charts])
         width_mm, height_mm = self.viewpoint.lcd_size_mm
         return lcd_mm[..., 0] / np.float32(width_mm), lcd_mm[..., 1] / np.float32(height_mm)
 

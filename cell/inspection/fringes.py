@@ -17,6 +17,7 @@ from cell.inspection.pixels import (
     Mask,
     Matrix,
     blur,
+    dilate,
     local_mean,
     photosites,
     quantile,
@@ -35,7 +36,7 @@ _MIN_AMPLITUDE_FRACTION = 0.4
 _MAX_PHASE_ERROR_RAD = 0.3
 """Orange peel of 3 mrad, with the bead of paint along a narrow wall, makes about 0.2."""
 _MAX_STEP_MISFIT = 0.15
-_BENT_OVER_USUAL = 4
+_BENT_OVER_USUAL, _LCD_RIM_PX = 4, 2
 _MAX_WANDER = 0.3
 _OTHER_FRINGES = "the fringes do not run as the pattern and geometry predict"
 # Curvatures at which the two channels are three-quarters of the way to black or white.
@@ -203,11 +204,14 @@ def read_phase_shift(
     curvature = PhaseGradients(reflection, reflection.departure_rad).on_the_surface_per_mm()
     curvature = (curvature - typical(curvature, crop.on_face)) * crop.on_face
     curvature = blur(curvature, CURVATURE_SMOOTHING_PX)
+    bent = (size := np.abs(curvature)) > _BENT_OVER_USUAL * typical(size, crop.on_face)
+    if not crop.surface.is_plane:
+        # The fringes stall at the LCD's edge, in a line that looks like a scratch.
+        curvature[dilate(crop.surface.mask & ~crop.on_face, _LCD_RIM_PX)] = 0
     modulation = amplitude / np.maximum(local_mean(amplitude, usable, 24), 1) - 1
     channels = [
         _compress(curvature, _FINE_SCALE_PER_MM),
         _compress(modulation, 1),
         _compress(blur(curvature, _BROAD_SMOOTHING_PX), _BROAD_SCALE_PER_MM),
     ]
-    bent = (size := np.abs(curvature)) > _BENT_OVER_USUAL * typical(size, crop.on_face)
     return LightImage(np.asarray(cv2.merge(channels), np.uint8), usable, exposed, reflection, bent)

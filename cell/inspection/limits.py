@@ -97,6 +97,8 @@ class FaceRules:
                 relief = survey.relief_at(flaw.centre_px, length_px(flaw.extent))
             if disputed and relief and math.isinf(relief.at_most):
                 kind, candidates, disputed = relief.kind, [relief.kind], False
+            if relief and not relief.at_most and set(candidates) <= set(RELIEF_KINDS):
+                unsure = False  # Whichever relief it is, good parts have as much there.
         measures = {other: self._measure(flaw, other, relief) for other in candidates}
         least, greatest = zip(*(each.over_limit() for each in measures.values()), strict=True)
         indications = {

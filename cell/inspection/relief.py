@@ -51,7 +51,7 @@ class PhaseGradients:
 
     def on_the_surface_per_mm(self) -> Floats:
         """The Laplacian over the whole view, with each chart's foreshortening taken out."""
-        return self._surface.joined(
+        return self._surface.blended(
             [
                 self.laplacian_per_mm(chart) / (1 if chart.map.chart.is_flat else chart.area_scale)
                 for chart in self._surface.charts

@@ -59,7 +59,7 @@ class _Profiles:
 
 
 def _cross_edges(
-    image: Floats, in_frame: Mask, viewpoint: Viewpoint, contours: Contours, span_px: int
+    image: Floats, in_frame: Mask, viewpoint: Viewpoint, contours: Contours, span_px: int, slack_px: float = 0
 ) -> _Profiles:
     """Sample the image across each expected edge, and find the steepest step."""
     points_mm = contours.points_mm
@@ -94,7 +94,7 @@ def _cross_edges(
         / np.maximum(blur_px * np.sqrt(2 * np.pi), 1e-6),
         _MIN_PEAK_OVER_CLUTTER * clutter,
     )
-    near = np.flatnonzero(np.abs(_STEPS_PX) < _ON_EDGE_PX)
+    near = np.flatnonzero(np.abs(_STEPS_PX) < _ON_EDGE_PX + slack_px)
     is_peak = (slope[:, near] >= slope[:, near - 1]) & (slope[:, near] >= slope[:, near + 1])
     near_top = (slope[:, near] * is_peak).max(axis=1)
     in_place = in_view & (near_top > np.maximum(least, _MIN_PEAK_OVER_STEEPEST * top))
@@ -135,13 +135,14 @@ class EdgeFitter:
     """Aligns a part that is already within a few pixels of its image."""
 
     def __init__(
-        self, image: Floats, in_frame: Mask, viewpoint: Viewpoint, axes: Matrix, span_px: int = 1
+        self, image: Floats, in_frame: Mask, viewpoint: Viewpoint, axes: Matrix, span_px: int = 1, slack_px: float = 0
     ) -> None:
         """It may shift along the first two columns of `axes`, and turn about the third.
 
-        Each edge is averaged for `span_px` to either side, along itself.
+        Each edge is averaged for `span_px` to either side, along itself. It counts as found
+        though it is a further `slack_px` out.
         """
-        self._span_px = span_px
+        self._span_px, self._slack_px = span_px, slack_px
         self._image, self._in_frame, self._viewpoint, self._axes = image, in_frame, viewpoint, axes
 
     def fit(self, contours: Contours, is_sheet: bool, start_is_measured: bool = True) -> EdgeFit:
@@ -203,7 +204,7 @@ class EdgeFitter:
 
     def _at(self, motion: Matrix, contours: Contours) -> tuple[EdgeFit, _Profiles]:
         profiles = _cross_edges(
-            self._image, self._in_frame, self._viewpoint.moved(motion), contours, self._span_px
+            self._image, self._in_frame, self._viewpoint.moved(motion), contours, self._span_px, self._slack_px
         )
         blurs_px = profiles.blur_px[profiles.distinct]
         blur_px = float(np.median(blurs_px)) if len(blurs_px) >= 10 else None
