@@ -12,7 +12,7 @@ from cell.cli.output import print_json, printable, refuse, refusing_bad_files, t
 
 if TYPE_CHECKING:
     from cell.commissioning.captures.plan import CapturePlan
-    from cell.commissioning.learning import GoodPart, Learned
+    from cell.commissioning.learning import GoodPart
 
 
 def learn(

@@ -13,7 +13,7 @@ from cell.geometry.transforms import Array, transform_points, unit
 _SUBPIXEL_BITS = 4
 _RELIEF_STEP = 2
 """The mesh is sampled at every second cell."""
-_TIGHTNESS_STEP = 4
+TIGHTNESS_STEP = 4
 CURVATURE_ACROSS_MM = 3
 """Wider than the facets of a fillet."""
 _LEAST_FACING = 0.3
@@ -115,15 +115,20 @@ class Chart:
         """The curvature at whole cells or just beside them, which the lens would mix with them."""
         if self._relief is None:
             return 0
-        return np.asarray(self._tightness[row // _TIGHTNESS_STEP, column // _TIGHTNESS_STEP])
+        return np.asarray(self.tightness[row // TIGHTNESS_STEP, column // TIGHTNESS_STEP])
 
     @cached_property
-    def _tightness(self) -> Array:
-        rows, columns = (np.arange(0.0, size, _TIGHTNESS_STEP) for size in self.shape)
+    def tightness(self) -> Array:
+        """The curvature per mm at every TIGHTNESS_STEP-th cell."""
+        from scipy.ndimage import distance_transform_edt
+
+        rows, columns = (np.arange(0.0, size, TIGHTNESS_STEP) for size in self.shape)
         cells = np.stack(np.meshgrid(columns, rows), axis=-1)
         per_mm = self.curvature_per_mm(cells, CURVATURE_ACROSS_MM).astype(np.float32)
-        per_mm *= self.surface[::_TIGHTNESS_STEP, ::_TIGHTNESS_STEP]
-        return np.asarray(per_mm)
+        # Beyond the surface lie tangent planes, with creases between them.
+        beyond = ~self.surface[::TIGHTNESS_STEP, ::TIGHTNESS_STEP]
+        nearest = distance_transform_edt(beyond, return_distances=False, return_indices=True)
+        return np.asarray(per_mm[tuple(nearest)])
 
     @cached_property
     def height_mm(self) -> Array | None:

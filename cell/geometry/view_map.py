@@ -427,7 +427,9 @@ class SurfaceImage:
         total = np.full(self.shape, 1e-12, np.float32)
         weights = []
         for chart in self.charts:
-            fading = cv2.distanceTransform(chart.mask.view(np.uint8), cv2.DIST_L1, 3).clip(0, _FADE_PX)
+            fading = cv2.distanceTransform(chart.mask.view(np.uint8), cv2.DIST_L1, 3).clip(
+                0, _FADE_PX
+            )
             weights.append(fading * cv2.pow(chart.area_scale, -_LEAN_POWER))
             total[chart.window] += weights[-1]
         return [each / total[c.window] for each, c in zip(weights, self.charts, strict=True)]

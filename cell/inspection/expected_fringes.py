@@ -37,9 +37,9 @@ class ExpectedFringes:
         """Where the curve is so tight that a bowed part would hardly change it."""
         if not surface.is_plane:
             meshed = [
-                np.asarray(cv2.Sobel(each, cv2.CV_32F, *way, ksize=1, scale=length_mm / 2))
+                np.gradient(each * np.float32(length_mm), axis=axis)
                 for each, length_mm in zip(surface.screen, size_mm, strict=True)
-                for way in ((1, 0), (0, 1))
+                for axis in (1, 0)
             ]
             expected = self._as_a_lens_sees(meshed)
             self.scale_errors = [

@@ -145,8 +145,10 @@ def _touches(area: Mask, flaw: Flaw) -> bool:
 def _answers_for(grid: FaceGrid, gauged: AssessedFlaw) -> bool:
     """Wide relief reaches far, and is measured well only on the chart that holds its middle."""
     found = gauged.finding
-    if gauged.reading and found.kind in ("dent", "bump") and found.size > _WIDE_MM:
-        middle = around(np.array(gauged.reading.centre_px), _SEAM_REACH_MM / grid.mm_per_px, grid.shape)
+    if gauged.reading and found.kind in ("dent", "bump", "crater") and found.size > _WIDE_MM:
+        middle = around(
+            np.array(gauged.reading.centre_px), _SEAM_REACH_MM / grid.mm_per_px, grid.shape
+        )
         return bool(grid.own[middle].any())
     return _touches(grid.own, gauged.flaw)
 
@@ -196,7 +198,9 @@ def _assessed(
 ) -> Iterator[AssessedFlaw]:
     """A flaw within its own limit excuses nothing of another kind that lies in it."""
     for flaw in flaws:
-        yield (whole := rules.assess(flaw, survey))
+        whole = rules.assess(flaw, survey)
+        if _is_defect(whole) or whole.reading is None or whole.reading.at_most:
+            yield whole
         if not _is_defect(whole):
             yield from filter(_is_defect, (rules.assess(patch, survey) for patch in flaw.patches))
 

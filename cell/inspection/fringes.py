@@ -37,6 +37,9 @@ _MAX_PHASE_ERROR_RAD = 0.3
 """Orange peel of 3 mrad, with the bead of paint along a narrow wall, makes about 0.2."""
 _MAX_STEP_MISFIT = 0.15
 _BENT_OVER_USUAL, _LCD_RIM_PX = 4, 2
+_SITES = [(slice(row, None, 2), slice(column, None, 2)) for row in (0, 1) for column in (0, 1)]
+_MOSAIC_SMOOTHING = 2
+"""In photosites of one colour."""
 _MAX_WANDER = 0.3
 _OTHER_FRINGES = "the fringes do not run as the pattern and geometry predict"
 # Curvatures at which the two channels are three-quarters of the way to black or white.
@@ -95,15 +98,25 @@ class _Direction:
 
 def _level_mosaic(cosine: Floats, sine: Floats) -> None:
     """The LCD's reflection is white, so every colour's photosites can measure it at full size."""
-    sites = [(slice(row, None, 2), slice(column, None, 2)) for row in (0, 1) for column in (0, 1)]
-    gains = np.array(
-        [np.hypot(cosine[site][::4, ::4], sine[site][::4, ::4]).mean() for site in sites]
-    )
+    rows, columns = (size // 2 for size in cosine.shape)
+    sparse = np.s_[:rows:3, :columns:3]
+    amplitudes = np.array([np.hypot(cosine[site][sparse], sine[site][sparse]) for site in _SITES])
+    # On a curve, most of the frame holds only noise and the paint's own colour.
+    weakest = amplitudes.min(axis=0)
+    gains = amplitudes[:, weakest >= quantile(weakest, 0.998) / 2].mean(axis=1)
     levelling = (gains.mean() / np.maximum(gains, 1e-3)).reshape(2, 2)
     for row, pair in enumerate(levelling):
         along_row = np.tile(pair, cosine.shape[1])[: cosine.shape[1]]
         cosine[row::2] *= along_row
         sine[row::2] *= along_row
+
+
+def _even_mosaic(plane: Floats) -> None:
+    """Coloured paint scatters the fringes on to its own photosites, in a slowly varying pattern."""
+    kernel = np.array([0.25, 0.5, 0.25], np.float32)
+    pattern = plane - cv2.sepFilter2D(plane, -1, kernel, kernel)
+    for site in _SITES:
+        plane[site] -= blur(np.ascontiguousarray(pattern[site], np.float32), _MOSAIC_SMOOTHING)
 
 
 def _check_steps(
@@ -132,6 +145,8 @@ def _swings(
         cosine, sine = quadrature(steps)
         _check_steps(crop, light.name, steps, cosine, sine)
         _level_mosaic(cosine, sine)
+        for plane in () if crop.surface.is_plane else (cosine, sine):
+            _even_mosaic(plane)
         swings.append((crop.of(cosine), crop.of(sine)))
     return swings
 
@@ -207,7 +222,9 @@ def read_phase_shift(
     bent = (size := np.abs(curvature)) > _BENT_OVER_USUAL * typical(size, crop.on_face)
     if not crop.surface.is_plane:
         # The fringes stall at the LCD's edge, in a line that looks like a scratch.
-        curvature[dilate(crop.surface.mask & ~crop.on_face, _LCD_RIM_PX)] = 0
+        curvature[
+            dilate(np.pad(~crop.on_face, 1, constant_values=True), _LCD_RIM_PX)[1:-1, 1:-1]
+        ] = 0
     modulation = amplitude / np.maximum(local_mean(amplitude, usable, 24), 1) - 1
     channels = [
         _compress(curvature, _FINE_SCALE_PER_MM),

@@ -69,4 +69,5 @@ class Rectifier:
         return np.asarray(cv2.remap(blocks, places[0], places[1], cv2.INTER_LINEAR), np.float32)
 
     def _sampled(self, image: NDArray[Any], how: int) -> NDArray[Any]:
-        return cv2.remap(image, self._x, self._y, how)
+        beyond = cv2.BORDER_CONSTANT if how == cv2.INTER_NEAREST else cv2.BORDER_REPLICATE
+        return cv2.remap(image, self._x, self._y, how, None, beyond)

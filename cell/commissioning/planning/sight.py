@@ -21,7 +21,7 @@ _REACH_OVER_DISTANCE = 0.75
 """No frame reaches further from its aim."""
 _LEAST_FACING = 0.72
 """The cosine between the normals of an aim and of any gloss point that its view inspects."""
-_FORM_MM = 0.15
+_FORM_MM = 0.3
 """By which a good part's own shape may move what it mirrors, along its surface."""
 _LIFT_MM = 0.3
 _MOST_SHADED = 0.2

@@ -8,6 +8,7 @@ from statistics import fmean
 import cv2
 import numpy as np
 
+from cell.inspection.gauge.fillets import without_fillet_errors
 from cell.inspection.gauge.form import FormMap
 from cell.inspection.gauge.merged import MergedSurface
 from cell.inspection.gauge.mound import (
@@ -96,6 +97,7 @@ def scale_space_of(
     mm_per_px, (curvature, weight) = surface.grid.mm_per_px, surface.curvature_per_mm.mean()
     if surface.grid.face.curved:
         curvature, weight = curvature * surface.grid.gauged, weight * surface.grid.gauged
+        curvature = without_fillet_errors(curvature, weight, surface.grid)
     if form:
         # A dent around a hole shows only in the slopes at the hole's edge.
         coarse_from_grid = np.diag([1 / surface.coarse_px, 1 / surface.coarse_px, 1])
@@ -198,7 +200,13 @@ class ReliefGauge:
         least_um = _FLOOR_MARGIN * self._floor_um(width_mm)
         # A fit makes more of a chance peak than the filter did.
         least_um = self._above_peel(least_um, width_mm, 2 * _PEEL_SPREADS)
-        return width_mm <= _FORM_FROM_MM and height_um >= least_um
+        widest_mm: float = _FORM_FROM_MM
+        if self._grid.face.curved:
+            # A small chart has too little around a wide mound to tell it from the part's form.
+            widest_mm = min(
+                widest_mm, max(max(self._grid.shape) * self._grid.mm_per_px / 3, _RUN_TO_MM)
+            )
+        return width_mm <= widest_mm and height_um >= least_um
 
     def _width_mm(self, mound: GaussianFit) -> float:
         narrow_px = math.sqrt(np.linalg.eigvalsh(mound.covariance_px2)[0])

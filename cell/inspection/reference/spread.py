@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from cell.inspection.gauge.fillets import beside_fillets
 from cell.inspection.gauge.form import integrate_form
 from cell.inspection.gauge.merged import MergedSurface
 from cell.inspection.gauge.relief import scale_space_of
@@ -18,7 +19,9 @@ from cell.inspection.view_reference import Arrays, floor_key
 
 _SPREADS = 5.0
 """Of the parts but the worst. Parts stray less from a mean of which they are a part."""
-_FIT_OVER_FLOOR = 2
+_MORE_ON_FILLETS = 0.8
+"""There, one part in ten strays further than a handful show."""
+_FIT_OVER_FLOOR = 3
 _LEAST_CELL_MM = 1.0
 _NARROW_TO_MM = 8
 """Wider relief has a floor above most limits, in any paint."""
@@ -44,12 +47,16 @@ class FaceSpreads:
         for name, parts in self._squares.items():
             grid = self._grids[name]
             above, limit_um = np.zeros(grid.shape, bool), grid.face.limits.dent_depth_um
+            near_fillets = 1 + _MORE_ON_FILLETS * beside_fillets(grid)
             for number, squares in enumerate(zip(*parts, strict=True)):
                 # A good part may have a flaw within its limits, so the worst is left out.
                 mean = (np.sum(squares, axis=0) - np.max(squares, axis=0)) / max(
                     len(squares) - 1, 1
                 )
                 floor_um = _SPREADS * np.sqrt(np.maximum(mean, 0))
+                floor_um *= cv2.resize(
+                    near_fillets, floor_um.shape[::-1], interpolation=cv2.INTER_AREA
+                )
                 arrays[floor_key(name, number)] = floor_um.astype(np.float16)
                 if limit_um and self._widths_mm[name][number] <= _NARROW_TO_MM:
                     above |= cv2.resize(floor_um, grid.shape[::-1]) > limit_um

@@ -59,7 +59,12 @@ class _Profiles:
 
 
 def _cross_edges(
-    image: Floats, in_frame: Mask, viewpoint: Viewpoint, contours: Contours, span_px: int, slack_px: float = 0
+    image: Floats,
+    in_frame: Mask,
+    viewpoint: Viewpoint,
+    contours: Contours,
+    span_px: int,
+    slack_px: float = 0,
 ) -> _Profiles:
     """Sample the image across each expected edge, and find the steepest step."""
     points_mm = contours.points_mm
@@ -135,7 +140,13 @@ class EdgeFitter:
     """Aligns a part that is already within a few pixels of its image."""
 
     def __init__(
-        self, image: Floats, in_frame: Mask, viewpoint: Viewpoint, axes: Matrix, span_px: int = 1, slack_px: float = 0
+        self,
+        image: Floats,
+        in_frame: Mask,
+        viewpoint: Viewpoint,
+        axes: Matrix,
+        span_px: int = 1,
+        slack_px: float = 0,
     ) -> None:
         """It may shift along the first two columns of `axes`, and turn about the third.
 
@@ -204,7 +215,12 @@ class EdgeFitter:
 
     def _at(self, motion: Matrix, contours: Contours) -> tuple[EdgeFit, _Profiles]:
         profiles = _cross_edges(
-            self._image, self._in_frame, self._viewpoint.moved(motion), contours, self._span_px, self._slack_px
+            self._image,
+            self._in_frame,
+            self._viewpoint.moved(motion),
+            contours,
+            self._span_px,
+            self._slack_px,
         )
         blurs_px = profiles.blur_px[profiles.distinct]
         blur_px = float(np.median(blurs_px)) if len(blurs_px) >= 10 else None

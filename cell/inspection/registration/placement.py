@@ -84,7 +84,13 @@ def locate_part(
     roughly = nominal.moved(motion)
     # A rounded outline darkens gradually, and is steepest at its very end only in this form.
     shown = image if is_sheet else _LOG_LEVELS * np.log1p(image / np.float32(_LOG_FOOT))
-    fitter = EdgeFitter(shown, lens.in_frame, roughly, axes, *(() if is_sheet else (_SOLID_SPAN_PX, _SOLID_SLACK_PX)))
+    fitter = EdgeFitter(
+        shown,
+        lens.in_frame,
+        roughly,
+        axes,
+        *(() if is_sheet else (_SOLID_SPAN_PX, _SOLID_SLACK_PX)),
+    )
     fit = fitter.fit(contours_from(roughly), is_sheet, start_is_measured=False)
     _require_this_part(fit, roughly, face if is_sheet else None)
     motion = motion @ fit.motion

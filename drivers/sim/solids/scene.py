@@ -131,17 +131,29 @@ class SolidScene:
     def _unshaded(self, sources_mm: Sequence[Field]) -> Field:
         """For each pixel. A source behind its surface casts no shadow."""
         sparse = (slice(_SHADOW_STEP_PX // 2, None, _SHADOW_STEP_PX),) * 2
-        met = self.sight.met[sparse]
-        normals = self.sight.normals[sparse][met]
-        starts_mm = self.sight.points_mm[sparse][met] + _LIFT_MM * normals
-        shaded = np.zeros(met.shape, np.float32)
+        met = self.sight.met
+        shaded = np.zeros(met[sparse].shape, np.float32)
+        shaded[met[sparse]] = self._shaded(sources_mm, sparse, met[sparse])
+        soft = cv2.resize(cv2.GaussianBlur(shaded, (0, 0), 1), met.shape[::-1])
+        # A shadow inside a shell must not spread over its rim on to the outside.
+        fringe = met & (soft > 0.01) & (soft < 0.9)
+        exact = self._shaded(sources_mm, (slice(None),) * 2, fringe)
+        soft[fringe] *= np.minimum(exact * len(sources_mm), 1)
+        return np.asarray(1 - _SHADOW_DEPTH * soft)
+
+    def _shaded(
+        self, sources_mm: Sequence[Field], pixels: tuple[slice, ...], where: NDArray[np.bool_]
+    ) -> Field:
+        """The share of the sources that the part hides."""
+        normals = self.sight.normals[pixels][where]
+        starts_mm = self.sight.points_mm[pixels][where] + _LIFT_MM * normals
+        shaded = np.zeros(len(normals), np.float32)
         for source_mm in sources_mm:
             towards = source_mm[:3] - starts_mm
             blocked = np.vecdot(towards, normals) > 0
             blocked[blocked] = self.sight.body.blocks(starts_mm[blocked], towards[blocked])
-            shaded[met] += blocked / len(sources_mm)
-        soft = cv2.resize(cv2.GaussianBlur(shaded, (0, 0), 1), self.sight.met.shape[::-1])
-        return np.asarray(1 - _SHADOW_DEPTH * soft)
+            shaded += blocked / np.float32(len(sources_mm))
+        return shaded
 
     def _table_unshaded(self, sources_mm: Sequence[Field]) -> Field:
         starts_mm = self._table_mm
