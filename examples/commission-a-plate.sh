@@ -8,7 +8,7 @@
 set -euo pipefail
 
 if [[ $# -ne 2 || ! -f $1 ]]; then
-    echo "usage: $0 MESH FOLDER    (the mesh is an STL, OBJ or PLY file in mm)" >&2
+    echo "usage: $0 MESH FOLDER    (the mesh is a STEP, 3MF, STL, OBJ or PLY file in mm)" >&2
     exit 2
 fi
 config=$(realpath "$(dirname "$0")/../config")
@@ -53,7 +53,7 @@ calibrate() {
 
 plan() {
     cell plan "$mesh" --units mm --config cell.yaml --like like.yaml --out plate.yaml \
-        --models bundle --exclude 'curved-*=rounded edges, which are inspected by eye' \
+        --height-mm 20 --models bundle --exclude 'curved-*=rounded edges, which are inspected by eye' \
         --exclude 'narrow=the floor of a counterbore'
 }
 
@@ -70,6 +70,10 @@ annotate() {
 
 train() {
     cell train collection --out bundle --steps 500
+}
+
+learn() {
+    cell learn plate.yaml --config cell.yaml --out bundle
 }
 
 qualify() {
@@ -104,7 +108,7 @@ step() {
     mv timing "done/$1"
 }
 
-for name in set_up calibrate plan collect annotate train qualify reference produce; do
+for name in set_up calibrate plan collect annotate train learn qualify reference produce; do
     step "$name"
 done
 awk '{ printf "%-10s %5d s, %5d s of CPU\n", $1, $2, $3 + $4; wall += $2; cpu += $3 + $4 }
