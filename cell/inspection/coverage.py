@@ -14,6 +14,7 @@ from models.windows import shown_by
 
 _SPECK_PX = 3
 """Dust spoils patches narrower than this, which the models see as well as any pixel."""
+_EDGE_PX = 7
 _FLAW_HALO_PX = 4
 _MOST_VIEWS = 255
 
@@ -34,6 +35,10 @@ class Coverage:
         grid = self._grid
         needed = np.full(grid.shape, grid.face.min_views, np.uint8)
         needed[grid.fill(union_of(grid.face.coarse))] = 1
+        if grid.face.curved:
+            # At a sharp edge, a slanted view's outermost pixels slip off the part.
+            beyond = np.pad(~grid.inspected, 1, constant_values=True)
+            needed[dilate(beyond, _EDGE_PX)[1:-1, 1:-1]] = 1
         # A flaw spoils its own pixels, and is judged as a flaw instead.
         judged = np.zeros(grid.shape, bool)
         for flaw in flaws:

@@ -78,6 +78,7 @@ LONG = {
         f"simulate-labels collection {CELL} --out drawings",
         "annotate import collection --rest-good",
     ],
+    "learn": [f"learn recipe.yaml {CELL} --out learned --count 3"],
     "qualify": [f"qualify known.csv {CELL}", f"reference {CELL}"],
     "tours": [
         f"calibrate cell {TOUR} --height-mm 20",
