@@ -37,6 +37,8 @@ _GAUGE_DOUBTS_FROM = 1 / DOUBT
 _MOST_GAUGE_SCORE = 100
 _SEAM_MM = 1
 _WIDE_MM, _SEAM_REACH_MM = 20, 4
+_ABLE_MM = 30
+"""A face that measures relief this wide is large enough to tell wider relief from form."""
 
 
 @dataclass(frozen=True)
@@ -89,8 +91,13 @@ class FaceViews:
 
 
 def judge_face(
-    name: str, views: FaceViews, evidence: FaceEvidence, kind_confidence: float
+    name: str,
+    views: FaceViews,
+    evidence: FaceEvidence,
+    kind_confidence: float,
+    others: Sequence[FaceGrid] = (),
 ) -> FaceResult:
+    """`others` are the other faces of its side."""
     grid, shape = views.grid, views.shape
     _require_live_models(evidence, shape)
     thresholds = {each.model: each.thresholds for each in evidence.maps}
@@ -109,8 +116,8 @@ def judge_face(
     spoiling = [*flaws, *(each.flaw for each in gauged)]
     if grid and grid.face.curved:
         # What lies only in the overlap is a neighbour's, which sees it less slanted.
-        flaws = [flaw for flaw in flaws if _touches(grid.own, flaw)]
-        gauged = [each for each in gauged if _answers_for(grid, each)]
+        flaws = [flaw for flaw in flaws if _counts_on(grid, flaw)]
+        gauged = [each for each in gauged if _answers_for(grid, each, others)]
     assessed = [*_assessed(flaws, rules, survey), *gauged]
     mask, outlined = np.zeros(shape, np.uint8), False
     for each in assessed:
@@ -138,19 +145,26 @@ def judge_face(
     )
 
 
-def _touches(area: Mask, flaw: Flaw) -> bool:
-    return bool((area[flaw.window] & flaw.extent).any())
+def _counts_on(grid: FaceGrid, flaw: Flaw) -> bool:
+    """A zone's limits hold in the overlap too, where the neighbour does not know them."""
+    return any(
+        (area[flaw.window] & flaw.extent).any() for area in (grid.own, *grid.zone_masks.values())
+    )
 
 
-def _answers_for(grid: FaceGrid, gauged: AssessedFlaw) -> bool:
-    """Wide relief reaches far, and is measured well only on the chart that holds its middle."""
-    found = gauged.finding
-    if gauged.reading and found.kind in ("dent", "bump", "crater") and found.size > _WIDE_MM:
-        middle = around(
-            np.array(gauged.reading.centre_px), _SEAM_REACH_MM / grid.mm_per_px, grid.shape
-        )
-        return bool(grid.own[middle].any())
-    return _touches(grid.own, gauged.flaw)
+def _answers_for(grid: FaceGrid, gauged: AssessedFlaw, others: Sequence[FaceGrid]) -> bool:
+    """Wide relief reaches far, and is left to the face that holds its middle, if any does."""
+    found, reading = gauged.finding, gauged.reading
+    if found.kind == "form":
+        return True
+    if reading and found.kind in ("dent", "bump", "crater") and found.size > _WIDE_MM:
+        cells = np.argwhere(grid.gauged[::2, ::2])[:, ::-1] * 2.0
+        middle = cells[np.square(cells - reading.centre_px).sum(axis=1).argmin()]
+        at_the_seam = grid.own[around(middle, _SEAM_REACH_MM / grid.mm_per_px, grid.shape)].any()
+        able = (each for each in others if each.widest_relief_mm >= min(found.size, _ABLE_MM))
+        if not at_the_seam and any(each.owns(grid.points_mm(middle[None]))[0] for each in able):
+            return False
+    return _counts_on(grid, gauged.flaw)
 
 
 def _is_defect(assessed: AssessedFlaw) -> bool:

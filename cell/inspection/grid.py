@@ -11,10 +11,13 @@ from cell.configuration.recipe import Recipe
 from cell.configuration.surface import mesh_of
 from cell.geometry.chart import Chart, chart_shape
 from cell.geometry.mesh import Mesh
+from cell.geometry.transforms import Array, inverse, transform_points
 from cell.inspection.pixels import Mask, Window, dilate
 
 DEFAULT_MM_PER_PX = 0.25
 _RIM_MM = 0.8
+_ON_FACE_MM = 0.5
+_ALWAYS_RELIEF_MM = 10
 _OVERLAP_MM = 3
 """A flaw that leaves the own area by less has only run into an edge."""
 
@@ -60,8 +63,27 @@ class FaceGrid(Chart):
         if not self.face.curved:
             return False
         beyond = ~self.own[window] & mask
-        rim = dilate(np.pad(~self.inspected, 1, constant_values=True), 2)[1:-1, 1:-1]
+        rim = dilate(np.pad(~self.gauged, 1, constant_values=True), 2)[1:-1, 1:-1]
         return bool((beyond & rim[window]).any()) and self.length_mm(window, beyond) > _OVERLAP_MM
+
+    def owns(self, points_mm: Array) -> Mask:
+        """For points in the table's frame, as the face's side lies."""
+        local_mm = transform_points(inverse(self.part_from_face), points_mm)
+        cells = self.cells_of(local_mm)
+        column, row = np.rint(cells).astype(int).T
+        on = (cells > -0.5).all(axis=1) & (row < self.shape[0]) & (column < self.shape[1])
+        on[on] = self.own[row[on], column[on]]
+        on[on] = np.abs(local_mm[on, 2] - self.relief(cells[on])[:, 0]) < _ON_FACE_MM
+        return np.asarray(on)
+
+    @property
+    def widest_relief_mm(self) -> float:
+        """A small chart has too little around a wide mound to tell it from the part's form."""
+        return (
+            max(max(self.shape) * self.mm_per_px / 3, _ALWAYS_RELIEF_MM)
+            if self.face.curved
+            else math.inf
+        )
 
     def pitch_mm_at(self, cell: tuple[float, float]) -> float:
         """The side of a square with a cell's area on the surface."""

@@ -139,8 +139,12 @@ class PartInspector:
 
     def _judge(self, name: str) -> None:
         views, scoring = self._unfinished[name]
+        side = next(s for s in self._recipe.sides if name in (face.name for face in s.faces))
+        others = [
+            self._grids[face.name] for face in side.faces if face.curved and face.name != name
+        ]
         self._results[name] = judge_face(
-            name, views, scoring.evidence(), self._recipe.kind_confidence
+            name, views, scoring.evidence(), self._recipe.kind_confidence, others
         )
         del self._unfinished[name]
 

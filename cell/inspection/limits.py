@@ -97,7 +97,12 @@ class FaceRules:
                 relief = survey.relief_at(flaw.centre_px, length_px(flaw.extent))
             if disputed and relief and math.isinf(relief.at_most):
                 kind, candidates, disputed = relief.kind, [relief.kind], False
-            if relief and not relief.at_most and self._is_surely_relief(flaw):
+            if (
+                relief
+                and not relief.at_most
+                and kind in RELIEF_KINDS
+                and self._is_surely_relief(flaw)
+            ):
                 # Whichever relief it is, good parts have as much there.
                 unsure, candidates = False, [kind]
         measures = {other: self._measure(flaw, other, relief) for other in candidates}
@@ -144,7 +149,7 @@ class FaceRules:
 
     def _is_surely_relief(self, flaw: Flaw) -> bool:
         is_relief = np.isin(self.kinds, RELIEF_KINDS)
-        return bool(is_relief[flaw.kind_chances.argmax()] and flaw.kind_chances @ is_relief > 0.5)
+        return bool(flaw.kind_chances @ is_relief >= self.kind_confidence)
 
     def _place(self, point_px: tuple[float, float]) -> tuple[float, float]:
         x, y = project(self.grid.face_from_grid, np.array(point_px)) if self.grid else point_px

@@ -85,13 +85,14 @@ def floors_um(arrays: Arrays | None, face: str) -> list[Floats]:
 
 
 def fingerprint(recipe: Recipe, mm_per_px: float) -> NDArray[np.uint8]:
-    """Of all that a reference rests on. Limits, zones and exposures may change without it."""
-    faces = {"name", "pose", "outline", "holes", "curved"}
-    views = {"name", "face", "also", "joints_deg", "table_deg"}
+    """Of all that a reference rests on. Limits and exposures may change without it."""
+    faces = {"name", "pose", "outline", "islands", "holes", "curved", "edge_margin_mm"}
+    views = {"name", "face", "also", "joints_deg", "table_deg", "hidden"}
     facts = [
         mm_per_px,
         recipe.mesh and recipe.mesh.model_dump_json(),
         [face.model_dump_json(include=faces) for face in recipe.faces()],
+        [z.polygon().wkt for face in recipe.faces() for z in face.zones if z.excluded_because],
         [
             (view.model_dump_json(include=views), [repr(s.pattern) for s in recipe.shots(view)])
             for side in recipe.sides

@@ -16,8 +16,6 @@ from cell.inspection.pixels import Mask
 from drivers.sim.parts import Part, flaw_masks
 from drivers.sim.solids.parts import MeshPart, flaw_masks_at
 
-_ON_FACE_MM = 0.5
-
 
 def mesh_of(recipe: Recipe, recipe_file: Path) -> SimulatedMeshSettings | None:
     """The part that a recipe was planned for, lying as planned."""
@@ -51,13 +49,9 @@ def is_inspected(recipe: Recipe, table_mm: Array, fully: bool = False) -> Mask:
         points_mm = surface.mesh_of(recipe, side).turned(table_mm) if number else table_mm
         for face in side.faces:
             grid = grid_in(recipe, face, DEFAULT_MM_PER_PX)
-            local_mm = transform_points(inverse(grid.part_from_face), points_mm)
-            cells = grid.cells_of(local_mm)
-            column, row = np.rint(cells).astype(int).T
-            on = (cells > -0.5).all(axis=1) & (row < grid.shape[0]) & (column < grid.shape[1])
-            on[on] = grid.own[row[on], column[on]]
-            on[on] = np.abs(local_mm[on, 2] - grid.relief(cells[on])[:, 0]) < _ON_FACE_MM
+            on = grid.owns(points_mm)
             if fully and on.any():
-                on[on] = ~shapely.contains_xy(union_of(face.coarse), local_mm[on, :2])
+                local_mm = transform_points(inverse(grid.part_from_face), points_mm[on])
+                on[on] = ~shapely.contains_xy(union_of(face.coarse), local_mm[:, :2])
             inspected |= on
     return inspected

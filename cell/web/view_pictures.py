@@ -100,13 +100,18 @@ def _views(stored: StoredInspection) -> Iterator[tuple[ViewInfo, dict[str, Bytes
         if not registered:
             yield info, {}
             continue
-        face, seen = registered[0]
-        layers = _layers(seen, face)
-        info.unit = "mm" if face.outline else "px"
-        info.height, info.width = seen.usable.shape
-        info.image_from_face = (seen.view.view_from_grid @ grid_from_face(face)).tolist()
-        seen_of[face].append((seen, layers))
-        yield info, layers
+        for place, (face, seen) in enumerate(registered):
+            layers, (height, width) = _layers(seen, face), seen.usable.shape
+            shown = {
+                "name": f"{info.name} ({face.name})" if place else info.name,
+                "face": face.name,
+                "unit": "mm" if face.outline else "px",
+                "height": height,
+                "width": width,
+                "image_from_face": (seen.view.view_from_grid @ grid_from_face(face)).tolist(),
+            }
+            seen_of[face].append((seen.for_keeping(), layers))
+            yield info.model_copy(update=shown), layers
     for face, views in seen_of.items():
         if len(views) > 1:
             yield _merged(face, views)

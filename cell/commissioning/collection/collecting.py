@@ -65,7 +65,9 @@ def collection_store(configuration: Configuration, recipe: Recipe, folder: Path)
     """With the cell's devices claimed, and a copy of the part's CAD file."""
     settings = configuration.settings
     if folder.resolve() == settings.storage.data_dir.resolve():
-        raise RequestError(f"{folder} is production's data folder. A collection needs its own")
+        raise RequestError(
+            f"{folder} is production's data folder. A collection needs one of its own"
+        )
     with cell_to_ourselves(settings), open_store(settings, folder, Purpose.COLLECTION) as store:
         if recipe.cad:
             file = settings.recipes[list(configuration.recipes).index(recipe.name)]

@@ -338,18 +338,22 @@ class _Planner:
             if (narrowed := self._narrowed(plan)) is not None:
                 faces.append(narrowed)
                 self._note_smallest(plan)
-        views = []
+        views: list[RecipeView] = []
+        passed: list[Array] = []
         for stop in stops:
             assert stop.view is not None
             view = chosen[stop.view]
             shown = [face for face in faces if view in self._faces[face.name].seen_mm2]
             shown.sort(key=lambda face: -self._faces[face.name].seen_mm2[view])
             names = [face.name for face in shown if face.finish == shown[0].finish]
-            # It may only have been of use to a face that has too little left to keep.
-            names = names or [faces[0].name]
+            via, passed = [*passed, *stop.via], []
+            if not names:
+                # It was only of use to a face that has too little left to keep.
+                passed = [*via, stop.posture]
+                continue
             view_name = f"{len(self._views) + 1:02}-{names[0]}"
             self._views[view_name] = view
-            views.append(recipe_view(scene, like, view_name, view, names, stop.posture, stop.via))
+            views.append(recipe_view(scene, like, view_name, view, names, stop.posture, via))
         namesake = next((side for side in self._request.like.sides if side.name == name), None)
         return RecipeSide(
             name=name,
@@ -357,7 +361,7 @@ class _Planner:
             **({"instruction": "Turn the part over, left to right"} if number else {}),
             faces=tuple(sorted(faces, key=lambda face: face.pose.rotation_deg[0])),
             views=tuple(views),
-            return_via=tuple(map(scene.robot.position, last.via)),
+            return_via=tuple(map(scene.robot.position, [*passed, *last.via])),
         )
 
     def _narrowed(self, plan: FacePlan) -> Face | None:

@@ -25,7 +25,7 @@ def without_fillet_errors(curvature_per_mm: Floats, weight: Floats, chart: Chart
     total, share = (
         shrink(np.pad(each, padding), TIGHTNESS_STEP) for each in (curvature_per_mm, weight)
     )
-    tight = np.maximum(chart.tightness / _FILLET_PER_MM - 0.5, 0) / 2.5
+    tight = np.maximum(chart.tightness / _FILLET_PER_MM - 0.9, 0) / 2.1
     tight = np.minimum(tight, 1).astype(np.float32)
     start = np.hypot(*np.gradient(tight))
     shapes = np.array([tight, start, cv2.Laplacian(tight, cv2.CV_32F), blur(start, 1.5)])

@@ -200,12 +200,7 @@ class ReliefGauge:
         least_um = _FLOOR_MARGIN * self._floor_um(width_mm)
         # A fit makes more of a chance peak than the filter did.
         least_um = self._above_peel(least_um, width_mm, 2 * _PEEL_SPREADS)
-        widest_mm: float = _FORM_FROM_MM
-        if self._grid.face.curved:
-            # A small chart has too little around a wide mound to tell it from the part's form.
-            widest_mm = min(
-                widest_mm, max(max(self._grid.shape) * self._grid.mm_per_px / 3, _RUN_TO_MM)
-            )
+        widest_mm = min(_FORM_FROM_MM, self._grid.widest_relief_mm)
         return width_mm <= widest_mm and height_um >= least_um
 
     def _width_mm(self, mound: GaussianFit) -> float:

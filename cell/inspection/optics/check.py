@@ -30,7 +30,7 @@ _LEVEL_MM, _LEVEL_SLOPE = 4, 0.05
 _NARROWEST_PX, _BEAD_PX = 120, 12
 _MOST_FRINGE_BLUR_PX = 1.8
 """What widens an edge to MAX_BLUR_PX."""
-_SCALE_DOUBT = 0.06
+_SCALE_DOUBT = 0.15
 """Of one view of a curve, whose part is never quite its mesh."""
 
 

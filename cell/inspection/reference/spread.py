@@ -21,7 +21,8 @@ _SPREADS = 5.0
 """Of the parts but the worst. Parts stray less from a mean of which they are a part."""
 _MORE_ON_FILLETS = 0.8
 """There, one part in ten strays further than a handful show."""
-_FIT_OVER_FLOOR = 3
+_FIT_OVER_FLOOR = 1.1
+"""No more, since one part's dent is in the mean, and so raises the floor around itself."""
 _LEAST_CELL_MM = 1.0
 _NARROW_TO_MM = 8
 """Wider relief has a floor above most limits, in any paint."""

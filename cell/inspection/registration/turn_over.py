@@ -60,8 +60,13 @@ def confusable_sides(recipe: Recipe) -> list[tuple[RecipeSide, RecipeSide]]:
     return [
         (earlier, later)
         for earlier, later in combinations(sides, 2)
-        if len(fitting_turns_rad(earlier.faces[0], later.faces[0]))
+        if len(fitting_turns_rad(_as_placed(recipe, earlier), _as_placed(recipe, later)))
     ]
+
+
+def _as_placed(recipe: Recipe, side: RecipeSide) -> Face:
+    """A mesh is found by its outline against the background, in which no pocket shows."""
+    return side.faces[0].model_copy(update={"holes": ()}) if recipe.mesh else side.faces[0]
 
 
 def unprovable_turns(recipe: Recipe) -> list[str]:
@@ -70,7 +75,7 @@ def unprovable_turns(recipe: Recipe) -> list[str]:
         f"Side {later.name} has the outline of side {earlier.name}, and telling them apart takes"
         f" two views of face {earlier.faces[0].name}. {_REMEDY}"
         for earlier, later in confusable_sides(recipe)
-        if sum(view.face == earlier.faces[0].name for view in earlier.views) < 2
+        if sum(earlier.faces[0].name in view.faces for view in earlier.views) < 2
         and not later.turning_trusted_because
     ]
 
@@ -80,7 +85,7 @@ class TurnOverCheck:
 
     def __init__(self, recipe: Recipe, mm_per_px: float) -> None:
         self._pairs = confusable_sides(recipe)
-        faces = (side.faces[0] for pair in self._pairs for side in pair)
+        faces = (_as_placed(recipe, side) for pair in self._pairs for side in pair)
         self._grains = {face.name: _Grain(grid_of(face, mm_per_px)) for face in faces}
         self._light = recipe.plainest_light().name
 
