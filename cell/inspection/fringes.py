@@ -35,7 +35,8 @@ _MIN_STRIPE_LEVELS = 2
 _MIN_AMPLITUDE_FRACTION = 0.4
 _MAX_PHASE_ERROR_RAD = 0.3
 """Orange peel of 3 mrad, with the bead of paint along a narrow wall, makes about 0.2."""
-_MAX_STEP_MISFIT = 0.15
+_MAX_STEP_MISFITS = {0.5: 0.15, 0.75: 0.2}
+"""By quantile. A step of the other direction's fringes fits here and there, by chance."""
 _BENT_OVER_USUAL, _LCD_RIM_PX = 4, 2
 _SITES = [(slice(row, None, 2), slice(column, None, 2)) for row in (0, 1) for column in (0, 1)]
 _MOSAIC_SMOOTHING = 2
@@ -131,7 +132,7 @@ def _check_steps(
     amplitude = np.hypot(cosine, sine)
     fringed = amplitude > max(_MIN_AMPLITUDE_LEVELS, 0.5 * quantile(amplitude, 0.95))
     misfit = np.abs(seen - fitted).max(0)[fringed] / amplitude[fringed]
-    if quantile(misfit, 0.5) > _MAX_STEP_MISFIT:
+    if any(quantile(misfit, share) > most for share, most in _MAX_STEP_MISFITS.items()):
         raise crop.wrong_light(light, "one of the phase steps is out of turn")
 
 

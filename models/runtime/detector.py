@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
 from functools import cache
 from pathlib import Path
@@ -27,6 +27,8 @@ _PROVIDER_REMEDY = (
 
 
 class Detector(Scorer):
+    reference: Mapping[str, NDArray[Any]] | None = None
+
     def __init__(
         self, bundle: Bundle, threads: int | None = None, providers: Sequence[str] | None = None
     ) -> None:

@@ -19,6 +19,8 @@ from tests.support.scripted_scoring import ScriptedFace
 class RedSpotter:
     """Stands in for the networks: red is a scratch, unless the bundle's weights are blind."""
 
+    reference = None
+
     def __init__(self, bundle):
         self.bundle = bundle
         self._blind = (bundle.folder / "view.onnx").read_bytes() == b"blind"
