@@ -20,7 +20,7 @@ from cell.simulation.drawings import raw_masks
 from drivers.sim.optics.kinematics import base_from_flange
 from drivers.sim.optics.rig import Rig
 from drivers.sim.parts import Placement
-from drivers.sim.solids.parts import MeshFile, make_mesh_part
+from drivers.sim.solids.parts import FormError, MeshFile, make_mesh_part
 from drivers.sim.solids.shape import solid_of
 from drivers.sim.studio import Studio
 from drivers.sim.surface.flaws import Scratch
@@ -52,7 +52,8 @@ class Tower:
         return Viewpoint(CALIBRATION.camera, geometry.camera_from_face, shape or self.shape)
 
     def truth(self, flaw, table_deg):
-        part = replace(self.part, flaws=(flaw,)).placed(Placement())
+        exact = replace(self.part, flaws=(), sites=(), form=FormError())
+        part = exact.with_flaw(flaw, (flaw.x_mm, flaw.y_mm, 28)).placed(Placement())
         return raw_masks(Rig(), part, 0, self.capture(table_deg))["scratch"]
 
 
@@ -62,8 +63,8 @@ def tower(tmp_path_factory):
 
 
 def test_a_label_reaches_every_view_but_where_the_part_hides_it(tower):
-    # The plate's upper face is the second largest. The scratch runs past the block.
-    scratch = Scratch(side=1, size_mm=70, width_mm=1.5, y_mm=24)
+    # The scratch runs past the block.
+    scratch = Scratch(size_mm=70, width_mm=1.5, y_mm=24)
     truths = {angle: tower.truth(scratch, angle) for angle in (0, 90, 180, 270)}
     pieces = {angle: numbered(truth)[0] - 1 for angle, truth in truths.items()}
     assert 2 in pieces.values()
