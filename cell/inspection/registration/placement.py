@@ -19,6 +19,7 @@ from cell.inspection.pixels import (
     Mask,
     Matrix,
     blur,
+    dilate,
     to_rgb,
 )
 from cell.inspection.registration.edges import EdgeFit, EdgeFitter
@@ -38,6 +39,7 @@ MIN_HOLE_FOUND = 0.5
 _MAX_GAP_MM, _MAX_GAP_PX = 15, 28
 _TURN_MUST_GAIN = 0.01
 """A round part fits as well at every turn."""
+_GLINT_RIM_PX, _GLINT_STRENGTH = 8, 2.0
 _SOLID_SPAN_PX = 4
 """Under a part on a stand the table is dim, so that black paint hardly stands out from it."""
 _SOLID_SLACK_PX = 1
@@ -116,6 +118,9 @@ def _search(
     squared = cv2.transform(across * across + down * down, np.ones((1, 3)))
     # The second root keeps one bright edge from outweighing a whole faint outline.
     strength = cv2.sqrt(cv2.sqrt(squared))
+    # On black paint, the rim of the lamp's glint is still much stronger than any outline.
+    glint = dilate(image.min(axis=2) >= SATURATED_LEVEL, _GLINT_RIM_PX)
+    strength[glint] = np.minimum(strength[glint], _GLINT_STRENGTH)
 
     def span(limit: float, step: float) -> Matrix:
         count = min(int(np.ceil(limit * _SEARCH_MARGIN / step)), 25)
