@@ -35,8 +35,8 @@ class Coverage:
         grid = self._grid
         needed = np.full(grid.shape, grid.face.min_views, np.uint8)
         needed[grid.fill(union_of(grid.face.coarse))] = 1
-        if grid.face.curved:
-            # At a sharp edge, a slanted view's outermost pixels slip off the part.
+        if grid.face.curved or grid.face.coarse:
+            # At a sharp edge or a wall's foot, a slanted view's outermost pixels slip off the face.
             beyond = np.pad(~grid.inspected, 1, constant_values=True)
             needed[dilate(beyond, _EDGE_PX)[1:-1, 1:-1]] = 1
         # A flaw spoils its own pixels, and is judged as a flaw instead.

@@ -85,7 +85,16 @@ class Arches:
                 faces[face.name].add(seen)
         preprocessor.require_every_view()
         return judge_part(
-            {n: judge_face(n, v, silent_networks(v.shape), 0.9, [o.grid for o in faces.values() if o is not v]) for n, v in faces.items()}
+            {
+                n: judge_face(
+                    n,
+                    v,
+                    silent_networks(v.shape),
+                    0.9,
+                    [o.grid for o in faces.values() if o is not v],
+                )
+                for n, v in faces.items()
+            }
         )
 
 

@@ -162,7 +162,9 @@ def test_the_next_part_has_the_chosen_defect_and_no_other(kind):
     cell = SimulatedCell(1, "painted_panel", render=False)
     loader = Loader(cell, 1, scans=False)
     machine = SimpleNamespace(state=State.IDLE, parked=True)
-    status = SimpleNamespace(machine=machine, state_changes=0, wanted_part=None, wants_good_part=False)
+    status = SimpleNamespace(
+        machine=machine, state_changes=0, wanted_part=None, wants_good_part=False
+    )
     loader.plant(kind, status)
     loader.serve(status)
     assert loader.truth == ([] if kind in ("good", "borderline_dent") else [kind])
