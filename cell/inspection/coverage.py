@@ -49,6 +49,7 @@ class Coverage:
         unseen = within & (self._voting < needed)
         if grid.face.curved:
             # Its views' borders lie anywhere on it, and resampling frays them.
+            spoilt &= within
             unseen = wider_than(unseen, _SPECK_PX) | _larger_than(
                 ~dilate(~within, 1) & (self._voting == 0), _SPECK_PX**2
             )

@@ -159,7 +159,7 @@ class SolidSight:
             self.eye_mm, self._directions(*self.lens.ray(columns, rows))
         )
         away_mm = np.where(met, away_mm, 1e4 + self.lens.focus_mm)
-        near = (pixels[:, None] + _NEIGHBOURS) @ (self.met.shape[-1], 1)
+        near = (pixels[:, None] + _NEIGHBOURS) @ (len(self.met[0]), 1)
         unlike = np.abs(away_mm[..., None] - depth_mm.ravel()[near][:, None]) / (4 * _JUMP_MM)
         unlike += met[..., None] * (1 - np.abs(its @ self.normals.reshape(-1, 3)[near].mT))
         unlike[..., 0] -= 0.03

@@ -120,7 +120,7 @@ def test_what_a_boss_hides_is_excluded_and_the_rest_is_really_seen(boss):
     assert not uncovered_area(grid, seen).any()
     # Just beyond the boss, as each camera looks, the face is behind it.
     for view, each in zip(plan.recipe.sides[0].views, seen, strict=True):
-        look = plan.views[view.name].table_from_camera[:2, 2]
+        look = (3.5, -3.5) - plan.views[view.name].table_from_camera[:2, 3]
         behind = (*look / np.abs(look).max() * 17.5, 1)
         x, y, w = each.view.view_from_grid @ np.linalg.inv(grid.face_from_grid) @ behind
         assert not each.view.valid[round(y / w), round(x / w)]
