@@ -60,9 +60,12 @@ class Arches:
         arch(80).export(self._file)
         good = {
             colour: partial(
-                iter, self.shoot(self.part(seed, colour, Placement(seed - 1, 1, seed - 1)))
+                iter,
+                self.shoot(
+                    self.part(seed, colour, Placement(seed - 2.5, seed % 3 - 1, seed % 4 - 1.5))
+                ),
             )
-            for seed, colour in enumerate(["red", "black", "silver", "blue"])
+            for seed, colour in enumerate(["red", "black", "silver", "blue", "white", "yellow"])
         }
         self.learned = learn_reference(self.recipe, CALIBRATION, good, 0.25)
 
