@@ -7,14 +7,15 @@ import numpy as np
 
 from cell.inspection.exposure import FaceRoi
 from cell.inspection.phase import rates_mm_per_px
-from cell.inspection.pixels import SPARSE, Floats, Mask, blur, local_mean, quantile, typical
+from cell.inspection.pixels import SPARSE, Floats, Mask, blur, dilate, local_mean, quantile, typical
 from cell.inspection.shading import ShadingLattice, solve
 from cell.inspection.sliding import find_shift, slid
 
 _LENS_BLUR_PX = 0.8
 """The mesh's creases are sharper than any frame's."""
 _BEYOND_PX = 4
-_TIGHT_OVER_FLAT = 3
+_CURVING_OVER_FLAT, _TIGHT_OVER_FLAT = 2, 3
+_BESIDE_CURVES_PX = 16
 _MOST_DEPARTURE = 0.42
 """Of the expected rate."""
 _MOST_BLUR_PX = 1.5
@@ -29,12 +30,12 @@ class ExpectedFringes:
         size_mm = surface.viewpoint.lcd_size_mm
         self._fringes_per_mm = np.divide(periods, size_mm, dtype=np.float32)
         departing = rates_mm_per_px(departures_rad, periods, size_mm)
-        # A plane's rates vary too slowly to slide by.
         meshed = expected = [np.zeros_like(departing[0])] * 4
         self.scale_errors = [0.0, 0.0]
         """By what share the fringes are finer than the mesh has them, across and down the LCD."""
         self.scale_error_on_a_curve: float | None = None
         """Where the curve is so tight that a bowed part would hardly change it."""
+        curving = np.zeros_like(crop.on_face)
         if not surface.is_plane:
             meshed = [
                 np.gradient(each * np.float32(length_mm), axis=axis)
@@ -47,12 +48,18 @@ class ExpectedFringes:
                 for pair in (slice(0, 2), slice(2, 4))
             ]
             flat_mm_per_px = 2 * surface.pixel_mm
-            rates = [typical(cv2.magnitude(*meshed[n : n + 2]), crop.on_face) for n in (0, 2)]
+            per_px = [cv2.magnitude(*meshed[n : n + 2]) for n in (0, 2)]
+            curving = crop.on_face & (np.maximum(*per_px) > _CURVING_OVER_FLAT * flat_mm_per_px)
+            rates = [typical(each, crop.on_face) for each in per_px]
             if max(rates) > _TIGHT_OVER_FLAT * flat_mm_per_px:
                 self.scale_error_on_a_curve = self.scale_errors[int(np.argmax(rates))]
         if crop.reference:
             expected = list(map(np.add, expected, crop.reference.per_px))
-        self.shift = find_shift(list(map(np.add, meshed, departing)), expected, crop.on_face)
+        self.shift = None
+        # On the flat, a bead of paint that is fuller than the reference's would pass for a shift.
+        if curving.any():
+            near = dilate(curving, _BESIDE_CURVES_PX) & crop.on_face
+            self.shift = find_shift(list(map(np.add, meshed, departing)), expected, near)
         self._per_px = [slid(each, self.shift) for each in expected]
         self.usual_per_px: list[Floats] = list(map(np.subtract, self._per_px, meshed))
 

@@ -96,6 +96,8 @@ def _normal_equations(
         return np.asarray(blur(image * weight[..., None], spread) / share, np.float32)
 
     core = cv2.erode(weight, np.ones((3, 3), np.uint8), borderValue=(0,)) > 0
+    if not core.any():
+        return None
     smooth, misfit = mean(usual, sigma), mean(seen - usual, sigma)
     slopes = [cv2.Sobel(smooth, cv2.CV_32F, *way, scale=1 / 8) for way in ((1, 0), (0, 1))]
     misfit -= mean(misfit, _SURROUNDINGS * sigma)

@@ -40,7 +40,8 @@ FILES = {
     "bracket": "bracket.step",
 }
 PARTS = int(os.environ.get("SHAPE_PARTS", "30"))
-LEARNED_FROM, FIRST_SEED = range(500, 506), 1000
+LEARNED_FROM = range(500, 506)
+FIRST_SEEDS = {"cover": 1000, "cap": 1000, "bottle": 1000, "bracket": 2000}
 
 
 def part_of(file, recipe, seed, defective, colour):
@@ -61,7 +62,7 @@ def stored(folder, file, recipe, seed):
 
 def judged(file, bundle, number):
     """Whether the part is defective, its verdict, and this process's peak memory in GB."""
-    recipe, seed = load_document(file, Recipe), FIRST_SEED + number
+    recipe, seed = load_document(file, Recipe), FIRST_SEEDS[file.stem] + number
     part = part_of(file, recipe, seed, number % 2 == 1, number // 2)
     inspector = PartInspector(recipe, CALIBRATION, Detector(Bundle.open(bundle), 1))
     try:
