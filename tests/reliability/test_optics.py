@@ -56,6 +56,8 @@ _QUICK = {(PANEL, "frozen_lcd", 0), (PLATE, "dead_corner_lamp", 0), (PLATE, "kno
 
 
 class PassesEverything:
+    reference = None
+
     def __init__(self, bundle, *_):
         self.bundle = bundle
 

@@ -123,7 +123,7 @@ def test_what_a_boss_hides_is_excluded_and_the_rest_is_really_seen(boss):
         look = (3.5, -3.5) - plan.views[view.name].table_from_camera[:2, 3]
         behind = (*look / np.abs(look).max() * 17.5, 1)
         x, y, w = each.view.view_from_grid @ np.linalg.inv(grid.face_from_grid) @ behind
-        assert not each.view.valid[round(y / w), round(x / w)]
+        assert (round(y / w), round(x / w)) not in zip(*each.view.valid.nonzero(), strict=True)
 
 
 def test_standing_back_saves_views_unless_that_is_ruled_out():
