@@ -21,6 +21,7 @@ _SUBPIXELS = (
 )
 """No two share a row or a column."""
 _NEIGHBOURS = np.array(list(product((0, -1, 1), repeat=2)))
+_FAR_BEHIND_MM = 40
 _JUMP_MM, _JUMP_COSINE = 3.0, 0.94
 
 
@@ -114,6 +115,10 @@ class SolidSight:
         nearest = distance_transform_edt(~met, return_distances=False, return_indices=True)
         at = tuple(2 * nearest[:, *np.moveaxis(pixels.clip(0, last) // 2, -1, 0)])
         depth_mm = self.depth_mm[at]
+        # The dim light on what lies far behind an edge must not be blended into what is in front.
+        halved = np.where(self.met[::2, ::2], self.depth_mm[::2, ::2], np.float32(1e5))
+        in_front_mm = cv2.erode(halved, np.ones((step + 1,) * 2, np.uint8))[at[0] // 2, at[1] // 2]
+        depth_mm = np.where(depth_mm > in_front_mm + _FAR_BEHIND_MM, in_front_mm, depth_mm)
         return self.hits(self.eye_mm + rays * depth_mm[..., None], depth_mm)
 
     def project(self, points_mm: Field) -> tuple[Field, Field]:
