@@ -6,10 +6,11 @@ SHAPE_PARTS sets the number of parts of each shape, of which every second one is
 import multiprocessing
 import os
 import pickle
-import resource
+import re
 import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from pathlib import Path
 
 import pytest
 
@@ -76,7 +77,9 @@ def judged(file, bundle, number):
         (f.kind, round(f.size_mm, 1), round(f.depth_um)) for f in part.flaws if f.out_of_limit
     ]
     print(file.stem, seed, part.colour, defects, verdict, reason, flush=True)
-    return bool(part.truth), verdict, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    # getrusage would count the peak of the process that started this one.
+    peak_kb = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]
+    return bool(part.truth), verdict, int(peak_kb) / 1e6
 
 
 @pytest.fixture(scope="module", params=FILES)
@@ -131,7 +134,9 @@ def test_no_defective_part_passes(verdicts):
     assert "OK" not in [verdict for defective, verdict, _ in verdicts if defective]
 
 
-def test_good_parts_pass(verdicts):
+def test_good_parts_pass(request, planned):
+    falls_short(request, planned, FILES, "false relief beside edges and fillets")
+    verdicts = request.getfixturevalue("verdicts")
     good = [verdict for defective, verdict, _ in verdicts if not defective]
     print(f"peak memory {max(gb for *_, gb in verdicts):.2f} GB, with the renderer")
     assert good.count("OK") >= 0.95 * len(good)

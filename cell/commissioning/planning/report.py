@@ -126,7 +126,8 @@ def draw_coverage(plan: ViewPlan) -> Image.Image:
         for side in range(len(plan.scenes))
         for name, corner in zip(("south-east", "north-west"), _CORNERS, strict=True)
     ]
-    for name, face in list(plan.faces.items())[:_MOST_FACE_TILES]:
+    viewed = [(name, face) for name, face in plan.faces.items() if face.views]
+    for name, face in viewed[:_MOST_FACE_TILES]:
         caption = f"{name}: {plan.inspected_mm2(name):,.0f} sq mm, in {len(face.views)} views"
         tiles.append((caption, _face_tile(plan, face)))
     rows, height_px = math.ceil(len(tiles) / _COLUMNS), _TILE_PX + _CAPTION_PX
