@@ -57,7 +57,8 @@ def grid_cycle_s(plan, overlap=0, stands_back=False):
     home, poses = scene.robot.posture(plan.recipe.load_pose), []
     spot = scene.optics.spots_from_camera[-1 if stands_back else 0]
     around = ("top", "south", "east", "north", "west")
-    for planned in sorted(plan.faces.values(), key=lambda each: around.index(each.face.name)):
+    viewed = [each for each in plan.faces.values() if each.views]
+    for planned in sorted(viewed, key=lambda each: around.index(each.face.name)):
         share = (planned.face.inspected() - planned.uncovered).area / planned.face.inspected().area
         sweeps = {
             bearing: _sparsest(scene, planned.face, planar(bearing) @ spot, home, share, overlap)
