@@ -27,7 +27,8 @@ from drivers.process.child import ChildProcess
 
 _START_TIMEOUT_S = 60
 _SIZING_EXPOSURE_US = 1000
-_DAMAGE = 0.3
+_DAMAGE = 0.5
+"""The share of packets lost, at random. With fewer, a small frame sometimes arrives whole."""
 ADDRESS = "127.0.0.1"
 EXPOSURE_US = LOSS = struct.Struct("d")
 """A request is an exposure time. Its reply is the share of packets to lose, then the pixels."""
