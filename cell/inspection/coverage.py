@@ -8,7 +8,7 @@ import numpy as np
 from cell.configuration.faces import union_of
 from cell.inspection.flaws import Flaw
 from cell.inspection.grid import FaceGrid
-from cell.inspection.pixels import Mask, dilate, resample_mask, wider_than
+from cell.inspection.pixels import Mask, dilate, dilate_outside, resample_mask, wider_than
 from cell.inspection.views import RegisteredView
 from models.windows import shown_by
 
@@ -37,8 +37,7 @@ class Coverage:
         needed[grid.fill(union_of(grid.face.coarse))] = 1
         if grid.face.curved or grid.face.coarse:
             # At a sharp edge or a wall's foot, a slanted view's outermost pixels slip off the face.
-            beyond = np.pad(~grid.inspected, 1, constant_values=True)
-            needed[dilate(beyond, _EDGE_PX)[1:-1, 1:-1]] = 1
+            needed[dilate_outside(~grid.inspected, _EDGE_PX)] = 1
         # A flaw spoils its own pixels, and is judged as a flaw instead.
         judged = np.zeros(grid.shape, bool)
         for flaw in flaws:

@@ -12,7 +12,7 @@ from cell.configuration.surface import mesh_of
 from cell.geometry.chart import Chart, chart_shape
 from cell.geometry.mesh import Mesh
 from cell.geometry.transforms import Array, inverse, transform_points
-from cell.inspection.pixels import Mask, Window, dilate
+from cell.inspection.pixels import Mask, Window, dilate_outside
 
 DEFAULT_MM_PER_PX = 0.25
 _RIM_MM = 0.8
@@ -63,7 +63,7 @@ class FaceGrid(Chart):
         if not self.face.curved:
             return False
         beyond = ~self.own[window] & mask
-        rim = dilate(np.pad(~self.gauged, 1, constant_values=True), 2)[1:-1, 1:-1]
+        rim = dilate_outside(~self.gauged, 2)
         return bool((beyond & rim[window]).any()) and self.length_mm(window, beyond) > _OVERLAP_MM
 
     def owns(self, points_mm: Array) -> Mask:

@@ -33,6 +33,7 @@ from cell.inspection.pixels import (
     Mask,
     bounding_window,
     dilate,
+    dilate_outside,
     local_mean,
     wider_than,
     with_margin,
@@ -188,7 +189,7 @@ def _masked(image: Bytes, mask: Mask) -> Bytes:
 def _spoilt_rim(crop: FaceRoi, gloss_lost: Floats, bent: Mask) -> Mask:
     """The outermost pixels, where they have slipped off the part or the LCD's image."""
     rim, lcd_rim = (
-        dilate(np.pad(beyond, 1, constant_values=True), _RIM_PX)[1:-1, 1:-1]
+        dilate_outside(beyond, _RIM_PX)
         for beyond in (~crop.on_face, crop.surface.mask & ~crop.on_face)
     )
     dull = dilate(crop.on_face & rim & ~(gloss_lost < _LOST_AT_THE_RIM), 2)

@@ -79,6 +79,11 @@ def dilate(mask: Mask, radius_px: int) -> Mask:
     return np.asarray(cv2.dilate(mask.astype(np.uint8), disc) > 0)
 
 
+def dilate_outside(outside: Mask, radius_px: int) -> Mask:
+    """As `dilate`, with all that lies beyond the image counted as outside too."""
+    return dilate(np.pad(outside, 1, constant_values=True), radius_px)[1:-1, 1:-1]
+
+
 def wider_than(mask: Mask, width_px: int) -> Mask:
     """The parts of a mask that a square of this side fits into."""
     square = np.ones((width_px | 1,) * 2, np.uint8)

@@ -69,20 +69,16 @@ def test_no_recipe_is_written_until_all_that_is_uninspected_is_excluded(tmp_path
     assert {each.name: each.because for each in recipe.not_inspected}["curved-unreachable"] == "rim"
 
 
+def low_cap_command(out, walls):
+    options = ["--units=mm", "--height-mm=20", "--at-focus", *walls]
+    return ["plan", out.with_name("cap.stl"), "--out", out, *options]
+
+
 def test_one_reason_serves_for_all_that_is_unseen_and_gives_up_nothing_else(tmp_path):
     cover(60, 40, 20, radius=2).export(tmp_path / "cap.stl")
     out = tmp_path / "cap.yaml"
     walls = [f"--exclude={wall}=hidden in use" for wall in ("north", "south", "west")]
-    command = [
-        "plan",
-        tmp_path / "cap.stl",
-        "--units=mm",
-        "--height-mm=20",
-        "--out",
-        out,
-        "--at-focus",
-        *walls,
-    ]
+    command = low_cap_command(out, walls)
     assert cell(*command, "--accept-unseen", " by eye ").exit_code == 0
     recipe = load_document(out, Recipe)
     reasons = {each.name: each.because for each in recipe.not_inspected}
@@ -97,16 +93,7 @@ def test_the_share_is_of_the_whole_part_with_a_face_that_is_out_of_reach(tmp_pat
     cover(60, 40, 20).export(tmp_path / "cap.stl")
     out = tmp_path / "cap.yaml"
     walls = [f"--exclude={wall}=by eye" for wall in ("north", "south", "west", "east-unreachable")]
-    command = [
-        "plan",
-        tmp_path / "cap.stl",
-        "--units=mm",
-        "--height-mm=20",
-        "--out",
-        out,
-        "--at-focus",
-        *walls,
-    ]
+    command = low_cap_command(out, walls)
     share = json.loads(cell(*command, "--json").stdout)["inspected_share"]
     assert share == pytest.approx(57 * 37 / (60 * 40 + 200 * 20), abs=1e-4)
     recipe = load_document(out, Recipe)
