@@ -26,7 +26,8 @@ from cell.inspection.judgement import (
 from cell.inspection.limits import AssessedFlaw, FaceRules, distinct
 from cell.inspection.mosaic import Mosaic
 from cell.inspection.picture import draw_face
-from cell.inspection.pixels import Bytes, Floats, Mask, around, window_from_image
+from cell.inspection.pixels import Bytes, Floats, Mask, window_from_image
+from cell.inspection.seams import answers_for, counts_on
 from cell.inspection.verdict_rule import SEVERITY, Indication, decide_verdict
 from cell.inspection.views import RegisteredView
 from models.evidence import UNSEEN_LOGIT, FaceEvidence
@@ -36,9 +37,6 @@ _MAX_OUTLINE_POINTS = 2000
 _GAUGE_DOUBTS_FROM = 1 / DOUBT
 _MOST_GAUGE_SCORE = 100
 _SEAM_MM = 1
-_WIDE_MM, _SEAM_REACH_MM = 20, 4
-_ABLE_MM = 30
-"""A face that measures relief this wide is large enough to tell wider relief from form."""
 
 
 @dataclass(frozen=True)
@@ -116,8 +114,8 @@ def judge_face(
     spoiling = [*flaws, *(each.flaw for each in gauged)]
     if grid and grid.face.curved:
         # What lies only in the overlap is a neighbour's, which sees it less slanted.
-        flaws = [flaw for flaw in flaws if _counts_on(grid, flaw)]
-        gauged = [each for each in gauged if _answers_for(grid, each, others)]
+        flaws = [flaw for flaw in flaws if counts_on(grid, flaw)]
+        gauged = [each for each in gauged if answers_for(grid, each, others)]
     assessed = [*_assessed(flaws, rules, survey), *gauged]
     mask, outlined = np.zeros(shape, np.uint8), False
     for each in assessed:
@@ -143,28 +141,6 @@ def judge_face(
         draw_face(views.mosaic, uncovered, findings),
         explanation,
     )
-
-
-def _counts_on(grid: FaceGrid, flaw: Flaw) -> bool:
-    """A zone's limits hold in the overlap too, where the neighbour does not know them."""
-    return any(
-        (area[flaw.window] & flaw.extent).any() for area in (grid.own, *grid.zone_masks.values())
-    )
-
-
-def _answers_for(grid: FaceGrid, gauged: AssessedFlaw, others: Sequence[FaceGrid]) -> bool:
-    """Wide relief reaches far, and is left to the face that holds its middle, if any does."""
-    found, reading = gauged.finding, gauged.reading
-    if found.kind == "form":
-        return True
-    if reading and found.kind in ("dent", "bump", "crater") and found.size > _WIDE_MM:
-        cells = np.argwhere(grid.gauged[::2, ::2])[:, ::-1] * 2.0
-        middle = cells[np.square(cells - reading.centre_px).sum(axis=1).argmin()]
-        at_the_seam = grid.own[around(middle, _SEAM_REACH_MM / grid.mm_per_px, grid.shape)].any()
-        able = (each for each in others if each.widest_relief_mm >= min(found.size, _ABLE_MM))
-        if not at_the_seam and any(each.owns(grid.points_mm(middle[None]))[0] for each in able):
-            return False
-    return _counts_on(grid, gauged.flaw)
 
 
 def _is_defect(assessed: AssessedFlaw) -> bool:
