@@ -9,15 +9,15 @@ import numpy as np
 from cell.configuration.faces import Face
 from cell.configuration.recipe import Recipe
 from cell.configuration.surface import mesh_of
-from cell.geometry.chart import Chart, chart_shape
+from cell.geometry.chart import TIGHTNESS_STEP, Chart, chart_shape
 from cell.geometry.mesh import Mesh
 from cell.geometry.transforms import Array, inverse, transform_points
-from cell.inspection.pixels import Mask, Window, dilate_outside
+from cell.inspection.pixels import Floats, Mask, Window, dilate_outside
 
 DEFAULT_MM_PER_PX = 0.25
 _RIM_MM = 0.8
+_SEAM_MM = 2
 _ON_FACE_MM = 0.5
-_ALWAYS_RELIEF_MM = 10
 _OVERLAP_MM = 3
 """A flaw that leaves the own area by less has only run into an edge."""
 
@@ -44,6 +44,20 @@ class FaceGrid(Chart):
     def own(self) -> Mask:
         """What must be covered, and where a flaw counts. The rest of `inspected` is overlap."""
         return self.fill(self.face.own()) if self.face.curved else self.inspected
+
+    @cached_property
+    def near_own(self) -> Mask:
+        return self.fill(self.face.own().buffer(_SEAM_MM))
+
+    @cached_property
+    def unmagnifying(self) -> Floats:
+        """Where the overlap leans far from the plane, its curvature seems so many times greater."""
+        step = TIGHTNESS_STEP
+        cells = np.dstack([*np.indices(np.add(self.shape, step - 1) // step)[::-1]]) * step
+        leaning = 1 + self.area_scale(cells + (step - 1) / 2) ** 2
+        usual = leaning[self.own[::step, ::step]].max(initial=2)
+        shares = np.minimum(usual / leaning, 1).astype(np.float32)
+        return np.asarray(cv2.resize(shares, None, fx=step, fy=step)[*map(slice, self.shape)])
 
     @cached_property
     def gauged(self) -> Mask:
@@ -75,15 +89,6 @@ class FaceGrid(Chart):
         on[on] = self.own[row[on], column[on]]
         on[on] = np.abs(local_mm[on, 2] - self.relief(cells[on])[:, 0]) < _ON_FACE_MM
         return np.asarray(on)
-
-    @property
-    def widest_relief_mm(self) -> float:
-        """A small chart has too little around a wide mound to tell it from the part's form."""
-        return (
-            max(max(self.shape) * self.mm_per_px / 3, _ALWAYS_RELIEF_MM)
-            if self.face.curved
-            else math.inf
-        )
 
     def pitch_mm_at(self, cell: tuple[float, float]) -> float:
         """The side of a square with a cell's area on the surface."""

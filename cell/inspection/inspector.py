@@ -1,6 +1,7 @@
 """From a part's captures to its judgement: the one path for the daemon, replays and photographs."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from cell.inspection.capture import CannotInspect, Capture
 from cell.inspection.compatibility import mismatches
 from cell.inspection.conditions import Conditions
 from cell.inspection.faces import FaceResult, FaceViews, judge_face, judge_part
+from cell.inspection.gauge.bending import fit_bending
 from cell.inspection.grid import DEFAULT_MM_PER_PX, grids_of
 from cell.inspection.judgement import Finding, Judgement, Suspicion, Verdict
 from cell.inspection.pixels import Bytes
@@ -90,9 +92,13 @@ class PartInspector:
             if not self._views_to_come[name]:
                 if self._earlier_part is not None:
                     self._earlier_part[name] = scoring.last_views
-                self._judge(name)
+                self._judge_unless_curved(name)
             elif self._earlier_part is not None:
                 scoring.work_ahead(self._earlier_part.get(name, {}))
+        curved = [face.name for face in self._side_of(planned.face).faces if face.curved]
+        if not any(self._views_to_come[name] for name in curved):
+            for name in self._unbent(curved):
+                self._judge(name)
 
     @property
     def defects(self) -> tuple[Finding, ...]:
@@ -118,7 +124,8 @@ class PartInspector:
             self._preprocessor.require_no_marks()
         except CannotInspect:
             self._faulty_optics = True
-        for name in [] if self._faulty_optics else list(self._unfinished):
+        sides = () if self._faulty_optics else self._recipe.sides
+        for name in [n for side in sides for n in self._unbent(face.name for face in side.faces)]:
             try:
                 self._judge(name)
             except CannotInspect as error:
@@ -137,9 +144,26 @@ class PartInspector:
         )
         self._begun.append(face.name)
 
+    def _side_of(self, name: str) -> RecipeSide:
+        return next(s for s in self._recipe.sides if name in (face.name for face in s.faces))
+
+    def _judge_unless_curved(self, name: str) -> None:
+        """A side's curved faces are gauged together, since it takes them all to show its bow."""
+        views, scoring = self._unfinished[name]
+        if views.grid and views.grid.face.curved:
+            scoring.evidence()
+        else:
+            self._judge(name)
+
+    def _unbent(self, names: Iterable[str]) -> list[str]:
+        """Those of one side's faces that are still to be judged, now ready for it."""
+        waiting = [name for name in names if name in self._unfinished]
+        fit_bending(filter(None, (self._unfinished[name][0].surface for name in waiting)))
+        return waiting
+
     def _judge(self, name: str) -> None:
         views, scoring = self._unfinished[name]
-        side = next(s for s in self._recipe.sides if name in (face.name for face in s.faces))
+        side = self._side_of(name)
         others = [
             self._grids[face.name] for face in side.faces if face.curved and face.name != name
         ]

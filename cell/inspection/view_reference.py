@@ -27,6 +27,8 @@ _KNOWN_BEYOND = 3
 """In cells. Sampling wears the rim away, on to the chart and back."""
 _BROAD_STEP = 4
 """In cells. Finer detail is kept only where good parts agree on it."""
+_SHARPENINGS = 2
+"""Shrinking and enlarging blur, and would leave a third of the bead of paint along an edge."""
 _AGREEMENT_PX = 2.5
 _LEAST_AGREEMENT = 3
 """Times the power that chance leaves in a mean of so many parts."""
@@ -132,7 +134,11 @@ def packed(key: str, window: Window, parts: Floats) -> dict[str, NDArray[Any]]:
         power, chance = (blur(each, _AGREEMENT_PX) for each in (detail * detail, by_chance))
         detail *= np.clip(power / (_LEAST_AGREEMENT * chance + 1e-12) - 1, 0, 1)
         fine.append(detail)
-        broad.append(_shrunk(mean - detail, size) / share)
+        smooth = _shrunk(mean - detail, size) / share
+        for _ in range(_SHARPENINGS):
+            lost = (mean - detail - cv2.resize(smooth, known.shape[::-1])) * weight
+            smooth += _shrunk(lost, size) / share
+        broad.append(smooth)
     places = np.flatnonzero(fine)
     return {
         f"{key}/corner": np.array([window.top, window.left]),

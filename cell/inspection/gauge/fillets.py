@@ -10,7 +10,7 @@ import numpy as np
 from cell.geometry.chart import TIGHTNESS_STEP, Chart
 from cell.inspection.pixels import Floats, blur, dilate, shrink
 
-_FILLET_PER_MM = 1 / 30
+_FILLET_PER_MM = 1 / 16
 _ALONG_MM = 9
 """The σ over which a fillet's error is taken to be alike."""
 _BESIDE_MM = 3
@@ -25,7 +25,7 @@ def without_fillet_errors(curvature_per_mm: Floats, weight: Floats, chart: Chart
     total, share = (
         shrink(np.pad(each, padding), TIGHTNESS_STEP) for each in (curvature_per_mm, weight)
     )
-    tight = np.maximum(chart.tightness / _FILLET_PER_MM - 0.9, 0) / 2.1
+    tight = np.maximum(chart.tightness / _FILLET_PER_MM - 0.8, 0) / 0.8
     tight = np.minimum(tight, 1).astype(np.float32)
     start = np.hypot(*np.gradient(tight))
     shapes = np.array([tight, start, cv2.Laplacian(tight, cv2.CV_32F), blur(start, 1.5)])
@@ -44,4 +44,4 @@ def beside_fillets(chart: Chart) -> Floats:
     if chart.is_flat:
         return np.zeros((1, 1), np.float32)
     reach = round(_BESIDE_MM / (TIGHTNESS_STEP * chart.mm_per_px))
-    return dilate(chart.tightness > 1.5 * _FILLET_PER_MM, reach).astype(np.float32)
+    return dilate(chart.tightness > 0.8 * _FILLET_PER_MM, reach).astype(np.float32)

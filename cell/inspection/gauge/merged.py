@@ -12,6 +12,7 @@ from cell.inspection.pixels import Floats, Matrix, Window, resample, window_from
 from cell.inspection.views import RegisteredView
 from models.windows import shown_by
 
+BENDING_STEP = 8
 _MOST_COARSE_CELLS = 20_000
 _FINEST_COARSE_PX = 4
 
@@ -40,6 +41,8 @@ class MergedSurface:
         self.grid, self.floors_um = grid, floors_um
         self.views: list[RegisteredView] = []
         self.false_curvature_per_mm: Matrix = np.zeros(3)
+        self.bending_per_mm: Floats | None = None
+        """The curvature that the part's bow and twist add, on blocks of BENDING_STEP cells."""
         self.coarse_px = _FINEST_COARSE_PX
         while np.prod(grid.shape) > _MOST_COARSE_CELLS * self.coarse_px**2:
             self.coarse_px *= 2

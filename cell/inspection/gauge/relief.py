@@ -10,7 +10,7 @@ import numpy as np
 
 from cell.inspection.gauge.fillets import without_fillet_errors
 from cell.inspection.gauge.form import FormMap
-from cell.inspection.gauge.merged import MergedSurface
+from cell.inspection.gauge.merged import BENDING_STEP, MergedSurface
 from cell.inspection.gauge.mound import (
     HALF_HEIGHT_SIGMAS,
     REACH_SIGMAS,
@@ -20,7 +20,7 @@ from cell.inspection.gauge.mound import (
 )
 from cell.inspection.gauge.patches import FinishPatch
 from cell.inspection.gauge.reading import DOUBT, GaugeReading, length_px
-from cell.inspection.gauge.scales import PyramidLevel, ReliefPeak, ScaleSpace
+from cell.inspection.gauge.scales import WIDE_FROM_MM, PyramidLevel, ReliefPeak, ScaleSpace
 from cell.inspection.gauge.steep import fades, undo_slips
 from cell.inspection.pixels import (
     Floats,
@@ -48,6 +48,7 @@ _PEAK_SHARE = 0.5
 _BLURRED_TO_MM = 2.4
 """Blur flattens what is narrower."""
 _MOST_OVER_PEAK = 4
+_STRAYS_BY = 1.6
 _WAVES_SHARE = 0.125
 """Of the floor: how high the paint's own waves usually are."""
 _MOST_FLAWS = 40
@@ -97,7 +98,12 @@ def scale_space_of(
     mm_per_px, (curvature, weight) = surface.grid.mm_per_px, surface.curvature_per_mm.mean()
     if surface.grid.face.curved:
         curvature, weight = curvature * surface.grid.gauged, weight * surface.grid.gauged
+        if surface.bending_per_mm is not None:
+            bent = cv2.resize(surface.bending_per_mm, None, fx=BENDING_STEP, fy=BENDING_STEP)
+            curvature -= bent[*map(slice, weight.shape)] * weight
         curvature = without_fillet_errors(curvature, weight, surface.grid)
+        curvature *= surface.grid.unmagnifying
+        form = None  # Its bending is still in that.
     if form:
         # A dent around a hole shows only in the slopes at the hole's edge.
         coarse_from_grid = np.diag([1 / surface.coarse_px, 1 / surface.coarse_px, 1])
@@ -114,9 +120,7 @@ def scale_space_of(
 
 
 def _bows(surface: MergedSurface) -> bool:
-    """A curved face is a piece of a larger surface, whose bow it shares."""
-    grid = surface.grid
-    return bool(grid.face.curved) or max(grid.shape) * grid.mm_per_px >= _BOWS_FROM_MM
+    return max(surface.grid.shape) * surface.grid.mm_per_px >= _BOWS_FROM_MM
 
 
 class ReliefGauge:
@@ -161,7 +165,8 @@ class ReliefGauge:
         return _with_steps(readings), True
 
     def _peaks(self) -> list[ReliefPeak]:
-        return self._space.peaks(self._worth_measuring_um, self._surface.floors_um)
+        own = self._grid.near_own if self._grid.face.curved else None
+        return self._space.peaks(self._worth_measuring_um, self._surface.floors_um, own)
 
     def _peaks_without(self, mound: GaussianFit) -> list[ReliefPeak]:
         self._space.remove_mound(mound.centre_px, mound.covariance_px2, mound.height_um)
@@ -200,8 +205,7 @@ class ReliefGauge:
         least_um = _FLOOR_MARGIN * self._floor_um(width_mm)
         # A fit makes more of a chance peak than the filter did.
         least_um = self._above_peel(least_um, width_mm, 2 * _PEEL_SPREADS)
-        widest_mm = min(_FORM_FROM_MM, self._grid.widest_relief_mm)
-        return width_mm <= widest_mm and height_um >= least_um
+        return width_mm <= _FORM_FROM_MM and height_um >= least_um
 
     def _width_mm(self, mound: GaussianFit) -> float:
         narrow_px = math.sqrt(np.linalg.eigvalsh(mound.covariance_px2)[0])
@@ -229,6 +233,9 @@ class ReliefGauge:
         window = around(near_px, REACH_SIGMAS * sigma_px / level.step_px, level.total.shape[1:])
         patch = level.patch(window, self._grid.mm_per_px, self._blur_px2)
         mound = self._fit(patch, window, level.step_px, peak)
+        if self._grid.face.curved and _strays(mound, peak, self._grid.near_own):
+            round_px2, height_um = sigma_px**2 * np.eye(2), peak.height_um
+            mound = GaussianFit(peak.point_px, round_px2, height_um, 0, 0, height_um)
         fading = (fades(seen, mound.centre_px, core_px) for seen in self._surface.views)
         verdicts = [each for each in fading if each is not None]
         return _Measured(mound, bool(verdicts) and all(verdicts), peak)
@@ -318,6 +325,17 @@ class ReliefGauge:
         ridge[min(y * step_px, len(ridge) - 1), min(x * step_px, ridge.shape[1] - 1)] = True
         window = bounding_window(ridge)
         return window, ridge[window]
+
+
+def _strays(mound: GaussianFit, peak: ReliefPeak, own: Mask) -> bool:
+    """A face may hold too little of wide relief to fit it. The filter's own reading then stands."""
+    sigma_px = peak.scale.sigma_px
+    return peak.scale.width_mm > WIDE_FROM_MM and (
+        not own[around(mound.centre_px, sigma_px / 4, own.shape)].any()
+        or math.dist(mound.centre_px, peak.point_px) > sigma_px
+        or np.linalg.eigvalsh(mound.covariance_px2)[0] > (_STRAYS_BY * sigma_px) ** 2
+        or not 0 < mound.height_um / peak.height_um < _STRAYS_BY
+    )
 
 
 def _saddle(surface: MergedSurface) -> PyramidLevel:

@@ -9,8 +9,9 @@ import cv2
 import numpy as np
 
 from cell.inspection.gauge.mound import HALF_HEIGHT_SIGMAS, CurvaturePatch, curvature_of
-from cell.inspection.pixels import Floats, Matrix, Window, around, typical
+from cell.inspection.pixels import Floats, Mask, Matrix, Window, around, typical
 
+WIDE_FROM_MM = 8
 _WIDEST_SIGMA_MM = 33
 _MIN_COVERED = 0.15
 """Of a filter's weight. A quarter of it is left at a corner."""
@@ -155,16 +156,22 @@ class ScaleSpace:
         self._filter()
 
     def peaks(
-        self, least_um: Callable[[float], float], floors_um: Sequence[Floats] = ()
+        self,
+        least_um: Callable[[float], float],
+        floors_um: Sequence[Floats] = (),
+        own: Mask | None = None,
     ) -> list[ReliefPeak]:
         """Where relief is the furthest past `least_um` of its width; the highest first.
 
         It must also be past the floor of its place, if there is an image of that for each scale.
+        Wide relief is looked for only within `own`, since another face holds more of the rest.
         """
         leasts_um = [least_um(scale.width_mm) for scale in self.scales]
         peaks = []
         for number, scale in enumerate(self.scales):
             size_um = np.abs(scale.height_um)
+            if own is not None and scale.width_mm > WIDE_FROM_MM:
+                size_um *= own[:: scale.level.step_px, :: scale.level.step_px]
             if size_um.max() < leasts_um[number]:
                 continue
             highest = size_um >= cv2.dilate(size_um, np.ones((3, 3), np.uint8))

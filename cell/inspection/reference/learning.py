@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from cell.configuration.calibration import Calibration
 from cell.configuration.recipe import Recipe
 from cell.inspection.capture import CannotInspect, Capture
+from cell.inspection.gauge.bending import fit_bending
 from cell.inspection.gauge.merged import MergedSurface
 from cell.inspection.grid import grids_of
 from cell.inspection.preprocessing import Preprocessor
@@ -100,6 +101,8 @@ def _learn_spreads(
             refused[name] = str(error)
             continue
         suspects[name] = []
+        for side in recipe.sides:
+            fit_bending(surfaces[face.name] for face in side.faces)
         for surface in filter(lambda each: each.views, surfaces.values()):
             suspects[name] += suspects_on(surface)
             if recipe.measures_relief:

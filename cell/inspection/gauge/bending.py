@@ -1,0 +1,132 @@
+"""The curvature that a part's bow and twist give its curved faces.
+
+On a flat face that is one constant. On a curve it is not: a bow of half a millimetre tightens a
+fillet by several hundredths, which is as much as a wide dent does. The part's displacement is taken
+to be a cubic in space. It is fitted to all faces at once, so that no small face bends a dent away.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import product
+
+import numpy as np
+
+from cell.geometry.chart import CURVATURE_ACROSS_MM, Chart
+from cell.inspection.gauge.merged import BENDING_STEP, MergedSurface
+from cell.inspection.pixels import Floats, Matrix, blur, shrink
+
+_POWERS = np.array([each for each in product(range(4), repeat=3) if 0 < sum(each) <= 3])
+_USUAL_MM = 2
+"""What each term may move the part's ends by."""
+_NOISE_PER_MM, _NOISE_MM2 = 3e-4, 225
+"""What is left on a good part, and the area over which that is alike."""
+_MOST_FITTED = 20_000
+_SMOOTHING_MM = 3
+_FLAW_FROM_PER_MM = (3e-3, 1.5e-3, 8e-4, 8e-4)
+"""For each round: what departs further from the fit has little say in it."""
+_MOST_STRAIN, _MOST_BOW_PER_MM = 0.12, 1.5e-3
+"""More than this is left in, and is judged."""
+
+
+@dataclass(frozen=True)
+class _Modes:
+    """For each block of a chart's cells."""
+
+    per_mm: Floats
+    """What each term of the displacement usually adds to the curvature."""
+    most_per_mm: Floats
+    trust: Floats
+    """Leaning away from the chart's plane magnifies errors."""
+
+    def bent(self, amounts: Matrix) -> Floats:
+        per_mm = self.per_mm @ amounts.astype(np.float32)
+        return np.asarray(per_mm.clip(-self.most_per_mm, self.most_per_mm))
+
+
+def fit_bending(surfaces: Iterable[MergedSurface]) -> None:
+    """Gives the curved ones among one side's faces their `bending_per_mm`."""
+    curved = [each for each in surfaces if each.grid.face.curved]
+    if not curved:
+        return
+    blocks = [_blocks(each) for each in curved]
+    faces = list(zip(_modes_of(tuple(each.grid for each in curved)), blocks, strict=True))
+    places = np.flatnonzero(np.concatenate([share > 0.5 for _, share in blocks], axis=None))
+    every, step_mm = 1 + len(places) // _MOST_FITTED, BENDING_STEP * curved[0].grid.mm_per_px
+
+    def sampled(images: Iterable[Floats]) -> Matrix:
+        flat = [image.reshape(-1, *image.shape[2:]) for image in images]
+        return np.asarray(np.concatenate(flat)[places[::every]], float)
+
+    rows = sampled(modes.per_mm for modes, _ in faces)
+    seen = sampled(total / np.maximum(share, 0.5) for total, share in blocks)
+    trust = sampled(modes.trust for modes, _ in faces)
+    trust *= every * step_mm**2 / (_NOISE_MM2 * _NOISE_PER_MM**2)
+
+    def fitted(votes: Matrix) -> list[Floats]:
+        weighted = rows.T * votes
+        amounts = np.linalg.solve(weighted @ rows + np.eye(len(weighted)), weighted @ seen)
+        return [modes.bent(amounts) for modes, _ in faces]
+
+    bent, sigma = fitted(trust), _SMOOTHING_MM / step_mm
+    for flaw_per_mm in _FLAW_FROM_PER_MM:
+        misfit = sampled(
+            blur(total - its * share, sigma) / np.maximum(blur(share, sigma), 1e-3)
+            for (total, share), its in zip(blocks, bent, strict=True)
+        )
+        bent = fitted(trust / (1 + (misfit / flaw_per_mm) ** 2) ** 2)
+    for surface, its in zip(curved, bent, strict=True):
+        surface.bending_per_mm = its
+
+
+def _blocks(surface: MergedSurface) -> tuple[Floats, Floats]:
+    """The curvature times the share measured, and that share."""
+    padding = [(0, -size % BENDING_STEP) for size in surface.grid.shape]
+    total, share = (
+        shrink(np.pad(each * surface.grid.gauged, padding), BENDING_STEP)
+        for each in surface.curvature_per_mm.mean()
+    )
+    return total, share
+
+
+@lru_cache(maxsize=4)
+def _modes_of(charts: tuple[Chart, ...]) -> list[_Modes]:
+    on_part = [each.points_mm(np.argwhere(each.surface)[::97, ::-1]) for each in charts]
+    low_mm, high_mm = (bound(np.concatenate(on_part), axis=0) for bound in (np.min, np.max))
+    half_mm = max(float((high_mm - low_mm).max()) / 2, 1)
+    return [_modes(each, (low_mm + high_mm) / 2, half_mm) for each in charts]
+
+
+def _modes(chart: Chart, middle_mm: Matrix, half_mm: float) -> _Modes:
+    down, across = (np.arange(0, size, BENDING_STEP) for size in chart.shape)
+    cells = np.stack(np.meshgrid(across, down), axis=-1) + (BENDING_STEP - 1) / 2
+    steps = np.eye(2) * CURVATURE_ACROSS_MM / 2 / chart.mm_per_px
+    tangents, turning = (
+        np.stack([of(cells + step) - of(cells - step) for step in steps], -1) / CURVATURE_ACROSS_MM
+        for of in (chart.points_mm, chart.normals)
+    )
+    normals, places = chart.normals(cells), (chart.points_mm(cells) - middle_mm) / half_mm
+    # The gauge sums second derivatives along the chart's two axes, and so do these tensors.
+    spans, curving = tangents @ tangents.mT, -turning @ tangents.mT
+    whole_per_mm = np.trace(curving, axis1=2, axis2=3)
+    strained = whole_per_mm[..., None, None] * normals[..., None] * normals[..., None, :]
+    strained -= curving + curving.mT
+    raised = [[places[..., axis] ** power for power in range(4)] for axis in range(3)]
+
+    def derivative(powers: Matrix, *axes: int) -> Matrix:
+        left, factor = powers.tolist(), 1.0
+        for axis in axes:
+            factor, left[axis] = factor * left[axis] / half_mm, max(left[axis] - 1, 0)
+        return np.asarray(factor * raised[0][left[0]] * raised[1][left[1]] * raised[2][left[2]])
+
+    terms = [
+        sum(strained[..., a] * derivative(powers, a)[..., None] for a in range(3))
+        + normals
+        * sum(spans[..., a, b] * derivative(powers, a, b) for a, b in np.ndindex(3, 3))[..., None]
+        for powers in _POWERS
+    ]
+    return _Modes(
+        _USUAL_MM * np.concatenate(terms, axis=-1, dtype=np.float32),
+        (_MOST_STRAIN * np.abs(whole_per_mm) + _MOST_BOW_PER_MM).astype(np.float32),
+        (chart.area_scale(cells) ** -4).astype(np.float32),
+    )
