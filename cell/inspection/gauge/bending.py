@@ -5,15 +5,17 @@ fillet by several hundredths, which is as much as a wide dent does. The part's d
 to be a cubic in space. It is fitted to all faces at once, so that no small face bends a dent away.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import product
 
+import cv2
 import numpy as np
 
 from cell.geometry.chart import CURVATURE_ACROSS_MM, Chart
 from cell.inspection.gauge.merged import BENDING_STEP, MergedSurface
+from cell.inspection.gauge.scales import ScaleResponse
 from cell.inspection.pixels import Floats, Matrix, blur, shrink
 
 _POWERS = np.array([each for each in product(range(4), repeat=3) if 0 < sum(each) <= 3])
@@ -27,6 +29,8 @@ _FLAW_FROM_PER_MM = (3e-3, 1.5e-3, 8e-4, 8e-4)
 """For each round: what departs further from the fit has little say in it."""
 _MOST_STRAIN, _MOST_BOW_PER_MM = 0.12, 1.5e-3
 """More than this is left in, and is judged."""
+_LEFT_SHARE = 0.12
+"""Of the bending. A bent part also lies askew in each view, which the fit does not know."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +81,18 @@ def fit_bending(surfaces: Iterable[MergedSurface]) -> None:
         bent = fitted(trust / (1 + (misfit / flaw_per_mm) ** 2) ** 2)
     for surface, its in zip(curved, bent, strict=True):
         surface.bending_per_mm = its
+
+
+def floors_when_bent(surface: MergedSurface, scales: Sequence[ScaleResponse]) -> Sequence[Floats]:
+    """The reference's floors, which a part that is bent further than its parts were would pass."""
+    if surface.bending_per_mm is None or not surface.floors_um:
+        return surface.floors_um
+    floors_um = []
+    for floor_um, scale in zip(surface.floors_um, scales, strict=True):
+        size = floor_um.shape[::-1]
+        bent = cv2.resize(np.abs(surface.bending_per_mm), size, interpolation=cv2.INTER_AREA)
+        floors_um.append(np.hypot(floor_um, np.float32(_LEFT_SHARE * scale.um_per_curvature) * bent))
+    return floors_um
 
 
 def _blocks(surface: MergedSurface) -> tuple[Floats, Floats]:

@@ -8,6 +8,7 @@ from statistics import fmean
 import cv2
 import numpy as np
 
+from cell.inspection.gauge.bending import floors_when_bent
 from cell.inspection.gauge.fillets import without_fillet_errors
 from cell.inspection.gauge.form import FormMap
 from cell.inspection.gauge.merged import BENDING_STEP, MergedSurface
@@ -134,6 +135,7 @@ class ReliefGauge:
         self._surface, self._grid = surface, surface.grid
         self._floors, self._least_limit_um = surface.grid.face.floors, least_limit_um
         self._space, self.curvature_per_mm = scale_space_of(surface, form, faded)
+        self._floors_um = floors_when_bent(surface, self._space.scales)
         self._bows = _bows(surface)
         self._blur_px2 = fmean(_blur_px2(seen, None) for seen in surface.views)
 
@@ -166,7 +168,7 @@ class ReliefGauge:
 
     def _peaks(self) -> list[ReliefPeak]:
         own = self._grid.near_own if self._grid.face.curved else None
-        return self._space.peaks(self._worth_measuring_um, self._surface.floors_um, own)
+        return self._space.peaks(self._worth_measuring_um, self._floors_um, own)
 
     def _peaks_without(self, mound: GaussianFit) -> list[ReliefPeak]:
         self._space.remove_mound(mound.centre_px, mound.covariance_px2, mound.height_um)
@@ -175,7 +177,7 @@ class ReliefGauge:
     def measure_at(self, point_px: tuple[float, float], width_px: float) -> GaugeReading:
         """Whatever relief lies where something else has found a flaw."""
         peak = self._space.strongest_near(np.array(point_px), width_px, self._worth_measuring_um)
-        reading, floors_um = self._reading(self._measure(peak)), self._surface.floors_um
+        reading, floors_um = self._reading(self._measure(peak)), self._floors_um
         if floors_um and self._space.is_usual(peak, floors_um) and math.isfinite(reading.at_most):
             # It is no more than good parts show there, so nothing is known of a height.
             return replace(reading, value=0, at_most=0, height_um=0)

@@ -49,13 +49,15 @@ class ScaleResponse:
     def width_mm(self) -> float:
         return HALF_HEIGHT_SIGMAS * self.sigma_px * self.mm_per_px
 
+    @property
+    def um_per_curvature(self) -> float:
+        """The height that an even curvature of one per millimetre reads as."""
+        return 2000 * (self.sigma_px * self.mm_per_px) ** 2
+
     @cached_property
     def height_um(self) -> Floats:
         """At the middle of a round Gaussian of this scale's width, its height."""
-        gain, total = (
-            -2000 * (self.sigma_px * self.mm_per_px) ** 2,
-            self._filtered(self.level.total),
-        )
+        gain, total = -self.um_per_curvature, self._filtered(self.level.total)
         height = (
             gain * total / np.maximum(self.covered, _MIN_COVERED) * (self.level.weight[0] > 0.1)
         )
