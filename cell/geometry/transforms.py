@@ -68,7 +68,8 @@ def transform_points(transforms: Array, points_mm: Array) -> Array:
 
 
 def unit(vectors: Array) -> Array:
-    return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12))
+    lengths = np.sqrt(np.einsum("...c,...c->...", vectors, vectors))
+    return np.asarray(vectors / np.maximum(lengths, 1e-12)[..., None])
 
 
 def upward_directions() -> Array:

@@ -1,7 +1,7 @@
 """From a part's captures to its judgement: the one path for the daemon, replays and photographs."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,6 +21,7 @@ from cell.inspection.preprocessing import Preprocessor
 from cell.inspection.view_reference import floors_um
 from cell.inspection.views import RegisteredView
 from drivers.camera.interface import Frame, PixelFormat
+from models.evidence import FaceEvidence
 from models.runtime.detector import Detector
 from models.runtime.scoring import FaceScoring, LastViews
 from models.sample import PHOTOGRAPH_LIGHT
@@ -46,7 +47,13 @@ class PartInspector:
         self._grids = grids_of(recipe, mm_per_px)
         self._preprocessor = Preprocessor(recipe, calibration, mm_per_px, detector.reference)
         self._earlier_part = earlier_part
-        self._unfinished: dict[str, tuple[FaceViews, FaceScoring]] = {}
+        self._unfinished: dict[str, FaceViews] = {}
+        self._scorings: dict[str, FaceScoring] = {}
+        self._evidence: dict[str, FaceEvidence] = {}
+        # It takes all of a side's curved faces to show how the part is bent.
+        self._judged_together = [[face.name] for face in recipe.faces() if not face.curved] + [
+            [face.name for face in side.faces if face.curved] for side in recipe.sides
+        ]
         self._views_to_come = Counter(
             name for side in recipe.sides for view in side.views for name in view.faces
         )
@@ -83,22 +90,20 @@ class PartInspector:
         for face, seen in shown:
             if face.name not in self._unfinished:
                 self._begin(face, seen)
-            views, scoring = self._unfinished[face.name]
-            views.add(seen)
-            scoring.add(seen.view)
+            self._unfinished[face.name].add(seen)
+            self._scorings[face.name].add(seen.view)
         self._views_to_come.subtract(planned.faces)
-        for name in filter(self._unfinished.__contains__, planned.faces):
-            scoring = self._unfinished[name][1]
+        for name in filter(self._scorings.__contains__, planned.faces):
+            scoring = self._scorings[name]
             if not self._views_to_come[name]:
                 if self._earlier_part is not None:
                     self._earlier_part[name] = scoring.last_views
-                self._judge_unless_curved(name)
+                self._evidence[name] = self._scorings.pop(name).evidence()
             elif self._earlier_part is not None:
                 scoring.work_ahead(self._earlier_part.get(name, {}))
-        curved = [face.name for face in self._side_of(planned.face).faces if face.curved]
-        if not any(self._views_to_come[name] for name in curved):
-            for name in self._unbent(curved):
-                self._judge(name)
+        for names in self._judged_together:
+            if not any(self._views_to_come[name] for name in names):
+                self._judge(names)
 
     @property
     def defects(self) -> tuple[Finding, ...]:
@@ -124,10 +129,9 @@ class PartInspector:
             self._preprocessor.require_no_marks()
         except CannotInspect:
             self._faulty_optics = True
-        sides = () if self._faulty_optics else self._recipe.sides
-        for name in [n for side in sides for n in self._unbent(face.name for face in side.faces)]:
+        for names in [] if self._faulty_optics else self._judged_together:
             try:
-                self._judge(name)
+                self._judge(names)
             except CannotInspect as error:
                 self._faulty_optics |= error.blames_optics
         if self._faulty_optics:
@@ -138,39 +142,21 @@ class PartInspector:
 
     def _begin(self, face: Face, first: RegisteredView) -> None:
         grid, light = self._grids.get(face.name), self._recipe.plainest_light().name
-        self._unfinished[face.name] = (
-            FaceViews(grid, light, (), floors_um(self._detector.reference, face.name)),
-            self._detector.begin_face(grid.shape if grid else first.usable.shape),
-        )
+        floors = floors_um(self._detector.reference, face.name)
+        self._unfinished[face.name] = FaceViews(grid, light, (), floors)
+        shape = grid.shape if grid else first.usable.shape
+        self._scorings[face.name] = self._detector.begin_face(shape)
         self._begun.append(face.name)
 
-    def _side_of(self, name: str) -> RecipeSide:
-        return next(s for s in self._recipe.sides if name in (face.name for face in s.faces))
-
-    def _judge_unless_curved(self, name: str) -> None:
-        """A side's curved faces are gauged together, since it takes them all to show its bow."""
-        views, scoring = self._unfinished[name]
-        if views.grid and views.grid.face.curved:
-            scoring.evidence()
-        else:
-            self._judge(name)
-
-    def _unbent(self, names: Iterable[str]) -> list[str]:
-        """Those of one side's faces that are still to be judged, now ready for it."""
-        waiting = [name for name in names if name in self._unfinished]
-        fit_bending(filter(None, (self._unfinished[name][0].surface for name in waiting)))
-        return waiting
-
-    def _judge(self, name: str) -> None:
-        views, scoring = self._unfinished[name]
-        side = self._side_of(name)
-        others = [
-            self._grids[face.name] for face in side.faces if face.curved and face.name != name
-        ]
-        self._results[name] = judge_face(
-            name, views, scoring.evidence(), self._recipe.kind_confidence, others
-        )
-        del self._unfinished[name]
+    def _judge(self, names: Sequence[str]) -> None:
+        waiting = {name: self._unfinished[name] for name in names if name in self._unfinished}
+        fit_bending(views.surface for views in waiting.values() if views.surface)
+        for name, views in waiting.items():
+            if name in self._scorings:
+                self._evidence[name] = self._scorings.pop(name).evidence()
+            confidence = self._recipe.kind_confidence
+            self._results[name] = judge_face(name, views, self._evidence[name], confidence)
+            del self._unfinished[name], self._evidence[name]
 
 
 def _too_small(image: Bytes) -> str | None:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cell.geometry.view_map import ChartImage
-from cell.inspection.pixels import Bytes, Floats, Mask, Matrix, project
+from cell.inspection.pixels import Bytes, Floats, Mask, Matrix, dilate_outside, project
 
 _BORDER_PX = 6
 _LEAST_SIDE_PX = 32
@@ -22,14 +22,14 @@ class Rectifier:
         """`shown` is in the view's pixels, and must hold some of the chart's."""
         self._view_shape, view_map = shown.shape, chart.map
         grid, grid_map = view_map.chart, view_map.grid_map
-        cells = chart.cells[chart.mask & shown[chart.window]]
+        cells = chart.cells[mask := chart.mask & shown[chart.window]]
         some = cells[:: 1 + len(cells) // 2000].astype(float)
         height_mm, *slopes = grid.relief(some).mean(axis=0)
         per_cell = np.multiply(slopes, (grid.mm_per_px, -grid.mm_per_px))
         plane = np.array([*per_cell, height_mm - per_cell @ some.mean(axis=0)])
         view_from_grid = grid_map.view_from_plane + np.outer(grid_map.parallax, plane)
 
-        rim = cv2.convexHull(cells)[:, 0].astype(float)
+        rim = cv2.convexHull(chart.cells[mask & dilate_outside(~mask, 1)])[:, 0].astype(float)
         places = project(view_from_grid, rim).clip(-0.5 * max(shown.shape), 1.5 * max(shown.shape))
         low = np.floor(places.min(axis=0)) - _BORDER_PX
         columns, rows = np.maximum(places.max(axis=0) + _BORDER_PX - low, _LEAST_SIDE_PX).astype(

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from cell.inspection.pixels import Floats, Mask, blur, quantile
+from cell.inspection.pixels import Floats, Mask, blur, bounding_window, quantile, with_margin
 
 MOST_SHIFT_PX = 8
 _ROUNDS = ((4, 3.0, 400), (4, 2.0, 400), (2, 2.0, 80), (2, 1.2, 50), (2, 1.0, 40))
@@ -20,6 +20,8 @@ _SURROUNDINGS = 3
 """Times the smoothing. What is wider is form, and must not pull."""
 _STANDS_OUT = 2.5
 """Times the paint's own ripple."""
+_LEAST_JUMP = 0.04
+"""Of the rate itself. A bent part changes that by as much, without any shift."""
 _NODE_PX = 8
 _STIFFNESS = 0.02
 
@@ -29,27 +31,46 @@ Shift = tuple[Floats, Floats]
 
 def find_shift(measured: Sequence[Floats], expected: Sequence[Floats], mask: Mask) -> Shift | None:
     """None if nothing in the expected planes stands out from the paint."""
-    rows, columns = mask.shape
-    nodes = (max(columns // _NODE_PX, 1), max(rows // _NODE_PX, 1))
-    shift_px = np.zeros((nodes[1], nodes[0], 2), np.float32)
+    window = with_margin(box := bounding_window(mask), mask[box], 2 * MOST_SHIFT_PX, mask.shape)[0]
+    measured, expected = ([plane[window] for plane in each] for each in (measured, expected))
+    if not (shift_px := _shift_px(measured, expected, mask[window])).any():
+        return None
+    inner = cv2.resize(shift_px, mask[window].shape[::-1])
+    rims = [(span.start, size - span.stop) for span, size in zip(window, mask.shape, strict=True)]
+    return _places(np.pad(inner, [*rims, (0, 0)], "edge"), mask.shape)
+
+
+def _shift_px(measured: Sequence[Floats], expected: Sequence[Floats], mask: Mask) -> Floats:
+    """On nodes that span the picture."""
+    nodes = (max(mask.shape[1] // _NODE_PX, 1), max(mask.shape[0] // _NODE_PX, 1))
     levels = {
         block_px: _blocks(measured, expected, mask, block_px) for block_px, _, _ in _ROUNDS[::2]
     }
-    for block_px, sigma, reach_px in _ROUNDS:
+
+    def shifted(block_px: int, shift_px: Floats) -> tuple[Floats, Floats, Mask]:
         seen, usual, inside = levels[block_px]
-        so_far = _places(np.divide(shift_px, block_px, dtype=np.float32), inside.shape)
-        both = np.minimum(inside, slid(inside, so_far)) > 0.99
-        if (sums := _normal_equations(seen, slid(usual, so_far), both, sigma)) is None:
+        places = _places(np.divide(shift_px, block_px, dtype=np.float32), inside.shape)
+        return seen, slid(usual, places), inside > 0.99
+
+    def misfit(shift_px: Floats) -> float:
+        seen, usual, inside = shifted(_ROUNDS[-1][0], shift_px)
+        return cv2.norm(seen, usual, cv2.NORM_L1, inside.view(np.uint8))
+
+    least = misfit(shift_px := np.zeros((nodes[1], nodes[0], 2), np.float32))
+    for block_px, sigma, reach_px in _ROUNDS:
+        if (sums := _normal_equations(*shifted(block_px, shift_px), sigma)) is None:
             continue
-        pooled = [_pooled(each, nodes, reach_px) for each in sums]
-        xx, xy, yy, along_x, along_y = pooled
+        xx, xy, yy, along_x, along_y = (_pooled(each, nodes, reach_px) for each in sums)
         # Along a straight fillet, and far from any, the shift stays as it was.
         ridge = _STIFFNESS * (xx + yy + (xx + yy).max()) + 1e-12
         xx, yy = xx + ridge, yy + ridge
         step = np.dstack([yy * along_x - xy * along_y, xx * along_y - xy * along_x])
-        shift_px += block_px * step / (xx * yy - xy * xy)[..., None]
-        shift_px = shift_px.clip(-MOST_SHIFT_PX, MOST_SHIFT_PX)
-    return _places(shift_px, mask.shape) if shift_px.any() else None
+        tried_px = shift_px + block_px * step / (xx * yy - xy * xy)[..., None]
+        tried_px = tried_px.clip(-MOST_SHIFT_PX, MOST_SHIFT_PX)
+        # Coarse blocks hardly hold a narrow strip of a fillet, and may lead astray.
+        if (left := misfit(tried_px)) < least:
+            shift_px, least = tried_px, left
+    return shift_px
 
 
 def slid(image: Floats, shift: Shift | None) -> Floats:
@@ -99,7 +120,10 @@ def _normal_equations(
     if not core.any():
         return None
     smooth, misfit = mean(usual, sigma), mean(seen - usual, sigma)
-    slopes = [cv2.Sobel(smooth, cv2.CV_32F, *way, scale=1 / 8) for way in ((1, 0), (0, 1))]
+    slopes = [
+        mean(np.asarray(cv2.Sobel(usual, cv2.CV_32F, *way, scale=1 / 8), np.float32), sigma)
+        for way in ((1, 0), (0, 1))
+    ]
     misfit -= mean(misfit, _SURROUNDINGS * sigma)
     across, down = (each - mean(np.asarray(each), _SURROUNDINGS * sigma) for each in slopes)
     squares = np.vecdot(misfit, misfit)
@@ -107,6 +131,7 @@ def _normal_equations(
     xx, xy, yy = np.vecdot(across, across), np.vecdot(across, down), np.vecdot(down, down)
     steepness2 = (xx + yy) * sigma**2
     counts = core & (steepness2 > _STANDS_OUT**2 * ripple2)
+    counts &= steepness2 > _LEAST_JUMP**2 * np.vecdot(smooth, smooth)
     if counts.sum() < 20:
         return None
     # A flaw leaves more misfit than any shift could.
