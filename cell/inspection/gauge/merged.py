@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from typing import Any
 
 import cv2
 import numpy as np
@@ -15,25 +16,34 @@ from models.windows import shown_by
 BENDING_STEP = 8
 _MOST_COARSE_CELLS = 20_000
 _FINEST_COARSE_PX = 4
+_FADE_PX = 6
 
 
 class MeanOverViews:
     """Of any number of views, in which NaN marks what was not measured."""
 
-    def __init__(self, shape: tuple[int, int]) -> None:
+    def __init__(self, shape: tuple[int, int], fading: bool = False) -> None:
+        """If `fading`, a view's outermost pixels give way to any view that shows them better."""
+        self._fading = fading
         self._total, self._views = np.zeros((2, *shape), np.float32)
 
     def add(self, image: Floats, view_from_grid: NDArray[np.float64]) -> None:
         window = shown_by(view_from_grid, image.shape, self._total.shape)
         shape = (window.rows, window.columns)
         piece = resample(image, view_from_grid @ window.image_from_window(), shape, np.nan)
-        self._views[window.slices()] += ~np.isnan(piece)
-        self._total[window.slices()] += cv2.patchNaNs(piece, 0)
+        votes: NDArray[Any] = ~np.isnan(piece)
+        cv2.patchNaNs(piece, 0)
+        if self._fading:
+            within_px = cv2.distanceTransform(np.pad(votes, 1).view(np.uint8), cv2.DIST_L2, 3)
+            votes = np.minimum(within_px[1:-1, 1:-1] / _FADE_PX, 1) ** 3
+            piece *= votes
+        self._views[window.slices()] += votes
+        self._total[window.slices()] += piece
 
     def mean(self) -> tuple[Floats, Floats]:
         """The mean, and 1 where there is one; both are zero elsewhere."""
-        mean = np.asarray(self._total / np.maximum(self._views, 1), np.float32)
-        return mean, np.minimum(self._views, 1)
+        mean = np.asarray(self._total / np.maximum(self._views, 1e-6), np.float32)
+        return mean, (self._views > 0).astype(np.float32)
 
 
 class MergedSurface:
@@ -49,7 +59,8 @@ class MergedSurface:
 
     @cached_property
     def curvature_per_mm(self) -> MeanOverViews:
-        return MeanOverViews(self.grid.shape)
+        # A view often ends where a fillet starts, and the lens mixes in what lies beyond.
+        return MeanOverViews(self.grid.shape, fading=bool(self.grid.face.curved))
 
     @cached_property
     def gloss_lost(self) -> MeanOverViews:
