@@ -2,7 +2,8 @@
 
 Light adds up, so each stop is traced once and all its shots are formed from that. Mirrored light
 is followed through each part of each pixel. Diffuse light changes slowly, so it is summed over
-patches of the LCD at a lattice of pixels. Light bounces once, and the sheet has no wall.
+patches of the LCD at a lattice of pixels. Light bounces once, the table has no rim, and the
+part's stand is not drawn.
 """
 
 import ctypes.util
@@ -12,11 +13,10 @@ import shutil
 
 import cv2
 import numpy as np
-import shapely
-from scipy.spatial import Delaunay
+from scipy.ndimage import distance_transform_edt
 from scipy.spatial.transform import Rotation
 
-from tests.second_opinion.panels import PAINTS, TEXTURE_PITCH_MM
+from tests.second_opinion.parts import PAINTS, TEXTURE_PITCH_MM, flaw_share
 
 # Mitsuba aborts the process with Debian's default LLVM, and reads this as it is imported.
 LLVM = os.environ.get("DRJIT_LIBLLVM_PATH") or ctypes.util.find_library("LLVM-19")
@@ -35,16 +35,16 @@ _LEVELS_PER_US = 0.028
 _ELECTRONS_PER_LEVEL, _READ_NOISE_LEVELS = 40, 0.4
 _FOCUS_MM, _APERTURE_MM = 250, 1.5
 _LCD_BLACK = 0.001
-_RING_RADIUS_MM, _RING_INTENSITY_MM2 = 35, 4.5e5
-_DUST_ALBEDO = 0.5
-_MESH_PITCH_MM = 3
+_RING_RADIUS_MM, _RING_WIDTH_MM, _RING_INTENSITY_MM2 = 35, 10, 4.5e5
+_COAT_INDEX, _DUST_ALBEDO = 1.5, 0.5
+_CLEARANCE_MM = 0.02
 _SAMPLES, _FLAW_RAYS = 5, 600_000
 _LATTICE_STEPS = {5: 2, 13: 8, 34: 21, 89: 55}
 """By the count of samples in a pixel: Fibonacci lattices, which cover a square evenly."""
 
 
 def _opaque(*values):
-    """Numbers that do not become part of a kernel, which then serves every stop and panel."""
+    """Numbers that do not become part of a kernel, which then serves every stop and part."""
     return [dr.opaque(mi.Float, float(value)) for value in values]
 
 
@@ -54,6 +54,18 @@ def _turned(pose, vector):
 
 def _origin(pose):
     return mi.Point3f(_opaque(*pose[:3, 3]))
+
+
+def _moved(pose, point):
+    return _origin(pose) + _turned(pose, mi.Vector3f(point))
+
+
+def _buffer(rows):
+    return mi.Float(np.ascontiguousarray(rows, np.float32).ravel())
+
+
+def _row(buffer, index, length):
+    return list(dr.gather(mi.ArrayXf, buffer, index, shape=(length, dr.width(index))))
 
 
 def _jolt(rng, shift_mm, turn_deg):
@@ -107,9 +119,22 @@ class _Camera:
         heading = dr.normalize(_turned(part_from_camera, mi.Vector3f(x, y, 1)))
         return mi.Ray3f(_origin(part_from_camera), heading)
 
+    def lattice(self, part_from_camera, pitch_px):
+        """Its rows and columns, and the rays through the middles of its cells."""
+        rows, columns = (-(-count // pitch_px) for count in self.shape)
+        cell = dr.arange(mi.UInt32, rows * columns)
+        column = (mi.Float(cell % columns) + 0.5) * (self.shape[1] / columns) - 0.5
+        row = (mi.Float(cell // columns) + 0.5) * (self.shape[0] / rows) - 0.5
+        return (rows, columns), self.rays(part_from_camera, column, row)
+
+    def width_mm(self, pixels, distance_mm):
+        return distance_mm * float(pixels / self._focal[0])
+
     def window(self, part_from_camera, points_mm):
         """The rows and columns in which these points show."""
         inside = (points_mm - part_from_camera[:3, 3]) @ part_from_camera[:3, :3]
+        # The distortion's polynomial holds only near the frame.
+        inside = np.c_[(inside[:, :2] / inside[:, 2:].clip(1)).clip(-1, 1), np.ones(len(inside))]
         matrix = np.r_[np.c_[np.diag(self._focal), self._centre], [[0, 0, 1]]]
         zero, distortion = np.zeros(3), np.array(self._distortion, float)
         pixels = cv2.projectPoints(inside, zero, zero, matrix, distortion)[0][:, 0, ::-1]
@@ -168,83 +193,144 @@ class _Lcd:
 
 
 def _ring(part_from_camera, lit):
-    """As patches. Its own mirror image falls beside the panel, and is left out."""
+    """As patches."""
     around_rad = np.linspace(0, 2 * np.pi, 12, endpoint=False)
     places_mm = _RING_RADIUS_MM * np.c_[np.cos(around_rad), np.sin(around_rad)]
     places_mm = places_mm @ part_from_camera[:3, :2].T + part_from_camera[:3, 3]
     return places_mm, part_from_camera[:3, 2], np.outer(np.full(12, _RING_INTENSITY_MM2 / 12), lit)
 
 
+def _ring_radiance(part_from_camera, ray):
+    camera_from_part = np.linalg.inv(part_from_camera)
+    start, heading = _moved(camera_from_part, ray.o), _turned(camera_from_part, ray.d)
+    spot = start - heading * (start.z / heading.z)
+    on_ring = dr.abs(dr.hypot(spot.x, spot.y) - _RING_RADIUS_MM) < _RING_WIDTH_MM / 2
+    area_mm2 = 2 * np.pi * _RING_RADIUS_MM * _RING_WIDTH_MM
+    return dr.select(on_ring & (heading.z < 0), mi.Float(_RING_INTENSITY_MM2 / area_mm2), 0)
+
+
 class _Surface:
-    """The panel as a mesh, with finer maps of its slopes and finish."""
+    """The part as a mesh, with finer maps of its slopes and finish."""
 
-    def __init__(self, panel):
-        self.panel, flaw = panel, panel.flaw
-        self.scene = mi.load_dict({"type": "scene", "panel": self._mesh()})
-        first_mm, layers = panel.texture()
-        self._paint = _Map(layers, first_mm, [TEXTURE_PITCH_MM] * 2)
-        along, across = self._over_flaw(flaw.detail_mm / 30, 1500)
+    def __init__(self, part):
+        self._flaw_from_part, flaw, count = part.flaw_from_part, part.flaw, len(part.triangles_mm)
+        mesh = mi.Mesh("part", 3 * count, count)
+        buffers = mi.traverse(mesh)
+        buffers["vertex_positions"] = _buffer(part.triangles_mm)
+        buffers["faces"] = dr.arange(mi.UInt32, 3 * count)
+        buffers.update()
+        self.scene = mi.load_dict({"type": "scene", "part": mesh})
+        # Rows of eight are read fastest.
+        self._corners = _buffer(np.dstack([part.normals, part.from_edge_mm, np.zeros((count, 3))]))
+        self._textures = [
+            (each.axes, _Map(each.layers, each.first_mm, [TEXTURE_PITCH_MM] * 2))
+            for each in part.textures
+        ]
+        self._waves = [_opaque(*wave) for wave in part.waves]
+        self._build_up_mm = _opaque(*part.build_up_mm)
+        (self._matt_albedo,) = _opaque(flaw.matt_albedo)
+
+        along, across = flaw.lattice_mm(flaw.detail_mm / 30, 1500)
         pitch_mm = [along[0, 1] - along[0, 0], across[1, 0] - across[0, 0]]
-        slopes = np.dstack(np.gradient(flaw.height_mm(along, across), *pitch_mm[::-1])[::-1])
-        layers = np.dstack([slopes @ panel.flaw_from_part, flaw.matt(along, across)])
+        slopes = np.gradient(flaw.height_mm(along, across), *pitch_mm[::-1])[::-1]
+        layers = np.dstack([*slopes, flaw.matt(along, across)])
         self._flaw = _Map(layers, -np.array(flaw.reach_mm), pitch_mm)
-        self.around_flaw_mm = self._on_part(*self._over_flaw(0.01, 5))
+        along, across = (each.ravel() for each in flaw.lattice_mm(0.01, 5))
+        around_mm = np.c_[along, across, flaw.height_mm(along, across)] - part.flaw_from_part[:3, 3]
+        self.around_flaw_mm = around_mm @ part.flaw_from_part[:3, :3]
 
-    def _over_flaw(self, pitch_mm, most):
-        reaches_mm = self.panel.flaw.reach_mm
-        return np.meshgrid(
-            *(np.linspace(-mm, mm, min(int(2 * mm / pitch_mm) + 2, most)) for mm in reaches_mm)
+    def hit(self, ray):
+        """Whether it hits, where, the smooth normal there, and `Part.from_edge_mm`."""
+        hit = self.scene.ray_intersect_preliminary(ray, coherent=True)
+        valid, (u, v) = hit.is_valid(), hit.prim_uv
+        first = 3 * dr.select(valid, hit.prim_index, 0)
+        corners = (_row(self._corners, first + number, 8) for number in range(3))
+        mixed = [
+            dr.select(valid, a + u * (b - a) + v * (c - a), a)
+            for a, b, c in zip(*corners, strict=True)
+        ]
+        return (
+            valid,
+            ray(dr.select(valid, hit.t, 0)),
+            dr.normalize(mi.Vector3f(mixed[:3])),
+            mixed[3:7],
         )
 
-    def _on_part(self, along, across):
-        flat = np.c_[along.ravel(), across.ravel()] @ self.panel.flaw_from_part
-        return self._lifted(flat + self.panel.centre_mm)
+    def hides(self, point, normal, heading, active):
+        ray = mi.Ray3f(point + _CLEARANCE_MM * normal, heading)
+        return self.scene.ray_test(ray, True, active)
 
-    def _lifted(self, points_mm):
-        return np.c_[points_mm, self.panel.height_mm(points_mm)]
+    def finish(self, point, smooth, from_edge_mm):
+        """The paint's normal, the share that keeps its coat, and the albedo that the rest adds."""
+        slope, dust = mi.Vector3f(0), 0
+        # Independent textures keep their strength when their weights' squares add up to one.
+        weights = dr.normalize(smooth * smooth * smooth * smooth)
+        for (first, second), texture in self._textures:
+            *peel, specks = texture.at(point[first], point[second])
+            weight = weights[3 - first - second]
+            slope[first] += weight * peel[0]
+            slope[second] += weight * peel[1]
+            dust += weight * weight * specks
+        for *vector, amplitude_mm, phase_rad in self._waves:
+            per_mm = mi.Vector3f(vector)
+            slope += per_mm * (amplitude_mm * dr.cos(dr.dot(per_mm, point) + phase_rad))
 
-    def _mesh(self):
-        material = self.panel.sheet.material
-        left, bottom, right, top = material.bounds
-        inner_mm = np.mgrid[left:right:_MESH_PITCH_MM, bottom:top:_MESH_PITCH_MM].reshape(2, -1).T
-        pitch_mm = max(self.panel.flaw.detail_mm / 10, 0.05)
-        inner_mm = np.r_[inner_mm, self._on_part(*self._over_flaw(pitch_mm, 120))[:, :2]]
-        # With no other point so near the border, triangles follow it.
-        inner_mm = inner_mm[shapely.contains_xy(material.buffer(-0.3), *inner_mm.T)]
-        points_mm = np.r_[shapely.get_coordinates(material.boundary.segmentize(0.5)), inner_mm]
-        corners = Delaunay(points_mm).simplices
-        corners = corners[shapely.contains_xy(material, *points_mm[corners].mean(axis=1).T)]
-        mesh = mi.Mesh("panel", len(points_mm), len(corners))
-        buffers = mi.traverse(mesh)
-        buffers["vertex_positions"] = mi.Float(np.float32(self._lifted(points_mm)).ravel())
-        buffers["faces"] = mi.UInt32(np.uint32(corners).ravel())
-        buffers.update()
-        return mesh
+        (*way_mm, distance_mm), (ridge_mm, crest_mm, width_mm) = from_edge_mm, self._build_up_mm
+        way_mm, past_crest = mi.Vector3f(way_mm), 2 * (distance_mm - crest_mm) / width_mm
+        rise = -4 * dr.log_two * past_crest / width_mm * ridge_mm * dr.exp2(-(past_crest**2))
+        slope += way_mm * (rise / (dr.norm(way_mm) + 1e-3))
 
-    def at(self, point):
-        """The normal, and the shares of the surface that are dust and that are matt."""
-        slope_x, slope_y, dust = self._paint.at(point.x, point.y)
-        offset = mi.Vector2f(point.x, point.y) - mi.Vector2f(_opaque(*self.panel.centre_mm))
-        local = (dr.dot(mi.Vector2f(_opaque(*row)), offset) for row in self.panel.flaw_from_part)
-        flaw_x, flaw_y, matt = self._flaw.at(*local)
-        normal = dr.normalize(mi.Vector3f(-slope_x - flaw_x, -slope_y - flaw_y, 1))
-        return normal, dust, matt * (1 - dust)
+        normal = smooth - slope + smooth * dr.dot(smooth, slope)
+
+        local = _moved(self._flaw_from_part, point)
+        along, across, matt = self._flaw.at(local.x, local.y)
+        share, facing = flaw_share(local.z), _turned(self._flaw_from_part, smooth).z
+        normal -= _turned(self._flaw_from_part.T, mi.Vector3f(along, across, 0)) * (share * facing)
+        matt = dr.select(facing > 0.3, matt * share * (1 - dust), 0)
+        return dr.normalize(normal), 1 - dust - matt, _DUST_ALBEDO * dust + self._matt_albedo * matt
+
+
+def _summed(point, patches, terms):
+    """Over a source's patches: `terms(heading, solid angle per mm², intensities)`."""
+    places_mm, facing, intensities = patches
+    rows = _buffer(np.c_[places_mm, intensities])
+    facing, length = mi.Vector3f(_opaque(*facing)), 3 + intensities.shape[1]
+
+    def of(number):
+        x, y, z, *intensities = (
+            dr.gather(mi.Float, rows, number * length + n) for n in range(length)
+        )
+        way = mi.Point3f(x, y, z) - point
+        heading = dr.normalize(way)
+        return terms(
+            heading, dr.maximum(-dr.dot(heading, facing), 0) / dr.squared_norm(way), intensities
+        )
+
+    def add(number, sums):
+        return number + 1, [a + b for a, b in zip(sums, of(number), strict=True)]
+
+    return dr.while_loop(
+        (dr.full(mi.UInt32, 1, dr.width(point)), of(dr.zeros(mi.UInt32, dr.width(point)))),
+        lambda number, _: number < len(places_mm),
+        add,
+    )[1]
 
 
 class Studio:
-    """One panel on a grey table, in a cell that differs a little from its calibration."""
+    """One part over a grey table, in a cell that differs a little from its calibration."""
 
-    def __init__(self, template, panel):
+    def __init__(self, template, part):
         self.description = json.loads((template / "capture.json").read_text())
-        self._rng = rng = np.random.default_rng([panel.seed, 2])
+        self._rng = rng = np.random.default_rng([part.truth["seed"], 2])
         self._camera = _Camera(self.description["camera"])
         self._lcd = _Lcd(template, self.description["lcd"], rng)
-        self._surface = _Surface(panel)
-        self._coat = mi.load_dict({"type": "plastic", "diffuse_reflectance": 1.0, "int_ior": 1.5})
-        self._cloth = mi.load_dict({"type": "diffuse", "reflectance": 1.0})
-        self._paint = np.float32(PAINTS[panel.truth["paint"]])[self._camera.filters]
+        self._surface, self._is_flawed = _Surface(part), bool(part.truth["flaw"])
+        self._coat = mi.load_dict(
+            {"type": "plastic", "diffuse_reflectance": 1.0, "int_ior": _COAT_INDEX}
+        )
+        self._paint = np.float32(PAINTS[part.truth["paint"]])[self._camera.filters]
         self._table_albedo = rng.uniform(0.2, 0.35)
-        self._placement = _jolt(rng, (2.5, 2.5, 0.1), (0.03, 0.03, 1.5))
+        self._placement = _jolt(rng, (2.5, 2.5, 0.1), (0.03, 0.03, part.turn_deg))
         self._camera_error, self._lcd_error = _jolt(rng, 0.1, 0.02), _jolt(rng, 0.3, 0.05)
         self._lens_px, self._daylight = rng.uniform(0.4, 0.7), rng.uniform(0.002, 0.015)
         gains = 1 + 0.003 * rng.standard_normal(self._camera.shape, np.float32)
@@ -252,41 +338,42 @@ class Studio:
 
     def frames(self, stop):
         """One for each of the stop's shots."""
-        camera_pose = self._placement @ np.array(stop["part_from_camera"]) @ self._camera_error
-        lcd_pose = self._placement @ np.array(stop["part_from_lcd"]) @ self._lcd_error
-        files = tuple(shot["lcd"] for shot in stop["shots"])
-        blur_px = self._camera.blur_px(self._lens_px, -camera_pose[2, 3] / camera_pose[2, 2])
-        *mirrored, gloss, table, paint, paint_x, paint_y, pale, pale_x, pale_y = self._trace_frame(
+        table_pose, shots = np.array(stop["part_from_table"]), stop["shots"]
+        astray = table_pose @ self._placement @ np.linalg.inv(table_pose)
+        camera_pose = astray @ np.array(stop["part_from_camera"]) @ self._camera_error
+        lcd_pose = astray @ np.array(stop["part_from_lcd"]) @ self._lcd_error
+        files = tuple(shot["lcd"] for shot in shots)
+        *mirrored, ring, gloss, cover, painted, pale, nx, ny, nz, x, y, z = self._trace_frame(
             camera_pose, lcd_pose, files
         )
+
+        # The LCD casts soft shadows, and the ring lamp sharp ones.
+        sources = [(*(self._lcd.patches(files, lcd_pose, n) for n in ((34, 19), (12, 7))), 8)]
+        if any(lit := ["ring" in shot["lamps"] for shot in shots]):
+            sources.append((_ring(camera_pose, lit), _ring(camera_pose, lit), 1))
+        on_part, on_table = [], []
+        for fine, coarse, pitch_px in sources:
+            pixels = cover, (x, y, z), (nx, ny, nz)
+            on_part.append(self._on_part(camera_pose, *pixels, fine, coarse, pitch_px))
+            on_table.append(self._on_table(camera_pose, table_pose, coarse, pitch_px))
+
+        sample = np.s_[::8, ::8]
+        seen_mm = np.dstack([x[sample], y[sample], z[sample]])[cover[sample] > 0.99]
+        distance_mm = np.median((seen_mm - camera_pose[:3, 3]) @ camera_pose[:3, 2])
+        blur_px = self._camera.blur_px(self._lens_px, distance_mm)
 
         def blurred(layer):
             return cv2.GaussianBlur(layer, (0, 0), blur_px)
 
-        def enlarged(light):
-            return cv2.resize(light, self._camera.shape[::-1])
-
-        # Light on the panel is smooth, so one blur of the albedos serves every shot.
-        albedos = [
-            self._paint * blurred(painted) + blurred(unpainted)
-            for painted, unpainted in ((paint, pale), (paint_x, pale_x), (paint_y, pale_y))
-        ]
-        table *= self._table_albedo
-
-        # The LCD casts soft shadows on the table, and the ring lamp sharp ones.
-        sources = [(*(self._lcd.patches(files, lcd_pose, n) for n in ((34, 19), (12, 7))), 8)]
-        if any(lit := ["ring" in shot["lamps"] for shot in stop["shots"]]):
-            sources.append((_ring(camera_pose, lit), _ring(camera_pose, lit), 1))
-        table_mm, on_panel, on_table = stop["part_from_table"][2][3], 0, []
-        for fine, coarse, shadow_px in sources:
-            on_panel += self._diffuse(camera_pose, 0, self._coat, 20, *fine)
-            on_table += [self._diffuse(camera_pose, table_mm, self._cloth, shadow_px, *coarse)[0]]
-        daylight = self._daylight * (blurred(gloss + table) + albedos[0])
-        for number, shot in enumerate(stop["shots"]):
-            table_light = sum(enlarged(light[..., number]) for light in on_table)
-            radiance = blurred(mirrored[number] + table * table_light) + daylight
-            for albedo, light in zip(albedos, on_panel, strict=True):
-                radiance += albedo * enlarged(light[..., number])
+        table = (1 - cover) * self._table_albedo
+        daylight = self._daylight * (blurred(gloss + table + pale) + self._paint * blurred(painted))
+        for number, shot in enumerate(shots):
+            part_light, table_light = (
+                sum(each[number] for each in on) for on in (on_part, on_table)
+            )
+            grey = mirrored[number] + table * table_light + pale * part_light
+            radiance = blurred(grey + ring if lit[number] else grey) + daylight
+            radiance += self._paint * blurred(painted * part_light)
             yield self._expose(radiance, shot["exposure_us"])
 
     def _expose(self, radiance, exposure_us):
@@ -302,94 +389,150 @@ class Studio:
         window = self._camera.window(camera_pose, self._surface.around_flaw_mm)
         pixels = layers[0][window].size
         affordable = [count for count in _LATTICE_STEPS if 0 < count * pixels <= _FLAW_RAYS]
-        if self._surface.panel.truth["flaw"] and max(affordable, default=0) > _SAMPLES:
+        if self._is_flawed and max(affordable, default=0) > _SAMPLES:
             finer = self._trace(camera_pose, lcd_pose, files, window, max(affordable))
             for layer, patch in zip(layers, finer, strict=True):
                 layer[window] = patch
         return layers
 
     def _trace(self, camera_pose, lcd_pose, files, window, samples):
-        """By pixel: each picture's mirrored radiance, then what scatters light and its lean."""
+        """By pixel, the mean of what its rays see."""
         shape = [int(span.stop - span.start) for span in window]
         count, step, width = (
             dr.opaque(mi.UInt32, each) for each in (samples, _LATTICE_STEPS[samples], shape[1])
         )
-        index = dr.arange(mi.UInt32, shape[0] * shape[1] * samples)
-        pixel, sample = index // count, index % count
+        pixel = dr.arange(mi.UInt32, shape[0] * shape[1])
         top, left = _opaque(*(span.start - 0.5 for span in window))
-        ray = self._camera.rays(
-            camera_pose,
-            left + mi.Float(pixel % width) + (mi.Float(sample) + 0.5) / mi.Float(count),
-            top
-            + mi.Float(pixel // width)
-            + (mi.Float(sample * step % count) + 0.5) / mi.Float(count),
-        )
-        hit = self._surface.scene.ray_intersect_preliminary(ray, coherent=True)
-        on_panel = hit.is_valid()
-        point = ray(dr.select(on_panel, hit.t, 0))
-        normal, dust, matt = self._surface.at(point)
-        painted = dr.select(on_panel, 1 - dust - matt, 0)
-        (matt_albedo,) = _opaque(self._surface.panel.flaw.matt_albedo)
-        pale = dr.select(on_panel, _DUST_ALBEDO * dust + matt_albedo * matt, 0)
+        column, row = left + mi.Float(pixel % width), top + mi.Float(pixel // width)
+        pictures, share = self._lcd.showing(files)[0], 1 / mi.Float(count)
 
+        def add(sample, sums):
+            across, down = ((mi.Float(n) + 0.5) * share for n in (sample, sample * step % count))
+            ray = self._camera.rays(camera_pose, column + across, row + down)
+            seen = self._seen(ray, camera_pose, lcd_pose, pictures)
+            return sample + 1, [a + b * share for a, b in zip(sums, seen, strict=True)]
+
+        sums = [dr.zeros(mi.Float, dr.width(pixel)) for _ in range(len(files) + 11)]
+        start = dr.zeros(mi.UInt32, dr.width(pixel)), sums
+        layers = dr.while_loop(start, lambda sample, _: sample < count, add)[1]
+        dr.eval(layers)
+        return [np.array(each).reshape(shape) for each in layers]
+
+    def _seen(self, ray, camera_pose, lcd_pose, pictures):
+        """The mirrored radiance of each picture and of the ring lamp; the share that mirrors the
+        room, is on the part, and scatters as paint and as grey; then the normal and the place."""
+        on_part, point, smooth, from_edge_mm = self._surface.hit(ray)
+        normal, coated, pale = self._surface.finish(point, smooth, from_edge_mm)
         where = dr.zeros(mi.SurfaceInteraction3f)
         where.sh_frame = mi.Frame3f(normal)
         where.wi = where.to_local(-ray.d)
         mirror_only = mi.BSDFContext()
         mirror_only.type_mask = int(mi.BSDFFlags.DeltaReflection)
-        bounce, fresnel = self._coat.sample(mirror_only, where, 0.5, mi.Point2f(0.5), on_panel)
-        onward = mi.Ray3f(point + mi.Vector3f(0, 0, 0.01), where.to_world(bounce.wo))
-        free = on_panel & ~self._surface.scene.ray_test(onward, True, on_panel)
-        gloss = dr.select(free, fresnel[0] * painted, 0)
+        bounce, fresnel = self._coat.sample(mirror_only, where, 0.5, mi.Point2f(0.5), on_part)
+        onward = mi.Ray3f(point, where.to_world(bounce.wo))
+        free = on_part & ~self._surface.hides(point, smooth, onward.d, on_part)
+        gloss = dr.select(free, fresnel[0] * coated, 0)
 
         lcd_from_part = np.linalg.inv(lcd_pose)
-        start = _origin(lcd_from_part) + _turned(lcd_from_part, mi.Vector3f(point))
-        to_lcd = mi.Ray3f(start, _turned(lcd_from_part, onward.d))
+        to_lcd = mi.Ray3f(_moved(lcd_from_part, point), _turned(lcd_from_part, onward.d))
         landing = self._lcd.scene.ray_intersect_preliminary(to_lcd, coherent=True, active=free)
-        lands = free & landing.is_valid()
+        lands = free & landing.is_valid() & (to_lcd.d.z > 0)
         spot = to_lcd(dr.select(lands, landing.t, 0))
-        pictures = self._lcd.showing(files)[0].at(spot.x, spot.y)
-        layers = [
-            *(dr.select(lands, gloss * light, 0) for light in pictures),
+        leaving = (1 - fresnel[0]) / (1 - ((_COAT_INDEX - 1) / (_COAT_INDEX + 1)) ** 2)
+        return [
+            *(dr.select(lands, gloss * light, 0) for light in pictures.at(spot.x, spot.y)),
+            gloss * _ring_radiance(camera_pose, onward),
             dr.select(lands, 0, gloss),
-            dr.select(on_panel, mi.Float(0), 1),
-            *(share * part for share in (painted, pale) for part in (normal.z, normal.x, normal.y)),
+            *(
+                dr.select(on_part, each, 0)
+                for each in (mi.Float(1), coated * leaving, pale, *normal, *point)
+            ),
         ]
-        dr.eval(layers)
-        mean = np.full(samples, 1 / samples, np.float32)
-        return [(np.asarray(each).reshape(-1, samples) @ mean).reshape(shape) for each in layers]
 
-    def _diffuse(self, camera_pose, level_mm, bsdf, pitch_px, places_mm, facing, intensities):
-        """A level white surface's radiance in each shot, then its gain by a lean along x and y."""
-        rows, columns = (-(-count // pitch_px) for count in self._camera.shape)
-        count = len(places_mm)
-        index = dr.arange(mi.UInt32, rows * columns * count)
-        pixel = index // count
-        ray = self._camera.rays(
-            camera_pose,
-            (mi.Float(pixel % columns) + 0.5) * (self._camera.shape[1] / columns) - 0.5,
-            (mi.Float(pixel // columns) + 0.5) * (self._camera.shape[0] / rows) - 0.5,
-        )
-        point = ray((level_mm - ray.o.z) / ray.d.z)
-        patch = dr.gather(mi.Point3f, mi.Float(np.float32(places_mm).ravel()), index % count)
-        heading, distance2 = dr.normalize(patch - point), dr.squared_norm(patch - point)
+    def _on_table(self, camera_pose, table_pose, patches, pitch_px):
+        """A white table's radiance in each shot. Above its horizon, only daylight is seen."""
+        shape, ray = self._camera.lattice(camera_pose, pitch_px)
+        up = mi.Vector3f(_opaque(*table_pose[:3, 2]))
+        point = ray(dr.dot(_origin(table_pose) - ray.o, up) / dr.minimum(dr.dot(ray.d, up), -1e-3))
+
+        def terms(heading, share, intensities):
+            share *= dr.maximum(dr.dot(heading, up), 0) / np.pi
+            share = dr.select(self._surface.hides(point, up, heading, share > 0), 0, share)
+            return [share * each for each in intensities]
+
+        shots = _summed(point, patches, terms)
+        dr.eval(shots)
+        return [
+            cv2.resize(np.reshape(each.numpy(), shape), self._camera.shape[::-1]) for each in shots
+        ]
+
+    def _probes(self, camera_pose, fine, coarse, pitch_px):
+        """On the part, at a lattice of pixels: the place and normal, then a vector for each shot
+        whose product with a nearby normal is white paint's radiance along that normal."""
+        shape, ray = self._camera.lattice(camera_pose, pitch_px)
+        on_part, point, normal, _ = self._surface.hit(ray)
+        dr.eval(on_part, point, normal)
+        kept = dr.compress(on_part)
+        point, normal = (dr.gather(type(each), each, kept) for each in (point, normal))
         where = dr.zeros(mi.SurfaceInteraction3f)
-        where.wi = -ray.d
-        share = dr.maximum(-dr.dot(heading, mi.Vector3f(_opaque(*facing))), 0) / distance2
-        share *= bsdf.eval(mi.BSDFContext(), where, heading)[0]
-        if level_mm < 0:
-            share = dr.select(self._surface.scene.ray_test(mi.Ray3f(point, heading)), 0, share)
-        shares = [share, share * heading.x / heading.z, share * heading.y / heading.z]
-        dr.eval(shares)
-        summed = [np.asarray(each).reshape(-1, count) @ np.float32(intensities) for each in shares]
-        return np.reshape(summed, (3, rows, columns, -1))
+        where.sh_frame, where.wi = mi.Frame3f(normal), mi.Vector3f(0, 0, 1)
+
+        def shadows(heading, share, _intensities):
+            share *= dr.maximum(dr.dot(heading, normal), 0)
+            return [
+                dr.select(self._surface.hides(point, normal, heading, share > 0), share, 0),
+                share,
+            ]
+
+        def light(heading, share, intensities):
+            local = where.to_local(heading)
+            share *= self._coat.eval(mi.BSDFContext(), where, local)[0] / dr.maximum(local.z, 1e-6)
+            return [each * part for each in intensities for part in heading * share]
+
+        hidden, whole = _summed(point, coarse, shadows)
+        unshaded = 1 - hidden / (whole + 1e-20)
+        columns = [*point, *normal, *(unshaded * each for each in _summed(point, fine, light))]
+        dr.eval(columns)
+        # A probe that misses the part takes the nearest that does not.
+        misses = ~on_part.numpy().reshape(shape)
+        nearest = distance_transform_edt(misses, return_distances=False, return_indices=True)
+        numbers = np.cumsum(~misses).reshape(shape) - 1
+        return np.transpose([each.numpy() for each in columns])[numbers[tuple(nearest)]]
+
+    def _on_part(self, camera_pose, cover, places_mm, normals, fine, coarse, pitch_px):
+        """White paint's diffuse radiance in each shot, from the probes on each pixel's surface."""
+        probes = self._probes(camera_pose, fine, coarse, pitch_px)
+        (rows, columns, length), (height, width) = probes.shape, cover.shape
+        probes, share = _buffer(probes), 1 / dr.maximum(_buffer(cover), 1e-6)
+        point, normal = (
+            mi.Vector3f([*map(_buffer, each)]) * share for each in (places_mm, normals)
+        )
+        pixel = dr.arange(mi.UInt32, cover.size)
+        across = dr.clip(
+            (mi.Float(pixel % width) + 0.5) * (columns / width) - 0.5, 0, columns - 1.001
+        )
+        down = dr.clip((mi.Float(pixel // width) + 0.5) * (rows / height) - 0.5, 0, rows - 1.001)
+        reach_mm = self._camera.width_mm(4 * pitch_px, dr.norm(point - _origin(camera_pose)))
+        total, shots = 0, [0] * (length // 3 - 2)
+        for right, below in ((0, 0), (0, 1), (1, 0), (1, 1)):
+            column, row = mi.UInt32(across) + right, mi.UInt32(down) + below
+            probe = _row(probes, row * columns + column, length)
+            place, facing, *lights = (mi.Vector3f(probe[n : n + 3]) for n in range(0, length, 3))
+            alike = (dr.norm(place - point) < reach_mm) & (dr.dot(facing, normal) > 0.5)
+            weight = (1.0001 - dr.abs(across - column)) * (1.0001 - dr.abs(down - row))
+            weight *= dr.select(alike, mi.Float(1), 1e-6)
+            total += weight
+            shots = [a + weight * dr.dot(b, normal) for a, b in zip(shots, lights, strict=True)]
+        shots = [dr.maximum(each / total, 0) for each in shots]
+        dr.eval(shots)
+        return [each.numpy().reshape(cover.shape) for each in shots]
 
 
-def render(template, panel, folder):
-    """Makes `folder` a capture of the panel, with its truth.json."""
+def render(template, part, folder):
+    """Makes `folder` a capture of the part, with its truth.json."""
     shutil.copytree(template, folder)
-    studio = Studio(template, panel)
+    studio = Studio(template, part)
     for stop in studio.description["stops"]:
         for shot, frame in zip(stop["shots"], studio.frames(stop), strict=True):
             assert cv2.imwrite(str(folder / shot["file"]), frame)
-    (folder / "truth.json").write_text(json.dumps(panel.truth, indent=1))
+    (folder / "truth.json").write_text(json.dumps(part.truth, indent=1))

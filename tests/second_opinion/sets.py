@@ -1,94 +1,191 @@
-"""The sets of panels, rendered once and kept, and judged through the command line alone.
+"""The sets of parts, rendered once and kept, and judged through the command line alone.
 
-`python -m tests.second_opinion.sets development FOLDER` renders a set to look at.
+`python -m tests.second_opinion.sets SET...` renders sets, and several such processes share the
+work. `--out FOLDER` puts a set where it can be looked at. The sets of CAD shapes need `--recipe`.
 """
 
+import argparse
+import fcntl
 import hashlib
 import json
 import os
 import subprocess
 import sys
 import tempfile
+from functools import cache, partial
 from importlib.metadata import version
 from itertools import cycle
 from pathlib import Path
 
+import yaml
+
 from tests.second_opinion.panels import Sheet, make_panel
+from tests.second_opinion.parts import PAINTS
 from tests.support.paths import ROOT
 
 HERE = Path(__file__).parent
 RECIPE = ROOT / "config/recipes/painted-panel.yaml"
 CONFIG = ROOT / "config/simulated-cell.yaml"
-SHEET = Sheet.of_recipe(RECIPE)
+SHAPED_PARTS = int(os.environ.get("MITSUBA_PARTS", "20"))
 
+_SOURCES = ("flaws.py", "panels.py", "parts.py", "renderer.py", "shapes.py")
 _DEFECTS = "dent bump inclusion dent scratch bump crater dent run lack_of_paint".split()  # noqa: SIM905
-_TOLERABLE = ("dent", "bump", "scratch", "lack_of_paint")
+_LIMITED = ("dent", "bump", "scratch", "lack_of_paint")
 
 
 def _panels(first_seed, defective, good):
-    kinds, tolerable = cycle(_DEFECTS), cycle(_TOLERABLE)
+    kinds, tolerable = cycle(_DEFECTS), cycle(_LIMITED)
     flaws = [(next(kinds), "plain" if number % 3 else "marginal") for number in range(defective)]
     flaws += [(None,) if number % 3 else (next(tolerable), "tolerable") for number in range(good)]
     return dict(enumerate(flaws, first_seed))
 
 
-SETS = {
+def _shaped(first_seed, count):
+    """Good and defective by turns, a pair to each paint. One good part in four has a small flaw."""
+    kinds, tolerable, paints, parts = cycle(_LIMITED), cycle(_LIMITED), cycle(PAINTS), []
+    for pair in range(count):
+        paint = next(paints)
+        parts += [(paint, next(tolerable), "tolerable") if pair % 4 == 1 else (paint,)]
+        parts += [(paint, next(kinds), "plain")]
+    return dict(enumerate(parts[:count], first_seed))
+
+
+PANEL_SETS = {
     "sample": {3: ("dent", "marginal")},
     "development": _panels(0, 14, 6),
     "wrecks": {20: ("crushed",), 21: ("folded",), 22: ("wholly_bare",)},
     "trial": _panels(1000, 60, 40),
 }
-"""By seed. Nothing is tuned or trained on the trial's."""
+SHAPE_SETS = {
+    "shape-development": _shaped(100, SHAPED_PARTS),
+    "shape-reference": {seed: (paint,) for seed, paint in enumerate(PAINTS, 500)},
+    "shape-trial": _shaped(2000, SHAPED_PARTS),
+}
+"""By seed. Nothing is tuned or trained on a trial's."""
 
 
-def _run(module, *arguments):
+def _lines(module, *arguments):
+    """What it prints, as it comes."""
     command = [sys.executable, "-m", module, *map(str, arguments)]
-    return subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE, text=True).stdout
+    with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, text=True) as process:
+        yield from (line.rstrip("\n") for line in process.stdout)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
 
 
-def _cache(template, name):
-    """A folder for what these scenes make of this template."""
-    sources = [HERE / "panels.py", HERE / "renderer.py", *sorted(template.rglob("*.*"))]
-    key = hashlib.sha256(SHEET.inspected.wkb + f"{version('mitsuba')} {SETS[name]}".encode())
-    for file in filter(Path.is_file, sources):
+def cell(*arguments):
+    return list(_lines("cell", *arguments, "--config", CONFIG))
+
+
+def shape_of(recipe_file, template):
+    """The cell's own code says only where the recipe inspects."""
+    import numpy as np
+    import trimesh
+
+    from cell.configuration.cad import MM_PER_UNIT
+    from cell.configuration.documents import load_document
+    from cell.configuration.recipe import Recipe
+    from cell.simulation.meshes import is_inspected
+    from tests.second_opinion.shapes import Shape, read_corners
+
+    recipe = load_document(recipe_file, Recipe)
+    first = json.loads((template / "capture.json").read_text())["stops"][0]
+    on_table = partial(trimesh.transform_points, matrix=np.linalg.inv(first["part_from_table"]))
+    return Shape(
+        read_corners(recipe.cad.path(recipe_file), MM_PER_UNIT[recipe.cad.units]),
+        lambda points_mm: is_inspected(recipe, on_table(points_mm), fully=True),
+    )
+
+
+def _cache(recipe_file, template):
+    """A folder for what these scenes make of this template, wherever the recipe lies."""
+    recipe = yaml.safe_load(recipe_file.read_text())
+    planned = [version("mitsuba"), recipe["sides"], recipe.get("cad", {}).get("sha256")]
+    key = hashlib.sha256(json.dumps(planned).encode())
+    for file in filter(Path.is_file, [*(HERE / n for n in _SOURCES), *sorted(template.rglob("*"))]):
         key.update(file.read_bytes())
     return Path(os.environ.get("MITSUBA_CACHE", ROOT / ".acceptance/mitsuba"), key.hexdigest()[:12])
 
 
-def rendered(name, *folder):
+def rendered(name, out=None, recipe=RECIPE):
     """The set's captures, each with its truth.json. Mitsuba's LLVM stays out of this process."""
-    return list(map(Path, _run("tests.second_opinion.sets", name, *folder).splitlines()))
+    options = ["--recipe", recipe, *(["--out", out] if out else [])]
+    return list(map(Path, _lines("tests.second_opinion.sets", name, *options)))
 
 
-def _render(name, folder=None):
+def _fill(capture, render, wait):
+    """Unless it is there. Without `wait`, leaves it to a process that has begun it."""
+    capture.parent.mkdir(parents=True, exist_ok=True)
+    with capture.with_name(f".{capture.name}.lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        except BlockingIOError:
+            return
+        if not capture.exists():
+            with tempfile.TemporaryDirectory(prefix=".", dir=capture.parent) as unfinished:
+                render(Path(unfinished, "capture"))
+                Path(unfinished, "capture").rename(capture)
+            print("Rendered", capture, file=sys.stderr)
+
+
+def _render(names, recipe, out):
     from tests.second_opinion.renderer import render
 
-    captures = []
     with tempfile.TemporaryDirectory() as scratch:
         template = Path(scratch, "template")
-        _run("cell", "shots", RECIPE, "--config", CONFIG, "--out", template)
-        folder = folder or _cache(template, name)
-        for seed, flaw in SETS[name].items():
-            captures.append(folder / f"{seed:03d}")
-            if not captures[-1].exists():
-                folder.mkdir(parents=True, exist_ok=True)
-                with tempfile.TemporaryDirectory(prefix=".", dir=folder) as unfinished:
-                    capture = Path(unfinished, "capture")
-                    render(template, make_panel(SHEET, seed, *flaw), capture)
-                    capture.rename(captures[-1])
-    return captures
+        cell("shots", recipe, "--out", template)
+        shape = cache(partial(shape_of, recipe, template))
+
+        def fill(name, seed, traits, capture):
+            if name in PANEL_SETS:
+                return render(template, make_panel(Sheet.of_recipe(recipe), seed, *traits), capture)
+            from tests.second_opinion.shapes import make_shaped
+
+            return render(template, make_shaped(shape(), seed, *traits), capture)
+
+        folder = out or _cache(recipe, template)
+        jobs = {
+            folder / "-".join([f"{seed:03d}", *filter(None, traits)]): partial(
+                fill, name, seed, traits
+            )
+            for name in names
+            for seed, traits in (PANEL_SETS | SHAPE_SETS)[name].items()
+        }
+        for wait in (False, True):
+            for capture, job in jobs.items():
+                _fill(capture, job, wait)
+    return list(jobs)
 
 
 def truth_of(capture):
     return json.loads((capture / "truth.json").read_text())
 
 
-def judged(captures):
-    printed = _run("cell", "inspect", *captures, "--recipe", RECIPE, "--config", CONFIG, "--json")
-    results = [json.loads(line) for line in printed.splitlines()]
-    assert [result["input"] for result in results] == list(map(str, captures))
-    return results
+def judged(captures, recipe=RECIPE, *options):
+    """Each one's result, as it comes."""
+    options = "--recipe", recipe, "--config", CONFIG, "--json", *options
+    for capture, line in zip(captures, _lines("cell", "inspect", *captures, *options), strict=True):
+        result = json.loads(line)
+        assert result["input"] == str(capture)
+        yield result
+
+
+def described(truth, result):
+    flaw = truth["flaw"] or {}
+    sizes = [f"{key} {flaw[key]:.4g}" for key in flaw if isinstance(flaw[key], float)]
+    words = [flaw[key] for key in ("grade", "profile", "kind") if flaw.get(key)] or ["no flaw"]
+    return (
+        f"{result['input']}: {truth['paint']}, {truth['orange_peel_mrad']:.1f} mrad,"
+        f" {', '.join([' '.join(words), *sizes])}: {result['verdict']}, {result['reason']}"
+    )
 
 
 if __name__ == "__main__":
-    print(*_render(sys.argv[1], *map(Path, sys.argv[2:])), sep="\n")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="+", choices=[*PANEL_SETS, *SHAPE_SETS])
+    parser.add_argument("--recipe", type=lambda text: Path(text).resolve(), default=RECIPE)
+    parser.add_argument("--out", type=lambda text: Path(text).resolve())
+    given = parser.parse_args()
+    if given.recipe == RECIPE and SHAPE_SETS.keys() & given.names:
+        parser.error("a set of CAD shapes needs the --recipe that `cell plan` wrote for the shape")
+    print(*_render(given.names, given.recipe, given.out), sep="\n")
