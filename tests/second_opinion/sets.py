@@ -1,7 +1,7 @@
 """The sets of parts, rendered once and kept, and judged through the command line alone.
 
-`python -m tests.second_opinion.sets SET...` renders sets, and several such processes share the
-work. `--out FOLDER` puts a set where it can be looked at. The sets of CAD shapes need `--recipe`.
+`python -m tests.second_opinion.sets SET` renders a set, and several such processes share the
+work. A folder after it gets the set in place of the cache. The sets of CAD shapes need `--recipe`.
 """
 
 import argparse
@@ -17,10 +17,17 @@ from importlib.metadata import version
 from itertools import cycle
 from pathlib import Path
 
+import numpy as np
+import trimesh
 import yaml
 
+from cell.configuration.cad import MM_PER_UNIT
+from cell.configuration.documents import load_document
+from cell.configuration.recipe import Recipe
+from cell.simulation.meshes import is_inspected
 from tests.second_opinion.panels import Sheet, make_panel
 from tests.second_opinion.parts import PAINTS
+from tests.second_opinion.shapes import Shape, make_shaped, read_corners
 from tests.support.paths import ROOT
 
 HERE = Path(__file__).parent
@@ -79,15 +86,6 @@ def cell(*arguments):
 
 def shape_of(recipe_file, template):
     """The cell's own code says only where the recipe inspects."""
-    import numpy as np
-    import trimesh
-
-    from cell.configuration.cad import MM_PER_UNIT
-    from cell.configuration.documents import load_document
-    from cell.configuration.recipe import Recipe
-    from cell.simulation.meshes import is_inspected
-    from tests.second_opinion.shapes import Shape, read_corners
-
     recipe = load_document(recipe_file, Recipe)
     first = json.loads((template / "capture.json").read_text())["stops"][0]
     on_table = partial(trimesh.transform_points, matrix=np.linalg.inv(first["part_from_table"]))
@@ -109,7 +107,7 @@ def _cache(recipe_file, template):
 
 def rendered(name, out=None, recipe=RECIPE):
     """The set's captures, each with its truth.json. Mitsuba's LLVM stays out of this process."""
-    options = ["--recipe", recipe, *(["--out", out] if out else [])]
+    options = [*([out] if out else []), "--recipe", recipe]
     return list(map(Path, _lines("tests.second_opinion.sets", name, *options)))
 
 
@@ -128,7 +126,7 @@ def _fill(capture, render, wait):
             print("Rendered", capture, file=sys.stderr)
 
 
-def _render(names, recipe, out):
+def _render(name, recipe, out):
     from tests.second_opinion.renderer import render
 
     with tempfile.TemporaryDirectory() as scratch:
@@ -136,19 +134,14 @@ def _render(names, recipe, out):
         cell("shots", recipe, "--out", template)
         shape = cache(partial(shape_of, recipe, template))
 
-        def fill(name, seed, traits, capture):
+        def fill(seed, traits, capture):
             if name in PANEL_SETS:
                 return render(template, make_panel(Sheet.of_recipe(recipe), seed, *traits), capture)
-            from tests.second_opinion.shapes import make_shaped
-
             return render(template, make_shaped(shape(), seed, *traits), capture)
 
         folder = out or _cache(recipe, template)
         jobs = {
-            folder / "-".join([f"{seed:03d}", *filter(None, traits)]): partial(
-                fill, name, seed, traits
-            )
-            for name in names
+            folder / "-".join([f"{seed:03d}", *filter(None, traits)]): partial(fill, seed, traits)
             for seed, traits in (PANEL_SETS | SHAPE_SETS)[name].items()
         }
         for wait in (False, True):
@@ -182,10 +175,10 @@ def described(truth, result):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="+", choices=[*PANEL_SETS, *SHAPE_SETS])
+    parser.add_argument("name", choices=[*PANEL_SETS, *SHAPE_SETS])
+    parser.add_argument("out", nargs="?", type=lambda text: Path(text).resolve())
     parser.add_argument("--recipe", type=lambda text: Path(text).resolve(), default=RECIPE)
-    parser.add_argument("--out", type=lambda text: Path(text).resolve())
     given = parser.parse_args()
-    if given.recipe == RECIPE and SHAPE_SETS.keys() & given.names:
+    if given.recipe == RECIPE and given.name in SHAPE_SETS:
         parser.error("a set of CAD shapes needs the --recipe that `cell plan` wrote for the shape")
-    print(*_render(given.names, given.recipe, given.out), sep="\n")
+    print(*_render(given.name, given.recipe, given.out), sep="\n")

@@ -23,8 +23,9 @@ from tests.second_opinion.parts import (
 _STEP_TOLERANCES = {"tol_linear": 0.004, "tol_angular": 0.05}
 """Four or five times as fine as the inspector's."""
 _SHARP_RAD = np.radians(30)
-_LONGEST_MM, _BESIDE_EDGE_MM = 25, 4
+_LONGEST_MM, _BESIDE_EDGE_MM = 25, 3
 """Of a triangle's sides. A bow then sags by a few micrometres between corners."""
+_BUILD_UP_REACH_MM = 7
 _LARGE_MM = 400
 _ENDS_ASTRAY_MM = 5
 _NEAR_BORDER_MM = 5
@@ -125,7 +126,8 @@ class Shape:
         def longest_mm(middles_mm, sides_mm):
             allowed_mm = np.full(sides_mm.shape, _LONGEST_MM, float)
             asked = (sides_mm > _BESIDE_EDGE_MM) & (sides_mm <= _LONGEST_MM)
-            allowed_mm[asked] = edges.way_to(middles_mm[asked])[:, 3].clip(_BESIDE_EDGE_MM)
+            beyond_mm = edges.way_to(middles_mm[asked])[:, 3] - _BUILD_UP_REACH_MM
+            allowed_mm[asked] = (2 * beyond_mm).clip(_BESIDE_EDGE_MM)
             return allowed_mm
 
         corners = subdivided(self.cad, longest_mm)
