@@ -1,15 +1,21 @@
 """`cell qualify` and `reference` run known parts; the others work while the cell runs."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from cell.cli.options import ConfigOption, JsonOption, RecipeOption, SetOption
-from cell.cli.output import print_json, printable, refuse, tell
+from cell.cli.output import print_json, printable, refuse, tell, tell_printable
 from cell.records.audit import system_account
 
 if TYPE_CHECKING:
+    from cell.commissioning.requalifying import Requalified
+    from cell.configuration.recipe import Recipe
+    from cell.daemon.configuration import Configuration
+    from cell.qualification.ledger import Qualified
+    from cell.qualification.replay_rules import Candidates
     from cell.qualification.study import Study
 
 
@@ -21,6 +27,14 @@ def qualify(
     recipe_name: RecipeOption = None,
     models: Annotated[
         Path | None, typer.Option(metavar="BUNDLE", help="A candidate, to be activated later.")
+    ] = None,
+    replay: Annotated[
+        bool,
+        typer.Option("--replay", help="Judge the parts' stored frames again, while the cell runs."),
+    ] = False,
+    recipe_file: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="With --replay: a copy of the recipe with new limits."),
     ] = None,
     unseen: Annotated[
         bool,
@@ -35,17 +49,57 @@ def qualify(
     from cell.cli.step_report import conclude, require_writable
     from cell.commissioning import qualifying
 
+    if recipe_file and not replay:
+        refuse("--recipe-file goes with --replay")
     require_writable(picture)
     with chosen_recipe(config, overrides, recipe_name) as (configuration, recipe):
-        entry, study, report = qualifying.qualify(
-            configuration, recipe, parts_file, system_account(), TerminalHost(), models, unseen
-        )
+        candidates = None
+        if replay:
+            found = _replay(configuration, recipe, parts_file, models, recipe_file, unseen)
+            entry, study, report, candidates = found
+        else:
+            entry, study, report = qualifying.qualify(
+                configuration, recipe, parts_file, system_account(), TerminalHost(), models, unseen
+            )
         if not as_json:
             _print_figures(study)
-        fields = entry.model_dump(mode="json", include={"recipe", "fingerprint", "ranges", "runs"})
-        fields |= entry.figures | {"simulated": study.simulated}
-        title = f"Qualification of {recipe.name}" + " (simulated)" * study.simulated
-        conclude(title, report, picture, fields, as_json)
+            for line in _replay_lines(entry, candidates):
+                print(printable(line))
+        shown = {"recipe", "fingerprint", "ranges", "runs", "replay"}
+        fields = entry.model_dump(mode="json", include=shown) | entry.figures
+        fields |= {"simulated": study.simulated, "candidates": _candidates_json(candidates)}
+        title = f"Qualification of {recipe.name}" + " by replay" * replay
+        conclude(title + " (simulated)" * study.simulated, report, picture, fields, as_json)
+        if models or recipe_file:
+            copy = f"copy {recipe_file} over {configuration.recipe_file(recipe.name)}, and "
+            command = f"cell activate {models or '--limits'}"
+            tell_printable(f"To use it, {copy if recipe_file else ''}run `{command}`")
+        elif replay:
+            tell("If its limits are new to a running daemon, run `cell activate --limits`")
+
+
+def _replay(
+    configuration: "Configuration",
+    recipe: "Recipe",
+    parts_file: Path,
+    models: Path | None,
+    recipe_file: Path | None,
+    unseen: bool,
+) -> "Requalified":
+    from cell.cli.step_report import FAILED
+    from cell.commissioning import requalifying
+    from cell.qualification.known_parts import read_known_parts
+
+    if recipe_file:
+        recipe = requalifying.candidate_recipe(recipe, recipe_file)
+    job = requalifying.Requalification(
+        configuration, recipe, read_known_parts(parts_file), models, unseen
+    )
+    try:
+        return job.run(system_account(), lambda done, runs: tell(f"[{done}/{runs}] runs replayed"))
+    except KeyboardInterrupt:
+        tell("Stopped. It counts as a candidate that was tried.")
+        raise typer.Exit(FAILED) from None
 
 
 def reference(
@@ -104,12 +158,13 @@ def qualification(
         print_json(
             {"recipe": recipe.name, "bundle_sha256": sha256, "refusal": permit.refusal}
             | {name: entry and entry.model_dump(mode="json") for name, entry in entries.items()}
-            | {"drift": status.drift}
+            | {"drift": status.drift, "candidates": _candidates_json(status.candidates)}
         )
         return
     lines = [f"Recipe {recipe.name}, bundle {sha256[:12]}", permit.unqualified]
     if held:
         lines.append(f"Qualified by {held.actor} on {held.time:%Y-%m-%d %H:%M}")
+        lines += _replay_lines(held, status.candidates)
         if not vouches_for(held.camera, Provenance.REAL):
             lines.append(f"The camera was {held.camera}, so this does not count with a real one")
     if check and not permit.unchecked:
@@ -151,6 +206,9 @@ def activate(
     roll_back: Annotated[
         bool, typer.Option("--roll-back", help="Return to the bundle before the active one.")
     ] = False,
+    limits: Annotated[
+        bool, typer.Option("--limits", help="Take the limits that the recipe's file holds now.")
+    ] = False,
     unqualified: Annotated[
         bool, typer.Option("--unqualified", help="Even though a real cell will then take no part.")
     ] = False,
@@ -158,19 +216,46 @@ def activate(
     overrides: SetOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Make a bundle the one that a recipe runs. A running cell changes over between two parts."""
+    """Put a bundle or new limits to use. A running cell changes over between two parts."""
     from cell.cli.batches import chosen_recipe
     from cell.commissioning import qualifying
 
-    if (folder is None) != roll_back:
-        refuse("give either a BUNDLE or --roll-back")
+    if (folder is not None) + roll_back + limits != 1:
+        refuse("give either a BUNDLE, --limits or --roll-back")
+    actor = system_account()
     with chosen_recipe(config, overrides, recipe_name) as (configuration, recipe):
-        change = qualifying.activate(configuration, recipe, folder, system_account(), unqualified)
+        if limits:
+            change = qualifying.activate_limits(configuration, recipe, actor, unqualified)
+        else:
+            change = qualifying.activate(configuration, recipe, folder, actor, unqualified)
     if as_json:
         print_json(change.details | {"qualified": not change.unqualified})
-    tell(f"Recipe {recipe.name} runs bundle {change.bundle_sha256[:12]} from its next part on.")
-    if change.unqualified:
-        tell(f"warning: {change.unqualified}")
+    what = f"bundle {change.bundle_sha256[:12]}"
+    what += ", with the limits in its file," if change.details["limits"] else ""
+    tell(f"Recipe {recipe.name} runs {what} from its next part on.")
+    if lack := change.unqualified or change.unchecked:
+        tell_printable(f"warning: {lack}")
+
+
+def _candidates_json(candidates: "Candidates | None") -> dict[str, object] | None:
+    return candidates and asdict(candidates) | {"loaded_at": candidates.loaded_at.isoformat()}
+
+
+def _replay_lines(entry: "Qualified", candidates: "Candidates | None") -> list[str]:
+    if candidates is None or (entry.replay is None and candidates.tried == 1):
+        return []
+    lines = [
+        f"Candidates tried on the frames of {candidates.loaded_at:%Y-%m-%d %H:%M}:"
+        f" {candidates.tried}, of which {candidates.failed} failed"
+        f" and {candidates.abandoned} did not finish"
+    ]
+    if replay := entry.replay:
+        lines.append(
+            f"This one, by replay, is number {replay.candidate}; the bounds allow for one try"
+        )
+        if replay.relabelled:
+            lines.append(f"Relabelled since they were loaded: {', '.join(replay.relabelled)}")
+    return lines
 
 
 def _print_figures(study: "Study") -> None:

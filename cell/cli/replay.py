@@ -1,5 +1,6 @@
 """`cell replay`: what a candidate recipe or bundle would have said of stored parts."""
 
+from contextlib import nullcontext, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
     from cell.configuration.inspected import InspectedSurface
     from cell.evaluation.offline import CandidateReplay
     from cell.records.record import Outcome, Record
+
+_SHADOWED_PARTS = 20
 
 
 def replay(
@@ -36,6 +39,16 @@ def replay(
     kind: searching.KindOption = None,
     last: searching.LastOption = None,
     show_all: Annotated[bool, typer.Option("--all", help="List unchanged parts too.")] = False,
+    shadow: Annotated[
+        bool,
+        typer.Option(
+            "--shadow",
+            help=f"Beside a running cell: its latest {_SHADOWED_PARTS} parts, at low priority.",
+        ),
+    ] = False,
+    follow: Annotated[
+        bool, typer.Option("--follow", help="In shadow, and on with each new part until Ctrl-C.")
+    ] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Judge stored parts with a candidate recipe or bundle, and list the verdicts that flip."""
@@ -47,17 +60,22 @@ def replay(
 
     if models and stored_models:
         refuse("give either --models or --stored-models")
+    shadow |= follow
     with refusing_bad_input(), Records.open(data_dir) as records:
         candidate = load_document(recipe, Recipe) if recipe else None
         name = stored_recipe or (candidate.name if candidate else None)
         search = searching.parse_search(records, part, since, until, verdict, kind, name)
-        replayed = CandidateReplay(candidate, models, stored_models)
+        replayed = CandidateReplay(candidate, models, stored_models, shadow)
         inspected = inspected_surface(candidate) if candidate else None
-        found = records.search(search, newest_first=last is not None, limit=last)
+        if shadow:
+            found = replayed.latest(records, search, last or _SHADOWED_PARTS, lambda: follow)
+        else:
+            found = records.search(search, newest_first=last is not None, limit=last)
         outcomes = replayed.run(records, found, lambda text: tell(printable(f"error: {text}")))
-        for record, outcome in outcomes:
-            if show_all or outcome.verdict is not record.verdict:
-                _print(record, outcome, inspected or record.inspected, as_json)
+        with suppress(KeyboardInterrupt) if follow else nullcontext():
+            for record, outcome in outcomes:
+                if show_all or outcome.verdict is not record.verdict:
+                    _print(record, outcome, inspected or record.inspected, as_json)
     _summarise(replayed)
     if not replayed.complete:
         raise typer.Exit(BAD_INPUT)

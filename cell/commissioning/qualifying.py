@@ -20,13 +20,15 @@ from cell.daemon.storage import Sweeper, open_store
 from cell.line.defect_codes import load_defect_codes
 from cell.qualification.activation import Activations
 from cell.qualification.drift import drift_of
-from cell.qualification.fingerprint import hash_of
+from cell.qualification.fingerprint import hash_of, limits_of
 from cell.qualification.gate import judge_check, reference_batch
+from cell.qualification.kept_runs import BATCH_PREFIX, frames_sha256
 from cell.qualification.known_parts import read_known_parts, require_unseen
-from cell.qualification.ledger import Checked, Ledger, Override, Qualified
+from cell.qualification.ledger import Checked, Ledger, Override, Qualified, ReplayBegun
 from cell.qualification.permit import Permit
 from cell.qualification.picture import record_tile, tiles_of
-from cell.qualification.study import Study, failure_by_miss, running_order
+from cell.qualification.replay_rules import Candidates, candidates_on
+from cell.qualification.study import Study, failure_by_miss, lack_of_parts, running_order
 from cell.records.audit import write_audit
 from cell.records.database import has_database, local_time
 from cell.records.purpose import TRIALS, Purpose, require_purpose
@@ -38,6 +40,7 @@ from models.runtime.bundle import Bundle
 
 _MAX_OVERRIDE_HOURS = 24
 _MAX_REASON_CHARS = 500
+_LIMITS_ACTIVATED = "limits_activated"
 
 
 @dataclass(frozen=True)
@@ -47,14 +50,17 @@ class QualificationStatus:
     check: Checked | None
     """The latest."""
     drift: list[str]
+    candidates: Candidates | None
+    """On the frames of the qualification that holds."""
 
 
 @dataclass(frozen=True)
 class BundleChange:
     details: dict[str, str | None]
-    """As the audit trail has them: `recipe`, `from` and `to`."""
+    """As the audit trail has them: `recipe`, `from`, `to` and `limits`."""
     bundle_sha256: str
     unqualified: str | None
+    unchecked: str | None
 
 
 def qualify(
@@ -69,21 +75,17 @@ def qualify(
     """Runs each known part several times, and records the result."""
     settings, wanted = configuration.settings, recipe.qualification.criteria
     parts = read_known_parts(parts_file)
-    defective = sum(part.defect is not None for part in parts)
-    if min(defective, len(parts) - defective) < wanted.min_parts:
-        raise RequestError(
-            f"{parts_file} lists {len(parts) - defective} good and {defective} defective parts."
-            f" The recipe's criteria.min_parts asks for {wanted.min_parts} of each"
-        )
+    if lack := lack_of_parts(parts, wanted):
+        raise RequestError(f"{parts_file}: {lack}")
     bundle = configuration.open_bundle(recipe, candidate)
     unnamed = require_unseen(parts, bundle.manifest, vouched_unseen)
     fingerprint = configuration.fingerprint(recipe, bundle)
     order = running_order(parts, wanted.runs)
     with _cell_and_store(settings, Purpose.QUALIFICATION) as (ledger, store):
         # Stopping and starting again goes on with the same runs, so none can be thrown away.
-        earlier = [each.id for each in ledger.history(recipe.name).qualifications]
+        earlier = [each.id for each in ledger.history(recipe.name).loaded]
         tag = hash_of([recipe.name, fingerprint, order, earlier, settings.camera.driver])
-        batch = Batch(Purpose.QUALIFICATION, recipe.name, f"qualification {tag[:12]}", order)
+        batch = Batch(Purpose.QUALIFICATION, recipe.name, BATCH_PREFIX + tag[:12], order)
         for record in store.records.from_source(batch.name):
             batch.take(record)
         host.tell(
@@ -97,6 +99,8 @@ def qualify(
                 host.tell(f"It is recorded as failed. {failure.problems[0]}")
         study = Study(parts, batch.records)
         entry = study.entry(wanted, batch, fingerprint, unnamed)
+        frames = frames_sha256(store.records, batch.records)
+        entry = entry.model_copy(update={"frames_sha256": frames})
         ledger.append(entry, actor, local_time())
         return entry, study, StepReport({}, study.criteria(wanted), tiles_of(study))
 
@@ -127,8 +131,12 @@ def status_of(configuration: Configuration, recipe: Recipe) -> QualificationStat
     with open_ledger(configuration.settings, writable=False) as ledger:
         bundle, history = configuration.open_bundle(recipe), ledger.history(recipe.name)
         permit = configuration.permit(recipe, bundle, history)
-        drift = drift_of(ledger.records, permit.qualification) if permit.qualification else {}
-    return QualificationStatus(bundle.sha256, permit, history.check, list(drift.values()))
+        drift, candidates = [], None
+        if held := permit.qualification:
+            drift = list(drift_of(ledger.records, held).values())
+            begun = ledger.entries(ReplayBegun, recipe.name)
+            candidates = candidates_on(held.frames_of, history, begun)
+    return QualificationStatus(bundle.sha256, permit, history.check, drift, candidates)
 
 
 def override(
@@ -158,8 +166,31 @@ def activate(
     actor: str,
     even_unqualified: bool = False,
 ) -> BundleChange:
-    """Makes a bundle the one that the recipe runs. Without a `folder`, rolls back to the last."""
-    settings = configuration.settings
+    """Makes a bundle the one that the recipe runs. Without a `folder`, rolls back to the last.
+
+    If it is qualified with the recipe's limits, a running daemon takes those too.
+    """
+    action = "bundle_activated" if folder else "bundle_rolled_back"
+    return _change_over(configuration, recipe, folder, actor, even_unqualified, action)
+
+
+def activate_limits(
+    configuration: Configuration, recipe: Recipe, actor: str, even_unqualified: bool = False
+) -> BundleChange:
+    """Has a running daemon take the limits and criteria that the recipe's file holds now."""
+    folder = Activations(configuration.settings.storage.data_dir).models_of(recipe)
+    return _change_over(configuration, recipe, folder, actor, even_unqualified, _LIMITS_ACTIVATED)
+
+
+def _change_over(
+    configuration: Configuration,
+    recipe: Recipe,
+    folder: Path | None,
+    actor: str,
+    even_unqualified: bool,
+    action: str,
+) -> BundleChange:
+    settings, of_limits = configuration.settings, action == _LIMITS_ACTIVATED
     if settings.inference.models:
         raise RequestError("the setting inference.models fixes every recipe's bundle. Remove it")
     activations = Activations(settings.storage.data_dir)
@@ -168,21 +199,25 @@ def activate(
         if folder is None and len(before) < 2:
             raise RequestError(f"recipe {recipe.name} has no earlier bundle to go back to")
         bundle = configuration.open_bundle(recipe, folder or activations.folder_of(before[-2]))
-        lack = configuration.permit(recipe, bundle, ledger.history(recipe.name)).unqualified
-        if lack and folder and not even_unqualified:
-            remedy = f"Run `cell qualify --models {folder}` first"
+        permit = configuration.permit(recipe, bundle, ledger.history(recipe.name))
+        if (lack := permit.unqualified) and folder and not even_unqualified:
+            if of_limits:
+                raise RequestError(f"{lack}. Run `{permit.qualify_command}` first")
+            remedy = f"Run `{permit.qualify_command} --models {folder}` first"
             raise RequestError(f"with this bundle: {lack}. {remedy}")
         _require_runnable(settings, recipe, bundle)
         active = next(reversed(before), None)
         if folder is None:
-            action, after = "bundle_rolled_back", before[:-1]
+            after = before[:-1]
         else:
             kept = activations.keep(bundle)
-            action, after = "bundle_activated", before if kept == active else (*before, kept)
-        details = {"recipe": recipe.name, "from": active, "to": bundle.sha256}
+            after = before if kept == active else (*before, kept)
+        fingerprint = configuration.fingerprint(recipe, bundle)
+        limits = limits_of(fingerprint) if of_limits or not lack else None
+        details = {"recipe": recipe.name, "from": active, "to": bundle.sha256, "limits": limits}
         write_audit(ledger.records.database, local_time(), actor, action, details)
-        activations.write(recipe, after)
-    return BundleChange(details, bundle.sha256, lack)
+        activations.write(recipe, after, limits)
+    return BundleChange(details, bundle.sha256, lack, permit.unchecked)
 
 
 @contextmanager

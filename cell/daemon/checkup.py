@@ -140,8 +140,8 @@ class _Checkup:
                     "qualification", True, f"{lack}, which is overridden until {until}"
                 )
             elif lack:
-                command = "qualify" if found.unqualified else "reference"
-                yield CheckResult("qualification", False, f"{lack}. Run `cell {command}`")
+                command = found.qualify_command if found.unqualified else "cell reference"
+                yield CheckResult("qualification", False, f"{lack}. Run `{command}`")
             else:
                 due = f". {found.unchecked}" if found.unchecked else ""
                 yield CheckResult("qualification", True, f"recipe {name} is qualified{due}")

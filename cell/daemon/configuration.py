@@ -61,6 +61,9 @@ class Configuration:
             raise RequestError(f"no recipe is named {name}. {suggest(name, names)}")
         return self.recipes[name]
 
+    def recipe_file(self, name: str) -> Path:
+        return self.settings.recipes[list(self.recipes).index(name)]
+
     def open_bundle(self, recipe: Recipe, candidate: Path | None = None) -> Bundle:
         """The candidate, or else the one that production would use. Raises BundleError."""
         folder = candidate or self.settings.inference.models

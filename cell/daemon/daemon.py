@@ -31,7 +31,7 @@ from cell.daemon.device_factory import DeviceSet
 from cell.daemon.inference import ChildInference
 from cell.daemon.path_check import clear_paths
 from cell.daemon.storage import Sweeper, check_for_damage, open_store, watch_reviews
-from cell.daemon.switching import BundleSwitcher
+from cell.daemon.switching import Switcher
 from cell.line.line import Line, LineSetup
 from cell.line.services import serve_line
 from cell.qualification.gate import QualificationGate
@@ -64,7 +64,7 @@ class Daemon:
     sequencer: Sequencer
     line: Line
     gate: QualificationGate | None
-    switcher: BundleSwitcher | None
+    switcher: Switcher | None
     """Only production has these two."""
 
     @property
@@ -197,7 +197,7 @@ def open_daemon(
         )
         switcher = None
         if gate:
-            switcher = BundleSwitcher(configuration, sequencer, storages, gate, make_inference)
+            switcher = Switcher(configuration, sequencer, storages, gate, make_inference)
         yield Daemon(device_set, storage.store, sequencer, line, gate, switcher)
 
 

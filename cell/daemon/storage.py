@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -12,9 +13,10 @@ from cell.configuration.settings import Settings
 from cell.control.faults import Fault
 from cell.control.sequencer import Sequencer
 from cell.control.status import StatusFeed
+from cell.qualification.kept_runs import runs_to_keep
 from cell.records.database import local_time
 from cell.records.errors import RESTORE, StorageError
-from cell.records.purpose import Purpose, dedicate
+from cell.records.purpose import TRIALS, Purpose, dedicate
 from cell.records.reader import Records
 from cell.records.reviews import is_rejected
 from cell.records.store import Store
@@ -28,12 +30,14 @@ REVIEW_POLL_S = 0.5
 
 def open_store(settings: Settings, folder: Path, purpose: Purpose) -> Store:
     dedicate(folder, purpose)
+    holds_trials = purpose.folder_mark == TRIALS
     return Store(
         folder,
         local_time,
         min_free_mb=settings.storage.min_free_mb,
         part_id_prefix=settings.storage.part_id_prefix,
         retention=settings.retention,
+        spared=partial(runs_to_keep, settings.storage.data_dir) if holds_trials else None,
     )
 
 

@@ -1,19 +1,22 @@
-"""Gives a running cell the bundles that are activated, between two parts."""
+"""Gives a running cell the bundles and limits that are activated, between two parts."""
 
 import asyncio
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 import structlog
 
+from cell.configuration.documents import ConfigError, load_document
 from cell.configuration.recipe import Recipe
 from cell.control.faults import FaultError
 from cell.control.inspection import Inference
 from cell.control.provenance import admit
 from cell.control.sequencer import Sequencer
 from cell.control.storage import Storage
-from cell.daemon.configuration import Configuration
+from cell.daemon.configuration import Configuration, RequestError
 from cell.inspection.compatibility import bundle_mismatches
 from cell.qualification.activation import Activations
+from cell.qualification.fingerprint import limits_of, optical_changes
 from cell.qualification.gate import POLL_S, QualificationGate
 from cell.records.errors import StorageError
 from cell.records.purpose import Purpose
@@ -22,8 +25,10 @@ from models.runtime.bundle import Bundle, BundleError
 
 log = structlog.get_logger()
 
+_REFUSALS = (StorageError, BundleError, ConfigError, RequestError, DeviceError, FaultError)
 
-class BundleSwitcher:
+
+class Switcher:
     """The old models go on judging until the new ones have loaded and proved their known answer."""
 
     def __init__(
@@ -47,9 +52,9 @@ class BundleSwitcher:
             for name in self._followed:
                 try:
                     await self._follow(name)
-                except (StorageError, BundleError, DeviceError, FaultError) as error:
+                except _REFUSALS as error:
                     cause = error.fault.problem if isinstance(error, FaultError) else str(error)
-                    warning = f"Recipe {name} keeps the bundle that it had: {cause}"
+                    warning = f"Recipe {name} keeps the bundle and limits that it had: {cause}"
                     if warnings.get(name) != warning:
                         warnings[name] = warning
                         audit("daemon", "bundle_refused", recipe=name, problem=cause)
@@ -60,12 +65,15 @@ class BundleSwitcher:
             return
         self._followed[name], sha256 = activation, activation.bundles[-1]
         self._gate.other_warnings.pop(name, None)
-        if sha256 == self._production.setups[name].bundle_sha256:
-            return
         bundle = await asyncio.to_thread(Bundle.open, self._activations.folder_of(sha256))
-        self._require_fit(name, bundle)
+        configuration = await asyncio.to_thread(self._with_limits, name, bundle, activation.limits)
+        new_bundle = sha256 != self._production.setups[name].bundle_sha256
+        new_limits = configuration is not self._configuration
+        if not (new_bundle or new_limits):
+            return
+        await asyncio.to_thread(_require_fit, configuration, name, bundle)
         kept = {
-            storage: await asyncio.to_thread(self._configuration.keep, storage.store, name, bundle)
+            storage: await asyncio.to_thread(configuration.keep, storage.store, name, bundle)
             for storage in self._storages
         }
         setups = self._production.setups | {name: kept[self._production]}
@@ -73,6 +81,7 @@ class BundleSwitcher:
         feed, policy = self._sequencer.status, self._sequencer.policy
         try:
             await spare.start()
+            await self._gate.refresh()  # The qualification may be only a moment old.
             # One check is of one bundle. The wait may also end on a status that is already past.
             while feed.current.part or feed.current.wanted_part or not feed.current.at_rest:
                 await feed.wait_for(lambda s: s.at_rest and not s.part and not s.wanted_part)
@@ -85,23 +94,46 @@ class BundleSwitcher:
             spare = self._sequencer.swap_inference(spare)
             for storage, setup in kept.items():
                 storage.setups[name] = setup
+            self._configuration = configuration
             policy.simulated_models = {*policy.simulated_models} - {name} | simulated
             self._gate.show()
-            self._production.audit_soon(
-                "daemon", "bundle_in_use", recipe=name, bundle_sha256=sha256
-            )
-            log.info("bundle_in_use", recipe=name, bundle_sha256=sha256)
+            if new_bundle:
+                self._announce("bundle_in_use", recipe=name, bundle_sha256=sha256)
+            if new_limits:
+                self._announce("limits_in_use", recipe=name, limits=activation.limits)
         finally:
             await spare.close()
 
-    def _require_fit(self, name: str, bundle: Bundle) -> None:
+    def _announce(self, action: str, **details: object) -> None:
+        self._production.audit_soon("daemon", action, **details)
+        log.info(action, **details)
+
+    def _with_limits(self, name: str, bundle: Bundle, limits: str | None) -> Configuration:
+        """They come from the recipe's file, so that a restart runs the very same ones."""
         configuration = self._configuration
-        found = bundle_mismatches(configuration.recipes[name], configuration.calibration, bundle)
-        if configuration.settings.defect_codes.file:
-            found += [
-                f"No defect code is loaded for {kind}. Restart the daemon"
-                for kind in bundle.manifest.kinds
-                if configuration.line.codes.code(kind) is None
-            ]
-        if found:
-            raise BundleError(found[0])
+        running, file = configuration.recipes[name], configuration.recipe_file(name)
+        before = configuration.fingerprint(running, bundle)
+        if limits in (None, limits_of(before)):
+            return configuration
+        edited = load_document(file, Recipe)
+        now = configuration.fingerprint(edited, bundle)
+        if limits_of(now) != limits:
+            raise RequestError(f"{file} does not hold the limits that were activated")
+        others = optical_changes(before, now) + ["name"] * (edited.name != name)
+        if edited.qualification.reference_parts != running.qualification.reference_parts:
+            others.append("reference parts")
+        if others:
+            raise RequestError(f"its {' and '.join(others)} changed too. Restart the daemon")
+        return replace(configuration, recipes={**configuration.recipes, name: edited})
+
+
+def _require_fit(configuration: Configuration, name: str, bundle: Bundle) -> None:
+    found = bundle_mismatches(configuration.recipes[name], configuration.calibration, bundle)
+    if configuration.settings.defect_codes.file:
+        found += [
+            f"No defect code is loaded for {kind}. Restart the daemon"
+            for kind in bundle.manifest.kinds
+            if configuration.line.codes.code(kind) is None
+        ]
+    if found:
+        raise BundleError(found[0])

@@ -1,8 +1,10 @@
 """Judging away from the cell: photographs, and stored parts under a candidate recipe or bundle."""
 
+import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,12 +12,13 @@ import numpy as np
 from cell.configuration.calibration import Calibration
 from cell.configuration.recipe import Recipe
 from cell.configuration.settings import Settings
+from cell.evaluation.priority import at_low_priority
 from cell.inspection.capture import CannotInspect
 from cell.inspection.compatibility import bundle_mismatches
 from cell.inspection.inspector import PartInspector, judge_photograph
 from cell.inspection.judgement import RULES_VERSION, Verdict
 from cell.records.errors import StorageError
-from cell.records.reader import Records
+from cell.records.reader import Records, Search
 from cell.records.record import Outcome, Record
 from cell.records.replay import Replayed, StoredInspection, UnfitRecipe
 from cell.records.setups import Setup
@@ -24,12 +27,15 @@ from models.runtime.bundle import Bundle, BundleError
 from models.runtime.detector import Detector
 from models.sample import PHOTOGRAPH_LIGHT
 
+POLL_S = 1.0
+
 
 class OfflineJudge:
     """Judges with the chosen bundle, or else with each inspection's own. Loads each once."""
 
-    def __init__(self, chosen: Path | None) -> None:
-        self._chosen = None if chosen is None else Detector(Bundle.open(chosen))
+    def __init__(self, chosen: Path | None, threads: int | None = None) -> None:
+        self._chosen = None if chosen is None else Detector(Bundle.open(chosen), threads)
+        self._threads = threads
         self._kept: dict[str, Detector] = {}
 
     def photograph(self, path: Path) -> Replayed:
@@ -58,7 +64,7 @@ class OfflineJudge:
             bundle = Bundle.open(setup.recipe.models)
             if bundle.sha256 != setup.bundle_sha256:
                 raise BundleError(f"{bundle.folder} has changed since it was stored. Restore it")
-            self._kept[bundle.sha256] = Detector(bundle)
+            self._kept[bundle.sha256] = Detector(bundle, self._threads)
         return self._kept[setup.bundle_sha256]
 
 
@@ -82,12 +88,19 @@ class LeftOut(StrEnum):
     INTERRUPTED = "were interrupted"
     NO_FRAMES = "have no frames any more"
     FAILED = "could not be replayed"
+    SKIPPED = "were skipped, to keep up with the cell"
 
 
 class CandidateReplay:
     """Counts the verdicts that a candidate changes. A part left out never counts as unchanged."""
 
-    def __init__(self, recipe: Recipe | None, models: Path | None, stored_models: bool) -> None:
+    def __init__(
+        self,
+        recipe: Recipe | None,
+        models: Path | None,
+        stored_models: bool,
+        in_shadow: bool = False,
+    ) -> None:
         """A candidate recipe brings its own models, unless others are asked for."""
         if recipe and not (models or stored_models):
             models = recipe.models
@@ -95,7 +108,11 @@ class CandidateReplay:
                 raise BundleError(
                     f"the recipe's models, {models}, are missing. Add --models or --stored-models"
                 )
-        self._recipe, self._judge = recipe, OfflineJudge(models)
+        self._recipe, self._in_shadow = recipe, in_shadow
+        if in_shadow:
+            self._judge = at_low_priority(partial(OfflineJudge, models, threads=1))
+        else:
+            self._judge = OfflineJudge(models)
         self.compared: Counter[tuple[Verdict, Verdict]] = Counter()
         """By stored verdict and new one."""
         self.left_out: Counter[LeftOut] = Counter()
@@ -111,6 +128,28 @@ class CandidateReplay:
         """False if a part was damaged or did not suit the candidate, or if none was compared."""
         return bool(self.compared) and not self.left_out[LeftOut.FAILED]
 
+    def latest(
+        self, records: Records, search: Search, count: int, goes_on: Callable[[], bool]
+    ) -> Iterator[Record]:
+        """The latest `count` parts, oldest first, and then new ones for as long as it `goes_on`.
+
+        It never falls further behind the cell than that many.
+        """
+        waiting = list(records.search(search, newest_first=True, limit=count))[::-1]
+        last_id = 0
+        while True:
+            for record in waiting:
+                yield record
+                last_id = record.id
+            if not goes_on():
+                return
+            new = list(records.search(search, after_id=last_id))
+            waiting = new[-count:]
+            if len(new) > count:
+                self.left_out[LeftOut.SKIPPED] += len(new) - count
+            if not new:
+                time.sleep(POLL_S)
+
     def run(
         self, records: Records, found: Iterable[Record], on_problem: Callable[[str], None]
     ) -> Iterator[tuple[Record, Outcome]]:
@@ -124,7 +163,8 @@ class CandidateReplay:
                 try:
                     stored = StoredInspection.load(records, record)
                     stored = stored.with_recipe(self._recipe) if self._recipe else stored
-                    outcome = stored.replay(self._judge.inspector).outcome
+                    replay = partial(stored.replay, self._judge.inspector)
+                    outcome = (at_low_priority(replay) if self._in_shadow else replay()).outcome
                 except (BundleError, StorageError, UnfitRecipe) as error:
                     on_problem(f"inspection {record.id}: {error}")
                     self.left_out[LeftOut.FAILED] += 1

@@ -25,6 +25,10 @@ class Activation(BaseModel):
     """The active one last, after those to which it can be rolled back."""
     named: _Hash | None
     """The recipe's own bundle at the time. Changing that is a later decision, and wins."""
+    limits: _Hash | None = None
+    """Those that a running daemon is to read from the recipe's file. With None it keeps its own."""
+    serial: int = 0
+    """So that a running daemon notices the same choice being made again."""
 
 
 class Activations:
@@ -75,8 +79,12 @@ class Activations:
         keep_bundle(self._folder, bundle)
         return bundle.sha256
 
-    def write(self, recipe: Recipe, bundles: tuple[str, ...]) -> None:
-        activation = Activation(bundles=bundles, named=named_by(recipe))
+    def write(self, recipe: Recipe, bundles: tuple[str, ...], limits: str | None) -> None:
+        last = self.read(recipe.name)
+        serial = last.serial + 1 if last else 0
+        activation = Activation(
+            bundles=bundles, named=named_by(recipe), limits=limits, serial=serial
+        )
         durable.replace(self._folder / f"{recipe.name}.json", activation.model_dump_json().encode())
 
 

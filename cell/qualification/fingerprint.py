@@ -16,6 +16,7 @@ Fingerprint = Mapping[str, str]
 RULES = "judging rules"
 """A version, not a hash. Entries that lack it were made under version 1."""
 
+_OF_JUDGING = {RULES, "bundle", "limits", "criteria"}
 _WITHOUT_EFFECT = {"name", "models", "cad", "qualification"}
 _TUNING = {"pixel_format", "binning", "gain_db", "white_balance", "features"}
 
@@ -55,6 +56,16 @@ def fingerprint_of(
 
 def changes(before: Fingerprint, now: Fingerprint) -> list[str]:
     return [aspect for aspect in {**now, **before} if before.get(aspect) != now.get(aspect)]
+
+
+def optical_changes(before: Fingerprint, now: Fingerprint) -> list[str]:
+    """Those after which the cell may take other frames. Any aspect that is not known is one."""
+    return [aspect for aspect in changes(before, now) if aspect not in _OF_JUDGING]
+
+
+def limits_of(fingerprint: Fingerprint) -> str:
+    """One hash for all of a recipe that may change while the cell runs."""
+    return hash_of([fingerprint["limits"], fingerprint["criteria"]])
 
 
 def hash_of(document: Any) -> str:

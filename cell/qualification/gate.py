@@ -181,6 +181,8 @@ class QualificationGate(BatchSchedule):
         if self._unreadable or permit.refusal is None or self._offers_check(permit):
             return self._unreadable or permit.refusal
         parts = self._setups[self._feed.current.recipe].recipe.qualification.reference_parts
+        if permit.unqualified and permit.replayable:
+            return f"{permit.refusal}. Run `{permit.qualify_command}`"
         command = "reference" if parts and not permit.unqualified else "qualify"
         return f"{permit.refusal}. Stop the daemon and run `cell {command}`"
 

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath
 
 from cell.control.scans import MAX_CODE_LENGTH
+from cell.inspection.judgement import Verdict
 from models.data.entries import listing
 from models.data.images import IMAGE_SUFFIXES, DataError, refuse_all
 from models.data.names import defect_named, is_ambiguous, may_mean_good
 from models.data.tables import read_rows
+from models.runtime.bundle import REFERENCE
 from models.runtime.manifest import Manifest
 
 MAX_PARTS = 10_000
@@ -19,6 +21,7 @@ _COLUMNS = {
     "part": ("parts", "part_id", "id", "serial"),
     "label": ("labels", "class", "kind", "defect"),
     "size_mm": ("size", "size_(mm)", "size_[mm]"),
+    "confirmed": (),
 }
 
 
@@ -29,6 +32,12 @@ class KnownPart:
     """The kind that makes it a reject, or None if it is good."""
     size_mm: float | None = None
     """Of its largest defect."""
+    confirmed: str = ""
+    """The code of the limits by which a person last judged it."""
+
+    @property
+    def right(self) -> Verdict:
+        return Verdict.NOK if self.defect else Verdict.OK
 
 
 def read_known_parts(path: Path) -> list[KnownPart]:
@@ -53,6 +62,7 @@ def read_known_parts(path: Path) -> list[KnownPart]:
 
 def _part(row: dict[str, str]) -> KnownPart:
     part_id, label = row["part"], row["label"]
+    confirmed = row["confirmed"].lower()[:MAX_CODE_LENGTH]
     if not 0 < len(part_id) <= MAX_CODE_LENGTH or not label:
         raise DataError(f"every row needs a label, and a part of 1 to {MAX_CODE_LENGTH} characters")
     defect = defect_named(label)
@@ -60,14 +70,14 @@ def _part(row: dict[str, str]) -> KnownPart:
         raise DataError(f"label is {label!r}; write good, or the defect's kind")
     size = row["size_mm"].lower().removesuffix("mm").replace(",", ".").strip()
     if defect is None or size in ("", "-", "n/a"):
-        return KnownPart(part_id, defect)
+        return KnownPart(part_id, defect, None, confirmed)
     try:
         size_mm = float(size)
     except ValueError:
         size_mm = math.nan
     if not 0 < size_mm < 1e4:
         raise DataError(f"size_mm is {row['size_mm']!r}; write a number of millimetres above 0")
-    return KnownPart(part_id, defect, size_mm)
+    return KnownPart(part_id, defect, size_mm, confirmed)
 
 
 def require_unseen(parts: Sequence[KnownPart], manifest: Manifest, vouched: bool) -> int:
@@ -88,6 +98,12 @@ def require_unseen(parts: Sequence[KnownPart], manifest: Manifest, vouched: bool
             " among them, say so with --unseen"
         )
     return unnamed
+
+
+def names_what_taught_it(manifest: Manifest) -> bool:
+    """False for imported networks, and for a reference that was learned from captures."""
+    reference_is_named = bool(manifest.reference_parts) or REFERENCE not in manifest.files
+    return bool(manifest.provenance and manifest.provenance.parts) and reference_is_named
 
 
 def _names_no_part(part: str) -> bool:

@@ -7,6 +7,7 @@ from typing import ClassVar, Literal, TypeVar
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, JsonValue, ValidationError
 
+from cell.qualification.known_parts import KnownPart
 from cell.records.audit import (
     audit_alterations,
     latest_audit_id,
@@ -43,17 +44,54 @@ class BatchResult(LedgerEntry):
     """Inspections in the folder `trials`."""
 
 
+class Replay(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    frames_of: int
+    """The qualification for which the parts were loaded."""
+    candidate: int
+    """How many had been tried on those frames, with this one and that qualification's own."""
+    verdicts: list[str]
+    """One for each run. The stored ones stay as they were."""
+    relabelled: list[str]
+    """The parts that were good when they were loaded and are defective now, or the reverse."""
+    vouched_unseen: bool
+
+
 class Qualified(BatchResult):
     action = "qualification"
 
     figures: dict[str, JsonValue]
     ranges: dict[str, tuple[float, float]]
     """Of what may drift."""
+    parts: tuple[KnownPart, ...] = ()
+    """Release 0.1.0 did not record them, nor the hash below."""
+    frames_sha256: str | None = None
+    replay: Replay | None = None
+    """None if the parts were loaded for it."""
+
+    @property
+    def frames_of(self) -> int:
+        """The entry for which its parts were loaded."""
+        return self.replay.frames_of if self.replay else self.id
+
+    @property
+    def finished(self) -> bool:
+        """One that was stopped after a miss has no other figures."""
+        return "errors" in self.figures
 
     @property
     def missed(self) -> bool:
         misses = self.figures.get("misses")
         return isinstance(misses, dict) and bool(misses["count"])
+
+
+class ReplayBegun(LedgerEntry):
+    """Written before any frame is judged, so that an abandoned candidate is counted too."""
+
+    action = "replay_begun"
+
+    frames_of: int
 
 
 class Checked(BatchResult):
@@ -79,6 +117,11 @@ class History:
     """Newest first."""
     check: Checked | None = None
     override: Override | None = None
+
+    @property
+    def loaded(self) -> list[Qualified]:
+        """The qualifications for which parts were loaded."""
+        return [each for each in self.qualifications if each.replay is None]
 
 
 class Ledger:

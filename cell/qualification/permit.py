@@ -9,6 +9,7 @@ from cell.configuration.recipe import Recipe
 from cell.control.provenance import vouches_for
 from cell.qualification.fingerprint import RULES, Fingerprint, changes
 from cell.qualification.ledger import History, Override, Qualified
+from cell.qualification.replay_rules import frames_for
 from cell.records.shifts import shift_at
 from drivers.device import Provenance
 
@@ -21,6 +22,12 @@ class Permit:
     unchecked: str | None
     override: Override | None
     """The one in force."""
+    replayable: bool
+    """Whether stored frames could qualify this setup."""
+
+    @property
+    def qualify_command(self) -> str:
+        return "cell qualify" + " --replay" * self.replayable
 
     @property
     def refusal(self) -> str | None:
@@ -41,7 +48,7 @@ def permit_of(
 ) -> Permit:
     """`camera` is None where nobody has asked it."""
     counting = [each for each in history.qualifications if vouches_for(each.camera, camera)]
-    latest = next((each for each in counting if _speaks_for(each, fingerprint)), None)
+    latest = deciding(counting, fingerprint)
     why = None
     if latest and not latest.passed:
         why = f"failed its qualification ({latest.problems[0]})"
@@ -51,12 +58,27 @@ def permit_of(
         only_rehearsed = history.qualifications and not counting
         why = "is not qualified" + (" with a real camera" if only_rehearsed else "")
     failures = [each.id for each in (latest, history.check) if each and not each.passed]
+    frames = frames_for(history, fingerprint)
     return Permit(
         None if why else latest,
         why and f"Recipe {recipe.name} {why}",
         _unchecked(recipe, fingerprint, history, camera, shifts, now),
         _in_force(history.override, fingerprint, max(failures, default=0), now),
+        frames in counting and (latest is None or latest.passed),
     )
+
+
+def deciding(qualifications: Sequence[Qualified], fingerprint: Fingerprint) -> Qualified | None:
+    """The latest of this setup, except that only loading the parts can overturn a failure."""
+    latest = None
+    for each in qualifications:
+        if _speaks_for(each, fingerprint):
+            if not each.passed:
+                return each
+            latest = latest or each
+            if each.replay is None:
+                break
+    return latest
 
 
 def _why_lost(before: Fingerprint, now: Fingerprint) -> str:
@@ -83,8 +105,8 @@ def _unchecked(
     now: datetime,
 ) -> str | None:
     check, wanted = history.check, reference_verdicts(recipe)
-    qualified_id = max((each.id for each in history.qualifications if each.passed), default=0)
-    # Deleting the reference parts from the recipe does not undo their failure.
+    qualified_id = max((each.id for each in history.loaded if each.passed), default=0)
+    # Deleting the reference parts from the recipe does not undo their failure, nor do old frames.
     if check and not check.passed and (wanted or check.id > qualified_id):
         return f"The reference check failed ({check.problems[0]})"
     if not wanted:

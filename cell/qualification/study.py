@@ -28,6 +28,16 @@ _RESAMPLES = 2000
 _MOST_PARTS = 10**9
 
 
+def lack_of_parts(parts: Sequence[KnownPart], wanted: Criteria) -> str | None:
+    defective = sum(part.defect is not None for part in parts)
+    if min(defective, len(parts) - defective) >= wanted.min_parts:
+        return None
+    return (
+        f"{len(parts) - defective} good and {defective} defective parts are listed."
+        f" The recipe's criteria.min_parts asks for {wanted.min_parts} of each"
+    )
+
+
 def running_order(parts: Sequence[KnownPart], runs: int) -> list[str]:
     """Round after round, each shuffled, so that drift cannot pose as a property of some parts."""
     rng, ids = random.Random(0), sorted(part.part_id for part in parts)
@@ -51,6 +61,7 @@ def failure_by_miss(
         runs=[record.id for record in batch.records],
         figures={"misses": {"count": len(missed)}},
         ranges={},
+        parts=tuple(parts),
     )
 
 
@@ -66,7 +77,7 @@ class Subject:
 
     @property
     def right(self) -> Verdict:
-        return Verdict.NOK if self.part.defect else Verdict.OK
+        return self.part.right
 
 
 class Study:
@@ -142,6 +153,7 @@ class Study:
             runs=[record.id for record in batch.records],
             figures=self.figures() | {"training_parts_vouched_for": parts_vouched_for},
             ranges=qualified_ranges(record for each in self.good for record in each.records),
+            parts=tuple(each.part for each in self.subjects),
         )
 
     def figures(self) -> dict[str, Any]:

@@ -98,6 +98,14 @@ class Records:
         query = "SELECT inspection_id FROM starts WHERE source = ?"
         return self.load(self.database.column(query, [source]))
 
+    def ids_from_sources(self, prefix: str, recipe: str, after_id: int) -> list[int]:
+        """Of a recipe's inspections, finished or not, whose source begins so."""
+        query = (
+            "SELECT id FROM inspections CROSS JOIN starts ON inspection_id = id "
+            "WHERE id > ? AND recipe = ? AND instr(source, ?) = 1"
+        )
+        return self.database.column(query, [after_id, recipe, prefix])
+
     def latest_capture(self) -> tuple[Path, str] | None:
         """The file and hash of the newest capture of the part that is being inspected."""
         with self.database.reading() as sql:

@@ -36,6 +36,8 @@ class Inspector(Protocol):
 class Replayed:
     outcome: Outcome
     masks: Mapping[str, NDArray[np.uint8]] = field(default_factory=dict)
+    pictures: Mapping[str, bytes] = field(default_factory=dict)
+    """A JPEG of each face."""
 
 
 def judge_captures(inspector: Inspector, captures: Iterable[Capture], recipe: Recipe) -> Replayed:
@@ -53,7 +55,8 @@ def judge_captures(inspector: Inspector, captures: Iterable[Capture], recipe: Re
     except CannotInspect as error:
         return Replayed(Outcome.of(error, inspector.suspicion()))
     faces = [face.name for face in recipe.faces() if face.name in judgement.masks]
-    return Replayed(Outcome.of(judgement), {face: judgement.masks[face] for face in faces})
+    masks = {face: judgement.masks[face] for face in faces}
+    return Replayed(Outcome.of(judgement), masks, judgement.pictures)
 
 
 @dataclass(frozen=True)

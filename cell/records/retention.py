@@ -1,7 +1,7 @@
 """Disk usage, and removing raw frames by age and for room. Everything else is kept."""
 
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import pairwise
@@ -33,6 +33,9 @@ CROSS JOIN frame_removals USING (inspection_id) CROSS JOIN starts USING (inspect
 """
 _PARTS_MEASURED = 20
 
+Spared = Callable[[Records], Container[int]]
+"""Gives the inspections whose frames must stay, whatever their age."""
+
 
 @dataclass(frozen=True)
 class _Candidate:
@@ -50,7 +53,9 @@ class Retention:
         settings: RetentionSettings,
         clock: Callable[[], datetime],
         room_for_parts: Callable[[], int],
+        spared: Spared | None = None,
     ) -> None:
+        self._records, self._spared = records, spared
         self._data_dir, self._database = records.data_dir, records.database
         self._settings, self._clock, self._room_for_parts = settings, clock, room_for_parts
         self._ages: dict[bool, FrameAges] = {True: settings.ok, False: settings.other}
@@ -68,9 +73,11 @@ class Retention:
             for candidate in self._older_than(passed, ages.max_days):
                 if self._remove(candidate, "age"):
                     yield candidate.id
+        if self._has_room():
+            return
         for passed, ages in self._ages.items():
             for candidate in self._older_than(passed, ages.min_days):
-                if self._room_for_parts() >= self._settings.room_for_parts:
+                if self._has_room():
                     return
                 if self._remove(candidate, "room"):
                     yield candidate.id
@@ -83,6 +90,9 @@ class Retention:
                 for passed, ages in self._ages.items()
             )
 
+    def _has_room(self) -> bool:
+        return self._room_for_parts() >= self._settings.room_for_parts
+
     def _criteria(self, passed: bool, days: float) -> dict[str, int]:
         return {"passed": passed, "before": to_microseconds(self._clock() - timedelta(days=days))}
 
@@ -90,13 +100,16 @@ class Retention:
         if days is None:
             return
         values = self._criteria(passed, days) | {"after_us": -LAST_ID, "after_id": 0}
+        # After the clock was read, so that it knows every inspection that is old enough.
+        spared = self._spared(self._records) if self._spared else ()
         while True:
             with self._database.reading() as sql:
                 row = sql.execute(_NEXT_REMOVABLE, values).fetchone()
             if row is None:
                 return
             values["after_us"], values["after_id"], folder = row
-            yield _Candidate(row["inspection_id"], folder, passed)
+            if row["inspection_id"] not in spared:
+                yield _Candidate(row["inspection_id"], folder, passed)
 
     def _remove(self, candidate: _Candidate, reason: str) -> bool:
         path = self._data_dir / candidate.folder

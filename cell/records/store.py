@@ -32,7 +32,7 @@ from cell.records.layout import BACKUP_MARKER, FRAMES, INSPECTIONS, inspection_f
 from cell.records.outbox import Outbox, enqueue
 from cell.records.reader import Records, finding_of
 from cell.records.record import Outcome, Record, record_to_message
-from cell.records.retention import Retention, measure_disk_usage
+from cell.records.retention import Retention, Spared, measure_disk_usage
 from cell.records.reviews import Reviews
 from cell.records.setups import (
     NO_BUNDLE,
@@ -90,6 +90,7 @@ class Store:
         min_free_mb: float = 500,
         part_id_prefix: str = "8370",
         retention: RetentionSettings | None = None,
+        spared: Spared | None = None,
     ) -> None:
         """`clock` gives the local time with its UTC offset."""
         self._clock = clock
@@ -112,7 +113,11 @@ class Store:
             self.outbox = Outbox(self._database, clock)
             self.reviews = Reviews(self.records, clock)
             self.retention = Retention(
-                self.records, retention or RetentionSettings(), clock, self._least_room_for_parts
+                self.records,
+                retention or RetentionSettings(),
+                clock,
+                self._least_room_for_parts,
+                spared,
             )
             self.recovered = self._abort_unfinished(
                 "daemon_died", "The daemon ended before this part had a verdict. Inspect it again"

@@ -121,7 +121,7 @@ def inspection_problems(records: Records, id_: int, *, archived: bool = False) -
             return [f"Inspection {id_} is missing from the database"]
         problems = [*_picture_problems(records, record), *label_problems(records, record)]
         if not record.frames_removed_at or (archived and record.archived_to):
-            lost = list(_frame_problems(records, record))
+            lost = list(frame_problems(records, record))
             # Retention may have removed them meanwhile.
             if lost and records.get(id_) != record:
                 return inspection_problems(records, id_, archived=archived)
@@ -158,7 +158,7 @@ def _label_problem(records: Records, record: Record, face: str) -> str | None:
     return None if as_saved else f"The labels in {path} are not those that were last saved"
 
 
-def _frame_problems(records: Records, record: Record) -> Iterator[str]:
+def frame_problems(records: Records, record: Record) -> Iterator[str]:
     for file, sha256 in records.capture_hashes(record).items():
         try:
             frames = frame_hashes(record.frames_folder / file, sha256)

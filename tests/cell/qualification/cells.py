@@ -20,6 +20,8 @@ from cell.simulation.known_parts import known_part
 from drivers.device import Provenance
 from drivers.sim.cell import SimulatedCell
 from drivers.sim.devices.camera import SimulatedCamera
+from models.runtime.bundle import Bundle, write_manifest
+from models.runtime.manifest import TrainingOrigin
 from tests.cell.line.cells import rest
 from tests.support.bench import ScriptedInference, any_part
 from tests.support.program import invoke
@@ -53,9 +55,7 @@ class Models(ScriptedInference):
         plant = self._plant
         await plant.before_verdict(self)
         plant.judged_by.append(self.bundle)
-        scripted = plant.verdicts.get(plant.loaded)
-        verdict = scripted.pop(0) if scripted else "NOK" if "bad" in plant.loaded else "OK"
-        judgement = make_judgement(verdict, score=plant.score)
+        judgement = make_judgement(plant.verdict_of(plant.loaded), score=plant.score)
         return replace(judgement, conditions=plant.conditions, pictures={"top": PICTURE})
 
 
@@ -86,6 +86,10 @@ class Plant:
     async def before_verdict(self, models):
         pass
 
+    def verdict_of(self, part_id):
+        scripted = self.verdicts.get(part_id)
+        return scripted.pop(0) if scripted else "NOK" if "bad" in part_id else "OK"
+
     def write_recipe(self, references=(), **changes):
         recipe = {
             "name": "plate",
@@ -114,6 +118,14 @@ class Plant:
             return known_part(simulation, part_id)
         self.loaded = part_id
         return any_part()
+
+
+def train_on(bundle, *parts):
+    counts = dict.fromkeys(("training_parts", "validation_parts", "seed", "steps"), 1)
+    names = dict.fromkeys(("data_name", "data_sha256", "torch_version"), "x")
+    provenance = TrainingOrigin(**counts, **names, parts=parts)
+    write_manifest(bundle.folder, bundle.manifest.model_copy(update={"provenance": provenance}))
+    return Bundle.open(bundle.folder)
 
 
 def cell(line, status=0, config=True):

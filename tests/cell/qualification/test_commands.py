@@ -12,10 +12,8 @@ from cell.inspection.capture import CannotInspect
 from cell.records.reader import Records
 from cell.simulation.operator import ScriptedOperator
 from models.data.images import read_rgb
-from models.runtime.bundle import write_manifest
-from models.runtime.manifest import TrainingOrigin
 from tests.cell.commissioning.planning.cells import PANEL
-from tests.cell.qualification.cells import REFERENCES, audited, cell, stored, told
+from tests.cell.qualification.cells import REFERENCES, audited, cell, stored, told, train_on
 from tests.support.stored_parts import begin, make_bundle, open_store
 
 
@@ -38,17 +36,8 @@ def test_a_qualification_is_recorded_until_the_lights_change(plant):
     assert "when its lights changed" in cell("qualification").stdout
 
 
-def train_on(plant, *parts):
-    counts = dict.fromkeys(("training_parts", "validation_parts", "seed", "steps"), 1)
-    names = dict.fromkeys(("data_name", "data_sha256", "torch_version"), "x")
-    provenance = TrainingOrigin(**counts, **names, parts=parts)
-    write_manifest(
-        Path("bundle"), plant.bundle.manifest.model_copy(update={"provenance": provenance})
-    )
-
-
 def test_parts_that_taught_the_bundle_cannot_qualify_it(plant):
-    train_on(plant, "sim-BAD-2", "other")
+    train_on(plant.bundle, "sim-BAD-2", "other")
     assert "SIM-bad-2. Qualify it with others" in cell("qualify known.csv --unseen", 2).stderr
     assert not plant.judged_by
 
@@ -56,7 +45,7 @@ def test_parts_that_taught_the_bundle_cannot_qualify_it(plant):
 def test_someone_must_vouch_where_ids_cannot_tell_what_taught_the_bundle(plant):
     with open_store(Path("earlier")) as store:
         generated = begin(store, store.keep(PANEL, None, None), None).part_id
-    train_on(plant, generated, "scratch/IMG_1.JPG", "M-2027_01_02.7")
+    train_on(plant.bundle, generated, "scratch/IMG_1.JPG", "M-2027_01_02.7")
     assert "on 2 part(s) without IDs" in cell("qualify known.csv", status=2).stderr
     assert not plant.judged_by
     cell("qualify known.csv --unseen")
@@ -145,6 +134,8 @@ def test_a_reference_check_is_recorded_at_its_first_wrong_verdict(plant):
         ("qualify known.csv --models absent", "not a model bundle"),
         ("qualify known.csv --recipe plat", "plate"),
         ("qualify known.csv --picture absent/a.png", "cannot write"),
+        ("qualify known.csv --recipe-file plate.yaml", "goes with --replay"),
+        ("activate bundle --limits", "give either"),
         ("reference", "lists no"),
         ("override why", "--hours"),
         ("override why --hours 25", "at most 24"),

@@ -1,4 +1,5 @@
 from datetime import datetime, timedelta
+from itertools import product
 
 import pytest
 from pydantic import ValidationError
@@ -11,6 +12,7 @@ from cell.inspection.judgement import RULES_VERSION
 from cell.qualification.fingerprint import changes, fingerprint_of
 from cell.qualification.ledger import Checked, History, Override, Qualified
 from cell.qualification.permit import permit_of
+from cell.qualification.replay_rules import frames_for
 from drivers.camera.genicam.settings import GenICamSettings
 from drivers.device import Provenance
 from tests.support.example_daemons import EXAMPLES
@@ -137,6 +139,35 @@ def test_deleting_the_reference_parts_takes_a_new_qualification_to_undo_their_fa
     assert refusal([GOOD], recipe=plain) is None
     assert "failed" in refusal([GOOD], failed, recipe=plain)
     assert refusal([entry(Qualified, 3), GOOD], failed, recipe=plain) is None
+
+
+def replayed(id_, passed=True):
+    fields = {"frames_of": 1, "candidate": 2, "verdicts": [], "relabelled": []}
+    return entry(Qualified, id_, passed, replay=fields | {"vouched_unseen": False})
+
+
+def test_old_frames_do_not_undo_a_failed_check():
+    assert "failed" in refusal([replayed(3), GOOD], entry(Checked, 2, False), recipe=make_recipe())
+
+
+def test_in_any_order_of_results_only_loaded_parts_overturn_a_failure():
+    for results in product(product((True, False), repeat=2), repeat=4):
+        entries, permitted = [], True
+        for id_, (loaded, passed) in enumerate(results, 1):
+            entries.insert(0, entry(Qualified, id_, passed) if loaded else replayed(id_, passed))
+            permitted = passed and (loaded or permitted)
+        assert (refusal(entries, CHECK) is None) == permitted, results
+
+
+def test_a_replay_gets_the_latest_finished_real_frames_with_its_optics():
+    def loaded(id_, **changes):
+        return entry(Qualified, id_, **{"figures": {"errors": {}}} | changes)
+
+    wanted = loaded(2, passed=False, fingerprint=NOW | {"bundle": "b", "limits": "b"})
+    unfit = [{"camera": "simulated"}, {"fingerprint": OTHER}, {"figures": {}}]
+    unfit += [{"fingerprint": NOW | {aspect: "b"}} for aspect in ("calibration", "mesh", "new")]
+    history = History((*(loaded(3, **each) for each in unfit), wanted, loaded(1)))
+    assert frames_for(history, NOW) is wanted
 
 
 @pytest.mark.parametrize(("hours", "holds"), [(0, True), (1.99, True), (2, False), (-1, False)])
