@@ -3,6 +3,7 @@
 import signal
 import time
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -111,11 +112,12 @@ def train(
 
     from models.training import run
 
+    read = partial(read_data, good_only=good_only)
     on_terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with refusing_bad_input(OSError), _Bars() as bars:
             bundle = run.train(
-                data, out, options, _Reporter(bars), time.monotonic() - started_s, read_data
+                data, out, options, _Reporter(bars), time.monotonic() - started_s, read
             )
     except KeyboardInterrupt:
         resumable = run.checkpoint_path(out).exists()

@@ -1,5 +1,6 @@
 """Labelled data, stored inspections included. A cell's own verdict is no label."""
 
+import shlex
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from cell.records.database import FILE_NAME
 from cell.records.errors import RESTORE, StorageError
 from cell.records.labels import UNKNOWN_KIND, read_labels
 from cell.records.layout import INSPECTIONS, is_inspection, is_labelled
+from cell.records.listed_parts import listed_as_good
 from cell.records.reader import Records, Search
 from cell.records.record import Decision, Record
 from cell.records.replay import StoredInspection
@@ -30,6 +32,7 @@ from models.data.stored import LabelledSample
 from models.sample import Sample
 
 UNNAMED_KIND = "defect"
+_UNLABELLED = "having no review and no labels"
 
 
 @dataclass(frozen=True)
@@ -103,25 +106,31 @@ def data_folder_of(path: Path) -> Path | None:
 
 
 def labelled_inspections(
-    data_dir: Path, within: Path
+    data_dir: Path, within: Path, good_only: bool = False
 ) -> tuple[list[LabelledInspection], list[str]]:
-    """And what was left out."""
+    """And what was left out.
+
+    For `good_only` training, which marks no flaw, it is label enough to be collected as good.
+    """
     found, problems, contradicted = [], [], []
     left_out = defaultdict(list)
     within = within.resolve()
     with Records.open(data_dir) as records:
+        good = listed_as_good(records) if good_only else set()
         for record in records.search(Search()):
             if not record.path.is_relative_to(within):
                 continue
+            unlabelled = not record.review and not is_labelled(record.path)
             if alterations := _alterations(records, record):
                 problems.append(alterations)
-            elif not record.review and not is_labelled(record.path):
-                left_out["having no review and no labels"].append(record.id)
+            elif unlabelled and record.part_id.casefold() not in good:
+                left_out[_UNLABELLED].append(record.id)
             elif record.frames_removed_at or record.outcome.error_code:
                 left_out["frames that are removed, incomplete or unusable"].append(record.id)
             else:
                 try:
-                    if inspection := _labelled(StoredInspection.load(records, record)):
+                    stored = StoredInspection.load(records, record)
+                    if inspection := _good(stored) if unlabelled else _labelled(stored):
                         found.append(inspection)
                     else:
                         contradicted.append(record.id)
@@ -135,6 +144,12 @@ def labelled_inspections(
         "Inspections left out for labels that contradict the review", contradicted
     )
     if not found:
+        if _UNLABELLED in left_out:
+            command = f"cell annotate import {shlex.quote(str(data_dir))}"
+            warnings.append(
+                f"If they have no flaw, run `{command} --rest-good`. Otherwise draw their flaws"
+                " with `cell annotate`, or review them at the station"
+            )
         raise DataError("\n  ".join([f"{within} holds no usable labelled inspection.", *warnings]))
     return found, warnings
 
@@ -197,6 +212,11 @@ def _is_sound_against_the_cell(record: Record, face: Face) -> bool:
     return labels is not None and not labels.masks
 
 
+def _good(stored: StoredInspection) -> LabelledInspection:
+    names = [face.name for face in stored.setup.recipe.faces()]
+    return LabelledInspection(stored, dict.fromkeys(names), frozenset(names), None, True, True)
+
+
 def _labelled(stored: StoredInspection) -> LabelledInspection | None:
     record, all_faces = stored.record, stored.setup.recipe.faces()
     faces, located = {}, set()
@@ -252,11 +272,11 @@ def _rescaled(mask: Mask, scale: float, shape: tuple[int, int]) -> Mask:
     return np.asarray(cv2.warpAffine(mask.astype(np.float32), grid_from_mask, shape[::-1]) >= 0.5)
 
 
-def read_data(data: Path) -> DataSet:
+def read_data(data: Path, good_only: bool = False) -> DataSet:
     """Raises DataError."""
     try:
         if data_dir := data_folder_of(data):
-            return training_data(*labelled_inspections(data_dir, data))
+            return training_data(*labelled_inspections(data_dir, data, good_only))
     except StorageError as error:
         raise DataError(str(error)) from error
     if is_inspection(data):

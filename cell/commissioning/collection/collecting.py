@@ -12,6 +12,7 @@ from cell.daemon.batches import BatchHost, cell_to_ourselves, run_batch
 from cell.daemon.configuration import Configuration, RequestError
 from cell.daemon.storage import open_store
 from cell.qualification.known_parts import read_known_parts
+from cell.records.listed_parts import note_listed
 from cell.records.purpose import Purpose
 from cell.records.record import Record
 from cell.records.store import Store
@@ -47,10 +48,13 @@ def collect(
 ) -> Collected:
     """`parts` is a list of known parts, of which the missing ones are asked for, or a number."""
     settings, count = configuration.settings, parts if isinstance(parts, int) else 0
-    listed = [part.part_id for part in read_known_parts(parts)] if isinstance(parts, Path) else []
+    rows = read_known_parts(parts) if isinstance(parts, Path) else []
+    listed = {part.part_id: part.defect for part in rows}
     if count and settings.scanner is None:
         host.tell("warning: these parts get no IDs of their own. Keep them out of qualifications")
     with collection_store(configuration, recipe, out) as store:
+        if listed:
+            note_listed(store, listed)
         known = {each.part_id.casefold() for each in usable_parts(store.records, recipe.name)}
         wanted = [*(each for each in listed if each.casefold() not in known), *[None] * count]
         host.tell(f"{len(known)} parts are in {out}; collecting {len(wanted)} more.")

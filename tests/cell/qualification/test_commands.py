@@ -8,10 +8,11 @@ import pytest
 
 from cell.commissioning import qualifying
 from cell.daemon.configuration import RequestError, load_configuration
+from cell.evaluation.inspections import read_data
 from cell.inspection.capture import CannotInspect
 from cell.records.reader import Records
 from cell.simulation.operator import ScriptedOperator
-from models.data.images import read_rgb
+from models.data.images import DataError, read_rgb
 from tests.cell.commissioning.planning.cells import PANEL
 from tests.cell.qualification.cells import REFERENCES, audited, cell, stored, told, train_on
 from tests.support.stored_parts import begin, make_bundle, open_store
@@ -210,6 +211,21 @@ def test_a_collection_needs_no_bundle_passes_nothing_and_tells_nobody(plant, mes
     assert "for collection" in cell("run --set storage.data_dir=parts", status=2).stderr
     other = "--set storage.data_dir=other"
     assert "for production" in cell(f"collect --out data --count 1 {other}", status=2).stderr
+
+
+def test_parts_collected_as_good_need_no_labels_to_learn_from_good_parts_alone(plant):
+    def good(**options):
+        return {(each.part, each.defect) for each in read_data(Path("parts"), **options).entries}
+
+    cell("collect --out parts --parts known.csv")
+    assert good(good_only=True) == {("SIM-good-1", None), ("SIM-good-2", None)}
+    Path("known.csv").write_text("part,label\nsim-GOOD-2,dent")
+    cell("collect --out parts --parts known.csv")
+    assert good(good_only=True) == {("SIM-good-1", None)}
+    with pytest.raises(DataError, match="If they have no flaw, run") as refusal:
+        good()
+    cell(str(refusal.value).split("`")[1].removeprefix("cell "), config=False)
+    assert len(good()) == 4
 
 
 def test_the_rules_need_no_terminal(plant):
