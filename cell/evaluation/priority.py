@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 import cv2
+from threadpoolctl import threadpool_limits
 
 NICENESS = 10
 
@@ -17,6 +18,10 @@ def at_low_priority(work: Callable[[], Result]) -> Result:
 
     The caller keeps its own, so that the daemon never waits for a starved holder of a lock.
     """
-    cv2.setNumThreads(1)  # Its other threads would keep the priority that they began with.
-    with ThreadPoolExecutor(1, "low-priority", os.nice, (NICENESS,)) as thread:
+    # The other threads of OpenCV and of BLAS would keep the priority that they began with.
+    cv2.setNumThreads(1)
+    with (
+        threadpool_limits(1),
+        ThreadPoolExecutor(1, "low-priority", os.nice, (NICENESS,)) as thread,
+    ):
         return thread.submit(work).result()

@@ -3,13 +3,18 @@ import json
 import os
 import pwd
 import shlex
+import threading
 import time
 from datetime import timedelta
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import yaml
+from threadpoolctl import threadpool_info
 
+from cell.evaluation import offline
+from cell.evaluation.priority import NICENESS
 from tests.cell.cli.test_inspect import run_part, use_red_spotter
 from tests.support import stored_parts as parts
 from tests.support.program import invoke
@@ -155,6 +160,34 @@ def test_replay_lists_only_the_verdicts_that_flip():
     save_recipe(models="blind")
     assert lines("replay --recipe recipe.yaml", *keys) == [(1, "NOK", "OK")]
     assert lines("replay --recipe recipe.yaml --stored-models", *keys) == []
+
+
+def test_a_shadow_follows_the_cell_at_low_priority_and_skips_what_it_cannot_keep_up_with(
+    store, monkeypatch
+):
+    bundle, inspector, seen = parts.make_bundle(Path("bundle")), offline.PartInspector, set()
+    arrivals = [["bad"], [], ["bad", "good", "bad"]]
+
+    def noting_priority(*args):
+        threads = {each["num_threads"] for each in threadpool_info()}
+        seen.add((os.getpriority(os.PRIO_PROCESS, threading.get_native_id()), *threads))
+        return inspector(*args)
+
+    def produce(_):
+        if not arrivals:
+            raise KeyboardInterrupt
+        for kind in arrivals.pop(0):
+            run_part(store, bundle, kind)
+
+    parts.make_bundle(Path("blind"), b"blind")
+    monkeypatch.setattr(offline, "PartInspector", noting_priority)
+    monkeypatch.setattr(offline, "time", SimpleNamespace(sleep=produce))
+    assert lines("replay --models blind --shadow", "id", "verdict") == [(1, "OK")]
+    done = cell("replay --models blind --follow --last 2 --json")
+    assert [json.loads(line)["id"] for line in done.stdout.splitlines()] == [5, 8]
+    assert "2 of 4 verdicts would flip" in done.stderr
+    assert "1 that were skipped" in done.stderr
+    assert seen == {(min(19, os.nice(0) + NICENESS), 1)}
 
 
 def test_replay_judges_by_the_candidate_and_leaves_out_the_views_that_it_drops(store):
