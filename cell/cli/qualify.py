@@ -238,7 +238,9 @@ def activate(
 
 
 def _candidates_json(candidates: "Candidates | None") -> dict[str, object] | None:
-    return candidates and asdict(candidates) | {"loaded_at": candidates.loaded_at.isoformat()}
+    if candidates is None:
+        return None
+    return asdict(candidates) | {"loaded_at": candidates.loaded_at.isoformat()}
 
 
 def _replay_lines(entry: "Qualified", candidates: "Candidates | None") -> list[str]:

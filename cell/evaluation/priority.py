@@ -21,7 +21,7 @@ def at_low_priority(work: Callable[[], Result]) -> Result:
     # The other threads of OpenCV and of BLAS would keep the priority that they began with.
     cv2.setNumThreads(1)
     with (
-        threadpool_limits(1),
+        threadpool_limits(1, "blas"),
         ThreadPoolExecutor(1, "low-priority", os.nice, (NICENESS,)) as thread,
     ):
         return thread.submit(work).result()

@@ -169,7 +169,7 @@ def test_a_shadow_follows_the_cell_at_low_priority_and_skips_what_it_cannot_keep
     arrivals = [["bad"], [], ["bad", "good", "bad"]]
 
     def noting_priority(*args):
-        threads = {each["num_threads"] for each in threadpool_info()}
+        threads = {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
         seen.add((os.getpriority(os.PRIO_PROCESS, threading.get_native_id()), *threads))
         return inspector(*args)
 

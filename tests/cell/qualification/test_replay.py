@@ -11,7 +11,9 @@ from pathlib import Path
 
 import pytest
 
+from cell import EXAMPLES
 from cell.commissioning import requalifying
+from cell.commissioning.calibration import revisions
 from cell.control.state_machine import Command
 from cell.daemon import storage
 from cell.daemon.configuration import load_configuration
@@ -58,10 +60,16 @@ def loaded_once(tmp_path_factory):
 
 
 @pytest.fixture
-def loaded(plant, loaded_once, monkeypatch):
-    """Qualified with a real camera. A replay meets the plant's scripted verdicts."""
+def loaded(scripted, loaded_once):
+    """Qualified with a real camera."""
     shutil.copytree(loaded_once, "data")
-    plant.fit_real_camera()
+    scripted.fit_real_camera()
+    return scripted
+
+
+@pytest.fixture
+def scripted(plant, monkeypatch):
+    """A replay meets the plant's scripted verdicts."""
     plant.candidate = train_on(make_bundle(Path("candidate"), b"better"), "other")
     plant.niceness = set()
     captures = StoredInspection.captures
@@ -241,6 +249,25 @@ def test_only_new_limits_change_a_label_and_each_must_be_confirmed(loaded):
 def test_what_the_frames_cannot_show_needs_parts_loaded(loaded, changes, words):
     loaded.write_recipe(**changes)
     assert words in refused(REPLAY)
+
+
+def test_a_restored_calibration_is_the_same_optics_and_a_new_one_is_not(scripted):
+    path, option = Path("calibration.yaml"), "--set calibration=calibration.yaml"
+    shutil.copy(EXAMPLES / "sim-calibration.yaml", path)
+
+    def measure():
+        calibration = revisions.open_to_revise(path)
+        for step in ("cell", "lcd"):
+            calibration = revisions.with_measurement(calibration, step, {}, local_time())
+        return revisions.save_revision(path, calibration)
+
+    first = measure()
+    cell(f"qualify known.csv {option}")
+    measure()
+    assert "its calibration changed" in refused(f"{REPLAY} {option}")
+    revisions.restore(path, first)
+    cell(f"{REPLAY} {option}")
+    assert told(f"qualification {option}")["qualification"]["camera"] == "simulated"
 
 
 def test_no_part_can_be_dropped_or_added(loaded):
