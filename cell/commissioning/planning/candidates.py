@@ -1,38 +1,69 @@
 """Thousands of views that the arm can take, each with the samples that it inspects."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from cell.commissioning.planning.nodes import Points
 from cell.commissioning.planning.sight import BEARINGS, HeadSight, bearings
-from cell.geometry.transforms import Array, from_rotvec, planar
+from cell.geometry.transforms import Array, planar
 
 _MOST_AIMS, _FEWEST_AIMS, _MM2_PER_AIM = 450, 24, 900
 _CURVED_AIMS_MM = 150
 """An area gets one more share of the aims for each time that its radius goes into this."""
 _GENTLE_PER_MM = 1 / 300
+_NEAREST, _NEARER_FROM_PER_MM = 0.85, 1 / 150
+"""In focused distances. On a curve the LCD bounds a view, and from nearer it fills more sky."""
 _ASIDE_MM = 35
 """Aiming past a face's edge can keep the head off the table."""
-_NUDGES = 16
-_NUDGE_MM, _NUDGE_RAD = 10, 0.05
+_ASTRIDE_DEG = 0.1
+"""To either side of where two bearings meet, so that views just 60° apart can count as two."""
+_NUDGE_MM, _NUDGE_DISTANCE = 20, 0.12
+_CURVED_NUDGE_RAD, _FLAT_NUDGE_RAD = (0.07, 0.07, 0.1), (0, 0, 0.07)
 _COARSER, _COARSER_FOR_MM2 = 2.0, 60
 _COARSER_FROM_PER_MM = 1 / 25
 """For fringes of 40 mm."""
 
 
+@dataclass(frozen=True, eq=False)
+class Aims:
+    """Similar poses of the head, each over a spot, where it mirrors the middle of the LCD."""
+
+    table_from_spot: Array
+    distances: Array
+    """In focused distances."""
+    table_from_camera: Array
+    coarsening: float
+    """How many times coarser than the recipe's the fringes are."""
+
+    def __getitem__(self, which: Array | list[int]) -> "Aims":
+        arrays = self.table_from_spot, self.distances, self.table_from_camera
+        spots, distances, poses = (each[which] for each in arrays)
+        return Aims(spots, distances, poses, self.coarsening)
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    aim: Aims
+    """Only one."""
+    table_deg: float
+    """An angle at which the arm reaches it."""
+    seen: Array
+    """Its samples' numbers times BEARINGS, plus its bearings over them."""
+
+    @property
+    def table_from_camera(self) -> Array:
+        return np.asarray(self.aim.table_from_camera[0])
+
+
 class CandidateViews:
-    def __init__(
-        self, sight: HeadSight, samples: Points, spots_from_camera: Sequence[Array], home: Array
-    ) -> None:
-        self._sight, self.samples, self._home = sight, samples, home
+    def __init__(self, sight: HeadSight, samples: Points, furthest: float, home: Array) -> None:
+        """A view may stand back as far as `furthest` times the focused distance."""
+        self.sight, self.samples, self.home, self._furthest = sight, samples, home, furthest
         self._random = np.random.default_rng(0)
-        self.table_from_camera, self.coarsening = np.empty((0, 4, 4)), np.empty(0)
-        """How many times coarser than the recipe's its fringes are."""
-        self.seen: list[Array] = []
-        """For each view, its samples' numbers times BEARINGS, plus its bearings over them."""
-        self._aims = np.empty((0, 4, 4))
-        self._spots = spots_from_camera
+        self.views: list[Candidate] = []
         weights = samples.area_mm2 * (
             1 + _CURVED_AIMS_MM * np.minimum(samples.curvature_per_mm, 0.04)
         )
@@ -45,62 +76,66 @@ class CandidateViews:
         along, across = samples.tangents
         groups = []
         for number, sample in enumerate(chosen):
-            aim = np.eye(4)
-            aim[:3] = np.column_stack(
+            spot = np.eye(4)
+            spot[:3] = np.column_stack(
                 [along[sample], across[sample], samples.normals[sample], samples.points_mm[sample]]
             )
             curvature_per_mm = samples.curvature_per_mm[sample]
             aside_mm = self._random.normal(0, _ASIDE_MM, (2, 2 * BEARINGS))
             aside_mm *= curvature_per_mm < _GENTLE_PER_MM
-            aims = aim @ planar(np.arange(2 * BEARINGS) * 180 / BEARINGS, *aside_mm)
-            tight = curvature_per_mm > _COARSER_FROM_PER_MM * self._sight.period_mm / 40
-            spot = self._spots[0 if tight else number % len(self._spots)]
-            groups.append((aims, aims @ spot, _COARSER if tight else 1.0))
-        self._add(groups)
+            turns_deg = np.arange(2 * BEARINGS) * 180 / BEARINGS
+            turns_deg += self._random.choice((-_ASTRIDE_DEG, _ASTRIDE_DEG), 2 * BEARINGS)
+            spots = spot @ planar(turns_deg, *aside_mm)
+            tight = curvature_per_mm > _COARSER_FROM_PER_MM * self.sight.period_mm / 40
+            other = _NEAREST if curvature_per_mm > _NEARER_FROM_PER_MM else self._furthest
+            distances = np.full(len(spots), other if number % 3 else 1.0)
+            groups.append(self._aims(spots, distances, _COARSER if tight else 1.0))
+        self.add(groups)
 
-    def nudge(self, views: Sequence[int], size: float) -> None:
-        """Adds views close to each of these. On a curve, a small turn does what a shift does."""
-        groups = []
-        for view in views:
-            steps = self._random.normal(0, size, (_NUDGES, 4)) * self._random.random((_NUDGES, 4))
-            turns = [from_rotvec((x * _NUDGE_RAD, y * _NUDGE_RAD, 0)) for x, y in steps[:, 2:]]
-            aims = self._aims[view] @ planar(0, *steps[:, :2].T * 2 * _NUDGE_MM)
-            is_flat = not self.samples.curvature_per_mm[self.seen[view] // BEARINGS].any()
-            aims = aims if is_flat else aims @ turns
-            spot = np.linalg.inv(self._aims[view]) @ self.table_from_camera[view]
-            groups.append((aims, aims @ spot, self.coarsening[view]))
-        self._add(groups)
+    def nudged(self, view: Candidate, count: int, size: float) -> Aims:
+        """Poses close to this one. Over the flat they neither tilt nor come nearer than focus."""
+        steps = self._random.normal(0, size, (count, 6)) * self._random.random((count, 1))
+        nudges = planar(0, *steps[:, :2].T * _NUDGE_MM)
+        curves = self.samples.curvature_per_mm[view.seen // BEARINGS].any()
+        turns_rad = steps[:, 2:5] * (_CURVED_NUDGE_RAD if curves else _FLAT_NUDGE_RAD)
+        nudges[:, :3, :3] = Rotation.from_rotvec(turns_rad).as_matrix()
+        distances = view.aim.distances + steps[:, 5] * _NUDGE_DISTANCE
+        distances = distances.clip(_NEAREST if curves else 1, self._furthest)
+        return self._aims(view.aim.table_from_spot @ nudges, distances, view.aim.coarsening)
 
-    def needed_coarsening(self, view: int) -> float:
-        """On pale paint, coarse fringes ripple a flat area. They must gain something for that."""
-        points = self.samples[self.seen[view] // BEARINGS]
-        finely = self._sight.pixels_mm(self.table_from_camera[[view]], np.ones(1), points)[0]
-        is_worthwhile = points.area_mm2[np.isinf(finely)].sum() >= _COARSER_FOR_MM2
-        return float(self.coarsening[view]) if is_worthwhile else 1
-
-    def _add(self, groups: Sequence[tuple[Array, Array, float]]) -> None:
+    def add(self, groups: Sequence[Aims]) -> None:
+        """Those of the poses that the arm reaches, and that inspect anything."""
         if not groups:
             return
-        scene, poses = self._sight.scene, np.concatenate([poses for _, poses, _ in groups])
-        free = scene.checker.head_is_clear(poses)
-        free[free] = scene.reachable(poses[free], self._home)
-        ends = np.cumsum([len(poses) for _, poses, _ in groups])
-        for (aims, poses, coarsening), its in zip(groups, np.split(free, ends[:-1]), strict=True):
-            if its.any():
-                self._keep(aims[its], poses[its], np.full(its.sum(), coarsening))
+        scene, poses = self.sight.scene, np.concatenate([g.table_from_camera for g in groups])
+        free, angles_deg = scene.checker.head_is_clear(poses), np.full(len(poses), np.nan)
+        angles_deg[free] = scene.serving_angles_deg(poses[free], self.home)
+        ends = np.cumsum([len(aims.distances) for aims in groups])
+        for aims, its_deg in zip(groups, np.split(angles_deg, ends[:-1]), strict=True):
+            if (reached := np.flatnonzero(np.isfinite(its_deg))).size:
+                self.views += [
+                    Candidate(aims[[number]], its_deg[number], seen)
+                    for number, seen in zip(reached, self.seen_by(aims[reached]), strict=True)
+                    if seen.size
+                ]
 
-    def _keep(self, aims: Array, poses: Array, coarsening: Array) -> None:
-        near = self._sight.near(poses, self.samples)
+    def seen_by(self, aims: Aims) -> list[Array]:
+        poses = aims.table_from_camera
+        near = self.sight.near(poses, self.samples)
         points = self.samples[near]
-        usable = np.isfinite(self._sight.pixels_mm(poses, coarsening, points))
+        usable = self.sight.leeway_mm(poses, aims.coarsening, points) > 0
         views, doubted = np.nonzero(usable & ~points.on_hull)
         if views.size:
-            usable[views, doubted] = ~self._sight.hidden(poses[views], points[doubted])
-        entries, kept = (
-            (near * BEARINGS + bearings(poses, points)).astype(np.int32),
-            usable.any(axis=1),
-        )
-        self.seen += [each[its] for each, its in zip(entries[kept], usable[kept], strict=True)]
-        self._aims = np.concatenate([self._aims, aims[kept]])
-        self.table_from_camera = np.concatenate([self.table_from_camera, poses[kept]])
-        self.coarsening = np.concatenate([self.coarsening, coarsening[kept]])
+            usable[views, doubted] = ~self.sight.hidden(poses[views], points[doubted])
+        entries = (near * BEARINGS + bearings(poses, points)).astype(np.int32)
+        return [each[its] for each, its in zip(entries, usable, strict=True)]
+
+    def needed_coarsening(self, view: Candidate) -> float:
+        """On pale paint, coarse fringes ripple a flat area. They must gain something for that."""
+        points = self.samples[view.seen // BEARINGS]
+        is_lost = np.isinf(self.sight.pixel_mm(view.table_from_camera, 1, points))
+        return view.aim.coarsening if points.area_mm2[is_lost].sum() >= _COARSER_FOR_MM2 else 1
+
+    def _aims(self, table_from_spot: Array, distances: Array, coarsening: float) -> Aims:
+        poses = table_from_spot @ self.sight.scene.optics.spots_from_camera(distances)
+        return Aims(table_from_spot, distances, poses, coarsening)

@@ -37,7 +37,7 @@ class FacePlan:
         for view in views:
             pose = view.table_from_camera[None]
             near = sight.near(pose, points)
-            pixel_mm = sight.pixels_mm(pose, np.array([view.coarsening]), points[near])[0]
+            pixel_mm = sight.pixel_mm(view.table_from_camera, view.coarsening, points[near])
             usable, hidden = np.zeros((2, len(points)), bool)
             usable[near] = np.isfinite(pixel_mm)
             if (doubted := usable & ~points.on_hull).any():

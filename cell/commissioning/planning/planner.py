@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 import numpy as np
 import shapely
 
-from cell.commissioning.planning.candidates import CandidateViews
+from cell.commissioning.planning.candidates import Candidate, CandidateViews
 from cell.commissioning.planning.cover import Cover
 from cell.commissioning.planning.cutting.regions import regions_of
 from cell.commissioning.planning.cutting.surfaces import NARROW, SIDE_NAMES, Surface, cut_into_faces
@@ -16,6 +16,7 @@ from cell.commissioning.planning.load_pose import choose_load_pose, stands_befor
 from cell.commissioning.planning.nodes import nodes_of, samples_of
 from cell.commissioning.planning.route import cycle_s, optimised_route
 from cell.commissioning.planning.scene import (
+    FURTHEST,
     TABLE_STEP_DEG,
     PlanningScene,
     smallest_flaws,
@@ -141,11 +142,10 @@ def recipe_view(
 
 def _postures_with_ways_out(cover: Cover, finder: WayFinder) -> list[Array]:
     """For each of the cover's views, once any that the arm cannot get to have been replaced."""
-    found: dict[int, Array] = {}
+    found: dict[Candidate, Array] = {}
     while new := [view for view in cover.views if view not in found]:
         for view in new:
-            pose = cover.candidates.table_from_camera[view]
-            found[view] = finder.scene.postures(pose, finder.home, TABLE_STEP_DEG)
+            found[view] = finder.scene.postures(view.table_from_camera, finder.home, TABLE_STEP_DEG)
         cover.give_up([view for view in new if finder.any_with_a_way_out(found[view]) is None])
     return [found[view] for view in cover.views]
 
@@ -313,8 +313,8 @@ class _Planner:
         scene, name, like = self._scenes[number], SIDE_NAMES[number], self._request.like
         self._report(f"Choosing views of {len(wanted)} faces on side {name}")
         sight, nodes = HeadSight(scene, like), nodes_of(scene, wanted)
-        spots = scene.optics.spots_from_camera[: 1 if self._request.at_focus else None]
-        cover = Cover(candidates := CandidateViews(sight, samples_of(nodes), spots, home))
+        furthest = 1 if self._request.at_focus else FURTHEST
+        cover = Cover(candidates := CandidateViews(sight, samples_of(nodes), furthest, home))
         finder = WayFinder(scene, home)
         postures = _postures_with_ways_out(cover, finder)
         if not cover.views:
@@ -323,14 +323,14 @@ class _Planner:
                 " calibration, the joint limits and workspace.obstacles"
             )
         self._report(f"Ordering {len(cover.views)} views")
-        poses = candidates.table_from_camera
         *stops, last = optimised_route(finder, cover.slots, postures)
 
         self._report("Checking what they cover")
         chosen = [
-            PlannedView(poses[view], candidates.needed_coarsening(view)) for view in cover.views
+            PlannedView(view.table_from_camera, candidates.needed_coarsening(view))
+            for view in cover.views
         ]
-        faces, within_reach, samples = [], cover.within_reach(), candidates.samples
+        faces, within_reach, samples = [], cover.tally.within_reach, candidates.samples
         for place, each in enumerate(nodes):
             plan = self._faces[each.face.name] = FacePlan(sight, each, chosen)
             its_mm2 = samples.area_mm2 * (samples.face == place)

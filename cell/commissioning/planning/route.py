@@ -198,7 +198,9 @@ def optimised_route(
     first = _shortened(scene, slots, plan_route(finder, options))
     views, taken = [slot.view for slot in slots], {stop.view: stop.posture for stop in first}
     options = [
-        np.vstack([taken[number], scene.postures(slot.poses[slot.view], home, TABLE_STEP_DEG)])
+        np.vstack(
+            [taken[number], scene.postures(slot.view.table_from_camera, home, TABLE_STEP_DEG)]
+        )
         for number, slot in enumerate(slots)
     ]
     with suppress(PlanError):
@@ -264,12 +266,14 @@ def _traded(
     ends = np.array([stop.posture for stop in rest])
     starts = np.roll(ends, 1, axis=0)
 
-    able = np.append(rng.permutation(slot.stand_ins())[:_POSES_TRIED], slot.view)
-    able = able.repeat(_ANGLES_TRIED)
+    stand_ins = slot.stand_ins()
+    able = [*(stand_ins[n] for n in rng.permutation(len(stand_ins))[:_POSES_TRIED]), slot.view]
+    able *= _ANGLES_TRIED
+    poses = np.array([each.table_from_camera for each in able])
     low_deg, high_deg = sorted((starts[place, 6], ends[place, 6]))
     angles_deg = rng.uniform(low_deg, high_deg, len(able))
     angles_deg += rng.normal(0, _ANGLE_SPREAD_DEG, len(able)) * robot.has_table
-    postures, served = robot.reaching(slot.poses[able], angles_deg.round(), home)
+    postures, served = robot.reaching(poses, angles_deg.round(), home)
     added_s = robot.move_s(starts[:, None], postures) + robot.move_s(postures, ends[:, None])
     added_s -= robot.move_s(starts, ends)[:, None]
 
@@ -281,7 +285,7 @@ def _traded(
         moves = [(starts[at], posture), (posture, ends[at])]
         moves += [(starts[place], ends[place])] * (at != place)
         if route_s(scene, tried) < to_beat_s and not any(scene.checker.conflict(*m) for m in moves):
-            slot.take(int(able[served[choice]]))
+            slot.take(able[served[choice]])
             return tried
     return None
 

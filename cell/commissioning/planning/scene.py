@@ -19,8 +19,8 @@ from cell.geometry.view_map import Viewpoint
 _FRAME_BORDER_PX = 8
 _BLUR_CIRCLE_PX = 2.0
 _SLANT_DEG = 30
-_DISTANCES = (1, 1.2)
-"""Over the focused one. From further back a view is wider, but coarser."""
+FURTHEST = 1.2
+"""Times the focused distance. From further back a view is wider, but coarser."""
 _FAR_MM = 5000
 
 # Reach
@@ -55,9 +55,8 @@ class HeadOptics:
         self.lcd_size_mm = (display.width_mm, display.height_mm) if display else (1.0, 1.0)
         if display and display.mount == "flange":
             self.camera_from_lcd = inverse(camera.pose.matrix()) @ display.pose.matrix()
-        self.spots_from_camera = [self._spot(each * workspace.focus_mm) for each in _DISTANCES]
-        """The camera over a spot on a face, looking along the spot's y, from each distance."""
-        self.spot_from_camera = self.spots_from_camera[0]
+        self.spot_from_camera = self.spots_from_camera(np.array(1.0))
+        """At the focused distance."""
 
     def lcd_points_mm(self, across: int, down: int) -> Array:
         """Spread evenly over the LCD, in the camera's frame."""
@@ -75,16 +74,20 @@ class HeadOptics:
     def viewpoint(self, table_from_camera: Array) -> Viewpoint:
         return Viewpoint(self.matrix, inverse(table_from_camera))
 
-    def _spot(self, distance_mm: float) -> Array:
-        """Slanted so that the spot mirrors the middle of the LCD."""
-        aim_mm, back = np.array([0, 0, distance_mm]), np.array([0.0, 0, -1])
-        slant_rad = math.radians(_SLANT_DEG)
-        normal = np.array([0, -math.sin(slant_rad), -math.cos(slant_rad)])
+    def spots_from_camera(self, distances: Array) -> Array:
+        """The camera over a spot on a face, looking along its y, from so many focused distances.
+
+        It is slanted so that the spot mirrors the middle of the LCD.
+        """
+        aims_mm = distances[..., None] * (0, 0, self.workspace.focus_mm)
+        back, slant_rad = np.array([0.0, 0, -1]), math.radians(_SLANT_DEG)
+        normals = np.broadcast_to([0, -math.sin(slant_rad), -math.cos(slant_rad)], aims_mm.shape)
         if self.camera_from_lcd is not None:
-            normal = unit(back + unit(self.lcd_points_mm(1, 1)[0] - aim_mm))
-        ahead = unit(-back + (back @ normal) * normal)
-        camera_from_spot = np.eye(4)
-        camera_from_spot[:3] = np.column_stack([np.cross(ahead, normal), ahead, normal, aim_mm])
+            normals = unit(back + unit(self.lcd_points_mm(1, 1)[0] - aims_mm))
+        ahead = unit(-back + (normals @ back)[..., None] * normals)
+        camera_from_spot = np.tile(np.eye(4), (*distances.shape, 1, 1))
+        columns = [np.cross(ahead, normals), ahead, normals, aims_mm]
+        camera_from_spot[..., :3, :] = np.stack(columns, axis=-1)
         return inverse(camera_from_spot)
 
     def _frame_planes(self) -> Array:
@@ -134,12 +137,16 @@ class PlanningScene:
 
     def reachable(self, table_from_camera: Array, home: Array) -> Array:
         """For each of many poses, whether there is any such way."""
-        reached = np.zeros(len(table_from_camera), bool)
+        return np.isfinite(self.serving_angles_deg(table_from_camera, home))
+
+    def serving_angles_deg(self, table_from_camera: Array, home: Array) -> Array:
+        """For each of many poses, an angle of the table at which it is in reach, or NaN."""
+        found_deg = np.full(len(table_from_camera), np.nan)
         for angle_deg in self.robot.table_angles_deg(home, _FEW_ANGLES_DEG, 180):
-            left = np.flatnonzero(~reached)
-            postures, served = self.robot.reaching(table_from_camera[left], angle_deg, home)
-            reached[left[served[self.checker.is_clear(postures)]]] = True
-        return reached
+            if (left := np.flatnonzero(np.isnan(found_deg))).size:
+                postures, served = self.robot.reaching(table_from_camera[left], angle_deg, home)
+                found_deg[left[served[self.checker.is_clear(postures)]]] = angle_deg
+        return found_deg
 
 
 def zones_of(face: Face) -> Iterator[tuple[str, Limits]]:

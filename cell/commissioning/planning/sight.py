@@ -4,6 +4,7 @@ A point must be in the frame, in focus and fine enough. If gloss, it must mirror
 fringes that the pixels resolve. And the part must not be in the way.
 """
 
+from functools import reduce
 from itertools import product
 
 import numpy as np
@@ -26,7 +27,9 @@ _FORM_MM = 0.3
 _LIFT_MM = 0.3
 _MOST_SHADED = 0.2
 """Of the LCD. Beside a wall the mirrored ray may pass, and yet too little white light arrive."""
-_AT_ONCE = 30_000
+_RESOLUTION_MM = 120
+"""Standing back by 1% of this makes pixels about 1% coarser."""
+_AT_ONCE = 40_000
 
 
 class HeadSight:
@@ -56,25 +59,31 @@ class HeadSight:
         camera = self._optics.camera
         return max(1.24 * max(camera.width_px, camera.height_px) / self._optics.focal_px, 0.5)
 
-    def pixels_mm(self, table_from_camera: Array, coarsening: Array, points: Points) -> Array:
-        """By view and point: a pixel's longer side there at the worst, or infinite if it won't do.
+    def leeway_mm(self, table_from_camera: Array, coarsening: float, points: Points) -> Array:
+        """By view and point: about how far the view may shift and still do. Negative if it won't.
 
-        Each view's fringes are so many times coarser than the recipe's. Nothing is hidden yet.
+        The fringes are so many times coarser than the recipe's. Nothing is hidden yet.
         """
-        step = max(_AT_ONCE // max(len(points), 1), 1)
+        step = max(_AT_ONCE // max(len(points) * len(self.scene.placements), 1), 1)
         poses = inverse(table_from_camera)[:, None] @ self.scene.placements
         return np.concatenate(
             [
-                self._pixels_mm(
-                    poses[first : first + step], coarsening[first : first + step], points
-                )
+                self._optics_at(poses[first : first + step], coarsening, points)[0].min(axis=1)
                 for first in range(0, len(poses), step)
             ]
         )
 
-    def _pixels_mm(self, camera_from_part: Array, coarsening: Array, points: Points) -> Array:
+    def pixel_mm(self, table_from_camera: Array, coarsening: float, points: Points) -> Array:
+        """For one view: a pixel's longer side at each point, or infinite where it won't do."""
+        poses = inverse(table_from_camera) @ self.scene.placements
+        (leeway_mm,), (pixel_mm,) = self._optics_at(poses[None], coarsening, points)
+        return np.where(leeway_mm.min(axis=0) > 0, pixel_mm.max(axis=0), np.inf)
+
+    def _optics_at(
+        self, camera_from_part: Array, coarsening: float, points: Points
+    ) -> tuple[Array, Array]:
+        """The leeway and the pixel's size, by view, placement and point."""
         optics, spare_mm = self._optics, points.spare_mm.astype(np.float32)
-        # Each plane is by view, placement and point.
         turns = np.moveaxis(camera_from_part[..., :3, :3], 2, 0).astype(np.float32)
         shifts_mm = np.moveaxis(camera_from_part[..., :3, 3:], 2, 0).astype(np.float32)
         at_mm, normals = turns @ points.points_mm.T + shifts_mm, turns @ points.normals.T
@@ -82,9 +91,12 @@ class HeadSight:
         height_mm = np.maximum(-np.einsum("c...,c...->...", at_mm, normals), 1e-3)
         across_mm = depth_mm / np.float32(optics.focal_px)
         pixel_mm = across_mm * np.maximum(depth_mm / height_mm, 1)
-        inside_mm = np.tensordot(optics.frustum.astype(np.float32), at_mm, 1).min(axis=0)
-        usable = (inside_mm > spare_mm) & (pixel_mm < points.coarsest_pixel_mm.astype(np.float32))
-        usable &= (depth_mm > optics.near_mm) & (depth_mm < optics.far_mm)
+        leeways_mm = [
+            np.tensordot(optics.frustum.astype(np.float32), at_mm, 1).min(axis=0) - spare_mm,
+            _RESOLUTION_MM * (1 - pixel_mm / points.coarsest_pixel_mm.astype(np.float32)),
+            depth_mm - optics.near_mm,
+            optics.far_mm - depth_mm,
+        ]
         if optics.camera_from_lcd is not None and points.is_gloss.any():
             lcd_from_camera = inverse(optics.camera_from_lcd).astype(np.float32)
             start_mm = np.tensordot(lcd_from_camera[:3, :3], at_mm, 1)
@@ -94,13 +106,14 @@ class HeadSight:
             turning = 2 * np.sqrt(square_mm2) * onwards * points.curvature_per_mm
             lcd_mm_per_px = across_mm * (1 + onwards) + turning * pixel_mm
             margin_mm = lcd_margin_mm(lcd_mm_per_px) + (1 + onwards) * spare_mm + turning * _FORM_MM
-            coarsest_mm = (coarsening * self.period_mm / MIN_PERIOD_PX).astype(np.float32)
-            mirrors = (onwards > 0) & (lcd_mm_per_px < coarsest_mm[:, None, None])
+            coarsest_mm = float(coarsening * self.period_mm / MIN_PERIOD_PX)
+            mirroring_mm = [-start_mm[2], _RESOLUTION_MM * (1 - lcd_mm_per_px / coarsest_mm)]
             for axis, size_mm in enumerate(optics.lcd_size_mm):
-                landing_mm = start_mm[axis] + onwards * heading[axis]
-                mirrors &= np.abs(landing_mm - size_mm / 2) < size_mm / 2 - margin_mm
-            usable &= mirrors | ~points.is_gloss
-        return np.where(usable.all(axis=1), pixel_mm.max(axis=1), np.inf)
+                off_centre_mm = np.abs(start_mm[axis] + onwards * heading[axis] - size_mm / 2)
+                # A reflection moves about twice as far as the head.
+                mirroring_mm.append((size_mm / 2 - margin_mm - off_centre_mm) / 2)
+            leeways_mm.append(np.where(points.is_gloss, reduce(np.minimum, mirroring_mm), np.inf))
+        return reduce(np.minimum, leeways_mm), pixel_mm
 
     def hidden(self, table_from_camera: Array, points: Points) -> Array:
         """For pairs of a pose and a point, or one pose and all points. The part is in place."""
@@ -122,7 +135,7 @@ def bearings(table_from_camera: Array, points: Points) -> Array:
     """By view and point: which way the camera looks over the surface, numbered from 0."""
     along, across = (table_from_camera[:, :3, 2] @ each.T for each in points.tangents)
     return np.asarray(
-        np.rint(np.arctan2(across, along) * (BEARINGS / np.pi)).astype(int) % BEARINGS
+        np.floor(np.arctan2(across, along) * (BEARINGS / np.pi)).astype(int) % BEARINGS
     )
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import shapely
 
 from cell.commissioning.planning.route import loading_s, plan_route, view_s
+from cell.commissioning.planning.scene import FURTHEST
 from cell.commissioning.planning.ways import WayFinder
 from cell.geometry.transforms import planar
 from tests.cell.commissioning.planning.cells import SETTINGS
@@ -55,7 +56,7 @@ def grid_cycle_s(plan, overlap=0, stands_back=False):
     It is at the focused distance, unless it `stands_back` as far as a plan may."""
     scene = plan.scenes[0]
     home, poses = scene.robot.posture(plan.recipe.load_pose), []
-    spot = scene.optics.spots_from_camera[-1 if stands_back else 0]
+    spot = scene.optics.spots_from_camera(np.array(FURTHEST if stands_back else 1))
     around = ("top", "south", "east", "north", "west")
     viewed = [each for each in plan.faces.values() if each.views]
     for planned in sorted(viewed, key=lambda each: around.index(each.face.name)):
