@@ -13,7 +13,7 @@ from cell.commissioning.planning.tally import Tally
 from cell.configuration.recipe import MOST_VIEWS
 from cell.geometry.transforms import Array
 
-_ROUNDS = 3
+_ROUNDS = 4
 _FURTHER_AIMS = 150
 _STAND_INS, _STAND_IN_SIZE = 16, 0.7
 _SAME_PLACE_MM = 50

@@ -29,6 +29,9 @@ class Points:
     points_mm: Array
     normals: Array
     curvature_per_mm: Array
+    """The most, there or just beside it."""
+    bends_per_mm: Array
+    """Points × 2 × 3: how the normal changes along each of the chart's axes."""
     area_mm2: Array
     spare_mm: Array
     """How far from it lies the furthest surface that it stands for."""
@@ -74,11 +77,16 @@ class FaceNodes:
             chart.normals(cells),
             np.ones(len(cells)),
         )
-        curvature_per_mm = chart.curvature_per_mm(cells, CURVATURE_ACROSS_MM).astype(np.float32)
+        bends_per_mm = np.zeros((len(cells), 2, 3), np.float32)
+        for axis, step in enumerate(np.eye(2) * CURVATURE_ACROSS_MM / 2 / pitch_mm):
+            moved_mm = chart.points_mm(cells + step) - chart.points_mm(cells - step)
+            turned = chart.normals(cells + step) - chart.normals(cells - step)
+            bends_per_mm[:, axis] = turned / np.linalg.norm(moved_mm, axis=-1, keepdims=True)
         self.points = Points(
             points_mm.astype(np.float32),
             normals.astype(np.float32),
-            self._most_around(curvature_per_mm, _BESIDE_A_CURVE_MM),
+            self._most_around(np.linalg.norm(bends_per_mm, axis=(1, 2)), _BESIDE_A_CURVE_MM),
+            bends_per_mm,
             chart.area_scale(cells) * pitch_mm**2,
             alike * 0.71 * pitch_mm,
             alike * coarsest_pixel_mm(face, scene.optics),

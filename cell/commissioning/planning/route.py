@@ -17,7 +17,8 @@ from cell.control.paths import PlanError, Robot
 from cell.geometry.transforms import Array
 
 # Ordering
-_SHAKES = 40
+_SHAKES, _MOST_SHAKEN = 40, 1200
+"""A long route is shaken less often, so that shakes times views stay under the second."""
 _REROUTINGS = 40
 _NO_WAY_S = 1e4
 _USUAL_DETOUR_S = 1.5
@@ -149,7 +150,7 @@ class _Routes:
     def shaken(self, route: list[int]) -> list[int]:
         """Takes some views out and puts them back, many times, and keeps the best."""
         rng, best = np.random.default_rng(0), self.improved(route)
-        for _ in range(_SHAKES):
+        for _ in range(min(_SHAKES, _MOST_SHAKEN // len(route))):
             out = rng.permutation(best)[: rng.integers(1, len(best) + 1)].tolist()
             tried = [posture for posture in best if posture not in out]
             tried.insert(rng.integers(len(tried) + 1), rng.choice(self._of_view[self.view[out[0]]]))

@@ -24,6 +24,10 @@ _LEAST_FACING = 0.72
 """The cosine between the normals of an aim and of any gloss point that its view inspects."""
 _FORM_MM = 0.3
 """By which a good part's own shape may move what it mirrors, along its surface."""
+_RIM_PX, _RIM_FROM_MM_PER_PX = 3, 4
+"""Crowded fringes stall beside the LCD's edge, and inspection then drops this many more pixels."""
+_LEAST_SWEEP = 0.25
+"""Of the fastest, in any direction: a fillet's own is not known just beside it."""
 _LIFT_MM = 0.3
 _MOST_SHADED = 0.2
 """Of the LCD. Beside a wall the mirrored ray may pass, and yet too little white light arrive."""
@@ -105,13 +109,23 @@ class HeadSight:
             onwards = -start_mm[2] / np.maximum(heading[2], 1e-3)
             turning = 2 * np.sqrt(square_mm2) * onwards * points.curvature_per_mm
             lcd_mm_per_px = across_mm * (1 + onwards) + turning * pixel_mm
-            margin_mm = lcd_margin_mm(lcd_mm_per_px) + (1 + onwards) * spare_mm + turning * _FORM_MM
+            # Slightly moving the part hardly changes these, so one placement stands for all.
+            first = np.s_[..., :1, :]
+            bends = turns[:, :, :1] @ points.bends_per_mm.transpose(1, 2, 0)[:, None, None]
+            sweeps = onwards[first] * _sweeps(lcd_from_camera, at_mm[first], normals[first], bends)
+            sweeps = np.maximum(sweeps, _LEAST_SWEEP * turning[first])
+            rim_px = _RIM_PX * np.clip(lcd_mm_per_px[first] / _RIM_FROM_MM_PER_PX - 1, 0, 1)
+            margins_mm = lcd_margin_mm(
+                (across_mm * (1 + onwards))[first] + sweeps * pixel_mm[first]
+            )
+            margins_mm += sweeps * (rim_px * pixel_mm[first] + _FORM_MM + spare_mm)
+            margins_mm += (1 + onwards[first]) * spare_mm
             coarsest_mm = float(coarsening * self.period_mm / MIN_PERIOD_PX)
             mirroring_mm = [-start_mm[2], _RESOLUTION_MM * (1 - lcd_mm_per_px / coarsest_mm)]
             for axis, size_mm in enumerate(optics.lcd_size_mm):
                 off_centre_mm = np.abs(start_mm[axis] + onwards * heading[axis] - size_mm / 2)
                 # A reflection moves about twice as far as the head.
-                mirroring_mm.append((size_mm / 2 - margin_mm - off_centre_mm) / 2)
+                mirroring_mm.append((size_mm / 2 - margins_mm[axis] - off_centre_mm) / 2)
             leeways_mm.append(np.where(points.is_gloss, reduce(np.minimum, mirroring_mm), np.inf))
         return reduce(np.minimum, leeways_mm), pixel_mm
 
@@ -129,6 +143,22 @@ class HeadSight:
             shaded = mesh.blocks(starts_mm[:, None], lcd_mm - starts_mm[:, None]).mean(axis=1)
             hidden[gloss] = mesh.blocks(starts_mm, mirrored) | (shaded > _MOST_SHADED)
         return hidden
+
+
+def _sweeps(lcd_from_camera: Array, at_mm: Array, normals: Array, bends: Array) -> Array:
+    """Across and down the LCD: how fast a curve swings the mirrored ray, for each mm along it.
+
+    The ray is as long as the camera is distant. Vectors are in the camera's frame, down the first
+    axis, which is the second for the two `bends`.
+    """
+    height_mm = -(at_mm * normals).sum(axis=0)
+    heading = np.tensordot(lcd_from_camera[:3, :3], at_mm + 2 * height_mm * normals, 1)
+    slants, squares = heading[:2] / np.maximum(heading[2], 1), np.float32(0)
+    for bend in bends:
+        swung = 2 * (height_mm * bend - (at_mm * bend).sum(axis=0) * normals)
+        swung = np.tensordot(lcd_from_camera[:3, :3], swung, 1)
+        squares += np.square(swung[:2] - slants * swung[2])
+    return np.asarray(np.sqrt(squares))
 
 
 def bearings(table_from_camera: Array, points: Points) -> Array:
