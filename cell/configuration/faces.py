@@ -4,9 +4,10 @@ from collections.abc import Iterable
 from typing import Annotated, Literal, Self
 
 import shapely
-from pydantic import Field, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
 from cell.configuration.schema import Millimetres, Name, Pose, Section
+from cell.configuration.standard import HOLLOWS, HUMPS, Standard, checked_limits, kind_and_measure
 
 MAX_FACE_M2 = 2.5
 """Of its bounding box: 40 megapixels on the usual grid."""
@@ -38,7 +39,7 @@ class FaceRegion(Section):
         given = (self.corners_mm is not None, self.centre_mm is not None, bool(self.diameter_mm))
         if given not in {(True, False, False), (False, True, True)}:
             raise ValueError("give either corners_mm, or centre_mm and diameter_mm")
-        if not self.polygon().is_valid:
+        if not FaceRegion.polygon(self).is_valid:
             raise ValueError("the edges cross: list corners_mm in order around the shape")
         return self
 
@@ -53,6 +54,10 @@ def union_of(regions: Iterable[FaceRegion]) -> shapely.Geometry:
 
 
 class Limits(Section):
+    """Also takes any other `<kind>_<measure>`. Only the bundle tells which kinds there are."""
+
+    model_config = ConfigDict(extra="allow")
+
     dent_depth_um: float = Field(default=0, ge=0, le=1000)
     """Needs a `phase_shift` light, like all relief."""
     scratch_length_mm: float = Field(default=0, ge=0, le=1000)
@@ -60,23 +65,53 @@ class Limits(Section):
     lack_of_paint_width_mm: float = Field(default=0, ge=0, le=100)
     """A bare patch's width."""
     bump_height_um: Height = None
-    """By default, the dent's limit."""
+    """Without a size limit of its own, the dent's."""
     inclusion_height_um: Height = None
-    """By default, the dent's limit."""
+    """Without a size limit of its own, the dent's."""
     crater_depth_um: Height = None
-    """By default, the dent's limit."""
+    """Without a size limit of its own, the dent's."""
     run_height_um: Height = None
-    """By default, the dent's limit."""
+    """Without a size limit of its own, the dent's."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _further_keys(cls, given: object) -> object:
+        if not isinstance(given, dict):
+            return given
+        named = {key: value for key, value in given.items() if key in cls.model_fields}
+        return named | checked_limits({key: given[key] for key in given if key not in named})
+
+    @model_validator(mode="after")
+    def _every_key_has_effect(self) -> Self:
+        for standard in self.standards():
+            standard.require_consistent()
+        return self
+
+    def stated(self) -> dict[str, float]:
+        """Without the keys whose default is zero, while they are: a stored recipe lists them."""
+        defaults = {key: field.default for key, field in type(self).model_fields.items()}
+        return {key: value for key, value in self if value != defaults.get(key)}
+
+    def standard(self, kind: str) -> Standard:
+        return Standard.among(self.stated(), kind)
+
+    def standards(self) -> list[Standard]:
+        """Of each kind that a key names."""
+        kinds = dict.fromkeys(kind_and_measure(key)[0] for key in self.stated())
+        return [self.standard(kind) for kind in kinds]
 
     def of(self, kind: str) -> float:
-        """In the kind's own unit. Relief without a limit of its own takes the dent's."""
-        if kind not in _LIMIT_KEYS:
-            return 0
-        own: float | None = getattr(self, _LIMIT_KEYS[kind])
-        return self.dent_depth_um if own is None else own
+        """Relief's depth or height, a scratch's length, or any other kind's width; or zero."""
+        if kind in (*HOLLOWS, *HUMPS):
+            return self.standard(kind).limit_of("relief")
+        return self.standard(kind).limit_of("length" if kind == "scratch" else "width")
 
-
-_LIMIT_KEYS = {key.rsplit("_", 2)[0]: key for key in Limits.model_fields}
+    def least_relief_um(self) -> float:
+        """From which relief matters. All of it does, if it is counted or has a greatest width."""
+        return min(
+            0 if each.is_counted or len(each.sizes) > 1 else each.limit_of("relief")
+            for each in map(self.standard, (*HOLLOWS, *HUMPS))
+        )
 
 
 class Floors(Section):
@@ -101,7 +136,11 @@ class Zone(FaceRegion):
     """Part of a face with limits of its own, or left uninspected for a stated reason."""
 
     name: Name
-    """Unique on the face."""
+    """Unique on the face. Zones of one name on several faces are counted as one."""
+    islands: tuple[FaceRegion, ...] = Field(
+        default=(), max_length=MOST_REGIONS, exclude_if=lambda islands: not islands
+    )
+    """Further areas of the same zone."""
     limits: Limits | None = None
     """Replace the face's: a kind that is left out is not tolerated."""
     excluded_because: str | None = Field(default=None, min_length=1, max_length=200)
@@ -112,6 +151,10 @@ class Zone(FaceRegion):
         if (self.limits is None) == (self.excluded_because is None):
             raise ValueError("give either limits or excluded_because")
         return self
+
+    def polygon(self) -> shapely.Geometry:
+        first = super().polygon()
+        return first | union_of(self.islands) if self.islands else first
 
 
 class CurvedSurface(Section):
@@ -157,7 +200,7 @@ class Face(Section):
     Its pixels mix part and background.
     """
     limits: Limits = Limits()
-    """The size from which a flaw is a defect. Zero tolerates none."""
+    """The size from which a flaw is a defect, and [further keys](standards.md) for any kind."""
     floors: Floors = Field(default=Floors(), exclude_if=lambda floors: floors == Floors())
     """How much good parts vary. The gauge takes nothing smaller for a flaw."""
     zones: tuple[Zone, ...] = Field(default=(), max_length=100)
@@ -186,6 +229,10 @@ class Face(Section):
         if self.inspected().is_empty:
             raise ValueError("the edge margin and exclusions leave nothing to inspect")
         return self
+
+    def all_limits(self) -> list[Limits]:
+        """Its own, then each zone's."""
+        return [self.limits, *(zone.limits for zone in self.zones if zone.limits)]
 
     def surface(self) -> shapely.Geometry:
         """The material: the outline less the holes."""
