@@ -31,6 +31,8 @@ class GaugeReading:
     """As it is said after the value, such as "µm deep"."""
     height_um: float | None = None
     """Of relief: negative for a hollow."""
+    is_speck: bool = False
+    """Its width is from the gloss that it took, and holds even under the optics' blur."""
 
     @classmethod
     def of_relief(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from cell.inspection.gauge.merged import MergedSurface
 from cell.inspection.gauge.patches import MOST_PATCHES, FinishGauge, FinishPatch
 from cell.inspection.gauge.reading import GaugeReading, length_px
 from cell.inspection.gauge.relief import ReliefGauge
+from cell.inspection.gauge.specks import dots_of, is_dull_spot_of, sized_as_speck
 from cell.inspection.gauge.steep import measure_foot
 from cell.inspection.judgement import RELIEF_KINDS
 from cell.inspection.pixels import Mask, Window, resample_mask, trimmed
@@ -27,15 +29,17 @@ _THINS_FRINGES_FROM_UM = 8
 class FaceGauge:
     def __init__(self, surface: MergedSurface, is_defect: Callable[[GaugeReading], bool]) -> None:
         self._grid = grid = surface.grid
+        self._as_speck = partial(sized_as_speck, surface=surface)
         form = integrate_form(surface)
         self._finish = FinishGauge(surface)
         self._relief = None
         dull, stained = self._finish.dull(), self._finish.stained()
         if any(seen.relief for seen in surface.views):
-            limits = [grid.face.limits, *(zone.limits for zone in grid.face.zones if zone.limits)]
-            least_um = min(each.of(kind) for each in limits for kind in RELIEF_KINDS)
+            least_um = min(each.least_relief_um() for each in grid.face.all_limits())
             faded = [each for each in dull if self.keeps_its_colour(each.window, each.outline)]
             self._relief = ReliefGauge(surface, form, faded, least_um)
+            if any(each.standard("inclusion").is_counted for each in grid.face.all_limits()):
+                dull = [each for patch in dull for each in self._with_inclusions_apart(patch)]
         # A thick line is held against the limits of both a scratch and a patch.
         patches = (each for each in dull if not each.is_thin_line)
         self.readings = list(filter(None, map(self._name_dull, patches)))
@@ -45,9 +49,15 @@ class FaceGauge:
         self.complete = max(len(dull), len(stained)) <= MOST_PATCHES
         """False if there were more flaws than may be measured."""
         if self._relief:
-            found, all_measured = self._relief.find(is_defect)
+            found, all_measured = self._relief.find(lambda each: is_defect(self._as_speck(each)))
             self.readings += [each for each in found if not self._is_inverted(each)]
             self.complete &= all_measured
+        sized = list(map(self._as_speck, self.readings))
+        self.readings = [
+            each
+            for each in sized
+            if not any(is_dull_spot_of(each, other, grid.mm_per_px) for other in sized)
+        ]
         self.readings += map(self._name_stained, stained)
         if form and (reading := self._out_of_form(form, surface.coarse_px)):
             self.readings.append(reading)
@@ -58,13 +68,20 @@ class FaceGauge:
             return None
         reading = self._relief.measure_at(point_px, width_px)
         steep = (each for each in self._steep if math.dist(each.centre_px, point_px) < width_px / 2)
-        return reading if math.isinf(reading.at_most) else next(steep, reading)
+        return self._as_speck(reading if math.isinf(reading.at_most) else next(steep, reading))
 
     def keeps_its_colour(self, window: Window, outline: Mask) -> bool:
         """Whether gloss is lost there though the colour is not, which bare primer cannot do."""
         lost = self._finish.gloss_lost(window, outline)
         changed = self._finish.colour_change(window, outline)
         return lost >= _LEAST_LOST_GLOSS and changed < _BARE_COLOUR_PER_GLOSS * lost
+
+    def _with_inclusions_apart(self, patch: FinishPatch) -> list[FinishPatch]:
+        """Two that are close would pass for a short scratch."""
+        dots = dots_of(patch)
+        named = ((dot, self._name_dull(dot)) for dot in dots)
+        inclusions = [dot for dot, reading in named if reading and reading.kind == "inclusion"]
+        return inclusions if dots and len(inclusions) == len(dots) else [patch, *inclusions]
 
     def _name_dull(self, patch: FinishPatch) -> GaugeReading | None:
         length = length_px(patch.outline)
