@@ -1,10 +1,13 @@
 """Whether a recipe, a calibration and a bundle can work together."""
 
 import math
+from collections.abc import Sequence
 
 from cell.configuration.calibration import Calibration
+from cell.configuration.documents import suggest
 from cell.configuration.lights import PhaseShiftLight, StripeLight
 from cell.configuration.recipe import Recipe
+from cell.configuration.standard import GAUGE_KINDS, kind_and_measure
 from cell.inspection.capture import CannotInspect
 from cell.inspection.grid import DEFAULT_MM_PER_PX, grid_shape
 from cell.inspection.registration.turn_over import unprovable_turns
@@ -62,7 +65,24 @@ def mismatches(recipe: Recipe, calibration: Calibration | None, manifest: Manife
             problems.append(
                 f"Recipe {recipe.name} shows fringes, but the calibration has no display"
             )
-    return problems or unprovable_turns(recipe)
+    return problems or unknown_kinds(recipe, manifest.kinds) or unprovable_turns(recipe)
+
+
+def unknown_kinds(recipe: Recipe, trained: Sequence[str]) -> list[str]:
+    """A limit for a kind that nothing reports would hold no flaw, and so pass every part."""
+    needing_fringes = [kind for kind in GAUGE_KINDS if kind not in ("scratch", "lack_of_paint")]
+    known, problems = list(dict.fromkeys([*GAUGE_KINDS, *trained])), {}
+    for face in recipe.faces():
+        for key in (key for limits in face.all_limits() for key in limits.stated()):
+            kind, _ = kind_and_measure(key)
+            if kind not in known:
+                problem = f"neither the gauge nor the bundle knows {kind}. {suggest(kind, known)}"
+            elif kind in needing_fringes and kind not in trained and not recipe.measures_relief:
+                problem = f"without a phase_shift light, the gauge finds no {kind}"
+            else:
+                continue
+            problems.setdefault(kind, f"{key} on face {face.name}: {problem}")
+    return list(problems.values())
 
 
 def _listed(lights: dict[str, str]) -> str:

@@ -1,12 +1,14 @@
 """One face's evidence becomes findings, and a part's faces become its judgement."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from cell.configuration.recipe import Recipe
 from cell.inspection.capture import CannotInspect
 from cell.inspection.coverage import Coverage
 from cell.inspection.flaws import Flaw, find_flaws
@@ -23,11 +25,16 @@ from cell.inspection.judgement import (
     Verdict,
     rings_of,
 )
-from cell.inspection.limits import AssessedFlaw, FaceRules, distinct
+from cell.inspection.limits import AssessedFlaw, FaceRules
+from cell.inspection.listing import distinct
 from cell.inspection.mosaic import Mosaic
-from cell.inspection.picture import draw_face
+from cell.inspection.part_flaws import PartFlaw, once_each, worst_first
+from cell.inspection.part_surface import PartSurface
+from cell.inspection.picture import draw_face, draw_over
 from cell.inspection.pixels import Bytes, Floats, Mask, window_from_image
 from cell.inspection.seams import answers_for, counts_on
+from cell.inspection.sizes import LINE_KINDS
+from cell.inspection.standards import Breach, breaches
 from cell.inspection.verdict_rule import SEVERITY, Indication, decide_verdict
 from cell.inspection.views import RegisteredView
 from models.evidence import UNSEEN_LOGIT, FaceEvidence
@@ -36,18 +43,24 @@ _MAX_OUTLINES = 30
 _MAX_OUTLINE_POINTS = 2000
 _GAUGE_DOUBTS_FROM = 1 / DOUBT
 _MOST_GAUGE_SCORE = 100
-_SEAM_MM = 1
+_MOST_RULES_NAMED = 3
 
 
 @dataclass(frozen=True)
 class FaceResult:
-    findings: Sequence[Finding]
+    grid: FaceGrid | None
+    listed: Sequence[AssessedFlaw]
+    """Each by itself, the worst first."""
     indications: Sequence[Indication]
     score: float
     uncovered_mm2: float
     mask: Bytes
     picture: bytes
     explanation: Explanation
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [each.finding for each in self.listed]
 
 
 class FaceViews:
@@ -126,20 +139,23 @@ def judge_face(
             outlined |= each.flaw.outlined
             if each.flaw.outlined or not outlined:
                 mask[each.flaw.window][each.flaw.drawn] = 255
-    findings = [(each.finding, each.flaw) for each in distinct(assessed)]
+    listed = distinct(assessed, rules.is_counted)
     uncovered = views.uncovered(spoiling)
-    explanation = _explain(name, grid, evidence, findings)
+    opinions = [
+        Opinion(name, each.model, float(each.logits.max()), **vars(each.thresholds))
+        for each in evidence.maps
+    ]
     if survey:
-        opinions = (*explanation.opinions, _gauge_opinion(name, gauged))
-        explanation = Explanation(opinions, explanation.outlines)
+        opinions.append(_gauge_opinion(name, gauged))
     return FaceResult(
-        [finding for finding, _ in findings],
+        grid,
+        listed,
         indications,
         score,
         float(uncovered.sum()) * (grid.mm_per_px**2 if grid else 0),
         mask,
-        draw_face(views.mosaic, uncovered, findings),
-        explanation,
+        draw_face(views.mosaic, uncovered, [(each.finding, each.flaw) for each in listed]),
+        Explanation(tuple(opinions), _outlines(name, grid, listed)),
     )
 
 
@@ -163,24 +179,17 @@ def _gauge_opinion(face: str, gauged: Sequence[AssessedFlaw]) -> Opinion:
     )
 
 
-def _explain(
-    face: str,
-    grid: FaceGrid | None,
-    evidence: FaceEvidence,
-    findings: Sequence[tuple[Finding, Flaw]],
-) -> Explanation:
-    opinions = [
-        Opinion(face, each.model, float(each.logits.max()), **vars(each.thresholds))
-        for each in evidence.maps
-    ]
+def _outlines(
+    face: str, grid: FaceGrid | None, listed: Sequence[AssessedFlaw]
+) -> tuple[Outline, ...]:
     face_from_grid = grid.face_from_grid if grid else np.eye(3)
     outlines = []
-    for finding, flaw in findings[:_MAX_OUTLINES]:
+    for finding, flaw in ((each.finding, each.flaw) for each in listed[:_MAX_OUTLINES]):
         rings = rings_of(flaw.core, face_from_grid @ np.linalg.inv(window_from_image(flaw.window)))
         # A ruined part's ragged outlines would swell its record.
         if flaw.outlined and sum(map(len, rings)) <= _MAX_OUTLINE_POINTS:
             outlines.append(Outline(face, finding.kind, finding.verdict, rings))
-    return Explanation(tuple(opinions), tuple(outlines))
+    return tuple(outlines)
 
 
 def _assessed(
@@ -189,14 +198,16 @@ def _assessed(
     """A flaw within its own limit excuses nothing of another kind that lies in it."""
     for flaw in flaws:
         whole = rules.assess(flaw, survey)
-        if _is_defect(whole) or whole.reading is None or whole.reading.at_most:
+        if _is_defect(whole):
             yield whole
-        if not _is_defect(whole):
-            yield from filter(_is_defect, (rules.assess(patch, survey) for patch in flaw.patches))
-
-
-def _worst_first(finding: Finding) -> tuple[int, float]:
-    return -SEVERITY.index(finding.verdict), -finding.size
+            continue
+        kind, spots = whole.finding.kind, [whole]
+        if whole.counts_in and kind not in LINE_KINDS and rules.is_counted(kind):
+            spots = [whole if s is flaw else rules.assess(s, survey) for s in flaw.spots()]
+        yield from (s for s in spots if _is_defect(s) or s.reading is None or s.reading.at_most)
+        for patch in (rules.assess(each, survey) for each in flaw.patches):
+            if _is_defect(patch) or (patch.counts_in and rules.is_counted(patch.finding.kind)):
+                yield replace(patch, counts_in=dict.fromkeys(patch.counts_in, False))
 
 
 def _require_live_models(evidence: FaceEvidence, shape: tuple[int, ...]) -> None:
@@ -214,20 +225,26 @@ def _require_live_models(evidence: FaceEvidence, shape: tuple[int, ...]) -> None
         )
 
 
-def judge_part(faces: Mapping[str, FaceResult]) -> Judgement:
+def judge_part(faces: Mapping[str, FaceResult], recipe: Recipe | None = None) -> Judgement:
+    """Without the recipe, the faces are taken to be of one side."""
+    surface = PartSurface({name: face.grid for name, face in faces.items() if face.grid}, recipe)
+    flaws = once_each((each for face in faces.values() for each in face.listed), surface)
+    broken = breaches(flaws, surface)
+    too_large = [flaw.first.finding for flaw in flaws if _is_defect(flaw.first.assessed)]
+    listed, failed = _with_breaches(flaws, broken)
+    faces = {name: _showing(name, face, failed) for name, face in faces.items()}
     uncovered_mm2 = {name: face.uncovered_mm2 for name, face in faces.items()}
     verdict = decide_verdict(
         [indication for face in faces.values() for indication in face.indications],
         complete=not any(uncovered_mm2.values()),
+        together=[breach.verdict for breach in broken],
     )
-    findings = _once_each(
-        sorted((f for face in faces.values() for f in face.findings), key=_worst_first)
-    )
+    findings = sorted(listed, key=worst_first)
     defects = tuple(finding for finding in findings if finding.verdict is not Verdict.OK)
     tolerated = tuple(finding for finding in findings if finding.verdict is Verdict.OK)
     return Judgement(
         verdict=verdict,
-        reason=_reason(verdict, defects, tolerated, uncovered_mm2),
+        reason=_reason(verdict, too_large, broken, tolerated, uncovered_mm2),
         score=round(max(face.score for face in faces.values()), 4),
         defects=defects,
         tolerated=tolerated,
@@ -238,25 +255,53 @@ def judge_part(faces: Mapping[str, FaceResult]) -> Judgement:
     )
 
 
-def _once_each(findings: Sequence[Finding]) -> list[Finding]:
-    """A flaw on a seam is found on the faces to both sides of it. The first listing is kept."""
-    kept: list[Finding] = []
-    for each in findings:
-        if not any(
-            other.face != each.face
-            and other.kind == each.kind
-            and other.table_mm
-            and each.table_mm
-            and math.dist(other.table_mm, each.table_mm) < _SEAM_MM + max(other.size, each.size) / 2
-            for other in kept
-        ):
-            kept.append(each)
-    return kept
+def _with_breaches(
+    flaws: Sequence[PartFlaw], broken: Sequence[Breach]
+) -> tuple[list[Finding], dict[AssessedFlaw, Finding]]:
+    """Each flaw's finding, and the faces' listings that a breach made worse."""
+    by_flaw: dict[PartFlaw, dict[str, Breach]] = defaultdict(dict)
+    for breach in broken:
+        for flaw in breach.flaws:
+            by_flaw[flaw].setdefault(breach.rule, breach)
+    failed = {}
+    for flaw, by_rule in by_flaw.items():
+        worst = next(iter(by_rule.values()))
+        reason = "; ".join(
+            each.reason for each in by_rule.values() if each.verdict is worst.verdict
+        )
+        for each in flaw.sightings:
+            if SEVERITY.index(worst.verdict) > SEVERITY.index(each.finding.verdict):
+                said = {"verdict": worst.verdict, "reason": reason, "rule": worst.rule}
+                failed[each.assessed] = replace(each.finding, **said)
+    return [failed.get(flaw.first.assessed, flaw.first.finding) for flaw in flaws], failed
+
+
+def _showing(name: str, face: FaceResult, failed: Mapping[AssessedFlaw, Finding]) -> FaceResult:
+    """With the flaws that failed together in its mask, picture and outlines."""
+    new = [(failed[each], each.flaw) for each in face.listed if each in failed]
+    if not new:
+        return face
+    mask = face.mask.copy()
+    for _, flaw in new:
+        mask[flaw.window][flaw.drawn] = 255
+    listed = sorted(
+        (replace(each, finding=failed.get(each, each.finding)) for each in face.listed),
+        key=lambda each: worst_first(each.finding),
+    )
+    return replace(
+        face,
+        listed=listed,
+        score=max(face.score, 0),
+        mask=mask,
+        picture=draw_over(face.picture, Mosaic.of_grid(mask.shape).scale, new),
+        explanation=replace(face.explanation, outlines=_outlines(name, face.grid, listed)),
+    )
 
 
 def _reason(
     verdict: Verdict,
-    defects: Sequence[Finding],
+    too_large: Sequence[Finding],
+    broken: Sequence[Breach],
     tolerated: Sequence[Finding],
     uncovered_mm2: Mapping[str, float],
 ) -> str:
@@ -268,7 +313,14 @@ def _reason(
             f"{uncovered_mm2[name]:.1f} mm² of face {name} was not seen usably."
             " Clean the part, lens and LCD; the picture marks the area"
         )
-    return _first_of(defects) if defects else "There are too many flaws to measure them all"
+    by_rule: dict[str, str] = {}
+    for breach in broken:
+        if breach.verdict is verdict:
+            by_rule.setdefault(breach.rule, str(breach))
+    reasons = list(by_rule.values())[:_MOST_RULES_NAMED]
+    if too_large and (too_large[0].verdict is verdict or not reasons):
+        reasons.insert(0, _first_of(too_large))
+    return ". Also ".join(reasons) or "There are too many flaws to measure them all"
 
 
 def _first_of(findings: Sequence[Finding]) -> str:

@@ -9,13 +9,22 @@ from numpy.typing import NDArray
 from scipy import ndimage
 from scipy.special import expit, softmax
 
-from cell.inspection.pixels import Floats, Mask, Window, centroid_px, dilate, trimmed
+from cell.inspection.pixels import (
+    Floats,
+    Mask,
+    Window,
+    bounding_window,
+    centroid_px,
+    dilate,
+    trimmed,
+)
 from models.evidence import UNSEEN_LOGIT, FaceEvidence, ScoreMap
 
 MAX_FLAWS_PER_FACE = 200
 """Past this many, the weakest are not measured, and so cannot be excused as within limits."""
 _JOIN_PX = 5
 """Pieces less than twice this far apart are one flaw: a scratch fades in and out."""
+_APART_PX = 2
 _DOUBT_LOGITS = 1.5
 """The contour this far below the outline bounds how large a flaw may be."""
 _EXPLAINED_PX = 12
@@ -51,6 +60,19 @@ class Flaw:
     @property
     def centre_px(self) -> tuple[float, float]:
         return centroid_px(self.window, self.core)
+
+    def spots(self) -> list["Flaw"]:
+        """Its pieces that lie clearly apart, as flaws of their own."""
+        count, labels = cv2.connectedComponents(dilate(self.drawn, _APART_PX).view(np.uint8))
+        if count <= 2:
+            return [self]
+        spots = []
+        for label in range(1, count):
+            near = labels == label
+            window, extent = trimmed(self.window, self.extent & near)
+            core = (self.core & near)[bounding_window(self.extent & near)]
+            spots.append(Flaw(window, core, extent, True, self.kind_chances, self.scores))
+        return spots
 
 
 def find_flaws(

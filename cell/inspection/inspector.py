@@ -116,7 +116,7 @@ class PartInspector:
             problem = f"Face {missing[0]} was not judged"
             raise CannotInspect("view_missing", problem, "Inspect the part again")
         results = {name: self._results[name] for name in self._begun}
-        return replace(judge_part(results), conditions=self._conditions.means())
+        return replace(judge_part(results, self._recipe), conditions=self._conditions.means())
 
     def suspicion(self) -> Suspicion:
         """In place of a judgement: judges each unfinished face on the views that it has."""
@@ -133,7 +133,9 @@ class PartInspector:
         if self._faulty_optics:
             # Any flaw may be the optics' own, and any may be the part's.
             return Suspicion(unjudged=True)
-        found = Suspicion.of(judge_part(self._results)) if self._results else Suspicion()
+        found = Suspicion()
+        if self._results:
+            found = Suspicion.of(judge_part(self._results, self._recipe))
         return replace(found, unjudged=True) if self._unfinished or self._view_lost else found
 
     def _begin(self, face: Face, first: RegisteredView) -> None:

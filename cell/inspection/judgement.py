@@ -99,6 +99,8 @@ class Finding:
     """Of relief, against the surface around it: negative for a hollow."""
     table_mm: Sequence[float] | None = None
     """On a curved face: x, y and z in the table's frame, for a part that lies exactly in place."""
+    rule: str | None = None
+    """Of a defect: the key of the limit that it breaks, if one is stated."""
 
 
 @dataclass(frozen=True)

@@ -1,47 +1,106 @@
-"""Flaws held against the limits of the zones that they touch, and listed once each."""
+"""Flaws held against the size limits of the zones that they touch."""
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from cell.configuration.faces import Limits
+from cell.configuration.standard import Standard
 from cell.inspection.flaws import Flaw
 from cell.inspection.gauge.reading import GAUGE, GaugeReading, length_px, width_px
 from cell.inspection.gauge.survey import FaceGauge
 from cell.inspection.grid import FaceGrid
 from cell.inspection.judgement import RELIEF_KINDS, Finding, Verdict
 from cell.inspection.pixels import Mask, Window, project
+from cell.inspection.sizes import (
+    UNMEASURED,
+    Size,
+    Sizes,
+    sizes_of_flaw,
+    sizes_of_reading,
+    stated_size,
+)
 from cell.inspection.verdict_rule import SEVERITY, Indication, grade
 from models.evidence import Thresholds
 
 _PLAUSIBLE_CHANCE = 0.05
-_PATCH_KINDS = ("lack_of_paint", "gloss", "colour", "unknown")
-_NEAR_PX = 6
+_INCLUSION_TO_LIMITS = 2
+"""Where inclusions have a width limit, humps up to this many times as wide are inclusions."""
+_DULL_SPECK_TO_LIMITS = 2
+"""An inclusion too steep to show any slope leaves a dull spot this many times its width."""
 
 
 @dataclass(frozen=True)
+class Place:
+    """A zone, or the rest of a face, with what it accepts of one kind."""
+
+    zone: str | None
+    standard: Standard
+
+
+@dataclass(frozen=True, eq=False)
 class AssessedFlaw:
     flaw: Flaw
     finding: Finding
     indications: Sequence[Indication]
     reading: GaugeReading | None = None
     """Where its size is the gauge's."""
+    counts_in: Mapping[Place, bool] = field(default_factory=dict)
+    """The places that it touches and that do not ignore it: whether it counts there for sure."""
 
 
 @dataclass(frozen=True)
 class _Measure:
-    """One quantity that a limit applies to."""
+    """One size against one limit."""
 
-    value: float
-    at_most: float
+    size: Size
     limit: float
-    unit: str
+    rule: str | None = None
+    ignored_below_mm: float = 0
+    """Set if the flaw is, or may be, small enough to be ignored. `length` then says which."""
+    length: Size = UNMEASURED
+
+    @property
+    def is_ignored(self) -> bool:
+        return self.length.at_most < self.ignored_below_mm
 
     def over_limit(self) -> tuple[float, float]:
-        if self.limit == 0:
-            return math.inf, math.inf
-        return self.value / self.limit, self.at_most / self.limit
+        """At least, and at most."""
+        if self.is_ignored:
+            return 0, 0
+        least, greatest = (
+            size / self.limit if self.limit else math.inf
+            for size in (self.size.least, self.size.at_most)
+        )
+        return 0 if self.ignored_below_mm else least, greatest
+
+    def severity(self) -> tuple[bool, bool, bool, float, float]:
+        least, greatest = self.over_limit()
+        return least >= 1, greatest >= 1, not self.is_ignored, least, greatest
+
+
+@dataclass(frozen=True)
+class _Held:
+    """A flaw of one kind, against every place that it touches."""
+
+    by_place: Mapping[Place, _Measure]
+
+    @property
+    def worst(self) -> _Measure:
+        return max(self.by_place.values(), key=_Measure.severity)
+
+    @property
+    def zone(self) -> str | None:
+        return next(iter(self.by_place)).zone
+
+    def counts_in(self, sure: bool) -> dict[Place, bool]:
+        return {
+            place: sure and not measure.ignored_below_mm
+            for place, measure in self.by_place.items()
+            if not measure.is_ignored
+        }
 
 
 @dataclass(frozen=True)
@@ -54,10 +113,21 @@ class FaceRules:
     kind_confidence: float
     thresholds: Mapping[str, Thresholds]
 
+    def is_counted(self, kind: str) -> bool:
+        """Anywhere on the face."""
+        limits = self.grid.face.all_limits() if self.grid else ()
+        return any(each.standard(kind).is_counted for each in limits)
+
     def assess_reading(self, reading: GaugeReading) -> AssessedFlaw:
         """No network has a say in what the gauge measured."""
-        measure = self._measure_of(reading)
+        reading = self._renamed(reading)
+        held = self._hold_reading(reading)
+        measure = held.worst
         indication = Indication(0, 0, *measure.over_limit(), kind_unsure=False)
+        reason = _explain(indication, measure, 1)
+        if grade(indication) is Verdict.NOK and self._may_be_an_inclusion(reading):
+            indication = replace(indication, least_size=0, kind_unsure=True)
+            reason = "it may be a steep inclusion, but shows no slope"
         flaw = Flaw(reading.window, reading.outline, reading.outline, True, np.empty(0), {})
         x, y = self._place(reading.centre_px)
         height_um = None if reading.height_um is None else round(reading.height_um, 1)
@@ -70,14 +140,16 @@ class FaceRules:
             size=round(reading.size_mm, 2),
             unit="mm",
             depth_um=-height_um if height_um and height_um < 0 else None,
-            zone=self._limit(reading.kind, reading.window, reading.outline)[0],
+            zone=held.zone,
             model=GAUGE,
             verdict=grade(indication),
-            reason=_explain(indication, measure, 1),
+            reason=reason,
             height_um=height_um,
             table_mm=self._table_mm(reading.centre_px),
+            rule=_broken_rule(measure),
         )
-        return AssessedFlaw(flaw, finding, [indication], reading)
+        counts_in = held.counts_in(sure=not indication.kind_unsure)
+        return AssessedFlaw(flaw, finding, [indication], reading, counts_in)
 
     def assess(self, flaw: Flaw, survey: FaceGauge | None) -> AssessedFlaw:
         """A network's flaw. The gauge measures it if it is relief, and may dispute its kind."""
@@ -93,20 +165,16 @@ class FaceRules:
         relief, disputed = None, False
         if survey and flaw.outlined:
             disputed = kind == "lack_of_paint" and survey.keeps_its_colour(flaw.window, flaw.core)
-            if disputed or set(candidates) & set(RELIEF_KINDS):
+            if disputed or any(map(self._has_relief, candidates)):
                 relief = survey.relief_at(flaw.centre_px, length_px(flaw.extent))
+                relief = relief and self._renamed(relief)
             if disputed and relief and math.isinf(relief.at_most):
                 kind, candidates, disputed = relief.kind, [relief.kind], False
-            if (
-                relief
-                and not relief.at_most
-                and kind in RELIEF_KINDS
-                and self._is_surely_relief(flaw)
-            ):
-                # Whichever relief it is, good parts have as much there.
+            if relief and kind in RELIEF_KINDS and self._is_surely_relief(flaw):
+                # It is the gauge that tells one relief from another.
                 unsure, candidates = False, [kind]
-        measures = {other: self._measure(flaw, other, relief) for other in candidates}
-        least, greatest = zip(*(each.over_limit() for each in measures.values()), strict=True)
+        held = {other: self._hold_flaw(flaw, other, relief) for other in candidates}
+        least, greatest = zip(*(each.worst.over_limit() for each in held.values()), strict=True)
         indications = {
             model: Indication(
                 score - self.thresholds[model].pass_below,
@@ -121,7 +189,12 @@ class FaceRules:
             indications,
             key=lambda m: (SEVERITY.index(grade(indications[m])), indications[m].past_pass),
         )
-        reason = _explain(indications[model], measures[kind], confidence)
+        its, reason = held[kind], _explain(indications[model], held[kind].worst, confidence)
+        is_measured = relief is not None and kind in RELIEF_KINDS
+        # Of a mere trace of relief, the gauge's kind is a guess.
+        agreed = not (is_measured and relief and relief.kind != kind)
+        sure = agreed and not unsure and any(i.past_reject >= 0 for i in indications.values())
+        counts_in = {} if disputed else its.counts_in(sure)
         if disputed:
             kind, reason = "unknown", "it has lost its gloss but not its colour, unlike bare primer"
         x, y = self._place(flaw.centre_px)
@@ -131,25 +204,50 @@ class FaceRules:
             confidence=round(confidence, 3),
             x=x,
             y=y,
-            size=round(self._size(kind, flaw, flaw.core), 2),
+            size=round(self._size(kind, flaw), 2),
             unit="mm" if self.grid else "px",
             depth_um=None,
-            zone=self._limit(kind, flaw.window, flaw.extent)[0],
+            zone=its.zone,
             model=model,
             verdict=grade(indications[model]),
             reason=reason,
             table_mm=self._table_mm(flaw.centre_px),
+            rule=None if disputed else _broken_rule(its.worst),
         )
-        if relief is None or kind not in RELIEF_KINDS:
-            return AssessedFlaw(flaw, finding, list(indications.values()))
+        if relief is None or not is_measured:
+            return AssessedFlaw(flaw, finding, list(indications.values()), None, counts_in)
+        said = ("confidence", "zone", "model", "verdict", "reason", "rule")
         measured = self.assess_reading(relief).finding
-        said = {key: getattr(finding, key) for key in ("confidence", "model", "verdict", "reason")}
-        finding = replace(measured, zone=finding.zone, **said)
-        return AssessedFlaw(flaw, finding, list(indications.values()), relief)
+        finding = replace(measured, **{key: getattr(finding, key) for key in said})
+        counts_in = counts_in if relief.at_most else {}
+        return AssessedFlaw(flaw, finding, list(indications.values()), relief, counts_in)
+
+    def _has_relief(self, kind: str) -> bool:
+        """A trained kind has, if its depth or height is limited."""
+        limits = self.grid.face.all_limits() if self.grid else ()
+        return kind in RELIEF_KINDS or any(
+            each.standard(kind).limit_of("relief") for each in limits
+        )
 
     def _is_surely_relief(self, flaw: Flaw) -> bool:
         is_relief = np.isin(self.kinds, RELIEF_KINDS)
         return bool(flaw.kind_chances @ is_relief >= self.kind_confidence)
+
+    def _renamed(self, reading: GaugeReading) -> GaugeReading:
+        """As a bump, an inclusion that is too wide would escape its limit and its count."""
+        if reading.kind == "bump":
+            for _, limits in self._touched((reading.window, reading.outline)):
+                widest_mm = _INCLUSION_TO_LIMITS * limits.standard("inclusion").limit_of("width")
+                if reading.size_mm < widest_mm and not limits.standard("bump").has_own_size:
+                    return replace(reading, kind="inclusion")
+        return reading
+
+    def _may_be_an_inclusion(self, reading: GaugeReading) -> bool:
+        """And then within its limit."""
+        return reading.kind == "gloss" and all(
+            reading.at_most < _DULL_SPECK_TO_LIMITS * limits.standard("inclusion").limit_of("width")
+            for _, limits in self._touched((reading.window, reading.outline))
+        )
 
     def _place(self, point_px: tuple[float, float]) -> tuple[float, float]:
         x, y = project(self.grid.face_from_grid, np.array(point_px)) if self.grid else point_px
@@ -160,123 +258,89 @@ class FaceRules:
             return None
         return [round(float(mm), 2) for mm in self.grid.points_mm(np.array([point_px]))[0]]
 
-    def _size(self, kind: str, flaw: Flaw, mask: Mask) -> float:
+    def _size(self, kind: str, flaw: Flaw) -> float:
         """On the surface, or in a photograph's pixels."""
+        grid = self.grid
         if kind == "scratch":
-            return self.grid.length_mm(flaw.window, mask) if self.grid else length_px(mask)
-        return width_px(mask) * (self.grid.pitch_mm_at(flaw.centre_px) if self.grid else 1)
+            return grid.length_mm(flaw.window, flaw.core) if grid else length_px(flaw.core)
+        return width_px(flaw.core) * (grid.pitch_mm_at(flaw.centre_px) if grid else 1)
 
-    def _limit(self, kind: str, window: Window, extent: Mask) -> tuple[str | None, float]:
-        """The first zone that a flaw touches, and the strictest limit of all that it does."""
+    def _touched(self, *areas: tuple[Window, Mask]) -> list[tuple[str | None, Limits]]:
+        """The zones that any of the areas touches, and last the face if any leaves the zones."""
         if self.grid is None:
-            return None, 0
-        if kind == "form":
-            return None, self.grid.face.floors.form_mm
-        touched: list[tuple[str | None, float]] = []
-        outside_zones = extent.copy()
-        for zone in self.grid.face.zones:
-            if zone.limits is not None:
-                inside = self.grid.zone_masks[zone.name][window]
-                outside_zones &= ~inside
-                if (inside & extent).any():
-                    touched.append((zone.name, zone.limits.of(kind)))
-        if outside_zones.any():
-            touched.append((None, self.grid.face.limits.of(kind)))
-        return touched[0][0], min(limit for _, limit in touched)
+            return [(None, Limits())]
+        touched: dict[str | None, Limits] = {}
+        for window, extent in areas:
+            outside_zones = extent.copy()
+            for zone in self.grid.face.zones:
+                if zone.limits is not None:
+                    inside = self.grid.zone_masks[zone.name][window]
+                    outside_zones &= ~inside
+                    if (inside & extent).any():
+                        touched[zone.name] = zone.limits
+            if outside_zones.any():
+                touched[None] = self.grid.face.limits
+        return list(touched.items())
 
-    def _measure_of(self, reading: GaugeReading) -> _Measure:
-        _, limit = self._limit(reading.kind, reading.window, reading.outline)
-        return _Measure(reading.value, reading.at_most, limit, reading.unit)
+    def _hold(self, kind: str, sizes: Sizes, *areas: tuple[Window, Mask]) -> _Held:
+        places = (Place(zone, limits.standard(kind)) for zone, limits in self._touched(*areas))
+        return _Held({place: _measure(place.standard, sizes) for place in places})
 
-    def _measure(self, flaw: Flaw, kind: str, relief: GaugeReading | None) -> _Measure:
+    def _hold_reading(self, reading: GaugeReading, *also: tuple[Window, Mask]) -> _Held:
+        assert self.grid is not None
+        if reading.kind == "form":
+            measure = _Measure(stated_size(reading), self.grid.face.floors.form_mm, "form_mm")
+            return _Held({Place(None, Standard("form")): measure})
+        sizes = sizes_of_reading(self.grid, reading)
+        return self._hold(reading.kind, sizes, *also, (reading.window, reading.outline))
+
+    def _hold_flaw(self, flaw: Flaw, kind: str, relief: GaugeReading | None) -> _Held:
+        area = flaw.window, flaw.extent
         if kind in RELIEF_KINDS and relief:
-            measure = self._measure_of(relief)
-            _, limit = self._limit(relief.kind, flaw.window, flaw.extent)
-            return replace(measure, limit=min(limit, measure.limit))
-        _, limit = self._limit(kind, flaw.window, flaw.extent)
-        if self.grid is None or not flaw.outlined or kind in RELIEF_KINDS:
-            return _Measure(0, math.inf, limit, "")
-        size_mm, at_most_mm = (self._size(kind, flaw, mask) for mask in (flaw.core, flaw.extent))
-        if self.grid.runs_off(flaw.window, flaw.extent):
-            at_most_mm = math.inf
-        return _Measure(size_mm, at_most_mm, limit, "mm long" if kind == "scratch" else "mm wide")
+            return self._hold_reading(relief, area)
+        if self.grid is None or not flaw.outlined:
+            return self._hold(kind, lambda _: UNMEASURED, area)
+        return self._hold(kind, sizes_of_flaw(self.grid, flaw, kind, relief), area)
+
+
+def _measure(standard: Standard, sizes: Sizes) -> _Measure:
+    """Against the limit that it comes nearest to, or is furthest past."""
+    measures = [_Measure(sizes(each.dimension), each.value, each.key) for each in standard.sizes]
+    worst = max(measures, key=_Measure.severity, default=_Measure(UNMEASURED, 0))
+    below_mm = standard.ignore_below_mm
+    if below_mm and not measures:
+        worst = replace(worst, rule=f"{standard.kind}_ignore_below_mm")
+    if below_mm and (length := sizes("length")).least < below_mm:
+        return replace(worst, ignored_below_mm=below_mm, length=length)
+    return worst
+
+
+def _broken_rule(measure: _Measure) -> str | None:
+    return measure.rule if measure.over_limit()[1] >= 1 else None
 
 
 def _explain(indication: Indication, measure: _Measure, confidence: float) -> str:
-    steep = bool(measure.unit) and math.isinf(measure.at_most)
-    value = f"{measure.value:.3g}" if measure.value < 999 else f"{measure.value:.0f}"
-    measured = f"{value} {measure.unit}{' or more' if steep else ''}"
-    if measure.limit == 0:
-        size = "none is tolerated"
-    elif measure.unit:
-        size = f"{measured} against a limit of {measure.limit:g}"
+    size, below_mm = measure.size, measure.ignored_below_mm
+    steep = bool(size.unit) and math.isinf(size.at_most)
+    value = f"{size.value:.3g}" if size.value < 999 else f"{size.value:.0f}"
+    if measure.is_ignored:
+        said = f"ignored, being under {below_mm:g} mm"
+    elif measure.limit == 0:
+        said = "none is tolerated"
+    elif size.unit:
+        more = " or more" if steep else ""
+        said = f"{value} {size.unit}{more} against a limit of {measure.limit:g}"
     else:
-        size = "its size could not be measured"
+        said = "its size could not be measured"
+    if rule := _broken_rule(measure):
+        said += f" ({rule})"
     if grade(indication) is not Verdict.REVIEW:
-        return size
+        return said
     if indication.kind_unsure and indication.least_size < 1:
-        return f"{size}; its kind is only {confidence:.0%} certain"
+        return f"{said}; its kind is only {confidence:.0%} certain"
+    if below_mm and indication.least_size < 1:
+        return f"{said}; it may be under {below_mm:g} mm, and so ignored"
     if indication.least_size < 1:
         doubt = "too steep to measure" if steep else "too close to call"
-        return f"{size}; {doubt}" if measure.unit else size
-    return f"{size}; the evidence is between the pass and reject thresholds"
-
-
-def distinct(found: Sequence[AssessedFlaw]) -> list[AssessedFlaw]:
-    """The gauge and the networks often find the same flaw. The worst comes first.
-
-    Only the list is shortened: every indication still counts.
-    """
-    kept: list[AssessedFlaw] = []
-    for each in sorted(found, key=_precedence):
-        if not any(_stands_for(other, each) for other in kept):
-            kept.append(each)
-    return sorted(kept, key=lambda each: (-_severity(each), -each.finding.size))
-
-
-def _severity(each: AssessedFlaw) -> int:
-    return SEVERITY.index(each.finding.verdict)
-
-
-def _is_steep(each: AssessedFlaw) -> bool:
-    return each.reading is not None and math.isinf(each.reading.at_most)
-
-
-def _precedence(each: AssessedFlaw) -> tuple[int, bool, bool, float]:
-    """A network follows a faint scratch farther; anything else the gauge sizes better."""
-    measured = (each.reading is not None) != (each.finding.kind == "scratch")
-    size = abs(each.finding.height_um or each.finding.size)
-    return -_severity(each), not _is_steep(each), not measured, -size
-
-
-def _stands_for(kept: AssessedFlaw, other: AssessedFlaw) -> bool:
-    kinds = {kept.finding.kind, other.finding.kind}
-    if "form" in kinds:
-        return False
-    window = kept.flaw.window
-    on_a_defect = kept.finding.kind in RELIEF_KINDS and kept.finding.verdict is not Verdict.OK
-    if on_a_defect and (_is_steep(kept) or other.finding.verdict is Verdict.OK):
-        # Its flanks lose the fringes, and are taken for scratches and bare patches.
-        width_px = min(span.stop - span.start for span in window)
-        if _holds(window, other.flaw.window, _NEAR_PX + width_px):
-            return True
-    if on_a_defect and other.finding.kind == "scratch" and other.reading:
-        return _lies_on(kept, other)  # A steep flank is a line without fringes too.
-    alike = len(kinds) == 1 or kinds <= set(RELIEF_KINDS) or kinds <= set(_PATCH_KINDS)
-    return alike and (_lies_on(other, kept) or _lies_on(kept, other))
-
-
-def _holds(outer: Window, inner: Window, margin_px: int) -> bool:
-    return all(
-        around.start - margin_px <= span.start and span.stop <= around.stop + margin_px
-        for around, span in zip(outer, inner, strict=True)
-    )
-
-
-def _lies_on(one: AssessedFlaw, other: AssessedFlaw) -> bool:
-    x, y = map(round, one.flaw.centre_px)
-    rows, columns = (
-        slice(max(at - span.start - _NEAR_PX, 0), max(at - span.start + _NEAR_PX + 1, 0))
-        for at, span in zip((y, x), other.flaw.window, strict=True)
-    )
-    return bool(other.flaw.extent[rows, columns].any())
+        return f"{said}; {doubt}" if size.unit else said
+    return f"{said}; the evidence is between the pass and reject thresholds"

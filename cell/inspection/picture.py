@@ -1,6 +1,7 @@
 """A face with its findings drawn on it, for people."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -10,7 +11,7 @@ from cell.inspection.flaws import Flaw
 from cell.inspection.judgement import Finding, Verdict
 from cell.inspection.mosaic import Mosaic
 from cell.inspection.pixels import Bytes, Mask, Window, resample_mask
-from models.data.images import encode_jpeg
+from models.data.images import encode_jpeg, read_rgb
 
 _FULL_PEN_SIDE_PX = 1200
 _UNCOVERED = (200, 60, 220)
@@ -33,6 +34,15 @@ def draw_face(mosaic: Mosaic, uncovered: Mask, findings: Sequence[tuple[Finding,
         for window in ndimage.find_objects(ndimage.label(uncovered)[0], _MAX_LABELS):
             if window:
                 _box(picture, window, scale, _UNCOVERED, "not seen")
+    return _with_findings(picture, scale, findings)
+
+
+def draw_over(jpeg: bytes, scale: float, findings: Sequence[tuple[Finding, Flaw]]) -> bytes:
+    """For flaws that were drawn as tolerated. A defect's caption is longer, and hides theirs."""
+    return _with_findings(read_rgb(Path("picture.jpg"), jpeg), scale, findings)
+
+
+def _with_findings(picture: Bytes, scale: float, findings: Sequence[tuple[Finding, Flaw]]) -> bytes:
     for rank, (finding, flaw) in reversed(list(enumerate(findings))):
         text = _caption(finding) if rank < _MAX_LABELS else None
         _box(picture, flaw.window, scale, _COLOURS[finding.verdict], text)

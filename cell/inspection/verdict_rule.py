@@ -35,7 +35,12 @@ def grade(indication: Indication) -> Verdict:
     return Verdict.OK
 
 
-def decide_verdict(indications: Iterable[Indication], complete: bool) -> Verdict:
-    """`complete` means that every model judged every light, and the views covered every face."""
+def decide_verdict(
+    indications: Iterable[Indication], complete: bool, together: Iterable[Verdict] = ()
+) -> Verdict:
+    """`complete` means that every model judged every light, and the views covered every face.
+
+    `together` has the verdict of each count or spacing that flaws break.
+    """
     floor = Verdict.OK if complete else Verdict.ERROR
-    return max([floor, *map(grade, indications)], key=SEVERITY.index)
+    return max([floor, *map(grade, indications), *together], key=SEVERITY.index)

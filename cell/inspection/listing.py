@@ -1,0 +1,140 @@
+"""Lists each flaw of a face once, though the gauge and the networks often find the same."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from cell.inspection.flaws import Flaw
+from cell.inspection.gauge.reading import GAUGE
+from cell.inspection.judgement import RELIEF_KINDS, Verdict
+from cell.inspection.limits import AssessedFlaw, Place
+from cell.inspection.pixels import Mask, Window
+from cell.inspection.sizes import LINE_KINDS
+from cell.inspection.verdict_rule import SEVERITY
+
+_PATCH_KINDS = ("lack_of_paint", "gloss", "colour", "unknown")
+_NEAR_PX = 6
+_TRACE_SHARE, _FOOT_WIDTHS = 0.2, 2
+_SAME_SPECK_MM = 0.9
+"""Nearer than this, the optics show two specks as one."""
+
+
+def distinct(
+    found: Sequence[AssessedFlaw], is_counted: Callable[[str], bool]
+) -> list[AssessedFlaw]:
+    """The worst comes first. Only the list is shortened: every indication still counts."""
+    kept: list[AssessedFlaw] = []
+    for each in sorted(found, key=_precedence):
+        stands_for = _counts_for if is_counted(each.finding.kind) else _stands_for
+        standing = (number for number, other in enumerate(kept) if stands_for(other, each))
+        if (number := next(standing, None)) is None:
+            kept.append(each)
+        elif kept[number].finding.kind == each.finding.kind:
+            counts_in = counted_together([kept[number].counts_in, each.counts_in])
+            kept[number] = replace(kept[number], counts_in=counts_in)
+    return sorted(kept, key=lambda each: (-_severity(each), -each.finding.size))
+
+
+def counted_together(listings: Iterable[Mapping[Place, bool]]) -> dict[Place, bool]:
+    """Of one flaw. It counts wherever, and as surely as, any of its listings does."""
+    counts_in: dict[Place, bool] = {}
+    for listing in listings:
+        for place, sure in listing.items():
+            counts_in[place] = sure or counts_in.get(place, False)
+    return counts_in
+
+
+def _counts_for(kept: AssessedFlaw, other: AssessedFlaw) -> bool:
+    """As `_stands_for`, where a flaw that is left off the list would be missed in a count."""
+    one, two = kept.finding, other.finding
+    if _is_foot_of(kept, other):
+        return True
+    if one.kind != two.kind:
+        # A network's guess at the gauge's flaw, or the flank of one that is a defect anyway.
+        is_guess = other.reading is not None and not any(other.counts_in.values())
+        is_guess &= one.model == GAUGE != two.model and _is_at(kept, other)
+        return (is_guess or one.verdict is not Verdict.OK) and _stands_for(kept, other)
+    if one.kind in LINE_KINDS:
+        return _overlap(kept, other)
+    return _is_at(kept, other)
+
+
+def _is_foot_of(kept: AssessedFlaw, other: AssessedFlaw) -> bool:
+    """Relief that is not quite the fitted shape leaves faint traces of its own width around it."""
+    one, two = kept.finding, other.finding
+    if not (one.height_um and two.height_um) or one.kind == "form" or _is_steep(other):
+        return False
+    is_faint = abs(two.height_um) < _TRACE_SHARE * abs(one.height_um)
+    is_near = math.dist((one.x, one.y), (two.x, two.y)) < _FOOT_WIDTHS * one.size
+    return is_faint and is_near and two.size > one.size / 2 and one.kind not in LINE_KINDS
+
+
+def _is_at(one: AssessedFlaw, other: AssessedFlaw) -> bool:
+    a, b = one.finding, other.finding
+    return math.dist((a.x, a.y), (b.x, b.y)) < max(a.size / 2, b.size / 2, _SAME_SPECK_MM)
+
+
+def _overlap(one: AssessedFlaw, other: AssessedFlaw) -> bool:
+    shared = [
+        slice(max(a.start, b.start), min(a.stop, b.stop))
+        for a, b in zip(one.flaw.window, other.flaw.window, strict=True)
+    ]
+    if any(span.start >= span.stop for span in shared):
+        return False
+
+    def cut(flaw: Flaw) -> Mask:
+        rows, columns = (
+            slice(span.start - own.start, span.stop - own.start)
+            for span, own in zip(shared, flaw.window, strict=True)
+        )
+        return flaw.extent[rows, columns]
+
+    return bool((cut(one.flaw) & cut(other.flaw)).any())
+
+
+def _severity(each: AssessedFlaw) -> int:
+    return SEVERITY.index(each.finding.verdict)
+
+
+def _is_steep(each: AssessedFlaw) -> bool:
+    return each.reading is not None and math.isinf(each.reading.at_most)
+
+
+def _precedence(each: AssessedFlaw) -> tuple[int, bool, bool, float]:
+    """A network follows a faint scratch farther; anything else the gauge sizes better."""
+    measured = (each.reading is not None) != (each.finding.kind == "scratch")
+    size = abs(each.finding.height_um or each.finding.size)
+    return -_severity(each), not _is_steep(each), not measured, -size
+
+
+def _stands_for(kept: AssessedFlaw, other: AssessedFlaw) -> bool:
+    kinds = {kept.finding.kind, other.finding.kind}
+    if "form" in kinds:
+        return False
+    window = kept.flaw.window
+    on_a_defect = kept.finding.kind in RELIEF_KINDS and kept.finding.verdict is not Verdict.OK
+    if on_a_defect and (_is_steep(kept) or other.finding.verdict is Verdict.OK):
+        # Its flanks lose the fringes, and are taken for scratches and bare patches.
+        width_px = min(span.stop - span.start for span in window)
+        if _holds(window, other.flaw.window, _NEAR_PX + width_px):
+            return True
+    if on_a_defect and other.finding.kind == "scratch" and other.reading:
+        return _lies_on(kept, other)  # A steep flank is a line without fringes too.
+    alike = len(kinds) == 1 or kinds <= set(RELIEF_KINDS) or kinds <= set(_PATCH_KINDS)
+    return alike and (_lies_on(other, kept) or _lies_on(kept, other))
+
+
+def _holds(outer: Window, inner: Window, margin_px: int) -> bool:
+    return all(
+        around.start - margin_px <= span.start and span.stop <= around.stop + margin_px
+        for around, span in zip(outer, inner, strict=True)
+    )
+
+
+def _lies_on(one: AssessedFlaw, other: AssessedFlaw) -> bool:
+    x, y = map(round, one.flaw.centre_px)
+    rows, columns = (
+        slice(max(at - span.start - _NEAR_PX, 0), max(at - span.start + _NEAR_PX + 1, 0))
+        for at, span in zip((y, x), other.flaw.window, strict=True)
+    )
+    return bool(other.flaw.extent[rows, columns].any())

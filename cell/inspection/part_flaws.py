@@ -1,0 +1,122 @@
+"""The flaws of a whole part, each once, though overlapping faces find the same."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from cell.geometry.transforms import Array
+from cell.inspection.judgement import Finding
+from cell.inspection.limits import AssessedFlaw, Place
+from cell.inspection.listing import counted_together
+from cell.inspection.part_surface import PartSurface, SurfacePoint
+from cell.inspection.sizes import LINE_KINDS
+from cell.inspection.verdict_rule import SEVERITY
+
+_SEAM_MM = 1
+_MAYBE_SAME_MM = 3
+"""Two faces may place one flaw this far apart, if their views are poorly aligned."""
+_MOST_RIM_POINTS = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Sighting:
+    """A flaw as one face lists it."""
+
+    assessed: AssessedFlaw
+    surface: PartSurface
+
+    @property
+    def finding(self) -> Finding:
+        return self.assessed.finding
+
+    @cached_property
+    def centre(self) -> SurfacePoint:
+        found = self.finding
+        cell = self.surface.grids[found.face].cells_of(np.array([found.x, found.y]))
+        return self.surface.point(found.face, cell)
+
+    @cached_property
+    def rim_mm(self) -> Array:
+        flaw = self.assessed.flaw
+        rims, _ = cv2.findContours(
+            flaw.drawn.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE
+        )
+        cells = np.vstack(rims)[:, 0] + np.array([flaw.window[1].start, flaw.window[0].start])
+        step = math.ceil(len(cells) / _MOST_RIM_POINTS)
+        return self.surface.points_mm(self.finding.face, cells[::step].astype(float))
+
+    @cached_property
+    def reach_mm(self) -> float:
+        return float(np.linalg.norm(self.rim_mm - self.centre.point_mm, axis=1).max())
+
+    def nearest_mm(self, other: "Sighting") -> tuple[Array, Array]:
+        """The point of its rim, and that of the other's, between which the gap is least."""
+        gaps_mm = np.linalg.norm(self.rim_mm[:, None] - other.rim_mm, axis=-1)
+        own, others = np.unravel_index(gaps_mm.argmin(), gaps_mm.shape)
+        return self.rim_mm[own], other.rim_mm[others]
+
+
+@dataclass(eq=False)
+class PartFlaw:
+    sightings: list[Sighting]
+    """The worst first, which is the one that is listed."""
+    may_be_a_repeat: bool = False
+
+    @property
+    def first(self) -> Sighting:
+        return self.sightings[0]
+
+    @property
+    def faces(self) -> set[str]:
+        return {each.finding.face for each in self.sightings}
+
+    def counts_in(self) -> dict[Place, bool]:
+        counts_in = counted_together(each.assessed.counts_in for each in self.sightings)
+        return {place: sure and not self.may_be_a_repeat for place, sure in counts_in.items()}
+
+
+def once_each(listed: Iterable[AssessedFlaw], surface: PartSurface) -> list[PartFlaw]:
+    """The worst first."""
+    flaws: list[PartFlaw] = []
+    for assessed in sorted(listed, key=lambda each: worst_first(each.finding)):
+        sighting = Sighting(assessed, surface)
+        apart_mm = _apart_mm(sighting, flaws)
+        nearest = min(apart_mm, key=apart_mm.__getitem__, default=None)
+        if nearest and apart_mm[nearest] < _SEAM_MM:
+            nearest.sightings.append(sighting)
+        else:
+            flaws.append(PartFlaw([sighting]))
+    for number, flaw in enumerate(flaws):
+        others = [each for each in flaws[:number] if not each.faces & flaw.faces]
+        flaw.may_be_a_repeat = any(
+            mm < _MAYBE_SAME_MM for mm in _apart_mm(flaw.first, others).values()
+        )
+    return flaws
+
+
+def worst_first(finding: Finding) -> tuple[int, float]:
+    return -SEVERITY.index(finding.verdict), -finding.size
+
+
+def _apart_mm(sighting: Sighting, flaws: Sequence[PartFlaw]) -> dict[PartFlaw, float]:
+    """How far it is from each flaw of another face that it might be. Only curved faces overlap."""
+    found, apart_mm = sighting.finding, {}
+    is_line = found.kind in LINE_KINDS
+    for flaw in flaws if found.table_mm else ():
+        other = flaw.first
+        # What one face shows as two flaws is two, but a line may break into pieces.
+        taken = {other.finding.face} if is_line else flaw.faces
+        if other.finding.kind != found.kind or not other.finding.table_mm or found.face in taken:
+            continue
+        if sighting.surface.are_neighbours(sighting.centre, other.centre):
+            size_mm = max(found.size, other.finding.size)
+            apart_mm[flaw] = (
+                math.dist(sighting.centre.point_mm, other.centre.point_mm) - size_mm / 2
+            )
+            if is_line and apart_mm[flaw] < _MAYBE_SAME_MM + size_mm / 2:
+                apart_mm[flaw] = math.dist(*sighting.nearest_mm(other))
+    return apart_mm
