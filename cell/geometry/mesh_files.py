@@ -10,7 +10,7 @@ import numpy as np
 import shapely
 
 from cell.geometry.mesh import SIZES_MM, Mesh, MeshError
-from cell.geometry.transforms import from_euler, transform_points
+from cell.geometry.transforms import Array, from_euler, transform_points
 from models.data.images import DataError, read_limited
 
 if TYPE_CHECKING:
@@ -72,6 +72,13 @@ def read_mesh(path: Path, units: str, mm_per_unit: float, up: str, height_mm: fl
     if is_closed and volume < 0:
         return Mesh(vertices_mm, corners[:, ::-1], table_from_file=table_from_file)
     return mesh
+
+
+def read_surfaces(path: Path, mm_per_unit: float, table_from_file: Array) -> Mesh:
+    """Some of a part's surfaces, exported in the part's own frame, laid where the part lies."""
+    loaded = _load(path)
+    vertices_mm = loaded.vertices * (1 if states_units(path) else mm_per_unit)
+    return Mesh(transform_points(table_from_file, vertices_mm), np.array(loaded.faces))
 
 
 def _load(path: Path) -> "trimesh.Trimesh":
