@@ -146,6 +146,13 @@ class Standard:
         """Zero if there is none."""
         return min((size.value for size in self.sizes if size.dimension == dimension), default=0)
 
+    def sizes_to_resolve_mm(self) -> dict[str, float]:
+        """By key. Without a size limit, the size that is ignored is one."""
+        sizes = {size.key: size.value for size in self.sizes if size.dimension != "relief"}
+        if not self.sizes:
+            sizes[f"{self.kind}_ignore_below_mm"] = self.ignore_below_mm
+        return {key: size_mm for key, size_mm in sizes.items() if size_mm}
+
     def require_consistent(self) -> None:
         """A key that could have no effect is a mistake."""
         kind = self.kind

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from difflib import get_close_matches
 
 from cell.configuration.calibration import Calibration
 from cell.configuration.documents import suggest
@@ -12,7 +13,7 @@ from cell.inspection.capture import CannotInspect
 from cell.inspection.grid import DEFAULT_MM_PER_PX, grid_shape
 from cell.inspection.registration.turn_over import unprovable_turns
 from cell.inspection.view_reference import require_learned_for
-from models.runtime.bundle import Bundle
+from models.runtime.bundle import Bundle, BundleError
 from models.runtime.manifest import Manifest
 from models.runtime.reference import read_reference
 
@@ -83,6 +84,19 @@ def unknown_kinds(recipe: Recipe, trained: Sequence[str]) -> list[str]:
                 continue
             problems.setdefault(kind, f"{key} on face {face.name}: {problem}")
     return list(problems.values())
+
+
+def misspelled_kinds(recipe: Recipe) -> list[str]:
+    """For a recipe whose bundle may not be trained yet: only what is nearly a known kind."""
+    try:
+        trained = Bundle.open(recipe.models).manifest.kinds
+    except BundleError:
+        trained = []
+    limits = (each for face in recipe.faces() for each in face.all_limits())
+    named = {standard.kind for each in limits for standard in each.standards()}
+    known = [*GAUGE_KINDS, *trained]
+    to_come = [kind for kind in named if not get_close_matches(kind.lower(), known, cutoff=0.8)]
+    return unknown_kinds(recipe, [*trained, *to_come])
 
 
 def _listed(lights: dict[str, str]) -> str:

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from cell.configuration.calibration import Calibration, lens_of
-from cell.configuration.faces import Face, Limits
+from cell.configuration.faces import Face, Floors, Limits
 from cell.configuration.recipe import PlacementCheck
 from cell.configuration.settings import Settings, WorkspaceSettings
 from cell.control.paths import PathChecker, PlanError, Robot, placement_extremes
@@ -165,12 +165,26 @@ def coarsest_pixel_mm(face: Face, optics: HeadOptics) -> float:
                 f" dent_depth_um from {limits.dent_depth_um:g}, or state a smoother paint in"
                 " workspace.waviness_mrad"
             )
-        for name, pixels in _PIXELS_NEEDED.items():
-            if limit_mm := getattr(limits, name):
-                _require(limit_mm / pixels, f"{zone}: {name} {limit_mm:g}", optics)
-                coarsest_mm = min(coarsest_mm, limit_mm / pixels)
+        least_um = Floors(waviness_mrad=workspace.waviness_mrad).relief_um(0)
+        for standard in limits.standards():
+            if 0 < (limit_um := standard.limit_of("relief")) < least_um:
+                raise PlanError(
+                    f"{zone}: relief under {least_um:g} µm is lost in paint that waves by"
+                    f" {workspace.waviness_mrad:g} mrad, at any lens or distance. Raise the"
+                    f" {standard.kind}'s limit from {limit_um:g}, or state a smoother paint in"
+                    " workspace.waviness_mrad"
+                )
+            for name, limit_mm in standard.sizes_to_resolve_mm().items():
+                pixel_mm = limit_mm / _pixels_needed(standard.kind, name)
+                _require(pixel_mm, f"{zone}: {name} {limit_mm:g}", optics)
+                coarsest_mm = min(coarsest_mm, pixel_mm)
     _require(coarsest_mm, f"{face.name}: inspection", optics)
     return coarsest_mm
+
+
+def _pixels_needed(kind: str, key: str) -> int:
+    """An inclusion dulls twice its own width."""
+    return _PIXELS_NEEDED.get(key, 1 if kind == "inclusion" else 2)
 
 
 def _require(pixel_mm: float, what: str, optics: HeadOptics) -> None:

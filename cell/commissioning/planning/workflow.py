@@ -31,6 +31,7 @@ from cell.control.paths import PlanError, Robot, read_part
 from cell.daemon.device_factory import DeviceSet
 from cell.geometry.mesh import Mesh, MeshError, rectangle, sheet
 from cell.inspection.capture import Capture
+from cell.inspection.compatibility import misspelled_kinds
 from cell.records import durable
 
 _EXAMPLE = EXAMPLES / "recipes/painted-panel.yaml"
@@ -138,6 +139,8 @@ def plan_part(
     _require_sound(settings, calibration, example)
     bundle = options.models.resolve() if options.models else example.models
     example = example.model_copy(update={"name": out.stem, "models": bundle})
+    for problem in misspelled_kinds(example):
+        raise PlanError(problem)
     try:
         if isinstance(part, Sample):
             mesh, cad = part.traced(settings, calibration, example), None

@@ -91,7 +91,9 @@ def floors_when_bent(surface: MergedSurface, scales: Sequence[ScaleResponse]) ->
     for floor_um, scale in zip(surface.floors_um, scales, strict=True):
         size = floor_um.shape[::-1]
         bent = cv2.resize(np.abs(surface.bending_per_mm), size, interpolation=cv2.INTER_AREA)
-        floors_um.append(np.hypot(floor_um, np.float32(_LEFT_SHARE * scale.um_per_curvature) * bent))
+        floors_um.append(
+            np.hypot(floor_um, np.float32(_LEFT_SHARE * scale.um_per_curvature) * bent)
+        )
     return floors_um
 
 
