@@ -16,6 +16,13 @@ def size_text(finding: Finding) -> str:
     return size if finding.depth_um is None else f"{size}, {finding.depth_um:.0f} µm deep"
 
 
+def _crowding(finding: Finding) -> str:
+    """Why a flaw that is small enough is a defect."""
+    if (finding.rule or "").endswith("_count"):
+        return ", one of too many"
+    return ", too near another" if (finding.rule or "").endswith("_spacing_mm") else ""
+
+
 def tolerated_text(outcome: Outcome) -> str:
     """What a part passed in spite of; empty for any other part."""
     if outcome.verdict is not Verdict.OK or not outcome.tolerated:
@@ -46,7 +53,7 @@ def explanation(outcome: Outcome) -> str:
     if outcome.verdict is Verdict.ERROR or not outcome.defects:
         return outcome.reason
     defects = [
-        f"{d.kind} {size_text(d)} at ({d.x:.0f}, {d.y:.0f})"
+        f"{d.kind} {size_text(d)} at ({d.x:.0f}, {d.y:.0f}){_crowding(d)}"
         for d in outcome.defects[:_DEFECTS_SHOWN]
     ]
     more = len(outcome.defects) - len(defects)

@@ -12,7 +12,9 @@ const INSPECTING = ["Starting", "Execute", "Holding", "Unholding", "Completing"]
 export function describe(defect) {
   const height = defect.height_um ?? (defect.depth_um === null ? null : -defect.depth_um);
   const relief = height === null ? "" : `, ${Math.abs(height).toFixed(0)} µm ${height < 0 ? "deep" : "high"}`;
-  return `${words(defect.kind)} ${defect.size.toFixed(1)} ${defect.unit}${relief}`;
+  const rule = defect.rule ?? "";
+  const crowding = rule.endsWith("_count") ? ", one of too many" : rule.endsWith("_spacing_mm") ? ", too near another" : "";
+  return `${words(defect.kind)} ${defect.size.toFixed(1)} ${defect.unit}${relief}${crowding}`;
 }
 
 // Rounded down, so that 100% means all. An ERROR vouches for no share.
