@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 import shapely
 from pydantic import ConfigDict, Field, model_validator
 
+from cell.configuration.paint import PaintLimits
 from cell.configuration.schema import Millimetres, Name, Pose, Section
 from cell.configuration.standard import HOLLOWS, HUMPS, Standard, checked_limits, kind_and_measure
 
@@ -143,6 +144,8 @@ class Zone(FaceRegion):
     """Further areas of the same zone."""
     limits: Limits | None = None
     """Replace the face's: a kind that is left out is not tolerated."""
+    paint_limits: PaintLimits | None = Field(default=None, exclude_if=lambda limits: not limits)
+    """Replace the face's, which hold here too unless these are given."""
     excluded_because: str | None = Field(default=None, min_length=1, max_length=200)
     """Or why the zone is not inspected."""
 
@@ -150,6 +153,8 @@ class Zone(FaceRegion):
     def _limited_or_excluded(self) -> Self:
         if (self.limits is None) == (self.excluded_because is None):
             raise ValueError("give either limits or excluded_because")
+        if self.paint_limits and self.excluded_because:
+            raise ValueError("an excluded zone takes no paint_limits")
         return self
 
     def polygon(self) -> shapely.Geometry:
@@ -201,6 +206,8 @@ class Face(Section):
     """
     limits: Limits = Limits()
     """The size from which a flaw is a defect, and [further keys](standards.md) for any kind."""
+    paint_limits: PaintLimits | None = Field(default=None, exclude_if=lambda limits: not limits)
+    """On [the paint as a whole](paint.md): its orange peel, gloss and colour."""
     floors: Floors = Field(default=Floors(), exclude_if=lambda floors: floors == Floors())
     """How much good parts vary. The gauge takes nothing smaller for a flaw."""
     zones: tuple[Zone, ...] = Field(default=(), max_length=100)
@@ -211,7 +218,7 @@ class Face(Section):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.outline is None:
-            shaped = self.islands or self.holes or self.zones
+            shaped = self.islands or self.holes or self.zones or self.paint_limits
             if shaped or self.limits != Limits() or self.min_views > 1:
                 raise ValueError("islands, holes, zones, limits and min_views need an outline")
             return self
@@ -233,6 +240,11 @@ class Face(Section):
     def all_limits(self) -> list[Limits]:
         """Its own, then each zone's."""
         return [self.limits, *(zone.limits for zone in self.zones if zone.limits)]
+
+    def paint_limit_keys(self) -> list[str]:
+        """That it or any of its zones states."""
+        every = (self.paint_limits, *(zone.paint_limits for zone in self.zones))
+        return [key for limits in every if limits for key in limits.stated()]
 
     def surface(self) -> shapely.Geometry:
         """The material: the outline less the holes."""

@@ -219,8 +219,11 @@ class Recipe(Section):
                 raise ValueError(f"fringes need face {face.name} to have an outline and be gloss")
             limits = [face.limits, *(zone.limits for zone in face.zones if zone.limits)]
             given = {key for each in limits for key, limit in each if limit and key.endswith("_um")}
+            given |= {key for key in face.paint_limit_keys() if "colour" not in key}
             if given and not self.measures_relief:
                 raise ValueError(f"{min(given)} on face {face.name} needs a phase_shift light")
+            if face.paint_limit_keys() and self.plainest_light().kind == "stripes":
+                raise ValueError(f"paint_limits on face {face.name} need a light besides stripes")
         return self
 
     @property

@@ -11,6 +11,7 @@ from cell.configuration.recipe import Recipe
 from cell.configuration.standard import GAUGE_KINDS, kind_and_measure
 from cell.inspection.capture import CannotInspect
 from cell.inspection.grid import DEFAULT_MM_PER_PX, grid_shape
+from cell.inspection.paint.limits import lacking_reference
 from cell.inspection.registration.turn_over import unprovable_turns
 from cell.inspection.view_reference import require_learned_for
 from models.runtime.bundle import Bundle, BundleError
@@ -23,12 +24,14 @@ MAX_GRID_PIXELS = 40_000_000
 def bundle_mismatches(recipe: Recipe, calibration: Calibration | None, bundle: Bundle) -> list[str]:
     """Of its networks, and of its reference if it has one. Raises BundleError."""
     problems = mismatches(recipe, calibration, bundle.manifest)
-    if not problems and (reference := read_reference(bundle)) is not None:
+    if problems:
+        return problems
+    if (reference := read_reference(bundle)) is not None:
         try:
             require_learned_for(reference, recipe, bundle.manifest.mm_per_px or DEFAULT_MM_PER_PX)
         except CannotInspect as error:
             return [str(error)]
-    return problems
+    return [f"{each}. Run `cell learn`" for each in lacking_reference(recipe, reference)]
 
 
 def mismatches(recipe: Recipe, calibration: Calibration | None, manifest: Manifest) -> list[str]:

@@ -16,6 +16,10 @@ from cell.inspection.faces import FaceResult, FaceViews, judge_face, judge_part
 from cell.inspection.gauge.bending import fit_bending
 from cell.inspection.grid import DEFAULT_MM_PER_PX, grids_of
 from cell.inspection.judgement import Finding, Judgement, Suspicion, Verdict
+from cell.inspection.paint.limits import lacking_reference, with_paint
+from cell.inspection.paint.meter import PaintMeter
+from cell.inspection.paint.reference import PaintReference
+from cell.inspection.paint.summing import sum_paint
 from cell.inspection.pixels import Bytes
 from cell.inspection.preprocessing import Preprocessor
 from cell.inspection.view_reference import floors_um
@@ -41,6 +45,8 @@ class PartInspector:
         manifest = detector.bundle.manifest
         if problems := mismatches(recipe, calibration, manifest):
             raise CannotInspect("wrong_bundle", problems[0], "Use a bundle trained for this recipe")
+        for problem in lacking_reference(recipe, detector.reference):
+            raise CannotInspect("wrong_bundle", problem, "Run `cell learn` for this recipe")
         self._recipe = recipe
         self._detector = detector
         mm_per_px = manifest.mm_per_px or DEFAULT_MM_PER_PX
@@ -60,6 +66,7 @@ class PartInspector:
         self._begun: list[str] = []
         self._results: dict[str, FaceResult] = {}
         self._conditions = Conditions()
+        self._paint = PaintMeter(recipe, self._grids)
         self._faulty_optics = self._view_lost = False
 
     def add(self, capture: Capture) -> tuple[Finding, ...]:
@@ -87,6 +94,7 @@ class PartInspector:
                     raise CannotInspect("unusable_photograph", problem, remedy)
         planned = self._recipe.view_named(capture.side, str(capture.view))
         self._conditions.add(capture, self._recipe.lights_of(planned), seen)
+        self._paint.add(capture, seen.frame)
         for face, seen in shown:
             if face.name not in self._unfinished:
                 self._begin(face, seen)
@@ -121,7 +129,7 @@ class PartInspector:
             problem = f"Face {missing[0]} was not judged"
             raise CannotInspect("view_missing", problem, "Inspect the part again")
         results = {name: self._results[name] for name in self._begun}
-        return replace(judge_part(results, self._recipe), conditions=self._conditions.means())
+        return replace(self._judge_part(results, True), conditions=self._conditions.means())
 
     def suspicion(self) -> Suspicion:
         """In place of a judgement: judges each unfinished face on the views that it has."""
@@ -139,8 +147,15 @@ class PartInspector:
             return Suspicion(unjudged=True)
         found = Suspicion()
         if self._results:
-            found = Suspicion.of(judge_part(self._results, self._recipe))
+            found = Suspicion.of(self._judge_part(self._results, False))
         return replace(found, unjudged=True) if self._unfinished or self._view_lost else found
+
+    def _judge_part(self, results: dict[str, FaceResult], complete: bool) -> Judgement:
+        judgement, tiles = judge_part(results, self._recipe), self._paint.tiles
+        reference = PaintReference.kept_in(self._detector.reference, list(tiles))
+        findings = (finding for face in results.values() for finding in face.findings)
+        paint = sum_paint(tiles, self._grids, reference, findings)
+        return with_paint(judgement, paint, self._recipe, complete)
 
     def _begin(self, face: Face, first: RegisteredView) -> None:
         grid, light = self._grids.get(face.name), self._recipe.plainest_light().name
@@ -158,6 +173,8 @@ class PartInspector:
                 self._evidence[name] = self._scorings.pop(name).evidence()
             confidence = self._recipe.kind_confidence
             self._results[name] = judge_face(name, views, self._evidence[name], confidence)
+            if views.surface and not self._views_to_come[name]:
+                self._paint.complete(views.surface)
             del self._unfinished[name], self._evidence[name]
 
 

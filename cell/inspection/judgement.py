@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from cell.inspection.paint_figures import Paint
 from cell.inspection.pixels import Mask, Matrix, project
 
 Ring = Sequence[Sequence[float]]
@@ -122,6 +123,7 @@ class Judgement:
     explanation: Explanation = field(default=Explanation(), repr=False, compare=False)
     conditions: Mapping[str, float] = field(default_factory=dict, compare=False)
     """The views' mean brightness under each light, and their blur, in which drift shows."""
+    paint: Paint | None = None
 
 
 @dataclass(frozen=True)

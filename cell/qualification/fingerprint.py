@@ -38,6 +38,8 @@ def fingerprint_of(
             limits += [face.pop(key) for key in ("limits", "zones", "edge_margin_mm", "min_views")]
             if floors := face.pop("floors", None):
                 limits.append(floors)
+            if paint := face.pop("paint_limits", None):
+                limits.append({face["name"]: paint})
             if coarse := face.pop("coarse", None):
                 limits.append({face["name"]: coarse})
     tuning = camera and camera.model_dump(mode="json", include=_TUNING, exclude_defaults=True)

@@ -42,7 +42,7 @@ _NARROW_MM = 15
 _SLIGHT_SHARE = 0.1
 """More of a face than this is not given up by a pattern."""
 _OUT_OF_REACH = "hidden, too tightly curved, or the head has no room to see it"
-_INHERITED = {"finish", "edge_margin_mm", "limits", "min_views"}
+_INHERITED = {"finish", "edge_margin_mm", "limits", "paint_limits", "min_views"}
 
 
 @dataclass(frozen=True)

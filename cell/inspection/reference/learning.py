@@ -12,6 +12,8 @@ from cell.inspection.capture import CannotInspect, Capture
 from cell.inspection.gauge.bending import fit_bending
 from cell.inspection.gauge.merged import MergedSurface
 from cell.inspection.grid import grids_of
+from cell.inspection.paint.meter import PaintMeter
+from cell.inspection.paint.reference import learn_paint
 from cell.inspection.preprocessing import Preprocessor
 from cell.inspection.reference.means import ViewMeans
 from cell.inspection.reference.odd_parts import Suspect, odd_parts, suspects_on
@@ -90,13 +92,15 @@ def _learn_spreads(
     """The gauge also judges each part against the mean, and so finds one that is not good."""
     spreads, grids, refused = FaceSpreads(), grids_of(recipe, mm_per_px), {}
     suspects: dict[str, list[Suspect]] = {}
+    paints = {name: PaintMeter(recipe, grids) for name in parts}
     for name, read in parts.items():
         preprocessor = Preprocessor(recipe, calibration, mm_per_px, means)
         surfaces = {face: MergedSurface(grid) for face, grid in grids.items()}
         try:
             for capture in read():
-                for face, seen in preprocessor.add(capture):
+                for face, seen in (shown := preprocessor.add(capture)):
                     surfaces[face.name].add(seen.for_keeping())
+                paints[name].add(capture, shown[0][1].frame if shown else None)
         except CannotInspect as error:
             refused[name] = str(error)
             continue
@@ -105,6 +109,7 @@ def _learn_spreads(
             fit_bending(surfaces[face.name] for face in side.faces)
         for surface in filter(lambda each: each.views, surfaces.values()):
             suspects[name] += suspects_on(surface)
+            paints[name].complete(surface)
             if recipe.measures_relief:
                 spreads.add(surface)
     floors, coarse_mm2 = spreads.floors()
@@ -112,4 +117,4 @@ def _learn_spreads(
         suspects[name] = [each for each in its if not spreads.excuses(floors, each.finding)]
     if refused := refused or dict(odd_parts(suspects)):
         raise _OddPartsError(refused)
-    return floors, coarse_mm2
+    return floors | learn_paint(recipe, [each.tiles for each in paints.values()]), coarse_mm2
