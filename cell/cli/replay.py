@@ -104,6 +104,7 @@ def _print(
                 "score": outcome.score,
                 "reason": outcome.reason,
                 "defects": [asdict(defect) for defect in outcome.defects],
+                "paint": outcome.paint_json(),
                 **inspected.to_json(),
             }
         )

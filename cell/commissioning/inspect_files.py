@@ -58,6 +58,7 @@ class JudgedInput:
             "defects": [asdict(defect) for defect in outcome.defects],
             "reason": outcome.reason,
             "error_code": outcome.error_code,
+            "paint": outcome.paint_json(),
             "masks": {face: str(file) for face, file in self.mask_files.items()},
             **self.inspected.to_json(),
             **self.fields,

@@ -112,8 +112,8 @@ class MesSettings(LinkSettings):
     """Which defects set their bits."""
     data_types: DataTypes = DataTypes()
     """The items' `dataType`."""
-    omit_items: tuple[Literal["inspectedShare", "notInspected"], ...] = ()
-    """For an MES that refuses unknown items."""
+    omit_items: tuple[Literal["inspectedShare", "notInspected", "paint"], ...] = ()
+    """For an MES that refuses unknown items. `paint` stands for all paint figures."""
     max_defects: int = Field(default=100, ge=0, le=10_000)
     """Rows in the array. `nioBits` and `defectCount` still cover all."""
     length_includes_prefix: bool = True

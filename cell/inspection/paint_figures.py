@@ -9,6 +9,13 @@ PAINT = "paint"
 ORANGE_PEEL = "orange_peel"
 BANDS_MM = {"short": (1, 3), "medium": (3, 10), "long": (10, 30)}
 """Orange peel's wavelengths."""
+COLOUR_AXES = {
+    "colour_lighter": ("lighter", "darker"),
+    "colour_redder": ("redder", "greener"),
+    "colour_yellower": ("yellower", "bluer"),
+}
+"""The signed parts of a colour difference, with the words for either sign."""
+_NOTICEABLE = 1.0
 RELATIVE = "These figures are relative: they are not the units of a calibrated instrument."
 
 Figures = Mapping[str, float]
@@ -42,10 +49,15 @@ FIGURES = {
     **_peel("percent", "%", 0),
     "gloss_percent": PaintFigure("Gloss", "%", 1),
     "colour_difference": PaintFigure("Colour difference", "", 1),
-    "colour_lighter": PaintFigure("Lighter", "", 1),
-    "colour_redder": PaintFigure("Redder", "", 1),
-    "colour_yellower": PaintFigure("Yellower", "", 1),
+    **{name: PaintFigure(words[0].capitalize(), "", 1) for name, words in COLOUR_AXES.items()},
 }
+
+
+def tint(figures: Figures) -> str:
+    """The way in which the colour differs the most, if it does."""
+    name = max(COLOUR_AXES, key=lambda name: abs(figures.get(name, 0)))
+    value = figures.get(name, 0)
+    return COLOUR_AXES[name][value < 0] if abs(value) >= _NOTICEABLE else ""
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from pathlib import Path
 from cell.configuration.documents import SettingError
 from cell.configuration.line import MAX_DEFECT_CODE, DefectCodeSettings
 from cell.inspection.judgement import RELIEF_KINDS
+from cell.inspection.paint_figures import ORANGE_PEEL
 from models.data.images import DataError
 from models.data.tables import Row, readings
 
@@ -17,8 +18,8 @@ _NUMBER = re.compile(r"[+-]?\d+(?:[.,]\d+)?")
 _WHOLE_NUMBER = re.compile(r"\+?(\d{1,9})(?:[.,]0{1,2})?")
 _FILE = ("defect_codes", "file")
 _RELIEF = {*RELIEF_KINDS, "form"}
-_OPTIONAL_KINDS = {*_RELIEF, "gloss", "colour", "unknown"} - {"dent"}
-"""The gauge reports these whatever the models know, and a plant's list need not have them."""
+_OPTIONAL_KINDS = {*_RELIEF, "gloss", "colour", ORANGE_PEEL, "unknown"} - {"dent"}
+"""The cell reports these whatever the models know, and a plant's list need not have them."""
 
 
 @dataclass(frozen=True)

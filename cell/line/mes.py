@@ -149,6 +149,8 @@ def telegram(message: OutboxMessage, settings: MesSettings, codes: DefectCodes) 
     for name, value, kind in _inspected_items(payload):
         if name not in settings.omit_items:
             _add(items, "item", {"name": name, "value": value, "dataType": types[kind]})
+    for name, value in () if "paint" in settings.omit_items else _paint_items(payload):
+        _add(items, "item", {"name": name, "value": value, "dataType": types["real"]})
     if defects := payload["defects"][: settings.max_defects]:
         _add_defects(body, defects, types, codes)
     xml: bytes = tostring(root, encoding="UTF-8", xml_declaration=True)
@@ -198,6 +200,15 @@ def _inspected_items(payload: Mapping[str, Any]) -> Iterator[tuple[str, str, str
         yield "inspectedShare", f"{share:.4f}", "real"
     if exclusions := payload.get("exclusions"):
         yield "notInspected", "; ".join(str(Exclusion(**each)) for each in exclusions), "text"
+
+
+def _paint_items(payload: Mapping[str, Any]) -> Iterator[tuple[str, float]]:
+    """The part's, then each zone's with its name after a full stop."""
+    if paint := payload.get("paint"):
+        zones = {f".{zone}": figures for zone, figures in paint["zones"].items()}
+        for suffix, figures in {"": paint["part"], **zones}.items():
+            for name, value in figures.items():
+                yield to_camel(f"paint_{name}") + suffix, value
 
 
 def _add_defects(

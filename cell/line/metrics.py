@@ -11,7 +11,14 @@ from http.client import HTTPException, parse_headers
 from urllib.parse import urlsplit
 from wsgiref.handlers import SimpleHandler
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, make_wsgi_app
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Histogram,
+    ProcessCollector,
+    Summary,
+    make_wsgi_app,
+)
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -19,6 +26,7 @@ from cell.control.faults import Fault
 from cell.control.state_machine import State
 from cell.control.status import Status, StatusFeed
 from cell.inspection.judgement import Verdict
+from cell.inspection.paint_figures import COLOUR_AXES
 from cell.line.line import Line
 from cell.line.listener import ConnectionLimiter
 from cell.records.errors import StorageError
@@ -52,6 +60,12 @@ class Metrics(Collector):
         )
         self._defects = Counter(
             "cell_defects", "Defects that count against a part", [*part, "kind"], registry=registry
+        )
+        self._paint = Summary(
+            "cell_paint",
+            "Judged parts' paint figures, which are relative",
+            [*part, "zone", "figure"],
+            registry=registry,
         )
         self._faults = Counter("cell_faults", "Latched faults", ["code"], registry=registry)
         self._cycles = Histogram(
@@ -107,6 +121,11 @@ class Metrics(Collector):
         self._verdicts.labels(*part, record.verdict).inc()
         for defect in record.outcome.defects:
             self._defects.labels(*part, defect.kind).inc()
+        if (paint := record.outcome.paint) and record.verdict is not Verdict.ERROR:
+            for zone, figures in {"": paint.part, **paint.zones}.items():
+                # Prometheus takes a sum that falls for a restart, so signed figures are left out.
+                for name in figures.keys() - COLOUR_AXES.keys():
+                    self._paint.labels(*part, zone, name).observe(figures[name])
         if record.cycle_s is not None and not record.outcome.interrupted:
             self._cycles.labels(*part).observe(record.cycle_s)
 

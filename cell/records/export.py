@@ -8,6 +8,7 @@ from operator import itemgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from cell.inspection.paint_figures import FIGURES
 from cell.records.record import Record, record_to_json
 
 _OWN = (
@@ -25,6 +26,8 @@ COLUMNS = (
     *_HASHES,
     *("defect_height_um", "inspected_share", "exclusions"),
     "altered",
+    *(f"paint_{name}" for name in FIGURES),
+    "paint_zones",
 )
 # Some spreadsheets also take the full-width forms for a formula.
 _FORMULA_SIGNS = (*"=+-@", *"\uff1d\uff0b\uff0d\uff20")
@@ -45,6 +48,7 @@ def as_csv(records: Iterable[Record], *, row_per_defect: bool = False) -> Iterat
         kinds = " ".join(dict.fromkeys(defect["kind"] for defect in defects))
         uncovered = fields["uncovered_mm2"]
         exclusions = "; ".join(map(str, record.inspected.exclusions))
+        paint = fields["paint"] or {"part": {}, "zones": {}}
         for defect in (defects if row_per_defect else defects[:1]) or [{}]:
             yield _line(
                 [
@@ -55,6 +59,8 @@ def as_csv(records: Iterable[Record], *, row_per_defect: bool = False) -> Iterat
                     *itemgetter(*_HASHES)(fields),
                     *(defect.get("height_um"), record.inspected.share, exclusions),
                     record.altered,
+                    *map(paint["part"].get, FIGURES),
+                    json.dumps(paint["zones"]) if paint["zones"] else None,
                 ]
             )
 

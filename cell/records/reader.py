@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from cell.configuration.inspected import Exclusion, InspectedSurface
 from cell.inspection.judgement import Explanation, Finding, Verdict
+from cell.inspection.paint_figures import Paint
 from cell.records import chain
 from cell.records.database import (
     FILE_NAME,
@@ -214,6 +215,7 @@ class Records:
                 unjudged=findings.get("unjudged", False),
                 explanation=Explanation.from_json(findings),
                 conditions=findings.get("conditions", {}),
+                paint=Paint.from_json(findings.get("paint")),
             ),
             judged=Verdict(row["judged"]),
             held_by=row["held_by"],

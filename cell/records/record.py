@@ -12,6 +12,7 @@ from typing import Any, Self
 from cell.configuration.inspected import InspectedSurface
 from cell.inspection.capture import CannotInspect
 from cell.inspection.judgement import Explanation, Finding, Judgement, Suspicion, Verdict
+from cell.inspection.paint_figures import Paint
 from cell.records.layout import FRAMES
 from drivers.device import Provenance
 
@@ -36,6 +37,7 @@ class Outcome:
     """The ERROR's frames may show a defect that is not listed."""
     explanation: Explanation = field(default=Explanation(), repr=False, compare=False)
     conditions: Mapping[str, float] = field(default_factory=dict, compare=False)
+    paint: Paint | None = None
 
     @classmethod
     def of(cls, result: Judgement | CannotInspect, found: Suspicion = _NOTHING_SEEN) -> Self:
@@ -52,6 +54,7 @@ class Outcome:
             unjudged=result.verdict is Verdict.ERROR and Suspicion.of(result).unjudged,
             explanation=result.explanation,
             conditions=dict(result.conditions),
+            paint=result.paint,
         )
         try:
             json.dumps(asdict(outcome), allow_nan=False)
@@ -69,6 +72,9 @@ class Outcome:
         defects = _finite(found.defects)
         unjudged = found.unjudged or len(defects) < len(found.defects)
         return cls(Verdict.ERROR, reason, defects=defects, error_code=code, unjudged=unjudged)
+
+    def paint_json(self) -> dict[str, Any] | None:
+        return asdict(self.paint) if self.paint else None
 
     def after_retest_rule(self, held_by: int | None, holding: "Outcome | None") -> Self:
         """Retesting never clears a part: only a person can overrule inspection `held_by`.
@@ -200,6 +206,7 @@ def record_to_message(record: Record) -> dict[str, Any]:
         "defects": [dict(vars(finding)) for finding in outcome.defects],
         "tolerated": [dict(vars(finding)) for finding in outcome.tolerated],
         "uncovered_mm2": dict(outcome.uncovered_mm2),
+        "paint": outcome.paint_json(),
         **record.inspected.to_json(),
         "held_by": record.held_by,
         "views": record.views,

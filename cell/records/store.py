@@ -339,6 +339,7 @@ class Store:
                 "uncovered_mm2": outcome.uncovered_mm2,
                 **asdict(outcome.explanation),
                 "conditions": outcome.conditions,
+                "paint": outcome.paint_json(),
             }
             provenance = Provenance(start["provenance"])
             pictures = {face: marked(jpeg, provenance) for face, jpeg in pictures.items()}

@@ -11,7 +11,7 @@ from cell.records.purpose import Purpose, require_purpose
 from cell.records.reader import Records
 from cell.records.shifts import ShiftPeriod, shift_periods
 
-_QUARTER_US = 15 * 60 * 1_000_000
+QUARTER_US = 15 * 60 * 1_000_000
 _OF_RECIPE = "(:recipe IS NULL OR +recipe = :recipe)"
 _COUNTS = "ok", "review", "nok", "error", "first_passes", "first_pass_ok", "simulated"
 _COLUMNS = f"{', '.join(_COUNTS)}, cycle_sum_s, cycle_max_s, ok_score_sum, ok_score_max"
@@ -105,12 +105,17 @@ class DefectPosition:
     y: float
 
 
+def whole_quarters(since: datetime, until: datetime) -> dict[str, int]:
+    """The span in microseconds, and from `low` to `high` the part of it that a roll-up holds."""
+    since_us, until_us = to_microseconds(since), to_microseconds(until)
+    low = min(since_us + -since_us % QUARTER_US, until_us)
+    high = max(until_us - until_us % QUARTER_US, low)
+    return {"since": since_us, "until": until_us, "low": low, "high": high}
+
+
 def totals(records: Records, since: datetime, until: datetime, recipe: str | None = None) -> Totals:
     """Of the inspections that began from `since` and before `until`. A chart takes one a period."""
-    since_us, until_us = to_microseconds(since), to_microseconds(until)
-    low = min(since_us + -since_us % _QUARTER_US, until_us)
-    high = max(until_us - until_us % _QUARTER_US, low)
-    values = {"since": since_us, "until": until_us, "low": low, "high": high}
+    values = whole_quarters(since, until)
     with records.database.reading() as sql:
         row = sql.execute(_TOTALS, values | {"recipe": recipe and storable(recipe)}).fetchone()
     return Totals(*row)

@@ -2,12 +2,15 @@
 
 from cell.configuration.inspected import InspectedSurface
 from cell.inspection.judgement import Finding, Verdict
+from cell.inspection.paint_figures import PAINT
 from cell.records.record import Outcome, Record
 
 _DEFECTS_SHOWN = 3
 
 
 def size_text(finding: Finding) -> str:
+    if finding.model == PAINT:
+        return "whole zone" if finding.zone else "whole face"
     size = f"{finding.size:.1f} {finding.unit}"
     if finding.height_um is not None:
         return (
@@ -53,7 +56,9 @@ def explanation(outcome: Outcome) -> str:
     if outcome.verdict is Verdict.ERROR or not outcome.defects:
         return outcome.reason
     defects = [
-        f"{d.kind} {size_text(d)} at ({d.x:.0f}, {d.y:.0f}){_crowding(d)}"
+        d.reason
+        if d.model == PAINT
+        else f"{d.kind} {size_text(d)} at ({d.x:.0f}, {d.y:.0f}){_crowding(d)}"
         for d in outcome.defects[:_DEFECTS_SHOWN]
     ]
     more = len(outcome.defects) - len(defects)

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import jinja2
 
+from cell.inspection.paint_figures import BANDS_MM, FIGURES, RELATIVE, tint
+
 
 def templates(folder: Path, **filters: Callable[..., object]) -> jinja2.Environment:
     """Those in `folder`. A report that is one file, with no script, extends `standalone.html`."""
@@ -19,7 +21,12 @@ def templates(folder: Path, **filters: Callable[..., object]) -> jinja2.Environm
         auto_reload=False,
     )
     environment.globals["version"] = version("inspection-cell")
-    environment.filters |= {"jpeg_uri": _jpeg_uri, **filters}
+    environment.globals |= {
+        "PAINT_FIGURES": FIGURES,
+        "PEEL_BANDS_MM": BANDS_MM,
+        "PAINT_IS_RELATIVE": RELATIVE,
+    }
+    environment.filters |= {"jpeg_uri": _jpeg_uri, "tint": tint, **filters}
     return environment
 
 

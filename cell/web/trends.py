@@ -25,6 +25,7 @@ from cell.records.trends import (
     pareto,
     totals,
 )
+from cell.web.paint_charts import PaintTrends, paint_trends
 
 MAX_DEFECTS = 5000
 _MAX_MAPS = 6
@@ -123,6 +124,7 @@ class Trends:
     points: list[TrendPoint]
     losses: dict[Loss, dict[str, int]]
     heat_maps: list[HeatMap]
+    paint: PaintTrends | None = None
 
 
 def trends_of(
@@ -132,6 +134,7 @@ def trends_of(
     until: date | None,
     recipe: str | None,
     kind: str | None,
+    zone: str | None = None,
 ) -> Trends:
     now = datetime.combine(until, time.max) if until else datetime.now(UTC)
     step, edges = _edges(span, now.astimezone(), shifts)
@@ -144,6 +147,7 @@ def trends_of(
         [p_chart_point(a, totals(records, a, b, recipe), whole) for a, b in pairwise(edges)],
         {loss: pareto(records, loss, edges[0], edges[-1], recipe) for loss in Loss},
         heat_maps(records, edges[0], edges[-1], recipe, kind),
+        paint_trends(records, edges, recipe, zone),
     )
 
 

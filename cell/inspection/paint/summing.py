@@ -11,7 +11,7 @@ from cell.inspection.grid import FaceGrid
 from cell.inspection.judgement import Finding
 from cell.inspection.paint.reference import PaintReference, lab
 from cell.inspection.paint.tiles import PaintTiles, layout_of, tile_centres
-from cell.inspection.paint_figures import BANDS_MM, FIGURES, Figures, Paint
+from cell.inspection.paint_figures import BANDS_MM, COLOUR_AXES, FIGURES, Figures, Paint
 from cell.inspection.pixels import Floats, Mask, quantile
 
 _LEAST_MM2 = 300
@@ -57,7 +57,10 @@ def sum_paint(
     reliefs = [each for each in findings if each.height_um is not None and each.kind != "form"]
     whole, faces, zones = [], {}, defaultdict(list)
     for name, its in tiles.items():
-        area, layout = _area_of(its, grids[name], reference, colour, reliefs), layout_of(grids[name])
+        area, layout = (
+            _area_of(its, grids[name], reference, colour, reliefs),
+            layout_of(grids[name]),
+        )
         own = layout.area_mm2 > 0
         whole.append(area.within(own))
         faces[name] = _figures([area.within(own & layout.outside_zones)])
@@ -102,7 +105,7 @@ def _figures(areas: Sequence[_Area]) -> Figures:
         "gloss_level": _trimmed_mean(area.gloss, area.area_mm2),
         "gloss_percent": _trimmed_mean(100 * area.gloss / area.usual_gloss, area.area_mm2),
         "colour_difference": math.hypot(*change),
-        **dict(zip(("colour_lighter", "colour_redder", "colour_yellower"), change, strict=True)),
+        **dict(zip(COLOUR_AXES, change, strict=True)),
     }
     # Limits hold the figure as it is shown. Adding zero turns −0.0 into 0.0.
     return {

@@ -70,6 +70,7 @@ class ProcessImage:
                 Output.INSPECTION: registers.double_word(record.id),
                 Output.INSPECTED_SHARE: [registers.share_word(record.inspected.share)],
                 Output.DEFECT_KINDS: [registers.kinds_word(kinds)],
+                Output.PAINT: registers.paint_words(record.outcome.paint),
                 Output.PART_ID: registers.text_to_words(
                     record.part_id, registers.TEXT_WORDS, self._swapped
                 ),

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from enum import IntEnum, IntFlag
 
 from cell.inspection.judgement import Verdict
+from cell.inspection.paint_figures import Paint
 
 MAP_VERSION = 1
 MAX_SEQUENCE = 32767
@@ -29,6 +30,7 @@ class Output(IntEnum):
     INSPECTED_SHARE = 14
     DEFECT_KINDS = 15
     PART_ID = 20
+    PAINT = 84
 
 
 class Input(IntEnum):
@@ -93,8 +95,21 @@ KIND_BITS = {
     "form": 8,
     "gloss": 9,
     "colour": 10,
+    "orange_peel": 11,
 }
 """The cell's own, so that a kind with no code of the plant's still shows. Bit 0 is any other."""
+PAINT_SCALES = {
+    "peel_short_mrad": 1000,
+    "peel_medium_mrad": 1000,
+    "peel_long_mrad": 1000,
+    "peel_short_percent": 1,
+    "peel_medium_percent": 1,
+    "peel_long_percent": 1,
+    "gloss_level": 1000,
+    "gloss_percent": 10,
+    "colour_difference": 10,
+}
+"""In the order of their registers, with what each is multiplied by."""
 OTHER_FAULT = 99
 FAULTS = {
     "emergency_stop": 1,
@@ -121,6 +136,15 @@ def kinds_word(kinds: Iterable[str]) -> int:
 def share_word(share: float | None) -> int:
     """In hundredths of a per cent, or −1 if it is unknown."""
     return 0xFFFF if share is None else round(share * 10_000)
+
+
+def paint_words(paint: Paint | None) -> list[int]:
+    """The whole part's; −1 for a figure that was not measured."""
+    figures = paint.part if paint else {}
+    return [
+        min(round(figures[name] * scale), 0x7FFF) if name in figures else 0xFFFF
+        for name, scale in PAINT_SCALES.items()
+    ]
 
 
 def double_word(value: int) -> list[int]:

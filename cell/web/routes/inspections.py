@@ -169,7 +169,7 @@ def awaiting_review(records: TheRecords) -> list[InspectionSummary]:
 def get_trends(
     wanted: Annotated[TrendFilter, Query()], records: TheRecords, station: TheStation
 ) -> Trends:
-    """Yield with its control limits, losses, cycle time, drift and where defects fall."""
+    """Yield with its control limits, losses, cycle time, drift, paint and where defects fall."""
     return trends_of(records, station.config.shifts, **dict(wanted))
 
 

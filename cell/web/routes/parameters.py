@@ -127,3 +127,4 @@ class TrendFilter(_Form):
     )
     recipe: str | None = None
     kind: str | None = Field(default=None, description="Of the defects on the maps.")
+    zone: str | None = Field(default=None, description="Whose paint is charted, if not the part's.")

@@ -10,6 +10,7 @@ const ADVICE = {
 const INSPECTING = ["Starting", "Execute", "Holding", "Unholding", "Completing"];
 
 export function describe(defect) {
+  if (defect.model === "paint") return `${words(defect.kind)}, whole ${defect.zone ? "zone" : "face"}`;
   const height = defect.height_um ?? (defect.depth_um === null ? null : -defect.depth_um);
   const relief = height === null ? "" : `, ${Math.abs(height).toFixed(0)} µm ${height < 0 ? "deep" : "high"}`;
   const rule = defect.rule ?? "";

@@ -3,7 +3,10 @@
 from dataclasses import replace
 from types import SimpleNamespace
 
+import numpy as np
+
 from cell.inspection.inspector import PartInspector
+from drivers.sim.surface.finishes import SurfaceFinish
 from tests.cell.inspection.gauged import silent_networks
 
 
@@ -40,3 +43,20 @@ def judged(recipe, calibration, captures, reference=None):
     for capture in captures:
         inspector.add(capture)
     return inspector.finish()
+
+
+def rippled(part, wavelength_mm, amplitude_um, angle_rad=0.5):
+    """With a sine wave over its paint, of which the simulator knows nothing."""
+    along_x, along_y = np.float32([np.cos(angle_rad), np.sin(angle_rad)])
+    per_mm = np.float32(2 * np.pi / wavelength_mm)
+
+    class Rippled(SurfaceFinish):
+        def texture(self, x_mm, y_mm):
+            slope_x, slope_y, mottle = super().texture(x_mm, y_mm)
+            slope = (
+                amplitude_um / 1000 * per_mm * np.cos(per_mm * (along_x * x_mm + along_y * y_mm))
+            )
+            return slope_x + along_x * slope, slope_y + along_y * slope, mottle
+
+    sides = (replace(side, finish=Rippled(**vars(side.finish))) for side in part.sides)
+    return replace(part, sides=tuple(sides))
