@@ -83,13 +83,15 @@ def learn(
             {
                 "bundle": str(out),
                 "parts": learned.parts,
+                "colours": learned.colours,
                 "odd_parts": dict(learned.reference.odd),
                 "coarse_mm2": dict(learned.reference.coarse_mm2),
                 "simulated_only": learned.bundle.manifest.simulated_only,
             }
         )
     else:
-        print(printable(f"Wrote {out}, with a reference from {len(learned.parts)} parts"))
+        colours = f" in {learned.colours} colour(s)" if learned.colours else ""
+        print(printable(f"Wrote {out}, with a reference from {len(learned.parts)} parts{colours}"))
 
 
 @contextmanager

@@ -18,6 +18,7 @@ from cell.daemon.batches import BatchHost, run_batch
 from cell.daemon.configuration import Configuration, RequestError
 from cell.inspection.capture import Capture
 from cell.inspection.compatibility import mismatches
+from cell.inspection.paint.reference import learned_colours
 from cell.inspection.reference.learning import LearnedReference, learn_reference
 from cell.records.purpose import Purpose
 from cell.records.replay import StoredInspection
@@ -45,6 +46,10 @@ class Learned:
     parts: list[str]
     """The names of those that it was learned from."""
     reference: LearnedReference
+
+    @property
+    def colours(self) -> int:
+        return learned_colours(self.reference.arrays)
 
     def warnings(self) -> Iterator[str]:
         for name, reason in self.reference.odd.items():

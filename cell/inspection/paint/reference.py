@@ -16,6 +16,7 @@ from cell.inspection.pixels import Floats, Matrix
 from cell.inspection.view_reference import Arrays
 
 WHITE = "paint/white"
+_FACES = "paint/faces/"
 _ONE_COLOUR_WITHIN = 5.0
 """Good parts that all differ by less are of one colour."""
 _KEPT_BY_THE_MEAN = np.array([0.4, 0.85, 1.0], np.float32)[:, None, None]
@@ -102,8 +103,14 @@ def learn_paint(
     return arrays
 
 
+def learned_colours(arrays: Arrays) -> int:
+    """An off-colour part among the good ones shows as one too many."""
+    planes = (key for key in arrays if key.startswith(_FACES) and key.endswith("/rgb"))
+    return next((len(arrays[key]) for key in planes), 0)
+
+
 def _key(face: str, plane: str) -> str:
-    return f"paint/faces/{face}/{plane}"
+    return f"{_FACES}{face}/{plane}"
 
 
 def _samples(faces: Sequence[Floats]) -> Floats:

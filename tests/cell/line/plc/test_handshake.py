@@ -7,12 +7,15 @@ import asyncio
 import random
 import struct
 from contextlib import asynccontextmanager
+from dataclasses import replace
 
 import pytest
 
 from cell.configuration.recipe import Omission
 from cell.control.state_machine import Command, State
+from cell.inspection.paint_figures import Paint
 from cell.line.line import Line, LineSetup
+from cell.line.metrics import Metrics
 from cell.line.plc.handshake import Handshake
 from cell.line.plc.image import ProcessImage
 from cell.line.plc.registers import CommandAnswer, Flag
@@ -512,3 +515,34 @@ async def test_a_result_gives_the_inspected_share_and_kinds_that_have_no_code(tm
         await plc.start()
         assert plc[14] == int(1000 * face.inspected().area / face.surface().area)
         assert (plc[11], plc[15]) == (2**3, 2**4 + 2**9 + 2**0)
+
+
+@virtually
+async def test_paint_figures_come_with_the_result_and_reach_the_metrics(tmp_path):
+    figures = {"peel_medium_mrad": 0.523, "peel_long_percent": 40_000, "gloss_percent": 88.5}
+    paint = Paint(figures | {"colour_lighter": -2}, zones={"badge": {"gloss_percent": 70}})
+
+    async def finish():
+        return replace(make_judgement("NOK", ["orange_peel"]), paint=paint)
+
+    async with connected(tmp_path) as (bench, plc):
+        line = Line(make_settings(), LineSetup(), bench.store.outbox)
+        scraped = Metrics(bench.sequencer.status, line, lambda: None).registry
+        bench.inference.finish = finish
+        await plc.reset()
+        await plc.start()
+        none = 0xFFFF
+        assert plc.image.read(84, 10) == [none, 523, none, none, none, 32767, none, 885, none, 0]
+        assert plc[15] == 1 << 11
+        plc.acknowledge()
+        assert not any(plc.image.read(84, 16))
+    labels = {"recipe": "plate", "provenance": "simulated"}
+    sums = [
+        scraped.get_sample_value("cell_paint_sum", labels | {"zone": zone, "figure": figure})
+        for zone, figure in [
+            ("", "gloss_percent"),
+            ("badge", "gloss_percent"),
+            ("", "colour_lighter"),
+        ]
+    ]
+    assert sums == [88.5, 70, None]
