@@ -12,7 +12,8 @@ import numpy as np
 from cell.configuration.faces import Face, Limits
 from cell.inspection.capture import CannotInspect
 from cell.inspection.grid import DEFAULT_MM_PER_PX, grid_shape
-from cell.inspection.judgement import RELIEF_KINDS, Verdict
+from cell.inspection.judgement import RELIEF_KINDS, Finding, Verdict
+from cell.inspection.paint_figures import PAINT
 from cell.inspection.pixels import Mask
 from cell.inspection.preprocessing import Preprocessor
 from cell.records.database import FILE_NAME
@@ -203,10 +204,14 @@ def _naming_all(what: str, names: Sequence[object]) -> list[str]:
     return [f"{what} ({len(names)}): {', '.join(map(str, names))}"] if names else []
 
 
+def _flaws_of(record: Record) -> list[Finding]:
+    return [each for each in record.outcome.defects if each.model != PAINT]
+
+
 def _is_sound_against_the_cell(record: Record, face: Face) -> bool:
     if record.review and record.review.decision is Decision.ACCEPT:
         return False
-    if not any(f.face == face.name and f.verdict is Verdict.NOK for f in record.outcome.defects):
+    if not any(f.face == face.name and f.verdict is Verdict.NOK for f in _flaws_of(record)):
         return False
     labels = read_labels(record.path, face.name)
     return labels is not None and not labels.masks
@@ -235,9 +240,10 @@ def _labelled(stored: StoredInspection) -> LabelledInspection | None:
         faces |= {face.name: None for face in unlabelled}
         located |= {face.name for face in unlabelled if not _may_tolerate_a_flaw(record, face)}
     elif decision is Decision.REJECT and not defect:
-        if not unlabelled:
+        # The networks' pictures are levelled, and do not show paint that is evenly off.
+        if not unlabelled or {each.model for each in record.outcome.defects} == {PAINT}:
             return None
-        findings = [each for each in record.outcome.defects if each.face not in faces]
+        findings = [each for each in _flaws_of(record) if each.face not in faces]
         named = findings and findings[0].kind != UNKNOWN_KIND
         defect, kind_labelled = findings[0].kind if named else UNNAMED_KIND, False
         if len(unlabelled) == 1 or len({each.face for each in findings}) == 1:

@@ -28,7 +28,13 @@ class PaintChart:
     """One for each of the trends' points."""
     limits: list[float]
     """The latest recipe's tightest, on either side."""
-    least_range: float
+
+    def extent(self) -> tuple[float, float]:
+        """Of its axis."""
+        ends = (value for each in self.periods for value in (each.least, each.most))
+        values = [*(value for value in ends if value is not None), *self.limits]
+        spare = max(_LEAST_RANGES[self.figure] - (max(values) - min(values)), 0) / 2
+        return max(min(values) - spare, 0), max(values) + spare
 
 
 @dataclass(frozen=True)
@@ -54,12 +60,12 @@ def paint_trends(
     except StorageError:
         faces = []
     charts: dict[str, PaintChart] = {}
-    for figure, least_range in _LEAST_RANGES.items():
+    for figure in _LEAST_RANGES:
         if figure == "gloss_level" and "gloss_percent" in charts:
             continue
         periods = [paint_total(records, a, b, recipe, zone, figure) for a, b in pairwise(edges)]
         if any(each.parts for each in periods):
-            charts[figure] = PaintChart(figure, periods, _limits(faces, zone, figure), least_range)
+            charts[figure] = PaintChart(figure, periods, _limits(faces, zone, figure))
     return PaintTrends(recipe, zone, zones, list(charts.values())) if charts else None
 
 

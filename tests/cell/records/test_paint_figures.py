@@ -4,9 +4,11 @@ import csv
 from dataclasses import asdict, replace
 from datetime import timedelta
 from statistics import fmean
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import pytest
+from starlette.requests import Request
 
 from cell.configuration.line import MesSettings
 from cell.configuration.production import WHOLE_DAY
@@ -17,6 +19,8 @@ from cell.qualification.drift import qualified_ranges
 from cell.records.export import as_csv
 from cell.records.paint_trends import paint_total
 from cell.web.part_report import part_report
+from cell.web.rendering import render
+from cell.web.routes.parameters import TrendFilter
 from cell.web.trends import Span, trends_of
 from tests.support import stored_parts as parts
 
@@ -93,6 +97,18 @@ def test_trends_chart_the_recipe_that_ran_last(store, setup, bundle, clock):
         periods = charted(*wanted).paint.charts[0].periods
         assert [each.mean for each in periods if each.parts] == [mean]
     assert [each.figure for each in charted().paint.charts] == ["peel_medium_mrad", "gloss_percent"]
+
+
+def test_the_trends_page_draws_each_charted_figure(store, setup, clock):
+    run(store, setup, paint(0))
+    trends = trends_of(store.records, [WHOLE_DAY], Span.MONTH, clock.now.date(), None, None)
+    station = SimpleNamespace(config=SimpleNamespace(ticket=None, open_viewing=True))
+    app = SimpleNamespace(state=SimpleNamespace(station=station))
+    request = Request({"type": "http", "app": app, "path": "/trends", "headers": []})
+    values = {"wanted": TrendFilter(), "trends": trends, "kinds": [], "recipes": []}
+    page = render(request, None, "trends", **values).body.decode()
+    assert page.count(RELATIVE) == 2
+    assert "97.5%, from 97.5 to 97.5 in 1 parts" in page
 
 
 def test_a_qualification_sets_the_range_that_paint_may_drift_in(store, setup):
