@@ -149,8 +149,8 @@ def telegram(message: OutboxMessage, settings: MesSettings, codes: DefectCodes) 
     for name, value, kind in _inspected_items(payload):
         if name not in settings.omit_items:
             _add(items, "item", {"name": name, "value": value, "dataType": types[kind]})
-    for name, value in () if "paint" in settings.omit_items else _paint_items(payload):
-        _add(items, "item", {"name": name, "value": value, "dataType": types["real"]})
+    for name, figure in () if "paint" in settings.omit_items else _paint_items(payload):
+        _add(items, "item", {"name": name, "value": figure, "dataType": types["real"]})
     if defects := payload["defects"][: settings.max_defects]:
         _add_defects(body, defects, types, codes)
     xml: bytes = tostring(root, encoding="UTF-8", xml_declaration=True)

@@ -63,7 +63,7 @@ class PaintReference:
         samples = _samples([face.rgb[colour] for face in self.faces.values()])
         known = samples[~np.isnan(samples[:, 0])]
         linear = np.clip(known.sum(axis=0) / max(len(known), 1) / self.white, 0, 1)
-        return "#" + np.rint(255 * linear ** (1 / 2.2)).astype(np.uint8).tobytes().hex()
+        return "#" + bytes(round(255 * each ** (1 / 2.2)) for each in linear.tolist()).hex()
 
 
 _PLANES = tuple(FacePaintReference.__annotations__)

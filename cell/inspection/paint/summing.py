@@ -134,7 +134,7 @@ def _peel_figures(area: _Area) -> Iterator[tuple[str, float]]:
 def _rms(squares: Floats, area_mm2: Floats) -> float:
     usual = quantile(squares, _PEEL_QUANTILE)
     sound = squares <= max(usual, _FLAW_OVER_PEEL * usual)
-    return math.sqrt(max(np.average(squares[sound], weights=area_mm2[sound]), 0))
+    return math.sqrt(max(float(np.average(squares[sound], weights=area_mm2[sound])), 0))
 
 
 def _trimmed_mean(values: Floats, area_mm2: Floats) -> float:
