@@ -33,8 +33,8 @@ from drivers.camera.interface import Frame
 _MIN_AMPLITUDE_LEVELS = 4
 _MIN_STRIPE_LEVELS = 2
 _MIN_AMPLITUDE_FRACTION = 0.4
-_MAX_PHASE_ERROR_RAD = 0.3
-"""Orange peel of 3 mrad, with the bead of paint along a narrow wall, makes about 0.2."""
+_MAX_PHASE_ERROR_RAD = 0.45
+"""Orange peel of 3 mrad, with the beads of paint along a narrow wall, makes up to 0.35."""
 _MAX_STEP_MISFITS = {0.5: 0.15, 0.75: 0.2}
 """By quantile. A step of the other direction's fringes fits here and there, by chance."""
 _BENT_OVER_USUAL, _LCD_RIM_PX = 4, 2

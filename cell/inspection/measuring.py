@@ -29,12 +29,8 @@ from cell.inspection.grid import grids_of
 from cell.inspection.optics.focus import MAX_BLUR_PX, blurred_view
 from cell.inspection.pixels import (
     Bytes,
-    Floats,
     Mask,
     bounding_window,
-    dilate,
-    dilate_outside,
-    local_mean,
     wider_than,
     with_margin,
 )
@@ -42,6 +38,7 @@ from cell.inspection.plain_light import read_plain_light
 from cell.inspection.rectifying import Rectifier
 from cell.inspection.registration.view import ViewFit
 from cell.inspection.relief import HESSIAN_CELL_PX, CurvatureMap, measure_relief
+from cell.inspection.rims import spoilt_rim
 from cell.inspection.view_geometry import geometry_of
 from cell.inspection.view_reference import Arrays, ViewReference, require_learned_for, view_key
 from cell.inspection.views import MeasuredFrame, RegisteredView
@@ -52,8 +49,6 @@ _LARGEST_FLAW_PX = 48
 """Unusable patches narrower than this may be the flaws themselves, so the models still see them."""
 _BLIND_RIM_PX = 6
 """Beside a wider patch, such as the LCD's edge, the light fades and the fringes bend."""
-_RIM_PX, _LOST_AT_THE_RIM = 3, 0.2
-_RIM_RUN_PX, _BENT_SHARE = 6, 0.12
 
 
 class ViewMeasurer:
@@ -96,9 +91,9 @@ class ViewMeasurer:
         )
         reliefs: Sequence[CurvatureMap | None] = [None] * len(faces)
         if reflection and finish:
-            if not crop.surface.is_plane:
+            if recipe.mesh or not crop.surface.is_plane:
                 bent = next(each.bent for each in lit.values() if each.bent is not None)
-                spoilt = _spoilt_rim(crop, finish.gloss_lost, bent)
+                spoilt = spoilt_rim(crop, finish.gloss_lost, bent)
                 valid, usable = valid & ~spoilt, usable & ~spoilt
                 finish.gloss_lost[spoilt] = finish.colour_change[spoilt] = np.nan
             reliefs = measure_relief(reflection, finish.gloss_lost, valid)
@@ -184,19 +179,6 @@ def _rectified(
 
 def _masked(image: Bytes, mask: Mask) -> Bytes:
     return np.asarray(cv2.copyTo(image, mask.view(np.uint8), np.zeros_like(image)), np.uint8)
-
-
-def _spoilt_rim(crop: FaceRoi, gloss_lost: Floats, bent: Mask) -> Mask:
-    """The outermost pixels, where they have slipped off the part or the LCD's image."""
-    rim, lcd_rim = (
-        dilate_outside(beyond, _RIM_PX)
-        for beyond in (~crop.on_face, crop.surface.mask & ~crop.on_face)
-    )
-    dull = dilate(crop.on_face & rim & ~(gloss_lost < _LOST_AT_THE_RIM), 2)
-    # Orange peel bends them here and there, and a notch would look like a flaw.
-    lcd_rim &= crop.on_face
-    slipped = local_mean(bent.astype(np.float32), lcd_rim, _RIM_RUN_PX) > _BENT_SHARE
-    return (rim & dull) | (lcd_rim & slipped)
 
 
 def _blind(unusable: Mask) -> Mask:

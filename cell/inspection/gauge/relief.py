@@ -69,6 +69,7 @@ _RIM_SHARE = 0.045
 _RUN_FROM_ASPECT = 3
 _FOOT_TO_SIGMAS = 4.5
 _RUN_TO_MM = 10
+_STRIP_TO_MM = 40
 _BOWS_FROM_MM = 100
 """A smaller face has no room for anything as wide as form."""
 
@@ -114,7 +115,8 @@ def scale_space_of(
     for patch in faded:
         undo_slips(curvature, patch, mm_per_px)
     fine = PyramidLevel(1, curvature[None], weight[None])
-    space = ScaleSpace(fine, _saddle(surface) if form else None, mm_per_px)
+    tapered = bool(surface.grid.face.curved) or min(weight.shape) * mm_per_px < _STRIP_TO_MM
+    space = ScaleSpace(fine, _saddle(surface) if form else None, mm_per_px, tapered)
     if _bows(surface) and weight.any():
         space.remove_curvature(space.usual_curvature_per_mm())
     return space, curvature

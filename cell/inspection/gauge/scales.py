@@ -17,6 +17,9 @@ _MIN_COVERED = 0.15
 """Of a filter's weight. A quarter of it is left at a corner."""
 _RIM_COVERED = 0.7
 _MOST_PEAKS_PER_SCALE = 400
+_TAPER_MM = 6
+_TAPERED_FROM_MM = 3
+"""A level's cell."""
 
 
 @dataclass(frozen=True)
@@ -110,14 +113,18 @@ class ReliefPeak:
 
 
 class ScaleSpace:
-    def __init__(self, fine: PyramidLevel, saddle: PyramidLevel | None, mm_per_px: float) -> None:
-        """`fine` has the first plane on the grid, and `saddle` the others on coarse cells."""
-        self._mm_per_px, self._levels, last = mm_per_px, [], fine
-        while last.step_px * 2 * mm_per_px < _WIDEST_SIGMA_MM / 2:
-            total, weight = _halved(last.total), _halved(last.weight)
-            if saddle and saddle.step_px == 2 * last.step_px:
-                total, weight = np.vstack([total, saddle.total]), np.vstack([weight, saddle.weight])
-            self._levels.append(last := PyramidLevel(2 * last.step_px, total, weight))
+    def __init__(
+        self, fine: PyramidLevel, saddle: PyramidLevel | None, mm_per_px: float, tapered: bool
+    ) -> None:
+        """`fine` has the first plane on the grid, and `saddle` the others on coarse cells.
+
+        If `tapered`, what lies near the rim has little say in wide relief.
+        """
+        self._mm_per_px, self._levels = mm_per_px, _pyramid(fine, saddle, mm_per_px)
+        if tapered:
+            wide = _pyramid(_tapered(self._levels[0], mm_per_px), saddle, mm_per_px)
+            first = sum(level.step_px * mm_per_px < _TAPERED_FROM_MM for level in self._levels)
+            self._levels[first:] = wide[first - 1 :]
         self._filter()
 
     def _filter(self) -> None:
@@ -228,6 +235,30 @@ class ScaleSpace:
                 break
             scale, height_um = wider, wider.at(point_px)
         return ReliefPeak(point_px, scale, height_um)
+
+
+def _pyramid(
+    last: PyramidLevel, saddle: PyramidLevel | None, mm_per_px: float
+) -> list[PyramidLevel]:
+    """The levels that are coarser than this one."""
+    levels = []
+    while last.step_px * 2 * mm_per_px < _WIDEST_SIGMA_MM / 2:
+        total, weight = _halved(last.total), _halved(last.weight)
+        if saddle and saddle.step_px == 2 * last.step_px:
+            total, weight = np.vstack([total, saddle.total]), np.vstack([weight, saddle.weight])
+        levels.append(last := PyramidLevel(2 * last.step_px, total, weight))
+    return levels
+
+
+def _tapered(level: PyramidLevel, mm_per_px: float) -> PyramidLevel:
+    """Curvature sums to the slope at the rim, where a bead of paint is steep and never the same."""
+    measured = np.pad(level.weight[0] > 0.5, 1).view(np.uint8)
+    within_mm = (
+        cv2.distanceTransform(measured, cv2.DIST_L2, 5)[1:-1, 1:-1] * level.step_px * mm_per_px
+    )
+    reach_mm = min(_TAPER_MM, max(float(within_mm.max()), mm_per_px))
+    taper = np.sin(np.pi / 2 * np.minimum(within_mm / reach_mm, 1)) ** 2
+    return PyramidLevel(level.step_px, level.total * taper, level.weight * taper)
 
 
 def _halved(planes: Floats) -> Floats:
