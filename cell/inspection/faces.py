@@ -11,6 +11,7 @@ import numpy as np
 from cell.configuration.recipe import Recipe
 from cell.inspection.capture import CannotInspect
 from cell.inspection.coverage import Coverage
+from cell.inspection.face_reference import FaceReference
 from cell.inspection.flaws import Flaw, find_flaws
 from cell.inspection.gauge.merged import MergedSurface
 from cell.inspection.gauge.reading import DOUBT, GAUGE
@@ -31,7 +32,7 @@ from cell.inspection.mosaic import Mosaic
 from cell.inspection.part_flaws import PartFlaw, once_each, worst_first
 from cell.inspection.part_surface import PartSurface
 from cell.inspection.picture import draw_face, draw_over
-from cell.inspection.pixels import Bytes, Floats, Mask, window_from_image
+from cell.inspection.pixels import Bytes, Mask, window_from_image
 from cell.inspection.seams import answers_for, counts_on
 from cell.inspection.sizes import LINE_KINDS
 from cell.inspection.standards import Breach, breaches
@@ -71,13 +72,13 @@ class FaceViews:
         grid: FaceGrid | None,
         picture_light: str,
         views: Sequence[RegisteredView] = (),
-        floors_um: Sequence[Floats] = (),
+        reference: FaceReference | None = None,
     ) -> None:
         self.grid = grid
         self.seen: list[RegisteredView] = []
         self._picture_light = picture_light
         self._coverage = Coverage(grid) if grid else None
-        self.surface = MergedSurface(grid, floors_um) if grid else None
+        self.surface = MergedSurface(grid, reference) if grid else None
         for seen in views:
             self.add(seen)
 
@@ -106,9 +107,7 @@ def judge_face(
     views: FaceViews,
     evidence: FaceEvidence,
     kind_confidence: float,
-    others: Sequence[FaceGrid] = (),
 ) -> FaceResult:
-    """`others` are the other faces of its side."""
     grid, shape = views.grid, views.shape
     _require_live_models(evidence, shape)
     thresholds = {each.model: each.thresholds for each in evidence.maps}
@@ -128,7 +127,7 @@ def judge_face(
     if grid and grid.face.curved:
         # What lies only in the overlap is a neighbour's, which sees it less slanted.
         flaws = [flaw for flaw in flaws if counts_on(grid, flaw)]
-        gauged = [each for each in gauged if answers_for(grid, each, others)]
+        gauged = [each for each in gauged if answers_for(grid, each)]
     assessed = [*_assessed(flaws, rules, survey), *gauged]
     mask, outlined = np.zeros(shape, np.uint8), False
     for each in assessed:

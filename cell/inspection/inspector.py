@@ -12,6 +12,7 @@ from cell.configuration.recipe import Recipe, RecipeSide, RecipeView
 from cell.inspection.capture import CannotInspect, Capture
 from cell.inspection.compatibility import mismatches
 from cell.inspection.conditions import Conditions
+from cell.inspection.face_reference import FaceReference
 from cell.inspection.faces import FaceResult, FaceViews, judge_face, judge_part
 from cell.inspection.gauge.bending import fit_bending
 from cell.inspection.grid import DEFAULT_MM_PER_PX, grids_of
@@ -22,7 +23,6 @@ from cell.inspection.paint.reference import PaintReference
 from cell.inspection.paint.summing import sum_paint
 from cell.inspection.pixels import Bytes
 from cell.inspection.preprocessing import Preprocessor
-from cell.inspection.view_reference import floors_um
 from cell.inspection.views import RegisteredView
 from drivers.camera.interface import Frame, PixelFormat
 from models.evidence import FaceEvidence
@@ -159,8 +159,8 @@ class PartInspector:
 
     def _begin(self, face: Face, first: RegisteredView) -> None:
         grid, light = self._grids.get(face.name), self._recipe.plainest_light().name
-        floors = floors_um(self._detector.reference, face.name)
-        self._unfinished[face.name] = FaceViews(grid, light, (), floors)
+        reference = FaceReference.kept_in(self._detector.reference, face.name)
+        self._unfinished[face.name] = FaceViews(grid, light, (), reference)
         shape = grid.shape if grid else first.usable.shape
         self._scorings[face.name] = self._detector.begin_face(shape)
         self._begun.append(face.name)

@@ -1,7 +1,5 @@
 """Which of several overlapping faces answers for a flaw."""
 
-from collections.abc import Sequence
-
 from cell.inspection.flaws import Flaw
 from cell.inspection.grid import FaceGrid
 from cell.inspection.limits import AssessedFlaw
@@ -14,5 +12,5 @@ def counts_on(grid: FaceGrid, flaw: Flaw) -> bool:
     )
 
 
-def answers_for(grid: FaceGrid, gauged: AssessedFlaw, others: Sequence[FaceGrid]) -> bool:
+def answers_for(grid: FaceGrid, gauged: AssessedFlaw) -> bool:
     return gauged.finding.kind == "form" or counts_on(grid, gauged.flaw)

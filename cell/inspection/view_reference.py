@@ -74,18 +74,6 @@ def view_key(side: str, view: str) -> str:
     return f"views/{side}/{view}"
 
 
-def floor_key(face: str, scale: int) -> str:
-    return f"floors/{face}/{scale}"
-
-
-def floors_um(arrays: Arrays | None, face: str) -> list[Floats]:
-    """For each scale of relief, an image that spans the face: how high good parts may read."""
-    floors: list[Floats] = []
-    while arrays is not None and (key := floor_key(face, len(floors))) in arrays:
-        floors.append(arrays[key].astype(np.float32))
-    return floors
-
-
 def fingerprint(recipe: Recipe, mm_per_px: float) -> NDArray[np.uint8]:
     """Of all that a reference rests on. Limits and exposures may change without it."""
     faces = {"name", "pose", "outline", "islands", "holes", "curved", "edge_margin_mm"}

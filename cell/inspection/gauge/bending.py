@@ -85,10 +85,10 @@ def fit_bending(surfaces: Iterable[MergedSurface]) -> None:
 
 def floors_when_bent(surface: MergedSurface, scales: Sequence[ScaleResponse]) -> Sequence[Floats]:
     """The reference's floors, which a part that is bent further than its parts were would pass."""
-    if surface.bending_per_mm is None or not surface.floors_um:
-        return surface.floors_um
+    if surface.bending_per_mm is None or not surface.reference.floors_um:
+        return surface.reference.floors_um
     floors_um = []
-    for floor_um, scale in zip(surface.floors_um, scales, strict=True):
+    for floor_um, scale in zip(surface.reference.floors_um, scales, strict=True):
         size = floor_um.shape[::-1]
         bent = cv2.resize(np.abs(surface.bending_per_mm), size, interpolation=cv2.INTER_AREA)
         floors_um.append(

@@ -1,6 +1,6 @@
 """What a face's views measured, averaged on its grid as each arrives."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from cell.inspection.face_reference import FaceReference
 from cell.inspection.grid import FaceGrid
 from cell.inspection.pixels import Floats, Matrix, Window, resample, window_from_image
 from cell.inspection.views import RegisteredView
@@ -47,8 +48,8 @@ class MeanOverViews:
 
 
 class MergedSurface:
-    def __init__(self, grid: FaceGrid, floors_um: Sequence[Floats] = ()) -> None:
-        self.grid, self.floors_um = grid, floors_um
+    def __init__(self, grid: FaceGrid, reference: FaceReference | None = None) -> None:
+        self.grid, self.reference = grid, reference or FaceReference()
         self.views: list[RegisteredView] = []
         self.false_curvature_per_mm: Matrix = np.zeros(3)
         self.bending_per_mm: Floats | None = None

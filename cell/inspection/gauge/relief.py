@@ -8,6 +8,7 @@ from statistics import fmean
 import cv2
 import numpy as np
 
+from cell.inspection.gauge.beads import without_bead_errors
 from cell.inspection.gauge.bending import floors_when_bent
 from cell.inspection.gauge.fillets import without_fillet_errors
 from cell.inspection.gauge.form import FormMap
@@ -98,6 +99,8 @@ def scale_space_of(
 ) -> tuple[ScaleSpace, Floats]:
     """And the curvature that it is made from."""
     mm_per_px, (curvature, weight) = surface.grid.mm_per_px, surface.curvature_per_mm.mean()
+    if (bead_per_mm := surface.reference.bead_per_mm) is not None:
+        curvature = without_bead_errors(curvature, weight, surface.grid, bead_per_mm)
     if surface.grid.face.curved:
         curvature, weight = curvature * surface.grid.gauged, weight * surface.grid.gauged
         if surface.bending_per_mm is not None:

@@ -9,8 +9,10 @@ from numpy.typing import NDArray
 from cell.configuration.calibration import Calibration
 from cell.configuration.recipe import Recipe
 from cell.inspection.capture import CannotInspect, Capture
+from cell.inspection.face_reference import FaceReference, bead_key
+from cell.inspection.gauge.beads import mean_bead_per_mm
 from cell.inspection.gauge.bending import fit_bending
-from cell.inspection.gauge.merged import MergedSurface
+from cell.inspection.gauge.merged import MeanOverViews, MergedSurface
 from cell.inspection.grid import grids_of
 from cell.inspection.paint.meter import PaintMeter
 from cell.inspection.paint.reference import learn_paint
@@ -70,19 +72,28 @@ def _learn_means(
     """All parts go through one view before any goes on, so that only that view is in memory."""
     arrays: dict[str, NDArray[Any]] = {FINGERPRINT: fingerprint(recipe, mm_per_px)}
     preprocessors = {name: Preprocessor(recipe, calibration, mm_per_px) for name in parts}
-    refused = {}
+    refused, grids = {}, grids_of(recipe, mm_per_px)
+    curvatures = {face: MeanOverViews(grid.shape) for face, grid in grids.items()}
     for captures in zip(*(read() for read in parts.values()), strict=True):
         means = ViewMeans(recipe, view_key(captures[0].side, str(captures[0].view)))
         for name, capture in zip(parts, captures, strict=True):
             try:
                 if shown := preprocessors[name].add(capture):
                     means.add(shown)
+                for face, seen in shown:
+                    if seen.relief:
+                        curvatures[face.name].add(
+                            seen.relief.curvature_per_mm, seen.view.view_from_grid
+                        )
             except CannotInspect as error:
                 refused[name] = str(error)
         if refused:
             raise _OddPartsError(refused)
         if captures[0].view is not None:
             arrays |= means.arrays()
+    for name, curvature in curvatures.items():
+        per_mm, weight = curvature.mean()
+        arrays[bead_key(name)] = mean_bead_per_mm(per_mm, weight > 0, grids[name])
     return arrays
 
 
@@ -95,7 +106,10 @@ def _learn_spreads(
     paints = {name: PaintMeter(recipe, grids) for name in parts}
     for name, read in parts.items():
         preprocessor = Preprocessor(recipe, calibration, mm_per_px, means)
-        surfaces = {face: MergedSurface(grid) for face, grid in grids.items()}
+        surfaces = {
+            face: MergedSurface(grid, FaceReference.kept_in(means, face))
+            for face, grid in grids.items()
+        }
         try:
             for capture in read():
                 for face, seen in (shown := preprocessor.add(capture)):

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from cell.inspection.face_reference import floor_key
 from cell.inspection.gauge.fillets import beside_fillets
 from cell.inspection.gauge.form import integrate_form
 from cell.inspection.gauge.merged import MergedSurface
@@ -15,7 +16,7 @@ from cell.inspection.gauge.scales import ScaleResponse
 from cell.inspection.grid import FaceGrid
 from cell.inspection.judgement import Finding
 from cell.inspection.pixels import Floats, blur
-from cell.inspection.view_reference import Arrays, floor_key
+from cell.inspection.view_reference import Arrays
 
 _SPREADS = 5.0
 """Of the parts but the worst. Parts stray less from a mean of which they are a part."""

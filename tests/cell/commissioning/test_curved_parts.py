@@ -8,12 +8,12 @@ import pytest
 import trimesh
 
 from cell.inspection.capture import CannotInspect
+from cell.inspection.face_reference import FaceReference
 from cell.inspection.faces import FaceViews, judge_face, judge_part
 from cell.inspection.grid import grids_of
 from cell.inspection.judgement import Verdict
 from cell.inspection.preprocessing import Preprocessor
 from cell.inspection.reference.learning import learn_reference
-from cell.inspection.view_reference import floors_um
 from cell.simulation.captures import captures_of
 from drivers.sim.faults import Fault
 from drivers.sim.parts import Placement
@@ -79,7 +79,7 @@ class Arches:
         reference = self.learned.arrays
         preprocessor = Preprocessor(self.recipe, CALIBRATION, 0.25, reference)
         faces = {
-            name: FaceViews(grid, "white", (), floors_um(reference, name))
+            name: FaceViews(grid, "white", (), FaceReference.kept_in(reference, name))
             for name, grid in grids_of(self.recipe, 0.25).items()
         }
         placement = next(captures_of(Studio(part.seed), part, self.recipe))
