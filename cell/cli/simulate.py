@@ -28,6 +28,12 @@ def simulate(
     recipe: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Other views or lights, or a planned part.")
     ] = None,
+    models: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="BUNDLE", help="Take its reference out of the views, as inspection does."
+        ),
+    ] = None,
     overrides: SetOption = None,
 ) -> None:
     """Render simulated parts as labelled samples, to train or evaluate on."""
@@ -41,8 +47,9 @@ def simulate(
     from cell.inspection.capture import CannotInspect
     from cell.simulation.dataset import DataSetWriter
     from cell.simulation.meshes import mesh_of
+    from models.runtime.bundle import Bundle, BundleError
 
-    with refusing_bad_input(CannotInspect, OSError, ValueError):
+    with refusing_bad_input(BundleError, CannotInspect, OSError, ValueError):
         recipe = recipe or EXAMPLES / "recipes" / f"{part_type}.yaml"
         views = load_document(recipe, Recipe, overrides or ())
         mesh = mesh_of(views, recipe)
@@ -54,6 +61,7 @@ def simulate(
             split,
             extra_flaws,
             mesh_file(mesh) if mesh else None,
+            Bundle.open(models) if models else None,
         )
         written = data.write(
             range(seed, seed + parts), jobs=min(len(os.sched_getaffinity(0)), parts)

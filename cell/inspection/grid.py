@@ -53,7 +53,8 @@ class FaceGrid(Chart):
     def unmagnifying(self) -> Floats:
         """Where the overlap leans far from the plane, its curvature seems so many times greater."""
         step = TIGHTNESS_STEP
-        cells = np.dstack([*np.indices(np.add(self.shape, step - 1) // step)[::-1]]) * step
+        down, across = (np.arange(0, size, step) for size in self.shape)
+        cells = np.dstack(np.meshgrid(across, down))
         leaning = 1 + self.area_scale(cells + (step - 1) / 2) ** 2
         usual = leaning[self.own[::step, ::step]].max(initial=2)
         shares = np.minimum(usual / leaning, 1).astype(np.float32)

@@ -21,6 +21,8 @@ from drivers.sim.parts import FLAW_SPACING_MM, Part, PartType, make_part
 from drivers.sim.solids.parts import MeshFile, make_mesh_part
 from drivers.sim.studio import Studio
 from models.data.stored import write_sample
+from models.runtime.bundle import Bundle
+from models.runtime.reference import read_reference
 from models.sample import Sample
 
 _INDEX = "index.csv"
@@ -39,6 +41,8 @@ class DataSetWriter:
     extra_flaws: int
     """Added to each defective part, so that few parts teach many flaws."""
     mesh: MeshFile | None = None
+    learned: Bundle | None = None
+    """Its reference is taken out of the views."""
 
     def write(self, seeds: range, jobs: int) -> Iterator[str | None]:
         """Renders a part for each seed, and yields why it was left out, if it was.
@@ -106,7 +110,8 @@ class DataSetWriter:
 
     def _write_part(self, seed: int) -> list[dict[str, str]]:
         part = self._make_part(seed)
-        preprocessor = Preprocessor(self.recipe, self.calibration, DEFAULT_MM_PER_PX)
+        reference = read_reference(self.learned) if self.learned else None
+        preprocessor = Preprocessor(self.recipe, self.calibration, DEFAULT_MM_PER_PX, reference)
         registered = [
             (face, seen.for_keeping())
             for capture in captures_of(Studio(seed), part, self.recipe)

@@ -114,7 +114,7 @@ class CandidateViews:
         for aims, its_deg in zip(groups, np.split(angles_deg, ends[:-1]), strict=True):
             if (reached := np.flatnonzero(np.isfinite(its_deg))).size:
                 self.views += [
-                    Candidate(aims[[number]], its_deg[number], seen)
+                    Candidate(aims[[int(number)]], its_deg[number], seen)
                     for number, seen in zip(reached, self.seen_by(aims[reached]), strict=True)
                     if seen.size
                 ]

@@ -8,6 +8,7 @@ from functools import lru_cache
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from cell.inspection.grid import FaceGrid
 from cell.inspection.pixels import Floats, Mask, dilate
@@ -59,7 +60,7 @@ def without_bead_errors(
         sigma = _ALONG_MM / _BLOCK_MM
         return np.asarray(cv2.GaussianBlur(sums, (0, 0), sigma, borderType=cv2.BORDER_CONSTANT))
 
-    normal = np.moveaxis([[pooled(a * b) for a in shapes] for b in shapes], (0, 1), (2, 3))
+    normal = np.stack([np.dstack([pooled(a * b) for a in shapes]) for b in shapes], axis=-1)
     wanted = np.stack([pooled(each * curvature_per_mm.flat[cells]) for each in shapes], axis=-1)
     normal += (_RIDGE * normal[..., :1, :1] + 1e-12) * np.eye(len(shapes))
     amounts = np.linalg.solve(normal, wanted[..., None])[..., 0].clip(-1, 1).astype(np.float32)
@@ -70,11 +71,11 @@ def without_bead_errors(
 
 
 def _smoothed(profile: Floats) -> Floats:
-    return np.convolve(np.pad(profile, 1, "edge"), (0.25, 0.5, 0.25), "valid")
+    return np.convolve(np.pad(profile, 1, "edge"), (0.25, 0.5, 0.25), "valid").astype(np.float32)
 
 
 @lru_cache(maxsize=512)
-def _near_edges(grid: FaceGrid) -> tuple[Floats, Floats]:
+def _near_edges(grid: FaceGrid) -> tuple[NDArray[np.intp], Floats]:
     """The numbers of the cells within reach of one, and how far they are from its margin."""
     beyond = ~grid.fill(grid.face.within_margin())
     margin_px = round(grid.face.edge_margin_mm / grid.mm_per_px) + 2

@@ -58,7 +58,7 @@ def fit_bending(surfaces: Iterable[MergedSurface]) -> None:
     places = np.flatnonzero(np.concatenate([share > 0.5 for _, share in blocks], axis=None))
     every, step_mm = 1 + len(places) // _MOST_FITTED, BENDING_STEP * curved[0].grid.mm_per_px
 
-    def sampled(images: Iterable[Floats]) -> Matrix:
+    def sampled(images: Iterable[Matrix]) -> Matrix:
         flat = [image.reshape(-1, *image.shape[2:]) for image in images]
         return np.asarray(np.concatenate(flat)[places[::every]], float)
 
@@ -140,7 +140,7 @@ def _modes(chart: Chart, middle_mm: Matrix, half_mm: float) -> _Modes:
     terms = [
         sum(strained[..., a] * derivative(powers, a)[..., None] for a in range(3))
         + normals
-        * sum(spans[..., a, b] * derivative(powers, a, b) for a, b in np.ndindex(3, 3))[..., None]
+        * sum((spans[..., a, b] * derivative(powers, a, b))[..., None] for a, b in np.ndindex(3, 3))
         for powers in _POWERS
     ]
     return _Modes(
