@@ -10,6 +10,7 @@ import trimesh
 from cell.inspection.capture import CannotInspect
 from cell.inspection.face_reference import FaceReference
 from cell.inspection.faces import FaceViews, judge_face, judge_part
+from cell.inspection.gauge.bending import fit_bending
 from cell.inspection.grid import grids_of
 from cell.inspection.judgement import Verdict
 from cell.inspection.preprocessing import Preprocessor
@@ -87,17 +88,9 @@ class Arches:
             for face, seen in preprocessor.add(capture):
                 faces[face.name].add(seen)
         preprocessor.require_every_view()
+        fit_bending(views.surface for views in faces.values())
         return judge_part(
-            {
-                n: judge_face(
-                    n,
-                    v,
-                    silent_networks(v.shape),
-                    0.9,
-                    [o.grid for o in faces.values() if o is not v],
-                )
-                for n, v in faces.items()
-            }
+            {name: judge_face(name, v, silent_networks(v.shape), 0.9) for name, v in faces.items()}
         )
 
 
