@@ -34,6 +34,7 @@ from cell.cli.simulate import simulate, simulate_labels, simulate_parts
 from cell.cli.teach import teach
 from cell.cli.train import train
 from cell.cli.users import users
+from cell.cli.zone import zone
 
 app = typer.Typer(
     name="cell", no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
@@ -66,7 +67,7 @@ def _add(heading: str, *commands: Callable[..., None] | typer.Typer) -> None:
 
 _add("Run", demo, run, check, users, service)
 _add("Models", train, evaluate, inspect, shots, import_keras, activate)
-_add("Commission", hil, calibrate, plan, teach, learn, collect, annotate)
+_add("Commission", hil, calibrate, plan, zone, teach, learn, collect, annotate)
 _add("Qualify", qualify, reference, qualification, override)
 _add("Records", results, review, export, report, audit, outbox, replay)
 app.command("yield", rich_help_panel="Records")(shift_yield)

@@ -12,12 +12,15 @@ import pytest
 import typer
 
 from cell.cli.main import app
+from cell.commissioning.zoning.marking import PartPicture
 from cell.configuration.documents import load_document
 from cell.configuration.settings import Settings
+from models.data.images import encode_png
 from tests.cell.cli.test_calibrate import HAND_EYE
 from tests.cell.simulation.emulation.test_whole_daemon import operating
 from tests.privacy.tracing import Traffic, tracer, users_environment
 from tests.release.frozen import PASSWORD, thaw
+from tests.support.examples import PANEL
 from tests.support.paths import ROOT
 from tests.support.peers import require_peer
 
@@ -69,6 +72,9 @@ LONG = {
     "keras": ["import-keras model.keras --out imported --classes nok,ok --pixels unit"],
     "plan": [
         f"plan 60x40 {CELL} --out planned.yaml",
+        "zone picture panel.yaml --out part.png",
+        "zone add panel.yaml badge painted.png --limit scratch_length_mm=3",
+        "zone remove panel.yaml badge",
         f"teach recipe.yaml second {CELL} --set {POSE}",
     ],
     "collect": [
@@ -162,6 +168,11 @@ def needs_of(name, request, folder):
         layers = "Input((24, 32, 3)), layers.Flatten(), layers.Dense(2, 'softmax')"
         program = f"from keras import *; Sequential([{layers}]).save('model.keras')"
         request.getfixturevalue("traced")(PYTHON, "-c", program)
+    if name == "plan":
+        painted = PartPicture(PANEL).blank()
+        painted[300:500, 300:500] = (255, 0, 0)
+        (folder / "painted.png").write_bytes(encode_png(painted))
+        shutil.copy(ROOT / "config/recipes/painted-panel.yaml", folder / "panel.yaml")
     if name == "qualify":
         (folder / "known.csv").write_text(FOUR_KNOWN)
         with (folder / "recipe.yaml").open("a") as recipe:

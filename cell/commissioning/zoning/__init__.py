@@ -1,0 +1,1 @@
+"""Placing zones on a part without typing coordinates."""
