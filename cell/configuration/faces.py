@@ -1,5 +1,6 @@
 """The faces of a part, and what is acceptable on each."""
 
+import math
 from collections.abc import Iterable
 from typing import Annotated, Literal, Self
 
@@ -233,6 +234,11 @@ class Face(Section):
     def all_limits(self) -> list[Limits]:
         """Its own, then each zone's."""
         return [self.limits, *(zone.limits for zone in self.zones if zone.limits)]
+
+    def strictest_relief_um(self) -> float:
+        """The least depth or height limit above zero, in any zone. Infinite without one."""
+        limits_um = (each.of(kind) for each in self.all_limits() for kind in (*HOLLOWS, *HUMPS))
+        return min(filter(None, limits_um), default=math.inf)
 
     def surface(self) -> shapely.Geometry:
         """The material: the outline less the holes."""

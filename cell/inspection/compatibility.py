@@ -95,7 +95,11 @@ def misspelled_kinds(recipe: Recipe) -> list[str]:
     limits = (each for face in recipe.faces() for each in face.all_limits())
     named = {standard.kind for each in limits for standard in each.standards()}
     known = [*GAUGE_KINDS, *trained]
-    to_come = [kind for kind in named if not get_close_matches(kind.lower(), known, cutoff=0.8)]
+    to_come = [
+        kind
+        for kind in named
+        if kind in known or not get_close_matches(kind.lower(), known, cutoff=0.8)
+    ]
     return unknown_kinds(recipe, [*trained, *to_come])
 
 

@@ -214,6 +214,10 @@ class FaceRules:
             table_mm=self._table_mm(flaw.centre_px),
             rule=None if disputed else _broken_rule(its.worst),
         )
+        if relief and is_measured and self.is_counted(kind) and self._is_trace(relief, kind):
+            # The gauge cannot confirm it, but to leave it out of the count would excuse it.
+            places = self._hold_flaw(flaw, kind, None).counts_in(sure=False)
+            return AssessedFlaw(flaw, finding, list(indications.values()), None, places)
         if relief is None or not is_measured:
             return AssessedFlaw(flaw, finding, list(indications.values()), None, counts_in)
         said = ("confidence", "zone", "model", "verdict", "reason", "rule")
@@ -221,6 +225,12 @@ class FaceRules:
         finding = replace(measured, **{key: getattr(finding, key) for key in said})
         counts_in = counts_in if relief.at_most else {}
         return AssessedFlaw(flaw, finding, list(indications.values()), relief, counts_in)
+
+    def _is_trace(self, relief: GaugeReading, kind: str) -> bool:
+        """No more than good parts show there, or of another kind and under the floor."""
+        assert self.grid is not None
+        floor_um = self.grid.face.floors.relief_um(relief.size_mm)
+        return not relief.at_most or (relief.kind != kind and relief.at_most < floor_um)
 
     def _has_relief(self, kind: str) -> bool:
         """A trained kind has, if its depth or height is limited."""

@@ -14,7 +14,6 @@ from cell.inspection.verdict_rule import SEVERITY
 
 _PATCH_KINDS = ("lack_of_paint", "gloss", "colour", "unknown")
 _NEAR_PX = 6
-_TRACE_SHARE, _FOOT_WIDTHS = 0.2, 2
 _SAME_SPECK_MM = 0.9
 """Nearer than this, the optics show two specks as one."""
 
@@ -47,8 +46,6 @@ def counted_together(listings: Iterable[Mapping[Place, bool]]) -> dict[Place, bo
 def _counts_for(kept: AssessedFlaw, other: AssessedFlaw) -> bool:
     """As `_stands_for`, where a flaw that is left off the list would be missed in a count."""
     one, two = kept.finding, other.finding
-    if _is_foot_of(kept, other):
-        return True
     if one.kind != two.kind:
         # A network's guess at the gauge's flaw, or the flank of one that is a defect anyway.
         is_guess = other.reading is not None and not any(other.counts_in.values())
@@ -59,19 +56,11 @@ def _counts_for(kept: AssessedFlaw, other: AssessedFlaw) -> bool:
     return _is_at(kept, other)
 
 
-def _is_foot_of(kept: AssessedFlaw, other: AssessedFlaw) -> bool:
-    """Relief that is not quite the fitted shape leaves faint traces of its own width around it."""
-    one, two = kept.finding, other.finding
-    if not (one.height_um and two.height_um) or one.kind == "form" or _is_steep(other):
-        return False
-    is_faint = abs(two.height_um) < _TRACE_SHARE * abs(one.height_um)
-    is_near = math.dist((one.x, one.y), (two.x, two.y)) < _FOOT_WIDTHS * one.size
-    return is_faint and is_near and two.size > one.size / 2 and one.kind not in LINE_KINDS
-
-
 def _is_at(one: AssessedFlaw, other: AssessedFlaw) -> bool:
+    """The gauge places a flaw well, so a small one on the flank of a wide one is another."""
     a, b = one.finding, other.finding
-    return math.dist((a.x, a.y), (b.x, b.y)) < max(a.size / 2, b.size / 2, _SAME_SPECK_MM)
+    size_mm = (min if one.reading and other.reading else max)(a.size, b.size)
+    return math.dist((a.x, a.y), (b.x, b.y)) < max(size_mm / 2, _SAME_SPECK_MM)
 
 
 def _overlap(one: AssessedFlaw, other: AssessedFlaw) -> bool:

@@ -57,7 +57,11 @@ class Sighting:
         """The point of its rim, and that of the other's, between which the gap is least."""
         gaps_mm = np.linalg.norm(self.rim_mm[:, None] - other.rim_mm, axis=-1)
         own, others = np.unravel_index(gaps_mm.argmin(), gaps_mm.shape)
-        return self.rim_mm[own], other.rim_mm[others]
+        start_mm, end_mm = self.rim_mm[own], other.rim_mm[others]
+        # A rim runs through the middles of the flaw's outermost cells.
+        pitch_mm, gap_mm = self.surface.grids[self.finding.face].mm_per_px, gaps_mm[own, others]
+        outwards_mm = (end_mm - start_mm) / 2 * pitch_mm / max(gap_mm, pitch_mm)
+        return start_mm + outwards_mm, end_mm - outwards_mm
 
 
 @dataclass(eq=False)

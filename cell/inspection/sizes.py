@@ -56,14 +56,23 @@ def stated_size(reading: GaugeReading) -> Size:
 
 
 def _of_reading(grid: FaceGrid, reading: GaugeReading, dimension: Dimension) -> Size:
-    is_relief, outline = reading.height_um is not None, reading.outline
     if dimension == "relief":
-        return stated_size(reading) if is_relief else UNMEASURED
+        return UNMEASURED if reading.height_um is None else stated_size(reading)
+    size = _along_surface(grid, reading, dimension)
+    runs_off = grid.runs_off(reading.window, reading.outline)
+    return replace(size, at_most=math.inf) if runs_off else size
+
+
+def _along_surface(grid: FaceGrid, reading: GaugeReading, dimension: Dimension) -> Size:
+    is_relief, outline = reading.height_um is not None, reading.outline
     pitch_mm = grid.pitch_mm_at(reading.centre_px)
     size = _across_relief(reading, pitch_mm) if is_relief else stated_size(reading)
+    if reading.kind in LINE_KINDS and dimension == "width":
+        return _thickness(outline, outline, pitch_mm)
+    length_mm = grid.length_mm(reading.window, outline)
     if reading.kind in LINE_KINDS:
-        is_length = dimension == "length"
-        return size.times(1, "mm long") if is_length else _thickness(outline, outline, pitch_mm)
+        # A run was measured in its face's plane, which shortens it on a slope.
+        return size.times(max(length_mm / reading.size_mm, 1) if is_relief else 1, "mm long")
     # It is 1 for what is round, as far as pixels tell.
     oval = max((length_px(outline) - _BLUR_PX) / width_px(outline), 1)
     is_fitted = is_relief and math.isfinite(reading.at_most) and not reading.is_speck
@@ -71,8 +80,9 @@ def _of_reading(grid: FaceGrid, reading: GaugeReading, dimension: Dimension) -> 
         # A fit has the narrow way's, by which a long fibre would pass for a speck.
         return size.times(oval if is_fitted else 1, "mm wide")
     if oval == 1:
-        return size.times(1, "mm long")
-    length_mm = grid.length_mm(reading.window, outline)
+        # A fit's outline is free of blur, so it shows even a slight oval.
+        outlined_mm = _FIT_DOUBT * (length_mm - grid.mm_per_px) * is_fitted
+        return replace(size, at_most=max(size.at_most, outlined_mm), unit="mm long")
     at_most_mm = length_mm * size.at_most / max(size.value, 1e-9)
     if is_relief and not is_fitted:
         return Size(length_mm, size.least, at_most_mm, "mm long")

@@ -48,7 +48,7 @@ def breaches(flaws: Sequence[PartFlaw], surface: PartSurface) -> list[Breach]:
     """The sure ones first. Of each rule, the worst comes first."""
     by_kind: dict[str, list[PartFlaw]] = defaultdict(list)
     for flaw in flaws:
-        if flaw.counts_in():
+        if flaw.counts_in() and flaw.first.finding.face in surface.grids:
             by_kind[flaw.first.finding.kind].append(flaw)
     found: list[Breach] = []
     for alike in by_kind.values():
@@ -69,17 +69,21 @@ def _is_as_strict(place: Place, rule: Standard) -> bool:
 
 
 def _too_many(flaws: Sequence[PartFlaw], surface: PartSurface) -> Iterator[Breach]:
-    """In a whole face, or in all that bears a zone's name."""
+    """In all that bears a zone's name, and in a whole face with those of its zones as strict."""
     members: dict[tuple[str, str], list[tuple[PartFlaw, Place, bool]]] = defaultdict(list)
+    rules: dict[tuple[str, str], dict[Standard, None]] = defaultdict(dict)
     for flaw in flaws:
+        face = surface.grids[flaw.first.finding.face].face
         for place, sure in flaw.counts_in().items():
-            if place.standard.count is None:
-                continue
-            face = flaw.first.finding.face
-            whole = ("zone", place.zone) if place.zone else ("face", surface.whole_face(face))
+            whole = "face", surface.whole_face(face.name)
             members[whole].append((flaw, place, sure))
+            rules[whole][face.limits.standard(place.standard.kind)] = None
+            if place.zone:
+                whole = "zone", place.zone
+                members[whole].append((flaw, place, sure))
+            rules[whole][place.standard] = None
     for (what, name), its in members.items():
-        for rule in dict.fromkeys(place.standard for _, place, _ in its):
+        for rule in rules[what, name]:
             if rule.count is None or rule.count_area_cm2:
                 continue
             within = [(flaw, sure) for flaw, place, sure in its if _is_as_strict(place, rule)]

@@ -13,6 +13,7 @@ import yaml
 from pydantic import ValidationError
 
 from cell import EXAMPLES
+from cell.commissioning.planning.lent_zones import require_zones_in_place
 from cell.commissioning.planning.planner import PlanRequest, ViewPlan, make_plan
 from cell.commissioning.planning.report import draw_coverage
 from cell.commissioning.planning.scene import PlanningScene
@@ -165,6 +166,7 @@ def plan_part(
         raise PlanError(str(error)) from None
     except ValidationError as error:
         raise PlanError(f"the plan does not fit in a recipe: {error.errors()[0]['msg']}") from None
+    require_zones_in_place(example, plan.recipe)
     if like and like.resolve() == out.resolve():
         _require_zones_kept(example, plan.recipe)
     picture = out.with_name(f"{out.stem}-coverage.png")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import shapely
 from pydantic import ValidationError
 from scipy import ndimage
 
@@ -93,7 +94,8 @@ def zone_areas_mm2(recipe: Recipe, name: str) -> dict[str, float]:
     for face in recipe.faces():
         for zone in (each for each in face.zones if each.name == name):
             grid = coarse_grid(recipe, face.model_copy(update={"zones": ()}))
-            cells = np.argwhere(grid.own & grid.fill(zone.polygon()))[:, ::-1].astype(float)
+            cells = np.argwhere(grid.own)[:, ::-1].astype(float)
+            cells = cells[shapely.contains_xy(zone.polygon(), grid.face_mm(cells))]
             if len(cells):
                 areas_mm2[face.name] = float(grid.area_scale(cells).sum()) * grid.mm_per_px**2
     return areas_mm2

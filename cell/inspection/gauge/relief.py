@@ -68,6 +68,8 @@ _INCLUSION_TO_MM = 1.2
 _RIM_SHARE = 0.045
 _RUN_FROM_ASPECT = 3
 _FOOT_TO_SIGMAS = 4.5
+_RESIDUE_SHARE = 0.15
+"""Of its height: what a mound may leave around it when its fit is taken away."""
 _RUN_TO_MM = 10
 _BOWS_FROM_MM = 100
 """A smaller face has no room for anything as wide as form."""
@@ -146,9 +148,12 @@ class ReliefGauge:
         area_mm2 = self._grid.face.inspected().area
         most_peaks = 2 * _MOST_FLAWS + round(area_mm2 / _MM2_PER_CHANCE_PEAK)
         peaks, forms = self._peaks(), 0
+        removed: list[_Measured] = []
         while peaks:
             peak = peaks.pop(0)
             if any(_explains(*each, peak) for each in measured):
+                continue
+            if any(self._is_residue(each, peak) for each in removed):
                 continue
             if len(readings) == _MOST_FLAWS or len(measured) == most_peaks:
                 return _with_steps(readings), False
@@ -164,7 +169,19 @@ class ReliefGauge:
                 if stands_out and not defect and reading.value > 2 * self._least_limit_um:
                     # It lies in a lenient zone, and its foot would be a flaw in the next.
                     peaks = self._peaks_without(found.mound)
+                    removed.append(found)
         return _with_steps(readings), True
+
+    def _is_residue(self, removed: _Measured, peak: ReliefPeak) -> bool:
+        """It would be counted as a flaw of its own. None is that may reach a depth limit."""
+        unblurred = min(peak.scale.width_mm / _BLURRED_TO_MM, 1)
+        limit_um = _PEAK_SHARE * unblurred * self._grid.face.strictest_relief_um()
+        sigma_px = peak.scale.sigma_px
+        return (
+            abs(peak.height_um) < min(_RESIDUE_SHARE * abs(removed.mound.height_um), limit_um)
+            and sigma_px >= 0.45 * removed.peak.scale.sigma_px
+            and removed.sigmas_from(peak.point_px, sigma_px) < _FOOT_TO_SIGMAS
+        )
 
     def _peaks(self) -> list[ReliefPeak]:
         own = self._grid.near_own if self._grid.face.curved else None

@@ -5,6 +5,7 @@ little less if it is not. The constants are fitted to simulated inclusions of 0.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 
@@ -54,7 +55,18 @@ def sized_as_speck(reading: GaugeReading, surface: MergedSurface) -> GaugeReadin
     return replace(reading, kind="inclusion", size_mm=width_mm, centre_px=(x, y), is_speck=True)
 
 
-def is_dull_spot_of(dull: GaugeReading, speck: GaugeReading, mm_per_px: float) -> bool:
+def without_dull_spots(readings: Sequence[GaugeReading], mm_per_px: float) -> list[GaugeReading]:
+    """A speck answers for its own dull spot. It is then too steep to pass by its height."""
+    return [
+        replace(each, at_most=math.inf)
+        if any(_is_dull_spot_of(other, each, mm_per_px) for other in readings)
+        else each
+        for each in readings
+        if not any(_is_dull_spot_of(each, other, mm_per_px) for other in readings)
+    ]
+
+
+def _is_dull_spot_of(dull: GaugeReading, speck: GaugeReading, mm_per_px: float) -> bool:
     """Whether a patch of lost gloss is no more than what the speck was sized by."""
     if dull.kind != "gloss" or not speck.is_speck:
         return False

@@ -11,7 +11,7 @@ from cell.inspection.gauge.merged import MergedSurface
 from cell.inspection.gauge.patches import MOST_PATCHES, FinishGauge, FinishPatch
 from cell.inspection.gauge.reading import GaugeReading, length_px
 from cell.inspection.gauge.relief import ReliefGauge
-from cell.inspection.gauge.specks import dots_of, is_dull_spot_of, sized_as_speck
+from cell.inspection.gauge.specks import dots_of, sized_as_speck, without_dull_spots
 from cell.inspection.gauge.steep import measure_foot
 from cell.inspection.judgement import RELIEF_KINDS
 from cell.inspection.pixels import Mask, Window, resample_mask, trimmed
@@ -52,12 +52,9 @@ class FaceGauge:
             found, all_measured = self._relief.find(lambda each: is_defect(self._as_speck(each)))
             self.readings += [each for each in found if not self._is_inverted(each)]
             self.complete &= all_measured
-        sized = list(map(self._as_speck, self.readings))
-        self.readings = [
-            each
-            for each in sized
-            if not any(is_dull_spot_of(each, other, grid.mm_per_px) for other in sized)
-        ]
+        self.readings = list(map(self._as_speck, self.readings))
+        if any(each.standard("inclusion").sizes_to_resolve_mm() for each in grid.face.all_limits()):
+            self.readings = without_dull_spots(self.readings, grid.mm_per_px)
         self.readings += map(self._name_stained, stained)
         if form and (reading := self._out_of_form(form, surface.coarse_px)):
             self.readings.append(reading)

@@ -96,7 +96,7 @@ def test_flaws_that_fail_together_are_named_and_shown_and_the_rest_are_not():
     judgement = judged(panel(SPACING), *near, far)
     assert judgement.reason == (
         "inclusion on face top at (-20, 10), (0, 10):"
-        " 18.5 mm apart against a least spacing of 30 (inclusion_spacing_mm)"
+        " 19.0 mm apart against a least spacing of 30 (inclusion_spacing_mm)"
     )
     assert [(each.x, each.verdict) for each in judgement.defects] == [(-20, NOK), (0, NOK)]
     assert [each.x for each in judgement.tolerated] == [50]
