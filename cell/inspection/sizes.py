@@ -22,6 +22,8 @@ _RESOLVED_FROM_PX = 3.2
 """A hump that is fitted narrower than this may be of any lesser width."""
 _DULL_SPOT_WIDTHS = 2.3
 """Steep relief loses its fringes over as many of its own widths, at most."""
+_WHOLE_DULL_SPOT_TO_MM = 2.2
+"""Of wider steep relief, only a piece may have been measured, and even its sign is unsure."""
 _BLUR_PX = 2
 """By this much an outline may be longer or thicker than its flaw."""
 
@@ -96,7 +98,8 @@ def _across_relief(reading: GaugeReading, pitch_mm: float) -> Size:
     elif size_mm < _RESOLVED_FROM_PX * pitch_mm:
         least_mm, doubt = 0, _SPECK_DOUBT
     elif math.isinf(reading.at_most):
-        least_mm, doubt = size_mm / _DULL_SPOT_WIDTHS, _SPECK_DOUBT
+        least_mm = size_mm / _DULL_SPOT_WIDTHS
+        doubt = _SPECK_DOUBT if size_mm < _WHOLE_DULL_SPOT_TO_MM else math.inf
     else:
         least_mm, doubt = size_mm / _FIT_DOUBT, _FIT_DOUBT
     return Size(size_mm, least_mm, size_mm * doubt, "mm wide")

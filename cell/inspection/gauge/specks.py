@@ -25,7 +25,7 @@ _LEAST_GLOSS_LOST = 0.35
 """A hump that takes less is gentle enough for its fit to be the better measure."""
 _POINT_PX = 3.0
 """The dull spot of a mere point, in sharp optics. Softer ones overstate a width, which is safe."""
-_SPOT_WIDTHS, _SPOT_WIDTHS_PER_CONTRAST = 1.5, 1.3
+_SPOT_WIDTHS, _SPOT_WIDTHS_PER_CONTRAST = 1.15, 2.0
 _MOST_SPOT_WIDTHS = 2.5
 _NARROWEST_PX = 1.0
 
