@@ -235,6 +235,13 @@ class Face(Section):
         """Its own, then each zone's."""
         return [self.limits, *(zone.limits for zone in self.zones if zone.limits)]
 
+    def only_counted_below_um(self) -> float:
+        """Lesser relief matters for its count or its width alone. Zero unless some does."""
+        if all(each.least_relief_um() for each in self.all_limits()):
+            return 0
+        standards = [each.standard(k) for each in self.all_limits() for k in (*HOLLOWS, *HUMPS)]
+        return self.strictest_relief_um() if all(each.tolerates_any for each in standards) else 0
+
     def strictest_relief_um(self) -> float:
         """The least depth or height limit above zero, in any zone. Infinite without one."""
         limits_um = (each.of(kind) for each in self.all_limits() for kind in (*HOLLOWS, *HUMPS))

@@ -139,6 +139,10 @@ class Standard:
         return self.count is not None or self.spacing_mm > 0
 
     @property
+    def tolerates_any(self) -> bool:
+        return bool(self.sizes) and all(size.value for size in self.sizes)
+
+    @property
     def has_own_size(self) -> bool:
         return any(size.key.startswith(self.kind) for size in self.sizes)
 

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
+import numpy as np
+
 from cell.configuration.standard import Dimension
 from cell.inspection.flaws import Flaw
 from cell.inspection.gauge.reading import GaugeReading, length_px, width_px
@@ -18,6 +20,8 @@ _FIT_DOUBT = 1.15
 _SPECK_DOUBT = 1.25
 _SPECK_BIAS_PX = 0.25
 """The narrowest and steepest read too wide."""
+_WIDE_SPECK_MM, _WIDE_SPECK_DOUBT = (0.5, 0.7), 1.65
+"""A wider one may be dull on its steepest flanks only, above all under a curve's coarse fringes."""
 _RESOLVED_FROM_PX = 3.2
 """A hump that is fitted narrower than this may be of any lesser width."""
 _DULL_SPOT_WIDTHS = 2.3
@@ -94,9 +98,12 @@ def _along_surface(grid: FaceGrid, reading: GaugeReading, dimension: Dimension) 
 def _across_relief(reading: GaugeReading, pitch_mm: float) -> Size:
     size_mm = reading.size_mm
     if reading.is_speck:
-        least_mm, doubt = size_mm / _SPECK_DOUBT - _SPECK_BIAS_PX * pitch_mm, _SPECK_DOUBT
-    elif size_mm < _RESOLVED_FROM_PX * pitch_mm:
-        least_mm, doubt = 0, _SPECK_DOUBT
+        least_mm = size_mm / _SPECK_DOUBT - _SPECK_BIAS_PX * pitch_mm
+        doubt = float(np.interp(size_mm, _WIDE_SPECK_MM, (_SPECK_DOUBT, _WIDE_SPECK_DOUBT)))
+    elif size_mm < (resolved_mm := _RESOLVED_FROM_PX * pitch_mm):
+        # A steep one has lost its middle, and what is left of it fits any narrow mound.
+        widest_mm = resolved_mm if math.isinf(reading.at_most) else size_mm
+        return Size(size_mm, 0, widest_mm * _SPECK_DOUBT, "mm wide")
     elif math.isinf(reading.at_most):
         least_mm = size_mm / _DULL_SPOT_WIDTHS
         doubt = _SPECK_DOUBT if size_mm < _WHOLE_DULL_SPOT_TO_MM else math.inf

@@ -59,6 +59,7 @@ _PEEL_TO_MM = 5
 _PEEL_SPREADS = 4.5
 _MOST_FOR_PEEL = 1.5
 """The factor by which a part's own orange peel may raise the least that is measured."""
+_MOST_FOR_PEEL_IN_A_COUNT = 4
 _IN_EACH_VIEW_TO_PX = 4
 """Narrower mounds (σ) are flattened by merging views that are a fraction of a millimetre apart."""
 _MOST_VIEWS_FITTED = 2
@@ -136,6 +137,7 @@ class ReliefGauge:
     ) -> None:
         self._surface, self._grid = surface, surface.grid
         self._floors, self._least_limit_um = surface.grid.face.floors, least_limit_um
+        self._only_counted_below_um = surface.grid.face.only_counted_below_um()
         self._space, self.curvature_per_mm = scale_space_of(surface, form, faded)
         self._floors_um = floors_when_bent(surface, self._space.scales)
         self._bows = _bows(surface)
@@ -208,13 +210,15 @@ class ReliefGauge:
     def _worth_measuring_um(self, width_mm: float) -> float:
         unblurred = min(width_mm / _BLURRED_TO_MM, 1)
         least_um = _PEAK_SHARE * max(unblurred * self._least_limit_um, self._floor_um(width_mm))
-        return self._above_peel(least_um, width_mm, _PEEL_SPREADS)
+        return self._above_peel(least_um, width_mm, _PEEL_SPREADS, _PEAK_SHARE * unblurred)
 
-    def _above_peel(self, least_um: float, width_mm: float, spreads: float) -> float:
+    def _above_peel(self, least_um: float, width_mm: float, spreads: float, share: float) -> float:
+        """Relief that is only counted gives way further: to this share of the depth limit."""
         if width_mm > _PEEL_TO_MM:
             return least_um
         peel_um = spreads * self._space.nearest_scale(width_mm).spread_um
-        return min(max(least_um, peel_um), _MOST_FOR_PEEL * least_um)
+        counted_um = min(share * self._only_counted_below_um, _MOST_FOR_PEEL_IN_A_COUNT * least_um)
+        return min(max(least_um, peel_um), max(_MOST_FOR_PEEL * least_um, counted_um))
 
     def _floor_um(self, width_mm: float) -> float:
         return self._floors.relief_um(width_mm) * max(width_mm / _WIDEST_MM, 1) ** 2
@@ -223,7 +227,7 @@ class ReliefGauge:
         width_mm, height_um = self._width_mm(found.mound), abs(found.mound.height_um)
         least_um = _FLOOR_MARGIN * self._floor_um(width_mm)
         # A fit makes more of a chance peak than the filter did.
-        least_um = self._above_peel(least_um, width_mm, 2 * _PEEL_SPREADS)
+        least_um = self._above_peel(least_um, width_mm, 2 * _PEEL_SPREADS, _FLOOR_MARGIN / DOUBT)
         return width_mm <= _FORM_FROM_MM and height_um >= least_um
 
     def _width_mm(self, mound: GaussianFit) -> float:

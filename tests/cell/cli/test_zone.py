@@ -8,14 +8,26 @@ import pytest
 import trimesh
 from PIL import Image
 
+from cell.commissioning.planning.lent_zones import require_zones_in_place
 from cell.commissioning.planning.workflow import CadPart, write_recipe
 from cell.commissioning.zoning.marking import PartPicture, ZoneError, surfaces_marker
 from cell.commissioning.zoning.placing import ZoneRules, with_zone, zone_areas_mm2
 from cell.configuration.documents import load_document
 from cell.configuration.inspected import inspected_surface
 from cell.configuration.recipe import Recipe
+from cell.control.paths import PlanError
 from cell.inspection.judgement import Verdict
-from tests.support.built_parts import Spot, arch, arch_mesh, flat, judged, on_the_arch, recipe_of
+from tests.support.built_parts import (
+    Spot,
+    arch,
+    arch_faces,
+    arch_mesh,
+    box,
+    flat,
+    judged,
+    on_the_arch,
+    recipe_of,
+)
 from tests.support.paths import ROOT
 from tests.support.program import invoke
 
@@ -113,6 +125,16 @@ def test_surfaces_from_cad_become_a_zone_on_both_faces_of_a_curve(tmp_path):
     holds_across_the_seam(load_document(file, Recipe))
     with pytest.raises(ZoneError, match="do not lie on the part"):
         surfaces_marker(recipe, file, tmp_path / "off.stl")
+
+
+def test_a_new_plan_may_not_move_a_zone_on_a_curve():
+    limits, zone = {"scratch_length_mm": 5}, {"name": "a", "limits": {}} | box(0, 0, 20, 20)
+    lender, (north, south) = arch(limits, zones=[zone]), arch_faces(limits)
+    require_zones_in_place(lender, arch(limits))
+    turned = recipe_of([north | {"pose": {"rotation_deg": (-25, 0, 0)}}, south], mesh=arch_mesh())
+    require_zones_in_place(arch(limits), turned)
+    with pytest.raises(PlanError, match="zone a would lie elsewhere"):
+        require_zones_in_place(lender, turned)
 
 
 @pytest.mark.acceptance

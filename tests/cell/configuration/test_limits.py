@@ -57,6 +57,7 @@ def test_without_fringes_only_a_network_can_count_relief():
     recipe = recipe_of([flat({"inclusion_width_mm": 1})])
     assert "without a phase_shift light" in unknown_kinds(recipe, ["scratch"])[0]
     assert unknown_kinds(recipe, ["inclusion"]) == []
+    assert misspelled_kinds(recipe) == [], "its bundle is still to be trained"
 
 
 def test_limits_are_stored_the_same_in_any_order_and_mean_the_same_when_read_again():

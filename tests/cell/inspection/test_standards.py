@@ -9,7 +9,10 @@ import pytest
 import shapely
 
 from cell.configuration.cad import KeptMesh
+from cell.inspection.gauge.reading import GaugeReading
+from cell.inspection.grid import grids_of
 from cell.inspection.judgement import Verdict
+from cell.inspection.limits import FaceRules
 from cell.records.record import Outcome
 from cell.records.wording import explanation
 from models.data.images import read_rgb
@@ -163,6 +166,32 @@ def test_kinds_are_counted_apart():
 def test_a_zone_counts_its_own_flaws_and_keeps_others_away(places, verdict):
     zone = {"name": "a", "limits": SPACING | {"inclusion_count": 1}} | box(0, -50, 70, 50)
     assert judged(panel(WIDTH, zones=[zone]), *map(Spot, places)).verdict is verdict
+
+
+@pytest.mark.parametrize(("in_the_zone", "verdict"), [(1, NOK), (3, OK)])
+def test_a_zones_flaws_count_towards_its_face_unless_it_allows_more(in_the_zone, verdict):
+    zone = {"name": "a", "limits": WIDTH | {"inclusion_count": in_the_zone}} | box(0, -50, 70, 50)
+    spots = Spot((-40, -30)), Spot((-40, 30)), Spot((40, 0))
+    assert judged(panel(COUNT, zones=[zone]), *spots).verdict is verdict
+
+
+@pytest.mark.parametrize(
+    ("length_mm", "limit_mm", "verdict"), [(4, 6, OK), (6, 5, NOK), (30, 25, REVIEW)]
+)
+def test_a_scratch_across_the_seam_is_held_to_its_whole_length(length_mm, limit_mm, verdict):
+    """Each face shows 19 mm of the longest."""
+    arcs_mm = np.arange(-length_mm / 2, length_mm / 2 + 0.1, 0.5)
+    pieces = [Spot(on_the_arch(0, arc_mm), "scratch", 1) for arc_mm in arcs_mm]
+    judgement = judged(arch({"scratch_length_mm": limit_mm, "scratch_count": 1}), *pieces)
+    assert (judgement.verdict, len(judgement.defects + judgement.tolerated)) == (verdict, 1)
+
+
+@pytest.mark.parametrize(("rows", "verdict"), [(slice(30, 60), OK), (slice(58, 88), REVIEW)])
+def test_a_run_that_leaves_its_face_never_passes_by_its_length(rows, verdict):
+    grid = grids_of(arch({"run_length_mm": 25}), 0.5)["north"]
+    place = (rows, slice(100, 104)), np.ones((30, 4), bool), (102, rows.start + 15)
+    run = GaugeReading.of_relief("run", *place, 15, 40, 45)
+    assert FaceRules("north", grid, [], 0.9, {}).assess_reading(run).finding.verdict is verdict
 
 
 @pytest.mark.parametrize(("x_mm", "verdict"), [(40, NOK), (-40, OK)])

@@ -86,6 +86,27 @@ def test_an_inclusion_on_a_tolerated_bump_is_counted():
     ]
 
 
+def test_a_small_dent_in_a_wide_one_is_another():
+    flaws = Dent.sized(70, 12), Dent.sized(30, 2, x_mm=4)
+    assert [judge({"dent_depth_um": 150, "dent_count": n}, *flaws).verdict for n in (1, 2)] == [
+        NOK,
+        OK,
+    ]
+
+
+def test_an_inclusion_that_only_a_network_finds_is_not_left_out_of_the_count():
+    trace = Dent.sized(1, 1)
+    assert judge({"dent_depth_um": 25}, trace, called="inclusion").verdict is OK
+    limits = {"dent_depth_um": 25, "inclusion_count": 0}
+    assert judge(limits, trace, called="inclusion").verdict is REVIEW
+
+
+def test_a_dent_past_its_depth_is_not_taken_for_a_trace_of_a_tolerated_bump():
+    limits = {"bump_height_um": 300, "bump_count": 1, "dent_depth_um": 20}
+    judgement = judge(limits, Bump.sized(200, 6), Dent.sized(28, 4, x_mm=9))
+    assert [each.kind for each in judgement.defects] == ["dent"]
+
+
 def test_the_traces_around_a_tolerated_dent_are_not_counted():
     limits = {"dent_depth_um": 100, "dent_count": 1, "crater_count": 0}
     assert judge(limits, Dent.sized(60, 3, profile="bowl")).verdict is OK
@@ -121,8 +142,8 @@ def rendered(panel_recipe, calibration):
     return rendered
 
 
-def inclusions(*places_mm, width_mm=0.33):
-    return [Inclusion.sized(22, width_mm, x_mm=x - 60, y_mm=y - 30) for x, y in places_mm]
+def inclusions(*places_mm, width_mm=0.33, height_um=22):
+    return [Inclusion.sized(height_um, width_mm, x_mm=x - 40, y_mm=y - 50) for x, y in places_mm]
 
 
 @pytest.mark.acceptance
@@ -134,7 +155,7 @@ def inclusions(*places_mm, width_mm=0.33):
         (inclusions((0, 0), (60, 0), (0, 60), (60, 60)), ["inclusion_count"] * 4),
         (inclusions((0, 0), (45, 0)), ["inclusion_spacing_mm"] * 2),
         (inclusions((0, 0), (1.6, 1.2)), ["inclusion_spacing_mm"] * 2),
-        (inclusions((0, 0), width_mm=0.85), ["inclusion_width_mm"]),
+        (inclusions((0, 0), width_mm=0.85, height_um=35), ["inclusion_width_mm"]),
     ],
     ids=["three", "a fourth far off", "four", "near", "2 mm apart", "wide"],
 )
@@ -146,21 +167,29 @@ def test_four_keys_state_a_standard_for_rendered_inclusions(rendered, flaws, rul
 
 
 @pytest.mark.acceptance
+def test_steep_relief_passes_by_its_width_only_if_it_is_a_speck(rendered):
+    crater = Crater.sized(400, 4, x_mm=20, y_mm=-20)
+    speck = Inclusion.sized(60, 0.5, x_mm=-20, y_mm=-20)
+    widths = {f"{kind}_width_mm": 3.8 for kind in ("dent", "crater", "bump", "inclusion")}
+    for limits, held in ((widths, [crater]), ({"dent_depth_um": 1000}, [speck, crater])):
+        defects = rendered(limits, [crater, speck]).defects
+        assert {round(each.x, -1) for each in defects} == {each.x_mm for each in held}
+
+
+@pytest.mark.acceptance
 def test_small_inclusions_are_listed_once_and_never_much_narrower_than_they_are(rendered):
     ratios, total = [], 0
-    for seed, colour in enumerate(["yellow", "black", "silver", "blue"], 21):
+    for seed, colour in enumerate(["yellow", "black", "silver", "blue"], 31):
         rng = np.random.default_rng(seed)
         flaws = [
             Inclusion.sized(
-                *np.exp(rng.uniform(np.log([15, 0.3]), np.log([100, 1]))),
-                x_mm=30 * column - 130 + rng.random(),
-                y_mm=30 * row - 90 + rng.random(),
+                *np.exp(rng.uniform(np.log([15, 0.3]), np.log([100, 1]))).tolist(),
+                x_mm=30 * column - 90 + rng.random(),
+                y_mm=25 * row - 65 + rng.random(),
             )
             for column, row in np.ndindex(6, 4)
         ]
-        judgement = rendered(
-            {"inclusion_width_mm": 1.4, "inclusion_count": 40}, flaws, colour, seed
-        )
+        judgement = rendered({"inclusion_width_mm": 2, "inclusion_count": 40}, flaws, colour, seed)
         listed = [e for e in judgement.defects + judgement.tolerated if e.kind == "inclusion"]
         for flaw in flaws:
             its = [e for e in listed if math.dist((e.x, e.y), (flaw.x_mm, flaw.y_mm)) < 3]
