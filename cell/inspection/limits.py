@@ -49,6 +49,7 @@ class AssessedFlaw:
     """Where its size is the gauge's."""
     counts_in: Mapping[Place, bool] = field(default_factory=dict)
     """The places that it touches and that do not ignore it: whether it counts there for sure."""
+    touches: tuple[Place, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -149,7 +150,7 @@ class FaceRules:
             rule=_broken_rule(measure),
         )
         counts_in = held.counts_in(sure=not indication.kind_unsure)
-        return AssessedFlaw(flaw, finding, [indication], reading, counts_in)
+        return AssessedFlaw(flaw, finding, [indication], reading, counts_in, (*held.by_place,))
 
     def assess(self, flaw: Flaw, survey: FaceGauge | None) -> AssessedFlaw:
         """A network's flaw. The gauge measures it if it is relief, and may dispute its kind."""
@@ -214,17 +215,20 @@ class FaceRules:
             table_mm=self._table_mm(flaw.centre_px),
             rule=None if disputed else _broken_rule(its.worst),
         )
+        assessed = AssessedFlaw(
+            flaw, finding, list(indications.values()), None, counts_in, (*its.by_place,)
+        )
         if relief and is_measured and self.is_counted(kind) and self._is_trace(relief, kind):
             # The gauge cannot confirm it, but to leave it out of the count would excuse it.
             places = self._hold_flaw(flaw, kind, None).counts_in(sure=False)
-            return AssessedFlaw(flaw, finding, list(indications.values()), None, places)
+            return replace(assessed, counts_in=places)
         if relief is None or not is_measured:
-            return AssessedFlaw(flaw, finding, list(indications.values()), None, counts_in)
+            return assessed
         said = ("confidence", "zone", "model", "verdict", "reason", "rule")
         measured = self.assess_reading(relief).finding
         finding = replace(measured, **{key: getattr(finding, key) for key in said})
         counts_in = counts_in if relief.at_most else {}
-        return AssessedFlaw(flaw, finding, list(indications.values()), relief, counts_in)
+        return replace(assessed, finding=finding, reading=relief, counts_in=counts_in)
 
     def _is_trace(self, relief: GaugeReading, kind: str) -> bool:
         """No more than good parts show there, or of another kind and under the floor."""

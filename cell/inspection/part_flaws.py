@@ -4,9 +4,11 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 import cv2
 import numpy as np
+from scipy.spatial.distance import pdist
 
 from cell.geometry.transforms import Array
 from cell.inspection.judgement import Finding
@@ -100,6 +102,34 @@ def once_each(listed: Iterable[AssessedFlaw], surface: PartSurface) -> list[Part
             mm < _MAYBE_SAME_MM for mm in _apart_mm(flaw.first, others).values()
         )
     return flaws
+
+
+def pieces_of_one(flaws: Sequence[PartFlaw]) -> list[list[Sighting]]:
+    """Sightings of one kind that touch across seams, however many faces they lead over."""
+    groups: list[list[Sighting]] = []
+    for each in (each for flaw in flaws for each in flaw.sightings if each.finding.table_mm):
+        joined = [group for group in groups if any(_touch(each, other) for other in group)]
+        groups = [group for group in groups if group not in joined]
+        groups.append([*chain.from_iterable(joined), each])
+    return [group for group in groups if len(group) > 1]
+
+
+def span_mm(sightings: Sequence[Sighting]) -> float:
+    """The greatest distance across them all."""
+    first = sightings[0]
+    across_mm = pdist(np.vstack([each.rim_mm for each in sightings])).max(initial=0)
+    return float(across_mm) + first.surface.grids[first.finding.face].mm_per_px
+
+
+def _touch(one: Sighting, other: Sighting) -> bool:
+    if one.finding.kind != other.finding.kind or one.finding.face == other.finding.face:
+        return False
+    apart_mm = math.dist(one.centre.point_mm, other.centre.point_mm)
+    return (
+        apart_mm < one.reach_mm + other.reach_mm + _SEAM_MM
+        and one.surface.are_neighbours(one.centre, other.centre)
+        and math.dist(*one.nearest_mm(other)) < _SEAM_MM
+    )
 
 
 def worst_first(finding: Finding) -> tuple[int, float]:

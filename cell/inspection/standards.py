@@ -1,4 +1,4 @@
-"""Counts and spacings: the rules that flaws break together, each of which may be small enough."""
+"""The rules that flaws break together, though each is small enough on its own face."""
 
 import math
 from collections import defaultdict
@@ -12,8 +12,9 @@ from cell.configuration.standard import Standard
 from cell.geometry.transforms import Array
 from cell.inspection.judgement import Verdict
 from cell.inspection.limits import Place
-from cell.inspection.part_flaws import PartFlaw
+from cell.inspection.part_flaws import PartFlaw, pieces_of_one, span_mm
 from cell.inspection.part_surface import PartSurface, unrolled_mm
+from cell.inspection.sizes import LINE_KINDS
 
 _PLACE_DOUBT_MM = 1
 """Of the distance between two flaws."""
@@ -50,7 +51,7 @@ def breaches(flaws: Sequence[PartFlaw], surface: PartSurface) -> list[Breach]:
     for flaw in flaws:
         if flaw.counts_in() and flaw.first.finding.face in surface.grids:
             by_kind[flaw.first.finding.kind].append(flaw)
-    found: list[Breach] = []
+    found = list(_too_large_across_seams(flaws))
     for alike in by_kind.values():
         standards = {place.standard: None for flaw in alike for place in flaw.counts_in()}
         found += _too_many(alike, surface)
@@ -60,6 +61,32 @@ def breaches(flaws: Sequence[PartFlaw], surface: PartSurface) -> list[Breach]:
         if any(standard.spacing_mm for standard in standards):
             found += _too_close(alike, surface)
     return sorted(found, key=lambda breach: breach.verdict is not Verdict.NOK)
+
+
+def _too_large_across_seams(flaws: Sequence[PartFlaw]) -> Iterator[Breach]:
+    """Where faces overlap little, each may hold only a piece of a flaw."""
+    for pieces in pieces_of_one([f for f in flaws if f.first.finding.verdict is not Verdict.NOK]):
+        whole_mm = span_mm(pieces)
+        if whole_mm < max(span_mm([each]) for each in pieces) + _PLACE_DOUBT_MM:
+            continue
+        its = tuple(flaw for flaw in flaws if any(each in pieces for each in flaw.sightings))
+        counts_in = [each.assessed.counts_in for each in pieces]
+        sure = all(any(each.values()) for each in counts_in)
+        for rule in dict.fromkeys(p.standard for each in pieces for p in each.assessed.touches):
+            # A width is not known from pieces, but is no more than their span.
+            limits = {
+                size.key: (size.value, sure and size.dimension == "length")
+                for size in rule.sizes
+                if size.dimension == "length"
+                or (size.dimension == "width" and rule.kind not in LINE_KINDS)
+            }
+            if rule.ignore_below_mm and not any(counts_in):
+                limits[f"{rule.kind}_ignore_below_mm"] = rule.ignore_below_mm, False
+            for key, (limit_mm, may_reject) in limits.items():
+                if whole_mm + _PLACE_DOUBT_MM >= limit_mm:
+                    certain = may_reject and whole_mm - _PLACE_DOUBT_MM >= limit_mm
+                    measured = f"{whole_mm:.3g} mm across a seam against a limit of {limit_mm:g}"
+                    yield Breach(key, Verdict.NOK if certain else Verdict.REVIEW, its, measured)
 
 
 def _is_as_strict(place: Place, rule: Standard) -> bool:

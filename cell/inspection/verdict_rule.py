@@ -40,7 +40,7 @@ def decide_verdict(
 ) -> Verdict:
     """`complete` means that every model judged every light, and the views covered every face.
 
-    `together` has the verdict of each count or spacing that flaws break.
+    `together` has the verdict of each rule that flaws break together.
     """
     floor = Verdict.OK if complete else Verdict.ERROR
     return max([floor, *map(grade, indications), *together], key=SEVERITY.index)

@@ -176,7 +176,7 @@ def test_a_zones_flaws_count_towards_its_face_unless_it_allows_more(in_the_zone,
 
 
 @pytest.mark.parametrize(
-    ("length_mm", "limit_mm", "verdict"), [(4, 6, OK), (6, 5, NOK), (30, 25, REVIEW)]
+    ("length_mm", "limit_mm", "verdict"), [(4, 6, OK), (6, 5, NOK), (30, 35, OK), (30, 25, NOK)]
 )
 def test_a_scratch_across_the_seam_is_held_to_its_whole_length(length_mm, limit_mm, verdict):
     """Each face shows 19 mm of the longest."""
@@ -184,6 +184,17 @@ def test_a_scratch_across_the_seam_is_held_to_its_whole_length(length_mm, limit_
     pieces = [Spot(on_the_arch(0, arc_mm), "scratch", 1) for arc_mm in arcs_mm]
     judgement = judged(arch({"scratch_length_mm": limit_mm, "scratch_count": 1}), *pieces)
     assert (judgement.verdict, len(judgement.defects + judgement.tolerated)) == (verdict, 1)
+
+
+@pytest.mark.parametrize(
+    ("kind", "key", "kept", "broken"),
+    [("scratch", "ignore_below_mm", 35, 25), ("rust", "width_mm", 35, 6)],
+)
+def test_a_flaw_is_not_excused_by_the_size_of_its_pieces(kind, key, kept, broken):
+    """It is 31 mm by 1, and its pieces are as large as circles of 5 mm."""
+    pieces = [Spot(on_the_arch(0, arc_mm), kind, 1) for arc_mm in np.arange(-15, 15.1, 0.5)]
+    verdicts = [judged(arch({f"{kind}_{key}": mm}), *pieces).verdict for mm in (kept, broken)]
+    assert verdicts == [OK, REVIEW]
 
 
 @pytest.mark.parametrize(("rows", "verdict"), [(slice(30, 60), OK), (slice(58, 88), REVIEW)])

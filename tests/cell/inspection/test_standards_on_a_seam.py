@@ -28,6 +28,7 @@ FLAWS = [
 LENIENT = {"dent_depth_um": 100, "lack_of_paint_width_mm": 5, "inclusion_width_mm": 1.5}
 SHALLOW = {"dent_depth_um": 45, "bump_height_um": 100}
 TWO = {"inclusion_count": 2}
+NAMED = {"dent_ignore_below_mm": "dent_depth_um", "inclusion_count_area_cm2": "inclusion_count"}
 
 
 @pytest.fixture(scope="module")
@@ -81,4 +82,4 @@ def test_each_rule_on_either_side(judge, others, key, kept, broken, defects):
     assert (passed.verdict, failed.verdict) == (Verdict.OK, Verdict.NOK), passed.reason
     for _, *place in FLAWS:
         assert sum(math.dist(e.table_mm, on_the_arch(*place)) < 3 for e in passed.tolerated) == 1
-    assert [each.rule for each in failed.defects] == [key.removesuffix("_area_cm2")] * defects
+    assert [each.rule for each in failed.defects] == [NAMED.get(key, key)] * defects
