@@ -72,7 +72,8 @@ def mismatches(recipe: Recipe, calibration: Calibration | None, manifest: Manife
 def unknown_kinds(recipe: Recipe, trained: Sequence[str]) -> list[str]:
     """A limit for a kind that nothing reports would hold no flaw, and so pass every part."""
     needing_fringes = [kind for kind in GAUGE_KINDS if kind not in ("scratch", "lack_of_paint")]
-    known, problems = list(dict.fromkeys([*GAUGE_KINDS, *trained])), {}
+    known = list(dict.fromkeys([*GAUGE_KINDS, *trained]))
+    problems: dict[str, str] = {}
     for face in recipe.faces():
         for key in (key for limits in face.all_limits() for key in limits.stated()):
             kind, _ = kind_and_measure(key)

@@ -271,8 +271,9 @@ def _with_breaches(
         )
         for each in flaw.sightings:
             if SEVERITY.index(worst.verdict) > SEVERITY.index(each.finding.verdict):
-                said = {"verdict": worst.verdict, "reason": reason, "rule": worst.rule}
-                failed[each.assessed] = replace(each.finding, **said)
+                failed[each.assessed] = replace(
+                    each.finding, verdict=worst.verdict, reason=reason, rule=worst.rule
+                )
     return [failed.get(flaw.first.assessed, flaw.first.finding) for flaw in flaws], failed
 
 
