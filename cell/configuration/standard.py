@@ -163,10 +163,10 @@ class Standard:
         if self.count_area_cm2 and self.count is None:
             raise ValueError(f"{kind}_count_area_cm2 needs {kind}_count")
         if (self.count or self.spacing_mm) and not self.sizes:
-            size = "length_mm" if kind == "scratch" else "width_mm"
+            measure = "length_mm" if kind == "scratch" else "width_mm"
             raise ValueError(
                 f"no {kind} is tolerated without a size limit, so none would be counted or"
-                f" spaced. Add one, such as {kind}_{size}"
+                f" spaced. Add one, such as {kind}_{measure}"
             )
         for size in self.sizes:
             if size.dimension != "relief" and 0 < size.value < self.ignore_below_mm:
