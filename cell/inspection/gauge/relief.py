@@ -72,6 +72,7 @@ _FOOT_TO_SIGMAS = 4.5
 _RESIDUE_SHARE = 0.15
 """Of its height: what a mound may leave around it when its fit is taken away."""
 _RUN_TO_MM = 10
+_STRIP_TO_MM = 40
 _BOWS_FROM_MM = 100
 """A smaller face has no room for anything as wide as form."""
 
@@ -117,7 +118,8 @@ def scale_space_of(
     for patch in faded:
         undo_slips(curvature, patch, mm_per_px)
     fine = PyramidLevel(1, curvature[None], weight[None])
-    space = ScaleSpace(fine, _saddle(surface) if form else None, mm_per_px)
+    tapered = bool(surface.grid.face.curved) or min(weight.shape) * mm_per_px < _STRIP_TO_MM
+    space = ScaleSpace(fine, _saddle(surface) if form else None, mm_per_px, tapered)
     if _bows(surface) and weight.any():
         space.remove_curvature(space.usual_curvature_per_mm())
     return space, curvature
