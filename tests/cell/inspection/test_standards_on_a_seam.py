@@ -20,10 +20,10 @@ pytestmark = pytest.mark.acceptance
 
 # At x in mm, and a turn from the seam in degrees. The inclusions lie 14 mm apart in a row.
 FLAWS = [
-    (Dent.sized(60, 4), -30, 0),
-    (Bump.sized(60, 4), -10, 0),
-    (MissingPaint(size_mm=3), 30, 0),
-    *((Inclusion.sized(35, 0.8), 10, turn_deg) for turn_deg in (-20, 0, 20)),
+    (Dent.sized(60, 4), -10, 0),
+    (Bump.sized(60, 4), 10, 0),
+    (MissingPaint(size_mm=3), -30, 0),
+    *((Inclusion.sized(35, 0.8), 28, turn_deg) for turn_deg in (-20, 0, 20)),
 ]
 LENIENT = {"dent_depth_um": 100, "lack_of_paint_width_mm": 5, "inclusion_width_mm": 1.5}
 SHALLOW = {"dent_depth_um": 45, "bump_height_um": 100}
