@@ -40,9 +40,13 @@ class ZoneRules:
     excluded_because: str | None = None
 
     def zone(self, face: Face, regions: tuple[FaceRegion, ...]) -> Zone:
-        given = {"name": self.name, "corners_mm": regions[0].corners_mm, "islands": regions[1:]}
+        given: dict[str, object] = {"name": self.name, "corners_mm": regions[0].corners_mm}
+        given["islands"] = regions[1:]
         if self.excluded_because is not None:
             return _valid(Zone, given | {"excluded_because": self.excluded_because})
+        # They can only be written by hand, and would be lost with the zone that this replaces.
+        for earlier in (z for z in face.zones if z.name == self.name and z.paint_limits):
+            given["paint_limits"] = earlier.paint_limits
         merged = {**face.limits.stated(), **self.limits}
         limits = {key: value for key, value in merged.items() if value is not None}
         return _valid(Zone, given | {"limits": _valid(Limits, limits)})

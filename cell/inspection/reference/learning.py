@@ -9,9 +9,13 @@ from numpy.typing import NDArray
 from cell.configuration.calibration import Calibration
 from cell.configuration.recipe import Recipe
 from cell.inspection.capture import CannotInspect, Capture
+from cell.inspection.face_reference import FaceReference, bead_key
+from cell.inspection.gauge.beads import mean_bead_per_mm
 from cell.inspection.gauge.bending import fit_bending
-from cell.inspection.gauge.merged import MergedSurface
+from cell.inspection.gauge.merged import MeanOverViews, MergedSurface
 from cell.inspection.grid import grids_of
+from cell.inspection.paint.meter import PaintMeter
+from cell.inspection.paint.reference import learn_paint
 from cell.inspection.preprocessing import Preprocessor
 from cell.inspection.reference.means import ViewMeans
 from cell.inspection.reference.odd_parts import Suspect, odd_parts, suspects_on
@@ -68,19 +72,28 @@ def _learn_means(
     """All parts go through one view before any goes on, so that only that view is in memory."""
     arrays: dict[str, NDArray[Any]] = {FINGERPRINT: fingerprint(recipe, mm_per_px)}
     preprocessors = {name: Preprocessor(recipe, calibration, mm_per_px) for name in parts}
-    refused = {}
+    refused, grids = {}, grids_of(recipe, mm_per_px)
+    curvatures = {face: MeanOverViews(grid.shape) for face, grid in grids.items()}
     for captures in zip(*(read() for read in parts.values()), strict=True):
         means = ViewMeans(recipe, view_key(captures[0].side, str(captures[0].view)))
         for name, capture in zip(parts, captures, strict=True):
             try:
                 if shown := preprocessors[name].add(capture):
                     means.add(shown)
+                for face, seen in shown:
+                    if seen.relief:
+                        curvatures[face.name].add(
+                            seen.relief.curvature_per_mm, seen.view.view_from_grid
+                        )
             except CannotInspect as error:
                 refused[name] = str(error)
         if refused:
             raise _OddPartsError(refused)
         if captures[0].view is not None:
             arrays |= means.arrays()
+    for name, curvature in curvatures.items():
+        per_mm, weight = curvature.mean()
+        arrays[bead_key(name)] = mean_bead_per_mm(per_mm, weight > 0, grids[name])
     return arrays
 
 
@@ -90,13 +103,18 @@ def _learn_spreads(
     """The gauge also judges each part against the mean, and so finds one that is not good."""
     spreads, grids, refused = FaceSpreads(), grids_of(recipe, mm_per_px), {}
     suspects: dict[str, list[Suspect]] = {}
+    paints = {name: PaintMeter(recipe, grids) for name in parts}
     for name, read in parts.items():
         preprocessor = Preprocessor(recipe, calibration, mm_per_px, means)
-        surfaces = {face: MergedSurface(grid) for face, grid in grids.items()}
+        surfaces = {
+            face: MergedSurface(grid, FaceReference.kept_in(means, face))
+            for face, grid in grids.items()
+        }
         try:
             for capture in read():
-                for face, seen in preprocessor.add(capture):
+                for face, seen in (shown := preprocessor.add(capture)):
                     surfaces[face.name].add(seen.for_keeping())
+                paints[name].add(capture, shown[0][1].frame if shown else None)
         except CannotInspect as error:
             refused[name] = str(error)
             continue
@@ -105,6 +123,7 @@ def _learn_spreads(
             fit_bending(surfaces[face.name] for face in side.faces)
         for surface in filter(lambda each: each.views, surfaces.values()):
             suspects[name] += suspects_on(surface)
+            paints[name].complete(surface)
             if recipe.measures_relief:
                 spreads.add(surface)
     floors, coarse_mm2 = spreads.floors()
@@ -112,4 +131,4 @@ def _learn_spreads(
         suspects[name] = [each for each in its if not spreads.excuses(floors, each.finding)]
     if refused := refused or dict(odd_parts(suspects)):
         raise _OddPartsError(refused)
-    return floors, coarse_mm2
+    return floors | learn_paint(recipe, [each.tiles for each in paints.values()]), coarse_mm2

@@ -13,6 +13,7 @@ from cell.commissioning.planning.workflow import CadPart, write_recipe
 from cell.commissioning.zoning.marking import PartPicture, ZoneError, surfaces_marker
 from cell.commissioning.zoning.placing import ZoneRules, with_zone, zone_areas_mm2
 from cell.configuration.documents import load_document
+from cell.configuration.faces import Zone
 from cell.configuration.inspected import inspected_surface
 from cell.configuration.recipe import Recipe
 from cell.control.paths import PlanError
@@ -125,6 +126,14 @@ def test_surfaces_from_cad_become_a_zone_on_both_faces_of_a_curve(tmp_path):
     holds_across_the_seam(load_document(file, Recipe))
     with pytest.raises(ZoneError, match="do not lie on the part"):
         surfaces_marker(recipe, file, tmp_path / "off.stl")
+
+
+def test_a_zone_that_is_placed_again_keeps_its_paint_limits():
+    old = {"name": "a", "limits": {}, "paint_limits": {"most_colour_difference": 3}}
+    face = arch({}).faces()[0]
+    face = face.model_copy(update={"zones": (Zone(**old, **box(0, 0, 9, 9)),)})
+    new = ZoneRules("a", {"scratch_length_mm": 2}).zone(face, (face.outline,))
+    assert new.paint_limits.most_colour_difference == 3
 
 
 def test_a_new_plan_may_not_move_a_zone_on_a_curve():

@@ -5,12 +5,12 @@ import math
 import pytest
 
 from cell.configuration.faces import Limits
+from cell.inspection.face_reference import FaceReference
 from cell.inspection.faces import FaceViews, judge_face, judge_part
 from cell.inspection.gauge.bending import fit_bending
 from cell.inspection.grid import grids_of
 from cell.inspection.judgement import Verdict
 from cell.inspection.preprocessing import Preprocessor
-from cell.inspection.view_reference import floors_um
 from drivers.sim.surface.flaws import Bump, Dent, Inclusion, MissingPaint
 from tests.cell.commissioning.test_curved_parts import Arches, on_the_arch
 from tests.cell.inspection.gauged import silent_networks
@@ -50,7 +50,7 @@ def judge(tmp_path_factory):
                 grid,
                 "white",
                 [seen for face, seen in shown if face.name == name],
-                floors_um(reference, name),
+                FaceReference.kept_in(reference, name),
             )
             for name, grid in grids_of(recipe, 0.25).items()
         }
