@@ -1,5 +1,6 @@
 """The faces of a part, and what is acceptable on each."""
 
+import math
 from collections.abc import Iterable
 from typing import Annotated, Literal, Self
 
@@ -240,6 +241,18 @@ class Face(Section):
     def all_limits(self) -> list[Limits]:
         """Its own, then each zone's."""
         return [self.limits, *(zone.limits for zone in self.zones if zone.limits)]
+
+    def only_counted_below_um(self) -> float:
+        """Lesser relief matters for its count or its width alone. Zero unless some does."""
+        if all(each.least_relief_um() for each in self.all_limits()):
+            return 0
+        standards = [each.standard(k) for each in self.all_limits() for k in (*HOLLOWS, *HUMPS)]
+        return self.strictest_relief_um() if all(each.tolerates_any for each in standards) else 0
+
+    def strictest_relief_um(self) -> float:
+        """The least depth or height limit above zero, in any zone. Infinite without one."""
+        limits_um = (each.of(kind) for each in self.all_limits() for kind in (*HOLLOWS, *HUMPS))
+        return min(filter(None, limits_um), default=math.inf)
 
     def paint_limit_keys(self) -> list[str]:
         """That it or any of its zones states."""

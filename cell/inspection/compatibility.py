@@ -75,7 +75,8 @@ def mismatches(recipe: Recipe, calibration: Calibration | None, manifest: Manife
 def unknown_kinds(recipe: Recipe, trained: Sequence[str]) -> list[str]:
     """A limit for a kind that nothing reports would hold no flaw, and so pass every part."""
     needing_fringes = [kind for kind in GAUGE_KINDS if kind not in ("scratch", "lack_of_paint")]
-    known, problems = list(dict.fromkeys([*GAUGE_KINDS, *trained])), {}
+    known = list(dict.fromkeys([*GAUGE_KINDS, *trained]))
+    problems: dict[str, str] = {}
     for face in recipe.faces():
         for key in (key for limits in face.all_limits() for key in limits.stated()):
             kind, _ = kind_and_measure(key)
@@ -98,7 +99,11 @@ def misspelled_kinds(recipe: Recipe) -> list[str]:
     limits = (each for face in recipe.faces() for each in face.all_limits())
     named = {standard.kind for each in limits for standard in each.standards()}
     known = [*GAUGE_KINDS, *trained]
-    to_come = [kind for kind in named if not get_close_matches(kind.lower(), known, cutoff=0.8)]
+    to_come = [
+        kind
+        for kind in named
+        if kind in known or not get_close_matches(kind.lower(), known, cutoff=0.8)
+    ]
     return unknown_kinds(recipe, [*trained, *to_come])
 
 

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
+import numpy as np
+
 from cell.configuration.standard import Dimension
 from cell.inspection.flaws import Flaw
 from cell.inspection.gauge.reading import GaugeReading, length_px, width_px
@@ -18,10 +20,14 @@ _FIT_DOUBT = 1.15
 _SPECK_DOUBT = 1.25
 _SPECK_BIAS_PX = 0.25
 """The narrowest and steepest read too wide."""
+_WIDE_SPECK_MM, _WIDE_SPECK_DOUBT = (0.5, 0.7), 1.65
+"""A wider one may be dull on its steepest flanks only, above all under a curve's coarse fringes."""
 _RESOLVED_FROM_PX = 3.2
 """A hump that is fitted narrower than this may be of any lesser width."""
 _DULL_SPOT_WIDTHS = 2.3
 """Steep relief loses its fringes over as many of its own widths, at most."""
+_WHOLE_DULL_SPOT_TO_MM = 2.2
+"""Of wider steep relief, only a piece may have been measured, and even its sign is unsure."""
 _BLUR_PX = 2
 """By this much an outline may be longer or thicker than its flaw."""
 
@@ -56,14 +62,23 @@ def stated_size(reading: GaugeReading) -> Size:
 
 
 def _of_reading(grid: FaceGrid, reading: GaugeReading, dimension: Dimension) -> Size:
-    is_relief, outline = reading.height_um is not None, reading.outline
     if dimension == "relief":
-        return stated_size(reading) if is_relief else UNMEASURED
+        return UNMEASURED if reading.height_um is None else stated_size(reading)
+    size = _along_surface(grid, reading, dimension)
+    runs_off = grid.runs_off(reading.window, reading.outline)
+    return replace(size, at_most=math.inf) if runs_off else size
+
+
+def _along_surface(grid: FaceGrid, reading: GaugeReading, dimension: Dimension) -> Size:
+    is_relief, outline = reading.height_um is not None, reading.outline
     pitch_mm = grid.pitch_mm_at(reading.centre_px)
     size = _across_relief(reading, pitch_mm) if is_relief else stated_size(reading)
+    if reading.kind in LINE_KINDS and dimension == "width":
+        return _thickness(outline, outline, pitch_mm)
+    length_mm = grid.length_mm(reading.window, outline)
     if reading.kind in LINE_KINDS:
-        is_length = dimension == "length"
-        return size.times(1, "mm long") if is_length else _thickness(outline, outline, pitch_mm)
+        # A run was measured in its face's plane, which shortens it on a slope.
+        return size.times(max(length_mm / reading.size_mm, 1) if is_relief else 1, "mm long")
     # It is 1 for what is round, as far as pixels tell.
     oval = max((length_px(outline) - _BLUR_PX) / width_px(outline), 1)
     is_fitted = is_relief and math.isfinite(reading.at_most) and not reading.is_speck
@@ -71,8 +86,9 @@ def _of_reading(grid: FaceGrid, reading: GaugeReading, dimension: Dimension) -> 
         # A fit has the narrow way's, by which a long fibre would pass for a speck.
         return size.times(oval if is_fitted else 1, "mm wide")
     if oval == 1:
-        return size.times(1, "mm long")
-    length_mm = grid.length_mm(reading.window, outline)
+        # A fit's outline is free of blur, so it shows even a slight oval.
+        outlined_mm = _FIT_DOUBT * (length_mm - grid.mm_per_px) * is_fitted
+        return replace(size, at_most=max(size.at_most, outlined_mm), unit="mm long")
     at_most_mm = length_mm * size.at_most / max(size.value, 1e-9)
     if is_relief and not is_fitted:
         return Size(length_mm, size.least, at_most_mm, "mm long")
@@ -82,11 +98,15 @@ def _of_reading(grid: FaceGrid, reading: GaugeReading, dimension: Dimension) -> 
 def _across_relief(reading: GaugeReading, pitch_mm: float) -> Size:
     size_mm = reading.size_mm
     if reading.is_speck:
-        least_mm, doubt = size_mm / _SPECK_DOUBT - _SPECK_BIAS_PX * pitch_mm, _SPECK_DOUBT
-    elif size_mm < _RESOLVED_FROM_PX * pitch_mm:
-        least_mm, doubt = 0, _SPECK_DOUBT
+        least_mm = size_mm / _SPECK_DOUBT - _SPECK_BIAS_PX * pitch_mm
+        doubt = float(np.interp(size_mm, _WIDE_SPECK_MM, (_SPECK_DOUBT, _WIDE_SPECK_DOUBT)))
+    elif size_mm < (resolved_mm := _RESOLVED_FROM_PX * pitch_mm):
+        # A steep one has lost its middle, and what is left of it fits any narrow mound.
+        widest_mm = resolved_mm if math.isinf(reading.at_most) else size_mm
+        return Size(size_mm, 0, widest_mm * _SPECK_DOUBT, "mm wide")
     elif math.isinf(reading.at_most):
-        least_mm, doubt = size_mm / _DULL_SPOT_WIDTHS, _SPECK_DOUBT
+        least_mm = size_mm / _DULL_SPOT_WIDTHS
+        doubt = _SPECK_DOUBT if size_mm < _WHOLE_DULL_SPOT_TO_MM else math.inf
     else:
         least_mm, doubt = size_mm / _FIT_DOUBT, _FIT_DOUBT
     return Size(size_mm, least_mm, size_mm * doubt, "mm wide")

@@ -1,4 +1,4 @@
-"""Counts and spacings: the rules that flaws break together, each of which may be small enough."""
+"""The rules that flaws break together, though each is small enough on its own face."""
 
 import math
 from collections import defaultdict
@@ -12,8 +12,9 @@ from cell.configuration.standard import Standard
 from cell.geometry.transforms import Array
 from cell.inspection.judgement import Verdict
 from cell.inspection.limits import Place
-from cell.inspection.part_flaws import PartFlaw
+from cell.inspection.part_flaws import PartFlaw, pieces_of_one, span_mm
 from cell.inspection.part_surface import PartSurface, unrolled_mm
+from cell.inspection.sizes import LINE_KINDS
 
 _PLACE_DOUBT_MM = 1
 """Of the distance between two flaws."""
@@ -48,9 +49,9 @@ def breaches(flaws: Sequence[PartFlaw], surface: PartSurface) -> list[Breach]:
     """The sure ones first. Of each rule, the worst comes first."""
     by_kind: dict[str, list[PartFlaw]] = defaultdict(list)
     for flaw in flaws:
-        if flaw.counts_in():
+        if flaw.counts_in() and flaw.first.finding.face in surface.grids:
             by_kind[flaw.first.finding.kind].append(flaw)
-    found: list[Breach] = []
+    found = list(_too_large_across_seams(flaws))
     for alike in by_kind.values():
         standards = {place.standard: None for flaw in alike for place in flaw.counts_in()}
         found += _too_many(alike, surface)
@@ -62,6 +63,32 @@ def breaches(flaws: Sequence[PartFlaw], surface: PartSurface) -> list[Breach]:
     return sorted(found, key=lambda breach: breach.verdict is not Verdict.NOK)
 
 
+def _too_large_across_seams(flaws: Sequence[PartFlaw]) -> Iterator[Breach]:
+    """Where faces overlap little, each may hold only a piece of a flaw."""
+    for pieces in pieces_of_one([f for f in flaws if f.first.finding.verdict is not Verdict.NOK]):
+        whole_mm = span_mm(pieces)
+        if whole_mm < max(span_mm([each]) for each in pieces) + _PLACE_DOUBT_MM:
+            continue
+        its = tuple(flaw for flaw in flaws if any(each in pieces for each in flaw.sightings))
+        counts_in = [each.assessed.counts_in for each in pieces]
+        sure = all(any(each.values()) for each in counts_in)
+        for rule in dict.fromkeys(p.standard for each in pieces for p in each.assessed.touches):
+            # A width is not known from pieces, but is no more than their span.
+            limits = {
+                size.key: (size.value, sure and size.dimension == "length")
+                for size in rule.sizes
+                if size.dimension == "length"
+                or (size.dimension == "width" and rule.kind not in LINE_KINDS)
+            }
+            if rule.ignore_below_mm and not any(counts_in):
+                limits[f"{rule.kind}_ignore_below_mm"] = rule.ignore_below_mm, False
+            for key, (limit_mm, may_reject) in limits.items():
+                if whole_mm + _PLACE_DOUBT_MM >= limit_mm:
+                    certain = may_reject and whole_mm - _PLACE_DOUBT_MM >= limit_mm
+                    measured = f"{whole_mm:.3g} mm across a seam against a limit of {limit_mm:g}"
+                    yield Breach(key, Verdict.NOK if certain else Verdict.REVIEW, its, measured)
+
+
 def _is_as_strict(place: Place, rule: Standard) -> bool:
     """Flaws where more are allowed, or any number, take nothing from a stricter count."""
     count = place.standard.count
@@ -69,17 +96,21 @@ def _is_as_strict(place: Place, rule: Standard) -> bool:
 
 
 def _too_many(flaws: Sequence[PartFlaw], surface: PartSurface) -> Iterator[Breach]:
-    """In a whole face, or in all that bears a zone's name."""
+    """In all that bears a zone's name, and in a whole face with those of its zones as strict."""
     members: dict[tuple[str, str], list[tuple[PartFlaw, Place, bool]]] = defaultdict(list)
+    rules: dict[tuple[str, str], dict[Standard, None]] = defaultdict(dict)
     for flaw in flaws:
+        face = surface.grids[flaw.first.finding.face].face
         for place, sure in flaw.counts_in().items():
-            if place.standard.count is None:
-                continue
-            face = flaw.first.finding.face
-            whole = ("zone", place.zone) if place.zone else ("face", surface.whole_face(face))
+            whole = "face", surface.whole_face(face.name)
             members[whole].append((flaw, place, sure))
+            rules[whole][face.limits.standard(place.standard.kind)] = None
+            if place.zone:
+                whole = "zone", place.zone
+                members[whole].append((flaw, place, sure))
+            rules[whole][place.standard] = None
     for (what, name), its in members.items():
-        for rule in dict.fromkeys(place.standard for _, place, _ in its):
+        for rule in rules[what, name]:
             if rule.count is None or rule.count_area_cm2:
                 continue
             within = [(flaw, sure) for flaw, place, sure in its if _is_as_strict(place, rule)]

@@ -60,6 +60,7 @@ _PEEL_TO_MM = 5
 _PEEL_SPREADS = 4.5
 _MOST_FOR_PEEL = 1.5
 """The factor by which a part's own orange peel may raise the least that is measured."""
+_MOST_FOR_PEEL_IN_A_COUNT = 4
 _IN_EACH_VIEW_TO_PX = 4
 """Narrower mounds (σ) are flattened by merging views that are a fraction of a millimetre apart."""
 _MOST_VIEWS_FITTED = 2
@@ -69,6 +70,8 @@ _INCLUSION_TO_MM = 1.2
 _RIM_SHARE = 0.045
 _RUN_FROM_ASPECT = 3
 _FOOT_TO_SIGMAS = 4.5
+_RESIDUE_SHARE = 0.15
+"""Of its height: what a mound may leave around it when its fit is taken away."""
 _RUN_TO_MM = 10
 _STRIP_TO_MM = 40
 _BOWS_FROM_MM = 100
@@ -139,6 +142,7 @@ class ReliefGauge:
     ) -> None:
         self._surface, self._grid = surface, surface.grid
         self._floors, self._least_limit_um = surface.grid.face.floors, least_limit_um
+        self._only_counted_below_um = surface.grid.face.only_counted_below_um()
         self._space, self.curvature_per_mm = scale_space_of(surface, form, faded)
         self._floors_um = floors_when_bent(surface, self._space.scales)
         self._bows = _bows(surface)
@@ -151,9 +155,12 @@ class ReliefGauge:
         area_mm2 = self._grid.face.inspected().area
         most_peaks = 2 * _MOST_FLAWS + round(area_mm2 / _MM2_PER_CHANCE_PEAK)
         peaks, forms = self._peaks(), 0
+        removed: list[_Measured] = []
         while peaks:
             peak = peaks.pop(0)
             if any(_explains(*each, peak) for each in measured):
+                continue
+            if any(self._is_residue(each, peak) for each in removed):
                 continue
             if len(readings) == _MOST_FLAWS or len(measured) == most_peaks:
                 return _with_steps(readings), False
@@ -169,7 +176,19 @@ class ReliefGauge:
                 if stands_out and not defect and reading.value > 2 * self._least_limit_um:
                     # It lies in a lenient zone, and its foot would be a flaw in the next.
                     peaks = self._peaks_without(found.mound)
+                    removed.append(found)
         return _with_steps(readings), True
+
+    def _is_residue(self, removed: _Measured, peak: ReliefPeak) -> bool:
+        """It would be counted as a flaw of its own. None is that may reach a depth limit."""
+        unblurred = min(peak.scale.width_mm / _BLURRED_TO_MM, 1)
+        limit_um = _PEAK_SHARE * unblurred * self._grid.face.strictest_relief_um()
+        sigma_px = peak.scale.sigma_px
+        return (
+            abs(peak.height_um) < min(_RESIDUE_SHARE * abs(removed.mound.height_um), limit_um)
+            and sigma_px >= 0.45 * removed.peak.scale.sigma_px
+            and removed.sigmas_from(peak.point_px, sigma_px) < _FOOT_TO_SIGMAS
+        )
 
     def _peaks(self) -> list[ReliefPeak]:
         own = self._grid.near_own if self._grid.face.curved else None
@@ -196,13 +215,15 @@ class ReliefGauge:
     def _worth_measuring_um(self, width_mm: float) -> float:
         unblurred = min(width_mm / _BLURRED_TO_MM, 1)
         least_um = _PEAK_SHARE * max(unblurred * self._least_limit_um, self._floor_um(width_mm))
-        return self._above_peel(least_um, width_mm, _PEEL_SPREADS)
+        return self._above_peel(least_um, width_mm, _PEEL_SPREADS, _PEAK_SHARE * unblurred)
 
-    def _above_peel(self, least_um: float, width_mm: float, spreads: float) -> float:
+    def _above_peel(self, least_um: float, width_mm: float, spreads: float, share: float) -> float:
+        """Relief that is only counted gives way further: to this share of the depth limit."""
         if width_mm > _PEEL_TO_MM:
             return least_um
         peel_um = spreads * self._space.nearest_scale(width_mm).spread_um
-        return min(max(least_um, peel_um), _MOST_FOR_PEEL * least_um)
+        counted_um = min(share * self._only_counted_below_um, _MOST_FOR_PEEL_IN_A_COUNT * least_um)
+        return min(max(least_um, peel_um), max(_MOST_FOR_PEEL * least_um, counted_um))
 
     def _floor_um(self, width_mm: float) -> float:
         return self._floors.relief_um(width_mm) * max(width_mm / _WIDEST_MM, 1) ** 2
@@ -211,7 +232,7 @@ class ReliefGauge:
         width_mm, height_um = self._width_mm(found.mound), abs(found.mound.height_um)
         least_um = _FLOOR_MARGIN * self._floor_um(width_mm)
         # A fit makes more of a chance peak than the filter did.
-        least_um = self._above_peel(least_um, width_mm, 2 * _PEEL_SPREADS)
+        least_um = self._above_peel(least_um, width_mm, 2 * _PEEL_SPREADS, _FLOOR_MARGIN / DOUBT)
         return width_mm <= _FORM_FROM_MM and height_um >= least_um
 
     def _width_mm(self, mound: GaussianFit) -> float:

@@ -5,6 +5,7 @@ little less if it is not. The constants are fitted to simulated inclusions of 0.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 
@@ -24,7 +25,7 @@ _LEAST_GLOSS_LOST = 0.35
 """A hump that takes less is gentle enough for its fit to be the better measure."""
 _POINT_PX = 3.0
 """The dull spot of a mere point, in sharp optics. Softer ones overstate a width, which is safe."""
-_SPOT_WIDTHS, _SPOT_WIDTHS_PER_CONTRAST = 1.5, 1.3
+_SPOT_WIDTHS, _SPOT_WIDTHS_PER_CONTRAST = 1.15, 2.0
 _MOST_SPOT_WIDTHS = 2.5
 _NARROWEST_PX = 1.0
 
@@ -54,7 +55,18 @@ def sized_as_speck(reading: GaugeReading, surface: MergedSurface) -> GaugeReadin
     return replace(reading, kind="inclusion", size_mm=width_mm, centre_px=(x, y), is_speck=True)
 
 
-def is_dull_spot_of(dull: GaugeReading, speck: GaugeReading, mm_per_px: float) -> bool:
+def without_dull_spots(readings: Sequence[GaugeReading], mm_per_px: float) -> list[GaugeReading]:
+    """A speck answers for its own dull spot. It is then too steep to pass by its height."""
+    return [
+        replace(each, at_most=math.inf)
+        if any(_is_dull_spot_of(other, each, mm_per_px) for other in readings)
+        else each
+        for each in readings
+        if not any(_is_dull_spot_of(each, other, mm_per_px) for other in readings)
+    ]
+
+
+def _is_dull_spot_of(dull: GaugeReading, speck: GaugeReading, mm_per_px: float) -> bool:
     """Whether a patch of lost gloss is no more than what the speck was sized by."""
     if dull.kind != "gloss" or not speck.is_speck:
         return False
