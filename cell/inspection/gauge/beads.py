@@ -48,7 +48,10 @@ def without_bead_errors(
     spread = np.gradient(_smoothed(moved), grid.mm_per_px)
     steps = measured[0] + np.arange(len(bead))
     profiles = (_MOST_GAIN * bead, _MOST_SHIFT_MM * moved, _MOST_SPREAD_MM2 * spread)
-    shapes = np.array([np.interp(within_px, steps, each) for each in profiles]) * weight.flat[cells]
+    # The last is fitted but left in, since a wide dent curves the bead and its surroundings alike.
+    even = np.full(len(bead), np.abs(bead).max())
+    shapes = np.array([np.interp(within_px, steps, each) for each in (*profiles, even)])
+    shapes *= weight.flat[cells]
 
     block_px = round(_BLOCK_MM / grid.mm_per_px)
     blocks = tuple(size // block_px + 1 for size in grid.shape)
@@ -63,10 +66,10 @@ def without_bead_errors(
     normal = np.stack([np.dstack([pooled(a * b) for a in shapes]) for b in shapes], axis=-1)
     wanted = np.stack([pooled(each * curvature_per_mm.flat[cells]) for each in shapes], axis=-1)
     normal += (_RIDGE * normal[..., :1, :1] + 1e-12) * np.eye(len(shapes))
-    amounts = np.linalg.solve(normal, wanted[..., None])[..., 0].clip(-1, 1).astype(np.float32)
+    amounts = np.linalg.solve(normal, wanted[..., None])[..., :-1, 0].clip(-1, 1).astype(np.float32)
     at_cells = cv2.resize(amounts, None, fx=block_px, fy=block_px)[rows, columns]
     left = curvature_per_mm.copy()
-    left.flat[cells] -= np.vecdot(at_cells, shapes.T)
+    left.flat[cells] -= np.vecdot(at_cells, shapes[:-1].T)
     return left
 
 

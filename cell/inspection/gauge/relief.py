@@ -97,20 +97,31 @@ class _Measured:
         return math.sqrt(offset @ np.linalg.solve(spread, offset))
 
 
+def usual_errors_per_mm(surface: MergedSurface) -> Floats:
+    """The curvature that is no flaw's, but that of the part's own bow, beads and fillets."""
+    grid, (curvature, weight) = surface.grid, surface.curvature_per_mm.mean()
+    if grid.face.curved:
+        weight = weight * grid.gauged
+    left = curvature = curvature * weight
+    if surface.bending_per_mm is not None:
+        bent = cv2.resize(surface.bending_per_mm, None, fx=BENDING_STEP, fy=BENDING_STEP)
+        left = left - bent[*map(slice, weight.shape)] * weight
+    if (bead_per_mm := surface.reference.bead_per_mm) is not None:
+        left = without_bead_errors(left, weight, grid, bead_per_mm)
+    return curvature - without_fillet_errors(left, weight, grid)
+
+
 def scale_space_of(
-    surface: MergedSurface, form: FormMap | None, faded: Sequence[FinishPatch]
+    surface: MergedSurface,
+    errors_per_mm: Floats,
+    form: FormMap | None,
+    faded: Sequence[FinishPatch],
 ) -> tuple[ScaleSpace, Floats]:
     """And the curvature that it is made from."""
-    mm_per_px, (curvature, weight) = surface.grid.mm_per_px, surface.curvature_per_mm.mean()
-    if (bead_per_mm := surface.reference.bead_per_mm) is not None:
-        curvature = without_bead_errors(curvature, weight, surface.grid, bead_per_mm)
-    if surface.grid.face.curved:
-        curvature, weight = curvature * surface.grid.gauged, weight * surface.grid.gauged
-        if surface.bending_per_mm is not None:
-            bent = cv2.resize(surface.bending_per_mm, None, fx=BENDING_STEP, fy=BENDING_STEP)
-            curvature -= bent[*map(slice, weight.shape)] * weight
-        curvature = without_fillet_errors(curvature, weight, surface.grid)
-        curvature *= surface.grid.unmagnifying
+    grid, (curvature, weight) = surface.grid, surface.curvature_per_mm.mean()
+    mm_per_px, curvature = grid.mm_per_px, curvature - errors_per_mm
+    if grid.face.curved:
+        curvature, weight = curvature * grid.gauged * grid.unmagnifying, weight * grid.gauged
         form = None  # Its bending is still in that.
     if form:
         # A dent around a hole shows only in the slopes at the hole's edge.
@@ -143,7 +154,8 @@ class ReliefGauge:
         self._surface, self._grid = surface, surface.grid
         self._floors, self._least_limit_um = surface.grid.face.floors, least_limit_um
         self._only_counted_below_um = surface.grid.face.only_counted_below_um()
-        self._space, self.curvature_per_mm = scale_space_of(surface, form, faded)
+        self._errors_per_mm = errors_per_mm = usual_errors_per_mm(surface)
+        self._space, self.curvature_per_mm = scale_space_of(surface, errors_per_mm, form, faded)
         self._floors_um = floors_when_bent(surface, self._space.scales)
         self._bows = _bows(surface)
         self._blur_px2 = fmean(_blur_px2(seen, None) for seen in surface.views)
@@ -273,7 +285,8 @@ class ReliefGauge:
         window = around(peak.point_px, REACH_SIGMAS * peak.scale.sigma_px, self._grid.shape)
         patches = [
             CurvaturePatch(
-                np.nan_to_num(per_mm[None]) * (1000 * self._grid.mm_per_px**2),
+                np.nan_to_num(per_mm - self._errors_per_mm[window])[None]
+                * (1000 * self._grid.mm_per_px**2),
                 np.asarray(~np.isnan(per_mm[None]), np.float32),
                 _blur_px2(seen, peak.point_px),
             )

@@ -11,7 +11,7 @@ from cell.inspection.face_reference import floor_key
 from cell.inspection.gauge.fillets import beside_fillets
 from cell.inspection.gauge.form import integrate_form
 from cell.inspection.gauge.merged import MergedSurface
-from cell.inspection.gauge.relief import scale_space_of
+from cell.inspection.gauge.relief import scale_space_of, usual_errors_per_mm
 from cell.inspection.gauge.scales import ScaleResponse
 from cell.inspection.grid import FaceGrid
 from cell.inspection.judgement import Finding
@@ -37,7 +37,9 @@ class FaceSpreads:
 
     def add(self, surface: MergedSurface) -> None:
         """One part's face, measured against the mean."""
-        space, _ = scale_space_of(surface, integrate_form(surface), ())
+        space, _ = scale_space_of(
+            surface, usual_errors_per_mm(surface), integrate_form(surface), ()
+        )
         name = surface.grid.face.name
         self._squares[name].append([_local_squares(scale) for scale in space.scales])
         self._grids[name] = surface.grid
