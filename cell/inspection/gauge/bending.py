@@ -23,7 +23,6 @@ _USUAL_MM = 2
 """What each term may move the part's ends by."""
 _NOISE_PER_MM, _NOISE_MM2 = 3e-4, 225
 """What is left on a good part, and the area over which that is alike."""
-_MOST_FITTED = 20_000
 _SMOOTHING_MM = 3
 _FLAW_FROM_PER_MM = (3e-3, 1.5e-3, 8e-4, 8e-4)
 """For each round: what departs further from the fit has little say in it."""
@@ -55,30 +54,30 @@ def fit_bending(surfaces: Iterable[MergedSurface]) -> None:
         return
     blocks = [_blocks(each) for each in curved]
     faces = list(zip(_modes_of(tuple(each.grid for each in curved)), blocks, strict=True))
-    places = np.flatnonzero(np.concatenate([share > 0.5 for _, share in blocks], axis=None))
-    every, step_mm = 1 + len(places) // _MOST_FITTED, BENDING_STEP * curved[0].grid.mm_per_px
+    step_mm = BENDING_STEP * curved[0].grid.mm_per_px
 
-    def sampled(images: Iterable[Matrix]) -> Matrix:
-        flat = [image.reshape(-1, *image.shape[2:]) for image in images]
-        return np.asarray(np.concatenate(flat)[places[::every]], float)
-
-    rows = sampled(modes.per_mm for modes, _ in faces)
-    seen = sampled(total / np.maximum(share, 0.5) for total, share in blocks)
-    trust = sampled(modes.trust for modes, _ in faces)
-    trust *= every * step_mm**2 / (_NOISE_MM2 * _NOISE_PER_MM**2)
-
-    def fitted(votes: Matrix) -> list[Floats]:
-        weighted = rows.T * votes
-        amounts = np.linalg.solve(weighted @ rows + np.eye(len(weighted)), weighted @ seen)
+    def fitted(says: Iterable[Matrix | float]) -> list[Floats]:
+        """On every block: orange peel cancels between neighbours, but not in a sample of them."""
+        terms = faces[0][0].per_mm.shape[-1]
+        normal, wanted = (
+            np.eye(terms) * _NOISE_MM2 * (_NOISE_PER_MM / step_mm) ** 2,
+            np.zeros(terms),
+        )
+        for (modes, (total, share)), say in zip(faces, says, strict=True):
+            rows = modes.per_mm.reshape(-1, terms).astype(float)
+            weighted = rows.T * (modes.trust * say).ravel()
+            normal += (weighted * share.ravel()) @ rows
+            wanted += weighted @ total.ravel()
+        amounts = np.linalg.solve(normal, wanted)
         return [modes.bent(amounts) for modes, _ in faces]
 
-    bent, sigma = fitted(trust), _SMOOTHING_MM / step_mm
+    bent, sigma = fitted([1] * len(faces)), _SMOOTHING_MM / step_mm
     for flaw_per_mm in _FLAW_FROM_PER_MM:
-        misfit = sampled(
+        misfits = [
             blur(total - its * share, sigma) / np.maximum(blur(share, sigma), 1e-3)
             for (total, share), its in zip(blocks, bent, strict=True)
-        )
-        bent = fitted(trust / (1 + (misfit / flaw_per_mm) ** 2) ** 2)
+        ]
+        bent = fitted(1 / (1 + (misfit / flaw_per_mm) ** 2) ** 2 for misfit in misfits)
     for surface, its in zip(curved, bent, strict=True):
         surface.bending_per_mm = its
 
