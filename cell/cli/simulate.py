@@ -34,6 +34,10 @@ def simulate(
             metavar="BUNDLE", help="Take its reference out of the views, as inspection does."
         ),
     ] = None,
+    relief_as_dent: Annotated[
+        bool,
+        typer.Option("--relief-as-dent", help="Label all relief so, as the demo's heads know it."),
+    ] = False,
     overrides: SetOption = None,
 ) -> None:
     """Render simulated parts as labelled samples, to train or evaluate on."""
@@ -62,6 +66,7 @@ def simulate(
             extra_flaws,
             mesh_file(mesh) if mesh else None,
             Bundle.open(models) if models else None,
+            relief_as_dent,
         )
         written = data.write(
             range(seed, seed + parts), jobs=min(len(os.sched_getaffinity(0)), parts)

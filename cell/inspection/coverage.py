@@ -31,6 +31,11 @@ class Coverage:
             counts = views[window.slices()]
             counts += resample_mask(mask, view_from_window, counts.shape) & (counts < _MOST_VIEWS)
 
+    @property
+    def seen(self) -> Mask:
+        """By any view."""
+        return self._voting > 0
+
     def uncovered(self, flaws: Sequence[Flaw]) -> Mask:
         grid = self._grid
         needed = np.full(grid.shape, grid.face.min_views, np.uint8)

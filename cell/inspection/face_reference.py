@@ -15,6 +15,8 @@ class FaceReference:
     """For each scale of relief, an image that spans the face: how high good parts may read."""
     bead_per_mm: Floats | None = None
     """Their curvature, by the distance in cells from a sharp edge's margin."""
+    form_doubt_mm: float = 0
+    """How far the mean of so few bowed parts may be from that of all good ones."""
 
     @classmethod
     def kept_in(cls, arrays: Arrays | None, face: str) -> "FaceReference":
@@ -23,7 +25,7 @@ class FaceReference:
         floors: list[Floats] = []
         while (key := floor_key(face, len(floors))) in arrays:
             floors.append(arrays[key].astype(np.float32))
-        return cls(floors, arrays.get(bead_key(face)))
+        return cls(floors, arrays.get(bead_key(face)), float(arrays.get(form_key(face), 0)))
 
 
 def floor_key(face: str, scale: int) -> str:
@@ -32,3 +34,7 @@ def floor_key(face: str, scale: int) -> str:
 
 def bead_key(face: str) -> str:
     return f"beads/{face}"
+
+
+def form_key(face: str) -> str:
+    return f"forms/{face}"

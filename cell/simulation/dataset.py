@@ -13,7 +13,10 @@ from cell.configuration.calibration import Calibration
 from cell.configuration.recipe import Recipe
 from cell.evaluation.measurements import write_measurements
 from cell.inspection.capture import CannotInspect
+from cell.inspection.coverage import Coverage
 from cell.inspection.grid import DEFAULT_MM_PER_PX, grid_in
+from cell.inspection.judgement import RELIEF_KINDS
+from cell.inspection.pixels import Mask
 from cell.inspection.preprocessing import Preprocessor
 from cell.simulation.captures import captures_of
 from cell.simulation.meshes import defects_on, true_masks
@@ -43,6 +46,8 @@ class DataSetWriter:
     mesh: MeshFile | None = None
     learned: Bundle | None = None
     """Its reference is taken out of the views."""
+    relief_as_dent: bool = False
+    """It is the gauge that tells one relief from another."""
 
     def write(self, seeds: range, jobs: int) -> Iterator[str | None]:
         """Renders a part for each seed, and yields why it was left out, if it was.
@@ -96,6 +101,9 @@ class DataSetWriter:
     def _name(self, seed: int) -> str:
         return f"{self.part_type}-{seed}"
 
+    def _label(self, kind: str) -> str:
+        return "dent" if self.relief_as_dent and kind in RELIEF_KINDS else kind
+
     def _make_part(self, seed: int) -> Part:
         if self.mesh:
             return make_mesh_part(self.mesh, self.part_type, seed, extra_flaws=self.extra_flaws)
@@ -126,7 +134,9 @@ class DataSetWriter:
             seen = [each for shown, each in registered if shown == face]
             if not seen:
                 continue
-            masks = true_masks(part, number, grid)
+            masks: dict[str, Mask] = {}
+            for kind, mask in true_masks(part, number, grid).items():
+                masks[self._label(kind)] = masks.get(self._label(kind), False) | mask
             sample = f"samples/{name}-{face.name}"
             write_sample(
                 self.folder / sample,
@@ -137,8 +147,11 @@ class DataSetWriter:
             )
             if self.split == "test":
                 write_measurements(self.folder / sample, seen)
-            kinds = defects_on(part, number, grid)
-            label = kinds[0] if kinds else "good"
+            shown = Coverage(grid)
+            for each in seen:
+                shown.add(each)
+            kinds = defects_on(part, number, grid, shown.seen)
+            label = self._label(kinds[0]) if kinds else "good"
             rows.append(
                 {"image": sample, "mask": "", "label": label, "part": name, "split": self.split}
             )

@@ -33,13 +33,13 @@ def true_masks(part: Part, side: int, grid: FaceGrid) -> dict[str, Mask]:
     return flaw_masks_at(part, side, part_mm, grid.mm_per_px)
 
 
-def defects_on(part: Part, side: int, grid: FaceGrid) -> list[str]:
-    """The kinds of the out-of-limit flaws on a recipe's face."""
+def defects_on(part: Part, side: int, grid: FaceGrid, seen: Mask | bool = True) -> list[str]:
+    """The kinds of the out-of-limit flaws on a recipe's face. On a solid, only where `seen`."""
     defects = [flaw for flaw in part.flaws if flaw.out_of_limit]
     if not isinstance(part, MeshPart):
         return [flaw.kind for flaw in defects if flaw.side == side]
     masks = true_masks(replace(part, flaws=tuple(defects)), side, grid)
-    return [flaw.kind for flaw in defects if (masks[flaw.kind] & grid.surface).any()]
+    return [flaw.kind for flaw in defects if (masks[flaw.kind] & grid.surface & seen).any()]
 
 
 def is_inspected(recipe: Recipe, table_mm: Array, fully: bool = False) -> Mask:

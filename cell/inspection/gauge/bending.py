@@ -15,7 +15,7 @@ import numpy as np
 
 from cell.geometry.chart import CURVATURE_ACROSS_MM, Chart
 from cell.inspection.gauge.merged import BENDING_STEP, MergedSurface
-from cell.inspection.gauge.scales import ScaleResponse
+from cell.inspection.gauge.scales import ScaleResponse, rim_taper
 from cell.inspection.pixels import Floats, Matrix, blur, shrink
 
 _POWERS = np.array([each for each in product(range(4), repeat=3) if 0 < sum(each) <= 3])
@@ -98,11 +98,10 @@ def floors_when_bent(surface: MergedSurface, scales: Sequence[ScaleResponse]) ->
 
 def _blocks(surface: MergedSurface) -> tuple[Floats, Floats]:
     """The curvature times the share measured, and that share."""
-    padding = [(0, -size % BENDING_STEP) for size in surface.grid.shape]
-    total, share = (
-        shrink(np.pad(each * surface.grid.gauged, padding), BENDING_STEP)
-        for each in surface.curvature_per_mm.mean()
-    )
+    grid, (curvature, weight) = surface.grid, surface.curvature_per_mm.mean()
+    weight = rim_taper(weight * grid.gauged, grid.mm_per_px)
+    padding = [(0, -size % BENDING_STEP) for size in grid.shape]
+    total, share = (shrink(np.pad(x, padding), BENDING_STEP) for x in (curvature * weight, weight))
     return total, share
 
 

@@ -24,6 +24,10 @@ class FormMap:
     curvature_per_mm: Floats
     """Across holes and blind spots too, as the slopes around them require."""
 
+    @property
+    def span_mm(self) -> float:
+        return float(np.nanmax(self.height_mm) - np.nanmin(self.height_mm))
+
 
 def integrate_form(surface: MergedSurface) -> FormMap | None:
     """None where no light measures relief."""

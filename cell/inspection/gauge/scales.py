@@ -122,7 +122,9 @@ class ScaleSpace:
         """
         self._mm_per_px, self._levels = mm_per_px, _pyramid(fine, saddle, mm_per_px)
         if tapered:
-            wide = _pyramid(_tapered(self._levels[0], mm_per_px), saddle, mm_per_px)
+            step_px, total, weight = vars(self._levels[0]).values()
+            taper = rim_taper(weight[0], step_px * mm_per_px)
+            wide = _pyramid(PyramidLevel(step_px, total * taper, weight * taper), saddle, mm_per_px)
             first = sum(level.step_px * mm_per_px < _TAPERED_FROM_MM for level in self._levels)
             self._levels[first:] = wide[first - 1 :]
         self._filter()
@@ -250,15 +252,12 @@ def _pyramid(
     return levels
 
 
-def _tapered(level: PyramidLevel, mm_per_px: float) -> PyramidLevel:
+def rim_taper(weight: Floats, cell_mm: float) -> Floats:
     """Curvature sums to the slope at the rim, where a bead of paint is steep and never the same."""
-    measured = np.pad(level.weight[0] > 0.5, 1).view(np.uint8)
-    within_mm = (
-        cv2.distanceTransform(measured, cv2.DIST_L2, 5)[1:-1, 1:-1] * level.step_px * mm_per_px
-    )
-    reach_mm = min(_TAPER_MM, max(float(within_mm.max()), mm_per_px))
-    taper = np.sin(np.pi / 2 * np.minimum(within_mm / reach_mm, 1)) ** 2
-    return PyramidLevel(level.step_px, level.total * taper, level.weight * taper)
+    measured = np.pad(weight > 0.5, 1).view(np.uint8)
+    within_mm = cv2.distanceTransform(measured, cv2.DIST_L2, 5)[1:-1, 1:-1] * cell_mm
+    reach_mm = min(_TAPER_MM, max(float(within_mm.max()), cell_mm))
+    return np.asarray(np.sin(np.pi / 2 * np.minimum(within_mm / reach_mm, 1)) ** 2, np.float32)
 
 
 def _halved(planes: Floats) -> Floats:

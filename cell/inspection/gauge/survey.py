@@ -24,6 +24,8 @@ _STEEP_FROM_UM = 2.5
 _STEEP_TO_MM = 0.9
 _LOSES_ITS_FOOT_TO_MM = 1.2
 _THINS_FRINGES_FROM_UM = 8
+_MOST_FORM_DOUBT = 0.4
+"""Of the tolerance, however much the reference's parts differed."""
 
 
 class FaceGauge:
@@ -56,7 +58,7 @@ class FaceGauge:
         if any(each.standard("inclusion").sizes_to_resolve_mm() for each in grid.face.all_limits()):
             self.readings = without_dull_spots(self.readings, grid.mm_per_px)
         self.readings += map(self._name_stained, stained)
-        if form and (reading := self._out_of_form(form, surface.coarse_px)):
+        if form and (reading := self._out_of_form(form, surface)):
             self.readings.append(reading)
 
     def relief_at(self, point_px: tuple[float, float], width_px: float) -> GaugeReading | None:
@@ -139,11 +141,17 @@ class FaceGauge:
         at_most_mm = math.inf if grid.runs_off(*place) else size_mm
         return GaugeReading(kind, *place, patch.centre_px, size_mm, size_mm, at_most_mm, unit)
 
-    def _out_of_form(self, form: FormMap, step_px: int) -> GaugeReading | None:
-        heights_mm, grid = form.height_mm, self._grid
-        span_mm = float(np.nanmax(heights_mm) - np.nanmin(heights_mm))
+    def _out_of_form(self, form: FormMap, surface: MergedSurface) -> GaugeReading | None:
+        heights_mm, span_mm, grid, step_px = (
+            form.height_mm,
+            form.span_mm,
+            self._grid,
+            surface.coarse_px,
+        )
+        most_mm = grid.face.floors.form_mm
+        most_mm += min(surface.reference.form_doubt_mm, _MOST_FORM_DOUBT * most_mm)
         deepest_mm = max((abs(each.height_um or 0) / 1000 for each in self.readings), default=0)
-        if span_mm <= max(grid.face.floors.form_mm, 1.3 * deepest_mm):
+        if span_mm <= max(most_mm, 1.3 * deepest_mm):
             return None
         row, column = np.unravel_index(np.nanargmax(np.abs(heights_mm)), heights_mm.shape)
         worst_mm = heights_mm[row, column]

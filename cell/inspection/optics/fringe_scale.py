@@ -26,7 +26,9 @@ _MIN_POINTS_IN_VIEW = 6
 # How far each unknown is expected to be from zero: the LCD's shift and turn, the face's tilt and
 # curvature, and the slope that a view's own pose error adds.
 _EXPECTED_LCD = (50, 50, 50, 0.1, 0.1, 0.1)
-_EXPECTED_FORM = (0.1, 0.1, 1.5e-4, 1.5e-4, 1.5e-4)
+_EXPECTED_TILT, _EXPECTED_CURVATURE_PER_MM = 0.1, (1.5e-4, 1e-3)
+_EXPECTED_BOW_MM = 0.5
+"""Within those bounds. The same bow curves a small face more."""
 _EXPECTED_VIEW_SLOPE = 2e-3
 # Errors are smooth, so that all the points count as only a few independent ones.
 _BETWEEN_VIEWS = (1e-3, 30)
@@ -53,6 +55,9 @@ class FringeScale:
         step = max(round(math.sqrt(grid.inspected.sum() / _POINTS)), 1)
         pixels = np.argwhere(grid.inspected[step // 2 :: step, step // 2 :: step])[:, ::-1]
         self._points_mm = project(grid.face_from_grid, np.array(pixels * step + step // 2, float))
+        height_mm, width_mm = np.multiply(grid.shape, grid.mm_per_px)
+        per_mm = 8 * _EXPECTED_BOW_MM / np.array([width_mm**2, width_mm * height_mm, height_mm**2])
+        self._expected_form = [*[_EXPECTED_TILT] * 2, *per_mm.clip(*_EXPECTED_CURVATURE_PER_MM)]
         self._views: list[_Slopes] = []
         self._first_rad: Matrix | None = None
 
@@ -121,7 +126,11 @@ class FringeScale:
             rows.reshape(-1, terms.shape[-1])
             for rows in ((terms - means[points])[views > 1], means[np.unique(points)])
         )
-        expected = [*_EXPECTED_LCD, *_EXPECTED_FORM, *[_EXPECTED_VIEW_SLOPE] * 2 * len(self._views)]
+        expected = [
+            *_EXPECTED_LCD,
+            *self._expected_form,
+            *[_EXPECTED_VIEW_SLOPE] * 2 * len(self._views),
+        ]
         unknowns = np.zeros(len(expected))
         for _ in range(4):
             normal = np.diag(np.array([*expected, np.inf]) ** -2.0)

@@ -1,5 +1,6 @@
 """How far good parts stray from their mean, for each scale of relief and each place on a face."""
 
+import math
 from collections import defaultdict
 from typing import Any
 
@@ -7,7 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from cell.inspection.face_reference import floor_key
+from cell.inspection.face_reference import floor_key, form_key
 from cell.inspection.gauge.fillets import beside_fillets
 from cell.inspection.gauge.form import integrate_form
 from cell.inspection.gauge.merged import MergedSurface
@@ -24,7 +25,7 @@ _MORE_ON_FILLETS = 0.8
 """There, one part in ten strays further than a handful show."""
 _FIT_OVER_FLOOR = 1.1
 """No more, since one part's dent is in the mean, and so raises the floor around itself."""
-_LEAST_CELL_MM = 1.0
+_LEAST_CELL_MM, _LEAST_COVERED = 1.0, 0.15
 _NARROW_TO_MM = 8
 """Wider relief has a floor above most limits, in any paint."""
 
@@ -32,15 +33,15 @@ _NARROW_TO_MM = 8
 class FaceSpreads:
     def __init__(self) -> None:
         self._squares: dict[str, list[list[Floats]]] = defaultdict(list)
+        self._forms_mm: dict[str, list[float]] = defaultdict(list)
         self._grids: dict[str, FaceGrid] = {}
         self._widths_mm: dict[str, list[float]] = {}
 
     def add(self, surface: MergedSurface) -> None:
         """One part's face, measured against the mean."""
-        space, _ = scale_space_of(
-            surface, usual_errors_per_mm(surface), integrate_form(surface), ()
-        )
-        name = surface.grid.face.name
+        name, form = surface.grid.face.name, integrate_form(surface)
+        space, _ = scale_space_of(surface, usual_errors_per_mm(surface), form, ())
+        self._forms_mm[name].append(form.span_mm if form else 0)
         self._squares[name].append([_local_squares(scale) for scale in space.scales])
         self._grids[name] = surface.grid
         self._widths_mm[name] = [scale.width_mm for scale in space.scales]
@@ -49,7 +50,9 @@ class FaceSpreads:
         """The arrays, and by face the area in mm² whose floor is above the limit for dents."""
         arrays, coarse_mm2 = {}, {}
         for name, parts in self._squares.items():
-            grid = self._grids[name]
+            grid, forms_mm = self._grids[name], self._forms_mm[name]
+            # Two standard errors of their mean.
+            arrays[form_key(name)] = np.array(2 * math.hypot(*forms_mm) / len(forms_mm))
             above, limit_um = np.zeros(grid.shape, bool), grid.face.limits.dent_depth_um
             near_fillets = 1 + _MORE_ON_FILLETS * beside_fillets(grid)
             for number, squares in enumerate(zip(*parts, strict=True)):
@@ -84,7 +87,10 @@ def _local_squares(scale: ScaleResponse) -> Floats:
     """On cells about as wide as the scale."""
     sigma = scale.sigma_px / scale.level.step_px
     measured = (scale.level.weight[0] > 0.1).astype(np.float32)
-    squares = blur(scale.height_um**2, 2 * sigma) / np.maximum(blur(measured, 2 * sigma), 0.05)
+    # At a rim or in a corner fewer cells are averaged, so readings stray further.
+    covered = np.maximum(scale.covered, _LEAST_COVERED)
+    squares = blur(scale.height_um**2 * covered, 2 * sigma) / covered
+    squares /= np.maximum(blur(measured, 2 * sigma), 0.05)
     step = max(sigma, _LEAST_CELL_MM / (scale.level.step_px * scale.mm_per_px))
     size = [max(round(length / step), 1) for length in squares.shape[::-1]]
     return np.asarray(cv2.resize(squares, size, interpolation=cv2.INTER_AREA), np.float32)

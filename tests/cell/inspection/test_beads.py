@@ -42,7 +42,9 @@ BEAD = mean_bead_per_mm(seen(USUAL_UM).relief.curvature_per_mm, GRID.inspected, 
 
 def judged(heights_um, bead=BEAD):
     reference = FaceReference(bead_per_mm=bead)
-    return passed_by_the_networks(FaceViews(GRID, "white", [seen(heights_um - USUAL_UM)], reference))
+    return passed_by_the_networks(
+        FaceViews(GRID, "white", [seen(heights_um - USUAL_UM)], reference)
+    )
 
 
 @pytest.mark.parametrize(("height_um", "at_mm"), [(10, 2.5), (30, 2.5), (14, 2.9), (26, 2.2)])

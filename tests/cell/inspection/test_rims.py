@@ -1,4 +1,4 @@
-"""A flat view whose first column mirrors the LCD 7 mm from its edge, and each further one 1 mm on."""
+"""A flat view whose first column mirrors the LCD 7 mm from its edge, at 1 mm to a pixel."""
 
 from types import SimpleNamespace
 

@@ -1,7 +1,10 @@
+from itertools import count
+
 import cv2
 import numpy as np
 import pytest
 
+from drivers.sim.parts import make_part
 from models.data.entries import load
 from models.data.layouts import read_layout
 from tests.support.program import invoke
@@ -72,3 +75,14 @@ def test_an_index_from_elsewhere_is_left_alone(tmp_path):
     assert result.exit_code == 2
     assert "not written by cell simulate" in result.stderr
     assert (tmp_path / "index.csv").read_text() == text
+
+
+def test_all_relief_can_be_labelled_as_a_dent(tmp_path):
+    seed = next(n for n in count() if "bump" in make_part("painted_panel", n).truth)
+    result = invoke("simulate", tmp_path, "--parts", 1, "--seed", seed, "--relief-as-dent")
+    assert result.exit_code == 0, result.output
+    (entry,) = read_layout(tmp_path).entries
+    masks = load(entry).masks
+    assert set(masks) == {"dent", "scratch", "lack_of_paint"}
+    assert entry.defect in masks
+    assert masks["dent"].any()

@@ -127,7 +127,7 @@ def test_what_a_boss_hides_is_excluded_and_the_rest_is_really_seen(boss):
 
 
 def test_standing_back_saves_views_unless_that_is_ruled_out():
-    wide, sharp = (plan_of(rectangle(190, 60, 20), at_focus=each) for each in (False, True))
+    wide, sharp = (plan_of(rectangle(200, 70, 20), at_focus=each) for each in (False, True))
     assert len(wide.views) < len(sharp.views)
     assert wide.faces["top"].uncovered.is_empty
     for view in sharp.views.values():
