@@ -153,11 +153,25 @@ class Requalification:
     def _require_no_failure(self, history: History) -> None:
         camera = self._frames.camera
         counting = [each for each in history.qualifications if vouches_for(each.camera, camera)]
-        if (last := deciding(counting, self._fingerprint)) and not last.passed:
-            raise RequestError(
-                f"this very setup failed on {last.time:%Y-%m-%d %H:%M} ({last.problems[0]}), which"
-                f" no replay overturns. Improve it. {LOAD_AGAIN}"
-            )
+        setups = [self._fingerprint, *self._before_restoring()]
+        for last in filter(None, (deciding(counting, each) for each in setups)):
+            if not last.passed:
+                raise RequestError(
+                    f"this very setup failed on {last.time:%Y-%m-%d %H:%M} ({last.problems[0]}),"
+                    f" which no replay overturns. Improve it. {LOAD_AGAIN}"
+                )
+        # Its frames are not replayed, so no candidate could show that it finds that part.
+        for later in counting:
+            if (
+                later.id > self._frames.id
+                and later.replay is None
+                and later.missed
+                and any(not optical_changes(later.fingerprint, each) for each in setups)
+            ):
+                raise RequestError(
+                    f"a run with these optics was stopped on {later.time:%Y-%m-%d %H:%M}"
+                    f" ({later.problems[0]}), and older frames cannot answer that. {LOAD_AGAIN}"
+                )
 
     def _require_fair_to_bundle(self) -> int:
         """Returns how many of the parts that taught it have no ID."""

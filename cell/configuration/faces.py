@@ -246,13 +246,14 @@ class Face(Section):
         """Lesser relief matters for its count or its width alone. Zero unless some does."""
         if all(each.least_relief_um() for each in self.all_limits()):
             return 0
-        standards = [each.standard(k) for each in self.all_limits() for k in (*HOLLOWS, *HUMPS)]
-        return self.strictest_relief_um() if all(each.tolerates_any for each in standards) else 0
+        return self.strictest_relief_um()
 
     def strictest_relief_um(self) -> float:
-        """The least depth or height limit above zero, in any zone. Infinite without one."""
-        limits_um = (each.of(kind) for each in self.all_limits() for kind in (*HOLLOWS, *HUMPS))
-        return min(filter(None, limits_um), default=math.inf)
+        """The least depth or height limit in any zone: zero if some relief is not tolerated."""
+        every = [(each, kind) for each in self.all_limits() for kind in (*HOLLOWS, *HUMPS)]
+        if not all(each.standard(kind).tolerates_any for each, kind in every):
+            return 0
+        return min(filter(None, (each.of(kind) for each, kind in every)), default=math.inf)
 
     def paint_limit_keys(self) -> list[str]:
         """That it or any of its zones states."""

@@ -217,7 +217,7 @@ class Recipe(Section):
                 raise ValueError(f"face {face.name} is curved, which needs the recipe's mesh")
             if patterned and (face.outline is None or face.finish != "gloss"):
                 raise ValueError(f"fringes need face {face.name} to have an outline and be gloss")
-            limits = [face.limits, *(zone.limits for zone in face.zones if zone.limits)]
+            limits = face.all_limits()
             given = {key for each in limits for key, limit in each if limit and key.endswith("_um")}
             given |= {key for key in face.paint_limit_keys() if "colour" not in key}
             if given and not self.measures_relief:

@@ -21,6 +21,7 @@ from cell.evaluation.inspections import LabelledInspection, StoredFace
 from cell.evaluation.measurements import read_measurements
 from cell.inspection.capture import CannotInspect
 from cell.inspection.faces import FaceResult, FaceViews, judge_face, judge_part
+from cell.inspection.gauge.bending import fit_bending
 from cell.inspection.grid import grid_in, grid_shape
 from cell.inspection.inspector import PartInspector, judge_photograph
 from cell.inspection.pixels import Mask
@@ -56,15 +57,17 @@ class _RecordingDetector(Detector):
         self._faces = []
 
     def begin_face(self, grid_shape: tuple[int, int]) -> FaceScoring:
-        self._faces.append(super().begin_face(grid_shape))
-        return self._faces[-1]
+        self._faces.append(face := super().begin_face(grid_shape))
+        face.views = []
+        return face
 
     @property
     def faces(self) -> list[tuple[Sample, FaceEvidence]]:
         """In the order of their first views."""
         pitch = self.bundle.manifest.mm_per_px
         return [
-            (Sample(face.views, face.grid_shape, pitch), face.evidence()) for face in self._faces
+            (Sample(face.views or [], face.grid_shape, pitch), face.evidence())
+            for face in self._faces
         ]
 
 
@@ -210,6 +213,7 @@ def _compare_evidence(
         if recipe and face and sample.mm_per_px:
             grid, light = grid_in(recipe, face, sample.mm_per_px), next(iter(labelled.lights))
             views = FaceViews(grid, light, read_measurements(entry.image, sample.views))
+            fit_bending(filter(None, [views.surface]))
             judged = judge_face(face.name, views, evidence, recipe.kind_confidence)
     except CannotInspect as error:
         return _unjudged(labels, labelled, error)

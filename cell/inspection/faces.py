@@ -91,7 +91,8 @@ class FaceViews:
         return Mosaic.of_grid(self.shape)
 
     def add(self, seen: RegisteredView) -> None:
-        self.seen.append(seen.for_keeping())
+        # The gauge goes back to each view's measures, but nothing needs its pictures again.
+        self.seen.append(replace(seen.for_keeping(), view=replace(seen.view, images={})))
         self.mosaic.add(seen, seen.view.images[self._picture_light])
         if self._coverage:
             self._coverage.add(seen)

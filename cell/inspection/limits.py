@@ -191,9 +191,9 @@ class FaceRules:
             key=lambda m: (SEVERITY.index(grade(indications[m])), indications[m].past_pass),
         )
         its, reason = held[kind], _explain(indications[model], held[kind].worst, confidence)
-        is_measured = relief is not None and kind in RELIEF_KINDS
+        is_measured = relief is not None and self._takes_the_gauges_size(kind, relief)
         # Of a mere trace of relief, the gauge's kind is a guess.
-        agreed = not (is_measured and relief and relief.kind != kind)
+        agreed = not (relief and kind in RELIEF_KINDS and relief.kind != kind)
         sure = agreed and not unsure and any(i.past_reject >= 0 for i in indications.values())
         counts_in = {} if disputed else its.counts_in(sure)
         if disputed:
@@ -218,7 +218,12 @@ class FaceRules:
         assessed = AssessedFlaw(
             flaw, finding, list(indications.values()), None, counts_in, (*its.by_place,)
         )
-        if relief and is_measured and self.is_counted(kind) and self._is_trace(relief, kind):
+        if (
+            relief
+            and kind in RELIEF_KINDS
+            and self.is_counted(kind)
+            and self._is_trace(relief, kind)
+        ):
             # The gauge cannot confirm it, but to leave it out of the count would excuse it.
             places = self._hold_flaw(flaw, kind, None).counts_in(sure=False)
             return replace(assessed, counts_in=places)
@@ -229,6 +234,13 @@ class FaceRules:
         finding = replace(measured, **{key: getattr(finding, key) for key in said})
         counts_in = counts_in if relief.at_most else {}
         return replace(assessed, finding=finding, reading=relief, counts_in=counts_in)
+
+    def _takes_the_gauges_size(self, kind: str, relief: GaugeReading) -> bool:
+        """Not where a mere trace of relief would excuse an outline that is too wide or long."""
+        assert self.grid is not None
+        sizes = (size for each in self.grid.face.all_limits() for size in each.standard(kind).sizes)
+        by_outline = any(size.dimension != "relief" for size in sizes)
+        return kind in RELIEF_KINDS and not (by_outline and self._is_trace(relief, kind))
 
     def _is_trace(self, relief: GaugeReading, kind: str) -> bool:
         """No more than good parts show there, or of another kind and under the floor."""
@@ -310,7 +322,7 @@ class FaceRules:
 
     def _hold_flaw(self, flaw: Flaw, kind: str, relief: GaugeReading | None) -> _Held:
         area = flaw.window, flaw.extent
-        if kind in RELIEF_KINDS and relief:
+        if relief and self._takes_the_gauges_size(kind, relief):
             return self._hold_reading(relief, area)
         if self.grid is None or not flaw.outlined:
             return self._hold(kind, lambda _: UNMEASURED, area)

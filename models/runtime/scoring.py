@@ -54,7 +54,9 @@ class FaceScoring:
         tiles_at_once: int,
     ) -> None:
         self.grid_shape = grid_shape
-        self.views: list[View] = []
+        self.views: list[View] | None = None
+        """Set it to a list to have them kept."""
+        self._view_count = 0
         self.last_views: LastViews = {}
         self._manifest, self._view_graph = manifest, view_graph
         self._tiles_at_once = tiles_at_once
@@ -79,18 +81,20 @@ class FaceScoring:
 
     def add(self, view: View) -> None:
         encoded = encode(view, self._manifest, self._view_graph)
-        self.views.append(view)
+        self._view_count += 1
+        if self.views is not None:
+            self.views.append(view)
         self._fusion.add(encoded)
         self._finite &= encoded.finite
         for tile, outer in self._surroundings.items():
             if footprint(outer, encoded.view_from_grid, encoded.shape, self._step_px):
                 self._stale.add(tile)
-                self.last_views[tile] = len(self.views)
+                self.last_views[tile] = self._view_count
 
     def work_ahead(self, earlier_part: LastViews) -> None:
         """Scores the tiles that no further view showed on an earlier part; all, without one."""
         # A lone view is merged another way, whose rounding a replay would not repeat.
-        if (count := len(self.views)) > 1:
+        if (count := self._view_count) > 1:
             self._score([tile for tile in self._stale if earlier_part.get(tile, 0) <= count])
 
     def evidence(self) -> FaceEvidence:

@@ -2,7 +2,8 @@
 
 On a flat face that is one constant. On a curve it is not: a bow of half a millimetre tightens a
 fillet by several hundredths, which is as much as a wide dent does. The part's displacement is taken
-to be a cubic in space. It is fitted to all faces at once, so that no small face bends a dent away.
+to be a cubic in space. It is fitted to all of a side's curved faces at once, and within bounds,
+since a small face alone could bend a wide dent away.
 """
 
 from collections.abc import Iterable, Sequence

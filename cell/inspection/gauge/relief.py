@@ -12,7 +12,7 @@ from cell.inspection.gauge.beads import without_bead_errors
 from cell.inspection.gauge.bending import floors_when_bent
 from cell.inspection.gauge.fillets import without_fillet_errors
 from cell.inspection.gauge.form import FormMap
-from cell.inspection.gauge.merged import BENDING_STEP, MergedSurface
+from cell.inspection.gauge.merged import MergedSurface
 from cell.inspection.gauge.mound import (
     HALF_HEIGHT_SIGMAS,
     REACH_SIGMAS,
@@ -23,6 +23,7 @@ from cell.inspection.gauge.mound import (
 from cell.inspection.gauge.patches import FinishPatch
 from cell.inspection.gauge.reading import DOUBT, GaugeReading, length_px
 from cell.inspection.gauge.scales import WIDE_FROM_MM, PyramidLevel, ReliefPeak, ScaleSpace
+from cell.inspection.gauge.specks import INCLUSION_TO_MM
 from cell.inspection.gauge.steep import fades, undo_slips
 from cell.inspection.pixels import (
     Floats,
@@ -66,13 +67,13 @@ _IN_EACH_VIEW_TO_PX = 4
 _MOST_VIEWS_FITTED = 2
 _EDGE_FINDING_BLUR_PX2 = 0.75
 """What demosaicing and the edge finder add to the blur of edges, but not to that of the phase."""
-_INCLUSION_TO_MM = 1.2
 _RIM_SHARE = 0.045
 _RUN_FROM_ASPECT = 3
 _FOOT_TO_SIGMAS = 4.5
 _RESIDUE_SHARE = 0.15
 """Of its height: what a mound may leave around it when its fit is taken away."""
 _RUN_TO_MM = 10
+_RING_SHARE = 0.6
 _STRIP_TO_MM = 40
 _BOWS_FROM_MM = 100
 """A smaller face has no room for anything as wide as form."""
@@ -102,10 +103,8 @@ def usual_errors_per_mm(surface: MergedSurface) -> Floats:
     grid, (curvature, weight) = surface.grid, surface.curvature_per_mm.mean()
     if grid.face.curved:
         weight = weight * grid.gauged
-    left = curvature = curvature * weight
-    if surface.bending_per_mm is not None:
-        bent = cv2.resize(surface.bending_per_mm, None, fx=BENDING_STEP, fy=BENDING_STEP)
-        left = left - bent[*map(slice, weight.shape)] * weight
+    curvature = curvature * weight
+    left = curvature - surface.bent_per_mm() * weight
     if (bead_per_mm := surface.reference.bead_per_mm) is not None:
         left = without_bead_errors(left, weight, grid, bead_per_mm)
     return curvature - without_fillet_errors(left, weight, grid)
@@ -186,18 +185,24 @@ class ReliefGauge:
                 if stands_out:
                     readings.append((found, reading))
                 if stands_out and not defect and reading.value > 2 * self._least_limit_um:
-                    # It lies in a lenient zone, and its foot would be a flaw in the next.
+                    # Its foot would be a flaw in a stricter zone, or one more to count.
                     peaks = self._peaks_without(found.mound)
                     removed.append(found)
         return _with_steps(readings), True
 
     def _is_residue(self, removed: _Measured, peak: ReliefPeak) -> bool:
-        """It would be counted as a flaw of its own. None is that may reach a depth limit."""
+        """What a fit leaves would count as a flaw of its own.
+
+        A peak that may reach a depth limit is one. Where no relief is tolerated, so is any that
+        the mound's far side does not show too.
+        """
         unblurred = min(peak.scale.width_mm / _BLURRED_TO_MM, 1)
         limit_um = _PEAK_SHARE * unblurred * self._grid.face.strictest_relief_um()
-        sigma_px = peak.scale.sigma_px
+        sigma_px, opposite_px = peak.scale.sigma_px, 2 * removed.mound.centre_px - peak.point_px
+        is_a_ring = peak.scale.at(opposite_px) / peak.height_um > _RING_SHARE
         return (
-            abs(peak.height_um) < min(_RESIDUE_SHARE * abs(removed.mound.height_um), limit_um)
+            abs(peak.height_um) < _RESIDUE_SHARE * abs(removed.mound.height_um)
+            and (abs(peak.height_um) < limit_um or (is_a_ring and not limit_um))
             and sigma_px >= 0.45 * removed.peak.scale.sigma_px
             and removed.sigmas_from(peak.point_px, sigma_px) < _FOOT_TO_SIGMAS
         )
@@ -327,7 +332,7 @@ class ReliefGauge:
             has_rim = mound.rim_um > _RIM_SHARE * abs(height_um) + waves_um
             kind = "crater" if has_rim and not found.steep else "dent"
         else:
-            kind = "bump" if width_mm >= _INCLUSION_TO_MM else "inclusion"
+            kind = "bump" if width_mm >= INCLUSION_TO_MM else "inclusion"
         if kind == "bump" and width_mm < _RUN_TO_MM and found.peak.height_um > 4 * waves_um:
             ridge_window, ridge = self._ridge(found.peak)
             if (length_mm := length_px(ridge) * self._grid.mm_per_px) > _RUN_FROM_ASPECT * width_mm:

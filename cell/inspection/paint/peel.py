@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from cell.inspection.gauge.fillets import beside_fillets
-from cell.inspection.gauge.merged import BENDING_STEP, MergedSurface
+from cell.inspection.gauge.merged import MergedSurface
 from cell.inspection.paint.tiles import TILE_PX, in_whole_tiles, layout_of, tiles_of
 from cell.inspection.paint_figures import BANDS_MM
 from cell.inspection.pixels import Floats, Mask, local_mean, shrink
@@ -57,10 +57,7 @@ def _curvature(surface: MergedSurface) -> tuple[Floats, Mask]:
     measured = (weight > 0) & grid.gauged
     if grid.face.curved:
         measured &= cv2.resize(beside_fillets(grid), grid.shape[::-1]) == 0
-    if surface.bending_per_mm is not None:
-        bent = cv2.resize(surface.bending_per_mm, None, fx=BENDING_STEP, fy=BENDING_STEP)
-        curvature -= bent[*map(slice, grid.shape)]
-    return curvature, measured
+    return curvature - surface.bent_per_mm(), measured
 
 
 def _filtered(per_mm: Floats, step_px: int, mm_per_px: float, band_mm: tuple[int, int]) -> Floats:

@@ -28,9 +28,11 @@ STANDARD = {
 }
 
 
-def judge(limits, *flaws, called=None):
+def judge(limits, *flaws, called=None, zones=()):
     """A network outlines the first flaw, if it is `called` anything."""
-    grid = grid_of(Face(name="front", outline=box(-20, -15, 20, 15), limits=limits), 0.25)
+    grid = grid_of(
+        Face(name="front", outline=box(-20, -15, 20, 15), limits=limits, zones=zones), 0.25
+    )
     x_mm, y_mm = places_mm(grid)
     slopes = sum(np.array(flaw.slopes(x_mm, y_mm)) for flaw in flaws)
     logits = np.full(grid.shape, -10, np.float32)
@@ -199,3 +201,17 @@ def test_small_inclusions_are_listed_once_and_never_much_narrower_than_they_are(
     assert len(ratios) >= 0.9 * total
     assert min(ratios) > 1 / 1.25
     assert np.quantile(ratios, 0.9) < 1.3
+
+
+def test_a_trace_of_relief_does_not_excuse_an_outline_that_is_too_wide():
+    limits, trace = {"dent_depth_um": 20, "inclusion_width_mm": 0.5}, Dent.sized(3, 4)
+    assert judge(limits, trace).verdict is OK
+    assert judge(limits, trace, called="inclusion").verdict is NOK
+
+
+@pytest.mark.parametrize("apart_mm", [6, 7, 8])
+def test_a_tolerated_dent_hides_none_in_a_zone_that_tolerates_none(apart_mm):
+    zone = {"name": "strict", **box(0, -15, 20, 15), "limits": {}}
+    dents = Dent.sized(150, 4, x_mm=3 - apart_mm), Dent.sized(19, 3, x_mm=3)
+    assert judge({"dent_depth_um": 200}, dents[0], zones=[zone]).verdict is OK
+    assert judge({"dent_depth_um": 200}, *dents, zones=[zone]).verdict is NOK

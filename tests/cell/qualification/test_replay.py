@@ -14,6 +14,7 @@ import pytest
 from cell import EXAMPLES
 from cell.commissioning import requalifying
 from cell.commissioning.calibration import revisions
+from cell.commissioning.qualifying import open_ledger
 from cell.control.state_machine import Command
 from cell.daemon import storage
 from cell.daemon.configuration import load_configuration
@@ -208,6 +209,14 @@ def test_every_candidate_is_counted_and_a_miss_stands(loaded):
     assert figures["replay"]["candidate"] == 5
     assert [figures["candidates"][key] for key in ("tried", "failed", "abandoned")] == [5, 2, 1]
     assert told("qualification")["candidates"] == figures["candidates"]
+
+
+def test_older_frames_cannot_answer_a_miss_in_a_run_that_was_stopped(loaded):
+    with open_ledger(load_configuration(Path("cell.yaml"), with_bundles=False).settings) as ledger:
+        (first,) = ledger.history("plate").qualifications
+        miss = {"passed": False, "problems": ["SIM-bad-9"], "figures": {"misses": {"count": 1}}}
+        ledger.append(first.model_copy(update=miss), "anna", local_time())
+    assert "older frames cannot answer that" in refused(CANDIDATE)
 
 
 def test_of_two_replays_at_once_the_one_that_fails_decides(loaded):
