@@ -12,10 +12,12 @@ from cell.configuration.surface import mesh_of
 from cell.geometry.chart import TIGHTNESS_STEP, Chart, chart_shape
 from cell.geometry.mesh import Mesh
 from cell.geometry.transforms import Array, inverse, transform_points
-from cell.inspection.pixels import Floats, Mask, Window, dilate_outside
+from cell.inspection.pixels import Floats, Mask, Window, dilate, dilate_outside
 
 DEFAULT_MM_PER_PX = 0.25
 _RIM_MM = 0.8
+_CORNER_PER_MM, _BESIDE_CORNER_MM = 1 / 6, 3
+"""No view resolves the fringes in so tight a curve."""
 _SEAM_MM = 2
 _ON_FACE_MM = 0.5
 _OVERLAP_MM = 3
@@ -62,10 +64,16 @@ class FaceGrid(Chart):
 
     @cached_property
     def gauged(self) -> Mask:
-        """Without the rim, where paint is rounded and a pixel's error is a steep slope."""
+        """Without the rim and tight corners, where a pixel's error is a steep slope."""
         if not self.face.curved:
             return self.inspected
-        return self.own | self.fill(self.face.inspected().buffer(-_RIM_MM))
+        inner = self.fill(self.face.inspected().buffer(-_RIM_MM))
+        if not self.is_flat:
+            step = TIGHTNESS_STEP
+            reach = math.ceil(_BESIDE_CORNER_MM / (step * self.mm_per_px))
+            corners = dilate(self.tightness > _CORNER_PER_MM, reach)
+            inner &= ~corners.repeat(step, 0).repeat(step, 1)[*map(slice, self.shape)]
+        return self.own | inner
 
     def length_mm(self, window: Window, mask: Mask) -> float:
         """The greatest distance across a mask within a window, on the surface."""
