@@ -41,8 +41,7 @@ FILES = {
     "bracket": "bracket.step",
 }
 PARTS = int(os.environ.get("SHAPE_PARTS", "30"))
-LEARNED_FROM = range(500, 506)
-FIRST_SEEDS = {"cover": 1000, "cap": 1000, "bottle": 1000, "bracket": 2000}
+LEARNED_FROM, FIRST_SEED = range(6), 3000
 
 
 def part_of(file, recipe, seed, defective, colour):
@@ -63,7 +62,7 @@ def stored(folder, file, recipe, seed):
 
 def judged(file, bundle, number):
     """Whether the part is defective, its verdict, and this process's peak memory in GB."""
-    recipe, seed = load_document(file, Recipe), FIRST_SEEDS[file.stem] + number
+    recipe, seed = load_document(file, Recipe), FIRST_SEED + number
     part = part_of(file, recipe, seed, number % 2 == 1, number // 2)
     inspector = PartInspector(recipe, CALIBRATION, Detector(Bundle.open(bundle), 1))
     try:
@@ -115,12 +114,12 @@ def falls_short(request, planned, shapes, reason):
 
 
 def test_nine_tenths_are_inspected(request, planned):
-    falls_short(request, planned, ("cover", "bracket"), "fillets, and the margins along edges")
+    falls_short(request, planned, ("bracket",), "tight corners, and the margins along edges")
     assert planned[1].share >= 0.9
 
 
 def test_nearly_all_is_inspected_for_larger_flaws(request, planned):
-    falls_short(request, planned, ("cover", "bracket"), "fillets, and the margins along edges")
+    falls_short(request, planned, ("bracket",), "tight corners, and the margins along edges")
     assert planned[1].share + planned[1].coarse_share >= 0.97
 
 
