@@ -20,17 +20,32 @@ def commands(text):
 def test_the_guide_shows_the_commands_that_the_script_runs():
     guide = commands((ROOT / "docs/commissioning.md").read_text())
     assert len(guide) > 10
-    assert commands(SCRIPT.read_text())[: len(guide)] == guide
+    script = SCRIPT.read_text() + SCRIPT.with_name("steps.sh").read_text()
+    bodies = dict(re.findall(r"^(\w+)\(\) \{\n(.*?)^\}", script, re.MULTILINE | re.DOTALL))
+    steps = re.search(r"^run_steps (.+)$", script, re.MULTILINE)[1].split()
+    assert commands("".join(map(bodies.get, steps)))[: len(guide)] == guide
+
+
+def run(script, mesh, folder):
+    """The script's exit status, and the parts that it inspected at the end."""
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    done = subprocess.run([script, mesh, folder], env=os.environ | {"PATH": path}, check=False)
+    lines = (folder / "verdicts.jsonl").read_text().splitlines()
+    return done.returncode, list(map(json.loads, lines))
 
 
 @pytest.fixture(scope="module")
 def commissioned(public_data, tmp_path_factory):
-    """The script's exit status, and the parts that it inspected at the end."""
-    folder = tmp_path_factory.mktemp("commissioning")
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    arguments = [SCRIPT, public_data / "meshes/plate_holes.STL", folder]
-    status = subprocess.run(arguments, env=os.environ | {"PATH": path}, check=False).returncode
-    return status, list(map(json.loads, (folder / "verdicts.jsonl").read_text().splitlines()))
+    return run(SCRIPT, public_data / "meshes/plate_holes.STL", tmp_path_factory.mktemp("plate"))
+
+
+@pytest.mark.acceptance
+@pytest.mark.parametrize("mesh", ["bracket.step", "heater-cover.step"])
+def test_a_solid_goes_from_its_cad_to_right_verdicts(public_data, tmp_path, mesh):
+    script = SCRIPT.with_name("commission-a-cover.sh")
+    status, parts = run(script, public_data / "parts" / mesh, tmp_path)
+    assert [part["verdict"] for part in parts] == ["NOK" if p["truth"] else "OK" for p in parts]
+    assert (status, len(parts)) == (0, 4)
 
 
 @pytest.mark.acceptance

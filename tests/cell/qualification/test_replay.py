@@ -264,15 +264,16 @@ def test_a_restored_calibration_is_the_same_optics_and_a_new_one_is_not(scripted
     path, option = Path("calibration.yaml"), "--set calibration=calibration.yaml"
     shutil.copy(EXAMPLES / "sim-calibration.yaml", path)
 
-    def measure():
+    def measure(error_px):
         calibration = revisions.open_to_revise(path)
         for step in ("cell", "lcd"):
-            calibration = revisions.with_measurement(calibration, step, {}, local_time())
+            figures = {"error_px": error_px}
+            calibration = revisions.with_measurement(calibration, step, figures, local_time())
         return revisions.save_revision(path, calibration)
 
-    first = measure()
+    first = measure(0.2)
     cell(f"qualify known.csv {option}")
-    measure()
+    measure(0.3)
     assert "its calibration changed" in refused(f"{REPLAY} {option}")
     revisions.restore(path, first)
     cell(f"{REPLAY} {option}")

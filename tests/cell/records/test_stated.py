@@ -60,8 +60,10 @@ def test_the_export_adds_its_columns_after_those_that_readers_know(passed):
     failed = replace(passed, outcome=replace(passed.outcome, defects=(dent,)))
     headings, row = csv.reader(io.StringIO("".join(as_csv([failed]))))
     added = ["defect_height_um", "inspected_share", "exclusions", "altered"]
-    assert headings[-5:] == ["bundle_sha256", *added]
-    assert (row[-4:-2], row[-2].startswith(CURVE)) == (["-30.0", "0.01"], True)
+    first = headings.index("bundle_sha256") + 1
+    assert headings[first : first + 4] == added
+    assert all(heading.startswith("paint_") for heading in headings[first + 4 :])
+    assert (row[first : first + 2], row[first + 2].startswith(CURVE)) == (["-30.0", "0.01"], True)
 
 
 def test_a_damaged_recipe_leaves_the_verdict_readable_and_the_share_unknown(store, passed):
