@@ -2,6 +2,7 @@ import pytest
 import structlog
 from hypothesis import settings
 
+import cell  # noqa: F401  Keeps BLAS to one thread, in the workers too.
 import models  # noqa: F401  Switches telemetry off before a test imports timm or onnxruntime.
 from tests.support.networks import aravis_network, loopback_only, x_network
 from tests.support.paths import ROOT
