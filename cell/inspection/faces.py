@@ -75,29 +75,26 @@ class FaceViews:
         reference: FaceReference | None = None,
     ) -> None:
         self.grid = grid
-        self.seen: list[RegisteredView] = []
+        self.shape = grid.shape if grid else (0, 0)
+        """A photograph's is known once it is added."""
         self._picture_light = picture_light
         self._coverage = Coverage(grid) if grid else None
         self.surface = MergedSurface(grid, reference) if grid else None
         for seen in views:
             self.add(seen)
 
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.grid.shape if self.grid else self.seen[0].usable.shape
-
     @cached_property
     def mosaic(self) -> Mosaic:
         return Mosaic.of_grid(self.shape)
 
     def add(self, seen: RegisteredView) -> None:
-        # The gauge goes back to each view's measures, but nothing needs its pictures again.
-        self.seen.append(replace(seen.for_keeping(), view=replace(seen.view, images={})))
+        if self.grid is None:
+            self.shape = seen.usable.shape
         self.mosaic.add(seen, seen.view.images[self._picture_light])
         if self._coverage:
             self._coverage.add(seen)
         if self.surface:
-            self.surface.add(self.seen[-1])
+            self.surface.add(seen)
 
     def uncovered(self, flaws: Sequence[Flaw]) -> Mask:
         return self._coverage.uncovered(flaws) if self._coverage else np.zeros(self.shape, bool)

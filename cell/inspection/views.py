@@ -2,13 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
 
 from cell.configuration.faces import Face
 from cell.inspection.exposure import FaceRoi, Reflection
 from cell.inspection.finish import FinishMap
-from cell.inspection.pixels import Bytes, Mask, Matrix
+from cell.inspection.pixels import Bytes, Floats, Mask, Matrix
 from cell.inspection.relief import CurvatureMap
 from models.sample import View
+
+_MOST_HALF = float(np.finfo(np.float16).max)
 
 
 @dataclass(frozen=True)
@@ -44,3 +49,18 @@ class RegisteredView:
 
     def for_keeping(self) -> "RegisteredView":
         return replace(self, frame=None)
+
+    def for_the_gauge(self) -> "RegisteredView":
+        """Once it is merged: only what the gauge goes back to, in half the precision."""
+        relief, finish = self.relief, self.finish
+        return RegisteredView(
+            View({}, self.usable, self.view.view_from_grid),
+            self.usable,
+            relief and CurvatureMap(_halved(relief.curvature_per_mm), relief.trusted),
+            self.blur_px,
+            finish and FinishMap(_halved(finish.gloss_lost), _halved(finish.colour_change)),
+        )
+
+
+def _halved(image: Floats) -> Any:
+    return image.clip(-_MOST_HALF, _MOST_HALF).astype(np.float16)

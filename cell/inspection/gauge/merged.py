@@ -84,7 +84,7 @@ class MergedSurface:
         return np.asarray(bent[*map(slice, self.grid.shape)], np.float32)
 
     def add(self, seen: RegisteredView) -> None:
-        self.views.append(seen)
+        self.views.append(seen.for_the_gauge())
         if seen.false_curvature_per_mm is not None:
             self.false_curvature_per_mm = seen.false_curvature_per_mm
         view_from_grid = seen.view.view_from_grid

@@ -113,7 +113,7 @@ def _learn_spreads(
         try:
             for capture in read():
                 for face, seen in (shown := preprocessor.add(capture)):
-                    surfaces[face.name].add(seen.for_keeping())
+                    surfaces[face.name].add(seen)
                 paints[name].add(capture, shown[0][1].frame if shown else None)
         except CannotInspect as error:
             refused[name] = str(error)

@@ -119,7 +119,9 @@ def test_a_panel_that_is_dull_over_most_of_every_view_is_rejected(verdict_of):
 def test_white_paint_shows_no_relief_that_black_does_not(see):
     """It scatters the LCD's light into the fringes, and the more so the nearer the LCD's edge."""
     white, black = (
-        see(make_panel(paint, clean=True), views=2).seen[0].relief.curvature_per_mm
+        see(make_panel(paint, clean=True), views=2)
+        .surface.views[0]
+        .relief.curvature_per_mm.astype(float)
         for paint in ("white", "black")
     )
     common = tuple(slice(min(sizes)) for sizes in zip(white.shape, black.shape, strict=True))
