@@ -35,7 +35,7 @@ learn() {
 
 qualify() {
     cell simulate-parts --config cell.yaml --first 1001 --good 4 --defective 4 --out known.csv
-    cell qualify known.csv --config cell.yaml
+    cell qualify known.csv --config cell.yaml --unseen
     cell activate bundle --config cell.yaml
 }
 
