@@ -39,6 +39,8 @@ inference: {threads: 1, timeout_s: 600, start_timeout_s: 600}
 storage: {data_dir: cell-data, timeout_s: 300}
 keyboard: true
 YAML
+    # The lamps that the arm must keep clear of.
+    sed -n '/^workspace:/,/^$/p' "$config/simulated-cell.yaml" >> cell.yaml
 }
 
 calibrate() {

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from cell.inspection.face_reference import FaceReference
 from cell.inspection.grid import FaceGrid
-from cell.inspection.pixels import Floats, Matrix, Window, resample, window_from_image
+from cell.inspection.pixels import Floats, Mask, Matrix, Window, resample, window_from_image
 from cell.inspection.views import RegisteredView
 from models.windows import shown_by
 
@@ -40,6 +40,9 @@ class MeanOverViews:
             piece *= votes
         self._views[window.slices()] += votes
         self._total[window.slices()] += piece
+
+    def is_measured(self, window: Window) -> Mask:
+        return self._views[window] > 0
 
     def mean(self) -> tuple[Floats, Floats]:
         """The mean, and 1 where there is one; both are zero elsewhere."""

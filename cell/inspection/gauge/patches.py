@@ -16,6 +16,7 @@ from cell.inspection.pixels import (
     Window,
     centroid_px,
     dilate,
+    dilate_outside,
     local_mean,
     quantile,
     trimmed,
@@ -34,6 +35,8 @@ _SPECK_GLOSS_LOST = 0.2
 """Against the 1.5 mm around it."""
 _DUST_TO_PX = 1.9
 _LINE_FROM_ASPECT = 2.5
+_SEGMENT_TO_ASPECT = 10
+"""Of a disc, with a tenth of its width showing."""
 _LINE_TO_PX = 5.5
 _FAINT_LINE_TO_PX = 4
 """Blur weakens no thicker line. One that is under the floor all the same is a smudge's crest."""
@@ -130,6 +133,16 @@ class FinishGauge:
         floor = self._floors.gloss_lost
         broad = dull.width_px * self._surface.grid.mm_per_px >= 2 * _BROAD_MM
         return dull.contrast >= floor * (_BROAD_SHARE if broad else 1)
+
+    def is_cut_off(self, dull: FinishPatch) -> bool:
+        """Whether it may be the edge of a spot whose rest is not seen, though it looks a line."""
+        shape, length = self._gloss.shape, length_px(dull.outline)
+        window, outline = with_margin(dull.window, dull.outline, _MARGIN_PX, shape)
+        seen = self._surface.grid.gauged[window] & self._surface.gloss_lost.is_measured(window)
+        is_short = length**2 < _SEGMENT_TO_ASPECT * dull.outline.sum()
+        return (
+            is_short and self.stands_out(dull) and bool((outline & dilate_outside(~seen, 1)).any())
+        )
 
     def colour_change(self, window: Window, outline: Mask) -> float:
         return float(self._colour[window][outline].mean())

@@ -43,7 +43,7 @@ class FaceGauge:
             if any(each.standard("inclusion").is_counted for each in grid.face.all_limits()):
                 dull = [each for patch in dull for each in self._with_inclusions_apart(patch)]
         # A thick line is held against the limits of both a scratch and a patch.
-        patches = (each for each in dull if not each.is_thin_line)
+        patches = (each for each in dull if not each.is_thin_line or self._finish.is_cut_off(each))
         self.readings = list(filter(None, map(self._name_dull, patches)))
         self.readings += (self._as_scratch(each) for each in dull if each.is_line)
         self.readings += (self._sized(p, "gloss") for p in self._finish.glossier())
