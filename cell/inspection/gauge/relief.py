@@ -324,7 +324,7 @@ class ReliefGauge:
         waves_um = _WAVES_SHARE * self._floors.relief_um(width_mm)
         # Beside a hole or an edge, or on a ridge, the excess may be no more than a poor guess.
         height_um = mound.height_um * float(
-            np.clip(1 + mound.excess_um / mound.height_um, 0.65, 1.4)
+            np.clip(1 + mound.excess_um / (mound.height_um or 1), 0.65, 1.4)
         )
         window, outline = self._half_height(mound)
         size_mm = width_mm * self._grid.pitch_mm_at((*mound.centre_px,)) / self._grid.mm_per_px
