@@ -30,7 +30,8 @@ learn() {
 }
 
 qualify() {
-    cell simulate-parts --config cell.yaml --first 1001 --good 2 --defective 2 --out known.csv
+    cell simulate-parts --config cell.yaml --first 1001 --good 2 --defective 2 --out known.csv \
+        --inspected-by cover.yaml
     cell qualify known.csv --config cell.yaml --unseen
     cell activate bundle --config cell.yaml
 }

@@ -86,13 +86,22 @@ def simulate_parts(
     first: Annotated[
         int, typer.Option(min=0, max=10**12, help="Parts of other numbers are other parts.")
     ] = 1,
+    inspected_by: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="RECIPE", help="Skip solids whose defects lie where it does not look."
+        ),
+    ] = None,
     overrides: SetOption = None,
 ) -> None:
     """List known parts of the simulated cell, for `cell collect` and `cell qualify`."""
+    from cell.configuration.documents import load_document
+    from cell.configuration.recipe import Recipe
     from cell.simulation.known_parts import write_part_list
 
-    with refusing_bad_files():
-        write_part_list(_simulated_cell(config, overrides), out, good, defective, first)
+    with refusing_bad_files(), refusing_bad_input(ValueError):
+        recipe = load_document(inspected_by, Recipe) if inspected_by else None
+        write_part_list(_simulated_cell(config, overrides), out, good, defective, first, recipe)
     tell(f"Listed {good + defective} parts in {out}")
 
 

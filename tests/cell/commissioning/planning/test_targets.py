@@ -52,7 +52,7 @@ def falls_short(request, *cases):
 
 @pytest.mark.parametrize("overlap", [0, 0.5])
 def test_the_plan_takes_half_the_time_of_a_regular_grid(request, planned, overlap):
-    falls_short(request, "plate-0", "cover-0", "cover-0.5")
+    falls_short(request, "plate-0", "cover-0")
     _, _, plan = planned
     views, grid_s = grid_cycle_s(plan, overlap)
     print(f"plan {len(plan.views)} views, {plan.cycle_s:.1f} s; grid {views}, {grid_s:.1f} s")
@@ -60,7 +60,7 @@ def test_the_plan_takes_half_the_time_of_a_regular_grid(request, planned, overla
 
 
 def test_the_plan_is_quicker_than_a_grid_that_stands_back_too(request, planned):
-    falls_short(request, "plate")
+    falls_short(request)
     _, _, plan = planned
     views, grid_s = grid_cycle_s(plan, stands_back=True)
     print(f"plan {plan.cycle_s:.1f} s; grid from further back {views}, {grid_s:.1f} s")
