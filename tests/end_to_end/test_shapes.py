@@ -134,7 +134,7 @@ def test_no_defective_part_passes(verdicts):
 
 
 def test_good_parts_pass(request, planned):
-    falls_short(request, planned, FILES, "false relief beside edges and fillets")
+    falls_short(request, planned, ("bracket",), "a long wave of paint on a narrow wall")
     verdicts = request.getfixturevalue("verdicts")
     good = [verdict for defective, verdict, _ in verdicts if not defective]
     print(f"peak memory {max(gb for *_, gb in verdicts):.2f} GB, with the renderer")
