@@ -54,7 +54,7 @@ class RegisteredView:
         """Once it is merged: only what the gauge goes back to, in half the precision."""
         relief, finish = self.relief, self.finish
         return RegisteredView(
-            View({}, self.usable, self.view.view_from_grid),
+            replace(self.view, images={}),
             self.usable,
             relief and CurvatureMap(_halved(relief.curvature_per_mm), relief.trusted),
             self.blur_px,
