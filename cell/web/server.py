@@ -30,7 +30,17 @@ from cell.web.link import DaemonLink, DaemonLost
 from cell.web.messages import MAX_LINE_BYTES, StationConfig
 from cell.web.port import Port
 from cell.web.rendering import STATIC_ADDRESS, StaticAssets, compile_templates, render
-from cell.web.routes import access, cell, inspections, pages, reviewing
+from cell.web.routes import (
+    access,
+    cell,
+    inspections,
+    limits,
+    models,
+    pages,
+    reviewing,
+    setup,
+    surface,
+)
 from cell.web.routes.parameters import account_of
 from cell.web.station import Station
 from drivers.device import DeviceError
@@ -117,7 +127,7 @@ def _make_app(station: Station) -> FastAPI:
         responses={"4XX": {"model": Failure, "description": "Refused"}},
     )
     app.state.station = station
-    for module in (cell, inspections, reviewing, access, pages):
+    for module in (cell, inspections, surface, reviewing, setup, limits, models, access, pages):
         app.include_router(module.router)
     app.include_router(pages.public_router)
     app.mount(STATIC_ADDRESS, StaticAssets())

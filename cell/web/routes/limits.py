@@ -1,0 +1,5 @@
+"""limits"""
+
+from fastapi import APIRouter
+
+router = APIRouter()

@@ -1,0 +1,5 @@
+"""models"""
+
+from fastapi import APIRouter
+
+router = APIRouter()

@@ -1,0 +1,5 @@
+"""surface"""
+
+from fastapi import APIRouter
+
+router = APIRouter()
