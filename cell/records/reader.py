@@ -121,6 +121,12 @@ class Records:
             (id_,) = sql.execute("SELECT max(id) FROM setups WHERE recipe = ?", [recipe]).fetchone()
             return load_setup(sql, self.data_dir, id_)
 
+    def setup_with(self, recipe_sha256: str) -> Setup | None:
+        with self.database.reading() as sql:
+            query = "SELECT max(id) FROM setups WHERE recipe_sha256 = ?"
+            (id_,) = sql.execute(query, [storable(recipe_sha256)]).fetchone()
+            return None if id_ is None else load_setup(sql, self.data_dir, id_)
+
     def capture_hashes(self, record: Record) -> dict[str, str]:
         """By file name, in the order that they were taken."""
         with self.database.reading() as sql:
