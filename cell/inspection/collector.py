@@ -9,7 +9,7 @@ from cell.inspection.capture import Capture
 from cell.inspection.faces import FaceViews
 from cell.inspection.grid import DEFAULT_MM_PER_PX, grids_of
 from cell.inspection.judgement import Judgement, Suspicion, Verdict
-from cell.inspection.picture import draw_face
+from cell.inspection.picture import draw_findings
 from cell.inspection.preprocessing import Preprocessor
 from cell.inspection.views import RegisteredView
 
@@ -33,10 +33,11 @@ class Collector:
     def finish(self) -> Judgement:
         """Of this, a store without a bundle keeps only the pictures."""
         self._preprocessor.require_every_view()
-        light, pictures = self._recipe.plainest_light().name, {}
+        light, pictures, unmarked = self._recipe.plainest_light().name, {}, {}
         for face, views in self._views.items():
             grid = grids_of(self._recipe, DEFAULT_MM_PER_PX).get(face.name)
             merged = FaceViews(grid, light, views)
             unseen = merged.uncovered(()) if grid else ~views[0].usable
-            pictures[face.name] = draw_face(merged.mosaic, unseen, ())
-        return Judgement(Verdict.REVIEW, "", 0, (), (), {}, {}, pictures)
+            unmarked[face.name] = merged.mosaic.unmarked(merged.face_from_grid)
+            pictures[face.name] = draw_findings(unmarked[face.name].jpeg, unseen, ())
+        return Judgement(Verdict.REVIEW, "", 0, (), (), {}, {}, pictures, unmarked=unmarked)

@@ -8,7 +8,7 @@ import numpy as np
 from cell.configuration.faces import union_of
 from cell.inspection.flaws import Flaw
 from cell.inspection.grid import FaceGrid
-from cell.inspection.pixels import Mask, dilate, dilate_outside, resample_mask, wider_than
+from cell.inspection.pixels import Mask, Matrix, dilate, dilate_outside, resample_mask, wider_than
 from cell.inspection.views import RegisteredView
 from models.windows import shown_by
 
@@ -17,6 +17,8 @@ _SPECK_PX = 3
 _EDGE_PX = 7
 _FLAW_HALO_PX = 4
 _MOST_VIEWS = 255
+_NEAR_PX = 12
+_MOST_PATCHES = 12
 
 
 class Coverage:
@@ -58,6 +60,22 @@ class Coverage:
                 ~dilate(~within, 1) & (self._voting == 0), _SPECK_PX**2
             )
         return wider_than(spoilt, _SPECK_PX) | unseen
+
+
+def patches_of(uncovered: Mask) -> list[list[Matrix]]:
+    """The rims, in cells, of each group of near patches. Past the largest, all make one group."""
+    if not uncovered.any():
+        return []
+    count, labels = cv2.connectedComponents(dilate(uncovered, _NEAR_PX).view(np.uint8))
+    sizes = np.bincount(labels[uncovered].astype(np.intp), minlength=count)[1:]
+    ranks = np.argsort(np.argsort(-sizes, kind="stable")).clip(max=_MOST_PATCHES - 1)
+    patches: list[list[Matrix]] = [[] for _ in range(min(len(sizes), _MOST_PATCHES))]
+    # One cell wider, so that a hairline has an area.
+    widened = dilate(uncovered, 1).view(np.uint8)
+    for rim in cv2.findContours(widened, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]:
+        column, row = rim[0, 0]
+        patches[ranks[int(labels[row, column]) - 1]].append(rim[:, 0] * 1.0)
+    return patches
 
 
 def _larger_than(mask: Mask, area_px: int) -> Mask:

@@ -8,9 +8,11 @@ from functools import cached_property
 
 import numpy as np
 
+from cell.configuration.lights import Light
 from cell.configuration.recipe import Recipe
 from cell.inspection.capture import CannotInspect
-from cell.inspection.coverage import Coverage
+from cell.inspection.close_ups import CloseUps
+from cell.inspection.coverage import Coverage, patches_of
 from cell.inspection.face_reference import FaceReference
 from cell.inspection.flaws import Flaw, find_flaws
 from cell.inspection.gauge.merged import MergedSurface
@@ -18,11 +20,13 @@ from cell.inspection.gauge.reading import DOUBT, GAUGE
 from cell.inspection.gauge.survey import FaceGauge
 from cell.inspection.grid import FaceGrid
 from cell.inspection.judgement import (
+    CloseUp,
     Explanation,
     Finding,
     Judgement,
     Opinion,
     Outline,
+    Unmarked,
     Verdict,
     rings_of,
 )
@@ -31,8 +35,8 @@ from cell.inspection.listing import distinct
 from cell.inspection.mosaic import Mosaic
 from cell.inspection.part_flaws import PartFlaw, once_each, worst_first
 from cell.inspection.part_surface import PartSurface
-from cell.inspection.picture import draw_face, draw_over
-from cell.inspection.pixels import Bytes, Mask, window_from_image
+from cell.inspection.picture import draw_findings
+from cell.inspection.pixels import Bytes, Mask, Matrix, project, window_from_image
 from cell.inspection.seams import answers_for, counts_on
 from cell.inspection.sizes import LINE_KINDS
 from cell.inspection.standards import Breach, breaches
@@ -42,9 +46,12 @@ from models.evidence import UNSEEN_LOGIT, FaceEvidence
 
 _MAX_OUTLINES = 30
 _MAX_OUTLINE_POINTS = 2000
+_MOST_UNCOVERED_RIMS = 100
 _GAUGE_DOUBTS_FROM = 1 / DOUBT
 _MOST_GAUGE_SCORE = 100
 _MOST_RULES_NAMED = 3
+_CLOSE_UPS_OF_DEFECTS, _CLOSE_UPS_OF_TOLERATED = 6, 2
+"""On one face. Pictures are kept for good, and the verdict waits for them."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +63,8 @@ class FaceResult:
     score: float
     uncovered_mm2: float
     mask: Bytes
-    picture: bytes
+    uncovered: Mask
+    unmarked: Unmarked
     explanation: Explanation
 
     @property
@@ -73,11 +81,15 @@ class FaceViews:
         picture_light: str,
         views: Sequence[RegisteredView] = (),
         reference: FaceReference | None = None,
+        lights: Sequence[Light] = (),
     ) -> None:
+        """Close-ups are chosen from the photographs under `lights`, and from the gauge's maps."""
         self.grid = grid
         self.shape = grid.shape if grid else (0, 0)
         """A photograph's is known once it is added."""
         self._picture_light = picture_light
+        self.face_from_grid = grid.face_from_grid if grid else np.eye(3)
+        self.close_ups = CloseUps(lights)
         self._coverage = Coverage(grid) if grid else None
         self.surface = MergedSurface(grid, reference) if grid else None
         for seen in views:
@@ -95,6 +107,7 @@ class FaceViews:
             self._coverage.add(seen)
         if self.surface:
             self.surface.add(seen)
+        self.close_ups.add(seen, self.surface.views[-1] if self.surface else seen)
 
     def uncovered(self, flaws: Sequence[Flaw]) -> Mask:
         return self._coverage.uncovered(flaws) if self._coverage else np.zeros(self.shape, bool)
@@ -151,9 +164,31 @@ def judge_face(
         score,
         float(uncovered.sum()) * (grid.mm_per_px**2 if grid else 0),
         mask,
-        draw_face(views.mosaic, uncovered, [(each.finding, each.flaw) for each in listed]),
-        Explanation(tuple(opinions), _outlines(name, grid, listed)),
+        uncovered,
+        replace(views.mosaic.unmarked(views.face_from_grid), close_ups=_close_ups(views, listed)),
+        Explanation(
+            tuple(opinions),
+            _outlines(name, grid, listed),
+            _uncovered_outlines(name, uncovered, views.face_from_grid),
+        ),
     )
+
+
+def _close_ups(views: FaceViews, listed: Sequence[AssessedFlaw]) -> tuple[CloseUp, ...]:
+    defects = [each for each in listed if _is_defect(each)]
+    tolerated = [each for each in listed if not _is_defect(each)]
+    shown = [*defects[:_CLOSE_UPS_OF_DEFECTS], *tolerated[:_CLOSE_UPS_OF_TOLERATED]]
+    return tuple(views.close_ups.of(((e.finding, e.flaw) for e in shown), views.face_from_grid))
+
+
+def _uncovered_outlines(face: str, uncovered: Mask, face_from_grid: Matrix) -> tuple[Outline, ...]:
+    outlines = []
+    for rims in patches_of(uncovered):
+        rims = sorted(rims, key=len, reverse=True)[:_MOST_UNCOVERED_RIMS]
+        step = math.ceil(sum(map(len, rims)) / _MAX_OUTLINE_POINTS)
+        rings = [project(face_from_grid, rim[::step]).round(2).tolist() for rim in rims]
+        outlines.append(Outline(face, "uncovered", Verdict.ERROR, rings))
+    return tuple(outlines)
 
 
 def _is_defect(assessed: AssessedFlaw) -> bool:
@@ -247,9 +282,15 @@ def judge_part(faces: Mapping[str, FaceResult], recipe: Recipe | None = None) ->
         tolerated=tolerated,
         uncovered_mm2=uncovered_mm2,
         masks={name: face.mask for name, face in faces.items()},
-        pictures={name: face.picture for name, face in faces.items()},
+        pictures={name: _marked(face) for name, face in faces.items()},
         explanation=Explanation.joined(face.explanation for face in faces.values()),
+        unmarked={name: face.unmarked for name, face in faces.items()},
     )
+
+
+def _marked(face: FaceResult) -> bytes:
+    findings = [(each.finding, each.flaw) for each in face.listed]
+    return draw_findings(face.unmarked.jpeg, face.uncovered, findings)
 
 
 def _with_breaches(
@@ -275,7 +316,7 @@ def _with_breaches(
 
 
 def _showing(name: str, face: FaceResult, failed: Mapping[AssessedFlaw, Finding]) -> FaceResult:
-    """With the flaws that failed together in its mask, picture and outlines."""
+    """With the flaws that failed together in its mask, list and outlines."""
     new = [(failed[each], each.flaw) for each in face.listed if each in failed]
     if not new:
         return face
@@ -291,7 +332,6 @@ def _showing(name: str, face: FaceResult, failed: Mapping[AssessedFlaw, Finding]
         listed=listed,
         score=max(face.score, 0),
         mask=mask,
-        picture=draw_over(face.picture, Mosaic.of_grid(mask.shape).scale, new),
         explanation=replace(face.explanation, outlines=_outlines(name, face.grid, listed)),
     )
 

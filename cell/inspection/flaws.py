@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -12,6 +13,7 @@ from scipy.special import expit, softmax
 from cell.inspection.pixels import (
     Floats,
     Mask,
+    Matrix,
     Window,
     bounding_window,
     centroid_px,
@@ -60,6 +62,14 @@ class Flaw:
     @property
     def centre_px(self) -> tuple[float, float]:
         return centroid_px(self.window, self.core)
+
+    @cached_property
+    def rim_px(self) -> Matrix:
+        """The columns and rows of its outermost cells."""
+        core = self.core.astype(np.uint8)
+        rims, _ = cv2.findContours(core, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
+        corner = np.array([self.window[1].start, self.window[0].start], float)
+        return np.asarray(np.vstack(rims)[:, 0] + corner if rims else corner[None])
 
     def outlined_as(self, window: Window, outline: Mask) -> "Flaw | None":
         """With an outline from elsewhere, or None if the evidence reaches well beyond that."""

@@ -160,7 +160,7 @@ class PartInspector:
     def _begin(self, face: Face, first: RegisteredView) -> None:
         grid, light = self._grids.get(face.name), self._recipe.plainest_light().name
         reference = FaceReference.kept_in(self._detector.reference, face.name)
-        self._unfinished[face.name] = FaceViews(grid, light, (), reference)
+        self._unfinished[face.name] = FaceViews(grid, light, (), reference, self._recipe.lights)
         shape = grid.shape if grid else first.usable.shape
         self._scorings[face.name] = self._detector.begin_face(shape)
         self._begun.append(face.name)

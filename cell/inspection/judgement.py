@@ -14,6 +14,8 @@ from cell.inspection.pixels import Mask, Matrix, project
 
 Ring = Sequence[Sequence[float]]
 """Points, each x and y."""
+Edges = tuple[float, float, float, float]
+"""Of a picture, in the units of its face's findings: left, top, right and bottom."""
 RULES_VERSION = 5
 """Raised whenever the same frames and setup may be judged differently."""
 
@@ -44,6 +46,8 @@ class Outline:
 class Explanation:
     opinions: tuple[Opinion, ...] = ()
     outlines: tuple[Outline, ...] = ()
+    uncovered: tuple[Outline, ...] = ()
+    """What had to be inspected but was not seen usably, each face's largest patch first."""
 
     @classmethod
     def joined(cls, parts: Iterable["Explanation"]) -> Self:
@@ -51,6 +55,7 @@ class Explanation:
         return cls(
             tuple(opinion for part in parts for opinion in part.opinions),
             tuple(outline for part in parts for outline in part.outlines),
+            tuple(outline for part in parts for outline in part.uncovered),
         )
 
     @classmethod
@@ -58,7 +63,33 @@ class Explanation:
         return cls(
             tuple(Opinion(**each) for each in fields.get("opinions", ())),
             tuple(Outline(**each) for each in fields.get("outlines", ())),
+            tuple(Outline(**each) for each in fields.get("uncovered", ())),
         )
+
+
+@dataclass(frozen=True)
+class CloseUp:
+    at: tuple[float, float]
+    """Its finding's x and y."""
+    light: str
+    """In words."""
+    edges: Edges
+    jpeg: bytes
+
+
+@dataclass(frozen=True)
+class Unmarked:
+    """A face's pictures with nothing drawn on them, for a page to mark."""
+
+    jpeg: bytes
+    edges: Edges
+    close_ups: tuple[CloseUp, ...] = ()
+
+
+def edges_of(shape: tuple[int, ...], face_from_picture: Matrix) -> Edges:
+    corners = np.array([(0, 0), (shape[1], shape[0])]) - 0.5
+    left, top, right, bottom = project(face_from_picture, corners).round(3).ravel().tolist()
+    return left, top, right, bottom
 
 
 def rings_of(mask: Mask, face_from_mask: Matrix) -> list[Ring]:
@@ -124,6 +155,8 @@ class Judgement:
     conditions: Mapping[str, float] = field(default_factory=dict, compare=False)
     """The views' mean brightness under each light, and their blur, in which drift shows."""
     paint: Paint | None = None
+    unmarked: Mapping[str, Unmarked] = field(default_factory=dict, repr=False, compare=False)
+    """By face."""
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from cell.inspection.pixels import Bytes, resample, resample_mask
+from cell.inspection.judgement import Unmarked, edges_of
+from cell.inspection.pixels import Bytes, Matrix, resample, resample_mask
 from cell.inspection.views import RegisteredView
+from models.data.images import encode_jpeg
 from models.windows import shown_by
 
 _LONGEST_SIDE_PX = 1200
@@ -21,9 +23,13 @@ class Mosaic:
         self._total = np.zeros((*shape, 3), np.float32)
         self._weights = np.zeros(shape, np.float32)
 
+    @staticmethod
+    def scale_for(grid_shape: tuple[int, ...]) -> float:
+        return min(1.0, _LONGEST_SIDE_PX / max(grid_shape))
+
     @classmethod
     def of_grid(cls, grid_shape: tuple[int, ...]) -> "Mosaic":
-        scale = min(1.0, _LONGEST_SIDE_PX / max(grid_shape))
+        scale = cls.scale_for(grid_shape)
         return cls(scale, tuple(max(1, round(size * scale)) for size in grid_shape))
 
     def add(self, seen: RegisteredView, image: Bytes) -> None:
@@ -37,6 +43,11 @@ class Mosaic:
         piece = resample(image, view_from_window, shape)
         self._total[window.slices()] += piece * cv2.merge([weight] * 3)
         self._weights[window.slices()] += weight
+
+    def unmarked(self, face_from_grid: Matrix) -> Unmarked:
+        face_from_picture = face_from_grid @ np.diag([1 / self.scale, 1 / self.scale, 1])
+        edges = edges_of(self._weights.shape, face_from_picture)
+        return Unmarked(encode_jpeg(self.picture()), edges)
 
     def picture(self) -> Bytes:
         weights = cv2.merge([self._weights] * 3)

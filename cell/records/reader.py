@@ -23,6 +23,7 @@ from cell.records.database import (
 )
 from cell.records.errors import StorageError, storage_errors
 from cell.records.layout import FRAMES
+from cell.records.picture_files import FaceFiles
 from cell.records.record import Decision, Outcome, Record, Review
 from cell.records.setups import Setup, kept_surface, load_setup
 from drivers.device import Provenance
@@ -133,12 +134,12 @@ class Records:
             query = "SELECT file, sha256 FROM captures WHERE inspection_id = ? ORDER BY position"
             return dict(map(tuple, sql.execute(query, [record.id])))
 
-    def picture_hashes(self, record: Record) -> dict[str, str]:
+    def picture_files(self, record: Record) -> dict[str, FaceFiles]:
         """By face."""
         with self.database.reading() as sql:
             query = "SELECT pictures_json FROM outcomes WHERE inspection_id = ?"
             pictures = json.loads(sql.execute(query, [record.id]).fetchone()[0])
-        return {face: picture["sha256"] for face, picture in pictures.items()}
+        return {face: FaceFiles.listed(record.path, entry) for face, entry in pictures.items()}
 
     def alterations(self, part_id: str) -> list[str]:
         """Names each of the part's outcomes and reviews that was changed, removed or inserted."""

@@ -30,6 +30,7 @@ from cell.records.database import (
 from cell.records.errors import FREE_SPACE, RESTORE, StorageError, storage_errors
 from cell.records.layout import BACKUP_MARKER, FRAMES, INSPECTIONS, inspection_folder
 from cell.records.outbox import Outbox, enqueue
+from cell.records.picture_files import write_pictures
 from cell.records.reader import Records, finding_of
 from cell.records.record import Outcome, Record, record_to_message
 from cell.records.retention import Retention, Spared, measure_disk_usage
@@ -43,7 +44,6 @@ from cell.records.setups import (
     setup_changes,
     unused_bundles,
 )
-from cell.records.watermark import marked
 from drivers.device import DeviceInfo, Provenance
 from models.runtime.bundle import Bundle
 
@@ -261,13 +261,13 @@ class Store:
             outcome = Outcome.interruption(
                 "frames_not_stored", "Not all of this part's frames were stored. Inspect it again"
             )
-        pictures = result.pictures if isinstance(result, Judgement) else {}
-        return self._conclude(started.id, outcome, cycle_s, pictures)
+        pictured = result if isinstance(result, Judgement) else None
+        return self._conclude(started.id, outcome, cycle_s, pictured)
 
     def abort(self, started: Started, code: str, reason: str, cycle_s: float) -> Record:
         """Stores ERROR for a stop or a fault, unless the part already has its outcome."""
         outcome = Outcome.interruption(code, reason, started.found)
-        return self._conclude(started.id, outcome, cycle_s, {})
+        return self._conclude(started.id, outcome, cycle_s, None)
 
     def audit(self, actor: str, action: str, **details: object) -> None:
         write_audit(self._database, self._clock(), actor, action, details)
@@ -293,7 +293,7 @@ class Store:
 
     def _abort_unfinished(self, code: str, reason: str) -> list[Record]:
         return [
-            self._conclude(id_, Outcome.interruption(code, reason, self._noted(id_)), None, {})
+            self._conclude(id_, Outcome.interruption(code, reason, self._noted(id_)), None, None)
             for id_ in self.records.unfinished()
         ]
 
@@ -316,7 +316,7 @@ class Store:
             return needed <= set(map(tuple, rows))
 
     def _conclude(
-        self, id_: int, judged: Outcome, cycle_s: float | None, pictures: Mapping[str, bytes]
+        self, id_: int, judged: Outcome, cycle_s: float | None, pictured: Judgement | None
     ) -> Record:
         with self._database.transaction("store a verdict") as sql:
             if (first := self.records.get(id_)) is not None:
@@ -341,8 +341,7 @@ class Store:
                 "conditions": outcome.conditions,
                 "paint": outcome.paint_json(),
             }
-            provenance = Provenance(start["provenance"])
-            pictures = {face: marked(jpeg, provenance) for face, jpeg in pictures.items()}
+            folder, provenance = self.data_dir / start["folder"], Provenance(start["provenance"])
             sql.execute("UPDATE inspections SET verdict = ? WHERE id = ?", [outcome.verdict, id_])
             sql.execute(
                 "INSERT INTO outcomes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
@@ -357,7 +356,7 @@ class Store:
                     outcome.score,
                     storable(outcome.reason),
                     json.dumps(findings),
-                    json.dumps(_write_pictures(self.data_dir / start["folder"], pictures)),
+                    json.dumps(write_pictures(folder, pictured, provenance)),
                 ],
             )
             sql.executemany(
@@ -371,13 +370,3 @@ class Store:
             destinations = json.loads(start["destinations_json"])
             enqueue(sql, destinations, record.uid, "result", record_to_message(record), id_, now)
             return record
-
-
-def _write_pictures(folder: Path, pictures: Mapping[str, bytes]) -> dict[str, dict[str, str]]:
-    files = {
-        face: {"file": f"{face}.jpg", "sha256": durable.write(folder / f"{face}.jpg", jpeg)}
-        for face, jpeg in pictures.items()
-    }
-    if files:
-        durable.sync(folder)
-    return files

@@ -134,8 +134,9 @@ def inspection_problems(records: Records, id_: int, *, archived: bool = False) -
 def _picture_problems(records: Records, record: Record) -> list[str]:
     return [
         problem
-        for face, sha256 in records.picture_hashes(record).items()
-        for problem in _file_problems(record.pictures[face], sha256)
+        for files in records.picture_files(record).values()
+        for file in files
+        for problem in _file_problems(file.path, file.sha256)
     ]
 
 

@@ -39,6 +39,7 @@ class FaceShape:
     coarse: shapely.Geometry
     triangles: Array
     """Those that any of its area lies on."""
+    is_curved: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +50,25 @@ class SideShape:
     mesh: Mesh
     faces: tuple[FaceShape, ...]
     is_flat: bool
+
+    def inspects(self, face: str) -> bool:
+        return any((each.name, each.side) == (face, self.name) for each in self.faces)
+
+    def locate(self, name: str, point: tuple[float, float]) -> tuple[Array, Array]:
+        """A face's point in the table's frame, and the normal there."""
+        face = next(each for each in self.faces if each.name == name)
+        height_mm, normal = 0.0, face.face_from_table[2, :3]
+        if face.is_curved and len(face.triangles):
+            corners_mm = transform_points(
+                face.face_from_table, self.mesh.triangles_mm[face.triangles]
+            )
+            x, y = (corners_mm[..., :2] - point).T
+            areas = np.roll(x * np.roll(y, -1, axis=0) - y * np.roll(x, -1, axis=0), -1, axis=0)
+            shares = areas / np.maximum(areas.sum(axis=0), 1e-9)
+            nearest = shares.min(axis=0).argmax()
+            height_mm = shares[:, nearest] @ corners_mm[nearest, :, 2]
+            normal = self.mesh.normals[face.triangles[nearest]]
+        return (inverse(face.face_from_table) @ (*point, height_mm, 1))[:3], normal
 
 
 @lru_cache(maxsize=8)
@@ -105,6 +125,7 @@ def _face_shapes(recipe: Recipe, lying: RecipeSide) -> Iterator[FaceShape]:
                 area - face.inspected(),
                 union_of(face.coarse),
                 _triangles_under(face, area, mesh),
+                face.curved is not None,
             )
 
 

@@ -1,23 +1,23 @@
 """One part's history as an HTML page that needs no other file and runs no script."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-import shapely
-
 from cell.configuration.faces import Face
 from cell.configuration.inspected import EDGE_MARGIN, exclusions_on
-from cell.records.capture_files import read_verified
 from cell.records.errors import StorageError
+from cell.records.outbox import Outbox, OutboxMessage
 from cell.records.reader import Records
-from cell.records.record import Record
+from cell.records.record import Record, Review
 from cell.records.replay import StoredInspection
 from cell.records.reviews import Reviews, release_status
 from cell.records.wording import size_text, tolerated_text
 from cell.reports.html import templates
+from cell.web.report_figures import RING_PX, Figure, close_ups_of, figures_of
+from cell.web.result import Mark, Result
 
 _TEMPLATES = templates(Path(__file__).parent, size=size_text, tolerated=tolerated_text)
 
@@ -37,25 +37,29 @@ class _FaceSection:
     name: str
     surface_mm2: float | None
     gaps: list[CoverageGap]
-    jpeg: bytes | None
     picture_problem: str | None
-    bounds_mm: tuple[float, float, float, float] | None
-    """Left, bottom, right and top, which are the picture's edges too."""
-    excluded_path: str
-    """SVG, in mm with y downwards."""
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    record: Record
+    reviews: Sequence[Review]
+    messages: Sequence[OutboxMessage]
+    marks: Mapping[int | None, Mark]
+    """By the places of their findings."""
+    figures: Sequence[Figure]
+    close_ups: Sequence[tuple[Mark, bytes]]
+    faces: Sequence[_FaceSection]
 
 
 def part_report(records: Records, attempts: Sequence[Record], now: datetime) -> str:
     """`attempts` are all of one part's, oldest first."""
-    reviews = Reviews(records)
     return _TEMPLATES.get_template("part_report.html").render(
         latest=attempts[-1],
         standing=release_status(records, attempts),
         simulated=any(record.simulated for record in attempts),
-        attempts=[
-            (record, list(_face_sections(records, record)), reviews.history(record.id))
-            for record in reversed(attempts)
-        ],
+        attempts=[_attempt(records, record) for record in reversed(attempts)],
+        ring_px=RING_PX,
         now=now,
     )
 
@@ -91,30 +95,29 @@ def gaps_of(face: Face, uncovered_mm2: float | None) -> list[CoverageGap]:
     return gaps
 
 
-def _face_sections(records: Records, record: Record) -> Iterator[_FaceSection]:
-    hashes = records.picture_hashes(record)
-    for face in StoredInspection.load(records, record).setup.recipe.faces():
-        jpeg, problem = None, None
-        try:
-            if face.name in hashes:
-                jpeg = read_verified(record.pictures[face.name], hashes[face.name])
-        except StorageError:
-            problem = "The stored picture is missing or damaged."
-        surface = face.surface() if face.outline else None
-        yield _FaceSection(
-            face.name,
-            surface and surface.area,
-            gaps_of(face, record.outcome.uncovered_mm2.get(face.name)),
-            jpeg,
-            problem,
-            surface and surface.bounds,
-            _svg_path(surface.difference(face.inspected())) if surface else "",
-        )
-
-
-def _svg_path(region: shapely.Geometry) -> str:
-    rings = shapely.get_rings(shapely.get_parts(region))
-    return " ".join(
-        "M" + " ".join(f"{x:.2f},{-y:.2f}" for x, y in shapely.get_coordinates(ring)) + "Z"
-        for ring in rings
+def _attempt(records: Records, record: Record) -> _Attempt:
+    result = Result(StoredInspection.load(records, record), records.picture_files(record))
+    return _Attempt(
+        record,
+        Reviews(records).history(record.id),
+        Outbox(records.database).of_inspection(record.id),
+        {mark.finding: mark for mark in result.marks},
+        list(figures_of(result)),
+        list(close_ups_of(result)),
+        list(_face_sections(result)),
     )
+
+
+def _face_sections(result: Result) -> Iterator[_FaceSection]:
+    uncovered_mm2 = result.stored.record.outcome.uncovered_mm2
+    for face in result.stored.setup.recipe.faces():
+        problem = None
+        try:
+            for file in result.files.get(face.name, ()):
+                file.read()
+        except StorageError:
+            problem = "A stored picture is missing or damaged."
+        area_mm2 = face.surface().area if face.outline else None
+        yield _FaceSection(
+            face.name, area_mm2, gaps_of(face, uncovered_mm2.get(face.name)), problem
+        )

@@ -15,6 +15,7 @@ from pydantic import BaseModel, Field
 
 from cell.configuration.faces import Face
 from cell.inspection.capture import CannotInspect
+from cell.inspection.close_ups import curvature_colours
 from cell.inspection.grid import DEFAULT_MM_PER_PX, grid_of
 from cell.inspection.mosaic import merge_views
 from cell.inspection.pixels import Bytes, Matrix, to_rgb
@@ -31,7 +32,6 @@ _COVERAGE, _CURVATURE = "Coverage map", "Curvature map"
 _BACKGROUND = (28, 30, 34)
 _UNUSABLE = (200, 60, 220)
 _LONGEST_MERGED_PX = 2000
-_CONVEX_FLAT_CONCAVE = np.array([[40, 110, 230], [225, 225, 225], [220, 50, 40]])
 
 _TIMEOUT_S = 600
 _INSPECTIONS_KEPT = 8
@@ -130,8 +130,7 @@ def _layers(seen: RegisteredView, face: Face) -> dict[str, Bytes]:
     plain = next(iter(layers.values()))
     if seen.relief:
         bent = np.tanh(np.nan_to_num(seen.relief.curvature_per_mm) / _CURVATURE_SCALE_PER_MM)
-        channels = [np.interp(bent, [-1, 0, 1], levels) for levels in _CONVEX_FLAT_CONCAVE.T]
-        layers[_CURVATURE] = np.stack(channels, axis=-1).astype(np.uint8)
+        layers[_CURVATURE] = curvature_colours(bent)
     layers[_COVERAGE] = np.where(seen.usable[..., None], plain, _UNUSABLE).astype(np.uint8)
     return {
         name: np.where(seen.view.valid[..., None], image, _BACKGROUND).astype(np.uint8)

@@ -11,7 +11,6 @@ from pydantic import BaseModel, ConfigDict, Field
 from cell.configuration.inspected import Exclusion
 from cell.inspection.judgement import Explanation, Finding, Verdict
 from cell.records import export
-from cell.records.capture_files import read_verified
 from cell.records.database import local_time
 from cell.records.outbox import DeliveryState, Outbox
 from cell.records.reader import Records
@@ -135,8 +134,8 @@ def get_report(record: TheRecord, records: TheRecords) -> Response:
 @router.get("/inspections/{inspection}/pictures/{face}", response_class=Response)
 def get_picture(face: str, record: TheRecord, records: TheRecords) -> Response:
     """A face with its findings drawn on it, as a JPEG."""
-    path = record.pictures.get(face)
-    return _jpeg(read_verified(path, records.picture_hashes(record)[face]) if path else None)
+    files = records.picture_files(record).get(face)
+    return _jpeg(files.marked.read() if files else None)
 
 
 @router.get("/inspections/{inspection}/views")

@@ -1,4 +1,5 @@
 // A part as it lies on the table, to turn, zoom and touch. Pictures and overlays lie on its faces.
+import { call } from "./api.js";
 import { html, svg } from "./dom.js";
 import { distance } from "./geometry.js";
 import { apply, chain, COARSE, cross, dot, EXCLUDED, INSPECTED, Raster } from "./raster.js";
@@ -15,6 +16,15 @@ const SKINS_PX = 6_000_000;
 const SHOWS_WELL_COS = 0.5;
 const UNPAINTED = "#8d939c";
 const NOT_INSPECTED = "#687486";
+
+let latest = {};
+
+/** The Live page asks for the same one with every part. */
+export async function loadShape(sha256) {
+  const shape = latest.sha256 === sha256 ? latest.shape : await call("GET", `/shapes/${sha256}`);
+  latest = { sha256, shape };
+  return shape;
+}
 
 export const pathOf = (rings) => new Path2D(rings.map((ring) => `M${ring.join(" ")}Z`).join(""));
 

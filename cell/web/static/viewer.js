@@ -20,6 +20,9 @@ export class Viewer {
   masks = [];
   labels = {};
   onView = () => {};
+  #unseen = [];
+  /** Where the person zoomed in. It outlasts the views that do not see it. */
+  #wanted = null;
   #layer = null;
   #shot = null;
   /** Of labels, in the order of their first showing, which gives each its hue. */
@@ -30,12 +33,13 @@ export class Viewer {
     try {
       const details = await call("GET", this.path);
       this.masks = details.explanation.outlines;
+      this.#unseen = details.explanation.uncovered;
       const views = await call("GET", `${this.path}/views`);
       this.labels = await call("GET", `${this.path}/labels`);
       const rank = (view) => (view.capture === null ? 0 : view.face ? 1 : 2);
       this.views = views.map((view, number) => ({ ...view, number })).sort((a, b) => rank(a) - rank(b));
       if (!views.length) throw new Refusal("No frame was stored for this inspection");
-      this.#begin(details.defects[0]?.face);
+      this.#begin((details.defects[0] ?? this.#unseen[0])?.face);
       return true;
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
@@ -55,12 +59,13 @@ export class Viewer {
 
   /** Keeps looking at the same place on the face, if the new view sees it. */
   show(view, place = this.#place()) {
-    const sameFace = place?.face === view.face;
+    const sees = place !== null && place.face === view.face && this.#sees(view, place.point);
+    this.#wanted = sees ? null : place;
     this.view = view;
     this.#shot = view.layers.length ? null : 0;
     this.#draw();
     this.stage.fit(view.width, view.height);
-    if (sameFace && this.#sees(view, place.point)) {
+    if (sees) {
       const matrix = view.image_from_face;
       this.stage.focus(project(matrix, place.point), place.width * scaleAt(matrix, place.point));
     }
@@ -81,21 +86,24 @@ export class Viewer {
     byId("viewer").classList.remove("waiting");
     byId("zoom-in").onclick = () => this.stage.zoom(1.6);
     byId("zoom-out").onclick = () => this.stage.zoom(1 / 1.6);
-    byId("zoom-fit").onclick = () => this.stage.fit();
+    byId("zoom-fit").onclick = () => {
+      this.#wanted = null;
+      this.stage.fit();
+    };
     byId("masks").onclick = ({ target }) =>
       target.setAttribute("aria-pressed", !byId("viewer").classList.toggle("no-masks"));
     byId("shots").onchange = ({ target }) => this.#choose(this.#layer, target.value === "" ? null : +target.value);
     for (const button of all(".finding")) button.onclick = () => this.#visit(button.dataset);
     addEventListener("keydown", (event) => {
       const by = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-      if (by && !event.altKey && !event.target.matches("input, select")) this.step(by);
+      if (by && !byId("viewer").hidden && !event.altKey && !event.target.matches("input, select")) this.step(by);
     });
     const failed = this.views.find((view) => view.problem);
     this.show(failed ?? this.views.find((view) => view.face === face) ?? this.views[0], null);
   }
 
   #place() {
-    if (!this.geometry || !this.stage.zoomed) return null;
+    if (!this.geometry || !this.stage.zoomed) return this.#wanted;
     const point = this.onFace(this.stage.centre);
     return { face: this.view.face, point, width: this.stage.width / scaleAt(this.geometry, point) };
   }
@@ -141,7 +149,9 @@ export class Viewer {
     shots.replaceChildren(new Option("Raw…", ""), ...view.shots.map((name, n) => new Option(name, n)));
     [shots.value, shots.hidden] = [this.#shot ?? "", !view.shots.length];
     byId("stage").replaceChildren(...this.#picture(view, this.#shot));
-    say("stage-note", [view.name, view.problem ?? LEGENDS[layer]].filter(Boolean).join(": "));
+    const elsewhere = this.#wanted && "It does not see the place that you zoomed in on";
+    say("stage-note", [view.name, view.problem ?? elsewhere ?? LEGENDS[layer]].filter(Boolean).join(": "));
+    byId("stage-note").classList.toggle("problem", view.problem !== null);
     this.#drawStrip();
     this.drawShapes();
   }
@@ -183,13 +193,12 @@ export class Viewer {
       const points = outline.rings.flat().filter((point) => inFront(matrix, point));
       if (!points.length) return "";
       const [[cx, cy], radius] = circleAround(points.map((point) => project(matrix, point)));
-      const ring = svg("circle", { cx, cy, r: radius + RING_GAP_PX, class: `mask ring ${outline.verdict}` });
-      const halo = ring.cloneNode();
-      halo.setAttribute("class", "mask halo");
-      return svg("a", {}, halo, ring, svg("path", { d: trace(outline), class: `mask ${outline.verdict}` }));
+      const ring = (look) => svg("circle", { cx, cy, r: radius + RING_GAP_PX, class: `mask ${look} ${outline.verdict}` });
+      const look = outline.verdict === "ERROR" ? "mask unseen" : "mask";
+      return svg("a", {}, ...["dark", "light", "ring"].map(ring), svg("path", { d: trace(outline), class: look }));
     };
     return [
-      ...this.masks.filter((outline) => outline.face === face).map(mask),
+      ...[...this.masks, ...this.#unseen].filter((outline) => outline.face === face).reverse().map(mask),
       ...(this.labels[face]?.shapes ?? []).map(label),
     ];
   }
