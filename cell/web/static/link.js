@@ -1,5 +1,5 @@
 // Follows the cell. Listeners get each state, or null as soon as the daemon is lost.
-import { goToSignIn } from "./api.js";
+import { signIn } from "./api.js";
 
 const PATIENCE_MS = 1500;
 const RECONNECT_MS = 700;
@@ -50,7 +50,14 @@ function connect() {
   }
 
   socket.onopen = ask;
-  socket.onclose = (event) => (event.code === SIGNED_OUT ? goToSignIn() : reconnect());
+  socket.onclose = async (event) => {
+    if (event.code === SIGNED_OUT) {
+      clearTimeout(deadline);
+      publish(null);
+      await signIn();
+    }
+    reconnect();
+  };
   socket.onmessage = (event) => {
     // An answer that lay in a buffer, while this page or the network slept, is no longer true.
     const fresh = Date.now() - askedMs < PATIENCE_MS;

@@ -1,16 +1,30 @@
 // The header of every page.
-import { attempt, call, toast } from "./api.js";
+import { request, showRefusal, toast } from "./api.js";
 import { all, byId, say } from "./dom.js";
 import { follow, stopByLink } from "./link.js";
 
 const UNCONFIRMED_MS = 1500;
 
-byId("stop").onclick = attempt(() => {
+// No `attempt`: Stop takes every press, however slow the reply to the one before.
+byId("stop").onclick = () => {
   stopByLink();
   // With a cut cable the request neither fails nor ends for minutes.
-  const warning = setTimeout(toast, UNCONFIRMED_MS, "The stop is not confirmed. Use the buttons on the cell");
-  return call("POST", "/commands/stop").finally(() => clearTimeout(warning));
-});
+  const warn = () => toast("The stop is not confirmed. Use the buttons on the cell");
+  const warning = setTimeout(warn, UNCONFIRMED_MS);
+  request("POST", "/commands/stop")
+    .catch((error) => (error.status ? showRefusal(error) : warn()))
+    .finally(() => clearTimeout(warning));
+};
+
+// After Back, a page shows what is stored now. A browser would bring back the old page whole,
+// or fill the new one's fields with what was once typed into them.
+addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
+function forbidRefilling() {
+  for (const field of all(":is(input, select, textarea):not([autocomplete])")) field.autocomplete = "off";
+}
+forbidRefilling();
+addEventListener("load", forbidRefilling);
+addEventListener("pagehide", forbidRefilling);
 
 follow((live) => {
   const cell = live?.cell;

@@ -1,15 +1,13 @@
 """Labelling in Chromium. Set SCREENSHOTS to a folder to keep pictures of the page."""
 
 import os
-import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from cell.benchmarks.pages import CHROMIUM_FLAGS
 from cell.evaluation.inspections import read_data
 from cell.inspection.judgement import Explanation, Outline
 from cell.records.labels import FaceLabels, read_labels, write_labels
@@ -18,7 +16,6 @@ from cell.records.record import Record
 from models.data.images import DataError
 from tests.cell.web.cells import CHANGE, PASSWORD, PATIENCE_S, running
 from tests.support import stored_parts as parts
-from tests.support.peers import require_peer
 
 SCREENS = {
     "touch": {"viewport": {"width": 1024, "height": 600}, "has_touch": True},
@@ -70,16 +67,6 @@ def cell(tmp_path_factory):
         for name in ("ann", "bob"):
             cell.add_user(name, "quality")
         yield cell
-
-
-@pytest.fixture(scope="module")
-def browser():
-    require_peer(chromium := shutil.which("chromium"), "chromium")
-    expect.set_options(timeout=1000 * PATIENCE_S)
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS)
-        yield browser
-        browser.close()
 
 
 class Reviewer:

@@ -1,102 +1,30 @@
 """A shift in Chromium. Set SCREENSHOTS to a folder to keep a picture of each page."""
 
 import csv
-import os
-import shutil
 import signal
-from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from cell.benchmarks.pages import CHROMIUM_FLAGS
 from cell.evaluation.inspections import labelled_inspections, training_data
 from cell.inspection.pixels import project
 from cell.records.audit import read_audit
 from cell.records.reader import Records
+from tests.cell.web.browser import Person
 from tests.cell.web.cells import CHANGE, MARKUP, PASSWORD, PATIENCE_S, running
-from tests.support.peers import require_peer
 
-SIZES = [(1920, 1080), (1024, 600)]
 HOLE_MM, DRAWN_MM = (-62, 38), (-40, 60)
-SPILLING = """() => [document.documentElement, ...document.querySelectorAll(
-    "main, header, aside, .signal, .card")].filter((node) => node.scrollWidth > node.clientWidth + 1
-    || (node.matches(".signal") && node.scrollHeight > node.clientHeight + 1)
-).map((node) => node.className || node.tagName)"""
 ON_SCREEN = """([x, y]) => {
     const point = new DOMPoint(x, y).matrixTransform(stage.getScreenCTM());
     return [point.x, point.y];
 }"""
 
 
-@pytest.fixture
-def page():
-    require_peer(chromium := shutil.which("chromium"), "chromium")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS)
-        page, errors = browser.new_page(has_touch=True), []
-        page.set_default_timeout(1000 * PATIENCE_S)
-        expect.set_options(timeout=1000 * PATIENCE_S)
-        page.on("pageerror", lambda error: errors.append(error.message))
-        page.on("console", lambda line: "Policy" in line.text and errors.append(line.text))
-        yield page
-        browser.close()
-    assert errors == []
-
-
-class Shift:
-    def __init__(self, page, cell):
-        self.page, self.cell = page, cell
-
-    def button(self, name):
-        return self.page.get_by_role("button", name=name, exact=True)
-
-    def shows(self, word):
-        expect(self.page.locator("#signal-word")).to_have_text(word)
-
-    def open(self, path):
-        self.page.goto(self.cell.address + path)
-
-    def look(self, name):
-        for width, height in SIZES:
-            self.page.set_viewport_size({"width": width, "height": height})
-            assert self.page.evaluate(SPILLING) == [], f"{name} at {width}"
-            expect(self.button("Stop")).to_be_in_viewport(ratio=1)
-            if folder := os.environ.get("SCREENSHOTS"):
-                self.page.screenshot(path=Path(folder, f"{name}-{width}.png"))
-
-    def in_demo_panel(self, name):
-        self.button("Demo").tap()
-        with self.page.expect_response("**/api/demo"):
-            self.button(name).tap()
-        self.button("Close").tap()
-
-    def press(self, name):
-        with self.page.expect_response(f"**/api/commands/{name.lower()}") as answer:
-            self.button(name).tap()
-        assert answer.value.ok, answer.value.text()
-
-    def sign_in(self, name, password=PASSWORD):
-        self.page.get_by_label("Name").fill(name)
-        self.page.get_by_label("Password").fill(password)
-        self.button("Sign in").click()
-
-    def inspect(self, plant):
-        self.shows("Ready")
-        self.in_demo_panel(plant)
-        self.press("Start")
-
-    def unload(self):
-        self.press("Stop")
-        self.shows("Stopped")
-        self.press("Reset")
-
-
 def test_a_shift(page, tmp_path):
     with running(tmp_path, "demo", render=True) as cell:
-        shift = Shift(page, cell)
+        shift = Person(page, cell)
         link = cell.printed(r"http\S+#\S+")
         look_at_an_empty_cell(shift)
         page.goto(link)
