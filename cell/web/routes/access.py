@@ -74,6 +74,12 @@ def sign_in(
     return User(name=account.name, role=account.role)
 
 
+@router.get("/session")
+def signed_in_user(account: AsOperator) -> User:
+    """Who is signed in."""
+    return User(name=account.name, role=account.role)
+
+
 @router.delete("/session", status_code=204)
 def sign_out(station: TheStation, account: Anyone, request: Request, response: Response) -> None:
     """Ends the session."""
