@@ -91,6 +91,13 @@ class Activities:
         reloaded = inputs.part_present is None and inputs.door_closed and not before.door_closed
         if status.result and (removed or reloaded):
             self._feed.update(result=None)
+        # Away from the load pose a sensor may miss the part, and a door opens for other reasons.
+        loading = status.outputs.safe_to_load
+        gone = (removed and status.at_rest) or (
+            loading and (reloaded or inputs.part_present is False)
+        )
+        if status.unjudged and gone:
+            self._feed.update(unjudged=None)
         if removed:
             # The next part may well be scanned before the inspected one is taken out.
             if status.scanned and not self._part_was_started:
@@ -103,10 +110,10 @@ class Activities:
             return
         record = await inspection.conclude()
         self._inspection = None
-        if record is None or not inspection.purpose.shows_verdict:
-            self._feed.update(part=None)
-            return
         status = self._feed.current
+        if record is None or not inspection.purpose.shows_verdict:
+            self._feed.update(part=None, unjudged=None if record else status.unjudged)
+            return
         in_place = status.machine.state is State.COMPLETING and not self._part_left
         log.info(
             "inspected",
@@ -120,6 +127,7 @@ class Activities:
             part=None,
             last=record,
             result=record if in_place or record.verdict is Verdict.ERROR else None,
+            unjudged=record if record.verdict is Verdict.ERROR else None,
             totals={**status.totals, record.verdict: status.totals[record.verdict] + 1},
             rejects_in_a_row=status.rejects_after(record.verdict),
         )

@@ -26,11 +26,17 @@ EMERGENCY_STOP = Fault(
     "The emergency stop is pressed",
     "Make the cell safe, release the emergency stop, then press reset",
 )
+RELEASED = Fault(
+    EMERGENCY_STOP.code,
+    "The emergency stop was pressed, and has been released",
+    "Check that nobody is in the cell, then press reset",
+)
 DOOR_OPENED = Fault(
     "door_opened",
     "The door was open while the cell was not parked for loading",
     "Leave the cell, close the door, then press reset",
 )
+DOOR_CLOSED_AGAIN = Fault(DOOR_OPENED.code, DOOR_OPENED.problem, RELEASED.remedy)
 OFF_PATH = Fault(
     "off_path",
     "The arm is not on the recipe's path, so no way back is known to be clear",

@@ -15,6 +15,9 @@ from drivers.device import Provenance
 MISLOADINGS = 2
 """Retries for a batch in which unusable frames most likely mean a misplaced part."""
 
+PART_REMOVED = "unjudged_part_removed"
+"""The audit trail's action, by which the next daemon knows that the part has gone."""
+
 Audit = Callable[..., None]
 """`audit(actor, action, **details)` extends the audit trail, and must not block."""
 
@@ -98,7 +101,7 @@ class BatchSchedule:
 
 
 class Auditor:
-    """Notes each reset, fault and hold in the audit trail."""
+    """Notes each reset, fault and hold in the audit trail, and when an unjudged part leaves."""
 
     def __init__(self, feed: StatusFeed, audit: Audit) -> None:
         self._feed, self._audit, self._seen = feed, audit, feed.current
@@ -116,6 +119,8 @@ class Auditor:
             self._audit("daemon", "fault", **details)
         if status.hold and not before.hold:
             self._audit("daemon", "held", why=status.hold, recipe=status.recipe)
+        if (part := before.unjudged) and not status.unjudged and status.last is before.last:
+            self._audit("daemon", PART_REMOVED, inspection=part.id, part_id=part.part_id)
 
 
 class Plc(Protocol):

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Mapping
+from collections.abc import Awaitable, Mapping, Sequence
 
 import structlog
 
@@ -55,6 +55,8 @@ class Sequencer:
         )
         self._activities = Activities(self._workplace, devices, self._panel, self.scans, recipes)
         self._lock_out: str | None = None
+        self._refused: tuple[Command, str, str] | None = None
+        """The last command that was refused for a lasting reason, its source, and that reason."""
         self._work: asyncio.Task[None] | None = None
         self._unfinished: set[asyncio.Task[None]] = set()
         self._progress: Progress | None = None
@@ -72,17 +74,16 @@ class Sequencer:
         status, policy = self.status.current, self.policy
         machine = status.machine
         ends_hold = command is Command.RESET and status.hold is not None
-        reason = None if ends_hold and machine.state is State.IDLE else refusal(machine, command)
-        if command is not Command.STOP:
-            reason = self._source_refusal(source) or reason
-        elif policy.plc:
+        if command is Command.STOP and policy.plc:
             policy.plc.notice_stop(source)
-        takes_part = command is Command.START and machine.state is State.IDLE and machine.parked
-        if takes_part and reason is None:
+        reason = self._refusal(command, source)
+        if self._takes_part(command) and reason is None:
             reason = status.hold or self.scans.start_refusal() or self.part_refusal()
         if reason:
             log.info("command_refused", command=command.name, source=source, reason=reason)
             self.status.update(notice=reason)
+            if reason == self._lasting_refusal(command, source):
+                self._refused = (command, source, reason)
         elif ends_hold or step(machine, command) != machine:
             log.info("command", command=command.name, source=source)
             if command is Command.RESET:
@@ -135,6 +136,34 @@ class Sequencer:
             await self._wind_down()
         if not polling.cancelled():
             polling.result()
+
+    def _refusal(self, command: Command, source: str) -> str | None:
+        if command is Command.STOP:
+            return None
+        status = self.status.current
+        ends_hold = command is Command.RESET and status.hold and status.machine.state is State.IDLE
+        return self._source_refusal(source) or (
+            None if ends_hold else refusal(status.machine, command)
+        )
+
+    def _takes_part(self, command: Command) -> bool:
+        machine = self.status.current.machine
+        return command is Command.START and machine.state is State.IDLE and machine.parked
+
+    def _lasting_refusal(self, command: Command, source: str) -> str | None:
+        """Any but a scan's, which the next scan takes back."""
+        reason = self._refusal(command, source)
+        return reason or (self.part_refusal() if self._takes_part(command) else None)
+
+    def _withdraw_outdated_refusal(self) -> None:
+        if self._refused is None:
+            return
+        command, source, reason = self._refused
+        status = self.status.current
+        if status.notice != reason:
+            self._refused = None
+        elif self._lasting_refusal(command, source) != reason:
+            self.status.update(notice=_latest(status.later_faults))
 
     def _source_refusal(self, source: str) -> str | None:
         """Why this source may neither reset nor start, whatever the state."""
@@ -191,6 +220,7 @@ class Sequencer:
                 self.command(command, "panel")
         if answered != self.status.current.panel_answers:
             self.status.update(panel_answers=answered)
+        self._withdraw_outdated_refusal()
         if progress and work is self._work:
             self._dispatch(progress)
         panel.buttons.accept_presses()
@@ -206,11 +236,13 @@ class Sequencer:
         self._panel.buttons.forget_presses()
         self._wake.set()
         changed = after.state is not before.state
+        later_faults = status.later_faults if after.fault else ()
         self.status.update(
             machine=after,
             state_changes=status.state_changes + changed,
             result=None if changed and after.state in _CLEARS_THE_LAMP else status.result,
-            notice=status.notice if before.fault and after.fault else None,
+            notice=_latest(later_faults),
+            later_faults=later_faults,
         )
         if changed:
             self._begin_work()
@@ -250,12 +282,13 @@ class Sequencer:
     def _fail(self, error: Exception) -> None:
         for fault in faults_of(error):
             status = self.status.current
-            if fault == status.machine.fault or str(fault) == status.notice:
+            if fault == status.machine.fault or fault in status.later_faults:
                 continue
             trace = {"exc_info": error} if fault.code in ("internal", "inference") else {}
             log.error("fault", **vars(fault), **trace)
             if status.machine.fault:
-                self.status.update(notice=str(fault))
+                others = (each for each in status.later_faults if each.code != fault.code)
+                self.status.update(notice=str(fault), later_faults=(*others, fault))
             self._dispatch(fault)
 
     async def _logging_failure(self, closing: Awaitable[None]) -> None:
@@ -264,3 +297,7 @@ class Sequencer:
         except Exception as error:
             for fault in faults_of(error):
                 log.error("fault_while_closing", **vars(fault))
+
+
+def _latest(faults: Sequence[Fault]) -> str | None:
+    return str(faults[-1]) if faults else None

@@ -8,6 +8,7 @@ from typing import Any
 
 import structlog
 
+from cell.control.faults import DOOR_CLOSED_AGAIN, DOOR_OPENED, EMERGENCY_STOP, RELEASED, Fault
 from cell.control.state_machine import AT_REST, FAULTED, WAITING, Machine, State
 from cell.inspection.judgement import Verdict
 from cell.records.record import Record
@@ -56,6 +57,8 @@ class Status:
     """The stored outcome of the part on the table, for as long as the lamp shows it."""
     last: Record | None = None
     """The latest stored outcome."""
+    unjudged: Record | None = None
+    """The ERROR of a part that is still in the fixture. It outlasts stops and restarts."""
     rejected_id: int | None = None
     """That outcome's ID, if a reviewer has since rejected its part."""
     totals: Mapping[Verdict, int] = field(default_factory=lambda: dict.fromkeys(Verdict, 0))
@@ -75,6 +78,8 @@ class Status:
     """By measure: whether it has left its qualified range."""
     notice: str | None = None
     """Why a press or scan was refused, or what else went wrong after the first fault."""
+    later_faults: tuple[Fault, ...] = ()
+    """What else went wrong after the first fault: the latest of each code, until the reset."""
     panel_answers: bool = True
     devices: Mapping[str, DeviceInfo] = field(default_factory=dict)
     provenance: Provenance | None = None
@@ -84,6 +89,14 @@ class Status:
     @property
     def at_rest(self) -> bool:
         return self.machine.state in AT_REST
+
+    @property
+    def fault(self) -> Fault | None:
+        """The machine's, in words that are still true once an interlock has been restored."""
+        fault, interlocks = self.machine.fault, self.machine.interlocks
+        if fault == EMERGENCY_STOP and interlocks.estop_released:
+            return RELEASED
+        return DOOR_CLOSED_AGAIN if fault == DOOR_OPENED and interlocks.door_closed else fault
 
     @property
     def hold(self) -> str | None:
@@ -108,8 +121,8 @@ class Status:
     def instruction(self) -> str:
         """What the operator should know or do now."""
         machine = self.machine
-        if machine.fault:
-            return str(machine.fault)
+        if self.fault:
+            return str(self.fault)
         if self.shutdown_cause:
             return f"Shutting down: {self.shutdown_cause}"
         match machine.state:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cell.configuration.documents import ConfigError, Problem, load_document
+from cell.configuration.schema import HostPort
 from cell.configuration.settings import Settings, WebSettings
 from cell.control.deadlines import deadline, faults_of
 from cell.control.devices import Devices
@@ -212,6 +213,8 @@ def _listening_problems(settings: Settings) -> Iterator[CheckResult]:
                 bind(section, address).close()
             if section == "web":
                 check_certificate(settings.web)
+                if port := settings.web.screen_port:
+                    bind(section, HostPort("127.0.0.1", port), "screen_port").close()
         except ConfigError as error:
             yield from (CheckResult(section, False, str(problem)) for problem in error.problems)
 

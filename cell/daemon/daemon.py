@@ -21,7 +21,7 @@ from cell.configuration.settings import Settings
 from cell.control.faults import SIMULATED_MODELS, FaultError
 from cell.control.inspection import Inference
 from cell.control.lamp_check import LampHistory
-from cell.control.policy import Auditor, Batch, BatchSchedule, Policy
+from cell.control.policy import Audit, Auditor, Batch, BatchSchedule, Policy
 from cell.control.sequencer import Sequencer
 from cell.control.status import Status, StatusFeed
 from cell.control.storage import Storage
@@ -29,7 +29,7 @@ from cell.daemon.configuration import Configuration
 from cell.daemon.device_factory import DeviceSet
 from cell.daemon.inference import ChildInference
 from cell.daemon.path_check import clear_paths
-from cell.daemon.storage import Sweeper, check_for_damage, open_store, watch_reviews
+from cell.daemon.storage import Sweeper, check_for_damage, open_store, unjudged_part, watch_reviews
 from cell.daemon.switching import Switcher
 from cell.line.line import NO_LINE, Line, LineSetup
 from cell.line.services import serve_line
@@ -56,6 +56,7 @@ class Daemon:
     store: Store
     sequencer: Sequencer
     line: Line
+    audit: Audit
     gate: QualificationGate | None
     switcher: Switcher | None
     """Only production has these two."""
@@ -163,14 +164,16 @@ def open_daemon(
         storage = storages[purpose]
         storage.destinations = line.destinations  # A reference check's go nowhere.
         kept = {name: setup.recipe for name, setup in storage.setups.items()}
+        is_production = purpose is Purpose.PRODUCTION
         status = Status(
             names[0],
             max_rejects_in_a_row=settings.production.max_rejects_in_a_row,
+            unjudged=unjudged_part(storage.store.records) if is_production else None,
             wanted_part=batch.wanted if batch else None,
             wants_good_part=bool(batch and batch.only_good),
         )
         feed, audit, gate = StatusFeed(status), storage.audit_soon, None
-        if purpose is Purpose.PRODUCTION:
+        if is_production:
             ledger = Ledger(storage.store.records)
             gate = QualificationGate(feed, settings, ledger, storage.setups, local_time, audit)
         policy = Policy(
@@ -191,7 +194,7 @@ def open_daemon(
         switcher = None
         if gate:
             switcher = Switcher(configuration, sequencer, storages, gate, make_inference)
-        yield Daemon(device_set, storage.store, sequencer, line, gate, switcher)
+        yield Daemon(device_set, storage.store, sequencer, line, audit, gate, switcher)
 
 
 def _open_stores(

@@ -11,13 +11,17 @@ import structlog
 
 from cell.configuration.settings import Settings
 from cell.control.faults import Fault
+from cell.control.policy import PART_REMOVED
 from cell.control.sequencer import Sequencer
 from cell.control.status import StatusFeed
+from cell.inspection.judgement import Verdict
 from cell.qualification.kept_runs import runs_to_keep
+from cell.records.audit import read_audit
 from cell.records.database import local_time
 from cell.records.errors import RESTORE, StorageError
 from cell.records.purpose import TRIALS, Purpose, dedicate
-from cell.records.reader import Records
+from cell.records.reader import Records, Search
+from cell.records.record import Record
 from cell.records.reviews import is_rejected
 from cell.records.store import Store
 from cell.records.verification import database_problems
@@ -39,6 +43,18 @@ def open_store(settings: Settings, folder: Path, purpose: Purpose) -> Store:
         retention=settings.retention,
         spared=partial(runs_to_keep, settings.storage.data_dir) if holds_trials else None,
     )
+
+
+def unjudged_part(records: Records) -> Record | None:
+    """The latest outcome, if it is an ERROR whose part no daemon has seen leave the fixture."""
+    # A damaged record must not keep the daemon from starting, and `check_for_damage` names it.
+    with suppress(StorageError):
+        last = next(records.search(Search(), newest_first=True, limit=1), None)
+        if last and last.verdict is Verdict.ERROR:
+            removals = read_audit(records.database, action=PART_REMOVED, newest_first=True)
+            removal = next(removals, None)
+            return None if removal and removal.details["inspection"] == last.id else last
+    return None
 
 
 class Sweeper:

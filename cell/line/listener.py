@@ -21,15 +21,15 @@ BACKLOG = 32
 _WARNING_GAP_S = 60
 
 
-def bind(section: str, address: HostPort) -> socket.socket:
-    """A failure to listen on `section.address` is a ConfigError."""
+def bind(section: str, address: HostPort, key: str = "address") -> socket.socket:
+    """A failure to listen on `section.key` is a ConfigError."""
     family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
     try:
         bound = socket.create_server((address.host, address.port), family=family)
     except OSError as error:
         remedy = "Name an address of this PC, and a free port that this user may open"
         message = f"cannot listen on {address} ({error.strerror}). {remedy}"
-        raise ConfigError(Problem("", (section, "address"), message)) from None
+        raise ConfigError(Problem("", (section, key), message)) from None
     # Connections inherit it. Without it, a reply may wait until the one before is acknowledged.
     bound.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return bound

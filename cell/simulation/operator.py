@@ -63,6 +63,10 @@ class ScriptedOperator:
         """Otherwise it only loads parts, and leaves the buttons to a person."""
         self._door_held_open = False
         self._has_started = False
+        self.keeps_part = False
+        """It waits for a person, with a part in the fixture that has been started."""
+        self._next_part_wanted = False
+        self._news = asyncio.Event()
         self._faults_in_a_row = 0
         self._checked_after: int | None = None
         self.feed.subscribe(self._notice)
@@ -96,6 +100,12 @@ class ScriptedOperator:
 
     def set_automatic(self, automatic: bool) -> None:
         self.automatic = self._in_charge = automatic
+        self._news.set()
+
+    def exchange_part(self) -> None:
+        """If it keeps one. A verdict that nobody has seen yet must not go."""
+        self._next_part_wanted = self.keeps_part
+        self._news.set()
 
     def hold_door_open(self, held: bool) -> None:
         self._door_held_open = held
@@ -103,8 +113,11 @@ class ScriptedOperator:
             self._panel.set_door(not held)
 
     def _notice(self, status: Status) -> None:
+        self._news.set()
         if status.machine.state is State.STARTING:
             self._in_charge, self._has_started = self.automatic, True
+            if self.loader and not status.machine.recovering:
+                self.loader.is_fresh = False
         if status.machine.state is State.COMPLETE:
             self._faults_in_a_row = 0
 
@@ -130,10 +143,12 @@ class ScriptedOperator:
     async def _handle_part(self, status: Status) -> None:
         if self.loader is None or not status.machine.parked:
             return
-        if status.result:
-            # Even with --fast, a person who pressed start wants to see the verdict.
-            scale = self._time_scale if self.automatic else 1
-            await asyncio.sleep(_READING_THE_VERDICT_S * scale)
+        if self._is_wanted_again(status):
+            self.loader.present_again(status)
+            if self.loader.is_fresh or not await self._keep_part(status):
+                return
+        elif status.result:
+            await asyncio.sleep(_READING_THE_VERDICT_S * self._time_scale)
         if self.feed.current.state_changes != status.state_changes:
             return
         await self._move_door(closed=False)
@@ -142,6 +157,32 @@ class ScriptedOperator:
         await asyncio.sleep(_HANDLING_S * self._time_scale)
         self.loader.serve(self.feed.current)
         await self._move_door(closed=True)
+
+    def _is_wanted_again(self, status: Status) -> bool:
+        """Whether a person may yet want the part that lies in the fixture, or its verdict."""
+        loader, asks_for_any = self.loader, not (status.wanted_part or status.wants_good_part)
+        if not (loader and loader.is_loaded and self.supervised and asks_for_any):
+            return False
+        if status.machine.state is not State.IDLE:
+            return False
+        if loader.is_fresh:
+            return loader.planted is None
+        if self.automatic:
+            return bool(status.unjudged and status.unjudged.outcome.interrupted)
+        return bool(status.result or status.unjudged)
+
+    async def _keep_part(self, since: Status) -> bool:
+        """Until it is started again, or the next one is due. Returns whether that is so."""
+        self.keeps_part, self._next_part_wanted = True, False
+        try:
+            while not self._next_part_wanted and self._is_wanted_again(self.feed.current):
+                if self._in_charge or self.feed.current.state_changes != since.state_changes:
+                    return False
+                self._news.clear()
+                await self._news.wait()
+        finally:
+            self.keeps_part = False
+        return True
 
     async def _move_door(self, closed: bool) -> None:
         if self._panel and not self._door_held_open:
@@ -180,6 +221,19 @@ class Loader:
         self._served: tuple[int, str | None] | None = None
         self.planted: Plant | None = None
         """What the next part will have, if someone has chosen."""
+        self._loaded_as: Plant | None = None
+        self._code: str | None = None
+        self.is_fresh = False
+        """The part that was loaded last has not been started."""
+
+    @property
+    def is_loaded(self) -> bool:
+        return self._part is not None and self._cell.part is not None
+
+    @property
+    def next_plant(self) -> Plant | None:
+        """What was chosen for the next part to be started, whether or not it is loaded yet."""
+        return self.planted or (self._loaded_as if self.is_fresh else None)
 
     @property
     def truth(self) -> list[str]:
@@ -210,6 +264,15 @@ class Loader:
     def unload(self) -> None:
         self._cell.remove_part()
 
+    def present_again(self, status: Status) -> None:
+        """Leaves the part in the fixture, with its first side up, and scans it again."""
+        assert self._part is not None
+        if self.is_fresh:
+            self._served = (status.state_changes, status.wanted_part)
+        self._cell.load_part(self._part)
+        if self._code:
+            self._cell.scan(self._code)
+
     def serve(self, status: Status) -> None:
         """Load the next part or turn this one over, once each time that the cell asks."""
         asks = status.machine.state in WAITING and status.machine.parked
@@ -220,15 +283,17 @@ class Loader:
             self._cell.turn_part_over()
             return
         self._count += 1
+        self.is_fresh, self._loaded_as = True, None
         if status.wanted_part:
             part = known_part(self._cell, status.wanted_part)
             self._part = loaded_again(part, self._count) if self.varies_placement else part
         else:
             kind = "good" if status.wants_good_part else self.planted
-            self._part, self.planted = self._next_part(kind), None
+            self._part, self._loaded_as, self.planted = self._next_part(kind), kind, None
         self._cell.load_part(self._part)
         if self._scans:
-            self._cell.scan(status.wanted_part or f"SIM-{self._seed}-{self._count}")
+            self._code = status.wanted_part or f"SIM-{self._seed}-{self._count}"
+            self._cell.scan(self._code)
 
     def _next_part(self, kind: Plant | None) -> Part:
         if kind is None or kind == "good":

@@ -57,8 +57,22 @@ class DaemonLink:
                 return state
             await self._news.wait()
 
-    async def ask(self, actor: str, wish: Press | RecipeChoice | DemoChange) -> OrderAnswer:
-        order = Order(number=next(self._numbers), actor=actor, sent_s=time.monotonic(), wish=wish)
+    async def ask(
+        self,
+        actor: str,
+        wish: Press | RecipeChoice | DemoChange,
+        action: str | None = None,
+        **details: object,
+    ) -> OrderAnswer:
+        """With an `action`, the daemon audits the order once it has changed something."""
+        order = Order(
+            number=next(self._numbers),
+            actor=actor,
+            sent_s=time.monotonic(),
+            wish=wish,
+            action=action,
+            details=details,
+        )
         answer: asyncio.Future[OrderAnswer] = asyncio.get_running_loop().create_future()
         self._answers[order.number] = answer
         try:

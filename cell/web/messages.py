@@ -1,11 +1,11 @@
 """What the daemon and the station's process say to each other, one JSON object a line."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from cell.configuration.inspected import Exclusion
 from cell.configuration.production import Shift
@@ -44,6 +44,24 @@ class StationConfig:
     """Only this PC can connect, so looking needs no log-in."""
     ticket: str | None
     """Signs in a visitor to the demo, for as long as it runs."""
+    screen_port: int | None = field(default=None, kw_only=True)
+    """Where others can connect too: the cell's own screen looks here, without a log-in."""
+
+
+@dataclass(frozen=True)
+class Tile:
+    """What an operator should know and do now."""
+
+    look: str
+    """A verdict, or `ready`, `busy` or `halted`."""
+    word: str
+    text: str
+    part_id: str | None = None
+    advice: str = ""
+    details: tuple[str, ...] = ()
+    """For the technician."""
+    unjudged: str | None = None
+    """The ID of a part that lies in the fixture without a verdict, if the rest does not say so."""
 
 
 class Health(BaseModel):
@@ -70,7 +88,8 @@ class LastOutcome(BaseModel):
 
 class DemoState(BaseModel):
     automatic: bool
-    plant: Plant | None
+    plant: Plant | None = Field(description="What the next part to be started has, if chosen.")
+    keeps_part: bool = Field(description="A part that was started stays until `next_part`.")
     plantable: list[Plant]
     faults: dict[str, bool] = Field(description="Whether each is injected.")
     truth: list[str] | None = Field(description="What was planted on the last part.")
@@ -82,6 +101,7 @@ class CellState(BaseModel):
     state: str = Field(description="PackML's name.")
     turn: int = Field(description="Counts changes of state. Reset and start must quote it.")
     instruction: str
+    tile: Tile
     fault: Fault | None
     hold: str | None = Field(description="Why no part is taken until a reset.")
     barred: str | None = Field(description="Why this recipe may not run production.")
@@ -119,6 +139,7 @@ class RecipeChoice(Strict):
 class DemoChange(Strict):
     automatic: bool | None = Field(default=None, description="The simulated operator presses.")
     plant: Plant | None = Field(default=None, description="What the next part will have.")
+    next_part: bool = Field(default=False, description="Exchange the part that was inspected.")
     faults: dict[str, bool] = Field(default={}, max_length=100, description="Inject or clear.")
 
 
@@ -128,6 +149,9 @@ class Order(BaseModel):
     sent_s: float
     """On the PC's monotonic clock, which both processes share."""
     wish: Press | RecipeChoice | DemoChange
+    action: str | None = None
+    details: dict[str, JsonValue] = {}
+    """The daemon audits these if it changes something, since the station may not hear of that."""
 
 
 class OrderAnswer(BaseModel):

@@ -2,6 +2,7 @@
 
 import hashlib
 from pathlib import Path
+from typing import NamedTuple
 
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
@@ -11,12 +12,36 @@ from starlette.types import Scope
 from cell.records.accounts import Account, Role
 from cell.records.wording import size_text, tolerated_text
 from cell.reports.html import templates
+from cell.web.access.screen import looks_freely
 from cell.web.trends import MAX_DEFECTS, Axes
 
 _STATIC = Path(__file__).parent / "static"
 _CONTENT = b"".join(file.read_bytes() for file in sorted(_STATIC.iterdir()))
 STATIC_ADDRESS = f"/static/{hashlib.sha256(_CONTENT).hexdigest()[:12]}"
 """Changes with the files' content, so browsers may keep them."""
+
+
+class NavigationLink(NamedTuple):
+    label: str
+    address: str
+    pages: tuple[str, ...]
+    needs: Role = Role.OPERATOR
+
+    @property
+    def hidden_from(self) -> list[Role]:
+        """Not from a visitor, who is asked to sign in."""
+        return [role for role in Role if not role.includes(self.needs)]
+
+
+_NAVIGATION = (
+    NavigationLink("Live", "/", ("live",)),
+    NavigationLink("Review", "/review", ("queue", "review")),
+    NavigationLink("History", "/history", ("history", "part")),
+    NavigationLink("Trends", "/trends", ("trends",)),
+    NavigationLink("Set-up", "/setup", ("setup",), Role.QUALITY),
+    NavigationLink("Limits", "/limits", ("limits",), Role.QUALITY),
+    NavigationLink("Models", "/models", ("models",), Role.QUALITY),
+)
 
 
 class StaticAssets(StaticFiles):
@@ -60,10 +85,11 @@ def render(
     config = request.app.state.station.config
     html = _TEMPLATES.get_template(f"{page}.html").render(
         page=page,
+        navigation=_NAVIGATION,
         request=request,
         account=account,
         is_demo=config.ticket is not None,
-        may_view=config.open_viewing or account is not None,
+        may_view=account is not None or looks_freely(request, config),
         may_review=account is not None and account.role.includes(Role.QUALITY),
         **values,
     )

@@ -18,6 +18,7 @@ from fastapi.responses import JSONResponse, RedirectResponse
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
+from cell.configuration.settings import WebSettings
 from cell.daemon.logs import configure_logs
 from cell.line.listener import BACKLOG
 from cell.records.accounts import Account, AccountRefused
@@ -65,7 +66,7 @@ _DESCRIPTION = (
 
 
 def start(config: StationConfig, link_path: Path) -> None:
-    """Returns once the daemon may connect to `link_path` and hand over the listening socket."""
+    """Returns once the daemon may connect to `link_path` and hand over the listening sockets."""
     configure_logs("warning")
     cv2.setNumThreads(1)
     link_listener = socket.socket(socket.AF_UNIX)
@@ -79,23 +80,33 @@ def _run(config: StationConfig, link_listener: socket.socket) -> None:
         os.nice(_NICENESS)
         with link_listener:
             link, _ = link_listener.accept()
-        _, (listener,), _, _ = socket.recv_fds(link, 1, 1)
-        asyncio.run(_serve(config, link, Port(listener)))
+        _, listeners, _, _ = socket.recv_fds(link, 1, 2)
+        asyncio.run(_serve(config, link, [Port(each) for each in listeners]))
     except Exception:
         log.exception("station_crashed")
     finally:
         os._exit(1)  # The daemon sees the link close, and starts another process.
 
 
-async def _serve(config: StationConfig, link: socket.socket, port: Port) -> None:
+async def _serve(config: StationConfig, link: socket.socket, ports: list[Port]) -> None:
     daemon = DaemonLink(*await asyncio.open_unix_connection(sock=link, limit=MAX_LINE_BYTES))
     station = Station(config, daemon)
     compile_templates()
+    app = _make_app(station)
+    # The cell's own screen needs no certificate, since nothing of its leaves the PC.
+    servers = [_listen(app, ports[0], config.settings), *(_listen(app, each) for each in ports[1:])]
+    jobs = [daemon.listen(), station.feed.count(), *servers]
+    done, _ = await asyncio.wait(map(asyncio.create_task, jobs), return_when="FIRST_COMPLETED")
+    done.pop().result()
+    os._exit(0)  # At once: pages must see that the daemon has gone.
+
+
+async def _listen(app: FastAPI, port: Port, tls: WebSettings | None = None) -> None:
     options = uvicorn.Config(
-        port.guarding(_make_app(station)),
+        port.guarding(app),
         backlog=BACKLOG,
-        ssl_certfile=config.settings.tls_certificate,
-        ssl_keyfile=config.settings.tls_key,
+        ssl_certfile=tls.tls_certificate if tls else None,
+        ssl_keyfile=tls.tls_key if tls else None,
         ws="websockets-sansio",
         ws_max_size=1024,
         ws_per_message_deflate=False,
@@ -106,10 +117,7 @@ async def _serve(config: StationConfig, link: socket.socket, port: Port) -> None
         proxy_headers=False,
         server_header=False,
     )
-    jobs = [daemon.listen(), station.feed.count(), uvicorn.Server(options).serve([port])]
-    done, _ = await asyncio.wait(map(asyncio.create_task, jobs), return_when="FIRST_COMPLETED")
-    done.pop().result()
-    os._exit(0)  # At once: pages must see that the daemon has gone.
+    await uvicorn.Server(options).serve([port])
 
 
 class Failure(BaseModel):

@@ -8,7 +8,7 @@ import shutil
 import socket
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager
 from dataclasses import replace
 from ipaddress import ip_address
 from pathlib import Path
@@ -44,14 +44,18 @@ from cell.web.messages import (
     Press,
     RecipeChoice,
     StationConfig,
+    Tile,
     as_line,
 )
+from cell.web.tile import tile_of
 from drivers.process.child import ChildProcess
 
 log = structlog.get_logger()
 
 
 USUAL_ADDRESS = HostPort("127.0.0.1", 8370)
+USUAL_SCREEN_ADDRESS = HostPort("127.0.0.1", 8360)
+"""Not the usual address, to which a proxy may already lead."""
 _HEAD_START_S = 10
 """The models load first, unless a browser is already asking."""
 _START_TIMEOUT_S = 120
@@ -86,15 +90,21 @@ async def serve_station(
         yield
         return
     check_certificate(settings)
-    with _listen(settings) as listener:
-        host, port = listener.getsockname()[:2]
+    with ExitStack() as stack:
+        listeners = [stack.enter_context(_listen(settings.address, USUAL_ADDRESS, "address"))]
+        host, port = listeners[0].getsockname()[:2]
         if not ip_address(host).is_loopback and not settings.tls_key:
             log.warning("passwords_cross_the_network_unencrypted", remedy="Set web.tls_certificate")
         open_viewing = is_for_this_pc_only(host, settings)
         shifts = daemon.settings.production.shifts
         config = StationConfig(settings, daemon.store.data_dir, shifts, port, open_viewing, ticket)
-        async with daemon.running(StationSupervisor(daemon, demo, config, listener).run):
+        if not open_viewing:
+            listeners.append(stack.enter_context(_listen_for_screen(settings)))
+            config = replace(config, screen_port=listeners[1].getsockname()[1])
+        async with daemon.running(StationSupervisor(daemon, demo, config, listeners).run):
             announce(_address(settings, host, port))
+            if config.screen_port:
+                log.info("own_screen", address=f"http://127.0.0.1:{config.screen_port}/")
             yield
 
 
@@ -103,13 +113,19 @@ def is_for_this_pc_only(host: str, settings: WebSettings) -> bool:
     return ip_address(host).is_loopback and not settings.host_names
 
 
-def _listen(settings: WebSettings) -> socket.socket:
-    if settings.address:
-        return bind("web", settings.address)
+def _listen(named: HostPort | None, usual: HostPort, key: str) -> socket.socket:
+    if named:
+        return bind("web", named, key)
     try:
-        return bind("web", USUAL_ADDRESS)
+        return bind("web", usual, key)
     except ConfigError:
-        return bind("web", HostPort(USUAL_ADDRESS.host, 0))
+        return bind("web", HostPort(usual.host, 0), key)
+
+
+def _listen_for_screen(settings: WebSettings) -> socket.socket:
+    port = settings.screen_port
+    named = HostPort(USUAL_SCREEN_ADDRESS.host, port) if port else None
+    return _listen(named, USUAL_SCREEN_ADDRESS, "screen_port")
 
 
 def _address(settings: WebSettings, host: str, port: int) -> str:
@@ -121,12 +137,16 @@ def _address(settings: WebSettings, host: str, port: int) -> str:
 
 
 class StationSupervisor:
-    """Holds the port, so that browsers wait while the process starts or restarts."""
+    """Holds the ports, so that browsers wait while the process starts or restarts."""
 
     def __init__(
-        self, daemon: Daemon, demo: Demo | None, config: StationConfig, listener: socket.socket
+        self,
+        daemon: Daemon,
+        demo: Demo | None,
+        config: StationConfig,
+        listeners: list[socket.socket],
     ) -> None:
-        self._daemon, self._demo, self._config, self._listener = daemon, demo, config, listener
+        self._daemon, self._demo, self._config, self._listeners = daemon, demo, config, listeners
         self._disk = Health(name="Disk", level="unknown", text="Not measured")
         self._changed = asyncio.Event()
         daemon.sequencer.status.subscribe(lambda _: self._changed.set())
@@ -142,11 +162,13 @@ class StationSupervisor:
 
     async def _await_first_visitor(self) -> None:
         loop, knocked = asyncio.get_running_loop(), asyncio.Event()
-        loop.add_reader(self._listener, knocked.set)
+        for listener in self._listeners:
+            loop.add_reader(listener, knocked.set)
         try:
             await wait_at_most(knocked.wait(), _HEAD_START_S)
         finally:
-            loop.remove_reader(self._listener)
+            for listener in self._listeners:
+                loop.remove_reader(listener)
 
     async def _run_process(self) -> None:
         with TemporaryDirectory(prefix="cell-") as private, socket.socket(socket.AF_UNIX) as link:
@@ -155,7 +177,7 @@ class StationSupervisor:
             try:
                 await child.start(_START_TIMEOUT_S)
                 link.connect(str(path))
-                socket.send_fds(link, [b"."], [self._listener.fileno()])
+                socket.send_fds(link, [b"."], [each.fileno() for each in self._listeners])
                 await self.converse(link)
             finally:
                 await child.kill()
@@ -215,6 +237,8 @@ def obey(order: Order, daemon: Daemon, demo: Demo | None) -> OrderAnswer:
     else:
         refusal = demo.change(wish) if demo else "This cell is not a demo"
     changed = feed.current is not before or isinstance(wish, DemoChange)
+    if order.action and changed and refusal is None:
+        daemon.audit(order.actor, order.action, **order.details)
     return OrderAnswer(number=order.number, refusal=refusal, changed=changed and refusal is None)
 
 
@@ -256,7 +280,7 @@ def _choose(recipe: str, daemon: Daemon) -> str | None:
 
 def state_of(daemon: Daemon, disk: Health, demo: Demo | None) -> CellState:
     status = daemon.sequencer.status.current
-    fault = status.machine.fault
+    fault, last = status.fault, status.last or status.unjudged
     warnings = [Health(name="Warning", level="warning", text=text) for text in status.warnings]
     return CellState(
         time=local_time(),
@@ -264,6 +288,7 @@ def state_of(daemon: Daemon, disk: Health, demo: Demo | None) -> CellState:
         state=status.machine.state.name.title(),
         turn=status.state_changes,
         instruction=storable(status.instruction),
+        tile=_storable(tile_of(status, daemon.sequencer.policy.backlog_refusal())),
         fault=fault and replace(fault, problem=storable(fault.problem)),
         hold=status.hold,
         barred=status.barred,
@@ -278,11 +303,16 @@ def state_of(daemon: Daemon, disk: Health, demo: Demo | None) -> CellState:
         scanned=status.scanned,
         wanted_part=status.wanted_part,
         part=status.part,
-        last=status.last and _outcome(status.last),
-        last_is_current=status.result is not None,
+        last=last and _outcome(last),
+        last_is_current=bool(status.result or (status.unjudged and not status.part)),
         health=[*_devices(daemon, status), *_links(daemon), disk, *warnings],
         demo=demo.state() if demo else None,
     )
+
+
+def _storable(tile: Tile) -> Tile:
+    details = tuple(map(storable, tile.details))
+    return replace(tile, text=storable(tile.text), advice=storable(tile.advice), details=details)
 
 
 def disk_health(store: Store, min_free_mb: float) -> Health:
@@ -325,10 +355,13 @@ def _outcome(record: Record) -> LastOutcome:
 
 def _devices(daemon: Daemon, status: Status) -> Iterator[Health]:
     fault, interlocks = status.machine.fault, status.machine.interlocks
+    failed = {each.code for each in (fault, *status.later_faults) if each}
     for role in daemon.device_set.devices.roles:
         name = role.title()
-        if fault and fault.code == role:
+        if role in failed:
             yield Health(name=name, level="bad", text="Fault")
+        elif fault and role != "panel":  # Nothing else is asked until the reset.
+            yield Health(name=name, level="unknown", text="Not checked")
         elif info := status.devices.get(role):
             yield Health(name=name, level="good", text=f"{info.model}, {info.serial}")
         else:

@@ -101,7 +101,7 @@ class Station:
             write_audit(records.database, local_time(), actor, action, details)
 
     def audit_or_log(self, actor: str, action: str, **details: object) -> None:
-        """A full disk must not keep people from signing in, or make a stop look refused."""
+        """A full disk must not keep people from signing in."""
         try:
             self.audit(actor, action, **details)
         except StorageError as error:

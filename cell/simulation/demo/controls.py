@@ -48,7 +48,8 @@ class DemoControls:
     def state(self) -> DemoState:
         return DemoState(
             automatic=self._operator.automatic,
-            plant=self._loader.planted,
+            plant=self._loader.next_plant,
+            keeps_part=self._operator.keeps_part,
             plantable=self._plantable,
             faults=self._injected,
             truth=self._truth,
@@ -63,6 +64,8 @@ class DemoControls:
             self._operator.set_automatic(change.automatic)
         if change.plant:
             self._loader.plant(change.plant, self._operator.feed.current)
+        if change.plant or change.next_part:
+            self._operator.exchange_part()
         for name, injected in change.faults.items():
             self._switches[name](injected)
             self._injected[name] = injected

@@ -75,7 +75,9 @@ class SecurityMiddleware:
         host = headers.get("host", "").lower()
         if _name_in(host) not in {*self._host_names, scope["server"][0]}:
             return 400, "This cell does not go by that name. Add it to web.host_names"
-        if scope["path"] != _STOP and not self._limiter.admits(scope["client"][0]):
+        # By port too, since a proxy's clients share their address with the cell's own screen.
+        client = f"{scope['client'][0]} {scope['server'][1]}"
+        if scope["path"] != _STOP and not self._limiter.admits(client):
             return 429, f"An address may make {REQUESTS_PER_S} requests a second at most"
         if scope.get("method") in ("GET", "HEAD"):
             # Another site may link here, but not keep this PC busy with pictures and exports.

@@ -9,6 +9,7 @@ from pydantic import Field
 from starlette.requests import HTTPConnection
 
 from cell.records.errors import StorageError
+from cell.web.access.screen import looks_freely
 from cell.web.link import DaemonLost
 from cell.web.messages import PATIENCE_S, DemoChange, Press, RecipeChoice, Strict
 from cell.web.routes.parameters import AsOperator, TheRecords, TheStation, account_of, may_view
@@ -57,7 +58,7 @@ async def _answer(socket: WebSocket, station: Station, asked: asyncio.Event) -> 
     with suppress(WebSocketDisconnect):
         while await asked.wait():
             asked.clear()
-            if not station.config.open_viewing and clock() >= check_due_s:
+            if not looks_freely(socket, station.config) and clock() >= check_due_s:
                 check_due_s = clock() + _RECHECK_S
                 try:
                     account = await asyncio.to_thread(account_of, socket, station)
@@ -118,8 +119,6 @@ async def _order(
     action: str | None,
     **details: object,
 ) -> None:
-    answer = await station.daemon.ask(actor, wish)
+    answer = await station.daemon.ask(actor, wish, action, **details)
     if answer.refusal:
         raise HTTPException(409, answer.refusal)
-    if answer.changed and action:
-        await asyncio.to_thread(station.audit_or_log, actor, action, **details)

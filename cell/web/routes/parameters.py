@@ -14,6 +14,7 @@ from cell.records.database import LAST_ID
 from cell.records.reader import Records, Search
 from cell.records.record import Record
 from cell.records.replay import StoredInspection
+from cell.web.access.screen import looks_freely
 from cell.web.station import Station
 from cell.web.trends import Span
 
@@ -33,8 +34,8 @@ def account_of(connection: HTTPConnection, station: TheStation) -> Account | Non
 Anyone = Annotated[Account | None, Depends(account_of)]
 
 
-async def may_view(station: TheStation, account: Anyone) -> None:
-    if account is None and not station.config.open_viewing:
+async def may_view(connection: HTTPConnection, station: TheStation, account: Anyone) -> None:
+    if account is None and not looks_freely(connection, station.config):
         raise HTTPException(401, "Sign in first")
 
 

@@ -1,5 +1,5 @@
 // Follows the cell. Listeners get each state, or null as soon as the daemon is lost.
-import { signIn } from "./api.js";
+import { request, signIn } from "./api.js";
 
 const PATIENCE_MS = 1500;
 const RECONNECT_MS = 700;
@@ -27,6 +27,16 @@ export function stopByLink() {
   if (current?.readyState === WebSocket.OPEN) current.send("stop");
 }
 
+/** This browser may not even look. The page stays beneath the panel, with its work. */
+async function unlock() {
+  // The link keeps the cookie that it began with, and the browser may have a newer one.
+  if (await request("GET", "/session").then(() => true, () => false)) return;
+  document.body.classList.add("is-locked");
+  publish(null);
+  await signIn();
+  document.body.classList.remove("is-locked");
+}
+
 function connect() {
   const socket = new WebSocket(`${location.origin.replace("http", "ws")}/api/live`);
   current = socket;
@@ -41,22 +51,31 @@ function connect() {
   }
 
   // A cut cable gives no close event for minutes, so this waits for none.
-  function reconnect() {
+  function hangUp() {
     clearTimeout(deadline);
+    removeEventListener("signedin", renew);
     socket.onopen = socket.onmessage = socket.onclose = null;
     socket.close();
+  }
+
+  function reconnect() {
+    hangUp();
     publish(null);
     setTimeout(connect, RECONNECT_MS);
   }
 
+  // So that a stop by this link bears the new name.
+  function renew() {
+    hangUp();
+    connect();
+  }
+
+  addEventListener("signedin", renew);
   socket.onopen = ask;
-  socket.onclose = async (event) => {
-    if (event.code === SIGNED_OUT) {
-      clearTimeout(deadline);
-      publish(null);
-      await signIn();
-    }
-    reconnect();
+  socket.onclose = ({ code }) => {
+    if (code !== SIGNED_OUT) return reconnect();
+    hangUp();
+    unlock().then(connect);
   };
   socket.onmessage = (event) => {
     // An answer that lay in a buffer, while this page or the network slept, is no longer true.

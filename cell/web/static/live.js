@@ -1,15 +1,17 @@
-import { attempt, call } from "./api.js";
+import { attempt, call, request, signIn } from "./api.js";
 import { showDemo } from "./demo.js";
-import { byId, html, onChange, say, svg } from "./dom.js";
+import { all, byId, html, onChange, say, svg } from "./dom.js";
 import { follow } from "./link.js";
+import { showResult } from "./result.js";
 import { describe, scopeOf, signalOf } from "./signal.js";
 
 const WORDY_LENGTH = 150;
 const DEFECTS_SHOWN = 3;
+const PRESS_PATIENCE_MS = 6000;
 let cell;
 
-const showSignal = onChange(({ look, word, part, text, scope, advice }) => {
-  const wordy = `${text}${advice ?? ""}`.length > WORDY_LENGTH;
+const showSignal = onChange(({ look, word, part_id: part, text, scope, advice, unjudged }) => {
+  const wordy = `${text}${advice}${unjudged ?? ""}`.length > WORDY_LENGTH;
   byId("signal").className = `signal ${look} ${wordy ? "wordy" : ""}`;
   byId("signal-shape").setAttribute("href", `#shape-${look}`);
   say("signal-word", word);
@@ -17,6 +19,7 @@ const showSignal = onChange(({ look, word, part, text, scope, advice }) => {
   say("signal-text", text);
   say("signal-scope", scope);
   say("signal-advice", advice);
+  say("unjudged", unjudged && `Not judged: ${unjudged}`);
 });
 
 const showProgress = onChange((part) => {
@@ -28,32 +31,24 @@ const showProgress = onChange((part) => {
   say("progress-text", `View ${Math.min(part.captured + 1, part.views)} of ${part.views}`);
 });
 
-const showPicture = onChange(({ source, caption, absence }) => {
+const showPicture = onChange(({ resultOf = null, source, absence }) => {
   const picture = byId("picture");
-  // One part's picture must not linger under another's name while the next one loads.
-  if (picture.dataset.caption !== caption) picture.hidden = true;
-  picture.dataset.caption = caption;
+  byId("result").hidden = resultOf === null;
+  byId("frame").hidden = resultOf !== null;
+  showResult(byId("result"), resultOf);
+  // One part's frame must not linger under another's name while the next one loads.
+  if (!source) picture.hidden = true;
   picture.onload = source ? () => (picture.hidden = false) : null;
   picture.onerror = () => (picture.hidden = true);
   if (source) picture.src = source;
-  say("no-picture", source ? "" : absence);
-  say("picture-caption", caption);
+  say("no-picture", absence);
 });
 
-function pictureOf({ part, last }) {
-  if (cell.wanted_part) return { source: "", caption: "", absence: "The reference parts are being checked" };
-  if (part?.inspected) {
-    const source = `/api/live/frame?${new URLSearchParams({ turn: cell.turn, view: part.inspected })}`;
-    return { source, caption: "Latest frame" };
-  }
-  if (last?.faces.length) {
-    const source = `/api/inspections/${last.id}/pictures/${last.faces[0]}`;
-    return { source, caption: `Inspection ${last.id}, ${last.faces[0]}` };
-  }
-  // Dated, since a reason says what to do then, such as pressing a reset that is long done.
-  const earlier = last && `At ${last.finished_at.slice(11, 19)}, inspection ${last.id} ended with: “${last.reason}”`;
-  const absence = part ? "Waiting for the first view" : earlier ?? "No part since the cell started";
-  return { source: "", caption: "", absence };
+function pictureOf({ part, last, turn, wanted_part: wantedPart }) {
+  if (wantedPart) return { absence: "The reference parts are being checked" };
+  if (part?.inspected) return { source: `/api/live/frame?${new URLSearchParams({ turn, view: part.inspected })}` };
+  if (part) return { absence: "Waiting for the first view" };
+  return last ? { resultOf: last.id } : { absence: "No part since the cell started" };
 }
 
 const showLast = onChange(({ last, current, truth }) => {
@@ -93,11 +88,14 @@ const showCounts = onChange((counts) => {
 
 const showHealth = onChange((health) => {
   const item = ({ name, level, text }) => {
-    const needsWords = level !== "good" || name === "Disk";
-    return html("li", { class: level, title: text }, needsWords ? `${name}: ${text}` : name);
+    const needsWords = ["warning", "bad"].includes(level) || ["Disk", "Door"].includes(name);
+    return html("li", { class: level }, needsWords ? `${name}: ${text}` : name);
   };
   byId("health").replaceChildren(...health.map(item));
+  byId("health-in-full").replaceChildren(...health.flatMap(({ name, text }) => [html("dt", {}, name), html("dd", {}, text)]));
 });
+
+const showReasons = onChange((reasons) => byId("reasons").replaceChildren(...reasons.map((text) => html("p", {}, text))));
 
 const showRecipes = onChange(({ recipe, recipes }) =>
   byId("recipe").replaceChildren(...recipes.map((name) => new Option(name, name, false, name === recipe))),
@@ -109,7 +107,6 @@ function showControls() {
   byId("reset").disabled = !(halted || cell?.hold);
   byId("start").disabled = !["Idle", "Held"].includes(cell?.state);
   if (!cell) return;
-  byId("recipe").title = cell.recipe_refusal ?? "";
   byId("reset").hidden = byId("start").hidden = !cell.allow_start;
   showRecipes({ recipe: cell.recipe, recipes: cell.recipes });
 }
@@ -118,8 +115,27 @@ function showControls() {
 for (const command of ["reset", "start"]) {
   byId(command).onclick = attempt(() => {
     byId(command).blur();
-    return call("POST", `/commands/${command}`, { turn: cell.turn, stamp_s: cell.stamp_s });
+    return press(command);
   });
+}
+
+// After signing in, a person looks at the cell and presses again. Nothing starts by itself.
+async function press(command) {
+  const seen = { turn: cell.turn, stamp_s: cell.stamp_s };
+  try {
+    await request("POST", `/commands/${command}`, seen, { signal: AbortSignal.timeout(PRESS_PATIENCE_MS) });
+  } catch (error) {
+    if (error.status !== 401) throw error;
+    signIn();
+  }
+}
+
+for (const name of ["demo", "details"]) {
+  byId(`open-${name}`).onclick = () => {
+    const wasOpen = byId(name).open;
+    for (const dialog of all("main dialog")) dialog.close();
+    if (!wasOpen) byId(name).show();
+  };
 }
 
 byId("recipe").onchange = attempt(({ target }) => {
@@ -135,9 +151,10 @@ follow((live) => {
   showProgress(cell?.fault ? null : cell?.part);
   showControls();
   showLast({ last: cell?.last, current: cell?.last_is_current, truth: cell?.demo?.truth });
-  showPicture(cell ? pictureOf(cell) : { source: "", caption: "", absence: "Waiting for the daemon" });
+  showPicture(cell ? pictureOf(cell) : { absence: "Waiting for the cell" });
   if (!cell) return;
   showCounts(live.counts);
   showHealth(cell.health);
+  showReasons([...cell.tile.details, cell.recipe_refusal].filter(Boolean));
   showDemo(cell.demo);
 });

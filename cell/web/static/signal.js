@@ -1,13 +1,5 @@
-// What the large tile says. A verdict appears only while it belongs to the part on the table.
+// The large tile. The daemon words it, and the page adds what only the page knows.
 import { words } from "./dom.js";
-
-const ADVICE = {
-  OK: "The part has passed",
-  NOK: "Reject the part",
-  REVIEW: "Set the part aside for review",
-  ERROR: "Not judged. Inspect the part again",
-};
-const INSPECTING = ["Starting", "Execute", "Holding", "Unholding", "Completing"];
 
 export function describe(defect) {
   if (defect.model === "paint") return `${words(defect.kind)}, whole ${defect.zone ? "zone" : "face"}`;
@@ -28,30 +20,14 @@ export function scopeOf({ verdict, inspected_share: share }) {
 export function signalOf(cell, counts) {
   if (!cell) {
     const advice = "This screen is not current. Go by the stack light";
-    return { look: "lost", word: "No connection", text: "The daemon does not answer", advice };
+    return { look: "lost", word: "No connection", text: "The cell does not answer", advice };
   }
-  const { fault, last, state, instruction, notice } = cell;
-  if (fault) {
-    const advice = [fault.remedy, notice].filter(Boolean).join(". ");
-    return { look: "ERROR", word: "FAULT", text: fault.problem, advice };
-  }
-  if (cell.last_is_current && counts?.rejected_id === last.id) {
+  const { tile, last } = cell;
+  if (tile.word !== last?.verdict) return tile;
+  if (counts?.rejected_id === last.id) {
     const advice = `A reviewer has rejected it. The cell said ${last.verdict}`;
-    return { look: "NOK", word: "NOK", part: last.part_id, text: ADVICE.NOK, advice };
+    return { ...tile, look: "NOK", word: "NOK", text: "Reject the part", advice };
   }
-  if (cell.last_is_current && (state === "Idle" || last.verdict !== "ERROR")) {
-    const why = last.defects.length && last.verdict !== "ERROR" ? describe(last.defects[0]) : last.reason;
-    const next = cell.recovering ? instruction : null;
-    const advice = notice ?? cell.hold ?? cell.barred ?? next ?? (last.verdict === "OK" ? instruction : why);
-    return { look: last.verdict, word: last.verdict, part: last.part_id, text: ADVICE[last.verdict], scope: scopeOf(last), advice };
-  }
-  const part = cell.part?.part_id ?? cell.scanned;
-  const plain = (look, word) => ({ look, word, part, text: instruction, advice: notice });
-  if (state === "Stopped") return plain("halted", "Stopped");
-  if (state === "Held") return plain("ready", "Next side");
-  if (state === "Idle" && (cell.hold || cell.barred)) return plain("halted", "On hold");
-  if (state === "Idle") return cell.recovering ? plain("halted", "Not parked") : plain("ready", "Ready");
-  if (cell.recovering) return plain("busy", "Returning");
-  if (cell.part && INSPECTING.includes(state)) return { ...plain("busy", "Inspecting"), text: "" };
-  return plain("busy", "Please wait");
+  if (last.verdict === "ERROR") return tile;
+  return { ...tile, scope: scopeOf(last), advice: tile.advice || (last.defects.length ? describe(last.defects[0]) : "") };
 }

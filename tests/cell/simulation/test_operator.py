@@ -11,8 +11,9 @@ from cell.cli.live_view import LiveView
 from cell.control.state_machine import Command, State
 from cell.daemon.configuration import load_configuration
 from cell.daemon.daemon import open_daemon
+from cell.simulation.demo.controls import DemoControls
 from cell.simulation.operator import CommandError, Loader, ScriptedOperator
-from cell.web.messages import Plant
+from cell.web.messages import DemoChange, Plant
 from drivers.sim.cell import SimulatedCell
 from tests.support.example_daemons import EXAMPLES, make_panel_bundle, use_script
 from tests.support.examples import PLATE
@@ -171,3 +172,48 @@ def test_the_next_part_has_the_chosen_defect_and_no_other(kind):
     if kind == "borderline_dent":
         [dent] = cell.part.flaws
         assert dent.depth_um == 24 > 3 * dent.width_mm
+
+
+async def at_the_demo(configuration, person):
+    async def attend():
+        await person(daemon, DemoControls(daemon.device_set.simulation, operator.loader, operator))
+        daemon.sequencer.shut_down("done")
+
+    with open_daemon(configuration) as daemon:
+        operator = ScriptedOperator(daemon, supervised=True)
+        operator.set_automatic(False)
+        await serve(daemon, operator.work, attend)
+
+
+async def press(daemon, *commands, wait_s=5):
+    for command in commands:
+        assert daemon.sequencer.command(command, "keyboard") is None
+        await daemon.sequencer.status.wait_for(lambda status: status.at_rest)
+        await asyncio.sleep(wait_s)
+
+
+@virtually
+async def test_the_chosen_part_outlasts_stops_and_its_verdict_stays_until_the_next(configuration):
+    async def person(daemon, controls):
+        feed, cell = daemon.sequencer.status, daemon.device_set.simulation
+        await asyncio.sleep(1)
+        await press(daemon, Command.RESET)
+        controls.change(DemoChange(plant="scratch"))
+        chosen = cell.part
+        await press(daemon, Command.STOP, Command.RESET)
+        assert (cell.part is chosen, controls.state().plant) == (True, "scratch")
+
+        daemon.sequencer.command(Command.START, "keyboard")
+        await feed.wait_for(lambda status: status.part and status.part.captured)
+        await press(daemon, Command.STOP, Command.RESET, Command.START)
+        assert (cell.part is chosen, controls.state().plant) == (True, None)
+        await press(daemon, Command.START, wait_s=30)
+        assert (cell.part is chosen, feed.current.result.verdict) == (True, "OK")
+
+        assert controls.state().keeps_part
+        controls.change(DemoChange(next_part=True))
+        await asyncio.sleep(5)
+        assert (cell.part in (chosen, None), feed.current.result) == (False, None)
+        assert not controls.state().keeps_part
+
+    await at_the_demo(configuration, person)

@@ -15,6 +15,7 @@ import httpx2
 import numpy as np
 import yaml
 
+from cell.control.state_machine import State
 from cell.daemon import device_factory
 from cell.inspection.judgement import Explanation, Opinion, Outline
 from cell.records.accounts import Accounts, Role
@@ -33,7 +34,7 @@ CHANGE = {"X-Cell-Station": "1"}
 OUTLINED_MM = [(-90.0, 20.0), (-86.0, 20.0), (-86.0, 24.0), (-90.0, 24.0)]
 
 
-def main(render):
+def main(render, only_loads):
     from cell.cli.main import main as cell
 
     inference, cells = use_script(setattr), []
@@ -65,9 +66,17 @@ def main(render):
 
     async def only_load(operator):
         """Presses nothing, and leaves each part and its verdict in place until a stop."""
-        operator.feed.subscribe(lambda status: status.result or operator.loader.serve(status))
 
-    ScriptedOperator.work = only_load
+        def attend(status):
+            if status.result is None:
+                if status.unjudged and status.machine.state is State.STOPPED:
+                    operator.loader.unload()
+                operator.loader.serve(status)
+
+        operator.feed.subscribe(attend)
+
+    if only_loads:
+        ScriptedOperator.work = only_load
     device_factory.SimulatedCell, inference.finish = simulate, finish
     cell()
 
@@ -116,7 +125,7 @@ def two_view_recipes(folder):
 
 
 @contextmanager
-def running(folder, command, *overrides, render=False):
+def running(folder, command, *overrides, render=False, only_loads=True):
     settings = [
         two_view_recipes(folder),
         f"inference.models={make_panel_bundle(folder / 'bundle')}",
@@ -124,7 +133,7 @@ def running(folder, command, *overrides, render=False):
         *("storage.min_free_mb=0", "simulation.time_scale=0", *overrides),
     ]
     words = ["demo"] if command == "demo" else ["run", "--config", EXAMPLES / "simulated-cell.yaml"]
-    program = f"from tests.cell.web.cells import main; main({render})"
+    program = f"from tests.cell.web.cells import main; main({render}, {only_loads})"
     with subprocess.Popen(
         [sys.executable, "-c", program, *words, *(f"--set={each}" for each in settings)],
         stdin=subprocess.DEVNULL,

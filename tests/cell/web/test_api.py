@@ -10,13 +10,14 @@ import ssl
 import subprocess
 from pathlib import Path
 
+import httpx2
 import pytest
 from websockets.asyncio.client import connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from cell.records.audit import read_audit
 from cell.records.reader import Records
-from tests.cell.web.cells import MARKUP, PASSWORD, PATIENCE_S, running, wait_for
+from tests.cell.web.cells import CHANGE, MARKUP, PASSWORD, PATIENCE_S, running, wait_for
 from tests.support.peers import require_peer
 from tests.support.stored_parts import begin, make_bundle, make_recipe, open_store, run_part
 
@@ -43,6 +44,7 @@ def cell(tmp_path_factory):
     web += ["web.host_names=[cell.example]", "web.allow_start=false", "keyboard=false"]
     with running(folder, "run", *web) as cell:
         cell.trust = ssl.create_default_context(cafile=folder / "cert")
+        cell.screen = re.search(r"http://[\d.:]+", cell.printed("own_screen.*"))[0]
         yield cell
 
 
@@ -279,3 +281,11 @@ def test_a_second_cell_on_the_same_pc_takes_another_port(cell, tmp_path):
     with running(tmp_path, "demo") as second:
         assert second.address.rpartition(":")[2] != cell.address.rpartition(":")[2]
         socket.create_connection(("127.0.0.1", int(second.address.rpartition(":")[2]))).close()
+
+
+def test_the_cell_s_own_screen_looks_without_a_password_but_changes_nothing(cell):
+    with httpx2.Client(base_url=cell.screen, headers=CHANGE, trust_env=False) as screen:
+        assert wait_for(screen, bool)["tile"]["word"]
+        assert [screen.get(path).status_code for path in ("/", "/api/audit")] == [200, 401]
+        assert screen.put("/api/recipe", json={"recipe": "door"}).status_code == 401
+        assert screen.get("/api/live", headers={"Host": "cell.example"}).status_code == 401

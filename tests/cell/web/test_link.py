@@ -40,7 +40,7 @@ async def test_a_stop_does_not_wait_behind_the_page_s_request_for_a_state():
         await asyncio.sleep(0)
         return messages.pop(0)
 
-    async def ask(actor, wish):
+    async def ask(actor, wish, *_, **__):
         wishes.append(wish.command)
         return OrderAnswer(number=0, refusal=None, changed=False)
 

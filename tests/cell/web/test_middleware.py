@@ -15,8 +15,8 @@ async def test_a_flood_is_refused_but_never_a_stop(monkeypatch):
     async with httpx2.AsyncClient(transport=transport, **options) as client:
         assert (await client.get("/api/live")).status_code == 200
         for _ in range(BURST):
-            limiter.admits("127.0.0.7")
-        refused = await client.get("/api/live")
+            refused = await client.get("/api/live")
+        assert (await client.get("http://localhost:8360/api/live")).status_code == 200
         assert (refused.status_code, refused.headers["retry-after"]) == (429, "1")
         assert (await client.post("/api/commands/start")).status_code == 429
         assert (await client.post("/api/commands/stop")).status_code == 200

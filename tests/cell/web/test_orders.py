@@ -1,5 +1,6 @@
 """What the daemon does with a browser's wishes, and how it opens the station."""
 
+import re
 import socket
 import time
 from unittest.mock import Mock
@@ -9,8 +10,10 @@ import pytest
 from cell.configuration.documents import ConfigError
 from cell.configuration.settings import WebSettings
 from cell.control.faults import Fault
-from cell.control.state_machine import State
+from cell.control.state_machine import Command, State
 from cell.daemon.daemon import open_daemon
+from cell.records.audit import read_audit
+from cell.records.reader import Records
 from cell.simulation.demo.controls import DemoControls
 from cell.simulation.operator import ScriptedOperator
 from cell.web.messages import DemoChange, Order, Press, RecipeChoice, as_line
@@ -117,3 +120,47 @@ async def test_a_named_port_that_is_taken_or_a_bad_certificate_is_refused(tmp_pa
                 pytest.raises(ConfigError, match=message),
             ):
                 await daemon.serve(serve_station(daemon))
+
+
+async def test_the_daemon_audits_a_stop_for_which_the_station_no_longer_waits(
+    tmp_path, monkeypatch
+):
+    stop = Order(number=0, actor="ann", sent_s=0, wish=Press(command="stop"), action="stop")
+    async with serving(tmp_path, monkeypatch) as (daemon, _):
+        await command(daemon, "reset")
+        for _ in range(2):
+            obey(stop, daemon, None)
+    with Records.open(tmp_path / "data") as records:
+        assert [entry.actor for entry in read_audit(records.database, action="stop")] == ["ann"]
+
+
+async def test_no_device_is_called_sound_after_a_fault_without_having_been_asked(
+    tmp_path, monkeypatch
+):
+    def health():
+        state = state_of(daemon, disk_health(daemon.store, 0), None)
+        return state.tile.text, {each.name: each.level for each in state.health}
+
+    async with serving(tmp_path, monkeypatch) as (daemon, _):
+        await command(daemon, "reset")
+        for fault in ("camera_error", "arm_error"):
+            daemon.device_set.simulation.inject(fault)
+        await daemon.sequencer.status.wait_for(lambda now: now.machine.state is State.ABORTED)
+        _, levels = health()
+        assert (levels["Arm"], levels["Camera"]) == ("bad", "unknown")
+        await command(daemon, "reset")
+        text, levels = health()
+        assert (levels["Arm"], levels["Camera"]) == ("bad", "bad")
+        assert {"arm", "camera"} <= set(re.findall(r"\w+", text.lower()))
+
+
+async def test_the_next_daemon_shows_the_part_that_had_no_verdict(tmp_path, monkeypatch):
+    async with serving(tmp_path, monkeypatch) as (daemon, _):
+        await command(daemon, "reset")
+        daemon.sequencer.command(Command.START, "test")
+        part = (await daemon.sequencer.status.wait_for(lambda status: status.part)).part
+    async with serving(tmp_path, monkeypatch) as (daemon, _):
+        await command(daemon, "reset")
+        state = state_of(daemon, disk_health(daemon.store, 0), None)
+    assert (state.tile.word, state.tile.part_id) == ("ERROR", part.part_id)
+    assert (state.last.part_id, state.last_is_current) == (part.part_id, True)
