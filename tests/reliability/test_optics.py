@@ -50,7 +50,7 @@ _NAMED = {"stale_frame": {"camera"}, "stuck_table": {"turntable"}, "dead_corner_
 _NAMED |= {fault: {"lcd_marked"} for fault in [*_LCD_MARKS, "dead_lcd_lines"]}
 _NAMED |= {"lens_dirt": {"lens_dirty"}, "thin_lens_dirt": {"lens_dirty"}}
 _NAMED |= {"smeared_lens": {"lens_smeared", "blurred"}}
-_NAMED |= {"slipping_table": {"view_misaligned"}, "defocus": {"wrong_part", "blurred"}}
+_NAMED |= {"slipping_table": {"view_misaligned"}, "defocus": {"blurred"}}
 _NAMED |= {"knocked_camera": {"wrong_part", "part_misplaced", "view_misaligned"}}
 _QUICK = {(PANEL, "frozen_lcd", 0), (PLATE, "dead_corner_lamp", 0), (PLATE, "knocked_camera", 0)}
 

@@ -31,12 +31,17 @@ from cell.inspection.registration.landmarks import (
     stated,
 )
 from cell.inspection.view_geometry import viewpoint_of
+from drivers.camera.interface import Frame
 
 _SEARCH_MARGIN = 2.5
 """The search reaches past the allowed placement, to tell a shifted part from a missing one."""
 MIN_OUTLINE_FOUND = 0.85
 MIN_HOLE_FOUND = 0.5
 _MAX_GAP_MM, _MAX_GAP_PX = 15, 28
+_GLARE_SHARE = 0.08
+"""Of the frame. A lamp's glint clips far less."""
+_DEFOCUSED_PX = 3.4
+"""What passes for edges on an empty table is up to 2.8 px wide."""
 _TURN_MUST_GAIN = 0.01
 """A round part fits as well at every turn."""
 _GLINT_RIM_PX, _GLINT_STRENGTH = 8, 2.0
@@ -94,7 +99,12 @@ def locate_part(
         *(() if is_sheet else (_SOLID_SPAN_PX, _SOLID_SLACK_PX)),
     )
     fit = fitter.fit(contours_from(roughly), is_sheet, start_is_measured=False)
-    _require_this_part(fit, roughly, face if is_sheet else None)
+    try:
+        _require_this_part(fit, roughly, face if is_sheet else None)
+    except CannotInspect as error:
+        if error.code != "part_out_of_view":
+            _require_clear_frame(frame, fit)
+        raise
     motion = motion @ fit.motion
     _require_in_place(motion, fit.contours.centre_mm, axes, rules)
     grid = grid_in(recipe, face, _TEXTURE_MM_PER_PX)
@@ -178,6 +188,22 @@ def _require_this_part(fit: EdgeFit, viewpoint: Viewpoint, sheet: Face | None) -
                 "Check the part's type and which way it lies; if they are right, the camera may"
                 " have been knocked",
             )
+
+
+def _require_clear_frame(frame: Frame, fit: EdgeFit) -> None:
+    """Glare or blur hides the right part's outline too, and is then the cause to name."""
+    if (clipped := np.mean(frame.pixels[::3, ::3] >= SATURATED_LEVEL)) > _GLARE_SHARE:
+        raise CannotInspect(
+            "saturated",
+            f"The part cannot be made out, since {clipped:.0%} of the placement frame is saturated",
+            "Shade the cell from sunlight, or shorten placement.light.exposure_us",
+        )
+    if fit.blur_px is not None and fit.blur_px > _DEFOCUSED_PX:
+        raise CannotInspect(
+            "blurred",
+            f"The part cannot be made out, since its edges are {fit.blur_px:.1f} px wide",
+            "Clean and focus the lens; if it is sharp, check the part's type",
+        )
 
 
 def _widest_gap(points_mm: Matrix, found: Mask, gap_mm: float) -> tuple[Matrix, bool]:

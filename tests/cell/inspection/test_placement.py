@@ -52,6 +52,8 @@ def test_every_colour_is_located(calibration, panel_recipe, seed, colour):
         (PANEL.placed(Placement(x_mm=7)), set(), "part_misplaced"),
         (PANEL.placed(Placement(turn_deg=5)), set(), "part_misplaced"),
         (PANEL, {Fault.CAPPED_LENS}, "placement_exposure"),
+        (make_part("painted_panel", 0, colour="white"), {Fault.SUNLIGHT}, "saturated"),
+        (make_part("painted_panel", 0, colour="white"), {Fault.DEFOCUS}, "blurred"),
     ],
 )
 def test_a_wrong_loading_is_named(calibration, panel_recipe, part, faults, code):
