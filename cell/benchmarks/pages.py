@@ -74,6 +74,7 @@ def _paths(inspections: int, last_day: date) -> list[str]:
         *("", "sign-in", "review", f"review/{reviewed}", f"parts/{reviewed}", "history"),
         "history?verdict=ERROR&kind=scratch&recipe=door",
         "history?part=8370_2027",
+        f"history?part={reviewed + 1}",
         *(f"trends?span={span}&until={last_day}" for span in ("day", "month", "year")),
     ]
 

@@ -84,10 +84,12 @@ def _queries(store: Store, part_id: str, end: datetime) -> dict[str, Callable[[]
 
 def _searches(part_id: str, end: datetime) -> list[Search]:
     middle = _START + (end - _START) / 2
+    # A whole ID; the beginning of all, and of the oldest few; and a serial.
+    pieces = [part_id[:9], f"{part_id[:-9]}0000", part_id[-9:].lstrip("0")]
     return [
-        Search(part, *span, verdict, kind, recipe)
-        for part, span, verdict, kind, recipe in product(
-            [None, part_id],
+        Search(part, *span, verdict, kind, recipe, piece)
+        for (part, piece), span, verdict, kind, recipe in product(
+            [(None, None), (part_id, None), *((None, piece) for piece in pieces)],
             [(None, None), (middle, middle + _SHIFT), (_START, None), (None, middle)],
             [None, Verdict.OK, Verdict.NOK, Verdict.ERROR],
             [None, "scratch", "absent"],

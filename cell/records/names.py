@@ -1,8 +1,7 @@
-"""The defect kinds, recipes and part IDs in the records, to search by."""
+"""The defect kinds and recipes in the records, to search by."""
 
 from pydantic import ValidationError
 
-from cell.records.database import storable
 from cell.records.reader import Records
 from cell.records.setups import Setup
 from models.data.names import plain
@@ -25,11 +24,6 @@ WITH latest(details) AS (
 SELECT value FROM latest, json_each(details, '$.kinds')
 UNION SELECT json_extract(details, '$.defect') AS kind FROM latest WHERE kind IS NOT NULL
 """
-_PART_IDS = """
-SELECT DISTINCT part_id FROM inspections
-WHERE part_id > :start AND part_id < :start || char(1114111)
-ORDER BY part_id DESC LIMIT 24
-"""
 
 
 def kinds(records: Records) -> list[str]:
@@ -43,10 +37,6 @@ def labelled_kinds(records: Records) -> list[str]:
 
 def recipes(records: Records) -> list[str]:
     return records.database.column("SELECT DISTINCT recipe FROM setups ORDER BY 1")
-
-
-def part_ids_from(records: Records, start: str) -> list[str]:
-    return records.database.column(_PART_IDS, {"start": storable(start)})
 
 
 def trained_kinds(setup: Setup) -> list[str]:

@@ -23,6 +23,7 @@ from cell.records.database import (
 )
 from cell.records.errors import StorageError, storage_errors
 from cell.records.layout import FRAMES
+from cell.records.part_search import part_match
 from cell.records.record import Decision, Outcome, Record, Review
 from cell.records.setups import Setup, kept_surface, load_setup
 from drivers.device import Provenance
@@ -60,6 +61,8 @@ class Search:
     verdict: Verdict | None = None
     kind: str | None = None
     recipe: str | None = None
+    part_like: str | None = None
+    """The beginning of the part's ID, or the serial at its end, in any letter case."""
 
 
 class Records:
@@ -175,6 +178,14 @@ class Records:
                 return
             after_id, remaining = ids[-1], remaining - rows
 
+    def count(
+        self, search: Search, most: int, *, after_id: int = 0, before_id: int = LAST_ID
+    ) -> int:
+        """Stops at `most`, since counting a million takes too long."""
+        query, values = _id_query(search, newest_first=True)
+        values |= {"low": min(after_id + 1, LAST_ID), "high": before_id - 1, "rows": most}
+        return int(self.database.column(f"SELECT count(*) FROM ({query})", values)[0])
+
     def outcome_of(self, id_: int | None) -> Outcome | None:
         record = None if id_ is None else self.get(id_)
         return record.outcome if record else None
@@ -281,20 +292,33 @@ def _id_query(search: Search, newest_first: bool) -> tuple[str, dict[str, object
         "+verdict IS NOT NULL AND +started_us >= :since AND +started_us < :until",
     ]
     direction = "DESC" if newest_first else "ASC"
+    like = None if search.part_like is None else part_match(search.part_like)
     if search.part_id is not None:
         key, source, order = "id", "inspections INDEXED BY inspections_by_part", f"id {direction}"
         conditions.append("id BETWEEN :low AND :high")
         if search.kind is not None:
             source += " CROSS JOIN defects USING (started_us, verdict, recipe)"
             conditions.append("inspection_id = id")
+        conditions += [f"({like.condition})"] if like else []
     else:
         key, table = ("id", "inspections") if search.kind is None else ("inspection_id", "defects")
         source, order = f"hours CROSS JOIN {table}", f"first_id {direction}, {key} {direction}"
         conditions += [
             "hour BETWEEN :since / 3600000000 AND :until / 3600000000",
             "last_id >= :low AND first_id <= :high",
-            f"{key} BETWEEN max(first_id, :low) AND min(last_id, :high)",
         ]
+        within = f"{key} BETWEEN max(first_id, :low) AND min(last_id, :high)"
+        if like is None:
+            conditions.append(within)
+        elif not values:
+            conditions += [f"id IN ({like.ids_of_hour})", f"+{within}"]
+        else:
+            # The other filters' indexes lead, but only within hours that have such a part.
+            matches = like.condition
+            if search.kind is not None:
+                matches = f"SELECT {matches} FROM inspections WHERE id = inspection_id"
+            conditions += [f"EXISTS ({like.ids_of_hour})", within, f"({matches})"]
+    values |= like.values if like else {}
     query = (
         f"SELECT DISTINCT {key} FROM {source} WHERE {' AND '.join(conditions)} "
         f"ORDER BY {order} LIMIT :rows"
