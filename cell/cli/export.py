@@ -1,6 +1,7 @@
 """`cell export` and `cell report`: records as files for other people and programs."""
 
 import sys
+from collections.abc import Iterator
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -17,12 +18,13 @@ from cell.records.errors import StorageError
 class Format(StrEnum):
     CSV = "csv"
     JSON = "json"
+    XLSX = "xlsx"
 
 
 def export(
     out: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="A .csv or .json file. Otherwise, standard output."),
+        typer.Option(metavar="FILE", help="An .xlsx, .csv or .json file, or standard output."),
     ] = None,
     data_dir: DataDirOption = DEFAULT_DATA_DIR,
     format_: Annotated[
@@ -30,7 +32,7 @@ def export(
         typer.Option("--format", case_sensitive=False, help="Otherwise by FILE's name, or CSV."),
     ] = None,
     per_defect: Annotated[
-        bool, typer.Option("--per-defect", help="A CSV row for each defect, not only the worst.")
+        bool, typer.Option("--per-defect", help="A row for each defect, not only the worst.")
     ] = False,
     part: searching.PartOption = None,
     since: searching.SinceOption = None,
@@ -40,22 +42,30 @@ def export(
     recipe: searching.RecipeOption = None,
     last: searching.LastOption = None,
 ) -> None:
-    """Write stored inspections as CSV or JSON. Works while the cell runs."""
-    from cell.records.export import ExportRefused, as_csv, as_json, write_whole
+    """Write stored inspections as a spreadsheet, CSV or JSON. Works while the cell runs."""
+    from cell.records.export import ExportRefused, as_csv, as_json, encoded, write_whole
     from cell.records.reader import Records
+    from cell.records.spreadsheet import MAX_ROWS, as_xlsx, require_room
 
     chosen = format_ or (out.suffix.lower().removeprefix(".") if out else Format.CSV)
     if chosen not in list(Format):
-        refuse(f"{out} ends in neither .csv nor .json. Rename it, or add --format")
+        refuse(f"{out} ends in neither .xlsx, .csv nor .json. Rename it, or add --format")
+    if chosen == Format.XLSX and out is None and sys.stdout.isatty():
+        refuse("a spreadsheet cannot be shown on a terminal. Add --out FILE.xlsx")
     with refusing(StorageError, ExportRefused), Records.open(data_dir) as records:
         search = searching.parse_search(records, part, since, until, verdict, kind, recipe)
         found = records.search(search, newest_first=last is not None, limit=last)
-        pieces = as_csv(found, row_per_defect=per_defect) if chosen == "csv" else as_json(found)
+        pieces: Iterator[str | bytes]
+        if chosen == Format.XLSX:
+            require_room(records.count(search, min(last or MAX_ROWS + 1, MAX_ROWS + 1)))
+            pieces = as_xlsx(found, row_per_defect=per_defect)
+        else:
+            pieces = as_csv(found, row_per_defect=per_defect) if chosen == "csv" else as_json(found)
         if out:
             write_whole(out, pieces, records.data_dir)
             tell(f"Wrote {out}")
         else:
-            sys.stdout.buffer.writelines(piece.encode() for piece in pieces)
+            sys.stdout.buffer.writelines(encoded(pieces))
 
 
 def report(

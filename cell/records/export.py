@@ -4,6 +4,7 @@ import csv
 import io
 import json
 from collections.abc import Iterable, Iterator
+from datetime import datetime
 from operator import itemgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -39,30 +40,38 @@ class ExportRefused(Exception):
     """No file was written. The message says why."""
 
 
-def as_csv(records: Iterable[Record], *, row_per_defect: bool = False) -> Iterator[str]:
+def table_rows(
+    records: Iterable[Record], row_per_defect: bool
+) -> Iterator[tuple[Record, list[object]]]:
     """A row per inspection, with its worst defect; or per defect, and one for a part with none."""
-    yield _BYTE_ORDER_MARK + _line(COLUMNS)
     for record in records:
-        fields = record_to_json(record)
-        defects, review = fields["defects"], fields["review"] or {}
+        fields = record_to_json(record) | {"time": record.started_at}
+        defects, review = fields["defects"], vars(record.review) if record.review else {}
         kinds = " ".join(dict.fromkeys(defect["kind"] for defect in defects))
         uncovered = fields["uncovered_mm2"]
         exclusions = "; ".join(map(str, record.inspected.exclusions))
         paint = fields["paint"] or {"part": {}, "zones": {}}
         for defect in (defects if row_per_defect else defects[:1]) or [{}]:
-            yield _line(
-                [
-                    *itemgetter(*_OWN)(fields),
-                    *(sum(uncovered.values()) if uncovered else None, len(defects), kinds),
-                    *map(defect.get, _OF_DEFECT),
-                    *map(review.get, _OF_REVIEW),
-                    *itemgetter(*_HASHES)(fields),
-                    *(defect.get("height_um"), record.inspected.share, exclusions),
-                    record.altered,
-                    *map(paint["part"].get, FIGURES),
-                    json.dumps(paint["zones"]) if paint["zones"] else None,
-                ]
-            )
+            cells = [
+                *itemgetter(*_OWN)(fields),
+                *(sum(uncovered.values()) if uncovered else None, len(defects), kinds),
+                *map(defect.get, _OF_DEFECT),
+                *map(review.get, _OF_REVIEW),
+                *itemgetter(*_HASHES)(fields),
+                *(defect.get("height_um"), record.inspected.share, exclusions),
+                record.altered,
+                *map(paint["part"].get, FIGURES),
+                json.dumps(paint["zones"]) if paint["zones"] else None,
+            ]
+            yield record, cells
+
+
+def as_csv(records: Iterable[Record], *, row_per_defect: bool = False) -> Iterator[str]:
+    """The times come again at the end, since a spreadsheet takes one with an offset for text."""
+    yield _BYTE_ORDER_MARK + _line([*COLUMNS, "local_time", "review_local_time"])
+    for record, cells in table_rows(records, row_per_defect):
+        times = record.started_at, record.review and record.review.time
+        yield _line([*cells, *(time and f"{time:%Y-%m-%d %H:%M:%S}" for time in times)])
 
 
 def as_json(records: Iterable[Record]) -> Iterator[str]:
@@ -72,7 +81,11 @@ def as_json(records: Iterable[Record]) -> Iterator[str]:
     yield "\n]\n"
 
 
-def write_whole(file: Path, pieces: Iterable[str], data_dir: Path) -> None:
+def encoded(pieces: Iterable[str | bytes]) -> Iterator[bytes]:
+    return (piece.encode() if isinstance(piece, str) else piece for piece in pieces)
+
+
+def write_whole(file: Path, pieces: Iterable[str | bytes], data_dir: Path) -> None:
     """Whole or not at all, since a file that stopped halfway would pass for a complete one."""
     if file.resolve().is_relative_to(data_dir):
         raise ExportRefused(f"{file} is inside the data folder. Choose another place with --out")
@@ -81,8 +94,8 @@ def write_whole(file: Path, pieces: Iterable[str], data_dir: Path) -> None:
     try:
         with TemporaryDirectory(prefix=".partial-", dir=file.parent) as scratch:
             partial = Path(scratch, "file")
-            with partial.open("w", encoding="utf-8", newline="") as stream:
-                stream.writelines(pieces)
+            with partial.open("wb") as stream:
+                stream.writelines(encoded(pieces))
             partial.replace(file)
     except OSError as error:
         raise ExportRefused(f"cannot write {file}: {error.strerror}") from error
@@ -96,6 +109,8 @@ def _line(cells: Iterable[object]) -> str:
 
 def _inert(cell: object) -> object:
     """A leading apostrophe keeps text from being run as a formula. Removing one undoes it."""
+    if isinstance(cell, datetime):
+        return cell.isoformat(timespec="microseconds")
     if not isinstance(cell, str):
         return cell
     risky = cell.lstrip().startswith(_FORMULA_SIGNS) or cell.startswith(("'", "\t", "\r", "\n"))
