@@ -108,7 +108,7 @@ class StoredInspection:
         """One at a time, each verified against its hashes. Archived ones are read there."""
         if (removed_at := self.record.frames_removed_at) and not self.record.archived_to:
             raise StorageError(
-                f"The frames of {self.record.path} were removed on {removed_at:%Y-%m-%d}",
+                f"The frames of inspection {self.record.id} were removed on {removed_at:%Y-%m-%d}",
                 "Its verdict and pictures remain, but it cannot be judged again",
             )
         for file, sha256 in self.capture_hashes.items():

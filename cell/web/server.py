@@ -43,6 +43,7 @@ from cell.web.routes import (
 )
 from cell.web.routes.parameters import account_of
 from cell.web.station import Station
+from cell.web.wording import invalid_input, without_folders
 from drivers.device import DeviceError
 
 log = structlog.get_logger()
@@ -146,15 +147,19 @@ def _explain(request: Request, error: Exception) -> Response:
         status, detail, headers = error.status_code, error.detail, error.headers
     elif isinstance(error, RequestValidationError):
         # Not FastAPI's answer, which repeats what was sent, passwords too.
-        first = error.errors()[0]
-        status, detail = 422, f"{'.'.join(map(str, first['loc'][1:])) or 'body'}: {first['msg']}"
+        status, detail = 422, invalid_input(error.errors()[0])
     else:
         status = next(code for kind, code in _STATUS_OF.items() if isinstance(error, kind))
         detail = str(error)
-    if request.url.path.startswith("/api/"):
+    if isinstance(error, StorageError | DeviceError):
+        detail = without_folders(detail, request.app.state.station.config.data_dir)
+    # A browser sends this header when it would show the answer as a page, as of a failed export.
+    is_api = request.url.path.startswith("/api/")
+    if is_api and "upgrade-insecure-requests" not in request.headers:
         return JSONResponse({"detail": storable(detail)}, status, headers)
     if status == 401:
         wanted = f"{request.url.path}?{request.url.query}".removesuffix("?")
+        wanted = request.headers.get("referer", wanted) if is_api else wanted
         return RedirectResponse(f"/sign-in?{urlencode({'next': wanted})}", 303)
     return render(request, _account_if_known(request), "error", status, detail=storable(detail))
 
