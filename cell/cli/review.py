@@ -30,7 +30,7 @@ def review(
     from cell.cli.results import print_records
     from cell.records.reader import Records
     from cell.records.record import Decision, record_to_json
-    from cell.records.reviews import ReviewRefused, Reviews
+    from cell.records.reviews import AlreadyDecided, ReviewRefused, Reviews
 
     if sum(reason is not None for reason in (accept, reject)) != (inspection is not None):
         refuse("give an inspection's ID with either --accept REASON or --reject REASON")
@@ -47,7 +47,11 @@ def review(
             return
         decision = Decision.REJECT if accept is None else Decision.ACCEPT
         number, reviewer = reviews.identify(inspection.strip(), part), system_account()
-        record = reviews.add(number, decision, reviewer, accept or reject or "", overrule=overrule)
+        reason = accept or reject or ""
+        try:
+            record = reviews.add(number, decision, reviewer, reason, overrule=overrule)
+        except AlreadyDecided as error:
+            refuse(f"{error}. To change that, add --overrule")
     if as_json:
         print_json(record_to_json(record))
     tell(

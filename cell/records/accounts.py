@@ -5,8 +5,6 @@ import re
 import secrets
 import sqlite3
 import unicodedata
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -41,6 +39,11 @@ class Account:
     role: Role
     password_hash: str | None = field(default=None, repr=False)
     """None for a visitor to the demo."""
+
+    @property
+    def revision(self) -> str:
+        """Changes with the role and the password, and tells nothing of the latter."""
+        return hashlib.sha256(f"{self.role} {self.password_hash}".encode()).hexdigest()[:16]
 
 
 def plain_name(name: str) -> str:
@@ -77,30 +80,54 @@ class Accounts:
 
     def add(self, name: str, role: Role, password: str, actor: str) -> None:
         name, hashed = plain_name(name), _checked_hash(name, password)
-        with self._changing(actor, "user_added", user=name, role=role) as sql:
+        with self._database.transaction("add a user") as sql:
             self.require_free(name)
             sql.execute("INSERT INTO accounts VALUES (?, ?, ?)", [name, role, hashed])
+            append_audit(sql, local_time(), actor, "user_added", {"user": name, "role": role})
 
     def set_password(self, name: str, password: str, actor: str) -> None:
-        name, hashed = self.require(name).name, _checked_hash(name, password)
-        with self._changing(actor, "password_changed", user=name) as sql:
-            sql.execute("UPDATE accounts SET password_hash = ? WHERE name = ?", [hashed, name])
+        self.change(name, actor, password=password)
 
     def set_role(self, name: str, role: Role, actor: str) -> None:
-        name = self.require(name).name
-        with self._changing(actor, "role_changed", user=name, role=role) as sql:
-            sql.execute("UPDATE accounts SET role = ? WHERE name = ?", [role, name])
+        self.change(name, actor, role=role)
 
-    def remove(self, name: str, actor: str) -> None:
+    def change(
+        self,
+        name: str,
+        actor: str,
+        *,
+        role: Role | None = None,
+        password: str | None = None,
+        revision: str | None = None,
+    ) -> None:
+        """With the `revision` that the actor saw, it undoes nobody's later change."""
         name = self.require(name).name
-        with self._changing(actor, "user_removed", user=name) as sql:
-            sql.execute("DELETE FROM accounts WHERE name = ?", [name])
-
-    @contextmanager
-    def _changing(self, actor: str, action: str, **details: str) -> Iterator[sqlite3.Connection]:
+        hashed = None if password is None else _checked_hash(name, password)
         with self._database.transaction("change a user") as sql:
-            yield sql
-            append_audit(sql, local_time(), actor, action, details)
+            before = self._unchanged(name, revision)
+            if hashed:
+                sql.execute("UPDATE accounts SET password_hash = ? WHERE name = ?", [hashed, name])
+                append_audit(sql, local_time(), actor, "password_changed", {"user": name})
+            if role and role != before.role:
+                sql.execute("UPDATE accounts SET role = ? WHERE name = ?", [role, name])
+                details = {"user": name, "old_role": before.role, "role": role}
+                append_audit(sql, local_time(), actor, "role_changed", details)
+
+    def remove(self, name: str, actor: str, revision: str | None = None) -> None:
+        with self._database.transaction("remove a user") as sql:
+            before = self._unchanged(name, revision)
+            sql.execute("DELETE FROM accounts WHERE name = ?", [before.name])
+            details = {"user": before.name, "old_role": before.role}
+            append_audit(sql, local_time(), actor, "user_removed", details)
+
+    def _unchanged(self, name: str, revision: str | None) -> Account:
+        account = self.require(name)
+        if revision not in (None, account.revision):
+            raise AccountRefused(
+                f"Someone has changed the role or password of {account.name} meanwhile. "
+                f"The role is now {account.role}"
+            )
+        return account
 
 
 def _account(row: sqlite3.Row) -> Account:

@@ -20,6 +20,8 @@ from cell.records.database import (
 )
 
 PAGE_ROWS = 500
+_AT_STATION = " (station)"
+"""Follows a person's name where the daemon stores who pressed a button."""
 
 
 @dataclass(frozen=True)
@@ -87,11 +89,15 @@ def read_audit(
     """In the order of writing, a page at a time, going on from `after_id`."""
     given = {"action": action, "actor": actor}
     equal = {name: storable(value) for name, value in given.items() if value is not None}
+    matching = {
+        "action": "action = :action",
+        "actor": f"actor IN (:actor, :actor || '{_AT_STATION}')",
+    }
     beyond, direction, first = ("<", "DESC", LAST_ID) if newest_first else (">", "ASC", 0)
     query = (
         f"SELECT * FROM audit WHERE id {beyond} :after "
         "AND happened_us >= :since AND happened_us < :until "
-        f"{''.join(f'AND {name} = :{name} ' for name in equal)}"
+        f"{''.join(f'AND {matching[name]} ' for name in equal)}"
         f"ORDER BY id {direction} LIMIT {PAGE_ROWS}"
     )
     values = {**equal, **span_in_microseconds(since, until)}
@@ -106,12 +112,15 @@ def read_audit(
 
 
 def _entry(sql: sqlite3.Connection, row: sqlite3.Row) -> AuditEntry:
+    actor, details = row["actor"], json.loads(row["details_json"])
+    if actor.endswith(_AT_STATION):
+        actor, details = actor.removesuffix(_AT_STATION), {**details, "at": "station"}
     return AuditEntry(
         row["id"],
         from_microseconds(row["happened_us"]).astimezone(),
-        row["actor"],
+        actor,
         row["action"],
-        json.loads(row["details_json"]),
+        details,
         altered=bool(chain.alteration(sql, chain.AUDIT_ENTRY, row["id"])),
     )
 

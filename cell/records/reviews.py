@@ -64,6 +64,10 @@ class ReviewRefused(Exception):
     """Nothing was stored. The message tells the reviewer why."""
 
 
+class AlreadyDecided(ReviewRefused):
+    """It takes `overrule`, which each interface offers in its own way."""
+
+
 class Reviews:
     """`add` needs `Records.open(..., writable=True)` or a store's records; no daemon lock."""
 
@@ -90,9 +94,9 @@ class Reviews:
             if record is None:
                 raise ReviewRefused(f"No inspection {inspection_id} has a verdict")
             if record.review and not overrule:
-                raise ReviewRefused(
+                raise AlreadyDecided(
                     f"{record.review.reviewer} has already {record.review.decision}ed inspection "
-                    f"{record.id}. Overrule that decision to change it"
+                    f"{record.id}"
                 )
             if decision == Decision.ACCEPT:
                 for problem in self._records.alterations(record.part_id):

@@ -4,18 +4,15 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time, timedelta
-from enum import StrEnum
+from datetime import datetime
 from itertools import groupby, pairwise
 
 import shapely
 
 from cell.configuration.faces import Face
-from cell.configuration.production import Shift
 from cell.records import names
 from cell.records.errors import StorageError
 from cell.records.reader import Records
-from cell.records.shifts import shift_at, shift_periods
 from cell.records.trends import (
     DefectPosition,
     Loss,
@@ -26,12 +23,12 @@ from cell.records.trends import (
     totals,
 )
 from cell.web.paint_charts import PaintTrends, paint_trends
+from cell.web.spans import Window, span_text
 
 MAX_DEFECTS = 5000
 _MAX_MAPS = 6
 _CELLS_ACROSS = 24
 
-_HOUR = timedelta(hours=1)
 _SIGMAS = 3
 
 _DATE_FORMATS = {"shift": "%a %d", "day": "%d %b", "week": "%d %b"}
@@ -96,15 +93,6 @@ def _binned(recipe: str, name: str, found: list[DefectPosition], face: Face | No
     return HeatMap(recipe, name, len(found), rings, bounds, size, cells)
 
 
-class Span(StrEnum):
-    HOUR = "hour"
-    SHIFT = "shift"
-    DAY = "day"
-    WEEK = "week"
-    MONTH = "month"
-    YEAR = "year"
-
-
 @dataclass(frozen=True)
 class TrendPoint:
     since: datetime
@@ -128,16 +116,9 @@ class Trends:
 
 
 def trends_of(
-    records: Records,
-    shifts: Sequence[Shift],
-    span: Span,
-    until: date | None,
-    recipe: str | None,
-    kind: str | None,
-    zone: str | None = None,
+    records: Records, window: Window, recipe: str | None, kind: str | None, zone: str | None = None
 ) -> Trends:
-    now = datetime.combine(until, time.max) if until else datetime.now(UTC)
-    step, edges = _edges(span, now.astimezone(), shifts)
+    step, edges = window.periods()
     whole = totals(records, edges[0], edges[-1], recipe)
     return Trends(
         edges[0],
@@ -159,32 +140,6 @@ def p_chart_point(since: datetime, period: Totals, whole: Totals) -> TrendPoint:
     reach = _SIGMAS * math.sqrt(centre * (1 - centre) / period.first_passes)
     low, high = max(0, centre - reach), min(1, centre + reach)
     return TrendPoint(since, period, value, low, high, not low <= value <= high)
-
-
-def _edges(span: Span, now: datetime, shifts: Sequence[Shift]) -> tuple[str, list[datetime]]:
-    def midnights(count: int, days: int) -> list[datetime]:
-        last = datetime.combine(now.date() + timedelta(days=1), time())
-        return [(last - timedelta(days=n * days)).astimezone() for n in range(count, -1, -1)]
-
-    match span:
-        case Span.HOUR:
-            start = now.replace(minute=now.minute // 5 * 5, second=0, microsecond=0)
-            return "5 minutes", [(start + n * _HOUR / 12).astimezone() for n in range(-11, 2)]
-        case Span.SHIFT:
-            shift = shift_at(shifts, now)
-            hours = math.ceil((shift.until - shift.since) / _HOUR)
-            starts = [(shift.since + n * _HOUR).astimezone() for n in range(hours)]
-            return "hour", [*starts, shift.until]
-        case Span.DAY:
-            hour = now.replace(minute=0, second=0, microsecond=0)
-            return "hour", [(hour + n * _HOUR).astimezone() for n in range(-23, 2)]
-        case Span.WEEK:
-            periods = list(shift_periods(shifts, midnights(7, 1)[0], now))
-            return "shift", [*(period.since for period in periods), periods[-1].until]
-        case Span.MONTH:
-            return "day", midnights(30, 1)
-        case Span.YEAR:
-            return "week", midnights(52, 7)
 
 
 class Axes:
@@ -218,6 +173,10 @@ class Axes:
         points, form = self._trends.points, _DATE_FORMATS.get(self._trends.step, "%H:%M")
         every = math.ceil(len(points) / _MAX_TIME_LABELS)
         return [(self.x(n), f"{points[n].since:{form}}") for n in range(0, len(points), every)]
+
+    def period(self, index: int) -> str:
+        edges = [*(point.since for point in self._trends.points), self._trends.until]
+        return span_text(edges[index], edges[index + 1])
 
     def line(self, values: Sequence[float | None]) -> str:
         """An SVG path, broken where nothing was made."""

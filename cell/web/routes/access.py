@@ -26,6 +26,7 @@ from cell.web.station import Station
 router = APIRouter(prefix="/api", tags=["Access"])
 
 AUDIT_PAGE_ROWS = 50
+_AS_LISTED = "As listed. If the user has changed since, the request is refused."
 _Typed = Annotated[str, Field(max_length=1000)]
 Before = Annotated[int | None, Query(ge=0, le=LAST_ID, description="The last ID seen.")]
 
@@ -44,6 +45,10 @@ class User(BaseModel):
     role: Role
 
 
+class ListedUser(User):
+    revision: str = Field(description="Changes with the role and the password.")
+
+
 class NewUser(Credentials):
     role: Role
 
@@ -51,6 +56,7 @@ class NewUser(Credentials):
 class UserChange(Strict):
     role: Role | None = None
     password: _Typed | None = None
+    revision: _Typed | None = Field(default=None, description=_AS_LISTED)
 
 
 class PasswordChange(Strict):
@@ -99,9 +105,10 @@ def change_own_password(
 
 
 @router.get("/users")
-def list_users(_: AsAdmin, records: TheRecords) -> list[User]:
+def list_users(_: AsAdmin, records: TheRecords) -> list[ListedUser]:
     """Needs the admin role, as do changes to users."""
-    return [User(name=each.name, role=each.role) for each in Accounts(records.database).all()]
+    users = Accounts(records.database).all()
+    return [ListedUser(name=each.name, role=each.role, revision=each.revision) for each in users]
 
 
 @router.post("/users", status_code=204)
@@ -116,18 +123,20 @@ def change_user(name: str, change: UserChange, station: TheStation, admin: AsAdm
     """Set another user's role or password."""
     _refuse_self(name, admin)
     with _accounts(station) as accounts:
-        if change.password is not None:
-            accounts.set_password(name, change.password, admin.name)
-        if change.role:
-            accounts.set_role(name, change.role, admin.name)
+        accounts.change(name, admin.name, **dict(change))
 
 
 @router.delete("/users/{name}", status_code=204)
-def remove_user(name: str, station: TheStation, admin: AsAdmin) -> None:
+def remove_user(
+    name: str,
+    station: TheStation,
+    admin: AsAdmin,
+    revision: Annotated[str | None, Query(description=_AS_LISTED)] = None,
+) -> None:
     """Remove another user. The records keep the name."""
     _refuse_self(name, admin)
     with _accounts(station) as accounts:
-        accounts.remove(name, admin.name)
+        accounts.remove(name, admin.name, revision)
 
 
 @router.get("/audit")

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from cell.configuration.inspected import Exclusion
 from cell.inspection.judgement import Explanation, Finding, Verdict
-from cell.records import export
+from cell.records import export, spreadsheet
 from cell.records.capture_files import read_verified
 from cell.records.database import local_time
 from cell.records.outbox import DeliveryState, Outbox
@@ -29,12 +29,14 @@ from cell.web.routes.parameters import (
     TrendFilter,
     may_view,
 )
+from cell.web.spans import Window
 from cell.web.trends import Trends, trends_of
 from cell.web.view_pictures import ViewInfo, frame_jpeg
 
 router = APIRouter(prefix="/api", tags=["Records"], dependencies=[Depends(may_view)])
 
 _ROWS_PER_CHUNK = 200
+_MEDIA_TYPES = {"csv": "text/csv", "json": "application/json", "xlsx": spreadsheet.MEDIA_TYPE}
 _REPORT_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; sandbox"
 
 
@@ -105,17 +107,25 @@ def export_inspections(
     wanted: Annotated[ExportFilter, Query()], records: TheRecords
 ) -> StreamingResponse:
     """Every match, oldest first, as `cell export` writes it."""
+    found = records.search(wanted.search())
+    pieces: Iterator[str | bytes]
+    if wanted.format == "xlsx":
+        try:
+            spreadsheet.require_room(records.count(wanted.search(), spreadsheet.MAX_ROWS + 1))
+        except export.ExportRefused as error:
+            raise HTTPException(409, str(error)) from None
+        pieces = spreadsheet.as_xlsx(found, row_per_defect=wanted.per_defect)
+    elif wanted.format == "csv":
+        pieces = export.as_csv(found, row_per_defect=wanted.per_defect)
+    else:
+        pieces = export.as_json(found)
 
-    def chunks() -> Iterator[str]:
-        found = records.search(wanted.search())
-        rows = export.as_csv(found, row_per_defect=wanted.per_defect)
-        rows = rows if wanted.format == "csv" else export.as_json(found)
-        while chunk := "".join(islice(rows, _ROWS_PER_CHUNK)):
-            yield chunk
+    def chunks() -> Iterator[bytes]:
+        while chunk := list(export.encoded(islice(pieces, _ROWS_PER_CHUNK))):
+            yield b"".join(chunk)
 
     name = f"inspections-{local_time():%Y-%m-%d-%H%M}.{wanted.format}"
-    media_type = "text/csv" if wanted.format == "csv" else "application/json"
-    return StreamingResponse(chunks(), media_type=media_type, headers=_download(name))
+    return StreamingResponse(chunks(), 200, _download(name), _MEDIA_TYPES[wanted.format])
 
 
 @router.get("/inspections/{inspection}")
@@ -170,7 +180,10 @@ def get_trends(
     wanted: Annotated[TrendFilter, Query()], records: TheRecords, station: TheStation
 ) -> Trends:
     """Yield with its control limits, losses, cycle time, drift, paint and where defects fall."""
-    return trends_of(records, station.config.shifts, **dict(wanted))
+    window = Window.chosen(
+        wanted.span, station.config.shifts, local_time(), wanted.until, wanted.at
+    )
+    return trends_of(records, window, wanted.recipe, wanted.kind, wanted.zone)
 
 
 def _jpeg(content: bytes | None) -> Response:

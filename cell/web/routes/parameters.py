@@ -14,8 +14,8 @@ from cell.records.database import LAST_ID
 from cell.records.reader import Records, Search
 from cell.records.record import Record
 from cell.records.replay import StoredInspection
+from cell.web.spans import Span
 from cell.web.station import Station
-from cell.web.trends import Span
 
 
 async def _station(connection: HTTPConnection) -> Station:
@@ -100,6 +100,9 @@ class _Form(BaseModel):
 
 class SearchFilter(_Form):
     part: str | None = Field(default=None, description="A whole part ID.")
+    find: str | None = Field(
+        default=None, description="A part ID's beginning, or the serial at its end, in any case."
+    )
     since: _Moment | None = Field(default=None, description="The cell's time, unless it says.")
     until: _Moment | None = None
     verdict: Verdict | None = None
@@ -107,7 +110,9 @@ class SearchFilter(_Form):
     recipe: str | None = None
 
     def search(self) -> Search:
-        return Search(self.part, self.since, self.until, self.verdict, self.kind, self.recipe)
+        return Search(
+            self.part, self.since, self.until, self.verdict, self.kind, self.recipe, self.find
+        )
 
 
 class PageFilter(SearchFilter):
@@ -116,8 +121,8 @@ class PageFilter(SearchFilter):
 
 
 class ExportFilter(SearchFilter):
-    format: Literal["csv", "json"] = "csv"
-    per_defect: bool = Field(default=False, description="A CSV row for each defect.")
+    format: Literal["csv", "json", "xlsx"] = "csv"
+    per_defect: bool = Field(default=False, description="A row for each defect.")
 
 
 class TrendFilter(_Form):
@@ -125,6 +130,7 @@ class TrendFilter(_Form):
     until: Annotated[date, AfterValidator(_plausible)] | None = Field(
         default=None, description="The last day. Without it, the span ends now."
     )
+    at: _Moment | None = Field(default=None, description="A moment in the last period, instead.")
     recipe: str | None = None
     kind: str | None = Field(default=None, description="Of the defects on the maps.")
     zone: str | None = Field(default=None, description="Whose paint is charted, if not the part's.")

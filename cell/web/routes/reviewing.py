@@ -13,7 +13,7 @@ from cell.records.layout import is_labelled
 from cell.records.outbox import Outbox, Superseded
 from cell.records.record import Decision
 from cell.records.replay import StoredInspection
-from cell.records.reviews import Reviews
+from cell.records.reviews import AlreadyDecided, Reviews
 from cell.records.verification import label_problems
 from cell.web.labelling import (
     DrawnLabels,
@@ -46,9 +46,13 @@ def decide(
     with station.records(writable=True) as records:
         before = records.get(inspection)
         overrule = bool(before and before.review and before.review.id == review.overrules)
-        record = Reviews(records).add(
-            inspection, review.decision, account.name, review.reason, overrule=overrule
-        )
+        try:
+            record = Reviews(records).add(
+                inspection, review.decision, account.name, review.reason, overrule=overrule
+            )
+        except AlreadyDecided as error:
+            advice = 'To change that, give the ID of that review as "overrules"'
+            raise HTTPException(409, f"{error}. {advice}") from None
         try:
             # Saving altered files again would put them in the chain under this reviewer's name.
             for problem in label_problems(records, record):

@@ -36,7 +36,7 @@ export class Drafts {
   #faces = new Map();
   #saving = Promise.resolve();
 
-  /** Takes up what this tab left unsaved under `key`, as when it had to sign in again. */
+  /** Takes up what this tab left unsaved under `key`, as before a reload. */
   constructor(path, key) {
     [this.#path, this.#key] = [path, key];
     for (const [face, draft] of JSON.parse(sessionStorage.getItem(key) ?? "[]")) {
@@ -114,7 +114,7 @@ export class Drafts {
     if (!drawing || drawing.defect !== undefined) return drawing;
     const defect = { accept: null, reject: likeliestReject(drawing.shapes) }[decision];
     if (defect === undefined) {
-      throw new Refusal(`Not saved: choose under "Labels for training" whether face ${words(face)} is good`);
+      throw new Refusal(`Not saved: choose beside "Save labels" whether face ${words(face)} is good`);
     }
     this.choose(face, defect);
     return this.#faces.get(face).drawing;

@@ -42,7 +42,7 @@ export class Labeller {
     for (const button of all("[data-tool]")) button.onclick = () => this.#take(button.dataset.tool);
     byId("undo").onclick = () => drafts.undo(this.#face);
     byId("adopt").onclick = () => this.#adopt();
-    byId("kind").onchange = ({ target }) => this.#chooseKind(target.value || this.#askForKind());
+    byId("kind").onchange = ({ target }) => (target.value ? this.#chooseKind(target.value) : this.#askForKind());
     byId("defect").onchange = ({ target: { value } }) =>
       value === UNLABELLED ? drafts.unlabel(this.#face) : drafts.choose(this.#face, value || null);
     byId("save").onclick = attempt(() => this.#save());
@@ -84,10 +84,25 @@ export class Labeller {
     }
   }
 
+  /** Not by `prompt`, which would block Stop. */
   #askForKind() {
-    const name = prompt("Name the kind of flaw")?.trim().toLowerCase().replace(/[\s-]+/g, "_");
+    const [list, field] = [byId("kind"), byId("new-kind")];
+    [list.hidden, field.hidden, field.value] = [true, false, ""];
+    field.focus();
+    field.onkeydown = ({ key }) => {
+      if (key === "Escape") field.value = "";
+      if (key === "Escape" || key === "Enter") field.blur();
+    };
+    field.onblur = () => {
+      [list.hidden, field.hidden] = [false, true];
+      this.#chooseKind(this.#addKind(field.value));
+    };
+  }
+
+  #addKind(typed) {
+    const name = typed.trim().toLowerCase().replace(/[\s-]+/g, "_");
     if (name === UNKNOWN) toast("That is no kind of flaw");
-    else if (/^[\p{L}\p{N}_]{1,64}$/u.test(name ?? "")) {
+    else if (/^[\p{L}\p{N}_]{1,64}$/u.test(name)) {
       sessionStorage.setItem(ADDED_KINDS, JSON.stringify([...this.#addedKinds, name]));
       return name;
     } else if (name) toast("A kind has up to 64 letters, digits, spaces or dashes");

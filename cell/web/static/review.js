@@ -1,47 +1,31 @@
-import { attempt, call, toast } from "./api.js";
+import { Decision } from "./decision.js";
 import { all, byId } from "./dom.js";
 import { Drafts } from "./drafts.js";
 import { Labeller } from "./labeller.js";
 import { Viewer } from "./viewer.js";
 
 const viewer = new Viewer();
-const reason = byId("reason");
 const main = document.querySelector("main");
 const draftKey = byId("labelling")?.dataset.draft;
 const drafts = draftKey ? new Drafts(viewer.path, draftKey) : null;
+if (byId("decision")) new Decision(viewer.path, drafts);
 
-// Signing in leads back here, where the draft is taken up again.
-let signingIn = false;
-addEventListener("signedout", () => (signingIn = true));
-addEventListener("beforeunload", (event) => !signingIn && drafts?.unsaved.length && event.preventDefault());
+addEventListener("beforeunload", (event) => drafts?.unsaved.length && event.preventDefault());
 
-async function decide(decision) {
-  if (!reason.value.trim()) {
-    reason.focus();
-    return toast("Give a reason first");
-  }
-  // One wrong key must not release a part whose defect was just confirmed.
-  const against = all("[data-damning]").map((button) => button.dataset.reason);
-  if (decision === "accept" && against.includes(reason.value.trim())) {
-    return toast("That is a reason to reject. To accept the part, give another");
-  }
-  const { overrules, following } = byId("decision").dataset;
-  // What was drawn from now on would miss the save.
-  main.inert = true;
-  try {
-    // If another reviewer was quicker, this decision will be refused, and their labels must stay.
-    const { review } = await call("GET", viewer.path);
-    if (!review || review.id === +overrules) await drafts?.save(decision);
-    await call("POST", `${viewer.path}/review`, { decision, reason: reason.value, overrules: +overrules || null });
-  } catch (error) {
-    main.inert = false;
-    throw error;
-  }
-  location.assign(following);
-}
-
-for (const button of all("[data-decision]")) button.onclick = attempt(() => decide(button.dataset.decision));
-for (const button of all("[data-reason]")) button.onclick = () => (reason.value = button.dataset.reason);
+// A touch screen shows no scroll bar.
+const summary = byId("summary");
+const hintAtMore = () => {
+  const hidden = summary.scrollHeight - summary.clientHeight;
+  byId("more").hidden = hidden < 2;
+  byId("more").textContent = summary.scrollTop < hidden - 2 ? "More below ↓" : "Back to the top ↑";
+};
+byId("more").onclick = () => {
+  const atEnd = summary.scrollTop >= summary.scrollHeight - summary.clientHeight - 2;
+  summary.scrollTop = atEnd ? 0 : summary.scrollTop + 0.8 * summary.clientHeight;
+};
+summary.onscroll = hintAtMore;
+const sizes = new ResizeObserver(() => requestAnimationFrame(hintAtMore));
+for (const node of [summary, ...summary.children]) sizes.observe(node);
 
 // A barcode scanner types too, and must not decide on a part. No person types this fast.
 const QUIET_MS = 80;
@@ -54,14 +38,11 @@ addEventListener("keydown", (event) => {
     event.preventDefault();
     if (event.key.startsWith("Arrow")) viewer.step(event.key === "ArrowLeft" ? -1 : 1);
   }
-  if (event.key.length === 1) {
-    const [previousMs, ownMs] = [typedMs, (typedMs = event.timeStamp)];
-    const control = all("[data-key]").find((each) => each.dataset.key === event.key.toLowerCase());
-    if (!control || !plain || event.repeat || ownMs - previousMs < QUIET_MS || event.target.matches("input")) return;
-    setTimeout(() => typedMs === ownMs && !main.inert && control.click(), QUIET_MS);
-  } else if (["Enter", "Escape"].includes(event.key) && event.target === reason) {
-    reason.blur();
-  }
+  if (event.key.length !== 1) return;
+  const [previousMs, ownMs] = [typedMs, (typedMs = event.timeStamp)];
+  const control = all("[data-key]").find((each) => each.dataset.key === event.key.toLowerCase());
+  if (!control || !plain || event.repeat || ownMs - previousMs < QUIET_MS || event.target.matches("input")) return;
+  setTimeout(() => typedMs === ownMs && !main.inert && control.click(), QUIET_MS);
 });
 
 if ((await viewer.load()) && drafts) new Labeller(viewer, drafts);

@@ -71,7 +71,8 @@ def test_a_review_shows_in_the_queue_the_results_and_the_audit_trail():
     assert f"accepted by {account}" in cell("results").stdout
     assert lines("audit --last 1", "actor", "action") == [(account, "review")]
     assert "\x1b" not in cell("audit --action REVIEW").stdout
-    assert "already accepted" in cell("review 2 --reject no", 2).stderr
+    refusal = cell("review 2 --reject no", 2).stderr
+    assert ("already accepted" in refusal, "add --overrule" in refusal) == (True, True)
     cell("review 2 --reject no --overrule")
 
 
@@ -220,7 +221,7 @@ def test_the_benchmark_fills_a_sound_database():
         ("review P --accept a", "is a part's ID. Give its inspection: 1 or 2"),
         ("review 0_2 --accept a", "not an inspection's ID"),
         ("report 1", "write --id 1"),
-        ("export --out parts.xlsx", "neither .csv nor .json"),
+        ("export --out parts.ods", "neither .xlsx, .csv nor .json"),
         ("export --out absent/parts.csv", "cannot write"),
         ("export --out cell-data/records.sqlite3 --format csv", "inside the data folder"),
         ("report nobody", "no verdict on part 'nobody'"),

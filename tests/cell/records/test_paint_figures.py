@@ -21,7 +21,8 @@ from cell.records.paint_trends import paint_total
 from cell.web.part_report import part_report
 from cell.web.rendering import render
 from cell.web.routes.parameters import TrendFilter
-from cell.web.trends import Span, trends_of
+from cell.web.spans import Span, Window
+from cell.web.trends import trends_of
 from tests.support import stored_parts as parts
 
 
@@ -84,9 +85,8 @@ def test_any_span_totals_the_judged_parts_that_began_in_it(store, setup, clock):
 
 def test_trends_chart_the_recipe_that_ran_last(store, setup, bundle, clock):
     def charted(recipe=None, zone=None):
-        return trends_of(
-            store.records, [WHOLE_DAY], Span.WEEK, clock.now.date(), recipe, None, zone
-        )
+        window = Window.chosen(Span.WEEK, [WHOLE_DAY], clock.now)
+        return trends_of(store.records, window, recipe, None, zone)
 
     run(store, setup, None)
     assert charted().paint is None
@@ -101,12 +101,13 @@ def test_trends_chart_the_recipe_that_ran_last(store, setup, bundle, clock):
 
 def test_the_trends_page_draws_each_charted_figure(store, setup, clock):
     run(store, setup, paint(0))
-    trends = trends_of(store.records, [WHOLE_DAY], Span.MONTH, clock.now.date(), None, None)
+    window = Window.chosen(Span.MONTH, [WHOLE_DAY], clock.now)
+    trends = trends_of(store.records, window, None, None)
     station = SimpleNamespace(config=SimpleNamespace(ticket=None, open_viewing=True))
     app = SimpleNamespace(state=SimpleNamespace(station=station))
     request = Request({"type": "http", "app": app, "path": "/trends", "headers": []})
     values = {"wanted": TrendFilter(), "trends": trends, "kinds": [], "recipes": []}
-    page = render(request, None, "trends", **values).body.decode()
+    page = render(request, None, "trends", window=window, filters={}, **values).body.decode()
     assert page.count(RELATIVE) == 2
     assert "97.5%, from 97.5 to 97.5 in 1 parts" in page
 

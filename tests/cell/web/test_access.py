@@ -3,7 +3,8 @@ import json
 import pytest
 
 from cell.records import accounts
-from cell.records.audit import read_audit
+from cell.records.audit import read_audit, write_audit
+from cell.records.database import local_time
 from cell.records.reader import Records
 from cell.web.access.sessions import Sessions, Throttle, Throttled
 from tests.support.program import invoke
@@ -64,6 +65,32 @@ def test_users_are_managed_and_audited_and_no_password_is_stored(tmp_path, sessi
 def test_bad_input_is_refused(sessions, line, password, message):
     result = users(line, password)
     assert (result.exit_code, message in result.stderr) == (2, True)
+
+
+def test_a_change_names_the_old_role_and_is_refused_if_another_came_first(tmp_path, sessions):
+    with Records.open(tmp_path / "cell-data", writable=True) as records:
+        known = accounts.Accounts(records.database)
+        seen = known.require("ann").revision
+        known.change("ann", "bo", role=accounts.Role.ADMIN, revision=seen)
+        with pytest.raises(accounts.AccountRefused, match="now admin"):
+            known.change("ann", "cy", password="another long one", revision=seen)
+        seen = known.require("ann").revision
+        known.set_password("ann", "another long one", "bo")
+        with pytest.raises(accounts.AccountRefused, match="meanwhile"):
+            known.remove("ann", "cy", seen)
+        _, changed, _ = read_audit(records.database)
+    assert changed.details == {"user": "ann", "old_role": "quality", "role": "admin"}
+
+
+def test_the_audit_trail_gives_a_person_one_name(tmp_path, sessions):
+    with Records.open(tmp_path / "cell-data", writable=True) as records:
+        for actor, action in [("ann (station)", "reset"), ("ann", "start"), ("panel", "reset")]:
+            write_audit(records.database, local_time(), actor, action, {})
+        entries = list(read_audit(records.database, actor="ann"))
+    assert [(each.actor, each.details, each.altered) for each in entries] == [
+        ("ann", {"at": "station"}, False),
+        ("ann", {}, False),
+    ]
 
 
 def test_a_user_added_where_no_part_was_inspected_gets_a_warning(tmp_path):

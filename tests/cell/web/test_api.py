@@ -184,7 +184,7 @@ def test_markup_stays_text(quality):
         assert "<img src=x" not in quality.get("/history", params={name: f'">{MARKUP}'}).text
 
 
-def test_history_pages_filters_and_suggests(operator):
+def test_history_pages_filters_and_exports(operator):
     def ids(**wanted):
         return [each["id"] for each in operator.get("/api/inspections", params=wanted).json()]
 
@@ -192,7 +192,14 @@ def test_history_pages_filters_and_suggests(operator):
     assert ids(before=3, kind="scratch") == [2]
     assert ids(part=" P-1 ") == [3]
     assert ids(until="2027-01-01T00:00") == []
-    assert "?part=P-2" in operator.get("/history?part=P-").text
+    assert (ids(part="p-"), ids(find="p-", verdict="NOK"), ids(find="02")) == (
+        [],
+        [4, 3, 2],
+        [5, 4],
+    )
+    page = operator.get("/history?part=p-&verdict=NOK").text
+    assert ("3 inspections" in page, 'name="find" value="p-"' in page) == (True, True)
+    assert operator.get("/api/export?format=xlsx&find=p-").content.startswith(b"PK")
     exported = operator.get("/api/export?format=json").json()
     assert [each["id"] for each in exported] == [1, 2, 3, 4, 5]
     assert "P-0" in operator.get("/api/inspections/2/report").text
@@ -208,6 +215,22 @@ def test_history_pages_filters_and_suggests(operator):
 )
 def test_a_bad_address_is_refused(operator, path):
     assert operator.get(path).status_code in (404, 422)
+
+
+def test_a_failed_download_is_a_page_for_a_browser_and_json_for_a_program(operator, stranger):
+    path, browsing = "/api/export?since=0202-03-04", {"Upgrade-Insecure-Requests": "1"}
+    detail = "since: the year should be between 1971 and 2999"
+    assert operator.get(path).json() == {"detail": detail}
+    assert f"<p>{detail}</p>" in operator.get(path, headers=browsing).text
+    answer = stranger.get("/api/export", headers=browsing | {"Referer": "/history"})
+    assert answer.headers["location"] == "/sign-in?next=%2Fhistory"
+
+
+@pytest.mark.parametrize(
+    "query", ["span=shift", "span=hour&until=2027-03-04", "at=2027-03-04T07:00"]
+)
+def test_trends_states_its_span(operator, query):
+    assert re.search(r'id="span">[^<]*\d\d:\d\d', operator.get(f"/trends?{query}").text)
 
 
 def test_a_stale_page_overrules_nobody(quality):

@@ -18,7 +18,8 @@ from cell.inspection.views import RegisteredView
 from cell.records.labels import FaceLabels
 from cell.records.trends import Totals
 from cell.web.labelling import DrawnFlaw, drawing_of, fill
-from cell.web.trends import Axes, Span, p_chart_point, trends_of
+from cell.web.spans import Span, Window
+from cell.web.trends import Axes, p_chart_point, trends_of
 from models.evidence import FaceEvidence, ScoreMap, Thresholds
 from models.sample import photograph
 from tests.support.stored_parts import (
@@ -68,7 +69,8 @@ def test_each_part_is_in_one_period_on_the_day_that_the_clocks_go_back(tmp_path,
         for verdict in ("OK", "NOK", "OK", "NOK"):
             run_part(store, setup, verdict, ["scratch"] * (verdict == "NOK"))
             clock.now += timedelta(minutes=15)
-        trends = trends_of(store.records, [WHOLE_DAY], span, date(2027, 10, 31), None, None)
+        window = Window.chosen(span, [WHOLE_DAY], MORNING, date(2027, 10, 31))
+        trends = trends_of(store.records, window, None, None)
     assert sum(point.totals.inspections for point in trends.points) == 4
     assert all(a.since < b.since for a, b in pairwise(trends.points))
     assert [count for *_, count in trends.heat_maps[0].cells] == [2]

@@ -57,7 +57,7 @@ def cell(tmp_path_factory):
         setup = store.keep(recipe, None, parts.make_bundle(folder / "photographs"))
         unused = {
             name: [inspected(store, setup, found[name]) for _ in range(count)]
-            for name, count in [("dented", 30), ("gauged", 2)]
+            for name, count in [("dented", 32), ("gauged", 2)]
         }
         recipe = parts.make_recipe(faces=["top", "bottom"])
         setup = store.keep(recipe, None, parts.make_bundle(folder / "photographs"))
@@ -82,7 +82,7 @@ class Reviewer:
 
     def _answer(self, dialog):
         self.prompts.append(dialog.type)
-        dialog.accept("Orange peel")
+        dialog.accept()
 
     def api(self, method, path, **body):
         return self.page.request.fetch(f"/api/{path}", method=method, data=body, headers=CHANGE)
@@ -136,7 +136,7 @@ class Reviewer:
     def decide(self, decision):
         self.press("Dust" if decision == "Accept" else "Defect confirmed")
         self.press(decision)
-        self.says("main", "Nothing waits for review")
+        self.says("#confirmation", f"{decision.lower()}ed")
 
     def look(self, name):
         if folder := os.environ.get("SCREENSHOTS"):
@@ -293,6 +293,22 @@ def test_a_drawing_outlasts_signing_in_again(ann, bob, part):
     assert ann.prompts == []
 
 
+@pytest.mark.acceptance
+def test_back_keeps_an_unsaved_drawing_and_undoes_nobody_s_save(ann, bob, part):
+    ann.open(part.record)
+    ann.draw("scratch", LEFT)
+    ann.page.get_by_role("link", name="History").click()
+    ann.says("#matches", "inspections")
+    dent = {"kind": "dent", "rings": [square(RIGHT)]}
+    bob.api("put", f"inspections/{part.record.id}/labels/top", defect="dent", shapes=[dent])
+    ann.page.go_back()
+    ann.sees("dent", "scratch")
+    ann.says("#label-state", "Not saved")
+    assert part.label == ("dent", {RIGHT: "dent"})
+    ann.save()
+    assert part.label == ("scratch", {LEFT: "scratch", RIGHT: "dent"})
+
+
 def test_keys_pick_tools_and_never_another_kind_or_label(ann, part):
     ann.open(part.record)
     ann.choose("This face is", "Reject: scratch")
@@ -350,6 +366,8 @@ def test_a_shape_outside_the_face_is_refused_though_its_kind_is_also_inside(ann,
 def test_an_added_kind_stays_and_once_used_is_offered_to_all(ann, bob, part, cell):
     ann.open(part.record)
     ann.choose("Kind of flaw", "Another kind…")
+    ann.page.keyboard.type("Orange peel\n")
+    expect(ann.page.get_by_label("Kind of flaw")).to_have_value("orange_peel")
     ann.open(part.record)
     ann.says("#kind", "orange peel")
     ann.draw("orange peel", LEFT)
