@@ -60,10 +60,3 @@ follow((live) => {
   say("provenance", cell.provenance === "real" ? "" : cell.provenance);
   say("waiting", live.counts?.awaiting_review || "");
 });
-
-for (const form of all("form[data-submit-on-change]")) {
-  form.onchange = ({ target }) => {
-    // A date changes with each digit that is typed into its year.
-    if (target.type !== "date" || !target.value.startsWith("0")) form.submit();
-  };
-}

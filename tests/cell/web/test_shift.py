@@ -39,7 +39,7 @@ def test_a_shift(page, tmp_path):
     assert done >= {
         *(("demo visitor", action) for action in ("start", "stop", "recipe_chosen", "user_added")),
         *(("ann", action) for action in ("sign_in_failed", "signed_in", "labelled", "review")),
-        ("demo visitor (station)", "reset"),
+        ("demo visitor", "reset"),
         ("anonymous", "stop"),
     }
 
@@ -123,6 +123,7 @@ def review_and_label(shift):
     page.locator("#add-user [name=name]").fill("Ann")
     page.locator("#add-user [name=role]").select_option("quality")
     page.locator("#add-user [name=password]").fill(PASSWORD)
+    page.locator("#add-user [data-repeat]").fill(PASSWORD)
     shift.button("Add user").click()
     expect(page.locator("[data-user=ann]")).to_be_visible()
     shift.look("access")
