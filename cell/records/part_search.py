@@ -43,9 +43,10 @@ def part_match(typed: str) -> PartMatch:
         ways.append(("last_word", f"{_HAS_LAST_WORD} AND {_LAST_WORD} = :word"))
     return PartMatch(
         " OR ".join(f"({condition})" for _, condition in ways),
+        # Without the plus, the column's type would keep SQLite from seeking the hour.
         " UNION ALL ".join(
             f"SELECT id FROM inspections INDEXED BY inspections_by_{index} "
-            f"WHERE started_us / 3600000000 = hours.hour AND {condition}"
+            f"WHERE started_us / 3600000000 = +hours.hour AND {condition}"
             for index, condition in ways
         ),
         values,
