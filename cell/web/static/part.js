@@ -1,15 +1,8 @@
-import { attempt, call } from "./api.js";
+import { attempt } from "./api.js";
 import { all, byId, html } from "./dom.js";
 import { Heat } from "./heat.js";
 import { Result } from "./result.js";
 import { Viewer } from "./viewer.js";
-
-for (const button of all("[data-resend]")) {
-  button.onclick = attempt(async () => {
-    await call("POST", `/messages/${button.dataset.resend}/resend`);
-    location.reload();
-  });
-}
 
 const result = new Result(byId("viewer").dataset.inspection);
 const findings = all(".finding");
