@@ -6,6 +6,7 @@ from datetime import datetime
 import numpy as np
 from pydantic import BaseModel, Field
 
+from cell.records.errors import StorageError
 from cell.records.reader import Records
 from cell.records.setups import Setup
 from cell.records.trends import defect_positions
@@ -23,6 +24,14 @@ class Heat(BaseModel):
     squares: dict[str, list[tuple[float, float, int]]] = Field(
         description="By face: each square's least x and y, and its number of defects."
     )
+
+
+def is_solid(records: Records, recipe: str) -> bool:
+    """Whether its faces lie in more than one plane on some side."""
+    try:
+        return not all(side.is_flat for side in shape_of(records.latest_setup(recipe).recipe))
+    except StorageError:
+        return False
 
 
 def heat_of(

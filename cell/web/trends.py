@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import groupby, pairwise
 
@@ -22,6 +22,7 @@ from cell.records.trends import (
     pareto,
     totals,
 )
+from cell.web.heat import is_solid
 from cell.web.paint_charts import PaintTrends, paint_trends
 from cell.web.spans import Window, span_text
 
@@ -46,6 +47,8 @@ class HeatMap:
     cell_size: float
     cells: list[tuple[float, float, int]]
     """Each square's least x and y, and its number of defects."""
+    on_a_solid: bool = False
+    """The page then shows all of its recipe's faces together, on the part."""
 
 
 def heat_maps(
@@ -62,8 +65,10 @@ def heat_maps(
     for name, face in faces:
         found = defect_positions(records, name, face, since, until, kind=kind, limit=MAX_DEFECTS)
         if found:
-            maps.append(_binned(name, face, found, _latest_face(records, name, face)))
-        if recipe is None and len(maps) == _MAX_MAPS:
+            binned = _binned(name, face, found, _latest_face(records, name, face))
+            maps.append(replace(binned, on_a_solid=is_solid(records, name)))
+        cards = {(each.recipe, each.on_a_solid or each.face) for each in maps}
+        if recipe is None and len(cards) == _MAX_MAPS:
             break
     return maps
 

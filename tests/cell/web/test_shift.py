@@ -228,6 +228,8 @@ def look_back(shift):
     for text in (MARKUP, "not released", "mv_unet", "7.2", "Result to DEMO-MES"):
         expect(page.locator("aside")).to_contain_text(text)
     expect(page.locator("aside img")).to_have_count(0)
+    shift.says("#result .what", "Scratch")
+    shift.button("Camera views").tap()
     expect(page.locator("#stage .label")).to_have_count(1)
     whole = page.locator("#stage").get_attribute("viewBox")
     page.locator(".finding").tap()
@@ -245,6 +247,8 @@ def look_back(shift):
     shift.look("part-tolerated")
 
     shift.open("/parts/4")
+    shift.says("#result", "Not judged")
+    shift.button("Camera views").tap()
     expect(page.locator("#stage-note")).to_contain_text("No frame was stored")
     shift.look("part-error")
     page.get_by_role("link", name="Trends").tap()
