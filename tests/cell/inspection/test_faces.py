@@ -205,12 +205,15 @@ def test_coverage(mask, where, verdict):
     assert scene.judge().verdict is verdict
 
 
-def test_the_picture_boxes_an_uncovered_area_too_small_to_notice():
+def test_the_picture_rings_an_uncovered_area_too_small_to_notice():
     scene = Scene()
     scene.usable[disc(50, 40, 1.5)] = False
     bgr = cv2.imdecode(np.frombuffer(scene.judge().pictures["front"], np.uint8), cv2.IMREAD_COLOR)
     purple = bgr[..., 0].astype(int) - bgr[..., 1] > 60
-    assert purple[120:175, 185:300].sum() == purple.sum() > 10 * disc(50, 40, 1.5).sum()
+    ringed = purple & disc(50, 40, 12)
+    assert ringed.sum() > 10 * disc(50, 40, 1.5).sum()
+    assert np.argwhere(ringed).mean(axis=0) == pytest.approx([160, 200], abs=2)
+    assert purple[100:185, 175:400].sum() == purple.sum()
 
 
 def test_too_few_views_leave_a_face_uncovered():
