@@ -70,8 +70,7 @@ def _fault_tile(status: Status) -> Tile:
     fault, interlocks = status.fault, status.machine.interlocks
     assert fault is not None
     what, remedy = cause_of_fault(fault)
-    details = [] if is_plain(str(fault)) else [str(fault)]
-    details += [f"Then: {each}" for each in status.later_faults]
+    details = (str(fault), *(f"Then: {each}" for each in status.later_faults))
     # After a safety stop, the axes' own complaints are only its echo.
     if fault.code not in _INTERLOCK_CODES:
         others = [each.code for each in status.later_faults if each.code != fault.code]
@@ -82,7 +81,7 @@ def _fault_tile(status: Status) -> Tile:
         remedy = _joined(remedy, "Before the reset, close the door")
     if status.machine.state is State.ABORTING:
         remedy = "Stopping"
-    return Tile("ERROR", "FAULT", what, advice=remedy, details=tuple(details))
+    return Tile("ERROR", "FAULT", what, advice=remedy, details=details)
 
 
 def _verdict_tile(status: Status, record: Record, hold: str | None) -> Tile:
