@@ -23,8 +23,7 @@ def _for(codes: str, what: str, remedy: str = "") -> dict[str, Cause]:
     return dict.fromkeys(codes.split(), Cause(what, remedy))
 
 
-CAUSES: dict[str | None, Cause] = {
-    None: Cause("Some of the surface could not be seen", "Clean the part, the lens and the LCD"),
+CAUSES = {
     **_for("stopped", "The inspection was stopped"),
     **_for("emergency_stop", "The emergency stop was pressed"),
     **_for("door_opened", "The door was opened"),
@@ -88,11 +87,13 @@ CAUSES: dict[str | None, Cause] = {
         for role in ("arm", "turntable", "camera", "scanner")
     },
 }
+_UNSEEN = Cause("Some of the surface could not be seen", "Clean the part, the lens and the LCD")
 _OTHER = Cause("The cell had a fault", _IF_AGAIN)
 
 
 def cause_of(code: str | None) -> Cause:
-    return CAUSES.get(code, _OTHER)
+    """An ERROR without a code was judged, but not all over."""
+    return CAUSES.get(code, _OTHER) if code else _UNSEEN
 
 
 def is_plain(text: str) -> bool:

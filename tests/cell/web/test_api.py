@@ -44,7 +44,7 @@ def cell(tmp_path_factory):
     web += ["web.host_names=[cell.example]", "web.allow_start=false", "keyboard=false"]
     with running(folder, "run", *web) as cell:
         cell.trust = ssl.create_default_context(cafile=folder / "cert")
-        cell.screen = re.search(r"http://[\d.:]+", cell.printed("own_screen.*"))[0]
+        cell.screen = cell.printed(r"http://[\d.]+:\d+")
         yield cell
 
 
