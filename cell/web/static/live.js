@@ -2,15 +2,13 @@ import { attempt, call, request, signIn } from "./api.js";
 import { showDemo } from "./demo.js";
 import { all, byId, html, onChange, say, svg } from "./dom.js";
 import { follow } from "./link.js";
+import { showResult } from "./result.js";
 import { describe, scopeOf, signalOf } from "./signal.js";
 
 const WORDY_LENGTH = 150;
 const DEFECTS_SHOWN = 3;
 const PRESS_PATIENCE_MS = 6000;
 let cell;
-
-const showResult = (element, id) =>
-  element.replaceChildren(...(id === null ? [] : [html("img", { height: 200, src: `/api/inspections/${id}/pictures/front` })]));
 
 const showSignal = onChange(({ look, word, part_id: part, text, scope, advice, unjudged }) => {
   const wordy = `${text}${advice}${unjudged ?? ""}`.length > WORDY_LENGTH;

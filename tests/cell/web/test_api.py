@@ -8,6 +8,7 @@ import signal
 import socket
 import ssl
 import subprocess
+from collections import defaultdict
 from pathlib import Path
 
 import httpx2
@@ -87,8 +88,8 @@ def follow(cell, client, origin=None):
 
 def operations(client):
     for path, methods in client.get("/api/openapi.json").json()["paths"].items():
-        names = dict.fromkeys(["inspection", "view", "layer", "capture", "shot"], 1)
-        address = path.format(**names, sequence=9, face="top", name="operator", command="start")
+        names = defaultdict(lambda: 1, sequence=9, face="top", name="operator", command="start")
+        address = path.format_map(names)
         yield from ((method, address) for method in methods)
 
 
