@@ -5,14 +5,12 @@ import { follow } from "./link.js";
 import { showResult } from "./result.js";
 import { describe, scopeOf, signalOf } from "./signal.js";
 
-const WORDY_LENGTH = 150;
 const DEFECTS_SHOWN = 3;
 const PRESS_PATIENCE_MS = 6000;
 let cell;
 
 const showSignal = onChange(({ look, word, part_id: part, text, scope, advice, unjudged }) => {
-  const wordy = `${text}${advice}${unjudged ?? ""}`.length > WORDY_LENGTH;
-  byId("signal").className = `signal ${look} ${wordy ? "wordy" : ""}`;
+  byId("signal").className = `signal ${look}`;
   byId("signal-shape").setAttribute("href", `#shape-${look}`);
   say("signal-word", word);
   say("signal-part", part);
@@ -20,7 +18,16 @@ const showSignal = onChange(({ look, word, part_id: part, text, scope, advice, u
   say("signal-scope", scope);
   say("signal-advice", advice);
   say("unjudged", unjudged && `Not judged: ${unjudged}`);
+  fitSignal();
 });
+
+function fitSignal() {
+  const tile = byId("signal");
+  tile.classList.remove("wordy");
+  tile.classList.toggle("wordy", tile.scrollHeight > tile.clientHeight);
+}
+
+new ResizeObserver(fitSignal).observe(byId("signal"));
 
 const showProgress = onChange((part) => {
   byId("progress").hidden = !part;
@@ -65,6 +72,7 @@ const showLast = onChange(({ last, current, truth }) => {
   ];
   say("last-title", facts.filter(Boolean).join(" · "));
   say("last-part", last.part_id);
+  byId("defects").classList.toggle("several", last.defect_count > 1);
   const more = last.defect_count - DEFECTS_SHOWN;
   byId("defects").replaceChildren(
     ...last.defects.slice(0, DEFECTS_SHOWN).map((each) => html("b", { class: `standing ${each.verdict}` }, describe(each))),
