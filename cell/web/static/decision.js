@@ -67,7 +67,7 @@ export class Decision {
     if (!review || review.id === this.#seen) return;
     this.#seen = review.id;
     say("standing", `${DONE[review.decision]} by ${review.reviewer}: ${review.reason}`);
-    byId("reason-name").textContent = "Reason to overrule";
+    this.#reason.placeholder = this.#reason.ariaLabel = "Reason to overrule";
     byId("labelling").dataset.decided = review.decision;
     this.#offer(false);
     throw new Refusal(`Not stored: ${review.reviewer} has already ${DONE[review.decision].toLowerCase()} this part`);

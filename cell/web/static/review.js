@@ -17,7 +17,7 @@ const summary = byId("summary");
 const hintAtMore = () => {
   const hidden = summary.scrollHeight - summary.clientHeight;
   byId("more").hidden = hidden < 2;
-  byId("more").textContent = summary.scrollTop < hidden - 2 ? "More below ↓" : "Back to the top ↑";
+  byId("more").textContent = summary.scrollTop < hidden - 2 ? "More ↓" : "Top ↑";
 };
 byId("more").onclick = () => {
   const atEnd = summary.scrollTop >= summary.scrollHeight - summary.clientHeight - 2;

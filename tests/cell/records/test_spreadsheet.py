@@ -51,9 +51,7 @@ def opened(file, locale, *options):
     for row in ElementTree.parse(profile / f"{file.stem}.fods").iter(f"{TABLE}table-row"):
         rows.append([])
         for cell in row:
-            assert (
-                f"{TABLE}formula" not in cell.attrib or cell.get(f"{OFFICE}value-type") != "float"
-            )
+            assert cell.get(f"{TABLE}formula") in (None, "of:=TRUE()", "of:=FALSE()")
             value = cell.get(f"{OFFICE}value") or cell.get(f"{OFFICE}date-value")
             shown = "".join(cell.itertext()).strip()
             repeats = min(int(cell.get(f"{TABLE}number-columns-repeated", 1)), 99)

@@ -36,7 +36,7 @@ def cell(tmp_path_factory):
         store.outbox.note_attempt(1, "rejected", "No such order")
         shutil.rmtree(store.records.get(2).frames_folder)
         clock.now -= timedelta(days=9)
-        waiting = [parts.run_part(store, setup, "REVIEW", ["dent"], f"W{n}") for n in range(9)]
+        waiting = [parts.run_part(store, setup, "REVIEW", ["dent"]) for n in range(9)]
     with running(folder, "run", "keyboard=false", f"production.shifts={SHIFTS}") as cell:
         cell.waiting = waiting
         for name in ("ann", "bob"):
@@ -199,7 +199,7 @@ def test_a_decision_is_confirmed_and_leads_on_only_in_the_queue(ann, cell):
     ann.look("review")
     for control in ("#save", "[data-key=n]", ".accept", ".reject"):
         expect(ann.page.locator(control)).to_be_in_viewport(ratio=1)
-    press(ann, "More below")
+    press(ann, "More")
     expect(ann.page.get_by_role("heading", name="Findings")).to_be_in_viewport()
     for reason in ("Within limits", "Dust"):
         press(ann, reason, "Reject")
@@ -266,6 +266,7 @@ def test_back_shows_the_stored_decision_and_stores_nothing(ann, cell, part):
     ann.open(f"/review/{part.id}?queue=1")
     press(ann, "Dust", "Accept")
     ann.says("#confirmation", "previous part")
+    ann.says("#label-state", "Flaws drawn")
     ann.page.go_back()
     ann.says("#standing", "Accepted by ann: Dust")
     ann.page.keyboard.press("a")
@@ -355,6 +356,7 @@ def test_back_brings_no_stale_role_or_password(ann, bob, cell, user):
     opened(ann, user, "Role").get_by_label("New role").select_option("admin")
     ann.page.get_by_label("Current password").fill(PASSWORD)
     follow(ann, "History")
+    ann.says("#matches", "inspections")
     assert bob.api("patch", f"users/{user}", role="quality").ok
     ann.page.go_back()
     expect(ann.page.get_by_label("Current password")).to_have_value("")
