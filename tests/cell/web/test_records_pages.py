@@ -174,6 +174,24 @@ def test_a_resent_message_is_followed_until_it_is_delivered(ann, cell):
     expect(ann.page.locator("#delivery")).not_to_contain_text("No such order")
 
 
+def test_the_arrows_keep_the_zoom_past_a_view_that_does_not_see_the_place(ann):
+    (view,) = ann.api("get", "inspections/3/views").json()
+    aside = {"name": "aside", "image_from_face": [[1, 0, 500], [0, 1, 0], [0, 0, 1]]}
+    views = [view, view | aside, view | {"name": "again"}]
+    ann.page.route("**/views", lambda route: route.fulfill(json=views))
+    ann.open("/review/3")
+    ann.says("#label-state", "Flaws drawn")
+    stage = ann.page.locator("#stage")
+    whole = stage.get_attribute("viewBox")
+    ann.button("Zoom in").tap()
+    zoomed = stage.get_attribute("viewBox")
+    assert zoomed != whole
+    for name, box in [("aside", whole), ("again", zoomed)]:
+        ann.page.keyboard.press("ArrowRight")
+        ann.says("#stage-note", name)
+        expect(stage).to_have_attribute("viewBox", box)
+
+
 @pytest.fixture
 def part(cell):
     return cell.waiting.pop(0)
