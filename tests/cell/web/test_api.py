@@ -233,7 +233,7 @@ def test_a_failed_download_is_a_page_for_a_browser_and_json_for_a_program(operat
     "query", ["span=shift", "span=hour&until=2027-03-04", "at=2027-03-04T07:00"]
 )
 def test_trends_states_its_span(operator, query):
-    assert re.search(r'id="span">[^<]*\d\d:\d\d', operator.get(f"/trends?{query}").text)
+    assert re.search(r'id="span">[^<]*\d \w{3} \d{4}', operator.get(f"/trends?{query}").text)
 
 
 def test_a_stale_page_overrules_nobody(quality):
