@@ -45,7 +45,8 @@ def table_rows(
 ) -> Iterator[tuple[Record, list[object]]]:
     """A row per inspection, with its worst defect; or per defect, and one for a part with none."""
     for record in records:
-        fields = record_to_json(record) | {"time": record.started_at}
+        fields = record_to_json(record)
+        fields["time"] = record.started_at
         defects, review = fields["defects"], vars(record.review) if record.review else {}
         kinds = " ".join(dict.fromkeys(defect["kind"] for defect in defects))
         uncovered = fields["uncovered_mm2"]

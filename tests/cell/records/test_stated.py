@@ -62,7 +62,8 @@ def test_the_export_adds_its_columns_after_those_that_readers_know(passed):
     added = ["defect_height_um", "inspected_share", "exclusions", "altered"]
     first = headings.index("bundle_sha256") + 1
     assert headings[first : first + 4] == added
-    assert all(heading.startswith("paint_") for heading in headings[first + 4 :])
+    assert all(heading.startswith("paint_") for heading in headings[first + 4 : -2])
+    assert headings[-2:] == ["local_time", "review_local_time"]
     assert (row[first : first + 2], row[first + 2].startswith(CURVE)) == (["-30.0", "0.01"], True)
 
 

@@ -228,7 +228,7 @@ def look_back(shift):
     for text in (MARKUP, "not released", "mv_unet", "7.2", "Result to DEMO-MES"):
         expect(page.locator("aside")).to_contain_text(text)
     expect(page.locator("aside img")).to_have_count(0)
-    shift.says("#result .what", "Scratch")
+    shift.says("#result .what", "Dent")
     shift.button("Camera views").tap()
     expect(page.locator("#stage .label")).to_have_count(1)
     whole = page.locator("#stage").get_attribute("viewBox")
