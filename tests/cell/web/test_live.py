@@ -113,7 +113,12 @@ def test_a_slow_start_is_sent_once_and_loses_to_another_person_s_stop(page, new_
 
 
 def test_back_shows_what_is_so_now_and_not_what_was_typed(page, new_page, cell):
+    def as_a_page_that_takes_no_care(route):
+        answer = route.fetch()
+        route.fulfill(response=answer, body=answer.text().replace(' autocomplete="off"', ""))
+
     olga = at_a_ready_cell(page, cell, "olga")
+    page.route("**/history", as_a_page_that_takes_no_care)
     olga.open("/history")
     page.get_by_label("Verdict").select_option("NOK")
     olga.open("/")
