@@ -8,6 +8,7 @@ import signal
 import socket
 import ssl
 import subprocess
+from collections import defaultdict
 from pathlib import Path
 
 import httpx2
@@ -44,7 +45,7 @@ def cell(tmp_path_factory):
     web += ["web.host_names=[cell.example]", "web.allow_start=false", "keyboard=false"]
     with running(folder, "run", *web) as cell:
         cell.trust = ssl.create_default_context(cafile=folder / "cert")
-        cell.screen = re.search(r"http://[\d.:]+", cell.printed("own_screen.*"))[0]
+        cell.screen = cell.printed(r"http://[\d.]+:\d+")
         yield cell
 
 
@@ -87,8 +88,8 @@ def follow(cell, client, origin=None):
 
 def operations(client):
     for path, methods in client.get("/api/openapi.json").json()["paths"].items():
-        names = dict.fromkeys(["inspection", "view", "layer", "capture", "shot"], 1)
-        address = path.format(**names, sequence=9, face="top", name="operator", command="start")
+        names = defaultdict(lambda: 1, sequence=9, face="top", name="operator", command="start")
+        address = path.format_map(names)
         yield from ((method, address) for method in methods)
 
 
@@ -232,7 +233,7 @@ def test_a_failed_download_is_a_page_for_a_browser_and_json_for_a_program(operat
     "query", ["span=shift", "span=hour&until=2027-03-04", "at=2027-03-04T07:00"]
 )
 def test_trends_states_its_span(operator, query):
-    assert re.search(r'id="span">[^<]*\d\d:\d\d', operator.get(f"/trends?{query}").text)
+    assert re.search(r'id="span">[^<]*\d \w{3} \d{4}', operator.get(f"/trends?{query}").text)
 
 
 def test_a_stale_page_overrules_nobody(quality):
