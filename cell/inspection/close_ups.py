@@ -9,7 +9,7 @@ from itertools import islice
 import cv2
 import numpy as np
 
-from cell.configuration.lights import Light, PhaseShiftLight, StripeLight
+from cell.configuration.lights import LampLight, Light, PhaseShiftLight, StripeLight
 from cell.inspection.flaws import Flaw
 from cell.inspection.judgement import RELIEF_KINDS, CloseUp, Finding, edges_of
 from cell.inspection.pixels import (
@@ -125,7 +125,11 @@ class CloseUps:
             elif best is None or square.contrast(best) < _PLAIN_CONTRAST:
                 best = max([*filter(None, [best]), *maps], key=square.contrast, default=None)
             if best and math.isfinite(finding.x + finding.y):
-                rgb = np.where(best.seen[..., None], best.rgb, np.array(_BACKGROUND, np.uint8))
+                rgb = np.full((*square.shape, 3), _BACKGROUND, np.uint8)
+                # Other views fill in what lies beyond the best one's border.
+                for each in (*photographs, *maps, best):
+                    if each.light == best.light:
+                        rgb[each.seen] = each.rgb[each.seen]
                 edges = edges_of(square.shape, face_from_grid @ square.grid_from_square)
                 jpeg = encode_jpeg(rgb, 90, full_colour=True)
                 yield CloseUp((finding.x, finding.y), best.light, edges, jpeg)
@@ -143,7 +147,9 @@ class CloseUps:
 
 
 def _label(light: Light) -> str:
-    return f"{light.name.replace('_', ' ').capitalize()} light"
+    if isinstance(light, LampLight):
+        return f"Lamps: {', '.join(light.lamps)}"
+    return f"Stripes: {light.name}" if isinstance(light, StripeLight) else "White light"
 
 
 def _showing(views: Sequence[RegisteredView], flaw: Flaw) -> Iterator[int]:

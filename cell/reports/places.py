@@ -7,7 +7,7 @@ from cell.reports.shape import SideShape
 
 _ENDS = (("left", "right"), ("front", "back"), ("bottom", "top"))
 _WALLS = (("Left side", "Right side"), ("Front", "Back"), ("Underside", "Top"))
-_THIRDS = (("left", "", "right"), ("front", "", "back"), ("lower", "", "upper"))
+_THIRDS = (("left", "middle", "right"), ("front", "middle", "back"), ("lower", "middle", "upper"))
 _CLEAR_MM = 0.5
 
 
@@ -48,5 +48,4 @@ def _within(point_mm: Array, bounds_mm: Array, axes: tuple[int, ...], unit: str)
         gaps_mm = np.maximum((point_mm[axis] - bounds_mm[:, axis]) * (1, -1), 0)
         thirds.append(_THIRDS[axis][min(int(3 * gaps_mm[0] / max(gaps_mm.sum(), 1e-9)), 2)])
         distances.append(f"{gaps_mm.min():.0f} {unit} from the {_ENDS[axis][gaps_mm.argmin()]}")
-    region = " ".join(thirds) if all(thirds) else " ".join(filter(None, [*thirds, "middle"]))
-    return region, ", ".join(reversed(distances))
+    return " ".join(dict.fromkeys(thirds)), ", ".join(reversed(distances))

@@ -11,6 +11,7 @@ import shapely
 from pydantic import BaseModel, Field
 
 from cell.inspection.callouts import Capsule, Point
+from cell.inspection.grid import DEFAULT_MM_PER_PX
 from cell.inspection.judgement import Edges, Finding, Outline, Ring, Verdict
 from cell.inspection.mosaic import Mosaic
 from cell.inspection.paint_figures import PAINT
@@ -163,13 +164,15 @@ class Result:
 
     def _of_area(self, outline: Outline) -> Mark:
         region = _region(outline)
+        # Its rings run through the middles of the cells around it.
+        area_mm2 = region.buffer(-DEFAULT_MM_PER_PX / 2, join_style="mitre").area
         (point,) = map(tuple, shapely.get_coordinates(region.representative_point()).tolist())
         return Mark(
             number=0,
             finding=None,
             verdict=Verdict.ERROR,
             name="Not seen",
-            size=f"about {region.area:,.0f} mm²",
+            size=f"about {max(area_mm2, 1):,.0f} mm²",
             place=self._place(outline.face, point, "mm"),
             face=outline.face,
             unit="mm",

@@ -1,7 +1,7 @@
 // Rings around flaws, and tags that hide none. cell/inspection/callouts.py does alike for files.
 import { svg } from "./dom.js";
 
-const MOST_TAGS = 12;
+export const MOST_TAGS = 12;
 /** Between ring and tag, in tag heights. */
 const GAPS = [0.4, 1.2, 2.4, 4];
 const ANGLES = [-45, -135, 45, 135, 0, 180, -90, 90, -20, -160, 20, 160].map((degrees) => (degrees * Math.PI) / 180);
@@ -45,7 +45,7 @@ export function placeTags(rings, sizes, [width, height]) {
   const taken = [];
   const apart = (a, b) => a[0] > b[2] + 6 || b[0] > a[2] + 6 || a[1] > b[3] + 6 || b[1] > a[3] + 6;
   return rings.map((ring, number) => {
-    if (taken.length === MOST_TAGS) return null;
+    if (number >= MOST_TAGS) return null;
     for (const tag of candidates(ring, sizes[number])) {
       const { box } = tag;
       if (box[0] < 3 || box[1] < 3 || box[2] > width - 3 || box[3] > height - 3) continue;
@@ -59,10 +59,10 @@ export function placeTags(rings, sizes, [width, height]) {
 
 /**
  * Fills an SVG whose units are pixels. Each mark, the worst first, is { start, end, radius, verdict, wordings, hidden }.
- * Returns where to touch each: { ring, box }.
+ * A spotlight dims all but the defects. Returns where to touch each: { ring, box }.
  */
-export function drawCallouts(node, marks, size) {
-  const unit = clamp(Math.min(...size) / 300, 0.85, 1.6);
+export function drawCallouts(node, marks, size, { spotlight }) {
+  const unit = clamp(Math.sqrt(size[0] * size[1]) / 400, 0.85, 1.6);
   const style = getComputedStyle(node);
   ruler.font = `700 ${FONT_PX * unit}px ${style.fontFamily}`;
   const isThin = (mark) => mark.verdict === "OK" || mark.hidden;
@@ -92,9 +92,10 @@ export function drawCallouts(node, marks, size) {
     return svg("g", { class: `callout ${verdict}` }, frame("dark", 5), frame("light", 2), text);
   };
   const bold = inner.filter((mark) => !isThin(mark));
+  const dusk = spotlight && bold.length ? svg("rect", { class: "dusk", width: size[0], height: size[1] }) : "";
   node.replaceChildren(
     ...outside(inner, ...bands(inner.filter(isThin), THIN_BANDS)),
-    ...outside(bold, ...leaders("dark", 6), ...bands(bold, BANDS), ...leaders("light", 3)),
+    ...outside(bold, dusk, ...leaders("dark", 6), ...bands(bold, BANDS), ...leaders("light", 3)),
     ...tags.map(label),
   );
   return rings.map((ring, number) => ({ ring, box: tags[number]?.box }));

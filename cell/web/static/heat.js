@@ -16,9 +16,14 @@ export class Heat {
     this.most = Object.values(this.squares).flat().reduce((most, [, , count]) => Math.max(most, count), 1);
   }
 
+  /** A few defects are no hot spot, even if there are no more elsewhere. */
+  #step(count) {
+    return Math.ceil((RAMP.length * count) / Math.max(this.most, RAMP.length));
+  }
+
   paint(context, { name }) {
     for (const [x, y, count] of this.squares[name] ?? []) {
-      context.fillStyle = RAMP[Math.ceil((RAMP.length * count) / this.most) - 1];
+      context.fillStyle = RAMP[this.#step(count) - 1];
       context.fillRect(x, y, this.square_mm, this.square_mm);
     }
   }
@@ -27,7 +32,8 @@ export class Heat {
   legend(hit) {
     const within = (low, axis) => hit.point[axis] >= low && hit.point[axis] < low + this.square_mm;
     const count = hit && (this.squares[hit.face]?.find(([x, y]) => within(x, 0) && within(y, 1))?.[2] ?? 0);
-    const scale = svg("svg", { class: "ramp", viewBox: `0 0 ${RAMP.length} 1` }, ...RAMP.map((fill, x) => svg("rect", { x, width: 1, height: 1, fill })));
+    const swatches = RAMP.slice(0, this.#step(this.most)).map((fill, x) => svg("rect", { x, width: 1, height: 1, fill }));
+    const scale = svg("svg", { class: "ramp", viewBox: `0 0 ${swatches.length} 1` }, ...swatches);
     const total = `${this.complete ? "" : "The latest "}${this.defects.toLocaleString("en")} defect${this.defects === 1 ? "" : "s"}`;
     return [
       html("b", {}, total),

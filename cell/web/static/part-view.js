@@ -7,7 +7,7 @@ import { apply, chain, COARSE, cross, dot, EXCLUDED, INSPECTED, Raster } from ".
 const HOME = { azimuth: -0.5, elevation: 0.65 };
 const TURN_PER_PX = 0.008;
 const MOST_ZOOM = 12;
-const MARGIN_PX = 16;
+const MARGIN_PX = 22;
 const TAP_PX = 8;
 const SETTLE_MS = 150;
 const MOVING_PX = 200_000;
@@ -268,7 +268,7 @@ export class PartView {
       }
       return { middle: (low + high) / 2, length: Math.max(high - low, 1) };
     });
-    const margin = this.side.flat ? MARGIN_PX : Math.max(1.5 * MARGIN_PX, Math.min(width, height) / 12);
+    const margin = this.side.flat ? MARGIN_PX : Math.max(MARGIN_PX, Math.min(width, height) / 12);
     const scale = this.#pose.zoom * Math.min((width - 2 * margin) / spans[0].length, (height - 2 * margin) / spans[1].length);
     const centre = [width / 2 + this.#pose.shift[0], height / 2 + this.#pose.shift[1], 0];
     this.pxPerMm = scale;
@@ -326,18 +326,24 @@ export class PartView {
     return { width, height, fineness, kinds, colours, skinFromTable: chain(skinFromFace, face.face_from_table) };
   }
 
-  /** A plate under the part, whose named edge tells which way round it is. */
+  /** A plate under the part, whose nearest edges tell which way round it is. */
   #tableTop() {
     const { low, high } = this.side;
     const rim = 0.06 * Math.max(high[0] - low[0], high[1] - low[1]);
     const at = (x, y) => apply(this.#screenFromTable, [x, y, low[2]]).slice(0, 2);
     const [left, front, right, back] = [low[0] - rim, low[1] - rim, high[0] + rim, high[1] + rim];
     const corners = [at(left, front), at(right, front), at(right, back), at(left, back)];
-    const [x, y] = at((left + right) / 2, front - 12 / this.pxPerMm);
+    const [middleX, middleY, gap] = [(left + right) / 2, (front + back) / 2, 16 / this.pxPerMm];
+    const towards = [Math.sin(this.#pose.azimuth), -Math.cos(this.#pose.azimuth)];
+    const names = [
+      ["front", -towards[1], at(middleX, front - gap)],
+      ["back", towards[1], at(middleX, back + gap)],
+      ["left", -towards[0], at(left - gap, middleY)],
+      ["right", towards[0], at(right + gap, middleY)],
+    ];
     return [
       svg("polygon", { points: corners.join(" ") }),
-      svg("polyline", { points: corners.slice(0, 2).join(" ") }),
-      svg("text", { x, y }, "front"),
+      ...names.filter(([, facing]) => facing > 0.3).map(([name, , [x, y]]) => svg("text", { x, y }, name)),
     ];
   }
 }

@@ -1,6 +1,6 @@
 // An inspection at a glance: the part with its marks, a close-up, and the place in words.
 import { call, Refusal } from "./api.js";
-import { drawCallouts, touched } from "./callouts.js";
+import { drawCallouts, MOST_TAGS, touched } from "./callouts.js";
 import { html, svg } from "./dom.js";
 import { loadShape, PartView, pathOf } from "./part-view.js";
 
@@ -157,7 +157,10 @@ export class Result {
       const wordings = mark.verdict !== "OK" ? [name, `${mark.number}`] : chosen && !this.#fixed ? [mark.name] : [];
       return { mark, start, end, hidden, wordings, verdict: mark.verdict, radius: (mark.capsule?.radius ?? 0) * view.pxPerMm };
     });
-    this.#callouts = drawCallouts(view.overlay, marks, view.size).map((callout, n) => ({ ...callout, mark: marks[n].mark }));
+    const late = marks.findIndex(({ mark }) => mark === this.#chosen);
+    if (late >= MOST_TAGS) marks.unshift(...marks.splice(late, 1));
+    const callouts = drawCallouts(view.overlay, marks, view.size, { spotlight: !this.#heat });
+    this.#callouts = callouts.map((callout, n) => ({ ...callout, mark: marks[n].mark }));
   }
 
   #showCloseUp({ close_up: closeUp, number, rings, unit }) {
@@ -166,7 +169,7 @@ export class Result {
     const [left, top, right, bottom] = closeUp.edges;
     const share = ([x, y]) => [(x - left) / (right - left), (y - top) / (bottom - top)];
     const image = svg("image", { href: `/api${this.#path}/close-ups/${number}`, width: 1, height: 1 });
-    const caption = html("figcaption", {}, `${closeUp.light}. ${(right - left).toFixed(0)} ${unit} across`);
+    const caption = html("figcaption", {}, closeUp.light, html("br"), `${(right - left).toFixed(0)} ${unit} across`);
     image.onerror = () => (caption.textContent = "The close-up is missing or damaged");
     const unseen = svg("path", { d: rings.map((ring) => `M${ring.map(share).join(" ")}Z`).join("") });
     this.#closeUp.replaceChildren(svg("svg", { viewBox: "0 0 1 1", role: "img", "aria-label": "Close-up" }, image, unseen), caption);

@@ -4,7 +4,6 @@ import { all, byId, html, say, svg, words } from "./dom.js";
 import { circleAround, inFront, inverse, project, scaleAt } from "./geometry.js";
 import { Stage } from "./stage.js";
 
-const RING_GAP_PX = 18;
 const HUES = 5;
 const LEGENDS = {
   "Curvature map": "Red is hollow, blue is raised",
@@ -193,9 +192,11 @@ export class Viewer {
       const points = outline.rings.flat().filter((point) => inFront(matrix, point));
       if (!points.length) return "";
       const [[cx, cy], radius] = circleAround(points.map((point) => project(matrix, point)));
-      const ring = (look) => svg("circle", { cx, cy, r: radius + RING_GAP_PX, class: `mask ${look} ${outline.verdict}` });
+      const ring = (look) => svg("circle", { cx, cy, class: `mask ${look} ${outline.verdict}` });
       const look = outline.verdict === "ERROR" ? "mask unseen" : "mask";
-      return svg("a", {}, ...["dark", "light", "ring"].map(ring), svg("path", { d: trace(outline), class: look }));
+      const drawn = svg("a", {}, ...["dark", "light", "ring"].map(ring), svg("path", { d: trace(outline), class: look }));
+      drawn.style.setProperty("--radius", `${radius}px`);
+      return drawn;
     };
     return [
       ...[...this.masks, ...this.#unseen].filter((outline) => outline.face === face).reverse().map(mask),

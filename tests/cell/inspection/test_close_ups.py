@@ -66,13 +66,20 @@ def test_a_flaw_is_shown_by_what_shows_it(kind, white, curvature, gloss_lost, li
 def test_a_scratch_is_shown_from_the_view_and_under_the_lamp_that_it_does_not_hide_from():
     views = [view(FLAW, {"white": 4, "raking": grey}, seed=grey) for grey in (0, 90, 10)]
     shown = close_up("scratch", FLAW, [WHITE, RAKING], *views)
-    assert shown.light == "Raking light"
+    assert shown.light == "Lamps: ring"
     assert read_rgb("close-up.jpg", shown.jpeg)[36, 36, 0] == pytest.approx(200, abs=10)
+
+
+def test_another_view_fills_in_what_the_best_one_misses():
+    best, other = view(FLAW, {"white": 90}), view(FLAW, {"white": 0})
+    best.view.valid[70:] = False
+    rgb = read_rgb("close-up.jpg", close_up("scratch", FLAW, [WHITE], best, other).jpeg)
+    assert (rgb[36, 36, 0], rgb[68, 36, 0]) == pytest.approx((200, 110), abs=10)
 
 
 def test_without_a_gauge_relief_is_shown_under_stripes():
     seen = view(FLAW, {"white": 9, "striped": 0})
-    assert close_up("dent", FLAW, [WHITE, STRIPES], seen).light == "Striped light"
+    assert close_up("dent", FLAW, [WHITE, STRIPES], seen).light == "Stripes: striped"
 
 
 @pytest.mark.parametrize(("row", "column", "side"), [(0, 0, 1), (119, 159, 1), (0, 20, 120)])
