@@ -100,10 +100,10 @@ class Still:
             pixels = rows[within], columns[within]
             free[pixels], kinds[pixels], colours[pixels] = False, kind, colour
 
-        rows, columns = np.indices(met.shape)
-        dotted = np.maximum(rows % _HATCH_PX, columns % _HATCH_PX) < _HATCH_PX / 3
+        down, across = np.indices(met.shape)
+        dotted = np.maximum(down % _HATCH_PX, across % _HATCH_PX) < _HATCH_PX / 3
         colours[(kinds == _COARSE) & dotted] = np.add(_BARE, 40)
-        colours[(kinds == _NOT_INSPECTED) & ((rows + columns) % _HATCH_PX < _HATCH_PX / 3)] *= 0.55
+        colours[(kinds == _NOT_INSPECTED) & ((down + across) % _HATCH_PX < _HATCH_PX / 3)] *= 0.55
         if not self.side.is_flat:
             lit = 0.6 + 0.45 * np.maximum(normals @ _LIGHT * np.sign(normals[:, 2]), 0)
             lit = lit.astype(np.float32)[triangles, None]
@@ -138,7 +138,7 @@ class Still:
         """Which places are the face's, and the kind and colour of those."""
         chart = Chart(face.area.envelope, np.eye(4), 1 / self.px_per_mm)
         cells = np.rint(chart.cells_of(places)).astype(np.intp)
-        within = ((cells >= 0) & (cells < chart.shape[::-1])).all(axis=1)
+        within = np.asarray(((cells >= 0) & (cells < chart.shape[::-1])).all(axis=1))
         within[within] = chart.fill(face.area)[*cells[within].T[::-1]]
         cell = tuple(cells[within].T[::-1])
         kinds = np.where(chart.fill(face.coarse)[cell], _COARSE, _INSPECTED)

@@ -17,7 +17,7 @@ from tests.support.built_parts import Spot
 pytestmark = pytest.mark.acceptance
 
 BLOCK, PANEL = shown.block(), built.recipe_of([built.flat(shown.LIMITS)])
-CROWD = [(-62, -42), (-54, -40), (-58, -33), (60, 40)]
+CROWD = [(-62, -42), (-51, -41), (-58, -31), (60, 40)]
 BOXES = """nodes => nodes.map((node) => node.getBoundingClientRect())
     .map(({ left, top, right, bottom }) => [left, top, right, bottom])"""
 
