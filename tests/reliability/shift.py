@@ -289,21 +289,39 @@ class Shift:
         await self.restart(crash=True)
 
 
+async def work_at(plant, rng, seed):
+    """Returns a count of each disturbance, verdict and error."""
+    shift = Shift(plant, rng)
+    await shift.run()
+    if seed % 5 == 0:
+        await shift.cut_short_a_flawed_part()
+    await shift.retest_suspects()
+    await plant.pass_a_part()
+    await plant.settle_accounts()
+    verdicts = Counter(record.verdict.value for record in plant.records)
+    verdicts.update(filter(None, (record.outcome.error_code for record in plant.records)))
+    return shift.disturbances + verdicts
+
+
+def counts_of(seeds, work):
+    """`work` gives one shift's counts. A failure names its seed."""
+    counts = Counter()
+    for seed in seeds:
+        try:
+            counts += work(seed)
+        except BaseException as error:
+            error.add_note(f"In the shift of seed {seed}")
+            raise
+    return counts
+
+
 async def work_shift(seed, before=None):
     """Returns all that happened, and a count of each kind of thing."""
     rng = random.Random(seed)
     line = {"plc": rng.choice(_PLCS), "mqtt": rng.choice([{}, {}, MQTT])}
     async with plant_running(sides=rng.choice([1, 2]), before=before, **line) as plant:
-        shift = Shift(plant, rng)
-        await shift.run()
-        if seed % 5 == 0:
-            await shift.cut_short_a_flawed_part()
-        await shift.retest_suspects()
-        await plant.pass_a_part()
-        await plant.settle_accounts()
-        verdicts = Counter(record.verdict.value for record in plant.records)
-        verdicts.update(filter(None, (record.outcome.error_code for record in plant.records)))
+        counts = await work_at(plant, rng, seed)
     events = [(entry["event"], entry.get("state"), entry.get("code")) for entry in plant.log]
     trace = [events, list(plant.cell.log), plant.calls.count, list(plant.mes.accepted)]
     links = {"plc_drives": plant.plc_drives, "plc": plant.plc, "broker": plant.broker}
-    return trace, shift.disturbances + verdicts + Counter(f"with_{n}" for n in links if links[n])
+    return trace, counts + Counter(f"with_{n}" for n in links if links[n])

@@ -10,7 +10,7 @@ from cell.line.plc.bank import InOrder
 from tests.reliability.counts import in_batches
 from tests.reliability.plant import plant_running
 from tests.reliability.plc import WATCHDOG_S
-from tests.reliability.shift import Shift
+from tests.reliability.shift import counts_of, work_at
 from tests.virtual_time import run_virtually
 
 WATCHING = {
@@ -26,29 +26,15 @@ _LINKS = [WATCHING, DRIVING | {"resets_after_people": True}, *[DRIVING] * 4]
 async def work_shift(seed):
     rng = random.Random(seed)
     async with plant_running(sides=rng.choice([1, 2]), opcua=rng.choice(_LINKS)) as plant:
-        shift = Shift(plant, rng)
-        await shift.run()
-        if seed % 5 == 0:
-            await shift.cut_short_a_flawed_part()
-        await shift.retest_suspects()
-        await plant.pass_a_part()
-        await plant.settle_accounts()
-        verdicts = Counter(record.verdict.value for record in plant.records)
+        counts = await work_at(plant, rng, seed)
     events = Counter(entry["event"] for entry in plant.log)
     assert not events["connection_failed"]
     seen = Counter(driven=plant.plc_drives, overtaken=events["plc_write_overtaken"])
-    return shift.disturbances + verdicts + seen
+    return counts + seen
 
 
 def work_shifts(seeds):
-    counts = Counter()
-    for seed in seeds:
-        try:
-            counts += run_virtually(work_shift(seed))
-        except BaseException as error:
-            error.add_note(f"In the shift of seed {seed}")
-            raise
-    return counts
+    return counts_of(seeds, lambda seed: run_virtually(work_shift(seed)))
 
 
 def test_the_promises_hold_and_the_cell_works_again():

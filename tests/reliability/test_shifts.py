@@ -3,26 +3,18 @@
 import os
 import subprocess
 import sys
-from collections import Counter
 
 import pytest
 
 from cell.control.state_machine import State
 from tests.reliability.counts import in_batches
-from tests.reliability.shift import work_shift
+from tests.reliability.shift import counts_of, work_shift
 from tests.support.program import ROOT
 from tests.virtual_time import run_virtually
 
 
 def work_shifts(seeds):
-    counts = Counter()
-    for seed in seeds:
-        try:
-            counts += run_virtually(work_shift(seed))[1]
-        except BaseException as error:
-            error.add_note(f"In the shift of seed {seed}")
-            raise
-    return counts
+    return counts_of(seeds, lambda seed: run_virtually(work_shift(seed))[1])
 
 
 @pytest.mark.parametrize("first", range(0, 200, 25))

@@ -1,7 +1,6 @@
 """The whole daemon with a robot that keeps its own program. A failure names its seed."""
 
 import asyncio
-from collections import Counter
 from contextlib import asynccontextmanager
 
 import numpy as np
@@ -12,6 +11,7 @@ from cell.control.taught_motion import TaughtMotion
 from cell.records.replay import StoredInspection
 from drivers.sim.optics.kinematics import base_from_flange
 from tests.reliability.plant import plant_running
+from tests.reliability.shift import counts_of
 from tests.reliability.taught_shift import refitting, work_taught_shift
 from tests.virtual_time import run_virtually, virtually
 
@@ -20,13 +20,7 @@ from tests.virtual_time import run_virtually, virtually
     "seeds", [range(4), pytest.param(range(4, 2000), marks=pytest.mark.acceptance)], ids=len
 )
 def test_the_promises_hold_through_seeded_shifts(seeds):
-    counts = Counter()
-    for seed in seeds:
-        try:
-            counts += run_virtually(work_taught_shift(seed))[1]
-        except BaseException as error:
-            error.add_note(f"In the shift of seed {seed}")
-            raise
+    counts = counts_of(seeds, lambda seed: run_virtually(work_taught_shift(seed))[1])
     assert min(counts[each] for each in ("OK", "NOK", "ERROR", "EXECUTE", "device_fault")) > 0
 
 
