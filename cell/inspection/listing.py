@@ -8,7 +8,7 @@ from cell.inspection.flaws import Flaw
 from cell.inspection.gauge.reading import GAUGE
 from cell.inspection.judgement import RELIEF_KINDS, Verdict
 from cell.inspection.limits import AssessedFlaw, Place
-from cell.inspection.pixels import Mask, Window
+from cell.inspection.pixels import Mask, Window, shared_window
 from cell.inspection.sizes import LINE_KINDS
 from cell.inspection.verdict_rule import SEVERITY
 
@@ -64,11 +64,7 @@ def _is_at(one: AssessedFlaw, other: AssessedFlaw) -> bool:
 
 
 def _overlap(one: AssessedFlaw, other: AssessedFlaw) -> bool:
-    shared = [
-        slice(max(a.start, b.start), min(a.stop, b.stop))
-        for a, b in zip(one.flaw.window, other.flaw.window, strict=True)
-    ]
-    if any(span.start >= span.stop for span in shared):
+    if (shared := shared_window(one.flaw.window, other.flaw.window)) is None:
         return False
 
     def cut(flaw: Flaw) -> Mask:

@@ -142,6 +142,13 @@ def around(point_px: Matrix, reach_px: float, shape: tuple[int, ...]) -> Window:
     return rows, columns
 
 
+def shared_window(one: Window, other: Window) -> Window | None:
+    rows, columns = (
+        slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(one, other, strict=True)
+    )
+    return (rows, columns) if rows.start < rows.stop and columns.start < columns.stop else None
+
+
 def trimmed(window: Window, mask: Mask) -> tuple[Window, Mask]:
     """A mask within a window, in the smallest window that holds it."""
     inner = bounding_window(mask)

@@ -14,7 +14,7 @@ from cell.inspection.gauge.relief import ReliefGauge
 from cell.inspection.gauge.specks import dots_of, sized_as_speck, without_dull_spots
 from cell.inspection.gauge.steep import measure_foot
 from cell.inspection.judgement import RELIEF_KINDS
-from cell.inspection.pixels import Mask, Window, resample_mask, trimmed
+from cell.inspection.pixels import Mask, Window, resample_mask, shared_window, trimmed
 
 _BARE_COLOUR_PER_GLOSS = 0.1
 """Primer differs from paint. Relief that is too steep loses the fringes too, but not its colour."""
@@ -72,14 +72,7 @@ class FaceGauge:
 
     def only_speck_in(self, window: Window) -> FinishPatch | None:
         """The dull speck there, if it is more than dust and the paint around it is sound."""
-        there = [
-            patch
-            for patch in self._dull
-            if all(
-                a.start < b.stop and b.start < a.stop
-                for a, b in zip(patch.window, window, strict=True)
-            )
-        ]
+        there = [patch for patch in self._dull if shared_window(patch.window, window)]
         if len(there) != 1 or not (speck := there[0]).is_speck or speck.is_dust or speck.is_line:
             return None
         return speck if self._finish.lies_in_sound_paint(speck) else None
