@@ -136,6 +136,8 @@ class Manifest(_Entry):
     kinds: list[str] = Field(min_length=1)
     models: list[Model] = Field(min_length=1)
     simulated_only: bool
+    simulated_by_reference: bool = Field(default=False, exclude_if=lambda so: not so)
+    """Whether it is simulated only through the good parts, so its networks may know real flaws."""
     photographs: PhotographRange | None = None
     validation: Validation | None = None
     provenance: TrainingOrigin | None = None

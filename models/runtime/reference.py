@@ -40,10 +40,9 @@ def write_with_reference(
     `parts` are the IDs of those that it was learned from, and `simulated` says whether they were.
     """
     kept = {name: sha256 for name, sha256 in bundle.manifest.files.items() if name != REFERENCE}
-    changes = {
-        "reference_parts": tuple(sorted(set(parts))),
-        "simulated_only": bundle.manifest.simulated_only or simulated,
-    }
+    changes: dict[str, object] = {"reference_parts": tuple(sorted(set(parts)))}
+    if simulated and not bundle.manifest.simulated_only:
+        changes |= {"simulated_only": True, "simulated_by_reference": True}
     with replacing(out) as staging:
         for name in kept:
             shutil.copyfile(bundle.folder / name, staging / name)

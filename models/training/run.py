@@ -222,9 +222,10 @@ def _untrained(
 
 def _continued(start: Manifest, network: Network, examples: Sequence[Example]) -> Manifest:
     manifest = _manifest(network, start.kinds, examples)
+    changes: dict[str, object] = {"reference_parts": start.reference_parts}
     # The reference may be a simulated one, whatever the networks go on to learn from.
-    simulated_only = manifest.simulated_only or (start.simulated_only and REFERENCE in start.files)
-    changes = {"simulated_only": simulated_only, "reference_parts": start.reference_parts}
+    if start.simulated_only and REFERENCE in start.files and not manifest.simulated_only:
+        changes |= {"simulated_only": True, "simulated_by_reference": True}
     return manifest.model_copy(update=changes)
 
 

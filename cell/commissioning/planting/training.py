@@ -48,8 +48,8 @@ def why_untrainable(start: Manifest, labelled: Sequence[DataEntry]) -> str | Non
 
 
 def _knows_real_flaws(start: Manifest) -> bool:
-    origin = start.provenance
-    return not (start.simulated_only or (origin and origin.data_name == PLANTED))
+    is_planted = start.provenance is not None and start.provenance.data_name == PLANTED
+    return (start.simulated_by_reference or not start.simulated_only) and not is_planted
 
 
 @dataclass(frozen=True)
@@ -136,6 +136,7 @@ class PlantedTraining:
             "kinds": kinds,
             "models": network.models,
             "simulated_only": False,
+            "simulated_by_reference": False,
             "validation": None,
             "provenance": inherited(origin, self.start),
         }

@@ -18,6 +18,7 @@ from drivers.device import DeviceInfo, Provenance
 from drivers.sim.studio import Studio
 from models.data.entries import DataEntry
 from models.runtime.bundle import Bundle
+from models.runtime.reference import write_with_reference
 from tests.cell.commissioning.planning.cells import mesh_from, plan_of
 from tests.cell.commissioning.planning.rendering import clean_part
 from tests.cell.commissioning.test_curved_parts import ASKEW, HEIGHT_MM, arch
@@ -45,6 +46,16 @@ def test_networks_are_never_made_to_forget_real_flaws(tmp_path, changes, labelle
     why = Learning(PANEL, CALIBRATION, networks, tmp_path, 15, labelled).why_untrained(10)
     assert (why is None) == (reason is None)
     assert (reason or "") in (why or "")
+
+
+def test_a_simulated_reference_does_not_hide_that_networks_know_real_flaws(tmp_path):
+    real = replace(DEMO, manifest=DEMO.manifest.model_copy(update={"simulated_only": False}))
+    for networks, forgets in ((real, True), (DEMO, False)):
+        for _ in range(2):
+            networks = write_with_reference(networks, {}, tmp_path / "bundle", simulated=True)
+            why = Learning(PANEL, CALIBRATION, networks, tmp_path / "out", 15).why_untrained(10)
+            assert networks.manifest.simulated_only
+            assert ("forget the real flaws" in (why or "")) == forgets
 
 
 def test_without_minutes_or_the_extra_fewer_parts_give_a_reference_alone(tmp_path, monkeypatch):
