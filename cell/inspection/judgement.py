@@ -14,7 +14,7 @@ from cell.inspection.pixels import Mask, Matrix, project
 
 Ring = Sequence[Sequence[float]]
 """Points, each x and y."""
-RULES_VERSION = 5
+RULES_VERSION = 6
 """Raised whenever the same frames and setup may be judged differently."""
 
 RELIEF_KINDS = ("dent", "bump", "inclusion", "crater", "run")

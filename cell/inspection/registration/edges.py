@@ -14,6 +14,9 @@ from cell.inspection.registration.landmarks import Contours
 _REACH_PX = 9
 _STEP_PX = 0.5
 _ON_EDGE_PX = 1.25
+_ROUNDED_SLACK_PX = 1
+"""A rounded outline seems to lie further in than a sharp one beside it."""
+_FADES_OVER_PX, _MIN_RISE_OVER_FADING = 4.5, 0.3
 _MIN_STEP_LEVELS = 5
 _MIN_PEAK_OVER_CLUTTER = 3
 _MIN_PEAK_OVER_STEEPEST = 0.25
@@ -64,7 +67,7 @@ def _cross_edges(
     viewpoint: Viewpoint,
     contours: Contours,
     span_px: int,
-    slack_px: float = 0,
+    may_be_rounded: bool = False,
 ) -> _Profiles:
     """Sample the image across each expected edge, and find the steepest step."""
     points_mm = contours.points_mm
@@ -84,14 +87,16 @@ def _cross_edges(
     changes = cv2.filter2D(np.mean(lines, axis=0), -1, _SLOPE_KERNEL, borderType=cv2.BORDER_REFLECT)
     changes = changes.reshape(len(centre), len(_STEPS_PX), -1)
     slope = np.sqrt(np.vecdot(changes, changes))
+    # A Gaussian edge is 2.355 σ wide at half its steepness.
+    steepest = np.maximum(slope[:, 1:-1].max(axis=1, keepdims=True), 1e-6)
+    blur_px = np.clip(3 * slope / steepest - 1, 0, 1).sum(axis=1) * _STEP_PX / 2.355
+    if may_be_rounded:
+        slope = _without_fading(slope, changes.sum(axis=-1))
 
     each = np.arange(len(centre))
     peak = 1 + np.argmax(slope[:, 1:-1], axis=1)
     left, top, right = (slope[each, peak + side] for side in (-1, 0, 1))
     between = np.clip((left - right) / np.minimum(2 * (left + right - 2 * top), -1e-6), -0.5, 0.5)
-    # A Gaussian edge is 2.355 σ wide at half its steepness.
-    above_half = np.clip(3 * slope / np.maximum(top[:, None], 1e-6) - 1, 0, 1)
-    blur_px = above_half.sum(axis=1) * _STEP_PX / 2.355
     clutter = np.sort(slope, axis=1)[:, round(0.3 * len(_STEPS_PX))]
     least = np.maximum(
         _MIN_STEP_LEVELS
@@ -99,7 +104,7 @@ def _cross_edges(
         / np.maximum(blur_px * np.sqrt(2 * np.pi), 1e-6),
         _MIN_PEAK_OVER_CLUTTER * clutter,
     )
-    near = np.flatnonzero(np.abs(_STEPS_PX) < _ON_EDGE_PX + slack_px)
+    near = np.flatnonzero(np.abs(_STEPS_PX) < _ON_EDGE_PX + _ROUNDED_SLACK_PX * may_be_rounded)
     is_peak = (slope[:, near] >= slope[:, near - 1]) & (slope[:, near] >= slope[:, near + 1])
     near_top = (slope[:, near] * is_peak).max(axis=1)
     in_place = in_view & (near_top > np.maximum(least, _MIN_PEAK_OVER_STEEPEST * top))
@@ -107,6 +112,22 @@ def _cross_edges(
     return _Profiles(
         in_view, in_view & (top > least), in_place, offset_px, mm_per_px, across, blur_px
     )
+
+
+def _without_fading(slope: Matrix, brightening: Matrix) -> Matrix:
+    """Where rounded paint fades to below the table's grey, it ends where the picture brightens.
+
+    The fading may be the steeper of the two, some pixels further in. A sharp edge with a shadow
+    beside it darkens at once, and is left as it is.
+    """
+    is_inside = np.arange(slope.shape[1]) < brightening.cumsum(axis=1).argmin(axis=1)[:, None]
+    inner, outer = slope * is_inside, slope * ~is_inside
+    steepest = inner.max(axis=1, keepdims=True)
+    fades = (2 * inner > steepest).sum(axis=1, keepdims=True) * _STEP_PX >= _FADES_OVER_PX
+    rise = (outer * (brightening > 0)).max(axis=1, keepdims=True)
+    background = np.median(slope[:, _STEPS_PX > _REACH_PX / 2], axis=1, keepdims=True)
+    is_fading = is_inside & fades & (rise > _MIN_RISE_OVER_FADING * steepest)
+    return np.where(is_fading, np.minimum(slope, background), slope)
 
 
 def offsets_to_edges_mm(
@@ -146,14 +167,14 @@ class EdgeFitter:
         viewpoint: Viewpoint,
         axes: Matrix,
         span_px: int = 1,
-        slack_px: float = 0,
+        may_be_rounded: bool = False,
     ) -> None:
         """It may shift along the first two columns of `axes`, and turn about the third.
 
-        Each edge is averaged for `span_px` to either side, along itself. It counts as found
-        though it is a further `slack_px` out.
+        Each edge is averaged for `span_px` to either side, along itself. Contours that
+        `may_be_rounded` are a solid's outline against the background.
         """
-        self._span_px, self._slack_px = span_px, slack_px
+        self._span_px, self._may_be_rounded = span_px, may_be_rounded
         self._image, self._in_frame, self._viewpoint, self._axes = image, in_frame, viewpoint, axes
 
     def fit(self, contours: Contours, is_sheet: bool, start_is_measured: bool = True) -> EdgeFit:
@@ -220,7 +241,7 @@ class EdgeFitter:
             self._viewpoint.moved(motion),
             contours,
             self._span_px,
-            self._slack_px,
+            self._may_be_rounded,
         )
         blurs_px = profiles.blur_px[profiles.distinct]
         blur_px = float(np.median(blurs_px)) if len(blurs_px) >= 10 else None

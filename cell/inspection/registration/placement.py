@@ -42,8 +42,6 @@ _TURN_MUST_GAIN = 0.01
 _GLINT_RIM_PX, _GLINT_STRENGTH = 8, 2.0
 _SOLID_SPAN_PX = 4
 """Under a part on a stand the table is dim, so that black paint hardly stands out from it."""
-_SOLID_SLACK_PX = 1
-"""A rounded outline seems to lie further in than a sharp one beside it."""
 _LOG_LEVELS, _LOG_FOOT = 30, 20
 _TEXTURE_MM_PER_PX = 0.5
 _SAME_SURFACE_CORRELATION = 0.3
@@ -86,13 +84,8 @@ def locate_part(
     roughly = nominal.moved(motion)
     # A rounded outline darkens gradually, and is steepest at its very end only in this form.
     shown = image if is_sheet else _LOG_LEVELS * np.log1p(image / np.float32(_LOG_FOOT))
-    fitter = EdgeFitter(
-        shown,
-        lens.in_frame,
-        roughly,
-        axes,
-        *(() if is_sheet else (_SOLID_SPAN_PX, _SOLID_SLACK_PX)),
-    )
+    span_px = 1 if is_sheet else _SOLID_SPAN_PX
+    fitter = EdgeFitter(shown, lens.in_frame, roughly, axes, span_px, may_be_rounded=not is_sheet)
     fit = fitter.fit(contours_from(roughly), is_sheet, start_is_measured=False)
     _require_this_part(fit, roughly, face if is_sheet else None)
     motion = motion @ fit.motion

@@ -5,6 +5,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
+import shapely
 import trimesh
 
 from cell.configuration.faces import FaceRegion
@@ -83,6 +84,32 @@ def test_a_few_edges_that_disagree_with_the_rest_do_not_move_a_view(plate_recipe
     fit = fitter.fit(contours_of(face), is_sheet=True)
     assert np.array_equal(fit.motion, np.eye(4))
     assert not fit.found.any()
+
+
+@pytest.mark.parametrize(
+    ("fades_over_px", "shadow_px"), [(8, 0), (0.01, 3)], ids=["rounded", "sharp, with a shadow"]
+)
+def test_an_outline_is_found_where_it_is_though_darker_than_paint_and_table(
+    plate_recipe, fades_over_px, shadow_px
+):
+    face, table, darkest, paint = plate_recipe.faces()[0], 16, 9, 35
+    camera_from_face = np.diag([1.0, -1, -1, 1])
+    camera_from_face[2, 3] = 500
+    lens = np.array([[1000, 0, 350], [0, 1000, 250], [0, 0, 1.0]])
+    viewpoint = Viewpoint(lens, camera_from_face @ np.linalg.inv(face.pose.matrix()))
+    outline = contours_of(face)[contours_of(face).contour == 0]
+    polygon = shapely.Polygon(viewpoint.project(outline.points_mm)[0] + (3, -2))
+    x, y = np.meshgrid(np.arange(700), np.arange(500))
+    mask = shapely.contains_xy(polygon, x, y).view(np.uint8)
+    inside_px, outside_px = (cv2.distanceTransform(m, cv2.DIST_L2, 5) for m in (mask, 1 - mask))
+    grey = paint + (darkest - paint) * np.exp(-inside_px / fades_over_px)
+    grey[outside_px > shadow_px] = table
+    image = cv2.GaussianBlur(np.dstack([grey] * 3), (0, 0), 0.9)
+    fitter = EdgeFitter(image, grey > 0, viewpoint, np.eye(3), 4, may_be_rounded=True)
+    fit = fitter.fit(outline, is_sheet=False, start_is_measured=False)
+    assert fit.found.mean() > 0.97
+    fitted_px = viewpoint.moved(fit.motion).project(fit.contours.points_mm)[0]
+    assert shapely.distance(polygon.exterior, shapely.points(fitted_px)).max() < 1
 
 
 def test_a_part_that_lacks_one_hole_is_the_wrong_part(calibration, panel_recipe):
