@@ -18,6 +18,7 @@ from fastapi.responses import JSONResponse, RedirectResponse
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
+from cell.configuration.settings import WebSettings
 from cell.daemon.logs import configure_logs
 from cell.line.listener import BACKLOG
 from cell.records.accounts import Account, AccountRefused
@@ -43,6 +44,7 @@ from cell.web.routes import (
 )
 from cell.web.routes.parameters import account_of
 from cell.web.station import Station
+from cell.web.wording import invalid_input, without_folders
 from drivers.device import DeviceError
 
 log = structlog.get_logger()
@@ -65,7 +67,7 @@ _DESCRIPTION = (
 
 
 def start(config: StationConfig, link_path: Path) -> None:
-    """Returns once the daemon may connect to `link_path` and hand over the listening socket."""
+    """Returns once the daemon may connect to `link_path` and hand over the listening sockets."""
     configure_logs("warning")
     cv2.setNumThreads(1)
     link_listener = socket.socket(socket.AF_UNIX)
@@ -79,23 +81,33 @@ def _run(config: StationConfig, link_listener: socket.socket) -> None:
         os.nice(_NICENESS)
         with link_listener:
             link, _ = link_listener.accept()
-        _, (listener,), _, _ = socket.recv_fds(link, 1, 1)
-        asyncio.run(_serve(config, link, Port(listener)))
+        _, listeners, _, _ = socket.recv_fds(link, 1, 2)
+        asyncio.run(_serve(config, link, [Port(each) for each in listeners]))
     except Exception:
         log.exception("station_crashed")
     finally:
         os._exit(1)  # The daemon sees the link close, and starts another process.
 
 
-async def _serve(config: StationConfig, link: socket.socket, port: Port) -> None:
+async def _serve(config: StationConfig, link: socket.socket, ports: list[Port]) -> None:
     daemon = DaemonLink(*await asyncio.open_unix_connection(sock=link, limit=MAX_LINE_BYTES))
     station = Station(config, daemon)
     compile_templates()
+    app = _make_app(station)
+    # The cell's own screen needs no certificate, since nothing of its leaves the PC.
+    servers = [_listen(app, ports[0], config.settings), *(_listen(app, each) for each in ports[1:])]
+    jobs = [daemon.listen(), station.feed.count(), *servers]
+    done, _ = await asyncio.wait(map(asyncio.create_task, jobs), return_when="FIRST_COMPLETED")
+    done.pop().result()
+    os._exit(0)  # At once: pages must see that the daemon has gone.
+
+
+async def _listen(app: FastAPI, port: Port, tls: WebSettings | None = None) -> None:
     options = uvicorn.Config(
-        port.guarding(_make_app(station)),
+        port.guarding(app),
         backlog=BACKLOG,
-        ssl_certfile=config.settings.tls_certificate,
-        ssl_keyfile=config.settings.tls_key,
+        ssl_certfile=tls.tls_certificate if tls else None,
+        ssl_keyfile=tls.tls_key if tls else None,
         ws="websockets-sansio",
         ws_max_size=1024,
         ws_per_message_deflate=False,
@@ -106,10 +118,7 @@ async def _serve(config: StationConfig, link: socket.socket, port: Port) -> None
         proxy_headers=False,
         server_header=False,
     )
-    jobs = [daemon.listen(), station.feed.count(), uvicorn.Server(options).serve([port])]
-    done, _ = await asyncio.wait(map(asyncio.create_task, jobs), return_when="FIRST_COMPLETED")
-    done.pop().result()
-    os._exit(0)  # At once: pages must see that the daemon has gone.
+    await uvicorn.Server(options).serve([port])
 
 
 class Failure(BaseModel):
@@ -146,15 +155,19 @@ def _explain(request: Request, error: Exception) -> Response:
         status, detail, headers = error.status_code, error.detail, error.headers
     elif isinstance(error, RequestValidationError):
         # Not FastAPI's answer, which repeats what was sent, passwords too.
-        first = error.errors()[0]
-        status, detail = 422, f"{'.'.join(map(str, first['loc'][1:])) or 'body'}: {first['msg']}"
+        status, detail = 422, invalid_input(error.errors()[0])
     else:
         status = next(code for kind, code in _STATUS_OF.items() if isinstance(error, kind))
         detail = str(error)
-    if request.url.path.startswith("/api/"):
+    if isinstance(error, StorageError | DeviceError):
+        detail = without_folders(detail, request.app.state.station.config.data_dir)
+    # A browser sends this header when it would show the answer as a page, as of a failed export.
+    is_api = request.url.path.startswith("/api/")
+    if is_api and "upgrade-insecure-requests" not in request.headers:
         return JSONResponse({"detail": storable(detail)}, status, headers)
     if status == 401:
         wanted = f"{request.url.path}?{request.url.query}".removesuffix("?")
+        wanted = request.headers.get("referer", wanted) if is_api else wanted
         return RedirectResponse(f"/sign-in?{urlencode({'next': wanted})}", 303)
     return render(request, _account_if_known(request), "error", status, detail=storable(detail))
 

@@ -1,15 +1,13 @@
 """Labelling in Chromium. Set SCREENSHOTS to a folder to keep pictures of the page."""
 
 import os
-import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from cell.benchmarks.pages import CHROMIUM_FLAGS
 from cell.evaluation.inspections import read_data
 from cell.inspection.judgement import Explanation, Outline
 from cell.records.labels import FaceLabels, read_labels, write_labels
@@ -18,7 +16,6 @@ from cell.records.record import Record
 from models.data.images import DataError
 from tests.cell.web.cells import CHANGE, PASSWORD, PATIENCE_S, running
 from tests.support import stored_parts as parts
-from tests.support.peers import require_peer
 
 SCREENS = {
     "touch": {"viewport": {"width": 1024, "height": 600}, "has_touch": True},
@@ -60,7 +57,7 @@ def cell(tmp_path_factory):
         setup = store.keep(recipe, None, parts.make_bundle(folder / "photographs"))
         unused = {
             name: [inspected(store, setup, found[name]) for _ in range(count)]
-            for name, count in [("dented", 30), ("gauged", 2)]
+            for name, count in [("dented", 32), ("gauged", 2)]
         }
         recipe = parts.make_recipe(faces=["top", "bottom"])
         setup = store.keep(recipe, None, parts.make_bundle(folder / "photographs"))
@@ -70,16 +67,6 @@ def cell(tmp_path_factory):
         for name in ("ann", "bob"):
             cell.add_user(name, "quality")
         yield cell
-
-
-@pytest.fixture(scope="module")
-def browser():
-    require_peer(chromium := shutil.which("chromium"), "chromium")
-    expect.set_options(timeout=1000 * PATIENCE_S)
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS)
-        yield browser
-        browser.close()
 
 
 class Reviewer:
@@ -95,7 +82,7 @@ class Reviewer:
 
     def _answer(self, dialog):
         self.prompts.append(dialog.type)
-        dialog.accept("Orange peel")
+        dialog.accept()
 
     def api(self, method, path, **body):
         return self.page.request.fetch(f"/api/{path}", method=method, data=body, headers=CHANGE)
@@ -149,7 +136,7 @@ class Reviewer:
     def decide(self, decision):
         self.press("Dust" if decision == "Accept" else "Defect confirmed")
         self.press(decision)
-        self.says("main", "Nothing waits for review")
+        self.says("#confirmation", f"{decision.lower()}ed")
 
     def look(self, name):
         if folder := os.environ.get("SCREENSHOTS"):
@@ -306,6 +293,22 @@ def test_a_drawing_outlasts_signing_in_again(ann, bob, part):
     assert ann.prompts == []
 
 
+@pytest.mark.acceptance
+def test_back_keeps_an_unsaved_drawing_and_undoes_nobody_s_save(ann, bob, part):
+    ann.open(part.record)
+    ann.draw("scratch", LEFT)
+    ann.page.get_by_role("link", name="History").click()
+    ann.says("#matches", "inspections")
+    dent = {"kind": "dent", "rings": [square(RIGHT)]}
+    bob.api("put", f"inspections/{part.record.id}/labels/top", defect="dent", shapes=[dent])
+    ann.page.go_back()
+    ann.sees("dent", "scratch")
+    ann.says("#label-state", "Not saved")
+    assert part.label == ("dent", {RIGHT: "dent"})
+    ann.save()
+    assert part.label == ("scratch", {LEFT: "scratch", RIGHT: "dent"})
+
+
 def test_keys_pick_tools_and_never_another_kind_or_label(ann, part):
     ann.open(part.record)
     ann.choose("This face is", "Reject: scratch")
@@ -363,6 +366,8 @@ def test_a_shape_outside_the_face_is_refused_though_its_kind_is_also_inside(ann,
 def test_an_added_kind_stays_and_once_used_is_offered_to_all(ann, bob, part, cell):
     ann.open(part.record)
     ann.choose("Kind of flaw", "Another kind…")
+    ann.page.keyboard.type("Orange peel\n")
+    expect(ann.page.get_by_label("Kind of flaw")).to_have_value("orange_peel")
     ann.open(part.record)
     ann.says("#kind", "orange peel")
     ann.draw("orange peel", LEFT)
