@@ -1,7 +1,7 @@
 """Loads everything that a settings file names, and checks that it all fits together."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from cell.configuration.calibration import Calibration
@@ -62,6 +62,15 @@ class Configuration:
 
     def recipe_file(self, name: str) -> Path:
         return self.settings.recipes[list(self.recipes).index(name)]
+
+    def for_other_process(self) -> "Configuration":
+        """Without the line's credentials, and without bundles, which may be switched meanwhile."""
+        return replace(self, bundles={}, line=LineSetup(), activations={})
+
+    def with_stored_recipes(self) -> "Configuration":
+        """With the recipes as their files have them now. Raises ConfigError."""
+        recipes = {name: load_document(self.recipe_file(name), Recipe) for name in self.recipes}
+        return replace(self, recipes=recipes)
 
     def stored_activations(self) -> Activations:
         return Activations(self.settings.storage.data_dir, self.settings.inference.models)

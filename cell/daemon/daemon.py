@@ -59,6 +59,8 @@ class Daemon:
     gate: QualificationGate | None
     switcher: Switcher | None
     """Only production has these two."""
+    configuration: Configuration
+    """As it was at the start."""
 
     @property
     def settings(self) -> Settings:
@@ -191,7 +193,7 @@ def open_daemon(
         switcher = None
         if gate:
             switcher = Switcher(configuration, sequencer, storages, gate, make_inference)
-        yield Daemon(device_set, storage.store, sequencer, line, gate, switcher)
+        yield Daemon(device_set, storage.store, sequencer, line, gate, switcher, configuration)
 
 
 def _open_stores(

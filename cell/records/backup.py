@@ -23,7 +23,7 @@ from cell.records.database import (
 )
 from cell.records.errors import RESTORE, StorageError, storage_errors
 from cell.records.label_history import put_back_labels
-from cell.records.layout import BACKUP_MARKER, FRAMES, INSPECTIONS, is_labelled
+from cell.records.layout import BACKUP_MARKER, FRAMES, INSPECTIONS, JOBS, is_labelled
 from cell.records.purpose import TRIALS
 from cell.records.reader import Records
 from cell.records.setups import BUNDLES
@@ -43,6 +43,7 @@ _NOT_COPIED = {
     INSPECTIONS,
     BUNDLES,
     TRIALS,
+    JOBS,
     BACKUP_MARKER,
     _RESTORE_MARKER,
     lock.FILE_NAME,

@@ -8,6 +8,8 @@ from pathlib import Path
 INSPECTIONS = "inspections"
 FRAMES = "frames"
 LABELS = "labels"
+JOBS = "jobs"
+"""What the station's jobs work in. Nothing else rests on it."""
 BACKUP_MARKER = "backup.json"
 _FOLDER_NAME = re.compile(r"(\d{8,18})-[0-9a-f]{8}")
 

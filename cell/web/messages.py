@@ -12,6 +12,7 @@ from cell.configuration.production import Shift
 from cell.configuration.settings import WebSettings
 from cell.control.faults import Fault
 from cell.control.status import PartProgress
+from cell.daemon.configuration import Configuration
 from cell.inspection.judgement import Finding, Verdict
 
 MAX_LINE_BYTES = 1 << 22
@@ -44,6 +45,8 @@ class StationConfig:
     """Only this PC can connect, so looking needs no log-in."""
     ticket: str | None
     """Signs in a visitor to the demo, for as long as it runs."""
+    cell: Configuration
+    """As the daemon was started with it. `Station.configuration` has today's recipes."""
 
 
 class Health(BaseModel):

@@ -18,6 +18,8 @@ from fastapi.responses import JSONResponse, RedirectResponse
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
+from cell.configuration.documents import ConfigError
+from cell.daemon.configuration import RequestError
 from cell.daemon.logs import configure_logs
 from cell.line.listener import BACKLOG
 from cell.records.accounts import Account, AccountRefused
@@ -34,6 +36,7 @@ from cell.web.routes import (
     access,
     cell,
     inspections,
+    jobs,
     limits,
     models,
     pages,
@@ -44,6 +47,8 @@ from cell.web.routes import (
 from cell.web.routes.parameters import account_of
 from cell.web.station import Station
 from drivers.device import DeviceError
+from models.data.images import DataError
+from models.runtime.bundle import BundleError
 
 log = structlog.get_logger()
 
@@ -52,6 +57,10 @@ _NICENESS = 5
 
 _STATUS_OF: dict[type[Exception], int] = {
     AccountRefused: 409,
+    BundleError: 409,
+    ConfigError: 409,
+    DataError: 409,
+    RequestError: 409,
     LabelsRefused: 409,
     ReviewRefused: 409,
     DaemonLost: 503,
@@ -106,8 +115,8 @@ async def _serve(config: StationConfig, link: socket.socket, port: Port) -> None
         proxy_headers=False,
         server_header=False,
     )
-    jobs = [daemon.listen(), station.feed.count(), uvicorn.Server(options).serve([port])]
-    done, _ = await asyncio.wait(map(asyncio.create_task, jobs), return_when="FIRST_COMPLETED")
+    work = [daemon.listen(), station.feed.count(), uvicorn.Server(options).serve([port])]
+    done, _ = await asyncio.wait(map(asyncio.create_task, work), return_when="FIRST_COMPLETED")
     done.pop().result()
     os._exit(0)  # At once: pages must see that the daemon has gone.
 
@@ -129,6 +138,7 @@ def _make_app(station: Station) -> FastAPI:
     app.state.station = station
     for module in (cell, inspections, surface, reviewing, setup, limits, models, access, pages):
         app.include_router(module.router)
+    app.include_router(jobs.router)
     app.include_router(pages.public_router)
     app.mount(STATIC_ADDRESS, StaticAssets())
     for kind in (HTTPException, RequestValidationError, *_STATUS_OF):

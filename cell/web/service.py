@@ -92,7 +92,8 @@ async def serve_station(
             log.warning("passwords_cross_the_network_unencrypted", remedy="Set web.tls_certificate")
         open_viewing = is_for_this_pc_only(host, settings)
         shifts = daemon.settings.production.shifts
-        config = StationConfig(settings, daemon.store.data_dir, shifts, port, open_viewing, ticket)
+        data_dir, cell = daemon.store.data_dir, daemon.configuration.for_other_process()
+        config = StationConfig(settings, data_dir, shifts, port, open_viewing, ticket, cell)
         async with daemon.running(StationSupervisor(daemon, demo, config, listener).run):
             announce(_address(settings, host, port))
             yield

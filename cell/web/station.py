@@ -10,6 +10,7 @@ import structlog
 from pydantic import BaseModel, Field
 
 from cell.configuration.production import Shift
+from cell.daemon.configuration import Configuration
 from cell.records.audit import write_audit
 from cell.records.database import local_time
 from cell.records.errors import StorageError
@@ -18,6 +19,7 @@ from cell.records.reviews import Reviews, is_rejected
 from cell.records.shifts import shift_at
 from cell.records.trends import Totals, totals
 from cell.web.access.sessions import Sessions
+from cell.web.jobs.runner import Jobs
 from cell.web.link import DaemonLink
 from cell.web.messages import CellState, LastOutcome, StationConfig
 from cell.web.view_pictures import PictureWorker
@@ -89,8 +91,13 @@ class Station:
             config.data_dir, config.settings.session_hours * 3600, config.ticket
         )
         self.picture_worker = PictureWorker()
+        self.jobs = Jobs(config.data_dir, self.audit_or_log)
         # Browsers share cookies among a host's ports, and two cells may run on one PC.
         self.cookie = f"cell-{config.port}"
+
+    def configuration(self) -> Configuration:
+        """Blocks. What a command would load now, but with the running daemon's settings."""
+        return self.config.cell.with_stored_recipes()
 
     def records(self, *, writable: bool = False) -> Records:
         """A connection for one request, so that a long export holds up no other."""
