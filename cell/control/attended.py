@@ -9,6 +9,7 @@ from typing import Protocol
 from cell.configuration.lights import Shot
 from cell.configuration.needs import beyond_limits
 from cell.configuration.recipe import Position
+from cell.control.camera_loan import StillCamera
 from cell.control.deadlines import attempt_all
 from cell.control.devices import Devices
 from cell.control.faults import Fault, FaultError
@@ -222,6 +223,11 @@ class AttendedSession:
         frames = await self._imaging.expose(shots)
         await self._motion.confirm_unmoved(axes)
         return frames, axes
+
+    def still_camera(self) -> StillCamera:
+        """It needs no confirmation, since it moves nothing. The caller closes it."""
+        inputs = self._panel.inputs
+        return StillCamera(self._imaging, self._motion.measure, lambda: inputs.part_present)
 
     def _note_arm(self, position: Position) -> None:
         """Where a taught arm reports no pose, only this says what it is."""

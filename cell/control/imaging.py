@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable
 from itertools import pairwise
 
 from cell.configuration.lights import Shot
-from cell.control.deadlines import deadline
+from cell.control.deadlines import attempt_all, deadline
 from cell.control.devices import Devices
 from drivers.camera.interface import Frame, FrameLostError
 from drivers.device import DeviceError
-from drivers.display.patterns import Pattern
+from drivers.display.patterns import BLACK, Pattern
 
 
 class Imaging:
@@ -40,6 +40,19 @@ class Imaging:
                 frames[shot.name] = await self._capture(shot.exposure_us)
                 await self._light(following, shot.pattern)
         return frames
+
+    async def expose_and_stay_lit(self, shot: Shot) -> Frame:
+        """For a live picture, whose lamps would otherwise blink, and wear their relays."""
+        await self._light(shot, None)
+        try:
+            return await self._capture(shot.exposure_us)
+        except FrameLostError:
+            return await self._capture(shot.exposure_us)
+
+    async def darken(self) -> None:
+        """Switches the lamps off even if they seem to be, and blacks the LCD even if that fails."""
+        self._lit = None
+        await attempt_all([self.lamps_off(), self.show(BLACK)])
 
     async def lamps_off(self) -> None:
         await self._switch_lamps(frozenset())

@@ -8,6 +8,7 @@ import structlog
 
 from cell.configuration.recipe import Recipe
 from cell.control.activities import Activities, Activity
+from cell.control.camera_loan import CameraLender, StillCamera
 from cell.control.deadlines import faults_of
 from cell.control.devices import Devices
 from cell.control.faults import SHUT_DOWN, Fault, FaultError
@@ -54,6 +55,13 @@ class Sequencer:
             devices.settings, motion, Imaging(devices), inference, storages, feed, policy
         )
         self._activities = Activities(self._workplace, devices, self._panel, self.scans, recipes)
+        imaging = self._workplace.imaging
+        self.lender = CameraLender(
+            imaging,
+            lambda: StillCamera(imaging, motion.measure, lambda: self._panel.inputs.part_present),
+            feed,
+            self._fail,
+        )
         self._lock_out: str | None = None
         self._work: asyncio.Task[None] | None = None
         self._unfinished: set[asyncio.Task[None]] = set()
@@ -157,6 +165,7 @@ class Sequencer:
     async def _wind_down(self) -> None:
         await self._logging_failure(self._panel.switch_off())
         await self.scans.stop_listening()
+        await self.lender.returned()
         while self._unfinished:
             await asyncio.wait(self._unfinished)
         await self._logging_failure(self._activities.conclude())
@@ -228,6 +237,9 @@ class Sequencer:
     async def _perform(self, activity: Activity) -> None:
         progress = None
         try:
+            # Braking waits for nobody.
+            if self.status.current.machine.state not in (State.STOPPING, State.ABORTING):
+                await self.lender.returned()
             progress = await activity()
         except Exception as error:
             try:
