@@ -1,0 +1,1 @@
+"""Finds the exposure time of each of a recipe's lights."""
