@@ -59,8 +59,10 @@ def demo(
     import asyncio
 
     from cell.cli.serving import opened
+    from cell.configuration.documents import load_document
+    from cell.configuration.settings import Settings
     from cell.simulation.demo.mes import LoopbackMes
-    from cell.simulation.demo.settings import DemoError, demo_settings
+    from cell.simulation.demo.settings import DemoError, demo_settings, own_recipes
 
     config = EXAMPLES / ("photographs.yaml" if photographs else "simulated-cell.yaml")
     if cover and (recipe or photographs):
@@ -86,6 +88,8 @@ def demo(
         chosen.append(f"inference.models={demo_models(trunk_weights)}")
     if asked.needs_reference:
         chosen += _with_a_reference(config, chosen)
+    with refusing_bad_input():
+        chosen += own_recipes(load_document(config, Settings, chosen))
     with ExitStack() as stack:
         mes = None
         if asked.needs_mes:

@@ -186,12 +186,15 @@ class Document:
     eight, and a face may be named `no`.
     """
 
-    def __init__(self, path: Path, overrides: Iterable[str] = ()) -> None:
+    def __init__(
+        self, path: Path, overrides: Iterable[str] = (), content: bytes | None = None
+    ) -> None:
+        """`content` stands in for what the file holds."""
         self.path = path
         self._places: dict[Key, str] = {(): str(path)}
         self._problems: list[Problem] = []
         self._value_count = 0
-        root = _compose(self._read(), str(path))
+        root = _compose(self._read(content), str(path))
         self._content = {} if root is None else self._convert(root, (), overriding=False)
         for override in overrides:
             self._apply(override)
@@ -228,10 +231,11 @@ class Document:
             key = key[:-1]
         return self._places[key]
 
-    def _read(self) -> bytes:
+    def _read(self, content: bytes | None) -> bytes:
         try:
-            with self.path.open("rb") as file:
-                content = file.read(MAX_FILE_BYTES + 1)
+            if content is None:
+                with self.path.open("rb") as file:
+                    content = file.read(MAX_FILE_BYTES + 1)
         except OSError as error:
             message = f"cannot be read ({error.strerror}). Check the path"
             raise ConfigError(self.problem((), message)) from None

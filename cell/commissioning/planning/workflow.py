@@ -7,9 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import Any
 
-import yaml
 from pydantic import ValidationError
 
 from cell import EXAMPLES
@@ -35,6 +33,7 @@ from cell.configuration.calibration import Calibration
 from cell.configuration.documents import ConfigError, load_document
 from cell.configuration.needs import objections, renumbered, unmet_needs
 from cell.configuration.recipe import Position, Recipe
+from cell.configuration.recipe_text import as_yaml, content_of, parsed
 from cell.configuration.settings import Settings
 from cell.control.motion import AxisStates
 from cell.control.paths import PlanError, Robot, read_part
@@ -46,10 +45,6 @@ from cell.inspection.compatibility import misspelled_kinds
 from cell.records import durable
 
 _EXAMPLE = EXAMPLES / "recipes/painted-panel.yaml"
-_FIRST, _LAST = (
-    ("format_version", "name", "face"),
-    ("holes", "curved", "coarse", "hidden", "edges", "not_inspected", "mesh"),
-)
 
 
 @dataclass(frozen=True)
@@ -335,53 +330,29 @@ def _example(
     return recipe.model_copy(update={"sides": sides, "qualification": qualification})
 
 
-class _Dumper(yaml.SafeDumper):
-    def represent_list(self, data: Any) -> yaml.SequenceNode:
-        """Numbers and points run along the line."""
-        is_edges = data and isinstance(data[0], list) and isinstance(data[0][0], list)
-        flows = not is_edges and not any(isinstance(item, dict) for item in data)
-        return self.represent_sequence("tag:yaml.org,2002:seq", data, flow_style=flows)
-
-
-_Dumper.add_representer(list, _Dumper.represent_list)
-
-
 def write_recipe(recipe: Recipe, path: Path, heading: str) -> Path | None:
     """Replaces the file in one step, and then any robot's tables beside it.
 
     Returns where the earlier one is kept, if there was one.
     """
-    content = {"format_version": 1} | recipe.model_dump(mode="json", exclude_unset=True)
+    content = {"format_version": 1} | content_of(recipe)
     content["models"] = os.path.relpath(recipe.models, path.resolve().parent)
-    text = yaml.dump(
-        _tidied(content), Dumper=_Dumper, sort_keys=False, width=100, allow_unicode=True
-    )
-    data, draft = f"# {heading}\n{text}".encode(), path.with_name(f".{path.name}.draft")
+    text = f"# {heading}\n{as_yaml(content)}"
     try:
-        draft.write_bytes(data)
-        load_document(draft, Recipe)
+        parsed(text, path)
     except ConfigError as error:
         raise PlanError(f"The recipe would not load, so it was not written: {error}") from None
-    finally:
-        draft.unlink(missing_ok=True)
+    earlier = replace_recipe(path, text)
+    write_tables(recipe, path)
+    return earlier
+
+
+def replace_recipe(path: Path, text: str) -> Path | None:
+    """Returns where the earlier file is kept, if there was one."""
     earlier = None
     if path.exists():
         names = (path.with_name(f"{path.name}.{n}.bak") for n in count(1))
         earlier = next(name for name in names if not name.exists())
         durable.replace(earlier, path.read_bytes(), keep_owner=True)
-    durable.replace(path, data, keep_owner=True)
-    write_tables(recipe, path)
+    durable.replace(path, text.encode(), keep_owner=True)
     return earlier
-
-
-def _tidied(value: Any) -> Any:
-    """Names first and bulky geometry last. No edges is not the same as none stated."""
-    if isinstance(value, list):
-        return [_tidied(item) for item in value]
-    if not isinstance(value, dict):
-        return value
-    keys = [
-        key for key, item in value.items() if item is not None and (item != [] or key == "edges")
-    ]
-    keys.sort(key=lambda key: (key in _LAST) - (key in _FIRST))
-    return {key: _tidied(value[key]) for key in keys}

@@ -57,6 +57,9 @@ def write_files(root: Path, settings: Settings | None) -> list[Path]:
     unit = _shipped(f"{NAME}.service").replace(
         f"/opt/{NAME}/bin/cell", f"{_plain(sys.executable)} -P -m cell"
     )
+    if settings:
+        folders = sorted({f"-{_plain(str(file.parent))}" for file in settings.recipes})
+        unit = unit.replace(f"-{CONFIG.parent}/recipes", " ".join(folders))
     if settings and getattr(settings.display, "output", None) == "kms":
         unit = unit.replace("#SupplementaryGroups=", "SupplementaryGroups=")
     if settings and "CUDAExecutionProvider" in (settings.inference.providers or ()):

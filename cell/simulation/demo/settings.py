@@ -5,9 +5,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from cell import EXAMPLES
 from cell.configuration.documents import load_document
 from cell.configuration.recipe import Recipe
+from cell.configuration.recipe_text import edited, parsed
 from cell.configuration.settings import Settings
+from cell.records import durable
+from cell.records.errors import storage_errors
+from cell.records.layout import BACKUP_MARKER
+from cell.records.purpose import Purpose, require_purpose
+from cell.simulation.demo.models import cache_root
 from cell.simulation.meshes import mesh_of
 
 _DELIVERY_WAIT_S = 10
@@ -76,6 +83,37 @@ def demo_settings(
     return DemoSettings(
         chosen, settings.mes.address is None, not has_models, recipe_models, needs_reference
     )
+
+
+def own_recipes(settings: Settings) -> list[str]:
+    """The override for copies in the data folder, since the station may edit a recipe.
+
+    A recipe of the user's own stays where it is. Raises ConfigError or StorageError.
+    """
+    files = [
+        _copy_of(file, settings.storage.data_dir)
+        if any(file.is_relative_to(ours.resolve()) for ours in (EXAMPLES, cache_root()))
+        else file
+        for file in settings.recipes
+    ]
+    return [f"recipes={json.dumps(list(map(str, files)), ensure_ascii=False)}"]
+
+
+def _copy_of(file: Path, data_dir: Path) -> Path:
+    """Named for what it was copied from, so that a new release's recipe gets a new copy."""
+    require_purpose(data_dir, Purpose.PRODUCTION)
+    if data_dir.is_file() or (data_dir / BACKUP_MARKER).exists():
+        return file  # The daemon refuses these, and says why.
+    with storage_errors(f"open the data folder {data_dir}"):
+        text = file.read_text()
+        copy = data_dir / "recipes" / durable.sha256(text.encode())[:8] / file.name
+        if not copy.exists():
+            durable.make_folder(copy.parent)
+            recipe, moved = parsed(text, file), parsed(text, copy)
+            if recipe.cad and recipe.cad.path(file).parent == file.parent:
+                durable.replace(recipe.cad.path(copy), recipe.cad.path(file).read_bytes())
+            durable.replace(copy, edited(text, copy, moved, recipe).encode())
+    return copy
 
 
 def overrides_for(recipe: Recipe, recipe_file: Path) -> list[str]:
