@@ -1,6 +1,6 @@
 """How bright a light makes the part, and the exposure that follows from that. No I/O."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 
@@ -8,14 +8,12 @@ import cv2
 import numpy as np
 
 from cell.commissioning.exposures.standpoint import LATTICE, PartInFrame
+from cell.configuration.exposures import PLACEMENT
 from cell.configuration.lights import LampLight, Light, PlainLight
-from cell.configuration.recipe import Recipe
 from cell.inspection.exposure import SATURATED_LEVEL
 from cell.inspection.pixels import Bytes, Mask, dilate, quantile, to_grey, to_rgb
 from drivers.camera.interface import Frame
 
-PLACEMENT = "placement light"
-"""Stands for `placement.light` among the lights' names, none of which has a space."""
 SHORTEST_US, LONGEST_US = 10, 250_000
 
 _AIM_LEVEL = 200
@@ -54,26 +52,6 @@ class Reading:
     @property
     def clipped(self) -> bool:
         return self.highlights >= SATURATED_LEVEL
-
-
-def lights_of(recipe: Recipe) -> dict[str, Light]:
-    """Every light that the recipe exposes under."""
-    lights: dict[str, Light] = {light.name: light for light in recipe.lights}
-    if any(side.has_geometry for side in recipe.sides):
-        lights[PLACEMENT] = recipe.placement.light
-    return lights
-
-
-def added_cycle_s(recipe: Recipe, exposures_us: Mapping[str, float]) -> float:
-    """What these exposures would add to one cycle. Negative if they shorten it."""
-    used: list[tuple[str, Light]] = []
-    for side in recipe.sides:
-        used += [(PLACEMENT, recipe.placement.light)] * side.has_geometry
-        used += [(light.name, light) for view in side.views for light in recipe.lights_of(view)]
-    return 1e-6 * sum(
-        (exposures_us.get(name, light.exposure_us) - light.exposure_us) * len(light.shots())
-        for name, light in used
-    )
 
 
 def brightest_channel(frame: Frame) -> Bytes:

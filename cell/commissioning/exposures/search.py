@@ -3,19 +3,18 @@
 from dataclasses import replace
 
 from cell.commissioning.exposures.metering import (
-    PLACEMENT,
     FoundExposure,
     Reading,
     better_exposure_us,
     found,
     levels_text,
-    lights_of,
     metered_area,
     not_found,
     read,
 )
 from cell.commissioning.exposures.standpoint import Standpoint, find_standpoint
 from cell.configuration.calibration import Calibration
+from cell.configuration.exposures import PLACEMENT, lights_by_name
 from cell.configuration.lights import LampLight, Light
 from cell.configuration.recipe import Recipe
 from cell.control.camera_loan import StillCamera
@@ -38,7 +37,7 @@ async def search_exposures(
     """One for each of the recipe's lights. Only a light that is used from here can be found."""
     before = await find_standpoint(camera, recipe, calibration)
     results = []
-    for name, light in lights_of(recipe).items():
+    for name, light in lights_by_name(recipe).items():
         try:
             if camera.part_present() is False:
                 raise _NotFound("The part sensor sees no part. Load one")

@@ -45,6 +45,14 @@ class Standpoint:
     part: PartInFrame | None = None
     """None for plain photographs, and where an axis does not know its position."""
 
+    @property
+    def in_words(self) -> str:
+        if self.position is None:
+            return "The head's position is not known"
+        if self.view:
+            return f"At or near view {self.view}"
+        return "At the load pose" if self.at_load_pose else "At neither a view nor the load pose"
+
     def is_same_as(self, other: "Standpoint") -> bool:
         if self.position is None or other.position is None:
             return False

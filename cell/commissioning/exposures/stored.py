@@ -4,18 +4,17 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from cell.commissioning.exposures.metering import (
-    PLACEMENT,
     FoundExposure,
     Reading,
     better_exposure_us,
     found,
     levels_text,
-    lights_of,
     metered_area,
     not_found,
     read,
 )
 from cell.commissioning.exposures.standpoint import part_in_frame
+from cell.configuration.exposures import PLACEMENT, lights_by_name
 from cell.configuration.lights import Light
 from cell.configuration.recipe import Recipe
 from cell.inspection.exposure import DARK_LEVEL
@@ -29,7 +28,7 @@ _MOST_VIEWS = 100
 
 def exposures_from_parts(records: Records, recipe: Recipe) -> list[FoundExposure]:
     """Only frames under the very lights that the recipe has now count. Raises StorageError."""
-    lights, views = lights_of(recipe), 0
+    lights, views = lights_by_name(recipe), 0
     readings: dict[str, list[Reading]] = defaultdict(list)
     parts: dict[str, set[int]] = defaultdict(set)
     for record in records.search(Search(recipe=recipe.name), newest_first=True, limit=LAST_PARTS):
@@ -45,7 +44,7 @@ def exposures_from_parts(records: Records, recipe: Recipe) -> list[FoundExposure
 
 def _readings(stored: StoredInspection, lights: dict[str, Light]) -> Iterator[tuple[str, Reading]]:
     recipe, calibration = stored.setup.recipe, stored.setup.calibration
-    same = {name for name, light in lights_of(recipe).items() if light == lights.get(name)}
+    same = {name for name, light in lights_by_name(recipe).items() if light == lights.get(name)}
     for capture in stored.captures() if same else ():
         if capture.view is None:
             if PLACEMENT in same:

@@ -1,0 +1,46 @@
+"""A recipe's exposure times, apart from the rest of it."""
+
+from collections.abc import Mapping
+from typing import TypeVar
+
+from cell.configuration.lights import Light
+from cell.configuration.recipe import Recipe
+
+PLACEMENT = "placement light"
+"""Stands for `placement.light` among the lights' names, none of which has a space."""
+
+_AnyLight = TypeVar("_AnyLight", bound=Light)
+
+
+def lights_by_name(recipe: Recipe) -> dict[str, Light]:
+    """Every light that the recipe exposes under."""
+    lights: dict[str, Light] = {light.name: light for light in recipe.lights}
+    if any(side.has_geometry for side in recipe.sides):
+        lights[PLACEMENT] = recipe.placement.light
+    return lights
+
+
+def exposures_of(recipe: Recipe) -> dict[str, float]:
+    return {name: light.exposure_us for name, light in lights_by_name(recipe).items()}
+
+
+def with_exposures(recipe: Recipe, exposures_us: Mapping[str, float]) -> Recipe:
+    """Lights that are not named keep theirs. Raises ValueError for a time that none may have."""
+
+    def exposed(name: str, light: _AnyLight) -> _AnyLight:
+        if name not in exposures_us:
+            return light
+        return light.model_validate(dict(light) | {"exposure_us": exposures_us[name]})
+
+    placement = recipe.placement
+    placement = placement.model_copy(update={"light": exposed(PLACEMENT, placement.light)})
+    lights = tuple(exposed(light.name, light) for light in recipe.lights)
+    return recipe.model_copy(update={"lights": lights, "placement": placement})
+
+
+def exposing_s(recipe: Recipe) -> float:
+    """The time that one cycle spends with the shutter open, without its checks of the lamps."""
+    shots = [shot for side in recipe.sides for view in side.views for shot in recipe.shots(view)]
+    placements = sum(side.has_geometry for side in recipe.sides)
+    shots += recipe.placement.light.shots() * placements
+    return sum(shot.exposure_us for shot in shots) / 1e6
