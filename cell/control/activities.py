@@ -191,7 +191,7 @@ class Activities:
         return [(recipe, side) for recipe in self._recipes.values() for side in recipe.sides]
 
     def _new_inspection(self) -> Inspection:
-        recipe = self._recipes[self._feed.current.recipe]
+        recipe = self._feed.current.recipe
         self._inspection = Inspection(self._at, recipe, self._devices.next_source())
         self._feed.update(scanned=None)
         self._awaits_turning = False

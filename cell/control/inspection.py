@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 import structlog
 
-from cell.configuration.recipe import Recipe, RecipeSide, RecipeView
+from cell.configuration.recipe import RecipeSide, RecipeView
 from cell.configuration.settings import Settings
 from cell.control.deadlines import deadline, faults_of
 from cell.control.faults import Fault
@@ -71,12 +71,14 @@ class Workplace:
 
 
 class Inspection:
-    def __init__(self, workplace: Workplace, recipe: Recipe, source: str | None) -> None:
+    def __init__(self, workplace: Workplace, recipe: str, source: str | None) -> None:
         """Starts the record, in a task that outlives a stop, so that no part goes unanswered."""
-        self._at, self.recipe = workplace, recipe
+        self._at = workplace
         self._batch = batch = workplace.policy.schedule.batch
         self.purpose = batch.purpose if batch else workplace.policy.purpose
         self._storage = storage = workplace.storages[self.purpose]
+        # Its frames are taken by the very recipe that is stored with it, and that judges them.
+        self.recipe = storage.setups[recipe].recipe
         self._started_s = asyncio.get_running_loop().time()
         self._side_index = 0
         self._result: Judgement | CannotInspect | Fault | None = None
@@ -94,7 +96,7 @@ class Inspection:
         self._beginning = asyncio.create_task(
             storage.call(
                 storage.store.begin,
-                storage.setups[recipe.name],
+                storage.setups[recipe],
                 part_id=(batch.wanted if batch else None) or status.scanned,
                 provenance=status.provenance,
                 devices=status.devices,

@@ -1,12 +1,14 @@
-"""Gives a running cell the bundles and limits that are activated, between two parts."""
+"""Gives a running cell new bundles, limits and exposures, between two parts."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import structlog
 
 from cell.configuration.documents import ConfigError, load_document
+from cell.configuration.exposures import exposures_of, with_exposures
 from cell.configuration.recipe import Recipe
 from cell.control.faults import FaultError
 from cell.control.inspection import Inference
@@ -46,16 +48,31 @@ class Switcher:
             self._production.store.data_dir, configuration.settings.inference.models
         )
         self._followed = dict(configuration.activations)
+        self._exposures_asked: Counter[str] = Counter()
+        self.exposure_problems: dict[str, str] = {}
+        """By recipe: why its file's exposures were not taken."""
+
+    def running(self, name: str) -> Recipe:
+        return self._production.setups[name].recipe
+
+    def take_exposures_soon(self, name: str) -> None:
+        """Those in the recipe's file. Nothing else of it is taken."""
+        self.exposure_problems.pop(name, None)
+        self._exposures_asked[name] += 1
+
+    def awaits_exposures(self, name: str) -> bool:
+        return self._exposures_asked[name] > 0
 
     async def watch(self) -> None:
         warnings, audit = self._gate.other_warnings, self._production.audit_soon
         while True:
             await asyncio.sleep(POLL_S)
             for name in self._followed:
+                await self._take_exposures(name)
                 try:
                     await self._follow(name)
                 except _REFUSALS as error:
-                    cause = error.fault.problem if isinstance(error, FaultError) else str(error)
+                    cause = _cause(error)
                     warning = f"Recipe {name} keeps the bundle and limits that it had: {cause}"
                     if warnings.get(name) != warning:
                         warnings[name] = warning
@@ -75,6 +92,45 @@ class Switcher:
         new_limits = configuration is not self._configuration
         if not (new_bundle or new_limits):
             return
+        news: dict[str, dict[str, object]] = {}
+        if new_bundle:
+            news["bundle_in_use"] = {"bundle_sha256": sha256}
+        if new_limits:
+            news["limits_in_use"] = {"limits": activation.limits}
+        await self._switch(name, configuration, bundle, news)
+
+    async def _take_exposures(self, name: str) -> None:
+        if not (asked := self._exposures_asked[name]):
+            return
+        try:
+            recipe = await asyncio.to_thread(self._with_exposures, name)
+            if recipe != self._configuration.recipes[name]:
+                bundle = await asyncio.to_thread(Bundle.open, self.running(name).models)
+                recipes = {**self._configuration.recipes, name: recipe}
+                news = {"exposures_in_use": {"exposures_us": exposures_of(recipe)}}
+                await self._switch(name, replace(self._configuration, recipes=recipes), bundle, news)
+        except _REFUSALS as error:
+            self.exposure_problems[name] = _cause(error)
+            self._announce("exposures_refused", recipe=name, problem=_cause(error))
+        # One that came meanwhile may be for a newer file.
+        self._exposures_asked[name] -= asked
+
+    def _with_exposures(self, name: str) -> Recipe:
+        running, file = self._configuration.recipes[name], self._configuration.recipe_file(name)
+        edited = load_document(file, Recipe)
+        recipe = with_exposures(running, exposures_of(edited))
+        if (recipe.lights, recipe.placement.light) != (edited.lights, edited.placement.light):
+            raise RequestError("The lights differ in more than their exposures. Restart the daemon")
+        return recipe
+
+    async def _switch(
+        self,
+        name: str,
+        configuration: Configuration,
+        bundle: Bundle,
+        news: Mapping[str, Mapping[str, object]],
+    ) -> None:
+        """`news` are the audit entries that go with it."""
         await asyncio.to_thread(_require_fit, configuration, name, bundle)
         kept = {
             storage: await asyncio.to_thread(configuration.keep, storage.store, name, bundle)
@@ -101,10 +157,8 @@ class Switcher:
             self._configuration = configuration
             policy.simulated_models = {*policy.simulated_models} - {name} | simulated
             self._gate.show()
-            if new_bundle:
-                self._announce("bundle_in_use", recipe=name, bundle_sha256=sha256)
-            if new_limits:
-                self._announce("limits_in_use", recipe=name, limits=activation.limits)
+            for action, details in news.items():
+                self._announce(action, recipe=name, **details)
         finally:
             await spare.close()
 
@@ -129,6 +183,10 @@ class Switcher:
         if others:
             raise RequestError(f"its {' and '.join(others)} changed too. Restart the daemon")
         return replace(configuration, recipes={**configuration.recipes, name: edited})
+
+
+def _cause(error: Exception) -> str:
+    return error.fault.problem if isinstance(error, FaultError) else str(error)
 
 
 def _require_fit(configuration: Configuration, name: str, bundle: Bundle) -> None:
