@@ -18,6 +18,7 @@ from cell.cli.desk import desk
 from cell.cli.emulate import emulate
 from cell.cli.evaluate import evaluate
 from cell.cli.export import export, report
+from cell.cli.exposures import exposures
 from cell.cli.hil import hil
 from cell.cli.import_keras import import_keras
 from cell.cli.inspect import inspect
@@ -69,7 +70,7 @@ def _add(heading: str, *commands: Callable[..., None] | typer.Typer) -> None:
 
 _add("Run", demo, desk, run, check, users, service)
 _add("Models", data, train, evaluate, inspect, shots, import_keras, activate)
-_add("Commission", hil, calibrate, plan, zone, teach, learn, collect, annotate)
+_add("Commission", hil, calibrate, plan, zone, teach, exposures, learn, collect, annotate)
 _add("Qualify", qualify, reference, qualification, override)
 _add("Records", results, review, export, report, audit, outbox, replay)
 app.command("yield", rich_help_panel="Records")(shift_yield)

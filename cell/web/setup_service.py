@@ -15,6 +15,7 @@ from cell.control.state_machine import HALTED
 from cell.daemon.configuration import RequestError
 from cell.daemon.daemon import Daemon
 from cell.daemon.switching import Switcher
+from cell.records.database import storable
 from cell.web.setup_messages import CameraState, LivePicture, Look, RecipeInUse, SetupWish
 from drivers.camera.interface import Frame
 
@@ -63,8 +64,8 @@ class SetupService:
             switcher.take_exposures_soon(recipe.name)
         return RecipeInUse(
             exposures_us=exposures_of(recipe),
-            switching=recipe.name in switcher.awaiting_exposures,
-            problem=switcher.exposure_problems.get(recipe.name),
+            switching=switcher.awaits_exposures(recipe.name),
+            problem=storable(switcher.exposure_problems.get(recipe.name, "")) or None,
             halted=self._daemon.sequencer.status.current.machine.state in HALTED,
             camera_refusal=self._camera_refusal(),
         )
@@ -128,7 +129,7 @@ class _Viewing:
 
     def state(self, seen: int) -> CameraState:
         if self.loan.ended_because:
-            return CameraState(token=self.token, ended_because=self.loan.ended_because)
+            return CameraState(token=self.token, ended_because=storable(self.loan.ended_because))
         picture = self._picture if self._picture and self._picture.number != seen else None
         return CameraState(
             token=self.token, picture=picture, searching=self._searching, found=self._found

@@ -157,12 +157,17 @@ async def save(
         await asyncio.to_thread(_of(station, name).write, *given)
     except StaleEditError as error:
         raise HTTPException(409, f"Not saved: {error}") from None
-    return await use(name, station, account)
+    return await _take(station, account, name)
 
 
 @router.post("/api/setup/recipes/{recipe}/exposures/use")
 async def use(name: RecipeName, station: TheStation, account: AsQuality) -> Exposures:
     """Have the daemon take the exposures in the recipe's file, between two parts."""
+    await asyncio.to_thread(station.audit, account.name, "exposures_asked_for", recipe=name)
+    return await _take(station, account, name)
+
+
+async def _take(station: Station, account: Account, name: str) -> Exposures:
     wish = SetupWish(step="take_exposures", recipe=name)
     in_use = await _ask(station, account, wish, RecipeInUse)
     return await asyncio.to_thread(_exposures, station, name, in_use)
