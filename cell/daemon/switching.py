@@ -47,6 +47,11 @@ class Switcher:
         )
         self._followed = dict(configuration.activations)
 
+    @property
+    def setup_ids(self) -> dict[str, int]:
+        """What the next part of each recipe is judged with."""
+        return {name: setup.id for name, setup in self._production.setups.items()}
+
     async def watch(self) -> None:
         warnings, audit = self._gate.other_warnings, self._production.audit_soon
         while True:

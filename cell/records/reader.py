@@ -115,6 +115,10 @@ class Records:
             return None
         return self.data_dir / row["folder"] / FRAMES / row["file"], row["sha256"]
 
+    def setup(self, setup_id: int) -> Setup:
+        with self.database.reading() as sql:
+            return load_setup(sql, self.data_dir, setup_id)
+
     def latest_setup(self, recipe: str) -> Setup:
         """Of a recipe that these records name."""
         with self.database.reading() as sql:

@@ -14,6 +14,7 @@ from cell.control.faults import Fault
 from cell.control.status import PartProgress
 from cell.daemon.configuration import Configuration
 from cell.inspection.judgement import Finding, Verdict
+from drivers.device import Provenance
 
 MAX_LINE_BYTES = 1 << 22
 HEARTBEAT_S = 0.4
@@ -94,6 +95,8 @@ class CellState(BaseModel):
     provenance: str | None
     recipe: str
     recipes: list[str]
+    setups: dict[str, int] = Field(default={}, description="What each recipe runs now, by ID.")
+    camera: Provenance | None = Field(default=None, description="None until it has answered.")
     recipe_refusal: str | None = Field(description="Why no recipe can be chosen now.")
     allow_start: bool
     scanned: str | None

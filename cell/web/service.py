@@ -274,6 +274,8 @@ def state_of(daemon: Daemon, disk: Health, demo: Demo | None) -> CellState:
         provenance=status.provenance,
         recipe=status.recipe,
         recipes=daemon.sequencer.recipe_names,
+        setups=daemon.switcher.setup_ids if daemon.switcher else {},
+        camera=status.devices["camera"].provenance if "camera" in status.devices else None,
         recipe_refusal=recipe_refusal(daemon),
         allow_start=daemon.settings.web.allow_start and not daemon.settings.plc_in_control,
         scanned=status.scanned,
