@@ -63,6 +63,11 @@ class Switcher:
     def awaits_exposures(self, name: str) -> bool:
         return self._exposures_asked[name] > 0
 
+    @property
+    def setup_ids(self) -> dict[str, int]:
+        """What the next part of each recipe is judged with."""
+        return {name: setup.id for name, setup in self._production.setups.items()}
+
     async def watch(self) -> None:
         warnings, audit = self._gate.other_warnings, self._production.audit_soon
         while True:
