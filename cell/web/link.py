@@ -17,6 +17,7 @@ from cell.web.messages import (
     RecipeChoice,
     as_line,
 )
+from cell.web.setup_messages import SetupWish
 
 _MESSAGE: TypeAdapter[CellState | OrderAnswer] = TypeAdapter(CellState | OrderAnswer)
 _ANSWER_TIMEOUT_S = 5
@@ -60,7 +61,7 @@ class DaemonLink:
     async def ask(
         self,
         actor: str,
-        wish: Press | RecipeChoice | DemoChange,
+        wish: Press | RecipeChoice | DemoChange | SetupWish,
         action: str | None = None,
         **details: object,
     ) -> OrderAnswer:

@@ -14,6 +14,7 @@ from cell.control.faults import Fault
 from cell.control.status import PartProgress
 from cell.daemon.configuration import Configuration
 from cell.inspection.judgement import Finding, Verdict
+from cell.web.setup_messages import CameraState, RecipeInUse, SetupWish
 from drivers.device import Provenance
 
 MAX_LINE_BYTES = 1 << 22
@@ -154,7 +155,7 @@ class Order(BaseModel):
     actor: str
     sent_s: float
     """On the PC's monotonic clock, which both processes share."""
-    wish: Press | RecipeChoice | DemoChange
+    wish: Press | RecipeChoice | DemoChange | SetupWish
     action: str | None = None
     details: dict[str, JsonValue] = {}
     """The daemon audits these if it changes something, since the station may not hear of that."""
@@ -164,6 +165,7 @@ class OrderAnswer(BaseModel):
     number: int
     refusal: str | None
     changed: bool
+    setup: CameraState | RecipeInUse | None = None
 
 
 def as_line(message: BaseModel) -> bytes:

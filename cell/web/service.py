@@ -47,6 +47,8 @@ from cell.web.messages import (
     Tile,
     as_line,
 )
+from cell.web.setup_messages import SetupWish
+from cell.web.setup_service import SetupService
 from cell.web.tile import tile_of
 from drivers.process.child import ChildProcess
 
@@ -149,6 +151,7 @@ class StationSupervisor:
     ) -> None:
         self._daemon, self._demo, self._config, self._listeners = daemon, demo, config, listeners
         self._disk = Health(name="Disk", level="unknown", text="Not measured")
+        self._setup = SetupService(daemon)
         self._changed = asyncio.Event()
         daemon.sequencer.status.subscribe(lambda _: self._changed.set())
 
@@ -190,8 +193,11 @@ class StationSupervisor:
                 group.create_task(self._measure_disk())
                 group.create_task(self._publish(writer))
                 async for line in reader:
-                    answer = obey(Order.model_validate_json(line), self._daemon, self._demo)
-                    writer.write(as_line(answer))
+                    order = Order.model_validate_json(line)
+                    if isinstance(order.wish, SetupWish):
+                        writer.write(as_line(self._setup.obey(order, order.wish)))
+                        continue
+                    writer.write(as_line(obey(order, self._daemon, self._demo)))
                     self._changed.set()
                 raise ConnectionError("its process has ended")
         finally:
@@ -225,6 +231,7 @@ def _serve(config: StationConfig, link_path: Path) -> None:
 
 def obey(order: Order, daemon: Daemon, demo: Demo | None) -> OrderAnswer:
     feed, wish = daemon.sequencer.status, order.wish
+    assert not isinstance(wish, SetupWish)
     before = feed.current
     refusal: str | None
     if isinstance(wish, Press) and wish.command == "stop":

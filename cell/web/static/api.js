@@ -21,7 +21,7 @@ export function toast(text) {
 const contentOf = (response) => response.json().catch(() => null);
 
 /** One request, and no more. A Blob goes as it is, and any other body as JSON. */
-export async function request(method, path, body, { signal } = {}) {
+export async function request(method, path, body, { signal, keepalive } = {}) {
   const isFile = body instanceof Blob;
   let response;
   try {
@@ -30,6 +30,7 @@ export async function request(method, path, body, { signal } = {}) {
       headers: { "X-Cell-Station": "1", "Content-Type": isFile ? "application/octet-stream" : "application/json" },
       body: isFile ? body : JSON.stringify(body),
       signal,
+      keepalive,
     });
   } catch {
     throw new Refusal(`The cell does not answer${method === "GET" ? "" : ", so this may not have been done"}`);
