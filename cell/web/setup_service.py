@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+import time
 from base64 import b64encode
 
 from cell.commissioning import live_picture
@@ -16,6 +17,7 @@ from cell.daemon.configuration import RequestError
 from cell.daemon.daemon import Daemon
 from cell.daemon.switching import Switcher
 from cell.records.database import storable
+from cell.web.messages import PATIENCE_S, Order, OrderAnswer
 from cell.web.setup_messages import CameraState, LivePicture, Look, RecipeInUse, SetupWish
 from drivers.camera.interface import Frame
 
@@ -34,8 +36,21 @@ class SetupService:
         self._daemon = daemon
         self._viewing: _Viewing | None = None
 
-    def answer(self, wish: SetupWish, actor: str) -> CameraState | RecipeInUse:
-        """Raises RequestError."""
+    def obey(self, order: Order, wish: SetupWish) -> OrderAnswer:
+        answer = OrderAnswer(number=order.number, refusal=None, changed=False)
+        try:
+            # A late one would light the lamps for a page that has given up.
+            if wish.step == "begin" and time.monotonic() - order.sent_s > PATIENCE_S:
+                raise RequestError("The request reached the cell late. Try again")
+            answer.setup = self._answer(wish, order.actor)
+        except RequestError as error:
+            answer.refusal = str(error)
+        else:
+            if order.action:
+                self._daemon.audit(order.actor, order.action, **order.details)
+        return answer
+
+    def _answer(self, wish: SetupWish, actor: str) -> CameraState | RecipeInUse:
         if wish.step == "begin":
             return self._begin(wish, actor)
         if wish.step in ("describe", "take_exposures"):

@@ -91,9 +91,7 @@ async def begin(wanted: Begin, station: TheStation, account: AsQuality) -> Camer
     """Borrow the camera and its lights from a stopped cell. A reset takes them back."""
     look = Look(lighting=wanted.lighting, spot=wanted.spot)
     wish = SetupWish(step="begin", recipe=wanted.recipe, look=look)
-    state = await _ask(station, account, wish, CameraState)
-    await asyncio.to_thread(station.audit_or_log, account.name, "live_camera", recipe=wanted.recipe)
-    return state
+    return await _ask(station, account, wish, CameraState, "live_camera")
 
 
 @router.put("/api/setup/camera/{token}")
@@ -157,19 +155,14 @@ async def save(
         await asyncio.to_thread(_of(station, name).write, *given)
     except StaleEditError as error:
         raise HTTPException(409, f"Not saved: {error}") from None
-    return await _take(station, account, name)
+    return await use(name, station, account)
 
 
 @router.post("/api/setup/recipes/{recipe}/exposures/use")
 async def use(name: RecipeName, station: TheStation, account: AsQuality) -> Exposures:
     """Have the daemon take the exposures in the recipe's file, between two parts."""
-    await asyncio.to_thread(station.audit, account.name, "exposures_asked_for", recipe=name)
-    return await _take(station, account, name)
-
-
-async def _take(station: Station, account: Account, name: str) -> Exposures:
     wish = SetupWish(step="take_exposures", recipe=name)
-    in_use = await _ask(station, account, wish, RecipeInUse)
+    in_use = await _ask(station, account, wish, RecipeInUse, "exposures_activated")
     return await asyncio.to_thread(_exposures, station, name, in_use)
 
 
@@ -203,8 +196,14 @@ async def _require_halted(station: Station, account: Account, name: str) -> None
         raise HTTPException(409, "Stop the cell first")
 
 
-async def _ask(station: Station, account: Account, wish: SetupWish, kind: type[Answer]) -> Answer:
-    answer = await station.daemon.ask(account.name, wish)
+async def _ask(
+    station: Station,
+    account: Account,
+    wish: SetupWish,
+    kind: type[Answer],
+    audited_as: str | None = None,
+) -> Answer:
+    answer = await station.daemon.ask(account.name, wish, audited_as, recipe=wish.recipe)
     if not isinstance(answer.setup, kind):
         raise HTTPException(409, answer.refusal)
     return answer.setup

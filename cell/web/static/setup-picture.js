@@ -59,7 +59,8 @@ export function spotOf({ clientX, clientY }) {
 
 function showFocus({ sharpness, look }) {
   // Under another light, or at another place, the figure is on another scale.
-  if (scene !== (scene = JSON.stringify(look))) forgetPeak();
+  if (scene !== JSON.stringify(look)) forgetPeak();
+  scene = JSON.stringify(look);
   say("sharpness", sharpness?.toFixed(1) ?? "–");
   if (sharpness === null) return say("focus-text", "The square is dark or clipped");
   trace = [...trace, sharpness].slice(-TRACE_LENGTH);
