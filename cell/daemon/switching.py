@@ -113,7 +113,9 @@ class Switcher:
                 bundle = await asyncio.to_thread(Bundle.open, self.running(name).models)
                 recipes = {**self._configuration.recipes, name: recipe}
                 news = {"exposures_in_use": {"exposures_us": exposures_of(recipe)}}
-                await self._switch(name, replace(self._configuration, recipes=recipes), bundle, news)
+                await self._switch(
+                    name, replace(self._configuration, recipes=recipes), bundle, news
+                )
         except _REFUSALS as error:
             self.exposure_problems[name] = _cause(error)
             self._announce("exposures_refused", recipe=name, problem=_cause(error))
