@@ -104,6 +104,42 @@ class Learned:
 
 
 @dataclass(frozen=True)
+class _Taught:
+    parts: Sequence[GoodPart]
+    reference: LearnedReference
+    part_s: float
+    """What it took for each of them."""
+
+
+@dataclass(frozen=True)
+class _Budget:
+    minutes: float
+    started_s: float
+
+    @property
+    def deadline_s(self) -> float:
+        return self.started_s + self._usable_s
+
+    @property
+    def _usable_s(self) -> float:
+        return 60 * self.minutes * _USABLE_SHARE
+
+    def reference_parts(self, part_s: float) -> int:
+        """How many there is time for, but never too few for a reference."""
+        return max(int(_REFERENCE_SHARE * self._usable_s / part_s), FEWEST_PARTS)
+
+    def doubts(self, taught: _Taught, teachable: int) -> Iterator[str]:
+        if len(taught.parts) < teachable:
+            needed = taught.part_s * teachable / _REFERENCE_SHARE / _USABLE_SHARE / 60
+            yield (
+                f"there was time to learn from only the first {len(taught.parts)} parts."
+                f" All {teachable} would take about --minutes {needed + 1:.0f}"
+            )
+        if (took := (time.monotonic() - self.started_s) / 60) > self.minutes:
+            yield f"the least that it could do took {took:.1f} minutes"
+
+
+@dataclass(frozen=True)
 class Learning:
     recipe: Recipe
     calibration: Calibration | None
@@ -144,45 +180,47 @@ class Learning:
 
     def run(self, parts: Sequence[GoodPart], tell: Tell) -> Learned:
         """Raises CannotInspect if too few of them are usable and alike, and then writes nothing."""
-        started_s = time.monotonic()
+        budget = _Budget(self.minutes, time.monotonic())
         if self.why_untrained(len(parts)):
-            return self._written(self.networks, parts, self._reference(parts, tell))
-        allowed_s = 60 * self.minutes * _USABLE_SHARE
-        count = min(round(_HELD_OUT_SHARE * len(parts)), len(parts) - FEWEST_PARTS)
-        teaching, held_out = parts[:-count], parts[-count:]
-        affordable = int(_REFERENCE_SHARE * allowed_s / self._reference_part_s(parts[0]))
-        # If parts are left out, the rest step in, and at last those that were to be held out.
-        counts = sorted({min(max(affordable, FEWEST_PARTS), len(teaching)), len(teaching)})
-        for count in counts:
-            before_s = time.monotonic()
-            with suppress(CannotInspect):
-                reference = self._reference(teaching[:count], tell)
-                break
-        else:
-            learned = self._written(self.networks, parts, self._reference(parts, tell))
+            return self._copied(parts, tell)
+        held_out_count = min(round(_HELD_OUT_SHARE * len(parts)), len(parts) - FEWEST_PARTS)
+        teachable, held_out = parts[:-held_out_count], parts[-held_out_count:]
+        affordable = budget.reference_parts(self._reference_part_s(parts[0]))
+        taught = self._timed_reference(teachable, affordable, tell)
+        if taught is None:
+            # Those that were to be held out step in too, which leaves none to set thresholds by.
+            learned = self._copied(parts, tell)
             return replace(learned, doubts=["no network was trained, for lack of good parts"])
-        judging_s = (time.monotonic() - before_s) / count
+        learned = self._trained_or_copied(taught, held_out, budget.deadline_s, tell)
+        return replace(learned, doubts=[*learned.doubts, *budget.doubts(taught, len(teachable))])
+
+    def _copied(self, parts: Sequence[GoodPart], tell: Tell) -> Learned:
+        return self._written(self.networks, parts, self._reference(parts, tell))
+
+    def _timed_reference(
+        self, teachable: Sequence[GoodPart], affordable: int, tell: Tell
+    ) -> _Taught | None:
+        """From as many as there is time for or, if too few of those are alike, from all."""
+        for count in sorted({min(affordable, len(teachable)), len(teachable)}):
+            started_s, teaching = time.monotonic(), teachable[:count]
+            with suppress(CannotInspect):
+                reference = self._reference(teaching, tell)
+                return _Taught(teaching, reference, (time.monotonic() - started_s) / count)
+        return None
+
+    def _trained_or_copied(
+        self, taught: _Taught, held_out: Sequence[GoodPart], deadline_s: float, tell: Tell
+    ) -> Learned:
         # A flaw on one of these would lift the thresholds above its like.
-        odd = odd_against(*self._setup, _by_name(held_out), self._mm_per_px, reference.arrays)
-        reference = replace(reference, odd=reference.odd | odd)
+        arrays = taught.reference.arrays
+        odd = odd_against(*self._setup, _by_name(held_out), self._mm_per_px, arrays)
+        reference = replace(taught.reference, odd=taught.reference.odd | odd)
         try:
-            learned = self._trained(
-                teaching[:count], held_out, reference, judging_s, started_s + allowed_s, tell
-            )
+            return self._trained(taught.parts, held_out, reference, taught.part_s, deadline_s, tell)
         except (CannotInspect, DataError, BundleError) as error:
             # The parts have been loaded, and their reference is worth keeping.
-            learned = self._written(self.networks, teaching[:count], reference)
-            learned = replace(learned, doubts=[f"the networks were copied, not trained: {error}"])
-        doubts = list(learned.doubts)
-        if count < len(teaching):
-            needed = judging_s * len(teaching) / _REFERENCE_SHARE / _USABLE_SHARE / 60
-            doubts.append(
-                f"there was time to learn from only the first {count} parts."
-                f" All {len(teaching)} would take about --minutes {needed + 1:.0f}"
-            )
-        if (took := (time.monotonic() - started_s) / 60) > self.minutes:
-            doubts.append(f"the least that it could do took {took:.1f} minutes")
-        return replace(learned, doubts=doubts)
+            learned = self._written(self.networks, taught.parts, reference)
+            return replace(learned, doubts=[f"the networks were copied, not trained: {error}"])
 
     @property
     def _setup(self) -> tuple[Recipe, Calibration]:
