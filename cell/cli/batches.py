@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 
 import typer
@@ -14,13 +13,13 @@ from cell.cli.step_report import FAILED
 from cell.configuration.recipe import Recipe
 from cell.control.faults import FaultError
 from cell.control.policy import Batch
+from cell.daemon.batch_runner import run_text
 from cell.daemon.batches import UnfinishedError
 from cell.daemon.configuration import Configuration, RequestError, load_configuration
 from cell.daemon.daemon import Daemon
 from cell.daemon.logs import configure_logs, spooled_streams
 from cell.records.purpose import Purpose
 from cell.records.record import Record
-from cell.records.wording import explanation, share_text
 
 
 @contextmanager
@@ -42,14 +41,7 @@ class TerminalHost:
         tell_printable(message)
 
     def report(self, batch: Batch, record: Record) -> None:
-        outcome = record.outcome
-        if batch.purpose is Purpose.COLLECTION:
-            said = f"not usable. {outcome.reason}" if outcome.error_code else "stored"
-        else:
-            share = share_text(record.inspected, record.judged)
-            why = explanation(replace(outcome, verdict=record.judged))
-            said = "  ".join(filter(None, [record.judged, share, why]))
-        self.tell(f"[{len(batch.records)}/{len(batch.part_ids)}] {record.part_id}: {said}")
+        self.tell(f"[{len(batch.records)}/{len(batch.part_ids)}] {run_text(batch, record)}")
 
     def serve(self, daemon: Daemon, batch: Batch) -> None:
         with spooled_streams():

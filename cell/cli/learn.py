@@ -74,6 +74,7 @@ def learn(
     from cell.cli.step_report import FAILED
     from cell.commissioning import learning as good_parts
     from cell.commissioning.captures.plan import load_plan
+    from cell.commissioning.collection.good_parts import DEFAULT_MINUTES
     from cell.commissioning.inspect_files import production_models
     from cell.commissioning.planting.report import write_report
     from cell.control.paths import PlanError
@@ -81,7 +82,7 @@ def learn(
     from cell.inspection.capture import CannotInspect
     from models.runtime.bundle import Bundle
 
-    minutes = good_parts.DEFAULT_MINUTES if minutes is None else minutes
+    minutes = DEFAULT_MINUTES if minutes is None else minutes
     usual_report = Path(f"{out.resolve()}-detection.html")
     report = report or usual_report
     if captures and (count or keep):
@@ -101,13 +102,8 @@ def learn(
             plan.recipe, plan.calibration, Bundle.open(models), out, minutes, flawed, trunk_weights
         )
         count = count or len(given) or learning.parts_wanted
-        if (why := learning.why_untrained(count)) and labelled:
-            refuse(f"--labelled would have no effect, since the networks are not trained: {why}")
-        elif why:
-            tell(
-                f"The networks are copied, not trained: {why}. Only the reference is learned, so"
-                " the thresholds stay as they are, and what the bundle can find is not measured"
-            )
+        if forewarning := learning.forewarning(count):
+            tell(forewarning)
         at_the_cell = _at_the_cell(plan, config, overrides or (), count, keep)
         with nullcontext(given) if captures else at_the_cell as parts:
             try:
@@ -125,12 +121,13 @@ def learn(
 
 
 def _with_flaws(data: Path) -> list["DataEntry"]:
+    from cell.commissioning.learning import with_flaws
     from cell.evaluation.inspections import read_data
 
     found = read_data(data)
     for warning in found.warnings():
         tell_printable(f"warning: {warning}")
-    if not (flawed := [each for each in found.entries if each.defect and each.split != "test"]):
+    if not (flawed := with_flaws(found)):
         refuse(printable(f"{data} has no part labelled defective. Leave out --labelled"))
     return flawed
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from importlib.util import find_spec
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,7 +12,12 @@ from tempfile import TemporaryDirectory
 from cell.commissioning.captures.folder import CaptureFolder
 from cell.commissioning.captures.plan import CapturePlan
 from cell.commissioning.collection.collecting import collection_store
-from cell.commissioning.collection.folder import usable_parts
+from cell.commissioning.collection.good_parts import (
+    REFERENCE_PARTS,
+    TRAINING_PARTS,
+    good_parts_batch,
+    kept_good_parts,
+)
 from cell.commissioning.inspect_files import captures_at
 from cell.commissioning.planting.detection import PLANTED_OVER_CLEAN, DetectionStudy
 from cell.commissioning.planting.layout import PlantingArea
@@ -22,7 +27,6 @@ from cell.commissioning.planting.thresholds import MOST_RARE_LOGIT
 from cell.commissioning.planting.training import PlantedTraining, why_untrainable
 from cell.configuration.calibration import Calibration
 from cell.configuration.recipe import Recipe
-from cell.control.policy import MISLOADINGS, Batch
 from cell.daemon.batches import BatchHost, run_batch
 from cell.daemon.configuration import Configuration, RequestError
 from cell.inspection.capture import CannotInspect, Capture
@@ -38,20 +42,15 @@ from cell.inspection.reference.learning import (
     odd_against,
 )
 from cell.qualification.known_parts import UNNAMED_CAPTURE
-from cell.records.purpose import Purpose
 from cell.records.replay import StoredInspection
 from drivers.device import Provenance
-from models.data.entries import DataEntry
+from models.data.entries import DataEntry, DataSet
 from models.data.images import DataError
 from models.runtime.bundle import Bundle, BundleError, require_replaceable
 from models.runtime.detector import Detector
 from models.runtime.reference import write_with_reference
+from models.training.options import can_train
 
-DEFAULT_MINUTES = 15
-REFERENCE_PARTS, TRAINING_PARTS = 6, 10
-"""How many good parts the cell asks for, without training and with it."""
-_BATCH = "run of good parts"
-_TRAIN_EXTRA = ("torch", "timm", "onnx", "safetensors")
 _HELD_OUT_SHARE = 0.3
 _USABLE_SHARE, _REFERENCE_SHARE = 0.95, 0.4
 """Of the time allowed."""
@@ -69,6 +68,11 @@ class GoodPart:
     captures: Callable[[], Iterator[Capture]]
     simulated: bool
     part_id: str | None = None
+
+    @classmethod
+    def of(cls, stored: StoredInspection) -> "GoodPart":
+        record = stored.record
+        return cls(record.part_id, stored.captures, record.simulated, record.part_id)
 
 
 @dataclass(frozen=True)
@@ -170,13 +174,24 @@ class Learning:
         """Why a run on so many good parts would only copy the networks, if it would."""
         if not self.minutes:
             return "--minutes is 0"
-        if not all(map(find_spec, _TRAIN_EXTRA)):
+        if not can_train():
             return "the `train` extra is not installed"
         if not can_plant(self.recipe):
             return "flaws can be planted only under white lights and one phase_shift light"
         if parts <= FEWEST_PARTS:
             return f"that takes over {FEWEST_PARTS} good parts, and {TRAINING_PARTS} are better"
         return why_untrainable(self.networks.manifest, self.labelled)
+
+    def forewarning(self, parts: int) -> str | None:
+        """That the networks will only be copied. Raises RequestError if that wastes labels."""
+        if (why := self.why_untrained(parts)) and self.labelled:
+            raise RequestError(
+                f"--labelled would have no effect, since the networks are not trained: {why}"
+            )
+        return why and (
+            f"The networks are copied, not trained: {why}. Only the reference is learned, so"
+            " the thresholds stay as they are, and what the bundle can find is not measured"
+        )
 
     def run(self, parts: Sequence[GoodPart], tell: Tell) -> Learned:
         """Raises CannotInspect if too few of them are usable and alike, and then writes nothing."""
@@ -327,6 +342,11 @@ def _by_name(parts: Sequence[GoodPart]) -> Parts:
     return {part.name: part.captures for part in parts}
 
 
+def with_flaws(found: DataSet) -> list[DataEntry]:
+    """What of labelled data adds to planted flaws."""
+    return [each for each in found.entries if each.defect and each.split != "test"]
+
+
 def captured_parts(paths: Sequence[Path], plan: CapturePlan) -> list[GoodPart]:
     """Captures, or folders of them. One that is named twice counts once. Raises DataError."""
 
@@ -345,7 +365,7 @@ def captured_parts(paths: Sequence[Path], plan: CapturePlan) -> list[GoodPart]:
 def parts_at_the_cell(
     configuration: Configuration, recipe: Recipe, count: int, keep: Path | None, host: BatchHost
 ) -> Iterator[list[GoodPart]]:
-    """Asks for good parts, until the collection `keep` has `count` of them for this very setup.
+    """Asks for good parts, until the collection `keep` has `count` of them with these optics.
 
     Without one, their frames last as long as the block. Raises UnfinishedError.
     """
@@ -354,26 +374,10 @@ def parts_at_the_cell(
     data_dir.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix="learning-", dir=data_dir) as scratch:
         with collection_store(configuration, recipe, keep or Path(scratch)) as store:
-            setup = configuration.keep(store, recipe.name)
-
-            def stored() -> list[StoredInspection]:
-                records = usable_parts(store.records, recipe.name)
-                loaded = (StoredInspection.load(store.records, each) for each in records)
-                # A collection may hold defective parts too, and parts seen from other views.
-                return [
-                    each
-                    for each in loaded
-                    if each.record.source == _BATCH and each.setup.id == setup.id
-                ]
-
-            wanted = [None] * (count - len(stored()))
-            host.tell(f"Learning from {count} good parts, of which {len(wanted)} are to be loaded")
-            batch = Batch(
-                Purpose.COLLECTION, recipe.name, _BATCH, wanted, MISLOADINGS, only_good=True
-            )
+            stored = partial(kept_good_parts, store.records, recipe, configuration.calibration)
+            batch = good_parts_batch(recipe, count - len(stored()))
+            missing = len(batch.part_ids)
+            host.tell(f"Learning from {count} good parts, of which {missing} are to be loaded")
             run_batch(configuration, store, batch, host)
-            latest = {each.record.part_id: each for each in stored()}
-        yield [
-            GoodPart(part_id, each.captures, each.record.simulated, part_id)
-            for part_id, each in latest.items()
-        ]
+            parts = [GoodPart.of(each) for each in stored()]
+        yield parts

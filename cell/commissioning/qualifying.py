@@ -4,7 +4,7 @@ Each takes a configuration that was loaded without bundles, and raises RequestEr
 The first two need the devices. The others work beside a running daemon.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -22,7 +22,7 @@ from cell.qualification.drift import drift_of
 from cell.qualification.fingerprint import hash_of, limits_of
 from cell.qualification.gate import judge_check, reference_batch
 from cell.qualification.kept_runs import BATCH_PREFIX, frames_sha256
-from cell.qualification.known_parts import read_known_parts, require_unseen
+from cell.qualification.known_parts import KnownPart, read_known_parts, require_unseen
 from cell.qualification.ledger import Checked, Ledger, Override, Qualified, ReplayBegun
 from cell.qualification.permit import Permit
 from cell.qualification.picture import record_tile, tiles_of
@@ -62,6 +62,50 @@ class BundleChange:
     unchecked: str | None
 
 
+class LoadedQualification:
+    """Known parts that are loaded and run, whichever daemon runs them. Blocking."""
+
+    def __init__(
+        self,
+        configuration: Configuration,
+        recipe: Recipe,
+        parts: Sequence[KnownPart],
+        candidate: Path | None = None,
+        vouched_unseen: bool = False,
+    ) -> None:
+        """Raises RequestError, DataError or BundleError now, before anyone has loaded a part."""
+        self._recipe, self._parts, self._wanted = recipe, parts, recipe.qualification.criteria
+        self._camera_driver = configuration.settings.camera.driver
+        if lack := lack_of_parts(parts, self._wanted):
+            raise RequestError(lack)
+        self.bundle = configuration.open_bundle(recipe, candidate)
+        self._unnamed = require_unseen(parts, self.bundle.manifest, vouched_unseen)
+        self._fingerprint = configuration.fingerprint(recipe, self.bundle)
+
+    def batch(self, ledger: Ledger, trials: Records) -> Batch:
+        """Stopping and starting again goes on with the same runs, so none can be thrown away."""
+        name, order = self._recipe.name, running_order(self._parts, self._wanted.runs)
+        earlier = [each.id for each in ledger.history(name).loaded]
+        tag = hash_of([name, self._fingerprint, order, earlier, self._camera_driver])
+        batch = Batch(Purpose.QUALIFICATION, name, BATCH_PREFIX + tag[:12], order)
+        for record in trials.from_source(batch.name):
+            batch.take(record)
+        return batch
+
+    def record(self, ledger: Ledger, trials: Records, batch: Batch, actor: str) -> Qualified | None:
+        """Call however the batch has ended. An unfinished one is recorded only after a miss."""
+        entry: Qualified | None
+        if batch.done:
+            study = Study(self._parts, batch.records)
+            entry = study.entry(self._wanted, batch, self._fingerprint, self._unnamed)
+            entry = entry.model_copy(update={"frames_sha256": frames_sha256(trials, batch.records)})
+        else:
+            entry = failure_by_miss(self._parts, batch, self._fingerprint)
+        if entry:
+            ledger.append(entry, actor, local_time())
+        return entry
+
+
 def qualify(
     configuration: Configuration,
     recipe: Recipe,
@@ -72,35 +116,22 @@ def qualify(
     vouched_unseen: bool = False,
 ) -> tuple[Qualified, Study, StepReport]:
     """Runs each known part several times, and records the result."""
-    settings, wanted = configuration.settings, recipe.qualification.criteria
-    parts = read_known_parts(parts_file)
-    if lack := lack_of_parts(parts, wanted):
-        raise RequestError(f"{parts_file}: {lack}")
-    bundle = configuration.open_bundle(recipe, candidate)
-    unnamed = require_unseen(parts, bundle.manifest, vouched_unseen)
-    fingerprint = configuration.fingerprint(recipe, bundle)
-    order = running_order(parts, wanted.runs)
-    with _cell_and_store(settings, Purpose.QUALIFICATION) as (ledger, store):
-        # Stopping and starting again goes on with the same runs, so none can be thrown away.
-        earlier = [each.id for each in ledger.history(recipe.name).loaded]
-        tag = hash_of([recipe.name, fingerprint, order, earlier, settings.camera.driver])
-        batch = Batch(Purpose.QUALIFICATION, recipe.name, BATCH_PREFIX + tag[:12], order)
-        for record in store.records.from_source(batch.name):
-            batch.take(record)
+    parts, wanted = read_known_parts(parts_file), recipe.qualification.criteria
+    qualification = LoadedQualification(configuration, recipe, parts, candidate, vouched_unseen)
+    configuration = replace(configuration, bundles={recipe.name: qualification.bundle})
+    with _cell_and_store(configuration.settings, Purpose.QUALIFICATION) as (ledger, store):
+        batch = qualification.batch(ledger, store.records)
         host.tell(
             f"{len(parts)} parts, {wanted.runs} runs each; {len(batch.records)} runs are done."
         )
         try:
-            run_batch(replace(configuration, bundles={recipe.name: bundle}), store, batch, host)
+            run_batch(configuration, store, batch, host)
         finally:
-            if not batch.done and (failure := failure_by_miss(parts, batch, fingerprint)):
-                ledger.append(failure, actor, local_time())
-                host.tell(f"It is recorded as failed. {failure.problems[0]}")
+            entry = qualification.record(ledger, store.records, batch, actor)
+            if entry and not batch.done:
+                host.tell(f"It is recorded as failed. {entry.problems[0]}")
+        assert entry is not None
         study = Study(parts, batch.records)
-        entry = study.entry(wanted, batch, fingerprint, unnamed)
-        frames = frames_sha256(store.records, batch.records)
-        entry = entry.model_copy(update={"frames_sha256": frames})
-        ledger.append(entry, actor, local_time())
         return entry, study, StepReport({}, study.criteria(wanted), tiles_of(study))
 
 

@@ -105,6 +105,10 @@ class WebSettings(Section):
 class InferenceSettings(Section):
     models: Path | None = None
     """One bundle for all recipes, in place of their own."""
+    require_models: bool = True
+    """If false, the daemon starts though a recipe has no bundle that fits, and bars that recipe."""
+    trunk_weights: Path | None = None
+    """The ImageNet weights' folder, for training at the station. Otherwise the hub's cache."""
     threads: int | None = Field(default=None, ge=1, le=256)
     """Every core by default."""
     providers: tuple[str, ...] | None = Field(default=None, min_length=1, max_length=8)

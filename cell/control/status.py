@@ -45,6 +45,18 @@ class PartProgress:
 
 
 @dataclass(frozen=True)
+class BatchProgress:
+    """Of good or known parts that somebody has asked the running cell to take."""
+
+    title: str
+    recipe: str
+    actor: str
+    done: int = 0
+    total: int = 0
+    last_run: str | None = None
+
+
+@dataclass(frozen=True)
 class Status:
     recipe: str
     machine: Machine = field(default_factory=Machine)
@@ -69,6 +81,8 @@ class Status:
     wanted_part: str | None = None
     """The known part to load next."""
     wants_good_part: bool = False
+    batch: BatchProgress | None = None
+    """While it is on, no part is production."""
     warnings: tuple[str, ...] = ()
     """Drift, an override in force, and whatever else lasts but stops nothing."""
     drifting: Mapping[str, bool] = field(default_factory=dict)

@@ -123,13 +123,13 @@ class _Checkup:
         camera, production = self._infos["camera"].provenance, self._settings.production
         if not must_qualify(camera, production.rehearse_qualification):
             return
-        for name, recipe in configuration.recipes.items():
+        for name, bundle in configuration.bundles.items():
             try:
                 history = _history(self._settings.storage.data_dir, name)
             except StorageError as error:
                 yield CheckResult("qualification", False, str(error))
                 return
-            found = configuration.permit(recipe, configuration.bundles[name], history, camera)
+            found = configuration.permit(configuration.recipes[name], bundle, history, camera)
             failed_check = history.check and not history.check.passed and found.unchecked
             lack = found.unqualified or failed_check
             if lack and found.override:
@@ -161,6 +161,9 @@ class _Checkup:
 
     async def _models(self, configuration: Configuration) -> str:
         settings = self._settings.inference
+        for name, recipe in configuration.recipes.items():
+            if name not in configuration.bundles:
+                configuration.open_bundle(recipe)  # Raises the reason.
         inference = ChildInference(configuration.recipes, configuration.calibration, settings)
         try:
             async with deadline("inference", "load", settings.start_timeout_s + KILL_MARGIN_S):

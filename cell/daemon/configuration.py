@@ -41,7 +41,7 @@ class Configuration:
     calibration: Calibration | None
     recipes: Mapping[str, Recipe]
     bundles: Mapping[str, Bundle]
-    """By recipe name."""
+    """By recipe name. Unless `inference.require_models`, a recipe may have none."""
     line: LineSetup
     activations: Mapping[str, Activation | None] = field(default_factory=dict)
     """As they were read, for each recipe that follows them."""
@@ -171,15 +171,18 @@ class _Loader:
         source, at = (
             (self._document, key) if self._settings.inference.models else (document, key[1:])
         )
-        try:
-            bundle = self._bundles[recipe.name] = Bundle.open(recipe.models)
-        except BundleError as error:
-            self._problems.append(source.problem(at, str(error)))
-            return
         calibration_failed = self._settings.calibration and not self._calibration
-        if not calibration_failed:
-            found = bundle_mismatches(recipe, self._calibration, bundle)
-            self._problems += [source.problem(at, mismatch) for mismatch in found]
+        bundle, found = None, []
+        try:
+            bundle = Bundle.open(recipe.models)
+            if not calibration_failed:
+                found = bundle_mismatches(recipe, self._calibration, bundle)
+        except BundleError as error:
+            found = [str(error)]
+        if self._settings.inference.require_models:
+            self._problems += [source.problem(at, problem) for problem in found]
+        if bundle and not found:
+            self._bundles[recipe.name] = bundle
 
     def _check_calibration(self) -> None:
         if self._calibration:

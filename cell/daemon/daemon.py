@@ -25,6 +25,7 @@ from cell.control.policy import Auditor, Batch, BatchSchedule, Policy
 from cell.control.sequencer import Sequencer
 from cell.control.status import Status, StatusFeed
 from cell.control.storage import Storage
+from cell.daemon.batch_runner import BatchRunner
 from cell.daemon.configuration import Configuration
 from cell.daemon.device_factory import DeviceSet
 from cell.daemon.inference import ChildInference
@@ -58,7 +59,8 @@ class Daemon:
     line: Line
     gate: QualificationGate | None
     switcher: Switcher | None
-    """Only production has these two."""
+    batches: BatchRunner | None
+    """Only production has these three."""
     configuration: Configuration
     """As it was at the start."""
 
@@ -100,12 +102,13 @@ class Daemon:
 
     def _own_services(self) -> Iterator[Service]:
         sequencer, store = self.sequencer, self.store
-        if self.gate and self.switcher:
+        if self.gate and self.switcher and self.batches:
             yield self.running(partial(check_for_damage, sequencer, store.data_dir))
             yield self.running(partial(watch_reviews, sequencer.status, store.records))
             yield serve_line(self.line, self.settings, sequencer, store, self.running)
             yield self.running(self.gate.watch)
             yield self.running(self.switcher.watch)
+            yield self.running(self.batches.watch)
         yield self.running(self._refuse_simulated_models)
 
     async def _refuse_simulated_models(self) -> None:
@@ -147,11 +150,10 @@ def open_daemon(
         configuration = replace(configuration, settings=settings, line=LineSetup())
     settings, calibration = configuration.settings, configuration.calibration
     proven_paths = clear_paths(configuration)
-    names = [batch.recipe] if batch else list(configuration.bundles)
+    names = [batch.recipe] if batch else list(configuration.recipes)
 
     def make_inference(recipes: Mapping[str, Recipe]) -> Inference:
-        judging = purpose is not Purpose.COLLECTION
-        return inference or ChildInference(recipes, calibration, settings.inference, judging)
+        return inference or ChildInference(recipes, calibration, settings.inference)
 
     with ExitStack() as stack:
         stores = {purpose: store} if store else _open_stores(configuration, purpose, stack)
@@ -190,10 +192,13 @@ def open_daemon(
         sequencer = Sequencer(
             device_set.devices, feed, make_inference(kept), storages, recipes, policy
         )
-        switcher = None
+        switcher = batches = None
         if gate:
             switcher = Switcher(configuration, sequencer, storages, gate, make_inference)
-        yield Daemon(device_set, storage.store, sequencer, line, gate, switcher, configuration)
+            batches = BatchRunner(configuration, sequencer, storages, gate, make_inference, stack)
+        yield Daemon(
+            device_set, storage.store, sequencer, line, gate, switcher, batches, configuration
+        )
 
 
 def _open_stores(

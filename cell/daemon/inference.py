@@ -17,11 +17,10 @@ class ChildInference:
         recipes: Mapping[str, Recipe],
         calibration: Calibration | None,
         settings: InferenceSettings,
-        judging: bool = True,
     ) -> None:
         self._settings = settings
         self._child = ChildProcess(
-            "inference", make_inspectors, dict(recipes), calibration, settings, judging
+            "inference", make_inspectors, dict(recipes), calibration, settings
         )
 
     @property

@@ -7,6 +7,7 @@ from cell.configuration.recipe import Recipe
 from cell.configuration.settings import InferenceSettings
 from cell.inspection.collector import Collector
 from cell.inspection.inspector import PartInspector
+from cell.records.setups import BUNDLES, NO_BUNDLE
 from models.runtime.bundle import Bundle
 from models.runtime.detector import Detector
 from models.runtime.scoring import LastViews
@@ -18,13 +19,13 @@ class Inspectors:
         recipes: Mapping[str, Recipe],
         calibration: Calibration | None,
         settings: InferenceSettings,
-        judging: bool = True,
     ) -> None:
-        """Without `judging` it needs no bundle, and only checks that the frames are usable."""
-        self._recipes, self._calibration, self._judging = recipes, calibration, judging
+        """Of a recipe that was kept without a bundle, it only checks that the frames are usable."""
+        self._recipes, self._calibration = recipes, calibration
         self._detectors = {
             folder: Detector(Bundle.open(folder), settings.threads, settings.providers)
-            for folder in {recipe.models for recipe in recipes.values() if judging}
+            for folder in {recipe.models for recipe in recipes.values()}
+            if folder.parts[-2:] != (BUNDLES, NO_BUNDLE)
         }
         self._earlier_parts: dict[str, dict[str, LastViews]] = {name: {} for name in recipes}
         self._part: PartInspector | Collector | None = None
@@ -37,7 +38,7 @@ class Inspectors:
 
     def begin(self, name: str) -> None:
         recipe, self._part = self._recipes[name], None
-        if self._judging:
+        if recipe.models in self._detectors:
             detector, earlier_part = self._detectors[recipe.models], self._earlier_parts[name]
             self._part = PartInspector(recipe, self._calibration, detector, earlier_part)
         else:

@@ -12,6 +12,7 @@ from cell.control.faults import FaultError
 from cell.control.inspection import Inference
 from cell.control.provenance import admit
 from cell.control.sequencer import Sequencer
+from cell.control.status import Status
 from cell.control.storage import Storage
 from cell.daemon.configuration import Configuration, RequestError
 from cell.inspection.compatibility import bundle_mismatches
@@ -87,8 +88,8 @@ class Switcher:
             await spare.start()
             await self._gate.refresh()  # The qualification may be only a moment old.
             # One check is of one bundle. The wait may also end on a status that is already past.
-            while feed.current.part or feed.current.wanted_part or not feed.current.at_rest:
-                await feed.wait_for(lambda s: s.at_rest and not s.part and not s.wanted_part)
+            while not _may_switch(feed.current):
+                await feed.wait_for(_may_switch)
             if feed.current.shutdown_cause:
                 return
             simulated = {name} if bundle.manifest.simulated_only else set()
@@ -129,6 +130,10 @@ class Switcher:
         if others:
             raise RequestError(f"its {' and '.join(others)} changed too. Restart the daemon")
         return replace(configuration, recipes={**configuration.recipes, name: edited})
+
+
+def _may_switch(status: Status) -> bool:
+    return status.at_rest and not (status.part or status.wanted_part or status.batch)
 
 
 def _require_fit(configuration: Configuration, name: str, bundle: Bundle) -> None:

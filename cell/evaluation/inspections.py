@@ -107,7 +107,7 @@ def data_folder_of(path: Path) -> Path | None:
 
 
 def labelled_inspections(
-    data_dir: Path, within: Path, good_only: bool = False
+    data_dir: Path, within: Path, good_only: bool = False, recipe: str | None = None
 ) -> tuple[list[LabelledInspection], list[str]]:
     """And what was left out.
 
@@ -118,7 +118,7 @@ def labelled_inspections(
     within = within.resolve()
     with Records.open(data_dir) as records:
         good = listed_as_good(records) if good_only else set()
-        for record in records.search(Search()):
+        for record in records.search(Search(recipe=recipe)):
             if not record.path.is_relative_to(within):
                 continue
             unlabelled = not record.review and not is_labelled(record.path)
@@ -276,6 +276,11 @@ def _rescaled(mask: Mask, scale: float, shape: tuple[int, int]) -> Mask:
     shift = (scale - 1) / 2
     grid_from_mask = np.array([[scale, 0, shift], [0, scale, shift]])
     return np.asarray(cv2.warpAffine(mask.astype(np.float32), grid_from_mask, shape[::-1]) >= 0.5)
+
+
+def reviewed_data(data_dir: Path, recipe: str) -> DataSet:
+    """One recipe's labelled inspections. Raises DataError or StorageError."""
+    return training_data(*labelled_inspections(data_dir, data_dir, recipe=recipe))
 
 
 def read_data(data: Path, good_only: bool = False) -> DataSet:

@@ -19,7 +19,7 @@ from cell.qualification.permit import Permit, permit_of, reference_verdicts
 from cell.records.errors import StorageError
 from cell.records.purpose import Purpose
 from cell.records.record import Record
-from cell.records.setups import Setup
+from cell.records.setups import NO_BUNDLE, Setup
 from drivers.device import Provenance
 
 log = structlog.get_logger()
@@ -83,13 +83,15 @@ class QualificationGate(BatchSchedule):
         self._shown_for: object = None
         self._recording: asyncio.Future[None] | None = None
         self.other_warnings: dict[str, str] = {}
+        self.reserved: str | None = None
+        """Why no part at all may start, while a batch from the station begins or ends."""
         feed.subscribe(self._notice_status)
 
     def start_refusal(self) -> str | None:
         """From the clock and the recipe of this instant, since what is shown may lag them."""
-        if self.batch:
-            return super().start_refusal()
-        return self._refusal(self._permit()) if self._enforced else None
+        if self.reserved or self.batch:
+            return self.reserved or super().start_refusal()
+        return self._refusal(self._permit())
 
     def notice_reset(self) -> None:
         status = self._feed.current
@@ -100,7 +102,7 @@ class QualificationGate(BatchSchedule):
             self.show()
 
     async def after_run(self) -> None:
-        if (batch := self.batch) and batch.done:
+        if (batch := self._check) and batch.done:
             setup = self._setups[batch.recipe]
             check = judge_check(setup.recipe, self._fingerprint(setup), batch)
             if self._recording is None or (self._recording.done() and self._recording.exception()):
@@ -129,11 +131,12 @@ class QualificationGate(BatchSchedule):
     def show(self) -> None:
         status = self._feed.current
         self._shown_for = self._subject(status)
-        permit, batch = self._permit(), self.batch
-        if batch and status.at_rest and status.part is None and not self._offers_check(permit):
-            batch = self.batch = None
-        refusal = self._refusal(permit) if batch is None else None
-        due = refusal and self._offers_check(permit)
+        permit, between_parts = self._permit(), status.at_rest and status.part is None
+        if self._check and between_parts and not self._offers_check(permit):
+            self.batch = None
+        batch = self.batch
+        refusal = self.reserved or (None if batch else self._refusal(permit))
+        due = refusal and not self.reserved and self._offers_check(permit)
         warnings = [*self._drift.values(), *self.other_warnings.values()]
         override = permit.override
         if override and (lack := permit.unqualified or permit.unchecked) and self._enforced:
@@ -151,6 +154,11 @@ class QualificationGate(BatchSchedule):
                 if line and line not in (status.barred, status.check_due, *status.warnings):
                     log.warning("qualification", recipe=status.recipe, problem=line)
             self._feed.update(**shown)
+
+    @property
+    def _check(self) -> Batch | None:
+        """Any other batch is the station's."""
+        return self.batch if self.batch and self.batch.purpose is Purpose.REFERENCE_CHECK else None
 
     @property
     def _camera(self) -> Provenance | None:
@@ -176,15 +184,18 @@ class QualificationGate(BatchSchedule):
         return permit_of(setup.recipe, fingerprint, history, self._camera, shifts, self._clock())
 
     def _refusal(self, permit: Permit) -> str | None:
+        name = self._feed.current.recipe
+        if self._setups[name].bundle_sha256 == NO_BUNDLE:
+            return f"Recipe {name} has no bundle that fits it. Make one on the Models page"
         if not self._enforced:
             return None
         if self._unreadable or permit.refusal is None or self._offers_check(permit):
             return self._unreadable or permit.refusal
-        parts = self._setups[self._feed.current.recipe].recipe.qualification.reference_parts
         if permit.unqualified and permit.replayable:
-            return f"{permit.refusal}. Run `{permit.qualify_command}`"
-        command = "reference" if parts and not permit.unqualified else "qualify"
-        return f"{permit.refusal}. Stop the daemon and run `cell {command}`"
+            return f"{permit.refusal}. Run `{permit.qualify_command}`, or use the Models page"
+        if self._setups[name].recipe.qualification.reference_parts and not permit.unqualified:
+            return f"{permit.refusal}. Stop the daemon and run `cell reference`"
+        return f"{permit.refusal}. Use the Models page, or stop the daemon and run `cell qualify`"
 
     def _offers_check(self, permit: Permit) -> bool:
         """Not to a PLC, which would wait for a result that never comes."""

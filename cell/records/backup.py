@@ -24,7 +24,7 @@ from cell.records.database import (
 from cell.records.errors import RESTORE, StorageError, storage_errors
 from cell.records.label_history import put_back_labels
 from cell.records.layout import BACKUP_MARKER, FRAMES, INSPECTIONS, JOBS, is_labelled
-from cell.records.purpose import TRIALS
+from cell.records.purpose import BATCH_FOLDERS
 from cell.records.reader import Records
 from cell.records.setups import BUNDLES
 from cell.records.store import Store
@@ -42,7 +42,7 @@ _SNAPSHOT = f"{FILE_NAME}.partial"
 _NOT_COPIED = {
     INSPECTIONS,
     BUNDLES,
-    TRIALS,
+    *BATCH_FOLDERS,
     JOBS,
     BACKUP_MARKER,
     _RESTORE_MARKER,
@@ -92,8 +92,9 @@ def back_up(data_dir: Path, backup: Path, now: datetime, *, frames: bool = True)
             _put_in_place(backup)
             problems = []
             # After the main database, so that every run which it names is there.
-            if has_database(data_dir / TRIALS):
-                problems = back_up(data_dir / TRIALS, backup / TRIALS, now, frames=frames).problems
+            for name in BATCH_FOLDERS:
+                if has_database(data_dir / name):
+                    problems += back_up(data_dir / name, backup / name, now, frames=frames).problems
             with Records.open(backup) as copy:
                 _drop_removed_frames(copy)
                 return _check(copy, updated, problems)
@@ -121,8 +122,9 @@ def restore(backup: Path, data_dir: Path, clock: Callable[[], datetime]) -> Copy
                 if _is_chained(snapshot):
                     _settle_labels(snapshot, snapshot, data_dir)
             problems = []
-            if has_database(backup / TRIALS) and not has_database(data_dir / TRIALS):
-                problems = restore(backup / TRIALS, data_dir / TRIALS, clock).problems
+            for name in BATCH_FOLDERS:
+                if has_database(backup / name) and not has_database(data_dir / name):
+                    problems += restore(backup / name, data_dir / name, clock).problems
             # First, so that no repeated restore can ever replace a database that is in use.
             (data_dir / _RESTORE_MARKER).unlink()
             _put_in_place(data_dir)

@@ -12,6 +12,9 @@ _MARKER = "purpose.json"
 _UNMARKED = "production"
 TRIALS = "trials"
 """The data folder of known parts' runs, which lies inside production's."""
+GOOD_PARTS = "good-parts"
+"""The collection of those that the station took, which lies there too."""
+BATCH_FOLDERS = (TRIALS, GOOD_PARTS)
 
 
 class Purpose(StrEnum):

@@ -13,7 +13,7 @@ from cell.records.errors import StorageError
 from cell.records.label_history import are_as_saved, labelled_faces
 from cell.records.labels import read_labels
 from cell.records.layout import LABELS
-from cell.records.purpose import TRIALS
+from cell.records.purpose import BATCH_FOLDERS
 from cell.records.reader import Records
 from cell.records.record import Record
 from cell.records.setups import NO_BUNDLE, holds_bundle, load_setup
@@ -69,8 +69,8 @@ def verifying(
 
 
 def with_batch_folder(data_dir: Path) -> list[Path]:
-    """The data folder, and the one for batches inside it if that holds records."""
-    return [data_dir, *filter(has_database, [data_dir / TRIALS])]
+    """The data folder, and those for batches inside it that hold records."""
+    return [data_dir, *filter(has_database, (data_dir / name for name in BATCH_FOLDERS))]
 
 
 def database_problems(records: Records) -> Iterator[str]:

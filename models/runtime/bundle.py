@@ -21,7 +21,7 @@ KNOWN_ANSWER = "known-answer.npz"
 HEAD_WEIGHTS = "heads.safetensors"
 TRUNK_WEIGHTS = "trunk.safetensors"
 REFERENCE = "reference.npz"
-_FILES = (VIEW_GRAPH, FACE_GRAPH, KNOWN_ANSWER, HEAD_WEIGHTS, TRUNK_WEIGHTS, REFERENCE)
+FILES = (VIEW_GRAPH, FACE_GRAPH, KNOWN_ANSWER, HEAD_WEIGHTS, TRUNK_WEIGHTS, REFERENCE)
 
 
 class BundleError(ValueError):
@@ -53,7 +53,7 @@ class Bundle:
             key = ".".join(str(step) for step in first["loc"])
             raise BundleError(f"{folder / MANIFEST}: {key}: {first['msg']}") from error
         for name in dict.fromkeys([*required, *manifest.files]):
-            if name not in _FILES or not (folder / name).is_file():
+            if name not in FILES or not (folder / name).is_file():
                 raise BundleError(f"{folder} lacks {name}. Copy the whole bundle again.")
             if _sha256(folder / name) != manifest.files.get(name):
                 raise BundleError(
@@ -64,7 +64,7 @@ class Bundle:
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
     """Seals the files that are in the folder now."""
-    files = {name: _sha256(folder / name) for name in _FILES if (folder / name).exists()}
+    files = {name: _sha256(folder / name) for name in FILES if (folder / name).exists()}
     text = manifest.model_copy(update={"files": files}).model_dump_json(indent=2)
     (folder / MANIFEST).write_text(text + "\n", encoding="utf-8")
 
@@ -75,7 +75,7 @@ def require_replaceable(folder: Path) -> None:
         return
     if folder.is_dir():
         names = {path.name for path in folder.iterdir()}
-        if not names or (names > {MANIFEST} and names <= {MANIFEST, *_FILES}):
+        if not names or (names > {MANIFEST} and names <= {MANIFEST, *FILES}):
             return
     raise BundleError(f"{folder} holds something other than a model bundle. Name a new folder.")
 

@@ -1,6 +1,7 @@
 """The options of a training run, and the network that they ask for. Needs no torch."""
 
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal
 
@@ -13,6 +14,11 @@ from models.runtime.manifest import (
 )
 
 DEFAULT_MODEL = "default"
+
+
+def can_train() -> bool:
+    """Whether the `train` extra is installed."""
+    return all(map(find_spec, ("torch", "timm", "onnx", "safetensors")))
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from cell.commissioning.learning import REFERENCE_PARTS, GoodPart, Learned, Learning
+from cell.commissioning.collection.good_parts import REFERENCE_PARTS
+from cell.commissioning.learning import GoodPart, Learned, Learning
 from cell.daemon.configuration import Configuration
 from cell.daemon.device_factory import DeviceSet
 from cell.inspection.capture import Capture

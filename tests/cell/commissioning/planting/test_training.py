@@ -51,7 +51,7 @@ def test_without_minutes_or_the_extra_fewer_parts_give_a_reference_alone(tmp_pat
     untimed = Learning(PANEL, CALIBRATION, DEMO, tmp_path)
     timed = replace(untimed, minutes=15)
     assert (untimed.parts_wanted, timed.parts_wanted) == (6, 10)
-    monkeypatch.setattr(learning, "find_spec", lambda _: None)
+    monkeypatch.setattr(learning, "can_train", lambda: False)
     assert (timed.parts_wanted, "`train` extra" in timed.why_untrained(10)) == (6, True)
 
 

@@ -1,0 +1,232 @@
+"""Runs good or known parts on production's own daemon, with models and a store of their own.
+
+Such a batch begins and ends with the cell stopped, so a person's reset lies between its parts and
+production's, in either direction.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from cell.configuration.recipe import Recipe
+from cell.control.faults import FaultError
+from cell.control.inspection import Inference
+from cell.control.policy import Batch
+from cell.control.provenance import admit
+from cell.control.sequencer import Sequencer
+from cell.control.state_machine import HALTED, Command
+from cell.control.status import BatchProgress, Status
+from cell.control.storage import Storage
+from cell.daemon.configuration import Configuration, RequestError
+from cell.daemon.storage import Sweeper, open_store
+from cell.qualification.gate import QualificationGate
+from cell.records.database import local_time, storable
+from cell.records.errors import StorageError
+from cell.records.purpose import GOOD_PARTS, TRIALS, Purpose
+from cell.records.record import Record
+from cell.records.setups import Setup
+from cell.records.store import Store
+from cell.records.wording import explanation, share_text
+from drivers.device import DeviceError
+from models.data.images import DataError
+from models.runtime.bundle import Bundle, BundleError
+
+BATCH_BEGUN = "batch_begun"
+_REFUSALS = (BundleError, DataError, DeviceError, FaultError, RequestError, StorageError)
+
+
+@dataclass(frozen=True)
+class BatchResult:
+    succeeded: bool
+    text: str
+
+
+@dataclass(frozen=True)
+class EndedBatch:
+    progress: BatchProgress
+    result: BatchResult
+    time: datetime
+
+
+Work = Callable[[], Awaitable[BatchResult]]
+"""Makes the batch, gives it to `BatchRunner.run`, and records what came of it."""
+
+
+def run_text(batch: Batch, record: Record) -> str:
+    outcome = record.outcome
+    if batch.purpose is Purpose.COLLECTION:
+        said = f"not usable. {outcome.reason}" if outcome.error_code else "stored"
+    else:
+        share = share_text(record.inspected, record.judged)
+        why = explanation(replace(outcome, verdict=record.judged))
+        said = "  ".join(filter(None, [record.judged, share, why]))
+    return f"{record.part_id}: {said}"
+
+
+class BatchRunner:
+    def __init__(
+        self,
+        configuration: Configuration,
+        sequencer: Sequencer,
+        storages: dict[Purpose, Storage],
+        gate: QualificationGate,
+        make_inference: Callable[[Mapping[str, Recipe]], Inference],
+        until_closed: ExitStack,
+    ) -> None:
+        """`storages` is the sequencer's own, which gains those of the batches."""
+        self._settings, self._sequencer, self._gate = configuration.settings, sequencer, gate
+        self._storages, self._make_inference = storages, make_inference
+        self._production, self._feed = storages[Purpose.PRODUCTION], sequencer.status
+        self._until_closed = until_closed
+        self._wanted: asyncio.Queue[Work] = asyncio.Queue(1)
+        self._over = asyncio.Event()
+        self.last: EndedBatch | None = None
+        self.expect: Callable[[Iterable[str | None]], None] = lambda _: None
+        """Raises DeviceError for a part that nobody could load, as in a simulated cell."""
+
+    @property
+    def setups(self) -> Mapping[str, Setup]:
+        """What production runs with now, by recipe. They stay so for as long as a batch is on."""
+        return self._production.setups
+
+    def refusal(self) -> str | None:
+        """Why no batch can begin now."""
+        status = self._feed.current
+        if status.batch:
+            return f"The cell is taking parts for {status.batch.actor}. End that run first"
+        if self._settings.plc_in_control:
+            # It would feed production's parts, and wait for results that never come.
+            return "The PLC holds control. Start the daemon without that to load parts by hand"
+        if not status.devices:
+            return "The devices have not answered yet"
+        is_unrecorded = self._gate.batch and self._gate.batch.done
+        if status.machine.state not in HALTED or status.part or is_unrecorded:
+            return "Stop the cell first, and take out any production part"
+        return None
+
+    def begin(
+        self, progress: BatchProgress, work: Work, only_good: bool = False, **details: object
+    ) -> str | None:
+        """Returns why not. From now on no production part starts."""
+        if progress.recipe not in self.setups:
+            return f"No recipe is named {progress.recipe}"
+        if refusal := self.refusal():
+            return refusal
+        self._over.clear()
+        self._gate.batch = None  # A reference check that was begun is due again afterwards.
+        self._reserve(f"Preparing for {progress.title}")
+        self._feed.update(batch=progress, wants_good_part=only_good)
+        self._audit(progress.actor, BATCH_BEGUN, progress, **details)
+        self._wanted.put_nowait(work)
+        return None
+
+    def end(self, actor: str) -> None:
+        """Stops the cell, even in mid-part. The runs so far stay stored."""
+        if (progress := self._feed.current.batch) and not self._over.is_set():
+            self._audit(actor, "batch_cancelled", progress)
+            self._close(f"{actor} (station)")
+
+    async def watch(self) -> None:
+        while True:
+            work = await self._wanted.get()
+            recipe = self._feed.current.recipe
+            try:
+                result = await work()
+            except _REFUSALS as error:
+                problem = error.fault if isinstance(error, FaultError) else error
+                result = BatchResult(False, storable(str(problem)))
+            await self._halt()
+            progress = self._feed.current.batch
+            assert progress is not None
+            self.last = EndedBatch(progress, result, local_time())
+            self._audit("daemon", "batch_ended", progress, runs=progress.done, result=result.text)
+            self._feed.update(batch=None, wants_good_part=False, recipe=recipe)
+            self._reserve(None)
+
+    async def store_for(self, purpose: Purpose) -> Store:
+        """It stays open, since a part's outcome may be owed to it long after a fault."""
+        if purpose not in self._storages:
+            checks = self._storages.get(Purpose.REFERENCE_CHECK)
+            if checks and purpose is Purpose.QUALIFICATION:
+                store = checks.store
+            else:
+                store = await asyncio.to_thread(self._open, purpose)
+            self._storages[purpose] = self._until_closed.enter_context(closing(Storage(store, {})))
+        return self._storages[purpose].store
+
+    async def run(self, batch: Batch, bundle: Bundle | None) -> None:
+        """Returns once it is done or ended. Without a `bundle`, no part is judged."""
+        name, store = batch.recipe, await self.store_for(batch.purpose)
+        self._show(done=len(batch.records), total=len(batch.part_ids))
+        if batch.done:
+            return
+        self.expect(batch.part_ids)
+        admit(self._feed.current.devices, [name] * bool(bundle and bundle.manifest.simulated_only))
+        running = self.setups[name]
+        setup = await asyncio.to_thread(store.keep, running.recipe, running.calibration, bundle)
+        self._storages[batch.purpose].setups[name] = setup
+        batch.report = lambda record: self._notice_run(batch, record)
+        spare = self._make_inference({name: setup.recipe})
+        try:
+            await spare.start()
+            await self._rest()
+            if self._over.is_set():
+                return
+            # The models and the batch change in one step, so no part has one without the other.
+            spare, self._gate.batch = self._sequencer.swap_inference(spare), batch
+            self._feed.update(recipe=name)
+            self._reserve(None)
+            await self._over.wait()
+            self._reserve(f"Ending the {batch.name}")
+            await self._halt()
+            spare, self._gate.batch = self._sequencer.swap_inference(spare), None
+        finally:
+            await spare.close()
+
+    def _open(self, purpose: Purpose) -> Store:
+        is_trial = purpose is Purpose.QUALIFICATION
+        folder = self._production.store.data_dir / (TRIALS if is_trial else GOOD_PARTS)
+        store = self._until_closed.enter_context(open_store(self._settings, folder, purpose))
+        if is_trial:
+            self._until_closed.enter_context(Sweeper(store))
+        return store
+
+    def _notice_run(self, batch: Batch, record: Record) -> None:
+        self._show(done=len(batch.records), last_run=storable(run_text(batch, record)))
+        if batch.done:
+            self._over.set()
+
+    def _close(self, source: str) -> None:
+        self._over.set()
+        self._reserve("Ending the run")
+        self._sequencer.command(Command.STOP, source)
+
+    async def _halt(self) -> None:
+        """Lets the last part's axes come home first. No other part can start meanwhile."""
+        await self._rest()
+        while self._feed.current.machine.state not in HALTED:
+            self._sequencer.command(Command.STOP, "daemon")
+            await self._rest()
+
+    async def _rest(self) -> None:
+        def is_between_parts(status: Status) -> bool:
+            return status.at_rest and status.part is None
+
+        # The wait may end on a status that is already past.
+        while not is_between_parts(self._feed.current):
+            await self._feed.wait_for(is_between_parts)
+
+    def _reserve(self, why: str | None) -> None:
+        self._gate.reserved = why
+        self._gate.show()
+
+    def _show(self, **changes: object) -> None:
+        if progress := self._feed.current.batch:
+            self._feed.update(batch=replace(progress, **changes))  # type: ignore[arg-type]
+
+    def _audit(self, actor: str, action: str, progress: BatchProgress, **details: object) -> None:
+        self._production.audit_soon(
+            actor, action, recipe=progress.recipe, batch=progress.title, **details
+        )
