@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cell.configuration.documents import ConfigError, Problem, load_document
+from cell.configuration.schema import HostPort
 from cell.configuration.settings import Settings, WebSettings
 from cell.control.deadlines import deadline, faults_of
 from cell.control.devices import Devices
@@ -161,9 +162,9 @@ class _Checkup:
 
     async def _models(self, configuration: Configuration) -> str:
         settings = self._settings.inference
-        for name, recipe in configuration.recipes.items():
-            if name not in configuration.bundles:
-                configuration.open_bundle(recipe)  # Raises the reason.
+        for name in configuration.recipes.keys() - configuration.bundles.keys():
+            problem = f"Recipe {name} has no bundle that fits it"
+            raise FaultError(Fault("inference", problem, "Make one on the station's Models page"))
         inference = ChildInference(configuration.recipes, configuration.calibration, settings)
         try:
             async with deadline("inference", "load", settings.start_timeout_s + KILL_MARGIN_S):
@@ -215,6 +216,8 @@ def _listening_problems(settings: Settings) -> Iterator[CheckResult]:
                 bind(section, address).close()
             if section == "web":
                 check_certificate(settings.web)
+                if port := settings.web.screen_port:
+                    bind(section, HostPort("127.0.0.1", port), "screen_port").close()
         except ConfigError as error:
             yield from (CheckResult(section, False, str(problem)) for problem in error.problems)
 
