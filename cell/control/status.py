@@ -49,6 +49,7 @@ class PartProgress:
 class BatchProgress:
     """Of good or known parts that somebody has asked the running cell to take."""
 
+    number: int
     title: str
     recipe: str
     actor: str

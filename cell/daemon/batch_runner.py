@@ -5,10 +5,12 @@ production's, in either direction.
 """
 
 import asyncio
+import itertools
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import Any
 
 from cell.configuration.recipe import Recipe
 from cell.control.faults import FaultError
@@ -34,6 +36,7 @@ from models.data.images import DataError
 from models.runtime.bundle import Bundle, BundleError
 
 BATCH_BEGUN = "batch_begun"
+_ENDING = "The run is ending"
 _REFUSALS = (BundleError, DataError, DeviceError, FaultError, RequestError, StorageError)
 
 
@@ -81,7 +84,7 @@ class BatchRunner:
         self._production, self._feed = storages[Purpose.PRODUCTION], sequencer.status
         self._until_closed = until_closed
         self._wanted: asyncio.Queue[Work] = asyncio.Queue(1)
-        self._over = asyncio.Event()
+        self._over, self._numbers = asyncio.Event(), itertools.count(1)
         self.last: EndedBatch | None = None
         self.expect: Callable[[Iterable[str | None]], None] = lambda _: None
         """Raises DeviceError for a part that nobody could load, as in a simulated cell."""
@@ -107,26 +110,39 @@ class BatchRunner:
         return None
 
     def begin(
-        self, progress: BatchProgress, work: Work, only_good: bool = False, **details: object
+        self,
+        title: str,
+        recipe: str,
+        actor: str,
+        work: Work,
+        only_good: bool = False,
+        **details: object,
     ) -> str | None:
         """Returns why not. From now on no production part starts."""
-        if progress.recipe not in self.setups:
-            return f"No recipe is named {progress.recipe}"
+        if recipe not in self.setups:
+            return f"No recipe is named {recipe}"
         if refusal := self.refusal():
             return refusal
+        progress = BatchProgress(next(self._numbers), title, recipe, actor)
         self._over.clear()
         self._gate.batch = None  # A reference check that was begun is due again afterwards.
-        self._reserve(f"Preparing for {progress.title}")
+        self._reserve(f"Preparing to take {title}")
         self._feed.update(batch=progress, wants_good_part=only_good)
-        self._audit(progress.actor, BATCH_BEGUN, progress, **details)
+        self._audit(actor, BATCH_BEGUN, progress, **details)
         self._wanted.put_nowait(work)
         return None
 
-    def end(self, actor: str) -> None:
-        """Stops the cell, even in mid-part. The runs so far stay stored."""
-        if (progress := self._feed.current.batch) and not self._over.is_set():
+    def end(self, number: int, actor: str) -> str | None:
+        """Stops the cell, even in mid-part, and keeps the runs so far. Returns why not."""
+        progress = self._feed.current.batch
+        if progress is None or progress.number != number:
+            return "That run has already ended"
+        if not self._over.is_set():
             self._audit(actor, "batch_cancelled", progress)
-            self._close(f"{actor} (station)")
+            self._over.set()
+            self._reserve(_ENDING)
+            self._sequencer.command(Command.STOP, f"{actor} (station)")
+        return None
 
     async def watch(self) -> None:
         while True:
@@ -179,7 +195,7 @@ class BatchRunner:
             self._feed.update(recipe=name)
             self._reserve(None)
             await self._over.wait()
-            self._reserve(f"Ending the {batch.name}")
+            self._reserve(_ENDING)
             await self._halt()
             spare, self._gate.batch = self._sequencer.swap_inference(spare), None
         finally:
@@ -197,11 +213,6 @@ class BatchRunner:
         self._show(done=len(batch.records), last_run=storable(run_text(batch, record)))
         if batch.done:
             self._over.set()
-
-    def _close(self, source: str) -> None:
-        self._over.set()
-        self._reserve("Ending the run")
-        self._sequencer.command(Command.STOP, source)
 
     async def _halt(self) -> None:
         """Lets the last part's axes come home first. No other part can start meanwhile."""
@@ -222,9 +233,9 @@ class BatchRunner:
         self._gate.reserved = why
         self._gate.show()
 
-    def _show(self, **changes: object) -> None:
+    def _show(self, **changes: Any) -> None:
         if progress := self._feed.current.batch:
-            self._feed.update(batch=replace(progress, **changes))  # type: ignore[arg-type]
+            self._feed.update(batch=replace(progress, **changes))
 
     def _audit(self, actor: str, action: str, progress: BatchProgress, **details: object) -> None:
         self._production.audit_soon(

@@ -3,6 +3,7 @@
 import shutil
 import stat
 import zlib
+from collections.abc import Callable
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
@@ -18,11 +19,14 @@ _ENCRYPTED = 0x1
 _REMEDY = "Pack the bundle's folder alone, as a ZIP file"
 
 
-def unpack_bundle(archive: Path, folder: Path) -> Bundle:
+def unpack_bundle(
+    archive: Path, folder: Path, require_room: Callable[[int], None] = lambda size_bytes: None
+) -> Bundle:
     """Into a new folder, with every hash checked. Raises BundleError."""
     try:
         with ZipFile(archive) as packed:
             members = _members(packed)
+            require_room(sum(member.file_size for member in members.values()))
             folder.mkdir(parents=True)
             for name, member in members.items():
                 # Reading stops at the size that the archive states.

@@ -5,7 +5,9 @@ from cell.configuration.calibration import Calibration
 from cell.configuration.recipe import Recipe
 from cell.control.policy import MISLOADINGS, Batch
 from cell.qualification.fingerprint import Fingerprint, fingerprint_of, optical_changes
-from cell.records.purpose import Purpose
+from cell.records.purpose import GOOD_PARTS, Purpose
+from cell.records.database import has_database
+from cell.daemon.configuration import Configuration
 from cell.records.reader import Records
 from cell.records.replay import StoredInspection
 from cell.records.setups import NO_BUNDLE
@@ -39,3 +41,12 @@ def kept_good_parts(
             if not optical_changes(taken_with[setup.id], wanted):
                 latest[record.part_id] = stored
     return list(latest.values())
+
+
+def station_good_parts(configuration: Configuration, recipe: Recipe) -> list[StoredInspection]:
+    """Those that the running cell has taken."""
+    folder = configuration.settings.storage.data_dir / GOOD_PARTS
+    if not has_database(folder):
+        return []
+    with Records.open(folder) as records:
+        return kept_good_parts(records, recipe, configuration.calibration)

@@ -6,6 +6,7 @@ import signal
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from cell.daemon.logs import configure_logs
 from cell.evaluation.priority import take_only_idle_time
 from cell.inspection.capture import CannotInspect
 from cell.records.errors import StorageError, storage_errors
+from cell.web.jobs.wording import for_a_page
 from drivers.device import DeviceError
 from models.data.images import DataError
 from models.runtime.bundle import BundleError
@@ -53,6 +55,7 @@ class Progress:
         """For files that a page fetches afterwards. It is kept as long as the job is listed."""
         self.scratch = folder / SCRATCH
         """Removed when the job ends, however it does."""
+        self.given = self.scratch / "given"
         self._due_s, self._text = 0.0, ""
 
     def __call__(self, share: float | None, text: str) -> None:
@@ -66,6 +69,18 @@ class Progress:
             partial.replace(self.folder / PROGRESS_FILE)
 
 
+class Deferred:
+    """A function with its first arguments, from a module that only the job's process imports."""
+
+    def __init__(self, module: str, function: str, *args: object) -> None:
+        self._module, self._function, self._args = module, function, args
+
+    def __call__(self, progress: Progress) -> Result:
+        function = getattr(import_module(self._module), self._function)
+        result: Result = function(*self._args, progress)
+        return result
+
+
 class JobProcess:
     def __init__(self, folder: Path, writes_records: bool) -> None:
         self._folder = folder
@@ -77,6 +92,8 @@ class JobProcess:
             Path("/proc/self/oom_score_adj").write_text("1000")
         # Waiting threads would spin on the cores that inspection leaves free for a moment.
         os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+        # Nothing leaves the PC but to the endpoints in the settings. The hub's cache still serves.
+        os.environ["HF_HUB_OFFLINE"] = "1"
         if not writes_records:
             take_only_idle_time()
 
@@ -92,7 +109,7 @@ class JobProcess:
         except MemoryError:
             raise JobFailed("The PC ran out of memory") from None
         except _REFUSALS as error:
-            raise JobFailed(str(error)) from None
+            raise JobFailed(for_a_page(error)) from None
         finally:
             self._is_working = False
 

@@ -115,11 +115,13 @@ class Jobs:
         lane: str | None = None,
         writes_records: bool = False,
         cancellable: bool = True,
+        given: Path | None = None,
     ) -> Job:
         """`work` is pickled. Raises RequestError if a job runs in its lane, by default its kind.
 
         A job gets only the time that the cell leaves, unless it `writes_records`: a starved holder
         of their lock would fault the cell. It must then do its heavy work `at_low_priority`.
+        A `given` file is moved to its `Progress.given`, and so removed however the job ends.
         """
         self.require_free(lane or kind)
         self._last_id += 1
@@ -134,7 +136,7 @@ class Jobs:
         )
         running = self._running[job.id] = _Running(job, lane or kind)
         try:
-            await asyncio.to_thread(self._begin, job)
+            await asyncio.to_thread(self._begin, job, given)
         except BaseException:
             del self._running[job.id]
             raise
@@ -152,6 +154,11 @@ class Jobs:
         running.job.state = "cancelling"
         running.cancelled.set()
         await asyncio.to_thread(self._audit, actor, "job_cancelled", job=job_id)
+
+    async def forget(self, job_id: int) -> None:
+        """With its files, if it has ended."""
+        if job_id not in self._running and self._jobs.pop(job_id, None):
+            await asyncio.to_thread(shutil.rmtree, self.folder_of(job_id), ignore_errors=True)
 
     async def ended(self, job_id: int) -> Job:
         if (running := self._running.get(job_id)) and running.task:
@@ -185,12 +192,13 @@ class Jobs:
         self._jobs[job.id] = job
         del self._running[job.id]
         for old in self.latest(kind=job.kind)[KEPT_OF_A_KIND:]:
-            if old.ended_at and self._jobs.pop(old.id, None):
-                await asyncio.to_thread(shutil.rmtree, self.folder_of(old.id), ignore_errors=True)
+            await self.forget(old.id)
 
-    def _begin(self, job: Job) -> None:
+    def _begin(self, job: Job, given: Path | None) -> None:
         with storage_errors(f"start a job in {self._folder}"):
             durable.make_folder(self.folder_of(job.id) / SCRATCH)
+            if given:
+                given.rename(Progress(self.folder_of(job.id)).given)
         self._save(job)
         details = {"job": job.id, "kind": job.kind, "title": job.title, "recipe": job.recipe}
         self._audit(job.actor, "job_started", **details)
@@ -201,7 +209,8 @@ class Jobs:
             self._save(job)
         except StorageError as error:
             log.error("job_not_saved", job=job.id, problem=error.problem)
-        self._audit(job.actor, "job_ended", job=job.id, state=job.state, problem=job.problem)
+        outcome = job.problem or (job.result or {}).get("summary")
+        self._audit(job.actor, "job_ended", job=job.id, state=job.state, outcome=outcome)
 
     def _save(self, job: Job) -> None:
         with storage_errors(f"note job {job.id} in {self._folder}"):
