@@ -104,8 +104,8 @@ async def _serve(config: StationConfig, link: socket.socket, ports: list[Port]) 
     app = _make_app(station)
     # The cell's own screen needs no certificate, since nothing of its leaves the PC.
     servers = [_listen(app, ports[0], config.settings), *(_listen(app, each) for each in ports[1:])]
-    jobs = [daemon.listen(), station.feed.count(), *servers]
-    done, _ = await asyncio.wait(map(asyncio.create_task, jobs), return_when="FIRST_COMPLETED")
+    work = [daemon.listen(), station.feed.count(), *servers]
+    done, _ = await asyncio.wait(map(asyncio.create_task, work), return_when="FIRST_COMPLETED")
     done.pop().result()
     os._exit(0)  # At once: pages must see that the daemon has gone.
 
