@@ -86,5 +86,5 @@ class RecipeInUse(BaseModel):
     """The daemon is loading the recipe with the file's exposures."""
     problem: str | None
     """Why that failed."""
-    halted: bool
+    change_refusal: str | None
     camera_refusal: str | None

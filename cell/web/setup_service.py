@@ -81,14 +81,21 @@ class SetupService:
             exposures_us=exposures_of(recipe),
             switching=switcher.awaits_exposures(recipe.name),
             problem=storable(switcher.exposure_problems.get(recipe.name, "")) or None,
-            halted=self._daemon.sequencer.status.current.machine.state in HALTED,
+            change_refusal=self._change_refusal(),
             camera_refusal=self._camera_refusal(),
         )
+
+    def _change_refusal(self) -> str | None:
+        status = self._daemon.sequencer.status.current
+        if status.batch:
+            # All of its parts must be taken with the same optics.
+            return f"The cell is taking parts for {status.batch.actor}. End that run first"
+        return None if status.machine.state in HALTED else "Stop the cell first"
 
     def _camera_refusal(self) -> str | None:
         if self._viewing and not self._viewing.loan.ended_because:
             return f"{self._viewing.actor} is using the camera on another page"
-        return self._daemon.sequencer.lender.refusal()
+        return self._change_refusal() or self._daemon.sequencer.lender.refusal()
 
     @property
     def _switcher(self) -> Switcher:

@@ -192,8 +192,8 @@ async def _current_recipe(station: Station) -> str:
 
 async def _require_halted(station: Station, account: Account, name: str) -> None:
     in_use = await _ask(station, account, SetupWish(step="describe", recipe=name), RecipeInUse)
-    if not in_use.halted:
-        raise HTTPException(409, "Stop the cell first")
+    if in_use.change_refusal:
+        raise HTTPException(409, in_use.change_refusal)
 
 
 async def _ask(
