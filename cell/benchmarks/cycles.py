@@ -33,8 +33,8 @@ _VERDICT_S = Target(0.8, 0.4)
 _LAG_MS = Target(20, 5)
 _MEMORY_GB = Target(1.5, 0.8)
 _TICK_S = 0.01
-_START_TIMEOUT_S = 120
-_PART_TIMEOUT_S = 600
+START_TIMEOUT_S = 120
+PART_TIMEOUT_S = 600
 _LCD_SETTLING_S = 0.07
 
 
@@ -87,19 +87,19 @@ def measure(workload: Workload, count: int) -> Iterator[Measure]:
 
 async def _observe_in_child(workload: Workload, parts: Sequence[RenderedPart]) -> _Observations:
     """In a process of its own, which holds nothing but what a daemon holds."""
-    child = ChildProcess("benchmark", _TimedDaemon, workload, parts)
+    child = ChildProcess("benchmark", TimedDaemon, workload, parts)
     try:
-        await child.start(_START_TIMEOUT_S)
-        seen: _Observations = await child.call("work", timeout_s=_PART_TIMEOUT_S * len(parts))
+        await child.start(START_TIMEOUT_S)
+        seen: _Observations = await child.call("work", timeout_s=PART_TIMEOUT_S * len(parts))
         return seen
     finally:
         await child.close()
 
 
-class _TimedDaemon:
+class TimedDaemon:
     def __init__(self, workload: Workload, parts: Sequence[RenderedPart]) -> None:
         configure_logs("error")
-        self._configuration, self._parts = workload.configuration(), parts
+        self._configuration, self.parts = workload.configuration(), parts
         (recipe,) = self._configuration.recipes.values()
         world = self._configuration.settings.simulation
         self._cell = SimulatedCell(world.seed, world.part_type, world.time_scale, render=False)
@@ -120,18 +120,25 @@ class _TimedDaemon:
         operator = ScriptedOperator(daemon, name="benchmark")
         await operator.feed.wait_for(lambda status: status.at_rest)
         await operator.give(Command.RESET)
-        for number, rendered in enumerate(self._parts):
-            self._camera.signals_end_of_exposure = number > 0
-            self._cell.load_part(rendered.part)
-            await asyncio.sleep(0.1)  # For the part sensor to be read.
-            started_s = time.monotonic()
-            record = (await operator.give(Command.START)).last
-            self._seen.cycles_s.append(time.monotonic() - started_s)
-            assert record is not None
-            if record.verdict is Verdict.ERROR:
-                raise BenchmarkError(f"a part was not judged: {record.outcome.reason}")
+        await self.run_parts(daemon, operator)
         self._seen.peaks_mb = list(peaks_mb(os.getpid()))
         daemon.sequencer.shut_down("the benchmark has ended")
+
+    async def run_parts(self, daemon: Daemon, operator: ScriptedOperator) -> None:
+        for number, rendered in enumerate(self.parts):
+            self._camera.signals_end_of_exposure = number > 0
+            self._seen.cycles_s.append(await self.cycle_s(operator, rendered))
+
+    async def cycle_s(self, operator: ScriptedOperator, rendered: RenderedPart) -> float:
+        self._cell.load_part(rendered.part)
+        await asyncio.sleep(0.1)  # For the part sensor to be read.
+        started_s = time.monotonic()
+        record = (await operator.give(Command.START)).last
+        took_s = time.monotonic() - started_s
+        assert record is not None
+        if record.verdict is Verdict.ERROR:
+            raise BenchmarkError(f"a part was not judged: {record.outcome.reason}")
+        return took_s
 
     def _note_verdict(self, status: Status) -> None:
         seen = self._seen

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from cell.benchmarks import compute, cycles, start_up, training
+from cell.benchmarks import compute, cycles, jobs, start_up, training
 from cell.benchmarks.measures import Measure
 from cell.benchmarks.workload import Workload
 
@@ -16,7 +16,10 @@ _STARTS = 5
 class BenchmarkOptions:
     sections: Collection[str]
     parts: int
-    """Half of them are defective. The long cycles take a third as many, and at least two."""
+    """Half of them are defective. The long cycles take a third as many, and at least two.
+
+    Each round beside a job takes half as many.
+    """
     reference: bool
     models: Path | None
     overrides: Sequence[str]
@@ -44,6 +47,9 @@ def run(options: BenchmarkOptions, scratch: Path, tell: Callable[[str], None]) -
         tell("Timing cycles with four times the views")
         longer = replace(workload, views_per_position=_LONG_CYCLE_VIEWS_PER_POSITION)
         yield from cycles.measure(longer, max(options.parts // 3, min(options.parts, 2)))
+    if "job" in options.sections:
+        tell("Timing cycles beside the station's jobs")
+        yield from jobs.measure(workload, -(-options.parts // 2))
     if "start" in options.sections:
         tell("Timing the service's start")
         yield from start_up.measure(workload, _STARTS, scratch)

@@ -27,6 +27,7 @@ class BenchmarkSection(StrEnum):
     COMPUTE = "compute"
     CYCLE = "cycle"
     LONG_CYCLE = "long-cycle"
+    JOB = "job"
     START = "start"
     TRAINING = "training"
 
@@ -62,7 +63,7 @@ def inspection(
     overrides: SetOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Measure the cell's speed on this PC, beside the papers' pipeline. About six minutes."""
+    """Measure the cell's speed on this PC, beside the papers' pipeline. About eight minutes."""
     if context.invoked_subcommand:
         if as_json or overrides:
             refuse(f"give the options after `{context.invoked_subcommand}`")

@@ -14,6 +14,7 @@ def run(config: ConfigOption, overrides: SetOption = None, as_json: JsonOption =
     from cell.cli.serving import opened, report_outcomes
     from cell.daemon import keyboard
     from cell.daemon.systemd.notify import notify_systemd
+    from cell.simulation.demo.models import join_into
     from cell.simulation.operator import loader_of
     from cell.web.service import serve_station
 
@@ -28,7 +29,8 @@ def run(config: ConfigOption, overrides: SetOption = None, as_json: JsonOption =
             work.append(partial(keyboard.take_keys, sequencer))
         elif settings.keyboard:
             work.append(partial(keyboard.take_lines, sequencer, last=settings.panel is None))
-        asyncio.run(daemon.serve(serve_station(daemon), *map(daemon.running, work)))
+        station = serve_station(daemon, first_networks=join_into)
+        asyncio.run(daemon.serve(station, *map(daemon.running, work)))
 
 
 def check(config: ConfigOption, overrides: SetOption = None, as_json: JsonOption = False) -> None:

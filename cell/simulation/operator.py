@@ -261,6 +261,11 @@ class Loader:
         for part_id in filter(None, dict.fromkeys(part_ids)):
             known_part(self._cell, part_id)
 
+    def follow_batch(self, status: Status) -> None:
+        """A part that was loaded while a batch was being prepared is not the one that it wants."""
+        if status.batch and self._served == (status.state_changes, None):
+            self.serve(status)
+
     def unload(self) -> None:
         self._cell.remove_part()
 
@@ -310,7 +315,11 @@ def loader_of(daemon: Daemon) -> Loader | None:
     cell, devices = daemon.device_set.simulation, daemon.device_set.devices
     if cell is None or daemon.device_set.replay:
         return None
-    return Loader(cell, devices.settings.simulation.seed, scans=devices.scanner is cell.scanner)
+    loader = Loader(cell, devices.settings.simulation.seed, scans=devices.scanner is cell.scanner)
+    if daemon.batches:
+        daemon.batches.expect = loader.expect
+        daemon.sequencer.status.subscribe(loader.follow_batch)
+    return loader
 
 
 def _flaws_to_plant(part: Part, kind: Plant) -> tuple[Flaw, ...]:

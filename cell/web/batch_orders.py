@@ -5,6 +5,7 @@ from functools import partial
 
 from cell.commissioning.station_batches import qualify_known_parts, take_good_parts
 from cell.daemon.daemon import Daemon
+from cell.records.database import storable
 from cell.records.setups import NO_BUNDLE
 from cell.web.messages import BatchWish, EndBatch, GoodPartsWish, ModelsState
 
@@ -36,10 +37,12 @@ def obey_batch(wish: BatchWish, actor: str, daemon: Daemon) -> str | None:
 def models_state(daemon: Daemon) -> ModelsState:
     runner, status = daemon.batches, daemon.sequencer.status.current
     assert runner is not None
+    assert daemon.gate is not None
     sha256s = {name: setup.bundle_sha256 for name, setup in runner.setups.items()}
     camera = status.devices.get("camera")
     return ModelsState(
         in_use={name: sha256 for name, sha256 in sha256s.items() if sha256 != NO_BUNDLE},
+        refused={name: storable(why) for name, why in daemon.gate.other_warnings.items()},
         camera=camera.provenance if camera else None,
         batch=status.batch,
         batch_refusal=runner.refusal(),

@@ -89,7 +89,10 @@ def overview_of(
     ledger, library = Ledger(records), BundleLibrary(configuration, recipe)
     history = ledger.history(recipe.name)
     begun = list(ledger.entries(ReplayBegun, recipe.name))
-    sheet = label_sheet(history, fingerprint_of(recipe, configuration.calibration, NO_BUNDLE, configuration.settings.camera))
+    sheet = label_sheet(
+        history,
+        fingerprint_of(recipe, configuration.calibration, NO_BUNDLE, configuration.settings.camera),
+    )
     good_parts = [each.record for each in station_good_parts(configuration, recipe)]
     return ModelsOverview(
         recipe=recipe.name,

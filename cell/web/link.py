@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 
 from cell.web.messages import (
     HEARTBEAT_S,
+    BatchWish,
     CellState,
     DemoChange,
     Order,
@@ -60,7 +61,7 @@ class DaemonLink:
     async def ask(
         self,
         actor: str,
-        wish: Press | RecipeChoice | DemoChange,
+        wish: Press | RecipeChoice | DemoChange | BatchWish,
         action: str | None = None,
         **details: object,
     ) -> OrderAnswer:

@@ -1,5 +1,6 @@
 """What the daemon and the station's process say to each other, one JSON object a line."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -11,9 +12,12 @@ from cell.configuration.inspected import Exclusion
 from cell.configuration.production import Shift
 from cell.configuration.settings import WebSettings
 from cell.control.faults import Fault
-from cell.control.status import PartProgress
+from cell.control.status import BatchProgress, PartProgress
+from cell.daemon.batch_runner import EndedBatch
 from cell.daemon.configuration import Configuration
 from cell.inspection.judgement import Finding, Verdict
+from cell.qualification.known_parts import KnownPart
+from drivers.device import Provenance
 
 MAX_LINE_BYTES = 1 << 22
 HEARTBEAT_S = 0.4
@@ -33,6 +37,10 @@ Plant = Literal[
 ]
 
 
+FirstNetworks = Callable[[Path, Path | None], Path]
+"""Makes a bundle in a folder, perhaps from the ImageNet weights in another. It must pickle."""
+
+
 @dataclass(frozen=True)
 class StationConfig:
     """What the station's process is told once."""
@@ -47,6 +55,8 @@ class StationConfig:
     """Signs in a visitor to the demo, for as long as it runs."""
     cell: Configuration
     """As the daemon was started with it. `Station.configuration` has today's recipes."""
+    first_networks: FirstNetworks | None = field(default=None, kw_only=True)
+    """What a recipe without a bundle starts learning from."""
     screen_port: int | None = field(default=None, kw_only=True)
     """Where others can connect too: the cell's own screen looks here, without a log-in."""
 
@@ -98,6 +108,15 @@ class DemoState(BaseModel):
     truth: list[str] | None = Field(description="What was planted on the last part.")
 
 
+class ModelsState(BaseModel):
+    in_use: dict[str, str] = Field(description="Each recipe's bundle, if it has one.")
+    refused: dict[str, str] = Field(description="Why a recipe keeps the bundle that it had.")
+    camera: Provenance | None
+    batch: BatchProgress | None = Field(description="Good or known parts, which are no production.")
+    batch_refusal: str | None = Field(description="Why none can begin now.")
+    last_batch: EndedBatch | None
+
+
 class CellState(BaseModel):
     time: datetime
     stamp_s: float = Field(description="On a clock that never steps. Reset and start quote it.")
@@ -117,11 +136,12 @@ class CellState(BaseModel):
     recipe_refusal: str | None = Field(description="Why no recipe can be chosen now.")
     allow_start: bool
     scanned: str | None
-    wanted_part: str | None = Field(description="The reference part that is being checked.")
+    wanted_part: str | None = Field(description="The reference or known part to load next.")
     part: PartProgress | None
     last: LastOutcome | None
     last_is_current: bool = Field(description="Whether `last` is the part on the table.")
     health: list[Health]
+    models: ModelsState
     demo: DemoState | None
 
 
@@ -146,12 +166,31 @@ class DemoChange(Strict):
     faults: dict[str, bool] = Field(default={}, max_length=100, description="Inject or clear.")
 
 
+class GoodPartsWish(Strict):
+    recipe: str
+    good_parts: int
+
+
+class KnownPartsWish(Strict):
+    recipe: str
+    known_parts: list[KnownPart]
+    bundle: Path
+    vouched_unseen: bool
+
+
+class EndBatch(Strict):
+    batch: int
+
+
+BatchWish = GoodPartsWish | KnownPartsWish | EndBatch
+
+
 class Order(BaseModel):
     number: int
     actor: str
     sent_s: float
     """On the PC's monotonic clock, which both processes share."""
-    wish: Press | RecipeChoice | DemoChange
+    wish: Press | RecipeChoice | DemoChange | BatchWish
     action: str | None = None
     details: dict[str, JsonValue] = {}
     """The daemon audits these if it changes something, since the station may not hear of that."""

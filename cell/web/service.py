@@ -30,13 +30,16 @@ from cell.records.database import local_time, storable
 from cell.records.errors import StorageError, storage_errors
 from cell.records.record import Record
 from cell.records.store import Store
+from cell.web.batch_orders import models_state, obey_batch
 from cell.web.messages import (
     HEARTBEAT_S,
     MAX_LINE_BYTES,
     PATIENCE_S,
+    BatchWish,
     CellState,
     DemoChange,
     DemoState,
+    FirstNetworks,
     Health,
     LastOutcome,
     Order,
@@ -83,6 +86,7 @@ async def serve_station(
     announce: Callable[[str], None] = lambda address: log.info("station", address=address),
     demo: Demo | None = None,
     ticket: str | None = None,
+    first_networks: FirstNetworks | None = None,
 ) -> AsyncIterator[None]:
     """`announce` is given the station's address, once browsers may connect."""
     settings = daemon.settings.web
@@ -99,6 +103,7 @@ async def serve_station(
         shifts = daemon.settings.production.shifts
         data_dir, cell = daemon.store.data_dir, daemon.configuration.for_other_process()
         config = StationConfig(settings, data_dir, shifts, port, open_viewing, ticket, cell)
+        config = replace(config, first_networks=first_networks)
         if not open_viewing:
             listeners.append(stack.enter_context(_listen_for_screen(settings)))
             config = replace(config, screen_port=listeners[1].getsockname()[1])
@@ -235,6 +240,8 @@ def obey(order: Order, daemon: Daemon, demo: Demo | None) -> OrderAnswer:
         refusal = _press(wish, _source(order), daemon)
     elif isinstance(wish, RecipeChoice):
         refusal = _choose(wish.recipe, daemon)
+    elif isinstance(wish, BatchWish):
+        refusal = obey_batch(wish, order.actor, daemon)
     else:
         refusal = demo.change(wish) if demo else "This cell is not a demo"
     changed = feed.current is not before or isinstance(wish, DemoChange)
@@ -307,6 +314,7 @@ def state_of(daemon: Daemon, disk: Health, demo: Demo | None) -> CellState:
         last=last and _outcome(last),
         last_is_current=bool(status.result or (status.unjudged and not status.part)),
         health=[*_devices(daemon, status), *_links(daemon), disk, *warnings],
+        models=models_state(daemon),
         demo=demo.state() if demo else None,
     )
 

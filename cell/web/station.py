@@ -22,6 +22,7 @@ from cell.web.access.sessions import Sessions
 from cell.web.jobs.runner import Jobs
 from cell.web.link import DaemonLink
 from cell.web.messages import CellState, LastOutcome, StationConfig
+from cell.web.uploads import Uploads
 from cell.web.view_pictures import PictureWorker
 
 _RECOUNT_PERIOD_S = 3
@@ -92,6 +93,7 @@ class Station:
         )
         self.picture_worker = PictureWorker()
         self.jobs = Jobs(config.data_dir, self.audit_or_log)
+        self.uploads = Uploads(config.data_dir)
         # Browsers share cookies among a host's ports, and two cells may run on one PC.
         self.cookie = f"cell-{config.port}"
 

@@ -30,6 +30,8 @@ def tile_of(status: Status, backlog: str | None = None) -> Tile:
             details.append(notice)
             notice = f"A request was refused. {CALL}"
         advice = _joined(notice, advice if status.fault else None)
+    if (batch := status.batch) and not status.fault:
+        advice = _joined(advice, f"Not production: {batch.title}, {batch.done} of {batch.total}")
     unjudged = status.unjudged if status.part is None and tile.word != "ERROR" else None
     return replace(
         tile,
@@ -126,6 +128,8 @@ def _hold(status: Status, backlog: str | None) -> tuple[str | None, str | None]:
         return status.hold, None
     if status.check_due:
         return "The reference parts must be checked. Press reset to run them", status.check_due
+    if status.barred and status.batch:
+        return status.barred, None
     if status.barred:
         return "This recipe may not run production now. Call the quality engineer", status.barred
     return backlog and f"Too many results wait to be sent. {CALL}", backlog

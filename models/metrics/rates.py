@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
-from scipy.stats import beta
+from scipy.special import betaincinv  # Not scipy.stats, which is slow for the daemon to import.
 
 _TAIL = 0.025
 
@@ -29,10 +29,10 @@ class Rate:
     def low(self) -> float:
         if self.count == 0:
             return 0.0
-        return float(beta.ppf(_TAIL, self.count, self.total - self.count + 1))
+        return float(betaincinv(self.count, self.total - self.count + 1, _TAIL))
 
     @property
     def high(self) -> float:
         if self.count == self.total:
             return 1.0
-        return float(beta.ppf(1 - _TAIL, self.count + 1, self.total - self.count))
+        return float(betaincinv(self.count + 1, self.total - self.count, 1 - _TAIL))

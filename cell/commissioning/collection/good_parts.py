@@ -4,10 +4,10 @@ from cell.commissioning.collection.folder import usable_parts
 from cell.configuration.calibration import Calibration
 from cell.configuration.recipe import Recipe
 from cell.control.policy import MISLOADINGS, Batch
-from cell.qualification.fingerprint import Fingerprint, fingerprint_of, optical_changes
-from cell.records.purpose import GOOD_PARTS, Purpose
-from cell.records.database import has_database
 from cell.daemon.configuration import Configuration
+from cell.qualification.fingerprint import Fingerprint, fingerprint_of, optical_changes
+from cell.records.database import has_database
+from cell.records.purpose import GOOD_PARTS, Purpose
 from cell.records.reader import Records
 from cell.records.replay import StoredInspection
 from cell.records.setups import NO_BUNDLE

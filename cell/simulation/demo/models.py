@@ -44,15 +44,21 @@ async def assemble(heads: Path, folder: Path, trunk_weights: Path | None) -> Non
         await child.close()
 
 
-def _assemble(heads: Path, folder: Path, trunk_weights: Path | None) -> None:
+def join_into(folder: Path, trunk_weights: Path | None, heads: Path = HEADS) -> Path:
+    """In this process, which then holds the hub's client and a runtime."""
     from models.runtime.joining import join_bundle
 
+    join_bundle(Bundle.open(heads, [HEAD_WEIGHTS]), GRAPHS, trunk_weights, folder)
+    return folder
+
+
+def _assemble(heads: Path, folder: Path, trunk_weights: Path | None) -> None:
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         # Another first start would replace the bundle while we read it. Held until this child ends.
         fcntl.flock(os.open(folder.parent, os.O_RDONLY), fcntl.LOCK_EX)
         if not is_bundle(folder):
-            join_bundle(Bundle.open(heads, [HEAD_WEIGHTS]), GRAPHS, trunk_weights, folder)
+            join_into(folder, trunk_weights, heads)
     except OSError as error:
         raise BundleError(
             f"Cannot write {folder}: {error.strerror}. Set XDG_CACHE_HOME to a writable folder"

@@ -4,7 +4,7 @@ Only a job's process imports this, since it loads ONNX Runtime.
 """
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, cast
@@ -84,7 +84,9 @@ def learn(
         progress(None, "The recipe has no networks yet, so it starts from the demo's")
         start = start(progress.scratch / "first-networks", trunk_weights)
     networks, calibration = Bundle.open(start), configuration.calibration
-    learning = Learning(recipe, calibration, networks, made / BUNDLE, minutes, flawed, trunk_weights)
+    learning = Learning(
+        recipe, calibration, networks, made / BUNDLE, minutes, flawed, trunk_weights
+    )
     forewarning = learning.forewarning(len(part_ids))
     commentary = _Commentary(progress, 0 if forewarning else minutes)
     learned = learning.run([GoodPart.of(kept[each]) for each in part_ids], commentary.note)

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from cell.commissioning.bundle_library import BundleLibrary, ListedBundle
 from cell.commissioning.qualifying import BundleChange, activate, activate_limits, open_ledger
-from cell.reports.pictures import save_picture
 from cell.configuration.recipe import Recipe
 from cell.daemon.configuration import Configuration, RequestError
 from cell.qualification.known_parts import KnownPart
+from cell.reports.pictures import save_picture
 from cell.web.jobs.process import Progress, Result
 from cell.web.jobs.runner import Job, Jobs
 
@@ -98,15 +98,24 @@ class BundleChangeover:
 
     def run(self, progress: Progress) -> Result:
         progress(None, "Verifying the bundle")
-        configuration, recipe, folder = self.configuration, self.recipe, self.require_current().folder
+        configuration, recipe, folder = (
+            self.configuration,
+            self.recipe,
+            self.require_current().folder,
+        )
         if self.rolls_back and not self.even_unqualified:
             # The command only warns afterwards. Here a slip of the finger would stop production.
             with open_ledger(configuration.settings, writable=False) as ledger:
-                bundle, history = configuration.open_bundle(recipe, folder), ledger.history(recipe.name)
+                bundle, history = (
+                    configuration.open_bundle(recipe, folder),
+                    ledger.history(recipe.name),
+                )
             if lack := configuration.permit(recipe, bundle, history).unqualified:
                 raise RequestError(f"With that bundle: {lack}. Qualify it first")
         chosen = None if self.rolls_back else folder
-        return _result_of(activate(configuration, recipe, chosen, self.actor, self.even_unqualified))
+        return _result_of(
+            activate(configuration, recipe, chosen, self.actor, self.even_unqualified)
+        )
 
 
 def _replay(

@@ -67,9 +67,7 @@ async def _refusals_for_a_page() -> AsyncIterator[None]:
         raise HTTPException(409, for_a_page(error)) from None
 
 
-router = APIRouter(
-    tags=["Models"], dependencies=[Depends(may_view), Depends(_refusals_for_a_page)]
-)
+router = APIRouter(tags=["Models"], dependencies=[Depends(may_view), Depends(_refusals_for_a_page)])
 
 
 class _Subject:
@@ -155,6 +153,8 @@ async def take_good_parts(
     wanted: GoodPartsRequest, subject: Subject, station: TheStation, account: AsQuality
 ) -> None:
     """Have the stopped cell ask for good parts after its next reset. Needs the quality role."""
+    if not all(side.has_geometry for side in subject.recipe.sides):
+        raise RequestError("Plain photographs have no reference. Train from reviews instead")
     wish = GoodPartsWish(recipe=subject.recipe.name, good_parts=wanted.count)
     await _order(station, account.name, wish)
 

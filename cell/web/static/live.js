@@ -44,7 +44,8 @@ const showPicture = onChange(({ resultOf = null, source, absence }) => {
   say("no-picture", absence);
 });
 
-function pictureOf({ part, last, turn, wanted_part: wantedPart }) {
+function pictureOf({ part, last, turn, wanted_part: wantedPart, models }) {
+  if (models.batch) return { absence: `The cell is taking ${models.batch.title}, for ${models.batch.actor}` };
   if (wantedPart) return { absence: "The reference parts are being checked" };
   if (part?.inspected) return { source: `/api/live/frame?${new URLSearchParams({ turn, view: part.inspected })}` };
   if (part) return { absence: "Waiting for the first view" };
