@@ -1,6 +1,7 @@
 """One frame as a technician sees it: its sharpness, its histogram, and what clips."""
 
 import io
+import math
 from dataclasses import dataclass
 
 import cv2
@@ -10,7 +11,7 @@ from PIL import Image
 from cell.commissioning.exposures.metering import brightest_channel
 from cell.commissioning.exposures.standpoint import STEP_PX, PartInFrame
 from cell.inspection.exposure import DARK_LEVEL, SATURATED_LEVEL
-from cell.inspection.pixels import Bytes, Mask, Window, blur, dilate, to_grey, to_rgb
+from cell.inspection.pixels import Bytes, Mask, Window, blur, dilate, photosites, to_grey, to_rgb
 from drivers.camera.interface import Frame
 from models.data.images import encode_jpeg
 
@@ -18,6 +19,9 @@ SPOT_PX = 128
 BINS = 64
 _BAND_PX = (1.0, 2.0)
 """Detail between two blurs of these σ. Finer is noise and mosaic; coarser outlasts a defocus."""
+_NOISE_IN_BAND = 0.19
+"""What those two blurs leave of white noise."""
+_LEAST_OVER_NOISE = 1.3
 _MOST_CLIPPED_IN_SPOT = 0.05
 _LARGEST_SHOWN_PX = 1600
 _FOR_THE_EYE = np.rint(255 * (np.arange(256) / 255) ** (1 / 2.2)).astype(np.uint8)
@@ -57,8 +61,9 @@ def spot_window(shape: tuple[int, ...], spot: tuple[float, float]) -> Window:
 
 
 def sharpness(frame: Frame, window: Window) -> float | None:
-    """Fine detail, in thousandths of the brightness. None if the window is dark or clipped.
+    """Fine detail, in thousandths of the brightness. None if the window cannot tell.
 
+    That is, if it is dark, clipped, or so plain that the figure would be the sensor's noise.
     It compares settings of the lens on one scene, and means nothing between scenes.
     """
     grey = to_grey(to_rgb(frame))[window].astype(np.float32)
@@ -66,7 +71,17 @@ def sharpness(frame: Frame, window: Window) -> float | None:
     if grey.mean() < DARK_LEVEL or clipped.mean() > _MOST_CLIPPED_IN_SPOT:
         return None
     detail = blur(grey, _BAND_PX[0]) - blur(grey, _BAND_PX[1])
-    return float(1000 * np.sqrt(np.mean(detail**2)) / grey.mean())
+    strength = float(np.sqrt(np.mean(detail**2)))
+    noise = _NOISE_IN_BAND * _noise_levels(photosites(frame)[window])
+    if strength <= _LEAST_OVER_NOISE * noise:
+        return None
+    return 1000 * math.sqrt(strength**2 - noise**2) / float(grey.mean())
+
+
+def _noise_levels(sites: Bytes) -> float:
+    """One photosite's σ, from squares of four with one colour. Edges add little to it."""
+    down = sites[2:].astype(np.float32) - sites[:-2]
+    return float(np.abs(down[:, 2:] - down[:, :-2]).mean()) / 2 * math.sqrt(math.pi / 2)
 
 
 def picture_jpeg(frame: Frame) -> bytes:
@@ -81,8 +96,8 @@ def marks_png(frame: Frame, part: PartInFrame | None) -> bytes:
     if (on_part := _part_mask(frame, part)) is not None:
         shown = _as_shown(on_part.view(np.uint8))
         outlines, _ = cv2.findContours(shown, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
-        smooth = [cv2.approxPolyDP(each, STEP_PX / 2, closed=True) for each in outlines]
-        for colour, width_px in ((_BLACK, 3), (_CYAN, 1)):
+        smooth = [cv2.approxPolyDP(each, 0.8 * STEP_PX, closed=True) for each in outlines]
+        for colour, width_px in ((_BLACK, 4), (_CYAN, 2)):
             cv2.polylines(marks, smooth, True, colour, width_px)
     # Widened, or a single pixel would be lost on a small screen.
     rows, columns = np.nonzero(dilate(clipped, 1))

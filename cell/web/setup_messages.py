@@ -64,7 +64,7 @@ class LivePicture(BaseModel):
     jpeg: str = Field(description="Base64, like the next.")
     marks_png: str
     levels: Levels
-    sharpness: float | None = Field(description="Higher is sharper. None if dark or clipped.")
+    sharpness: float | None = Field(description="Higher is sharper. None if it cannot tell.")
     spot_box: tuple[float, float, float, float] = Field(
         description="Left, top, width and height, as shares of the frame."
     )

@@ -62,7 +62,7 @@ function showFocus({ sharpness, look }) {
   if (scene !== JSON.stringify(look)) forgetPeak();
   scene = JSON.stringify(look);
   say("sharpness", sharpness?.toFixed(1) ?? "–");
-  if (sharpness === null) return say("focus-text", "The square is dark or clipped");
+  if (sharpness === null) return say("focus-text", "Too plain, dark or clipped there");
   trace = [...trace, sharpness].slice(-TRACE_LENGTH);
   // The lesser of two frames in a row, so that a hand passing by sets no peak.
   peak = Math.max(peak, Math.min(sharpness, trace.at(-2) ?? 0));

@@ -181,6 +181,8 @@ def test_focus_falls_with_blur_but_not_with_exposure_and_is_withheld_when_it_can
     assert figure(soft, 16_000) < 0.6 * figure(sharp, 16_000)
     assert figure(sharp, 4000) == pytest.approx(figure(sharp, 16_000), rel=0.05)
     assert figure(sharp, 100) is figure(sharp, 60_000) is None
+    plain = np.random.default_rng(0).normal(100, 2, (128, 128)).astype(np.uint8)
+    assert live_picture.sharpness(Frame(plain, PixelFormat.MONO8, 1), np.s_[:, :]) is None
 
 
 def test_focus_falls_at_every_step_of_blur():

@@ -11,6 +11,7 @@ from cell.records.audit import read_audit
 from cell.records.reader import Records
 from tests.cell.web.browser import Person
 from tests.cell.web.cells import PATIENCE_S, running, wait_for
+from tests.support.line_peers import free_port
 
 pytestmark = pytest.mark.acceptance
 
@@ -20,7 +21,9 @@ EXPOSURES = "setup/recipes/panel/exposures"
 @pytest.fixture(scope="module")
 def cell(tmp_path_factory):
     folder = tmp_path_factory.mktemp("setup")
-    with running(folder, "demo", "arm.settle_s=0", "turntable.settle_s=0", render=True) as cell:
+    settings = ["arm.settle_s=0", "turntable.settle_s=0", f"web.address=127.0.0.1:{free_port()}"]
+    settings.append("simulation.seed=5")  # Its first part is red.
+    with running(folder, "demo", *settings, render=True) as cell:
         for name, role in (("ann", "quality"), ("bob", "quality"), ("olga", "operator")):
             cell.add_user(name, role)
         cell.recipe_file = folder / "panel.yaml"
@@ -86,7 +89,10 @@ def test_focusing_clipping_and_finding_exposures(cell, page):
     ann.turn_on()
     ann.says("#place", "At the load pose")
     ann.says("#focus-warning", "must be sharp at 250 mm")
-    page.locator("#picture").tap(position={"x": 230, "y": 150})
+    ann.says("#focus-text", "Too plain")
+    box = page.locator("#picture").bounding_box()
+    top_edge = {"x": box["width"] / 2, "y": 0.2 * box["height"]}
+    page.locator("#picture").tap(position=top_edge)
     ann.says("#focus-text", "At the peak")
     assert ann.api("patch", "demo", faults={"defocus": True}).ok
     ann.says("#focus-text", re.compile(r"\b[1-7]?\d% of the peak"))
