@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from cell.configuration.documents import suggest
 from cell.configuration.exposures import exposing_s, exposures_of, with_exposures
+from cell.configuration.lights import LampLight
 from cell.configuration.recipe import Recipe
 from cell.daemon.configuration import Configuration, RequestError
 from cell.qualification.fingerprint import fingerprint_of, optical_changes
@@ -54,6 +55,8 @@ class RecipeExposures:
         else:
             qualification = "The recipe has no qualification to lose. Any override ends."
         consequences = [qualification, "The bundle and its reference stay in use."]
+        if any(isinstance(light, LampLight) for light in set(changed.lights) - set(recipe.lights)):
+            consequences.append("Dimming is measured afresh, so check now that no lamp is dim.")
         if abs(added_s := exposing_s(changed) - exposing_s(recipe)) >= _WORTH_SAYING_S:
             how = "longer" if added_s > 0 else "shorter"
             consequences.append(f"A cycle gets {abs(added_s):.1f} s {how}.")

@@ -68,7 +68,7 @@ export class ExposureTable {
   #build(lights) {
     const limits = { type: "number", min: 0.01, max: 1000, step: "any", required: "", autocomplete: "off" };
     this.#rows = new Map(lights.map((light) => [light, {
-      input: html("input", { ...limits, "aria-label": `New exposure of ${light}` }),
+      input: html("input", { ...limits, "aria-label": `New exposure of ${light}`, oninput: () => this.#note(light, "") }),
       now: html("td", { class: "number" }),
       note: html("td", { colspan: 3, hidden: "" }),
     }]));
@@ -93,7 +93,7 @@ export class ExposureTable {
   #showFound(results) {
     this.#fill(Object.fromEntries(results.filter((each) => each.found_us).map((each) => [each.light, each.found_us])));
     for (const { light, exposure_us: was, found_us: found, note } of results) {
-      this.#note(light, found === was ? `Good as it is. ${note}` : found ? note : `Not found. ${note}`, !found);
+      this.#note(light, found === was ? `Good as it is. ${note}` : found ? note : `Not found. ${note}`, found !== was);
     }
   }
 

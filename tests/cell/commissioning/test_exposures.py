@@ -97,7 +97,7 @@ def test_at_the_load_pose_only_the_placement_is_found_and_a_good_exposure_is_kep
         "fringes": None,
         PLACEMENT: 16_000,
     }
-    assert "not at one" in found["white"].note
+    assert "not at a view" in found["white"].note
 
 
 def test_a_light_with_grey_levels_is_brought_within_them():

@@ -102,7 +102,7 @@ def test_focusing_clipping_and_finding_exposures(cell, page):
 
     ann.says("#clipped", re.compile(r"^0\.0%"))
     page.get_by_label("LCD").select_option("Fringes across")
-    page.get_by_label("Exposure, ms", exact=True).fill("600")
+    page.get_by_label("Exposure, ms", exact=True).fill("24")
     page.keyboard.press("Enter")
     ann.says("#clipped", re.compile(r"^[1-9]"))
     ann.look("setup-clipped")
@@ -111,7 +111,7 @@ def test_focusing_clipping_and_finding_exposures(cell, page):
 
     ann.button("Exposures").tap()
     ann.button("Find with camera").tap()
-    ann.says("#exposure-rows", "the head is not at one")
+    ann.says("#exposure-rows", "not at a view")
     ann.look("setup-found")
     ann.button("Find from last parts").tap()
     ann.says("#exposure-rows", "on the last part")
