@@ -28,9 +28,11 @@ def with_exposures(recipe: Recipe, exposures_us: Mapping[str, float]) -> Recipe:
     """Lights that are not named keep theirs. Raises ValueError for a time that none may have."""
 
     def exposed(name: str, light: _AnyLight) -> _AnyLight:
-        if name not in exposures_us:
+        if exposures_us.get(name, light.exposure_us) == light.exposure_us:
             return light
-        return light.model_validate(dict(light) | {"exposure_us": exposures_us[name]})
+        # Only the keys that were given, so that a saved recipe gains no defaults.
+        given = light.model_dump(exclude_unset=True)
+        return light.model_validate(given | {"exposure_us": exposures_us[name]})
 
     placement = recipe.placement
     placement = placement.model_copy(update={"light": exposed(PLACEMENT, placement.light)})

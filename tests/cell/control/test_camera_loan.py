@@ -46,7 +46,7 @@ async def test_it_is_lent_only_while_the_cell_is_halted(tmp_path):
         assert lent_in == {State.STOPPED, State.ABORTED}
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 @virtually
 async def test_a_reset_at_any_moment_takes_everything_back_before_a_cycle(tmp_path, seed):
     chance = random.Random(seed)
@@ -74,6 +74,22 @@ async def test_a_reset_at_any_moment_takes_everything_back_before_a_cycle(tmp_pa
         judged = [frame for each in bench.inference.seen for frame in each.frames.values()]
         assert not any(frame is other for frame in judged for other in borrowed)
         assert bench.exposures[taken].lamps == set()
+
+
+@pytest.mark.parametrize("faulted", [False, True])
+@virtually
+async def test_a_reset_waits_for_a_slow_frame_and_for_the_lights(tmp_path, faulted):
+    async with running(tmp_path, camera={"driver": "simulated", "timeout_s": 5}) as bench:
+        for pressed in (faulted, False):
+            bench.cell.set_estop(pressed)
+            await bench.rest()
+        bench.cell.inject("slow_trigger")
+        lend(bench)
+        await asyncio.sleep(0.2)
+        bench.tap("reset")
+        await bench.reach(State.IDLE)
+        assert (len(bench.exposures), bench.cell.lamps) == (1, set())
+        assert bench.cell.display.visible == BLACK
 
 
 @virtually

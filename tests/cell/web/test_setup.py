@@ -189,7 +189,8 @@ def test_the_command_finds_saves_and_keeps_an_exposure():
     found_us = small.told("exposures")["found_us"]
     assert (1200 <= found_us <= 2350, recipe.read_text()) == (True, before)
     assert "version 2" in small.cell("exposures --save").stderr
-    assert recipe.read_text().startswith("# By ann\n")
+    (added,) = set(recipe.read_text().splitlines()) ^ set(before.splitlines())
+    assert added.strip() == f"exposure_us: {found_us:g}"
     again = small.told("exposures --save")
     assert again["exposure_us"] == again["found_us"] == found_us
     assert "No recent part" in small.told("exposures --from-parts", status=1)["note"]
