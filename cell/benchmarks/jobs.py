@@ -116,7 +116,7 @@ class _DaemonBesideJobs(TimedDaemon):
 async def _next_report(jobs: Jobs, job: Job) -> np.ndarray:
     """The job's CPU time, and the clock's. A job that has ended would flatter the ratio."""
     earlier = jobs.get(job.id)
-    while (now := jobs.get(job.id)) == earlier and now and not now.ended_at:
+    while (now := jobs.get(job.id)) == earlier and now and not now.ended_at:  # noqa: ASYNC110
         await asyncio.sleep(_POLL_S)
     if now is None or now.ended_at:
         raise BenchmarkError(f"the {job.kind} job ended early: {now and now.problem}")
