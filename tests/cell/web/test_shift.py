@@ -39,7 +39,7 @@ def test_a_shift(page, tmp_path):
     assert done >= {
         *(("demo visitor", action) for action in ("start", "stop", "recipe_chosen", "user_added")),
         *(("ann", action) for action in ("sign_in_failed", "signed_in", "labelled", "review")),
-        ("demo visitor (station)", "reset"),
+        ("demo visitor", "reset"),
         ("anonymous", "stop"),
     }
 
@@ -123,6 +123,7 @@ def review_and_label(shift):
     page.locator("#add-user [name=name]").fill("Ann")
     page.locator("#add-user [name=role]").select_option("quality")
     page.locator("#add-user [name=password]").fill(PASSWORD)
+    page.locator("#add-user [data-repeat]").fill(PASSWORD)
     shift.button("Add user").click()
     expect(page.locator("[data-user=ann]")).to_be_visible()
     shift.look("access")
@@ -227,6 +228,8 @@ def look_back(shift):
     for text in (MARKUP, "not released", "mv_unet", "7.2", "Result to DEMO-MES"):
         expect(page.locator("aside")).to_contain_text(text)
     expect(page.locator("aside img")).to_have_count(0)
+    shift.says("#result .what", "Scratch")
+    shift.button("Camera views").tap()
     expect(page.locator("#stage .label")).to_have_count(1)
     whole = page.locator("#stage").get_attribute("viewBox")
     page.locator(".finding").tap()
@@ -244,6 +247,8 @@ def look_back(shift):
     shift.look("part-tolerated")
 
     shift.open("/parts/4")
+    shift.says("#result", "Not judged")
+    shift.button("Camera views").tap()
     expect(page.locator("#stage-note")).to_contain_text("No frame was stored")
     shift.look("part-error")
     page.get_by_role("link", name="Trends").tap()
