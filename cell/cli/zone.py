@@ -97,7 +97,7 @@ def _refusing() -> AbstractContextManager[None]:
 
 
 def _report(name: str, changed: "ChangedRecipe", as_json: bool) -> None:
-    tell(f"Check {changed.picture}. The earlier recipe, with its comments, is {changed.earlier}")
+    tell(f"Check {changed.picture}. The earlier recipe is {changed.earlier}")
     if as_json:
         areas_mm2 = {face: round(area_mm2) for face, area_mm2 in changed.areas_mm2.items()}
         print_json({"zone": name, "areas_mm2": areas_mm2, "picture": str(changed.picture)})

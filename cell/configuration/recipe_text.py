@@ -39,6 +39,14 @@ def as_yaml(content: object) -> str:
     return yaml.dump(content, Dumper=_Dumper, sort_keys=False, width=_WIDTH, allow_unicode=True)
 
 
+def read_text(path: Path) -> str:
+    """With its own line ends. Raises OSError or ConfigError."""
+    try:
+        return path.read_bytes().decode()
+    except UnicodeDecodeError:
+        raise ConfigError(Problem(str(path), (), "not UTF-8 text. Save it as UTF-8")) from None
+
+
 def parsed(text: str, path: Path) -> Recipe:
     """As if that file held this text. Raises ConfigError."""
     return Document(path, content=text.encode()).validate(Recipe)

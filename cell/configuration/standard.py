@@ -44,7 +44,7 @@ def kind_and_measure(key: str) -> tuple[str, str]:
         raise ValueError(f"unknown key. {_advice(key)}")
     if kind in _WITHOUT_LIMITS:
         raise ValueError(_WITHOUT_LIMITS[kind])
-    if measure not in _measures_of(kind):
+    if measure not in measures_of(kind):
         if kind in PATCH_KINDS:
             raise ValueError(f"only a {kind}'s width_mm and length_mm can be measured")
         wanted = "depth_um" if kind in HOLLOWS else "height_um"
@@ -52,7 +52,7 @@ def kind_and_measure(key: str) -> tuple[str, str]:
     return kind, measure
 
 
-def _measures_of(kind: str) -> list[str]:
+def measures_of(kind: str) -> list[str]:
     lacking = {"depth_um": (*HUMPS, *PATCH_KINDS), "height_um": (*HOLLOWS, *PATCH_KINDS)}
     return [measure for measure in _VALUES if kind not in lacking.get(measure, ())]
 
@@ -64,7 +64,7 @@ def _advice(key: str) -> str:
         (GAUGE_KINDS, 0.8),
         (["_".join(words[:count]) for count in range(1, len(words))], 0.85),
     ):
-        keys = [f"{kind}_{measure}" for kind in kinds for measure in _measures_of(kind)]
+        keys = [f"{kind}_{measure}" for kind in kinds for measure in measures_of(kind)]
         if close := get_close_matches("_".join(words), keys, 1, cutoff):
             return f"Did you mean {close[0]}?"
     return f"Write a kind of flaw, then _ and one of: {', '.join(_VALUES)}"

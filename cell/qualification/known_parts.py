@@ -47,9 +47,19 @@ def read_known_parts(path: Path) -> list[KnownPart]:
     header, rows = read_rows(path, _COLUMNS, ("part", "label"))
     if len(rows) > MAX_PARTS:
         raise DataError(f"{path}: it has {len(rows)} rows, and the most is {MAX_PARTS}")
+    return _parts_of(header, [(f"{path}, line {line}", cells) for line, cells in rows])
+
+
+def typed_known_parts(rows: Sequence[Sequence[str]]) -> list[KnownPart]:
+    """Each row has a part, its label, its size and its confirmation. Raises DataError."""
+    numbered = [(f"Row {n}", [cell.strip() for cell in row]) for n, row in enumerate(rows, 1)]
+    return _parts_of(list(_COLUMNS), [(place, row) for place, row in numbered if any(row)])
+
+
+def _parts_of(header: Sequence[str], rows: Sequence[tuple[str, list[str]]]) -> list[KnownPart]:
     parts: dict[str, KnownPart] = {}
     problems = []
-    for line, cells in rows:
+    for place, cells in rows:
         try:
             if any(cells[len(header) :]):
                 raise DataError("more cells than columns; put quotes around a decimal comma")
@@ -57,7 +67,7 @@ def read_known_parts(path: Path) -> list[KnownPart]:
             if parts.setdefault(part.part_id.casefold(), part) is not part:
                 raise DataError(f"part {part.part_id} is listed twice")
         except DataError as error:
-            problems.append(f"{path}, line {line}: {error}")
+            problems.append(f"{place}: {error}")
     refuse_all(problems, len(rows))
     return list(parts.values())
 

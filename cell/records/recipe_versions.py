@@ -16,7 +16,7 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, JsonValue, Validation
 
 from cell.configuration.documents import ConfigError, Problem
 from cell.configuration.recipe import Recipe
-from cell.configuration.recipe_text import edited, parsed
+from cell.configuration.recipe_text import edited, parsed, read_text
 from cell.records import durable, lock
 from cell.records.audit import audit_alterations, read_audit, write_audit
 from cell.records.database import local_time, storable
@@ -161,12 +161,7 @@ class RecipeVersions:
 
     def _file_text(self) -> str:
         with storage_errors(f"read {self.file}"):
-            content = self.file.read_bytes()
-        try:
-            return content.decode()
-        except UnicodeDecodeError:
-            problem = Problem(str(self.file), (), "not UTF-8 text. Save it as UTF-8")
-            raise ConfigError(problem) from None
+            return read_text(self.file)
 
     @contextmanager
     def _changing(self, stamp: str) -> Iterator[tuple[Records, RecipeState]]:

@@ -18,6 +18,7 @@ from fastapi.responses import JSONResponse, RedirectResponse
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
+from cell.commissioning.zoning.marking import ZoneError
 from cell.configuration.documents import ConfigError
 from cell.daemon.configuration import RequestError
 from cell.daemon.logs import configure_logs
@@ -25,6 +26,7 @@ from cell.line.listener import BACKLOG
 from cell.records.accounts import Account, AccountRefused
 from cell.records.database import storable
 from cell.records.errors import StorageError
+from cell.records.recipe_versions import StaleEditError
 from cell.records.reviews import ReviewRefused
 from cell.web.access.middleware import CHANGE_HEADER, SecurityMiddleware
 from cell.web.labelling import LabelsRefused
@@ -63,6 +65,8 @@ _STATUS_OF: dict[type[Exception], int] = {
     RequestError: 409,
     LabelsRefused: 409,
     ReviewRefused: 409,
+    StaleEditError: 409,
+    ZoneError: 409,
     DaemonLost: 503,
     DeviceError: 503,
     StorageError: 503,

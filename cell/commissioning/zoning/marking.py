@@ -6,10 +6,13 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import shapely
 from PIL import Image, ImageDraw, ImageFont
 
+from cell.commissioning.planning.cutting.regions import regions_of, simplified, trace
 from cell.configuration.cad import MM_PER_UNIT
-from cell.configuration.faces import Face
+from cell.configuration.faces import Face, FaceRegion
+from cell.configuration.inspected import UNREACHABLE
 from cell.configuration.recipe import Recipe, RecipeSide
 from cell.configuration.surface import mesh_of
 from cell.control.paths import read_cad
@@ -17,7 +20,7 @@ from cell.geometry.mesh import Mesh
 from cell.geometry.mesh_files import read_surfaces
 from cell.geometry.transforms import Array, inverse, transform_points, unit
 from cell.inspection.grid import FaceGrid, grid_in
-from cell.inspection.pixels import Bytes, Mask
+from cell.inspection.pixels import Bytes, Mask, dilate_outside
 
 Marker = Callable[[RecipeSide, Array, Array], Mask]
 """Whether points with their normals are in the zone. In the table's frame, as the side lies."""
@@ -45,16 +48,58 @@ _ON_SURFACE_MM = 0.4
 """Two meshes of one surface differ by their facets."""
 _LEAST_ON_PART = 0.8
 _FINEST_MM, _MOST_CELLS = 0.5, 600
+_LEAST_PIECE_MM2 = 2
+_TOLERANCE_CELLS = 0.7
 
 
 class ZoneError(Exception):
     """The message names the cause and the remedy."""
 
 
+def is_planners(zone: str) -> bool:
+    return zone.startswith(f"{UNREACHABLE}-")
+
+
+def require_own_name(name: str) -> None:
+    if is_planners(name):
+        raise ZoneError(f"zones named {UNREACHABLE}-… are the planner's")
+
+
 def coarse_grid(recipe: Recipe, face: Face) -> FaceGrid:
     """As fine as a zone's border needs."""
     left, bottom, right, top = face.surface().bounds
     return grid_in(recipe, face, max(_FINEST_MM, max(right - left, top - bottom) / _MOST_CELLS))
+
+
+def marked_area(recipe: Recipe, side: RecipeSide, face: Face, marker: Marker) -> shapely.Geometry:
+    """In the face's frame. The face's rim, and all beyond it, goes with the nearest place on it."""
+    from scipy import ndimage
+
+    grid = coarse_grid(recipe, face)
+    inner = ~dilate_outside(~grid.surface, 1)
+    cells = np.argwhere(inner)[:, ::-1].astype(float)
+    marked = np.zeros(grid.shape, bool)
+    if len(cells):
+        marked[inner] = marker(side, grid.points_mm(cells), grid.normals(cells))
+    if not marked.any():
+        return shapely.Polygon()
+    nearest = ndimage.distance_transform_edt(~inner, return_distances=False, return_indices=True)
+    held = np.pad(np.pad(marked[tuple(nearest)], 2, "edge"), 1)
+    nodes = np.moveaxis(np.indices(held.shape)[::-1], 0, -1) - 3.0
+
+    def holds(places_mm: Array) -> Array:
+        column, row = np.rint(grid.cells_of(places_mm) + 3).astype(int).T
+        return np.asarray(held[row, column])
+
+    area = trace(holds, grid.face_mm(nodes), held)
+    return shapely.MultiPolygon(simplified(area, _TOLERANCE_CELLS * grid.mm_per_px))
+
+
+def regions_on(face: Face, area: shapely.Geometry) -> tuple[FaceRegion, ...]:
+    """As a zone holds them, without crumbs."""
+    pieces = simplified(area, 0.01)
+    kept = (each for each in pieces if (each & face.surface()).area >= _LEAST_PIECE_MM2)
+    return tuple(region for piece in kept for region in regions_of(piece))
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,9 +142,8 @@ class _Tile:
         first_mm, pixel_mm = self._frame_mm
         places = np.rint((points_mm - first_mm) @ self.axes[:2].T / pixel_mm)
         column, row = places.clip(0, _TILE_PX - 1).astype(int).T
-        shown = pixels[row, column] & (normals @ self.axes[2] > _LEAST_FACING)
-        above_mm = points_mm[shown] + _ON_SURFACE_MM * normals[shown]
-        shown[shown] = ~self.mesh.blocks(above_mm, self.axes[2])
+        shown = pixels[row, column]
+        shown[shown] = faces_towards(self.mesh, points_mm[shown], normals[shown], self.axes[2])
         return np.asarray(shown)
 
 
@@ -216,6 +260,14 @@ def surfaces_marker(recipe: Recipe, recipe_file: Path, surfaces_file: Path) -> M
         return _lie_on(surfaces, part.turned(points_mm), normals * (-1, 1, -1))
 
     return marks
+
+
+def faces_towards(mesh: Mesh, points_mm: Array, normals: Array, towards: Array) -> Mask:
+    """Which points show plainly from this direction."""
+    shown = normals @ towards > _LEAST_FACING
+    if shown.any():
+        shown[shown] = ~mesh.blocks(points_mm[shown] + _ON_SURFACE_MM * normals[shown], towards)
+    return np.asarray(shown)
 
 
 def _lie_on(mesh: Mesh, points_mm: Array, normals: Array) -> Mask:

@@ -7,29 +7,26 @@ from pathlib import Path
 import numpy as np
 import shapely
 from pydantic import ValidationError
-from scipy import ndimage
 
-from cell.commissioning.planning.cutting.regions import regions_of, simplified, trace
-from cell.commissioning.planning.workflow import write_recipe
+from cell.commissioning.planning.workflow import replace_recipe
 from cell.commissioning.zoning.marking import (
     Marker,
     PartPicture,
     ZoneError,
     coarse_grid,
+    marked_area,
+    regions_on,
+    require_own_name,
     surfaces_marker,
 )
 from cell.configuration.documents import Model, explain, load_document, suggest
 from cell.configuration.faces import Face, FaceRegion, Limits, Zone
-from cell.configuration.inspected import UNREACHABLE
 from cell.configuration.recipe import Recipe, RecipeSide
-from cell.geometry.transforms import Array
+from cell.configuration.recipe_text import edited, read_text
 from cell.inspection.compatibility import misspelled_kinds
-from cell.inspection.pixels import dilate_outside
 from models.data.images import encode_png, read_rgb
 
 _PICTURES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp")
-_LEAST_PIECE_MM2 = 2
-_TOLERANCE_CELLS = 0.7
 
 
 @dataclass(frozen=True)
@@ -64,13 +61,13 @@ def with_zone(recipe: Recipe, rules: ZoneRules, marker: Marker) -> Recipe:
     """In place of any zone of that name. Raises ZoneError."""
     if bool(rules.limits) == (rules.excluded_because is not None):
         raise ZoneError("give the zone either limits, or a reason to exclude it")
-    _require_own_name(rules.name)
+    require_own_name(rules.name)
     stated = sorted({key for face in recipe.faces() for key in face.limits.stated()})
     for key in (key for key, value in rules.limits.items() if value is None and key not in stated):
         raise ZoneError(f"{key} has no value, and no face has it to be taken out")
 
     def zones(side: RecipeSide, face: Face) -> list[Zone]:
-        regions = _marked(recipe, side, face, marker) if face.outline else ()
+        regions = regions_on(face, marked_area(recipe, side, face, marker)) if face.outline else ()
         others = [zone for zone in face.zones if zone.name != rules.name]
         return [*others, rules.zone(face, regions)] if regions else others
 
@@ -84,7 +81,7 @@ def with_zone(recipe: Recipe, rules: ZoneRules, marker: Marker) -> Recipe:
 
 def without_zone(recipe: Recipe, name: str) -> Recipe:
     """Raises ZoneError."""
-    _require_own_name(name)
+    require_own_name(name)
     names = sorted({zone.name for face in recipe.faces() for zone in face.zones})
     if name not in names:
         advice = suggest(name, names) if names else "The recipe has none"
@@ -125,26 +122,22 @@ def add_zone(recipe_file: Path, rules: ZoneRules, marked: Path) -> ChangedRecipe
             marker = surfaces_marker(recipe, recipe_file, marked)
     except ZoneError as error:
         raise ZoneError(f"{marked}: {error}") from None
-    return _save(with_zone(recipe, rules, marker), recipe_file, rules.name)
+    return _save(recipe, with_zone(recipe, rules, marker), recipe_file, rules.name)
 
 
 def remove_zone(recipe_file: Path, name: str) -> ChangedRecipe:
-    return _save(without_zone(load_document(recipe_file, Recipe), name), recipe_file, name)
+    recipe = load_document(recipe_file, Recipe)
+    return _save(recipe, without_zone(recipe, name), recipe_file, name)
 
 
 def _picture_of(recipe_file: Path) -> Path:
     return recipe_file.with_name(f"{recipe_file.stem}-zones.png")
 
 
-def _save(recipe: Recipe, path: Path, name: str) -> ChangedRecipe:
-    earlier = write_recipe(recipe, path, f"Zone {name} was last changed by `cell zone`.")
+def _save(before: Recipe, recipe: Recipe, path: Path, name: str) -> ChangedRecipe:
+    earlier = replace_recipe(path, edited(read_text(path), path, before, recipe))
     _picture_of(path).write_bytes(encode_png(PartPicture(recipe).with_zones()))
     return ChangedRecipe(zone_areas_mm2(recipe, name), _picture_of(path), earlier)
-
-
-def _require_own_name(name: str) -> None:
-    if name.startswith(f"{UNREACHABLE}-"):
-        raise ZoneError(f"zones named {UNREACHABLE}-… are the planner's")
 
 
 def _with_zones(recipe: Recipe, zones: Callable[[RecipeSide, Face], list[Zone]]) -> Recipe:
@@ -166,27 +159,3 @@ def _valid(model: type[Model], given: Mapping[str, object], where: str = "") -> 
     except ValidationError as error:
         key, message = explain(model, error.errors()[0])
         raise ZoneError(where + ": ".join([*map(str, key), message])) from None
-
-
-def _marked(recipe: Recipe, side: RecipeSide, face: Face, marker: Marker) -> tuple[FaceRegion, ...]:
-    """In the face's frame. The face's rim, and all beyond it, goes with the nearest place on it."""
-    grid = coarse_grid(recipe, face)
-    inner = ~dilate_outside(~grid.surface, 1)
-    cells = np.argwhere(inner)[:, ::-1].astype(float)
-    marked = np.zeros(grid.shape, bool)
-    if len(cells):
-        marked[inner] = marker(side, grid.points_mm(cells), grid.normals(cells))
-    if not marked.any():
-        return ()
-    nearest = ndimage.distance_transform_edt(~inner, return_distances=False, return_indices=True)
-    held = np.pad(np.pad(marked[tuple(nearest)], 2, "edge"), 1)
-    nodes = np.moveaxis(np.indices(held.shape)[::-1], 0, -1) - 3.0
-
-    def holds(places_mm: Array) -> Array:
-        column, row = np.rint(grid.cells_of(places_mm) + 3).astype(int).T
-        return np.asarray(held[row, column])
-
-    area = trace(holds, grid.face_mm(nodes), held)
-    pieces = simplified(area, _TOLERANCE_CELLS * grid.mm_per_px)
-    kept = (each for each in pieces if (each & face.surface()).area >= _LEAST_PIECE_MM2)
-    return tuple(region for piece in kept for region in regions_of(piece))

@@ -1,0 +1,1 @@
+"""Changing a recipe's limits and zones beside a running cell."""
