@@ -25,9 +25,9 @@ Typed = Annotated[dict[_Text, StrictFloat | _Text], Field(max_length=MOST_KEYS)]
 
 
 class Rules(Section):
-    limits: Typed = {}
+    limits: Typed = Field(default={})
     """By key. Text may have a decimal comma, and an empty one is left out."""
-    paint_limits: Typed = {}
+    paint_limits: Typed = Field(default={})
 
 
 class ZoneSheet(Rules):
