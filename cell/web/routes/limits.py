@@ -21,7 +21,13 @@ from cell.commissioning.zoning.strokes import Stroke, after_stroke
 from cell.configuration.faces import FaceRegion
 from cell.configuration.paint import PaintLimits
 from cell.daemon.configuration import RequestError
-from cell.qualification.known_parts import MAX_PARTS, KnownPart, typed_known_parts
+from cell.qualification.known_parts import (
+    MAX_PARTS,
+    KnownPart,
+    names_what_taught_it,
+    require_unseen,
+    typed_known_parts,
+)
 from cell.records.recipe_versions import MAX_REASON_CHARS, Change, Version, changes_between
 from cell.reports.shape import shape_json
 from cell.web.jobs import limits as jobs
@@ -71,6 +77,7 @@ class Standing(BaseModel):
     known_parts: list[KnownPart] | None = Field(description="Null unless a replay can qualify.")
     code: str | None = Field(description="What confirms a label under these limits.")
     needs_confirming: bool
+    needs_vouching: bool = Field(description="The bundle does not name all parts that taught it.")
 
 
 class LimitsState(BaseModel):
@@ -122,6 +129,7 @@ class LabelRow(Strict):
 
 class Qualifying(Stamped):
     parts: list[LabelRow] = Field(max_length=MAX_PARTS)
+    unseen: bool = Field(default=False, description="No listed part taught the bundle.")
 
 
 @router.get("/limits", include_in_schema=False)
@@ -140,13 +148,14 @@ async def page(
 def get_limits(limits: _TheLimits) -> LimitsState:
     """The newest limits and zones, where they stand, and the recipe's versions."""
     state, recipe, permit, labels = limits.state, limits.newest, limits.permit, limits.labels
+    manifest = limits.bundle.manifest
     return LimitsState(
         stamp=state.stamp,
         sheet=sheet_of(recipe),
         pending=limits.pending.number if limits.pending else None,
         in_file=state.in_file.number if state.in_file else None,
         versions=list(reversed(state.versions)),
-        kinds=keys_by_kind(recipe, limits.bundle.manifest.kinds),
+        kinds=keys_by_kind(recipe, manifest.kinds),
         paint_keys=[k for k in PaintLimits.model_fields if recipe.measures_relief or "colour" in k],
         standing=Standing(
             running=limits.is_running,
@@ -158,6 +167,8 @@ def get_limits(limits: _TheLimits) -> LimitsState:
             known_parts=list(labels.parts) if labels and permit.replayable else None,
             code=labels.code if labels else None,
             needs_confirming=bool(labels and labels.needs_confirming),
+            needs_vouching=not names_what_taught_it(manifest)
+            or require_unseen([], manifest, vouched=True) > 0,
         ),
     )
 
@@ -237,7 +248,9 @@ async def qualify(
     recipe = await asyncio.to_thread(lambda: limits.newest)
     parts = typed_known_parts([(r.part, r.label, r.size_mm, r.confirmed) for r in asked.parts])
     configuration, title = limits.configuration_with(recipe), "Qualify new limits"
-    return await start_replay(station.jobs, configuration, recipe, parts, account.name, title)
+    return await start_replay(
+        station.jobs, configuration, recipe, parts, account.name, title, vouched_unseen=asked.unseen
+    )
 
 
 @router.post(f"{_OF_RECIPE}/use", status_code=202)

@@ -111,6 +111,7 @@ function showNewest() {
   byId("outlook").replaceChildren(...outlook(standing, pending));
   byId("qualification").replaceChildren(...qualification(standing));
   byId("qualifying").hidden = !(standing.unqualified && standing.known_parts?.length);
+  byId("vouching").hidden = !standing.needs_vouching;
   showLabels(standing.known_parts && [standing.code, standing.needs_confirming, standing.known_parts]);
 }
 
@@ -132,13 +133,13 @@ function outlook({ running, refusal, must_qualify: must, unqualified, unchecked 
   ];
 }
 
-function qualification({ must_qualify: must, unqualified, known_parts: parts, needs_confirming: confirming }) {
+function qualification({ must_qualify: must, unqualified, known_parts: parts, needs_confirming: confirming, failure }) {
   if (!unqualified) return [note("good", "These limits are qualified.")];
   const models = html("a", { href: `/models?recipe=${recipe}` }, "Models");
   const how = !parts?.length
     ? ["No stored frames can qualify them. Run the known parts on the ", models, " page."]
     : [confirming ? "Judge each known part by the new limits: a good one may now be defective, or the reverse." : "The known parts' stored frames are judged again."];
-  const why = state.standing.failure ? `These limits failed their qualification: ${state.standing.failure}.` : "These limits are not qualified.";
+  const why = failure ? `These limits failed their qualification: ${failure}.` : "These limits are not qualified.";
   return [note(must ? "warning" : "unknown", must ? why : `${why} This cell does not require it.`), note("muted", ...how)];
 }
 
@@ -209,7 +210,9 @@ byId("saving").onsubmit = attempt(async ({ target }) => {
   if (!sheet.isEdited) goTo("use");
 });
 
-byId("qualifying").onsubmit = attempt(async () => watchChange(await change("qualify", { parts: labels.read() }), "replay"));
+byId("qualifying").onsubmit = attempt(async ({ target }) => {
+  await watchChange(await change("qualify", { parts: labels.read(), unseen: target.elements.unseen.checked }), "replay");
+});
 byId("use").onclick = attempt(async () => watchChange(await change("use"), "use-job"));
 
 await attempt(async () => {

@@ -87,7 +87,7 @@ def follow(cell, client, origin=None):
 
 def operations(client):
     for path, methods in client.get("/api/openapi.json").json()["paths"].items():
-        names = dict.fromkeys(["inspection", "view", "layer", "capture", "shot"], 1)
+        names = dict.fromkeys(["inspection", "view", "layer", "capture", "shot", "version"], 1)
         address = path.format(**names, sequence=9, face="top", name="operator", command="start")
         yield from ((method, address) for method in methods)
 
@@ -119,6 +119,8 @@ def test_roles(operator, quality):
     of_quality = {"post /api/inspections/1/review", "put /api/inspections/1/labels/top"}
     of_quality |= {"post /api/messages/9/resend", "get /api/audit"}
     of_quality |= {"delete /api/inspections/1/labels/top"}
+    steps = ("check", "stroke", "preview", "versions", "qualify", "use")
+    of_quality |= {f"post /api/recipes/operator/limits/{step}" for step in steps}
     assert refused(operator) == of_admin | of_quality
     assert refused(quality) == of_admin
 
