@@ -111,7 +111,6 @@ class DemoState(BaseModel):
 class ModelsState(BaseModel):
     in_use: dict[str, str] = Field(description="Each recipe's bundle, if it has one.")
     refused: dict[str, str] = Field(description="Why a recipe keeps the bundle that it had.")
-    camera: Provenance | None
     batch: BatchProgress | None = Field(description="Good or known parts, which are no production.")
     batch_refusal: str | None = Field(description="Why none can begin now.")
     last_batch: EndedBatch | None
@@ -133,6 +132,8 @@ class CellState(BaseModel):
     provenance: str | None
     recipe: str
     recipes: list[str]
+    setups: dict[str, int] = Field(default={}, description="What each recipe runs now, by ID.")
+    camera: Provenance | None = Field(default=None, description="None until it has answered.")
     recipe_refusal: str | None = Field(description="Why no recipe can be chosen now.")
     allow_start: bool
     scanned: str | None

@@ -238,5 +238,5 @@ const pollJobs = showActivity(recipe, (ended) => {
 const noticeCell = onChange((news) => news && refresh());
 follow((live) => {
   models = live?.cell.models;
-  noticeCell(models && [models.in_use[recipe], models.refused[recipe], models.camera, models.batch?.done, models.last_batch, live.cell.barred]);
+  noticeCell(models && [models.in_use[recipe], models.refused[recipe], live.cell.camera, models.batch?.done, models.last_batch, live.cell.barred]);
 });
