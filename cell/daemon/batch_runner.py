@@ -37,7 +37,7 @@ from models.runtime.bundle import Bundle, BundleError
 
 BATCH_BEGUN = "batch_begun"
 _ENDING = "The run is ending"
-_REFUSALS = (BundleError, DataError, DeviceError, FaultError, RequestError, StorageError)
+_REFUSALS = (BundleError, DataError, DeviceError, FaultError, OSError, RequestError, StorageError)
 
 
 @dataclass(frozen=True)
