@@ -134,8 +134,15 @@ def running(folder, command, *overrides, render=False, only_loads=True):
     ]
     words = ["demo"] if command == "demo" else ["run", "--config", EXAMPLES / "simulated-cell.yaml"]
     program = f"from tests.cell.web.cells import main; main({render}, {only_loads})"
+    with launched(folder, ["-c", program, *words], settings) as cell:
+        yield cell
+
+
+@contextmanager
+def launched(folder, arguments, settings):
+    """`arguments` are Python's."""
     with subprocess.Popen(
-        [sys.executable, "-c", program, *words, *(f"--set={each}" for each in settings)],
+        [sys.executable, *arguments, *(f"--set={each}" for each in settings)],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
