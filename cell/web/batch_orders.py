@@ -39,11 +39,9 @@ def models_state(daemon: Daemon) -> ModelsState:
     assert runner is not None
     assert daemon.gate is not None
     sha256s = {name: setup.bundle_sha256 for name, setup in runner.setups.items()}
-    camera = status.devices.get("camera")
     return ModelsState(
         in_use={name: sha256 for name, sha256 in sha256s.items() if sha256 != NO_BUNDLE},
         refused={name: storable(why) for name, why in daemon.gate.other_warnings.items()},
-        camera=camera.provenance if camera else None,
         batch=status.batch,
         batch_refusal=runner.refusal(),
         last_batch=runner.last,

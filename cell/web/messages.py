@@ -112,7 +112,6 @@ class DemoState(BaseModel):
 class ModelsState(BaseModel):
     in_use: dict[str, str] = Field(description="Each recipe's bundle, if it has one.")
     refused: dict[str, str] = Field(description="Why a recipe keeps the bundle that it had.")
-    camera: Provenance | None
     batch: BatchProgress | None = Field(description="Good or known parts, which are no production.")
     batch_refusal: str | None = Field(description="Why none can begin now.")
     last_batch: EndedBatch | None

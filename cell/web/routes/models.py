@@ -150,7 +150,7 @@ async def overview(subject: Subject, station: TheStation, records: TheRecords) -
 
 @router.post(f"{_API}/good-parts", status_code=204)
 async def take_good_parts(
-    wanted: GoodPartsRequest, subject: Subject, station: TheStation, account: AsQuality
+    wanted: GoodPartsRequest, account: AsQuality, subject: Subject, station: TheStation
 ) -> None:
     """Have the stopped cell ask for good parts after its next reset. Needs the quality role."""
     if not all(side.has_geometry for side in subject.recipe.sides):
@@ -177,7 +177,7 @@ async def end_batch(number: Id, station: TheStation, account: AsQuality) -> None
 
 @router.post(f"{_API}/learn", status_code=202)
 async def learn(
-    wanted: LearnRequest, subject: Subject, station: TheStation, account: AsQuality
+    wanted: LearnRequest, account: AsQuality, subject: Subject, station: TheStation
 ) -> Job:
     """Learn a candidate from good parts. Needs the quality role."""
     library, parts = subject.library, list(dict.fromkeys(wanted.parts))
@@ -193,7 +193,7 @@ async def learn(
 
 @router.post(f"{_API}/train", status_code=202)
 async def train(
-    wanted: TrainRequest, subject: Subject, station: TheStation, account: AsQuality
+    wanted: TrainRequest, account: AsQuality, subject: Subject, station: TheStation
 ) -> Job:
     """Train a candidate on the recipe's reviewed parts. Needs the quality role."""
     if not can_train():
@@ -203,7 +203,7 @@ async def train(
 
 
 @router.post(f"{_API}/export", status_code=202)
-async def export(subject: Subject, station: TheStation, account: AsQuality) -> Job:
+async def export(account: AsQuality, subject: Subject, station: TheStation) -> Job:
     """Pack the good and the labelled parts, in place of the last export. Needs the quality role."""
     name = f"{subject.recipe.name}-{local_time():%Y-%m-%d}.zip"
     station.jobs.require_free(_MAKING)
@@ -225,7 +225,7 @@ async def download(job: Id, station: TheStation, account: AsQuality) -> FileResp
 
 @router.post(f"{_API}/uploads")
 def begin_upload(
-    wanted: UploadRequest, subject: Subject, station: TheStation, account: AsQuality
+    wanted: UploadRequest, account: AsQuality, subject: Subject, station: TheStation
 ) -> Upload:
     """Begin to upload a bundle's ZIP file, in pieces. Needs the quality role."""
     if wanted.size_bytes > MAX_BUNDLE_BYTES:
@@ -248,7 +248,7 @@ def upload_piece(
 
 @router.post(f"{_API}/uploads/{{token}}", status_code=202)
 async def verify_upload(
-    token: str, subject: Subject, station: TheStation, account: AsQuality
+    token: str, account: AsQuality, subject: Subject, station: TheStation
 ) -> Job:
     """Verify the uploaded file, and keep its bundle as a candidate. Needs the quality role."""
     station.jobs.require_free("upload")
@@ -272,7 +272,7 @@ def report(sha256: str, subject: Subject) -> Response:
 
 
 @router.delete(f"{_API}/bundles/{{sha256}}", status_code=204)
-def remove(sha256: str, subject: Subject, station: TheStation, account: AsQuality) -> None:
+def remove(sha256: str, account: AsQuality, subject: Subject, station: TheStation) -> None:
     """Remove a candidate. Needs the quality role."""
     for lane in (_MAKING, qualifying.LANE):
         station.jobs.require_free(lane)
@@ -296,7 +296,7 @@ def read_list(
 
 @router.post(f"{_API}/known-parts", status_code=204)
 async def run_known_parts(
-    wanted: QualifyRequest, subject: Subject, station: TheStation, account: AsQuality
+    wanted: QualifyRequest, account: AsQuality, subject: Subject, station: TheStation
 ) -> None:
     """Have the stopped cell ask for these parts after its next reset. Needs the quality role."""
     parts, recipe = wanted.known_parts(), subject.recipe
@@ -313,7 +313,7 @@ async def run_known_parts(
 
 @router.post(f"{_API}/replay", status_code=202)
 async def replay(
-    wanted: QualifyRequest, subject: Subject, station: TheStation, account: AsQuality
+    wanted: QualifyRequest, account: AsQuality, subject: Subject, station: TheStation
 ) -> Job:
     """Qualify a bundle on the known parts' stored frames. Needs the quality role."""
     parts, title = wanted.known_parts(), f"Qualify {wanted.bundle[:12]} by replay"
@@ -326,7 +326,7 @@ async def replay(
 
 @router.post(f"{_API}/activate", status_code=202)
 async def activate(
-    wanted: ChangeRequest, subject: Subject, station: TheStation, account: AsQuality
+    wanted: ChangeRequest, account: AsQuality, subject: Subject, station: TheStation
 ) -> Job:
     """Put a bundle to use, between two parts. Needs the quality role."""
     return await _change(wanted, False, subject, station, account.name)
@@ -334,7 +334,7 @@ async def activate(
 
 @router.post(f"{_API}/roll-back", status_code=202)
 async def roll_back(
-    wanted: ChangeRequest, subject: Subject, station: TheStation, account: AsQuality
+    wanted: ChangeRequest, account: AsQuality, subject: Subject, station: TheStation
 ) -> Job:
     """Return to the previous bundle, which `bundle` must be. Needs the quality role."""
     return await _change(wanted, True, subject, station, account.name)
@@ -375,6 +375,6 @@ async def _order(station: Station, actor: str, wish: BatchWish) -> None:
 
 async def _camera(station: Station) -> Provenance | None:
     try:
-        return (await asyncio.wait_for(station.daemon.state(), PATIENCE_S)).models.camera
+        return (await asyncio.wait_for(station.daemon.state(), PATIENCE_S)).camera
     except TimeoutError:
         raise DaemonLost from None

@@ -36,7 +36,7 @@ def cell(tmp_path_factory):
         store.outbox.note_attempt(1, "rejected", "No such order")
         shutil.rmtree(store.records.get(2).frames_folder)
         clock.now -= timedelta(days=9)
-        waiting = [parts.run_part(store, setup, "REVIEW", ["dent"], f"W{n}") for n in range(9)]
+        waiting = [parts.run_part(store, setup, "REVIEW", ["dent"]) for n in range(9)]
     with running(folder, "run", "keyboard=false", f"production.shifts={SHIFTS}") as cell:
         cell.waiting = waiting
         for name in ("ann", "bob"):
@@ -174,6 +174,24 @@ def test_a_resent_message_is_followed_until_it_is_delivered(ann, cell):
     expect(ann.page.locator("#delivery")).not_to_contain_text("No such order")
 
 
+def test_the_arrows_keep_the_zoom_past_a_view_that_does_not_see_the_place(ann):
+    (view,) = ann.api("get", "inspections/3/views").json()
+    aside = {"name": "aside", "image_from_face": [[1, 0, 500], [0, 1, 0], [0, 0, 1]]}
+    views = [view, view | aside, view | {"name": "again"}]
+    ann.page.route("**/views", lambda route: route.fulfill(json=views))
+    ann.open("/review/3")
+    ann.says("#label-state", "Flaws drawn")
+    stage = ann.page.locator("#stage")
+    whole = stage.get_attribute("viewBox")
+    ann.button("Zoom in").tap()
+    zoomed = stage.get_attribute("viewBox")
+    assert zoomed != whole
+    for name, box in [("aside", whole), ("again", zoomed)]:
+        ann.page.keyboard.press("ArrowRight")
+        ann.says("#stage-note", name)
+        expect(stage).to_have_attribute("viewBox", box)
+
+
 @pytest.fixture
 def part(cell):
     return cell.waiting.pop(0)
@@ -199,7 +217,7 @@ def test_a_decision_is_confirmed_and_leads_on_only_in_the_queue(ann, cell):
     ann.look("review")
     for control in ("#save", "[data-key=n]", ".accept", ".reject"):
         expect(ann.page.locator(control)).to_be_in_viewport(ratio=1)
-    press(ann, "More below")
+    press(ann, "More")
     expect(ann.page.get_by_role("heading", name="Findings")).to_be_in_viewport()
     for reason in ("Within limits", "Dust"):
         press(ann, reason, "Reject")
@@ -266,6 +284,7 @@ def test_back_shows_the_stored_decision_and_stores_nothing(ann, cell, part):
     ann.open(f"/review/{part.id}?queue=1")
     press(ann, "Dust", "Accept")
     ann.says("#confirmation", "previous part")
+    ann.says("#label-state", "Flaws drawn")
     ann.page.go_back()
     ann.says("#standing", "Accepted by ann: Dust")
     ann.page.keyboard.press("a")
@@ -355,6 +374,7 @@ def test_back_brings_no_stale_role_or_password(ann, bob, cell, user):
     opened(ann, user, "Role").get_by_label("New role").select_option("admin")
     ann.page.get_by_label("Current password").fill(PASSWORD)
     follow(ann, "History")
+    ann.says("#matches", "inspections")
     assert bob.api("patch", f"users/{user}", role="quality").ok
     ann.page.go_back()
     expect(ann.page.get_by_label("Current password")).to_have_value("")
