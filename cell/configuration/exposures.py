@@ -1,7 +1,7 @@
 """A recipe's exposure times, apart from the rest of it."""
 
 from collections.abc import Mapping
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from cell.configuration.lights import Light
 from cell.configuration.recipe import Recipe
@@ -32,7 +32,7 @@ def with_exposures(recipe: Recipe, exposures_us: Mapping[str, float]) -> Recipe:
             return light
         # Only the keys that were given, so that a saved recipe gains no defaults.
         given = light.model_dump(exclude_unset=True)
-        return light.model_validate(given | {"exposure_us": exposures_us[name]})
+        return cast(_AnyLight, light.model_validate(given | {"exposure_us": exposures_us[name]}))
 
     placement = recipe.placement
     placement = placement.model_copy(update={"light": exposed(PLACEMENT, placement.light)})

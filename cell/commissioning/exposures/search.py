@@ -60,7 +60,9 @@ def _area(recipe: Recipe, name: str, light: Light, standpoint: Standpoint) -> Ma
         raise _NotFound("An axis is moving or does not answer. Release the emergency stop")
     if name == PLACEMENT:
         if not standpoint.at_load_pose:
-            raise _NotFound("The head is not at the load pose. Reset and start, or go by the last parts")
+            raise _NotFound(
+                "The head is not at the load pose. Reset and start, or go by the last parts"
+            )
         return None
     if standpoint.view is None:
         raise _NotFound("The head is not at a view. Jog it to one, or go by the last parts")

@@ -55,7 +55,7 @@ def _readings(stored: StoredInspection, lights: dict[str, Light]) -> Iterator[tu
             frames = [capture.frames[shot.name] for shot in light.shots()]
             if light.name not in same or (part and frames[0].pixels.shape[:2] != part.frame_shape):
                 continue
-            area = part and metered_area(light, part)
+            area = metered_area(light, part) if part else None
             if part is None or area is not None:
                 yield light.name, read(frames, area)
 

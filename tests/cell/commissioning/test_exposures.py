@@ -155,7 +155,9 @@ def test_stored_parts_give_the_exposure_that_the_camera_finds(tmp_path):
         store.add_capture(started, capture)
         store.finish(started, make_judgement(), 1)
         white, fringes, placement = exposures_from_parts(store.records, dim)
-        assert white.found_us == pytest.approx(head.search(only_white(4000))["white"].found_us, rel=0.08)
+        assert white.found_us == pytest.approx(
+            head.search(only_white(4000))["white"].found_us, rel=0.08
+        )
         assert (fringes.found_us, placement.found_us) == (26_000, None)
         # Those frames say nothing sure about another exposure.
         assert exposures_from_parts(store.records, only_white(9000))[0].found_us is None

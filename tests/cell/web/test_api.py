@@ -127,6 +127,10 @@ def test_roles(operator, quality):
     of_quality |= {f"post /api/models/1/{step}" for step in steps}
     of_quality |= {"post /api/jobs/1/cancel", "post /api/batches/1/end", "post /api/known-parts"}
     of_quality |= {"get /api/exports/1", "put /api/uploads/1", "delete /api/models/1/bundles/1"}
+    camera, exposures = "/api/setup/camera", "/api/setup/recipes/1/exposures"
+    of_quality |= {f"post {camera}", f"put {camera}/1", f"delete {camera}/1", f"put {exposures}"}
+    of_quality |= {f"post {camera}/1/search", f"post {exposures}/effect", f"post {exposures}/use"}
+    of_quality |= {f"get {exposures}", f"get {exposures}/from-parts", "get /api/setup/calibration"}
     assert refused(operator) == of_admin | of_quality
     assert refused(quality) == of_admin
 
