@@ -34,10 +34,10 @@ def with_exposures(recipe: Recipe, exposures_us: Mapping[str, float]) -> Recipe:
         given = light.model_dump(exclude_unset=True)
         return cast(_AnyLight, light.model_validate(given | {"exposure_us": exposures_us[name]}))
 
-    placement = recipe.placement
-    placement = placement.model_copy(update={"light": exposed(PLACEMENT, placement.light)})
-    lights = tuple(exposed(light.name, light) for light in recipe.lights)
-    return recipe.model_copy(update={"lights": lights, "placement": placement})
+    changes: dict[str, object] = {"lights": tuple(exposed(e.name, e) for e in recipe.lights)}
+    if (light := exposed(PLACEMENT, recipe.placement.light)) != recipe.placement.light:
+        changes["placement"] = recipe.placement.model_copy(update={"light": light})
+    return recipe.model_copy(update=changes)
 
 
 def exposing_s(recipe: Recipe) -> float:

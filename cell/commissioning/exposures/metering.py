@@ -95,7 +95,9 @@ def better_exposure_us(name: str, light: Light, readings: Sequence[Reading]) -> 
         is_good &= highlights >= least_level or most < 1 + 2 * _MARGIN
         is_good &= highlights <= _MOST_LEVEL or least > 1 - 2 * _MARGIN
         factor = _CLIPPED_FACTOR if highlights >= SATURATED_LEVEL else _AIM_LEVEL / highlights
-        factor = min(max(factor, (1 + _MARGIN) * least), (1 - _MARGIN) * most)
+        if min(medians) < SATURATED_LEVEL:
+            factor = max(factor, (1 + _MARGIN) * least)
+        factor = min(factor, (1 - _MARGIN) * most)
     if is_good:
         return None
     wanted_us = float(f"{light.exposure_us * min(factor, _MOST_FACTOR):.2g}")

@@ -22,7 +22,7 @@ from cell.inspection.pixels import Mask
 from drivers.camera.interface import Frame
 from drivers.display.patterns import BLACK
 
-_TRIES = 10
+_TRIES = 16
 _MOST_UNLIT_SHARE = 0.6
 """Of the highlights. With more, the exposure would suit the daylight and not the light."""
 

@@ -20,7 +20,8 @@ from cell.configuration.calibration import Calibration
 from cell.configuration.documents import load_document
 from cell.configuration.exposures import PLACEMENT, exposures_of, with_exposures
 from cell.configuration.lights import WhiteLight
-from cell.configuration.recipe import Recipe
+from cell.configuration.recipe import PlacementCheck, Recipe
+from cell.configuration.recipe_text import as_yaml, content_of, edited, parsed
 from cell.control.motion import AxisStates
 from cell.inspection.capture import Capture
 from drivers.arm.interface import ArmState
@@ -167,6 +168,11 @@ def test_changing_exposures_changes_nothing_else():
     changed = with_exposures(PANEL, {PLACEMENT: 50, "white": 60})
     assert exposures_of(changed) == {"white": 60, "fringes": 26_000, PLACEMENT: 50}
     assert with_exposures(changed, exposures_of(PANEL)) == PANEL
+    unstated = PANEL.model_copy(update={"placement": PlacementCheck()})
+    text = edited(
+        as_yaml(content_of(unstated)), EXAMPLES, unstated, with_exposures(unstated, {PLACEMENT: 50})
+    )
+    assert exposures_of(parsed(text, EXAMPLES))[PLACEMENT] == 50
     with pytest.raises(ValueError, match="greater than or equal to 10"):
         with_exposures(PANEL, {"white": 0})
 
