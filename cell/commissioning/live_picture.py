@@ -94,9 +94,11 @@ def marks_png(frame: Frame, part: PartInFrame | None) -> bytes:
     clipped = _as_shown(np.uint8(255) * (brightest_channel(frame) >= SATURATED_LEVEL)) > 0
     marks = np.full(clipped.shape, _CLEAR, np.uint8)
     if (on_part := _part_mask(frame, part)) is not None:
-        shown = _as_shown(on_part.view(np.uint8))
+        # Blurred, or the lattice's steps would show.
+        soft = cv2.blur(on_part * np.uint8(255), (2 * STEP_PX + 1,) * 2)
+        shown = (_as_shown(np.asarray(soft, np.uint8)) > 127).view(np.uint8)
         outlines, _ = cv2.findContours(shown, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
-        smooth = [cv2.approxPolyDP(each, 0.8 * STEP_PX, closed=True) for each in outlines]
+        smooth = [cv2.approxPolyDP(each, STEP_PX / 2, closed=True) for each in outlines]
         for colour, width_px in ((_BLACK, 4), (_CYAN, 2)):
             cv2.polylines(marks, smooth, True, colour, width_px)
     # Widened, or a single pixel would be lost on a small screen.
