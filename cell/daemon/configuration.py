@@ -1,7 +1,7 @@
 """Loads everything that a settings file names, and checks that it all fits together."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from cell.configuration.calibration import Calibration
@@ -41,7 +41,7 @@ class Configuration:
     calibration: Calibration | None
     recipes: Mapping[str, Recipe]
     bundles: Mapping[str, Bundle]
-    """By recipe name."""
+    """By recipe name. Unless `inference.require_models`, a recipe may have none."""
     line: LineSetup
     activations: Mapping[str, Activation | None] = field(default_factory=dict)
     """As they were read, for each recipe that follows them."""
@@ -62,6 +62,15 @@ class Configuration:
 
     def recipe_file(self, name: str) -> Path:
         return self.settings.recipes[list(self.recipes).index(name)]
+
+    def for_other_process(self) -> "Configuration":
+        """Without the line's credentials, and without bundles, which may be switched meanwhile."""
+        return replace(self, bundles={}, line=LineSetup(), activations={})
+
+    def with_stored_recipes(self) -> "Configuration":
+        """With the recipes as their files have them now. Raises ConfigError."""
+        recipes = {name: load_document(self.recipe_file(name), Recipe) for name in self.recipes}
+        return replace(self, recipes=recipes)
 
     def stored_activations(self) -> Activations:
         return Activations(self.settings.storage.data_dir, self.settings.inference.models)
@@ -162,15 +171,18 @@ class _Loader:
         source, at = (
             (self._document, key) if self._settings.inference.models else (document, key[1:])
         )
-        try:
-            bundle = self._bundles[recipe.name] = Bundle.open(recipe.models)
-        except BundleError as error:
-            self._problems.append(source.problem(at, str(error)))
-            return
         calibration_failed = self._settings.calibration and not self._calibration
-        if not calibration_failed:
-            found = bundle_mismatches(recipe, self._calibration, bundle)
-            self._problems += [source.problem(at, mismatch) for mismatch in found]
+        bundle, found = None, []
+        try:
+            bundle = Bundle.open(recipe.models)
+            if not calibration_failed:
+                found = bundle_mismatches(recipe, self._calibration, bundle)
+        except BundleError as error:
+            found = [str(error)]
+        if self._settings.inference.require_models:
+            self._problems += [source.problem(at, problem) for problem in found]
+        if bundle and not found:
+            self._bundles[recipe.name] = bundle
 
     def _check_calibration(self) -> None:
         if self._calibration:

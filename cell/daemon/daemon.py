@@ -25,6 +25,7 @@ from cell.control.policy import Audit, Auditor, Batch, BatchSchedule, Policy
 from cell.control.sequencer import Sequencer
 from cell.control.status import Status, StatusFeed
 from cell.control.storage import Storage
+from cell.daemon.batch_runner import BatchRunner
 from cell.daemon.configuration import Configuration
 from cell.daemon.device_factory import DeviceSet
 from cell.daemon.inference import ChildInference
@@ -59,7 +60,10 @@ class Daemon:
     audit: Audit
     gate: QualificationGate | None
     switcher: Switcher | None
-    """Only production has these two."""
+    batches: BatchRunner | None
+    """Only production has these three."""
+    configuration: Configuration
+    """As it was at the start."""
 
     @property
     def settings(self) -> Settings:
@@ -99,12 +103,13 @@ class Daemon:
 
     def _own_services(self) -> Iterator[Service]:
         sequencer, store = self.sequencer, self.store
-        if self.gate and self.switcher:
+        if self.gate and self.switcher and self.batches:
             yield self.running(partial(check_for_damage, sequencer, store.data_dir))
             yield self.running(partial(watch_reviews, sequencer.status, store.records))
             yield serve_line(self.line, self.settings, sequencer, store, self.running)
             yield self.running(self.gate.watch)
             yield self.running(self.switcher.watch)
+            yield self.running(self.batches.watch)
         yield self.running(self._refuse_simulated_models)
 
     async def _refuse_simulated_models(self) -> None:
@@ -146,11 +151,10 @@ def open_daemon(
         configuration = replace(configuration, settings=settings, line=LineSetup())
     settings, calibration = configuration.settings, configuration.calibration
     proven_paths = clear_paths(configuration)
-    names = [batch.recipe] if batch else list(configuration.bundles)
+    names = [batch.recipe] if batch else list(configuration.recipes)
 
     def make_inference(recipes: Mapping[str, Recipe]) -> Inference:
-        judging = purpose is not Purpose.COLLECTION
-        return inference or ChildInference(recipes, calibration, settings.inference, judging)
+        return inference or ChildInference(recipes, calibration, settings.inference)
 
     with ExitStack() as stack:
         stores = {purpose: store} if store else _open_stores(configuration, purpose, stack)
@@ -191,10 +195,21 @@ def open_daemon(
         sequencer = Sequencer(
             device_set.devices, feed, make_inference(kept), storages, recipes, policy
         )
-        switcher = None
+        switcher = batches = None
         if gate:
             switcher = Switcher(configuration, sequencer, storages, gate, make_inference)
-        yield Daemon(device_set, storage.store, sequencer, line, audit, gate, switcher)
+            batches = BatchRunner(configuration, sequencer, storages, gate, make_inference, stack)
+        yield Daemon(
+            device_set,
+            storage.store,
+            sequencer,
+            line,
+            audit,
+            gate,
+            switcher,
+            batches,
+            configuration,
+        )
 
 
 def _open_stores(

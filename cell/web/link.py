@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 
 from cell.web.messages import (
     HEARTBEAT_S,
+    BatchWish,
     CellState,
     DemoChange,
     Order,
@@ -17,6 +18,7 @@ from cell.web.messages import (
     RecipeChoice,
     as_line,
 )
+from cell.web.setup_messages import SetupWish
 
 _MESSAGE: TypeAdapter[CellState | OrderAnswer] = TypeAdapter(CellState | OrderAnswer)
 _ANSWER_TIMEOUT_S = 5
@@ -60,7 +62,7 @@ class DaemonLink:
     async def ask(
         self,
         actor: str,
-        wish: Press | RecipeChoice | DemoChange,
+        wish: Press | RecipeChoice | DemoChange | BatchWish | SetupWish,
         action: str | None = None,
         **details: object,
     ) -> OrderAnswer:

@@ -18,12 +18,16 @@ from fastapi.responses import JSONResponse, RedirectResponse
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
+from cell.commissioning.zoning.marking import ZoneError
+from cell.configuration.documents import ConfigError
 from cell.configuration.settings import WebSettings
+from cell.daemon.configuration import RequestError
 from cell.daemon.logs import configure_logs
 from cell.line.listener import BACKLOG
 from cell.records.accounts import Account, AccountRefused
 from cell.records.database import storable
 from cell.records.errors import StorageError
+from cell.records.recipe_versions import StaleEditError
 from cell.records.reviews import ReviewRefused
 from cell.web.access.middleware import CHANGE_HEADER, SecurityMiddleware
 from cell.web.labelling import LabelsRefused
@@ -35,6 +39,7 @@ from cell.web.routes import (
     access,
     cell,
     inspections,
+    jobs,
     limits,
     models,
     pages,
@@ -46,6 +51,8 @@ from cell.web.routes.parameters import account_of
 from cell.web.station import Station
 from cell.web.wording import invalid_input, without_folders
 from drivers.device import DeviceError
+from models.data.images import DataError
+from models.runtime.bundle import BundleError
 
 log = structlog.get_logger()
 
@@ -54,8 +61,14 @@ _NICENESS = 5
 
 _STATUS_OF: dict[type[Exception], int] = {
     AccountRefused: 409,
+    BundleError: 409,
+    ConfigError: 409,
+    DataError: 409,
+    RequestError: 409,
     LabelsRefused: 409,
     ReviewRefused: 409,
+    StaleEditError: 409,
+    ZoneError: 409,
     DaemonLost: 503,
     DeviceError: 503,
     StorageError: 503,
@@ -96,8 +109,8 @@ async def _serve(config: StationConfig, link: socket.socket, ports: list[Port]) 
     app = _make_app(station)
     # The cell's own screen needs no certificate, since nothing of its leaves the PC.
     servers = [_listen(app, ports[0], config.settings), *(_listen(app, each) for each in ports[1:])]
-    jobs = [daemon.listen(), station.feed.count(), *servers]
-    done, _ = await asyncio.wait(map(asyncio.create_task, jobs), return_when="FIRST_COMPLETED")
+    work = [daemon.listen(), station.feed.count(), *servers]
+    done, _ = await asyncio.wait(map(asyncio.create_task, work), return_when="FIRST_COMPLETED")
     done.pop().result()
     os._exit(0)  # At once: pages must see that the daemon has gone.
 
@@ -138,6 +151,7 @@ def _make_app(station: Station) -> FastAPI:
     app.state.station = station
     for module in (cell, inspections, surface, reviewing, setup, limits, models, access, pages):
         app.include_router(module.router)
+    app.include_router(jobs.router)
     app.include_router(pages.public_router)
     app.mount(STATIC_ADDRESS, StaticAssets())
     for kind in (HTTPException, RequestValidationError, *_STATUS_OF):

@@ -30,13 +30,16 @@ from cell.records.database import local_time, storable
 from cell.records.errors import StorageError, storage_errors
 from cell.records.record import Record
 from cell.records.store import Store
+from cell.web.batch_orders import models_state, obey_batch
 from cell.web.messages import (
     HEARTBEAT_S,
     MAX_LINE_BYTES,
     PATIENCE_S,
+    BatchWish,
     CellState,
     DemoChange,
     DemoState,
+    FirstNetworks,
     Health,
     LastOutcome,
     Order,
@@ -47,6 +50,8 @@ from cell.web.messages import (
     Tile,
     as_line,
 )
+from cell.web.setup_messages import SetupWish
+from cell.web.setup_service import SetupService
 from cell.web.tile import tile_of
 from drivers.process.child import ChildProcess
 
@@ -83,6 +88,7 @@ async def serve_station(
     announce: Callable[[str], None] = lambda address: log.info("station", address=address),
     demo: Demo | None = None,
     ticket: str | None = None,
+    first_networks: FirstNetworks | None = None,
 ) -> AsyncIterator[None]:
     """`announce` is given the station's address, once browsers may connect."""
     settings = daemon.settings.web
@@ -97,7 +103,9 @@ async def serve_station(
             log.warning("passwords_cross_the_network_unencrypted", remedy="Set web.tls_certificate")
         open_viewing = is_for_this_pc_only(host, settings)
         shifts = daemon.settings.production.shifts
-        config = StationConfig(settings, daemon.store.data_dir, shifts, port, open_viewing, ticket)
+        data_dir, cell = daemon.store.data_dir, daemon.configuration.for_other_process()
+        config = StationConfig(settings, data_dir, shifts, port, open_viewing, ticket, cell)
+        config = replace(config, first_networks=first_networks)
         if not open_viewing:
             listeners.append(stack.enter_context(_listen_for_screen(settings)))
             config = replace(config, screen_port=listeners[1].getsockname()[1])
@@ -148,6 +156,7 @@ class StationSupervisor:
     ) -> None:
         self._daemon, self._demo, self._config, self._listeners = daemon, demo, config, listeners
         self._disk = Health(name="Disk", level="unknown", text="Not measured")
+        self._setup = SetupService(daemon)
         self._changed = asyncio.Event()
         daemon.sequencer.status.subscribe(lambda _: self._changed.set())
 
@@ -189,8 +198,11 @@ class StationSupervisor:
                 group.create_task(self._measure_disk())
                 group.create_task(self._publish(writer))
                 async for line in reader:
-                    answer = obey(Order.model_validate_json(line), self._daemon, self._demo)
-                    writer.write(as_line(answer))
+                    order = Order.model_validate_json(line)
+                    if isinstance(order.wish, SetupWish):
+                        writer.write(as_line(self._setup.obey(order, order.wish)))
+                        continue
+                    writer.write(as_line(obey(order, self._daemon, self._demo)))
                     self._changed.set()
                 raise ConnectionError("its process has ended")
         finally:
@@ -224,6 +236,7 @@ def _serve(config: StationConfig, link_path: Path) -> None:
 
 def obey(order: Order, daemon: Daemon, demo: Demo | None) -> OrderAnswer:
     feed, wish = daemon.sequencer.status, order.wish
+    assert not isinstance(wish, SetupWish)
     before = feed.current
     refusal: str | None
     if isinstance(wish, Press) and wish.command == "stop":
@@ -234,6 +247,8 @@ def obey(order: Order, daemon: Daemon, demo: Demo | None) -> OrderAnswer:
         refusal = _press(wish, _source(order), daemon)
     elif isinstance(wish, RecipeChoice):
         refusal = _choose(wish.recipe, daemon)
+    elif isinstance(wish, BatchWish):
+        refusal = obey_batch(wish, order.actor, daemon)
     else:
         refusal = demo.change(wish) if demo else "This cell is not a demo"
     changed = feed.current is not before or isinstance(wish, DemoChange)
@@ -298,6 +313,8 @@ def state_of(daemon: Daemon, disk: Health, demo: Demo | None) -> CellState:
         provenance=status.provenance,
         recipe=status.recipe,
         recipes=daemon.sequencer.recipe_names,
+        setups=daemon.switcher.setup_ids if daemon.switcher else {},
+        camera=status.devices["camera"].provenance if "camera" in status.devices else None,
         recipe_refusal=recipe_refusal(daemon),
         allow_start=daemon.settings.web.allow_start and not daemon.settings.plc_in_control,
         scanned=status.scanned,
@@ -306,6 +323,7 @@ def state_of(daemon: Daemon, disk: Health, demo: Demo | None) -> CellState:
         last=last and _outcome(last),
         last_is_current=bool(status.result or (status.unjudged and not status.part)),
         health=[*_devices(daemon, status), *_links(daemon), disk, *warnings],
+        models=models_state(daemon),
         demo=demo.state() if demo else None,
     )
 
