@@ -227,7 +227,7 @@ def commission(folder):
     config = ["--config", EXAMPLES / "simulated-cell.yaml"]
     for words in (
         ["qualify", "known.csv", "--unseen", *config],
-        ["demo", "--parts=2", "--seed=SEED"],
+        ["demo", "--parts=2", "--seed=107"],
     ):
         command = [sys.executable, "-m", "cell", *words, *(f"--set={each}" for each in overrides)]
         subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, check=True)
