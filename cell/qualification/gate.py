@@ -151,7 +151,13 @@ class QualificationGate(BatchSchedule):
         }
         if any(getattr(status, name) != value for name, value in shown.items()):
             for line in (shown["barred"], shown["check_due"], *warnings):
-                if line and line not in (status.barred, status.check_due, *status.warnings):
+                if line not in (
+                    None,
+                    self.reserved,
+                    status.barred,
+                    status.check_due,
+                    *status.warnings,
+                ):
                     log.warning("qualification", recipe=status.recipe, problem=line)
             self._feed.update(**shown)
 

@@ -72,6 +72,7 @@ async def test_known_parts_qualify_a_candidate_and_none_is_production(plant, can
         assert plant.judged_by == [candidate.sha256] * 8
 
         await until(running, lambda status: not status.barred)
+        plant.loaded = "production"
         assert (await command(running, "reset", "start")).outputs.green
     assert [len(stored(folder)) for folder in ("data", "data/trials")] == [1, 8]
     (entry,) = audited("qualification")
