@@ -30,6 +30,8 @@ def tile_of(status: Status, backlog: str | None = None) -> Tile:
             details.append(notice)
             notice = f"A request was refused. {CALL}"
         advice = _joined(notice, advice if status.fault else None)
+    if (batch := status.batch) and not status.fault:
+        advice = _joined(advice, f"Not production: {batch.title}, {batch.done} of {batch.total}")
     unjudged = status.unjudged if status.part is None and tile.word != "ERROR" else None
     return replace(
         tile,
@@ -70,8 +72,7 @@ def _fault_tile(status: Status) -> Tile:
     fault, interlocks = status.fault, status.machine.interlocks
     assert fault is not None
     what, remedy = cause_of_fault(fault)
-    details = [] if is_plain(str(fault)) else [str(fault)]
-    details += [f"Then: {each}" for each in status.later_faults]
+    details = (str(fault), *(f"Then: {each}" for each in status.later_faults))
     # After a safety stop, the axes' own complaints are only its echo.
     if fault.code not in _INTERLOCK_CODES:
         others = [each.code for each in status.later_faults if each.code != fault.code]
@@ -82,7 +83,7 @@ def _fault_tile(status: Status) -> Tile:
         remedy = _joined(remedy, "Before the reset, close the door")
     if status.machine.state is State.ABORTING:
         remedy = "Stopping"
-    return Tile("ERROR", "FAULT", what, advice=remedy, details=tuple(details))
+    return Tile("ERROR", "FAULT", what, advice=remedy, details=details)
 
 
 def _verdict_tile(status: Status, record: Record, hold: str | None) -> Tile:
@@ -126,6 +127,8 @@ def _hold(status: Status, backlog: str | None) -> tuple[str | None, str | None]:
         return status.hold, None
     if status.check_due:
         return "The reference parts must be checked. Press reset to run them", status.check_due
+    if status.barred and status.batch:
+        return status.barred, None
     if status.barred:
         return "This recipe may not run production now. Call the quality engineer", status.barred
     return backlog and f"Too many results wait to be sent. {CALL}", backlog

@@ -8,6 +8,7 @@ import signal
 import socket
 import ssl
 import subprocess
+from collections import defaultdict
 from pathlib import Path
 
 import httpx2
@@ -44,7 +45,7 @@ def cell(tmp_path_factory):
     web += ["web.host_names=[cell.example]", "web.allow_start=false", "keyboard=false"]
     with running(folder, "run", *web) as cell:
         cell.trust = ssl.create_default_context(cafile=folder / "cert")
-        cell.screen = re.search(r"http://[\d.:]+", cell.printed("own_screen.*"))[0]
+        cell.screen = cell.printed(r"http://[\d.]+:\d+")
         yield cell
 
 
@@ -87,8 +88,8 @@ def follow(cell, client, origin=None):
 
 def operations(client):
     for path, methods in client.get("/api/openapi.json").json()["paths"].items():
-        names = dict.fromkeys(["inspection", "view", "layer", "capture", "shot", "version"], 1)
-        address = path.format(**names, sequence=9, face="top", name="operator", command="start")
+        names = defaultdict(lambda: 1, sequence=9, face="top", name="operator", command="start")
+        address = path.format_map(names)
         yield from ((method, address) for method in methods)
 
 
@@ -121,6 +122,11 @@ def test_roles(operator, quality):
     of_quality |= {"delete /api/inspections/1/labels/top"}
     steps = ("check", "stroke", "preview", "versions", "qualify", "use")
     of_quality |= {f"post /api/recipes/operator/limits/{step}" for step in steps}
+    steps = ("good-parts", "learn", "train", "export", "uploads", "uploads/1", "known-parts")
+    steps += ("replay", "activate", "roll-back")
+    of_quality |= {f"post /api/models/1/{step}" for step in steps}
+    of_quality |= {"post /api/jobs/1/cancel", "post /api/batches/1/end", "post /api/known-parts"}
+    of_quality |= {"get /api/exports/1", "put /api/uploads/1", "delete /api/models/1/bundles/1"}
     assert refused(operator) == of_admin | of_quality
     assert refused(quality) == of_admin
 
