@@ -23,6 +23,7 @@ from cell.geometry.transforms import Array, inverse, transform_points
 from cell.inspection.pixels import Mask
 
 _MOST_DABS = 5000
+_RIM_MM = 5
 _LEAST_ALIKE = 0.2
 """Of two normals. Paint runs round a curve, but not over a square edge or through a wall."""
 
@@ -106,11 +107,16 @@ def after_stroke(recipe: Recipe, areas: Areas, stroke: Stroke, erase: bool) -> A
             marked = marked_area(recipe, side, face, marker)
             before = union_of(areas.get(face.name, ()))
             if not marked.is_empty:
-                area = shapely.difference(before, marked) if erase else marked | before
+                area = before - _with_rim(marked, face) if erase else marked | before
                 after[face.name] = regions_on(face, area)
             if len(after.get(face.name, ())) > MOST_REGIONS:
                 raise ZoneError(f"the zone would have over {MOST_REGIONS} pieces on {face.name}")
     return {face: regions for face, regions in after.items() if regions}
+
+
+def _with_rim(area: shapely.Geometry, face: Face) -> shapely.Geometry:
+    """A zone reaches a little beyond its face, where erasing would leave slivers."""
+    return area | (area.buffer(_RIM_MM) - face.surface())
 
 
 def _bare(face: Face) -> Face:

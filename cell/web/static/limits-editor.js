@@ -126,7 +126,7 @@ export class Editor {
 
   #about() {
     const { zone } = this.#place;
-    if (!zone) return "A flaw is a defect from these sizes on.";
+    if (!zone) return `A flaw is a defect from these sizes on.${this.#zoneNames.length ? " Zones keep their own limits." : ""}`;
     const faces = this.#sheet.pieces(zone).map(([face]) => face);
     return faces.length ? `On ${faces.join(", ")}. A zone's limits replace the face's.` : "Paint the zone on the part. Two fingers move and zoom it.";
   }
