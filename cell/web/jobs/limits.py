@@ -1,6 +1,7 @@
 """Jobs of the Limits page: trying limits on stored parts, and putting them to use."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 from cell.commissioning.limits.changing import Production, RecipeLimits
 from cell.configuration.recipe import Recipe
@@ -21,13 +22,14 @@ def preview(
     production: Production,
     count: int,
     progress: Progress,
+    models: Path | None = None,
 ) -> Result:
-    """As `cell replay --shadow`, with the active bundle."""
+    """As `cell replay --shadow`, with these `models` or else the active bundle."""
     # Imported here, so that only a job's process loads ONNX Runtime.
     from cell.evaluation.offline import CandidateReplay
 
     progress(None, "Loading the bundle")
-    bundle = configuration.open_bundle(candidate)
+    bundle = configuration.open_bundle(candidate, models)
     replay = CandidateReplay(candidate, bundle.folder, stored_models=False, in_shadow=True)
     flips, others, simulated, problems = [], 0, False, list[str]()
     with Records.open(configuration.settings.storage.data_dir) as records:
