@@ -1,7 +1,10 @@
 """What the Models page shows: a recipe's bundles side by side, and its good and known parts."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import datetime
+from pathlib import Path
 from typing import Any, Literal, cast
 
 from pydantic import BaseModel, Field
@@ -20,7 +23,10 @@ from cell.qualification.ledger import History, Ledger, Qualified, ReplayBegun
 from cell.qualification.permit import deciding
 from cell.qualification.replay_rules import candidates_on
 from cell.records.audit import read_audit
+from cell.records.errors import StorageError
+from cell.records.purpose import TRIALS
 from cell.records.reader import Records
+from cell.records.record import Record
 from cell.records.setups import NO_BUNDLE
 from cell.web.jobs.wording import for_a_page
 from cell.web.messages import Strict
@@ -30,7 +36,7 @@ from models.runtime.manifest import Manifest
 from models.training.options import can_train
 
 SIMULATED = "Its networks or its reference know only simulated parts: a real camera refuses it"
-_DETECTION = "Planted flaws: stopped 90% of the time, at 95% confidence"
+_DETECTION = "Planted flaws stopped 90% of the time, at 95% confidence"
 _RATES = {
     "misses": "Defective parts that passed",
     "false_rejects": "False rejects",
@@ -156,6 +162,7 @@ def _bundle_figures(
     camera: Provenance | None,
 ) -> BundleFigures:
     origin, manifest = listed.origin, listed.manifest
+    data_dir = configuration.settings.storage.data_dir
     bundle = Bundle(listed.folder, listed.sha256, manifest)
     counting = [each for each in history.qualifications if vouches_for(each.camera, camera)]
     result = deciding(counting, configuration.fingerprint(recipe, bundle))
@@ -167,7 +174,7 @@ def _bundle_figures(
         "Bundle": dict(_making(manifest)),
         _DETECTION: origin.detection if origin else {},
         "Validation, on the parts that set its thresholds": dict(_validation(manifest)),
-        "Qualification": dict(_qualification(result, history, begun)) if result else {},
+        "Qualification": dict(_qualification(result, history, begun, data_dir)) if result else {},
     }
     made = origin and f"{origin.how.title()} by {origin.actor}, {origin.time:%Y-%m-%d %H:%M}"
     return BundleFigures(
@@ -221,12 +228,17 @@ def _validation(manifest: Manifest) -> Iterator[tuple[str, str]]:
 
 
 def _qualification(
-    result: Qualified, history: History, begun: Sequence[ReplayBegun]
+    result: Qualified, history: History, begun: Sequence[ReplayBegun], data_dir: Path
 ) -> Iterator[tuple[str, str]]:
     how = "by replay" if result.replay else "at the cell"
     simulated = "" if result.camera is Provenance.REAL else f" ({result.camera})"
     word = "Passed" if result.passed else "Failed"
-    yield "Result", f"{word} {how}{simulated}: {result.actor}, {result.time:%Y-%m-%d %H:%M}"
+    yield "Result", f"{word} {how}{simulated}"
+    yield "By", f"{result.actor}, {result.time:%Y-%m-%d %H:%M}"
+    yield (
+        "Parts judged otherwise than labelled",
+        "; ".join(_wrong_parts(result, data_dir)) or "None",
+    )
     if not result.finished:
         return
     figures = cast(dict[str, Any], result.figures)
@@ -238,3 +250,20 @@ def _qualification(
         for name, rate in figures[group].items():
             yield f"Detected, {name.replace('_', ' ')}", f"{rate['count']} of {rate['total']}"
     yield "Setups tried on these frames", str(candidates_on(result.frames_of, history, begun).tried)
+
+
+def _wrong_parts(result: Qualified, data_dir: Path) -> Iterator[str]:
+    """Each with the verdicts of all its runs."""
+    runs: list[Record] = []
+    with suppress(StorageError), Records.open(data_dir / TRIALS) as trials:
+        runs = trials.load(result.runs)
+    if len(runs) < len(result.runs) or not result.parts:
+        yield "Unknown: the runs or their labels are not stored"
+        return
+    verdicts = result.replay.verdicts if result.replay else [run.judged.value for run in runs]
+    by_part = defaultdict(list)
+    for run, verdict in zip(runs, verdicts, strict=True):
+        by_part[run.part_id].append(verdict)
+    for part in result.parts:
+        if set(by_part[part.part_id]) - {part.right.value}:
+            yield f"{part.part_id} ({part.defect or 'good'}): {', '.join(by_part[part.part_id])}"

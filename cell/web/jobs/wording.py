@@ -12,6 +12,7 @@ _IN_PLACE_OF = {
     r"Run `cell qualify[^`]*` first": "Qualify it first",
     r"Run `cell learn`( for this recipe)?": "Learn from good parts again",
     r"Use `cell train --good-only`": "Train from reviews instead",
+    r" ?With good parts alone, use --good-only\.": " Review and label more rejected parts",
     r" ?Make one with `cell train`\.": "",
     r"If they have no flaw, run `cell annotate.* at the station": "Review and label some parts",
     r"Name other networks with --models": "Start from other networks",

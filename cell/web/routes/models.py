@@ -13,6 +13,7 @@ from pydantic import BaseModel, Field
 
 from cell.commissioning.bundle_library import BundleLibrary
 from cell.commissioning.collection.good_parts import DEFAULT_MINUTES, station_good_parts
+from cell.commissioning.limits.changing import Production
 from cell.commissioning.qualifying import LoadedQualification
 from cell.commissioning.training_export import require_room
 from cell.configuration.recipe import Recipe
@@ -27,6 +28,7 @@ from cell.qualification.known_parts import (
 from cell.records.database import local_time
 from cell.web.bundle_figures import SIMULATED, KnownPartRow, ModelsOverview, overview_of
 from cell.web.jobs import qualifying
+from cell.web.jobs.limits import preview
 from cell.web.jobs.process import Deferred
 from cell.web.jobs.runner import Job
 from cell.web.jobs.wording import for_a_page
@@ -34,6 +36,7 @@ from cell.web.link import DaemonLost
 from cell.web.messages import (
     PATIENCE_S,
     BatchWish,
+    CellState,
     EndBatch,
     GoodPartsWish,
     KnownPartsWish,
@@ -52,6 +55,7 @@ _API = "/api/models/{recipe}"
 _MAKING = "making"
 """The lane of the jobs that take every idle core."""
 _MOST_MINUTES = 1440
+_SHADOWED_PARTS = 20
 _REPORT_POLICY = (
     "default-src 'none'; img-src data:; style-src 'unsafe-inline'; frame-ancestors 'self'; sandbox"
 )
@@ -142,7 +146,7 @@ async def page(
 @router.get(_API)
 async def overview(subject: Subject, station: TheStation, records: TheRecords) -> ModelsOverview:
     """A recipe's bundles with their figures, and its good and known parts."""
-    camera = await _camera(station)
+    camera = (await _state(station)).camera
     return await asyncio.to_thread(
         overview_of, subject.configuration, subject.recipe, records, camera
     )
@@ -271,6 +275,21 @@ def report(sha256: str, subject: Subject) -> Response:
     return FileResponse(file, media_type="text/html", headers=headers)
 
 
+@router.post(f"{_API}/bundles/{{sha256}}/shadow", status_code=202)
+async def shadow(sha256: str, account: AsQuality, subject: Subject, station: TheStation) -> Job:
+    """List the latest parts that a bundle would judge otherwise. Needs the quality role."""
+    recipe, state = subject.recipe, await _state(station)
+    folder = (await asyncio.to_thread(subject.library.find, sha256)).folder
+    production = Production(state.setups[recipe.name], state.camera)
+    return await station.jobs.start(
+        partial(preview, subject.configuration, recipe, production, _SHADOWED_PARTS, models=folder),
+        kind="shadow",
+        title=f"Try {sha256[:12]} on the latest parts",
+        actor=account.name,
+        recipe=recipe.name,
+    )
+
+
 @router.delete(f"{_API}/bundles/{{sha256}}", status_code=204)
 def remove(sha256: str, account: AsQuality, subject: Subject, station: TheStation) -> None:
     """Remove a candidate. Needs the quality role."""
@@ -354,7 +373,7 @@ async def _change(
     )
     listed = await asyncio.to_thread(change.require_current)
     # The daemon would keep its bundle now, but refuse to start again.
-    if listed.manifest.simulated_only and await _camera(station) is Provenance.REAL:
+    if listed.manifest.simulated_only and (await _state(station)).camera is Provenance.REAL:
         raise RequestError(SIMULATED)
     return await change.start(station.jobs)
 
@@ -373,8 +392,8 @@ async def _order(station: Station, actor: str, wish: BatchWish) -> None:
         raise HTTPException(409, refusal)
 
 
-async def _camera(station: Station) -> Provenance | None:
+async def _state(station: Station) -> CellState:
     try:
-        return (await asyncio.wait_for(station.daemon.state(), PATIENCE_S)).camera
+        return await asyncio.wait_for(station.daemon.state(), PATIENCE_S)
     except TimeoutError:
         raise DaemonLost from None

@@ -7,13 +7,20 @@ import { follow } from "./link.js";
 const BUSY_POLL_MS = 700;
 const IDLE_POLL_MS = 3000;
 
+const folded = (name, ...content) => html("details", {}, html("summary", {}, name), ...content);
+
+const flipLine = ({ id, part_id: partId, from, to, would_be: why }) =>
+  html("a", { class: "flip", href: `/parts/${id}` }, html("span", { class: "part-id" }, partId), `: ${from} → ${to}. ${why}`);
+
 function jobEnding(job) {
   const { node } = jobView(job);
-  const notes = (job.result?.warnings ?? []).map((text) => html("small", {}, html("br"), text));
-  const pictures = (job.result?.files ?? []).map((name) =>
-    html("details", {}, html("summary", {}, "Picture"), html("img", { src: `/api/jobs/${job.id}/files/${name}`, alt: job.title, loading: "lazy" })),
+  const { warnings = [], left_out: leftOut = [], flips = [], files = [] } = job.result ?? {};
+  const notes = [...warnings, ...leftOut.map((text) => `Left out: ${text}`)];
+  node.firstChild.append(
+    ...notes.map((text) => html("p", { class: "muted" }, text)),
+    ...(flips.length ? [folded("Which", ...flips.map(flipLine))] : []),
+    ...files.map((name) => folded("Picture", html("img", { src: `/api/jobs/${job.id}/files/${name}`, alt: job.title, loading: "lazy" }))),
   );
-  node.firstChild.append(...notes, ...pictures);
   return node;
 }
 

@@ -15,15 +15,17 @@ const keysOf = (objects) => [...new Set(objects.flatMap(Object.keys))];
 export function bundleTable(bundles) {
   if (!bundles.length) return [html("caption", { class: "empty" }, "This recipe has no bundle yet")];
   const row = (name, cell) => html("tr", {}, html("th", { scope: "row" }, name), ...bundles.map((each) => html("td", {}, ...cell(each))));
-  const titles = bundles.map((each) => html("th", { scope: "col" }, nameOf(each), html("small", {}, each.title)));
+  const head = bundles.map((each) => html("th", { scope: "col" }, nameOf(each), html("small", {}, each.title)));
   const rows = [row("Standing", (each) => [html("span", { class: `standing ${standingOf(each).tone}` }, standingOf(each).text)])];
   if (bundles.some((each) => each.warnings.length)) {
     rows.push(row("Warnings", (each) => each.warnings.map((text) => html("p", { class: "doubt" }, text))));
   }
   for (const heading of keysOf(bundles.map((each) => each.figures))) {
     const names = keysOf(bundles.map((each) => each.figures[heading]));
-    if (names.length) rows.push(html("tr", {}, html("th", { colspan: bundles.length + 1 }, heading)));
+    // With the bundles' names again, since the table's head scrolls away.
+    const titles = [heading, ...bundles.map(nameOf)].map((text) => html("th", {}, text));
+    if (names.length) rows.push(html("tr", { class: "group" }, ...titles));
     rows.push(...names.map((name) => row(capitalised(name), (each) => [each.figures[heading][name] ?? "–"])));
   }
-  return [html("thead", {}, html("tr", {}, html("th"), ...titles)), html("tbody", {}, ...rows)];
+  return [html("thead", {}, html("tr", {}, html("th"), ...head)), html("tbody", {}, ...rows)];
 }

@@ -128,11 +128,12 @@ function draw() {
   showChoices(bundles.map(({ sha256, role, title }) => ({ sha256, role, title })));
   byId("no-training").hidden = canTrain;
   for (const each of all(".trains")) each.hidden = !canTrain;
-  say("learn-button", `Learn from ${tickedParts().length} good parts`);
+  say("learn-button", `Learn from ${tickedParts().length || ""} good parts`);
   byId("learn-button").disabled = tickedParts().length < Number(byId("make").dataset.fewest);
   byId("bundle").value = chosenSha;
   byId("bundle").hidden = !bundle;
   byId("remove").hidden = bundle?.role !== "candidate";
+  byId("shadow").hidden = !bundle || bundle.role === "active";
   showTable(shown);
   showReports(shown.filter((each) => each.has_report).map((each) => ({ name: nameOf(each), sha256: each.sha256 })));
   say("qualify-subject", bundle && nameOf(bundle));
@@ -193,6 +194,7 @@ onFile("choose-list", "list-file", "qualify", async (file) => {
 byId("add-row").onclick = () => knownParts.add();
 byId("replay").onclick = step("qualify", () => startJob("/replay", qualification()));
 byId("run-known").onclick = step("qualify", () => call("POST", `${base}/known-parts`, qualification()));
+byId("shadow").onclick = step("compare", () => startJob(`/bundles/${chosenSha}/shadow`));
 byId("remove").onclick = step("compare", async () => {
   // A second press confirms. A dialog would cover Stop.
   if (byId("remove").dataset.asked !== chosenSha) return askToRemove(chosenSha);

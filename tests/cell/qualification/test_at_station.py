@@ -1,6 +1,7 @@
 """Good and known parts on the running daemon, as a page asks for them."""
 
 import asyncio
+import re
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,9 @@ from cell.daemon.configuration import load_configuration
 from cell.qualification.known_parts import read_known_parts
 from cell.records.backup import back_up
 from cell.records.database import local_time
+from cell.records.reader import Records
 from cell.web.batch_orders import models_state, obey_batch
+from cell.web.bundle_figures import overview_of
 from cell.web.messages import EndBatch, GoodPartsWish, KnownPartsWish
 from models.runtime.bundle import Bundle, write_manifest
 from tests.cell.line.cells import command
@@ -92,6 +95,12 @@ async def test_a_miss_fails_it_whoever_ends_the_run(plant, candidate, how):
             assert "Defective parts that passed" in (await ending(running)).text
     assert [entry.details["passed"] for entry in audited("qualification")] == [False]
     assert "failed its qualification" in cell("activate candidate", 2).stderr
+    cell("activate candidate --unqualified")
+    configuration = load_configuration(Path("cell.yaml"), with_bundles=False)
+    with Records.open(Path("data")) as records:
+        shown = overview_of(configuration, configuration.recipes["plate"], records, None)
+    figures = shown.bundles[0].figures["Qualification"]
+    assert re.fullmatch(r"SIM-bad-\d \(\w+\): OK", figures["Parts judged otherwise than labelled"])
 
 
 async def test_a_refused_run_gives_production_its_own_models_back(plant):

@@ -123,7 +123,7 @@ def test_roles(operator, quality):
     steps = ("check", "stroke", "preview", "versions", "qualify", "use")
     of_quality |= {f"post /api/recipes/operator/limits/{step}" for step in steps}
     steps = ("good-parts", "learn", "train", "export", "uploads", "uploads/1", "known-parts")
-    steps += ("replay", "activate", "roll-back")
+    steps += ("replay", "activate", "roll-back", "bundles/1/shadow")
     of_quality |= {f"post /api/models/1/{step}" for step in steps}
     of_quality |= {"post /api/jobs/1/cancel", "post /api/batches/1/end", "post /api/known-parts"}
     of_quality |= {"get /api/exports/1", "put /api/uploads/1", "delete /api/models/1/bundles/1"}

@@ -146,6 +146,8 @@ def test_from_good_parts_to_a_qualified_bundle_a_new_limit_and_back(new_page, ne
     ann.page.get_by_label("Minutes").fill("0")
     ann.button("Learn from 4 good parts").tap()
     second = new_candidate(ann, first)
+    ann.button("Try it on the latest parts").tap()
+    ann.says("#ended", "of 1 part tried would flip")
     ann.page.locator("#unseen").check()
     ann.button("Qualify by replay").tap()
     ann.says("#figures", "Passed by replay (simulated)")
