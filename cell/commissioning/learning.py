@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
+from statistics import median_low
 from tempfile import TemporaryDirectory
 
 from cell.commissioning.captures.folder import CaptureFolder
@@ -52,7 +53,7 @@ from models.runtime.reference import write_with_reference
 from models.training.options import can_train
 
 _HELD_OUT_SHARE = 0.3
-_USABLE_SHARE, _REFERENCE_SHARE = 0.95, 0.4
+_USABLE_SHARE, _REFERENCE_SHARE, _MOST_REFERENCE_SHARE = 0.95, 0.4, 0.75
 """Of the time allowed."""
 _STUDY_SHARE, _MOST_STUDY_SHARE = 0.3, 0.6
 """Of what the reference leaves: usually, and if a single inspection takes longer."""
@@ -129,8 +130,15 @@ class _Budget:
         return 60 * self.minutes * _USABLE_SHARE
 
     def reference_parts(self, part_s: float) -> int:
-        """How many there is time for, but never too few for a reference."""
-        return max(int(_REFERENCE_SHARE * self._usable_s / part_s), FEWEST_PARTS)
+        """How many there is time for. Up to a handful come before training.
+
+        Fewer understate how good parts vary, and then good parts are rejected.
+        """
+        usual, most = (
+            int(share * self._usable_s / part_s)
+            for share in (_REFERENCE_SHARE, _MOST_REFERENCE_SHARE)
+        )
+        return max(usual, min(most, REFERENCE_PARTS), FEWEST_PARTS)
 
     def doubts(self, taught: _Taught, teachable: int) -> Iterator[str]:
         if len(taught.parts) < teachable:
@@ -254,9 +262,8 @@ class Learning:
             with suppress(CannotInspect):
                 preprocessor.add(capture)
             times_s.append(time.monotonic())
-        # The placement and the first view also pay for what is worked out only once.
-        times_s = times_s[2:] if len(times_s) > 3 else times_s
-        view_s = (times_s[-1] - times_s[0]) / (len(times_s) - 1)
+        # The placement and each face's first view also pay for what is worked out only once.
+        view_s = median_low(after_s - before_s for before_s, after_s in pairwise(times_s[1:]))
         views = sum(len(side.views) for side in self.recipe.sides)
         return _REFERENCE_OVER_MEASURING * view_s * views
 

@@ -96,7 +96,8 @@ def locate_part(
         _require_this_part(fit, roughly, face if is_sheet else None)
     except CannotInspect as error:
         if error.code != "part_out_of_view":
-            _require_clear_frame(frame, fit)
+            # A rounded outline reads as wide as a blurred one.
+            _require_clear_frame(frame, fit.blur_px if is_sheet else None)
         raise
     motion = motion @ fit.motion
     _require_in_place(motion, fit.contours.centre_mm, axes, rules)
@@ -183,7 +184,7 @@ def _require_this_part(fit: EdgeFit, viewpoint: Viewpoint, sheet: Face | None) -
             )
 
 
-def _require_clear_frame(frame: Frame, fit: EdgeFit) -> None:
+def _require_clear_frame(frame: Frame, blur_px: float | None) -> None:
     """Glare or blur hides the right part's outline too, and is then the cause to name."""
     if (clipped := np.mean(frame.pixels[::3, ::3] >= SATURATED_LEVEL)) > _GLARE_SHARE:
         raise CannotInspect(
@@ -191,10 +192,10 @@ def _require_clear_frame(frame: Frame, fit: EdgeFit) -> None:
             f"The part cannot be made out, since {clipped:.0%} of the placement frame is saturated",
             "Shade the cell from sunlight, or shorten placement.light.exposure_us",
         )
-    if fit.blur_px is not None and fit.blur_px > _DEFOCUSED_PX:
+    if blur_px is not None and blur_px > _DEFOCUSED_PX:
         raise CannotInspect(
             "blurred",
-            f"The part cannot be made out, since its edges are {fit.blur_px:.1f} px wide",
+            f"The part cannot be made out, since its edges are {blur_px:.1f} px wide",
             "Clean and focus the lens; if it is sharp, check the part's type",
         )
 
