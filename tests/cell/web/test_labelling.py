@@ -396,6 +396,21 @@ def test_a_flaw_of_unknown_kind_is_copied_but_must_be_named(ann, cell):
     assert part.label == (None, {LEFT: "gloss"})
 
 
+@pytest.mark.acceptance
+def test_the_zoom_outlasts_a_view_that_does_not_see_the_place(ann, cell):
+    ann.open(cell.unused["turned"][-1])
+    stage = ann.page.locator("#stage")
+    whole = stage.get_attribute("viewBox")
+    ann.press("Zoom in")
+    zoomed = [float(each) for each in stage.get_attribute("viewBox").split()]
+    ann.page.keyboard.press("ArrowRight")
+    ann.says("#stage-note", "does not see the place")
+    expect(stage).to_have_attribute("viewBox", whole)
+    ann.page.keyboard.press("ArrowLeft")
+    expect(stage).not_to_have_attribute("viewBox", whole)
+    assert list(map(float, stage.get_attribute("viewBox").split())) == pytest.approx(zoomed)
+
+
 def test_each_face_keeps_its_own_choice_through_a_rejection(ann, cell):
     record = cell.unused["turned"].pop()
     ann.open(record)
