@@ -27,6 +27,14 @@ forbidRefilling();
 addEventListener("load", forbidRefilling);
 addEventListener("pagehide", forbidRefilling);
 
+for (const form of all("form[data-submit-on-change]")) {
+  form.onchange = () => {
+    form.submit();
+    // Until the next page is there, or if the person stays for unsaved work, it is this page's choice.
+    form.reset();
+  };
+}
+
 function showUser(user) {
   byId("user").hidden = !user;
   byId("to-sign-in").hidden = Boolean(user);

@@ -206,3 +206,11 @@ def test_the_demo_shows_what_was_chosen_and_keeps_a_verdict(page, tmp_path):
         visitor.look("live-kept")
         visitor.button("Next part").tap()
         visitor.shows("Ready")
+
+
+@pytest.mark.parametrize("path", ["/setup", "/limits", "/models"])
+def test_a_page_is_of_the_recipe_that_its_list_shows(page, cell, path):
+    Person(page, cell, LONG_NAME).open(f"{path}?recipe=panel")
+    page.get_by_label("Recipe", exact=True).select_option("door")
+    expect(page.locator("main [data-recipe]")).to_have_attribute("data-recipe", "door")
+    expect(page.get_by_label("Recipe", exact=True)).to_have_value("door")
