@@ -23,6 +23,7 @@ from cell.qualification.fingerprint import limits_of, optical_changes
 from cell.qualification.gate import POLL_S, QualificationGate
 from cell.records.errors import StorageError
 from cell.records.purpose import Purpose
+from cell.records.setups import NO_BUNDLE
 from drivers.device import DeviceError
 from models.runtime.bundle import Bundle, BundleError
 
@@ -111,7 +112,7 @@ class Switcher:
         try:
             recipe = await asyncio.to_thread(self._with_exposures, name)
             if recipe != self._configuration.recipes[name]:
-                bundle = await asyncio.to_thread(Bundle.open, self.running(name).models)
+                bundle = await asyncio.to_thread(self._running_bundle, name)
                 recipes = {**self._configuration.recipes, name: recipe}
                 news = {"exposures_in_use": {"exposures_us": exposures_of(recipe)}}
                 await self._switch(
@@ -122,6 +123,11 @@ class Switcher:
             self._announce("exposures_refused", recipe=name, problem=_cause(error))
         # One that came meanwhile may be for a newer file.
         self._exposures_asked[name] -= asked
+
+    def _running_bundle(self, name: str) -> Bundle | None:
+        """A new recipe has none, and its exposures are settled before it learns."""
+        setup = self._production.setups[name]
+        return None if setup.bundle_sha256 == NO_BUNDLE else Bundle.open(setup.recipe.models)
 
     def _with_exposures(self, name: str) -> Recipe:
         running, file = self._configuration.recipes[name], self._configuration.recipe_file(name)
@@ -135,11 +141,12 @@ class Switcher:
         self,
         name: str,
         configuration: Configuration,
-        bundle: Bundle,
+        bundle: Bundle | None,
         news: Mapping[str, Mapping[str, object]],
     ) -> None:
         """`news` are the audit entries that go with it."""
-        await asyncio.to_thread(_require_fit, configuration, name, bundle)
+        if bundle:
+            await asyncio.to_thread(_require_fit, configuration, name, bundle)
         kept = {
             storage: await asyncio.to_thread(configuration.keep, storage.store, name, bundle)
             for storage in self._storages
@@ -155,7 +162,7 @@ class Switcher:
                 await feed.wait_for(_may_switch)
             if feed.current.shutdown_cause:
                 return
-            simulated = {name} if bundle.manifest.simulated_only else set()
+            simulated = {name} if bundle and bundle.manifest.simulated_only else set()
             if feed.current.devices:
                 admit(feed.current.devices, simulated)
             # Nothing is awaited from here on, so no part can start with half of the change.

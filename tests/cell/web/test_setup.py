@@ -150,6 +150,18 @@ def test_new_exposures_reach_the_camera_and_void_the_qualification_until_they_go
     assert sorted(each["white"] for each in in_use) == [5000, 8000]
 
 
+async def test_a_recipe_takes_new_exposures_before_it_has_a_bundle(plant):
+    plant.write_recipe(models="absent")
+    async with small.serving("inference.require_models=false") as daemon:
+        exposures = RecipeExposures(daemon.configuration, "plate")
+        exposures.write({"white": 5000}, exposures.versions.read().stamp, "ann", False)
+        page = Page(SetupService(daemon), recipe="plate")
+        page.ask("take_exposures")
+        in_use = await page.until(lambda in_use: not in_use.switching, "describe")
+        assert (in_use.problem, in_use.exposures_us) == (None, {"white": 5000})
+        assert "has no bundle" in (await example.command(daemon, "reset")).barred
+
+
 async def test_a_part_is_exposed_as_the_recipe_that_is_stored_with_it_says(plant):
     async with small.serving() as daemon:
         await example.command(daemon, "reset")
