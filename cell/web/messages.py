@@ -1,5 +1,6 @@
 """What the daemon and the station's process say to each other, one JSON object a line."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -24,6 +25,7 @@ MAX_LINE_BYTES = 1 << 22
 HEARTBEAT_S = 0.4
 PATIENCE_S = 1.5
 """A daemon that is silent for longer counts as lost. static/link.js waits as long."""
+LATE = "The request reached the cell late, so it was dropped. Try again"
 
 Plant = Literal[
     "good",
@@ -197,11 +199,14 @@ class Order(BaseModel):
     details: dict[str, JsonValue] = {}
     """The daemon audits these if it changes something, since the station may not hear of that."""
 
+    @property
+    def is_late(self) -> bool:
+        return time.monotonic() - self.sent_s > PATIENCE_S
+
 
 class OrderAnswer(BaseModel):
     number: int
     refusal: str | None
-    changed: bool
     setup: CameraState | RecipeInUse | None = None
 
 

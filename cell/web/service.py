@@ -33,6 +33,7 @@ from cell.records.store import Store
 from cell.web.batch_orders import models_state, obey_batch
 from cell.web.messages import (
     HEARTBEAT_S,
+    LATE,
     MAX_LINE_BYTES,
     PATIENCE_S,
     BatchWish,
@@ -69,7 +70,6 @@ _DISK_PERIOD_S = 15
 HUNG_S = 10
 _PRESS_LIFE_S = 2 * PATIENCE_S
 """A page shows a state for one such time at most, and its request may take another."""
-_LATE = "The request reached the cell late, so it was dropped. Try again"
 _DEFECTS_SHOWN = 6
 _EXCLUSIONS_SHOWN = 3
 _DISK_WARNING_S = 24 * 3600
@@ -241,8 +241,8 @@ def obey(order: Order, daemon: Daemon, demo: Demo | None) -> OrderAnswer:
     refusal: str | None
     if isinstance(wish, Press) and wish.command == "stop":
         refusal = daemon.sequencer.command(Command.STOP, _source(order))
-    elif time.monotonic() - order.sent_s > PATIENCE_S:
-        refusal = _LATE
+    elif order.is_late:
+        refusal = LATE
     elif isinstance(wish, Press):
         refusal = _press(wish, _source(order), daemon)
     elif isinstance(wish, RecipeChoice):
@@ -254,7 +254,7 @@ def obey(order: Order, daemon: Daemon, demo: Demo | None) -> OrderAnswer:
     changed = feed.current is not before or isinstance(wish, DemoChange)
     if order.action and changed and refusal is None:
         daemon.audit(order.actor, order.action, **order.details)
-    return OrderAnswer(number=order.number, refusal=refusal, changed=changed and refusal is None)
+    return OrderAnswer(number=order.number, refusal=refusal)
 
 
 def recipe_refusal(daemon: Daemon) -> str | None:
@@ -280,7 +280,7 @@ def _press(press: Press, source: str, daemon: Daemon) -> str | None:
         return "The cell has changed since this page last showed it. Look again"
     # An idle cell keeps its turn for hours, and a browser or a network may hold a request back.
     if not 0 <= time.monotonic() - press.stamp_s <= _PRESS_LIFE_S:
-        return _LATE
+        return LATE
     return daemon.sequencer.command(Command[press.command.upper()], source)
 
 

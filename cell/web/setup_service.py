@@ -2,7 +2,6 @@
 
 import asyncio
 import secrets
-import time
 from base64 import b64encode
 
 from cell.commissioning import live_picture
@@ -17,7 +16,7 @@ from cell.daemon.configuration import RequestError
 from cell.daemon.daemon import Daemon
 from cell.daemon.switching import Switcher
 from cell.records.database import storable
-from cell.web.messages import PATIENCE_S, Order, OrderAnswer
+from cell.web.messages import LATE, Order, OrderAnswer
 from cell.web.setup_messages import CameraState, LivePicture, Look, RecipeInUse, SetupWish
 from drivers.camera.interface import Frame
 
@@ -37,11 +36,11 @@ class SetupService:
         self._viewing: _Viewing | None = None
 
     def obey(self, order: Order, wish: SetupWish) -> OrderAnswer:
-        answer = OrderAnswer(number=order.number, refusal=None, changed=False)
+        answer = OrderAnswer(number=order.number, refusal=None)
         try:
             # A late one would light the lamps for a page that has given up.
-            if wish.step == "begin" and time.monotonic() - order.sent_s > PATIENCE_S:
-                raise RequestError("The request reached the cell late. Try again")
+            if wish.step == "begin" and order.is_late:
+                raise RequestError(LATE)
             answer.setup = self._answer(wish, order.actor)
         except RequestError as error:
             answer.refusal = str(error)

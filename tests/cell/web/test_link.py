@@ -42,7 +42,7 @@ async def test_a_stop_does_not_wait_behind_the_page_s_request_for_a_state():
 
     async def ask(actor, wish, *_, **__):
         wishes.append(wish.command)
-        return OrderAnswer(number=0, refusal=None, changed=False)
+        return OrderAnswer(number=0, refusal=None)
 
     page = SimpleNamespace(
         accept=lambda: asyncio.sleep(0), receive=receive, cookies={}, client=None
