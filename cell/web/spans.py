@@ -51,7 +51,10 @@ class Window:
         last_day: date | None = None,
         at: datetime | None = None,
     ) -> "Window":
-        """Today ends now. Of another day's shifts, the last one is meant, not the break after."""
+        """Today's last hour or shift is the present one. Another day's is not the break after."""
+        if at is None and last_day is not None and span is Span.DAY:
+            # Even today is a calendar day, or its figures would hold some of yesterday's parts.
+            return cls(span, shifts, _midnight(last_day + _DAY) - _SECOND, now)
         if at is None and last_day not in (None, now.date()):
             assert last_day is not None
             at = _midnight(last_day + _DAY) - _SECOND

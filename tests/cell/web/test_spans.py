@@ -33,7 +33,7 @@ def _berlin():
         (Span.HOUR, 4, "Thu 4 Mar 2027, 09:40–10:40, so far"),
         (Span.SHIFT, 4, "Shift early: Thu 4 Mar 2027, 06:00–14:00, so far"),
         (Span.SHIFT, 3, "Shift late: Wed 3 Mar 2027, 14:00–22:00"),
-        (Span.DAY, 4, "Wed 3 Mar 2027, 11:00 to Thu 4 Mar 2027, 11:00, so far"),
+        (Span.DAY, 4, "Thu 4 Mar 2027, so far"),
         (Span.DAY, 3, "Wed 3 Mar 2027"),
         (Span.MONTH, 3, "Tue 2 Feb 2027 to Wed 3 Mar 2027"),
         (Span.YEAR, 3, "Thu 5 Mar 2026 to Wed 3 Mar 2027"),
@@ -41,6 +41,11 @@ def _berlin():
 )
 def test_today_ends_now_and_the_span_is_stated(span, day, title):
     assert Window.chosen(span, SHIFTS, NOW, date(2027, 3, day)).title() == title
+
+
+def test_without_a_day_the_last_24_hours_are_meant():
+    title = Window.chosen(Span.DAY, SHIFTS, NOW).title()
+    assert title == "Wed 3 Mar 2027, 11:00 to Thu 4 Mar 2027, 11:00, so far"
 
 
 def test_the_shifts_that_have_begun_can_be_chosen():
