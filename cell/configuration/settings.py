@@ -87,7 +87,7 @@ class WebSettings(Section):
     host_names: tuple[_HostName, ...] = Field(default=(), max_length=32)
     """Other names of this PC or its proxy."""
     screen_port: int | None = Field(default=None, ge=1, le=65535)
-    """For the cell's own screen, on 127.0.0.1, if others can connect. 8360, or else a free port."""
+    """For the cell's own screen, on 127.0.0.1. By default the station's port plus 20000."""
     tls_certificate: Path | None = None
     """PEM. Without it, passwords travel unencrypted."""
     tls_key: Path | None = None

@@ -8,7 +8,7 @@ import shutil
 import socket
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import replace
 from ipaddress import ip_address
 from pathlib import Path
@@ -60,8 +60,8 @@ log = structlog.get_logger()
 
 
 USUAL_ADDRESS = HostPort("127.0.0.1", 8370)
-USUAL_SCREEN_ADDRESS = HostPort("127.0.0.1", 8360)
-"""Not the usual address, to which a proxy may already lead."""
+_SCREEN_PORT_OFFSET = 20_000
+"""From the station's port. With one number for all, two cells on a PC could swap screens."""
 _HEAD_START_S = 10
 """The models load first, unless a browser is already asking."""
 _START_TIMEOUT_S = 120
@@ -97,7 +97,7 @@ async def serve_station(
         return
     check_certificate(settings)
     with ExitStack() as stack:
-        listeners = [stack.enter_context(_listen(settings.address, USUAL_ADDRESS, "address"))]
+        listeners = [stack.enter_context(_listen(settings.address))]
         host, port = listeners[0].getsockname()[:2]
         if not ip_address(host).is_loopback and not settings.tls_key:
             log.warning("passwords_cross_the_network_unencrypted", remedy="Set web.tls_certificate")
@@ -106,8 +106,8 @@ async def serve_station(
         data_dir, cell = daemon.store.data_dir, daemon.configuration.for_other_process()
         config = StationConfig(settings, data_dir, shifts, port, open_viewing, ticket, cell)
         config = replace(config, first_networks=first_networks)
-        if not open_viewing:
-            listeners.append(stack.enter_context(_listen_for_screen(settings)))
+        if settings.screen_port or not open_viewing:
+            listeners.append(stack.enter_context(listen_for_screen(settings, port)))
             config = replace(config, screen_port=listeners[1].getsockname()[1])
         async with daemon.running(StationSupervisor(daemon, demo, config, listeners).run):
             announce(_address(settings, host, port))
@@ -121,19 +121,26 @@ def is_for_this_pc_only(host: str, settings: WebSettings) -> bool:
     return ip_address(host).is_loopback and not settings.host_names
 
 
-def _listen(named: HostPort | None, usual: HostPort, key: str) -> socket.socket:
+def _listen(named: HostPort | None) -> socket.socket:
     if named:
-        return bind("web", named, key)
+        return bind("web", named)
     try:
-        return bind("web", usual, key)
+        return bind("web", USUAL_ADDRESS)
     except ConfigError:
-        return bind("web", HostPort(usual.host, 0), key)
+        return bind("web", HostPort(USUAL_ADDRESS.host, 0))
 
 
-def _listen_for_screen(settings: WebSettings) -> socket.socket:
-    port = settings.screen_port
-    named = HostPort(USUAL_SCREEN_ADDRESS.host, port) if port else None
-    return _listen(named, USUAL_SCREEN_ADDRESS, "screen_port")
+def listen_for_screen(settings: WebSettings, station_port: int) -> socket.socket:
+    """Only a port that was named keeps the daemon from starting."""
+    host = USUAL_ADDRESS.host
+    if settings.screen_port:
+        return bind("web", HostPort(host, settings.screen_port), "screen_port")
+    usual = station_port + _SCREEN_PORT_OFFSET
+    with suppress(ConfigError):
+        if usual < 2**16:
+            return bind("web", HostPort(host, usual), "screen_port")
+    log.warning("own_screen_has_no_fixed_port", remedy="Set web.screen_port")
+    return bind("web", HostPort(host, 0), "screen_port")
 
 
 def _address(settings: WebSettings, host: str, port: int) -> str:
