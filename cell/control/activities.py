@@ -17,6 +17,7 @@ from cell.control.scans import Scans
 from cell.control.state_machine import Machine, Progress, State
 from cell.control.way_back import return_slowly, way_back
 from cell.inspection.judgement import Verdict
+from cell.records.record import Record
 from drivers.device import DeviceError, DeviceInfo
 from drivers.panel.interface import PanelInputs
 
@@ -64,6 +65,7 @@ class Activities:
             case State.UNHOLDING:
                 return self._locate
             case State.EXECUTE:
+                self._part_left = False
                 return self._execute
             case State.COMPLETING:
                 self._part_left = self._part_may_be_gone()
@@ -84,7 +86,7 @@ class Activities:
     def notice_part(self, before: PanelInputs) -> None:
         """Neither a verdict nor a scan may pass to another part."""
         inputs, status = self._panel.inputs, self._feed.current
-        self._part_left |= self._part_may_be_gone()
+        self._part_left |= self._part_may_be_gone() or not status.panel_answers
         self._awaits_turning &= not self._part_may_be_turned()
         removed = before.part_present and inputs.part_present is False
         # Without a sensor, whatever lies behind a door that has closed again may be the next part.
@@ -96,8 +98,10 @@ class Activities:
         gone = (removed and status.at_rest) or (
             loading and (reloaded or inputs.part_present is False)
         )
-        if status.unjudged and gone:
+        if status.unjudged and gone and status.part is None:
             self._feed.update(unjudged=None)
+        if status.unlit and (gone or self._might_pass_another(status.unlit)):
+            self._feed.update(unlit=None)
         if removed:
             # The next part may well be scanned before the inspected one is taken out.
             if status.scanned and not self._part_was_started:
@@ -114,7 +118,7 @@ class Activities:
         if record is None or not inspection.purpose.shows_verdict:
             self._feed.update(part=None, unjudged=None if record else status.unjudged)
             return
-        in_place = status.machine.state is State.COMPLETING and not self._part_left
+        is_home, is_error = status.machine.state is State.COMPLETING, record.verdict is Verdict.ERROR
         log.info(
             "inspected",
             id=record.id,
@@ -126,11 +130,16 @@ class Activities:
         self._feed.update(
             part=None,
             last=record,
-            result=record if in_place or record.verdict is Verdict.ERROR else None,
-            unjudged=record if record.verdict is Verdict.ERROR else None,
+            result=record if is_error or (is_home and not self._part_left) else None,
+            unjudged=record if is_error else None,
+            unlit=None if is_home or is_error or self._might_pass_another(record) else record,
             totals={**status.totals, record.verdict: status.totals[record.verdict] + 1},
             rejects_in_a_row=status.rejects_after(record.verdict),
         )
+
+    def _might_pass_another(self, record: Record) -> bool:
+        """An OK goes at the first doubt. Any other verdict releases nothing, and so can wait."""
+        return record.verdict is Verdict.OK and self._part_left
 
     def _part_may_be_gone(self) -> bool:
         inputs = self._panel.inputs
@@ -201,7 +210,7 @@ class Activities:
     def _new_inspection(self) -> Inspection:
         recipe = self._feed.current.recipe
         self._inspection = Inspection(self._at, recipe, self._devices.next_source())
-        self._feed.update(scanned=None)
+        self._feed.update(scanned=None, unlit=None)
         self._awaits_turning = False
         self._part_was_started = bool(self._panel.inputs.part_present)
         return self._inspection

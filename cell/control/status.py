@@ -72,6 +72,8 @@ class Status:
     """The latest stored outcome."""
     unjudged: Record | None = None
     """The ERROR of a part that is still in the fixture. It outlasts stops and restarts."""
+    unlit: Record | None = None
+    """The verdict of a part that was stopped on its way home, and is still in the fixture."""
     rejected_id: int | None = None
     """That outcome's ID, if a reviewer has since rejected its part."""
     totals: Mapping[Verdict, int] = field(default_factory=lambda: dict.fromkeys(Verdict, 0))
@@ -104,6 +106,11 @@ class Status:
     @property
     def at_rest(self) -> bool:
         return self.machine.state in AT_REST
+
+    @property
+    def in_fixture(self) -> Record | None:
+        """The outcome of the part that lies there, whether or not the lamp shows it."""
+        return None if self.part else self.result or self.unjudged or self.unlit
 
     @property
     def fault(self) -> Fault | None:

@@ -169,7 +169,7 @@ class ScriptedOperator:
             return loader.planted is None
         if self.automatic:
             return bool(status.unjudged and status.unjudged.outcome.interrupted)
-        return bool(status.result or status.unjudged)
+        return status.in_fixture is not None
 
     async def _keep_part(self, since: Status) -> bool:
         """Until it is started again, or the next one is due. Returns whether that is so."""

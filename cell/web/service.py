@@ -328,7 +328,7 @@ def state_of(daemon: Daemon, disk: Health, demo: Demo | None) -> CellState:
         wanted_part=status.wanted_part,
         part=status.part,
         last=last and _outcome(last),
-        last_is_current=bool(status.result or (status.unjudged and not status.part)),
+        last_is_current=status.in_fixture is not None,
         health=[*_devices(daemon, status), *_links(daemon), disk, *warnings],
         models=models_state(daemon),
         demo=demo.state() if demo else None,

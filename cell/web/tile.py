@@ -46,11 +46,10 @@ def _tile(status: Status, hold: str | None) -> Tile:
     if state in FAULTED:
         return _fault_tile(status)
     loading = state is State.IDLE and not machine.recovering
-    record = status.result or status.unjudged
-    if record and record.verdict is not Verdict.ERROR:
+    record = status.in_fixture
+    # Until the cell is parked again, the steps after a stop come first.
+    if record and (loading or (record is status.result and record.verdict is not Verdict.ERROR)):
         return _verdict_tile(status, record, hold)
-    if record and loading:
-        return _error_tile(status, record, hold)
     step = _step(status, hold)
     part_id = status.part.part_id if status.part else status.scanned
     if state is State.STOPPED:
@@ -88,6 +87,8 @@ def _fault_tile(status: Status) -> Tile:
 
 def _verdict_tile(status: Status, record: Record, hold: str | None) -> Tile:
     verdict = record.verdict
+    if verdict is Verdict.ERROR:
+        return _error_tile(status, record, hold)
     if verdict is Verdict.OK:
         advice = _step(status, hold)
     else:

@@ -69,7 +69,7 @@ def main(render, only_loads):
 
         def attend(status):
             if status.result is None:
-                if status.unjudged and status.machine.state is State.STOPPED:
+                if status.in_fixture and status.machine.state is State.STOPPED:
                     operator.loader.unload()
                 operator.loader.serve(status)
 

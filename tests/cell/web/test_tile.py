@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cell.control.faults import DOOR_OPENED, EMERGENCY_STOP, Fault
-from cell.control.policy import Auditor
+from cell.control.policy import PART_REMOVED, Auditor
 from cell.control.state_machine import (
     Command,
     Interlocks,
@@ -22,9 +22,12 @@ from cell.control.state_machine import (
 from cell.control.status import Status
 from cell.daemon.storage import unjudged_part
 from cell.inspection.capture import CannotInspect
+from cell.records.audit import read_audit
 from cell.web.causes import CAUSES, cause_of_fault, is_plain
 from cell.web.tile import tile_of
+from drivers.device import DeviceError
 from tests.support.bench import any_part, running
+from tests.support.bench import make_recipe as two_sided
 from tests.support.paths import ROOT
 from tests.support.stored_parts import begin, make_bundle, make_recipe, open_store
 from tests.virtual_time import virtually
@@ -51,6 +54,44 @@ async def stop_in_mid_cycle(bench):
     await bench.until(lambda status: status.part and status.part.captured)
     await bench.press("stop")
     return bench.status.last
+
+
+async def stop_on_the_way_home(bench, verdict):
+    bench.inference.verdict, bench.inference.kinds = verdict, ["dent"] * (verdict != "OK")
+    await bench.press("reset")
+    bench.tap("start")
+    await bench.until(lambda status: status.part and status.part.judged)
+    await bench.press("stop")
+    return bench.status.last
+
+
+def lose_sensor(bench):
+    async def read(read=bench.cell.panel.read):
+        return replace(await read(), part_present=None)
+
+    bench.cell.panel.read = read
+
+
+async def open_and_close_the_door(bench):
+    for closed in (False, True):
+        bench.cell.set_door(closed)
+        await asyncio.sleep(1)
+
+
+async def swap_parts(bench):
+    bench.cell.remove_part()
+    await asyncio.sleep(1)
+    bench.cell.load_part(any_part())
+
+
+async def silence_the_panel(bench):
+    async def fail():
+        raise DeviceError("panel", "does not answer", "Check its cable")
+
+    read, bench.cell.panel.read = bench.cell.panel.read, fail
+    await asyncio.sleep(3)
+    bench.cell.panel.read = read
+    await asyncio.sleep(3)
 
 
 @given(st.lists(EVENTS, max_size=30))
@@ -136,24 +177,57 @@ async def test_an_unjudged_part_is_shown_until_it_is_inspected_or_taken_out(tmp_
 
 @virtually
 async def test_without_a_part_sensor_only_a_door_that_opens_for_loading_takes_it_away(tmp_path):
-    def lose_sensor(bench):
-        async def read(read=bench.cell.panel.read):
-            return replace(await read(), part_present=None)
-
-        bench.cell.panel.read = read
-
-    async def open_and_close_the_door():
-        for closed in (False, True):
-            bench.cell.set_door(closed)
-            await asyncio.sleep(1)
-
     async with running(tmp_path, before=lose_sensor) as bench:
         part = await stop_in_mid_cycle(bench)
-        await open_and_close_the_door()
+        await open_and_close_the_door(bench)
         await bench.press("reset", "start")
         assert tile_of(bench.status).part_id == part.part_id
-        await open_and_close_the_door()
+        await open_and_close_the_door(bench)
         assert tile_of(bench.status).word == "Ready"
+
+
+@pytest.mark.parametrize("verdict", ["OK", "NOK"])
+@virtually
+async def test_a_part_that_was_stopped_on_its_way_home_shows_its_verdict(tmp_path, verdict):
+    async with running(tmp_path) as bench:
+        part = await stop_on_the_way_home(bench, verdict)
+        assert tile_of(bench.status).word == "Stopped"
+        await bench.press("reset", "start")
+        tile = tile_of(bench.status)
+        assert (tile.word, tile.part_id, bench.lit) == (verdict, part.part_id, {"safe_to_load"})
+        bench.tap("start")
+        await bench.reach(State.STARTING)
+        assert bench.status.in_fixture is None
+
+
+@pytest.mark.parametrize(
+    ("verdict", "before", "meanwhile", "word"),
+    [
+        ("OK", None, swap_parts, "Ready"),
+        ("NOK", None, swap_parts, "Ready"),
+        ("OK", None, silence_the_panel, "Ready"),
+        ("OK", None, open_and_close_the_door, "OK"),
+        ("OK", lose_sensor, open_and_close_the_door, "Ready"),
+        ("NOK", lose_sensor, open_and_close_the_door, "NOK"),
+    ],
+)
+@virtually
+async def test_such_an_ok_passes_to_no_other_part(tmp_path, verdict, before, meanwhile, word):
+    async with running(tmp_path, before=before) as bench:
+        await stop_on_the_way_home(bench, verdict)
+        await meanwhile(bench)
+        await bench.press("reset", "start")
+        assert (len(bench.records), tile_of(bench.status).word) == (1, word)
+
+
+@virtually
+async def test_an_unjudged_part_that_is_turned_over_in_its_retest_has_not_been_removed(tmp_path):
+    async with running(tmp_path, [two_sided(sides=("front", "back"))], before=audit) as bench:
+        await stop_in_mid_cycle(bench)
+        await bench.press("reset", "start", "start")
+        assert bench.state is State.HELD
+        await swap_parts(bench)
+        assert list(read_audit(bench.store.records.database, action=PART_REMOVED)) == []
 
 
 def test_a_part_that_a_crash_cut_short_is_found_again(tmp_path):
