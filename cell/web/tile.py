@@ -101,6 +101,9 @@ def _error_tile(status: Status, record: Record, hold: str | None) -> Tile:
     again = "Press start to inspect the part again, or set it aside"
     if record is not status.unjudged:
         remedy, again = "", _step(status, hold)  # The fixture is empty.
+    elif status.wanted_part or status.wants_good_part:
+        # A start would take it for the good or the known part.
+        remedy, again = "Set it aside", _step(status, hold)
     elif not status.machine.interlocks.door_closed:
         again = "Set the part aside, or close the door and press start to inspect it again"
     recorded = f"Recorded at {record.finished_at:%H:%M:%S}: {record.outcome.reason}"

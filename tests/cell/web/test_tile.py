@@ -230,6 +230,19 @@ async def test_an_unjudged_part_that_is_turned_over_in_its_retest_has_not_been_r
         assert list(read_audit(bench.store.records.database, action=PART_REMOVED)) == []
 
 
+@pytest.mark.parametrize(
+    ("wanted", "part"),
+    [({"wants_good_part": True}, "the next good part"), ({"wanted_part": "R-1"}, "part R-1")],
+)
+@virtually
+async def test_an_unjudged_part_is_not_offered_as_a_good_or_a_known_one(tmp_path, wanted, part):
+    async with running(tmp_path) as bench:
+        await stop_in_mid_cycle(bench)
+        await bench.press("reset", "start")
+        advice = tile_of(replace(bench.status, **wanted)).advice
+        assert advice == f"Set it aside. Load {part}, then press start"
+
+
 def test_a_part_that_a_crash_cut_short_is_found_again(tmp_path):
     with open_store(tmp_path / "data") as store:
         assert unjudged_part(store.records) is None
