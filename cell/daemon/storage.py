@@ -103,7 +103,7 @@ async def watch_reviews(feed: StatusFeed, records: Records) -> None:
     """
     while True:
         await asyncio.sleep(REVIEW_POLL_S)
-        if (last := feed.current.last) and feed.current.at_rest:
+        if (last := feed.current.last or feed.current.unjudged) and feed.current.at_rest:
             # The sequencer reports a failing disk.
             with suppress(StorageError):
                 rejected = await asyncio.to_thread(is_rejected, records, last.part_id)

@@ -144,6 +144,7 @@ class CellState(BaseModel):
     part: PartProgress | None
     last: LastOutcome | None
     last_is_current: bool = Field(description="Whether `last` is the part on the table.")
+    rejected_id: int | None = Field(default=None, description="Its, if a reviewer has rejected it.")
     health: list[Health]
     models: ModelsState
     demo: DemoState | None

@@ -329,6 +329,7 @@ def state_of(daemon: Daemon, disk: Health, demo: Demo | None) -> CellState:
         part=status.part,
         last=last and _outcome(last),
         last_is_current=status.in_fixture is not None,
+        rejected_id=status.rejected_id,
         health=[*_devices(daemon, status), *_links(daemon), disk, *warnings],
         models=models_state(daemon),
         demo=demo.state() if demo else None,

@@ -15,13 +15,13 @@ from cell.records.audit import write_audit
 from cell.records.database import local_time
 from cell.records.errors import StorageError
 from cell.records.reader import Records
-from cell.records.reviews import Reviews, is_rejected
+from cell.records.reviews import Reviews
 from cell.records.shifts import shift_at
 from cell.records.trends import Totals, totals
 from cell.web.access.sessions import Sessions
 from cell.web.jobs.runner import Jobs
 from cell.web.link import DaemonLink
-from cell.web.messages import CellState, LastOutcome, StationConfig
+from cell.web.messages import CellState, StationConfig
 from cell.web.uploads import Uploads
 from cell.web.view_pictures import PictureWorker
 
@@ -61,17 +61,16 @@ class LiveFeed:
         state = await self._daemon.state()
         while True:
             counted, due_s = state.last, time.monotonic() + _RECOUNT_PERIOD_S
-            self._counts = await asyncio.to_thread(self._count, state.time, state.last)
+            self._counts = await asyncio.to_thread(self._count, state)
             while state.last == counted and time.monotonic() < due_s:
                 state = await self._daemon.state(state)
 
-    def _count(self, now: datetime, last: LastOutcome | None) -> ShiftCounts | None:
-        period = shift_at(self._shifts, now)
+    def _count(self, state: CellState) -> ShiftCounts | None:
+        period = shift_at(self._shifts, state.time)
         try:
             with Records.open(self._data_dir) as records:
                 counted = totals(records, period.since, period.until)
                 waiting = Reviews(records).count_waiting()
-                rejected_id = last.id if last and is_rejected(records, last.part_id) else None
         except StorageError:
             return None
         return ShiftCounts(
@@ -80,7 +79,7 @@ class LiveFeed:
             totals=counted,
             first_pass_yield=counted.first_pass_yield,
             awaiting_review=waiting,
-            rejected_id=rejected_id,
+            rejected_id=state.rejected_id,
         )
 
 

@@ -87,6 +87,9 @@ def _fault_tile(status: Status) -> Tile:
 
 def _verdict_tile(status: Status, record: Record, hold: str | None) -> Tile:
     verdict = record.verdict
+    if record.id == status.rejected_id:
+        advice = _joined(f"A reviewer has rejected it. The cell said {verdict}", hold)
+        return Tile("NOK", "NOK", _TASKS[Verdict.NOK], record.part_id, advice)
     if verdict is Verdict.ERROR:
         return _error_tile(status, record, hold)
     if verdict is Verdict.OK:

@@ -156,7 +156,7 @@ byId("recipe").onchange = attempt(({ target }) => {
 
 follow((live) => {
   cell = live?.cell;
-  showSignal(signalOf(cell, live?.counts));
+  showSignal(signalOf(cell));
   showProgress(cell?.fault ? null : cell?.part);
   showControls();
   showLast({ last: cell?.last, current: cell?.last_is_current, truth: cell?.demo?.truth });

@@ -17,17 +17,12 @@ export function scopeOf({ verdict, inspected_share: share }) {
   return `${percent} of the visible surface inspected`;
 }
 
-export function signalOf(cell, counts) {
+export function signalOf(cell) {
   if (!cell) {
     const advice = "This screen is not current. Go by the stack light";
     return { look: "lost", word: "No connection", text: "The cell does not answer", advice };
   }
   const { tile, last } = cell;
-  if (tile.word !== last?.verdict) return tile;
-  if (counts?.rejected_id === last.id) {
-    const advice = `A reviewer has rejected it. The cell said ${last.verdict}`;
-    return { ...tile, look: "NOK", word: "NOK", text: "Reject the part", advice };
-  }
-  if (last.verdict === "ERROR") return tile;
+  if (tile.word !== last?.verdict || last.verdict === "ERROR") return tile;
   return { ...tile, scope: scopeOf(last), advice: tile.advice || (last.defects.length ? describe(last.defects[0]) : "") };
 }

@@ -243,6 +243,14 @@ async def test_an_unjudged_part_is_not_offered_as_a_good_or_a_known_one(tmp_path
         assert advice == f"Set it aside. Load {part}, then press start"
 
 
+@virtually
+async def test_a_part_that_a_reviewer_has_rejected_is_not_called_ok(tmp_path):
+    async with running(tmp_path) as bench:
+        await bench.press("reset", "start")
+        rejected = replace(bench.status, rejected_id=bench.status.last.id)
+        assert said(rejected).startswith("NOK: Reject the part. A reviewer has rejected it")
+
+
 def test_a_part_that_a_crash_cut_short_is_found_again(tmp_path):
     with open_store(tmp_path / "data") as store:
         assert unjudged_part(store.records) is None
