@@ -118,7 +118,10 @@ class Activities:
         if record is None or not inspection.purpose.shows_verdict:
             self._feed.update(part=None, unjudged=None if record else status.unjudged)
             return
-        is_home, is_error = status.machine.state is State.COMPLETING, record.verdict is Verdict.ERROR
+        is_home, is_error = (
+            status.machine.state is State.COMPLETING,
+            record.verdict is Verdict.ERROR,
+        )
         log.info(
             "inspected",
             id=record.id,

@@ -302,6 +302,10 @@ def _choose(recipe: str, daemon: Daemon) -> str | None:
 
 def state_of(daemon: Daemon, disk: Health, demo: Demo | None) -> CellState:
     status = daemon.sequencer.status.current
+    policy = daemon.sequencer.policy
+    # After a person has stepped in, the reset is theirs even under a PLC.
+    panel_is_refused = bool(policy.plc and policy.plc.command_refusal("panel"))
+    by_plc = daemon.settings.plc_in_control and panel_is_refused
     fault, last = status.fault, status.last or status.unjudged
     warnings = [Health(name="Warning", level="warning", text=text) for text in status.warnings]
     return CellState(
@@ -310,7 +314,7 @@ def state_of(daemon: Daemon, disk: Health, demo: Demo | None) -> CellState:
         state=status.machine.state.name.title(),
         turn=status.state_changes,
         instruction=storable(status.instruction),
-        tile=_storable(tile_of(status, daemon.sequencer.policy.backlog_refusal())),
+        tile=_storable(tile_of(status, policy.backlog_refusal(), by_plc)),
         fault=fault and replace(fault, problem=storable(fault.problem)),
         hold=status.hold,
         barred=status.barred,

@@ -1,5 +1,6 @@
 """What the Live page's large tile says. It follows from the present status alone."""
 
+import re
 from dataclasses import replace
 
 from cell.control.state_machine import FAULTED, State
@@ -18,8 +19,8 @@ _INSPECTING = {State.STARTING, State.EXECUTE, State.HOLDING, State.UNHOLDING, St
 _INTERLOCK_CODES = {"emergency_stop", "door_opened"}
 
 
-def tile_of(status: Status, backlog: str | None = None) -> Tile:
-    """`backlog` is why the line takes no more results, if so."""
+def tile_of(status: Status, backlog: str | None = None, by_plc: bool = False) -> Tile:
+    """`backlog` is why the line takes no more results. `by_plc`: only it may reset or start now."""
     hold, why_held = _hold(status, backlog)
     tile = _tile(status, hold)
     details = [*tile.details, why_held if status.machine.state is State.IDLE else None]
@@ -35,7 +36,8 @@ def tile_of(status: Status, backlog: str | None = None) -> Tile:
     unjudged = status.unjudged if status.part is None and tile.word != "ERROR" else None
     return replace(
         tile,
-        advice=advice,
+        text=_from_plc(tile.text) if by_plc else tile.text,
+        advice=_from_plc(advice) if by_plc else advice,
         unjudged=unjudged.part_id if unjudged else None,
         details=tuple(filter(None, details)),
     )
@@ -139,6 +141,13 @@ def _hold(status: Status, backlog: str | None) -> tuple[str | None, str | None]:
     if status.barred:
         return "This recipe may not run production now. Call the quality engineer", status.barred
     return backlog and f"Too many results wait to be sent. {CALL}", backlog
+
+
+def _from_plc(text: str) -> str:
+    def reworded(press: re.Match[str]) -> str:
+        return f"{press[1].capitalize() if press[0][0] == 'P' else press[1]} from the PLC"
+
+    return re.sub(r"[Pp]ress (start|reset)", reworded, text)
 
 
 def _joined(*sentences: str | None) -> str:

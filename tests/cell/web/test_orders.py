@@ -26,6 +26,7 @@ from cell.web.service import (
 )
 from tests.cell.line.cells import command, configure, rest, serving
 from tests.cell.web.cells import two_view_recipes
+from tests.support.line_peers import free_port
 
 MAY_START = "web.allow_start=true"
 
@@ -70,6 +71,18 @@ async def test_a_user_named_plc_is_not_the_plc(tmp_path, monkeypatch):
     async with serving(tmp_path, monkeypatch, MAY_START) as (daemon, _):
         daemon.sequencer.policy.plc = Mock(command_refusal=lambda by: by != "plc" and "PLC only")
         assert refusal(daemon, press(daemon, "reset")) == "PLC only"
+
+
+async def test_under_a_plc_the_tile_asks_for_a_button_only_when_it_works(tmp_path, monkeypatch):
+    def text():
+        return state_of(daemon, disk_health(daemon.store, 0), None).tile.text
+
+    plc = [f"plc.address=127.0.0.1:{free_port()}", "plc.control=plc", "plc.watchdog_s=60"]
+    plc += ["plc.allow=[127.0.0.1]", "plc.recipes={1: painted-panel}"]
+    async with serving(tmp_path, monkeypatch, *plc) as (daemon, _):
+        assert text() == "Press reset"
+        daemon.sequencer.policy.plc.notice_reset()
+        assert text() == "Reset from the PLC"
 
 
 async def test_a_recipe_is_chosen_only_between_parts(tmp_path, monkeypatch):

@@ -109,6 +109,15 @@ def test_advice_names_only_a_button_that_works_and_an_interlock_that_is_open(eve
         assert not (interlocks.estop_released and "is pressed" in text)
 
 
+@given(st.lists(EVENTS, max_size=30))
+def test_under_a_plc_no_advice_names_a_button(events):
+    machine = Machine()
+    for event in events:
+        machine = step(machine, event)
+        tile = tile_of(Status("plate", machine), by_plc=True)
+        assert not re.search(r"(?i)\bpress\b", f"{tile.text} {tile.advice}")
+
+
 @virtually
 async def test_no_advice_outlives_its_cause(tmp_path):
     async with running(tmp_path) as bench:
