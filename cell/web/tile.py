@@ -109,6 +109,9 @@ def _error_tile(status: Status, record: Record, hold: str | None) -> Tile:
     elif status.wanted_part or status.wants_good_part:
         # A start would take it for the good or the known part.
         remedy, again = "Set it aside", _step(status, hold)
+    elif record.recipe != status.recipe:
+        # As after a restart. Another recipe may fit the part, and have wider limits.
+        again = f"Set the part aside, or inspect it again with recipe {record.recipe}"
     elif not status.machine.interlocks.door_closed:
         again = "Set the part aside, or close the door and press start to inspect it again"
     recorded = f"Recorded at {record.finished_at:%H:%M:%S}: {record.outcome.reason}"

@@ -260,6 +260,15 @@ async def test_a_part_that_a_reviewer_has_rejected_is_not_called_ok(tmp_path):
         assert said(rejected).startswith("NOK: Reject the part. A reviewer has rejected it")
 
 
+@virtually
+async def test_an_unjudged_part_is_not_offered_to_another_recipe(tmp_path):
+    async with running(tmp_path) as bench:
+        await stop_in_mid_cycle(bench)
+        await bench.press("reset", "start")
+        assert "Press start" in said(bench.status)
+        assert said(replace(bench.status, recipe="lid")).endswith("again with recipe plate")
+
+
 def test_a_part_that_a_crash_cut_short_is_found_again(tmp_path):
     with open_store(tmp_path / "data") as store:
         assert unjudged_part(store.records) is None
