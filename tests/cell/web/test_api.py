@@ -9,16 +9,16 @@ import socket
 import ssl
 import subprocess
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
-import httpx2
 import pytest
 from websockets.asyncio.client import connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from cell.records.audit import read_audit
 from cell.records.reader import Records
-from tests.cell.web.cells import CHANGE, MARKUP, PASSWORD, PATIENCE_S, running, wait_for
+from tests.cell.web.cells import MARKUP, PASSWORD, PATIENCE_S, running, wait_for
 from tests.support.peers import require_peer
 from tests.support.stored_parts import begin, make_bundle, make_recipe, open_store, run_part
 
@@ -319,8 +319,12 @@ def test_a_second_cell_on_the_same_pc_takes_another_port(cell, tmp_path):
 
 
 def test_the_cell_s_own_screen_looks_without_a_password_but_changes_nothing(cell):
-    with httpx2.Client(base_url=cell.screen, headers=CHANGE, trust_env=False) as screen:
+    with replace(cell, address=cell.screen).client() as screen:
         assert wait_for(screen, bool)["tile"]["word"]
         assert [screen.get(path).status_code for path in ("/", "/api/audit")] == [200, 401]
-        assert screen.put("/api/recipe", json={"recipe": "door"}).status_code == 401
+        changes = [(method, at) for method, at in operations(screen) if method != "get"]
+        answers = {f"{m} {at}": screen.request(m, at).status_code for m, at in changes}
+        assert {name for name, status in answers.items() if status != 401} == OPEN_TO_ALL
+        for path in ("/setup", "/access"):
+            assert screen.get(path).headers["location"].startswith("/sign-in?next=")
         assert screen.get("/api/live", headers={"Host": "cell.example"}).status_code == 401
