@@ -8,7 +8,7 @@ import shutil
 import socket
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import replace
 from ipaddress import ip_address
 from pathlib import Path
@@ -33,6 +33,7 @@ from cell.records.store import Store
 from cell.web.batch_orders import models_state, obey_batch
 from cell.web.messages import (
     HEARTBEAT_S,
+    LATE,
     MAX_LINE_BYTES,
     PATIENCE_S,
     BatchWish,
@@ -59,8 +60,8 @@ log = structlog.get_logger()
 
 
 USUAL_ADDRESS = HostPort("127.0.0.1", 8370)
-USUAL_SCREEN_ADDRESS = HostPort("127.0.0.1", 8360)
-"""Not the usual address, to which a proxy may already lead."""
+_SCREEN_PORT_OFFSET = 20_000
+"""From the station's port. With one number for all, two cells on a PC could swap screens."""
 _HEAD_START_S = 10
 """The models load first, unless a browser is already asking."""
 _START_TIMEOUT_S = 120
@@ -69,7 +70,6 @@ _DISK_PERIOD_S = 15
 HUNG_S = 10
 _PRESS_LIFE_S = 2 * PATIENCE_S
 """A page shows a state for one such time at most, and its request may take another."""
-_LATE = "The request reached the cell late, so it was dropped. Try again"
 _DEFECTS_SHOWN = 6
 _EXCLUSIONS_SHOWN = 3
 _DISK_WARNING_S = 24 * 3600
@@ -97,7 +97,7 @@ async def serve_station(
         return
     check_certificate(settings)
     with ExitStack() as stack:
-        listeners = [stack.enter_context(_listen(settings.address, USUAL_ADDRESS, "address"))]
+        listeners = [stack.enter_context(_listen(settings.address))]
         host, port = listeners[0].getsockname()[:2]
         if not ip_address(host).is_loopback and not settings.tls_key:
             log.warning("passwords_cross_the_network_unencrypted", remedy="Set web.tls_certificate")
@@ -106,8 +106,8 @@ async def serve_station(
         data_dir, cell = daemon.store.data_dir, daemon.configuration.for_other_process()
         config = StationConfig(settings, data_dir, shifts, port, open_viewing, ticket, cell)
         config = replace(config, first_networks=first_networks)
-        if not open_viewing:
-            listeners.append(stack.enter_context(_listen_for_screen(settings)))
+        if settings.screen_port or not open_viewing:
+            listeners.append(stack.enter_context(listen_for_screen(settings, port)))
             config = replace(config, screen_port=listeners[1].getsockname()[1])
         async with daemon.running(StationSupervisor(daemon, demo, config, listeners).run):
             announce(_address(settings, host, port))
@@ -121,19 +121,26 @@ def is_for_this_pc_only(host: str, settings: WebSettings) -> bool:
     return ip_address(host).is_loopback and not settings.host_names
 
 
-def _listen(named: HostPort | None, usual: HostPort, key: str) -> socket.socket:
+def _listen(named: HostPort | None) -> socket.socket:
     if named:
-        return bind("web", named, key)
+        return bind("web", named)
     try:
-        return bind("web", usual, key)
+        return bind("web", USUAL_ADDRESS)
     except ConfigError:
-        return bind("web", HostPort(usual.host, 0), key)
+        return bind("web", HostPort(USUAL_ADDRESS.host, 0))
 
 
-def _listen_for_screen(settings: WebSettings) -> socket.socket:
-    port = settings.screen_port
-    named = HostPort(USUAL_SCREEN_ADDRESS.host, port) if port else None
-    return _listen(named, USUAL_SCREEN_ADDRESS, "screen_port")
+def listen_for_screen(settings: WebSettings, station_port: int) -> socket.socket:
+    """Only a port that was named keeps the daemon from starting."""
+    host = USUAL_ADDRESS.host
+    if settings.screen_port:
+        return bind("web", HostPort(host, settings.screen_port), "screen_port")
+    usual = station_port + _SCREEN_PORT_OFFSET
+    with suppress(ConfigError):
+        if usual < 2**16:
+            return bind("web", HostPort(host, usual), "screen_port")
+    log.warning("own_screen_has_no_fixed_port", remedy="Set web.screen_port")
+    return bind("web", HostPort(host, 0), "screen_port")
 
 
 def _address(settings: WebSettings, host: str, port: int) -> str:
@@ -241,8 +248,8 @@ def obey(order: Order, daemon: Daemon, demo: Demo | None) -> OrderAnswer:
     refusal: str | None
     if isinstance(wish, Press) and wish.command == "stop":
         refusal = daemon.sequencer.command(Command.STOP, _source(order))
-    elif time.monotonic() - order.sent_s > PATIENCE_S:
-        refusal = _LATE
+    elif order.is_late:
+        refusal = LATE
     elif isinstance(wish, Press):
         refusal = _press(wish, _source(order), daemon)
     elif isinstance(wish, RecipeChoice):
@@ -254,7 +261,7 @@ def obey(order: Order, daemon: Daemon, demo: Demo | None) -> OrderAnswer:
     changed = feed.current is not before or isinstance(wish, DemoChange)
     if order.action and changed and refusal is None:
         daemon.audit(order.actor, order.action, **order.details)
-    return OrderAnswer(number=order.number, refusal=refusal, changed=changed and refusal is None)
+    return OrderAnswer(number=order.number, refusal=refusal)
 
 
 def recipe_refusal(daemon: Daemon) -> str | None:
@@ -280,7 +287,7 @@ def _press(press: Press, source: str, daemon: Daemon) -> str | None:
         return "The cell has changed since this page last showed it. Look again"
     # An idle cell keeps its turn for hours, and a browser or a network may hold a request back.
     if not 0 <= time.monotonic() - press.stamp_s <= _PRESS_LIFE_S:
-        return _LATE
+        return LATE
     return daemon.sequencer.command(Command[press.command.upper()], source)
 
 
@@ -295,6 +302,10 @@ def _choose(recipe: str, daemon: Daemon) -> str | None:
 
 def state_of(daemon: Daemon, disk: Health, demo: Demo | None) -> CellState:
     status = daemon.sequencer.status.current
+    policy = daemon.sequencer.policy
+    # After a person has stepped in, the reset is theirs even under a PLC.
+    panel_is_refused = bool(policy.plc and policy.plc.command_refusal("panel"))
+    by_plc = daemon.settings.plc_in_control and panel_is_refused
     fault, last = status.fault, status.last or status.unjudged
     warnings = [Health(name="Warning", level="warning", text=text) for text in status.warnings]
     return CellState(
@@ -303,7 +314,7 @@ def state_of(daemon: Daemon, disk: Health, demo: Demo | None) -> CellState:
         state=status.machine.state.name.title(),
         turn=status.state_changes,
         instruction=storable(status.instruction),
-        tile=_storable(tile_of(status, daemon.sequencer.policy.backlog_refusal())),
+        tile=_storable(tile_of(status, policy.backlog_refusal(), by_plc)),
         fault=fault and replace(fault, problem=storable(fault.problem)),
         hold=status.hold,
         barred=status.barred,
@@ -321,7 +332,8 @@ def state_of(daemon: Daemon, disk: Health, demo: Demo | None) -> CellState:
         wanted_part=status.wanted_part,
         part=status.part,
         last=last and _outcome(last),
-        last_is_current=bool(status.result or (status.unjudged and not status.part)),
+        last_is_current=status.in_fixture is not None,
+        rejected_id=status.rejected_id,
         health=[*_devices(daemon, status), *_links(daemon), disk, *warnings],
         models=models_state(daemon),
         demo=demo.state() if demo else None,

@@ -1,5 +1,6 @@
 """What the Live page's large tile says. It follows from the present status alone."""
 
+import re
 from dataclasses import replace
 
 from cell.control.state_machine import FAULTED, State
@@ -18,8 +19,8 @@ _INSPECTING = {State.STARTING, State.EXECUTE, State.HOLDING, State.UNHOLDING, St
 _INTERLOCK_CODES = {"emergency_stop", "door_opened"}
 
 
-def tile_of(status: Status, backlog: str | None = None) -> Tile:
-    """`backlog` is why the line takes no more results, if so."""
+def tile_of(status: Status, backlog: str | None = None, by_plc: bool = False) -> Tile:
+    """`backlog` is why the line takes no more results. `by_plc`: only it may reset or start now."""
     hold, why_held = _hold(status, backlog)
     tile = _tile(status, hold)
     details = [*tile.details, why_held if status.machine.state is State.IDLE else None]
@@ -35,7 +36,8 @@ def tile_of(status: Status, backlog: str | None = None) -> Tile:
     unjudged = status.unjudged if status.part is None and tile.word != "ERROR" else None
     return replace(
         tile,
-        advice=advice,
+        text=_from_plc(tile.text) if by_plc else tile.text,
+        advice=_from_plc(advice) if by_plc else advice,
         unjudged=unjudged.part_id if unjudged else None,
         details=tuple(filter(None, details)),
     )
@@ -46,11 +48,10 @@ def _tile(status: Status, hold: str | None) -> Tile:
     if state in FAULTED:
         return _fault_tile(status)
     loading = state is State.IDLE and not machine.recovering
-    record = status.result or status.unjudged
-    if record and record.verdict is not Verdict.ERROR:
+    record = status.in_fixture
+    # Until the cell is parked again, the steps after a stop come first.
+    if record and (loading or (record is status.result and record.verdict is not Verdict.ERROR)):
         return _verdict_tile(status, record, hold)
-    if record and loading:
-        return _error_tile(status, record, hold)
     step = _step(status, hold)
     part_id = status.part.part_id if status.part else status.scanned
     if state is State.STOPPED:
@@ -88,6 +89,11 @@ def _fault_tile(status: Status) -> Tile:
 
 def _verdict_tile(status: Status, record: Record, hold: str | None) -> Tile:
     verdict = record.verdict
+    if record.id == status.rejected_id:
+        advice = _joined(f"A reviewer has rejected it. The cell said {verdict}", hold)
+        return Tile("NOK", "NOK", _TASKS[Verdict.NOK], record.part_id, advice)
+    if verdict is Verdict.ERROR:
+        return _error_tile(status, record, hold)
     if verdict is Verdict.OK:
         advice = _step(status, hold)
     else:
@@ -100,6 +106,12 @@ def _error_tile(status: Status, record: Record, hold: str | None) -> Tile:
     again = "Press start to inspect the part again, or set it aside"
     if record is not status.unjudged:
         remedy, again = "", _step(status, hold)  # The fixture is empty.
+    elif status.wanted_part or status.wants_good_part:
+        # A start would take it for the good or the known part.
+        remedy, again = "Set it aside", _step(status, hold)
+    elif record.recipe != status.recipe:
+        # As after a restart. Another recipe may fit the part, and have wider limits.
+        again = f"Set the part aside, or inspect it again with recipe {record.recipe}"
     elif not status.machine.interlocks.door_closed:
         again = "Set the part aside, or close the door and press start to inspect it again"
     recorded = f"Recorded at {record.finished_at:%H:%M:%S}: {record.outcome.reason}"
@@ -132,6 +144,13 @@ def _hold(status: Status, backlog: str | None) -> tuple[str | None, str | None]:
     if status.barred:
         return "This recipe may not run production now. Call the quality engineer", status.barred
     return backlog and f"Too many results wait to be sent. {CALL}", backlog
+
+
+def _from_plc(text: str) -> str:
+    def reworded(press: re.Match[str]) -> str:
+        return f"{press[1].capitalize() if press[0][0] == 'P' else press[1]} from the PLC"
+
+    return re.sub(r"[Pp]ress (start|reset)", reworded, text)
 
 
 def _joined(*sentences: str | None) -> str:
