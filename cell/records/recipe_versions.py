@@ -53,6 +53,7 @@ class Change(BaseModel):
 class Version(BaseModel):
     model_config = ConfigDict(frozen=True)
 
+    recipe: str
     number: int
     sha256: str
     """Of its text."""
@@ -116,7 +117,7 @@ class RecipeVersions:
 
     def path_of(self, version: Version) -> Path:
         """A copy of the recipe, as `cell qualify --recipe-file` takes one."""
-        return self._folder / f"{version.sha256}.yaml"
+        return self._folder / f"{version.recipe}-{version.number}.yaml"
 
     def recipe_of(self, version: Version) -> Recipe:
         """Its paths are those that it would have in the recipe's own file."""
@@ -200,6 +201,7 @@ class RecipeVersions:
         found: bool = False,
     ) -> Version:
         version = Version(
+            recipe=_parsed(text, self.file).name,
             number=number,
             sha256=durable.sha256(text.encode()),
             reason=reason,
@@ -209,7 +211,6 @@ class RecipeVersions:
         )
         durable.replace(self.path_of(version), text.encode())
         details = version.model_dump(mode="json", exclude_unset=True)
-        details["recipe"] = _parsed(text, self.file).name
         write_audit(records.database, now := local_time(), actor, _SAVED, details)
         return version.model_copy(update={"time": now, "actor": actor})
 

@@ -33,6 +33,7 @@ from cell.reports.shape import shape_json
 from cell.web.jobs import limits as jobs
 from cell.web.jobs.qualifying import LANE, start_replay
 from cell.web.jobs.runner import Job
+from cell.web.jobs.wording import for_a_page
 from cell.web.link import DaemonLost
 from cell.web.messages import Strict
 from cell.web.rendering import render
@@ -148,7 +149,7 @@ async def page(
 def get_limits(limits: _TheLimits) -> LimitsState:
     """The newest limits and zones, where they stand, and the recipe's versions."""
     state, recipe, permit, labels = limits.state, limits.newest, limits.permit, limits.labels
-    manifest = limits.bundle.manifest
+    manifest, refusal = limits.bundle.manifest, limits.refusal()
     return LimitsState(
         stamp=state.stamp,
         sheet=sheet_of(recipe),
@@ -163,7 +164,7 @@ def get_limits(limits: _TheLimits) -> LimitsState:
             unqualified=permit.unqualified,
             failure=limits.failure,
             unchecked=permit.unchecked,
-            refusal=limits.refusal(),
+            refusal=refusal and for_a_page(refusal),
             known_parts=list(labels.parts) if labels and permit.replayable else None,
             code=labels.code if labels else None,
             needs_confirming=bool(labels and labels.needs_confirming),
@@ -198,7 +199,7 @@ def check(_: AsQuality, draft: Draft, limits: _TheLimits) -> Checked:
     return Checked(
         mistakes=[],
         changes=changes_between(limits.state.recipe, recipe),
-        cautions=list(limits.cautions(recipe)),
+        cautions=list(map(for_a_page, limits.cautions(recipe))),
         fingerprint=dict(limits.fingerprint(recipe)),
     )
 

@@ -11,7 +11,7 @@ const badge = (verdict) =>
   html("span", { class: `badge ${verdict}` }, svg("svg", { class: "shape" }, svg("use", { href: `#shape-${verdict}` })), verdict);
 
 function changeText({ key, before, after }) {
-  if (!key) return ["", after];
+  if (!key) return ["area", after];
   const name = key.replace(/^(paint_)?limits\./, "");
   const [, stem, suffix] = name.match(/^(.*)_([a-z2]+)$/) ?? [];
   const unit = Object.hasOwn(UNITS, suffix) ? ` ${UNITS[suffix]}` : "";

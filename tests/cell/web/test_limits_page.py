@@ -19,6 +19,12 @@ from tests.cell.web.cells import MARKUP, running
 from tests.support.example_daemons import EXAMPLES
 
 pytestmark = pytest.mark.acceptance
+JOB_PATIENCE_S = 900
+
+
+def after_a_job(person, selector, text):
+    """A job gets only the time that other work leaves."""
+    expect(person.page.locator(selector)).to_contain_text(text, timeout=1000 * JOB_PATIENCE_S)
 
 
 def field(person, key):
@@ -251,7 +257,7 @@ def test_a_tighter_limit_is_tried_qualified_used_and_taken_back(page, real_cell)
     field(ann, "dent_depth_um").fill("13,5")
     ann.button("2 Try and save").tap()
     ann.button("Try").tap()
-    ann.says("#trial", "1 of 2 parts tried would flip (simulated)")
+    after_a_job(ann, "#trial", "1 of 2 parts tried would flip (simulated)")
     ann.says("#flips", "1 OK → NOK")
     ann.look("limits-try")
     page.locator("#flips a").tap()
@@ -271,9 +277,9 @@ def test_a_tighter_limit_is_tried_qualified_used_and_taken_back(page, real_cell)
         tick.check()
     ann.look("limits-qualify")
     ann.button("Qualify by replay").tap()
-    ann.says("#qualification", "These limits are qualified")
+    after_a_job(ann, "#qualification", "These limits are qualified")
     ann.button("Put to use").tap()
-    ann.says("#standing", "The cell runs version 2")
+    after_a_job(ann, "#standing", "The cell runs version 2")
     assert file.read_text() == original.replace("dent_depth_um: 25", "dent_depth_um: 13.5")
     assert ann.api("get", "live").json()["cell"]["barred"] is None
 
@@ -283,7 +289,7 @@ def test_a_tighter_limit_is_tried_qualified_used_and_taken_back(page, real_cell)
     ann.button("Save").tap()
     ann.says("#newest", "Version 3")
     ann.button("Put to use").tap()
-    ann.says("#standing", "The cell runs version 3")
+    after_a_job(ann, "#standing", "The cell runs version 3")
     assert load_document(file, Recipe).faces()[0].limits.dent_depth_um == 25
     assert file.read_text() == original
     with Records.open(cell.data_dir) as records:
