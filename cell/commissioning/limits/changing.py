@@ -28,7 +28,12 @@ from cell.records.recipe_versions import (
     Version,
 )
 from drivers.device import Provenance
-from models.runtime.bundle import MANIFEST, Bundle
+from models.runtime.bundle import MANIFEST, REFERENCE, Bundle
+
+_NEEDS_REFERENCE = (
+    "The bundle's reference was learned with other areas left out. It must be learned again from"
+    " this version's file, in a shell: see Appearance standards in the manual"
+)
 
 
 @dataclass(frozen=True)
@@ -90,6 +95,9 @@ class RecipeLimits:
     def unfit(self, recipe: Recipe) -> str | None:
         """Why the daemon would not start with it."""
         found = bundle_mismatches(recipe, self._configuration.calibration, self.bundle)
+        if found and _excluded(recipe) != _excluded(self.state.recipe):
+            # Learning at the station takes the recipe's file, which cannot have the change yet.
+            return _NEEDS_REFERENCE if REFERENCE in self.bundle.manifest.files else found[0]
         return next(iter(found), None)
 
     def cautions(self, recipe: Recipe) -> Iterator[str]:
@@ -210,6 +218,10 @@ def _pixel_mm(face: Face, optics: HeadOptics) -> float:
         return coarsest_pixel_mm(face, optics)
     except PlanError:
         return 0
+
+
+def _excluded(recipe: Recipe) -> list[object]:
+    return [z.polygon() for face in recipe.faces() for z in face.zones if z.excluded_because]
 
 
 def _has_limits(changes: Sequence[Change]) -> bool:

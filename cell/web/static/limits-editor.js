@@ -128,7 +128,8 @@ export class Editor {
     const { zone } = this.#place;
     if (!zone) return `A flaw is a defect from these sizes on.${this.#zoneNames.length ? " Zones keep their own limits." : ""}`;
     const faces = this.#sheet.pieces(zone).map(([face]) => face);
-    return faces.length ? `On ${faces.join(", ")}. A zone's limits replace the face's.` : "Paint the zone on the part. Two fingers move and zoom it.";
+    const rule = byId("excluded").checked ? "No flaw counts here." : "A zone's limits replace the face's.";
+    return faces.length ? `On ${faces.join(", ")}. ${rule}` : "Paint the zone on the part. Two fingers move and zoom it.";
   }
 
   #members() {

@@ -175,6 +175,10 @@ async function watchTrial(job) {
 async function watchChange(job, place) {
   const ended = await watchJob(job, byId(place));
   if (place === "use-job" && ended.state === "done") byId(place).replaceChildren();
+  if (ended.result?.candidates_tried) {
+    const picture = html("a", { href: `/api/jobs/${ended.id}/files/${ended.result.files[0]}`, download: "" }, "Its report");
+    byId(place).append(note("muted", `Setups tried on these frames: ${ended.result.candidates_tried}. The bounds allow for one try. `, picture));
+  }
   await load();
 }
 

@@ -8,7 +8,7 @@ const COLOURS = ["#f08c1a", "#2f8fe8", "#16b387", "#d861b4", "#e3cf2c", "#8f6be8
 const NOT_INSPECTED = "#3a4049";
 const CHOSEN_FACE = "#d9dee6";
 const MOST_DABS = 5000;
-const HATCH_MM = 4;
+const HATCHES = 40;
 
 const where = ({ clientX, clientY }) => [clientX, clientY];
 
@@ -64,9 +64,11 @@ export class ZonePainter {
       context.fill(path);
       if (excluded) {
         context.clip(path);
+        const { low, high } = this.#view.side;
+        const pitch = Math.hypot(...high.map((mm, axis) => mm - low[axis])) / HATCHES;
         const lines = [];
-        for (let x = left - (top - bottom); x < right; x += HATCH_MM) lines.push(`M${x} ${bottom}l${top - bottom} ${top - bottom}`);
-        Object.assign(context, { strokeStyle: chosen ? "#fff" : "#8d939c", lineWidth: HATCH_MM / 6 });
+        for (let x = left - (top - bottom); x < right; x += pitch) lines.push(`M${x} ${bottom}l${top - bottom} ${top - bottom}`);
+        Object.assign(context, { strokeStyle: chosen ? "#fff" : "#8d939c", lineWidth: pitch / 6 });
         context.stroke(new Path2D(lines.join("")));
       }
       context.restore();
