@@ -16,7 +16,7 @@ Ring = Sequence[Sequence[float]]
 """Points, each x and y."""
 Edges = tuple[float, float, float, float]
 """Of a picture, in the units of its face's findings: left, top, right and bottom."""
-RULES_VERSION = 5
+RULES_VERSION = 6
 """Raised whenever the same frames and setup may be judged differently."""
 
 RELIEF_KINDS = ("dent", "bump", "inclusion", "crater", "run")

@@ -47,8 +47,6 @@ _TURN_MUST_GAIN = 0.01
 _GLINT_RIM_PX, _GLINT_STRENGTH = 8, 2.0
 _SOLID_SPAN_PX = 4
 """Under a part on a stand the table is dim, so that black paint hardly stands out from it."""
-_SOLID_SLACK_PX = 1
-"""A rounded outline seems to lie further in than a sharp one beside it."""
 _LOG_LEVELS, _LOG_FOOT = 30, 20
 _TEXTURE_MM_PER_PX = 0.5
 _SAME_SURFACE_CORRELATION = 0.3
@@ -91,19 +89,15 @@ def locate_part(
     roughly = nominal.moved(motion)
     # A rounded outline darkens gradually, and is steepest at its very end only in this form.
     shown = image if is_sheet else _LOG_LEVELS * np.log1p(image / np.float32(_LOG_FOOT))
-    fitter = EdgeFitter(
-        shown,
-        lens.in_frame,
-        roughly,
-        axes,
-        *(() if is_sheet else (_SOLID_SPAN_PX, _SOLID_SLACK_PX)),
-    )
+    span_px = 1 if is_sheet else _SOLID_SPAN_PX
+    fitter = EdgeFitter(shown, lens.in_frame, roughly, axes, span_px, may_be_rounded=not is_sheet)
     fit = fitter.fit(contours_from(roughly), is_sheet, start_is_measured=False)
     try:
         _require_this_part(fit, roughly, face if is_sheet else None)
     except CannotInspect as error:
         if error.code != "part_out_of_view":
-            _require_clear_frame(frame, fit)
+            # A rounded outline reads as wide as a blurred one.
+            _require_clear_frame(frame, fit.blur_px if is_sheet else None)
         raise
     motion = motion @ fit.motion
     _require_in_place(motion, fit.contours.centre_mm, axes, rules)
@@ -190,7 +184,7 @@ def _require_this_part(fit: EdgeFit, viewpoint: Viewpoint, sheet: Face | None) -
             )
 
 
-def _require_clear_frame(frame: Frame, fit: EdgeFit) -> None:
+def _require_clear_frame(frame: Frame, blur_px: float | None) -> None:
     """Glare or blur hides the right part's outline too, and is then the cause to name."""
     if (clipped := np.mean(frame.pixels[::3, ::3] >= SATURATED_LEVEL)) > _GLARE_SHARE:
         raise CannotInspect(
@@ -198,10 +192,10 @@ def _require_clear_frame(frame: Frame, fit: EdgeFit) -> None:
             f"The part cannot be made out, since {clipped:.0%} of the placement frame is saturated",
             "Shade the cell from sunlight, or shorten placement.light.exposure_us",
         )
-    if fit.blur_px is not None and fit.blur_px > _DEFOCUSED_PX:
+    if blur_px is not None and blur_px > _DEFOCUSED_PX:
         raise CannotInspect(
             "blurred",
-            f"The part cannot be made out, since its edges are {fit.blur_px:.1f} px wide",
+            f"The part cannot be made out, since its edges are {blur_px:.1f} px wide",
             "Clean and focus the lens; if it is sharp, check the part's type",
         )
 
