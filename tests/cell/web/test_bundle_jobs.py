@@ -30,7 +30,8 @@ from tests.support.stored_parts import begin, make_judgement, review
 pytestmark = pytest.mark.acceptance
 
 CONFIG = EXAMPLES / "simulated-cell.yaml"
-REVIEWED = {"=A1": (9, "dent"), "B": (75, "dent"), "C": (2, None), "undrawn": (49, "dent")}
+REVIEWED = {"=A1": (9, "dent"), "B": (75, "dent"), "undrawn": (49, "dent")}
+REVIEWED |= {"C": (2, None), "D": (8, None)}
 """By part ID: its seed, and a defect that lies in the views."""
 
 
@@ -82,7 +83,7 @@ def test_an_export_teaches_another_pc_whose_bundle_is_then_uploaded(plant, progr
         archive.extractall(progress.folder / "elsewhere")
     monkeypatch.chdir(progress.folder / "elsewhere")
     labelled = [(each.part, each.defect) for each in read_layout(Path("labelled")).entries]
-    assert labelled == [("=a1", "dent"), ("b", "dent"), ("c", None)]
+    assert labelled == [("=a1", "dent"), ("b", "dent"), ("c", None), ("d", None)]
     assert '"=' not in Path("labelled/index.csv").read_text()
 
     command = next(line for line in Path("README.txt").read_text().splitlines() if "learn" in line)
