@@ -18,6 +18,7 @@ from cell.web.messages import (
     RecipeChoice,
     as_line,
 )
+from cell.web.setup_messages import SetupWish
 
 _MESSAGE: TypeAdapter[CellState | OrderAnswer] = TypeAdapter(CellState | OrderAnswer)
 _ANSWER_TIMEOUT_S = 5
@@ -61,7 +62,7 @@ class DaemonLink:
     async def ask(
         self,
         actor: str,
-        wish: Press | RecipeChoice | DemoChange | BatchWish,
+        wish: Press | RecipeChoice | DemoChange | BatchWish | SetupWish,
         action: str | None = None,
         **details: object,
     ) -> OrderAnswer:

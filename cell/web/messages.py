@@ -17,6 +17,7 @@ from cell.daemon.batch_runner import EndedBatch
 from cell.daemon.configuration import Configuration
 from cell.inspection.judgement import Finding, Verdict
 from cell.qualification.known_parts import KnownPart
+from cell.web.setup_messages import CameraState, RecipeInUse, SetupWish
 from drivers.device import Provenance
 
 MAX_LINE_BYTES = 1 << 22
@@ -191,7 +192,7 @@ class Order(BaseModel):
     actor: str
     sent_s: float
     """On the PC's monotonic clock, which both processes share."""
-    wish: Press | RecipeChoice | DemoChange | BatchWish
+    wish: Press | RecipeChoice | DemoChange | BatchWish | SetupWish
     action: str | None = None
     details: dict[str, JsonValue] = {}
     """The daemon audits these if it changes something, since the station may not hear of that."""
@@ -201,6 +202,7 @@ class OrderAnswer(BaseModel):
     number: int
     refusal: str | None
     changed: bool
+    setup: CameraState | RecipeInUse | None = None
 
 
 def as_line(message: BaseModel) -> bytes:
