@@ -76,7 +76,8 @@ def verify(
             if head is None:
                 tell(f"{folder} has no chain of hashes until `cell migrate` begins one")
             else:
-                fields["head" if folder == data_dir else "trials_head"] = head
+                of_batches = f"{folder.name.replace('-', '_')}_head"
+                fields["head" if folder == data_dir else of_batches] = head
                 tell(f"Head of the chain in {folder}: {head}")
         summary = f"Checked the database, the kept bundles and {found.inspections} inspections"
         _conclude(found.problems, summary, fields, as_json)

@@ -85,7 +85,8 @@ def _pack_cell(
         measured = configuration.calibration.model_dump(mode="json", exclude_unset=True)
         packed.writestr("calibration.yaml", as_yaml(measured))
     packed.writestr("cell.yaml", as_yaml(settings))
-    content = content_of(recipe) | {"models": "active-bundle"}
+    content = content_of(recipe)
+    content["models"] = "active-bundle"
     if recipe.cad:
         mesh = recipe.cad.path(configuration.recipe_file(recipe.name))
         content["cad"]["file"] = f"part{mesh.suffix}"
@@ -103,7 +104,7 @@ def _capture_files(stored: StoredInspection) -> Iterator[tuple[str, bytes]]:
         planned = (
             recipe.view_named(capture.side, capture.view) if capture.view else recipe.load_pose
         )
-        shots = []
+        shots: list[dict[str, str]] = []
         for shot, frame in capture.frames.items():
             file, pixel_format = f"{number:03}-{len(shots):02}.png", frame.pixel_format
             shots.append({"name": shot, "file": file})

@@ -30,6 +30,8 @@ from drivers.camera.replay import ReplayCameraSettings, list_photographs
 from drivers.device import DeviceError, Provenance
 from models.runtime.bundle import Bundle, BundleError
 
+_WITHOUT_MODELS = " Or set inference.require_models to false, and make one at the station."
+
 
 class RequestError(Exception):
     """What was asked of this cell cannot be done. The message says why, and what to do."""
@@ -67,10 +69,10 @@ class Configuration:
         """Without the line's credentials, and without bundles, which may be switched meanwhile."""
         return replace(self, bundles={}, line=LineSetup(), activations={})
 
-    def with_stored_recipes(self) -> "Configuration":
-        """With the recipes as their files have them now. Raises ConfigError."""
-        recipes = {name: load_document(self.recipe_file(name), Recipe) for name in self.recipes}
-        return replace(self, recipes=recipes)
+    def with_stored_recipe(self, name: str) -> "Configuration":
+        """With that recipe as its file has it now. Raises ConfigError."""
+        stored = load_document(self.recipe_file(name), Recipe)
+        return replace(self, recipes={**self.recipes, name: stored})
 
     def stored_activations(self) -> Activations:
         return Activations(self.settings.storage.data_dir, self.settings.inference.models)
@@ -178,7 +180,7 @@ class _Loader:
             if not calibration_failed:
                 found = bundle_mismatches(recipe, self._calibration, bundle)
         except BundleError as error:
-            found = [str(error)]
+            found = [f"{error}{_WITHOUT_MODELS * (not recipe.models.exists())}"]
         if self._settings.inference.require_models:
             self._problems += [source.problem(at, problem) for problem in found]
         if bundle and not found:

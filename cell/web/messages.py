@@ -55,7 +55,7 @@ class StationConfig:
     ticket: str | None
     """Signs in a visitor to the demo, for as long as it runs."""
     cell: Configuration
-    """As the daemon was started with it. `Station.configuration` has today's recipes."""
+    """As the daemon was started with it. Its recipes' files may have changed since."""
     first_networks: FirstNetworks | None = field(default=None, kw_only=True)
     """What a recipe without a bundle starts learning from."""
     screen_port: int | None = field(default=None, kw_only=True)

@@ -10,7 +10,6 @@ import structlog
 from pydantic import BaseModel, Field
 
 from cell.configuration.production import Shift
-from cell.daemon.configuration import Configuration
 from cell.records.audit import write_audit
 from cell.records.database import local_time
 from cell.records.errors import StorageError
@@ -96,10 +95,6 @@ class Station:
         self.uploads = Uploads(config.data_dir)
         # Browsers share cookies among a host's ports, and two cells may run on one PC.
         self.cookie = f"cell-{config.port}"
-
-    def configuration(self) -> Configuration:
-        """Blocks. What a command would load now, but with the running daemon's settings."""
-        return self.config.cell.with_stored_recipes()
 
     def records(self, *, writable: bool = False) -> Records:
         """A connection for one request, so that a long export holds up no other."""

@@ -165,7 +165,7 @@ def export(configuration: Configuration, recipe: Recipe, name: str, progress: Pr
     )
     size = f"{archive.rename(progress.folder / name).stat().st_size / 1e6:,.0f} MB"
     return {
-        "summary": f"{len(good_parts)} good parts, {len(labelled)} labelled faces: {size}",
+        "summary": f"Ready to download: {size}",
         "warnings": list(map(for_a_page, warnings)),
         "download": name,
     }
@@ -185,7 +185,7 @@ def _detection(study: DetectionStudy) -> Iterator[tuple[str, str]]:
             widths = ", {:g}–{:g} mm wide".format(*row["widths_mm"]) if row["widths_mm"] else ""
             size = row["stopped"]["a90_95"]
             name = f"{row['kind'].replace('_', ' ')}{widths}: {row['measure']}"
-            yield name, f"{float(f'{size:.2g}'):g} {row['unit']}" if size else "Not shown"
+            yield name, f"{float(f'{size:.2g}'):g} {row['unit']}" if size else "Not established"
     if (alarms := study.false_alarms).total:
         yield "held-out good parts that were not OK", f"{alarms.count} of {alarms.total}"
 

@@ -10,30 +10,13 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from cell.configuration.documents import ConfigError
-from cell.daemon.configuration import RequestError
 from cell.daemon.logs import configure_logs
 from cell.evaluation.priority import take_only_idle_time
-from cell.inspection.capture import CannotInspect
-from cell.records.errors import StorageError, storage_errors
-from cell.web.jobs.wording import for_a_page
-from drivers.device import DeviceError
-from models.data.images import DataError
-from models.runtime.bundle import BundleError
 
 PROGRESS_FILE = "progress.json"
 SCRATCH = "scratch"
 CANCEL_SIGNAL = signal.SIGINT
 _REPORT_PERIOD_S = 0.25
-_REFUSALS = (
-    BundleError,
-    CannotInspect,
-    ConfigError,
-    DataError,
-    DeviceError,
-    RequestError,
-    StorageError,
-)
 
 Result = dict[str, Any]
 """Plain JSON."""
@@ -98,6 +81,10 @@ class JobProcess:
             take_only_idle_time()
 
     def run(self, work: Callable[[Progress], Result]) -> Result:
+        # Imported only now that the process gives way to the cell.
+        from cell.records.errors import storage_errors
+        from cell.web.jobs.wording import REFUSALS, for_a_page
+
         try:
             self._is_working = True
             if self._is_cancelled:
@@ -108,7 +95,7 @@ class JobProcess:
             raise JobCancelled from None
         except MemoryError:
             raise JobFailed("The PC ran out of memory") from None
-        except _REFUSALS as error:
+        except REFUSALS as error:
             raise JobFailed(for_a_page(error)) from None
         finally:
             self._is_working = False

@@ -157,7 +157,8 @@ class Jobs:
 
     async def forget(self, job_id: int) -> None:
         """With its files, if it has ended."""
-        if job_id not in self._running and self._jobs.pop(job_id, None):
+        if job_id in self._jobs and job_id not in self._running:
+            del self._jobs[job_id]
             await asyncio.to_thread(shutil.rmtree, self.folder_of(job_id), ignore_errors=True)
 
     async def ended(self, job_id: int) -> Job:

@@ -2,7 +2,25 @@
 
 import re
 
+from cell.configuration.documents import ConfigError
+from cell.daemon.configuration import RequestError
+from cell.inspection.capture import CannotInspect
 from cell.qualification.kept_runs import LOAD_AGAIN
+from cell.records.errors import StorageError
+from drivers.device import DeviceError
+from models.data.images import DataError
+from models.runtime.bundle import BundleError
+
+REFUSALS = (
+    BundleError,
+    CannotInspect,
+    ConfigError,
+    DataError,
+    DeviceError,
+    RequestError,
+    StorageError,
+)
+"""Their messages say why, and what to do."""
 
 _IN_PLACE_OF = {
     re.escape(LOAD_AGAIN): "Run the known parts at the cell, on the Models page",

@@ -12,7 +12,7 @@ from fastapi.responses import FileResponse, HTMLResponse
 from pydantic import BaseModel, Field
 
 from cell.commissioning.bundle_library import BundleLibrary
-from cell.commissioning.collection.good_parts import DEFAULT_MINUTES, station_good_parts
+from cell.commissioning.collection.good_parts import DEFAULT_MINUTES
 from cell.commissioning.limits.changing import Production
 from cell.commissioning.qualifying import LoadedQualification
 from cell.commissioning.training_export import require_room
@@ -25,7 +25,9 @@ from cell.qualification.known_parts import (
     read_known_parts,
     typed_known_parts,
 )
-from cell.records.database import local_time
+from cell.records.database import has_database, local_time
+from cell.records.purpose import GOOD_PARTS
+from cell.records.reader import Records
 from cell.web.bundle_figures import SIMULATED, KnownPartRow, ModelsOverview, overview_of
 from cell.web.jobs import qualifying
 from cell.web.jobs.limits import preview
@@ -78,9 +80,9 @@ class _Subject:
     """One of the cell's recipes, as its file has it now."""
 
     def __init__(self, recipe: str, station: TheStation) -> None:
-        self.configuration: Configuration = station.configuration()
-        if recipe not in self.configuration.recipes:
+        if recipe not in station.config.cell.recipes:
             raise HTTPException(404, f"No recipe is named {recipe}")
+        self.configuration: Configuration = station.config.cell.with_stored_recipe(recipe)
         self.recipe: Recipe = self.configuration.recipes[recipe]
         self.library = BundleLibrary(self.configuration, self.recipe)
 
@@ -163,13 +165,14 @@ async def take_good_parts(
     await _order(station, account.name, wish)
 
 
-@router.get(f"{_API}/good-parts/{{run}}/picture", response_class=FileResponse)
-def good_part_picture(run: Id, subject: Subject) -> FileResponse:
+@router.get("/api/good-parts/{run}/picture", response_class=FileResponse)
+def good_part_picture(run: Id, station: TheStation) -> FileResponse:
     """Its first face, as a JPEG."""
-    for stored in station_good_parts(subject.configuration, subject.recipe):
-        if stored.record.id == run:
-            for picture in filter(Path.is_file, stored.record.pictures.values()):
-                return FileResponse(picture, media_type="image/jpeg")
+    if has_database(folder := station.config.data_dir / GOOD_PARTS):
+        with Records.open(folder) as records:
+            record = records.get(run)
+        for picture in filter(Path.is_file, record.pictures.values() if record else ()):
+            return FileResponse(picture, media_type="image/jpeg")
     raise HTTPException(404, f"No good part with a picture has the number {run}")
 
 

@@ -69,7 +69,7 @@ const showGoodParts = onChange((parts) => {
       unticked[tick.checked ? "delete" : "add"](partId);
       draw();
     };
-    const picture = face ? [html("img", { src: `/api${base}/good-parts/${id}/picture`, alt: "", loading: "lazy" })] : [];
+    const picture = face ? [html("img", { src: `/api/good-parts/${id}/picture`, alt: "", loading: "lazy" })] : [];
     return html("label", { class: "check" }, tick, ...picture, html("span", { class: "part-id" }, partId, html("small", {}, time.slice(0, 16).replace("T", " "))));
   };
   byId("good-parts").replaceChildren(...parts.map(tile));

@@ -62,7 +62,7 @@ def plant(tmp_path_factory):
                 continue
             masks = flaw_masks(part, 0, (-150, 110), shape, DEFAULT_MM_PER_PX)
             write_labels(record.path, "front", FaceLabels(defect, masks, DEFAULT_MM_PER_PX, "test"))
-    return configuration.for_other_process().with_stored_recipes()
+    return configuration.for_other_process().with_stored_recipe("panel")
 
 
 @pytest.fixture
