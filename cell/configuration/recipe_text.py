@@ -89,10 +89,10 @@ class _Composer(yaml.SafeLoader):
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         event: Any = self.peek_event()  # type: ignore[no-untyped-call]
-        node = super().compose_node(parent, index)
+        node, marks = super().compose_node(parent, index), (event.start_mark, event.end_mark)
         if not isinstance(event, yaml.AliasEvent):
             return node
-        self.aliases.append(_Alias("", node, event.start_mark, event.end_mark))
+        self.aliases.append(_Alias("", node, *marks))
         return self.aliases[-1]
 
 

@@ -1,5 +1,6 @@
 """Writes the service's files, fitted to this installation and this cell's devices."""
 
+import json
 import os
 import re
 import subprocess
@@ -58,7 +59,7 @@ def write_files(root: Path, settings: Settings | None) -> list[Path]:
         f"/opt/{NAME}/bin/cell", f"{_plain(sys.executable)} -P -m cell"
     )
     if settings:
-        folders = sorted({f"-{_plain(str(file.parent))}" for file in settings.recipes})
+        folders = sorted({_quoted(f"-{file.parent}") for file in settings.recipes})
         unit = unit.replace(f"-{CONFIG.parent}/recipes", " ".join(folders))
     if settings and getattr(settings.display, "output", None) == "kms":
         unit = unit.replace("#SupplementaryGroups=", "SupplementaryGroups=")
@@ -138,6 +139,11 @@ def _port_rules(settings: Settings | None) -> str:
             'ENV{ID_MM_DEVICE_IGNORE}="1"\n'
         )
     return rules
+
+
+def _quoted(word: str) -> str:
+    """A unit takes C's escapes, and expands what follows a %."""
+    return json.dumps(word, ensure_ascii=False).replace("%", "%%")
 
 
 def _plain(path: str) -> str:

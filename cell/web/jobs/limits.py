@@ -31,7 +31,7 @@ def preview(
     progress(None, "Loading the bundle")
     bundle = configuration.open_bundle(candidate, models)
     replay = CandidateReplay(candidate, bundle.folder, stored_models=False, in_shadow=True)
-    flips, others, simulated, problems = [], 0, False, list[str]()
+    flips, others, simulated, problems = list[Result](), 0, False, list[str]()
     with Records.open(configuration.settings.storage.data_dir) as records:
         found = list(records.search(Search(recipe=candidate.name), newest_first=True, limit=count))
         running = records.setup(production.setup_id)

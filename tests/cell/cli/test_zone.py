@@ -74,6 +74,7 @@ def test_a_painted_ring_becomes_a_zone_that_can_be_replaced_and_removed(painted,
 
     assert invoke("zone", "remove", recipe_file, "ring").exit_code == 0
     assert load_document(recipe_file, Recipe) == before
+    assert recipe_file.read_text() == (ROOT / "config/recipes/painted-panel.yaml").read_text()
 
 
 @pytest.mark.parametrize(

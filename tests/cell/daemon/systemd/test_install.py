@@ -59,6 +59,16 @@ def test_its_exposure_is_at_most_three(root, output):
     assert done.returncode == 0, done.stdout
 
 
+def test_the_service_may_write_its_recipes_and_not_its_settings(root):
+    settings = yaml.safe_load((root / CONFIG).read_text())
+    (root / CONFIG).write_text(yaml.safe_dump(settings | {"recipes": ["/srv/100% ours/a.yaml"]}))
+    assert run_install(root).exit_code == 0
+    assert '\nReadWritePaths="-/srv/100%% ours"\n' in (root / INSTALLED).read_text()
+    assert directive("ReadOnlyPaths", root / INSTALLED) == [f"-/{CONFIG}"]
+    done = analyze("verify", "--recursive-errors=no", root / INSTALLED)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
 def test_the_sandbox_leaves_the_devices_within_reach():
     assert {"char-ttyUSB", "char-ttyACM", "char-drm", "char-usb_device"} < {
         *directive("DeviceAllow")
