@@ -27,6 +27,7 @@ from cell.records.recipe_versions import (
     StaleEditError,
     Version,
 )
+from cell.records.setups import NO_BUNDLE
 from drivers.device import Provenance
 from models.runtime.bundle import MANIFEST, REFERENCE, Bundle
 
@@ -77,8 +78,10 @@ class RecipeLimits:
         return self.with_version(self.pending) if self.pending else self.state.recipe
 
     @cached_property
-    def bundle(self) -> Bundle:
-        """The active one."""
+    def bundle(self) -> Bundle | None:
+        """The active one. A cell may run without, until its first is made."""
+        if self._running[1]["bundle"] == NO_BUNDLE:
+            return None
         folder = self._configuration.stored_activations().models_of(self.state.recipe)
         return _opened(folder, _modified(folder / MANIFEST))
 
@@ -86,7 +89,9 @@ class RecipeLimits:
         return with_limits_of(self.state.recipe, self.versions.recipe_of(version))
 
     def fingerprint(self, recipe: Recipe) -> Fingerprint:
-        return self._configuration.fingerprint(recipe, self.bundle)
+        calibration, camera = self._configuration.calibration, self._configuration.settings.camera
+        sha256 = self.bundle.sha256 if self.bundle else NO_BUNDLE
+        return fingerprint_of(recipe, calibration, sha256, camera)
 
     def configuration_with(self, recipe: Recipe) -> Configuration:
         recipes = {**self._configuration.recipes, recipe.name: recipe}
@@ -94,6 +99,8 @@ class RecipeLimits:
 
     def unfit(self, recipe: Recipe) -> str | None:
         """Why the daemon would not start with it."""
+        if self.bundle is None:
+            return None
         found = bundle_mismatches(recipe, self._configuration.calibration, self.bundle)
         if found and _excluded(recipe) != _excluded(self.state.recipe):
             # Learning at the station takes the recipe's file, which cannot have the change yet.
@@ -160,7 +167,7 @@ class RecipeLimits:
             self.versions.require_writable()
 
     def put_to_use(self, stamp: str, actor: str) -> None:
-        """Writes any pending limits to the file, and has the daemon take the file's.
+        """Writes any pending limits to the file, and has a daemon with a bundle take the file's.
 
         Raises RequestError or StaleEditError, and what `RecipeVersions` and activating do.
         """
@@ -169,8 +176,9 @@ class RecipeLimits:
         self.require_usable(stamp)
         if self.pending:
             self.versions.write(self.newest, stamp, actor, self.pending.reason)
-        configuration = self.configuration_with(self.newest)
-        activate_limits(configuration, self.newest, actor, even_unqualified=True)
+        if self.bundle:
+            configuration = self.configuration_with(self.newest)
+            activate_limits(configuration, self.newest, actor, even_unqualified=True)
 
     @property
     def _camera(self) -> Provenance:

@@ -38,6 +38,7 @@ from cell.web.link import DaemonLost
 from cell.web.messages import Strict
 from cell.web.rendering import render
 from cell.web.routes.parameters import Anyone, AsQuality, Id, TheStation, may_view
+from models.runtime.manifest import Manifest
 
 router = APIRouter(dependencies=[Depends(may_view)], tags=["Limits"])
 
@@ -70,6 +71,7 @@ class Standing(BaseModel):
     """Of the newest limits."""
 
     running: bool = Field(description="The cell judges by them.")
+    has_bundle: bool = Field(description="Without one, the cell takes them at its next start.")
     must_qualify: bool
     unqualified: str | None
     failure: str | None = Field(description="Why they failed a qualification, if they did.")
@@ -149,17 +151,18 @@ async def page(
 def get_limits(limits: _TheLimits) -> LimitsState:
     """The newest limits and zones, where they stand, and the recipe's versions."""
     state, recipe, permit, labels = limits.state, limits.newest, limits.permit, limits.labels
-    manifest, refusal = limits.bundle.manifest, limits.refusal()
+    manifest, refusal = limits.bundle.manifest if limits.bundle else None, limits.refusal()
     return LimitsState(
         stamp=state.stamp,
         sheet=sheet_of(recipe),
         pending=limits.pending.number if limits.pending else None,
         in_file=state.in_file.number if state.in_file else None,
         versions=list(reversed(state.versions)),
-        kinds=keys_by_kind(recipe, manifest.kinds),
+        kinds=keys_by_kind(recipe, manifest.kinds if manifest else ()),
         paint_keys=[k for k in PaintLimits.model_fields if recipe.measures_relief or "colour" in k],
         standing=Standing(
             running=limits.is_running,
+            has_bundle=manifest is not None,
             must_qualify=limits.must_qualify,
             unqualified=permit.unqualified,
             failure=limits.failure,
@@ -168,10 +171,13 @@ def get_limits(limits: _TheLimits) -> LimitsState:
             known_parts=list(labels.parts) if labels and permit.replayable else None,
             code=labels.code if labels else None,
             needs_confirming=bool(labels and labels.needs_confirming),
-            needs_vouching=not names_what_taught_it(manifest)
-            or require_unseen([], manifest, vouched=True) > 0,
+            needs_vouching=bool(manifest and _may_know_others(manifest)),
         ),
     )
+
+
+def _may_know_others(manifest: Manifest) -> bool:
+    return not names_what_taught_it(manifest) or require_unseen([], manifest, vouched=True) > 0
 
 
 @router.get(f"{_OF_RECIPE}/shape", response_class=Response)

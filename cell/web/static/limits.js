@@ -107,7 +107,7 @@ function showNewest() {
   say("newest", version ? `Version ${version.number}` : "The limits in the recipe");
   const byline = version && !version.found ? note("muted", `Saved by ${version.actor}, ${moment(version.time)}`) : "";
   byId("newest-changes").replaceChildren(...(version ? [html("p", {}, version.reason), byline, changeTable(version.changes, version.more_changes)] : []));
-  byId("use").hidden = standing.running && !pending;
+  byId("use").hidden = !pending && (standing.running || !standing.has_bundle);
   byId("outlook").replaceChildren(...outlook(standing, pending));
   byId("qualification").replaceChildren(...qualification(standing));
   byId("qualifying").hidden = !(standing.unqualified && standing.known_parts?.length);
@@ -121,7 +121,8 @@ const showLabels = onChange((given) => {
   byId("known-parts").replaceChildren(labels?.node ?? "");
 });
 
-function outlook({ running, refusal, must_qualify: must, unqualified, unchecked }, pending) {
+function outlook({ running, refusal, has_bundle: hasBundle, must_qualify: must, unqualified, unchecked }, pending) {
+  if (!hasBundle) return [note("warning", "This recipe has no bundle yet. The cell takes new limits at its next start, so restart it before qualifying.")];
   if (running && !pending) return [note("good", "The cell judges by these limits.")];
   if (refusal) return [note("bad", `${refusal}.`)];
   const next = pending ? "The cell takes them between two parts." : "The recipe has these limits, but the cell has not taken them yet.";

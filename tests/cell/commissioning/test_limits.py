@@ -287,3 +287,14 @@ def test_a_person_is_told_of_a_limit_beyond_the_lens_and_of_a_smaller_inspected_
     share, lens = plant.limits.cautions(recipe)
     assert share.startswith("The inspected share goes from 97")
     assert "scratch_length_mm 0.5 needs pixels" in lens
+
+
+def test_limits_can_be_set_before_there_is_a_bundle(plant, tmp_path):
+    plant.overrides += [f"inference.models={tmp_path / 'none'}", "inference.require_models=false"]
+    plant.restart()
+    plant.save(dent_depth_um="20")
+    plant.use()
+    assert not plant.limits.is_running
+    plant.restart()
+    assert plant.limits.is_running
+    assert plant.setup.recipe.faces()[0].limits.dent_depth_um == 20
