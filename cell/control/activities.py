@@ -88,6 +88,10 @@ class Activities:
         inputs, status = self._panel.inputs, self._feed.current
         self._part_left |= self._part_may_be_gone() or not status.panel_answers
         self._awaits_turning &= not self._part_may_be_turned()
+        asks = bool(status.batch and self._at.policy.schedule.batch)
+        holds = (asks or status.holds_batch_part) and not self._part_may_be_turned()
+        if holds != status.holds_batch_part:
+            self._feed.update(holds_batch_part=holds)
         removed = before.part_present and inputs.part_present is False
         # Without a sensor, whatever lies behind a door that has closed again may be the next part.
         reloaded = inputs.part_present is None and inputs.door_closed and not before.door_closed

@@ -103,9 +103,12 @@ class Sequencer:
 
     def part_refusal(self) -> str | None:
         """Why the cell would take no new part, however it were identified."""
-        policy = self.policy
+        status, policy = self.status.current, self.policy
         return (
-            self.status.current.hold or policy.schedule.start_refusal() or policy.backlog_refusal()
+            status.hold
+            or policy.schedule.start_refusal()
+            or status.leftover
+            or policy.backlog_refusal()
         )
 
     def abort(self, fault: Fault) -> None:

@@ -89,6 +89,8 @@ class Status:
     wants_good_part: bool = False
     batch: BatchProgress | None = None
     """While it is on, no part is production."""
+    holds_batch_part: bool = False
+    """Nothing shows that the fixture's part was exchanged since such a batch asked for one."""
     warnings: tuple[str, ...] = ()
     """Drift, an override in force, and whatever else lasts but stops nothing."""
     drifting: Mapping[str, bool] = field(default_factory=dict)
@@ -111,6 +113,12 @@ class Status:
     def in_fixture(self) -> Record | None:
         """The outcome of the part that lies there, whether or not the lamp shows it."""
         return None if self.part else self.result or self.unjudged or self.unlit
+
+    @property
+    def leftover(self) -> str | None:
+        """Why no production part starts after a batch. Its last part would be released."""
+        is_left = self.holds_batch_part and self.batch is None
+        return "Take out the good or known part first" if is_left else None
 
     @property
     def fault(self) -> Fault | None:
@@ -165,7 +173,8 @@ class Status:
             case State.IDLE:
                 any_part = "the next good part" if self.wants_good_part else "a part"
                 part = f"part {self.wanted_part}" if self.wanted_part else any_part
-                return self.hold or self.barred or f"Load {part}, then press start"
+                obstacle = self.hold or self.barred or self.leftover
+                return obstacle or f"Load {part}, then press start"
             case State.HELD if self.part:
                 return f"{self.part.next_instruction}, then press start"
         return "Returning slowly to the load pose" if machine.recovering else "Inspecting"

@@ -163,7 +163,7 @@ class ScriptedOperator:
         loader, asks_for_any = self.loader, not (status.wanted_part or status.wants_good_part)
         if not (loader and loader.is_loaded and self.supervised and asks_for_any):
             return False
-        if status.machine.state is not State.IDLE:
+        if status.machine.state is not State.IDLE or status.leftover:
             return False
         if loader.is_fresh:
             return loader.planted is None
@@ -287,6 +287,8 @@ class Loader:
         if status.machine.state is State.HELD:
             self._cell.turn_part_over()
             return
+        if status.leftover:
+            self._cell.lift_part()
         self._count += 1
         self.is_fresh, self._loaded_as = True, None
         if status.wanted_part:

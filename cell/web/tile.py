@@ -143,6 +143,8 @@ def _hold(status: Status, backlog: str | None) -> tuple[str | None, str | None]:
         return status.barred, None
     if status.barred:
         return "This recipe may not run production now. Call the quality engineer", status.barred
+    if status.leftover:
+        return status.leftover, None
     return backlog and f"Too many results wait to be sent. {CALL}", backlog
 
 

@@ -90,6 +90,10 @@ class SimulatedCell:
 
     def turn_part_over(self) -> None:
         self.world.side = 1 - self.world.side
+        self.lift_part()
+
+    def lift_part(self) -> None:
+        """For long enough that the sensor notices."""
         self.world.lifted = True
 
     def remove_part(self) -> None:

@@ -13,12 +13,15 @@ from cell.qualification.known_parts import read_known_parts
 from cell.records.backup import back_up
 from cell.records.database import local_time
 from cell.records.reader import Records
+from cell.simulation.operator import loader_of
 from cell.web.batch_orders import models_state, obey_batch
 from cell.web.bundle_figures import overview_of
 from cell.web.messages import EndBatch, GoodPartsWish, KnownPartsWish
+from cell.web.tile import tile_of
 from models.runtime.bundle import Bundle, write_manifest
 from tests.cell.line.cells import command
 from tests.cell.qualification.cells import audited, cell, serving, stored, told, train_on, until
+from tests.support.bench import any_part
 from tests.support.stored_parts import make_bundle
 
 
@@ -34,8 +37,8 @@ def ask_for_known_parts(running, bundle="candidate"):
     return obey_batch(wish, "ann", running)
 
 
-async def begin_known_parts(running):
-    assert ask_for_known_parts(running) is None
+async def begin_known_parts(running, bundle="candidate"):
+    assert ask_for_known_parts(running, bundle) is None
     await until(running, lambda status: status.wanted_part)
     await command(running, "reset")
 
@@ -45,6 +48,11 @@ async def run_wanted(running, plant):
     status = await command(running, "start")
     assert (status.result, status.last, status.outputs.green) == (None, None, False)
     return plant.loaded
+
+
+async def exchange_part(running):
+    running.device_set.simulation.lift_part()
+    await until(running, lambda status: not status.leftover)
 
 
 async def ending(running):
@@ -75,12 +83,33 @@ async def test_known_parts_qualify_a_candidate_and_none_is_production(plant, can
         assert plant.judged_by == [candidate.sha256] * 8
 
         await until(running, lambda status: not status.barred)
+        await exchange_part(running)
         plant.loaded = "production"
         assert (await command(running, "reset", "start")).outputs.green
     assert [len(stored(folder)) for folder in ("data", "data/trials")] == [1, 8]
     (entry,) = audited("qualification")
     assert (entry.actor, entry.details["camera"]) == ("ann", "real")
     assert told("qualification")["qualification"]["frames_sha256"]
+
+
+@pytest.mark.parametrize("how", ["by hand", "by the simulated operator"])
+async def test_a_part_that_was_loaded_for_a_run_is_not_started_as_production(plant, how):
+    async with serving() as running:
+        await begin_known_parts(running, "bundle")
+        obey_batch(EndBatch(batch=1), "ann", running)
+        await ending(running)
+        status = await command(running, "reset")
+        refusal = running.sequencer.command(Command.START, "test")
+        assert refusal == status.instruction == "Take out the good or known part first"
+        assert tile_of(running.sequencer.status.current, None, False).text == refusal
+        if how == "by hand":
+            running.device_set.simulation.remove_part()
+            await until(running, lambda status: not status.leftover)
+            running.device_set.simulation.load_part(any_part())
+        else:
+            loader_of(running).serve(status)
+            await until(running, lambda status: not status.leftover)
+        assert (await command(running, "start")).last.verdict == "OK"
 
 
 @pytest.mark.parametrize("how", ["a person", "the daemon"])
