@@ -14,9 +14,9 @@ from cell.records.purpose import Purpose
 from cell.records.reader import Records
 
 
-async def take_good_parts(runner: BatchRunner, recipe: str, count: int) -> BatchResult:
-    batch = good_parts_batch(runner.setups[recipe].recipe, count)
-    await runner.run(batch, None)
+async def take_good_parts(runner: BatchRunner, name: str, count: int) -> BatchResult:
+    recipe = await runner.recipe_for(name)
+    await runner.run(batch := good_parts_batch(recipe, count), recipe, None)
     usable = sum(not record.outcome.error_code for record in batch.records)
     return BatchResult(usable == count, f"{usable} of {count} good parts were stored")
 
@@ -25,21 +25,21 @@ async def qualify_known_parts(
     runner: BatchRunner,
     configuration: Configuration,
     production: Records,
-    recipe: str,
+    name: str,
     parts: Sequence[KnownPart],
     candidate: Path,
     vouched_unseen: bool,
     actor: str,
 ) -> BatchResult:
-    """With the limits that the cell runs. It resumes an unfinished run, as `cell qualify` does."""
-    running, ledger = runner.setups[recipe].recipe, Ledger(production)
+    """As `cell qualify`: with the limits in the recipe's file, and resuming an unfinished run."""
+    recipe, ledger = await runner.recipe_for(name), Ledger(production)
     qualification = await asyncio.to_thread(
-        LoadedQualification, configuration, running, parts, candidate, vouched_unseen
+        LoadedQualification, configuration, recipe, parts, candidate, vouched_unseen
     )
     trials = (await runner.store_for(Purpose.QUALIFICATION)).records
     batch = await asyncio.to_thread(qualification.batch, ledger, trials)
     try:
-        await runner.run(batch, qualification.bundle)
+        await runner.run(batch, recipe, qualification.bundle)
     finally:
         # Also when the daemon ends, which must not lose a miss.
         entry = await asyncio.to_thread(qualification.record, ledger, trials, batch, actor)

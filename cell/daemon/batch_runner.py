@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
+from cell.configuration.documents import ConfigError
 from cell.configuration.recipe import Recipe
 from cell.control.faults import FaultError
 from cell.control.inspection import Inference
@@ -23,12 +24,13 @@ from cell.control.status import BatchProgress, Status
 from cell.control.storage import Storage
 from cell.daemon.configuration import Configuration, RequestError
 from cell.daemon.storage import Sweeper, open_store
+from cell.qualification.fingerprint import fingerprint_of, optical_changes
 from cell.qualification.gate import QualificationGate
 from cell.records.database import local_time, storable
 from cell.records.errors import StorageError
 from cell.records.purpose import GOOD_PARTS, TRIALS, Purpose
 from cell.records.record import Record
-from cell.records.setups import Setup
+from cell.records.setups import NO_BUNDLE, Setup
 from cell.records.store import Store
 from cell.records.wording import explanation, share_text
 from drivers.device import DeviceError
@@ -37,7 +39,16 @@ from models.runtime.bundle import Bundle, BundleError
 
 BATCH_BEGUN = "batch_begun"
 _ENDING = "The run is ending"
-_REFUSALS = (BundleError, DataError, DeviceError, FaultError, OSError, RequestError, StorageError)
+_REFUSALS = (
+    BundleError,
+    ConfigError,
+    DataError,
+    DeviceError,
+    FaultError,
+    OSError,
+    RequestError,
+    StorageError,
+)
 
 
 @dataclass(frozen=True)
@@ -79,7 +90,8 @@ class BatchRunner:
         until_closed: ExitStack,
     ) -> None:
         """`storages` is the sequencer's own, which gains those of the batches."""
-        self._settings, self._sequencer, self._gate = configuration.settings, sequencer, gate
+        self._configuration, self._settings = configuration, configuration.settings
+        self._sequencer, self._gate = sequencer, gate
         self._storages, self._make_inference = storages, make_inference
         self._production, self._feed = storages[Purpose.PRODUCTION], sequencer.status
         self._until_closed = until_closed
@@ -161,6 +173,17 @@ class BatchRunner:
             self._feed.update(batch=None, wants_good_part=False, recipe=recipe)
             self._reserve(None)
 
+    async def recipe_for(self, name: str) -> Recipe:
+        """The file's, as a command would take it. The cell has cleared only the running paths."""
+        stored = await asyncio.to_thread(self._configuration.with_stored_recipe, name)
+        recipes = self.setups[name].recipe, stored.recipes[name]
+        if changed := optical_changes(*(fingerprint_of(each, None, NO_BUNDLE) for each in recipes)):
+            raise RequestError(
+                f"The recipe's file has other {' and '.join(changed)} than the cell runs."
+                " Restart the daemon"
+            )
+        return stored.recipes[name]
+
     async def store_for(self, purpose: Purpose) -> Store:
         """It stays open, since a part's outcome may be owed to it long after a fault."""
         if purpose not in self._storages:
@@ -172,16 +195,18 @@ class BatchRunner:
             self._storages[purpose] = self._until_closed.enter_context(closing(Storage(store, {})))
         return self._storages[purpose].store
 
-    async def run(self, batch: Batch, bundle: Bundle | None) -> None:
-        """Returns once it is done or ended. Without a `bundle`, no part is judged."""
+    async def run(self, batch: Batch, recipe: Recipe, bundle: Bundle | None) -> None:
+        """Returns once it is done or ended. Without a `bundle`, no part is judged.
+
+        `recipe` is from `recipe_for`.
+        """
         name, store = batch.recipe, await self.store_for(batch.purpose)
         self._show(done=len(batch.records), total=len(batch.part_ids))
         if batch.done:
             return
         self.expect(batch.part_ids)
         admit(self._feed.current.devices, [name] * bool(bundle and bundle.manifest.simulated_only))
-        running = self.setups[name]
-        setup = await asyncio.to_thread(store.keep, running.recipe, running.calibration, bundle)
+        setup = await asyncio.to_thread(store.keep, recipe, self._configuration.calibration, bundle)
         self._storages[batch.purpose].setups[name] = setup
         batch.report = lambda record: self._notice_run(batch, record)
         spare = self._make_inference({name: setup.recipe})

@@ -70,8 +70,10 @@ class Configuration:
         return replace(self, bundles={}, line=LineSetup(), activations={})
 
     def with_stored_recipe(self, name: str) -> "Configuration":
-        """With that recipe as its file has it now. Raises ConfigError."""
-        stored = load_document(self.recipe_file(name), Recipe)
+        """With that recipe as its file has it now. Raises ConfigError or RequestError."""
+        stored = load_document(file := self.recipe_file(name), Recipe)
+        if stored.name != name:
+            raise RequestError(f"{file} now holds another recipe. Restart the daemon")
         return replace(self, recipes={**self.recipes, name: stored})
 
     def stored_activations(self) -> Activations:

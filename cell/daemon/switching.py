@@ -94,7 +94,8 @@ class Switcher:
         if self._activations.is_overruled(activation):
             raise RequestError("it runs with inference.models. Activate with the same setting")
         bundle = await asyncio.to_thread(Bundle.open, self._activations.folder_of(sha256))
-        configuration = await asyncio.to_thread(self._with_limits, name, bundle, activation.limits)
+        limits = activation.limits or await asyncio.to_thread(self._first_limits, name, bundle)
+        configuration = await asyncio.to_thread(self._with_limits, name, bundle, limits)
         new_bundle = sha256 != self._production.setups[name].bundle_sha256
         new_limits = configuration is not self._configuration
         if not (new_bundle or new_limits):
@@ -103,7 +104,7 @@ class Switcher:
         if new_bundle:
             news["bundle_in_use"] = {"bundle_sha256": sha256}
         if new_limits:
-            news["limits_in_use"] = {"limits": activation.limits}
+            news["limits_in_use"] = {"limits": limits}
         await self._switch(name, configuration, bundle, news)
 
     async def _take_exposures(self, name: str) -> None:
@@ -180,6 +181,13 @@ class Switcher:
     def _announce(self, action: str, **details: object) -> None:
         self._production.audit_soon("daemon", action, **details)
         log.info(action, **details)
+
+    def _first_limits(self, name: str, bundle: Bundle) -> str | None:
+        """The file's, for a recipe's first bundle: it was made for them, and no line can stop."""
+        if self._production.setups[name].bundle_sha256 != NO_BUNDLE:
+            return None
+        stored = self._configuration.with_stored_recipe(name)
+        return limits_of(stored.fingerprint(stored.recipes[name], bundle))
 
     def _with_limits(self, name: str, bundle: Bundle, limits: str | None) -> Configuration:
         """They come from the recipe's file, so that a restart runs the very same ones."""

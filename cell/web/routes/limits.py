@@ -71,7 +71,7 @@ class Standing(BaseModel):
     """Of the newest limits."""
 
     running: bool = Field(description="The cell judges by them.")
-    has_bundle: bool = Field(description="Without one, the cell takes them at its next start.")
+    has_bundle: bool = Field(description="Without one, the cell takes them with its first.")
     must_qualify: bool
     unqualified: str | None
     failure: str | None = Field(description="Why they failed a qualification, if they did.")

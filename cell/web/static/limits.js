@@ -122,7 +122,7 @@ const showLabels = onChange((given) => {
 });
 
 function outlook({ running, refusal, has_bundle: hasBundle, must_qualify: must, unqualified, unchecked }, pending) {
-  if (!hasBundle) return [note("warning", "This recipe has no bundle yet. The cell takes new limits at its next start, so restart it before qualifying.")];
+  if (!hasBundle) return [note("warning", "This recipe has no bundle yet. The cell takes the recipe's limits with its first one.")];
   if (running && !pending) return [note("good", "The cell judges by these limits.")];
   if (refusal) return [note("bad", `${refusal}.`)];
   const next = pending ? "The cell takes them between two parts." : "The recipe has these limits, but the cell has not taken them yet.";

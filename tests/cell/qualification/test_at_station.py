@@ -184,3 +184,40 @@ async def test_a_plc_in_control_is_given_no_known_parts(plant, candidate, monkey
     async with serving() as running:
         monkeypatch.setattr(type(running.settings), "plc_in_control", True)
         assert "PLC holds control" in ask_for_known_parts(running)
+
+
+async def test_a_first_bundle_is_qualified_and_used_with_the_limits_in_the_file(plant, candidate):
+    plant.write_recipe(models="absent")
+    async with serving("inference.require_models=false") as running:
+        plant.write_recipe(models="absent", kind_confidence=0.7)
+        await begin_known_parts(running)
+        for _ in range(8):
+            await run_wanted(running, plant)
+        assert (await ending(running)).succeeded
+        cell("activate candidate")
+        await until(running, lambda status: not status.barred)
+        assert running.switcher.running("plate").kind_confidence == 0.7
+
+
+async def test_even_an_unqualified_first_bundle_brings_the_limits_in_the_file(plant):
+    plant.write_recipe(models="absent")
+    async with serving("inference.require_models=false") as running:
+        plant.write_recipe(models="absent", kind_confidence=0.7)
+        cell("activate bundle --unqualified")
+        await until(running, lambda status: not status.barred)
+        assert running.switcher.running("plate").kind_confidence == 0.7
+
+
+@pytest.mark.parametrize(
+    ("changes", "complaint"),
+    [
+        ({"lights": [{"name": "white", "kind": "white", "exposure_us": 999}]}, "other lights"),
+        ({"name": "other"}, "holds another recipe"),
+        ({"sides": []}, "sides"),
+    ],
+)
+async def test_no_parts_are_asked_for_that_the_file_could_not_use(plant, changes, complaint):
+    async with serving() as running:
+        plant.write_recipe(**changes)
+        assert obey_batch(GoodPartsWish(recipe="plate", good_parts=2), "ann", running) is None
+        assert complaint in (await ending(running)).text
