@@ -15,11 +15,14 @@ from cell.daemon.configuration import Configuration
 from cell.records.capture_files import encode_png_fast
 from cell.records.errors import FREE_SPACE, StorageError
 from cell.records.replay import StoredInspection
+from cell.records.store import most_part_bytes
 from models.data.entries import DataEntry, listing, load
 from models.data.stored import write_sample
 from models.runtime.bundle import MANIFEST, Bundle
 
 _DEVICES = {"keyboard", "camera", "arm", "turntable", "display", "panel", "workspace"}
+_SPARE_PARTS = 5
+"""They last until retention has made room again."""
 _FORMULA_STARTS = ("=", "+", "-", "@")
 _README = """Run one of these in this folder, on a PC that has the `train` extra.
 
@@ -36,10 +39,14 @@ Then pack the bundle, and upload it on the station's Models page:
 
 
 def require_room(configuration: Configuration, needed_bytes: int = 0) -> None:
-    """Production's reserve is not for anything else. Raises StorageError."""
-    storage = configuration.settings.storage
-    if shutil.disk_usage(storage.data_dir).free - needed_bytes < storage.min_free_mb * 1e6:
-        problem = f"That would leave the cell less than {storage.min_free_mb:g} MB"
+    """The cell stops once a part would not fit above its reserve. Raises StorageError."""
+    storage, recipes = configuration.settings.storage, configuration.recipes.values()
+    part_bytes = max(most_part_bytes(each, configuration.calibration) for each in recipes)
+    kept_bytes = storage.min_free_mb * 1e6 + _SPARE_PARTS * part_bytes
+    if shutil.disk_usage(storage.data_dir).free - needed_bytes < kept_bytes:
+        problem = (
+            f"That would leave the cell less than the {kept_bytes / 1e6:,.0f} MB that it needs"
+        )
         raise StorageError(problem, FREE_SPACE)
 
 

@@ -158,11 +158,7 @@ class Store:
 
     def room_for_parts(self, setup: Setup) -> int:
         """How many more fit above the reserve, even if their frames do not compress."""
-        recipe, camera = setup.recipe, setup.calibration and setup.calibration.camera
-        frame_px = camera.width_px * camera.height_px if camera else _UNCALIBRATED_FRAME_PX
-        frames = len(recipe.sides)
-        frames += sum(len(recipe.shots(view)) for side in recipe.sides for view in side.views)
-        return int(self._spare_bytes() // (3 * frame_px * frames))
+        return int(self._spare_bytes() // most_part_bytes(setup.recipe, setup.calibration))
 
     def disk_time_left_s(self) -> float | None:
         """At the latest parts' pace, counting what retention may remove. None before any part."""
@@ -370,3 +366,11 @@ class Store:
             destinations = json.loads(start["destinations_json"])
             enqueue(sql, destinations, record.uid, "result", record_to_message(record), id_, now)
             return record
+
+
+def most_part_bytes(recipe: Recipe, calibration: Calibration | None) -> int:
+    camera = calibration.camera if calibration else None
+    frame_px = camera.width_px * camera.height_px if camera else _UNCALIBRATED_FRAME_PX
+    frames = len(recipe.sides)
+    frames += sum(len(recipe.shots(view)) for side in recipe.sides for view in side.views)
+    return 3 * frame_px * frames

@@ -1,5 +1,7 @@
 """What lies beneath the Models page, without a station."""
 
+import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -7,9 +9,13 @@ import pytest
 from cell.commissioning.bundle_library import BUNDLE, BundleLibrary, BundleOrigin
 from cell.commissioning.qualifying import open_ledger
 from cell.commissioning.requalifying import Requalification
+from cell.commissioning.training_export import require_room
 from cell.daemon.configuration import RequestError, load_configuration
+from cell.daemon.storage import open_store
 from cell.qualification.known_parts import require_unseen, typed_known_parts
 from cell.records.database import local_time
+from cell.records.errors import StorageError
+from cell.records.purpose import Purpose
 from cell.web.bundle_figures import overview_of
 from cell.web.jobs.process import Progress
 from cell.web.jobs.qualifying import BundleChangeover
@@ -126,3 +132,15 @@ def test_refusals_on_a_page_name_no_option_or_command(shelf):
         with pytest.raises((RequestError, DataError), match="--") as error:
             refused()
         assert [mark for mark in ("--", "`") if mark in for_a_page(error.value)] == []
+
+
+def test_an_export_or_an_upload_stops_before_the_cell_would_have_to(shelf, monkeypatch):
+    usage, configuration = shutil.disk_usage("."), shelf.configuration
+    with open_store(configuration.settings, Path("data"), Purpose.PRODUCTION) as store:
+        setup, room = configuration.keep(store, "plate"), []
+        for free in range(0, 2 * 10**9, 10**7):
+            monkeypatch.setattr(shutil, "disk_usage", lambda _, n=free: usage._replace(free=n))
+            with suppress(StorageError):
+                require_room(configuration)
+                room.append(store.room_for_parts(setup))
+    assert min(room) == 5
