@@ -28,14 +28,13 @@ from cell.records.purpose import TRIALS
 from cell.records.reader import Records
 from cell.records.record import Record
 from cell.records.setups import NO_BUNDLE
-from cell.web.jobs.wording import for_a_page
+from cell.web.jobs.wording import SIMULATED, for_a_page
 from cell.web.messages import Strict
 from drivers.device import Provenance
 from models.runtime.bundle import REFERENCE, Bundle, BundleError
 from models.runtime.manifest import Manifest
 from models.training.options import can_train
 
-SIMULATED = "Its networks or its reference know only simulated parts: a real camera refuses it"
 _DETECTION = "Planted flaws stopped 90% of the time, at 95% confidence"
 _RATES = {
     "misses": "Defective parts that passed",

@@ -6,13 +6,15 @@ from functools import partial
 from pathlib import Path
 
 from cell.commissioning.bundle_library import BundleLibrary, ListedBundle
-from cell.commissioning.qualifying import BundleChange, activate, activate_limits, open_ledger
+from cell.commissioning.qualifying import activate, open_ledger
 from cell.configuration.recipe import Recipe
 from cell.daemon.configuration import Configuration, RequestError
 from cell.qualification.known_parts import KnownPart
 from cell.reports.pictures import save_picture
 from cell.web.jobs.process import Progress, Result
 from cell.web.jobs.runner import Job, Jobs
+from cell.web.jobs.wording import SIMULATED
+from drivers.device import Provenance
 
 LANE = "qualification"
 """One at a time, so that nothing is activated while its qualification is being decided."""
@@ -42,26 +44,6 @@ async def start_replay(
     )
 
 
-async def start_activating_limits(
-    jobs: Jobs,
-    configuration: Configuration,
-    recipe: Recipe,
-    actor: str,
-    even_unqualified: bool = False,
-) -> Job:
-    """As `cell activate --limits`: `recipe` is what the recipe's file holds now."""
-    return await jobs.start(
-        partial(_activate_limits, configuration, recipe, actor, even_unqualified),
-        kind="activation",
-        title="Activate new limits",
-        actor=actor,
-        recipe=recipe.name,
-        lane=LANE,
-        writes_records=True,
-        cancellable=False,
-    )
-
-
 @dataclass(frozen=True)
 class BundleChangeover:
     """As `cell activate`, but only from the bundle that the person saw to the one they chose."""
@@ -73,6 +55,7 @@ class BundleChangeover:
     rolls_back: bool
     even_unqualified: bool
     actor: str
+    camera: Provenance | None
 
     def require_current(self) -> ListedBundle:
         """Blocks. Raises RequestError."""
@@ -82,7 +65,11 @@ class BundleChangeover:
             raise RequestError("Someone has changed the active bundle meanwhile. Look again")
         if self.rolls_back and earlier != [self.sha256]:
             raise RequestError(f"A roll-back does not lead to {self.sha256[:12]}. Look again")
-        return library.find(self.sha256)
+        listed = library.find(self.sha256)
+        # The daemon would keep its bundle now, but refuse to start again.
+        if listed.manifest.simulated_only and self._camera is Provenance.REAL:
+            raise RequestError(SIMULATED)
+        return listed
 
     async def start(self, jobs: Jobs) -> Job:
         return await jobs.start(
@@ -98,24 +85,29 @@ class BundleChangeover:
 
     def run(self, progress: Progress) -> Result:
         progress(None, "Verifying the bundle")
-        configuration, recipe, folder = (
-            self.configuration,
-            self.recipe,
-            self.require_current().folder,
-        )
-        if self.rolls_back and not self.even_unqualified:
-            # The command only warns afterwards. Here a slip of the finger would stop production.
+        configuration, recipe = self.configuration, self.recipe
+        folder = self.require_current().folder
+        if not self.even_unqualified:
+            # The command knows no camera, and of a roll-back it only warns. Either could stop a line.
             with open_ledger(configuration.settings, writable=False) as ledger:
-                bundle, history = (
-                    configuration.open_bundle(recipe, folder),
-                    ledger.history(recipe.name),
-                )
-            if lack := configuration.permit(recipe, bundle, history).unqualified:
+                history = ledger.history(recipe.name)
+            bundle = configuration.open_bundle(recipe, folder)
+            if lack := configuration.permit(recipe, bundle, history, self._camera).unqualified:
                 raise RequestError(f"With that bundle: {lack}. Qualify it first")
         chosen = None if self.rolls_back else folder
-        return _result_of(
-            activate(configuration, recipe, chosen, self.actor, self.even_unqualified)
-        )
+        change = activate(configuration, recipe, chosen, self.actor, self.even_unqualified)
+        lack = change.unqualified or change.unchecked
+        return {
+            **change.details,
+            "qualified": not change.unqualified,
+            "warning": lack,
+            "summary": "Activated for the next part" + f". {lack}" * bool(lack),
+        }
+
+    @property
+    def _camera(self) -> Provenance:
+        """One that has not answered may be real."""
+        return self.camera or Provenance.REAL
 
 
 def _replay(
@@ -146,20 +138,4 @@ def _replay(
         "candidates_tried": candidates.tried,
         "summary": "Qualified" if entry.passed else f"Not qualified. {report.problems[0]}",
         "files": [PICTURE],
-    }
-
-
-def _activate_limits(
-    configuration: Configuration, recipe: Recipe, actor: str, even_unqualified: bool, _: Progress
-) -> Result:
-    return _result_of(activate_limits(configuration, recipe, actor, even_unqualified))
-
-
-def _result_of(change: BundleChange) -> Result:
-    lack = change.unqualified or change.unchecked
-    return {
-        **change.details,
-        "qualified": not change.unqualified,
-        "warning": lack,
-        "summary": "Activated for the next part" + f". {lack}" * bool(lack),
     }

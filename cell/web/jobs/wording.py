@@ -21,6 +21,7 @@ REFUSALS = (
     StorageError,
 )
 """Their messages say why, and what to do."""
+SIMULATED = "Its networks or its reference know only simulated parts: a real camera refuses it"
 
 _IN_PLACE_OF = {
     re.escape(LOAD_AGAIN): "Run the known parts at the cell, on the Models page",

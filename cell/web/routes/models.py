@@ -28,7 +28,7 @@ from cell.qualification.known_parts import (
 from cell.records.database import has_database, local_time
 from cell.records.purpose import GOOD_PARTS
 from cell.records.reader import Records
-from cell.web.bundle_figures import SIMULATED, KnownPartRow, ModelsOverview, overview_of
+from cell.web.bundle_figures import KnownPartRow, ModelsOverview, overview_of
 from cell.web.jobs import qualifying
 from cell.web.jobs.limits import preview
 from cell.web.jobs.process import Deferred
@@ -47,7 +47,6 @@ from cell.web.messages import (
 from cell.web.rendering import render
 from cell.web.routes.parameters import Anyone, AsQuality, Id, TheRecords, TheStation, may_view
 from cell.web.station import Station
-from drivers.device import Provenance
 from models.data.images import DataError
 from models.runtime.archive import MAX_BUNDLE_BYTES
 from models.runtime.bundle import BundleError
@@ -373,11 +372,9 @@ async def _change(
         rolls_back,
         wanted.unqualified,
         actor,
+        (await _state(station)).camera,
     )
-    listed = await asyncio.to_thread(change.require_current)
-    # The daemon would keep its bundle now, but refuse to start again.
-    if listed.manifest.simulated_only and (await _state(station)).camera is Provenance.REAL:
-        raise RequestError(SIMULATED)
+    await asyncio.to_thread(change.require_current)
     return await change.start(station.jobs)
 
 

@@ -7,12 +7,13 @@ from pathlib import Path
 import pytest
 
 from cell.commissioning.bundle_library import BUNDLE, BundleLibrary, BundleOrigin
-from cell.commissioning.qualifying import open_ledger
+from cell.commissioning.qualifying import activate, open_ledger
 from cell.commissioning.requalifying import Requalification
 from cell.commissioning.training_export import require_room
 from cell.daemon.configuration import RequestError, load_configuration
 from cell.daemon.storage import open_store
 from cell.qualification.known_parts import require_unseen, typed_known_parts
+from cell.qualification.ledger import Qualified
 from cell.records.database import local_time
 from cell.records.errors import StorageError
 from cell.records.purpose import Purpose
@@ -24,6 +25,7 @@ from cell.web.uploads import Uploads
 from drivers.device import Provenance
 from models.data.images import DataError
 from models.runtime import detector
+from models.runtime.bundle import write_manifest
 from tests.cell.qualification.cells import Plant, train_on
 from tests.support.stored_parts import make_bundle
 
@@ -41,8 +43,8 @@ class Shelf:
         origin = BundleOrigin(how="uploaded", actor=actor, time=local_time())
         return self.library.add(Path("made"), origin).sha256
 
-    def change(self, sha256, replaces, rolls_back=False, unqualified=True):
-        options = (sha256, replaces, rolls_back, unqualified, "ann")
+    def change(self, sha256, replaces, rolls_back=False, unqualified=True, camera=Provenance.REAL):
+        options = (sha256, replaces, rolls_back, unqualified, "ann", camera)
         return BundleChangeover(self.configuration, self.recipe, *options).run(Progress(Path()))
 
     def roles(self):
@@ -124,10 +126,11 @@ def test_a_typed_list_meets_the_rules_of_a_file():
 def test_refusals_on_a_page_name_no_option_or_command(shelf):
     parts = typed_known_parts([("A", "good", "", "")])
     unnamed = train_on(make_bundle(Path("unnamed")), "photo.png")
+    new = shelf.library.find(shelf.add(b"new")).folder
     for refused in (
         lambda: require_unseen(parts, unnamed.manifest, vouched=False),
         lambda: Requalification(shelf.configuration, shelf.recipe, parts),
-        lambda: shelf.change(shelf.add(b"new"), shelf.own, unqualified=False),
+        lambda: activate(shelf.configuration, shelf.recipe, new, "ann"),
     ):
         with pytest.raises((RequestError, DataError), match="--") as error:
             refused()
@@ -144,3 +147,29 @@ def test_an_export_or_an_upload_stops_before_the_cell_would_have_to(shelf, monke
                 require_room(configuration)
                 room.append(store.room_for_parts(setup))
     assert min(room) == 5
+
+
+@pytest.mark.parametrize("camera", [Provenance.REAL, None])
+def test_nothing_simulated_is_activated_where_the_camera_may_be_real(shelf, camera):
+    configuration, recipe, rehearsed = shelf.configuration, shelf.recipe, shelf.add(b"rehearsed")
+    entry = Qualified(
+        recipe="plate",
+        fingerprint=configuration.fingerprint(recipe, shelf.library.find(rehearsed)),
+        passed=True,
+        problems=[],
+        camera=Provenance.SIMULATED,
+        runs=[],
+        figures={},
+        ranges={},
+    )
+    with open_ledger(configuration.settings) as ledger:
+        ledger.append(entry, "ann", local_time())
+    with pytest.raises(RequestError, match="not qualified with a real camera"):
+        shelf.change(rehearsed, shelf.own, unqualified=False, camera=camera)
+    assert shelf.change(rehearsed, shelf.own, False, False, Provenance.SIMULATED)["qualified"]
+
+    listed = shelf.library.find(shelf.add(b"simulated"))
+    write_manifest(listed.folder, listed.manifest.model_copy(update={"simulated_only": True}))
+    made = listed.folder.parent.rename("made")
+    with pytest.raises(RequestError, match="a real camera refuses it"):
+        shelf.change(shelf.library.add(made, listed.origin).sha256, rehearsed, camera=camera)
