@@ -17,7 +17,7 @@ from cell.daemon.batch_runner import BATCH_BEGUN
 from cell.daemon.configuration import Configuration
 from cell.inspection.compatibility import mismatches
 from cell.qualification.fingerprint import fingerprint_of
-from cell.qualification.known_parts import KnownPart
+from cell.qualification.known_parts import KnownPart, typed_known_parts
 from cell.qualification.labels import label_sheet
 from cell.qualification.ledger import History, Ledger, Qualified, ReplayBegun
 from cell.qualification.permit import deciding
@@ -56,6 +56,11 @@ class KnownPartRow(Strict):
     def of(cls, part: KnownPart) -> "KnownPartRow":
         size_mm = f"{part.size_mm:g}" if part.size_mm else ""
         return cls(part=part.part_id, label=part.defect or "good", size_mm=size_mm)
+
+
+def known_parts_of(rows: Sequence[KnownPartRow]) -> list[KnownPart]:
+    """Raises DataError."""
+    return typed_known_parts([(r.part, r.label, r.size_mm, r.confirmed) for r in rows])
 
 
 class BundleFigures(BaseModel):

@@ -59,6 +59,13 @@ class DaemonLink:
                 return state
             await self._news.wait()
 
+    async def current(self) -> CellState:
+        """Raises DaemonLost."""
+        try:
+            return await asyncio.wait_for(self.state(), _ANSWER_TIMEOUT_S)
+        except TimeoutError:
+            raise DaemonLost from None
+
     async def ask(
         self,
         actor: str,

@@ -26,32 +26,34 @@ from cell.qualification.known_parts import (
     KnownPart,
     names_what_taught_it,
     require_unseen,
-    typed_known_parts,
 )
 from cell.records.recipe_versions import MAX_REASON_CHARS, Change, Version, changes_between
 from cell.reports.shape import shape_json
+from cell.web.bundle_figures import KnownPartRow, known_parts_of
 from cell.web.jobs import limits as jobs
 from cell.web.jobs.qualifying import LANE, start_replay
 from cell.web.jobs.runner import Job
 from cell.web.jobs.wording import for_a_page
-from cell.web.link import DaemonLost
 from cell.web.messages import Strict
 from cell.web.rendering import render
-from cell.web.routes.parameters import Anyone, AsQuality, Id, TheStation, may_view
+from cell.web.routes.parameters import (
+    Anyone,
+    AsQuality,
+    Id,
+    TheStation,
+    may_view,
+    refusals_for_a_page,
+)
 from models.runtime.manifest import Manifest
 
-router = APIRouter(dependencies=[Depends(may_view)], tags=["Limits"])
+router = APIRouter(dependencies=[Depends(may_view), Depends(refusals_for_a_page)], tags=["Limits"])
 
 _OF_RECIPE = "/api/recipes/{name}/limits"
-_STATE_WAIT_S = 5
 MOST_TRIED = 500
 
 
 async def _production(name: str, station: TheStation) -> Production:
-    try:
-        state = await asyncio.wait_for(station.daemon.state(), _STATE_WAIT_S)
-    except TimeoutError:
-        raise DaemonLost from None
+    state = await station.daemon.current()
     if name not in state.setups:
         raise HTTPException(404, f"No recipe is named {name}")
     return Production(state.setups[name], state.camera)
@@ -123,15 +125,8 @@ class Saving(Draft, Stamped):
     reason: str = Field(max_length=MAX_REASON_CHARS)
 
 
-class LabelRow(Strict):
-    part: str
-    label: str = Field(description="good, or the defect's kind.")
-    size_mm: str = ""
-    confirmed: str = Field(default="", description="The code, once a person has judged it again.")
-
-
 class Qualifying(Stamped):
-    parts: list[LabelRow] = Field(max_length=MAX_PARTS)
+    parts: list[KnownPartRow] = Field(max_length=MAX_PARTS)
     unseen: bool = Field(default=False, description="No listed part taught the bundle.")
 
 
@@ -141,7 +136,7 @@ async def page(
 ) -> HTMLResponse:
     names = list(station.config.cell.recipes)
     if recipe is None:
-        recipe = (await station.feed.next()).cell.recipe
+        recipe = (await station.daemon.current()).recipe
     if recipe not in names:
         raise HTTPException(404, f"No recipe is named {recipe}")
     return render(request, account, "limits", recipes=names, recipe=recipe)
@@ -253,7 +248,7 @@ async def qualify(
     """Qualify the newest limits by replay. Needs the quality role."""
     limits.require_current(asked.stamp)
     recipe = await asyncio.to_thread(lambda: limits.newest)
-    parts = typed_known_parts([(r.part, r.label, r.size_mm, r.confirmed) for r in asked.parts])
+    parts = known_parts_of(asked.parts)
     configuration, title = limits.configuration_with(recipe), "Qualify new limits"
     return await start_replay(
         station.jobs, configuration, recipe, parts, account.name, title, vouched_unseen=asked.unseen

@@ -1,7 +1,6 @@
 """The Models page: from good parts or reviews to a qualified, active bundle, and back."""
 
 import asyncio
-from collections.abc import AsyncIterator
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -21,35 +20,36 @@ from cell.daemon.configuration import Configuration, RequestError
 from cell.inspection.reference.learning import FEWEST_PARTS, MOST_PARTS
 from cell.qualification.known_parts import (
     MAX_PARTS,
-    KnownPart,
     read_known_parts,
-    typed_known_parts,
 )
 from cell.records.database import has_database, local_time
 from cell.records.purpose import GOOD_PARTS
 from cell.records.reader import Records
-from cell.web.bundle_figures import KnownPartRow, ModelsOverview, overview_of
+from cell.web.bundle_figures import KnownPartRow, ModelsOverview, known_parts_of, overview_of
 from cell.web.jobs import qualifying
 from cell.web.jobs.limits import preview
 from cell.web.jobs.process import Deferred
 from cell.web.jobs.runner import Job
-from cell.web.jobs.wording import for_a_page
-from cell.web.link import DaemonLost
 from cell.web.messages import (
-    PATIENCE_S,
     BatchWish,
-    CellState,
     EndBatch,
     GoodPartsWish,
     KnownPartsWish,
     Strict,
 )
 from cell.web.rendering import render
-from cell.web.routes.parameters import Anyone, AsQuality, Id, TheRecords, TheStation, may_view
+from cell.web.routes.parameters import (
+    Anyone,
+    AsQuality,
+    Id,
+    TheRecords,
+    TheStation,
+    may_view,
+    refusals_for_a_page,
+)
 from cell.web.station import Station
 from models.data.images import DataError
 from models.runtime.archive import MAX_BUNDLE_BYTES
-from models.runtime.bundle import BundleError
 from models.training.options import can_train
 
 _API = "/api/models/{recipe}"
@@ -65,14 +65,7 @@ _bundle_job = partial(Deferred, "cell.web.jobs.bundles")
 Sha256 = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 
 
-async def _refusals_for_a_page() -> AsyncIterator[None]:
-    try:
-        yield
-    except (RequestError, DataError, BundleError) as error:
-        raise HTTPException(409, for_a_page(error)) from None
-
-
-router = APIRouter(tags=["Models"], dependencies=[Depends(may_view), Depends(_refusals_for_a_page)])
+router = APIRouter(tags=["Models"], dependencies=[Depends(may_view), Depends(refusals_for_a_page)])
 
 
 class _Subject:
@@ -121,9 +114,6 @@ class QualifyRequest(Strict):
     parts: list[KnownPartRow] = Field(max_length=MAX_PARTS)
     unseen: bool = Field(default=False, description="No listed part taught it without an ID.")
 
-    def known_parts(self) -> list[KnownPart]:
-        return typed_known_parts([(r.part, r.label, r.size_mm, r.confirmed) for r in self.parts])
-
 
 class ChangeRequest(Strict):
     bundle: Sha256
@@ -147,7 +137,7 @@ async def page(
 @router.get(_API)
 async def overview(subject: Subject, station: TheStation, records: TheRecords) -> ModelsOverview:
     """A recipe's bundles with their figures, and its good and known parts."""
-    camera = (await _state(station)).camera
+    camera = (await station.daemon.current()).camera
     return await asyncio.to_thread(
         overview_of, subject.configuration, subject.recipe, records, camera
     )
@@ -280,7 +270,7 @@ def report(sha256: str, subject: Subject) -> Response:
 @router.post(f"{_API}/bundles/{{sha256}}/shadow", status_code=202)
 async def shadow(sha256: str, account: AsQuality, subject: Subject, station: TheStation) -> Job:
     """List the latest parts that a bundle would judge otherwise. Needs the quality role."""
-    recipe, state = subject.recipe, await _state(station)
+    recipe, state = subject.recipe, await station.daemon.current()
     folder = (await asyncio.to_thread(subject.library.find, sha256)).folder
     production = Production(state.setups[recipe.name], state.camera)
     return await station.jobs.start(
@@ -320,7 +310,7 @@ async def run_known_parts(
     wanted: QualifyRequest, account: AsQuality, subject: Subject, station: TheStation
 ) -> None:
     """Have the stopped cell ask for these parts after its next reset. Needs the quality role."""
-    parts, recipe = wanted.known_parts(), subject.recipe
+    parts, recipe = known_parts_of(wanted.parts), subject.recipe
     folder = (await asyncio.to_thread(subject.library.find, wanted.bundle)).folder
     # The daemon checks again. This answers at once, and leaves production alone.
     await asyncio.to_thread(
@@ -337,7 +327,7 @@ async def replay(
     wanted: QualifyRequest, account: AsQuality, subject: Subject, station: TheStation
 ) -> Job:
     """Qualify a bundle on the known parts' stored frames. Needs the quality role."""
-    parts, title = wanted.known_parts(), f"Qualify {wanted.bundle[:12]} by replay"
+    parts, title = known_parts_of(wanted.parts), f"Qualify {wanted.bundle[:12]} by replay"
     folder = (await asyncio.to_thread(subject.library.find, wanted.bundle)).folder
     configuration, recipe = subject.configuration, subject.recipe
     return await qualifying.start_replay(
@@ -372,7 +362,7 @@ async def _change(
         rolls_back,
         wanted.unqualified,
         actor,
-        (await _state(station)).camera,
+        (await station.daemon.current()).camera,
     )
     await asyncio.to_thread(change.require_current)
     return await change.start(station.jobs)
@@ -390,10 +380,3 @@ async def _start(
 async def _order(station: Station, actor: str, wish: BatchWish) -> None:
     if refusal := (await station.daemon.ask(actor, wish)).refusal:
         raise HTTPException(409, refusal)
-
-
-async def _state(station: Station) -> CellState:
-    try:
-        return await asyncio.wait_for(station.daemon.state(), PATIENCE_S)
-    except TimeoutError:
-        raise DaemonLost from None

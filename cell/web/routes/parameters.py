@@ -1,6 +1,6 @@
 """What routes ask for by annotation: the station, the records, who is asking, and filters."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from datetime import date, datetime
 from typing import Annotated, Any, Literal
 
@@ -8,6 +8,7 @@ from fastapi import Depends, HTTPException, Path
 from pydantic import AfterValidator, BaseModel, Field, model_validator
 from starlette.requests import HTTPConnection
 
+from cell.daemon.configuration import RequestError
 from cell.inspection.judgement import Verdict
 from cell.records.accounts import Account, Role
 from cell.records.database import LAST_ID
@@ -15,8 +16,11 @@ from cell.records.reader import Records, Search
 from cell.records.record import Record
 from cell.records.replay import StoredInspection
 from cell.web.access.screen import looks_freely
+from cell.web.jobs.wording import for_a_page
 from cell.web.spans import Span
 from cell.web.station import Station
+from models.data.images import DataError
+from models.runtime.bundle import BundleError
 
 
 async def _station(connection: HTTPConnection) -> Station:
@@ -54,6 +58,14 @@ AsOperator = Annotated[Account, Depends(_holding(Role.OPERATOR))]
 AsQuality = Annotated[Account, Depends(_holding(Role.QUALITY))]
 AsAdmin = Annotated[Account, Depends(_holding(Role.ADMIN))]
 Id = Annotated[int, Path(ge=0, le=LAST_ID)]
+
+
+async def refusals_for_a_page() -> AsyncIterator[None]:
+    """For routes that call what the commands do, whose refusals name options."""
+    try:
+        yield
+    except (RequestError, DataError, BundleError) as error:
+        raise HTTPException(409, for_a_page(error)) from None
 
 
 def _records(station: TheStation) -> Iterator[Records]:

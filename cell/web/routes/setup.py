@@ -15,8 +15,7 @@ from cell.records.accounts import Account
 from cell.records.database import local_time
 from cell.records.recipe_versions import StaleEditError
 from cell.web.calibration_state import CalibrationState, calibration_state
-from cell.web.link import DaemonLost
-from cell.web.messages import PATIENCE_S, Strict
+from cell.web.messages import Strict
 from cell.web.rendering import render
 from cell.web.routes.parameters import AsQuality, TheStation
 from cell.web.setup_messages import CameraState, ExposureUs, Lighting, Look, RecipeInUse, SetupWish
@@ -67,7 +66,7 @@ async def page(
     request: Request, station: TheStation, account: AsQuality, recipe: str | None = None
 ) -> HTMLResponse:
     cell = station.config.cell
-    recipe = recipe or (await _current_recipe(station))
+    recipe = recipe or ((await station.daemon.current()).recipe)
     return render(
         request,
         account,
@@ -181,13 +180,6 @@ def _exposures(station: Station, name: str, in_use: RecipeInUse) -> Exposures:
         earlier_us=exposures.earlier(state),
         in_use=in_use,
     )
-
-
-async def _current_recipe(station: Station) -> str:
-    try:
-        return (await asyncio.wait_for(station.daemon.state(), PATIENCE_S)).recipe
-    except TimeoutError:
-        raise DaemonLost from None
 
 
 async def _require_halted(station: Station, account: Account, name: str) -> None:
