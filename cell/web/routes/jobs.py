@@ -4,9 +4,9 @@ from fastapi import APIRouter, Depends, HTTPException
 from fastapi.responses import FileResponse
 
 from cell.web.jobs.runner import Job
-from cell.web.routes.parameters import AsQuality, Id, TheStation, may_view
+from cell.web.routes.parameters import AsQuality, Id, TheStation, holds_quality
 
-router = APIRouter(prefix="/api/jobs", tags=["Jobs"], dependencies=[Depends(may_view)])
+router = APIRouter(prefix="/api/jobs", tags=["Jobs"], dependencies=[Depends(holds_quality)])
 
 
 @router.get("")

@@ -37,16 +37,17 @@ from cell.web.jobs.wording import for_a_page
 from cell.web.messages import Strict
 from cell.web.rendering import render
 from cell.web.routes.parameters import (
-    Anyone,
     AsQuality,
     Id,
     TheStation,
-    may_view,
+    holds_quality,
     refusals_for_a_page,
 )
 from models.runtime.manifest import Manifest
 
-router = APIRouter(dependencies=[Depends(may_view), Depends(refusals_for_a_page)], tags=["Limits"])
+router = APIRouter(
+    dependencies=[Depends(holds_quality), Depends(refusals_for_a_page)], tags=["Limits"]
+)
 
 _OF_RECIPE = "/api/recipes/{name}/limits"
 MOST_TRIED = 500
@@ -132,7 +133,7 @@ class Qualifying(Stamped):
 
 @router.get("/limits", include_in_schema=False)
 async def page(
-    request: Request, account: Anyone, station: TheStation, recipe: str | None = None
+    request: Request, account: AsQuality, station: TheStation, recipe: str | None = None
 ) -> HTMLResponse:
     names = list(station.config.cell.recipes)
     if recipe is None:
@@ -191,7 +192,7 @@ def get_version(version: Id, limits: _TheLimits) -> Draft:
 
 
 @router.post(f"{_OF_RECIPE}/check")
-def check(_: AsQuality, draft: Draft, limits: _TheLimits) -> Checked:
+def check(draft: Draft, limits: _TheLimits) -> Checked:
     """What is wrong with these limits, or what they change. Needs the quality role."""
     try:
         recipe = with_sheet(limits.state.recipe, draft.sheet)
@@ -206,7 +207,7 @@ def check(_: AsQuality, draft: Draft, limits: _TheLimits) -> Checked:
 
 
 @router.post(f"{_OF_RECIPE}/stroke", response_model_exclude_none=True)
-def paint(_: AsQuality, painting: Painting, limits: _TheLimits) -> dict[str, list[FaceRegion]]:
+def paint(painting: Painting, limits: _TheLimits) -> dict[str, list[FaceRegion]]:
     """A zone's areas after one more stroke. It stores nothing. Needs the quality role."""
     areas = after_stroke(limits.state.recipe, painting.areas, painting.stroke, painting.erase)
     return {face: list(regions) for face, regions in areas.items()}

@@ -39,12 +39,11 @@ from cell.web.messages import (
 )
 from cell.web.rendering import render
 from cell.web.routes.parameters import (
-    Anyone,
     AsQuality,
     Id,
     TheRecords,
     TheStation,
-    may_view,
+    holds_quality,
     refusals_for_a_page,
 )
 from cell.web.station import Station
@@ -65,7 +64,9 @@ _bundle_job = partial(Deferred, "cell.web.jobs.bundles")
 Sha256 = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 
 
-router = APIRouter(tags=["Models"], dependencies=[Depends(may_view), Depends(refusals_for_a_page)])
+router = APIRouter(
+    tags=["Models"], dependencies=[Depends(holds_quality), Depends(refusals_for_a_page)]
+)
 
 
 class _Subject:
@@ -123,7 +124,7 @@ class ChangeRequest(Strict):
 
 @router.get("/models", include_in_schema=False)
 async def page(
-    request: Request, account: Anyone, station: TheStation, recipe: str | None = None
+    request: Request, account: AsQuality, station: TheStation, recipe: str | None = None
 ) -> HTMLResponse:
     recipes = list(station.config.cell.recipes)
     if recipe is not None and recipe not in recipes:
@@ -294,7 +295,7 @@ def remove(sha256: str, account: AsQuality, subject: Subject, station: TheStatio
 
 @router.post("/api/known-parts")
 def read_list(
-    table: Annotated[bytes, Body(media_type="application/octet-stream")], _: AsQuality
+    table: Annotated[bytes, Body(media_type="application/octet-stream")],
 ) -> list[KnownPartRow]:
     """Read a CSV file as `cell qualify` does. It stores nothing. Needs the quality role."""
     with TemporaryDirectory() as scratch:

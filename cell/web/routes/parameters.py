@@ -55,7 +55,8 @@ def _holding(role: Role) -> Callable[[Account | None], Account]:
 
 
 AsOperator = Annotated[Account, Depends(_holding(Role.OPERATOR))]
-AsQuality = Annotated[Account, Depends(_holding(Role.QUALITY))]
+holds_quality = _holding(Role.QUALITY)
+AsQuality = Annotated[Account, Depends(holds_quality)]
 AsAdmin = Annotated[Account, Depends(_holding(Role.ADMIN))]
 Id = Annotated[int, Path(ge=0, le=LAST_ID)]
 

@@ -1,5 +1,5 @@
 // Shows a job's progress, and how it ended.
-import { attempt, call, Refusal } from "./api.js";
+import { attempt, call, Refusal, request } from "./api.js";
 import { html } from "./dom.js";
 
 const POLL_MS = 700;
@@ -48,7 +48,8 @@ export async function watchJob(job, place) {
   while (!hasEnded(job)) {
     await new Promise((resolve) => setTimeout(resolve, POLL_MS));
     try {
-      job = await call("GET", `/jobs/${job.id}`);
+      // Quietly: a person who declines to sign in again is not asked at every poll.
+      job = await (await request("GET", `/jobs/${job.id}`)).json();
     } catch (error) {
       if (!(error instanceof Refusal) || error.status === 404) throw error;
       view.show({ ...job, text: error.message });

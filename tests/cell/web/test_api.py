@@ -127,6 +127,9 @@ def test_roles(operator, quality):
     of_quality |= {f"post /api/models/1/{step}" for step in steps}
     of_quality |= {"post /api/jobs/1/cancel", "post /api/batches/1/end", "post /api/known-parts"}
     of_quality |= {"get /api/exports/1", "put /api/uploads/1", "delete /api/models/1/bundles/1"}
+    reads = ("models/1", "models/1/bundles/1/report", "good-parts/1/picture", "jobs", "jobs/1")
+    reads += ("jobs/1/files/operator", "recipes/operator/limits", "recipes/operator/limits/shape")
+    of_quality |= {f"get /api/{path}" for path in (*reads, "recipes/operator/limits/versions/1")}
     camera, exposures = "/api/setup/camera", "/api/setup/recipes/1/exposures"
     of_quality |= {f"post {camera}", f"put {camera}/1", f"delete {camera}/1", f"put {exposures}"}
     of_quality |= {f"post {camera}/1/search", f"post {exposures}/effect", f"post {exposures}/use"}
@@ -325,6 +328,8 @@ def test_the_cell_s_own_screen_looks_without_a_password_but_changes_nothing(cell
         changes = [(method, at) for method, at in operations(screen) if method != "get"]
         answers = {f"{m} {at}": screen.request(m, at).status_code for m, at in changes}
         assert {name for name, status in answers.items() if status != 401} == OPEN_TO_ALL
-        for path in ("/setup", "/access"):
+        for path in ("/api/models/panel", "/api/recipes/panel/limits", "/api/jobs"):
+            assert screen.get(path).status_code == 401
+        for path in ("/setup", "/limits", "/models", "/access"):
             assert screen.get(path).headers["location"].startswith("/sign-in?next=")
         assert screen.get("/api/live", headers={"Host": "cell.example"}).status_code == 401
