@@ -44,9 +44,7 @@ def require_room(configuration: Configuration, needed_bytes: int = 0) -> None:
     part_bytes = max(most_part_bytes(each, configuration.calibration) for each in recipes)
     kept_bytes = storage.min_free_mb * 1e6 + _SPARE_PARTS * part_bytes
     if shutil.disk_usage(storage.data_dir).free - needed_bytes < kept_bytes:
-        problem = (
-            f"That would leave the cell less than the {kept_bytes / 1e6:,.0f} MB that it needs"
-        )
+        problem = f"That would leave the cell less than {kept_bytes / 1e6:,.0f} MB"
         raise StorageError(problem, FREE_SPACE)
 
 

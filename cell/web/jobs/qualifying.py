@@ -88,7 +88,7 @@ class BundleChangeover:
         configuration, recipe = self.configuration, self.recipe
         folder = self.require_current().folder
         if not self.even_unqualified:
-            # The command knows no camera, and of a roll-back it only warns. Either could stop a line.
+            # The command knows no camera, and only warns of a roll-back. Either can stop a line.
             with open_ledger(configuration.settings, writable=False) as ledger:
                 history = ledger.history(recipe.name)
             bundle = configuration.open_bundle(recipe, folder)

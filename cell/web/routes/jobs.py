@@ -13,13 +13,13 @@ router = APIRouter(prefix="/api/jobs", tags=["Jobs"], dependencies=[Depends(hold
 async def latest_jobs(
     station: TheStation, recipe: str | None = None, kind: str | None = None
 ) -> list[Job]:
-    """The latest ten of each kind, newest first."""
+    """The latest ten of each kind, newest first. Needs the quality role."""
     return station.jobs.latest(recipe, kind)
 
 
 @router.get("/{job}")
 async def one_job(job: Id, station: TheStation) -> Job:
-    """Its progress, or how it ended."""
+    """Its progress, or how it ended. Needs the quality role."""
     if found := station.jobs.get(job):
         return found
     raise HTTPException(404, f"Job {job} is no longer listed")
@@ -35,7 +35,7 @@ async def cancel_job(job: Id, station: TheStation, account: AsQuality) -> Job:
 
 @router.get("/{job}/files/{name}", response_class=FileResponse)
 async def job_file(job: Id, name: str, station: TheStation) -> FileResponse:
-    """One of the `files` that its result names."""
+    """One of the `files` that its result names. Needs the quality role."""
     result = (await one_job(job, station)).result or {}
     file = station.jobs.folder_of(job) / name
     if name not in result.get("files", ()) or not file.is_file():

@@ -145,7 +145,7 @@ async def page(
 
 @router.get(_OF_RECIPE)
 def get_limits(limits: _TheLimits) -> LimitsState:
-    """The newest limits and zones, where they stand, and the recipe's versions."""
+    """The newest limits and zones, where they stand, and the versions. Needs the quality role."""
     state, recipe, permit, labels = limits.state, limits.newest, limits.permit, limits.labels
     manifest, refusal = limits.bundle.manifest if limits.bundle else None, limits.refusal()
     return LimitsState(
@@ -178,13 +178,13 @@ def _may_know_others(manifest: Manifest) -> bool:
 
 @router.get(f"{_OF_RECIPE}/shape", response_class=Response)
 def get_shape(limits: _TheLimits) -> Response:
-    """The part as the recipe's file has it, to paint on."""
+    """The part as the recipe's file has it, to paint on. Needs the quality role."""
     return Response(shape_json(limits.state.recipe), media_type="application/json")
 
 
 @router.get(f"{_OF_RECIPE}/versions/{{version}}")
 def get_version(version: Id, limits: _TheLimits) -> Draft:
-    """An earlier version's limits and zones. Saving them is the way back."""
+    """An earlier version's limits and zones, which can be saved again. Needs the quality role."""
     for each in limits.state.versions:
         if each.number == version:
             return Draft(sheet=sheet_of(limits.with_version(each)))

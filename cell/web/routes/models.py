@@ -137,7 +137,7 @@ async def page(
 
 @router.get(_API)
 async def overview(subject: Subject, station: TheStation, records: TheRecords) -> ModelsOverview:
-    """A recipe's bundles with their figures, and its good and known parts."""
+    """A recipe's bundles with figures, and its good and known parts. Needs the quality role."""
     camera = (await station.daemon.current()).camera
     return await asyncio.to_thread(
         overview_of, subject.configuration, subject.recipe, records, camera
@@ -157,7 +157,7 @@ async def take_good_parts(
 
 @router.get("/api/good-parts/{run}/picture", response_class=FileResponse)
 def good_part_picture(run: Id, station: TheStation) -> FileResponse:
-    """Its first face, as a JPEG."""
+    """Its first face, as a JPEG. Needs the quality role."""
     if has_database(folder := station.config.data_dir / GOOD_PARTS):
         with Records.open(folder) as records:
             record = records.get(run)
@@ -261,7 +261,7 @@ async def verify_upload(
 
 @router.get(f"{_API}/bundles/{{sha256}}/report", response_class=HTMLResponse)
 def report(sha256: str, subject: Subject) -> Response:
-    """What a learned bundle found of planted flaws, as one page."""
+    """What a learned bundle found of planted flaws, as one page. Needs the quality role."""
     if (file := subject.library.find(sha256).report) is None:
         raise HTTPException(404, "That bundle has no report")
     headers = {"Content-Security-Policy": _REPORT_POLICY}
@@ -284,13 +284,15 @@ async def shadow(sha256: str, account: AsQuality, subject: Subject, station: The
 
 
 @router.delete(f"{_API}/bundles/{{sha256}}", status_code=204)
-def remove(sha256: str, account: AsQuality, subject: Subject, station: TheStation) -> None:
+async def remove(sha256: str, account: AsQuality, subject: Subject, station: TheStation) -> None:
     """Remove a candidate. Needs the quality role."""
     for lane in (_MAKING, qualifying.LANE):
         station.jobs.require_free(lane)
-    subject.library.remove(sha256)
+    if (batch := (await station.daemon.current()).models.batch) is not None:
+        raise RequestError(f"The cell is taking parts for {batch.actor}, who may need that bundle")
+    await asyncio.to_thread(subject.library.remove, sha256)
     details = {"recipe": subject.recipe.name, "bundle_sha256": sha256}
-    station.audit_or_log(account.name, "candidate_removed", **details)
+    await asyncio.to_thread(station.audit_or_log, account.name, "candidate_removed", **details)
 
 
 @router.post("/api/known-parts")

@@ -66,7 +66,7 @@ async def page(
     request: Request, station: TheStation, account: AsQuality, recipe: str | None = None
 ) -> HTMLResponse:
     cell = station.config.cell
-    recipe = recipe or ((await station.daemon.current()).recipe)
+    recipe = recipe or (await station.daemon.current()).recipe
     return render(
         request,
         account,
