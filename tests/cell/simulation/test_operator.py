@@ -164,7 +164,7 @@ def test_the_next_part_has_the_chosen_defect_and_no_other(kind):
     loader = Loader(cell, 1, scans=False)
     machine = SimpleNamespace(state=State.IDLE, parked=True)
     status = SimpleNamespace(
-        machine=machine, state_changes=0, wanted_part=None, wants_good_part=False
+        machine=machine, state_changes=0, wanted_part=None, wants_good_part=False, leftover=None
     )
     loader.plant(kind, status)
     loader.serve(status)
