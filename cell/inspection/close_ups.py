@@ -1,10 +1,11 @@
 """A flaw from close by, under the light that shows it best."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import chain
 
 import cv2
 import numpy as np
@@ -26,6 +27,7 @@ from cell.inspection.pixels import (
 )
 from cell.inspection.views import RegisteredView
 from models.data.images import encode_jpeg
+from models.sample import View
 
 SHAPE = "Fringes: red is hollow, blue is raised"
 GLOSS = "Fringes: dark has lost its gloss"
@@ -81,6 +83,13 @@ class _Square:
     def cut(self, image: Floats, view_from_grid: Matrix) -> Floats:
         return resample(image, view_from_grid @ self.grid_from_square, self.shape, np.nan)
 
+    def photograph(self, rgb: Bytes, view: View) -> tuple[Bytes, Mask]:
+        """Its piece of one of the view's images, and how much of that the view saw."""
+        view_from_square = view.view_from_grid @ self.grid_from_square
+        flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
+        cut = cv2.warpPerspective(rgb, view_from_square, self.shape, flags=flags)
+        return np.asarray(cut, np.uint8), resample_mask(view.valid, view_from_square, self.shape)
+
     def contrast(self, candidate: _Candidate) -> float:
         """How far the flaw departs from its surroundings, over how much they vary."""
         flaw = candidate.rgb[self.core & candidate.seen]
@@ -100,23 +109,24 @@ class CloseUps:
 
     def __init__(self, lights: Sequence[Light]) -> None:
         self._lights = [light for light in lights if not isinstance(light, PhaseShiftLight)]
-        self._views: list[tuple[RegisteredView, list[bytes]]] = []
+        self._views: list[tuple[RegisteredView, dict[str, bytes]]] = []
 
     def add(self, seen: RegisteredView, kept: RegisteredView) -> None:
-        """`kept` is the same view without its images, as the gauge keeps it."""
-        jpegs = [encode_jpeg(seen.view.images[light.name], 92) for light in self._lights]
+        """`kept` is the same view as the gauge keeps it, without images. A photograph has them."""
+        lost = [light.name for light in self._lights if light.name not in kept.view.images]
+        jpegs = {name: encode_jpeg(seen.view.images[name], 92) for name in lost}
         self._views.append((kept, jpegs))
 
     def of(
-        self, findings: Iterable[tuple[Finding, Flaw]], face_from_grid: Matrix
+        self, findings: Sequence[tuple[Finding, Flaw]], face_from_grid: Matrix
     ) -> Iterator[CloseUp]:
         """A flaw that no view shows has none."""
-        for finding, flaw in findings:
-            square = _Square(flaw)
-            numbers = _showing([seen for seen, _ in self._views], flaw)
-            showing = [self._views[number] for number in islice(numbers, _MOST_VIEWS)]
-            photographs = [each for view in showing for each in self._photographs(*view, square)]
-            maps = list(_maps([seen for seen, _ in showing], square))
+        views = [seen for seen, _ in self._views]
+        showing = {_Square(flaw): _showing(views, flaw) for _, flaw in findings}
+        cuts = self._photographs(showing)
+        for (finding, _), (square, numbers) in zip(findings, showing.items(), strict=True):
+            photographs = [each for number in numbers for each in cuts[square, number]]
+            maps = list(_maps([views[number] for number in numbers], square))
             best = max(photographs, key=square.contrast, default=None)
             if finding.kind in RELIEF_KINDS and not maps:
                 # Stripes bend over relief, which no contrast of a pattern can tell.
@@ -135,15 +145,26 @@ class CloseUps:
                 yield CloseUp((finding.x, finding.y), best.light, edges, jpeg)
 
     def _photographs(
-        self, kept: RegisteredView, jpegs: Sequence[bytes], square: _Square
-    ) -> Iterator[_Candidate]:
-        view_from_square = kept.view.view_from_grid @ square.grid_from_square
-        seen = resample_mask(kept.view.valid, view_from_square, square.shape)
-        for light, jpeg in zip(self._lights, jpegs, strict=True):
-            bgr = np.asarray(cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR))
-            flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
-            cut = cv2.warpPerspective(bgr, view_from_square, square.shape, flags=flags)
-            yield _Candidate(_label(light), np.asarray(cut[..., ::-1], np.uint8), seen)
+        self, showing: Mapping[_Square, Sequence[int]]
+    ) -> dict[tuple[_Square, int], list[_Candidate]]:
+        """By square and view. Each image is decoded once, since the verdict waits for this."""
+        cuts = defaultdict(list)
+        for number in set(chain(*showing.values())):
+            kept, jpegs = self._views[number]
+            for light in self._lights:
+                rgb = (
+                    _decoded(jpegs[light.name])
+                    if light.name in jpegs
+                    else kept.view.images[light.name]
+                )
+                for square in (each for each in showing if number in showing[each]):
+                    cut = square.photograph(rgb, kept.view)
+                    cuts[square, number].append(_Candidate(_label(light), *cut))
+        return cuts
+
+
+def _decoded(jpeg: bytes) -> Bytes:
+    return np.asarray(cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR_RGB), np.uint8)
 
 
 def _label(light: Light) -> str:
@@ -152,7 +173,7 @@ def _label(light: Light) -> str:
     return f"Stripes: {light.name}" if isinstance(light, StripeLight) else "White light"
 
 
-def _showing(views: Sequence[RegisteredView], flaw: Flaw) -> Iterator[int]:
+def _showing(views: Sequence[RegisteredView], flaw: Flaw) -> list[int]:
     """Those that show most of it first."""
     rim_px = flaw.rim_px[:: 1 + len(flaw.rim_px) // 32]
     counts = []
@@ -160,7 +181,9 @@ def _showing(views: Sequence[RegisteredView], flaw: Flaw) -> Iterator[int]:
         pixels = np.rint(project(seen.view.view_from_grid, rim_px))
         within = ((pixels >= 0) & (pixels < seen.view.valid.shape[::-1])).all(axis=1)
         counts.append(seen.view.valid[*pixels[within].astype(int).T[::-1]].sum())
-    return (int(n) for n in np.argsort(np.negative(counts), kind="stable") if counts[n])
+    return [
+        int(n) for n in np.argsort(np.negative(counts), kind="stable")[:_MOST_VIEWS] if counts[n]
+    ]
 
 
 def _maps(views: Sequence[RegisteredView], square: _Square) -> Iterator[_Candidate]:

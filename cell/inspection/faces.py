@@ -178,7 +178,7 @@ def _close_ups(views: FaceViews, listed: Sequence[AssessedFlaw]) -> tuple[CloseU
     defects = [each for each in listed if _is_defect(each)]
     tolerated = [each for each in listed if not _is_defect(each)]
     shown = [*defects[:_CLOSE_UPS_OF_DEFECTS], *tolerated[:_CLOSE_UPS_OF_TOLERATED]]
-    return tuple(views.close_ups.of(((e.finding, e.flaw) for e in shown), views.face_from_grid))
+    return tuple(views.close_ups.of([(e.finding, e.flaw) for e in shown], views.face_from_grid))
 
 
 def _uncovered_outlines(face: str, uncovered: Mask, face_from_grid: Matrix) -> tuple[Outline, ...]:

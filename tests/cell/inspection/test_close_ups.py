@@ -1,3 +1,6 @@
+from unittest.mock import Mock
+
+import cv2
 import numpy as np
 import pytest
 
@@ -94,3 +97,30 @@ def test_a_flaw_that_no_view_shows_has_none():
     seen = view(FLAW, {"white": 50}, 0.01)
     seen.view.valid[:] = False
     assert close_up("dent", FLAW, [WHITE], seen) is None
+
+
+def test_each_image_is_decoded_once_however_many_flaws_it_shows(monkeypatch):
+    close_ups = CloseUps([WHITE, RAKING])
+    for seed in range(3):
+        seen = view(FLAW, {"white": 4, "raking": 90}, seed=seed)
+        close_ups.add(seen, seen.for_the_gauge())
+    monkeypatch.setattr(cv2, "imdecode", decode := Mock(wraps=cv2.imdecode))
+    (finding,) = make_judgement("NOK", ["scratch"]).defects
+    flaws = [flaw_at(5, 5), FLAW, flaw_at(100, 140)]
+    shown = list(close_ups.of([(finding, flaw) for flaw in flaws], np.eye(3)))
+    assert decode.call_count == 3 * 2
+    assert [read_rgb("a.jpg", each.jpeg)[36, 36, 0] > 180 for each in shown] == [0, 1, 0]
+
+
+def test_a_photograph_is_cut_as_it_is_and_in_its_own_colours(monkeypatch):
+    seen, close_ups = view(FLAW, {"white": 0}), CloseUps([WHITE])
+    seen.view.images["white"][FLAW.window] = (200, 0, 0)
+    with monkeypatch.context() as patch:
+        patch.setattr(cv2, "imencode", None)
+        close_ups.add(seen, seen)
+    (finding,) = make_judgement("NOK", ["stain"]).defects
+    for shown in (
+        *close_ups.of([(finding, FLAW)], np.eye(3)),
+        close_up("stain", FLAW, [WHITE], seen),
+    ):
+        assert read_rgb("a.jpg", shown.jpeg)[36, 36].tolist() == pytest.approx((200, 0, 0), abs=20)
