@@ -1,10 +1,12 @@
 """One face's evidence becomes findings, and a part's faces become its judgement."""
 
 import math
+import warnings
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
@@ -52,6 +54,7 @@ _MOST_GAUGE_SCORE = 100
 _MOST_RULES_NAMED = 3
 _CLOSE_UPS_OF_DEFECTS, _CLOSE_UPS_OF_TOLERATED = 6, 2
 """On one face. Pictures are kept for good, and the verdict waits for them."""
+_Drawing = TypeVar("_Drawing")
 
 
 @dataclass(frozen=True)
@@ -157,6 +160,8 @@ def judge_face(
     ]
     if survey:
         opinions.append(_gauge_opinion(name, gauged))
+    close_ups = _drawn_or((), lambda: _close_ups(views, listed))
+    unseen = _drawn_or((), lambda: _uncovered_outlines(name, uncovered, views.face_from_grid))
     return FaceResult(
         grid,
         listed,
@@ -165,13 +170,18 @@ def judge_face(
         float(uncovered.sum()) * (grid.mm_per_px**2 if grid else 0),
         mask,
         uncovered,
-        replace(views.mosaic.unmarked(views.face_from_grid), close_ups=_close_ups(views, listed)),
-        Explanation(
-            tuple(opinions),
-            _outlines(name, grid, listed),
-            _uncovered_outlines(name, uncovered, views.face_from_grid),
-        ),
+        replace(views.mosaic.unmarked(views.face_from_grid), close_ups=close_ups),
+        Explanation(tuple(opinions), _outlines(name, grid, listed), unseen),
     )
+
+
+def _drawn_or(plain: _Drawing, draw: Callable[[], _Drawing]) -> _Drawing:
+    """A verdict is never lost for the sake of its picture."""
+    try:
+        return draw()
+    except Exception as error:
+        warnings.warn(f"A picture was left out or unmarked: {error!r}", stacklevel=2)
+        return plain
 
 
 def _close_ups(views: FaceViews, listed: Sequence[AssessedFlaw]) -> tuple[CloseUp, ...]:
@@ -290,7 +300,8 @@ def judge_part(faces: Mapping[str, FaceResult], recipe: Recipe | None = None) ->
 
 def _marked(face: FaceResult) -> bytes:
     findings = [(each.finding, each.flaw) for each in face.listed]
-    return draw_findings(face.unmarked.jpeg, face.uncovered, findings)
+    jpeg = face.unmarked.jpeg
+    return _drawn_or(jpeg, lambda: draw_findings(jpeg, face.uncovered, findings))
 
 
 def _with_breaches(

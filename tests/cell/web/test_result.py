@@ -10,6 +10,7 @@ import trimesh
 
 from cell.configuration.cad import KeptMesh
 from cell.geometry.transforms import transform_points
+from cell.inspection import faces
 from cell.records.verification import inspection_problems
 from cell.reports import shape
 from cell.reports.places import place_words
@@ -188,3 +189,17 @@ def test_heat_is_counted_in_squares_of_one_size_on_every_face(store):
     assert not heat_of(
         store.records, setup, parts.MORNING - hour, parts.MORNING + hour, "x"
     ).defects
+
+
+@pytest.mark.parametrize("drawing", ["_close_ups", "_uncovered_outlines", "draw_findings"])
+def test_a_drawing_that_fails_costs_no_verdict(store, monkeypatch, drawing):
+    def fail(*_):
+        raise MemoryError
+
+    sound = shown.judged(BLOCK, ON_THE_BACK)
+    monkeypatch.setattr(faces, drawing, fail)
+    with pytest.warns(UserWarning, match="MemoryError"):
+        record = shown.stored(store, BLOCK, shown.judged(BLOCK, ON_THE_BACK))
+    assert (record.verdict, record.outcome.defects) == ("NOK", sound.defects)
+    result = shown.result_of(store, record)
+    assert is_green(read_rgb("close-up.jpg", result.close_up(result.marks[0]))).any()
