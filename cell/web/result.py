@@ -26,6 +26,7 @@ from cell.reports.shape import SideShape, photograph_shape, shape_of
 from models.data.images import encode_jpeg
 
 _MOST_MARKS = 200
+_BESIDE_OUTLINE = 0.5
 _LEAST_CROP = {"mm": 24, "px": 96}
 _CROP_OVER_FLAW = 1.8
 _CROP_PX = 240
@@ -132,6 +133,7 @@ class Result:
 
     def _of_finding(self, number: int, finding: Finding) -> Mark:
         point, is_paint = (finding.x, finding.y), finding.model == PAINT
+        name = "Flaw" if finding.kind == "unknown" else finding.kind.replace("_", " ").capitalize()
         place = (
             f"Face {finding.face}" if is_paint else self._place(finding.face, point, finding.unit)
         )
@@ -139,28 +141,41 @@ class Result:
             number=0,
             finding=number,
             verdict=finding.verdict,
-            name="Flaw"
-            if finding.kind == "unknown"
-            else finding.kind.replace("_", " ").capitalize(),
+            # Or its ring would seem to point at one spot.
+            name=f"{name} all over" if is_paint else name,
             size=size_text(finding),
             place=place + (f", in zone {finding.zone}" if finding.zone else ""),
             face=finding.face,
             unit=finding.unit,
             point=point,
-            capsule=None if is_paint else self._capsule(finding),
+            capsule=None if is_paint else self._on_curve(finding.face, self._capsule(finding)),
         )
 
     def _capsule(self, finding: Finding) -> Capsule:
         """Around its outline, if one was kept: a scratch or a run is far from round."""
         point = (finding.x, finding.y)
         around = Capsule(point, point, finding.size / 2)
-        outlined = [
-            Capsule.around(np.vstack(each.rings))
+        hulls = [
+            shapely.MultiPoint(np.vstack(each.rings)).convex_hull
             for each in self.stored.record.outcome.explanation.outlines
-            if (each.face, each.kind) == (finding.face, finding.kind) and _spans(each, point)
+            if (each.face, each.kind) == (finding.face, finding.kind)
         ]
-        capsule = min(outlined, key=lambda each: each.spine().length + each.radius, default=around)
+        middle = shapely.Point(point)
+        if not (hulls := [hull for hull in hulls if hull.distance(middle) <= _BESIDE_OUTLINE]):
+            return around
+        own = min(hulls, key=lambda hull: hull.centroid.distance(middle))
+        capsule = Capsule.around(shapely.get_coordinates(own))
         return replace(capsule, radius=max(capsule.radius, around.radius - capsule.spine().length))
+
+    def _on_curve(self, face: str, capsule: Capsule) -> Capsule:
+        """It is drawn straight from end to end, so it widens by what the surface bulges."""
+        if (side := self.side_of(face)) is None or capsule.start == capsule.end:
+            return capsule
+        along = np.linspace(capsule.start, capsule.end, 5)
+        points_mm = np.array([side.locate(face, (x, y))[0] for x, y in along])
+        chord_mm = np.linspace(points_mm[0], points_mm[-1], len(along))
+        bulge_mm = float(np.linalg.norm(points_mm - chord_mm, axis=1).max())
+        return replace(capsule, radius=capsule.radius + bulge_mm)
 
     def _of_area(self, outline: Outline) -> Mark:
         region = _region(outline)
@@ -177,7 +192,7 @@ class Result:
             face=outline.face,
             unit="mm",
             point=point,
-            capsule=Capsule.around(np.vstack(outline.rings)),
+            capsule=self._on_curve(outline.face, Capsule.around(np.vstack(outline.rings))),
             rings=list(outline.rings),
         )
 
@@ -221,11 +236,6 @@ class Result:
             for capture in self.stored.captures():
                 if capture.view in views:
                     yield next(iter(capture.frames.values())).pixels.shape[:2]
-
-
-def _spans(outline: Outline, point: Point) -> bool:
-    corners = np.vstack(outline.rings)
-    return bool(((corners.min(axis=0) - 0.5 <= point) & (point <= corners.max(axis=0) + 0.5)).all())
 
 
 def _region(outline: Outline) -> shapely.Geometry:

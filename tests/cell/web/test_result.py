@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from datetime import timedelta
 
 import numpy as np
@@ -11,6 +12,7 @@ import trimesh
 from cell.configuration.cad import KeptMesh
 from cell.geometry.transforms import transform_points
 from cell.inspection import faces
+from cell.inspection.judgement import Explanation, Outline
 from cell.records.verification import inspection_problems
 from cell.reports import shape
 from cell.reports.places import place_words
@@ -203,3 +205,38 @@ def test_a_drawing_that_fails_costs_no_verdict(store, monkeypatch, drawing):
     assert (record.verdict, record.outcome.defects) == ("NOK", sound.defects)
     result = shown.result_of(store, record)
     assert is_green(read_rgb("close-up.jpg", result.close_up(result.marks[0]))).any()
+
+
+def marks_of(store, recipe, findings, outlines=()):
+    """Each finding is what differs from a scratch on the recipe's first face."""
+    face, judgement = recipe.sides[0].faces[0].name, parts.make_judgement("NOK", ["scratch"])
+    judgement = replace(
+        judgement,
+        defects=tuple(replace(judgement.defects[0], face=face, unit="mm", **f) for f in findings),
+        pictures={},
+        explanation=Explanation((), tuple(Outline(face, "scratch", "NOK", [r]) for r in outlines)),
+    )
+    return shown.result_of(store, shown.stored(store, recipe, judgement)).marks
+
+
+def test_slanted_scratches_side_by_side_each_have_their_own_ring(store):
+    long, short = marks_of(
+        store,
+        SHEET,
+        [{"x": 0, "y": 0, "size": 85}, {"x": 6, "y": -6, "size": 42}],
+        [[(-30, -30), (30, 30)], [(-9, -21), (21, 9)]],
+    )
+    for mark, length_mm in ((long, 85), (short, 42)):
+        assert mark.capsule.spine().centroid.coords[0] == pytest.approx(mark.point, abs=0.1)
+        assert mark.capsule.spine().length == pytest.approx(length_mm, abs=1)
+
+
+def test_a_ring_holds_all_of_a_scratch_that_runs_round_a_curve(store):
+    (mark,) = marks_of(store, built.arch({}), [{"x": 0, "y": 0, "size": 37}], [[(0, -18), (0, 18)]])
+    bulge_mm = built.RADIUS_MM - np.sqrt(built.RADIUS_MM**2 - 18**2)
+    assert mark.capsule.radius == pytest.approx(bulge_mm, abs=0.3)
+
+
+def test_paint_that_is_off_as_a_whole_is_not_tagged_as_a_spot(store):
+    (mark,) = marks_of(store, SHEET, [{"kind": "colour", "model": "paint"}])
+    assert mark.name == "Colour all over"
