@@ -4,6 +4,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+import cv2
+import numpy as np
+
 from cell.inspection.callouts import Capsule, Tag, place_tags
 from cell.inspection.judgement import Verdict
 from cell.records.errors import StorageError
@@ -42,7 +45,7 @@ def figures_of(result: Result) -> Iterator[Figure]:
     if not result.edges and not result.marks:
         return
     pictures = {
-        face: (rgb, edges)
+        face: (np.asarray(cv2.convertScaleAbs(rgb, alpha=result.brightness.get(face, 1))), edges)
         for face, edges in result.edges.items()
         if (rgb := result.picture(face)) is not None
     }

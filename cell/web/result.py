@@ -10,7 +10,9 @@ import numpy as np
 import shapely
 from pydantic import BaseModel, Field
 
+from cell.configuration.lights import PlainLight
 from cell.inspection.callouts import Capsule, Point
+from cell.inspection.conditions import BRIGHTNESS
 from cell.inspection.grid import DEFAULT_MM_PER_PX
 from cell.inspection.judgement import Edges, Finding, Outline, Ring, Verdict
 from cell.inspection.mosaic import Mosaic
@@ -30,6 +32,8 @@ _BESIDE_OUTLINE = 0.5
 _LEAST_CROP = {"mm": 24, "px": 96}
 _CROP_OVER_FLAW = 1.8
 _CROP_PX = 240
+_GREY_SHOWN_AS_STORED = 85
+_DIMMEST, _BRIGHTEST = 0.35, 2.0
 _BACKGROUND = (28, 30, 34)
 
 
@@ -73,6 +77,18 @@ class Result:
             elif size := self._photograph_size(face.name):
                 edges[face.name] = 0, 0, *size
         return edges
+
+    @cached_property
+    def brightness(self) -> dict[str, float]:
+        """By face: what gives a levelled picture its paint's lightness back."""
+        recipe = self.stored.setup.recipe
+        light = recipe.plainest_light()
+        grey = self.stored.record.outcome.conditions.get(f"{BRIGHTNESS}:{light.name}")
+        if grey is None or not isinstance(light, PlainLight):
+            return {}
+        # One for the whole part, or its faces would seem to differ in colour.
+        gain = round(min(max(grey / _GREY_SHOWN_AS_STORED, _DIMMEST), _BRIGHTEST), 2)
+        return {face.name: gain for face in recipe.faces() if face.outline}
 
     @cached_property
     def photographs(self) -> list[SideShape]:

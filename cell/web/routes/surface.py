@@ -28,6 +28,7 @@ class ResultInfo(BaseModel):
     recipe_sha256: str = Field(description="Names the part's shape.")
     photographs: list[dict[str, Any]] = Field(description="As further sides of that shape.")
     pictures: dict[str, Edges] = Field(description="By face: its unmarked picture's edges.")
+    brightness: dict[str, float] = Field(description="By face: the factor to show that picture by.")
     marks: list[Mark]
     last_capture: int | None = Field(description="None if no raw frame is there.")
 
@@ -50,6 +51,7 @@ def get_result(result: TheResult) -> ResultInfo:
         recipe_sha256=record.recipe_sha256,
         photographs=list(map(side_json, result.photographs)),
         pictures=result.edges,
+        brightness=result.brightness,
         marks=result.marks,
         last_capture=captures - 1 if has_frames else None,
     )

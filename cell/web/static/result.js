@@ -128,6 +128,7 @@ export class Result {
     if (bitmap) {
       const [left, top, right, bottom] = this.#data.pictures[face.name];
       context.save();
+      context.filter = `brightness(${this.#data.brightness[face.name] ?? 1})`;
       context.transform(right - left, 0, 0, bottom - top, left, top);
       context.drawImage(bitmap, 0, 0, 1, 1);
       context.restore();

@@ -1,5 +1,7 @@
 """The part with its marks, in Chromium."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
@@ -33,6 +35,9 @@ def cell(tmp_path_factory):
         for paint, albedo in PAINTS.items():
             spots = [*(Spot(at, width_mm=3) for at in CROWD), Spot((0, 0), width_mm=1)]
             keep(paint, PANEL, shown.judged(PANEL, *spots, colour=255 * np.array(albedo) ** 0.45))
+        for raw_grey in (27, 167):
+            lit = replace(shown.judged(PANEL, spots[0]), conditions={"brightness:white": raw_grey})
+            keep(f"grey-{raw_grey}", PANEL, lit)
         on_block = [
             Spot((-38, 30, 24), width_mm=6, only_on=("back",)),
             Spot((10, 10, 30), width_mm=4, only_on=("under",)),
@@ -84,6 +89,14 @@ def test_rejects_are_tagged_large_and_apart_and_no_mark_hides_a_flaw(visitor, ce
     marked = green_in_the_scene(page)
     page.locator(".over").evaluate("node => node.remove()")
     assert len(marked) == len(green_in_the_scene(page)) > 100
+
+
+@pytest.mark.parametrize(("raw_grey", "shown_grey"), [(27, 38), (167, 216)])
+def test_a_levelled_picture_is_shown_as_light_as_its_paint(visitor, cell, raw_grey, shown_grey):
+    visitor.open(f"/parts/{cell.ids[f'grey-{raw_grey}']}")
+    canvas = visitor.page.locator(".scene canvas[width]")
+    middle = "(c) => c.getContext('2d').getImageData(c.width / 2, c.height / 2, 1, 1).data[0]"
+    assert canvas.evaluate(middle) == pytest.approx(shown_grey, abs=4)
 
 
 def test_a_solid_is_turned_to_its_worst_flaw_and_then_by_touch(visitor, cell):

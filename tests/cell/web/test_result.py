@@ -240,3 +240,13 @@ def test_a_ring_holds_all_of_a_scratch_that_runs_round_a_curve(store):
 def test_paint_that_is_off_as_a_whole_is_not_tagged_as_a_spot(store):
     (mark,) = marks_of(store, SHEET, [{"kind": "colour", "model": "paint"}])
     assert mark.name == "Colour all over"
+
+
+def test_black_silver_and_white_paint_show_as_such_though_their_pictures_are_levelled(store):
+    judgement, greys = shown.judged(SHEET, Spot((-50, 30), width_mm=3)), []
+    for raw_grey in (27, 118, 167):
+        lit = replace(judgement, conditions={"brightness:white": raw_grey})
+        figure = next(figures_of(shown.result_of(store, shown.stored(store, SHEET, lit))))
+        greys.append(read_rgb("still.jpg", figure.jpeg)[340, 500, 0])
+    black, silver, white = greys
+    assert black < 50 < 130 < silver < 170 < 200 < white
