@@ -17,7 +17,8 @@ export async function showResult(element, id) {
   if (id === null || id === undefined) return;
   const result = new Result(id, { fixed: true });
   element.append(result.node);
-  if (!(await result.load())) setTimeout(() => shown.get(element) === turn && shown.delete(element), RETRY_MS);
+  if (await result.load()) return;
+  setTimeout(() => shown.get(element) === turn && shown.delete(element) && showResult(element, id), RETRY_MS);
 }
 
 export class Result {

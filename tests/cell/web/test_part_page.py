@@ -150,6 +150,21 @@ def test_any_outcome_shows(visitor, cell, part, words):
     visitor.look(f"part-{part}")
 
 
+def test_a_result_that_could_not_be_fetched_is_asked_for_again(visitor, cell):
+    page = visitor.page
+    visitor.open(f"/parts/{cell.ids['stopped']}")
+    visitor.says("#result", "No picture was stored")
+    page.route("**/result", lambda route: route.abort(), times=1)
+    show_as_live_does = """async (id) => {
+        const { src } = document.querySelector("script[src$='part.js']");
+        const { showResult } = await import(new URL("result.js", src));
+        await showResult(document.getElementById("result"), id);
+        return document.getElementById("result").textContent;
+    }"""
+    assert "does not answer" in page.evaluate(show_as_live_does, cell.ids["block"])
+    visitor.says("#result .words", "back, upper left")
+
+
 def test_the_routes_refuse_what_is_not_there(cell):
     paths = ["recipes/x/shape", "recipes/x/heat", "shapes/x", "inspections/99/result"]
     paths += ["inspections/1/close-ups/99", "inspections/1/unmarked/x"]
