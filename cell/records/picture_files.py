@@ -8,7 +8,7 @@ from typing import Any, Self
 from cell.inspection.judgement import Edges, Judgement
 from cell.records import durable
 from cell.records.capture_files import read_verified
-from cell.records.watermark import marked
+from cell.records.watermark import commented, marked
 from drivers.device import Provenance
 
 
@@ -69,9 +69,11 @@ def write_pictures(
         if unmarked := judgement.unmarked.get(face):
             entry["edges"] = unmarked.edges
             if unmarked.jpeg != jpeg:
-                entry["unmarked"] = write(f"{face}.unmarked.jpg", unmarked.jpeg)
+                entry["unmarked"] = write(
+                    f"{face}.unmarked.jpg", commented(unmarked.jpeg, provenance)
+                )
             entry["close_ups"] = [
-                write(f"{face}.close-up-{number}.jpg", each.jpeg)
+                write(f"{face}.close-up-{number}.jpg", commented(each.jpeg, provenance))
                 | {"at": each.at, "light": each.light, "edges": each.edges}
                 for number, each in enumerate(unmarked.close_ups, 1)
             ]

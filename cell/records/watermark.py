@@ -6,6 +6,7 @@ import numpy as np
 from drivers.device import Provenance
 
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
+_COMMENT_MARKER = b"\xff\xfe"
 
 
 def marked(jpeg: bytes, provenance: Provenance) -> bytes:
@@ -24,3 +25,13 @@ def marked(jpeg: bytes, provenance: Provenance) -> bytes:
             picture, provenance.upper(), place, _FONT, max(pen, 0.3), colour, 2, cv2.LINE_AA
         )
     return cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes()
+
+
+def commented(jpeg: bytes, provenance: Provenance) -> bytes:
+    """For one that a page lays on the part, where letters would pass for a flaw."""
+    if provenance is Provenance.REAL:
+        return jpeg
+    text = provenance.upper().encode()
+    after_header = 4 + int.from_bytes(jpeg[4:6])
+    comment = _COMMENT_MARKER + (len(text) + 2).to_bytes(2) + text
+    return jpeg[:after_header] + comment + jpeg[after_header:]

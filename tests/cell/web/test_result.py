@@ -8,6 +8,7 @@ from datetime import timedelta
 import numpy as np
 import pytest
 import trimesh
+from PIL import Image
 
 from cell.configuration.cad import KeptMesh
 from cell.geometry.transforms import transform_points
@@ -250,3 +251,10 @@ def test_black_silver_and_white_paint_show_as_such_though_their_pictures_are_lev
         greys.append(read_rgb("still.jpg", figure.jpeg)[340, 500, 0])
     black, silver, white = greys
     assert black < 50 < 130 < silver < 170 < 200 < white
+
+
+def test_a_simulated_parts_pictures_without_marks_say_so_themselves(store):
+    record = shown.stored(store, BLOCK, shown.judged(BLOCK, ON_THE_BACK))
+    for name in ("back.unmarked.jpg", "back.close-up-1.jpg"):
+        with Image.open(record.path / name) as picture:
+            assert picture.info["comment"] == b"SIMULATED"
