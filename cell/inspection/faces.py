@@ -160,8 +160,8 @@ def judge_face(
     ]
     if survey:
         opinions.append(_gauge_opinion(name, gauged))
-    close_ups = _drawn_or((), lambda: _close_ups(views, listed))
-    unseen = _drawn_or((), lambda: _uncovered_outlines(name, uncovered, views.face_from_grid))
+    close_ups = _drawn(lambda: _close_ups(views, listed)) or ()
+    unseen = _drawn(lambda: _uncovered_outlines(name, uncovered, views.face_from_grid)) or ()
     return FaceResult(
         grid,
         listed,
@@ -175,13 +175,13 @@ def judge_face(
     )
 
 
-def _drawn_or(plain: _Drawing, draw: Callable[[], _Drawing]) -> _Drawing:
-    """A verdict is never lost for the sake of its picture."""
+def _drawn(draw: Callable[[], _Drawing]) -> _Drawing | None:
+    """None if that fails: a verdict is never lost for the sake of its picture."""
     try:
         return draw()
     except Exception as error:
         warnings.warn(f"A picture was left out or unmarked: {error!r}", stacklevel=2)
-        return plain
+        return None
 
 
 def _close_ups(views: FaceViews, listed: Sequence[AssessedFlaw]) -> tuple[CloseUp, ...]:
@@ -301,7 +301,7 @@ def judge_part(faces: Mapping[str, FaceResult], recipe: Recipe | None = None) ->
 def _marked(face: FaceResult) -> bytes:
     findings = [(each.finding, each.flaw) for each in face.listed]
     jpeg = face.unmarked.jpeg
-    return _drawn_or(jpeg, lambda: draw_findings(jpeg, face.uncovered, findings))
+    return _drawn(lambda: draw_findings(jpeg, face.uncovered, findings)) or jpeg
 
 
 def _with_breaches(

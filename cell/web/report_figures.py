@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
 from cell.inspection.callouts import Capsule, Tag, place_tags
@@ -45,7 +44,7 @@ def figures_of(result: Result) -> Iterator[Figure]:
     if not result.edges and not result.marks:
         return
     pictures = {
-        face: (np.asarray(cv2.convertScaleAbs(rgb, alpha=result.brightness.get(face, 1))), edges)
+        face: ((rgb * result.brightness.get(face, 1.0)).clip(0, 255).astype(np.uint8), edges)
         for face, edges in result.edges.items()
         if (rgb := result.picture(face)) is not None
     }
