@@ -2,14 +2,18 @@
 
 import json
 import re
+from dataclasses import replace
 from datetime import timedelta
 
 import numpy as np
 import pytest
 import trimesh
+from PIL import Image
 
 from cell.configuration.cad import KeptMesh
 from cell.geometry.transforms import transform_points
+from cell.inspection import faces
+from cell.inspection.judgement import Explanation, Outline
 from cell.records.verification import inspection_problems
 from cell.reports import shape
 from cell.reports.places import place_words
@@ -188,3 +192,69 @@ def test_heat_is_counted_in_squares_of_one_size_on_every_face(store):
     assert not heat_of(
         store.records, setup, parts.MORNING - hour, parts.MORNING + hour, "x"
     ).defects
+
+
+@pytest.mark.parametrize("drawing", ["_close_ups", "_uncovered_outlines", "draw_findings"])
+def test_a_drawing_that_fails_costs_no_verdict(store, monkeypatch, drawing):
+    def fail(*_):
+        raise MemoryError
+
+    sound = shown.judged(BLOCK, ON_THE_BACK)
+    monkeypatch.setattr(faces, drawing, fail)
+    with pytest.warns(UserWarning, match="MemoryError"):
+        record = shown.stored(store, BLOCK, shown.judged(BLOCK, ON_THE_BACK))
+    assert (record.verdict, record.outcome.defects) == ("NOK", sound.defects)
+    result = shown.result_of(store, record)
+    assert is_green(read_rgb("close-up.jpg", result.close_up(result.marks[0]))).any()
+
+
+def marks_of(store, recipe, findings, outlines=()):
+    """Each finding is what differs from a scratch on the recipe's first face."""
+    face, judgement = recipe.sides[0].faces[0].name, parts.make_judgement("NOK", ["scratch"])
+    judgement = replace(
+        judgement,
+        defects=tuple(replace(judgement.defects[0], face=face, unit="mm", **f) for f in findings),
+        pictures={},
+        explanation=Explanation((), tuple(Outline(face, "scratch", "NOK", [r]) for r in outlines)),
+    )
+    return shown.result_of(store, shown.stored(store, recipe, judgement)).marks
+
+
+def test_slanted_scratches_side_by_side_each_have_their_own_ring(store):
+    long, short = marks_of(
+        store,
+        SHEET,
+        [{"x": 0, "y": 0, "size": 85}, {"x": 6, "y": -6, "size": 42}],
+        [[(-30, -30), (30, 30)], [(-9, -21), (21, 9)]],
+    )
+    for mark, length_mm in ((long, 85), (short, 42)):
+        assert mark.capsule.spine().centroid.coords[0] == pytest.approx(mark.point, abs=0.1)
+        assert mark.capsule.spine().length == pytest.approx(length_mm, abs=1)
+
+
+def test_a_ring_holds_all_of_a_scratch_that_runs_round_a_curve(store):
+    (mark,) = marks_of(store, built.arch({}), [{"x": 0, "y": 0, "size": 37}], [[(0, -18), (0, 18)]])
+    bulge_mm = built.RADIUS_MM - np.sqrt(built.RADIUS_MM**2 - 18**2)
+    assert mark.capsule.radius == pytest.approx(bulge_mm, abs=0.3)
+
+
+def test_paint_that_is_off_as_a_whole_is_not_tagged_as_a_spot(store):
+    (mark,) = marks_of(store, SHEET, [{"kind": "colour", "model": "paint"}])
+    assert mark.name == "Colour all over"
+
+
+def test_black_silver_and_white_paint_show_as_such_though_their_pictures_are_levelled(store):
+    judgement, greys = shown.judged(SHEET, Spot((-50, 30), width_mm=3)), []
+    for raw_grey in (27, 118, 167):
+        lit = replace(judgement, conditions={"brightness:white": raw_grey})
+        figure = next(figures_of(shown.result_of(store, shown.stored(store, SHEET, lit))))
+        greys.append(read_rgb("still.jpg", figure.jpeg)[340, 500, 0])
+    black, silver, white = greys
+    assert black < 50 < 130 < silver < 170 < 200 < white
+
+
+def test_a_simulated_parts_pictures_without_marks_say_so_themselves(store):
+    record = shown.stored(store, BLOCK, shown.judged(BLOCK, ON_THE_BACK))
+    for name in ("back.unmarked.jpg", "back.close-up-1.jpg"):
+        with Image.open(record.path / name) as picture:
+            assert picture.info["comment"] == b"SIMULATED"
