@@ -156,8 +156,9 @@ byId("recipe").onchange = attempt(({ target }) => {
 
 follow((live) => {
   cell = live?.cell;
-  showSignal(signalOf(cell));
+  // First, since the tile's words are fitted into the room that it leaves.
   showProgress(cell?.fault ? null : cell?.part);
+  showSignal(signalOf(cell));
   showControls();
   showLast({ last: cell?.last, current: cell?.last_is_current, truth: cell?.demo?.truth });
   showPicture(cell ? pictureOf(cell) : { absence: "Waiting for the cell" });
