@@ -17,7 +17,8 @@ export async function showResult(element, id) {
   if (id === null || id === undefined) return;
   const result = new Result(id, { fixed: true });
   element.append(result.node);
-  if (!(await result.load())) setTimeout(() => shown.get(element) === turn && shown.delete(element), RETRY_MS);
+  if (await result.load()) return;
+  setTimeout(() => shown.get(element) === turn && shown.delete(element) && showResult(element, id), RETRY_MS);
 }
 
 export class Result {
@@ -128,6 +129,7 @@ export class Result {
     if (bitmap) {
       const [left, top, right, bottom] = this.#data.pictures[face.name];
       context.save();
+      context.filter = `brightness(${this.#data.brightness[face.name] ?? 1})`;
       context.transform(right - left, 0, 0, bottom - top, left, top);
       context.drawImage(bitmap, 0, 0, 1, 1);
       context.restore();
