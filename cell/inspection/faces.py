@@ -33,9 +33,9 @@ from cell.inspection.judgement import (
     rings_of,
 )
 from cell.inspection.limits import AssessedFlaw, FaceRules
-from cell.inspection.listing import distinct
+from cell.inspection.listing import distinct, worst_first
 from cell.inspection.mosaic import Mosaic
-from cell.inspection.part_flaws import PartFlaw, once_each, worst_first
+from cell.inspection.part_flaws import PartFlaw, once_each
 from cell.inspection.part_surface import PartSurface
 from cell.inspection.picture import draw_findings
 from cell.inspection.pixels import Bytes, Mask, Matrix, project, window_from_image
@@ -272,7 +272,8 @@ def judge_part(faces: Mapping[str, FaceResult], recipe: Recipe | None = None) ->
     surface = PartSurface({name: face.grid for name, face in faces.items() if face.grid}, recipe)
     flaws = once_each((each for face in faces.values() for each in face.listed), surface)
     broken = breaches(flaws, surface)
-    too_large = [flaw.first.finding for flaw in flaws if _is_defect(flaw.first.assessed)]
+    alone = sorted((flaw.first.assessed for flaw in flaws), key=worst_first)
+    too_large = [each.finding for each in alone if _is_defect(each)]
     listed, failed = _with_breaches(flaws, broken)
     faces = {name: _showing(name, face, failed) for name, face in faces.items()}
     uncovered_mm2 = {name: face.uncovered_mm2 for name, face in faces.items()}
@@ -281,7 +282,7 @@ def judge_part(faces: Mapping[str, FaceResult], recipe: Recipe | None = None) ->
         complete=not any(uncovered_mm2.values()),
         together=[breach.verdict for breach in broken],
     )
-    findings = sorted(listed, key=worst_first)
+    findings = [each.finding for each in sorted(listed, key=worst_first)]
     defects = tuple(finding for finding in findings if finding.verdict is not Verdict.OK)
     tolerated = tuple(finding for finding in findings if finding.verdict is Verdict.OK)
     return Judgement(
@@ -306,7 +307,7 @@ def _marked(face: FaceResult) -> bytes:
 
 def _with_breaches(
     flaws: Sequence[PartFlaw], broken: Sequence[Breach]
-) -> tuple[list[Finding], dict[AssessedFlaw, Finding]]:
+) -> tuple[list[AssessedFlaw], dict[AssessedFlaw, Finding]]:
     """Each flaw's finding, and the faces' listings that a breach made worse."""
     by_flaw: dict[PartFlaw, dict[str, Breach]] = defaultdict(dict)
     for breach in broken:
@@ -323,7 +324,8 @@ def _with_breaches(
                 failed[each.assessed] = replace(
                     each.finding, verdict=worst.verdict, reason=reason, rule=worst.rule
                 )
-    return [failed.get(flaw.first.assessed, flaw.first.finding) for flaw in flaws], failed
+    listed = (flaw.first.assessed for flaw in flaws)
+    return [replace(each, finding=failed.get(each, each.finding)) for each in listed], failed
 
 
 def _showing(name: str, face: FaceResult, failed: Mapping[AssessedFlaw, Finding]) -> FaceResult:
@@ -336,7 +338,7 @@ def _showing(name: str, face: FaceResult, failed: Mapping[AssessedFlaw, Finding]
         mask[flaw.window][flaw.drawn] = 255
     listed = sorted(
         (replace(each, finding=failed.get(each, each.finding)) for each in face.listed),
-        key=lambda each: worst_first(each.finding),
+        key=worst_first,
     )
     return replace(
         face,

@@ -31,7 +31,14 @@ def distinct(
         elif kept[number].finding.kind == each.finding.kind:
             counts_in = counted_together([kept[number].counts_in, each.counts_in])
             kept[number] = replace(kept[number], counts_in=counts_in)
-    return sorted(kept, key=lambda each: (-_severity(each), -each.finding.size))
+    return sorted(kept, key=worst_first)
+
+
+def worst_first(each: AssessedFlaw) -> tuple[int, float, float]:
+    """By how many times its limit it is. One without a limit ranks by its size."""
+    size = each.finding.size
+    times_limit = max(indication.least_size for indication in each.indications)
+    return -_severity(each), -(times_limit if math.isfinite(times_limit) else size), -size
 
 
 def counted_together(listings: Iterable[Mapping[Place, bool]]) -> dict[Place, bool]:

@@ -69,7 +69,7 @@ class Sighting:
 @dataclass(eq=False)
 class PartFlaw:
     sightings: list[Sighting]
-    """The worst first, which is the one that is listed."""
+    """The largest first, which is the one that is listed."""
     may_be_a_repeat: bool = False
 
     @property
@@ -86,9 +86,9 @@ class PartFlaw:
 
 
 def once_each(listed: Iterable[AssessedFlaw], surface: PartSurface) -> list[PartFlaw]:
-    """The worst first."""
+    """The largest of each verdict first, since it takes in its pieces on other faces."""
     flaws: list[PartFlaw] = []
-    for assessed in sorted(listed, key=lambda each: worst_first(each.finding)):
+    for assessed in sorted(listed, key=_largest_first):
         sighting = Sighting(assessed, surface)
         apart_mm = _apart_mm(sighting, flaws)
         nearest = min(apart_mm, key=apart_mm.__getitem__, default=None)
@@ -132,8 +132,8 @@ def _touch(one: Sighting, other: Sighting) -> bool:
     )
 
 
-def worst_first(finding: Finding) -> tuple[int, float]:
-    return -SEVERITY.index(finding.verdict), -finding.size
+def _largest_first(each: AssessedFlaw) -> tuple[int, float]:
+    return -SEVERITY.index(each.finding.verdict), -each.finding.size
 
 
 def _apart_mm(sighting: Sighting, flaws: Sequence[PartFlaw]) -> dict[PartFlaw, float]:
