@@ -9,7 +9,7 @@ ARAVIS := $(shell pkg-config --exists gobject-introspection-1.0 cairo 2>/dev/nul
 # Container images often set it, and every process that a test starts would then compile for seconds.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo install install-all test lint acceptance reference demo-models
+.PHONY: demo install install-all test pytest lint acceptance reference demo-models
 
 demo: $(BASE)
 	$(BIN)/cell demo $(ARGS)
@@ -19,8 +19,12 @@ install: $(BASE)
 
 install-all: $(INSTALLED)
 
+# Side by side, since the linters use only one core.
+test: $(INSTALLED)
+	$(MAKE) --no-print-directory --jobs 2 lint pytest
+
 # Three workers on two cores, because many tests wait on emulators in real time.
-test: lint
+pytest: $(INSTALLED)
 	$(BIN)/pytest -n 3 --dist worksteal --durations 15 $(ARGS)
 
 lint: $(INSTALLED)
