@@ -140,9 +140,9 @@ class _Budget:
         )
         return max(usual, min(most, REFERENCE_PARTS), FEWEST_PARTS)
 
-    def doubts(self, taught: _Taught, teachable: int) -> Iterator[str]:
+    def doubts(self, taught: _Taught, teachable: int, part_s: float) -> Iterator[str]:
         if len(taught.parts) < teachable:
-            needed = taught.part_s * teachable / _REFERENCE_SHARE / _USABLE_SHARE / 60
+            needed = part_s * teachable / _REFERENCE_SHARE / _USABLE_SHARE / 60
             yield (
                 f"there was time to learn from only the first {len(taught.parts)} parts."
                 f" All {teachable} would take about --minutes {needed + 1:.0f}"
@@ -208,14 +208,15 @@ class Learning:
             return self._copied(parts, tell)
         held_out_count = min(round(_HELD_OUT_SHARE * len(parts)), len(parts) - FEWEST_PARTS)
         teachable, held_out = parts[:-held_out_count], parts[-held_out_count:]
-        affordable = budget.reference_parts(self._reference_part_s(parts[0]))
-        taught = self._timed_reference(teachable, affordable, tell)
+        part_s = self._reference_part_s(parts[0])
+        taught = self._timed_reference(teachable, budget.reference_parts(part_s), tell)
         if taught is None:
             # Those that were to be held out step in too, which leaves none to set thresholds by.
             learned = self._copied(parts, tell)
             return replace(learned, doubts=["no network was trained, for lack of good parts"])
         learned = self._trained_or_copied(taught, held_out, budget.deadline_s, tell)
-        return replace(learned, doubts=[*learned.doubts, *budget.doubts(taught, len(teachable))])
+        for_time = budget.doubts(taught, len(teachable), part_s)
+        return replace(learned, doubts=[*learned.doubts, *for_time])
 
     def _copied(self, parts: Sequence[GoodPart], tell: Tell) -> Learned:
         return self._written(self.networks, parts, self._reference(parts, tell))

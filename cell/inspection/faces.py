@@ -272,7 +272,7 @@ def judge_part(faces: Mapping[str, FaceResult], recipe: Recipe | None = None) ->
     surface = PartSurface({name: face.grid for name, face in faces.items() if face.grid}, recipe)
     flaws = once_each((each for face in faces.values() for each in face.listed), surface)
     broken = breaches(flaws, surface)
-    alone = sorted((flaw.first.assessed for flaw in flaws), key=worst_first)
+    alone = worst_first(flaw.first.assessed for flaw in flaws)
     too_large = [each.finding for each in alone if _is_defect(each)]
     listed, failed = _with_breaches(flaws, broken)
     faces = {name: _showing(name, face, failed) for name, face in faces.items()}
@@ -282,7 +282,7 @@ def judge_part(faces: Mapping[str, FaceResult], recipe: Recipe | None = None) ->
         complete=not any(uncovered_mm2.values()),
         together=[breach.verdict for breach in broken],
     )
-    findings = [each.finding for each in sorted(listed, key=worst_first)]
+    findings = [each.finding for each in worst_first(listed)]
     defects = tuple(finding for finding in findings if finding.verdict is not Verdict.OK)
     tolerated = tuple(finding for finding in findings if finding.verdict is Verdict.OK)
     return Judgement(
@@ -336,9 +336,8 @@ def _showing(name: str, face: FaceResult, failed: Mapping[AssessedFlaw, Finding]
     mask = face.mask.copy()
     for _, flaw in new:
         mask[flaw.window][flaw.drawn] = 255
-    listed = sorted(
-        (replace(each, finding=failed.get(each, each.finding)) for each in face.listed),
-        key=worst_first,
+    listed = worst_first(
+        replace(each, finding=failed.get(each, each.finding)) for each in face.listed
     )
     return replace(
         face,

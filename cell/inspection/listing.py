@@ -31,14 +31,20 @@ def distinct(
         elif kept[number].finding.kind == each.finding.kind:
             counts_in = counted_together([kept[number].counts_in, each.counts_in])
             kept[number] = replace(kept[number], counts_in=counts_in)
-    return sorted(kept, key=worst_first)
+    return worst_first(kept)
 
 
-def worst_first(each: AssessedFlaw) -> tuple[int, float, float]:
-    """By how many times its limit it is. One without a limit ranks by its size."""
-    size = each.finding.size
-    times_limit = max(indication.least_size for indication in each.indications)
-    return -_severity(each), -(times_limit if math.isfinite(times_limit) else size), -size
+def largest_first(each: AssessedFlaw) -> tuple[int, float]:
+    return -_severity(each), -each.finding.size
+
+
+def worst_first(flaws: Iterable[AssessedFlaw]) -> list[AssessedFlaw]:
+    """By verdict and size. Relief is ordered among itself by height, which its limits are for."""
+    by_size = sorted(flaws, key=largest_first)
+    relief = [each for each in by_size if each.finding.height_um]
+    relief.sort(key=lambda each: (-_severity(each), -abs(each.finding.height_um or 0)))
+    highest = iter(relief)
+    return [next(highest) if each.finding.height_um else each for each in by_size]
 
 
 def counted_together(listings: Iterable[Mapping[Place, bool]]) -> dict[Place, bool]:

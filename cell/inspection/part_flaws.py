@@ -13,10 +13,9 @@ from scipy.spatial.distance import pdist
 from cell.geometry.transforms import Array
 from cell.inspection.judgement import Finding
 from cell.inspection.limits import AssessedFlaw, Place
-from cell.inspection.listing import counted_together
+from cell.inspection.listing import counted_together, largest_first
 from cell.inspection.part_surface import PartSurface, SurfacePoint
 from cell.inspection.sizes import LINE_KINDS
-from cell.inspection.verdict_rule import SEVERITY
 
 _SEAM_MM = 1
 _MAYBE_SAME_MM = 3
@@ -88,7 +87,7 @@ class PartFlaw:
 def once_each(listed: Iterable[AssessedFlaw], surface: PartSurface) -> list[PartFlaw]:
     """The largest of each verdict first, since it takes in its pieces on other faces."""
     flaws: list[PartFlaw] = []
-    for assessed in sorted(listed, key=_largest_first):
+    for assessed in sorted(listed, key=largest_first):
         sighting = Sighting(assessed, surface)
         apart_mm = _apart_mm(sighting, flaws)
         nearest = min(apart_mm, key=apart_mm.__getitem__, default=None)
@@ -130,10 +129,6 @@ def _touch(one: Sighting, other: Sighting) -> bool:
         and one.surface.are_neighbours(one.centre, other.centre)
         and math.dist(*one.nearest_mm(other)) < _SEAM_MM
     )
-
-
-def _largest_first(each: AssessedFlaw) -> tuple[int, float]:
-    return -SEVERITY.index(each.finding.verdict), -each.finding.size
 
 
 def _apart_mm(sighting: Sighting, flaws: Sequence[PartFlaw]) -> dict[PartFlaw, float]:

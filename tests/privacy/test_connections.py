@@ -67,7 +67,7 @@ RECORDS = [
 LONG = {
     "demo": ["demo --parts 1 --fast --trunk-weights {trunk}"],
     "desk": ["desk --simulated --good 3 --out desk", "desk --again desk --out desk-again"],
-    "run": [f"check {CELL}", f"run {CELL}", f"hil {CELL} --device panel"],
+    "run": [f"check {CELL}", f"exposures {CELL}", f"run {CELL}", f"hil {CELL} --device panel"],
     "emulate": ["emulate --models bundle --recipe recipe.yaml --part-type brushed_plate"],
     "train": [
         SIMULATE,

@@ -94,11 +94,13 @@ def test_a_clean_face_passes():
     assert not judgement.masks["front"].any()
 
 
-@pytest.mark.parametrize(("depth_um", "worst"), [(150, "dent"), (40, "scratch")])
-def test_the_worst_defect_is_the_one_furthest_past_its_limit(depth_um, worst):
-    judgement = Scene().dent(depth_um, 8).flaw(line(10, 70, 15), "scratch").judge()
-    assert {each.kind for each in judgement.defects} == {"dent", "scratch"}
-    assert judgement.defects[0].kind == judgement.reason.split()[0] == worst
+def test_a_deep_dent_is_worse_than_a_wider_shallow_one():
+    scene = Scene().dent(150, 6)
+    scene.height_mm += 0.06 * 0.5 ** ((np.hypot(X_MM - 20, Y_MM - 60) / 5) ** 2)
+    judgement = scene.judge()
+    dent, bump = judgement.defects
+    assert (dent.kind, bump.kind, judgement.reason.split()[0]) == ("dent", "bump", "dent")
+    assert dent.size < bump.size
 
 
 def test_a_defect_has_its_kind_place_and_size():
