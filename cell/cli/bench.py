@@ -63,7 +63,7 @@ def inspection(
     overrides: SetOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Measure the cell's speed on this PC, beside the papers' pipeline. About eight minutes."""
+    """Measure the cell's speed on this PC, beside the papers' pipeline. About ten minutes."""
     if context.invoked_subcommand:
         if as_json or overrides:
             refuse(f"give the options after `{context.invoked_subcommand}`")
