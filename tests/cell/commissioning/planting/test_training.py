@@ -90,7 +90,7 @@ def test_real_good_parts_seen_in_many_views_give_a_bundle_for_a_real_camera(lear
     manifest = learned.bundle.manifest
     assert (DEMO.manifest.simulated_only, manifest.simulated_only) == (True, False)
     camera = {"camera": DeviceInfo("camera", "1", Provenance.REAL)}
-    assert admit(camera, [recipe.name] * manifest.simulated_only) is Provenance.REAL
+    assert admit(camera, ["arch"] * manifest.simulated_only) is Provenance.REAL
     assert (learned.held_out, len(manifest.reference_parts)) == (["part 3"], 4)
 
 
